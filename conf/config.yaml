@@ -1,0 +1,84 @@
+# The root config. The comment above each key is its entry in docs/settings.md.
+defaults:
+  # Lists and reads the input. `auto` detects the layout.
+  - reader: auto
+  # Maps features to samples and back.
+  - schema: auto
+  # Writes the records, when that is not the schema that reads them.
+  - output_schema: null
+  # Decodes and encodes. What it cannot decode correctly falls back to Pillow, and is counted.
+  - codec: opencv
+  # Where the work runs.
+  - executor: local
+  - _self_
+
+# File, folder, glob, list of them, or fsspec URL. Unset: a small generated demo set.
+input: null
+# Folder or URL, always taken literally. Unset: tfrecipes-out/RECIPE.
+output: null
+# Names, in order. Each has a block of settings: transforms=[resize] resize.size=256.
+transforms: []
+
+# keep, jpeg, png, webp, avif or raw.
+format: keep
+# 1 to 100. Setting it re-encodes lossy formats. Unset: 95, for images that must be re-encoded.
+quality: null
+# JPEG and AVIF subsampling: 420 or 444.
+chroma: "420"
+# 0 to 9. Setting it re-encodes PNGs. Unset: 1, which is fast.
+png_level: null
+# What transparency is laid on when it cannot be kept: white, black, grey or '#rrggbb'.
+background: white
+# [black,white] of pixels that are not 8-bit. Unset: floats run from 0 to 1, or else to 255.
+value_range: null
+
+# Of the output: none, gzip or zlib. The input's is detected.
+compression: none
+# Exact number of shards in each split, or by split: {train:1024,validation:128}.
+shards: null
+# Approximate size of a shard. 128MB when new shards are made and neither is set.
+shard_size: null
+# Template with {split}, {index}, {shards} and {records}. Unset: SPLIT-00000-of-00008.
+shard_name: null
+# A global shuffle. Unset: the train split of data made from files is shuffled.
+shuffle: null
+# Decides the shuffle, the splits, random transforms and the sample of a dry run.
+seed: 0
+# Shares, stratified by label: {train:0.9,validation:0.1}. Unset: from file and folder names.
+splits: null
+# A feature or table column, such as patient. Samples that share it stay in one split.
+group: null
+# The same, by a regular expression on each sample's name. Its first group counts.
+group_pattern: null
+# At most this many samples in all.
+limit: null
+
+# How images that keep their bytes are checked: decode, header, or none to copy records unread.
+check: decode
+# fail, or skip to list bad samples in rejects.jsonl and go on.
+on_error: fail
+# Replace a split that a different job wrote. Only files that tfrecipes wrote are replaced.
+overwrite: false
+
+# Worker processes. `auto` follows CPU affinity and cgroup limits, shared between a host's ranks.
+workers: auto
+# `auto` takes the rank from mpirun, srun or torchrun. Also slurm_array and none.
+launcher: auto
+# This process's share, from 0, where no launcher says so.
+rank: null
+# The number of ranks.
+world_size: null
+
+# Convert a sample in memory and project size and time. No shards are written.
+dry_run: false
+# Choose the highest quality that fits a size such as 20GB.
+budget: null
+# Samples converted for dry_run and budget. A sweep measures quality on up to 128 of them.
+sample: 600
+
+# Largest image to read. The default admits 200-megapixel photos.
+max_pixels: 268435456
+# Largest record, or image file, to read or write.
+max_record_size: 1GiB
+# Most that gzip, zlib and zip data may expand, beyond its first 256 MiB.
+max_expansion: 200

@@ -1,0 +1,4 @@
+# Image and mask folders to the DeepLab schema.
+defaults:
+  - override /reader: segmentation
+  - override /schema: deeplab

@@ -1,0 +1,72 @@
+"""Write, resize, re-encode, check and repair image TFRecords.
+
+The names here, with `tfrecipes.testing`, are the whole public API.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tfrecipes.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from tfrecipes.api import run as run
+    from tfrecipes.config.registry import Registry as Registry
+    from tfrecipes.config.registry import hookimpl as hookimpl
+    from tfrecipes.config.registry import registry as registry
+    from tfrecipes.contracts import Listing as Listing
+    from tfrecipes.dataset import Dataset as Dataset
+    from tfrecipes.engine.result import Result as Result
+    from tfrecipes.errors import ConfigError as ConfigError
+    from tfrecipes.errors import DataError as DataError
+    from tfrecipes.errors import Drop as Drop
+    from tfrecipes.errors import Error as Error
+    from tfrecipes.features import Bytes as Bytes
+    from tfrecipes.features import Floats as Floats
+    from tfrecipes.features import Ints as Ints
+    from tfrecipes.image import Image as Image
+    from tfrecipes.imaging.formats import Encoding as Encoding
+    from tfrecipes.imaging.formats import Header as Header
+    from tfrecipes.notes import note as note
+    from tfrecipes.objects import Objects as Objects
+    from tfrecipes.sample import Sample as Sample
+    from tfrecipes.storage.file import File as File
+    from tfrecipes.storage.input import Input as Input
+    from tfrecipes.storage.item import Item as Item
+
+# Imported on first use, so that a command pays only for what it needs.
+_HOMES = {
+    "Bytes": "features",
+    "ConfigError": "errors",
+    "DataError": "errors",
+    "Dataset": "dataset",
+    "Drop": "errors",
+    "Encoding": "imaging.formats",
+    "Error": "errors",
+    "File": "storage.file",
+    "Floats": "features",
+    "Header": "imaging.formats",
+    "Image": "image",
+    "Input": "storage.input",
+    "Ints": "features",
+    "Item": "storage.item",
+    "Listing": "contracts",
+    "Objects": "objects",
+    "Registry": "config.registry",
+    "Result": "engine.result",
+    "Sample": "sample",
+    "hookimpl": "config.registry",
+    "note": "notes",
+    "registry": "config.registry",
+    "run": "api",
+}
+
+if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tfrecipes' has no attribute {name!r}")
+        return getattr(import_module(f"tfrecipes.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

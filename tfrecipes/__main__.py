@@ -1,0 +1,3 @@
+from tfrecipes.cli.main import entry_point
+
+entry_point()

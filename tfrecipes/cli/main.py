@@ -1,0 +1,115 @@
+"""Picks the command, and turns every failure into one message and an exit status."""
+
+import atexit
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+from tfrecipes.cli import terminal
+from tfrecipes.errors import Error, describe
+from tfrecipes.version import __version__
+
+COMMANDS = ("inspect", "verify", "show", "extract", "list", "resize", "completion")
+INTERRUPTED = 130
+
+HELP = """\
+tfrecipes writes, resizes, re-encodes, checks and repairs image TFRecords.
+
+Convert or rewrite (settings are key=value):
+  tfrecipes input=photos output=records          the layout is detected
+  tfrecipes +recipe=imagenet_resize codec=opencv with no input, a recipe runs on a demo set
+  tfrecipes +recipe=resize input='data/train-*' output=small resize.size=320
+  tfrecipes +recipe=shrink input=raw output=jpeg raw pixels to JPEG
+  tfrecipes +recipe=reshard input=damaged output=mended on_error=skip
+  tfrecipes recipe=./mine.yaml input=... output=...
+
+Choose before you convert:
+  tfrecipes ... dry_run=true                     project size and time from a sample
+  tfrecipes ... budget=20GB                      the highest quality that fits
+  tfrecipes -m ... quality=50,75,90 format=jpeg,webp
+                                                 a sweep: size against quality
+
+Other commands (each has its own --help):
+  inspect PATH          what the records hold, and code that parses them
+  verify PATH           check every checksum, image and box
+  show PATH -o PNG      a contact sheet with labels, boxes and masks
+  extract PATH -o DIR   images back to files
+  list [NAME]           recipes, plugins and settings
+  resize -i GLOB -o DIR the flags of resize_tfrecords_mpi.py
+  completion SHELL      tab completion for bash or zsh
+
+Common settings (`tfrecipes list settings` has them all):
+  input, output         a file, folder, glob or URL; a folder or URL
+  format, quality       keep, jpeg, png, webp, avif or raw; 1 to 100
+  codec                 opencv, pil or tf
+  transforms            such as 'transforms=[resize]' resize.size=256
+  shards, shard_size    a count for each split, or a size such as 128MB
+  on_error=skip         list bad samples in rejects.jsonl and go on
+  overwrite=true        replace the output of a different job
+
+Flags:
+  -m, --multirun        run a job for each combination of values
+  -c, --cfg job         print the resolved settings and stop
+  --debug               show tracebacks
+  --version
+
+Running the same command again finishes an interrupted job.
+Exit status: 0 done, 1 bad data or I/O failure, 2 bad usage or settings, 130 interrupted.
+"""
+
+
+def main(arguments: list[str]) -> int:
+    if "--debug" in arguments:
+        arguments = [argument for argument in arguments if argument != "--debug"]
+        os.environ["TFRECIPES_DEBUG"] = "1"
+    try:
+        return _dispatch(arguments)
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        terminal.tell("interrupted; the same command carries on where this one stopped")
+        return INTERRUPTED
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        if os.environ.get("TFRECIPES_DEBUG") or os.environ.get("HYDRA_FULL_ERROR"):
+            import traceback
+
+            traceback.print_exception(error)
+        if isinstance(error, OSError):
+            error = Error(
+                f"{error.filename}: {describe(error)}" if error.filename else describe(error)
+            )
+        elif not isinstance(error, Error):
+            error = Error(describe(error), "this is a fault in tfrecipes; --debug shows where")
+        terminal.report(error)
+        return error.exit_status
+
+
+def _dispatch(arguments: list[str]) -> int:
+    command, rest = "run", arguments
+    if arguments and arguments[0] in COMMANDS:
+        command, *rest = arguments
+    elif not arguments or {"-h", "--help"} & {*arguments} or arguments == ["help"]:
+        print(HELP, end="")
+        return 0
+    elif "--version" in arguments:
+        print(f"tfrecipes {__version__}")
+        return 0
+    elif arguments[0] in ("-sc", "--shell-completion"):  # Hydra's spelling
+        command, rest = "completion", arguments[1:]
+    # Imported only now, so that `inspect` never waits for Hydra.
+    return int(import_module(f"tfrecipes.cli.{command}").main(rest))
+
+
+def entry_point() -> NoReturn:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow the start
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status = main(sys.argv[1:])
+    if status == INTERRUPTED:  # a normal exit would wait for threads that are busy with I/O
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)

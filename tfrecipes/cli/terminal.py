@@ -1,0 +1,36 @@
+"""Lines for a person. Users' text is shown as text: nothing here reads markup or escapes."""
+
+import sys
+from collections.abc import Iterable
+from typing import TextIO
+
+from tfrecipes.errors import Error
+from tfrecipes.text import printable
+
+
+def _write(stream: TextIO, line: str) -> None:
+    encoding = stream.encoding or "utf-8"
+    # One write a line, so that the lines of several ranks do not mix.
+    stream.write(printable(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+    stream.flush()
+
+
+def show(lines: Iterable[str]) -> None:
+    """Results, on standard output."""
+    for line in lines:
+        _write(sys.stdout, line)
+
+
+def tell(line: str) -> None:
+    """Progress and warnings, on standard error."""
+    _write(sys.stderr, line)
+
+
+def warn(message: str) -> None:
+    tell(f"warning: {message}")
+
+
+def report(error: Error) -> None:
+    tell(f"error: {error.message}")
+    if error.hint:
+        tell(f"hint: {error.hint}")

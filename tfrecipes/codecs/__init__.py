@@ -1,0 +1,1 @@
+"""Codecs: who decodes and encodes the pixels."""

@@ -1,0 +1,1 @@
+"""From recipes, arguments and installed plugins to a job."""

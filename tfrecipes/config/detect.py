@@ -1,0 +1,44 @@
+"""Asks every reader whether an input is in its layout."""
+
+from tfrecipes.config.registry import Entry, entries
+from tfrecipes.errors import ConfigError, DataError
+from tfrecipes.records.sniff import sniff
+from tfrecipes.storage import paths
+from tfrecipes.storage.input import Input
+from tfrecipes.text import some
+
+
+def detect(source: Input) -> Entry:
+    """Readers of specific layouts are asked first. Those marked `generic` fit almost anything."""
+    readers = [entry for entry in entries("reader").values() if hasattr(entry.value, "detect")]
+    for generic in (False, True):
+        asked = [entry for entry in readers if getattr(entry.value, "generic", False) == generic]
+        fitting = [entry for entry in asked if _fits(entry, source)]
+        if len(fitting) == 1:
+            return fitting[0]
+        if fitting:
+            raise ConfigError(
+                f"{source} fits more than one layout: {some(entry.name for entry in fitting)}",
+                "say which, with " + " or ".join(f"reader={entry.name}" for entry in fitting),
+            )
+    if not source.files:
+        raise DataError(f"{source}: there are no files in it", "check the path")
+    if len(source.files) == 1:
+        try:
+            sniff(source.files[0])
+        except DataError as error:
+            path = paths.shown(source.files[0].path)
+            raise DataError(f"{path}: no reader knows it; {error.message}", error.hint) from None
+    raise DataError(
+        f"{source}: no reader knows this layout ({some((file.name for file in source.files), 3)})",
+        "name one with reader=; `tfrecipes list` shows them",
+    )
+
+
+def _fits(entry: Entry, source: Input) -> bool:
+    try:
+        return bool(entry.value.detect(source))
+    except (
+        Exception
+    ):  # one reader's trouble with an input that is not its own must not stop the rest
+        return False

@@ -1,0 +1,188 @@
+"""Turns a request into a job. Every mistake in the settings is found here, before any work."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tfrecipes.config import recipes
+from tfrecipes.config.compose import compose
+from tfrecipes.config.detect import detect
+from tfrecipes.config.registry import GROUPS, NAME_KEY, entries, lookup, not_found
+from tfrecipes.config.request import Request
+from tfrecipes.config.typed import build, plain, settings_of
+from tfrecipes.engine.context import rank_of
+from tfrecipes.engine.job import Job, Plugin
+from tfrecipes.engine.settings import Settings
+from tfrecipes.errors import ConfigError
+from tfrecipes.storage.input import Input
+from tfrecipes.text import did_you_mean, redact
+
+DEFAULT_OUTPUT = "tfrecipes-out"
+_SECRET = re.compile("secret|password|token|credential|api_key|access_key", re.IGNORECASE)
+
+
+class Prepared(NamedTuple):
+    job: Job
+    source: (
+        Input | None
+    )  # None: the demo set, which is written only once the job is known to be sound
+    detected: bool
+
+
+def prepare(request: Request, inputs: dict[Any, Input] | None = None) -> Prepared:
+    """`inputs` lets the jobs of a sweep share one listing."""
+    inputs = {} if inputs is None else inputs
+    layers = recipes.layers(request.recipe) if request.recipe else []
+    reader = request.choices.get("reader") or _last(layers, "defaults", "reader") or "auto"
+    given = request.values.get("input")
+    if given is None and _last(layers, "input") is not None:
+        given = compose(request, layers)["input"]
+    key = tuple(given) if isinstance(given, list) else given
+    if given is not None and key not in inputs:
+        inputs[key] = Input(given)
+    source = inputs.get(key)
+
+    detected = reader == "auto" and source is not None
+    if reader == "auto":
+        reader = detect(source).name if source else "image_folder"
+    request = replace(request, choices={**request.choices, "reader": reader})
+    plugin = lookup("reader", reader).value
+    if not request.recipe and (recipe := getattr(plugin, "recipe", reader)) in entries("recipe"):
+        request = replace(request, recipe=recipe)
+        layers = recipes.layers(recipe)
+
+    config = compose(request, layers)
+    name = Path(request.recipe).stem if request.recipe else None
+    if source is None:
+        _adapt_to_demo(config, request, reader, plugin)
+    if config.get("output") == "":
+        raise ConfigError("output is empty", "name a folder")
+    config["output"] = config.get("output") or f"{DEFAULT_OUTPUT}/{name or 'records'}"
+    job = _build(name, config, request.overrides)
+    _check_unlisted(job, request, layers[-1] if layers else {})
+    _check_format(job)
+    rank_of(job)
+    return Prepared(job, source, detected)
+
+
+def _last(layers: list[dict[str, Any]], *keys: str) -> Any:
+    for layer in reversed(layers):
+        value: Any = layer
+        for key in keys:
+            value = value.get(key)
+        if value is not None:
+            return value
+    return None
+
+
+def _adapt_to_demo(config: dict[str, Any], request: Request, reader: str, plugin: type) -> None:
+    if config.get("output") is not None:
+        raise ConfigError(
+            "output is set, but input is not", "add input=, or drop output= for a demo"
+        )
+    if not hasattr(plugin, "write_demo"):
+        raise ConfigError(f"the reader {reader} has no demo set", "add input=")
+    # Trying one setting after another must just work, and a demo has no use for 1,024 shards.
+    if "overwrite" not in request.keys():  # noqa: SIM118 (not a dict)
+        config["overwrite"] = True
+    if "shards" not in request.keys():  # noqa: SIM118
+        config["shards"] = None
+
+
+def demo_input(job: Job) -> Input:
+    """Written once and then left alone, so that a demo run can resume like any other."""
+    reader: Any = job.reader.instance
+    folder = Path(DEFAULT_OUTPUT, "demo-input", getattr(reader, "demo", None) or job.reader.name)
+    if not folder.exists():
+        fresh = folder.with_name(f".{os.urandom(4).hex()}")
+        fresh.mkdir(parents=True)
+        try:
+            reader.write_demo(fresh)
+            if not folder.exists():  # another rank may have been quicker
+                fresh.rename(folder)
+        except OSError:
+            if not folder.exists():
+                raise
+        finally:
+            shutil.rmtree(fresh, ignore_errors=True)
+    return Input(folder)
+
+
+def _build(recipe: str | None, config: dict[str, Any], typed: Mapping[str, str]) -> Job:
+    blocks = {name: config.pop(name, None) for name in (*GROUPS, *entries("transform"))}
+    known = [*settings_of(Settings), *blocks]
+    for key in config:
+        if key not in known:
+            raise not_found("setting", str(key), did_you_mean(str(key), known))
+    settings = build(Settings, config, "", typed)
+    plugins: dict[str, Any] = {}
+    for key in (*GROUPS, *settings.transforms):
+        kind = GROUPS.get(key, "transform")
+        if key not in blocks:
+            lookup(kind, key)
+        block = blocks[key]
+        if block is None and key == "output_schema":
+            continue
+        if not isinstance(block, dict) or (kind != "transform" and NAME_KEY not in block):
+            hint = f"choose one with {key}=NAME" if key in GROUPS else f"write {key}.SETTING=VALUE"
+            raise ConfigError(f"{key} needs a plugin and its settings", hint)
+        entry = lookup(kind, block.pop(NAME_KEY) if key in GROUPS else key)
+        instance: Any = build(entry.value, block, f"{key}.", typed)
+        plugins[key] = Plugin(kind, entry.name, entry.package, entry.version, instance)
+    resolved = plain(settings)
+    for key, plugin in plugins.items():
+        resolved[key] = ({NAME_KEY: plugin.name} if key in GROUPS else {}) | plain(plugin.instance)
+    return Job(
+        recipe,
+        _without_credentials(resolved),
+        settings,
+        plugins["reader"],
+        tuple(plugins[name] for name in settings.transforms),
+        plugins["codec"],
+        plugins["schema"],
+        plugins.get("output_schema"),
+        plugins["executor"],
+    )
+
+
+def _without_credentials(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            str(key): "***"
+            if _SECRET.search(str(key)) and isinstance(v, str)
+            else _without_credentials(v)
+            for key, v in value.items()
+        }
+    if isinstance(value, list):
+        return [_without_credentials(member) for member in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+def _check_unlisted(job: Job, request: Request, recipe: dict[str, Any]) -> None:
+    asked = [*request.overrides, *request.values]
+    if "transforms" not in asked:  # whoever shortens a recipe's list means to lose its settings
+        asked += recipes.flat_keys(recipe)
+    listed = job.settings.transforms
+    for key in asked:
+        name = key.partition(".")[0]
+        if name in entries("transform") and name not in listed:
+            raise ConfigError(
+                f"{key} is set, but {name} is not among the transforms",
+                f"add 'transforms=[{','.join([*listed, name])}]'",
+            )
+
+
+def _check_format(job: Job) -> None:
+    wanted = job.settings.format
+    if wanted not in ("keep", "raw", *job.codec.instance.encodes):
+        able = [
+            name
+            for name, e in entries("codec").items()
+            if wanted in getattr(e.value, "encodes", ())
+        ]
+        hint = "use " + " or ".join(f"codec={name}" for name in able)
+        raise ConfigError(f"codec={job.codec.name} cannot write {wanted}", hint)

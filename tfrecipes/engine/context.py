@@ -1,0 +1,100 @@
+"""A job, with its input listed and its workers at hand."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from tfrecipes.contracts import ShardReader
+from tfrecipes.engine.job import Job, Plugin
+from tfrecipes.engine.observer import Observer
+from tfrecipes.engine.tasks import Action, map_items
+from tfrecipes.errors import DataError, Drop, Error, describe
+from tfrecipes.limits import limits, using
+from tfrecipes.notes import collecting
+from tfrecipes.processes.cores import usable_cores
+from tfrecipes.processes.ranks import Rank, find_rank
+from tfrecipes.records.files import RecordFile
+from tfrecipes.storage.input import Input
+from tfrecipes.storage.item import Item
+from tfrecipes.storage.scratch import scratch
+from tfrecipes.storage.store import in_threads
+
+T = TypeVar("T")
+
+
+@dataclass
+class Context:
+    job: Job
+    source: Input
+    pool: Executor
+    workers: int
+    rank: Rank
+    scratch: str
+    observer: Observer
+    record_files: list[RecordFile] = field(default_factory=list)  # of TFRecord input
+    listed: Sequence[Item] = ()  # of any other
+    labels: Mapping[int, str] = field(default_factory=dict)
+    sidecars: Mapping[str, str] = field(default_factory=dict)
+
+    def items(self) -> Sequence[Item]:
+        reader = self.job.reader.instance
+        if not isinstance(reader, ShardReader):
+            return self.listed
+        threads = self.workers if not self.record_files[0].file.is_remote else 16
+        lists = in_threads(lambda file: list(reader.records(file)), self.record_files, threads)
+        return [item for items in lists for item in items]
+
+    def map(self, action: Action[T], items: Sequence[Item]) -> Iterator[T | DataError | Drop]:
+        return map_items(self.pool, self.workers, self.job, action, items)
+
+
+def rank_of(job: Job) -> Rank:
+    return find_rank(job.settings.launcher, job.settings.rank, job.settings.world_size)
+
+
+@contextlib.contextmanager
+def open_context(job: Job, source: Input, folder: str, observer: Observer) -> Iterator[Context]:
+    rank, workers = rank_of(job), job.settings.workers
+    workers = workers if isinstance(workers, int) else usable_cores(rank.on_host)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(using(scratch, folder))
+        stack.enter_context(using(limits, job.settings.limits))
+        opened = _asking(job.executor, lambda: job.executor.instance.open(workers))
+        pool = _asking(job.executor, lambda: stack.enter_context(opened))
+        context = Context(
+            job, source, pool, getattr(pool, "workers", workers), rank, folder, observer
+        )
+        with collecting() as notes:
+            _asking(job.reader, lambda: _list_input(context))
+        for message in notes:
+            observer.warn(message)
+        yield context
+
+
+def _list_input(context: Context) -> None:
+    reader = context.job.reader.instance
+    if isinstance(reader, ShardReader):
+        context.record_files = reader.shards(context.source)
+        context.labels, context.sidecars = reader.sidecars(context.record_files)
+        context.job = context.job.with_sidecars(context.sidecars)
+    else:
+        listing = reader.scan(context.source)
+        context.listed, context.labels = listing.items, listing.labels
+        if not listing.items:
+            raise DataError(f"{context.source}: {context.job.reader} found no samples")
+        if len({item.key for item in listing.items}) < len(listing.items):
+            raise Error(f"{context.job.reader} gave two samples the same key")
+    offset = getattr(context.job.writer.instance, "label_offset", 0)
+    context.labels = {number + offset: name for number, name in context.labels.items()}
+
+
+def _asking(plugin: Plugin[object], action: Callable[[], T]) -> T:
+    try:
+        return action()
+    except Error:
+        raise
+    except Exception as error:
+        path = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
+        raise Error(f"{plugin} failed: {path}{describe(error)}") from error

@@ -1,0 +1,111 @@
+"""Everything that decides what a run does."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import metadata
+from typing import Any, Generic, TypeVar
+
+from tfrecipes import contracts
+from tfrecipes.engine.settings import NO_EFFECT_ON_BYTES, Settings
+from tfrecipes.imaging.formats import LOSSY
+from tfrecipes.imaging.resample import library_name
+from tfrecipes.version import __version__
+
+T = TypeVar("T", covariant=True)
+
+_LIBRARIES = ("numpy", "pillow", "opencv-python-headless", "opencv-python", "protobuf")
+
+
+@dataclass(frozen=True)
+class Plugin(Generic[T]):
+    """A plugin with its settings filled in."""
+
+    kind: str
+    name: str
+    package: str
+    version: str
+    instance: T
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name} ({self.package})"
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: str | None
+    config: Mapping[str, Any]  # the resolved settings as plain data, with no credentials
+    settings: Settings
+    reader: Plugin[contracts.Reader]
+    transforms: tuple[Plugin[contracts.Transform], ...]
+    codec: Plugin[contracts.Codec]
+    schema: Plugin[contracts.Schema]
+    output_schema: Plugin[contracts.Schema] | None
+    executor: Plugin[contracts.Executor]
+
+    @property
+    def writer(self) -> Plugin[contracts.Schema]:
+        return self.output_schema or self.schema
+
+    @property
+    def changes_images(self) -> bool:
+        """Whether the settings ask for anything that a record without an image cannot give."""
+        s = self.settings
+        encoding = s.format != "keep" or s.quality or s.png_level is not None or s.budget
+        return bool(self.transforms or self.output_schema or encoding)
+
+    def with_settings(self, **changes: Any) -> "Job":
+        settings = replace(self.settings, **changes)
+        return replace(self, settings=settings, config={**self.config, **changes})
+
+    def with_sidecars(self, sidecars: Mapping[str, str]) -> "Job":
+        adapt = getattr(self.schema.instance, "with_sidecars", None)
+        return (
+            replace(self, schema=replace(self.schema, instance=adapt(sidecars))) if adapt else self
+        )
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        versions = {"tfrecipes": __version__}
+        libraries = [*_LIBRARIES, library_name()]
+        for plugin in self._plugins():
+            python = plugin.package == "python"
+            versions[f"{plugin.kind} {plugin.name}" if python else plugin.package] = plugin.version
+            libraries += getattr(plugin.instance, "libraries", ())
+        for library in libraries:
+            if found := next(iter(metadata.distributions(name=library)), None):
+                versions[library] = found.version
+        return versions
+
+    def _plugins(self) -> Iterator[Plugin[object]]:
+        yield from (self.reader, *self.transforms, self.codec, self.schema, self.writer)
+
+    @cached_property
+    def recipe_for_bytes(self) -> dict[str, Any]:
+        """The settings that have a say in the bytes of the shards."""
+        unused = list(NO_EFFECT_ON_BYTES)
+        if self.settings.format != "keep":  # masks always get the same PNG level
+            unused += ["quality", "chroma"] if self.settings.format not in LOSSY else []
+            unused += ["chroma"] if self.settings.format == "webp" else []
+            unused += ["png_level"] if self.settings.format != "png" else []
+        return {key: value for key, value in self.config.items() if key not in unused}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        text = json.dumps([self.recipe_for_bytes, self.versions], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+    @cached_property
+    def pickled(self) -> bytes:
+        """By value where need be, so that a plugin defined in a notebook reaches the workers."""
+        import cloudpickle
+
+        return bytes(cloudpickle.dumps(replace(self)))
+
+
+def stable_hash(*parts: object) -> int:
+    """64 bits that depend on the parts alone, in any process and on any machine."""
+    text = "\0".join(map(str, parts)).encode("utf-8", "surrogateescape")
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())

@@ -1,0 +1,27 @@
+from dataclasses import dataclass, field
+
+from tfrecipes.engine.tally import Tally
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a job did. In a dry run, the figures are projections."""
+
+    output: str
+    records: int
+    rejected: int  # bad samples that were skipped, and samples that a transform dropped
+    bytes: int
+    input_bytes: int
+    seconds: float
+    quality: int | None  # the one that `budget` chose, if it was set
+    shards: tuple[str, ...] = ()  # paths
+    reused: int = 0  # shards that an earlier run, or another rank, had finished
+    remaining: tuple[
+        str, ...
+    ] = ()  # shards that the folder still lacks; if any, it has no manifest
+    warnings: tuple[str, ...] = ()
+    dry_run: bool = False
+    bytes_error: int = 0  # of a projection
+    _tally: Tally = field(default_factory=Tally, repr=False)
+    _sampled: int = field(default=0, repr=False)
+    _converted: int = field(default=0, repr=False)  # samples that this very run read

@@ -1,0 +1,183 @@
+"""Runs one job from its input to its manifest."""
+
+import errno
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tfrecipes.engine import estimate, manifest
+from tfrecipes.engine.advice import advise
+from tfrecipes.engine.context import Context, open_context, rank_of
+from tfrecipes.engine.folder import Folder
+from tfrecipes.engine.job import Job
+from tfrecipes.engine.locks import clear_abandoned, lock_splits, work_folder
+from tfrecipes.engine.observer import Observer
+from tfrecipes.engine.plan import plan
+from tfrecipes.engine.result import Result
+from tfrecipes.engine.resume import claim
+from tfrecipes.engine.scheduler import Scheduler
+from tfrecipes.engine.tally import Tally
+from tfrecipes.errors import ConfigError, DataError, Error, describe
+from tfrecipes.storage import paths
+from tfrecipes.storage.input import Input
+from tfrecipes.text import count, format_size, parse_size, redact, some
+
+
+def run_job(
+    job: Job, source: Input, observer: Observer, after: Callable[[Context], None] | None = None
+) -> Result:
+    """`after` is called once the job is done, while its workers are still there."""
+    started = time.perf_counter()
+    output = paths.absolute(paths.normal(job.settings.output or ""))
+    keep_apart(source, output)
+    if (rank := rank_of(job)).source:
+        observer.say(f"rank {rank.number} of {rank.world_size}, from {rank.source}")
+    dry = job.settings.dry_run
+    with (
+        _explaining_failures(output),
+        work_folder(None if dry else output) as work,
+        open_context(job, source, work, observer) as context,
+    ):
+        _keep_shards_apart(context, output)
+        advise(context)
+        sample = estimate.draw(context) if dry or job.settings.budget else None
+        if sample and job.settings.budget:
+            quality = estimate.fit_budget(context, sample)
+            context.job = context.job.with_settings(quality=quality)
+            budget = format_size(parse_size(job.settings.budget))
+            observer.say(f"quality={quality} is the highest that fits {budget}")
+        if sample and dry:
+            result = _projected(context, sample, output)
+        else:
+            result = _write(context, Folder(output, work), started)
+        if after:
+            after(context)
+        return result
+
+
+def keep_apart(source: Input, output: str) -> None:
+    real = paths.real(output)
+    for path in source.paths:
+        if paths.is_within(real, paths.real(path)):
+            raise ConfigError(
+                f"the output {paths.shown(output)} is, or is inside, the input {paths.shown(path)}",
+                "choose an output beside the input, which is never changed",
+            )
+
+
+def _keep_shards_apart(context: Context, output: str) -> None:
+    for shard in context.record_files:
+        folders = (
+            paths.real(paths.parent(shard.file.path)),
+            paths.parent(paths.real(shard.file.path)),
+        )
+        if paths.real(output) in folders:
+            raise ConfigError(
+                f"the output {paths.shown(output)} is the folder of the input {shard.file.name}",
+                "choose another output: the input is never overwritten",
+            )
+
+
+def _write(context: Context, folder: Folder, started: float) -> Result:
+    job, observer = context.job, context.observer
+    shards = plan(context)
+    own_splits = sorted({shard.split for shard in shards})
+    with lock_splits(folder.path, own_splits, job.fingerprint, context.rank):
+        todo = claim(context, folder, shards)
+        scheduler = Scheduler(context, folder)
+        observer.start(sum(shard.weight for shard in todo))
+        try:
+            scheduler.run(todo)
+        except DataError as error:
+            mine = len(shards[context.rank.number :: context.rank.world_size])
+            if kept := mine - len(todo) + len(scheduler.receipts):
+                reuse = f"{count(kept, 'finished shard')} will be reused"
+                raise DataError(
+                    error.message, "; ".join(filter(None, [error.hint, reuse]))
+                ) from error
+            raise
+        finally:
+            observer.stop()
+        splits, finished, missing = manifest.finished_shards(folder)
+        receipts = [receipt for receipt in finished if receipt.split in own_splits]
+        total = Tally.sum(receipt.tally for receipt in receipts)
+        if not missing:
+            for warning in manifest.publish(folder, splits, finished):
+                observer.warn(warning)
+            clear_abandoned(os.path.dirname(folder.scratch), any_host=not paths.is_url(folder.path))
+    size = sum(receipt.bytes for receipt in receipts)
+    if not missing and not total.records and any(r["kind"] == "error" for r in total.rejects):
+        first = total.rejects[0]
+        hint = f"{folder}/{manifest.REJECTS} lists them all"
+        raise DataError(f"every sample was rejected; {first['source']}: {first['reason']}", hint)
+    if job.settings.budget and size > parse_size(job.settings.budget):
+        observer.warn("the output is over its budget: the sample misled (raise sample)")
+    notes = [
+        f"{message}: {count(times, 'sample')} ({some(total.examples[message])}"
+        f"{', ...' if times > len(total.examples[message]) else ''})"
+        for message, times in total.notes.most_common()
+    ]
+    for message in notes:
+        observer.warn(message)
+    written = Tally.sum(receipt.tally for receipt in scheduler.receipts)
+    return Result(
+        redact(str(folder)),
+        total.records,
+        len(total.rejects),
+        size,
+        total.input_bytes,
+        time.perf_counter() - started,
+        job.settings.quality,
+        tuple(redact(folder.at(receipt.name)) for receipt in receipts),
+        len(receipts) - len(scheduler.receipts),
+        tuple(missing),
+        tuple(observer.warnings),
+        _tally=total,
+        _converted=written.records + len(written.rejects),
+    )
+
+
+def _projected(context: Context, sample: estimate.Draw, output: str) -> Result:
+    projection = estimate.project(context, sample)
+    if not paths.is_url(output):
+        warn_if_short_of_room(context.observer, output, projection.bytes + projection.error)
+    return Result(
+        redact(paths.shown(output)),
+        projection.records,
+        projection.rejected,
+        projection.bytes,
+        projection.input_bytes,
+        projection.seconds,
+        context.job.settings.quality,
+        warnings=tuple(context.observer.warnings),
+        dry_run=True,
+        bytes_error=projection.error,
+        _sampled=projection.sampled,
+    )
+
+
+def warn_if_short_of_room(observer: Observer, output: str, needed: int) -> None:
+    while not os.path.exists(output):
+        output = os.path.dirname(output)
+    if needed > (free := shutil.disk_usage(output).free):
+        observer.warn(
+            f"the disk is too small: {format_size(free)} free, {format_size(needed)} needed"
+        )
+
+
+@contextmanager
+def _explaining_failures(output: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            hint = "free some space and run the same command again: finished shards are kept"
+        elif error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
+            hint = "choose an output that you can write to"
+        else:
+            hint = "run the same command again: finished shards are kept"
+        path = os.fsdecode(error.filename) if isinstance(error.filename, str | bytes) else output
+        path = output if paths.is_within(path, output) else path
+        raise Error(f"{paths.shown(path)}: {describe(error)}", hint) from error

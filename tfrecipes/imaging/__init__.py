@@ -1,0 +1,1 @@
+"""Image headers, pixels and resampling. Knows nothing of records."""

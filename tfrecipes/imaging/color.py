@@ -1,0 +1,75 @@
+"""Changes of channels and of bit depth."""
+
+import numpy as np
+
+from tfrecipes.errors import DataError
+from tfrecipes.imaging.formats import Pixels
+from tfrecipes.notes import note
+
+Colour = tuple[int, int, int]
+WHITE: Colour = (255, 255, 255)
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def has_alpha(channels: int) -> bool:
+    return channels in (2, 4)
+
+
+def full_scale(pixels: Pixels) -> int:
+    return 65535 if pixels.dtype == np.uint16 else 255
+
+
+def cast(values: Pixels, dtype: "np.dtype[np.generic]") -> Pixels:
+    """Round computed values back to the type that they came from."""
+    if dtype.kind in "iu":
+        bounds = np.iinfo(dtype.name)
+        values = np.clip(np.rint(values), bounds.min, bounds.max)
+    return values.astype(dtype, copy=False)
+
+
+def to_uint8(pixels: Pixels, value_range: tuple[float, float] | None = None) -> Pixels:
+    if pixels.dtype == np.uint8:
+        return pixels
+    low, high = value_range or likely_range(pixels)
+    return cast((pixels.astype(np.float32) - low) * (255 / (high - low)), np.dtype(np.uint8))
+
+
+def likely_range(pixels: Pixels) -> tuple[float, float]:
+    """The values that stand for black and white."""
+    if pixels.dtype in (np.uint8, np.uint16):
+        return 0, full_scale(pixels)
+    low, high = float(pixels.min()), float(pixels.max())
+    if not 0 <= low <= high <= 255:
+        raise DataError(
+            f"{pixels.dtype} pixels from {low:g} to {high:g} have no obvious 8-bit form",
+            "say which values are black and white, such as value_range=[-1,1]",
+        )
+    white = 1 if high <= 1 and pixels.dtype.kind in "fb" else 255
+    if pixels.dtype.kind == "f":
+        note(f"float pixels were taken to run from 0 to {white} (see value_range)")
+    return 0, white
+
+
+def with_channels(pixels: Pixels, channels: int, background: Colour = WHITE) -> Pixels:
+    """Grey or RGB, with or without alpha. Alpha that must go is laid on `background`."""
+    had = pixels.shape[2]
+    if had == channels:
+        return pixels
+    if had > 4:
+        raise DataError(f"an image of {had} channels has no colour form", "keep it with format=raw")
+    colour, alpha = (pixels[..., :-1], pixels[..., -1:]) if has_alpha(had) else (pixels, None)
+    scale = full_scale(pixels)
+    if alpha is not None and not has_alpha(channels) and alpha.min() < scale:
+        note("transparency was laid on #{:02x}{:02x}{:02x} (see background)".format(*background))
+        cover = alpha.astype(np.float32) / scale
+        behind = np.array(background, np.float32) * (scale / 255)
+        colour = cast(colour * cover + behind * (1 - cover), pixels.dtype)
+    if channels < 3 and colour.shape[2] == 3:
+        colour = cast((colour * _LUMA).sum(axis=2, keepdims=True), pixels.dtype)
+    elif channels >= 3 and colour.shape[2] == 1:
+        colour = np.concatenate([colour] * 3, axis=2)
+    if not has_alpha(channels):
+        return colour
+    if alpha is None:
+        alpha = np.full_like(pixels[..., :1], scale)
+    return np.concatenate([colour, alpha], axis=2)

@@ -1,0 +1,65 @@
+"""What is known about image formats without reading any pixels."""
+
+import re
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+
+# Always [height, width, channels]: grey, grey and alpha, RGB or RGBA.
+Pixels: TypeAlias = NDArray[Any]
+Size: TypeAlias = tuple[int, int]  # height, width
+
+LOSSY = ("jpeg", "webp", "avif")
+LARGEST_SIDE = {"jpeg": 65_500, "webp": 16_383, "avif": 32_768, "gif": 65_535, "png": 1_000_000}
+TENSORFLOW_FORMATS = ("jpeg", "png", "gif", "bmp", "webp")
+TENSORFLOW_MAX_BYTES = 2**29  # it refuses to decode an image of this many bytes
+SPELLINGS = {"jpg": "jpeg", "tif": "tiff"}
+SUFFIXES = frozenset(
+    f".{ending}"
+    for ending in "jpg jpeg jpe jfif mpo png apng webp avif gif bmp tif tiff".split()  # noqa: SIM905
+    + "heic heif jxl jp2 ppm pgm pbm pnm".split()  # noqa: SIM905
+)
+
+_MAGIC = re.compile(
+    rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG\r\n\x1a\n)|(?P<gif>GIF8[79]a)"
+    rb"|(?P<webp>RIFF....WEBP)|(?P<avif>....ftyp(avi[fs]|mif1.{4,20}avif))"
+    rb"|(?P<tiff>II[*+]\0|MM\0[*+])|(?P<bmp>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
+    rb"|(?P<jpeg2000>\0\0\0\x0cjP  |\xff\x4f\xff\x51)|(?P<ppm>P[1-6]\s+(#|\d+\s+\d+\s))"
+    rb"|(?P<heic>....ftyp(hei[cx]|mif1))|(?P<jxl>\0\0\0\x0cJXL )",
+    re.DOTALL,
+)
+
+
+class Header(NamedTuple):
+    """What an image says about itself."""
+
+    format: str  # jpeg, png, webp, avif, gif, bmp, tiff, jpeg2000, ppm or raw
+    height: int
+    width: int
+    channels: int  # once decoded: a palette counts as RGB or RGBA, and CMYK as RGB
+    dtype: str = "uint8"
+    orientation: int = 1  # as EXIF numbers them
+    lossless: bool = True
+    frames: int = 1
+    quirk: str = ""  # why decoders disagree about it, such as "CMYK" or "palette"
+
+
+class Encoding(NamedTuple):
+    """How a codec is asked to store pixels."""
+
+    format: str
+    quality: int = 95
+    chroma: str = "420"
+    png_level: int = 1
+
+
+def format_of(data: bytes) -> str | None:
+    """The format that the first bytes announce."""
+    match = _MAGIC.match(data)
+    return match.lastgroup if match else None
+
+
+def canonical(spelling: str) -> str:
+    """`jpeg` for `JPG`, and so on."""
+    name = spelling.lower().lstrip(".").removeprefix("image/")
+    return SPELLINGS.get(name, name)

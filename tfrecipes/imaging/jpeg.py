@@ -1,0 +1,106 @@
+"""The structure of a JPEG file, and how to tell one that has lost image data."""
+
+import re
+import struct
+from collections.abc import Iterator
+
+from tfrecipes.errors import DataError
+from tfrecipes.imaging.exif import orientation_in
+from tfrecipes.imaging.formats import Header, Pixels
+
+_FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
+_SEQUENTIAL, _PROGRESSIVE = (0xC0, 0xC1), 0xC2
+_START_OF_SCAN, _RESTART_INTERVAL, _APP0, _APP1, _APP2 = 0xDA, 0xDD, 0xE0, 0xE1, 0xE2
+_END = b"\xff\xd9"
+_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
+# Warnings of libjpeg about things that lose no image data.
+_HARMLESS = re.compile("extraneous bytes|JFIF revision|Invalid SOS|Adobe color|ICC|subsampling")
+
+
+def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """Marker, start and end of each segment up to the first scan. Stray bytes are passed over."""
+    end = 2
+    while found := _MARKER.search(data, end):
+        start = found.start()
+        marker, end = data[start + 1], start + 2 + int.from_bytes(data[start + 2 : start + 4])
+        if end > len(data):
+            break
+        yield marker, start, end
+        if marker == _START_OF_SCAN:
+            return
+    raise DataError("damaged JPEG: it ends before its image data")
+
+
+def read_header(data: bytes) -> Header:
+    orientation = 1
+    for marker, start, end in _segments(data):
+        if marker == _APP1 and data.startswith(b"Exif\0", start + 4):
+            orientation = orientation_in(data[start + 10 : end])
+        elif marker in _FRAMES and end - start >= 10:
+            bits, height, width, components = struct.unpack_from(">BHHB", data, start + 4)
+            if bits != 8:
+                raise DataError(f"a {bits}-bit JPEG, which common decoders cannot read")
+            quirk = "CMYK" if components == 4 else "arithmetic" if marker > _PROGRESSIVE else ""
+            channels = 1 if components == 1 else 3
+            return Header("jpeg", height, width, channels, "uint8", orientation, False, 1, quirk)
+    raise DataError("damaged JPEG: it does not state its size")
+
+
+def check_end(data: bytes) -> None:
+    """The cheap half of `check`: a file that was simply cut short has no end marker."""
+    if not data.endswith(_END):
+        *_, (_, _, scan) = _segments(data)
+        if data.rfind(_END, scan) < 0:
+            raise DataError("damaged JPEG: it is cut short")
+
+
+def check(data: bytes) -> None:
+    """Run through all the image data, at an eighth of the size. Raises if any is missing."""
+    check_end(data)
+    fault = _strict_fault(data)
+    if fault and _HARMLESS.search(fault):
+        # Only the first warning is reported, so remove its likely cause and look again.
+        segments = list(_segments(data))
+        kept = (data[a:b] for marker, a, b in segments if marker not in (_APP0, _APP2))
+        fault = _strict_fault(b"".join([data[:2], *kept, data[segments[-1][2] :]]))
+    if fault and not _HARMLESS.search(fault):
+        raise DataError(f"damaged JPEG: {fault.removeprefix('Corrupt JPEG data: ')}")
+
+
+def _strict_fault(data: bytes) -> str:
+    import simplejpeg
+
+    space = "CMYK" if read_header(data).quirk == "CMYK" else "GRAY"
+    try:
+        simplejpeg.decode_jpeg(data, space, min_height=1, min_width=1, min_factor=8, strict=True)
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
+def check_decoded(data: bytes, pixels: Pixels) -> None:
+    """Like `check`, for a file that a lenient decoder has just read, and nearly free.
+
+    Where a sequential JPEG lacks data, libjpeg paints mid-grey up to the end of the image or of
+    the restart interval. Only files that show such grey, or that are progressive, need `check`.
+    """
+    markers = {marker for marker, _, _ in _segments(data)}
+    edge = pixels[:, -1] if _RESTART_INTERVAL in markers else pixels[-1:, -1]
+    if markers.isdisjoint(_SEQUENTIAL) or (edge == 128).all(axis=1).any():
+        check(data)
+    else:
+        check_end(data)
+
+
+def first_picture(data: bytes) -> bytes:
+    """The main picture of a multi-picture (MPO) file, with its image data untouched."""
+    if data.find(b"MPF\0", 0, 2**18) < 0 or b"hdrgm:" in data:  # a gain map is no second picture
+        return data
+    segments = list(_segments(data))
+    for marker, start, end in segments:
+        if marker == _APP2 and data.startswith(b"MPF\0", start + 4):
+            position = segments[-1][2]
+            while (found := _MARKER.search(data, position)) and found[0] != _END:
+                position = found.end() + int.from_bytes(data[found.end() : found.end() + 2])
+            return data[:start] + data[end : found.end() if found else None]
+    return data

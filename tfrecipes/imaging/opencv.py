@@ -1,0 +1,62 @@
+"""Decoding and encoding with OpenCV. Its BGR order ends in this file."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from tfrecipes.errors import DataError
+from tfrecipes.imaging.formats import Encoding, Header, Pixels
+
+
+@functools.cache
+def library() -> Any:
+    import cv2
+
+    cv2.setNumThreads(1)  # the workers already use every core
+    return cv2
+
+
+def decode(data: bytes, header: Header, reduce: int = 1) -> Pixels:
+    if header.channels not in (1, 3):
+        return decode_unchanged(data)
+    cv2 = library()
+    flags = cv2.IMREAD_COLOR_RGB if header.channels == 3 else cv2.IMREAD_GRAYSCALE
+    if reduce > 1:
+        flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduce}")  # the bit for the size alone
+    return _imdecode(data, flags | cv2.IMREAD_IGNORE_ORIENTATION)
+
+
+def decode_unchanged(data: bytes) -> Pixels:
+    return _swap_red_and_blue(_imdecode(data, library().IMREAD_UNCHANGED))
+
+
+def _imdecode(data: bytes, flags: int) -> Pixels:
+    pixels = library().imdecode(np.frombuffer(data, np.uint8), flags)
+    if pixels is None:
+        raise DataError("damaged image: OpenCV cannot decode it")
+    return np.atleast_3d(pixels)
+
+
+def encode(pixels: Pixels, encoding: Encoding) -> bytes:
+    cv2 = library()
+    if encoding.format == "jpeg":
+        sampling = getattr(cv2, f"IMWRITE_JPEG_SAMPLING_FACTOR_{encoding.chroma}")
+        options = [cv2.IMWRITE_JPEG_QUALITY, encoding.quality]
+        options += [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
+    elif encoding.format == "png":
+        options = [cv2.IMWRITE_PNG_COMPRESSION, encoding.png_level]
+    else:
+        options = [cv2.IMWRITE_WEBP_QUALITY, encoding.quality]
+    done, data = cv2.imencode(f".{encoding.format}", _swap_red_and_blue(pixels), options)
+    if not done:
+        raise DataError(f"OpenCV cannot encode this image as {encoding.format.upper()}")
+    return bytes(data.tobytes())
+
+
+def _swap_red_and_blue(pixels: Pixels) -> Pixels:
+    if pixels.shape[2] < 3:
+        return pixels
+    cv2 = library()
+    code = cv2.COLOR_RGB2BGR if pixels.shape[2] == 3 else cv2.COLOR_RGBA2BGRA
+    return np.asarray(cv2.cvtColor(pixels, code))

@@ -1,0 +1,122 @@
+"""Decoding and encoding with Pillow: the `pil` codec, and the fallback of every other."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from tfrecipes.errors import DataError, describe
+from tfrecipes.imaging import opencv
+from tfrecipes.imaging.exif import TURNS
+from tfrecipes.imaging.formats import LOSSY, Encoding, Header, Pixels
+
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_GREY = ("1", "L", "LA", "La", "I", "I;16", "I;16B", "I;16L")
+_BITS_TAG, _ORIENTATION_TAG = 258, 274
+
+
+@contextmanager
+def _opened(data: bytes, kind: str) -> Iterator[Image.Image]:
+    # max_pixels takes the place of Pillow's own limit, which 200-megapixel photos exceed.
+    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data)) as image:
+            yield image
+    except UnidentifiedImageError as error:
+        raise DataError(f"damaged {kind.upper()}: its header is unreadable") from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        raise DataError(f"damaged {kind.upper()}: {describe(error)}") from error
+    finally:
+        Image.MAX_IMAGE_PIXELS = limit
+
+
+def read_header(data: bytes, kind: str) -> Header:
+    with _opened(data, kind) as image:
+        bits = max(getattr(image, "tag_v2", {}).get(_BITS_TAG, (8,)))
+        if image.mode == "F" or bits > 16 or (image.mode == "I" and kind == "tiff"):
+            raise DataError(
+                f"a {kind.upper()} of signed or floating-point values, which have no fixed range",
+                "scale it to 8 or 16 bits first",
+            )
+        deep = image.mode.startswith("I") or (bits == 16 and image.mode in ("RGB", "RGBA"))
+        channels = (1 if image.mode in _GREY else 3) + image.has_transparency_data
+        # Pillow turns a TIFF upright by itself, and reports the upright size.
+        orientation = 1 if kind == "tiff" else image.getexif().get(_ORIENTATION_TAG, 1)
+        frames = getattr(image, "n_frames", 1)
+        if kind == "webp":
+            lossless = 0 <= data.find(b"VP8L") < data.find(b"VP8 ") % (len(data) + 1)
+        else:
+            lossless = kind not in LOSSY and image.info.get("compression") != "jpeg"
+        return Header(
+            kind,
+            image.height,
+            image.width,
+            channels,
+            "uint16" if deep else "uint8",
+            orientation if orientation in TURNS else 1,
+            lossless,
+            frames,
+            "animated" if frames > 1 else "palette" if image.mode == "P" else "",
+        )
+
+
+def decode(data: bytes, header: Header, reduce: int = 1, *, indices: bool = False) -> Pixels:
+    """The first frame, as stored. With `indices`, a palette image gives its indices."""
+    if header.dtype == "uint16" and header.channels > 1:
+        return _decode_deep_colour(data, header)
+    with _opened(data, header.format) as image:
+        if reduce > 1:
+            image.draft(None, (header.width // reduce, header.height // reduce))
+        if header.dtype == "uint16":
+            return np.asarray(image).astype(np.uint16)[..., None]
+        mode = "P" if indices and image.mode == "P" else _MODES[header.channels]
+        return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+
+
+def _decode_deep_colour(data: bytes, header: Header) -> Pixels:
+    """Pillow has 16 bits for plain grey alone, and would cut the rest to 8."""
+    pixels = opencv.decode_unchanged(data)
+    if header.channels == 2 and pixels.shape[2] == 1:
+        with _opened(data, header.format) as image:
+            opaque = pixels != image.info.get("transparency")
+        return np.concatenate([pixels, opaque * np.uint16(65535)], axis=2)
+    return pixels[..., [0, 3]] if header.channels == 2 else pixels
+
+
+def _to_pillow(pixels: Pixels) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def encode(pixels: Pixels, encoding: Encoding, *, lossless: bool = False) -> bytes:
+    if pixels.dtype == np.uint16 and pixels.shape[2] > 1:
+        return opencv.encode(
+            pixels[..., [0, 0, 0, 1]] if pixels.shape[2] == 2 else pixels, encoding
+        )
+    chroma = ":".join(encoding.chroma)
+    options: dict[str, dict[str, Any]] = {
+        "jpeg": {"quality": encoding.quality, "subsampling": chroma},
+        "png": {"compress_level": encoding.png_level},
+        "webp": {"lossless": True} if lossless else {"quality": encoding.quality},
+        "avif": {"quality": encoding.quality, "subsampling": chroma, "speed": 8, "max_threads": 1},
+    }
+    return _save(_to_pillow(pixels), encoding.format, options.get(encoding.format, {}))
+
+
+def encode_indices(indices: Pixels, like: bytes) -> bytes:
+    """A palette PNG with the palette of the image `like`."""
+    image = _to_pillow(indices)
+    with _opened(like, "png") as original:
+        colours = original.getpalette() or []
+        kept = {k: v for k, v in original.info.items() if k == "transparency"}
+    image.putpalette(colours + [0] * (768 - len(colours)))
+    return _save(image, "png", kept)
+
+
+def _save(image: Image.Image, kind: str, options: dict[Any, Any]) -> bytes:
+    stream = io.BytesIO()
+    image.save(stream, kind.upper(), **options)
+    return stream.getvalue()

@@ -1,0 +1,1 @@
+"""Worker processes, and how many of them this machine can feed."""

@@ -1,0 +1,1 @@
+"""The TFRecord format: frames, checksums, Example messages and indexes. Knows no images."""

@@ -1,0 +1,113 @@
+"""Records from all over a dataset of any size, at a bounded cost."""
+
+import random
+from itertools import islice
+
+from tfrecipes.errors import DataError
+from tfrecipes.records.files import RecordFile, as_items, list_records
+from tfrecipes.records.scan import Span, next_frame, scan
+from tfrecipes.records.sniff import sniff
+from tfrecipes.storage.file import File, Spill
+from tfrecipes.storage.inflate import Inflater
+from tfrecipes.storage.item import Item
+from tfrecipes.storage.scratch import scratch_folder
+from tfrecipes.storage.store import in_threads
+
+_FILES = 64
+_HEADERS = 20_000  # enough to know the mean record size to well under 1%
+_PLACES = 128
+_STREAMED = 128 * 2**20  # bytes to read in all where headers cannot be hopped between cheaply
+
+
+def glimpse(shards: list[RecordFile], seed: int = 0) -> tuple[list[Item], float]:
+    """Items in file order, and the likely number of records in all.
+
+    A small dataset gives every record. Elsewhere, the numbers in keys are not positions.
+    """
+    chosen = _spread(shards)
+    parts = in_threads(lambda shard: _of_file(shard, len(chosen), seed), chosen)
+    items = [item for found, _ in parts for item in found]
+    seen_bytes = sum(covered for _, covered in parts)
+    all_bytes = sum(shard.file.size for shard in shards)
+    known = sum(
+        len(found) * shard.file.size / covered
+        for shard, (found, covered) in zip(chosen, parts, strict=True)
+        if covered
+    )
+    chosen_bytes = sum(shard.file.size for shard in chosen)
+    return items, known * all_bytes / chosen_bytes if seen_bytes else 0
+
+
+def _spread(shards: list[RecordFile]) -> list[RecordFile]:
+    if len(shards) <= _FILES:
+        return shards
+    return [shards[(2 * i + 1) * len(shards) // (2 * _FILES)] for i in range(_FILES)]
+
+
+def _of_file(shard: RecordFile, files: int, seed: int) -> tuple[list[Item], float]:
+    """Some of a file's records, and how many of its stored bytes they stand for."""
+    try:
+        compression = sniff(shard.file)
+    except DataError:
+        return list(list_records(shard)), shard.file.size
+    allowance = _STREAMED // files
+    if compression != "none":
+        if shard.file.size <= allowance // 4:
+            return _thinned(list(list_records(shard)), shard.file.size, files)
+        return _start_of_stream(shard, compression, allowance, files)
+    spans = _hop(shard.file, files, allowance, random.Random(f"{seed} {shard.key}"))
+    return list(as_items(shard, spans)), sum(span.size for span in spans)
+
+
+def _hop(file: File, files: int, allowance: int, rng: random.Random) -> list[Span]:
+    most, places = _HEADERS // files, max(2, _PLACES // files)
+    reach = allowance // places if file.is_remote else file.size
+    with file.open() as stream:
+
+        def run(start: int, stop: int, count: int) -> list[Span]:
+            spans = []
+            for span in islice(scan(stream, start), count):
+                if span.offset >= min(stop, start + reach):
+                    break
+                spans.append(span)
+            return spans
+
+        first = run(0, file.size, most)
+        if not first or first[-1].offset + first[-1].size == file.size:
+            return first
+        # A run of records from a random place in each of several equal stretches.
+        stretch = file.size // places
+        run_bytes = sum(span.size for span in first) // places
+        spans = []
+        for base in range(0, stretch * places, stretch):
+            start = base + rng.randrange(max(1, stretch - run_bytes))
+            spans += run(next_frame(stream, start, base + stretch), base + stretch, most // places)
+        return spans or first
+
+
+def _start_of_stream(
+    shard: RecordFile, compression: str, allowance: int, files: int
+) -> tuple[list[Item], float]:
+    """A compressed stream can only be entered at its start."""
+    path = f"{scratch_folder()}/{random.randbytes(8).hex()}"
+    with shard.file.open() as source, open(path, "w+b") as target:
+        for block in Inflater(source, compression):
+            target.write(block)
+            if target.tell() > allowance:
+                target.flush()
+                written = target.tell()
+                if not next(scan(target)).fault:
+                    break
+                target.seek(written)
+                allowance *= 2  # not even one whole record yet
+        target.flush()
+        spans = [span for span in scan(target) if not span.fault]
+        share = sum(span.size for span in spans) / max(1, target.seek(0, 2))
+        covered = source.tell() * share
+    file = shard.file._replace(spill=Spill(path, compression))
+    return _thinned(list(as_items(shard._replace(file=file), spans)), covered, files)
+
+
+def _thinned(items: list[Item], covered: float, files: int) -> tuple[list[Item], float]:
+    kept = items[:: 1 + len(items) * files // (_HEADERS + 1)]
+    return kept, covered * len(kept) / max(1, len(items))

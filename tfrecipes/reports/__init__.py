@@ -1,0 +1,1 @@
+"""What people read: summaries, code snippets, contact sheets and the sweep page."""

@@ -1,0 +1,1 @@
+"""Schemas: which features of a record are its images and their annotations."""

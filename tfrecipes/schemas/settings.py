@@ -1,0 +1,41 @@
+"""What can be declared about a record. Every built-in schema takes these settings."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Role = Literal[
+    "height", "width", "channels", "format", "colorspace", "hash", "label", "text", "filename"
+]
+Dtype = Literal[
+    "uint8", "int8", "uint16", "int16", "uint32", "int32", "int64", "float16", "float32", "float64"
+]
+
+
+@dataclass(frozen=True)
+class Declared:
+    images: tuple[str, ...] = ()
+    """Keys that hold images. When empty, they are found by their payloads."""
+    masks: tuple[str, ...] = ()
+    """Keys that hold masks, which keep their exact values."""
+    keys: dict[Role, str] = field(default_factory=dict)
+    """Keys of the first image's facts, such as {height: rows, label: cls}."""
+    shape: tuple[int, ...] | None = None
+    """[height,width] or [height,width,channels] of raw pixels."""
+    dtype: Dtype | None = None
+    """Number type of raw pixels."""
+    channels_first: bool = False
+    """Raw pixels are stored as one plane a channel."""
+    boxes: tuple[str, ...] = ()
+    """Four keys with one coordinate each, or one key with four values a box."""
+    box_order: Literal["xyxy", "yxyx", "xywh", "cxcywh"] = "xyxy"
+    """What the four coordinates of `boxes` are."""
+    columns: tuple[str, ...] = ()
+    """Keys with a value for each box, which a crop drops in step with it."""
+    points: tuple[tuple[str, ...], ...] = ()
+    """Each entry is an x key and a y key, or one key of x, y pairs."""
+    units: Literal["relative", "pixels"] = "relative"
+    """Units of declared `boxes` and `points`. Relative ones run from 0 to 1."""
+    label_offset: int = 0
+    """Added to each label that is written, such as -1 to count from 0."""
+    rgb: bool = False
+    """Store no alpha, and make grey images RGB whenever they are re-encoded."""

@@ -1,0 +1,157 @@
+"""One input file, as it was when it was listed."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, NamedTuple
+
+from tfrecipes.errors import DataError, describe
+from tfrecipes.storage import local, paths, remote
+from tfrecipes.storage.inflate import Inflater, check_expansion, compression_of
+from tfrecipes.storage.scratch import make_folder, scratch_folder
+from tfrecipes.storage.store import store_for
+
+_CHANGED = "the file changed while the job was running"
+_ZIP = "zip:"
+
+
+class Spill(NamedTuple):
+    """A local, seekable copy of a file's content, made by whichever process first needs it."""
+
+    path: str
+    method: str  # "copy", "gzip", "zlib", or "zip:" and a member's name
+
+
+class File(NamedTuple):
+    """A local or remote file. Reading it fails if it has changed since it was listed."""
+
+    path: str
+    size: int
+    stamp: local.Stamp
+    spill: Spill | None = None
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> "File":
+        full = paths.absolute(paths.normal(path))
+        try:
+            return cls(full, *store_for(full).stat(full))
+        except OSError as error:
+            raise DataError(f"{path}: {_reason(error, full)}") from error
+
+    @property
+    def name(self) -> str:
+        return paths.name(self.path)
+
+    @property
+    def is_remote(self) -> bool:
+        return self.spill is None and paths.is_url(self.path)
+
+    def read(self, offset: int = 0, size: int | None = None) -> bytes:
+        """`size` bytes from `offset`, or all that there are."""
+        if not self.is_remote:
+            with self.open() as stream:
+                stream.seek(offset)
+                return stream.read(-1 if size is None else size)
+        whole = offset == 0 and size is None
+        expected = max(0, self.size - offset if size is None else min(size, self.size - offset))
+        try:
+            data = (
+                remote.read(self.path) if whole else remote.read_range(self.path, offset, expected)
+            )
+        except FileNotFoundError as error:
+            raise DataError(_reason(error, self.path)) from error
+        if len(data) != expected:
+            raise DataError(_CHANGED)
+        return data
+
+    def open(self) -> BinaryIO:
+        """A seekable binary stream."""
+        if self.spill:
+            if not os.path.exists(self.spill.path):
+                self._write_spill(self.spill)
+            return local.open_file(self.spill.path)
+        try:
+            stream = store_for(self.path).open_file(self.path)
+            if self.is_remote:
+                facts = remote.stat(self.path)
+            else:
+                status = os.fstat(stream.fileno())
+                facts = status.st_size, status.st_mtime_ns
+        except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+            raise DataError(_reason(error, self.path)) from error
+        if facts != (self.size, self.stamp):
+            stream.close()
+            raise DataError(_CHANGED)
+        return stream
+
+    def inflated(self) -> "File":
+        """The content of a gzip file, with random access; any other file as it is."""
+        if compression_of(self.read(0, 3)) != "gzip":
+            return self
+        file, fault = self.spilled("gzip")
+        if fault:
+            raise DataError(f"{paths.shown(self.path)}: {fault}", "fetch the file again")
+        return file
+
+    def unzipped(self, member: str) -> "File":
+        """One member of a zip file, with random access."""
+        return self.spilled(_ZIP + member)[0]
+
+    def spilled(self, method: str) -> tuple["File", str]:
+        """Make a seekable local copy now. Also gives the fault of a damaged stream."""
+        name = hashlib.sha256(os.fsencode(f"{self.path}\0{self.stamp}\0{method}")).hexdigest()[:24]
+        spill = Spill(os.path.join(scratch_folder(), name), method)
+        return self._replace(spill=spill), self._write_spill(spill)
+
+    def content_size(self) -> int:
+        """Like `size`, but of the inflated content where there is one."""
+        if not self.spill:
+            return self.size
+        with self.open() as stream:
+            return stream.seek(0, os.SEEK_END)
+
+    def _write_spill(self, spill: Spill) -> str:
+        make_folder(os.path.dirname(spill.path))
+        with self._replace(spill=None).open() as source, _whole_file(spill.path) as target:
+            if spill.method == "copy":
+                shutil.copyfileobj(source, target, 2**23)
+            elif spill.method.startswith(_ZIP):
+                _unzip(source, spill.method.removeprefix(_ZIP), target)
+            else:
+                inflater = Inflater(source, spill.method)
+                target.writelines(inflater)
+                return inflater.fault
+        return ""
+
+
+def _unzip(source: BinaryIO, member: str, target: BinaryIO) -> None:
+    import zipfile
+    import zlib
+
+    try:
+        with zipfile.ZipFile(source) as archive:
+            info = archive.getinfo(member)
+            check_expansion(info.compress_size, info.file_size)
+            with archive.open(info) as content:
+                shutil.copyfileobj(content, target, 2**20)
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise DataError(f"{member} is damaged: {error}") from error
+
+
+@contextmanager
+def _whole_file(path: str) -> Iterator[BinaryIO]:
+    temporary = f"{path}.{os.urandom(4).hex()}"
+    try:
+        with open(temporary, "wb") as target:
+            yield target
+        os.replace(temporary, path)
+    finally:
+        local.remove(temporary)
+
+
+def _reason(error: OSError, path: str) -> str:
+    if not isinstance(error, FileNotFoundError):
+        return describe(error)
+    return "the link is broken" if os.path.islink(path) else "no such file"

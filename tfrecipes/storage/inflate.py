@@ -1,0 +1,96 @@
+"""Gzip and zlib streams, inflated as far as damage allows."""
+
+import contextlib
+import zlib
+from collections.abc import Generator, Iterator
+from typing import BinaryIO
+
+from tfrecipes.errors import DataError
+from tfrecipes.limits import FREE_EXPANSION, limits
+
+GZIP_MAGIC = b"\x1f\x8b\x08"
+WINDOW_BITS = {"gzip": 31, "zlib": 15}
+_BLOCK = 2**14  # deflate expands 1,032 times at most, so a block stays under 17 MB
+
+
+def compression_of(head: bytes) -> str | None:
+    """What the first bytes look like. Other data can imitate both."""
+    if head.startswith(GZIP_MAGIC):
+        return "gzip"
+    if len(head) > 1 and head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0:
+        return "zlib"
+    return None
+
+
+def check_expansion(compressed: int, inflated: int) -> None:
+    most = limits.get().expansion
+    if inflated > max(FREE_EXPANSION, most * compressed):
+        raise DataError(
+            f"expands to more than {most} times its compressed size",
+            "if the file is sound, raise max_expansion",
+        )
+
+
+class Inflater:
+    """Iterates over inflated blocks. Afterwards, `fault` says what was wrong with the stream."""
+
+    def __init__(self, stream: BinaryIO, compression: str) -> None:
+        self._stream, self._compression = stream, compression
+        self.fault = ""
+
+    def __iter__(self) -> Iterator[bytes]:
+        total = 0
+        for block in self._members():
+            total += len(block)
+            check_expansion(self._stream.tell(), total)
+            yield block
+
+    def _members(self) -> Iterator[bytes]:
+        while True:
+            start = self._stream.tell()
+            whole = yield from self._member()
+            if not whole:
+                self._stream.seek(start + 1)
+                if self._compression != "gzip" or not self._seek_to_member():
+                    return
+            elif not self._skip_padding():
+                return
+
+    def _member(self) -> Generator[bytes, None, bool]:
+        decoder = zlib.decompressobj(WINDOW_BITS[self._compression])
+        while not decoder.eof:
+            block = self._stream.read(_BLOCK)
+            if not block:
+                self._fail("is truncated")
+                return False
+            before = decoder.copy()
+            try:
+                yield decoder.decompress(block)
+            except zlib.error:
+                # zlib discards the output of a call that fails: replay it up to the bad byte.
+                with contextlib.suppress(zlib.error):
+                    for position in range(len(block)):
+                        yield before.decompress(block[position : position + 1])
+                self._fail("is corrupt")
+                return False
+        self._stream.seek(-len(decoder.unused_data), 1)
+        return True
+
+    def _fail(self, reason: str) -> None:
+        where = f"by compressed byte {self._stream.tell():,}"
+        self.fault = self.fault or f"the {self._compression} stream {reason} {where}"
+
+    def _skip_padding(self) -> bool:
+        while block := self._stream.read(_BLOCK):
+            if rest := block.lstrip(b"\0"):
+                self._stream.seek(-len(rest), 1)
+                return True
+        return False
+
+    def _seek_to_member(self) -> bool:
+        while len(block := self._stream.read(2**20)) >= len(GZIP_MAGIC):
+            found = block.find(GZIP_MAGIC)
+            self._stream.seek(found - len(block) if found >= 0 else 1 - len(GZIP_MAGIC), 1)
+            if found >= 0:
+                return True
+        return False

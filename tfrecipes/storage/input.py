@@ -1,0 +1,88 @@
+"""What `input=` names: files, folders and globs, listed once for every reader that asks."""
+
+import glob
+import os
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from itertools import takewhile
+from typing import TypeVar
+
+from tfrecipes.errors import ConfigError
+from tfrecipes.storage import paths
+from tfrecipes.storage.file import File
+from tfrecipes.storage.store import in_threads, store_for
+
+T = TypeVar("T")
+
+_CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder was left by an operating system or an editor."""
+    return name.startswith(".") or name.lower() in _CLUTTER
+
+
+class Input:
+    """The files and folders that a job reads."""
+
+    def __init__(self, given: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> None:
+        patterns = [given] if isinstance(given, str | os.PathLike) else given
+        self.given = [paths.normal(pattern) for pattern in patterns]
+        found = (path for pattern in self.given for path in _expand(pattern))
+        self.paths = list(dict.fromkeys(map(paths.absolute, found)))
+        if not self.paths:
+            raise ConfigError("input is empty", "name a file, a folder or a glob")
+
+    def __str__(self) -> str:
+        return ", ".join(self.given)
+
+    @cached_property
+    def folders(self) -> list[str]:
+        """Those of `paths` that are folders."""
+        answers = self._each(lambda path: store_for(path).is_folder(path), self.paths)
+        return [path for path, is_folder in zip(self.paths, answers, strict=True) if is_folder]
+
+    @cached_property
+    def files(self) -> list[File]:
+        """Every file named or below a named folder, in order, without hidden files."""
+        folders = set(self.folders)
+
+        def below(path: str) -> list[File]:
+            if path not in folders:
+                return [File.at(path)]
+            return [File(*facts) for facts in store_for(path).walk(path, is_clutter)]
+
+        found = [file for files in self._each(below, self.paths) for file in files]
+        return list(dict.fromkeys(found)) if len(self.paths) > 1 else found
+
+    @cached_property
+    def root(self) -> str:
+        """The deepest folder that holds everything."""
+        folders = set(self.folders)
+        parts = [(p if p in folders else paths.parent(p)).split("/") for p in self.paths]
+        common = takewhile(lambda names: len(set(names)) == 1, zip(*parts, strict=False))
+        return "/".join(names[0] for names in common) or "/"
+
+    def relative(self, file: File) -> str:
+        return file.path.removeprefix(self.root).lstrip("/")
+
+    def split_of(self, file: File) -> str:
+        """The split in a file's name, its folders below `root` or the name of `root` itself."""
+        named = paths.split_in(self.relative(file)) or paths.split_named(paths.name(self.root))
+        return named or "train"
+
+    def _each(self, function: Callable[[str], T], values: list[str]) -> list[T]:
+        return in_threads(function, values, 8 if paths.is_url(self.paths[0]) else 1)
+
+
+def _expand(pattern: str) -> list[str]:
+    store = store_for(pattern)
+    if store.exists(pattern):
+        return [pattern]
+    if not glob.has_magic(pattern):
+        hint = "write several inputs as a list: input=[a,b]" if "," in pattern else "check the path"
+        raise ConfigError(f"{pattern}: no such file or folder", hint)
+    matches = [path for path in store.glob(pattern) if not is_clutter(paths.name(path))]
+    if not matches:
+        raise ConfigError(f"{pattern}: no file matches", "check the pattern")
+    return matches

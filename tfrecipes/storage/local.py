@@ -1,0 +1,104 @@
+"""The local disk. `remote` has the same functions for URLs."""
+
+import contextlib
+import glob as globbing
+import os
+import stat as modes
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+from tfrecipes.storage import paths
+
+Stamp = int | str  # changes when a file does: a modification time or an ETag
+
+
+def stat(path: str) -> tuple[int, Stamp]:
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns
+
+
+def is_folder(path: str) -> bool:
+    return os.path.isdir(path)
+
+
+def exists(path: str) -> bool:
+    return os.path.lexists(path)
+
+
+def sizes(folder: str) -> dict[str, int]:
+    """The size of each file directly in a folder, which need not exist."""
+    found = {}
+    with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(FileNotFoundError):  # another rank may be replacing it
+                if not entry.is_dir():
+                    found[entry.name] = entry.stat(follow_symlinks=False).st_size
+    return found
+
+
+def walk(
+    folder: str, skip: Callable[[str], bool], above: tuple[tuple[int, int], ...] = ()
+) -> Iterator[tuple[str, int, Stamp]]:
+    """Path, size and stamp of every file below, in order. Links are followed; loops end."""
+    here = os.stat(folder)
+    if (here.st_dev, here.st_ino) in above:
+        return
+    with os.scandir(folder) as found:
+        entries = sorted((e for e in found if not skip(e.name)), key=lambda entry: entry.name)
+    for entry in entries:
+        try:
+            status = entry.stat()
+        except OSError:
+            yield entry.path, 0, 0  # a broken link: reading it gives the error
+            continue
+        if modes.S_ISDIR(status.st_mode):
+            yield from walk(entry.path, skip, (*above, (here.st_dev, here.st_ino)))
+        elif modes.S_ISREG(status.st_mode):
+            yield entry.path, status.st_size, status.st_mtime_ns
+
+
+def glob(pattern: str) -> list[str]:
+    # Folders that exist are taken literally, even with brackets in their names.
+    folder = paths.parent(pattern)
+    while folder and not os.path.isdir(folder):
+        folder = paths.parent(folder)
+    return sorted(globbing.glob(globbing.escape(folder) + pattern[len(folder) :], recursive=True))
+
+
+def open_file(path: str) -> BinaryIO:
+    return open(path, "rb")
+
+
+def read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def write(path: str, data: bytes, scratch: str) -> None:
+    """Write a whole small file, or nothing."""
+    temporary = os.path.join(scratch, os.urandom(8).hex())
+    with open(temporary, "wb") as file:
+        file.write(data)
+    publish(temporary, path)
+
+
+def publish(source: str, path: str) -> None:
+    """Give a finished file its name, so that after any crash the name means the whole file."""
+    _sync(source)
+    os.makedirs(paths.parent(path), exist_ok=True)
+    os.replace(source, path)
+    with contextlib.suppress(OSError):  # some network file systems cannot sync a folder
+        _sync(paths.parent(path))
+
+
+def remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.remove(path)
+
+
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

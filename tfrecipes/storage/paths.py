@@ -1,0 +1,87 @@
+"""Path arithmetic that treats local paths and URLs alike."""
+
+import os
+import posixpath
+import re
+
+_URL = re.compile(r"[a-zA-Z][\w+.-]+(://|::)")
+_SPLIT_WORDS = {
+    "train": "train",
+    "training": "train",
+    "trainval": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
+
+
+def is_url(path: str) -> bool:
+    return "://" in path and _URL.match(path) is not None
+
+
+def normal(path: str | os.PathLike[str]) -> str:
+    """A path as users give it, made ready for use."""
+    text = os.fspath(path).removeprefix("file://")
+    if is_url(text):
+        return text.rstrip("/")
+    if text.startswith("~") and not os.path.lexists(text):
+        text = os.path.expanduser(text)
+    return text.rstrip("/") or text[:1]
+
+
+def absolute(path: str) -> str:
+    """A path that means the same in a worker with another working directory."""
+    return path if is_url(path) else os.path.abspath(path)
+
+
+def real(path: str) -> str:
+    return path if is_url(path) else os.path.realpath(path)
+
+
+def join(folder: str, *names: str) -> str:
+    if any(is_url(name) for name in names):
+        return names[-1]
+    joined = posixpath.join(folder, *names)
+    if not is_url(joined):
+        return posixpath.normpath(joined)
+    scheme, _, rest = joined.rpartition("://")
+    return f"{scheme}://{posixpath.normpath(rest)}"
+
+
+def parent(path: str) -> str:
+    return posixpath.dirname(path)
+
+
+def name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def stem(path: str) -> str:
+    return posixpath.splitext(name(path))[0]
+
+
+def suffix(path: str) -> str:
+    _, dot, ending = name(path).rpartition(".")
+    return dot + ending.lower() if dot else ""
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def shown(path: str) -> str:
+    """A path under the working directory, as the user would type it."""
+    return path.removeprefix(os.getcwd().rstrip("/") + "/")
+
+
+def split_named(word: str) -> str | None:
+    """The split that a whole word such as `Valid` or `train2017` stands for."""
+    return _SPLIT_WORDS.get(word.lower().rstrip("0123456789"))
+
+
+def split_in(path: str) -> str | None:
+    """The split that a word of the path names. The last such word wins."""
+    words = reversed(re.findall("[a-z]+", path.lower()))
+    return next((_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS), None)

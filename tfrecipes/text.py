@@ -1,0 +1,77 @@
+"""Sizes, counts and users' text, as they are read and shown."""
+
+import re
+from collections.abc import Iterable
+
+_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgtp])(i?))?b?\s*", re.IGNORECASE)
+_URL_USER = re.compile(r"(?<=://)[^/\s]*@")
+_URL_QUERY = re.compile(r"(://[^\s?]*)\?[^\s=]*=[^\s'\"]*")
+
+
+def parse_size(size: int | str) -> int:
+    """Bytes in a size such as `20GB` or `64MiB`."""
+    match = _SIZE.fullmatch(str(size))
+    if not match:
+        raise ValueError(f"{size!r} is not a size such as 200MB or 1.5GiB")
+    number, prefix, binary = match.groups()
+    power = "kmgtp".index(prefix.lower()) + 1 if prefix else 0
+    return round(float(number) * int((1024 if binary else 1000) ** power))
+
+
+def format_size(size: float) -> str:
+    if size < 999.5:
+        return f"{size:.0f} B"
+    for unit in ("kB", "MB", "GB", "TB", "PB"):  # noqa: B007 (the last unit is used below)
+        size /= 1000
+        if size < 999.5:
+            break
+    return f"{size:.{2 if size < 9.995 else 1 if size < 99.95 else 0}f} {unit}"
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def count(number: int, noun: str) -> str:
+    plural = "" if number == 1 else "es" if noun.endswith(("s", "x")) else "s"
+    return f"{number:,} {noun}{plural}"
+
+
+def some(names: Iterable[object], most: int = 6) -> str:
+    """The first few names, for a message."""
+    listed = [str(name) for name in names]
+    rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    choices = sorted(known)
+    close = get_close_matches(name, choices, n=1)
+    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name cannot steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def redact(text: str) -> str:
+    """Hide the passwords and signed query strings of any URLs."""
+    if "://" not in text:
+        return text
+    return _URL_QUERY.sub(r"\1?***", _URL_USER.sub("***@", text))
+
+
+def to_bytes(text: str) -> bytes:
+    """UTF-8, keeping the bytes of a file name that was not UTF-8."""
+    return text.encode("utf-8", "surrogateescape")
+
+
+def to_text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")

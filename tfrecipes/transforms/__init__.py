@@ -1,0 +1,1 @@
+"""Transforms: what happens to each sample between reading and encoding."""
