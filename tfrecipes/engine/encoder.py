@@ -49,9 +49,7 @@ class Encoder:
             note("the enlargement was capped under 2^29 decoded bytes, TensorFlow's limit")
             size = int(height * by_bytes), int(width * by_bytes)
         else:
-            note(
-                f"the enlargement was capped at {side:,} pixels, {target.upper()}'s largest side"
-            )
+            note(f"the enlargement was capped at {side:,} pixels, {target.upper()}'s largest side")
             size = height * side // longer, width * side // longer
         return moved(sample, Scale((max(1, size[0]), max(1, size[1])), "bicubic", corrects=True))
 

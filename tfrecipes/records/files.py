@@ -78,7 +78,9 @@ def _stated_splits(folder: str, files: list[File]) -> dict[str, str]:
     return {f.path: split for f in files for split in splits if f"-{split}.tfrecord" in f.name}
 
 
-def list_records(shard: RecordFile, *, download: bool = False, indexed: bool = False) -> Iterator[Item]:
+def list_records(
+    shard: RecordFile, *, download: bool = False, indexed: bool = False
+) -> Iterator[Item]:
     """An item for each record, and one that raises when read for each damaged stretch.
 
     Compressed files are inflated into the scratch folder. With `download`, remote ones go there

@@ -71,6 +71,11 @@ def place_keys(keys: Keys) -> list[str]:
     return [key for key in keys if words(key) & _PLACE and not words(key) & others]
 
 
+def is_per_object(key: str) -> bool:
+    """Such a feature is a list even where it has one value."""
+    return not words(key).isdisjoint({"object", "objects", "bbox", *CORNERS})
+
+
 def suggests_column(key: str) -> bool:
     return bool(words(key) & _PER_OBJECT)
 

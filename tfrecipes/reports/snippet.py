@@ -88,10 +88,7 @@ def _decodable(profile: Profile) -> dict[str, Column]:
 
 def _is_scalar(key: str, column: Column, records: int) -> bool:
     """A sample in which every image has one box says nothing of the rest."""
-    per_object = not names.words(key).isdisjoint(
-        {"object", "objects", "bbox", "xmin", "xmax", "ymin", "ymax"}
-    )
-    return column.fixed_length(records) == 1 and not per_object
+    return column.fixed_length(records) == 1 and not names.is_per_object(key)
 
 
 def _spec(key: str, column: Column, records: int) -> str:

@@ -1,0 +1,1 @@
+"""Looking into existing TFRecords: inspect, verify, show and extract."""
