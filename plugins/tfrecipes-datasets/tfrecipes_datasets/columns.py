@@ -1,0 +1,58 @@
+"""What the columns of a Parquet file are, and their values as features."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from tfrecipes import Bytes, DataError, Floats, Ints
+
+
+def declared(schema: Any) -> dict[str, dict[str, Any]]:
+    """What Hugging Face's metadata, if there is any, says of each column."""
+    try:
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {name: facts for name, facts in features.items() if isinstance(facts, dict)}
+    except (TypeError, KeyError, ValueError, AttributeError):
+        return {}
+
+
+def image_columns(schema: Any) -> list[str]:
+    """Audio and video are stored in the same form, so the metadata has the last word."""
+    import pyarrow as pa
+
+    facts = declared(schema)
+    return [
+        column.name
+        for column in schema
+        if pa.types.is_struct(column.type)
+        and {member.name for member in column.type} == {"bytes", "path"}
+        and facts.get(column.name, {}).get("_type", "Image") == "Image"
+    ]
+
+
+def as_features(key: str, kind: Any, values: list[Any]) -> Iterator[tuple[str, Any]]:
+    """The column's type decides a feature's kind, so that it is the same in every record."""
+    import pyarrow as pa
+
+    values = [value for value in values if value is not None]
+    kind = getattr(kind, "storage_type", kind)
+    if pa.types.is_struct(kind):
+        for member in kind:
+            inner = [value[member.name] for value in values]
+            yield from as_features(f"{key}/{member.name}", member.type, inner)
+    elif pa.types.is_map(kind):
+        pairs = [pair for value in values for pair in value]
+        yield from as_features(f"{key}/key", kind.key_type, [pair[0] for pair in pairs])
+        yield from as_features(f"{key}/value", kind.item_type, [pair[1] for pair in pairs])
+    elif pa.types.is_dictionary(kind):
+        yield from as_features(key, kind.value_type, values)
+    elif hasattr(kind, "value_type"):  # a list, of any of Arrow's sorts
+        yield from as_features(key, kind.value_type, [v for value in values for v in value])
+    elif pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        if any(value >= 2**63 for value in values):
+            raise DataError(f"{key} is too large for an int64", "leave it out with reader.skip")
+        yield key, Ints(map(int, values))
+    elif pa.types.is_floating(kind):
+        yield key, Floats(map(float, values))
+    else:
+        yield key, Bytes(v if isinstance(v, bytes) else str(v).encode() for v in values)

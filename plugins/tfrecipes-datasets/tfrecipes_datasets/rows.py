@@ -1,0 +1,61 @@
+"""Random access to rows that can only be decoded a whole group at a time."""
+
+import hashlib
+import os
+import pickle
+import shutil
+import struct
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+_BOUNDS = struct.Struct("<qq")  # where a row starts and ends
+
+
+class RowStore:
+    """Decodes a group once, into a temporary file that the workers of a machine share.
+
+    Each file starts with the bounds of its rows. Memory holds no more than one row of it.
+    """
+
+    def __init__(self) -> None:
+        self._name = f"tfrecipes-rows-{os.urandom(16).hex()}"
+
+    def folder(self) -> Path:
+        """The copy of the store that creates the folder removes it, when it goes itself."""
+        folder = Path(tempfile.gettempdir(), self._name)
+        try:
+            folder.mkdir(mode=0o700)
+        except FileExistsError:
+            return folder
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+    def row(self, group: str, number: int, count: int, decode: Callable[[], Iterable[Any]]) -> Any:
+        """One of the `count` rows that `decode` gives."""
+        path = self.folder() / hashlib.sha256(os.fsencode(group)).hexdigest()
+        if not path.exists():
+            _write(path, count, decode())
+        with path.open("rb") as stream:
+            stream.seek(number * _BOUNDS.size)
+            start, end = _BOUNDS.unpack(stream.read(_BOUNDS.size))
+            stream.seek(start)
+            return pickle.loads(stream.read(end - start))
+
+
+def _write(path: Path, count: int, rows: Iterable[Any]) -> None:
+    unfinished = path.with_suffix(f".{os.urandom(4).hex()}")  # another worker may be at it too
+    try:
+        with unfinished.open("wb") as stream:
+            bounds, start = bytearray(), stream.seek(count * _BOUNDS.size)
+            for row in rows:
+                end = start + stream.write(pickle.dumps(row))
+                bounds += _BOUNDS.pack(start, end)
+                start = end
+            stream.seek(0)
+            stream.write(bounds)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)

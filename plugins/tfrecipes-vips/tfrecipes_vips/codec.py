@@ -1,0 +1,63 @@
+import functools
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfrecipes import DataError, Encoding, Header
+
+_PAETH = 0x80  # libvips filters no PNG rows unless asked, and photographs then barely compress
+
+
+@functools.cache
+def _library() -> Any:
+    import pyvips
+
+    pyvips.concurrency_set(1)  # the workers already use every core
+    pyvips.cache_set_max(0)  # no image comes twice, so a cache would only hold memory
+    return pyvips
+
+
+@dataclass(frozen=True)
+class Vips:
+    """libvips, which streams very large images through little working memory."""
+
+    # libvips turns an AVIF upright as it loads, which a codec must not do.
+    decodes: ClassVar = ("jpeg", "png", "webp")
+    encodes: ClassVar = ("jpeg", "png", "webp", "avif")
+    libraries: ClassVar = ("pyvips", "pyvips-binary")
+
+    def decode(self, data: bytes, header: Header, reduce: int) -> NDArray[Any]:
+        vips = _library()
+        load = getattr(vips.Image, f"{header.format}load_buffer")
+        shrink = {"shrink": reduce} if header.format == "jpeg" else {}
+        try:
+            image = load(data, access="sequential", fail_on="error", **shrink)
+            return np.atleast_3d(image.numpy())
+        except vips.Error as error:
+            raise DataError(f"libvips cannot decode it: {_reason(error)}") from error
+
+    def encode(self, pixels: NDArray[Any], encoding: Encoding) -> bytes:
+        vips = _library()
+        height, width, channels = pixels.shape
+        memory = np.ascontiguousarray(pixels).data
+        image = vips.Image.new_from_memory(memory, width, height, channels, "uchar")
+        image = image.copy(interpretation="b-w" if channels == 1 else "srgb")
+        lossy = {"Q": encoding.quality}
+        chroma = {"subsample_mode": "on" if encoding.chroma == "420" else "off"}
+        options: dict[str, dict[str, Any]] = {
+            "jpeg": {**lossy, **chroma},
+            "png": {"compression": encoding.png_level, "filter": _PAETH},
+            "webp": lossy,
+            "avif": {**lossy, **chroma, "bitdepth": 8, "effort": 1},
+        }
+        kind = encoding.format
+        try:
+            return bytes(image.write_to_buffer(f".{kind}", keep=0, **options[kind]))
+        except vips.Error as error:
+            raise DataError(f"libvips cannot write {kind.upper()}: {_reason(error)}") from error
+
+
+def _reason(error: Exception) -> str:
+    return " ".join(str(error).split())
