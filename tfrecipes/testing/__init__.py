@@ -1,0 +1,12 @@
+"""Contract checks for a plugin's own tests, under any test runner.
+
+Each takes an instance of a plugin, and raises `AssertionError` at the first broken promise.
+"""
+
+from tfrecipes.testing._codec import check_codec
+from tfrecipes.testing._executor import check_executor
+from tfrecipes.testing._reader import check_reader
+from tfrecipes.testing._schema import check_schema
+from tfrecipes.testing._transform import check_transform
+
+__all__ = ["check_codec", "check_executor", "check_reader", "check_schema", "check_transform"]

@@ -1,0 +1,141 @@
+"""The contract of a codec, with Pillow on the other side of every round trip."""
+
+import io
+from collections.abc import Iterator
+
+import numpy as np
+import PIL.Image
+from PIL.JpegImagePlugin import get_sampling
+
+from tfrecipes.contracts import Codec
+from tfrecipes.errors import DataError, describe
+from tfrecipes.imaging.formats import LOSSY, Encoding, Pixels, format_of
+from tfrecipes.imaging.probe import probe
+from tfrecipes.testing._common import require, saved, workers_copy
+
+_ORIENTATION_TAG = 274
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_LOSSY_ERROR = 6  # mean, in levels; swapped channels or a turn cost many times more
+
+
+def check_codec(codec: Codec) -> None:
+    """Check every format in `decodes` and `encodes`: pixels, settings and damaged input."""
+    copy = workers_copy(codec, "codec")
+    for kind in codec.decodes:
+        _check_decoding(copy, kind)
+    if "jpeg" in codec.decodes:
+        _check_reduce(copy)
+    for kind in codec.encodes:
+        _check_encoding(codec, copy, kind)
+        _check_settings(copy, kind)
+
+
+def _ramps(height: int, width: int) -> Pixels:
+    """Smooth enough for a lossy format, and different in each channel and direction."""
+    rows, columns = np.mgrid[0:height, 0:width]
+    channels = 40 + 200 * columns / width, 20 + 120 * rows / height, np.full(rows.shape, 30)
+    return np.stack(channels, axis=2).astype(np.uint8)
+
+
+def _cases(kind: str) -> Iterator[tuple[str, Pixels]]:
+    ramps = _ramps(45, 70)
+    yield "pure red", np.full((16, 16, 3), (255, 0, 0), np.uint8)
+    yield "non-square", ramps
+    yield "1×1", np.array([[[200, 100, 50]]], np.uint8)
+    if kind not in ("webp", "gif"):  # neither has a grey mode
+        yield "grey", ramps[..., :1].copy()
+    if kind in ("png", "webp", "avif", "tiff"):
+        yield "RGBA", np.dstack([ramps, np.full((45, 70), 128, np.uint8)])
+
+
+def _opened(data: bytes, channels: int) -> Pixels:
+    return np.atleast_3d(np.asarray(PIL.Image.open(io.BytesIO(data)).convert(_MODES[channels])))
+
+
+def _compare(found: Pixels, expected: Pixels, kind: str, what: str) -> None:
+    require(
+        isinstance(found, np.ndarray) and found.dtype == np.uint8,
+        f"{what} must give an array of uint8",
+    )
+    require(found.shape == expected.shape, f"{what} gave {found.shape}, not {expected.shape}")
+    allowed = _LOSSY_ERROR if kind in LOSSY else 0
+    error = np.abs(found.astype(int) - expected).mean()
+    if error > allowed and found.shape[2] >= 3:
+        swapped = np.abs(found[..., 2::-1].astype(int) - expected[..., :3]).mean() <= allowed
+        require(not swapped, f"{what} swapped red and blue: pixels are in RGB order")
+    require(error <= allowed, f"{what} is off by {error:.2f} levels on average")
+
+
+def _check_decoding(codec: Codec, kind: str) -> None:
+    for name, pixels in _cases(kind):
+        data = saved(pixels, kind, quality=95) if kind in LOSSY else saved(pixels, kind)
+        header = probe(data)
+        if not header.quirk:  # such an image never reaches a codec
+            found = codec.decode(data, header, 1)
+            _compare(found, _opened(data, header.channels), kind, f"decoding a {name} {kind}")
+    if kind in ("jpeg", "png", "webp", "avif"):
+        exif = PIL.Image.Exif()
+        exif[_ORIENTATION_TAG] = 6
+        data = saved(_ramps(45, 70), kind, exif=exif)
+        what = f"decoding a {kind} whose EXIF orientation must be ignored"
+        _compare(codec.decode(data, probe(data), 1), _opened(data, 3), kind, what)
+    _check_damage(codec, kind)
+
+
+def _check_damage(codec: Codec, kind: str) -> None:
+    data = saved(_ramps(45, 70), kind)
+    header = probe(data)
+    try:
+        codec.decode(data[:20], header, 1)
+    except DataError:
+        return
+    except Exception as error:
+        message = f"a damaged {kind} must raise DataError, not {describe(error)}"
+        raise AssertionError(message) from error
+    raise AssertionError(f"a damaged {kind} must raise DataError, but it was decoded")
+
+
+def _check_reduce(codec: Codec) -> None:
+    height, width = 203, 301  # no factor divides them
+    data = saved(_ramps(height, width), "jpeg", quality=95)
+    for reduce in (2, 4, 8):
+        found = codec.decode(data, probe(data), reduce)
+        rows, columns = found.shape[:2]
+        reduced = abs(rows - height / reduce) < 1 and abs(columns - width / reduce) < 1
+        require(
+            reduced or (rows, columns) == (height, width),
+            f"reduce={reduce} must divide both sides or neither, "
+            f"but {height}×{width} became {rows}×{columns}",
+        )
+        _compare(found, _ramps(rows, columns), "jpeg", f"decoding with reduce={reduce}")
+
+
+def _check_encoding(codec: Codec, copy: Codec, kind: str) -> None:
+    for name, pixels in _cases(kind):
+        what = f"encoding a {name} {kind}"
+        pixels.flags.writeable = False  # as those of Pillow are
+        data = codec.encode(pixels, Encoding(kind))
+        require(isinstance(data, bytes) and format_of(data) == kind, f"{what} gave no {kind}")
+        require(data == copy.encode(pixels, Encoding(kind)), f"{what} twice gave different bytes")
+        channels = probe(data).channels
+        if kind != "avif":  # its readers differ on whether grey has one channel or three
+            require(channels == pixels.shape[2], f"{what} stored {channels} channels")
+        _compare(_opened(data, pixels.shape[2]), pixels, kind, what)
+
+
+def _check_settings(codec: Codec, kind: str) -> None:
+    noise = np.random.default_rng(0).integers(0, 8, (64, 96, 3), np.uint8)
+    pixels = _ramps(64, 96) + noise
+
+    def size(encoding: Encoding) -> int:
+        return len(codec.encode(pixels, encoding))
+
+    if kind in LOSSY:
+        require(size(Encoding(kind, 20)) < size(Encoding(kind, 95)), f"{kind} ignores quality")
+    if kind == "png":
+        smaller = size(Encoding(kind, png_level=9)) < size(Encoding(kind, png_level=0))
+        require(smaller, "png ignores png_level")
+    if kind == "jpeg":
+        for chroma, sampling in {"444": 0, "420": 2}.items():
+            image = PIL.Image.open(io.BytesIO(codec.encode(pixels, Encoding(kind, chroma=chroma))))
+            require(get_sampling(image) == sampling, f"jpeg ignores chroma={chroma}")
