@@ -1,0 +1,117 @@
+"""The wheel and each plugin package, in a fresh environment that has no TensorFlow."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tfrecipes
+
+ROOT = Path(__file__).parents[1]
+CORE_JOB = "+recipe=imagenet_resize codec=opencv"
+JOBS = {
+    "tfrecipes-example": ["+recipe=example"],
+    "tfrecipes-vips": ["+recipe=imagenet_resize codec=vips"],
+    "tfrecipes-datasets": ["+recipe=webdataset", "+recipe=parquet"],
+    "tfrecipes-dask": ["+recipe=imagenet_resize executor=dask"],
+}
+
+
+def call(*command, cwd, status=0):
+    hidden = ("TFRECIPES_", "PYTHONPATH", "GIT_")
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(hidden)}
+    variables["UV_PYTHON_DOWNLOADS"] = "never"
+    done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+class Environment:
+    def __init__(self, folder):
+        self.folder, self.python = folder, folder / "venv/bin/python"
+        self.uv("venv", "--python", sys.executable, "venv")
+        self.wheel = self.build(ROOT)
+        self.install(self.wheel)
+
+    def uv(self, *arguments):
+        return call(sys.executable, "-m", "uv", *arguments, cwd=self.folder)
+
+    def build(self, source):
+        """uv builds the wheel from the sdist, so what the sdist lacks is missed too."""
+        built = self.folder / "built" / source.name
+        self.uv("build", "--python", sys.executable, "--out-dir", built, source)
+        (wheel,) = built.glob("*.whl")
+        return wheel
+
+    def install(self, *packages):
+        self.uv("pip", "install", "--python", self.python, *packages)
+
+    def run(self, line, cwd, status=0):
+        return call(self.python.with_name("tfrecipes"), *line.split(), cwd=cwd, status=status)
+
+    def convert(self, line, cwd):
+        """Runs a job on its demo set, and gives its manifest."""
+        cwd.mkdir()
+        assert "failed to load" not in self.run(f"{line} workers=2", cwd).stderr
+        (path,) = cwd.glob("tfrecipes-out/*/manifest.json")
+        manifest = json.loads(path.read_text())
+        assert manifest["records"] > 0
+        assert manifest["rejected"] == 0
+        assert len(tfrecipes.Dataset(path.parent)) == manifest["records"]
+        return manifest
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    return Environment(tmp_path_factory.mktemp("install"))
+
+
+@pytest.fixture(scope="module")
+def from_wheel(environment):
+    return environment.convert(CORE_JOB, environment.folder / "job")
+
+
+def test_wheel_runs_a_recipe(environment, from_wheel, tmp_path):
+    assert from_wheel["config"]["codec"]["plugin"] == "opencv"
+    code = "import tfrecipes.testing as t; print(t.__file__)"
+    home = call(environment.python, "-c", code, cwd=tmp_path).stdout
+    assert Path(home.strip()).resolve().is_relative_to(environment.folder.resolve())
+
+
+def test_tf_codec_says_how_to_install_tensorflow(environment, tmp_path):
+    error = environment.run("+recipe=imagenet_resize codec=tf", tmp_path, status=2).stderr
+    assert "needs TensorFlow" in error
+    assert "pip install" in error
+
+
+@pytest.mark.parametrize("package", sorted(path.name for path in ROOT.glob("plugins/tfrecipes-*")))
+def test_plugin_package_runs_on_two_workers(environment, tmp_path, package):
+    # With our own wheel in the same command, no registry is asked for tfrecipes.
+    environment.install(environment.wheel, environment.build(ROOT / "plugins" / package))
+    for number, line in enumerate(JOBS[package]):
+        manifest = environment.convert(line, tmp_path / str(number))
+        assert package in manifest["versions"] or manifest["config"]["executor"]["plugin"] == "dask"
+
+
+def test_install_from_git_gives_the_shards_that_the_wheel_gives(environment, from_wheel, tmp_path):
+    repository = tmp_path / "repository"
+    for folder in ("conf", "recipes", "tfrecipes"):
+        shutil.copytree(ROOT / folder, repository / folder)
+    for file in ROOT.iterdir():
+        if file.is_file() and file.name != ".git":  # in a worktree, .git is a file
+            shutil.copy(file, repository)
+    git = "git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid"
+    for command in ("init", "add .", "commit --no-gpg-sign --message=Source"):
+        call(*git, *command.split(), cwd=repository)
+
+    environment.install("--reinstall-package", "tfrecipes", f"git+{repository.as_uri()}")
+    assert "git+file://" in environment.uv("pip", "freeze", "--python", environment.python).stdout
+    environment.convert(CORE_JOB, tmp_path / "git")
+    for shard in from_wheel["shards"]:
+        path = f"tfrecipes-out/imagenet_resize/{shard['name']}"
+        expected = (environment.folder / "job" / path).read_bytes()
+        assert (tmp_path / "git" / path).read_bytes() == expected
