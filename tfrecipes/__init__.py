@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from tfrecipes.storage.file import File as File
     from tfrecipes.storage.input import Input as Input
     from tfrecipes.storage.item import Item as Item
+    from tfrecipes.storage.scratch import scratch_folder as scratch_folder
 
 # Imported on first use, so that a command pays only for what it needs.
 _HOMES = {
@@ -58,6 +59,7 @@ _HOMES = {
     "note": "notes",
     "registry": "config.registry",
     "run": "api",
+    "scratch_folder": "storage.scratch",
 }
 
 if not TYPE_CHECKING:

@@ -22,9 +22,9 @@ def main(arguments: list[str]) -> int:
     hydra = [s for s in settings if s.lstrip("+~").startswith(("hydra.", "hydra/"))]
     settings = [setting for setting in settings if setting not in hydra]
     if "multirun" in flags or "hydra.mode=MULTIRUN" in hydra:
-        from tfrecipes.cli import sweep
+        from tfrecipes.cli.sweep import main as sweep
 
-        return sweep.main(settings, hydra)
+        return sweep(settings, hydra)
     if hydra:
         raise ConfigError(f"{hydra[0]} applies to sweeps alone", "add -m, or leave it out")
     prepared = prepare(from_arguments(settings))

@@ -1,8 +1,10 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from tfrecipes.codecs.pil import Pil
 from tfrecipes.imaging import opencv
 from tfrecipes.imaging.formats import Encoding, Header, Pixels
+from tfrecipes.notes import note
 
 
 @dataclass(frozen=True)
@@ -10,10 +12,14 @@ class OpenCV:
     """OpenCV's imdecode and imencode: the fastest for JPEG."""
 
     decodes: ClassVar = ("jpeg", "png", "webp")
-    encodes: ClassVar = ("jpeg", "png", "webp")  # only some of its builds have AVIF
+    encodes: ClassVar = ("jpeg", "png", "webp", "avif")
 
     def decode(self, data: bytes, header: Header, reduce: int) -> Pixels:
         return opencv.decode(data, header, reduce)
 
     def encode(self, pixels: Pixels, encoding: Encoding) -> bytes:
+        # Only some of its builds have AVIF, and those always subsample.
+        if encoding.format == "avif" and (encoding.chroma == "444" or not opencv.writes_avif()):
+            note("Pillow encoded what the codec cannot: AVIF")
+            return Pil().encode(pixels, encoding)
         return opencv.encode(pixels, encoding)

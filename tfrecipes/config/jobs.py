@@ -13,9 +13,9 @@ from tfrecipes.config.compose import compose
 from tfrecipes.config.detect import detect
 from tfrecipes.config.registry import GROUPS, NAME_KEY, entries, lookup, not_found
 from tfrecipes.config.request import Request
-from tfrecipes.config.typed import build, plain, settings_of
+from tfrecipes.config.typed import build, defaults_of, plain, settings_of
 from tfrecipes.engine.context import rank_of
-from tfrecipes.engine.job import Job, Plugin
+from tfrecipes.engine.job import Job, Plugin, stable_hash
 from tfrecipes.engine.settings import Settings
 from tfrecipes.errors import ConfigError
 from tfrecipes.storage.input import Input
@@ -96,7 +96,10 @@ def _adapt_to_demo(config: dict[str, Any], request: Request, reader: str, plugin
 def demo_input(job: Job) -> Input:
     """Written once and then left alone, so that a demo run can resume like any other."""
     reader: Any = job.reader.instance
-    folder = Path(DEFAULT_OUTPUT, "demo-input", getattr(reader, "demo", None) or job.reader.name)
+    name = getattr(reader, "demo", None) or job.reader.name
+    if not hasattr(reader, "demo") and plain(reader) != defaults_of(type(reader)):
+        name += f"-{stable_hash(plain(reader)) % 16**6:06x}"  # its settings may shape the set
+    folder = Path(DEFAULT_OUTPUT, "demo-input", name)
     if not folder.exists():
         fresh = folder.with_name(f".{os.urandom(4).hex()}")
         fresh.mkdir(parents=True)

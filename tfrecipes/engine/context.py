@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from tfrecipes.contracts import ShardReader
@@ -63,6 +63,7 @@ def open_context(job: Job, source: Input, folder: str, observer: Observer) -> It
         stack.enter_context(using(limits, job.settings.limits))
         opened = _asking(job.executor, lambda: job.executor.instance.open(workers))
         pool = _asking(job.executor, lambda: stack.enter_context(opened))
+        job = replace(job, scratch=folder)
         context = Context(
             job, source, pool, getattr(pool, "workers", workers), rank, folder, observer
         )

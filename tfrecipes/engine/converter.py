@@ -17,6 +17,7 @@ from tfrecipes.records import example
 from tfrecipes.records.profile import Form, layout_of
 from tfrecipes.sample import Sample, images_of, map_images
 from tfrecipes.storage.item import Item
+from tfrecipes.storage.scratch import scratch
 from tfrecipes.text import format_size
 
 T = TypeVar("T")
@@ -49,6 +50,7 @@ class Converter:
             using(images.decoder, self.job.codec.instance),
             using(images.background, settings.background_colour),
             using(limits, settings.limits),
+            using(scratch, self.job.scratch),
         ):
             yield
 

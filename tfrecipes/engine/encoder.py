@@ -63,7 +63,7 @@ class Encoder:
         else:
             if header.frames > 1 and not self._from_files:
                 raise DataError(f"an animation of {header.frames} frames would lose all but one")
-            stored = self._encoded(self.pixels(image), target, header.lossless)
+            stored = self._encoded(image, target)
         if header.frames > 1 and self._from_files:
             note("only the first frame or page of the image counts")
         if target == "jpeg" and math.prod(stored.size) * stored.channels >= TENSORFLOW_MAX_BYTES:
@@ -121,7 +121,8 @@ class Encoder:
             jpeg.check_end(image.source)
         return image
 
-    def _encoded(self, pixels: Pixels, target: str, was_lossless: bool) -> Image:
+    def _encoded(self, image: Image, target: str) -> Image:
+        pixels = self.pixels(image)
         if target == "raw":
             return Image.from_array(pixels)
         if max(pixels.shape[:2]) > LARGEST_SIDE.get(target, 2**31):
@@ -130,7 +131,9 @@ class Encoder:
                 "resize the images, or use format=png",
             )
         encoding = self._encoding._replace(format=target)
-        lossless = was_lossless and target == "webp" and self._format == "keep"
+        if image.header.quirk == "CMYK" and self._settings.quality is None:
+            encoding = encoding._replace(chroma="444")  # nobody asked for it to lose detail
+        lossless = image.header.lossless and target == "webp" and self._format == "keep"
         lossless = lossless and self._settings.quality is None
         ordinary = pixels.dtype == np.uint8 and pixels.shape[2] != 2 and not lossless
         if ordinary and target in self._codec.encodes:

@@ -50,7 +50,7 @@ class _Trial(NamedTuple):
     start: bytes
 
 
-def draw(context: Context) -> Draw:
+def draw(context: Context, count: int) -> Draw:
     """The same sample for every job with this input and seed."""
     settings, reader = context.job.settings, context.job.reader.instance
     known: Sequence[Item] = context.listed
@@ -63,7 +63,7 @@ def draw(context: Context) -> Draw:
     unseen = max(0.0, 1 - len(known) / total)
     error = float(weights.std() / max(weights.mean(), 1)) * math.sqrt(unseen / len(known))
     total = min(total, settings.limit or total)
-    items = _across_sizes(known, settings.sample, settings.seed)
+    items = _across_sizes(known, count, settings.seed)
     stored = stored_bytes(list(known)) / len(known) * total
     return Draw(items, total, float(weights.mean()), error, stored)
 

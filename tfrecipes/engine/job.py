@@ -12,6 +12,7 @@ from tfrecipes import contracts
 from tfrecipes.engine.settings import NO_EFFECT_ON_BYTES, Settings
 from tfrecipes.imaging.formats import LOSSY
 from tfrecipes.imaging.resample import library_name
+from tfrecipes.text import redact
 from tfrecipes.version import __version__
 
 T = TypeVar("T", covariant=True)
@@ -44,6 +45,7 @@ class Job:
     schema: Plugin[contracts.Schema]
     output_schema: Plugin[contracts.Schema] | None
     executor: Plugin[contracts.Executor]
+    scratch: str | None = None  # the folder for temporary files, once the job is running
 
     @property
     def writer(self) -> Plugin[contracts.Schema]:
@@ -58,7 +60,8 @@ class Job:
 
     def with_settings(self, **changes: Any) -> "Job":
         settings = replace(self.settings, **changes)
-        return replace(self, settings=settings, config={**self.config, **changes})
+        shown = {k: redact(v) if isinstance(v, str) else v for k, v in changes.items()}
+        return replace(self, settings=settings, config={**self.config, **shown})
 
     def with_sidecars(self, sidecars: Mapping[str, str]) -> "Job":
         adapt = getattr(self.schema.instance, "with_sidecars", None)

@@ -80,7 +80,8 @@ def work_folder(output: str | None) -> Iterator[str]:
                 for empty in created if local else ():
                     os.rmdir(empty)
             raise
-        shutil.rmtree(folder, ignore_errors=True)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _missing_folders(path: str) -> Iterator[str]:

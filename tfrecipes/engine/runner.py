@@ -42,7 +42,7 @@ def run_job(
     ):
         _keep_shards_apart(context, output)
         advise(context)
-        sample = estimate.draw(context) if dry or job.settings.budget else None
+        sample = estimate.draw(context, job.settings.sample) if dry or job.settings.budget else None
         if sample and job.settings.budget:
             quality = estimate.fit_budget(context, sample)
             context.job = context.job.with_settings(quality=quality)

@@ -18,6 +18,7 @@ from tfrecipes.engine.job import Job
 from tfrecipes.engine.parts import Part, write_part
 from tfrecipes.engine.plan import Shard
 from tfrecipes.engine.tasks import ATTEMPTS, converter_for, workers_keep_dying
+from tfrecipes.errors import Error
 from tfrecipes.limits import limits, using
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.scratch import make_folder, scratch
@@ -38,16 +39,29 @@ def list_items(job: Job, shard: Shard, folder: str) -> Sequence[Item]:
         return list(reader.records(shard.source, download=True))
 
 
-def write_shard(job: bytes, folder: Folder, shard: Shard, careful: bool) -> Receipt:
+def write_shard(
+    job: bytes, versions: dict[str, str], folder: Folder, shard: Shard, careful: bool
+) -> Receipt:
     """A whole shard as one task, for a worker that may be on another machine."""
     make_folder(folder.scratch)
     work, unpickled = os.path.join(folder.scratch, os.urandom(8).hex()), converter_for(job).job
+    _check_versions(unpickled, versions)
     try:
         items = list(list_items(unpickled, shard, work))
         part = write_part(job, items, shard.duplicates, work, careful)
         return commit(unpickled, folder, shard, [part])
     finally:
         shutil.rmtree(work, ignore_errors=True)
+
+
+def _check_versions(job: Job, expected: dict[str, str]) -> None:
+    """Another version of a library may give other bytes."""
+    for library, version in job.versions.items():
+        if expected.get(library, version) != version:
+            raise Error(
+                f"{os.uname().nodename} has {library} {version}, and the job {expected[library]}",
+                "install the same versions on every machine",
+            )
 
 
 @dataclass
@@ -83,14 +97,14 @@ class Scheduler:
         context = self._context
         local = getattr(context.job.executor.instance, "local", False)
         tasks = self._part_tasks(shards) if local else self._shard_tasks(shards)
-        room = 2 * context.workers
         try:
             while True:
+                room = 2 * getattr(context.pool, "workers", context.workers)  # a cluster may grow
                 while self._may_start(room) and (task := next(tasks, None)):
                     self._submit(task)
                 if not self._running and not self._commits:
                     break
-                for future in wait([*self._running, *self._commits], None, FIRST_COMPLETED).done:
+                for future in wait([*self._running, *self._commits], 5, FIRST_COMPLETED).done:
                     self._collect(future)
         finally:
             for future in self._running:
@@ -135,8 +149,9 @@ class Scheduler:
             self._context.observer.advance(shard.weight, tally.records + len(tally.rejects))
             self._committed(receipt)
 
+        job = self._context.job
         for order, shard in enumerate(shards):
-            run = partial(write_shard, self._context.job.pickled, self._folder, shard)
+            run = partial(write_shard, job.pickled, job.versions, self._folder, shard)
             yield _Task(order, run, partial(done, shard))
 
     def _part_tasks(self, shards: list[Shard]) -> Iterator[_Task]:

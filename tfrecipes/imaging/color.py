@@ -73,3 +73,12 @@ def with_channels(pixels: Pixels, channels: int, background: Colour = WHITE) -> 
     if alpha is None:
         alpha = np.full_like(pixels[..., :1], scale)
     return np.concatenate([colour, alpha], axis=2)
+
+
+def viewable(pixels: Pixels) -> Pixels:
+    """8-bit RGB to look at, from pixels of any type and range."""
+    if pixels.dtype != np.uint8:
+        pixels = np.nan_to_num(pixels)
+        low, high = min(0.0, float(pixels.min())), float(pixels.max())
+        pixels = to_uint8(pixels, (low, max(high, low + 1e-6)))
+    return with_channels(pixels if pixels.shape[2] <= 4 else pixels[..., :3], 3)

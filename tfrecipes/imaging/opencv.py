@@ -38,6 +38,10 @@ def _imdecode(data: bytes, flags: int) -> Pixels:
     return np.atleast_3d(pixels)
 
 
+def writes_avif() -> bool:
+    return bool(library().haveImageWriter(".avif"))
+
+
 def encode(pixels: Pixels, encoding: Encoding) -> bytes:
     cv2 = library()
     if encoding.format == "jpeg":
@@ -46,6 +50,8 @@ def encode(pixels: Pixels, encoding: Encoding) -> bytes:
         options += [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
     elif encoding.format == "png":
         options = [cv2.IMWRITE_PNG_COMPRESSION, encoding.png_level]
+    elif encoding.format == "avif":
+        options = [cv2.IMWRITE_AVIF_QUALITY, encoding.quality, cv2.IMWRITE_AVIF_SPEED, 8]
     else:
         options = [cv2.IMWRITE_WEBP_QUALITY, encoding.quality]
     done, data = cv2.imencode(f".{encoding.format}", _swap_red_and_blue(pixels), options)

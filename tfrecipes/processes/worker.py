@@ -16,6 +16,8 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from typing import Any, BinaryIO
 
+import cloudpickle
+
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -39,7 +41,7 @@ class Worker:
         """Raises what the function raised, or `BrokenExecutor` if the process died."""
         process = self._process
         assert process.stdin and process.stdout
-        request = pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL)
+        request = cloudpickle.dumps((function, arguments))  # items may hold a script's classes
         try:
             pickle.dump(request, process.stdin, pickle.HIGHEST_PROTOCOL)
             process.stdin.flush()

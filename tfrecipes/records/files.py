@@ -49,6 +49,11 @@ def find_record_files(source: Input) -> list[RecordFile]:
     """The shards among the input's files. Sidecar files are passed over."""
     typed = set(map(paths.absolute, source.given))
     files = [file for file in source.files if file.path in typed or is_record_file(file)]
+    # An output folder is one dataset, even if a sweep has put others below it.
+    if len(source.paths) == 1 and any(
+        f.path == f"{source.root}/manifest.json" for f in source.files
+    ):
+        files = [file for file in files if paths.parent(file.path) == source.root] or files
     if not files:
         raise DataError(f"{source}: holds no TFRecord files", "check the path")
     stated: dict[str, str] = {}

@@ -47,7 +47,7 @@ def _tile(sample: Sample, labels: Mapping[int, str], side: int) -> Image.Image:
     scale = side / max(height, width)
     size = max(1, round(height * scale)), max(1, round(width * scale))
     sample = sample.resize(size, "nearest" if scale >= 2 else "bicubic")
-    pixels = _viewable(sample.image.pixels()).astype(np.float32)
+    pixels = color.viewable(sample.image.pixels()).astype(np.float32)
     for mask in sample.masks.values():
         values = _mask_values(mask, size)
         binary = {*np.unique(values).tolist()} <= {0, _IGNORED}
@@ -66,14 +66,6 @@ def _tile(sample: Sample, labels: Mapping[int, str], side: int) -> Image.Image:
         for x, y in np.nan_to_num(points.reshape(-1, 2), nan=-1).clip(-1, 2) * tile.size:
             draw.ellipse((x - 2, y - 2, x + 2, y + 2), "yellow", "black")
     return tile
-
-
-def _viewable(pixels: Pixels) -> Pixels:
-    if pixels.dtype != np.uint8:
-        pixels = np.nan_to_num(pixels)
-        low, high = min(0.0, float(pixels.min())), float(pixels.max())
-        pixels = color.to_uint8(pixels, (low, max(high, low + 1e-6)))
-    return color.with_channels(pixels if pixels.shape[2] <= 4 else pixels[..., :3], 3)
 
 
 def _mask_values(mask: Any, size: tuple[int, int]) -> Pixels:

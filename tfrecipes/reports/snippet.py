@@ -49,7 +49,7 @@ def parsing_code(
     lines = ["FEATURES = {"]
     for key, column in profile.items():
         if len(column.kinds) == 1 and column.kinds[0] in _DTYPES:
-            lines.append(f"    {key!r}: {_spec(key, column, records)},")
+            lines.append(f"    {key!r}: {_spec(key, column, records, bool(sequences))},")
     lines += ["}"]
     if sequences:
         lines += ["SEQUENCES = {"]
@@ -91,10 +91,12 @@ def _is_scalar(key: str, column: Column, records: int) -> bool:
     return column.fixed_length(records) == 1 and not names.is_per_object(key)
 
 
-def _spec(key: str, column: Column, records: int) -> str:
+def _spec(key: str, column: Column, records: int, in_context: bool) -> str:
     dtype = _DTYPES[column.kinds[0]]
     if _is_scalar(key, column, records):
         return f"tf.io.FixedLenFeature([], {dtype})"
+    if in_context:
+        return f"tf.io.RaggedFeature({dtype})"
     return f"tf.io.FixedLenSequenceFeature([], {dtype}, allow_missing=True)"
 
 

@@ -92,7 +92,9 @@ def _state_shape(slot: Slot, images: list[Image], record: Features) -> None:
         return
     folder, slash, _ = slot.key.rpartition("/")
     prefix = folder + slash or "".join(f"{word}_" for word in sorted(names.subject(slot.key)))
-    for role in ("height", "width", "channels"):
+    before = slot.images[0]
+    channels_known = (before.format, before.channels) == ("raw", images[0].channels)
+    for role in ("height", "width") if channels_known else ("height", "width", "channels"):
         if role not in slot.facts and prefix + role not in record:
             record[prefix + role] = Ints([_number(role, 0, image, image) for image in images])
 

@@ -12,7 +12,7 @@ from tfrecipes.records import tfds
 from tfrecipes.sample import Sample
 from tfrecipes.schemas import reading, standard
 from tfrecipes.schemas.places import Places
-from tfrecipes.schemas.settings import Declared
+from tfrecipes.schemas.settings import BoxOrder, Declared
 from tfrecipes.schemas.standard import Standard, under
 
 _SIZED = under("image/", "height", "width", "format", "filename", image="encoded")
@@ -62,7 +62,8 @@ class Auto(Declared):
             return self
         leaves = dict(tfds.leaves(json.loads(sidecars[tfds.FEATURES])))
         schema = self
-        if not self.boxes and (boxes := tuple(k for k, n in leaves.items() if tfds.is_box(n))):
+        boxes = tuple(key for key, node in leaves.items() if tfds.is_box(node))
+        if boxes and self.boxes == type(self).boxes:
             schema = replace(schema, boxes=boxes, box_order="yxyx")
         for key, node in leaves.items():
             shape, dtype = tfds.tensor_form(node)
@@ -123,12 +124,13 @@ class DeepLab(Auto):
 class Tfds(Auto):
     """The keys of TensorFlow Datasets: image, label and file_name."""
 
+    boxes: tuple[str, ...] = ("objects/bbox",)
+    box_order: BoxOrder = "yxyx"
+
     layout: ClassVar[Standard] = Standard(
         under("", "image", "label", filename="file_name", mask="segmentation_mask"),
-        Places(("objects/bbox",), 4, "yxyx"),
-        "objects/",
-        "label",
-        "text",
+        object_label="label",
+        object_text="text",
     )
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 Role = Literal[
     "height", "width", "channels", "format", "colorspace", "hash", "label", "text", "filename"
 ]
+BoxOrder = Literal["xyxy", "yxyx", "xywh", "cxcywh"]
 Dtype = Literal[
     "uint8", "int8", "uint16", "int16", "uint32", "int32", "int64", "float16", "float32", "float64"
 ]
@@ -27,7 +28,7 @@ class Declared:
     """Raw pixels are stored as one plane a channel."""
     boxes: tuple[str, ...] = ()
     """Four keys with one coordinate each, or one key with four values a box."""
-    box_order: Literal["xyxy", "yxyx", "xywh", "cxcywh"] = "xyxy"
+    box_order: BoxOrder = "xyxy"
     """What the four coordinates of `boxes` are."""
     columns: tuple[str, ...] = ()
     """Keys with a value for each box, which a crop drops in step with it."""

@@ -10,8 +10,10 @@ scratch: ContextVar[str | None] = ContextVar("scratch", default=None)
 
 
 def scratch_folder() -> str:
-    """The running job's folder, or else one that lasts as long as this process."""
-    return scratch.get() or _process_folder()
+    """A folder for temporary files. One machine's workers share it; it ends with the job."""
+    folder = scratch.get() or _process_folder()
+    make_folder(folder)
+    return folder
 
 
 def make_folder(folder: str) -> None:

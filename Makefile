@@ -1,0 +1,42 @@
+# Every target sets up its own environment. All that it needs is Python 3.11 to 3.13.
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null \
+	&& { echo $$p; break; }; done)
+PLUGINS := $(wildcard plugins/tfrecipes-*)
+PACKAGES := $(wildcard plugins/*/tfrecipes_*)
+DEV := .venv-dev/bin
+
+.PHONY: demo test lint benchmark settings
+
+demo: .venv/ready
+	.venv/bin/tfrecipes +recipe=imagenet_resize codec=opencv
+
+test: lint
+	$(DEV)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: .venv-dev/ready
+	$(DEV)/ruff check .
+	$(DEV)/ruff format --check .
+	$(DEV)/mypy tfrecipes benchmarks $(PACKAGES)
+	$(DEV)/lint-imports
+
+# make benchmark PHOTOS=folder
+benchmark: .venv-dev/ready
+	$(DEV)/python -m benchmarks.run "$(PHOTOS)"
+
+# Rewrites docs/settings.md from the code.
+settings: .venv-dev/ready
+	TFRECIPES_PLUGINS= $(DEV)/python -m tfrecipes.reports.reference > docs/settings.md
+
+.venv/ready: pyproject.toml
+	$(or $(PYTHON),$(error Python 3.11 to 3.13 is needed)) -m venv .venv
+	.venv/bin/pip install -q -e .
+	touch $@
+
+# uv installs these 170 packages several times faster than pip.
+.venv-dev/ready: pyproject.toml $(PLUGINS:=/pyproject.toml)
+	$(or $(PYTHON),$(error Python 3.11 to 3.13 is needed)) -m venv .venv-dev
+	$(DEV)/pip install -q uv
+	$(DEV)/uv pip install -q --compile-bytecode --python $(DEV)/python -e '.[dev]' \
+		$(foreach plugin,$(PLUGINS),-e '$(plugin)[test]')
+	touch $@

@@ -1,0 +1,84 @@
+"""The inputs of the benchmarks, made by repeating the photos of one folder."""
+
+import io
+import struct
+import zlib
+from collections.abc import Iterator
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from tfrecipes.features import as_feature
+from tfrecipes.records import example, framing
+
+
+def read_photos(folder: Path) -> list[bytes]:
+    files = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    photos = [data for path in files[:8000] if (data := path.read_bytes()).startswith(b"\xff\xd8")]
+    if not photos:
+        raise SystemExit(f"{folder} holds no JPEG photos")
+    return photos
+
+
+def twelve_megapixel(photos: list[bytes], count: int = 8) -> list[bytes]:
+    """Mosaics of 64 photos, which have real detail in every pixel as an enlargement would not."""
+    tiles, mosaics = cycle(photos), []
+    for _ in range(count):
+        mosaic = Image.new("RGB", (4000, 3000))
+        for n in range(64):
+            mosaic.paste(
+                Image.open(io.BytesIO(next(tiles))).resize((500, 375)), (n % 8 * 500, n // 8 * 375)
+            )
+        stream = io.BytesIO()
+        mosaic.save(stream, "JPEG", quality=90)
+        mosaics.append(stream.getvalue())
+    return mosaics
+
+
+def _frames(photos: list[bytes]) -> Iterator[bytes]:
+    sizes = [Image.open(io.BytesIO(data)).size for data in photos]
+    for number, (data, (width, height)) in enumerate(cycle(zip(photos, sizes, strict=True))):
+        features = {
+            "encoded": data, "height": height, "width": width, "channels": 3,
+            "colorspace": "RGB", "format": "JPEG", "filename": f"n01440764_{number}.JPEG",
+
+                "class/label": number % 1000 + 1,
+                "class/synset": "n01440764",
+                "class/text": "tench"
+            ,
+            "object/bbox/xmin": 0.1, "object/bbox/ymin": 0.1, "object/bbox/label": 1,
+            "object/bbox/xmax": 0.9, "object/bbox/ymax": 0.9,
+        }
+        yield framing.frame(
+            example.serialize({f"image/{k}": as_feature(v) for k, v in features.items()})
+        )
+
+
+def shards(folder: Path, photos: list[bytes], count: int, files: int, gzip: bool = False) -> Path:
+    if not folder.exists():
+        folder.mkdir()
+        frames = _frames(photos)
+        for number in range(files):
+            data = b"".join(islice(frames, count // files))
+            path = folder / f"train-{number:05d}-of-{files:05d}"
+            path.write_bytes(zlib.compress(data, 1, 31) if gzip else data)
+    return folder
+
+
+def class_folders(folder: Path, photos: list[bytes], count: int) -> Path:
+    for number, data in enumerate(islice(cycle(photos), count)):
+        (folder / f"class{number % 20}").mkdir(parents=True, exist_ok=True)
+        (folder / f"class{number % 20}" / f"{number}.jpg").write_bytes(data)
+    return folder
+
+
+def mnist(folder: Path) -> Path:
+    folder.mkdir()
+    rng = np.random.default_rng(0)
+    images = struct.pack(">4I", 0x803, 60_000, 28, 28) + rng.bytes(60_000 * 784)
+    labels = struct.pack(">2I", 0x801, 60_000) + rng.integers(0, 10, 60_000, np.uint8).tobytes()
+    (folder / "train-images-idx3-ubyte").write_bytes(images)
+    (folder / "train-labels-idx1-ubyte").write_bytes(labels)
+    return folder

@@ -1,0 +1,32 @@
+"""The repository's tests/test_scaling.py also takes workers away from a running cluster."""
+
+import socket
+from pathlib import Path
+
+import pytest
+from tfrecipes_dask import Dask
+
+import tfrecipes
+from tfrecipes.testing import check_executor
+
+
+def test_it_keeps_the_contract():
+    check_executor(Dask())
+
+
+def test_its_own_cluster_gives_the_same_shards(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    local = [Path(shard).read_bytes() for shard in tfrecipes.run("imagenet_resize").shards]
+    source = "tfrecipes-out/demo-input/imagenet_records"
+    result = tfrecipes.run(
+        "imagenet_resize", input=source, output="out", executor="dask", workers=2
+    )
+    assert [Path(shard).read_bytes() for shard in result.shards] == local
+
+
+def test_a_scheduler_that_does_not_answer_is_named():
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = "tcp://{}:{}".format(*silent.getsockname())
+        with pytest.raises(tfrecipes.Error, match="no Dask scheduler"), Dask(address, 0.5).open(1):
+            pass

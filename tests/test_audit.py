@@ -1,0 +1,211 @@
+"""inspect, verify, show, extract and Dataset."""
+
+import csv
+import json
+import multiprocessing
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import (
+    SHARED,
+    class_folders,
+    cli,
+    decode,
+    encode,
+    flip_bit,
+    imagenet_record,
+    imagenet_shards,
+    needs_shared,
+    opened,
+    picture,
+    psnr,
+    records,
+    write_records,
+)
+from PIL import Image
+
+import tfrecipes
+
+PIXELS = picture(60, 80)
+RAW = {"image_raw": PIXELS.tobytes(), "height": 60, "width": 80, "label": 3}
+
+
+def inspect(path, *more):
+    return json.loads(cli("inspect", path, "--json", *more).stdout)
+
+
+def run_printed_code(path):
+    scope = {}
+    exec(cli("inspect", path).stdout.partition("# Reading it with tf.data:")[2], scope)
+    return list(scope["dataset"].as_numpy_iterator())
+
+
+def test_inspect_reports_counts_features_and_classes():
+    facts = inspect(imagenet_shards(shards=5, each=4))
+    assert (facts["records"], facts["shards"], facts["sampled"], facts["findings"]) == (
+        20,
+        5,
+        False,
+        [],
+    )
+    assert facts["features"]["image/encoded"]["share"] > 0.9
+    assert facts["images"]["image/encoded"]["height"] == {"min": 60, "median": 63, "max": 66}
+    assert {entry["label"]: entry["count"] for entry in facts["classes"]} == dict.fromkeys(
+        range(1, 6), 4
+    )
+    rows = run_printed_code("in")
+    assert [row["label"] for row in rows] == [n % 5 + 1 for n in range(20)]
+    assert psnr(rows[0]["image"], PIXELS) > 30
+
+
+def test_inspect_explains_raw_pixels_and_its_command_mends_them():
+    write_records("my data, v2/train-0", [RAW] * 3, "ZLIB")
+    assert np.array_equal(run_printed_code("my data, v2")[0]["image"], PIXELS)
+    (finding,) = inspect("my data, v2")["findings"]
+    assert "raw pixels, about" in finding["message"]
+    cli(*shlex.split(finding["fix"])[1:])
+    ratio = PIXELS.size / len(records("shrunk")[0]["image_raw"][0])
+    assert float(finding["message"].split()[3]) == pytest.approx(ratio, rel=0.05)
+
+
+def test_inspect_flags_gzip_around_jpegs_and_sorted_classes():
+    tfrecipes.run(input=class_folders(each=12), output="out", shuffle=False, compression="gzip")
+    assert [f["kind"] for f in inspect("out")["findings"]] == [
+        "compressed_twice",
+        "sorted_by_class",
+    ]
+    tfrecipes.run(input="photos", output="good")
+    assert inspect("good")["findings"] == []
+
+
+@pytest.mark.parametrize("compression", ["", "GZIP"])
+def test_a_large_dataset_is_sampled_from_end_to_end_and_says_so(compression):
+    write_records(
+        "in/train-0",
+        [{"label": n // 15_000, "pad": "x" * (n % 50)} for n in range(45_000)],
+        compression,
+    )
+    facts = inspect("in")
+    assert facts["sampled"] and facts["records"] == pytest.approx(45_000, rel=0.02)
+    assert [e["count"] / facts["records_read"] for e in facts["classes"]] == pytest.approx(
+        [1 / 3] * 3, abs=0.03
+    )
+    assert "from a sample" in cli("inspect", "in").stdout
+
+
+def test_users_text_cannot_steer_the_terminal():
+    write_records(
+        "in/train-0", [imagenet_record(encode(PIXELS), **{"image/class/text": "[red]\x1b[2J"})]
+    )
+    assert r"[red]\x1b[2J" in cli("inspect", "in").stdout
+
+
+def test_verify_lists_every_fault_with_its_place():
+    data = encode(PIXELS)
+    good = imagenet_record(data)
+    faulty = [
+        ({"image/encoded": data[:1500] + b"\xff\xd9"}, "damaged JPEG"),
+        ({"image/height": 61}, "stated size is 80×61"),
+        ({"image/object/bbox/xmax": 0.05}, "inverted"),
+        ({"image/object/bbox/xmax": 70.0}, "not between 0 and 1"),
+        ({"image/object/bbox/ymin": [0.1, 0.2]}, "differ in length"),
+        ({}, "fails its checksum"),
+    ]
+    flip_bit(
+        write_records("in/train-0", [good, *({**good, **change} for change, _ in faulty)]), -50
+    )
+    lines = cli("verify", "in", status=1).stdout.splitlines()
+    assert len(lines) == len(faulty) + 1
+    for number, (_, fault) in enumerate(faulty, 1):
+        assert (
+            lines[number - 1].startswith(f"in/train-0: record {number} at byte ")
+            and fault in lines[number - 1]
+        )
+
+
+def test_verify_checks_the_manifest():
+    tfrecipes.run(input=imagenet_shards(), output="out")
+    assert "no faults" in cli("verify", "out").stdout
+    Path("out/train-00000-of-00003").unlink()
+    Path("out/train-00001-of-00003").write_bytes(b"")
+    output = cli("verify", "out", status=1).stdout
+    assert (
+        "00000-of-00003: in the manifest, but missing" in output
+        and "00001-of-00003: has 0 records" in output
+    )
+
+
+def test_show_draws_boxes_and_masks_where_they_are():
+    mask = np.zeros((100, 100), np.uint8)
+    mask[70:, :30] = 1
+    corners = {"xmin": 0.4, "ymin": 0.1, "xmax": 0.9, "ymax": 0.5}
+    write_records(
+        "in/train-0", [{"image": encode(mask * 0, "PNG"), "mask": encode(mask, "PNG"), **corners}]
+    )
+    cli("show", "in", "-o", "sheet.png", "--size", 100)
+    tile = np.asarray(Image.open("sheet.png"))[8:108, 8:108].any(axis=2)
+    assert tile[70:, :30].all() and tile[45, 40] and tile[49, 60]
+    assert not tile[30:45, 45:85].any() and not tile[55:, 35:].any()
+
+
+def test_extract_is_exact_and_stays_inside_its_folder():
+    data = encode(PIXELS)
+    names = ["../../escape.JPEG", "/etc/same.jpg", "same.jpg", ".."]
+    write_records(
+        "in/train-0", [*(imagenet_record(data, **{"image/filename": n}) for n in names), RAW]
+    )
+    cli("extract", "in", "-o", "deep/files")
+    rows = list(csv.DictReader(Path("deep/files/features.csv").read_text().splitlines()))
+    files = [Path("deep/files", row["image"]) for row in rows]
+    assert {*files} == {*Path("deep/files/train").iterdir()} and len({*files}) == 5
+    assert {path.name for path in Path().iterdir()} == {"in", "deep"}
+    assert [file.read_bytes() for file in files[:4]] == [data] * 4
+    assert np.array_equal(decode(files[4].read_bytes()), PIXELS) and rows[4]["label"] == "3"
+    assert [row["image/filename"] for row in rows[:4]] == names
+    assert "not an empty folder" in cli("extract", "in", "-o", "deep/files", status=2).stderr
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_dataset_gives_random_access_in_worker_processes(method):
+    imagenet_shards(shards=2, each=3)
+    write_records("in/validation-0", [imagenet_record(encode(picture(seed=9)), 9)], "GZIP")
+    data = tfrecipes.Dataset("in", keys=["label", "image/filename"])
+    assert len(data) == 7 and len(tfrecipes.Dataset("in", split="val")) == 1
+    with multiprocessing.get_context(method).Pool(2) as pool:
+        assert pool.map(data.__getitem__, range(7)) == list(data)
+    assert data[-1] == {"label": 5, "image/filename": b"n01_9.JPEG"}
+    with pytest.raises(IndexError):
+        data[7]
+
+
+def test_to_tf_decodes_every_format_that_tensorflow_can():
+    rgba = np.dstack([PIXELS, np.full((60, 80), 255, np.uint8)])
+    images = [encode(PIXELS, kind) for kind in ("JPEG", "PNG", "GIF", "BMP", "WEBP")]
+    images += [encode(PIXELS[..., 0]), encode(rgba, "PNG")]
+    write_records("in/train-0", [{"image": data, "label": n} for n, data in enumerate(images)])
+    data = tfrecipes.Dataset("in", channels=3)
+    batch = next(iter(data.to_tf().batch(len(images))))
+    assert batch["image"].shape == (7, 60, 80, 3) and batch["label"].numpy().tolist() == [*range(7)]
+    for ours, theirs, stored in zip(data, batch["image"], images, strict=True):
+        ideal = opened(stored).convert("RGB")
+        assert psnr(ours["image"], ideal) > 50 and psnr(theirs, ideal) > 38
+
+
+@needs_shared
+def test_inspect_agrees_with_the_table_of_real_files():
+    for row in csv.DictReader((SHARED / "tfrecords.tsv").read_text().splitlines(), delimiter="\t"):
+        if row["records"] == "-":
+            continue
+        path = SHARED / "tfrecords" / row["path"]
+        facts, scope = inspect(path), {}
+        assert (facts["records"], facts["compression"]) == (
+            int(row["records"]),
+            row["compression"].lower(),
+        )
+        assert facts["message"] == row["message"].replace("not a proto", "not Example")
+        assert len(facts["features"]) == row["features (key:kind[min..max values])"].count("]")
+        exec(facts["code"], scope)
+        assert scope["dataset"].reduce(0, lambda n, _: n + 1) == tf.constant(facts["records"]), path
