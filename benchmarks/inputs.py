@@ -41,15 +41,21 @@ def _frames(photos: list[bytes]) -> Iterator[bytes]:
     sizes = [Image.open(io.BytesIO(data)).size for data in photos]
     for number, (data, (width, height)) in enumerate(cycle(zip(photos, sizes, strict=True))):
         features = {
-            "encoded": data, "height": height, "width": width, "channels": 3,
-            "colorspace": "RGB", "format": "JPEG", "filename": f"n01440764_{number}.JPEG",
-
-                "class/label": number % 1000 + 1,
-                "class/synset": "n01440764",
-                "class/text": "tench"
-            ,
-            "object/bbox/xmin": 0.1, "object/bbox/ymin": 0.1, "object/bbox/label": 1,
-            "object/bbox/xmax": 0.9, "object/bbox/ymax": 0.9,
+            "encoded": data,
+            "height": height,
+            "width": width,
+            "channels": 3,
+            "colorspace": "RGB",
+            "format": "JPEG",
+            "filename": f"n01440764_{number}.JPEG",
+            "class/label": number % 1000 + 1,
+            "class/synset": "n01440764",
+            "class/text": "tench",
+            "object/bbox/xmin": 0.1,
+            "object/bbox/ymin": 0.1,
+            "object/bbox/label": 1,
+            "object/bbox/xmax": 0.9,
+            "object/bbox/ymax": 0.9,
         }
         yield framing.frame(
             example.serialize({f"image/{k}": as_feature(v) for k, v in features.items()})

@@ -1,7 +1,5 @@
 """Warnings that are counted rather than printed, since one may apply to a million samples."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 
 _current: ContextVar[list[str] | None] = ContextVar("notes", default=None)
@@ -14,11 +12,15 @@ def note(message: str) -> None:
         collected.append(message)
 
 
-@contextmanager
-def collecting() -> Iterator[list[str]]:
-    collected: list[str] = []
-    token = _current.set(collected)
-    try:
-        yield collected
-    finally:
-        _current.reset(token)
+class collecting:
+    """Gathers the notes of a `with` block. A class, since it is entered for every sample."""
+
+    def __init__(self, notes: list[str] | None = None) -> None:
+        self._notes = [] if notes is None else notes
+
+    def __enter__(self) -> list[str]:
+        self._token = _current.set(self._notes)
+        return self._notes
+
+    def __exit__(self, *details: object) -> None:
+        _current.reset(self._token)

@@ -1,6 +1,7 @@
 """Picks the command, and turns every failure into one message and an exit status."""
 
 import atexit
+import gc
 import os
 import signal
 import sys
@@ -13,6 +14,7 @@ from tfrecipes.version import __version__
 
 COMMANDS = ("inspect", "verify", "show", "extract", "list", "resize", "completion")
 INTERRUPTED = 130
+_PRELOAD = ("tfrecipes.engine.parts", "tfrecipes.schemas.named", "numpy.random", "cv2")
 
 HELP = """\
 tfrecipes writes, resizes, re-encodes, checks and repairs image TFRecords.
@@ -100,14 +102,26 @@ def _dispatch(arguments: list[str]) -> int:
         return 0
     elif arguments[0] in ("-sc", "--shell-completion"):  # Hydra's spelling
         command, rest = "completion", arguments[1:]
+    if command == "run":
+        _start_workers_early(rest)
     # Imported only now, so that `inspect` never waits for Hydra.
     return int(import_module(f"tfrecipes.cli.{command}").main(rest))
+
+
+def _start_workers_early(arguments: list[str]) -> None:
+    from tfrecipes.processes.cores import usable_cores
+    from tfrecipes.processes.pool import start_spares
+
+    if not any(word.startswith(("-", "workers=", "executor=")) for word in arguments):
+        start_spares(min(2, usable_cores()), _PRELOAD)
 
 
 def entry_point() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow the start
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(50_000)  # imports and plans make many objects, and no garbage
     status = main(sys.argv[1:])
+    gc.freeze()  # nothing is gained by collecting on the way out
     if status == INTERRUPTED:  # a normal exit would wait for threads that are busy with I/O
         atexit._run_exitfuncs()
         sys.stdout.flush()

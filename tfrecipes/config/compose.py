@@ -1,68 +1,29 @@
 """Has Hydra compose the root config, the plugins' settings, the recipe and the overrides."""
 
 import re
-from collections.abc import Mapping
-from contextvars import ContextVar
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
-from hydra.core.object_type import ObjectType
-from hydra.core.plugins import Plugins
-from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
-from hydra.plugins.config_source import ConfigResult, ConfigSource
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from tfrecipes.config import recipes
+from tfrecipes.config.loader import ROOT, load
 from tfrecipes.config.registry import GROUPS, NAME_KEY, entries, lookup
 from tfrecipes.config.request import Request
 from tfrecipes.config.typed import defaults_of
 from tfrecipes.errors import ConfigError
-from tfrecipes.limits import using
 from tfrecipes.shipped import shipped
-
-_ROOT = "tfrecipes"
-_configs: ContextVar[Mapping[str, Any]] = ContextVar("configs")
-
-
-class _Source(ConfigSource):
-    """Serves Hydra our configs without its global store, which belongs to the user's own app."""
-
-    @staticmethod
-    def scheme() -> str:
-        return "tfrecipes"
-
-    def load_config(self, config_path: str) -> ConfigResult:
-        name = config_path.removesuffix(".yaml")
-        header = {"package": "_global_" if name.startswith("recipe/") else None}
-        return ConfigResult(
-            self.provider, self.full_path(), OmegaConf.create(_configs.get()[name]), header
-        )
-
-    def is_config(self, config_path: str) -> bool:
-        return config_path.removesuffix(".yaml") in _configs.get()
-
-    def is_group(self, config_path: str) -> bool:
-        return config_path in (*GROUPS, "recipe")
-
-    def available(self) -> bool:
-        return True
-
-    def list(self, config_path: str, results_filter: ObjectType | None) -> Any:
-        prefix = f"{config_path}/"
-        return sorted(
-            name.removeprefix(prefix) for name in _configs.get() if name.startswith(prefix)
-        )
 
 
 def compose(request: Request, layers: list[dict[str, Any]]) -> dict[str, Any]:
     """The resolved config as plain data. Its keys and types are checked later."""
     root = recipes.read_yaml(shipped("conf") / "config.yaml")
     root |= {name: defaults_of(entry.value) for name, entry in entries("transform").items()}
-    configs: dict[str, Any] = {_ROOT: root, "reader/auto": {NAME_KEY: "auto"}}
+    configs: dict[str, Any] = {
+        ROOT: root,
+        "reader/auto": {NAME_KEY: "auto"},
+    }
     for group, kind in GROUPS.items():
         for name, entry in entries(kind).items():
             configs[f"{group}/{name}"] = {NAME_KEY: name, **defaults_of(entry.value)}
@@ -82,7 +43,7 @@ def compose(request: Request, layers: list[dict[str, Any]]) -> dict[str, Any]:
             )  # a mapping replaces the recipe's, and does not add to it
         overrides.append(f"++{key}={text}")
     try:
-        config = _load(configs, overrides)
+        config = load(configs, overrides)
         with open_dict(config):
             del config["hydra"]
             for key, value in values.items():
@@ -110,15 +71,6 @@ def _recipe_configs(layers: list[dict[str, Any]]) -> dict[str, Any]:
         configs[f"recipe/{number}_"] = values
     values["defaults"] += [{f"override /{group}": name} for group, name in chosen.items()]
     return configs
-
-
-def _load(configs: Mapping[str, Any], overrides: list[str]) -> DictConfig:
-    setup_globals()
-    Plugins.instance().register(_Source)
-    search_path = create_config_search_path(None)
-    search_path.prepend("tfrecipes", "tfrecipes://")
-    with using(_configs, configs):
-        return ConfigLoaderImpl(search_path).load_configuration(_ROOT, overrides, RunMode.RUN)
 
 
 def _escaped(value: Any) -> Any:

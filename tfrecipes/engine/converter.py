@@ -29,6 +29,9 @@ class Loaded(NamedTuple):
     features: Features | None = None
 
 
+Underway = tuple[Loaded, Sample | None]  # what was read, and what has become of it
+
+
 class Converted(NamedTuple):
     payload: bytes
     layout: tuple[tuple[str, type, int], ...]
@@ -55,13 +58,23 @@ class Converter:
             yield
 
     def convert(self, item: Item) -> Converted:
+        return self.finish(self.encode(self.prepare(item)))
+
+    def prepare(self, item: Item) -> Underway:
         loaded = self.load(item, look=not self._copies)
-        if loaded.sample is None:
+        return loaded, loaded.sample and self.transformed(loaded, item)
+
+    def encode(self, underway: Underway) -> Underway:
+        loaded, sample = underway
+        store = self.encoder_for(loaded).stored
+        return loaded, sample and _call(self.job.codec, map_images, sample, store)
+
+    def finish(self, underway: Underway) -> Converted:
+        loaded, stored = underway
+        if stored is None or loaded.sample is None:
             assert loaded.payload is not None
             return _as_it_is(loaded.payload, loaded.features or {})
-        encoder, writer = self.encoder_for(loaded), self.job.writer
-        sample = self.transformed(loaded, item)
-        stored = _call(self.job.codec, map_images, sample, encoder.stored)
+        writer = self.job.writer
         features = _call(writer, _write, writer.instance.write, stored)
         unchanged = features == loaded.features and _same_kinds(features, loaded)
         payload = loaded.payload if unchanged and loaded.payload else example.serialize(features)
@@ -118,6 +131,9 @@ class Converter:
                 result = result.replace(origin=sample.origin)
             sample = result
         return encoder.capped(sample)
+
+
+STAGES = Converter.prepare, Converter.encode, Converter.finish
 
 
 def _call(plugin: Plugin[object], function: Callable[..., T], *arguments: Any) -> T:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import google_crc32c
 
-from tfrecipes.engine.converter import Converted, Converter
+from tfrecipes.engine.converter import STAGES, Converted
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.tally import Tally
 from tfrecipes.engine.tasks import converter_for, locate, outcomes
@@ -40,8 +40,8 @@ def write_part(
         if item.key in duplicates:
             _reject(tally, settings, item, Drop(DUPLICATE), of=duplicates[item.key])
     wanted = [item for item in items if item.key not in duplicates]
-    with open(path, "wb", buffering=2**16) as file:
-        for item, (result, notes) in outcomes(job, Converter.convert, wanted, careful):
+    with open(path, "wb", buffering=2**20) as file:
+        for item, (result, notes) in outcomes(job, STAGES, wanted, careful):
             if not isinstance(result, Converted):
                 _reject(tally, settings, item, result)
                 continue

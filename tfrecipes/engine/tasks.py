@@ -3,10 +3,11 @@
 import functools
 import os
 import pickle
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import closing
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.job import Job
@@ -16,13 +17,15 @@ from tfrecipes.processes.worker import Worker
 from tfrecipes.storage.item import Item, read_ahead
 
 T = TypeVar("T")
-Action = Callable[[Converter, Item], T]
+Action = Callable[[Converter, Any], T]
+Stages = Sequence[Action[Any]]  # the first is given an item, and each other the result before it
 
 ATTEMPTS = 4  # of a task whose worker dies
+_BATCH_ITEMS, _BATCH_BYTES, _BATCH_SECONDS = 16, 2**21, 0.05
 
 
-class Outcome(NamedTuple, Generic[T]):
-    value: T | DataError | Drop
+class Outcome(NamedTuple):
+    value: Any  # what the last stage gave, or a DataError or a Drop
     notes: list[str]
 
 
@@ -37,23 +40,50 @@ def locate(job: Job, item: Item) -> str:
 
 
 def outcomes(
-    job: bytes, action: Action[T], items: Iterable[Item], careful: bool
-) -> Iterator[tuple[Item, Outcome[T]]]:
+    job: bytes, stages: Stages, items: Iterable[Item], careful: bool
+) -> Iterator[tuple[Item, Outcome]]:
     """When `careful`, the work is done in a child process, so that a crash names its item."""
     if careful:
         with closing(_Quarantine()) as quarantine:
-            yield from ((item, quarantine.apply(job, action, item)) for item in items)
+            yield from ((item, quarantine.apply(job, stages, item)) for item in items)
         return
     converter = converter_for(job)
     with converter.active():
-        for item in read_ahead(items):
-            yield item, _apply(converter, action, item)
+        yield from _in_batches(converter, stages, read_ahead(items))
 
 
-def _apply(converter: Converter, action: Action[T], item: Item) -> Outcome[T]:
-    with collecting() as notes:
+def _in_batches(
+    converter: Converter, stages: Stages, items: Iterator[Item]
+) -> Iterator[tuple[Item, Outcome]]:
+    """A few small images pass each stage together.
+
+    Decoding sweeps Python's own code out of the processor's caches. Taking one image at a time
+    through all the stages makes that code three times slower, and the whole job a fifth.
+    """
+    size = 1
+    while True:
+        started, batch, weight = time.perf_counter(), [], 0
+        for item in items:
+            batch.append((item, _apply(converter, stages[0], item, Outcome(item, []))))
+            weight += item.weight
+            if len(batch) >= size or weight > _BATCH_BYTES:
+                break
+        if not batch:
+            return
+        for stage in stages[1:]:
+            batch = [(item, _apply(converter, stage, item, so_far)) for item, so_far in batch]
+        yield from batch
+        # Slow images are large ones, which gain nothing and must not pile up in memory.
+        affordable = _BATCH_SECONDS * len(batch) / (time.perf_counter() - started)
+        size = int(min(_BATCH_ITEMS, affordable))
+
+
+def _apply(converter: Converter, stage: Action[Any], item: Item, so_far: Outcome) -> Outcome:
+    if isinstance(so_far.value, DataError | Drop):
+        return so_far
+    with collecting(so_far.notes) as notes:
         try:
-            return Outcome(action(converter, item), notes)
+            return Outcome(stage(converter, so_far.value), notes)
         except (DataError, Drop) as error:
             debugging = os.environ.get("TFRECIPES_DEBUG")
             return Outcome(error if debugging else _without_frames(error), [])
@@ -68,20 +98,19 @@ def _without_frames(error: DataError | Drop) -> DataError | Drop:
     return error.with_traceback(None)
 
 
-def _apply_alone(job: bytes, action: Action[T], item: Item) -> Outcome[T]:
-    converter = converter_for(job)
-    with converter.active():
-        return _apply(converter, action, item)
+def _apply_alone(job: bytes, stages: Stages, item: Item) -> Outcome:
+    ((_, outcome),) = outcomes(job, stages, [item], careful=False)
+    return outcome
 
 
 class _Quarantine:
     def __init__(self) -> None:
         self._worker = Worker()
 
-    def apply(self, job: bytes, action: Action[T], item: Item) -> Outcome[T]:
+    def apply(self, job: bytes, stages: Stages, item: Item) -> Outcome:
         for _ in range(2):  # the first death may be someone else's doing
             try:
-                outcome: Outcome[T] = self._worker.call(_apply_alone, job, action, item)
+                outcome: Outcome = self._worker.call(_apply_alone, job, stages, item)
                 return outcome
             except BrokenExecutor as death:
                 how = str(death)
@@ -102,7 +131,7 @@ def workers_keep_dying() -> Error:
 
 
 def _each(job: bytes, action: Action[T], items: list[Item], careful: bool) -> list[Any]:
-    return [outcome.value for _, outcome in outcomes(job, action, items, careful)]
+    return [outcome.value for _, outcome in outcomes(job, [action], items, careful)]
 
 
 def map_items(

@@ -94,11 +94,11 @@ def check_decoded(data: bytes, pixels: Pixels) -> None:
 
 def first_picture(data: bytes) -> bytes:
     """The main picture of a multi-picture (MPO) file, with its image data untouched."""
-    if data.find(b"MPF\0", 0, 2**18) < 0 or b"hdrgm:" in data:  # a gain map is no second picture
-        return data
     segments = list(_segments(data))
     for marker, start, end in segments:
         if marker == _APP2 and data.startswith(b"MPF\0", start + 4):
+            if b"hdrgm:" in data:  # a gain map is no second picture
+                break
             position = segments[-1][2]
             while (found := _MARKER.search(data, position)) and found[0] != _END:
                 position = found.end() + int.from_bytes(data[found.end() : found.end() + 2])

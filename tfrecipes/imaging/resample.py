@@ -1,6 +1,7 @@
 """The resampler that every codec shares: antialiased, with half-pixel centres, as Pillow's is."""
 
 import functools
+import threading
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
@@ -13,6 +14,8 @@ from tfrecipes.imaging.formats import Pixels, Size
 
 ANTIALIASED = ("bicubic", "lanczos", "bilinear", "box")
 FILTERS = (*ANTIALIASED, "nearest", "tf1")
+
+_thread = threading.local()
 
 Extent = tuple[float, float]
 
@@ -65,7 +68,9 @@ def with_cykooz(pixels: Pixels, size: Size, filter: str, alpha: bool, extent: Ex
     box = None if extent == (height, width) else lib.CropBox(0, 0, extent[1], extent[0])
     source = lib.ImageData(width, height, types[channels], pixels.tobytes())
     target = lib.ImageData(size[1], size[0], types[channels])
-    lib.Resizer().resize(source, target, lib.ResizeOptions(algorithms[filter], alpha, box))
+    if not hasattr(_thread, "resizer"):
+        _thread.resizer = lib.Resizer()  # it keeps its working buffer between images
+    _thread.resizer.resize(source, target, lib.ResizeOptions(algorithms[filter], alpha, box))
     return np.frombuffer(target.get_buffer(), np.uint8).reshape(*size, channels)
 
 

@@ -2,13 +2,20 @@
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from tfrecipes.processes.worker import Worker
 
 T = TypeVar("T")
+
+_spares: list[Worker] = []
+
+
+def start_spares(count: int, preload: Sequence[str]) -> None:
+    """Start workers for the next pool now, so that their imports overlap the caller's own."""
+    _spares.extend(Worker(preload) for _ in range(count))
 
 
 class ProcessPool(Executor):
@@ -17,8 +24,10 @@ class ProcessPool(Executor):
     def __init__(self, workers: int) -> None:
         self._threads = ThreadPoolExecutor(workers)
         self._lock = threading.Lock()
-        self._idle: list[Worker] = []
-        self._all: list[Worker] = []
+        self._all, self._idle = _spares[:], _spares[:workers]
+        for surplus in _spares[workers:]:
+            surplus.kill()
+        _spares.clear()
         self._closed = False
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:

@@ -5,6 +5,8 @@ Unlike multiprocessing's, it does not import the caller's main script again.
 """
 
 import contextlib
+import gc
+import importlib
 import os
 import pickle
 import queue
@@ -12,7 +14,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from typing import Any, BinaryIO
 
@@ -25,16 +27,23 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**26),
 }
-_START = "import sys; sys.path[:] = sys.argv[1:]; import tfrecipes.processes.worker as w; w.serve()"
+_START = """
+import sys
+sys.path[:] = sys.argv[2:]
+from tfrecipes.processes.worker import serve
+serve(sys.argv[1].split())
+"""
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, preload: Sequence[str] = ()) -> None:
+        """It imports the modules of `preload` while it waits for its first call."""
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, *map(str, sys.path)],
+            [sys.executable, "-P", "-c", _START, " ".join(preload), *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**_ENVIRONMENT, **os.environ},
+            process_group=0,  # Ctrl-C is for the parent alone, which then ends its workers
         )
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -67,12 +76,15 @@ class Worker:
                 pipe.close()
 
 
-def serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+def serve(preload: list[str]) -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     _quieten()
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+    gc.set_threshold(20_000)  # samples make many short-lived containers, and no cycles
+    for module in preload:
+        with contextlib.suppress(Exception):  # the call that needs it will say what is wrong
+            importlib.import_module(module)
     while True:
         request = inbox.get()
         try:

@@ -66,7 +66,7 @@ def glob(pattern: str) -> list[str]:
 
 
 def open_file(path: str) -> BinaryIO:
-    return open(path, "rb")
+    return open(path, "rb", buffering=2**12)  # naming the size saves a system call
 
 
 def read(path: str) -> bytes:

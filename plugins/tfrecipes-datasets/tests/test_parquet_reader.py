@@ -1,6 +1,4 @@
-import gc
 import random
-import tempfile
 from pathlib import Path
 
 import datasets
@@ -127,14 +125,10 @@ def test_shuffled_reads_decode_each_row_group_once(pets, monkeypatch):
     assert sorted(decoded) == [0, 1, 2]
 
 
-def test_job_leaves_no_temporary_files(pets, convert, tmp_path, monkeypatch):
-    temporary = tmp_path / "temporary"
-    temporary.mkdir()
-    monkeypatch.setenv("TMPDIR", str(temporary))
-    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
-    assert convert()[0].records == 12
-    gc.collect()
-    assert list(temporary.glob("tfrecipes-rows-*")) == []
+def test_job_leaves_no_temporary_files(pets, convert):
+    result = convert()[0]
+    assert result.records == 12
+    assert list(Path(result.output, ".tfrecipes/work").iterdir()) == []
 
 
 def test_bad_rows_are_named_and_skipped_one_by_one(folder, picture, convert):

@@ -53,7 +53,6 @@ class Parquet:
     def scan(self, source: Input) -> Listing:
         if not (files := _parquet_files(source)):
             raise DataError(f"{source}: holds no .parquet file", "check the path")
-        self._store.folder()  # made here, because a worker may be stopped before it can clean up
         found: list[tuple[Item, Any]] = []
         names: list[str] = []
         for file in files:

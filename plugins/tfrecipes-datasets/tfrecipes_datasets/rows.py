@@ -3,13 +3,12 @@
 import hashlib
 import os
 import pickle
-import shutil
 import struct
-import tempfile
-import weakref
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
+
+from tfrecipes import scratch_folder
 
 _BOUNDS = struct.Struct("<qq")  # where a row starts and ends
 
@@ -21,21 +20,11 @@ class RowStore:
     """
 
     def __init__(self) -> None:
-        self._name = f"tfrecipes-rows-{os.urandom(16).hex()}"
-
-    def folder(self) -> Path:
-        """The copy of the store that creates the folder removes it, when it goes itself."""
-        folder = Path(tempfile.gettempdir(), self._name)
-        try:
-            folder.mkdir(mode=0o700)
-        except FileExistsError:
-            return folder
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        return folder
+        self._name = os.urandom(16).hex()
 
     def row(self, group: str, number: int, count: int, decode: Callable[[], Iterable[Any]]) -> Any:
         """One of the `count` rows that `decode` gives."""
-        path = self.folder() / hashlib.sha256(os.fsencode(group)).hexdigest()
+        path = Path(scratch_folder(), hashlib.sha256(os.fsencode(self._name + group)).hexdigest())
         if not path.exists():
             _write(path, count, decode())
         with path.open("rb") as stream:
