@@ -62,14 +62,23 @@ def _frames(photos: list[bytes]) -> Iterator[bytes]:
         )
 
 
-def shards(folder: Path, photos: list[bytes], count: int, files: int, gzip: bool = False) -> Path:
+def shards(folder: Path, photos: list[bytes], count: int, files: int) -> Path:
     if not folder.exists():
         folder.mkdir()
         frames = _frames(photos)
         for number in range(files):
             data = b"".join(islice(frames, count // files))
-            path = folder / f"train-{number:05d}-of-{files:05d}"
-            path.write_bytes(zlib.compress(data, 1, 31) if gzip else data)
+            (folder / f"train-{number:05d}-of-{files:05d}").write_bytes(data)
+    return folder
+
+
+def repeated_shard(folder: Path, photos: list[bytes], files: int, gzip: bool) -> Path:
+    """Hard links to one shard of 1,000 photos, which take no time to make."""
+    folder.mkdir()
+    data = b"".join(islice(_frames(photos), 1000))
+    (folder / "train-00000").write_bytes(zlib.compress(data, 1, 31) if gzip else data)
+    for number in range(1, files):
+        (folder / f"train-{number:05d}").hardlink_to(folder / "train-00000")
     return folder
 
 

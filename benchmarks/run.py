@@ -91,7 +91,7 @@ def startup(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
 def scale(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
     for gzip in (False, True):
         sources = {
-            n: inputs.shards(folder / f"{n}-{gzip}", photos, n, n // 1000, gzip)
+            n: inputs.repeated_shard(folder / f"{n}-{gzip}", photos, n // 1000, gzip)
             for n in (8000, 80_000)
         }
         for shuffle in ("false", "true"):
@@ -116,7 +116,7 @@ def main() -> None:
         nargs="+",
         choices=JOBS,
         default=[*JOBS][:-1],
-        help="all but scale, which needs 30 GB",
+        help="all but scale, which needs 15 GB",
     )
     flags = parser.parse_args()
     photos = inputs.read_photos(flags.photos)

@@ -75,6 +75,7 @@ def test_input_may_be_a_list():
         ("transforms=[resize] resize.size=9 resize.factor=2", "factor cannot be combined"),
         ("transforms=[rezise]", "did you mean resize"),
         ("splits={train:0.5,test:0.1}", "add up to 0.6"),
+        ("splits=a:0.5 splits=b:0.1 splits=c:0.1", "add up to 0.7"),  # as bash expands the braces
         ("shards=2 shard_size=1MB", "give one"),
         ("shard_size=big", "not a size"),
         ("rank=2 world_size=2", "impossible"),

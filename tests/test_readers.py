@@ -292,6 +292,14 @@ def test_a_table_saved_in_any_ordinary_way_gives_the_clean_result(saved):
     }
 
 
+def test_ambiguous_numbers_stay_text_and_spellings_of_one_name_agree():
+    save("a.jpg", JPEG), save("b.jpg", JPEG)
+    save("t.csv", "image;label;split;n\na.jpg;caf\u00e9;Train.;3.400\nb.jpg;cafe\u0301;train;12\n")
+    (warning,) = tfrecipes.run(input="t.csv", output="out").warnings
+    assert labelled() == {"train": [("café", 0)] * 2}
+    assert by_name("out")["a.jpg"]["n"] == [b"3.400"] and "or thousands" in warning
+
+
 def test_a_table_names_its_columns_splits_and_missing_images():
     save("pics/007.png", encode(picture(), "PNG")), save("pics/7.jpg", JPEG)
     save("t.csv", "key,kind,split\n007,5,valid\n7,2,train\n8,2,train\n")

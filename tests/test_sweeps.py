@@ -118,10 +118,10 @@ def test_a_sweep_over_codecs_runs_on_the_demo_set():
 def uneven(tmp_path_factory):
     """Small images first and large ones last, so that a sample of the start would mislead."""
     folder, rng = tmp_path_factory.mktemp("uneven"), np.random.default_rng(0)
-    images = [encode(picture(side, side, side)) for side in range(24, 124)]
     for shard in range(4):
-        chosen = rng.integers(25 * shard, 25 * shard + 25, 600)
-        write_records(folder / f"train-{shard}", [{"image": images[n]} for n in chosen])
+        sides = 24 + rng.integers(25 * shard, 25 * shard + 25, 600)
+        images = [encode(picture(side, side, n)) for n, side in enumerate(sides)]
+        write_records(folder / f"train-{shard}", [{"image": data} for data in images])
     return folder
 
 
@@ -130,9 +130,7 @@ def test_a_dry_run_projects_the_real_size(uneven, compression):
     job = {"input": uneven, "output": "out", "quality": 60, "compression": compression}
     dry = tfrecipes.run(dry_run=True, sample=200, **job)
     assert not Path("out").exists() and dry.records == 2400
-    assert dry.bytes == pytest.approx(
-        tfrecipes.run(**job).bytes, rel=0.05 if compression == "none" else 0.15
-    )
+    assert dry.bytes == pytest.approx(tfrecipes.run(**job).bytes, rel=0.05)
 
 
 def test_a_dry_run_warns_of_a_small_disk(uneven, monkeypatch):

@@ -1,5 +1,7 @@
 """`tfrecipes key=value ...`: runs a job or a sweep."""
 
+import re
+
 import yaml
 
 from tfrecipes.cli import terminal
@@ -67,6 +69,16 @@ def _divide(arguments: list[str]) -> tuple[set[str], list[str]]:
             raise ConfigError(f"{argument} is a recipe, not a command", f"write +recipe={argument}")
         elif argument is arguments[0] and argument.isalpha():
             raise ConfigError(f"there is no command {argument}", did_you_mean(argument, COMMANDS))
+        elif settings and (merged := _rejoined(settings[-1], argument)):
+            settings[-1] = merged
         else:
             settings.append(argument)
     return flags, settings
+
+
+def _rejoined(before: str, argument: str) -> str | None:
+    """Bash expands an unquoted `splits={a:1,b:2}` into `splits=a:1 splits=b:2`."""
+    first = re.fullmatch(r"([\w.+]+)=\{?([\w-]+:(?!//)[^{}]+)\}?", before)
+    if first and re.fullmatch(rf"{re.escape(first[1])}=[\w-]+:[^{{}}]+", argument):
+        return f"{first[1]}={{{first[2]},{argument.partition('=')[2]}}}"
+    return None

@@ -32,7 +32,7 @@ def recipe_path(name: str, beside: Path = Path()) -> Path:
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
         text = decode_text(path.read_bytes())
-        as_typed = yaml.load(text, yaml.BaseLoader) or {}
+        as_typed = yaml.load(text, yaml.BaseLoader)
         if not isinstance(as_typed, dict):
             raise ConfigError(f"{path}: a recipe is a YAML mapping, such as `quality: 90`")
         values: Any = OmegaConf.to_container(OmegaConf.create(text))

@@ -1,5 +1,6 @@
 """Builds a dataclass from plain data, checking each value against its annotation."""
 
+import contextlib
 import dataclasses
 import enum
 import json
@@ -98,8 +99,10 @@ def _convert(value: Any, hint: Any, key: str, typed: abc.Mapping[str, str]) -> A
     if hint is Any or hint is object:
         return value
     if origin in _UNIONS:
-        # `size=3` is a number before it is a list of one.
-        for option in sorted(arguments, key=lambda option: typing.get_origin(option) is not None):
+        # A value is what it already is, before it is anything that it could be made into.
+        for option in sorted(
+            arguments, key=lambda o: (o is not type(value), typing.get_origin(o) is not None)
+        ):
             try:
                 return _convert(value, option, key, typed)
             except _Mismatch:
@@ -131,6 +134,9 @@ def _convert(value: Any, hint: Any, key: str, typed: abc.Mapping[str, str]) -> A
         return int(value)
     elif type(value) is hint:
         return value
+    elif hint in (int, float) and isinstance(value, str):  # quoted, or from ${oc.env:NAME}
+        with contextlib.suppress(ValueError):
+            return hint(value)
     raise _Mismatch
 
 

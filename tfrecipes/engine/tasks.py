@@ -58,7 +58,7 @@ def _in_batches(
     """A few small images pass each stage together.
 
     Decoding sweeps Python's own code out of the processor's caches. Taking one image at a time
-    through all the stages makes that code three times slower, and the whole job a fifth.
+    through all the stages makes the whole job about a tenth slower.
     """
     size = 1
     while True:

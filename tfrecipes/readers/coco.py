@@ -97,7 +97,7 @@ class Coco(WithDemo):
         entry: Any = None
         try:
             for entry in content.get("categories") or ():
-                number, name = _whole(entry["id"]), str(entry["name"])
+                number, name = _whole(entry["id"]), str(entry["name"] or entry["id"])
                 if labels.setdefault(number, name) != name:
                     raise DataError(
                         f"{where}: category {number} is {labels[number]} in another file"
@@ -113,7 +113,7 @@ class Coco(WithDemo):
                 pictures.append(
                     _Picture(id, name, size if min(size) > 0 else None, objects.pop(id, []))
                 )
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             what = f"{error} is missing" if isinstance(error, KeyError) else str(error)
             place = f" in {json.dumps(entry)[:120]}" if entry else ""
             raise DataError(f"{where}: not COCO instance annotations: {what}{place}") from error

@@ -1,4 +1,5 @@
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -77,8 +78,10 @@ class Csv(WithDemo):
         others = dict.fromkeys(
             c for t, r in zip(read, roles, strict=True) for c in t.columns if c not in r.values()
         )
+        european = any(table.delimiter == ";" for table in read)
         typers = {
-            c: tables.typer(c, [row.cells.get(c) for t in read for row in t.rows]) for c in others
+            c: tables.typer(c, [row.cells.get(c) for t in read for row in t.rows], european)
+            for c in others
         }
 
         finders: dict[str, Finder] = {}
@@ -188,7 +191,7 @@ def _class_name(value: Any) -> str:
         raise DataError(f"a label is {value}", "add reader.label=none to keep the column as it is")
     if value is None or value == "":
         return ""
-    text = str(int(value) if isinstance(value, bool) else value)
+    text = unicodedata.normalize("NFC", str(int(value) if isinstance(value, bool) else value))
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)  # a spreadsheet's 3.0
 
 
@@ -196,4 +199,5 @@ def _split(row: Row, column: str | None) -> str | None:
     value = row.cells.get(column or "")
     if value in (None, ""):
         return None
-    return paths.split_named(str(value)) or re.sub(r"\W+", "_", str(value).lower())
+    name = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", str(value)).lower()).strip("_")
+    return paths.split_named(name) or name

@@ -1,7 +1,6 @@
 import re
-import sys
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from tfrecipes.contracts import Listing
 from tfrecipes.errors import ConfigError, DataError
@@ -59,8 +58,9 @@ class ImageNet(WithDemo):
         xmls = _given("boxes", self.boxes) or files
         boxes = {paths.stem(e.name): e for e in xmls if paths.suffix(e.name) == ".xml"}
 
-        found = [(entry, *_classify(entry, source, validation)) for entry in images]
-        present = {synset for _, _, synset in found if isinstance(synset, str)}
+        distinct: dict[Any, Any] = {}  # a million images share a thousand answers
+        found = [distinct.setdefault(c := _classify(e, source, validation), c) for e in images]
+        present = {synset for _, synset in distinct if isinstance(synset, str)}
         listed = read_words(_given("synsets", self.synsets))
         if listed and (unknown := present - listed.keys()):
             raise DataError(f"{self.synsets} lacks the synset {min(unknown)}")
@@ -71,7 +71,7 @@ class ImageNet(WithDemo):
             note("no synset words were found, so class/text holds the synset (see reader.words)")
         shared = {synset: (synset, words.get(synset) or synset, None) for synset in synsets}
         items = []
-        for entry, split, synset in found:
+        for entry, (split, synset) in zip(images, found, strict=True):
             if isinstance(synset, DataError):
                 items.append(failed(entry.name, entry.file, split, synset))
                 continue
@@ -97,13 +97,15 @@ class ImageNet(WithDemo):
 
 def _unpacked(source: Input) -> list[Entry]:
     files = list(entries.plain_entries(source))
-    # An archive whose images also lie unpacked beside it would give every one twice.
-    loose = {paths.name(entry.name) for entry in files}
+    archives = [entry for entry in files if entries.is_archive(entry.name)]
+    if not archives:
+        return files
     found = [entry for entry in files if not entries.is_archive(entry.name)]
-    for archive in files:
-        if entries.is_archive(archive.name):
-            members = entries.unpacked(archive, f"{entries.without_archive_ending(archive.name)}/")
-            found += [m for m in members if not (m.is_image() and paths.name(m.name) in loose)]
+    # An archive whose images also lie unpacked beside it would give every one twice.
+    loose = {paths.name(entry.name) for entry in found}
+    for archive in archives:
+        members = entries.unpacked(archive, f"{entries.without_archive_ending(archive.name)}/")
+        found += [m for m in members if not (m.is_image() and paths.name(m.name) in loose)]
     return found
 
 
@@ -122,7 +124,7 @@ def _classify(
     """An image's split and synset."""
     split = paths.split_in(entry.name) or paths.split_named(paths.name(source.root)) or "train"
     if synsets := SYNSET.findall(entry.name):
-        return split, sys.intern(synsets[0])
+        return split, synsets[0]
     if split == "test":
         return split, None
     try:

@@ -36,7 +36,7 @@ class Stack(NamedTuple):
 
     def where(self) -> str:
         path = paths.shown(self.file.path)
-        return path if path.endswith(self.name) else f"{path}: {self.name}"
+        return path if path.removesuffix(".gz").endswith(self.name) else f"{path}: {self.name}"
 
     def values(self) -> Any:
         size = math.prod(self.shape) * np.dtype(self.dtype).itemsize

@@ -34,6 +34,7 @@ class Table(NamedTuple):
     file: File
     columns: list[str]
     rows: list[Row]
+    delimiter: str = ""
 
 
 def simplified(column: str) -> str:
@@ -118,7 +119,7 @@ def _delimited(file: File, text: str) -> Table:
         rows.append(
             Row(number, {n: cells[i] if i < len(cells) else "" for i, n in kept.items()}, fault)
         )
-    return Table(file, list(kept.values()), rows)
+    return Table(file, list(kept.values()), rows, delimiter)
 
 
 def _lines(text: str, delimiter: str, *, strict: bool = False) -> list[tuple[int, list[str]]]:
@@ -146,13 +147,17 @@ def _evenness(text: str, delimiter: str) -> int:
     return max(counts.values(), default=0)
 
 
-def typer(column: str, values: Sequence[Any]) -> Callable[[Any], Feature]:
+def typer(column: str, values: Sequence[Any], european: bool) -> Callable[[Any], Feature]:
     """One kind for the column: whole numbers, numbers, or else text. A gap is an empty list."""
     if not all(isinstance(value, str) or value is None for value in values):
         return _json_typer(values)
     given = [value for value in values if not is_missing(value)]
     if given and all(_WHOLE.fullmatch(value) for value in given):
         return lambda value: Ints([] if is_missing(value) else [int(value)])
+    dotted = [value for value in given if "." in value]
+    if european and dotted and all(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", value) for value in dotted):
+        note(f"the column {column} stays text: {dotted[0]} could be a decimal, or thousands")
+        return _as_text
     if given and all(_DECIMAL.fullmatch(value) for value in given):
         return lambda value: Floats([] if is_missing(value) else [float(value)])
     commas = [value for value in given if "," in value]
@@ -166,7 +171,11 @@ def typer(column: str, values: Sequence[Any]) -> Callable[[Any], Feature]:
         )
     elif (odd := _odd_one_out(given)) is not None:
         note(f"the column {column} stays text, because {odd} is not a plain number")
-    return lambda value: Bytes([to_bytes(value or "")])
+    return _as_text
+
+
+def _as_text(value: str | None) -> Feature:
+    return Bytes([to_bytes(value or "")])
 
 
 def _odd_one_out(values: list[str]) -> str | None:

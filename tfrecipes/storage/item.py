@@ -46,7 +46,7 @@ class Item(NamedTuple):
 
     def where(self) -> str:
         path = paths.shown(self.file.path)
-        return path if self.size is None and path.endswith(self.key) else f"{path}: {self.key}"
+        return path if self.size is None else f"{path}: {self.key}"
 
 
 class _Batch:
