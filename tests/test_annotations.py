@@ -100,6 +100,30 @@ def test_coco_ids_crowds_and_masks_agree_with_pycocotools():
     )
 
 
+def test_a_label_offset_moves_the_boxes_labels_with_their_map():
+    tfrecipes.run(
+        input=coco([image(1)], [{"bbox": [1, 1, 9, 9], "category_id": 3}]),
+        output="first",
+        schema={"label_offset": 1},
+    )
+    tfrecipes.run("reshard", input="first", output="out", schema={"label_offset": 10})
+    assert records("out")[0]["image/object/class/label"] == [14]
+    assert label_files.parse(Path("out/label_map.pbtxt").read_text())[14] == "car"
+
+
+def test_two_masks_for_one_image_are_not_chosen_between():
+    for name in (
+        "images/a.png",
+        "masks/a.png",
+        "masks_instance/a.png",
+        "SegmentationClassRaw/a.png",
+    ):
+        save(f"in/{name}", encode(picture(channels=1), "PNG"))
+    with pytest.raises(tfrecipes.DataError, match=r"masks/a\.png, masks_instance/a\.png"):
+        tfrecipes.run(input="in", output="out")
+    assert tfrecipes.run(input="in", output="out", reader={"masks": "in/masks"}).records == 1
+
+
 def test_bad_boxes_are_reported_and_their_image_kept():
     path = coco(
         [image(1)], [{"bbox": [40, 20, 41, 20]}, {"bbox": [9, 9, -3, 4]}, {"bbox": [9, 9, 0, 4]}]

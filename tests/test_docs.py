@@ -14,11 +14,19 @@ from tfrecipes.reports.reference import reference
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The inputs that the manual's examples speak of.
-INPUTS = {"data": "imagenet_records", "raw": "raw_records", "photos": "image_folder", "table": "csv", "coco": "coco"}
+INPUTS = {
+    "data": "imagenet_records",
+    "raw": "raw_records",
+    "photos": "image_folder",
+    "table": "csv",
+    "coco": "coco",
+}
 
 
 def blocks(page, language):
-    return "\n".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
+    return "\n".join(
+        re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    )
 
 
 @pytest.fixture
@@ -31,7 +39,9 @@ def inputs():
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda page: page.name)
 def test_the_commands_run(page, inputs):
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    done = subprocess.run(["bash", "-ec", blocks(page, "sh")], env=env, capture_output=True, text=True)
+    done = subprocess.run(
+        ["bash", "-ec", blocks(page, "sh")], env=env, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
 
 

@@ -244,13 +244,42 @@ def test_someone_elses_file_is_never_replaced(name):
 
 
 @pytest.mark.parametrize(
-    ("source", "output"), [("in", "in"), ("in", "in/sub"), ("in/train-*", "link")]
+    ("source", "output"),
+    [("in", "in"), ("in", "in/sub"), ("in/train-*", "link"), ("in/*", "in/sub")],
 )
 def test_the_input_is_never_the_output(source, output):
     Path("link").symlink_to(imagenet_shards())
     with pytest.raises(ConfigError, match="the input"):
         tfrecipes.run(input=source, output=output, overwrite=True)
     assert len(list(Path("in").iterdir())) == 3
+
+
+def test_raising_a_limit_redoes_only_the_shards_that_it_touched():
+    write_records(imagenet_shards() / "train-big", [imagenet_record(encode(picture(200, 200)))])
+    assert tfrecipes.run(input="in", output="out", max_pixels=10_000, on_error="skip").rejected == 1
+    result = tfrecipes.run(input="in", output="out")
+    assert (result.reused, result.records, result.rejected) == (3, 25, 0)
+
+
+def test_overwrite_never_takes_another_splits_shard():
+    for split in ("train", "val"):
+        write_records(f"{split}/data.tfrecord", [split.encode()])
+    tfrecipes.run("reshard", input="train", output="out")
+    with pytest.raises(ConfigError, match="as part of the split train"):
+        tfrecipes.run("reshard", input="val", output="out", overwrite=True)
+    assert manifest("out")["records"] == 1
+
+
+def test_a_job_with_a_missing_image_resumes_from_any_folder(monkeypatch):
+    save("in/a.jpg", encode(picture())), save("in/t.csv", "image,label\na.jpg,1\nb.jpg,2\n")
+    job = {
+        "input": Path("in/t.csv").absolute(),
+        "output": Path("out").absolute(),
+        "on_error": "skip",
+    }
+    tfrecipes.run(**job)
+    monkeypatch.chdir("in")
+    assert tfrecipes.run(**job).reused == 1
 
 
 def test_limits_stop_bombs():

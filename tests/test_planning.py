@@ -141,6 +141,13 @@ def test_duplicates_are_found_across_record_files():
     assert [(r["key"], r["of"]) for r in rejects("out")] == [("train-1#0", "train-0#1")]
 
 
+def test_merging_inputs_whose_labels_disagree_is_reported():
+    tfrecipes.run(input=class_folders("a", ("cat", "dog")), output="one")
+    tfrecipes.run(input=class_folders("b", ("dog", "fox")), output="two")
+    (warning,) = tfrecipes.run("reshard", input=["one", "two"], output="out", shards=1).warnings
+    assert "label 0 is dog in two but cat" in warning and manifest("out")["labels"] == {}
+
+
 def test_tfds_opens_and_slices_an_output():
     class_folders("in/train", each=5), class_folders("in/val", each=1)
     save("in/train/cat/grey.png", encode(picture(channels=1), "PNG"))

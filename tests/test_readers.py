@@ -87,6 +87,13 @@ def test_a_class_may_be_called_train():
     assert labelled() == {"train": [("bus", 0), ("train", 1)]}
 
 
+@pytest.mark.parametrize(("other", "wrapper"), [("dev", ""), ("test", "/images")])
+def test_split_and_wrapper_folders_are_not_classes(other, wrapper):
+    class_folders(f"in/train{wrapper}", each=1), class_folders(f"in/{other}{wrapper}", each=1)
+    tfrecipes.run(input="in", output="out")
+    assert labelled() == dict.fromkeys(("train", other), [("cat", 0), ("dog", 1)])  # noqa: RUF024
+
+
 def test_a_flat_folder_has_no_labels():
     tfrecipes.run(input=save("in/a.jpg", JPEG).parent, output="out")
     assert "image/class/label" not in records("out")[0]
@@ -114,9 +121,10 @@ def test_a_truncated_archive_is_an_error_and_not_a_smaller_dataset():
 def test_two_layouts_are_asked_about():
     class_folders()
     save("photos/labels.csv", "image,label\ncat/0.jpg,cat\n")
-    save("photos/data.yaml", "train: cat\nnames: [a]\n")
-    with pytest.raises(ConfigError, match="reader=csv or reader=yolo"):
+    with pytest.raises(ConfigError, match="reader=csv or reader=image_folder"):
         tfrecipes.run(input="photos", output="out")
+    save("photos/labels.csv", "name,legs\nzebra,4\n")  # a table, but not of these images
+    assert tfrecipes.run(input="photos", output="out").records == 8
 
 
 VALIDATION_LABELS = {
@@ -273,6 +281,7 @@ SAVED_AS = {
     "title and blank rows": ("My photos,,,\n\n" + CLEAN.replace("\n", "\n,,,\n")).encode(),
     "letter case": CLEAN.replace("image,label", "Image, LABEL ").replace("a.jpg", "A.JPG").encode(),
     "backslashes": CLEAN.replace("/", "\\").encode(),
+    "pandas' index": ("," + CLEAN.replace("\nimg", "\n0,img")).encode(),
     "bare ids": CLEAN.replace("img/", "").replace(".jpg", "").encode(),
     "JSON Lines": '{"image":"img/a.jpg","label":"café","weight":1.5,"id":"007"}\n'
     '{"image":"img/b.jpg","label":"dog","id":"12"}'.encode(),
@@ -298,6 +307,15 @@ def test_ambiguous_numbers_stay_text_and_spellings_of_one_name_agree():
     (warning,) = tfrecipes.run(input="t.csv", output="out").warnings
     assert labelled() == {"train": [("café", 0)] * 2}
     assert by_name("out")["a.jpg"]["n"] == [b"3.400"] and "or thousands" in warning
+
+
+def test_a_gap_keeps_numeric_labels_and_another_splits_image_is_no_stand_in():
+    for name in ("train/1.jpg", "train/2.jpg", "train/3.jpg", "test/4.jpg"):
+        save(name, JPEG)
+    save("train.csv", "image,label\n1.jpg,10\n2.jpg,2\n3.jpg,NA\n4.jpg,2\n")
+    tfrecipes.run(input="train.csv", output="out", on_error="skip")
+    assert labelled() == {"train": [("", -1), ("10", 10), ("2", 2)]}
+    assert rejects("out")[0]["source"] == "train.csv: row 5"
 
 
 def test_a_table_names_its_columns_splits_and_missing_images():

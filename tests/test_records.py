@@ -189,6 +189,14 @@ def test_reshard_merges_shuffles_and_compresses_any_payload(compression):
     assert merged != given and sorted(merged) == sorted(given)
 
 
+def test_a_ruined_shard_with_a_plain_name_is_not_taken_for_a_sidecar():
+    write_records("in/part-0", [b"sound"])
+    flip_bit(write_records("in/other", [b"lost", b"kept"]), 0)
+    save("in/part-1", b"\xfe" * 100)
+    result = tfrecipes.run("reshard", input="in", output="out", on_error="skip")
+    assert (result.records, [r["key"] for r in rejects("out")]) == (2, ["other#0", "part-1"])
+
+
 def test_inputs_with_one_name_are_told_apart_by_split_or_refused():
     for folder in ("in/train", "in/valid", "other/a", "other/b"):
         write_records(f"{folder}/x.tfrecord", [folder.encode()])

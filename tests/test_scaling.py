@@ -197,7 +197,7 @@ def test_retries_are_bounded_and_hide_credentials(monkeypatch):
         def action(filesystem, path):
             attempts.append(path)
             if len(attempts) <= times:
-                raise ConnectionError("reset by https://user:hunter2@host/x?Signature=hunter2")
+                raise ConnectionError("reset by https://user:hunter2/x@host/x?Signature=hunter2")
             return "done"
 
         attempts.clear()

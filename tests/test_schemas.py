@@ -167,6 +167,33 @@ def test_the_frames_of_a_sequence_example_are_rewritten():
     assert after["t"].feature[0].int64_list.value == [5]
 
 
+def test_an_embedding_that_happens_to_fit_the_image_is_left_alone():
+    after, warnings = rewritten({"image": encode(PIXELS), "embedding": [0.5] * 2400, **SIZE})
+    assert after["embedding"] == [0.5] * 2400 and "embedding has the size of an image" in warnings
+
+
+def test_features_that_only_sound_like_an_images_are_left_alone():
+    others = {"h": 5, "w": 6, "audio/encoded": bytes(range(99))}
+    after, _ = rewritten({"image": encode(PIXELS), **SIZE, **others})
+    assert [after[key] for key in ("height", "width", *others)] == [
+        [20],
+        [30],
+        [5],
+        [6],
+        [bytes(range(99))],
+    ]
+
+
+def test_labels_under_another_prefix_follow_their_boxes():
+    corners = {"xmin": [0.0, 0.4], "xmax": [0.1, 0.6], "ymin": [0.0, 0.0], "ymax": [1.0, 1.0]}
+    record = {
+        "image": encode(PIXELS),
+        "labels": [1, 2],
+        **{f"bbox/{k}": v for k, v in corners.items()},
+    }
+    assert rewritten(record, resize={"size": 20, "mode": "crop"})[0]["labels"] == [2]
+
+
 def test_a_named_schema_names_the_image_that_it_leaves_alone():
     record = imagenet_record(encode(PIXELS), thumbnail=encode(PIXELS))
     after, warnings = rewritten(record, "imagenet_resize")

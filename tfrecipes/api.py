@@ -20,7 +20,7 @@ class _Logger(Observer):
 
     def warn(self, message: str) -> None:
         super().warn(message)
-        _log.warning(message)
+        _log.warning(self.warnings[-1])
 
 
 def run(recipe: str | os.PathLike[str] | None = None, **settings: Any) -> Result:

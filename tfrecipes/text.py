@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgtp])(i?))?b?\s*", re.IGNORECASE)
-_URL_USER = re.compile(r"(?<=://)[^/\s]*@")
+_URL_USER = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]+:[^\s@]*)@")
 _URL_QUERY = re.compile(r"(://[^\s?]*)\?[^\s=]*=[^\s'\"]*")
 
 

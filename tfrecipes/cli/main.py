@@ -54,6 +54,7 @@ Common settings (`tfrecipes list settings` has them all):
 Flags:
   -m, --multirun        run a job for each combination of values
   -c, --cfg job         print the resolved settings and stop
+  -cd, --config-dir DIR look for recipes there too
   --debug               show tracebacks
   --version
 

@@ -1,5 +1,6 @@
 """`tfrecipes key=value ...`: runs a job or a sweep."""
 
+import os
 import re
 
 import yaml
@@ -8,7 +9,7 @@ from tfrecipes.cli import terminal
 from tfrecipes.cli.main import COMMANDS
 from tfrecipes.cli.progress import Progress
 from tfrecipes.config.jobs import Prepared, demo_input, prepare
-from tfrecipes.config.registry import entries, take_warnings
+from tfrecipes.config.registry import RECIPES_VARIABLE, entries, take_warnings
 from tfrecipes.config.request import from_arguments
 from tfrecipes.engine.runner import run_job
 from tfrecipes.errors import ConfigError
@@ -59,6 +60,12 @@ def _divide(arguments: list[str]) -> tuple[set[str], list[str]]:
             flags.add("multirun")
         elif argument in ("-c", "--cfg", "--cfg=job"):
             flags.add("cfg")
+        elif argument in ("-cd", "--config-dir"):
+            folder = next(rest, "")
+            if not os.path.isdir(folder):
+                raise ConfigError(f"{argument} needs a folder of recipes, and {folder!r} is none")
+            folders = [os.path.join(folder, "recipe"), folder, os.environ.get(RECIPES_VARIABLE, "")]
+            os.environ[RECIPES_VARIABLE] = os.pathsep.join(folders)
         elif argument == "--resolve" or (argument == "job" and "cfg" in flags):
             continue
         elif argument.startswith("-"):

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from tfrecipes.errors import Error
-from tfrecipes.text import printable
+from tfrecipes.text import printable, redact
 
 
 def _write(stream: TextIO, line: str) -> None:
     encoding = stream.encoding or "utf-8"
     # One write a line, so that the lines of several ranks do not mix.
-    stream.write(printable(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+    stream.write(
+        printable(redact(line)).encode(encoding, "backslashreplace").decode(encoding) + "\n"
+    )
     stream.flush()
 
 

@@ -27,7 +27,9 @@ def commit(job: Job, folder: Folder, shard: Shard, parts: list[Part]) -> Receipt
         path, crc, blocks = parts[0].path, parts[0].crc32c, _blocks(parts[1:])
     else:
         path, crc, blocks = f"{parts[0].path}.z", 0, _compressed(_blocks(parts), compression)
-    with open(path, "ab") as file:
+    # Not "ab", which would begin an empty shard if an interruption had just removed the part.
+    with open(path, "r+b" if compression == "none" else "wb") as file:
+        file.seek(0, os.SEEK_END)
         for block in blocks:
             file.write(block)
             crc = google_crc32c.extend(crc, block)
@@ -42,7 +44,16 @@ def commit(job: Job, folder: Folder, shard: Shard, parts: list[Part]) -> Receipt
         raise not_ours(folder, [name])
 
     size = os.path.getsize(path)
-    receipt = Receipt(shard.id, name, shard.split, shard.fingerprint, size, f"{crc:08x}", tally)
+    receipt = Receipt(
+        shard.id,
+        name,
+        shard.split,
+        shard.fingerprint,
+        size,
+        f"{crc:08x}",
+        tally,
+        list(job.settings.limits),
+    )
     if compression != "zlib":  # no reader of indexes reads zlib
         folder.write(index.path_for(name), index.render(list(chain(*(p.sizes for p in parts)))))
     folder.save_receipt(receipt)

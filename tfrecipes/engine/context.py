@@ -87,8 +87,9 @@ def _list_input(context: Context) -> None:
             raise DataError(f"{context.source}: {context.job.reader} found no samples")
         if len({item.key for item in listing.items}) < len(listing.items):
             raise Error(f"{context.job.reader} gave two samples the same key")
-    offset = getattr(context.job.writer.instance, "label_offset", 0)
-    context.labels = {number + offset: name for number, name in context.labels.items()}
+    if offset := context.job.label_offset:
+        context.labels = {number + offset: name for number, name in context.labels.items()}
+        context.sidecars = {}  # they hold the old numbers
 
 
 def _asking(plugin: Plugin[object], action: Callable[[], T]) -> T:

@@ -10,6 +10,7 @@ from tfrecipes.image import Image
 from tfrecipes.imaging import color, jpeg
 from tfrecipes.imaging.formats import LARGEST_SIDE, LOSSY, TENSORFLOW_MAX_BYTES, Encoding, Pixels
 from tfrecipes.imaging.geometry import Scale
+from tfrecipes.limits import Limits
 from tfrecipes.notes import note
 from tfrecipes.sample import Sample, moved
 
@@ -41,7 +42,7 @@ class Encoder:
             return sample  # only turned
         target = self._target(image)
         pixels = (TENSORFLOW_MAX_BYTES - 1) // self._channels(image, target)
-        by_bytes = math.sqrt(min(pixels, self._settings.max_pixels) / (height * width))
+        by_bytes = math.sqrt(min(pixels, Limits().pixels) / (height * width))
         side, longer = LARGEST_SIDE.get(target, 2**31), max(height, width)
         if by_bytes >= 1 and longer <= side:
             return sample

@@ -1,6 +1,7 @@
 """The output folder: its shards, and the receipts that say which of them are finished."""
 
 import json
+import os
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -29,6 +30,7 @@ class Receipt:
     bytes: int
     crc32c: str
     tally: Tally
+    limits: list[int]
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,11 @@ class Folder:
             return None
 
     def write(self, name: str, data: bytes) -> None:
-        store_for(self.path).write(self.at(name), data, self.scratch)
+        """A whole small file, or nothing."""
+        temporary = os.path.join(self.scratch, os.urandom(8).hex())
+        with open(temporary, "wb") as file:
+            file.write(data)
+        store_for(self.path).publish(temporary, self.at(name))
 
     def update(self, name: str, data: bytes) -> None:
         """Leave a file alone if it is right already, as when another rank has just written it."""
@@ -104,9 +110,6 @@ class Folder:
 
     def save_split(self, record: SplitRecord) -> None:
         self.write(f"{_SPLITS}/{record.name}.json", to_json(vars(record)))
-
-    def remove_split(self, name: str) -> None:
-        self.remove(f"{_SPLITS}/{name}.json")
 
     def read_json(self, name: str) -> dict[str, Any] | None:
         """One of our own files, without its version. None if it is absent or damaged."""

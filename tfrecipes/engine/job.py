@@ -52,11 +52,15 @@ class Job:
         return self.output_schema or self.schema
 
     @property
+    def label_offset(self) -> int:
+        return getattr(self.writer.instance, "label_offset", 0)
+
+    @property
     def changes_images(self) -> bool:
         """Whether the settings ask for anything that a record without an image cannot give."""
         s = self.settings
         encoding = s.format != "keep" or s.quality or s.png_level is not None or s.budget
-        return bool(self.transforms or self.output_schema or encoding)
+        return bool(self.transforms or self.output_schema or encoding or self.label_offset)
 
     def with_settings(self, **changes: Any) -> "Job":
         settings = replace(self.settings, **changes)

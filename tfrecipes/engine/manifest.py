@@ -25,11 +25,13 @@ def listed_shards(folder: Folder) -> set[str]:
     return {shard["name"] for shard in (folder.read_json(MANIFEST) or {}).get("shards", ())}
 
 
-def withdraw(folder: Folder) -> None:
+def withdraw(folder: Folder, *, keep_labels: bool) -> None:
     """A folder that is about to change must not claim to be finished."""
+    # A job that adds a split may be reading its class numbers from these.
+    kept = (label_files.TEXT_FILE, label_files.LABEL_MAP) if keep_labels else ()
     if manifest := folder.read_json(MANIFEST):
         for name in (MANIFEST, *manifest.get("files", ())):
-            if "/" not in name:
+            if "/" not in name and name not in kept:
                 folder.remove(name)
 
 

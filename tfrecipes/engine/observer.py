@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from tfrecipes.text import redact
+
 if TYPE_CHECKING:
     from tfrecipes.engine.folder import Receipt
 
@@ -16,7 +18,7 @@ class Observer:
         pass
 
     def warn(self, message: str) -> None:
-        self.warnings.append(message)
+        self.warnings.append(redact(message))
 
     def start(self, weight: int) -> None:
         """Conversion begins, with this many bytes to read."""

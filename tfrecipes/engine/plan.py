@@ -9,6 +9,7 @@ from itertools import islice, pairwise
 from types import SimpleNamespace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfrecipes.contracts import ShardReader
 from tfrecipes.engine import survey
@@ -139,9 +140,9 @@ def _limited(context: Context, items: Sequence[Item]) -> Sequence[Item]:
     return [items[p] for p in sorted(_shuffled(items, settings.seed)[: settings.limit])]
 
 
-def _shuffled(items: Sequence[Item], seed: int) -> list[int]:
+def _shuffled(items: Sequence[Item], seed: int) -> NDArray[np.intp]:
     hashes = np.fromiter((stable_hash(seed, item.key) for item in items), np.uint64, len(items))
-    return np.argsort(hashes, kind="stable").tolist()  # type: ignore[no-any-return]
+    return np.argsort(hashes, kind="stable")
 
 
 def _survey(context: Context, items: Sequence[Item]) -> list[survey.Facts]:
@@ -200,7 +201,10 @@ def _fingerprint(job: str, shard: Shard) -> str:
     digest = hashlib.sha256()
     pickler = pickle.Pickler(SimpleNamespace(write=digest.update), protocol=4)
     pickler.fast = True  # no memo, so that equal values give equal bytes
-    pickler.dispatch_table = {File: lambda file: (tuple, ((file.name, file.size, file.stamp),))}
+    pickler.dispatch_table = {
+        File: lambda file: (tuple, ((file.name, file.size, file.stamp),)),
+        DataError: lambda error: (tuple, ()),  # its message holds paths
+    }
     inputs = (shard.source.file, len(shard.items or ())) if shard.source else shard.items
     pickler.dump((job, shard.id, shard.split, sorted(shard.duplicates), inputs))
     return digest.hexdigest()[:32]

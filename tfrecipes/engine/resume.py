@@ -27,6 +27,12 @@ def claim(context: Context, folder: Folder, shards: list[Shard]) -> list[Shard]:
     wanted += [] if records or receipts else manifest.names_for(context)
     if foreign := [name for name in wanted if name in present and name not in ours]:
         raise not_ours(folder, foreign)
+    for id in planned.keys() & receipts.keys():
+        if receipts[id].split not in splits and receipts[id].name in present:
+            raise ConfigError(
+                f"{folder} already holds {id}, as part of the split {receipts[id].split}",
+                "add shard_size=128MB to give the shards new names, or choose another output",
+            )
     stale = [
         receipt
         for id, receipt in receipts.items()
@@ -46,6 +52,9 @@ def claim(context: Context, folder: Folder, shards: list[Shard]) -> list[Shard]:
         receipt = receipts.get(shard.id)
         if not receipt or receipt.fingerprint != shard.fingerprint or receipt.name not in present:
             return False
+        errors = any(reject["kind"] == "error" for reject in receipt.tally.rejects)
+        if errors and receipt.limits != list(job.settings.limits):
+            return False  # what it rejected may be within the new limits
         indexed = f"{receipt.name}.idx" in indexes or job.settings.compression == "zlib"
         if indexed and _is_whole(folder, receipt, present[receipt.name]):
             return True
@@ -55,7 +64,7 @@ def claim(context: Context, folder: Folder, shards: list[Shard]) -> list[Shard]:
     finished = in_threads(is_finished, mine)
     todo = [shard for shard, done in zip(mine, finished, strict=True) if not done]
     if todo or stale:
-        manifest.withdraw(folder)
+        manifest.withdraw(folder, keep_labels=not stale)
     # Each rank clears only its own shards, so that it cannot remove what another has just written.
     for receipt in stale:
         if receipt.id not in planned:

@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 
 from tfrecipes.engine import estimate, manifest
 from tfrecipes.engine.advice import advise
@@ -59,8 +60,12 @@ def run_job(
 
 def keep_apart(source: Input, output: str) -> None:
     real = paths.real(output)
-    for path in source.paths:
-        if paths.is_within(real, paths.real(path)):
+    # A glob that matches the output would read it on the next run.
+    globs = [
+        paths.absolute(given) for given in source.given if paths.absolute(given) not in source.paths
+    ]
+    for path in (*source.paths, *globs):
+        if paths.is_within(real, paths.real(path)) or (path in globs and fnmatchcase(output, path)):
             raise ConfigError(
                 f"the output {paths.shown(output)} is, or is inside, the input {paths.shown(path)}",
                 "choose an output beside the input, which is never changed",

@@ -23,7 +23,7 @@ from tfrecipes.limits import limits, using
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.scratch import make_folder, scratch
 
-_PART_SECONDS = 0.5  # short enough for smooth progress, long enough that joining costs little
+_PART_SECONDS = 2  # short enough for smooth progress, long enough that joining costs little
 _FIRST_PART = 4  # items, until their cost is known
 _LARGEST_PART = 20_000
 
@@ -195,7 +195,7 @@ class Scheduler:
             return _FIRST_PART
         timed = min(_LARGEST_PART, _PART_SECONDS / self._seconds_an_item)
         # Parts shrink towards the end of the job, so that all workers finish together.
-        size = max(1, int(min(timed, max(timed / 16, to_come / (1.5 * self._context.workers)))))
+        size = max(1, int(min(timed, max(timed / 64, to_come / (1.5 * self._context.workers)))))
         return left_in_shard if left_in_shard < 1.5 * size else size
 
     def _part_done(

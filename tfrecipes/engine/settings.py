@@ -11,10 +11,11 @@ from tfrecipes.limits import Limits
 from tfrecipes.text import parse_size
 
 SPLIT_NAME = re.compile(r"\w[\w.-]*")
-# Changing these never changes a byte of a shard. The input and the plan are compared by themselves.
+# Changing these never changes a written record. The input is compared by itself.
 NO_EFFECT_ON_BYTES = (
     *("input", "output", "executor", "workers", "launcher", "rank", "world_size"),
     *("on_error", "overwrite", "dry_run", "budget", "sample"),
+    *("max_pixels", "max_record_size", "max_expansion"),
 )
 
 

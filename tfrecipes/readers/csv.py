@@ -51,13 +51,20 @@ class Csv(WithDemo):
     """Of the table. Unset: UTF-8, UTF-16 or Windows-1252, by its content."""
 
     layout: ClassVar = "csv"
+    generic: ClassVar = True
 
     @staticmethod
     def detect(source: Input) -> bool:
         found = _tables(source)
         if any(file.path in source.paths for file in found):
             return True
-        return any(_column(tables.read_table(file), "image", None) for file in found[:4])
+        named = {
+            paths.stem(str(row.cells.get(column)).replace("\\", "/")).casefold()
+            for table in map(tables.read_table, found[:4])
+            if (column := _column(table, "image", None))
+            for row in table.rows[:50]
+        }
+        return bool(named) and any(paths.stem(f.path).casefold() in named for f in source.files)
 
     def scan(self, source: Input) -> Listing:
         files = _tables(source) or [file for file in source.files if file.path in source.paths]
@@ -72,9 +79,17 @@ class Csv(WithDemo):
             for table, role in zip(read, roles, strict=True)
             for row in table.rows
         )
-        labels = self._numbered({name for name in found if name})
+        names = {name for name in found if name}
+        gaps = set(filter(tables.is_missing, names))
+        if not (names - gaps and all(name.isdecimal() for name in names - gaps)):
+            gaps = set()  # among names, `none` may be a class
+        labels = self._numbered(names - gaps)
         numbers = by_name(labels)
-        numbers = {"-1": UNLABELLED} | {str(number): number for number in labels} | numbers
+        numbers = (
+            dict.fromkeys(("-1", *gaps), UNLABELLED)
+            | {str(number): number for number in labels}
+            | numbers
+        )
         others = dict.fromkeys(
             c for t, r in zip(read, roles, strict=True) for c in t.columns if c not in r.values()
         )

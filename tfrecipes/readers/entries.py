@@ -113,6 +113,13 @@ def plain_entries(source: Input) -> Iterator[Entry]:
     return (Entry(source.relative(file), file) for file in source.files)
 
 
+def consumed(found: list[Entry]) -> Iterator[Entry]:
+    """Empties the list as it goes, so that a million entries and their items are not both held."""
+    found.reverse()
+    while found:
+        yield found.pop()
+
+
 def unpacked(entry: Entry, prefix: str) -> list[Entry]:
     """The files of an archive, and of any tars inside a tar, sorted by name."""
     try:

@@ -21,9 +21,12 @@ class Finder:
     def __init__(self, root: str, files: Iterable[Entry]) -> None:
         self.root = root
         self._by_stem: dict[str, list[Entry]] = defaultdict(list)
+        folders = set()
         for entry in files:
             if entry.is_image():
+                folders.add(paths.parent(entry.name))
                 self._by_stem[_folded(_bare(paths.name(entry.name)))].append(entry)
+        self._splits = set(map(paths.split_in, folders))
 
     @classmethod
     def under(cls, folder: str) -> "Finder":
@@ -46,6 +49,9 @@ class Finder:
             path = paths.join(self.root, name)
             if not any(e.file.path == path for e in fitting) and store_for(path).exists(path):
                 return Entry(name, File.at(path))
+        if split in self._splits and not paths.split_in(paths.parent(name)):
+            # test/1.jpg is no stand-in for a missing train/1.jpg.
+            fitting = [e for e in fitting if paths.split_in(paths.parent(e.name)) in (split, None)]
         if not fitting:
             raise DataError(
                 f"no image {name} under {paths.shown(self.root)}",

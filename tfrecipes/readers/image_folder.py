@@ -9,6 +9,7 @@ from tfrecipes.notes import note
 from tfrecipes.readers import entries
 from tfrecipes.readers.base import WithDemo
 from tfrecipes.readers.classes import UNLABELLED, by_name, number_classes
+from tfrecipes.readers.csv import Csv
 from tfrecipes.readers.entries import Entry
 from tfrecipes.sample import Sample
 from tfrecipes.storage import paths
@@ -29,9 +30,13 @@ class ImageFolder(WithDemo):
 
     @staticmethod
     def detect(source: Input) -> bool:
-        return any(
-            entries.is_archive(e.name) or e.is_image() for e in entries.plain_entries(source)
-        )
+        if not Csv.detect(source):
+            return any(
+                entries.is_archive(e.name) or e.is_image() for e in entries.plain_entries(source)
+            )
+        # Beside a table of its images, a folder is a rival only if it has classes of its own.
+        folders = {paths.parent(e.name) for e in entries.plain_entries(source) if e.is_image()}
+        return len({name for _, name in _places(folders, "train").values() if name}) > 1
 
     def scan(self, source: Input) -> Listing:
         images = _images(source)
@@ -41,7 +46,7 @@ class ImageFolder(WithDemo):
         labels = number_classes(classes, self.labels) if classes else {}
         numbers, unlabelled = by_name(labels), UNLABELLED if classes else None
         items = []
-        for entry in images:
+        for entry in entries.consumed(images):
             split, name = places[paths.parent(entry.name)]
             items.append(entry.item(split, numbers[name] if name else unlabelled, name))
         if loose := sum(item.label == UNLABELLED for item in items):
@@ -86,9 +91,12 @@ def _places(folders: set[str], default_split: str) -> dict[str, tuple[str, str |
     _unwrap(parts)
     tops = {path[0] for path in parts.values() if path}
     named = {top: split for top in tops if (split := paths.split_in(top))}
-    # One folder called `train` among `car` and `bus` is a class, but two such names are splits.
+    # One folder called `train` among `car` and `bus` is a class. Two such names are splits, and
+    # so are `train` and `dev` if they hold the same classes.
     nested = all(len(path) > 1 for path in parts.values() if path and path[0] in named)
-    if named and (len(named) == len(tops) or (nested and len(set(named.values())) > 1)):
+    below = [{path[1] for path in parts.values() if path[:1] == [top] and path[1:]} for top in tops]
+    alike = len(set(named.values())) > 1 or (bool(named) and bool(set.intersection(*below)))
+    if named and (len(named) == len(tops) or (nested and alike)):
         for folder, path in parts.items():
             if path:
                 top = path.pop(0)
@@ -100,12 +108,13 @@ def _places(folders: set[str], default_split: str) -> dict[str, tuple[str, str |
             ):
                 for path in inside:
                     path.pop(0)
+        _unwrap(parts)
     return {folder: (splits[folder], path[0] if path else None) for folder, path in parts.items()}
 
 
 def _unwrap(parts: dict[str, list[str]]) -> None:
     """Remove the folders that hold everything, as an archive's top folder does."""
-    while all(parts.values()) and len({path[0] for path in parts.values()}) == 1:
+    while parts and all(parts.values()) and len({path[0] for path in parts.values()}) == 1:
         first = next(iter(parts.values()))
         if paths.split_named(first[0]) or any(len(path) == 1 for path in parts.values()):
             return

@@ -67,11 +67,12 @@ class ImageNet(WithDemo):
         # Validation labels name all 1,000 classes, so a partial copy gets the usual numbers too.
         synsets = sorted(listed or present | validation.synsets)
         numbers = {synset: number for number, synset in enumerate(synsets, 1)}
+        del files, xmls  # so that each entry can go as its item comes
         if not words:
             note("no synset words were found, so class/text holds the synset (see reader.words)")
         shared = {synset: (synset, words.get(synset) or synset, None) for synset in synsets}
         items = []
-        for entry, (split, synset) in zip(images, found, strict=True):
+        for entry, (split, synset) in zip(entries.consumed(images), found, strict=True):
             if isinstance(synset, DataError):
                 items.append(failed(entry.name, entry.file, split, synset))
                 continue

@@ -1,4 +1,5 @@
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -18,13 +19,14 @@ from tfrecipes.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
-from tfrecipes.text import count
+from tfrecipes.text import count, some
 
 _MASK_FOLDER = re.compile(
     r"(^|[_-])(masks?|annotations?|ann_dir|labels?|gt|gtfine|trimaps|segmentations?(class)?)($|[_-])",
     re.IGNORECASE,
 )
 _IMAGE_FOLDER = re.compile(r"images?|imgs?|img_dir|leftimg8bit|photos|frames", re.IGNORECASE)
+_OTHER_VOC_MASKS = re.compile(r"Segmentation(Object|Class[A-Z])\w*/")
 _NAME_ENDING = re.compile(r"[_-](mask|seg|segmentation|label|gt|l|gtfine_labelids|leftimg8bit)$")
 
 
@@ -63,7 +65,9 @@ class Segmentation(WithDemo):
         if not images or not masks:
             hint = "name them with reader.images=FOLDER and reader.masks=FOLDER"
             raise DataError(f"{source}: found no folder of {'masks' if images else 'images'}", hint)
-        by_identity = {_identity(mask): mask for mask in masks}
+        by_identity = defaultdict(list)
+        for mask in masks:
+            by_identity[_identity(mask)].append(mask)
         wanted = [(image, folder_split(source, image.name)) for image in images]
         if sets := image_sets(files, "Segmentation", self.sets):
             by_stem = {paths.stem(image.name): image for image in images}
@@ -72,10 +76,17 @@ class Segmentation(WithDemo):
             ]
         items = []
         for image, split in wanted:
-            if mask := by_identity.get(_identity(image)):
-                items.append(image.item(split, data=(paths.stem(image.name), mask)))
+            found = by_identity.get(_identity(image), [])
+            if len(found) == 1:
+                items.append(image.item(split, data=(paths.stem(image.name), found[0])))
             else:
-                items.append(failed(image.name, image.file, split, DataError("it has no mask")))
+                doubt = f"its mask could be any of {some(mask.name for mask in found)}"
+                error = (
+                    DataError(doubt, "give reader.masks=FOLDER")
+                    if found
+                    else DataError("it has no mask")
+                )
+                items.append(failed(image.name, image.file, split, error))
         if not sets and (spare := len(by_identity.keys() - {*map(_identity, images)})):
             note(f"{count(spare, 'mask')} with no image passed over")
         return Listing(with_distinct_keys(items), read_labels(self.labels) if self.labels else {})
@@ -107,17 +118,25 @@ def _holds_masks(folder: str) -> bool:
 
 
 def _divide(files: list[Entry]) -> tuple[list[Entry], list[Entry]]:
-    pictures = [e for e in files if e.is_image() and "SegmentationObject" not in e.name]
+    pictures = [e for e in files if e.is_image() and not _OTHER_VOC_MASKS.search(e.name)]
     masks = [entry for entry in pictures if _holds_masks(paths.parent(entry.name))]
     images = [entry for entry in pictures if not _holds_masks(paths.parent(entry.name))]
     return images, masks
+
+
+def _is_role(folder: str) -> bool:
+    return bool(_MASK_FOLDER.fullmatch(folder) or _IMAGE_FOLDER.fullmatch(folder))
 
 
 def _identity(entry: Entry) -> tuple[str | None, str, str]:
     """What an image and its mask have in common: split, sub-folders and name."""
     folders = paths.parent(entry.name).split("/")
     roles = [i for i, f in enumerate(folders) if _MASK_FOLDER.search(f) or _IMAGE_FOLDER.search(f)]
-    below = [f for f in folders[roles[-1] + 1 if roles else 0 :] if not paths.split_named(f)]
+    below = [
+        f
+        for f in folders[roles[0] + 1 if roles else 0 :]
+        if not (paths.split_named(f) or _is_role(f))
+    ]
     name = _NAME_ENDING.sub("", paths.stem(entry.name).lower())
     return paths.split_in("/".join(folders)), "/".join(below), name
 

@@ -96,6 +96,9 @@ def _delimited(file: File, text: str) -> Table:
         for i, (_, cells) in enumerate(lines)
         if sum(map(bool, cells)) >= usual and not (cells[0].startswith("# ") and i + 1 < len(lines))
     )
+    above = lines[start - 1][1]
+    if start and not above[0] and all(above[1:]) and len(above) == len(lines[start][1]):
+        start -= 1  # pandas gives its index column no name
     header, body = lines[start][1], lines[start + 1 :]
     if any(paths.suffix(cell) in SUFFIXES for cell in header):  # there is no header
         first = next(i for i, cell in enumerate(header) if paths.suffix(cell) in SUFFIXES)

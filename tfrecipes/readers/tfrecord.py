@@ -31,7 +31,7 @@ class TFRecords:
 
     @staticmethod
     def detect(source: Input) -> bool:
-        return any(files.is_record_file(file) for file in source.files)
+        return any(files.is_record_file(f, search=len(source.files) == 1) for f in source.files)
 
     def shards(self, source: Input) -> list[RecordFile]:
         return files.find_record_files(source)

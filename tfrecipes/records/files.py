@@ -31,15 +31,15 @@ class RecordFile(NamedTuple):
     split: str
 
 
-def is_record_file(file: File, *, trust_name: bool = True) -> bool:
+def is_record_file(file: File, *, search: bool = False) -> bool:
     """A file named like a shard counts whatever it holds, so that damage is never passed over."""
     if paths.suffix(file.path) in _NEVER_SHARDS:
         return False
-    if trust_name and _SHARD_NAME.search(file.name):
+    if _SHARD_NAME.search(file.name):
         return True
     named_for_split = bool(re.match(r"(train|val|test)[a-z]*[-_]?\d*$", file.name))
     try:
-        sniff(file, search=named_for_split)
+        sniff(file, search=search or named_for_split)
     except DataError:
         return False
     return file.size > 0 or named_for_split
@@ -48,14 +48,18 @@ def is_record_file(file: File, *, trust_name: bool = True) -> bool:
 def find_record_files(source: Input) -> list[RecordFile]:
     """The shards among the input's files. Sidecar files are passed over."""
     typed = set(map(paths.absolute, source.given))
-    files = [file for file in source.files if file.path in typed or is_record_file(file)]
+    sure = {f.path for f in source.files if f.path in typed or is_record_file(f, search=True)}
+    # part-7 is a shard if part-6 is, even if it is empty or ruined.
+    families = {_without_numbers(path) for path in sure}
+    files = [file for file in source.files if _without_numbers(file.path) in families]
     # An output folder is one dataset, even if a sweep has put others below it.
     if len(source.paths) == 1 and any(
         f.path == f"{source.root}/manifest.json" for f in source.files
     ):
         files = [file for file in files if paths.parent(file.path) == source.root] or files
     if not files:
-        raise DataError(f"{source}: holds no TFRecord files", "check the path")
+        hint = "check the path; to run a recipe on image files, add reader=auto"
+        raise DataError(f"{source}: holds no TFRecord files", hint)
     stated: dict[str, str] = {}
     for folder in {paths.parent(file.path) for file in files}:
         stated |= _stated_splits(folder, [f for f in files if paths.parent(f.path) == folder])
@@ -63,6 +67,10 @@ def find_record_files(source: Input) -> list[RecordFile]:
         RecordFile(file, source.relative(file), stated.get(file.path) or source.split_of(file))
         for file in files
     ]
+
+
+def _without_numbers(path: str) -> str:
+    return re.sub(r"\d+", "0", path)
 
 
 def read_json_beside(folder: str, name: str) -> dict[str, Any]:
@@ -79,7 +87,8 @@ def _stated_splits(folder: str, files: list[File]) -> dict[str, str]:
     manifest = read_json_beside(folder, "manifest.json")
     if "format_version" in manifest and isinstance(manifest.get("shards"), list):
         return {paths.join(folder, s["name"]): s["split"] for s in manifest["shards"]}
-    splits = [s["name"] for s in read_json_beside(folder, "dataset_info.json").get("splits", [])]
+    listed = read_json_beside(folder, "dataset_info.json").get("splits") or ()
+    splits = [split["name"] for split in listed if isinstance(split, dict)]
     return {f.path: split for f in files for split in splits if f"-{split}.tfrecord" in f.name}
 
 

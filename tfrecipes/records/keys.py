@@ -93,7 +93,7 @@ def companions(keys: Keys, image: str, *, shared: bool = True) -> dict[str, str]
                 continue
             rest = subject(key) - role_words
             fits = rest <= subject(image) if shared else rest == subject(image)
-            closeness = 2 * len(rest) + len(words(key) & words(image))
+            closeness = 4 * len(rest) + 2 * (role in words(key)) + len(words(key) & words(image))
             if fits and closeness > found.get(role, (-1, ""))[0]:
                 found[role] = closeness, key
     return {role: key for role, (_, key) in found.items()}

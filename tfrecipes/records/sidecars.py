@@ -3,6 +3,7 @@
 import json
 
 from tfrecipes import labels as label_files
+from tfrecipes.notes import note
 from tfrecipes.records import keys as names
 from tfrecipes.records import tfds
 from tfrecipes.records.files import RecordFile, read_json_beside
@@ -15,7 +16,22 @@ _LARGEST = 2**24
 
 def read_sidecars(shards: list[RecordFile]) -> tuple[dict[int, str], dict[str, str]]:
     """Class names by number, and the text of TFDS's files and of label maps, by name."""
-    folder = paths.parent(shards[0].file.path)
+    first, *others = dict.fromkeys(paths.parent(shard.file.path) for shard in shards)
+    labels, texts = _of_folder(first)
+    for folder in others:
+        for number, name in _of_folder(folder)[0].items():
+            if number not in labels:
+                texts = {}  # they know too few classes
+            if labels.setdefault(number, name) != name:
+                note(
+                    f"label {number} is {name} in {paths.shown(folder)} but {labels[number]} "
+                    "in another input, so the output has no class names"
+                )
+                return {}, {}
+    return labels, texts
+
+
+def _of_folder(folder: str) -> tuple[dict[int, str], dict[str, str]]:
     store = store_for(folder)
     wanted = [
         name

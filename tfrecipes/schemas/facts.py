@@ -49,6 +49,8 @@ def _is_fact(role: str, key: str, features: Features, slot: Slot) -> bool:
             return feature[0] == image.channels or 1 <= feature[0] <= 4
         if role == "pixels":
             return feature[0] in (_pixel_count(image), _pixel_count(image) * image.channels)
+        if names.words(key) & {"h", "w"}:  # just as likely a box's
+            return role in ("height", "width") and feature[0] == image.size[role == "width"]
         return role in ("height", "width")
     if type(feature) is not Bytes:
         return False

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from tfrecipes.errors import ConfigError
-from tfrecipes.features import Features
+from tfrecipes.features import Features, Ints
 from tfrecipes.records import keys as names
 from tfrecipes.records import tfds
 from tfrecipes.sample import Sample
@@ -19,6 +19,18 @@ _SIZED = under("image/", "height", "width", "format", "filename", image="encoded
 _CLASSIFIED = _SIZED | under(
     "image/", "channels", "colorspace", label="class/label", text="class/text"
 )
+
+
+def _relabelled(sample: Sample, offset: int) -> Sample:
+    def shifted(label: int) -> int:
+        return label + offset if label >= 0 else label  # -1 stands for "unlabelled"
+
+    objects = sample.objects
+    if objects is not None and type(labels := objects.columns.get("label")) is Ints:
+        objects = replace(objects, columns={**objects.columns, "label": Ints(map(shifted, labels))})
+    return sample.replace(
+        label=None if sample.label is None else shifted(sample.label), objects=objects
+    )
 
 
 @dataclass(frozen=True)
@@ -41,9 +53,11 @@ class Auto(Declared):
 
     def write(self, sample: Sample) -> Features:
         origin = sample.origin
+        if self.label_offset:
+            sample = _relabelled(sample, self.label_offset)
         if isinstance(origin, reading.Reading) and origin.declared is self:
             return reading.rewrite(sample, origin)
-        return standard.write(sample, self._layout(), self.label_offset)
+        return standard.write(sample, self._layout())
 
     def _layout(self) -> Standard:
         layout = self.layout

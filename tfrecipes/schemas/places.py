@@ -147,7 +147,9 @@ def gather(
         in_step = length % count == 0 and length > 0 if count else length == 0
         if key in declared.columns or (prefix and key.startswith(prefix)):
             return in_step
-        return not prefix and length == count and (count > 1 or names.suggests_column(key))
+        # Elsewhere a list of the same length may belong too, but one label may be the image's.
+        evidence = (count > 1) + (not prefix) + names.suggests_column(key)
+        return length == count and evidence >= 2
 
     columns: dict[str, str] = {}
     area = None

@@ -134,6 +134,5 @@ def rewrite(sample: Sample, reading: Reading) -> Features:
         record[key] = Bytes(image.data for image in added)
     for role, (attribute, _) in _SCALARS.items():
         if (value := getattr(sample, attribute)) is not None:
-            value = value + reading.declared.label_offset if role == "label" else value
             record[reading.scalars.get(role, role)] = as_feature(value)
     return record

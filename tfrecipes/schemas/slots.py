@@ -42,6 +42,7 @@ def find_slots(features: Features, declared: Declared) -> list[Slot]:
             )
     all_keys = tuple(features)
     slots: list[Slot] = []
+    unsure: list[Slot] = []  # only their length speaks for them
     doubts: dict[str, NoImageError] = {}
     for key, feature in features.items():
         listed = key in declared.images or key in declared.masks
@@ -50,17 +51,29 @@ def find_slots(features: Features, declared: Declared) -> list[Slot]:
         try:
             slot = _read_slot(key, features, all_keys, declared)
         except NoImageError as doubt:
-            if key in declared.images or (feature and key.endswith("encoded") and any(feature)):
+            promised = (
+                key.endswith("encoded") and "image" in names.words(key) and any(feature or ())
+            )
+            if promised or key in declared.images:
                 raise DataError(f"{key}: {doubt.message}", doubt.hint) from None
             if listed or (names.suggests_pixels(key) and not _is_short(feature)):
                 doubts[key] = doubt
             continue
         except DataError as error:
             raise DataError(f"{key}: {error.message}", error.hint) from None
-        if listed or slot.is_mask or not declared.images:
+        if (
+            not (listed or slot.is_mask or names.suggests_pixels(key))
+            and slot.images[0].format == "raw"
+        ):
+            unsure.append(slot)
+        elif listed or slot.is_mask or not declared.images:
             slots.append(slot)
         else:
             note(f"{key} holds an image that was left alone (add it to schema.images)")
+    if all(slot.is_mask for slot in slots):
+        slots, unsure = slots + unsure, []
+    for slot in unsure:  # 1,024 floats beside a 32×32 image are more likely its embedding
+        note(f"{slot.key} has the size of an image, but was left alone (see schema.images)")
     if not slots or (doubts and all(slot.is_mask for slot in slots)):
         raise _why_no_image(features, doubts)
     for key in doubts:

@@ -32,7 +32,7 @@ def under(prefix: str, *roles: str, **renamed: str) -> dict[str, str]:
     return {role: prefix + name for role, name in ({r: r for r in roles} | renamed).items()}
 
 
-def write(sample: Sample, standard: Standard, label_offset: int) -> Features:
+def write(sample: Sample, standard: Standard) -> Features:
     image, keys = sample.image, standard.keys
     data, (height, width) = image.data, image.size
     # What this layout has no key for keeps the key that it came with.
@@ -52,8 +52,6 @@ def write(sample: Sample, standard: Standard, label_offset: int) -> Features:
         "label": sample.label,
         "text": sample.text,
     }
-    if sample.label is not None and sample.label >= 0:  # -1 stands for "unlabelled"
-        values["label"] += label_offset
     record = {k: as_feature(v) for role, k in keys.items() if (v := values.get(role)) is not None}
     if (
         image.format == "raw"

@@ -74,14 +74,6 @@ def read(path: str) -> bytes:
         return file.read()
 
 
-def write(path: str, data: bytes, scratch: str) -> None:
-    """Write a whole small file, or nothing."""
-    temporary = os.path.join(scratch, os.urandom(8).hex())
-    with open(temporary, "wb") as file:
-        file.write(data)
-    publish(temporary, path)
-
-
 def publish(source: str, path: str) -> None:
     """Give a finished file its name, so that after any crash the name means the whole file."""
     _sync(source)

@@ -141,13 +141,6 @@ def open_file(path: str) -> BinaryIO:
     return io.BufferedReader(_Ranges(path), _BLOCK)
 
 
-def write(path: str, data: bytes, scratch: str) -> None:
-    temporary = os.path.join(scratch, os.urandom(8).hex())
-    with open(temporary, "wb") as file:
-        file.write(data)
-    publish(temporary, path)
-
-
 def publish(source: str, path: str) -> None:
     def upload(fs: Any, target: str) -> None:
         if _scheme(path) in _ATOMIC_UPLOADS:
