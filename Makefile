@@ -4,6 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 	&& { echo $$p; break; }; done)
 PLUGINS := $(wildcard plugins/tfrecipes-*)
 PACKAGES := $(wildcard plugins/*/tfrecipes_*)
+EDITABLE := -e '.[dev]' $(foreach plugin,$(PLUGINS),-e '$(plugin)[test]')
 DEV := .venv-dev/bin
 
 .PHONY: demo test lint benchmark settings
@@ -33,10 +34,10 @@ settings: .venv-dev/ready
 	.venv/bin/pip install -q -e .
 	touch $@
 
-# uv installs these 170 packages several times faster than pip.
+# uv is several times faster than pip, but does not read pip's settings, such as a mirror.
 .venv-dev/ready: pyproject.toml $(PLUGINS:=/pyproject.toml)
 	$(or $(PYTHON),$(error Python 3.11 to 3.13 is needed)) -m venv .venv-dev
 	$(DEV)/pip install -q uv
-	$(DEV)/uv pip install -q --compile-bytecode --python $(DEV)/python -e '.[dev]' \
-		$(foreach plugin,$(PLUGINS),-e '$(plugin)[test]')
+	$(DEV)/uv pip install -q --compile-bytecode --python $(DEV)/python $(EDITABLE) \
+		|| $(DEV)/pip install -q $(EDITABLE)
 	touch $@

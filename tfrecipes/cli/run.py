@@ -53,7 +53,8 @@ def announced_input(prepared: Prepared) -> Input:
 
 def _divide(arguments: list[str]) -> tuple[set[str], list[str]]:
     """Flags may stand anywhere among the settings."""
-    flags, settings = set(), []
+    flags: set[str] = set()
+    settings: list[str] = []
     rest = iter(arguments)
     for argument in rest:
         if argument in ("-m", "--multirun"):
