@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tfrecipes.features import Ints
 from tfrecipes.image import Image
 from tfrecipes.imaging.exif import TURNS
 from tfrecipes.imaging.formats import Pixels, Size
@@ -101,4 +102,18 @@ def map_images(sample: Sample, change: Callable[[Image], Image]) -> Sample:
         masks={key: change(mask) for key, mask in sample.masks.items()},
         more_objects={key: of_objects(more) for key, more in sample.more_objects.items()},
         others={key: map_images(other, change) for key, other in sample.others.items()},
+    )
+
+
+def relabelled(sample: Sample, offset: int) -> Sample:
+    """With `offset` added to the label of the image, and to that of each object."""
+
+    def shifted(label: int) -> int:
+        return label + offset if label >= 0 else label  # -1 stands for "unlabelled"
+
+    objects = sample.objects
+    if objects is not None and type(labels := objects.columns.get("label")) is Ints:
+        objects = replace(objects, columns={**objects.columns, "label": Ints(map(shifted, labels))})
+    return sample.replace(
+        label=None if sample.label is None else shifted(sample.label), objects=objects
     )

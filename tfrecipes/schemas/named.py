@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from tfrecipes.errors import ConfigError
-from tfrecipes.features import Features, Ints
+from tfrecipes.features import Features
 from tfrecipes.records import keys as names
 from tfrecipes.records import tfds
-from tfrecipes.sample import Sample
+from tfrecipes.sample import Sample, relabelled
 from tfrecipes.schemas import reading, standard
 from tfrecipes.schemas.places import Places
 from tfrecipes.schemas.settings import BoxOrder, Declared
@@ -19,18 +19,6 @@ _SIZED = under("image/", "height", "width", "format", "filename", image="encoded
 _CLASSIFIED = _SIZED | under(
     "image/", "channels", "colorspace", label="class/label", text="class/text"
 )
-
-
-def _relabelled(sample: Sample, offset: int) -> Sample:
-    def shifted(label: int) -> int:
-        return label + offset if label >= 0 else label  # -1 stands for "unlabelled"
-
-    objects = sample.objects
-    if objects is not None and type(labels := objects.columns.get("label")) is Ints:
-        objects = replace(objects, columns={**objects.columns, "label": Ints(map(shifted, labels))})
-    return sample.replace(
-        label=None if sample.label is None else shifted(sample.label), objects=objects
-    )
 
 
 @dataclass(frozen=True)
@@ -54,7 +42,7 @@ class Auto(Declared):
     def write(self, sample: Sample) -> Features:
         origin = sample.origin
         if self.label_offset:
-            sample = _relabelled(sample, self.label_offset)
+            sample = relabelled(sample, self.label_offset)
         if isinstance(origin, reading.Reading) and origin.declared is self:
             return reading.rewrite(sample, origin)
         return standard.write(sample, self._layout())

@@ -6,7 +6,7 @@ from tfrecipes.contracts import Schema
 from tfrecipes.features import Bytes, Features, Floats, Ints, as_feature
 from tfrecipes.image import Image
 from tfrecipes.records import example
-from tfrecipes.sample import Sample, map_images
+from tfrecipes.sample import Sample, map_images, relabelled
 from tfrecipes.testing._common import content, require, saved, scene, workers_copy
 
 _UNKNOWN: Features = {
@@ -59,9 +59,7 @@ def _read(schema: Schema, record: Features) -> Sample:
     """Without the offset that every `write` adds to a label."""
     sample = schema.read(dict(record))
     require(isinstance(sample, Sample), f"read returned {type(sample).__name__}, not a Sample")
-    if sample.label is None:
-        return sample
-    return sample.replace(label=sample.label - getattr(schema, "label_offset", 0))
+    return relabelled(sample, -getattr(schema, "label_offset", 0))
 
 
 def _written(schema: Schema, sample: Sample) -> Features:
