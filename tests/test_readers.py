@@ -176,6 +176,16 @@ def test_imagenet_tars_convert_with_any_kind_of_validation_labels(labels):
     assert found["n00000002_1.JPEG"]["image/object/bbox/xmin"] == []
 
 
+def test_missing_validation_labels_stop_the_job_before_the_training_set_is_converted():
+    (
+        save("in/train/n00000001/n00000001_1.JPEG", JPEG),
+        save("in/val/ILSVRC2012_val_00000001.JPEG", JPEG),
+    )
+    with pytest.raises(DataError, match=r"reader\.validation_labels"):
+        tfrecipes.run(input="in", output="out")
+    assert not Path("out").exists()
+
+
 @needs_shared
 @pytest.mark.parametrize("labels", [None, "devkit"])
 def test_the_real_imagenet_sample_gets_the_usual_numbers(labels):

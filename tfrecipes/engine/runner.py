@@ -15,11 +15,12 @@ from tfrecipes.engine.folder import Folder
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.locks import clear_abandoned, lock_splits, work_folder
 from tfrecipes.engine.observer import Observer
-from tfrecipes.engine.plan import plan
+from tfrecipes.engine.plan import Shard, plan
 from tfrecipes.engine.result import Result
 from tfrecipes.engine.resume import claim
 from tfrecipes.engine.scheduler import Scheduler
 from tfrecipes.engine.tally import Tally
+from tfrecipes.engine.tasks import locate
 from tfrecipes.errors import ConfigError, DataError, Error, describe
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
@@ -88,6 +89,8 @@ def _keep_shards_apart(context: Context, output: str) -> None:
 def _write(context: Context, folder: Folder, started: float) -> Result:
     job, observer = context.job, context.observer
     shards = plan(context)
+    if job.settings.on_error == "fail" and context.listed:
+        _refuse_known_failures(job, shards)
     own_splits = sorted({shard.split for shard in shards})
     with lock_splits(folder.path, own_splits, job.fingerprint, context.rank):
         todo = claim(context, folder, shards)
@@ -142,6 +145,16 @@ def _write(context: Context, folder: Folder, started: float) -> Result:
         _tally=total,
         _converted=written.records + len(written.rejects),
     )
+
+
+def _refuse_known_failures(job: Job, shards: list[Shard]) -> None:
+    """A missing image or label is known from the listing, so it need not stop the job hours later."""
+    bad = [i for shard in shards for i in shard.items or () if isinstance(i.data, DataError)]
+    if bad:
+        first = min(bad, key=lambda item: (len(item.key), item.key))
+        skip = f"add on_error=skip to leave out {count(len(bad), 'such sample')}"
+        hint = "; or ".join(filter(None, [first.data.hint, skip]))
+        raise DataError(f"{locate(job, first)}: {first.data.message}", hint)
 
 
 def _projected(context: Context, sample: estimate.Draw, output: str) -> Result:

@@ -11,7 +11,7 @@ from tfrecipes.storage.item import Item
 
 
 def failed(key: str, file: File, split: str, error: DataError) -> Item:
-    """A sample that is known to be bad already. It fails in its turn, like any other."""
+    """A sample that is known to be bad already. It stops the job at once, unless it is skipped."""
     return Item(key, file, 0, 0, split, None, DataError(error.message, error.hint))
 
 
