@@ -148,7 +148,7 @@ def _write(context: Context, folder: Folder, started: float) -> Result:
 
 
 def _refuse_known_failures(job: Job, shards: list[Shard]) -> None:
-    """A missing image or label is known from the listing, so it need not stop the job hours later."""
+    """What the listing already shows, such as a missing label, must not stop a job hours later."""
     bad = [i for shard in shards for i in shard.items or () if isinstance(i.data, DataError)]
     if bad:
         first = min(bad, key=lambda item: (len(item.key), item.key))
