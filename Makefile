@@ -7,6 +7,9 @@ PACKAGES := $(wildcard plugins/*/tfrecipes_*)
 EDITABLE := -e '.[dev]' $(foreach plugin,$(PLUGINS),-e '$(plugin)[test]')
 DEV := .venv-dev/bin
 
+# The tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint benchmark settings
 
 demo: .venv/ready

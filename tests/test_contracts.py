@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pytest
 
+import tfrecipes
 from tfrecipes import Drop, Image, Listing, Sample
 from tfrecipes.codecs.pil import Pil
 from tfrecipes.config.registry import entries
@@ -231,6 +232,47 @@ class CountsReads(ImageFolder):
 def test_reader_that_depends_on_the_order_of_reads_fails():
     with pytest.raises(AssertionError, match="two reads gave different samples"):
         check_reader(CountsReads())
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda image: Sample(b"jpeg"), "Image.from_bytes"),
+        (lambda image: Sample(image, label="cat"), "a label is a whole number"),
+        (lambda image: Listing([], {"cat": 0}), "numbers to names"),
+        (lambda image: Listing([], ["cat"]), "numbers to names"),
+        (lambda image: Sample(image).with_pixels(image.pixels() * 0.9), r"astype\('uint8'\)"),
+        (lambda image: Sample(image).with_pixels(image.pixels().astype("u2")), "got uint16"),
+    ],
+)
+def test_a_wrong_type_is_refused_where_it_is_given(mistake, message):
+    with pytest.raises(TypeError, match=message):
+        mistake(Image.from_array(np.ones((2, 2), np.uint8)))
+
+
+@dataclass(frozen=True)
+class ReadsBareImages(ImageFolder):
+    def read(self, item):
+        return item.read()
+
+
+@dataclass(frozen=True)
+class AlwaysPng(Pil):
+    def encode(self, pixels, encoding):
+        return super().encode(pixels, encoding._replace(format="png"))
+
+
+def test_a_run_stops_at_plugins_that_would_write_unusable_records(monkeypatch):
+    with pytest.raises(AssertionError, match="the bytes of an image"):
+        check_reader(ReadsBareImages())
+    entries("reader")
+    monkeypatch.setattr(tfrecipes.registry, "_entries", dict(tfrecipes.registry._entries))
+    tfrecipes.registry.add_reader("bare", ReadsBareImages)
+    tfrecipes.registry.add_codec("always_png", AlwaysPng)
+    with pytest.raises(tfrecipes.Error, match=r"reader bare .* returned the bytes of an image"):
+        tfrecipes.run(reader="bare", on_error="skip", workers=1)
+    with pytest.raises(tfrecipes.Error, match="did not return the bytes of a JPEG"):
+        tfrecipes.run("imagenet_resize", codec="always_png", on_error="skip", workers=1)
 
 
 @dataclass

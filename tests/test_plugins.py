@@ -161,8 +161,9 @@ def test_completion_offers_names_settings_and_values(user, typed, offered):
         ("import acme_missing", "No module named 'acme_missing'"),
         (STAMP + "    raise RuntimeError('no licence')", "RuntimeError: no licence"),
         ("", "it has no function tfrecipes_register"),
+        ("def tfrecipes_register(r): pass", "must be written tfrecipes_register(registry)"),
     ],
-    ids=["import", "register", "no hook"],
+    ids=["import", "register", "no hook", "parameter"],
 )
 def test_broken_plugin_costs_one_warning_and_asking_gives_the_cause(tmp_path, code, cause):
     user = User(tmp_path)
@@ -172,6 +173,22 @@ def test_broken_plugin_costs_one_warning_and_asking_gives_the_cause(tmp_path, co
     error = user.convert("transforms=[stamp]", status=2).stderr.partition("error: ")[2]
     assert "there is no transform stamp" in error
     assert cause in error
+
+
+def test_debugging_shows_where_a_plugin_failed_to_load(user):
+    user.install("acme-broken", "\n\nundefined_name")
+    code = """
+import traceback, tfrecipes
+try:
+    tfrecipes.run(transforms=["broken"])
+except tfrecipes.ConfigError:
+    print(traceback.format_exc())
+"""
+    assert 'acme_broken.py", line 3' in user.python("-c", code).stdout
+
+
+def test_variable_that_names_no_package_gets_a_warning(user):
+    assert "names acme-stmp, which is not" in user.run("list", TFRECIPES_PLUGINS="acme-stmp").stderr
 
 
 def test_clash_names_both_packages_until_one_is_chosen(user):
@@ -202,7 +219,7 @@ def test_dropped_sample_is_listed_with_its_reason(user):
     assert "too green" in (user.folder / "out/rejects.jsonl").read_text()
 
 
-@pytest.mark.parametrize(("chosen", "loads"), [("", False), ("other,Acme_Stamp", True)])
+@pytest.mark.parametrize(("chosen", "loads"), [("", False), ("example,Acme_Stamp", True)])
 def test_variable_chooses_the_plugins_that_are_imported(user, chosen, loads):
     user.install("acme-broken", "import acme_missing")
     done = user.run("list transforms", TFRECIPES_PLUGINS=chosen)

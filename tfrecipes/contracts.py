@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent import futures
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from tfrecipes.features import Features
@@ -24,6 +25,16 @@ class Listing:
 
     items: Sequence[Item]  # in an order that depends on the input alone
     labels: Mapping[int, str] = field(default_factory=dict)  # class names by number
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.labels, Mapping) or not all(
+            isinstance(number, Integral) and isinstance(name, str)
+            for number, name in self.labels.items()
+        ):
+            raise TypeError("the labels of a Listing map numbers to names, as in {0: 'cat'}")
+
+
+WRAP_THE_IMAGE = "return Sample(Image.from_bytes(data))"
 
 
 class Reader(Protocol):

@@ -57,7 +57,10 @@ def as_feature(value: Any) -> Feature:
         return Ints(map(int, values))
     if all(isinstance(v, Real) for v in values):
         return Floats(map(float, values))
-    raise TypeError(f"a {type(values[0]).__name__} cannot be stored as a feature")
+    raise TypeError(
+        f"this {type(value).__name__} cannot be stored as a feature: "
+        "give a number, a string, bytes, or a list of one kind of them"
+    )
 
 
 def byte_values(feature: Feature) -> list[bytes]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any
 
 from tfrecipes.features import Ints
@@ -31,6 +32,12 @@ class Sample:
     others: Mapping[str, "Sample"] = field(default_factory=dict)
     origin: Any = None  # what a schema's `read` leaves for its `write`
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.image, Image):
+            raise TypeError("a Sample needs an Image: use Image.from_bytes or Image.from_array")
+        if not (self.label is None or isinstance(self.label, (int, Integral))):
+            raise TypeError(f"a label is a whole number, not {self.label!r}: names go in text")
+
     def replace(self, **changes: Any) -> "Sample":
         """A copy with these fields changed."""
         return Sample(**{**self.__dict__, **changes})
@@ -39,6 +46,9 @@ class Sample:
         """New pixels of the same height and width, so that the annotations stay true."""
         if pixels.shape[:2] != self.image.size:
             raise ValueError("with_pixels keeps the size: change it with resize, crop or turn")
+        # Floats have no fixed white, so a dark image would be taken to run from 0 to 1.
+        if pixels.dtype.name not in (own := self.image.header.dtype, "uint8"):
+            raise TypeError(f"with_pixels got {pixels.dtype}: clip it, and add .astype('{own}')")
         return self.replace(image=self.image.with_pixels(pixels))
 
     def resize(self, size: Size, filter: str = "bicubic") -> "Sample":
@@ -61,7 +71,7 @@ class Sample:
         2 mirrors left and right, 4 top and bottom; 6, 3 and 8 turn 90, 180 and 270° clockwise.
         """
         if orientation not in TURNS:
-            raise ValueError("an orientation is a number from 1 to 8")
+            raise ValueError("an orientation is EXIF's, from 1 to 8: 2 mirrors, and 6 turns 90°")
         return self if orientation == 1 else moved(self, Turn(orientation))
 
 

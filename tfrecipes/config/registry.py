@@ -57,7 +57,7 @@ class Registry:
 
     def __init__(self) -> None:
         self._entries: dict[tuple[str, str], list[Entry]] = {}
-        self._failures: dict[str, str] = {}
+        self._failures: dict[str, BaseException] = {}
         self._warnings: list[str] = []
         self._package = _FROM_PYTHON, ""
         self._loaded = False
@@ -118,22 +118,29 @@ class Registry:
         self._install(manager, _BUILT_IN, __version__, lambda: builtin)
         chosen = os.environ.get(PLUGINS_VARIABLE)
         allowed = None if chosen is None else {_plain(name) for name in chosen.split(",")}
+        absent = (allowed or set()) - {""}
         for point in sorted(metadata.entry_points(group="tfrecipes"), key=lambda point: point.name):
             package, version = (
                 (point.dist.name, point.dist.version) if point.dist else (point.name, "0")
             )
-            if allowed is not None and allowed.isdisjoint(map(_plain, (package, point.name))):
+            names = {_plain(package), _plain(point.name)}
+            absent -= names
+            if allowed is not None and allowed.isdisjoint(names):
                 continue
             # Each is loaded by itself, so that one broken package costs no more than a warning.
             before = {key: list(entries) for key, entries in self._entries.items()}
             try:
                 self._install(manager, package, version, point.load)
             except (Exception, SystemExit) as error:
-                self._entries, self._failures[package] = before, describe(error)
+                self._entries, self._failures[package] = before, error
+        self._warnings += self._failure_messages()
         self._warnings += [
-            f"the plugin {p} failed to load: {why}" for p, why in self._failures.items()
+            f"{PLUGINS_VARIABLE} names {name}, which is not installed" for name in sorted(absent)
         ]
         self._warnings += [_clash(rivals) for rivals in self._entries.values() if len(rivals) > 1]
+
+    def _failure_messages(self) -> list[str]:
+        return [f"the plugin {p} failed to load: {describe(e)}" for p, e in self._failures.items()]
 
     def _install(
         self, manager: _Manager, package: str, version: str, load: Callable[[], Any]
@@ -148,6 +155,8 @@ class Registry:
             if not manager.get_hookcallers(plugin):
                 raise ConfigError(f"it has no function {_HOOK}")
             manager.subset_hook_caller(_HOOK, others)(registry=self)
+        except pluggy.PluginValidationError as error:
+            raise ConfigError(f"its hook must be written {_HOOK}(registry)") from error
         finally:
             self._package = _FROM_PYTHON, ""
 
@@ -203,10 +212,11 @@ def lookup(kind: str, name: str) -> Entry:
 
 
 def not_found(kind: str, name: str, hint: str) -> ConfigError:
-    causes = "".join(
-        f"; the plugin {p} failed to load: {why}" for p, why in registry._failures.items()
+    error = ConfigError(
+        "; ".join([f"there is no {kind} {name}", *registry._failure_messages()]), hint
     )
-    return ConfigError(f"there is no {kind} {name}{causes}", hint)
+    error.__cause__ = next(iter(registry._failures.values()), None)  # for --debug
+    return error
 
 
 def take_warnings() -> list[str]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from tfrecipes import image as images
+from tfrecipes.contracts import WRAP_THE_IMAGE, ShardReader
 from tfrecipes.engine.encoder import Encoder
 from tfrecipes.engine.job import Job, Plugin, stable_hash
 from tfrecipes.errors import DataError, Drop, Error, NoImageError, describe
@@ -95,6 +96,8 @@ class Converter:
             return Loaded(read)
         if not isinstance(read, bytes):
             raise Error(f"{job.reader} returned {type(read).__name__}, not a Sample")
+        if format_of(read) and not isinstance(job.reader.instance, ShardReader):
+            raise Error(f"{job.reader} returned the bytes of an image", WRAP_THE_IMAGE)
         features = None
         try:
             features = example.parse(read)
@@ -145,7 +148,8 @@ def _call(plugin: Plugin[object], function: Callable[..., T], *arguments: Any) -
     except Exception as error:
         is_system = isinstance(error, OSError) and error.errno and not isinstance(error, _OF_A_FILE)
         kind = Error if is_system or isinstance(error, MemoryError | ImportError) else DataError
-        raise kind(f"{plugin} failed: {describe(error)}") from error
+        hint = "" if is_system else "--debug shows where"
+        raise kind(f"{plugin} failed: {describe(error)}", hint) from error
 
 
 _OF_A_FILE = (FileNotFoundError, PermissionError, IsADirectoryError)

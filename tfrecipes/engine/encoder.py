@@ -5,10 +5,17 @@ import math
 import numpy as np
 
 from tfrecipes.engine.job import Job
-from tfrecipes.errors import DataError
+from tfrecipes.errors import DataError, Error
 from tfrecipes.image import Image
 from tfrecipes.imaging import color, jpeg
-from tfrecipes.imaging.formats import LARGEST_SIDE, LOSSY, TENSORFLOW_MAX_BYTES, Encoding, Pixels
+from tfrecipes.imaging.formats import (
+    LARGEST_SIDE,
+    LOSSY,
+    TENSORFLOW_MAX_BYTES,
+    Encoding,
+    Pixels,
+    format_of,
+)
 from tfrecipes.imaging.geometry import Scale
 from tfrecipes.limits import Limits
 from tfrecipes.notes import note
@@ -138,7 +145,10 @@ class Encoder:
         lossless = lossless and self._settings.quality is None
         ordinary = pixels.dtype == np.uint8 and pixels.shape[2] != 2 and not lossless
         if ordinary and target in self._codec.encodes:
-            return Image.from_bytes(self._codec.encode(pixels, encoding))
+            data = self._codec.encode(pixels, encoding)
+            if not isinstance(data, bytes) or format_of(data) != target:
+                raise Error(f"the codec did not return the bytes of a {target.upper()} image")
+            return Image.from_bytes(data)
         from tfrecipes.imaging import pillow
 
         if ordinary and not getattr(self._codec, "is_fallback", False):

@@ -24,6 +24,7 @@ from tfrecipes.storage.item import Item
 from tfrecipes.storage.scratch import make_folder, scratch
 
 _PART_SECONDS = 2  # short enough for smooth progress, long enough that joining costs little
+_WHOLE_SHARD_SECONDS = 6  # parts are copied to be joined, so a quick shard is not cut
 _FIRST_PART = 4  # items, until their cost is known
 _LARGEST_PART = 20_000
 
@@ -193,7 +194,9 @@ class Scheduler:
     def _part_size(self, left_in_shard: int, to_come: int) -> int:
         if self._seconds_an_item is None:
             return _FIRST_PART
-        timed = min(_LARGEST_PART, _PART_SECONDS / self._seconds_an_item)
+        quick = left_in_shard * self._seconds_an_item < _WHOLE_SHARD_SECONDS
+        seconds = _WHOLE_SHARD_SECONDS if quick else _PART_SECONDS
+        timed = min(_LARGEST_PART, seconds / self._seconds_an_item)
         # Parts shrink towards the end of the job, so that all workers finish together.
         size = max(1, int(min(timed, max(timed / 64, to_come / (1.5 * self._context.workers)))))
         return left_in_shard if left_in_shard < 1.5 * size else size

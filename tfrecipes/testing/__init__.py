@@ -1,6 +1,7 @@
 """Contract checks for a plugin's own tests, under any test runner.
 
 Each takes an instance of a plugin, and raises `AssertionError` at the first broken promise.
+An exception from the plugin itself passes through.
 """
 
 from tfrecipes.testing._codec import check_codec

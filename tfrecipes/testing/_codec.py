@@ -9,7 +9,7 @@ from PIL.JpegImagePlugin import get_sampling
 
 from tfrecipes.contracts import Codec
 from tfrecipes.errors import DataError, describe
-from tfrecipes.imaging.formats import LOSSY, Encoding, Pixels, format_of
+from tfrecipes.imaging.formats import LOSSY, Encoding, Pixels, canonical, format_of
 from tfrecipes.imaging.probe import probe
 from tfrecipes.testing._common import require, saved, workers_copy
 
@@ -21,6 +21,8 @@ _LOSSY_ERROR = 6  # mean, in levels; swapped channels or a turn cost many times 
 def check_codec(codec: Codec) -> None:
     """Check every format in `decodes` and `encodes`: pixels, settings and damaged input."""
     copy = workers_copy(codec, "codec")
+    for kind in (*codec.decodes, *codec.encodes):
+        require(kind == canonical(kind), f"the format {kind!r} is spelled {canonical(kind)!r}")
     for kind in codec.decodes:
         _check_decoding(copy, kind)
     if "jpeg" in codec.decodes:

@@ -8,10 +8,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from tfrecipes.contracts import Listing, Reader
+from tfrecipes.contracts import WRAP_THE_IMAGE, Listing, Reader
 from tfrecipes.engine.settings import SPLIT_NAME
 from tfrecipes.errors import Drop, describe
 from tfrecipes.features import as_feature
+from tfrecipes.imaging.formats import format_of
 from tfrecipes.records import example
 from tfrecipes.sample import Sample
 from tfrecipes.storage.input import Input
@@ -86,6 +87,7 @@ def _read(reader: Reader, item: Item) -> object:
     except Drop as drop:
         return str(drop)
     if isinstance(sample, bytes):
+        require(not format_of(sample), f"read returned the bytes of an image: {WRAP_THE_IMAGE}")
         return content(example.parse(sample))
     require(isinstance(sample, Sample), f"read returned {type(sample).__name__}, not a Sample")
     require(
