@@ -13,6 +13,8 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
+import tfrecipes
+
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 TFRECIPES = [sys.executable, "-m", "tfrecipes"]
@@ -143,6 +145,14 @@ def rejects(folder):
 def records(folder, split=None, compression=""):
     shards = [s for s in manifest(folder)["shards"] if split in (None, s["split"])]
     return [parsed(p) for s in shards for p in payloads(Path(folder, s["name"]), compression)]
+
+
+def rewritten(record, recipe="resize", **settings):
+    """One record after a job, which by default resizes to 20, and the job's warnings."""
+    write_records("in/train-0", [record])
+    settings = {**({"resize": {"size": 20}} if recipe == "resize" else {}), **settings}
+    result = tfrecipes.run(recipe, input="in", output="out", overwrite=True, **settings)
+    return records("out")[0], "\n".join(result.warnings)
 
 
 def by_name(folder, split=None):

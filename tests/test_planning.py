@@ -141,6 +141,48 @@ def test_duplicates_are_found_across_record_files():
     assert [(r["key"], r["of"]) for r in rejects("out")] == [("train-1#0", "train-0#1")]
 
 
+def counts(folder="out"):
+    return {name: split["records"] for name, split in manifest(folder)["splits"].items()}
+
+
+def test_held_out_records_are_not_merged_into_train():
+    for name in ("train", "eval", "dev"):
+        write_records(f"in/{name}.tfrecord", [{"number": 1}])
+    tfrecipes.run("reshard", input="in", output="out", shards=1)
+    assert counts() == {"train": 1, "eval": 1, "dev": 1}
+
+
+def test_val_means_validation_in_settings_too():
+    class_folders("in/train", each=3), class_folders("in/val", each=2)
+    tfrecipes.run(input="in", output="out", splits={"train": 0.8, "val": 0.2})
+    assert counts() == {"train": 8, "val": 2}
+    assert len(tfrecipes.run(input="in", output="cut", shards={"train": 1, "val": 3}).shards) == 4
+
+
+def test_an_old_split_that_may_now_overlap_train_is_named():
+    tfrecipes.run(input=class_folders(), output="out", splits={"train": 0.5, "test": 0.5})
+    (warning,) = tfrecipes.run(input="photos", output="out", overwrite=True).warnings
+    assert "the old split test stays" in warning
+
+
+@pytest.mark.parametrize("with_manifest", [True, False])
+def test_a_missing_shard_is_not_hidden_by_a_rewrite(with_manifest, caplog):
+    tfrecipes.run(input=class_folders(), output="in", shards=4)
+    Path("in/train-00002-of-00004").unlink()
+    if not with_manifest:
+        Path("in/manifest.json").unlink()
+    assert len(tfrecipes.Dataset("in")) == 6 and "in is incomplete" in caplog.text
+    (warning,) = tfrecipes.run("reshard", input="in", output="out", shards=1).warnings
+    assert ("train-00002-of-00004" if with_manifest else "only 3 of the 4") in warning
+    assert not tfrecipes.run("reshard", input="in/train-0000[01]*", output="part").warnings
+
+
+def test_tfds_gives_the_bytes_of_webp():
+    tfrecipes.run(input=class_folders(each=1), output="out", format="webp")
+    rows = tfds.as_numpy(tfds.builder_from_directory("out").as_dataset("train"))
+    assert [decode(row["image"]["encoded"]).shape for row in rows] == [(48, 64, 3)] * 2
+
+
 def test_merging_inputs_whose_labels_disagree_is_reported():
     tfrecipes.run(input=class_folders("a", ("cat", "dog")), output="one")
     tfrecipes.run(input=class_folders("b", ("dog", "fox")), output="two")

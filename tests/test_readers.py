@@ -94,6 +94,25 @@ def test_split_and_wrapper_folders_are_not_classes(other, wrapper):
     assert labelled() == dict.fromkeys(("train", other), [("cat", 0), ("dog", 1)])  # noqa: RUF024
 
 
+@pytest.mark.parametrize("folder", ["test/images", "test/unknown", "test/test"])
+def test_the_wrapper_of_an_unlabelled_split_is_no_class(folder):
+    class_folders("in/train", ("lion", "zebra"), each=1), save(f"in/{folder}/a.jpg", JPEG)
+    tfrecipes.run(input="in", output="out")
+    assert labelled() == {"train": [("lion", 0), ("zebra", 1)], "test": [("", -1)]}
+
+
+def test_a_class_with_no_training_images_is_named():
+    class_folders("in/train", each=1), class_folders("in/test", ("cat", "dogs"), each=1)
+    assert "no training images: dogs" in tfrecipes.run(input="in", output="out").warnings[0]
+
+
+def test_splits_may_lie_below_the_classes():
+    class_folders("in", ("cat/train", "cat/val", "dog/train", "dog/val"), each=1)
+    tfrecipes.run(input="in", output="out")
+    both = [("cat", 0), ("dog", 1)]
+    assert labelled() == {"train": both, "validation": both}
+
+
 def test_a_flat_folder_has_no_labels():
     tfrecipes.run(input=save("in/a.jpg", JPEG).parent, output="out")
     assert "image/class/label" not in records("out")[0]

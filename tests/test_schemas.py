@@ -23,6 +23,7 @@ from helpers import (
     picture,
     psnr,
     records,
+    rewritten,
     save,
     write_records,
 )
@@ -34,13 +35,6 @@ from tfrecipes import DataError
 PIXELS = picture(40, 60)
 SIZE = {"height": 40, "width": 60}
 HALF = {"resize": {"size": 20}}
-
-
-def rewritten(record, recipe="resize", **settings):
-    write_records("in/train-0", [record])
-    settings = {**(HALF if recipe == "resize" else {}), **settings}
-    result = tfrecipes.run(recipe, input="in", output="out", overwrite=True, **settings)
-    return records("out")[0], "\n".join(result.warnings)
 
 
 RAW_FORMS = {
@@ -331,3 +325,21 @@ def test_real_records_are_resized_with_all_else_intact(name):
     for old, new in zip(before, tfrecipes.Dataset("out"), strict=True):
         assert old.keys() == new.keys() and min(new["image"].shape[:2]) == 14
         assert all(np.array_equal(old[key], new[key]) for key in old if not key.endswith(follows))
+
+
+@pytest.mark.parametrize("stated", [{}, {"channels_first": True}])
+def test_a_shape_may_start_with_the_channels(stated):
+    record = {"image": PIXELS.transpose(2, 0, 1).tobytes(), "shape": [3, 40, 60]}
+    assert rewritten(record, schema=stated)[0]["shape"] == [3, 20, 30]
+    pixels = tfrecipes.Dataset("out")[0]["image"]
+    assert psnr(pixels, Image.fromarray(PIXELS).resize((30, 20), Image.Resampling.BICUBIC)) > 45
+    assert np.array_equal(next(iter(tfrecipes.Dataset("out").to_tf()))["image"], pixels)
+    after, warnings = rewritten(record, "shrink", format="png", schema=stated)
+    assert np.array_equal(decode(after["image"][0]), PIXELS) and not warnings
+
+
+def test_floats_a_little_past_one_are_asked_about():
+    record = {"image": (PIXELS / PIXELS.max() * 1.001).ravel().tolist(), **SIZE}
+    with pytest.raises(DataError, match="value_range"):
+        rewritten(record, "shrink")
+    assert decode(rewritten(record, "shrink", value_range=[0, 1])[0]["image"][0]).mean() > 60

@@ -1,5 +1,6 @@
 """Reading image TFRecords from Python, whoever wrote them."""
 
+import logging
 import operator
 import os
 from array import array
@@ -77,6 +78,8 @@ class Dataset:
         if channels not in (None, 1, 3, 4):
             raise ConfigError(f"channels is 1, 3 or 4, not {channels}")
         self._records = Records(Input(path), split, build(Auto, plain(schema or {}), "schema.", {}))
+        for gap in self._records.gaps:
+            logging.getLogger("tfrecipes").warning(gap)
         self._keys, self._channels = keys, channels
         self._indexes = in_threads(_Index, self._records.shards)
         self._starts = list(accumulate((len(index.offsets) for index in self._indexes), initial=0))

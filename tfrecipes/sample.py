@@ -11,6 +11,7 @@ from tfrecipes.imaging.exif import TURNS
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.geometry import Scale, Step, Turn, Window
 from tfrecipes.imaging.resample import FILTERS
+from tfrecipes.notes import note
 from tfrecipes.objects import Objects
 
 
@@ -119,6 +120,8 @@ def relabelled(sample: Sample, offset: int) -> Sample:
     """With `offset` added to the label of the image, and to that of each object."""
 
     def shifted(label: int) -> int:
+        if 0 <= label < -offset:
+            note("label_offset made a label negative, which reads as unlabelled")
         return label + offset if label >= 0 else label  # -1 stands for "unlabelled"
 
     objects = sample.objects

@@ -8,11 +8,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tfrecipes.audit.census import Census
+from tfrecipes.audit.records import Records
 from tfrecipes.errors import DataError
 from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import LOSSY, Encoding
 from tfrecipes.schemas.places import UNDECLARED
-from tfrecipes.storage.input import Input
 from tfrecipes.text import count, redact
 
 
@@ -23,15 +23,17 @@ class Finding(NamedTuple):
 
 
 def findings(
-    census: Census, source: Input, compressions: set[str], settings: list[str]
+    census: Census, records: Records, compressions: set[str], settings: list[str]
 ) -> Iterator[Finding]:
     """`settings` are those that the user gave in order to read the records."""
+    source = records.source
     given = source.given[0] if len(source.given) == 1 else f"[{','.join(source.given)}]"
 
     def command(recipe: str, output: str, *more: str) -> str:
         words = [f"input={redact(given)}", f"output={output}", *settings, *more]
         return shlex.join(["tfrecipes", f"+recipe={recipe}", *words])
 
+    yield from (Finding("incomplete", gap) for gap in records.gaps)
     if census.faults:
         message = f"{count(len(census.faults), 'damaged record')}, such as {census.faults[0]}"
         yield Finding(

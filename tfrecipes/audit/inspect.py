@@ -55,9 +55,7 @@ def describe_records(records: Records, settings: list[str]) -> dict[str, Any]:
         "label": census.label_key,
         "classes": _classes(Counter(label for _, label in census.labels), census),
         "objects": _classes(census.objects, census),
-        "findings": [
-            finding._asdict() for finding in findings(census, records.source, kinds, settings)
-        ],
+        "findings": [finding._asdict() for finding in findings(census, records, kinds, settings)],
         "code": _code(records, census, compressions),
     }
 

@@ -10,6 +10,7 @@ from tfrecipes.errors import ConfigError, DataError, NoImageError
 from tfrecipes.features import Features
 from tfrecipes.records import example
 from tfrecipes.records.files import find_record_files, read_record
+from tfrecipes.records.gaps import gaps
 from tfrecipes.records.sidecars import read_sidecars
 from tfrecipes.sample import Sample
 from tfrecipes.schemas.named import Auto
@@ -38,6 +39,7 @@ class Records:
     ) -> None:
         self.source = source
         self.shards = find_record_files(source)
+        self.gaps = list(gaps(source, self.shards))
         if split is not None:
             splits = {shard.split for shard in self.shards}
             split = split if split in splits else split_named(split) or split

@@ -3,6 +3,7 @@ from tfrecipes.cli import common, terminal
 from tfrecipes.cli.progress import Progress
 from tfrecipes.engine.context import open_context
 from tfrecipes.engine.locks import work_folder
+from tfrecipes.records.gaps import gaps
 from tfrecipes.text import count
 
 
@@ -16,6 +17,8 @@ def main(arguments: list[str]) -> int:
         finally:
             progress.stop()
     terminal.show(verdict.faults)
+    for gap in () if verdict.faults else gaps(source, context.record_files):
+        terminal.warn(gap)
     if verdict.no_image and not verdict.images:
         terminal.warn(f"only checksums were checked: {verdict.no_image[0][1]}")
     files, records = count(len(context.record_files), "file"), count(verdict.records, "record")

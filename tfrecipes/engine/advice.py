@@ -1,10 +1,13 @@
-"""Warnings about settings whose output would surprise its readers."""
+"""Warnings, before any work, about what would make the output a surprise."""
 
 from tfrecipes.engine.context import Context
+from tfrecipes.engine.survey import finds_duplicates
+from tfrecipes.records.gaps import gaps
 
 _FORMATS = {
     "avif": "TensorFlow, TFDS and DALI cannot decode AVIF; tfrecipes.Dataset and Pillow can",
-    "webp": "WebP needs a recent TensorFlow, and decode_image(..., expand_animations=False)",
+    "webp": "WebP needs a recent TensorFlow, and decode_image(..., expand_animations=False); "
+    "TFDS gives its bytes undecoded",
 }
 _COMPRESSIONS = {
     "gzip": "TFDS and DALI cannot read gzip shards, and tf.data needs compression_type='GZIP'",
@@ -18,6 +21,10 @@ def advise(context: Context) -> None:
     for warning in (_FORMATS.get(settings.format), _COMPRESSIONS.get(settings.compression)):
         if warning:
             context.observer.warn(warning)
+    for gap in gaps(context.source, context.record_files):
+        context.observer.warn(gap)
+    if (settings.budget or settings.dry_run) and finds_duplicates(context.job):
+        context.observer.warn("the projection counts duplicates too, so the output may be smaller")
     keeps_names = settings.keeps_layout and not settings.shard_name
     misnamed = [shard.file.name for shard in context.record_files if shard.key.endswith(".gz")]
     if keeps_names and misnamed and settings.compression != "gzip":

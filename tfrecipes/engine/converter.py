@@ -14,7 +14,9 @@ from tfrecipes.image import Image
 from tfrecipes.imaging.formats import LOSSY, format_of
 from tfrecipes.imaging.probe import probe
 from tfrecipes.limits import limits, using
+from tfrecipes.notes import note
 from tfrecipes.records import example
+from tfrecipes.records.keys import place_keys
 from tfrecipes.records.profile import Form, layout_of
 from tfrecipes.sample import Sample, images_of, map_images
 from tfrecipes.storage.item import Item
@@ -22,6 +24,11 @@ from tfrecipes.storage.scratch import scratch
 from tfrecipes.text import format_size
 
 T = TypeVar("T")
+
+_UNMOVED = (
+    "may hold pixel coordinates, and was kept as it is "
+    "(convert first, then transform the records with schema.boxes or schema.points)"
+)
 
 
 class Loaded(NamedTuple):
@@ -83,7 +90,7 @@ class Converter:
             hint = "store smaller images, or raise max_record_size"
             raise DataError(f"its record would take {format_size(len(payload))}", hint)
         before, after = loaded.sample.image, stored.image
-        unpacked = loaded.payload is not None and before.format == "raw" != after.format
+        unpacked = loaded.payload is not None and _count_raw(stored) < _count_raw(loaded.sample)
         forms = _forms(features, stored)
         return Converted(payload, layout_of(features), forms, unpacked, _growth(before, after))
 
@@ -119,7 +126,11 @@ class Converter:
         others = {
             name: self._through(other, item, encoder) for name, other in sample.others.items()
         }
-        return self._through(sample.replace(others=others) if others else sample, item, encoder)
+        result = self._through(sample.replace(others=others) if others else sample, item, encoder)
+        if loaded.payload is None and result.image.size != sample.image.size:
+            for key in place_keys(tuple(sample.features)):
+                note(f"{key} {_UNMOVED}")
+        return result
 
     def _through(self, sample: Sample, item: Item, encoder: Encoder) -> Sample:
         from numpy.random import default_rng
@@ -187,6 +198,10 @@ def _forms(features: Features, sample: Sample) -> list[tuple[str, Form]]:
     ]
 
 
+def _count_raw(sample: Sample) -> int:
+    return sum(image.format == "raw" for image in images_of(sample))
+
+
 def _growth(before: Image, after: Image) -> str:
     if after.source is before.source or _weight(after) <= _weight(before):
         return ""
@@ -194,6 +209,10 @@ def _growth(before: Image, after: Image) -> str:
         return "images were enlarged"
     if after.format == "raw":
         return "raw pixels take far more room than encoded images"
+    if before.format == "raw":
+        return "the images are too small or too noisy to gain from encoding"
+    if after.format in LOSSY and before.header.lossless:
+        return f"these images take less room as {before.format.upper()}"
     if after.format in LOSSY:
         return "images were re-encoded at a higher quality than they had"
     if not before.header.lossless:

@@ -73,7 +73,7 @@ def publish(folder: Folder, splits: dict[str, SplitRecord], receipts: list[Recei
             files.setdefault(label_files.LABEL_MAP, label_files.as_label_map(labels))
     source = {name: files.pop(name) for name in (tfds.INFO, tfds.FEATURES) if name in files}
     if all(record.config["compression"] == "none" for record in splits.values()):
-        files = tfds_files(main.recipe, receipts, total, labels, source) | files
+        files = tfds_files(main, receipts, total, labels, source) | files
     files[REJECTS] = "".join(json.dumps(reject) + "\n" for reject in total.rejects)
     for name, text in files.items():
         folder.update(name, to_bytes(text))

@@ -20,6 +20,7 @@ from tfrecipes.engine.settings import SPLIT_NAME
 from tfrecipes.engine.splits import stratify
 from tfrecipes.errors import ConfigError, DataError
 from tfrecipes.records.files import RecordFile
+from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
 from tfrecipes.text import count, parse_size
@@ -161,7 +162,9 @@ def _splits(context: Context, items: Sequence[Item], facts: list[survey.Facts] |
     if not settings.splits:
         return splits
     # A split that `splits` does not name, such as an official test set, stays as it is.
-    pool = [p for p, split in enumerate(splits) if split == "train" or split in settings.splits]
+    pooled = {"train", *map(_usual_name, settings.splits)}
+    pooled = {split for split in set(splits) if _usual_name(split) in pooled}
+    pool = [position for position, split in enumerate(splits) if split in pooled]
     pool = pool or list(range(len(items)))
     if facts:
         labels = [facts[p].label for p in pool]
@@ -176,10 +179,18 @@ def _splits(context: Context, items: Sequence[Item], facts: list[survey.Facts] |
     return splits
 
 
+def _usual_name(split: str) -> str:
+    """`validation` for `val`. Numbered folds, such as `test1` and `test2`, stay apart."""
+    return split if split[-1:].isdigit() else paths.split_named(split) or split
+
+
 def _cuts(context: Context, split: str, items: list[Item]) -> list[int]:
     """Where each shard starts, and where the last ends."""
     settings = context.job.settings
-    shards = settings.shards.get(split) if isinstance(settings.shards, dict) else settings.shards
+    shards = settings.shards
+    if isinstance(shards, dict):
+        usual = {_usual_name(name): number for name, number in shards.items()}
+        shards = usual.get(_usual_name(split))
     if shards and shards > len(items):
         context.observer.warn(
             f"{split} has {count(len(items), 'sample')} for {count(shards, 'shard')}, "

@@ -46,6 +46,14 @@ def claim(context: Context, folder: Folder, shards: list[Shard]) -> list[Shard]:
             "add overwrite=true to replace it, or choose another output",
         )
 
+    replaced = {records[r.split].job for r in kept if r.split in records}
+    for name, other in records.items():
+        if name not in splits and other.job in replaced and name in (other.config["splits"] or ()):
+            context.observer.warn(
+                f"the old split {name} stays in {folder}, but was drawn together with one that is "
+                "replaced, so they may now share samples: use an empty folder"
+            )
+
     indexes = folder.sizes(index.FOLDER)
 
     def is_finished(shard: Shard) -> bool:

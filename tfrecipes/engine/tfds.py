@@ -5,20 +5,20 @@ import math
 import re
 from collections.abc import Mapping
 
-from tfrecipes.engine.folder import Receipt
+from tfrecipes.engine.folder import Receipt, SplitRecord
 from tfrecipes.engine.tally import Tally
-from tfrecipes.imaging.formats import TENSORFLOW_FORMATS
 from tfrecipes.records import framing, tfds
 from tfrecipes.records import keys as names
 from tfrecipes.records.profile import Column
 from tfrecipes.records.tfds import Node, node, shape
 
 _DTYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
+_DECODED = {"jpeg", "png", "bmp"}  # TFDS fails on the fourth dimension of WebP and GIF
 _MOST_CLASSES = 100_000  # beyond this, the numbers are ids with gaps rather than classes
 
 
 def tfds_files(
-    recipe: str | None,
+    main: SplitRecord,
     receipts: list[Receipt],
     total: Tally,
     labels: Mapping[int, str],
@@ -42,13 +42,13 @@ def tfds_files(
         )
     if not total.profile or any("sequence" in column.kinds for column in total.profile.values()):
         return {}
-    name = re.sub(r"\W", "_", recipe or "records", flags=re.ASCII).lower()
+    name = re.sub(r"\W", "_", main.recipe or "records", flags=re.ASCII).lower()
     info = {"name": name if name[0].isalpha() else f"d{name}", "version": "1.0.0"}
     info |= json.loads(source.get(tfds.INFO, "{}")) | {"fileFormat": "tfrecord", "splits": splits}
     files: dict[str, str] = {}
     features = _updated(json.loads(source.get(tfds.FEATURES, "{}")), total)
     if features is None:
-        features = _derived(total, labels, files)
+        features = _derived(total, labels, _box_keys(main), files)
         info.pop("supervisedKeys", None)
     return files | {
         tfds.INFO: json.dumps(info, indent=2),
@@ -96,7 +96,16 @@ def _updated(features: Node, total: Tally) -> Node | None:
     return features
 
 
-def _derived(total: Tally, labels: Mapping[int, str], files: dict[str, str]) -> Node:
+def _box_keys(main: SplitRecord) -> list[str]:
+    """The keys in which the schema stored boxes as TFDS does."""
+    schema = main.config.get("output_schema") or main.config["schema"]
+    fits = (schema.get("box_order"), schema.get("units")) == ("yxyx", "relative")
+    return schema["boxes"] if fits and len(schema["boxes"]) != 4 else []
+
+
+def _derived(
+    total: Tally, labels: Mapping[int, str], boxes: list[str], files: dict[str, str]
+) -> Node:
     keys = tuple(total.profile)
     label = next(
         (k for k in names.named(keys, "label") if total.profile[k].kinds == ["int64"]), None
@@ -109,6 +118,9 @@ def _derived(total: Tally, labels: Mapping[int, str], files: dict[str, str]) -> 
         length = column.fixed_length(total.records)
         if column.formats and length == 1:
             leaf = _image(column)
+        elif key in boxes and column.kinds == ["float"]:
+            box = node("boundingBox", shape=shape(4), dtype="float32")
+            leaf = node("sequence", feature=box, length="-1")
         elif (
             key == label
             and length == 1
@@ -134,8 +146,8 @@ def _image(column: Column) -> Node:
     if column.formats == ["raw"] and min(column.shape) > 0 and len(column.dtypes) == 1:
         return node("tensor", shape=shape(*column.shape), dtype=column.dtypes[0], encoding="bytes")
     channels = column.shape[2] if column.shape[2] > 0 else 3
-    converts = {*column.formats} <= {"jpeg", "png"} or column.shape[2] > 0  # WebP cannot
-    if not ({*column.formats} <= {*TENSORFLOW_FORMATS} and converts):
+    converts = {*column.formats} <= {"jpeg", "png"} or column.shape[2] > 0  # BMP cannot
+    if not ({*column.formats} <= _DECODED and converts):
         return node("tensor", shape=shape(), dtype="string", encoding="none")
     dtype = "uint16" if column.dtypes == ["uint16"] else "uint8"
     image = node(

@@ -8,6 +8,7 @@ from tfrecipes.notes import note
 
 Colour = tuple[int, int, int]
 WHITE: Colour = (255, 255, 255)
+_DARKEST_WHITE = 16
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -39,10 +40,12 @@ def likely_range(pixels: Pixels) -> tuple[float, float]:
     if pixels.dtype in (np.uint8, np.uint16):
         return 0, full_scale(pixels)
     low, high = float(pixels.min()), float(pixels.max())
-    if not 0 <= low <= high <= 255:
+    # Resampling and noise take floats a little past 1, and 0 to 255 would make those black.
+    in_doubt = 1 < high < _DARKEST_WHITE and pixels.dtype.kind == "f" and bool((pixels % 1).any())
+    if in_doubt or not 0 <= low <= high <= 255:
         raise DataError(
             f"{pixels.dtype} pixels from {low:g} to {high:g} have no obvious 8-bit form",
-            "say which values are black and white, such as value_range=[-1,1]",
+            "say which values are black and white, such as value_range=[0,1] or [-1,1]",
         )
     white = 1 if high <= 1 and pixels.dtype.kind in "fb" else 255
     if pixels.dtype.kind == "f":

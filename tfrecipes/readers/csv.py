@@ -27,7 +27,7 @@ _NAMES = {
     "image": "image imagepath filename filepath file path imagename imagefile img imgpath imgname "
     "images filepaths imageid imgid photo picture id idcode name",
     "label": "label labels class classname classid classlabel category categoryid target "
-    "diagnosis species breed y",
+    "diagnosis species breed y imageclasslabel",
     "split": "split set subset partition dataset usage",
 }
 _OTHER_DATASETS = re.compile(r"LOC_\w+\.csv|rejects\.jsonl|.*submission.*", re.IGNORECASE)

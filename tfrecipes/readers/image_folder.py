@@ -17,6 +17,8 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.text import count, some
 
+_NO_CLASS = ("images", "imgs", "img", "data", "unknown", "unlabeled", "unlabelled")
+
 
 @dataclass(frozen=True)
 class ImageFolder(WithDemo):
@@ -43,6 +45,9 @@ class ImageFolder(WithDemo):
         folders = {paths.parent(entry.name) for entry in images}
         places = _places(folders, paths.split_named(paths.name(source.root)) or "train")
         classes = {name for _, name in places.values() if name is not None}
+        trained = {name for split, name in places.values() if split == "train"}
+        if trained and (unseen := sorted(classes - trained)):
+            note(f"these classes have no training images: {some(unseen)}")
         labels = number_classes(classes, self.labels) if classes else {}
         numbers, unlabelled = by_name(labels), UNLABELLED if classes else None
         items = []
@@ -101,15 +106,21 @@ def _places(folders: set[str], default_split: str) -> dict[str, tuple[str, str |
             if path:
                 top = path.pop(0)
                 splits[folder] = named.get(top, top)
-        for top, split in named.items():  # as in train/train/forest, from an archive
+        for top in sorted(tops):
+            split = named.get(top, top)
             inside = [path for folder, path in parts.items() if splits[folder] == split]
-            if all(
-                path and (path[0] == top or paths.split_named(path[0]) == split) for path in inside
-            ):
+            if all(path and _is_wrapper(path[0], top, split) for path in inside):
                 for path in inside:
                     path.pop(0)
         _unwrap(parts)
+    elif all(path[1:] and paths.split_named(path[1]) for path in parts.values()):  # as in cat/test
+        splits = {folder: paths.split_named(path[1]) or "" for folder, path in parts.items()}
     return {folder: (splits[folder], path[0] if path else None) for folder, path in parts.items()}
+
+
+def _is_wrapper(name: str, top: str, split: str) -> bool:
+    """As in train/train/forest, from an archive, or test/images, which has no labels."""
+    return name == top or name.lower() in _NO_CLASS or paths.split_named(name) == split
 
 
 def _unwrap(parts: dict[str, list[str]]) -> None:

@@ -14,10 +14,14 @@ _GENERIC = _set("image images img num n key")
 _PAYLOAD = _set("encoded raw bytes data string buffer jpeg jpg png")
 _PICTURE = _set("image images img imgs pixels frame frames rgb photo picture encoded raw")
 _MASK = _set("mask masks seg segmentation segmentations trimap panoptic semantic depth disparity")
+_MASK |= _set("segmap segmaps labelmap labelmaps")
 _MAYBE_MASK = _set("label labels annotation annotations anno gt class instance instances")
+_TARGET = _set("target targets y truth groundtruth output outputs")
 _BOX = _set("bbox bboxes box boxes bndbox")
 _PLACE = _BOX | _set("keypoint keypoints landmark landmarks points xmin x1 coords polygon")
 _PER_OBJECT = _set("label labels class classes category area crowd iscrowd difficult truncated")
+_COLUMN = _PER_OBJECT | _set("categories areas score scores occluded pose poses")
+_ABSENT = _set("neg negative exhaustive")  # as in LVIS's lists of categories for the whole image
 _NOT_PIXELS = _set("name filename path id url text caption label shape size")
 _ROLES = {
     "height": _set("height rows h"),
@@ -64,6 +68,11 @@ def suggests_mask(key: str, *, lossless: bool) -> bool:
     return bool(words(key) & _MASK) or (lossless and bool(words(key) & _MAYBE_MASK))
 
 
+def suggests_target(key: str) -> bool:
+    """What a model is to predict, which is as often a picture as a mask."""
+    return bool(words(key) & _TARGET)
+
+
 @lru_cache(256)
 def place_keys(keys: Keys) -> list[str]:
     """Keys that sound like coordinates. Of four corners, only the first is given."""
@@ -77,7 +86,7 @@ def is_per_object(key: str) -> bool:
 
 
 def suggests_column(key: str) -> bool:
-    return bool(words(key) & _PER_OBJECT)
+    return bool(words(key) & _COLUMN) and not words(key) & _ABSENT
 
 
 @lru_cache(1024)

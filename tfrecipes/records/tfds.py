@@ -12,6 +12,7 @@ _PACKAGE = "tensorflow_datasets.core.features"
 _CLASSES = {
     "featuresDict": "features_dict.FeaturesDict",
     "image": "image_feature.Image",
+    "boundingBox": "bounding_boxes.BBoxFeature",
     "classLabel": "class_label_feature.ClassLabel",
     "text": "text_feature.Text",
     "tensor": "tensor_feature.Tensor",

@@ -6,6 +6,7 @@ from tfrecipes.features import STEPS_SUFFIX
 from tfrecipes.imaging.formats import TENSORFLOW_FORMATS
 from tfrecipes.records import keys as names
 from tfrecipes.records.profile import Column, Profile
+from tfrecipes.schemas.payloads import PLANES
 from tfrecipes.schemas.slots import Slot
 
 _DTYPES = {"bytes": "tf.string", "int64": "tf.int64", "float": "tf.float32"}
@@ -153,6 +154,8 @@ def _shape(slot: Slot, column: Column, channels: str | None = None) -> str:
     facts = slot.facts
     if "shape" in facts and "height" not in facts:
         sides = [f"example[{facts['shape']!r}][{axis}]" for axis in (0, 1)]
+    elif PLANES in facts and "height" not in facts:
+        sides = [f"example[{facts[PLANES]!r}][{axis}]" for axis in (1, 2)]
     else:
         stated = zip(("height", "width"), slot.images[0].size, strict=True)
         sides = [

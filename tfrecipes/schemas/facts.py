@@ -7,7 +7,7 @@ from tfrecipes.image import Image
 from tfrecipes.imaging.formats import canonical
 from tfrecipes.notes import note
 from tfrecipes.records import keys as names
-from tfrecipes.schemas.payloads import stated_size
+from tfrecipes.schemas.payloads import PLANES, stated_size
 from tfrecipes.schemas.slots import Slot
 
 WRONG_SIZE = "the stated height and width were not the image's"
@@ -40,13 +40,13 @@ def claim_facts(slots: list[Slot], features: Features) -> list[Slot]:
 
 def _is_fact(role: str, key: str, features: Features, slot: Slot) -> bool:
     feature, image = features[key], slot.images[0]
-    if role == "shape":
+    if role in ("shape", PLANES):
         return type(feature) is Ints and len(feature) in (2, 3)
     if not feature or len(feature) not in (1, len(slot.images)):
         return False
     if type(feature) is Ints:
         if role == "channels":  # `depth` may count bits, or metres
-            return feature[0] == image.channels or 1 <= feature[0] <= 4
+            return feature[0] == image.channels or feature[0] in (1, 3, 4)
         if role == "pixels":
             return feature[0] in (_pixel_count(image), _pixel_count(image) * image.channels)
         if names.words(key) & {"h", "w"}:  # just as likely a box's
@@ -73,6 +73,8 @@ def restate(slot: Slot, images: list[Image], record: Features) -> None:
                 image = images[0]
                 flat = len(old) == 2 and image.channels == 1
                 record[key] = Ints(image.size if flat else (*image.size, image.channels))
+            elif role == PLANES:
+                record[key] = Ints((images[0].channels, *images[0].size))
             else:
                 pairs = zip(old, slot.images, images, strict=False)
                 record[key] = Ints([_number(role, *values) for values in pairs])
@@ -87,7 +89,7 @@ def restate(slot: Slot, images: list[Image], record: Features) -> None:
 
 def _state_shape(slot: Slot, images: list[Image], record: Features) -> None:
     """Raw pixels cannot be read without their shape, so add what the record lacks."""
-    if "shape" in slot.facts or slot.packings[0].kind == "tensor":
+    if slot.facts.keys() & {"shape", PLANES} or slot.packings[0].kind == "tensor":
         return
     height, width = images[0].size
     if "pixels" in slot.facts and record[slot.facts["pixels"]] == [height * height] == [width**2]:

@@ -15,6 +15,7 @@ from tfrecipes.imaging.formats import Pixels, format_of
 from tfrecipes.records.tensor import parse_tensor, serialize_tensor
 from tfrecipes.schemas.settings import Declared
 
+PLANES = "planes"  # the role of a shape that is [channels, height, width]
 _BASE64 = re.compile(rb"[\w+/-]{16,}={0,2}")
 _FROM_WEB_SAFE = bytes.maketrans(b"-_", b"+/")
 
@@ -48,9 +49,9 @@ def stated_size(facts: Mapping[str, Feature], index: int = 0) -> Stated:
             values[index if index < len(values) else 0] if type(values) is Ints and values else None
         )
 
-    shape = facts.get("shape")
+    shape = facts.get("shape") or facts.get(PLANES)
     if type(shape) is Ints and len(shape) in (2, 3) and "height" not in facts:
-        return Stated(*shape)
+        return Stated(*shape) if "shape" in facts else Stated(shape[1], shape[2], shape[0])
     return Stated(*map(number, Stated._fields))
 
 
@@ -102,7 +103,7 @@ def _from_raw_bytes(
     itemsize = np.dtype(declared.dtype).itemsize if declared.dtype and not mask else None
     height, width, channels = _shape(len(data), stated, declared, mask, itemsize)
     per_pixel = len(data) // (height * width)
-    if mask:  # masks are only ever moved, so any type of the right width will do
+    if mask:
         channels = 1 if per_pixel in (2, 4, 8) else per_pixel
     channels = channels or {1: 1, 3: 3, 12: 3, 24: 3}.get(per_pixel, 0)
     if not channels or (exact and per_pixel != channels):
@@ -111,24 +112,28 @@ def _from_raw_bytes(
             "say which, such as schema.dtype=uint8 or schema.dtype=float32",
         )
     size = per_pixel // channels
-    dtype = (
-        f"u{size}" if mask or (size == 1 and not itemsize) else declared.dtype or _float(data, size)
-    )
+    if mask and size > 2:  # classes, or a map of depths
+        dtype = f"f{size}" if _are_floats(data, size) and any(data) else f"i{size}"
+    elif mask or (size == 1 and not itemsize):
+        dtype = f"u{size}"
+    elif declared.dtype or _are_floats(data, size):
+        dtype = declared.dtype or f"f{size}"
+    else:
+        raise NoImageError(
+            f"raw pixels of {size} bytes a value, whose type is not stated",
+            f"give it, such as schema.dtype={'uint16' if size == 2 else f'int{8 * size}'}",
+        )
     array = np.frombuffer(data, dtype)
     return _shaped(array, (height, width, channels), declared, Packing("bytes"), mask)
 
 
-def _float(data: bytes, size: int) -> str:
+def _are_floats(data: bytes, size: int) -> bool:
     """Whole numbers read as floats come out absurdly small, which tells the two apart."""
-    if size in (4, 8):
-        magnitudes = np.abs(np.frombuffer(data, f"f{size}"))
-        with np.errstate(invalid="ignore"):
-            if ((magnitudes == 0) | ((magnitudes > 1e-30) & (magnitudes < 1e9))).all():
-                return f"f{size}"
-    raise NoImageError(
-        f"raw pixels of {size} bytes a value, whose type is not stated",
-        f"give it, such as schema.dtype={'uint16' if size == 2 else f'int{8 * size}'}",
-    )
+    if size not in (4, 8):
+        return False
+    magnitudes = np.abs(np.frombuffer(data, f"f{size}"))
+    with np.errstate(invalid="ignore"):
+        return bool(((magnitudes == 0) | ((magnitudes > 1e-30) & (magnitudes < 1e9))).all())
 
 
 def _shape(

@@ -65,6 +65,7 @@ class BoxSet(NamedTuple):
     area: str | None
     masks: Slot | None
     points: list[Places]
+    doubtful: list[str]  # keys of lists that are as long as the boxes, perhaps by chance
 
     def all_keys(self) -> Iterator[str]:
         yield from self.boxes.keys
@@ -83,6 +84,9 @@ class BoxSet(NamedTuple):
         )
 
     def write(self, objects: Objects, size: Size, record: Features) -> None:
+        for key in self.doubtful:
+            if key in record and len(record[key] or ()) != len(objects):
+                note(f"{key} had a value for each box, but was kept whole (see schema.columns)")
         self.boxes.write(objects.boxes, size, record)
         prefix = names.object_prefix(self.boxes.keys[0])
         for name, values in objects.columns.items():
@@ -143,13 +147,18 @@ def gather(
     count = len(features[boxes.keys[0]] or ()) * len(boxes.keys) // 4
     prefix = names.object_prefix(boxes.keys[0])
 
-    def belongs(key: str, length: int) -> bool:
+    grouped = not names.words(prefix).isdisjoint({"object", "objects"})
+
+    def belongs(key: str, length: int, *, spatial: bool = False) -> bool:
         in_step = length % count == 0 and length > 0 if count else length == 0
         if key in declared.columns or (prefix and key.startswith(prefix)):
             return in_step
-        # Elsewhere a list of the same length may belong too, but one label may be the image's.
-        evidence = (count > 1) + (not prefix) + names.suggests_column(key)
-        return length == count and evidence >= 2
+        # Where objects have a prefix of their own, what lies outside it is the whole image's.
+        if length != count or (grouped and not names.is_per_object(key)):
+            return False
+        if names.suggests_column(key):
+            return count > 1 or not prefix  # one label may be the image's
+        return spatial and count > 1 and not prefix
 
     columns: dict[str, str] = {}
     area = None
@@ -161,13 +170,16 @@ def gather(
             else:
                 short = _COLUMN_NAMES.get(name, name)
                 columns[name if short in columns else short] = key
-    masks = (s for s in slots if s.is_mask and len(s.images) == count and belongs(s.key, count))
+    stacks = (s for s in slots if s.is_mask and len(s.images) == count)
+    masks = (s for s in stacks if belongs(s.key, count, spatial=True))
     own = [
         places
         for places in points
-        if count and belongs(places.keys[0], len(features[places.keys[0]] or ()))
+        if count and belongs(places.keys[0], len(features[places.keys[0]] or ()), spatial=True)
     ]
-    return BoxSet(boxes, columns, area, next(masks, None), own)
+    alike = [key for key, feature in free.items() if count > 1 and len(feature or ()) == count]
+    doubtful = [key for key in alike if key not in (*columns.values(), area) and not grouped]
+    return BoxSet(boxes, columns, area, next(masks, None), own, doubtful)
 
 
 def _in_pixels(areas: Feature) -> bool:

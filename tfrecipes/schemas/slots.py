@@ -1,7 +1,10 @@
 """Finds the features of a record that hold images."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
 
 from tfrecipes.errors import DataError, NoImageError
 from tfrecipes.features import Feature, Features, Floats, Ints, byte_values
@@ -9,12 +12,14 @@ from tfrecipes.image import Image
 from tfrecipes.imaging.formats import SUFFIXES, format_of
 from tfrecipes.notes import note
 from tfrecipes.records import keys as names
-from tfrecipes.schemas.payloads import Packing, stated_size, unpack
+from tfrecipes.records.tensor import parse_tensor
+from tfrecipes.schemas.payloads import PLANES, Packing, stated_size, unpack
 from tfrecipes.schemas.settings import Declared
 from tfrecipes.storage import paths
 from tfrecipes.text import some, to_text
 
 _SMALLEST_UNNAMED = 64  # fewer values than this are pixels only if the key says so
+_MOST_CLASSES = 32  # in one mask; a photo has far more grey levels
 _TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1f]*")
 _BASE64_IMAGES = (b"/9j/", b"_9j_", b"iVBORw0K")
 
@@ -44,6 +49,7 @@ def find_slots(features: Features, declared: Declared) -> list[Slot]:
     slots: list[Slot] = []
     unsure: list[Slot] = []  # only their length speaks for them
     doubts: dict[str, NoImageError] = {}
+    unread: list[str] = []
     for key, feature in features.items():
         listed = key in declared.images or key in declared.masks
         if not (listed or _may_hold_pixels(key, feature)):
@@ -58,6 +64,8 @@ def find_slots(features: Features, declared: Declared) -> list[Slot]:
                 raise DataError(f"{key}: {doubt.message}", doubt.hint) from None
             if listed or (names.suggests_pixels(key) and not _is_short(feature)):
                 doubts[key] = doubt
+            else:
+                unread.append(key)
             continue
         except DataError as error:
             raise DataError(f"{key}: {error.message}", error.hint) from None
@@ -72,8 +80,10 @@ def find_slots(features: Features, declared: Declared) -> list[Slot]:
             note(f"{key} holds an image that was left alone (add it to schema.images)")
     if all(slot.is_mask for slot in slots):
         slots, unsure = slots + unsure, []
-    for slot in unsure:  # 1,024 floats beside a 32×32 image are more likely its embedding
-        note(f"{slot.key} has the size of an image, but was left alone (see schema.images)")
+    # 1,024 floats beside a 32×32 image are more likely its embedding.
+    left = [key for key in unread if slots and _covers(features[key], slots[0].images[0])]
+    for key in (*(slot.key for slot in unsure), *left):
+        note(f"{key} has the size of an image, but was left alone (see schema.images)")
     if not slots or (doubts and all(slot.is_mask for slot in slots)):
         raise _why_no_image(features, doubts)
     for key in doubts:
@@ -99,6 +109,14 @@ def _may_hold_pixels(key: str, feature: Feature) -> bool:
     return large and (not _TEXT.fullmatch(value) or names.suggests_mask(key, lossless=False))
 
 
+def _covers(feature: Feature, image: Image) -> bool:
+    """Whether it has some values for each pixel, as optical flow does."""
+    values = byte_values(feature)
+    if values and (tensor := parse_tensor(values[0])) is not None:
+        return image.size in (tensor.shape[:2], tensor.shape[1:])
+    return len(values[0] if values else feature or ()) % (image.size[0] * image.size[1]) == 0
+
+
 def _is_short(feature: Feature) -> bool:
     """Such as an `image_source` or an `image_mean`, whose key alone suggests pixels."""
     values = byte_values(feature)
@@ -116,18 +134,46 @@ def _read_slot(key: str, features: Features, all_keys: names.Keys, declared: Dec
     mask = key in declared.masks or (
         key not in declared.images and names.suggests_mask(key, lossless=kind in ("png", None))
     )
-    facts = names.companions(all_keys, key)
+    facts = _with_axis_order(names.companions(all_keys, key), features, declared)
     if declared.keys:
         facts = facts | {role: name for role, name in declared.keys.items() if name in features}
+    if PLANES in facts and "height" not in facts:
+        declared = replace(declared, channels_first=True)
     stated = {role: features[name] for role, name in facts.items()}
-    found = [unpack(v, stated_size(stated, i), declared, mask=mask) for i, v in enumerate(values)]
+    sized = [(value, stated_size(stated, index)) for index, value in enumerate(values)]
+    found = [unpack(value, size, declared, mask=mask) for value, size in sized]
+    if not mask and key not in declared.images and names.suggests_target(key):
+        mask = all(_holds_classes(image) for image, _ in found)
+        found = [(_as_mask(image) if mask else image, packing) for image, packing in found]
     image, packing = found[0]
     vouched = key in declared.images or key in declared.masks or names.suggests_pixels(key) or mask
     if image.format == "raw" and not vouched and (packing.flat or image.channels not in (1, 3, 4)):
         raise NoImageError("its shape is not a picture's")
     if mask:
-        facts = names.companions(all_keys, key, shared=False)
+        facts = _with_axis_order(names.companions(all_keys, key, shared=False), features, declared)
     return Slot(key, [image for image, _ in found], [packing for _, packing in found], facts)
+
+
+def _with_axis_order(
+    facts: dict[str, str], features: Features, declared: Declared
+) -> dict[str, str]:
+    """A shape such as [3, 224, 224] starts with its channels."""
+    shape = features.get(facts.get("shape", ""))
+    if type(shape) is not Ints or len(shape) != 3:
+        return facts
+    first = shape[0] <= 4 < shape[2] or (declared.channels_first and shape[0] < shape[2])
+    return {PLANES if first and role == "shape" else role: key for role, key in facts.items()}
+
+
+def _as_mask(image: Image) -> Image:
+    make = Image.from_array if image.format == "raw" else Image.from_bytes
+    return make(image.source, mask=True)
+
+
+def _holds_classes(image: Image) -> bool:
+    if image.format not in ("png", "raw") or (mask := _as_mask(image)).channels != 1:
+        return False
+    return len(np.unique(mask.pixels())) <= _MOST_CLASSES
 
 
 def _rank(slot: Slot, features: Features, declared: Declared) -> tuple[object, ...]:

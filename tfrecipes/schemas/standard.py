@@ -66,7 +66,7 @@ def write(sample: Sample, standard: Standard) -> Features:
     for key, value in sample.features.items():
         if key in ("synset", "source_id") and key in keys:
             key = keys[key]
-        elif key in record and key != keys.get("source_id"):
+        elif key in record and key != keys.get("source_id") and record[key] != as_feature(value):
             note(f"the schema needs the key {key}, so that feature became {key}_original")
             key += "_original"
         record[key] = as_feature(value)

@@ -15,6 +15,7 @@ _SPLIT_WORDS = {
     "test": "test",
     "testing": "test",
 }
+_HELD_OUT = ("dev", "eval")  # these have other meanings too, so they count only failing the rest
 
 
 def is_url(path: str) -> bool:
@@ -83,5 +84,6 @@ def split_named(word: str) -> str | None:
 
 def split_in(path: str) -> str | None:
     """The split that a word of the path names. The last such word wins."""
-    words = reversed(re.findall("[a-z]+", path.lower()))
-    return next((_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS), None)
+    words = re.findall("[a-z]+", path.lower())
+    usual = [_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS]
+    return next(reversed(usual or [word for word in words if word in _HELD_OUT]), None)
