@@ -17,8 +17,9 @@ CROP = {"size": 20, "mode": "crop"}  # loses the first box
 def test_a_crop_spares_the_lists_of_the_whole_image():
     own = {"image/class/label": [7, 8], "image/neg_category_ids": [11, 12]}
     objects = {f"image/object/bbox/{corner}": values for corner, values in CORNERS.items()}
-    after, _ = rewritten({**IMAGE, **own, **objects, "image/object/id": [1, 2]}, resize=CROP)
+    after, warnings = rewritten({**IMAGE, **own, **objects, "image/object/id": [1, 2]}, resize=CROP)
     assert {key: after[key] for key in own} == own and after["image/object/id"] == [2]
+    assert "image/class/label had a value for each box" in warnings
 
 
 def test_a_list_as_long_as_the_boxes_stays_whole_until_it_is_declared():
@@ -36,7 +37,7 @@ def test_a_map_of_classes_gets_no_new_values(key):
 
 
 def test_a_target_that_is_a_picture_is_no_mask():
-    after, _ = rewritten({**IMAGE, "target": encode(PIXELS[..., 0], "PNG")}, format="jpeg")
+    after, _ = rewritten({**IMAGE, "target": encode(PIXELS, "PNG")}, format="jpeg")
     assert after["target"][0].startswith(b"\xff\xd8")
 
 
@@ -73,3 +74,8 @@ def test_coordinates_in_a_table_are_named_when_the_image_is_resized():
     assert not tfrecipes.run(input="a.csv", output="plain").warnings
     result = tfrecipes.run(input="a.csv", output="out", transforms=["resize"])
     assert "xmin may hold pixel coordinates" in result.warnings[0]
+
+
+def test_numbers_that_are_not_known_as_boxes_stay_out_of_the_key_for_boxes():
+    after, _ = rewritten({**IMAGE, "objects/bbox": [1.0, 2.0, 30.0, 20.0]}, output_schema="tfds")
+    assert "objects/bbox" not in after and after["objects/bbox_original"] == [1, 2, 30, 20]

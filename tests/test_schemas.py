@@ -336,6 +336,15 @@ def test_a_shape_may_start_with_the_channels(stated):
     assert np.array_equal(next(iter(tfrecipes.Dataset("out").to_tf()))["image"], pixels)
     after, warnings = rewritten(record, "shrink", format="png", schema=stated)
     assert np.array_equal(decode(after["image"][0]), PIXELS) and not warnings
+    tfrecipes.run(input="out", output="raw", format="raw")
+    assert np.array_equal(tfrecipes.Dataset("raw")[0]["image"], PIXELS)
+    rewritten({**record, **SIZE}, None, schema=stated)
+    assert np.array_equal(tfrecipes.Dataset("out")[0]["image"], PIXELS)
+
+
+def test_raw_pixels_are_encoded_for_a_schema_that_expects_it():
+    after, _ = rewritten(RAW_FORMS["depth"], None, output_schema="imagenet")
+    assert np.array_equal(decode(after["image/encoded"][0]), PIXELS)
 
 
 def test_floats_a_little_past_one_are_asked_about():

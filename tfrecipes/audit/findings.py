@@ -53,6 +53,10 @@ def findings(
             "saves almost nothing, slows reading, and shuts out TFDS and DALI"
         )
         yield Finding("compressed_twice", message, command("reshard", "plain"))
+    for key, slot in census.slots.items():
+        if slot.is_mask and slot.images[0].header.quirk == "palette":
+            message = f"{key} is a palette PNG, which TensorFlow decodes to colours, not classes"
+            yield Finding("palette_mask", message, "tfrecipes.Dataset gives the class numbers")
     if _sorted_by_class(census.labels):
         message = "the records are sorted by class, which a shuffle buffer cannot undo"
         yield Finding("sorted_by_class", message, command("reshard", "shuffled", "shuffle=true"))

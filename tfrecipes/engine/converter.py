@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 from tfrecipes import image as images
 from tfrecipes.contracts import WRAP_THE_IMAGE, ShardReader
 from tfrecipes.engine.encoder import Encoder
+from tfrecipes.engine.growth import growth
 from tfrecipes.engine.job import Job, Plugin, stable_hash
 from tfrecipes.errors import DataError, Drop, Error, NoImageError, describe
 from tfrecipes.features import Bytes, Features, as_feature
-from tfrecipes.image import Image
-from tfrecipes.imaging.formats import LOSSY, format_of
+from tfrecipes.imaging.formats import format_of
 from tfrecipes.imaging.probe import probe
 from tfrecipes.limits import limits, using
 from tfrecipes.notes import note
@@ -92,7 +92,7 @@ class Converter:
         before, after = loaded.sample.image, stored.image
         unpacked = loaded.payload is not None and _count_raw(stored) < _count_raw(loaded.sample)
         forms = _forms(features, stored)
-        return Converted(payload, layout_of(features), forms, unpacked, _growth(before, after))
+        return Converted(payload, layout_of(features), forms, unpacked, growth(before, after))
 
     def load(self, item: Item, *, look: bool = True) -> Loaded:
         job = self.job
@@ -200,29 +200,3 @@ def _forms(features: Features, sample: Sample) -> list[tuple[str, Form]]:
 
 def _count_raw(sample: Sample) -> int:
     return sum(image.format == "raw" for image in images_of(sample))
-
-
-def _growth(before: Image, after: Image) -> str:
-    if after.source is before.source or _weight(after) <= _weight(before):
-        return ""
-    if after.size[0] * after.size[1] > before.size[0] * before.size[1]:
-        return "images were enlarged"
-    if after.format == "raw":
-        return "raw pixels take far more room than encoded images"
-    if before.format == "raw":
-        return "the images are too small or too noisy to gain from encoding"
-    if after.format in LOSSY and before.header.lossless:
-        return f"these images take less room as {before.format.upper()}"
-    if after.format in LOSSY:
-        return "images were re-encoded at a higher quality than they had"
-    if not before.header.lossless:
-        return (
-            f"{after.format.upper()} is lossless, and takes more room than {before.format.upper()}"
-        )
-    return (
-        f"images were re-encoded as {after.format.upper()} with light compression (see png_level)"
-    )
-
-
-def _weight(image: Image) -> int:
-    return len(image.source) if isinstance(image.source, bytes) else int(image.source.nbytes)

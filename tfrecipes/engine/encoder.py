@@ -31,9 +31,10 @@ class Encoder:
         self._settings = settings = job.settings
         self._codec = job.codec.instance
         self._from_files = from_files
+        self._new_layout = from_files or job.output_schema is not None
         self._rgb: bool = getattr(job.writer.instance, "rgb", False)
         self._format: str = settings.format
-        if self._format == "keep" and (from_files or job.output_schema):
+        if self._format == "keep" and self._new_layout:
             self._format = getattr(job.writer.instance, "default_format", "keep")
         defaults = Encoding("")
         level = defaults.png_level if settings.png_level is None else settings.png_level
@@ -95,6 +96,8 @@ class Encoder:
     def _target(self, image: Image) -> str:
         if self._format != "keep":
             return self._format
+        if self._new_layout and image.format == "raw" and image.header.dtype == "uint8":
+            return "png" if image.channels <= 4 or self._from_files else "raw"
         if not self._from_files or image.format in ("jpeg", "png"):
             return image.format
         return "png" if image.header.lossless or color.has_alpha(image.channels) else "jpeg"
@@ -159,7 +162,7 @@ class Encoder:
         """Masks are never lossy. TensorFlow would turn a new one's palette into luminance."""
         palette = mask.header.quirk == "palette"
         raw = mask.format == "raw" and (
-            self._format == "raw" or (self._format == "keep" and not self._from_files)
+            self._format == "raw" or (self._format == "keep" and not self._new_layout)
         )
         readable = not self._from_files or (mask.format == "png" and not palette)
         if not mask.changed and mask.format != "raw" and readable:

@@ -16,7 +16,7 @@ from tfrecipes.readers import entries
 from tfrecipes.readers.base import WithDemo
 from tfrecipes.readers.boxes import Box, checked_objects, in_frame
 from tfrecipes.readers.finder import Finder
-from tfrecipes.readers.listing import failed, read_or_fail, with_distinct_keys
+from tfrecipes.readers.listing import failed, read_or_fail, refuse_archive, with_distinct_keys
 from tfrecipes.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -67,6 +67,7 @@ class Coco(WithDemo):
         return bool(_annotation_files(source))
 
     def scan(self, source: Input) -> Listing:
+        refuse_archive(source)
         files = _annotation_files(source) or [f for f in source.files if f.path in source.paths]
         if not files:
             raise DataError(f"{source}: holds no COCO annotation file", "give it as the input")
@@ -75,7 +76,8 @@ class Coco(WithDemo):
         for file in files:
             pictures = self._pictures(file, labels)
             folder = paths.parent(file.path)
-            split = paths.split_in(file.name) or paths.split_named(paths.name(folder)) or "train"
+            named = paths.split_named if folder == source.root else paths.split_folder
+            split = paths.split_in(file.name) or named(paths.name(folder)) or "train"
             finder = Finder.under(self.images or _image_folder(file))
             for picture in pictures:
                 key = f"{split}/{picture.name}"
@@ -123,6 +125,8 @@ class Coco(WithDemo):
 
     def _slim(self, entry: dict[str, Any]) -> dict[str, Any]:
         """Outlines are most of a file, so they go as soon as each is parsed."""
+        if entry.pop("keypoints", None) and "bbox" in entry:
+            note("keypoints were left out, and only the boxes kept")
         if not self.masks:
             entry.pop("segmentation", None)
         return entry

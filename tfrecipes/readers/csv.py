@@ -13,7 +13,7 @@ from tfrecipes.readers import entries, tables
 from tfrecipes.readers.base import WithDemo
 from tfrecipes.readers.classes import UNLABELLED, by_name, number_classes, read_labels
 from tfrecipes.readers.finder import Finder
-from tfrecipes.readers.listing import failed, read_or_fail, with_distinct_keys
+from tfrecipes.readers.listing import failed, read_or_fail, refuse_archive, with_distinct_keys
 from tfrecipes.readers.tables import Row, Table, simplified
 from tfrecipes.sample import Sample
 from tfrecipes.storage import paths
@@ -67,6 +67,7 @@ class Csv(WithDemo):
         return bool(named) and any(paths.stem(f.path).casefold() in named for f in source.files)
 
     def scan(self, source: Input) -> Listing:
+        refuse_archive(source)
         files = _tables(source) or [file for file in source.files if file.path in source.paths]
         read = [tables.read_table(file, self.encoding) for file in files]
         # In a folder, a table that names no images is something else, such as a list of classes.
@@ -105,12 +106,16 @@ class Csv(WithDemo):
             folder = self.images or paths.parent(table.file.path)
             finder = finders.get(folder) or finders.setdefault(folder, Finder.under(folder))
             for row in table.rows:
-                split = _split(row, role["split"]) or source.split_of(table.file)
+                stated = _split(row, role["split"])
+                split = stated or source.split_of(table.file)
                 try:
                     entry = finder.find(_image_name(row, role["image"]), split)
                 except DataError as error:
                     items.append(failed(f"row {row.line}", table.file, split, error))
                     continue
+                if not stated and not paths.split_in(source.relative(table.file)):
+                    folders = map(paths.split_folder, entry.name.split("/")[:-1])
+                    split = next(filter(None, folders), split)
                 name = _class_name(row.cells.get(role["label"] or ""))
                 label = numbers[name] if name else UNLABELLED if labels else None
                 features = {
@@ -120,6 +125,7 @@ class Csv(WithDemo):
                 items.append(entry.item(split, label, (entry.name, text, features)))
         if unlabelled := sum(item.label == UNLABELLED for item in items):
             note(f"{count(unlabelled, 'row')} with no label got the label {UNLABELLED}")
+        _note_mismatches(items, sum(finder.count for finder in finders.values()))
         return Listing(with_distinct_keys(items), labels)
 
     def _roles(self, table: Table) -> dict[str, str | None]:
@@ -159,6 +165,14 @@ class Csv(WithDemo):
         data = read_or_fail(item)
         name, text, features = entries.data_of(item)
         return Sample(Image.from_bytes(data), name, item.label, text, features)
+
+
+def _note_mismatches(items: list[Item], images: int) -> None:
+    found = [(item.file.path, item.offset) for item in items if item.size != 0]
+    if repeats := len(found) - (distinct := len(set(found))):
+        note(f"{count(repeats, 'row')} named an image again, and each is a record of its own")
+    if images > distinct:
+        note(f"{count(images - distinct, 'image')} in no row of a table passed over")
 
 
 def _tables(source: Input) -> list[File]:

@@ -26,6 +26,7 @@ class Finder:
             if entry.is_image():
                 folders.add(paths.parent(entry.name))
                 self._by_stem[_folded(_bare(paths.name(entry.name)))].append(entry)
+        self.count = sum(map(len, self._by_stem.values()))
         self._splits = set(map(paths.split_in, folders))
 
     @classmethod

@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import ClassVar
@@ -11,13 +12,14 @@ from tfrecipes.readers.base import WithDemo
 from tfrecipes.readers.classes import UNLABELLED, by_name, number_classes
 from tfrecipes.readers.csv import Csv
 from tfrecipes.readers.entries import Entry
+from tfrecipes.readers.folders import splits_and_classes
 from tfrecipes.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.text import count, some
 
-_NO_CLASS = ("images", "imgs", "img", "data", "unknown", "unlabeled", "unlabelled")
+_MASK = re.compile(r"(masks|annot|annotations|trimaps)/|_(mask|seg|gt)\.png$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,12 @@ class ImageFolder(WithDemo):
             )
         # Beside a table of its images, a folder is a rival only if it has classes of its own.
         folders = {paths.parent(e.name) for e in entries.plain_entries(source) if e.is_image()}
-        return len({name for _, name in _places(folders, "train").values() if name}) > 1
+        return len({name for _, name in splits_and_classes(folders, "train").values() if name}) > 1
 
     def scan(self, source: Input) -> Listing:
         images = _images(source)
         folders = {paths.parent(entry.name) for entry in images}
-        places = _places(folders, paths.split_named(paths.name(source.root)) or "train")
+        places = splits_and_classes(folders, paths.split_named(paths.name(source.root)) or "train")
         classes = {name for _, name in places.values() if name is not None}
         trained = {name for split, name in places.values() if split == "train"}
         if trained and (unseen := sorted(classes - trained)):
@@ -78,56 +80,23 @@ def _images(source: Input) -> list[Entry]:
         name = entries.without_archive_ending(archive.name)
         alone = len(archives) == 1 and not images and not paths.split_in(name)
         members = entries.unpacked(archive, "" if alone else f"{name}/")
-        images += [member for member in members if member.is_image()]
+        others.remove(archive)
+        for member in members:
+            (images if member.is_image() else others).append(member)
     if not images:
         raise DataError(f"{source}: holds no images", "check the path")
-    passed = Counter(paths.suffix(e.name) for e in others if e not in archives)
-    if notable := [
-        f"{n:,} {end}" for end, n in passed.most_common() if end not in ("", ".md", ".txt")
-    ]:
-        note(f"files that are not images were passed over: {some(notable)}")
+    _note_annotations(images, others, packed=bool(archives))
     return images
 
 
-def _places(folders: set[str], default_split: str) -> dict[str, tuple[str, str | None]]:
-    """The split and the class of each folder that holds images."""
-    parts = {folder: folder.split("/") if folder else [] for folder in folders}
-    splits = dict.fromkeys(folders, default_split)
-    _unwrap(parts)
-    tops = {path[0] for path in parts.values() if path}
-    named = {top: split for top in tops if (split := paths.split_in(top))}
-    # One folder called `train` among `car` and `bus` is a class. Two such names are splits, and
-    # so are `train` and `dev` if they hold the same classes.
-    nested = all(len(path) > 1 for path in parts.values() if path and path[0] in named)
-    below = [{path[1] for path in parts.values() if path[:1] == [top] and path[1:]} for top in tops]
-    alike = len(set(named.values())) > 1 or (bool(named) and bool(set.intersection(*below)))
-    if named and (len(named) == len(tops) or (nested and alike)):
-        for folder, path in parts.items():
-            if path:
-                top = path.pop(0)
-                splits[folder] = named.get(top, top)
-        for top in sorted(tops):
-            split = named.get(top, top)
-            inside = [path for folder, path in parts.items() if splits[folder] == split]
-            if all(path and _is_wrapper(path[0], top, split) for path in inside):
-                for path in inside:
-                    path.pop(0)
-        _unwrap(parts)
-    elif all(path[1:] and paths.split_named(path[1]) for path in parts.values()):  # as in cat/test
-        splits = {folder: paths.split_named(path[1]) or "" for folder, path in parts.items()}
-    return {folder: (splits[folder], path[0] if path else None) for folder, path in parts.items()}
-
-
-def _is_wrapper(name: str, top: str, split: str) -> bool:
-    """As in train/train/forest, from an archive, or test/images, which has no labels."""
-    return name == top or name.lower() in _NO_CLASS or paths.split_named(name) == split
-
-
-def _unwrap(parts: dict[str, list[str]]) -> None:
-    """Remove the folders that hold everything, as an archive's top folder does."""
-    while parts and all(parts.values()) and len({path[0] for path in parts.values()}) == 1:
-        first = next(iter(parts.values()))
-        if paths.split_named(first[0]) or any(len(path) == 1 for path in parts.values()):
-            return
-        for path in parts.values():
-            path.pop(0)
+def _note_annotations(images: list[Entry], others: list[Entry], *, packed: bool) -> None:
+    """Almost any dataset passes for a folder of images, at the cost of its annotations."""
+    advice = "; unpack the archive to have annotations read" if packed else ""
+    passed = Counter(paths.suffix(entry.name) for entry in others)
+    if texts := {paths.stem(e.name) for e in others if paths.suffix(e.name) == ".txt"}:
+        passed[".txt"] = len(texts.intersection(paths.stem(image.name) for image in images))
+    if notable := [f"{n:,} {end}" for end, n in (+passed).most_common() if end not in ("", ".md")]:
+        note(f"files that are not images were passed over: {some(notable)}{advice}")
+    pngs = (image.name for image in images if image.name.endswith(".png"))
+    if mask := next(filter(_MASK.search, pngs), None):
+        note(f"{mask} looks like a mask, but became a sample (see +recipe=segmentation){advice}")

@@ -123,7 +123,9 @@ def _classify(
     entry: Entry, source: Input, validation: ValidationLabels
 ) -> tuple[str, str | DataError | None]:
     """An image's split and synset."""
-    split = paths.split_in(entry.name) or paths.split_named(paths.name(source.root)) or "train"
+    # The folder comes first: subsets such as Imagenette train on some of ILSVRC's validation files.
+    split = paths.split_in(paths.parent(entry.name)) or paths.split_named(paths.name(source.root))
+    split = split or paths.split_in(entry.name) or "train"
     if synsets := SYNSET.findall(entry.name):
         return split, synsets[0]
     if split == "test":

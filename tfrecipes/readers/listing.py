@@ -31,6 +31,11 @@ def with_distinct_keys(items: list[Item]) -> list[Item]:
     return items
 
 
+def refuse_archive(source: Input) -> None:
+    if len(source.files) == 1 and entries.is_archive(source.files[0].name):
+        raise DataError(f"{source}: this layout is not read from an archive", "unpack it first")
+
+
 def folder_split(source: Input, name: str) -> str:
     """By folders alone: an image called train_12.jpg may well show a train."""
     named = paths.split_in(paths.parent(name)) or paths.split_named(paths.name(source.root))

@@ -43,6 +43,7 @@ class Mnist(WithDemo):
         for prefix in sorted(labels.keys() - images.keys()):
             note(f"{labels[prefix].name} has no images, and was passed over")
         items: list[Item] = []
+        first_of_split: dict[str, File] = {}
         for prefix, file in images.items():
             stack = _idx(file, source.relative(file).removesuffix(".gz"), (3,))
             known = labels.get(prefix) or _by_prefix(_beside(file), "labels").get(prefix)
@@ -50,6 +51,12 @@ class Mnist(WithDemo):
                 raise DataError(f"{stack.where()}: there is no labels file beside it")
             values = _idx(known, known.name, (1, 2)).values()
             split = "test" if "t10k" in file.name else source.split_of(file)
+            if (first := first_of_split.setdefault(split, file)) != file and source.folders:
+                raise ConfigError(
+                    f"{source} holds several {split} sets, whose labels may not agree: "
+                    f"{source.relative(first)} and {source.relative(file)}",
+                    "name the files of one with a glob",
+                )
             found = list(stack.items(split, values.reshape(len(values), -1)[:, 0].tolist()))
             if split == "train" and len(found) > self.validation_size:
                 size = self.validation_size

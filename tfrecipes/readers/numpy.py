@@ -35,6 +35,7 @@ _ROLE_WORDS = {
     "targets",
     "arr",
 }
+_MASK_WORDS = {"y", "mask", "masks", "label", "labels", "targets"}
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,9 @@ class NumPy(WithDemo):
 
     def scan(self, source: Input) -> Listing:
         arrays = [array for file in source.files for array in _arrays(file, source.relative(file))]
-        stacks = _named(arrays, "images", self.images) or [
-            a for a in arrays if len(a.shape) in (3, 4)
-        ]
+        stacks = [array for array in arrays if len(array.shape) in (3, 4)]
+        pictures = [array for array in stacks if not _words(array) & _MASK_WORDS]
+        stacks = _named(arrays, "images", self.images) or pictures or stacks
         if not stacks:
             found = some(f"{array.name} {list(array.shape)}" for array in arrays) or "no arrays"
             hint = "name it with reader.images=NAME if its rows are flat square images"
@@ -77,7 +78,7 @@ class NumPy(WithDemo):
         for stack in stacks:
             missing = [UNLABELLED] * stack.shape[0] if values else None
             labels = [numbers.get(v, v) for v in values[stack]] if stack in values else missing
-            items += self._as_images(stack).items(paths.split_in(stack.name) or "train", labels)
+            items += self._as_images(stack).items(_split(stack) or "train", labels)
         return Listing(items, names)
 
     def _as_images(self, stack: Stack) -> Stack:
@@ -136,18 +137,31 @@ def _named(arrays: list[Stack], setting: str, name: str | None) -> list[Stack]:
     return found
 
 
-def _labels_for(stack: Stack, candidates: list[Stack]) -> Stack | None:
-    def words(array: Stack) -> set[str]:
-        return set(re.findall(r"[a-z]+|\d+", array.name.lower()))
+def _spaced(array: Stack) -> str:
+    """`x train` for `Xtrain`, and `train x` for `trainX`."""
+    joint = r"(?<=\b[xy])(?=train|val|test)|(?:(?<=train)|(?<=val)|(?<=test))(?=[xy]\b)"
+    return re.sub(joint, " ", array.name.lower())
 
+
+def _split(array: Stack) -> str | None:
+    return paths.split_in(_spaced(array))
+
+
+def _words(array: Stack) -> set[str]:
+    return set(re.findall(r"[a-z]+|\d+", _spaced(array)))
+
+
+def _labels_for(stack: Stack, candidates: list[Stack]) -> Stack | None:
     fitting = [
         array
         for array in candidates
-        if len(array.shape) in (1, 2) and paths.split_in(array.name) == paths.split_in(stack.name)
+        if len(array.shape) in (1, 2) and _split(array) == _split(stack)
     ]
-    named = [array for array in fitting if words(array) & {"y", "label", "labels", "targets"}]
+    named = [array for array in fitting if _words(array) & {"y", "label", "labels", "targets"}]
     fitting = named or [array for array in fitting if array.shape[0] == stack.shape[0]]
-    alike = [array for array in fitting if words(array) - _ROLE_WORDS == words(stack) - _ROLE_WORDS]
+    alike = [
+        array for array in fitting if _words(array) - _ROLE_WORDS == _words(stack) - _ROLE_WORDS
+    ]
     if len(fitting := alike or fitting) > 1:
         hint = "say which with reader.labels=NAME"
         raise ConfigError(

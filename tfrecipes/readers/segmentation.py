@@ -13,7 +13,13 @@ from tfrecipes.readers import entries
 from tfrecipes.readers.base import WithDemo
 from tfrecipes.readers.classes import read_labels
 from tfrecipes.readers.entries import Entry
-from tfrecipes.readers.listing import failed, folder_split, read_or_fail, with_distinct_keys
+from tfrecipes.readers.listing import (
+    failed,
+    folder_split,
+    read_or_fail,
+    refuse_archive,
+    with_distinct_keys,
+)
 from tfrecipes.readers.voc_sets import image_sets
 from tfrecipes.sample import Sample
 from tfrecipes.storage import paths
@@ -48,12 +54,13 @@ class Segmentation(WithDemo):
     @staticmethod
     def detect(source: Input) -> bool:
         folders = {paths.parent(source.relative(file)) for file in source.files}
-        if not any(map(_holds_masks, folders)):
+        if not any(map(holds_masks, folders)):
             return False
         images, masks = _divide(list(entries.plain_entries(source)))
         return not {*map(_identity, images)}.isdisjoint(map(_identity, masks))
 
     def scan(self, source: Input) -> Listing:
+        refuse_archive(source)
         files = list(entries.plain_entries(source))
         images, masks = _divide(files)
         if self.images or self.masks:
@@ -113,14 +120,14 @@ def _under(folder: str) -> list[Entry]:
         raise ConfigError(f"reader: {error.message}", error.hint) from error
 
 
-def _holds_masks(folder: str) -> bool:
+def holds_masks(folder: str) -> bool:
     return any(_MASK_FOLDER.search(part) for part in folder.split("/"))
 
 
 def _divide(files: list[Entry]) -> tuple[list[Entry], list[Entry]]:
     pictures = [e for e in files if e.is_image() and not _OTHER_VOC_MASKS.search(e.name)]
-    masks = [entry for entry in pictures if _holds_masks(paths.parent(entry.name))]
-    images = [entry for entry in pictures if not _holds_masks(paths.parent(entry.name))]
+    masks = [entry for entry in pictures if holds_masks(paths.parent(entry.name))]
+    images = [entry for entry in pictures if not holds_masks(paths.parent(entry.name))]
     return images, masks
 
 

@@ -16,7 +16,14 @@ from tfrecipes.readers.boxes import checked_objects, in_frame
 from tfrecipes.readers.classes import by_name, number_classes
 from tfrecipes.readers.entries import Entry
 from tfrecipes.readers.finder import Finder
-from tfrecipes.readers.listing import failed, folder_split, read_or_fail, with_distinct_keys
+from tfrecipes.readers.listing import (
+    failed,
+    folder_split,
+    read_or_fail,
+    refuse_archive,
+    with_distinct_keys,
+)
+from tfrecipes.readers.segmentation import holds_masks
 from tfrecipes.readers.voc_sets import image_sets
 from tfrecipes.readers.voc_xml import Annotation, parse_annotation
 from tfrecipes.sample import Sample
@@ -53,6 +60,7 @@ class Voc(WithDemo):
         return not re.search(r"ILSVRC|n\d{8}", source.relative(xml))  # ImageNet's boxes
 
     def scan(self, source: Input) -> Listing:
+        refuse_archive(source)
         roots: dict[str, list[Entry]] = defaultdict(list)  # VOCdevkit holds one for each year
         for entry in entries.plain_entries(source):
             parts = entry.name.split("/")
@@ -111,6 +119,7 @@ class Voc(WithDemo):
                 yield (xml or origin)._replace(name=id), split, error
         if not sets and not self.images:  # an image with no annotation shows no objects
             bare = (e for e in pictures if e.name not in used and paths.stem(e.name) not in by_stem)
+            bare = (e for e in bare if not holds_masks(paths.parent(e.name)))
             yield from ((e, folder_split(source, e.name), Annotation("", None, ())) for e in bare)
 
     def read(self, item: Item) -> Sample:

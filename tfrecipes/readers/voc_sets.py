@@ -11,7 +11,7 @@ def image_sets(
 ) -> list[tuple[str, str, Entry]]:
     """Each image id with its split, and the list that names it."""
     lists = {
-        paths.stem(entry.name): entry
+        paths.stem(entry.name).lower(): entry
         for entry in files
         if paths.parent(entry.name).endswith(f"ImageSets/{task}") and entry.name.endswith(".txt")
     }
@@ -19,7 +19,7 @@ def image_sets(
         training = ("train", "val") if "train" in lists else ("trainval",)
         chosen = tuple(name for name in (*training, "test") if name in lists)
     ids = []
-    for name in chosen if lists else ():
+    for name in map(str.lower, chosen if lists else ()):
         if name not in lists:
             raise ConfigError(f"reader.sets: there is no list {name}", did_you_mean(name, lists))
         lines = [line.strip() for line in lists[name].text().splitlines()]

@@ -13,7 +13,7 @@ from tfrecipes.notes import note
 from tfrecipes.readers import entries
 from tfrecipes.readers.base import WithDemo
 from tfrecipes.readers.boxes import Box, checked_objects
-from tfrecipes.readers.listing import failed, read_or_fail, with_distinct_keys
+from tfrecipes.readers.listing import failed, read_or_fail, refuse_archive, with_distinct_keys
 from tfrecipes.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -40,6 +40,7 @@ class Yolo(WithDemo):
         return bool(_descriptions(source))
 
     def scan(self, source: Input) -> Listing:
+        refuse_archive(source)
         found = _descriptions(source)
         if len(found) != 1:
             amount = "several dataset YAMLs" if found else "no YAML with `names` and `train`"
@@ -48,7 +49,7 @@ class Yolo(WithDemo):
         names = _names(config, found[0])
         items: list[Item] = []
         for key, value in config.items():
-            if (split := paths.split_named(key)) is None:
+            if (split := paths.split_folder(key)) is None:
                 continue
             for listed in value if isinstance(value, list) else [value]:
                 if listed not in _NULL:
@@ -135,8 +136,11 @@ def _images(place: str) -> list[tuple[str, File | None]]:
     if store_for(place).is_folder(place):
         found = entries.plain_entries(Input(place))
         return [(entry.file.path, entry.file) for entry in found if entry.is_image()]
-    lines = read_lines(File.at(place))
-    return [(paths.join(paths.parent(place), line.replace("\\", "/")), None) for line in lines]
+    here = paths.parent(place)
+    lines = [line.replace("\\", "/") for line in read_lines(File.at(place))]
+    if not store_for(here).is_folder(f"{here}/data"):  # CVAT calls the export's own folder `data`
+        lines = [line.removeprefix("data/") for line in lines]
+    return [(paths.join(here, line), None) for line in lines]
 
 
 def _label_path(path: str) -> str:

@@ -19,13 +19,13 @@ def gaps(source: Input, shards: list[RecordFile]) -> Iterator[str]:
             continue
         sizes = {s.file.name: s.file.size for s in shards if paths.parent(s.file.path) == folder}
         manifest = read_json_beside(folder, "manifest.json")
-        if "format_version" in manifest:
-            wrong = [s["name"] for s in manifest["shards"] if sizes.get(s["name"]) != s["bytes"]]
-            found = wrong and f"missing, or not of the size in manifest.json: {some(wrong, 3)}"
+        listed = manifest["shards"] if "format_version" in manifest else ()
+        if wrong := [s["name"] for s in listed if sizes.get(s["name"]) != s["bytes"]]:
+            found = f"missing, or not of the size in manifest.json: {some(wrong, 3)}"
         else:
             series = Counter(m.groups() for name in sizes if (m := _NUMBERED.fullmatch(name)))
             found = "; ".join(
-                f"there are only {there:,} of the {int(total):,} shards {start}*{end}"
+                f"it has only {there:,} of the {int(total):,} shards {start}*{end}"
                 for (start, total, end), there in series.items()
                 if there < int(total)
             )

@@ -74,7 +74,9 @@ def restate(slot: Slot, images: list[Image], record: Features) -> None:
                 flat = len(old) == 2 and image.channels == 1
                 record[key] = Ints(image.size if flat else (*image.size, image.channels))
             elif role == PLANES:
-                record[key] = Ints((images[0].channels, *images[0].size))
+                size, channels = images[0].size, images[0].channels
+                interleaved = images[0].format == "raw" and not slot.packings[0].channels_first
+                record[key] = Ints((*size, channels) if interleaved else (channels, *size))
             else:
                 pairs = zip(old, slot.images, images, strict=False)
                 record[key] = Ints([_number(role, *values) for values in pairs])

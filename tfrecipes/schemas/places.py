@@ -23,6 +23,8 @@ _TO_CORNERS = {
 }
 _COLUMN_NAMES = {
     **dict.fromkeys(("class/label", "bbox/label", "label", "labels", "classes"), "label"),
+    "image/class/label": "label",
+    "image/class/text": "text",
     **dict.fromkeys(("class/text", "text"), "text"),
 }
 
@@ -65,7 +67,7 @@ class BoxSet(NamedTuple):
     area: str | None
     masks: Slot | None
     points: list[Places]
-    doubtful: list[str]  # keys of lists that are as long as the boxes, perhaps by chance
+    doubtful: dict[str, int]  # the lengths of lists that match the boxes, perhaps by chance
 
     def all_keys(self) -> Iterator[str]:
         yield from self.boxes.keys
@@ -84,8 +86,8 @@ class BoxSet(NamedTuple):
         )
 
     def write(self, objects: Objects, size: Size, record: Features) -> None:
-        for key in self.doubtful:
-            if key in record and len(record[key] or ()) != len(objects):
+        for key, length in self.doubtful.items():
+            if length != len(objects):
                 note(f"{key} had a value for each box, but was kept whole (see schema.columns)")
         self.boxes.write(objects.boxes, size, record)
         prefix = names.object_prefix(self.boxes.keys[0])
@@ -170,16 +172,20 @@ def gather(
             else:
                 short = _COLUMN_NAMES.get(name, name)
                 columns[name if short in columns else short] = key
-    stacks = (s for s in slots if s.is_mask and len(s.images) == count)
-    masks = (s for s in stacks if belongs(s.key, count, spatial=True))
+    stacks = [s for s in slots if s.is_mask and len(s.images) == count]
+    masks = next((s for s in stacks if belongs(s.key, count, spatial=True)), None)
     own = [
         places
         for places in points
         if count and belongs(places.keys[0], len(features[places.keys[0]] or ()), spatial=True)
     ]
-    alike = [key for key, feature in free.items() if count > 1 and len(feature or ()) == count]
-    doubtful = [key for key in alike if key not in (*columns.values(), area) and not grouped]
-    return BoxSet(boxes, columns, area, next(masks, None), own, doubtful)
+    alike = [key for key, feature in free.items() if len(feature or ()) == count]
+    alike = [key for key in alike if not grouped or names.suggests_column(key)]
+    taken = (*columns.values(), area, masks and masks.key)
+    doubtful = {
+        k: count for k in (*alike, *(s.key for s in stacks)) if count > 1 and k not in taken
+    }
+    return BoxSet(boxes, columns, area, masks, own, doubtful)
 
 
 def _in_pixels(areas: Feature) -> bool:

@@ -4,8 +4,6 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from tfrecipes.errors import DataError, NoImageError
 from tfrecipes.features import Feature, Features, Floats, Ints, byte_values
 from tfrecipes.image import Image
@@ -19,7 +17,6 @@ from tfrecipes.storage import paths
 from tfrecipes.text import some, to_text
 
 _SMALLEST_UNNAMED = 64  # fewer values than this are pixels only if the key says so
-_MOST_CLASSES = 32  # in one mask; a photo has far more grey levels
 _TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1f]*")
 _BASE64_IMAGES = (b"/9j/", b"_9j_", b"iVBORw0K")
 
@@ -137,14 +134,16 @@ def _read_slot(key: str, features: Features, all_keys: names.Keys, declared: Dec
     facts = _with_axis_order(names.companions(all_keys, key), features, declared)
     if declared.keys:
         facts = facts | {role: name for role, name in declared.keys.items() if name in features}
-    if PLANES in facts and "height" not in facts:
+    if PLANES in facts:
         declared = replace(declared, channels_first=True)
     stated = {role: features[name] for role, name in facts.items()}
     sized = [(value, stated_size(stated, index)) for index, value in enumerate(values)]
     found = [unpack(value, size, declared, mask=mask) for value, size in sized]
     if not mask and key not in declared.images and names.suggests_target(key):
-        mask = all(_holds_classes(image) for image, _ in found)
-        found = [(_as_mask(image) if mask else image, packing) for image, packing in found]
+        mask = all(_may_hold_classes(image) for image, _ in found)
+        if mask:
+            note(f"{key} was taken for a mask (see schema.images, schema.masks)")
+            found = [unpack(value, size, declared, mask=True) for value, size in sized]
     image, packing = found[0]
     vouched = key in declared.images or key in declared.masks or names.suggests_pixels(key) or mask
     if image.format == "raw" and not vouched and (packing.flat or image.channels not in (1, 3, 4)):
@@ -165,15 +164,10 @@ def _with_axis_order(
     return {PLANES if first and role == "shape" else role: key for role, key in facts.items()}
 
 
-def _as_mask(image: Image) -> Image:
-    make = Image.from_array if image.format == "raw" else Image.from_bytes
-    return make(image.source, mask=True)
-
-
-def _holds_classes(image: Image) -> bool:
-    if image.format not in ("png", "raw") or (mask := _as_mask(image)).channels != 1:
-        return False
-    return len(np.unique(mask.pixels())) <= _MOST_CLASSES
+def _may_hold_classes(image: Image) -> bool:
+    """By its form and not its values, so that every record of a dataset gets the same answer."""
+    plain = image.channels == 1 or image.header.quirk == "palette"
+    return plain and image.format in ("png", "raw")
 
 
 def _rank(slot: Slot, features: Features, declared: Declared) -> tuple[object, ...]:

@@ -63,10 +63,15 @@ def write(sample: Sample, standard: Standard) -> Features:
     for name, other in sample.others.items():
         _append(record, name, other.image.data)
         _write_annotations(other, standard, record, f"{name}/")
+    # TFDS's metadata will call these keys boxes, so nothing else may be stored in them.
+    boxes = standard.boxes
+    reserved = boxes.keys if boxes.order == "yxyx" and not boxes.in_pixels else ()
     for key, value in sample.features.items():
         if key in ("synset", "source_id") and key in keys:
             key = keys[key]
-        elif key in record and key != keys.get("source_id") and record[key] != as_feature(value):
+        elif key == keys.get("source_id"):
+            pass  # the record's own id beats the file name
+        elif key in reserved or (key in record and record[key] != as_feature(value)):
             note(f"the schema needs the key {key}, so that feature became {key}_original")
             key += "_original"
         record[key] = as_feature(value)

@@ -15,7 +15,10 @@ _SPLIT_WORDS = {
     "test": "test",
     "testing": "test",
 }
-_HELD_OUT = ("dev", "eval")  # these have other meanings too, so they count only failing the rest
+# These have other meanings too, as in dev_boards, so they count only at the end of a name.
+_HELD_OUT = re.compile(
+    r"(?<![a-z])(dev|eval)(?:[\d_ -]+(?:of|data|set|split|images|shard|part))*[\d_ -]*(?=[./]|$)"
+)
 
 
 def is_url(path: str) -> bool:
@@ -82,8 +85,13 @@ def split_named(word: str) -> str | None:
     return _SPLIT_WORDS.get(word.lower().rstrip("0123456789"))
 
 
+def split_folder(name: str) -> str | None:
+    """Like `split_named`, for a folder inside a dataset, which may be `dev` or `eval` too."""
+    return name.lower() if name.lower() in ("dev", "eval") else split_named(name)
+
+
 def split_in(path: str) -> str | None:
     """The split that a word of the path names. The last such word wins."""
     words = re.findall("[a-z]+", path.lower())
     usual = [_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS]
-    return next(reversed(usual or [word for word in words if word in _HELD_OUT]), None)
+    return next(reversed(usual or _HELD_OUT.findall(path.lower())), None)

@@ -85,14 +85,16 @@ def test_other_columns_keep_their_kind_even_when_null(folder, picture):
         assert [type(feature) for feature in found.values()] == [Floats, Ints, Bytes, Ints]
 
 
-def test_masks_and_further_images_follow_a_resize(folder, picture, convert):
+@pytest.mark.parametrize("masks", [["seg"], []])
+def test_masks_and_further_images_follow_a_resize(folder, picture, convert, masks):
     images = {"seg": picture(0, "png", (24, 32), levels=3), "left": picture(1), "right": picture(2)}
     row = {name: {"bytes": data, "path": name} for name, data in images.items()}
     write(folder / "a.parquet", {name: datasets.Image() for name in images}, [row])
-    reader = {"plugin": "parquet", "masks": ["seg"]}
+    reader = {"plugin": "parquet", "masks": masks, "image": "left"}
     _, records = convert(reader=reader, transforms=["resize"], resize={"size": 12})
     shapes = [value.shape for value in records["left"].values() if hasattr(value, "shape")]
     assert sorted(shapes) == [(12, 16, 1), (12, 16, 3), (12, 16, 3)]
+    assert list(samples_of(folder, image="left", masks=masks)[0].masks) == ["seg"]
 
 
 def test_plain_binary_column_with_text_labels(folder, picture):

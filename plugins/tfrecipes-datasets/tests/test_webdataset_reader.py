@@ -65,6 +65,8 @@ def test_masks_and_further_images_follow_a_resize(folder, picture, convert):
     _, records = convert(reader=reader, transforms=["resize"], resize={"size": 12})
     shapes = [value.shape for value in records["000.right.jpg"].values() if hasattr(value, "shape")]
     assert sorted(shapes) == [(12, 16, 1), (12, 16, 3), (12, 16, 3)]
+    undeclared = WebDataset()
+    assert list(undeclared.read(undeclared.scan(Input(folder)).items[0]).masks) == ["seg.png"]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from tfrecipes import ConfigError, DataError, File, Image, Input, Item, Listing, Sample
 from tfrecipes_datasets import columns, demo
+from tfrecipes_datasets.masks import looks_like_mask
 from tfrecipes_datasets.rows import RowStore
 
 _BATCH_ROWS = 16
@@ -35,7 +36,7 @@ class Parquet:
     label: str | None = None
     """The column of class numbers or names. Unset: `label`, or else the first ClassLabel."""
     masks: tuple[str, ...] = ()
-    """The image columns that are class masks."""
+    """The image columns that are class masks. Unset: by their names."""
     skip: tuple[str, ...] = ()
     """Columns to leave out."""
 
@@ -83,14 +84,16 @@ class Parquet:
         if isinstance(row, DataError):
             raise row
         cells, features = row
+        others = [other for other in roles.others if cells[other]]
+        masks = self.masks or [o for o in others if looks_like_mask(o, cells[o].get("bytes"))]
         return Sample(
             _image(cells, roles.image),
             cells[roles.image].get("path") or item.key,
             item.label,
             text,
             features,
-            masks={mask: _image(cells, mask, mask=True) for mask in self.masks},
-            others={other: Sample(_image(cells, other)) for other in roles.others if cells[other]},
+            masks={mask: _image(cells, mask, mask=True) for mask in masks},
+            others={other: Sample(_image(cells, other)) for other in others if other not in masks},
         )
 
     def locate(self, item: Item) -> str:

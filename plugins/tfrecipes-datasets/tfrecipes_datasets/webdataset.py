@@ -10,6 +10,7 @@ from typing import Any
 
 from tfrecipes import DataError, File, Image, Input, Item, Listing, Sample
 from tfrecipes_datasets import demo
+from tfrecipes_datasets.masks import looks_like_mask
 from tfrecipes_datasets.tars import Member, is_image, samples_in
 
 _GLIMPSE = 4  # samples that `detect` looks at
@@ -22,7 +23,7 @@ class WebDataset:
     image: str | None = None
     """The ending of the main image, such as `left.jpg`. Unset: each sample's first image."""
     masks: tuple[str, ...] = ()
-    """The endings of the images that are class masks, such as [seg.png]."""
+    """The endings of the images that are class masks, such as [seg.png]. Unset: by their names."""
 
     @staticmethod
     def detect(source: Input) -> bool:
@@ -49,7 +50,10 @@ class WebDataset:
         parts = {ending: data[start : start + size] for ending, start, size in members}
         if len(parts) < len(members):
             raise DataError("two of its members have the same name")
-        images = [ending for ending in parts if is_image(ending) and ending not in self.masks]
+        images = [ending for ending in parts if is_image(ending)]
+        likely = [e for e in images if e != self.image and looks_like_mask(e, parts[e])]
+        mask_endings = self.masks or (likely if len(likely) < len(images) else ())
+        images = [ending for ending in images if ending not in mask_endings]
         main = self.image or next(iter(images), "jpg")
         for ending in (main, *self.masks):
             if ending not in parts:
@@ -58,7 +62,7 @@ class WebDataset:
                     "the members of a sample must be next to each other in the tar",
                 )
         image = Image.from_bytes(parts.pop(main))
-        masks = {ending: Image.from_bytes(parts.pop(ending), mask=True) for ending in self.masks}
+        masks = {e: Image.from_bytes(parts.pop(e), mask=True) for e in mask_endings}
         others = {e: Sample(Image.from_bytes(parts.pop(e))) for e in images if e != main}
         label = _label(parts.pop("cls")) if "cls" in parts else None
         features = dict(_flattened("json", _parsed(parts.pop("json")))) if "json" in parts else {}
