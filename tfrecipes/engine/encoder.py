@@ -30,6 +30,7 @@ class Encoder:
     def __init__(self, job: Job, *, from_files: bool) -> None:
         self._settings = settings = job.settings
         self._codec = job.codec.instance
+        self._background = settings.background_colour
         self._from_files = from_files
         self._new_layout = from_files or job.output_schema is not None
         self._rgb: bool = getattr(job.writer.instance, "rgb", False)
@@ -91,7 +92,7 @@ class Encoder:
         channels = self._channels(image, target)
         if channels > 4 and target != "raw":
             raise DataError(f"{target.upper()} cannot hold {channels} channels", "use format=raw")
-        return color.with_channels(pixels, channels, settings.background_colour)
+        return color.with_channels(pixels, channels, self._background)
 
     def _target(self, image: Image) -> str:
         if self._format != "keep":

@@ -86,7 +86,8 @@ def check_decoded(data: bytes, pixels: Pixels) -> None:
     """
     markers = {marker for marker, _, _ in _segments(data)}
     edge = pixels[:, -1] if _RESTART_INTERVAL in markers else pixels[-1:, -1]
-    if markers.isdisjoint(_SEQUENTIAL) or (edge == 128).all(axis=1).any():
+    # Searching bytes is far quicker than NumPy here, and a false match only costs a check.
+    if markers.isdisjoint(_SEQUENTIAL) or b"\x80" * pixels.shape[2] in edge.tobytes():
         check(data)
     else:
         check_end(data)
