@@ -35,7 +35,7 @@ def _imdecode(data: bytes, flags: int) -> Pixels:
     pixels = library().imdecode(np.frombuffer(data, np.uint8), flags)
     if pixels is None:
         raise DataError("damaged image: OpenCV cannot decode it")
-    return np.atleast_3d(pixels)
+    return np.atleast_3d(np.asarray(pixels))
 
 
 def writes_avif() -> bool:

@@ -39,7 +39,7 @@ def resample(
         return _by_channel(pixels, size, filter, alpha, extent)
     if filter == "bilinear" and not alpha and size[0] >= height and size[1] >= width:
         # Enlarging needs no antialiasing, and OpenCV's bilinear is the quickest.
-        return np.atleast_3d(opencv.library().resize(pixels, size[::-1]))
+        return np.atleast_3d(np.asarray(opencv.library().resize(pixels, size[::-1])))
     return _simd()(pixels, size, filter, alpha, extent)
 
 

@@ -61,7 +61,7 @@ def unpack(
     """Raises `NoImageError` where the value is no image, or its shape or type is in doubt."""
     if not isinstance(value, bytes):
         array = np.array(value, np.float32 if type(value) is Floats else np.int64)
-        if type(value) is Ints and array.min() >= 0 and array.max() <= 255:
+        if type(value) is Ints and int(array.min()) >= 0 and int(array.max()) <= 255:
             array = array.astype(np.uint8)
         packing = Packing("floats" if type(value) is Floats else "ints")
         return _shaped(

@@ -34,7 +34,7 @@ class Vips:
         shrink = {"shrink": reduce} if header.format == "jpeg" else {}
         try:
             image = load(data, access="sequential", fail_on="error", **shrink)
-            return np.atleast_3d(image.numpy())
+            return np.atleast_3d(np.asarray(image.numpy()))
         except vips.Error as error:
             raise DataError(f"libvips cannot decode it: {_reason(error)}") from error
 
