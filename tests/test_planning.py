@@ -13,6 +13,7 @@ from helpers import (
     SHARED,
     by_name,
     class_folders,
+    cli,
     decode,
     encode,
     imagenet_record,
@@ -175,6 +176,12 @@ def test_a_missing_shard_is_not_hidden_by_a_rewrite(with_manifest, caplog):
     (warning,) = tfrecipes.run("reshard", input="in", output="out", shards=1).warnings
     assert ("train-00002-of-00004" if with_manifest else "only 3 of the 4") in warning
     assert not tfrecipes.run("reshard", input="in/train-0000[01]*", output="part").warnings
+
+
+def test_another_programs_manifest_is_passed_over():
+    imagenet_shards(shards=1), save("in/manifest.json", '{"format_version": 3}')
+    assert len(tfrecipes.Dataset("in")) == tfrecipes.run(input="in", output="out").records == 8
+    assert "no faults" in cli("verify", "in").stdout
 
 
 def test_tfds_gives_the_bytes_of_webp():

@@ -20,7 +20,7 @@ from tfrecipes.records.files import (
     RecordFile,
     list_records,
     locate_record,
-    read_json_beside,
+    manifest_shards,
     read_record,
 )
 from tfrecipes.sample import Sample, images_of
@@ -144,13 +144,13 @@ def _box_faults(objects: Objects) -> Iterator[str]:
 def _against_manifests(context: Context, counts: Counter[str]) -> Iterator[str]:
     files = {shard.file.path: shard.file for shard in context.record_files}
     for folder in sorted({paths.parent(path) for path in files}):
-        manifest, shown = read_json_beside(folder, MANIFEST), paths.shown(folder)
+        shards, shown = manifest_shards(folder), paths.shown(folder)
         whole_folder = any(paths.is_within(folder, given) for given in context.source.folders)
-        if "format_version" not in manifest:
+        if shards is None:
             if whole_folder and store_for(folder).exists(f"{folder}/{PRIVATE}"):
                 yield f"{shown}: {MANIFEST} is missing or unreadable; run its job again"
             continue
-        listed = {f"{folder}/{shard['name']}": shard for shard in manifest["shards"]}
+        listed = {f"{folder}/{shard['name']}": shard for shard in shards}
         if whole_folder:
             yield from (
                 f"{paths.shown(p)}: in the manifest, but missing" for p in listed if p not in files

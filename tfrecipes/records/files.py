@@ -82,11 +82,17 @@ def read_json_beside(folder: str, name: str) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
+def manifest_shards(folder: str) -> list[dict[str, Any]] | None:
+    """The shards that the folder's manifest lists. None if it has no manifest of ours."""
+    manifest = read_json_beside(folder, "manifest.json")
+    shards = manifest.get("shards")
+    return shards if "format_version" in manifest and isinstance(shards, list) else None
+
+
 def _stated_splits(folder: str, files: list[File]) -> dict[str, str]:
     """Splits as a manifest or TFDS's metadata gives them, which may have any names."""
-    manifest = read_json_beside(folder, "manifest.json")
-    if "format_version" in manifest and isinstance(manifest.get("shards"), list):
-        return {paths.join(folder, s["name"]): s["split"] for s in manifest["shards"]}
+    if (shards := manifest_shards(folder)) is not None:
+        return {paths.join(folder, s["name"]): s["split"] for s in shards}
     listed = read_json_beside(folder, "dataset_info.json").get("splits") or ()
     splits = [split["name"] for split in listed if isinstance(split, dict)]
     return {f.path: split for f in files for split in splits if f"-{split}.tfrecord" in f.name}

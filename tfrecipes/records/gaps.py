@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from tfrecipes.records.files import RecordFile, read_json_beside
+from tfrecipes.records.files import RecordFile, manifest_shards
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.text import redact, some
@@ -18,8 +18,7 @@ def gaps(source: Input, shards: list[RecordFile]) -> Iterator[str]:
         if not any(paths.is_within(folder, given) for given in source.folders):
             continue
         sizes = {s.file.name: s.file.size for s in shards if paths.parent(s.file.path) == folder}
-        manifest = read_json_beside(folder, "manifest.json")
-        listed = manifest["shards"] if "format_version" in manifest else ()
+        listed = manifest_shards(folder) or ()
         if wrong := [s["name"] for s in listed if sizes.get(s["name"]) != s["bytes"]]:
             found = f"missing, or not of the size in manifest.json: {some(wrong, 3)}"
         else:
