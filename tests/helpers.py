@@ -159,6 +159,17 @@ def by_name(folder, split=None):
     return {record["image/filename"][0].decode(): record for record in records(folder, split)}
 
 
+def labelled(folder="out"):
+    splits = manifest(folder)["splits"]
+    return {
+        split: sorted(
+            (r["image/class/text"][0].decode(), r["image/class/label"][0])
+            for r in records(folder, split)
+        )
+        for split in splits
+    }
+
+
 def shard_bytes(folder):
     return {s["name"]: Path(folder, s["name"]).read_bytes() for s in manifest(folder)["shards"]}
 

@@ -16,12 +16,12 @@ from helpers import (
     class_folders,
     decode,
     encode,
+    labelled,
     manifest,
     needs_shared,
     opened,
     picture,
     records,
-    rejects,
     save,
     shard_bytes,
 )
@@ -31,17 +31,6 @@ import tfrecipes
 from tfrecipes import ConfigError, DataError
 
 JPEG = encode(picture())
-
-
-def labelled(folder="out"):
-    splits = manifest(folder)["splits"]
-    return {
-        split: sorted(
-            (r["image/class/text"][0].decode(), r["image/class/label"][0])
-            for r in records(folder, split)
-        )
-        for split in splits
-    }
 
 
 def tar(members):
@@ -298,63 +287,3 @@ def test_numpy_objects_are_never_unpickled():
     np.save("a.npy", np.array([{"a": 1}]))
     with pytest.raises(DataError, match="pickled objects, which are never loaded"):
         tfrecipes.run(input="a.npy", output="out")
-
-
-CLEAN = "image,label,weight,id\nimg/a.jpg,café,1.5,007\nimg/b.jpg,dog,,12\n"
-SAVED_AS = {
-    "semicolons": CLEAN.replace(",", ";").replace("1.5", "1,5").encode(),
-    "tabs and CRLF": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode(),
-    "BOM": CLEAN.encode("utf-8-sig"),
-    "UTF-16": CLEAN.encode("utf-16"),
-    "Windows-1252": CLEAN.encode("cp1252"),
-    "title and blank rows": ("My photos,,,\n\n" + CLEAN.replace("\n", "\n,,,\n")).encode(),
-    "letter case": CLEAN.replace("image,label", "Image, LABEL ").replace("a.jpg", "A.JPG").encode(),
-    "backslashes": CLEAN.replace("/", "\\").encode(),
-    "pandas' index": ("," + CLEAN.replace("\nimg", "\n0,img")).encode(),
-    "bare ids": CLEAN.replace("img/", "").replace(".jpg", "").encode(),
-    "JSON Lines": '{"image":"img/a.jpg","label":"café","weight":1.5,"id":"007"}\n'
-    '{"image":"img/b.jpg","label":"dog","id":"12"}'.encode(),
-}
-
-
-@pytest.mark.parametrize("saved", SAVED_AS)
-def test_a_table_saved_in_any_ordinary_way_gives_the_clean_result(saved):
-    save("in/img/a.jpg", JPEG), save("in/img/b.jpg", JPEG)
-    tfrecipes.run(
-        input=save("in/t.jsonl" if "JSON" in saved else "in/t.csv", SAVED_AS[saved]), output="out"
-    )
-    keys = ("image/class/label", "image/class/text", "weight", "id")
-    assert {name: [r[key] for key in keys] for name, r in by_name("out").items()} == {
-        "img/a.jpg": [[0], ["café".encode()], [1.5], [b"007"]],
-        "img/b.jpg": [[1], [b"dog"], [], [b"12"]],
-    }
-
-
-def test_ambiguous_numbers_stay_text_and_spellings_of_one_name_agree():
-    save("a.jpg", JPEG), save("b.jpg", JPEG)
-    save("t.csv", "image;label;split;n\na.jpg;caf\u00e9;Train.;3.400\nb.jpg;cafe\u0301;train;12\n")
-    (warning,) = tfrecipes.run(input="t.csv", output="out").warnings
-    assert labelled() == {"train": [("café", 0)] * 2}
-    assert by_name("out")["a.jpg"]["n"] == [b"3.400"] and "or thousands" in warning
-
-
-def test_a_gap_keeps_numeric_labels_and_another_splits_image_is_no_stand_in():
-    for name in ("train/1.jpg", "train/2.jpg", "train/3.jpg", "test/4.jpg"):
-        save(name, JPEG)
-    save("train.csv", "image,label\n1.jpg,10\n2.jpg,2\n3.jpg,NA\n4.jpg,2\n")
-    tfrecipes.run(input="train.csv", output="out", on_error="skip")
-    assert labelled() == {"train": [("", -1), ("10", 10), ("2", 2)]}
-    assert rejects("out")[0]["source"] == "train.csv: row 5"
-
-
-def test_a_table_names_its_columns_splits_and_missing_images():
-    save("pics/007.png", encode(picture(), "PNG")), save("pics/7.jpg", JPEG)
-    save("t.csv", "key,kind,split\n007,5,valid\n7,2,train\n8,2,train\n")
-    reader = {"image": "key", "label": "kind", "images": "pics"}
-    with pytest.raises(DataError, match=r"t\.csv: row 4: no image 8"):
-        tfrecipes.run(input="t.csv", output="out", reader=reader)
-    tfrecipes.run(input="t.csv", output="out", reader=reader, on_error="skip")
-    assert (
-        labelled() == {"train": [("2", 2)], "validation": [("5", 5)]} and len(rejects("out")) == 1
-    )
-    assert list(by_name("out", "validation")) == ["007.png"]

@@ -97,8 +97,9 @@ class Encoder:
     def _target(self, image: Image) -> str:
         if self._format != "keep":
             return self._format
-        if self._new_layout and image.format == "raw" and image.header.dtype == "uint8":
-            return "png" if image.channels <= 4 or self._from_files else "raw"
+        fits_png = image.header.dtype == "uint8" and image.channels <= 4
+        if self._new_layout and image.format == "raw" and fits_png:
+            return "png"
         if not self._from_files or image.format in ("jpeg", "png"):
             return image.format
         return "png" if image.header.lossless or color.has_alpha(image.channels) else "jpeg"

@@ -105,15 +105,17 @@ class Csv(WithDemo):
         for table, role in zip(read, roles, strict=True):
             folder = self.images or paths.parent(table.file.path)
             finder = finders.get(folder) or finders.setdefault(folder, Finder.under(folder))
+            table_split = source.split_of(table.file)
+            names_split = bool(paths.split_in(source.relative(table.file)))
             for row in table.rows:
                 stated = _split(row, role["split"])
-                split = stated or source.split_of(table.file)
+                split = stated or table_split
                 try:
                     entry = finder.find(_image_name(row, role["image"]), split)
                 except DataError as error:
                     items.append(failed(f"row {row.line}", table.file, split, error))
                     continue
-                if not stated and not paths.split_in(source.relative(table.file)):
+                if not (stated or names_split):
                     folders = map(paths.split_folder, entry.name.split("/")[:-1])
                     split = next(filter(None, folders), split)
                 name = _class_name(row.cells.get(role["label"] or ""))

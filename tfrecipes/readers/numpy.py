@@ -35,7 +35,8 @@ _ROLE_WORDS = {
     "targets",
     "arr",
 }
-_MASK_WORDS = {"y", "mask", "masks", "label", "labels", "targets"}
+_LABEL_WORDS = {"y", "label", "labels", "targets"}
+_MASK_WORDS = _LABEL_WORDS | {"mask", "masks"}
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ def _labels_for(stack: Stack, candidates: list[Stack]) -> Stack | None:
         for array in candidates
         if len(array.shape) in (1, 2) and _split(array) == _split(stack)
     ]
-    named = [array for array in fitting if _words(array) & {"y", "label", "labels", "targets"}]
+    named = [array for array in fitting if _words(array) & _LABEL_WORDS]
     fitting = named or [array for array in fitting if array.shape[0] == stack.shape[0]]
     alike = [
         array for array in fitting if _words(array) - _ROLE_WORDS == _words(stack) - _ROLE_WORDS

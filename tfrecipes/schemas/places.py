@@ -24,8 +24,7 @@ _TO_CORNERS = {
 _COLUMN_NAMES = {
     **dict.fromkeys(("class/label", "bbox/label", "label", "labels", "classes"), "label"),
     "image/class/label": "label",
-    "image/class/text": "text",
-    **dict.fromkeys(("class/text", "text"), "text"),
+    **dict.fromkeys(("class/text", "image/class/text", "text"), "text"),
 }
 
 
@@ -179,12 +178,12 @@ def gather(
         for places in points
         if count and belongs(places.keys[0], len(features[places.keys[0]] or ()), spatial=True)
     ]
-    alike = [key for key, feature in free.items() if len(feature or ()) == count]
-    alike = [key for key in alike if not grouped or names.suggests_column(key)]
-    taken = (*columns.values(), area, masks and masks.key)
-    doubtful = {
-        k: count for k in (*alike, *(s.key for s in stacks)) if count > 1 and k not in taken
-    }
+    doubtful: dict[str, int] = {}
+    if count > 1:  # one value is no sign of anything
+        alike = [key for key, feature in free.items() if len(feature or ()) == count]
+        alike = [key for key in alike if not grouped or names.suggests_column(key)]
+        taken = (*columns.values(), area, masks and masks.key)
+        doubtful = {key: count for key in (*alike, *(s.key for s in stacks)) if key not in taken}
     return BoxSet(boxes, columns, area, masks, own, doubtful)
 
 

@@ -67,14 +67,14 @@ def write(sample: Sample, standard: Standard) -> Features:
     boxes = standard.boxes
     reserved = boxes.keys if boxes.order == "yxyx" and not boxes.in_pixels else ()
     for key, value in sample.features.items():
+        feature = as_feature(value)
+        clashes = key in reserved or record.get(key, feature) != feature
         if key in ("synset", "source_id") and key in keys:
             key = keys[key]
-        elif key == keys.get("source_id"):
-            pass  # the record's own id beats the file name
-        elif key in reserved or (key in record and record[key] != as_feature(value)):
+        elif clashes and key != keys.get("source_id"):  # the record's own id beats the file name
             note(f"the schema needs the key {key}, so that feature became {key}_original")
             key += "_original"
-        record[key] = as_feature(value)
+        record[key] = feature
     return record
 
 
