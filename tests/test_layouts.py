@@ -6,7 +6,7 @@ import struct
 
 import numpy as np
 import pytest
-from helpers import encode, manifest, picture, save
+from helpers import encode, labelled, manifest, picture, save
 
 import tfrecipes
 
@@ -36,6 +36,9 @@ def convert(names, texts=(), **settings):
         ("dev_board/x/a.jpg cable/x/a.jpg", {}, {"train": 2}),
         ("train/day/a.jpg bus/day/a.jpg car/day/a.jpg", {}, {"train": 3}),
         ("train_station/day/a.jpg beach/day/a.jpg", {}, {"train": 2}),
+        ("trainingSet/0/a.jpg testSet/a.jpg", {}, {"train": 1, "test": 1}),
+        ("TrainVal/0/a.jpg Test/0/a.jpg", {}, {"train": 1, "test": 1}),
+        ("TrainStation/a.jpg Beach/a.jpg", {}, {"train": 2}),
         ("a.jpg", {"dev_boards.csv": "image,label\na.jpg,x"}, {"train": 1}),
         (
             "train/a.jpg test/b.jpg",
@@ -67,6 +70,20 @@ def convert(names, texts=(), **settings):
 )
 def test_splits_are_told_from_classes_and_kept_apart(names, texts, expected):
     assert convert(names, texts)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("folders", "split"), [("trainA trainB testA", "test"), ("A_train B_train A_dev", "dev")]
+)
+def test_a_folder_may_name_both_its_split_and_its_class(folders, split):
+    convert(" ".join(f"{folder}/a.jpg" for folder in folders.split()))
+    assert labelled() == {"train": [("A", 0), ("B", 1)], split: [("A", 0)]}
+
+
+@pytest.mark.parametrize("folders", ["train_part1 train_part2 test_x", "train train_extra test"])
+def test_the_parts_of_a_split_are_no_classes(folders):
+    counts, _ = convert(" ".join(f"{folder}/a.jpg" for folder in folders.split()))
+    assert counts == {"train": 2, "test": 1} and not manifest("out")["labels"]
 
 
 @pytest.mark.parametrize(

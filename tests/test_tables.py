@@ -72,3 +72,27 @@ def test_a_table_names_its_columns_splits_and_missing_images():
         labelled() == {"train": [("2", 2)], "validation": [("5", 5)]} and len(rejects("out")) == 1
     )
     assert list(by_name("out", "validation")) == ["007.png"]
+
+
+@pytest.mark.parametrize(
+    ("column", "yes", "no", "splits"),
+    [
+        ("is_valid", "True", "False", ("validation", "train")),
+        ("isTest", "yes", "no", ("test", "train")),
+        ("is_training_image", "1", "0", ("train", "test")),
+    ],
+)
+def test_a_column_of_flags_gives_the_splits_only_when_it_is_named(column, yes, no, splits):
+    save("a.jpg", JPEG), save("b.jpg", JPEG)
+    save("t.csv", f"image,label,{column}\na.jpg,x,{yes}\nb.jpg,y,{no}\n")
+    (warning,) = tfrecipes.run(input="t.csv", output="unnamed").warnings
+    assert f"reader.split={column}" in warning and list(labelled("unnamed")) == ["train"]
+    assert not tfrecipes.run(input="t.csv", output="out", reader={"split": column}).warnings
+    assert labelled() == {splits[0]: [("x", 0)], splits[1]: [("y", 1)]}
+
+
+@pytest.mark.parametrize("schema", ["detection", "deeplab"])
+def test_a_schema_with_no_key_for_classes_keeps_number_and_name(schema):
+    save("a.jpg", JPEG), save("t.csv", "image,label\na.jpg,cat\n")
+    tfrecipes.run(input="t.csv", output="out", schema=schema)
+    assert labelled() == {"train": [("cat", 0)]}

@@ -30,6 +30,7 @@ _NAMES = {
     "diagnosis species breed y imageclasslabel",
     "split": "split set subset partition dataset usage",
 }
+_YES, _NO = ("true", "yes", "1"), ("false", "no", "0")
 _OTHER_DATASETS = re.compile(r"LOC_\w+\.csv|rejects\.jsonl|.*submission.*", re.IGNORECASE)
 
 
@@ -42,7 +43,7 @@ class Csv(WithDemo):
     label: str | None = None
     """The column of classes; `none` for no label. Unset: detected."""
     split: str | None = None
-    """The column of splits. Unset: detected, or else the table's file name tells."""
+    """The column of splits, or of flags such as is_valid. Unset: detected, or the table's name."""
     images: str | None = None
     """Folder or archive that the paths start from. Unset: the table's folder."""
     labels: str | None = None
@@ -146,6 +147,9 @@ class Csv(WithDemo):
             and paths.split_in(table.file.name) != "test"
         ):
             note(f"{where}: no column of labels among {some(rest)} (see reader.label)")
+        if split is None and (flags := [c for c in rest if c != label and _flags_split(table, c)]):
+            # Not taken unasked: is_valid may as well mean that the row is sound.
+            note(f"{where}: if {flags[0]} marks a split, add reader.split={flags[0]}")
         return {"image": image, "label": label, "split": split}
 
     def _numbered(self, names: set[str]) -> dict[int, str]:
@@ -210,6 +214,11 @@ def _mostly(table: Table, column: str, test: Callable[[str], object]) -> bool:
     return 2 * sum(isinstance(value, str) and bool(test(value)) for value in values) > len(values)
 
 
+def _flags_split(table: Table, column: str) -> bool:
+    values = {str(row.cells.get(column)).lower() for row in table.rows[:200]}
+    return bool(paths.split_in(column)) and values <= {*_YES, *_NO}
+
+
 def _image_name(row: Row, column: str | None) -> str:
     name = row.cells.get(column or "")
     if row.fault or name in (None, ""):
@@ -231,4 +240,6 @@ def _split(row: Row, column: str | None) -> str | None:
     if value in (None, ""):
         return None
     name = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", str(value)).lower()).strip("_")
+    if name in _YES + _NO and (flagged := paths.split_in(column or "")):
+        return flagged if name in _YES else "test" if flagged == "train" else "train"
     return paths.split_named(name) or name

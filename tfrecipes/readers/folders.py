@@ -20,10 +20,13 @@ def splits_and_classes(folders: set[str], default_split: str) -> dict[str, tuple
     twins = len(tops) == 2 and bool(exact) and bool(set.intersection(*below))
     alike = len(set(named.values())) > 1 or twins
     if named and (len(named) == len(tops) or len(exact) > 1 or (nested and alike)):
+        classes = _classes_in(named) if all(len(path) < 2 for path in parts.values()) else {}
         for folder, path in parts.items():
             if path:
                 top = path.pop(0)
                 splits[folder] = named.get(top, top)
+                if top in classes:
+                    path.append(classes[top])
         for top in sorted(tops):
             split = named.get(top, top)
             inside = [path for folder, path in parts.items() if splits[folder] == split]
@@ -34,6 +37,14 @@ def splits_and_classes(folders: set[str], default_split: str) -> dict[str, tuple
     elif all(path[1:] and paths.split_folder(path[1]) for path in parts.values()):  # as in cat/test
         splits = {folder: paths.split_folder(path[1]) or "" for folder, path in parts.items()}
     return {folder: (splits[folder], path[0] if path else None) for folder, path in parts.items()}
+
+
+def _classes_in(named: dict[str, str]) -> dict[str, str]:
+    """trainA and trainB are two classes, but train_part1 and train_part2 are one split's parts."""
+    rests = {top: paths.without_split(top) for top in named}
+    kinds = {(named[top], rest.rstrip("0123456789").lower()) for top, rest in rests.items()}
+    several = len(kinds) > len(set(named.values()))
+    return rests if several and all(kind and kind not in _NO_CLASS for _, kind in kinds) else {}
 
 
 def _is_wrapper(name: str, top: str, split: str) -> bool:

@@ -15,6 +15,7 @@ from tfrecipes.schemas.places import Places
 from tfrecipes.schemas.reading import Reading
 
 _BOXES = Places(tuple(f"image/object/bbox/{corner}" for corner in CORNERS), 4)
+_CLASS = {"label": "image/class/label", "text": "image/class/text"}
 
 
 class Standard(NamedTuple):
@@ -37,7 +38,7 @@ def write(sample: Sample, standard: Standard) -> Features:
     data, (height, width) = image.data, image.size
     # What this layout has no key for keeps the key that it came with.
     came_with = sample.origin.scalars if isinstance(sample.origin, Reading) else {}
-    keys = {"label": "image/class/label", **came_with, **keys}
+    keys = {**({} if "label" in keys else _CLASS), **came_with, **keys}
     values: dict[str, Any] = {
         "image": Bytes((data,)),
         "height": Ints((height,)),

@@ -15,6 +15,13 @@ _SPLIT_WORDS = {
     "test": "test",
     "testing": "test",
 }
+# A word ends where the letters do, or at a capital as in `trainA` and `testSet`.
+_JOINT = "(?<=[a-z])(?=[A-Z])"
+_SPLIT_WORD = re.compile(
+    f"(?:(?<![a-zA-Z])|{_JOINT})"
+    f"(?ai:{'|'.join(sorted(_SPLIT_WORDS, reverse=True))})"
+    f"(?:(?![a-zA-Z])|{_JOINT})"
+)
 # These have other meanings too, as in dev_boards, so they count only at the end of a name.
 _HELD_OUT = re.compile(
     r"(?<![a-z])(dev|eval)(?:[\d_ -]+(?:of|data|set|split|images|shard|part))*[\d_ -]*(?=[./]|$)"
@@ -92,6 +99,10 @@ def split_folder(name: str) -> str | None:
 
 def split_in(path: str) -> str | None:
     """The split that a word of the path names. The last such word wins."""
-    words = re.findall("[a-z]+", path.lower())
-    usual = [_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS]
+    usual = [_SPLIT_WORDS[word.lower()] for word in _SPLIT_WORD.findall(path)]
     return next(reversed(usual or _HELD_OUT.findall(path.lower())), None)
+
+
+def without_split(name: str) -> str:
+    """`A` for `trainA` and for `A_test`."""
+    return _HELD_OUT.sub("", _SPLIT_WORD.sub("", name)).strip("_-. ")
