@@ -209,3 +209,22 @@ def test_inspect_agrees_with_the_table_of_real_files():
         assert len(facts["features"]) == row["features (key:kind[min..max values])"].count("]")
         exec(facts["code"], scope)
         assert scope["dataset"].reduce(0, lambda n, _: n + 1) == tf.constant(facts["records"]), path
+
+
+@pytest.mark.parametrize("compression", ["", "GZIP"])
+def test_a_few_records_among_many_empty_shards_are_all_found(compression):
+    for n in range(300):
+        held = [imagenet_record(encode(PIXELS))] if n in (1, 4, 299) else []
+        write_records(f"in/train-{n:03d}", held, compression)
+    facts = inspect("in")
+    assert (facts["records"], facts["records_read"], facts["sampled"]) == (3, 3, False)
+    assert "3 images" in cli("show", "in").stdout
+    assert "records  3 " in cli("+recipe=resize", "input=in", "output=o", "dry_run=true").stdout
+
+
+def test_one_large_shard_among_many_small_ones_is_not_overlooked():
+    for n in range(200):
+        write_records(f"in/train-{n:03d}", [{"pad": "x" * 100}])
+    write_records("in/train-000", [{"large": "x" * 5000}] * 100)
+    facts = inspect("in")
+    assert facts["records"] == 299 and set(facts["features"]) == {"large", "pad"}

@@ -96,3 +96,11 @@ def test_a_schema_with_no_key_for_classes_keeps_number_and_name(schema):
     save("a.jpg", JPEG), save("t.csv", "image,label\na.jpg,cat\n")
     tfrecipes.run(input="t.csv", output="out", schema=schema)
     assert labelled() == {"train": [("cat", 0)]}
+
+
+@pytest.mark.parametrize("typed", ["\uff11\uff12", "\uff11\uff0e\uff15"])
+def test_full_width_digits_that_keep_a_column_text_are_named(typed):
+    save("a.jpg", JPEG), save("b.jpg", JPEG)
+    save("t.csv", f"image,label,n\na.jpg,x,{typed}\nb.jpg,x,2\n".encode())
+    (warning,) = tfrecipes.run(input="t.csv", output="out").warnings
+    assert f"{typed} is not a plain number" in warning

@@ -183,8 +183,8 @@ def _as_text(value: str | None) -> Feature:
 
 def _odd_one_out(values: list[str]) -> str | None:
     """A value that keeps a column of numbers from being one. Ids such as 007 are meant as text."""
-    numeric = [v for v in values if re.fullmatch(r"[^\w]{0,2}\d[\d\s.,'\u2019]*\W{0,2}", v)]
-    odd = [v for v in values if not _DECIMAL.fullmatch(v) and not v.isdecimal()]
+    numeric = [v for v in values if re.fullmatch(r"\W{0,2}\d[\d\s.,'\u2019\uff0e]*\W{0,2}", v)]
+    odd = [v for v in values if not _DECIMAL.fullmatch(v) and not (v.isascii() and v.isdecimal())]
     return odd[0] if odd and 2 * len(numeric) > len(values) else None
 
 

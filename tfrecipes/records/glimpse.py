@@ -1,7 +1,9 @@
 """Records from all over a dataset of any size, at a bounded cost."""
 
+import heapq
 import random
-from itertools import islice
+from bisect import bisect
+from itertools import accumulate, islice
 
 from tfrecipes.errors import DataError
 from tfrecipes.records.files import RecordFile, as_items, list_records
@@ -24,24 +26,31 @@ def glimpse(shards: list[RecordFile], seed: int = 0) -> tuple[list[Item], float]
 
     A small dataset gives every record. Elsewhere, the numbers in keys are not positions.
     """
-    chosen = _spread(shards)
-    parts = in_threads(lambda shard: _of_file(shard, len(chosen), seed), chosen)
-    items = [item for found, _ in parts for item in found]
-    seen_bytes = sum(covered for _, covered in parts)
-    all_bytes = sum(shard.file.size for shard in shards)
-    known = sum(
-        len(found) * shard.file.size / covered
-        for shard, (found, covered) in zip(chosen, parts, strict=True)
+    chosen = _spread([shard for shard in shards if shard.file.size])
+    parts = in_threads(lambda pick: _of_file(pick[0], len(chosen), seed), chosen)
+    total = sum(
+        len(found) * stands_for / covered
+        for (_, stands_for), (found, covered) in zip(chosen, parts, strict=True)
         if covered
     )
-    chosen_bytes = sum(shard.file.size for shard in chosen)
-    return items, known * all_bytes / chosen_bytes if seen_bytes else 0
+    return [item for found, _ in parts for item in found], total
 
 
-def _spread(shards: list[RecordFile]) -> list[RecordFile]:
-    if len(shards) <= _FILES:
-        return shards
-    return [shards[(2 * i + 1) * len(shards) // (2 * _FILES)] for i in range(_FILES)]
+def _spread(shards: list[RecordFile]) -> list[tuple[RecordFile, float]]:
+    """Files chosen by their share of the bytes, each with the bytes that it stands for."""
+    sizes = [shard.file.size for shard in shards]
+    picks: dict[int, float] = {}
+    rest = sum(sizes)
+    # A file of more than its share is certain, and stands for itself alone.
+    for index in heapq.nlargest(_FILES, range(len(sizes)), sizes.__getitem__):
+        if sizes[index] * (_FILES - len(picks)) < rest:
+            break
+        picks[index], rest = sizes[index], rest - sizes[index]
+    if rest:
+        room = _FILES - len(picks)
+        ends = list(accumulate(0 if index in picks else size for index, size in enumerate(sizes)))
+        picks |= {bisect(ends, (n + 0.5) * rest / room): rest / room for n in range(room)}
+    return [(shards[index], picks[index]) for index in sorted(picks)]
 
 
 def _of_file(shard: RecordFile, files: int, seed: int) -> tuple[list[Item], float]:
