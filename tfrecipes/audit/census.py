@@ -8,7 +8,7 @@ from tfrecipes.errors import DataError
 from tfrecipes.features import KINDS, Feature, Floats, Ints, Steps, byte_values
 from tfrecipes.image import Image
 from tfrecipes.notes import collecting
-from tfrecipes.records.files import locate_record, read_json_beside
+from tfrecipes.records.files import locate_record, manifest_shards
 from tfrecipes.records.glimpse import glimpse
 from tfrecipes.records.profile import Profile, Profiler, layout_of
 from tfrecipes.schemas.reading import Reading, scalar_key
@@ -69,8 +69,7 @@ def take_census(records: Records) -> Census:
 
 
 def _manifest_count(records: Records) -> int | None:
-    manifest = read_json_beside(paths.parent(records.shards[0].file.path), "manifest.json")
-    listed = manifest.get("shards", ()) if "format_version" in manifest else ()
+    listed = manifest_shards(paths.parent(records.shards[0].file.path)) or ()
     known = {(shard["name"], shard["bytes"]): shard["records"] for shard in listed}
     counts = [known.get((shard.file.name, shard.file.size)) for shard in records.shards]
     return None if None in counts else sum(filter(None, counts))

@@ -215,8 +215,8 @@ def _mostly(table: Table, column: str, test: Callable[[str], object]) -> bool:
 
 
 def _flags_split(table: Table, column: str) -> bool:
-    values = {str(row.cells.get(column)).lower() for row in table.rows[:200]}
-    return bool(paths.split_in(column)) and values <= {*_YES, *_NO}
+    values = (str(row.cells.get(column)).lower() for row in table.rows[:200])
+    return bool(paths.split_in(column)) and all(value in _YES + _NO for value in values)
 
 
 def _image_name(row: Row, column: str | None) -> str:
@@ -241,5 +241,6 @@ def _split(row: Row, column: str | None) -> str | None:
         return None
     name = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", str(value)).lower()).strip("_")
     if name in _YES + _NO and (flagged := paths.split_in(column or "")):
-        return flagged if name in _YES else "test" if flagged == "train" else "train"
+        unflagged = "test" if flagged == "train" else "train"
+        return flagged if name in _YES else unflagged
     return paths.split_named(name) or name
