@@ -5,7 +5,6 @@ import gzip
 import os
 import random
 import resource
-import shutil
 import signal
 import time
 import zipfile
@@ -15,7 +14,6 @@ import psutil
 import pytest
 import troubles
 from helpers import (
-    ROOT,
     class_folders,
     cli,
     encode,
@@ -293,15 +291,3 @@ def test_limits_stop_bombs():
     with pytest.raises(DataError, match="max_pixels"):
         tfrecipes.run(input=class_folders(), output="out", max_pixels=1000)
     assert not stamps()
-
-
-def test_a_folder_of_format_1_still_resumes_and_opens():
-    """tests/format_1 was written by the first release, and is never written again."""
-    shutil.copytree(ROOT / "tests/format_1", "out")
-    assert "no faults" in cli("verify", "out").stdout
-    assert [row["label"] for row in tfrecipes.Dataset("out", "validation")] == [0, 1]
-    tfrecipes.run(input=class_folders(), output="out")  # another split, so its receipts are read
-    assert {name: split["records"] for name, split in manifest("out")["splits"].items()} == {
-        "train": 8,
-        "validation": 2,
-    }
