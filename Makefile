@@ -30,7 +30,7 @@ benchmark: .venv-dev/ready
 
 # Rewrites docs/settings.md from the code.
 settings: .venv-dev/ready
-	TFRECIPES_PLUGINS= $(DEV)/python -m tfrecipes.reports.reference > docs/settings.md
+	TFRECIPES_PLUGINS= $(DEV)/python -m tfrecipes.tools.reference > docs/settings.md
 
 .venv/ready: pyproject.toml
 	$(or $(PYTHON),$(error Python 3.11 to 3.13 is needed)) -m venv .venv

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tfrecipes.features import as_feature
-from tfrecipes.records import example, framing
+from tfrecipes.builtin.containers.tfrecord import framing
+from tfrecipes.model import example
+from tfrecipes.model.features import as_feature
 
 
 def read_photos(folder: Path) -> list[bytes]:

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from helpers import ROOT
 
-from tfrecipes import demo
-from tfrecipes.reports.reference import reference
+from tfrecipes.builtin.readers import demo
+from tfrecipes.tools.reference import reference
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The inputs that the manual's examples speak of.

@@ -6,29 +6,29 @@ The names here, with `tfrecipes.testing`, are the whole public API.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tfrecipes.version import __version__ as __version__
+from tfrecipes.base.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from tfrecipes.api import run as run
+    from tfrecipes.base.errors import ConfigError as ConfigError
+    from tfrecipes.base.errors import DataError as DataError
+    from tfrecipes.base.errors import Drop as Drop
+    from tfrecipes.base.errors import Error as Error
+    from tfrecipes.base.notes import note as note
     from tfrecipes.config.registry import Registry as Registry
     from tfrecipes.config.registry import hookimpl as hookimpl
     from tfrecipes.config.registry import registry as registry
     from tfrecipes.contracts import Listing as Listing
-    from tfrecipes.dataset import Dataset as Dataset
     from tfrecipes.engine.result import Result as Result
-    from tfrecipes.errors import ConfigError as ConfigError
-    from tfrecipes.errors import DataError as DataError
-    from tfrecipes.errors import Drop as Drop
-    from tfrecipes.errors import Error as Error
-    from tfrecipes.features import Bytes as Bytes
-    from tfrecipes.features import Floats as Floats
-    from tfrecipes.features import Ints as Ints
-    from tfrecipes.image import Image as Image
     from tfrecipes.imaging.formats import Encoding as Encoding
     from tfrecipes.imaging.formats import Header as Header
-    from tfrecipes.notes import note as note
-    from tfrecipes.objects import Objects as Objects
-    from tfrecipes.sample import Sample as Sample
+    from tfrecipes.loading.dataset import Dataset as Dataset
+    from tfrecipes.model.features import Bytes as Bytes
+    from tfrecipes.model.features import Floats as Floats
+    from tfrecipes.model.features import Ints as Ints
+    from tfrecipes.model.image import Image as Image
+    from tfrecipes.model.objects import Objects as Objects
+    from tfrecipes.model.sample import Sample as Sample
     from tfrecipes.storage.file import File as File
     from tfrecipes.storage.input import Input as Input
     from tfrecipes.storage.item import Item as Item
@@ -36,27 +36,27 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that a command pays only for what it needs.
 _HOMES = {
-    "Bytes": "features",
-    "ConfigError": "errors",
-    "DataError": "errors",
-    "Dataset": "dataset",
-    "Drop": "errors",
+    "Bytes": "model.features",
+    "ConfigError": "base.errors",
+    "DataError": "base.errors",
+    "Dataset": "loading.dataset",
+    "Drop": "base.errors",
     "Encoding": "imaging.formats",
-    "Error": "errors",
+    "Error": "base.errors",
     "File": "storage.file",
-    "Floats": "features",
+    "Floats": "model.features",
     "Header": "imaging.formats",
-    "Image": "image",
+    "Image": "model.image",
     "Input": "storage.input",
-    "Ints": "features",
+    "Ints": "model.features",
     "Item": "storage.item",
     "Listing": "contracts",
-    "Objects": "objects",
+    "Objects": "model.objects",
     "Registry": "config.registry",
     "Result": "engine.result",
-    "Sample": "sample",
+    "Sample": "model.sample",
     "hookimpl": "config.registry",
-    "note": "notes",
+    "note": "base.notes",
     "registry": "config.registry",
     "run": "api",
     "scratch_folder": "storage.scratch",

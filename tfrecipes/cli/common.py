@@ -5,9 +5,9 @@ import os
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from tfrecipes.audit.records import Records
-from tfrecipes.errors import ConfigError
-from tfrecipes.limits import limits
+from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.limits import limits
+from tfrecipes.loading.records import Records
 from tfrecipes.storage.input import Input
 
 if TYPE_CHECKING:

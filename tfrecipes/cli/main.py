@@ -8,13 +8,18 @@ import sys
 from importlib import import_module
 from typing import NoReturn
 
+from tfrecipes.base.errors import Error, describe
+from tfrecipes.base.version import __version__
 from tfrecipes.cli import terminal
-from tfrecipes.errors import Error, describe
-from tfrecipes.version import __version__
 
 COMMANDS = ("inspect", "verify", "show", "extract", "list", "resize", "completion")
 INTERRUPTED = 130
-_PRELOAD = ("tfrecipes.engine.parts", "tfrecipes.schemas.named", "numpy.random", "cv2")
+_PRELOAD = (
+    "tfrecipes.engine.execution.parts",
+    "tfrecipes.builtin.schemas.named",
+    "numpy.random",
+    "cv2",
+)
 
 HELP = """\
 tfrecipes writes, resizes, re-encodes, checks and repairs image TFRecords.
@@ -106,12 +111,12 @@ def _dispatch(arguments: list[str]) -> int:
     if command == "run":
         _start_workers_early(rest)
     # Imported only now, so that `inspect` never waits for Hydra.
-    return int(import_module(f"tfrecipes.cli.{command}").main(rest))
+    return int(import_module(f"tfrecipes.cli.commands.{command}").main(rest))
 
 
 def _start_workers_early(arguments: list[str]) -> None:
-    from tfrecipes.processes.cores import usable_cores
-    from tfrecipes.processes.pool import start_spares
+    from tfrecipes.base.processes.cores import usable_cores
+    from tfrecipes.base.processes.pool import start_spares
 
     if not any(word.startswith(("-", "workers=", "executor=")) for word in arguments):
         start_spares(min(2, usable_cores()), _PRELOAD)

@@ -4,9 +4,9 @@ import sys
 import time
 from typing import Any
 
+from tfrecipes.base.text import count, format_duration
 from tfrecipes.cli import terminal
 from tfrecipes.engine.observer import Observer
-from tfrecipes.text import count, format_duration
 
 _FIRST_LINE, _NEXT_LINE = 2.0, 10.0  # seconds
 

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Iterable
 from typing import TextIO
 
-from tfrecipes.errors import Error
-from tfrecipes.text import printable, redact
+from tfrecipes.base.errors import Error
+from tfrecipes.base.text import printable, redact
 
 
 def _write(stream: TextIO, line: str) -> None:

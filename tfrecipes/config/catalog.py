@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.shipped import shipped
 from tfrecipes.config import recipes
 from tfrecipes.config.registry import GROUPS, Entry, entries
 from tfrecipes.config.typed import choices_of, defaults_of, in_words, settings_of
 from tfrecipes.engine.settings import Settings
-from tfrecipes.errors import ConfigError
-from tfrecipes.shipped import shipped
 from tfrecipes.storage.text import decode_text
 
 KINDS = ("recipe", "reader", "transform", "codec", "schema", "executor")

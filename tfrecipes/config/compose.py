@@ -7,13 +7,13 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
+from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.shipped import shipped
 from tfrecipes.config import recipes
 from tfrecipes.config.loader import ROOT, load
 from tfrecipes.config.registry import GROUPS, NAME_KEY, entries, lookup
 from tfrecipes.config.request import Request
 from tfrecipes.config.typed import defaults_of
-from tfrecipes.errors import ConfigError
-from tfrecipes.shipped import shipped
 
 
 def compose(request: Request, layers: list[dict[str, Any]]) -> dict[str, Any]:

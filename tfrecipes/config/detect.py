@@ -1,11 +1,11 @@
 """Asks every reader whether an input is in its layout."""
 
+from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.text import some
+from tfrecipes.builtin.containers.tfrecord.sniff import sniff
 from tfrecipes.config.registry import Entry, entries
-from tfrecipes.errors import ConfigError, DataError
-from tfrecipes.records.sniff import sniff
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
-from tfrecipes.text import some
 
 
 def detect(source: Input) -> Entry:

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.text import did_you_mean, redact
 from tfrecipes.config import recipes
 from tfrecipes.config.compose import compose
 from tfrecipes.config.detect import detect
@@ -17,9 +19,7 @@ from tfrecipes.config.typed import build, defaults_of, plain, settings_of
 from tfrecipes.engine.context import rank_of
 from tfrecipes.engine.job import Job, Plugin, stable_hash
 from tfrecipes.engine.settings import Settings
-from tfrecipes.errors import ConfigError
 from tfrecipes.storage.input import Input
-from tfrecipes.text import did_you_mean, redact
 
 DEFAULT_OUTPUT = "tfrecipes-out"
 _SECRET = re.compile("secret|password|token|credential|api_key|access_key", re.IGNORECASE)

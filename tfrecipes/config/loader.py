@@ -18,8 +18,8 @@ from hydra.plugins.config_source import ConfigLoadError, ConfigResult, ConfigSou
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, StringNode
 
+from tfrecipes.base.limits import using
 from tfrecipes.config.registry import GROUPS
-from tfrecipes.limits import using
 
 ROOT = "tfrecipes"
 # All that composing needs of Hydra's own config, which would take longer to build than ours.

@@ -8,10 +8,10 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from tfrecipes.base.errors import ConfigError, describe
 from tfrecipes.config.registry import GROUPS, entries, lookup
 from tfrecipes.config.typed import defaults_of
 from tfrecipes.engine.settings import Settings
-from tfrecipes.errors import ConfigError, describe
 from tfrecipes.storage import paths
 from tfrecipes.storage.text import decode_text
 

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import pluggy
 
+from tfrecipes.base.errors import ConfigError, describe
+from tfrecipes.base.text import did_you_mean
+from tfrecipes.base.version import __version__
 from tfrecipes.contracts import REQUIRED
 from tfrecipes.engine.settings import Settings
-from tfrecipes.errors import ConfigError, describe
-from tfrecipes.text import did_you_mean
-from tfrecipes.version import __version__
 
 PLUGINS_VARIABLE = "TFRECIPES_PLUGINS"
 RECIPES_VARIABLE = "TFRECIPES_RECIPES"
@@ -111,7 +111,7 @@ class Registry:
         if self._loaded:
             return
         self._loaded = True
-        from tfrecipes import builtin
+        from tfrecipes.builtin import register as builtin
 
         manager = _Manager("tfrecipes")
         manager.add_hookspecs(_Hooks)

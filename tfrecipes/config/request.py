@@ -10,9 +10,9 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
+from tfrecipes.base.errors import ConfigError
 from tfrecipes.config.registry import GROUPS, entries
 from tfrecipes.config.typed import plain
-from tfrecipes.errors import ConfigError
 from tfrecipes.storage import paths
 from tfrecipes.storage.store import store_for
 

@@ -11,9 +11,9 @@ from collections import abc
 from pathlib import PurePath
 from typing import Any, Literal, TypeVar
 
-from tfrecipes.errors import ConfigError, Error, describe
+from tfrecipes.base.errors import ConfigError, Error, describe
+from tfrecipes.base.text import did_you_mean
 from tfrecipes.imaging.formats import SPELLINGS
-from tfrecipes.text import did_you_mean
 
 T = TypeVar("T")
 

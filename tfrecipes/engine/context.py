@@ -6,16 +6,16 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from tfrecipes.base.errors import DataError, Drop, Error, describe
+from tfrecipes.base.limits import limits, using
+from tfrecipes.base.notes import collecting
+from tfrecipes.base.processes.cores import usable_cores
+from tfrecipes.builtin.containers.tfrecord.files import RecordFile
 from tfrecipes.contracts import ShardReader
+from tfrecipes.engine.execution.ranks import Rank, find_rank
+from tfrecipes.engine.execution.tasks import Action, map_items
 from tfrecipes.engine.job import Job, Plugin
 from tfrecipes.engine.observer import Observer
-from tfrecipes.engine.tasks import Action, map_items
-from tfrecipes.errors import DataError, Drop, Error, describe
-from tfrecipes.limits import limits, using
-from tfrecipes.notes import collecting
-from tfrecipes.processes.cores import usable_cores
-from tfrecipes.processes.ranks import Rank, find_rank
-from tfrecipes.records.files import RecordFile
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.scratch import scratch

@@ -9,11 +9,11 @@ from importlib import metadata
 from typing import Any, Generic, TypeVar
 
 from tfrecipes import contracts
+from tfrecipes.base.text import redact
+from tfrecipes.base.version import __version__
 from tfrecipes.engine.settings import NO_EFFECT_ON_BYTES, Settings
 from tfrecipes.imaging.formats import LOSSY
 from tfrecipes.imaging.resample import library_name
-from tfrecipes.text import redact
-from tfrecipes.version import __version__
 
 T = TypeVar("T", covariant=True)
 

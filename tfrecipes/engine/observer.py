@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from tfrecipes.text import redact
+from tfrecipes.base.text import redact
 
 if TYPE_CHECKING:
-    from tfrecipes.engine.folder import Receipt
+    from tfrecipes.engine.output.folder import Receipt
 
 
 class Observer:

@@ -1,6 +1,6 @@
 from dataclasses import dataclass, field
 
-from tfrecipes.engine.tally import Tally
+from tfrecipes.engine.output.tally import Tally
 
 
 @dataclass(frozen=True)

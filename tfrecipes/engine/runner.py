@@ -8,23 +8,24 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
-from tfrecipes.engine import estimate, manifest
-from tfrecipes.engine.advice import advise
+from tfrecipes.base.errors import ConfigError, DataError, Error, describe
+from tfrecipes.base.text import count, format_size, parse_size, redact, some
 from tfrecipes.engine.context import Context, open_context, rank_of
-from tfrecipes.engine.folder import Folder
+from tfrecipes.engine.execution.scheduler import Scheduler
+from tfrecipes.engine.execution.tasks import locate
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.locks import clear_abandoned, lock_splits, work_folder
 from tfrecipes.engine.observer import Observer
-from tfrecipes.engine.plan import Shard, plan
+from tfrecipes.engine.output import manifest
+from tfrecipes.engine.output.folder import Folder
+from tfrecipes.engine.output.locks import clear_abandoned, lock_splits, work_folder
+from tfrecipes.engine.output.resume import claim
+from tfrecipes.engine.output.tally import Tally
+from tfrecipes.engine.planning import estimate
+from tfrecipes.engine.planning.plan import Shard, plan
+from tfrecipes.engine.planning.warnings import advise
 from tfrecipes.engine.result import Result
-from tfrecipes.engine.resume import claim
-from tfrecipes.engine.scheduler import Scheduler
-from tfrecipes.engine.tally import Tally
-from tfrecipes.engine.tasks import locate
-from tfrecipes.errors import ConfigError, DataError, Error, describe
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
-from tfrecipes.text import count, format_size, parse_size, redact, some
 
 
 def run_job(

@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from tfrecipes.errors import ConfigError
+from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.limits import Limits
+from tfrecipes.base.text import parse_size
 from tfrecipes.imaging.color import Colour
-from tfrecipes.limits import Limits
-from tfrecipes.text import parse_size
 
 SPLIT_NAME = re.compile(r"\w[\w.-]*")
 # Changing these never changes a written record. The input is compared by itself.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tfrecipes.errors import DataError
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.notes import note
 from tfrecipes.imaging.formats import Pixels
-from tfrecipes.notes import note
 
 Colour = tuple[int, int, int]
 WHITE: Colour = (255, 255, 255)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrecipes.errors import DataError
+from tfrecipes.base.errors import DataError
 from tfrecipes.imaging.formats import Encoding, Header, Pixels
 
 

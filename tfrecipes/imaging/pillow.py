@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from tfrecipes.errors import DataError, describe
+from tfrecipes.base.errors import DataError, describe
 from tfrecipes.imaging import opencv
 from tfrecipes.imaging.exif import TURNS
 from tfrecipes.imaging.formats import LOSSY, Encoding, Header, Pixels

@@ -4,7 +4,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 
-from tfrecipes.errors import DataError
+from tfrecipes.base.errors import DataError
 from tfrecipes.imaging.exif import orientation_in
 from tfrecipes.imaging.formats import Header
 

@@ -1,9 +1,9 @@
 """Reads the header of an image in any format."""
 
-from tfrecipes.errors import DataError
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.limits import limits
 from tfrecipes.imaging import jpeg, png
 from tfrecipes.imaging.formats import Header, format_of
-from tfrecipes.limits import limits
 
 
 def probe(data: bytes) -> Header:

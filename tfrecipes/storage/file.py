@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple
 
-from tfrecipes.errors import DataError, describe
+from tfrecipes.base.errors import DataError, describe
 from tfrecipes.storage import local, paths, remote
 from tfrecipes.storage.inflate import Inflater, check_expansion, compression_of
 from tfrecipes.storage.scratch import make_folder, scratch_folder

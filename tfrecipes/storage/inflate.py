@@ -5,8 +5,8 @@ import zlib
 from collections.abc import Generator, Iterator
 from typing import BinaryIO
 
-from tfrecipes.errors import DataError
-from tfrecipes.limits import FREE_EXPANSION, limits
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.limits import FREE_EXPANSION, limits
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
 WINDOW_BITS = {"gzip": 31, "zlib": 15}

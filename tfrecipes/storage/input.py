@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import TypeVar
 
-from tfrecipes.errors import ConfigError
+from tfrecipes.base.errors import ConfigError
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.store import in_threads, store_for

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from tfrecipes.errors import DataError
-from tfrecipes.limits import limits
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.limits import limits
+from tfrecipes.base.text import format_size
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.store import in_threads
-from tfrecipes.text import format_size
 
 _BATCH_BYTES = 8 * 2**20
 _BATCH_ITEMS = 512

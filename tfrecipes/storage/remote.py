@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, TypeVar
 
-from tfrecipes.errors import ConfigError, Error, describe
+from tfrecipes.base.errors import ConfigError, Error, describe
 from tfrecipes.storage.local import Stamp
 
 T = TypeVar("T")

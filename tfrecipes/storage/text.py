@@ -2,7 +2,7 @@
 
 import codecs
 
-from tfrecipes.errors import DataError, Error
+from tfrecipes.base.errors import DataError, Error
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 

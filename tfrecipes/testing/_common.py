@@ -10,12 +10,12 @@ import cloudpickle
 import numpy as np
 import PIL.Image
 
+from tfrecipes.base.errors import describe
 from tfrecipes.contracts import REQUIRED
-from tfrecipes.errors import describe
-from tfrecipes.image import Image
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.objects import Objects
-from tfrecipes.sample import Sample
+from tfrecipes.model.image import Image
+from tfrecipes.model.objects import Objects
+from tfrecipes.model.sample import Sample
 
 T = TypeVar("T")
 

@@ -8,13 +8,13 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from tfrecipes.base.errors import Drop, describe
 from tfrecipes.contracts import WRAP_THE_IMAGE, Listing, Reader
 from tfrecipes.engine.settings import SPLIT_NAME
-from tfrecipes.errors import Drop, describe
-from tfrecipes.features import as_feature
 from tfrecipes.imaging.formats import format_of
-from tfrecipes.records import example
-from tfrecipes.sample import Sample
+from tfrecipes.model import example
+from tfrecipes.model.features import as_feature
+from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.testing._common import content, require, workers_copy

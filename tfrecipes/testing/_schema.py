@@ -3,10 +3,10 @@
 import numpy as np
 
 from tfrecipes.contracts import Schema
-from tfrecipes.features import Bytes, Features, Floats, Ints, as_feature
-from tfrecipes.image import Image
-from tfrecipes.records import example
-from tfrecipes.sample import Sample, map_images, relabelled
+from tfrecipes.model import example
+from tfrecipes.model.features import Bytes, Features, Floats, Ints, as_feature
+from tfrecipes.model.image import Image
+from tfrecipes.model.sample import Sample, map_images, relabelled
 from tfrecipes.testing._common import content, require, saved, scene, workers_copy
 
 _UNKNOWN: Features = {

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from tfrecipes.base.errors import DataError, Drop, describe
 from tfrecipes.contracts import Transform
-from tfrecipes.errors import DataError, Drop, describe
-from tfrecipes.image import Image
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.sample import Sample
+from tfrecipes.model.image import Image
+from tfrecipes.model.sample import Sample
 from tfrecipes.testing._common import content, require, scene, workers_copy
 
 _SEEDS = range(16)

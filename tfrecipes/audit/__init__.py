@@ -1,1 +1,0 @@
-"""Looking into existing TFRecords: inspect, verify, show and extract."""

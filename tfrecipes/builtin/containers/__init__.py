@@ -1,0 +1,1 @@
+"""Containers: the kinds of file that hold records."""

@@ -1,0 +1,1 @@
+"""Images with boxes, outlines or masks in annotation files."""

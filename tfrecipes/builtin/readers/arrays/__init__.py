@@ -1,0 +1,1 @@
+"""Raw pixels that lie one image after another in a file."""

@@ -1,0 +1,93 @@
+import re
+import struct
+from dataclasses import dataclass
+from typing import ClassVar
+
+from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.notes import note
+from tfrecipes.builtin.readers.arrays.stacks import Stack, read_image
+from tfrecipes.builtin.readers.common.base import WithDemo
+from tfrecipes.contracts import Listing
+from tfrecipes.model.sample import Sample
+from tfrecipes.storage import paths
+from tfrecipes.storage.file import File
+from tfrecipes.storage.input import Input
+from tfrecipes.storage.item import Item
+from tfrecipes.storage.store import store_for
+
+_NAME = re.compile(r"(.*)(images[-._]idx3|labels[-._]idx[12])[-._]\w+?(\.gz)?")
+_DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+
+
+@dataclass(frozen=True)
+class Mnist(WithDemo):
+    """IDX files, plain or gzipped: MNIST, Fashion-MNIST and their kin."""
+
+    validation_size: int = 5000
+    """How many of the first training images become the validation split."""
+
+    layout: ClassVar = "mnist"
+
+    def __post_init__(self) -> None:
+        if self.validation_size < 0:
+            raise ConfigError("validation_size cannot be negative")
+
+    @staticmethod
+    def detect(source: Input) -> bool:
+        return any(_NAME.fullmatch(file.name) for file in source.files)
+
+    def scan(self, source: Input) -> Listing:
+        images, labels = _by_prefix(source.files, "images"), _by_prefix(source.files, "labels")
+        if not images:
+            raise DataError(f"{source}: holds no images, such as train-images-idx3-ubyte.gz")
+        for prefix in sorted(labels.keys() - images.keys()):
+            note(f"{labels[prefix].name} has no images, and was passed over")
+        items: list[Item] = []
+        first_of_split: dict[str, File] = {}
+        for prefix, file in images.items():
+            stack = _idx(file, source.relative(file).removesuffix(".gz"), (3,))
+            known = labels.get(prefix) or _by_prefix(_beside(file), "labels").get(prefix)
+            if known is None:
+                raise DataError(f"{stack.where()}: there is no labels file beside it")
+            values = _idx(known, known.name, (1, 2)).values()
+            split = "test" if "t10k" in file.name else source.split_of(file)
+            if (first := first_of_split.setdefault(split, file)) != file and source.folders:
+                raise ConfigError(
+                    f"{source} holds several {split} sets, whose labels may not agree: "
+                    f"{source.relative(first)} and {source.relative(file)}",
+                    "name the files of one with a glob",
+                )
+            found = list(stack.items(split, values.reshape(len(values), -1)[:, 0].tolist()))
+            if split == "train" and len(found) > self.validation_size:
+                size = self.validation_size
+                found[:size] = [item._replace(split="validation") for item in found[:size]]
+            elif split == "train":
+                note(f"{file.name} has too few images to spare any for validation")
+            items += found
+        return Listing(items, {n: str(n) for n in sorted({item.label or 0 for item in items})})
+
+    def read(self, item: Item) -> Sample:
+        return Sample(read_image(item), label=item.label)
+
+
+def _by_prefix(files: list[File], kind: str) -> dict[str, File]:
+    """Where a file is there both gzipped and unpacked, the unpacked one counts."""
+    matches = ((_NAME.fullmatch(file.name), file) for file in sorted(files, reverse=True))
+    found = {f"{paths.parent(f.path)}/{m[1]}": f for m, f in matches if m and m[2].startswith(kind)}
+    return dict(sorted(found.items()))
+
+
+def _beside(file: File) -> list[File]:
+    folder = paths.parent(file.path)
+    return [File.at(f"{folder}/{n}") for n in store_for(folder).sizes(folder) if _NAME.fullmatch(n)]
+
+
+def _idx(stored: File, name: str, ranks: tuple[int, ...]) -> Stack:
+    file = stored.inflated()
+    head = file.read(0, 16)
+    if len(head) < 4 or head[:2] != b"\0\0" or head[2] not in _DTYPES or head[3] not in ranks:
+        raise DataError(f"{paths.shown(file.path)}: not an IDX file of {ranks[0]} dimensions")
+    if len(head) < 4 + 4 * head[3]:
+        raise DataError(f"{paths.shown(file.path)}: truncated inside its header")
+    shape = struct.unpack_from(f">{head[3]}I", head, 4)
+    return Stack(name, file, 4 + 4 * head[3], shape, _DTYPES[head[2]]).checked()

@@ -1,0 +1,183 @@
+import math
+import re
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.notes import note
+from tfrecipes.base.text import some
+from tfrecipes.builtin.readers.arrays.stacks import Stack, read_image
+from tfrecipes.builtin.readers.common.base import WithDemo
+from tfrecipes.builtin.readers.common.classes import UNLABELLED, by_name, number_classes
+from tfrecipes.contracts import Listing
+from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.model.sample import Sample
+from tfrecipes.storage import paths
+from tfrecipes.storage.file import File
+from tfrecipes.storage.input import Input
+from tfrecipes.storage.item import Item
+
+_ENDINGS = (".npy", ".npz")
+_ROLE_WORDS = {
+    "x",
+    "y",
+    "image",
+    "images",
+    "img",
+    "imgs",
+    "data",
+    "label",
+    "labels",
+    "targets",
+    "arr",
+}
+_LABEL_WORDS = {"y", "label", "labels", "targets"}
+_MASK_WORDS = _LABEL_WORDS | {"mask", "masks"}
+
+
+@dataclass(frozen=True)
+class NumPy(WithDemo):
+    """Arrays of images in .npy or .npz files, with arrays of labels. Nothing is ever unpickled."""
+
+    images: str | None = None
+    """Name of the array of images. Unset: every array of three or four dimensions."""
+    labels: str | None = None
+    """Name of the array of labels. Unset: the one of the same length and split."""
+    channels_first: bool | None = None
+    """Whether images are [channels,height,width]. Unset: told from the shape."""
+
+    layout: ClassVar = "numpy"
+
+    @staticmethod
+    def detect(source: Input) -> bool:
+        endings = {paths.suffix(file.path) for file in source.files}
+        return not endings.isdisjoint(_ENDINGS) and endings.isdisjoint(SUFFIXES)
+
+    def scan(self, source: Input) -> Listing:
+        arrays = [array for file in source.files for array in _arrays(file, source.relative(file))]
+        stacks = [array for array in arrays if len(array.shape) in (3, 4)]
+        pictures = [array for array in stacks if not _words(array) & _MASK_WORDS]
+        stacks = _named(arrays, "images", self.images) or pictures or stacks
+        if not stacks:
+            found = some(f"{array.name} {list(array.shape)}" for array in arrays) or "no arrays"
+            hint = "name it with reader.images=NAME if its rows are flat square images"
+            raise DataError(f"{source}: no array is [images,height,width,channels]: {found}", hint)
+        others = [array for array in arrays if array not in stacks]
+        given = _named(arrays, "labels", self.labels)
+        paired = [(stack, _labels_for(stack, given or others)) for stack in stacks]
+        if unused := [a.name for a in others if all(a is not labels for _, labels in paired)]:
+            note(f"arrays that were passed over: {some(unused)}")
+        values = {stack: _label_values(labels) for stack, labels in paired if labels}
+        texts = {value for labels in values.values() for value in labels if isinstance(value, str)}
+        names = number_classes(texts, None)
+        numbers: dict[Any, int] = by_name(names)
+        items: list[Item] = []
+        for stack in stacks:
+            missing = [UNLABELLED] * stack.shape[0] if values else None
+            labels = [numbers.get(v, v) for v in values[stack]] if stack in values else missing
+            items += self._as_images(stack).items(_split(stack) or "train", labels)
+        return Listing(items, names)
+
+    def _as_images(self, stack: Stack) -> Stack:
+        count, *shape = stack.shape
+        if len(shape) == 1 and math.isqrt(shape[0]) ** 2 == shape[0]:
+            shape = [math.isqrt(shape[0])] * 2
+        if len(shape) == 2 and shape[1] in (3, 4) and min(count, shape[0]) > 4:
+            count, shape = 1, [count, *shape]  # one colour image, not a stack of slivers
+        if len(shape) not in (2, 3) or np.dtype(stack.dtype).kind not in "uifb":
+            raise DataError(f"{stack.where()}: {stack.dtype} {list(stack.shape)} is not images")
+        first = len(shape) == 3 and (
+            shape[0] <= 4 < shape[2] if self.channels_first is None else self.channels_first
+        )
+        return stack._replace(shape=(count, *shape), channels_first=first)
+
+    def read(self, item: Item) -> Sample:
+        return Sample(read_image(item), label=item.label)
+
+
+def _arrays(file: File, name: str) -> Iterator[Stack]:
+    try:
+        if paths.suffix(name) == ".npy":
+            yield _header(file, name)
+        elif paths.suffix(name) == ".npz":
+            with file.open() as stream, zipfile.ZipFile(stream) as archive:
+                members = sorted(m for m in archive.namelist() if m.endswith(".npy"))
+            for member in members:
+                yield _header(file.unzipped(member), f"{name}/{member.removesuffix('.npy')}")
+    except (zipfile.BadZipFile, ValueError, EOFError) as error:
+        raise DataError(f"{paths.shown(file.path)}: not a sound NumPy file: {error}") from error
+
+
+def _header(file: File, name: str) -> Stack:
+    npy: Any = np.lib.format
+    with file.open() as stream:
+        read = (
+            npy.read_array_header_1_0
+            if npy.read_magic(stream) == (1, 0)
+            else npy.read_array_header_2_0
+        )
+        shape, by_columns, dtype = read(stream)
+        stack = Stack(name, file, stream.tell(), shape, dtype.str)
+    if dtype.hasobject:
+        hint = "save it as an array of numbers or strings"
+        raise DataError(f"{stack.where()}: holds pickled objects, which are never loaded", hint)
+    if by_columns and sum(side > 1 for side in shape) > 1:
+        raise DataError(f"{stack.where()}: is in Fortran order", "save np.ascontiguousarray of it")
+    return stack.checked()
+
+
+def _named(arrays: list[Stack], setting: str, name: str | None) -> list[Stack]:
+    found = [a for a in arrays if name in (a.name, paths.name(a.name), paths.stem(a.name))]
+    if name and not found:
+        hint = f"there are {some(array.name for array in arrays)}"
+        raise ConfigError(f"reader.{setting}: there is no array {name}", hint)
+    return found
+
+
+def _spaced(array: Stack) -> str:
+    """`x train` for `Xtrain`, and `train x` for `trainX`."""
+    joint = r"(?<=\b[xy])(?=train|val|test)|(?:(?<=train)|(?<=val)|(?<=test))(?=[xy]\b)"
+    return re.sub(joint, " ", array.name.lower())
+
+
+def _split(array: Stack) -> str | None:
+    return paths.split_in(_spaced(array))
+
+
+def _words(array: Stack) -> set[str]:
+    return set(re.findall(r"[a-z]+|\d+", _spaced(array)))
+
+
+def _labels_for(stack: Stack, candidates: list[Stack]) -> Stack | None:
+    fitting = [
+        array
+        for array in candidates
+        if len(array.shape) in (1, 2) and _split(array) == _split(stack)
+    ]
+    named = [array for array in fitting if _words(array) & _LABEL_WORDS]
+    fitting = named or [array for array in fitting if array.shape[0] == stack.shape[0]]
+    alike = [
+        array for array in fitting if _words(array) - _ROLE_WORDS == _words(stack) - _ROLE_WORDS
+    ]
+    if len(fitting := alike or fitting) > 1:
+        hint = "say which with reader.labels=NAME"
+        raise ConfigError(
+            f"the labels of {stack.name} could be {some(a.name for a in fitting)}", hint
+        )
+    return fitting[0] if fitting else None
+
+
+def _label_values(array: Stack) -> list[Any]:
+    values = array.values().reshape(array.shape[0], -1)
+    if values.dtype.kind in "US" and values.shape[1] == 1:
+        return list(values[:, 0].astype(str).tolist())
+    if values.dtype.kind in "uifb" and (values == np.rint(values.astype(np.float64))).all():
+        if values.shape[1] == 1:
+            return list(values[:, 0].astype(np.int64).tolist())
+        if (values.min() >= 0) and (values.sum(axis=1) == 1).all():
+            return list(values.argmax(axis=1).tolist())
+    raise DataError(f"{array.where()}: labels must be whole numbers, names, or one-hot rows")

@@ -1,0 +1,1 @@
+"""What readers share: finding images, numbering classes and checking boxes."""

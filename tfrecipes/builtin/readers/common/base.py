@@ -1,0 +1,13 @@
+from pathlib import Path
+from typing import ClassVar
+
+from tfrecipes.builtin.readers import demo
+
+
+class WithDemo:
+    """A built-in reader, whose demo set is in `tfrecipes.demo`."""
+
+    layout: ClassVar[str]
+
+    def write_demo(self, folder: Path) -> None:
+        demo.write(self.layout, folder)

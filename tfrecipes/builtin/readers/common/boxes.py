@@ -1,0 +1,57 @@
+"""Boxes as annotation files give them, checked against their image."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.notes import note
+from tfrecipes.imaging.formats import Size
+from tfrecipes.model.image import Image
+from tfrecipes.model.objects import Objects
+
+Box = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
+
+
+def in_frame(image: Image, stated: Size | None) -> tuple[Image, Size]:
+    """The image as its annotator saw it, and the size that the coordinates refer to.
+
+    The stated size tells whether that was before or after EXIF rotation. Where it cannot, it
+    was after, as a viewer shows it.
+    """
+    upright = image.upright()
+    if stated is None or stated == upright.size:
+        return upright, upright.size
+    if stated == image.size:
+        return image, stated
+    (height, width), (true_height, true_width) = stated, upright.size
+    if stated == upright.size[::-1]:
+        raise DataError(
+            f"its annotation says {width}×{height}, but the image is {true_width}×{true_height}: "
+            "width and height look swapped",
+            "mend the annotation, or turn the image back",
+        )
+    note("the annotation's size is not the image's, so boxes were scaled from the stated size")
+    return upright, stated
+
+
+def checked_objects(
+    boxes: Sequence[Box],
+    size: Size,
+    columns: Mapping[str, Any],
+    areas: Sequence[float] | None = None,
+    masks: Sequence[Image] | None = None,
+) -> Objects:
+    """Relative boxes, clipped to the image. Inverted and empty ones are left out, and counted."""
+    given = np.array(boxes, np.float64).reshape(-1, 4) / (size[::-1] * 2)
+    clipped = given.clip(0, 1)
+    sound = (clipped[:, 2:] > clipped[:, :2]).all(axis=1)
+    if not sound.all():
+        note("a box was inverted, empty or wholly outside its image, and was left out")
+    if (abs(given - clipped)[sound] > 1e-12).any():
+        note("a box reached outside its image, and was clipped")
+    objects = Objects(
+        clipped, columns, None if areas is None else np.array(areas, np.float64), masks
+    )
+    return objects if sound.all() else objects.select(np.flatnonzero(sound).tolist())

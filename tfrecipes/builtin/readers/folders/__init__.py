@@ -1,0 +1,1 @@
+"""Images whose folders give their class."""

@@ -1,0 +1,1 @@
+"""The metadata of TensorFlow Datasets, which containers write and schemas read."""

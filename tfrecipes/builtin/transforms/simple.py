@@ -1,0 +1,93 @@
+"""The transforms that take a few lines each."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from tfrecipes.base.errors import ConfigError, Drop
+from tfrecipes.builtin.transforms.resize import as_pair
+from tfrecipes.model.sample import Sample, images_of
+
+
+@dataclass(frozen=True)
+class CenterCrop:
+    """Keep the middle of each image. Objects that fall outside it are left out."""
+
+    size: int | tuple[int, int] | None = None
+    """A number or [height,width]. Unset: the largest square. A smaller image is not padded."""
+    fraction: float | None = None
+    """Share of each side to keep, such as 0.875. It takes the place of `size`."""
+
+    alternatives: ClassVar = (("fraction",), ("size",))
+
+    def __post_init__(self) -> None:
+        if self.size is not None and self.fraction is not None:
+            raise ConfigError("fraction cannot be combined with size", "give one of them")
+        if self.size is not None and min(as_pair(self.size)) < 1:
+            raise ConfigError("size must be at least 1")
+        if self.fraction is not None and not 0 < self.fraction <= 1:
+            raise ConfigError("fraction must be above 0 and at most 1")
+
+    def __call__(self, sample: Sample, rng: object) -> Sample:
+        height, width = sample.image.size
+        if self.fraction:
+            size = max(1, round(height * self.fraction)), max(1, round(width * self.fraction))
+        else:
+            wanted = as_pair(self.size or min(height, width))
+            size = min(wanted[0], height), min(wanted[1], width)
+        return sample.crop((height - size[0]) // 2, (width - size[1]) // 2, size)
+
+
+@dataclass(frozen=True)
+class Color:
+    """Give every image the same channels. Transparency that must go is laid on `background`."""
+
+    mode: Literal["rgb", "gray", "grey", "rgba"] = "rgb"
+    """The channels to have."""
+
+    def __call__(self, sample: Sample, rng: object) -> Sample:
+        channels = {"rgb": 3, "rgba": 4}.get(self.mode, 1)
+        return sample.replace(image=sample.image.with_channels(channels))
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Drop images by their size or shape."""
+
+    min_size: int | None = None
+    """Smallest shorter side to keep."""
+    max_size: int | None = None
+    """Largest longer side to keep."""
+    max_aspect: float | None = None
+    """Largest ratio of the longer side to the shorter."""
+
+    def __post_init__(self) -> None:
+        if self.max_aspect is not None and self.max_aspect < 1:
+            raise ConfigError("max_aspect is the longer side over the shorter, so at least 1")
+
+    def __call__(self, sample: Sample, rng: object) -> Sample:
+        shorter, longer = sorted(sample.image.size)
+        if self.min_size is not None and shorter < self.min_size:
+            raise Drop(f"shorter side under {self.min_size}")
+        if self.max_size is not None and longer > self.max_size:
+            raise Drop(f"longer side over {self.max_size}")
+        if self.max_aspect is not None and longer > shorter * self.max_aspect:
+            raise Drop(f"aspect ratio over {self.max_aspect:g}")
+        return sample
+
+
+@dataclass(frozen=True)
+class Dedupe:
+    """Drop each sample whose stored image is byte for byte that of an earlier one."""
+
+    def identity(self, sample: Sample) -> bytes:
+        digest = hashlib.sha256()
+        for image in images_of(sample):
+            if not image.is_mask:
+                source = image.source
+                digest.update(repr(image.header).encode())
+                digest.update(source if isinstance(source, bytes) else source.tobytes())
+        return digest.digest()[:16]
+
+    def __call__(self, sample: Sample, rng: object) -> Sample:
+        return sample

@@ -1,0 +1,57 @@
+"""`tfrecipes list`: recipes, plugins and settings."""
+
+from argparse import ArgumentParser
+
+from tfrecipes.base.table import table
+from tfrecipes.base.text import did_you_mean
+from tfrecipes.cli import terminal
+from tfrecipes.config import catalog
+from tfrecipes.config.registry import not_found, take_warnings
+
+
+def main(arguments: list[str]) -> int:
+    parser = ArgumentParser("tfrecipes list", description="Show recipes, plugins and settings.")
+    parser.add_argument("name", nargs="?", help="a kind such as `readers`, a name, or `settings`")
+    wanted = parser.parse_args(arguments).name
+    for warning in take_warnings():
+        terminal.warn(warning)
+    if wanted == "settings":
+        terminal.show(_in_full(catalog.root_settings()))
+        return 0
+    described = catalog.described()
+    if wanted is None or wanted.removesuffix("s") in catalog.KINDS:
+        for kind in [wanted.removesuffix("s")] if wanted else catalog.KINDS:
+            terminal.show([f"{kind}s", *_overview([d for d in described if d.kind == kind]), ""])
+        terminal.show(["`tfrecipes list NAME` explains one; `tfrecipes list settings`, the rest."])
+        return 0
+    if not (matches := [entry for entry in described if entry.name == wanted]):
+        raise not_found(
+            "recipe or plugin", wanted, did_you_mean(wanted, {d.name for d in described})
+        )
+    for entry in matches:
+        body = entry.text.splitlines() if entry.kind == "recipe" else _in_full(entry.settings)
+        terminal.show([f"{entry.kind} {entry.name} ({entry.package}): {entry.purpose}"])
+        terminal.show([*(f"  {line}" for line in body), ""])
+    return 0
+
+
+def _overview(entries: list[catalog.Described]) -> list[str]:
+    rows = []
+    first_with: dict[tuple[str, ...], str] = {}
+    for entry in entries:
+        rows.append(["", entry.name, entry.package, entry.purpose])
+        keys = tuple(setting.key for setting in entry.settings)
+        if len(keys) > 8 and first_with.setdefault(keys, entry.name) != entry.name:
+            rows.append(["", "", "", f"  the settings of {first_with[keys]}"])
+            continue
+        pairs = [f"{setting.key}={setting.default}" for setting in entry.settings]
+        rows += [["", "", "", "  " + " ".join(pairs[i : i + 3])] for i in range(0, len(pairs), 3)]
+    return table(rows)
+
+
+def _in_full(settings: list[catalog.Setting]) -> list[str]:
+    lines = []
+    for setting in settings:
+        lines += [f"{setting.key}={setting.default}  ({setting.accepts})"]
+        lines += [f"    {setting.meaning}"] if setting.meaning else []
+    return lines

@@ -1,0 +1,50 @@
+"""`tfrecipes -m ...`: a job for each combination of values, and a report that compares them."""
+
+import json
+
+from tfrecipes.base.errors import Error
+from tfrecipes.base.text import redact
+from tfrecipes.cli import terminal
+from tfrecipes.cli.commands.run import announced_input
+from tfrecipes.cli.progress import Progress
+from tfrecipes.config.jobs import demo_input
+from tfrecipes.engine.output.folder import Folder
+from tfrecipes.engine.output.locks import work_folder
+from tfrecipes.engine.runner import keep_apart, warn_if_short_of_room
+from tfrecipes.storage import paths
+from tfrecipes.tools.sweeps.compare import compare
+from tfrecipes.tools.sweeps.jobs import plan_sweep
+from tfrecipes.tools.sweeps.launch import Task, launch
+from tfrecipes.tools.sweeps.page import sweep_page
+from tfrecipes.tools.sweeps.table import sweep_lines
+
+
+def main(settings: list[str], hydra: list[str]) -> int:
+    output, jobs = plan_sweep(settings)
+    tasks: dict[str, Task] = {}
+    for job in jobs:
+        if job.prepared and not job.same_as:
+            own = job.prepared.job
+            source = (
+                (job.prepared.source or demo_input(own)) if tasks else announced_input(job.prepared)
+            )
+            keep_apart(source, paths.absolute(output))
+            tasks[job.name] = own, source, Progress(f"[{job.name}] ", bar=not hydra)
+    outcomes = dict(zip(tasks, launch(list(tasks.values()), hydra), strict=True))
+    report = compare(output, jobs, outcomes)
+    page = sweep_page(report, {name: outcome.measurements for name, outcome in outcomes.items()})
+    with work_folder(paths.absolute(output)) as work:
+        folder = Folder(paths.absolute(output), work)
+        folder.write("sweep.json", json.dumps(report, indent=1).encode() + b"\n")
+        folder.write("sweep.html", page.encode())
+    terminal.show([*sweep_lines(report), redact(f"Plots, crops and commands: {output}/sweep.html")])
+
+    projected = [o.result.bytes for o in outcomes.values() if o.result and o.result.dry_run]
+    if len(projected) > 1 and not paths.is_url(output):
+        warn_if_short_of_room(
+            Progress("for the whole sweep, "), paths.absolute(output), sum(projected)
+        )
+    failed = [row for row in report["jobs"] if row["status"] == "failed"]
+    for row in failed:
+        terminal.report(Error(f"[{row['name']}] {row['error']}", row["hint"]))
+    return 1 if failed else 0

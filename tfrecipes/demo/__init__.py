@@ -1,9 +1,0 @@
-"""Small generated datasets, one for each input layout, so that every recipe runs with no input."""
-
-from pathlib import Path
-
-
-def write(layout: str, folder: Path) -> None:
-    from tfrecipes.demo import annotated, classified
-
-    (classified.LAYOUTS | annotated.LAYOUTS)[layout](folder)

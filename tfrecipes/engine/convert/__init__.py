@@ -1,0 +1,1 @@
+"""Takes one sample from its reader to its record."""

@@ -1,0 +1,1 @@
+"""Shares the work between ranks and workers."""

@@ -1,0 +1,1 @@
+"""The output folder: what is finished, and how it is replaced safely."""

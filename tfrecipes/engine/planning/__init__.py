@@ -1,0 +1,1 @@
+"""Decides which samples go into which shard."""

@@ -1,0 +1,140 @@
+"""Counts what a dataset holds: all of it if it is small, and otherwise a sample."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.notes import collecting
+from tfrecipes.base.text import to_text
+from tfrecipes.builtin.containers.tfrecord.files import locate_record, manifest_shards
+from tfrecipes.builtin.containers.tfrecord.sampling import glimpse
+from tfrecipes.builtin.schemas.reading import Reading, scalar_key
+from tfrecipes.builtin.schemas.settings import Declared
+from tfrecipes.builtin.schemas.slots import Slot
+from tfrecipes.loading.records import Record, Records, evenly
+from tfrecipes.model.features import KINDS, Feature, Floats, Ints, Steps, byte_values
+from tfrecipes.model.image import Image
+from tfrecipes.model.profile import Profile, Profiler, layout_of
+from tfrecipes.storage import paths
+from tfrecipes.storage.item import read_ahead
+
+_WHOLE_BYTES = 2**26  # a dataset up to this size is read whole
+_SAMPLE_RECORDS, _SAMPLE_BYTES, _FEWEST = 2000, 2**27, 16
+_KEPT_IMAGES = 24
+
+
+@dataclass
+class Census:
+    total: int = 0  # records in the dataset
+    exact: bool = True  # whether `total` was counted
+    sampled: bool = False
+    read: int = 0
+    examples: int = 0  # of those read, how many were Example messages
+    profile: Profile = field(default_factory=dict)
+    weights: Counter[str] = field(default_factory=Counter)  # bytes by key
+    sequences: dict[str, str] = field(default_factory=dict)  # the kind of each feature list
+    slots: dict[str, Slot] = field(default_factory=dict)  # an example of each image feature
+    formats: dict[str, Counter[str]] = field(default_factory=dict)
+    sizes: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    images: list[tuple[Image, int]] = field(default_factory=list)  # a few, with their stored bytes
+    label_key: str | None = None
+    labels: list[tuple[str, int | str]] = field(default_factory=list)  # with splits, in file order
+    class_names: dict[int, str] = field(default_factory=dict)
+    objects: Counter[int | str] = field(default_factory=Counter)  # boxes by class
+    notes: Counter[str] = field(default_factory=Counter)
+    no_image: list[DataError] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+
+def take_census(records: Records) -> Census:
+    items, total = glimpse(records.shards)
+    census = Census(round(total), round(total) == len(items), class_names=dict(records.labels))
+    weight = sum(item.weight for item in items)
+    if weight > _WHOLE_BYTES or not census.exact:
+        affordable = _SAMPLE_BYTES * len(items) // max(1, weight)
+        items = evenly(items, max(_FEWEST, min(_SAMPLE_RECORDS, affordable)))
+    census.sampled = len(items) < census.total
+    if not census.exact and (stated := _manifest_count(records)) is not None:
+        census.total, census.exact = stated, True
+    profiler = Profiler()
+    keep_every = 1 + len(items) // _KEPT_IMAGES
+    for item in read_ahead(items):
+        with collecting() as notes:
+            record = records.read(item)
+        census.notes.update(notes)
+        _count(census, profiler, record, keep=census.read % keep_every == 0)
+        census.read += 1
+    census.profile = profiler.profile()
+    return census
+
+
+def _manifest_count(records: Records) -> int | None:
+    listed = manifest_shards(paths.parent(records.shards[0].file.path)) or ()
+    known = {(shard["name"], shard["bytes"]): shard["records"] for shard in listed}
+    counts = [known.get((shard.file.name, shard.file.size)) for shard in records.shards]
+    return None if None in counts else sum(filter(None, counts))
+
+
+def _count(census: Census, profiler: Profiler, record: Record, *, keep: bool) -> None:
+    item, features, sample, error = record
+    if error and record.is_damaged:
+        place = f"{paths.shown(item.file.path)} at byte {item.offset:,}"
+        census.faults.append(f"{place if census.sampled else locate_record(item)}: {error.message}")
+    elif error:
+        census.no_image.append(error.with_traceback(None))
+    if features is None:
+        return
+    census.examples += 1
+    weights = {key: _weight(feature) for key, feature in features.items()}
+    census.weights.update(weights)
+    for key, feature in features.items():
+        for step in feature[:1] if type(feature) is Steps else ():
+            if step is not None:
+                census.sequences[key] = KINDS[type(step)]
+    reading = sample.origin if sample and isinstance(sample.origin, Reading) else None
+    forms = []
+    for slot in reading.slots if reading else ():
+        if slot.key not in census.slots or slot.images[0].format == "raw":
+            census.slots[slot.key] = slot
+        for image in slot.images:
+            forms.append((slot.key, image.header[:5]))
+            census.formats.setdefault(slot.key, Counter())[image.format] += 1
+            census.sizes.setdefault(slot.key, []).append(image.size)
+    profiler.add(layout_of(features), forms)
+    if reading and keep:
+        main = reading.slots[0]
+        census.images.append((main.images[0], weights[main.key] // len(main.images)))
+    _count_classes(census, record, reading)
+
+
+def _count_classes(census: Census, record: Record, reading: Reading | None) -> None:
+    item, features, sample, _ = record
+    assert features is not None
+    key = (
+        reading.scalars.get("label")
+        if reading
+        else scalar_key("label", features, Declared(), tuple(features))
+    )
+    label = features[key] if key else None
+    if type(label) is Ints:
+        census.label_key = key
+        census.labels.append((item.split, label[0]))
+        if sample and sample.text:
+            census.class_names.setdefault(label[0], sample.text)
+    elif sample and sample.text:
+        census.labels.append((item.split, sample.text))
+    if sample and sample.objects is not None:
+        columns = sample.objects.columns
+        texts = [to_text(text) for text in byte_values(columns.get("text"))]
+        numbers = columns.get("label") or ["unlabelled"] * len(sample.objects)
+        census.objects.update(texts or [to_text(n) if isinstance(n, bytes) else n for n in numbers])
+
+
+def _weight(feature: Feature) -> int:
+    if type(feature) is Floats:
+        return 4 * len(feature)
+    if type(feature) is Ints:  # as varints
+        return sum(10 if number < 0 else (number.bit_length() + 6) // 7 or 1 for number in feature)
+    if type(feature) is Steps:
+        return sum(map(_weight, feature))
+    return sum(map(len, byte_values(feature)))

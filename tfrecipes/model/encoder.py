@@ -1,0 +1,181 @@
+"""Decides whether an image keeps its bytes, and encodes it if it does not."""
+
+import math
+
+import numpy as np
+
+from tfrecipes.base.errors import DataError, Error
+from tfrecipes.base.limits import Limits
+from tfrecipes.base.notes import note
+from tfrecipes.engine.job import Job
+from tfrecipes.imaging import color, jpeg
+from tfrecipes.imaging.formats import (
+    LARGEST_SIDE,
+    LOSSY,
+    TENSORFLOW_MAX_BYTES,
+    Encoding,
+    Pixels,
+    format_of,
+)
+from tfrecipes.imaging.geometry import Scale
+from tfrecipes.model.image import Image
+from tfrecipes.model.sample import Sample, moved
+
+_MASK_ENCODING = Encoding("png", png_level=6)
+
+
+class Encoder:
+    """`from_files` images are new to TFRecords, so they are made safe for TensorFlow to read."""
+
+    def __init__(self, job: Job, *, from_files: bool) -> None:
+        self._settings = settings = job.settings
+        self._codec = job.codec.instance
+        self._background = settings.background_colour
+        self._from_files = from_files
+        self._new_layout = from_files or job.output_schema is not None
+        self._rgb: bool = getattr(job.writer.instance, "rgb", False)
+        self._format: str = settings.format
+        if self._format == "keep" and self._new_layout:
+            self._format = getattr(job.writer.instance, "default_format", "keep")
+        defaults = Encoding("")
+        level = defaults.png_level if settings.png_level is None else settings.png_level
+        self._encoding = Encoding("", settings.quality or defaults.quality, settings.chroma, level)
+
+    def capped(self, sample: Sample) -> Sample:
+        """Hold an enlargement to what TensorFlow can decode and the format can store."""
+        image = sample.image
+        height, width = image.size
+        if height <= image.header.height and width <= image.header.width:
+            return sample
+        if sorted(image.size) == sorted((image.header.height, image.header.width)):
+            return sample  # only turned
+        target = self._target(image)
+        pixels = (TENSORFLOW_MAX_BYTES - 1) // self._channels(image, target)
+        by_bytes = math.sqrt(min(pixels, Limits().pixels) / (height * width))
+        side, longer = LARGEST_SIDE.get(target, 2**31), max(height, width)
+        if by_bytes >= 1 and longer <= side:
+            return sample
+        if by_bytes < side / longer:
+            note("the enlargement was capped under 2^29 decoded bytes, TensorFlow's limit")
+            size = int(height * by_bytes), int(width * by_bytes)
+        else:
+            note(f"the enlargement was capped at {side:,} pixels, {target.upper()}'s largest side")
+            size = height * side // longer, width * side // longer
+        return moved(sample, Scale((max(1, size[0]), max(1, size[1])), "bicubic", corrects=True))
+
+    def stored(self, image: Image) -> Image:
+        """The image as it goes into the record."""
+        if image.is_mask:
+            return self._mask(image)
+        target, header = self._target(image), image.header
+        if self._can_stay(image, target):
+            stored = self._checked(image)
+        else:
+            if header.frames > 1 and not self._from_files:
+                raise DataError(f"an animation of {header.frames} frames would lose all but one")
+            stored = self._encoded(image, target)
+        if header.frames > 1 and self._from_files:
+            note("only the first frame or page of the image counts")
+        if target == "jpeg" and math.prod(stored.size) * stored.channels >= TENSORFLOW_MAX_BYTES:
+            note("the image has 2^29 decoded bytes or more, which TensorFlow cannot read")
+        return stored
+
+    def pixels(self, image: Image) -> Pixels:
+        """The pixels that get encoded, in the depth and channels of the output."""
+        target, settings = self._target(image), self._settings
+        pixels = image.pixels()
+        stays_raw = target == image.format == "raw"
+        if not (stays_raw or (target in ("png", "tiff") and pixels.dtype == np.uint16)):
+            if pixels.dtype == np.uint16:
+                note("16-bit values were scaled to 8 bits (format=png keeps them)")
+            pixels = color.to_uint8(pixels, settings.value_range)
+        channels = self._channels(image, target)
+        if channels > 4 and target != "raw":
+            raise DataError(f"{target.upper()} cannot hold {channels} channels", "use format=raw")
+        return color.with_channels(pixels, channels, self._background)
+
+    def _target(self, image: Image) -> str:
+        if self._format != "keep":
+            return self._format
+        fits_png = image.header.dtype == "uint8" and image.channels <= 4
+        if self._new_layout and image.format == "raw" and fits_png:
+            return "png"
+        if not self._from_files or image.format in ("jpeg", "png"):
+            return image.format
+        return "png" if image.header.lossless or color.has_alpha(image.channels) else "jpeg"
+
+    def _channels(self, image: Image, target: str) -> int:
+        if self._rgb:
+            return 3
+        alpha = color.has_alpha(image.channels)
+        if target in ("jpeg", "bmp") and alpha:
+            return image.channels - 1
+        if target == "webp" or (target in ("avif", "gif") and alpha):
+            return max(image.channels, 3 + alpha)
+        return image.channels
+
+    def _can_stay(self, image: Image, target: str) -> bool:
+        settings = self._settings
+        asked_for = (settings.quality is not None and target in LOSSY) or (
+            settings.png_level is not None and target == "png"
+        )
+        misread = self._from_files and target == "jpeg" and bool(image.header.quirk)
+        needs_flattening = self._rgb and color.has_alpha(image.channels)
+        return target == image.format and not (
+            image.changed or asked_for or misread or needs_flattening
+        )
+
+    def _checked(self, image: Image) -> Image:
+        if image.format == "jpeg" and self._from_files:
+            image = image._replace(source=jpeg.first_picture(image.source))
+        if self._settings.check == "decode":
+            image.check()
+        elif self._settings.check == "header" and image.format == "jpeg":
+            jpeg.check_end(image.source)
+        return image
+
+    def _encoded(self, image: Image, target: str) -> Image:
+        pixels = self.pixels(image)
+        if target == "raw":
+            return Image.from_array(pixels)
+        if max(pixels.shape[:2]) > LARGEST_SIDE.get(target, 2**31):
+            raise DataError(
+                f"{target.upper()} holds at most {LARGEST_SIDE[target]:,} pixels a side",
+                "resize the images, or use format=png",
+            )
+        encoding = self._encoding._replace(format=target)
+        if image.header.quirk == "CMYK" and self._settings.quality is None:
+            encoding = encoding._replace(chroma="444")  # nobody asked for it to lose detail
+        lossless = image.header.lossless and target == "webp" and self._format == "keep"
+        lossless = lossless and self._settings.quality is None
+        ordinary = pixels.dtype == np.uint8 and pixels.shape[2] != 2 and not lossless
+        if ordinary and target in self._codec.encodes:
+            data = self._codec.encode(pixels, encoding)
+            if not isinstance(data, bytes) or format_of(data) != target:
+                raise Error(f"the codec did not return the bytes of a {target.upper()} image")
+            return Image.from_bytes(data)
+        from tfrecipes.imaging import pillow
+
+        if ordinary and not getattr(self._codec, "is_fallback", False):
+            note(f"Pillow encoded what the codec cannot: {target.upper()}")
+        return Image.from_bytes(pillow.encode(pixels, encoding, lossless=lossless))
+
+    def _mask(self, mask: Image) -> Image:
+        """Masks are never lossy. TensorFlow would turn a new one's palette into luminance."""
+        palette = mask.header.quirk == "palette"
+        raw = mask.format == "raw" and (
+            self._format == "raw" or (self._format == "keep" and not self._new_layout)
+        )
+        readable = not self._from_files or (mask.format == "png" and not palette)
+        if not mask.changed and mask.format != "raw" and readable:
+            if self._settings.check == "decode":
+                mask.check()
+            return mask
+        pixels = mask.pixels()
+        if raw or pixels.dtype not in (np.uint8, np.uint16) or pixels.shape[2] > 4:
+            return Image.from_array(pixels, mask=True)
+        from tfrecipes.imaging import pillow
+
+        if palette and mask.format == "png" and not self._from_files:
+            return Image.from_bytes(pillow.encode_indices(pixels, mask.source), mask=True)
+        return Image.from_bytes(pillow.encode(pixels, _MASK_ENCODING), mask=True)

@@ -1,0 +1,132 @@
+"""The one data type that flows from a reader, through transforms, to a schema."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+from tfrecipes.base.notes import note
+from tfrecipes.imaging.exif import TURNS
+from tfrecipes.imaging.formats import Pixels, Size
+from tfrecipes.imaging.geometry import Scale, Step, Turn, Window
+from tfrecipes.imaging.resample import FILTERS
+from tfrecipes.model.features import Ints
+from tfrecipes.model.image import Image
+from tfrecipes.model.objects import Objects
+
+
+@dataclass(eq=False)
+class Sample:
+    """An image with its annotations. Methods return a new sample and decode nothing."""
+
+    image: Image
+    name: str | None = None  # usually the file's
+    label: int | None = None
+    text: str | None = None  # the name of the class
+    # Carried into the record as they are: numbers, strings, bytes, or lists of one of them.
+    features: Mapping[str, Any] = field(default_factory=dict)
+    objects: Objects | None = None
+    masks: Mapping[str, Image] = field(default_factory=dict)  # of the whole image
+    points: Mapping[str, Pixels] = field(default_factory=dict)  # [points, 2]: x, y, from 0 to 1
+    more_objects: Mapping[str, Objects] = field(default_factory=dict)  # further sets of boxes
+    # The record's other images. Each passes through the transforms with the same random draws.
+    others: Mapping[str, "Sample"] = field(default_factory=dict)
+    origin: Any = None  # what a schema's `read` leaves for its `write`
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.image, Image):
+            raise TypeError("a Sample needs an Image: use Image.from_bytes or Image.from_array")
+        if not (self.label is None or isinstance(self.label, (int, Integral))):
+            raise TypeError(f"a label is a whole number, not {self.label!r}: names go in text")
+
+    def replace(self, **changes: Any) -> "Sample":
+        """A copy with these fields changed."""
+        return Sample(**{**self.__dict__, **changes})
+
+    def with_pixels(self, pixels: Pixels) -> "Sample":
+        """New pixels of the same height and width, so that the annotations stay true."""
+        if pixels.shape[:2] != self.image.size:
+            raise ValueError("with_pixels keeps the size: change it with resize, crop or turn")
+        # Floats have no fixed white, so a dark image would be taken to run from 0 to 1.
+        if pixels.dtype.name not in (own := self.image.header.dtype, "uint8"):
+            raise TypeError(f"with_pixels got {pixels.dtype}: clip it, and add .astype('{own}')")
+        return self.replace(image=self.image.with_pixels(pixels))
+
+    def resize(self, size: Size, filter: str = "bicubic") -> "Sample":
+        """Scale to (height, width)."""
+        if filter not in FILTERS or min(size) < 1:
+            raise ValueError(f"cannot resize to {size} with the filter {filter!r}")
+        size = int(size[0]), int(size[1])
+        return self if size == self.image.size else moved(self, Scale(size, filter))
+
+    def crop(self, top: int, left: int, size: Size, fill: int = 0, mask_fill: int = 0) -> "Sample":
+        """Keep a window of (height, width). What reaches past the image is padded."""
+        if min(size) < 1:
+            raise ValueError(f"cannot crop to {size}")
+        window = Window((int(top), int(left)), (int(size[0]), int(size[1])), fill, mask_fill)
+        return self if window[:2] == ((0, 0), self.image.size) else moved(self, window)
+
+    def turn(self, orientation: int) -> "Sample":
+        """Flip or rotate, by EXIF's numbers.
+
+        2 mirrors left and right, 4 top and bottom; 6, 3 and 8 turn 90, 180 and 270° clockwise.
+        """
+        if orientation not in TURNS:
+            raise ValueError("an orientation is EXIF's, from 1 to 8: 2 mirrors, and 6 turns 90°")
+        return self if orientation == 1 else moved(self, Turn(orientation))
+
+
+def moved(sample: Sample, step: Step) -> Sample:
+    """The one operation that moves an image and all its annotations together."""
+    size = sample.image.size
+    return sample.replace(
+        image=sample.image.moved(step),
+        objects=None if sample.objects is None else sample.objects.moved(step, size),
+        masks={k: mask.moved(step.for_mask(size, mask.size)) for k, mask in sample.masks.items()},
+        points={k: step.move_points(points, size) for k, points in sample.points.items()},
+        more_objects={k: more.moved(step, size) for k, more in sample.more_objects.items()},
+    )
+
+
+def images_of(sample: Sample) -> Iterator[Image]:
+    """Every image and mask of a record."""
+    yield sample.image
+    yield from sample.masks.values()
+    for objects in (sample.objects, *sample.more_objects.values()):
+        if objects is not None:
+            yield from objects.masks or ()
+    for other in sample.others.values():
+        yield from images_of(other)
+
+
+def map_images(sample: Sample, change: Callable[[Image], Image]) -> Sample:
+    """The sample with every image and mask changed, in ways that keep their geometry."""
+
+    def of_objects(objects: Objects) -> Objects:
+        return (
+            replace(objects, masks=list(map(change, objects.masks))) if objects.masks else objects
+        )
+
+    return sample.replace(
+        image=change(sample.image),
+        objects=None if sample.objects is None else of_objects(sample.objects),
+        masks={key: change(mask) for key, mask in sample.masks.items()},
+        more_objects={key: of_objects(more) for key, more in sample.more_objects.items()},
+        others={key: map_images(other, change) for key, other in sample.others.items()},
+    )
+
+
+def relabelled(sample: Sample, offset: int) -> Sample:
+    """With `offset` added to the label of the image, and to that of each object."""
+
+    def shifted(label: int) -> int:
+        if 0 <= label < -offset:
+            note("label_offset made a label negative, which reads as unlabelled")
+        return label + offset if label >= 0 else label  # -1 stands for "unlabelled"
+
+    objects = sample.objects
+    if objects is not None and type(labels := objects.columns.get("label")) is Ints:
+        objects = replace(objects, columns={**objects.columns, "label": Ints(map(shifted, labels))})
+    return sample.replace(
+        label=None if sample.label is None else shifted(sample.label), objects=objects
+    )

@@ -1,1 +1,0 @@
-"""What people read: summaries, code snippets, contact sheets and the sweep page."""

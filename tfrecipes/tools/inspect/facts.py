@@ -1,0 +1,153 @@
+"""The facts that `tfrecipes inspect` reports, as plain data."""
+
+import os
+from collections import Counter
+from statistics import median
+from typing import Any
+
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.text import redact
+from tfrecipes.builtin.containers.tfrecord.files import RecordFile
+from tfrecipes.builtin.containers.tfrecord.sniff import sniff
+from tfrecipes.loading.records import Records
+from tfrecipes.loading.stats import Census, take_census
+from tfrecipes.storage import paths
+from tfrecipes.storage.store import in_threads, store_for
+from tfrecipes.tools.inspect.findings import findings
+from tfrecipes.tools.inspect.snippet import parsing_code
+
+_LISTED_FILES = 4
+_SNIFFED_FILES = 64
+
+
+def describe_records(records: Records, settings: list[str]) -> dict[str, Any]:
+    shards = records.shards
+    compressions = compressions_of(shards[:: 1 + len(shards) // _SNIFFED_FILES])
+    census = take_census(records)
+    kinds = set(compressions.values())
+    message = (
+        "SequenceExample"
+        if any("sequence" in c.kinds for c in census.profile.values())
+        else "Example"
+    )
+    weight = census.weights.total() or 1
+    return {
+        "path": redact(str(records.source)),
+        "records": census.total - (0 if census.sampled else _unframed(census)),
+        "records_exact": census.exact,
+        "sampled": census.sampled,
+        "records_read": census.read,
+        "shards": len(shards),
+        "bytes": sum(shard.file.size for shard in shards),
+        "compression": ", ".join(sorted(kinds)),
+        "message": message if census.examples else "not Example" if census.read else "none",
+        "splits": dict(Counter(shard.split for shard in shards)),
+        "features": {
+            key: {
+                "kind": "|".join(column.kinds) or "unset",
+                "values": [column.fewest, column.most],
+                "present": column.records / census.examples,
+                "share": census.weights[key] / weight,
+            }
+            for key, column in census.profile.items()
+        },
+        "images": {key: _image(census, key) for key in census.slots},
+        "label": census.label_key,
+        "classes": _classes(Counter(label for _, label in census.labels), census),
+        "objects": _classes(census.objects, census),
+        "findings": [finding._asdict() for finding in findings(census, records, kinds, settings)],
+        "code": _code(records, census, compressions),
+    }
+
+
+def compressions_of(shards: list[RecordFile]) -> dict[str, str]:
+    """By path. Raises if not one of the files holds TFRecords."""
+
+    def of(shard: RecordFile) -> str | DataError:
+        try:
+            return sniff(shard.file)
+        except DataError as error:
+            return DataError(f"{paths.shown(shard.file.path)}: {error.message}", error.hint)
+
+    found = dict(zip((shard.file.path for shard in shards), in_threads(of, shards), strict=True))
+    known = {path: kind for path, kind in found.items() if isinstance(kind, str)}
+    if not known:
+        raise next(error for error in found.values() if isinstance(error, DataError))
+    return known
+
+
+def _unframed(census: Census) -> int:
+    return (
+        census.read - census.examples - sum("not a tf.train" in e.message for e in census.no_image)
+    )
+
+
+def _image(census: Census, key: str) -> dict[str, Any]:
+    slot, column = census.slots[key], census.profile[key]
+    heights, widths = zip(*census.sizes[key], strict=True)
+    packing = slot.packings[0]
+    return {
+        "role": "mask" if slot.is_mask else "image",
+        "formats": dict(census.formats[key].most_common()),
+        "stored_as": ("base64 of " if packing.base64 else "") + packing.kind,
+        "height": {"min": min(heights), "median": round(median(heights)), "max": max(heights)},
+        "width": {"min": min(widths), "median": round(median(widths)), "max": max(widths)},
+        "channels": column.channels,
+        "dtypes": column.dtypes,
+    }
+
+
+def _classes(counts: Counter[int | str], census: Census) -> list[dict[str, Any]]:
+    return [
+        {
+            "label": label,
+            "name": census.class_names.get(label) if isinstance(label, int) else label,
+            "count": n,
+        }
+        for label, n in counts.most_common()
+    ]
+
+
+def _code(records: Records, census: Census, compressions: dict[str, str]) -> str:
+    files = [redact(shard.file.path) for shard in records.shards]
+    lines = ["import tensorflow as tf", ""]
+    if census.profile:
+        slots = list(census.slots.values())
+        lines += [
+            parsing_code(
+                census.profile, census.examples, slots, census.label_key, census.sequences
+            ),
+            "",
+        ]
+    lines.append(f"files = {_files_expression(records.shards) or repr(files)}")
+    kinds = {kind: "" if kind == "none" else kind.upper() for kind in compressions.values()}
+    if len(kinds) == 1:
+        option = "".join(f", compression_type={kind!r}" for kind in kinds.values() if kind)
+        lines.append(f"dataset = tf.data.TFRecordDataset(files{option})")
+    else:
+        each = compressions_of(records.shards)
+        types = [
+            each.get(shard.file.path, "none").upper().replace("NONE", "")
+            for shard in records.shards
+        ]
+        lines[-1] = f"files = tf.data.Dataset.from_tensor_slices(({files!r}, {types!r}))"
+        lines.append("dataset = files.flat_map(tf.data.TFRecordDataset)")
+    if census.profile:
+        lines.append("dataset = dataset.map(parse, num_parallel_calls=tf.data.AUTOTUNE)")
+    return "\n".join(lines) + "\n"
+
+
+def _files_expression(shards: list[RecordFile]) -> str | None:
+    """One pattern a split, where that matches the shards and nothing else."""
+    if len(shards) <= _LISTED_FILES or any(set("*?[]\\") & set(s.file.path) for s in shards):
+        return None
+    patterns, matched = [], set()
+    for split in dict.fromkeys(shard.split for shard in shards):
+        own = [shard.file.path for shard in shards if shard.split == split]
+        start = os.path.commonprefix(own).rstrip("0123456789")  # noqa: RUF071 (letters are meant)
+        end = os.path.commonprefix([path[len(start) :][::-1] for path in own])[::-1]  # noqa: RUF071
+        patterns.append(own[0] if len(own) == 1 else f"{start}*{end}")
+        matched.update(store_for(start).glob(patterns[-1]))
+    if matched != {shard.file.path for shard in shards}:
+        return None
+    return f"sorted(tf.io.gfile.glob({list(map(redact, patterns))!r}))"

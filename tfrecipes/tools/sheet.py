@@ -1,0 +1,119 @@
+"""A contact sheet: samples in a grid, with their labels, boxes, masks and points."""
+
+import colorsys
+import functools
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from tfrecipes.base.text import printable, to_text
+from tfrecipes.imaging import color
+from tfrecipes.imaging.formats import Pixels
+from tfrecipes.model.features import byte_values
+from tfrecipes.model.objects import Objects
+from tfrecipes.model.sample import Sample
+
+_GAP, _CAPTION = 8, 36
+_PAPER, _INK, _FAINT = (24, 26, 30), (235, 235, 235), (150, 155, 165)
+_IGNORED = 255  # in a mask of classes
+
+
+def contact_sheet(samples: Sequence[Sample], labels: Mapping[int, str], side: int) -> Image.Image:
+    columns = min(len(samples), math.ceil(math.sqrt(len(samples) * 1.3)))
+    width, height = side + _GAP, side + _CAPTION + _GAP
+    size = columns * width + _GAP, math.ceil(len(samples) / columns) * height + _GAP
+    sheet = Image.new("RGB", size, _PAPER)
+    draw = ImageDraw.Draw(sheet)
+    for position, sample in enumerate(samples):
+        left, top = _GAP + position % columns * width, _GAP + position // columns * height
+        tile = _tile(sample, labels, side)
+        sheet.paste(tile, (left + (side - tile.width) // 2, top + (side - tile.height) // 2))
+        name = sample.text or labels.get(-2 if sample.label is None else sample.label, "")
+        title = f"{'' if sample.label is None else sample.label} {name}".split(maxsplit=1)
+        rows, pixels = sample.image.size
+        detail = f"{pixels}x{rows} {sample.image.format} {sample.name or ''}"
+        lines = [(" ".join(dict.fromkeys(title)), _INK), (detail, _FAINT)]
+        for row, (text, ink) in enumerate(line for line in lines if line[0]):
+            draw.text((left, top + side + 3 + 16 * row), _fitted(text, side), ink, _font())
+    return sheet
+
+
+def _tile(sample: Sample, labels: Mapping[int, str], side: int) -> Image.Image:
+    height, width = sample.image.size
+    scale = side / max(height, width)
+    size = max(1, round(height * scale)), max(1, round(width * scale))
+    sample = sample.resize(size, "nearest" if scale >= 2 else "bicubic")
+    pixels = color.viewable(sample.image.pixels()).astype(np.float32)
+    for mask in sample.masks.values():
+        values = _mask_values(mask, size)
+        binary = {*np.unique(values).tolist()} <= {0, _IGNORED}
+        for value in np.unique(values).tolist()[:256]:
+            if value and (binary or value != _IGNORED):
+                _tint(pixels, values == value, _colour(value))
+    sets = [objects for objects in (sample.objects, *sample.more_objects.values()) if objects]
+    for objects in sets:
+        for mask, name in zip(objects.masks or (), _names(objects, labels), strict=False):
+            _tint(pixels, _mask_values(mask, size) > 0, _colour(name))
+    tile = Image.fromarray(pixels.astype(np.uint8))
+    draw = ImageDraw.Draw(tile)
+    for objects in sets:
+        _draw_boxes(draw, objects, _names(objects, labels), tile.size)
+    for points in (*sample.points.values(), *(p for o in sets for p in o.points.values())):
+        for x, y in np.nan_to_num(points.reshape(-1, 2), nan=-1).clip(-1, 2) * tile.size:
+            draw.ellipse((x - 2, y - 2, x + 2, y + 2), "yellow", "black")
+    return tile
+
+
+def _mask_values(mask: Any, size: tuple[int, int]) -> Pixels:
+    pixels = Sample(mask).resize(size, "nearest").image.pixels()[..., :3].astype(np.int64)
+    return np.asarray(pixels @ 256 ** np.arange(pixels.shape[2]))
+
+
+def _tint(pixels: Pixels, where: Pixels, colour: tuple[int, ...]) -> None:
+    pixels[where] = 0.5 * pixels[where] + 0.5 * np.array(colour)
+
+
+def _names(objects: Objects, labels: Mapping[int, str]) -> list[str]:
+    texts = [to_text(text) for text in byte_values(objects.columns.get("text"))]
+    numbered = [labels.get(n) or str(n) for n in objects.columns.get("label") or ()]
+    return texts or numbered or [""] * len(objects)
+
+
+def _draw_boxes(
+    draw: ImageDraw.ImageDraw, objects: Objects, names: list[str], size: tuple[int, int]
+) -> None:
+    boxes = np.nan_to_num(objects.boxes).clip(0, 1).reshape(-1, 2, 2) * np.subtract(size, 1)
+    for ((left, top), (right, bottom)), name in zip(np.sort(boxes, axis=1), names, strict=False):
+        draw.rectangle((left, top, right, bottom), None, _colour(name), 2)
+        if name and right - left > 24:  # or the names would hide the small objects
+            text = _fitted(name, max(60, int(right - left)), 10)
+            draw.rectangle(
+                (left, top, left + _font(10).getlength(text) + 4, top + 12), _colour(name)
+            )
+            draw.text((left + 2, top), text, "black", _font(10))
+
+
+def _colour(key: object) -> tuple[int, ...]:
+    number = key if isinstance(key, int) else zlib.crc32(ascii(key).encode())
+    return tuple(round(255 * v) for v in colorsys.hsv_to_rgb(number * 0.618034 % 1, 0.7, 1))
+
+
+def _fitted(text: str, width: int, size: int = 12) -> str:
+    text = printable(text.strip()[:120])
+    if _font(size).getlength(text) <= width:
+        return text
+    while text and _font(size).getlength(text + "...") > width:
+        text = text[:-1]
+    return text + "..."
+
+
+@functools.cache
+def _font(size: int = 12) -> Any:
+    try:
+        return ImageFont.truetype("DejaVuSans.ttf", size)  # it has more letters than Pillow's own
+    except OSError:
+        return ImageFont.load_default(size)

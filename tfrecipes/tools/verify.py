@@ -1,0 +1,174 @@
+"""Checks every record of a dataset, and the dataset against its manifest."""
+
+import tempfile
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tfrecipes.base.errors import DataError, NoImageError
+from tfrecipes.base.limits import using
+from tfrecipes.base.notes import collecting
+from tfrecipes.base.text import redact
+from tfrecipes.builtin.containers.tfrecord.files import (
+    RecordFile,
+    list_records,
+    locate_record,
+    manifest_shards,
+    read_record,
+)
+from tfrecipes.builtin.schemas.payloads import MisfitError, stated_size
+from tfrecipes.builtin.schemas.places import UNDECLARED, UNEVEN
+from tfrecipes.builtin.schemas.reading import Reading
+from tfrecipes.engine.context import Context
+from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.output.folder import MANIFEST, PRIVATE, crc32c_of
+from tfrecipes.model import example
+from tfrecipes.model.objects import Objects
+from tfrecipes.model.sample import Sample, images_of
+from tfrecipes.storage import paths
+from tfrecipes.storage.file import File
+from tfrecipes.storage.item import Item
+from tfrecipes.storage.scratch import scratch
+from tfrecipes.storage.store import in_threads, store_for
+
+_SLACK = 1e-5  # float32 rounding takes a box this far past the edge
+_BATCH = 2**30  # bytes of input that are listed, and perhaps inflated, at a time
+
+
+@dataclass
+class Verdict:
+    records: int = 0
+    images: int = 0
+    faults: list[str] = field(default_factory=list)
+    no_image: list[tuple[str, str]] = field(default_factory=list)  # where and why; the first few
+    imageless: int = 0
+
+
+def verify(context: Context) -> Verdict:
+    verdict = Verdict()
+    counts: Counter[str] = Counter()
+    context.observer.start(sum(shard.file.size for shard in context.record_files))
+    for batch in _batches(context.record_files, context.workers):
+        with tempfile.TemporaryDirectory(dir=context.scratch) as folder, using(scratch, folder):
+            lists = in_threads(
+                lambda s: list(list_records(s, download=True)), batch, context.workers
+            )
+            items = [item for items in lists for item in items]
+            share = sum(shard.file.size for shard in batch) / max(1, len(items))
+            for item, found in zip(items, context.map(_check, items), strict=True):
+                _add(verdict, item, found)
+                counts[item.file.path] += 1
+                context.observer.advance(share, 1)
+    if verdict.images:  # among records with images, one without is a fault
+        verdict.faults += [f"{where}: {why}" for where, why in verdict.no_image]
+        if more := verdict.imageless - len(verdict.no_image):
+            verdict.faults.append(f"{more:,} more records hold no image")
+    verdict.faults += map(redact, _against_manifests(context, counts))
+    return verdict
+
+
+def _batches(shards: list[RecordFile], workers: int) -> Iterator[list[RecordFile]]:
+    waiting = deque(shards)
+    while waiting:
+        batch = [waiting.popleft()]
+        while (
+            waiting
+            and sum(shard.file.size for shard in batch) < _BATCH
+            and len(batch) < 64 * workers
+        ):
+            batch.append(waiting.popleft())
+        yield batch
+
+
+def _add(verdict: Verdict, item: Item, found: Any) -> None:
+    verdict.records += 1
+    if isinstance(found, NoImageError) and not isinstance(found, MisfitError):
+        verdict.imageless += 1
+        if len(verdict.no_image) < 1000:
+            verdict.no_image.append((redact(locate_record(item)), found.message))
+        return
+    images, faults = (0, [found.message]) if isinstance(found, DataError) else found
+    verdict.images += images
+    verdict.faults += [redact(f"{locate_record(item)}: {fault}") for fault in faults]
+
+
+def _check(converter: Converter, item: Item) -> tuple[int, list[str]]:
+    """How many images the record holds, and its faults."""
+    features = example.parse(read_record(item))
+    with collecting() as notes:
+        sample = converter.job.schema.instance.read(dict(features))
+    faults = [note for note in notes if note.startswith(UNEVEN)]
+    if any(note.startswith("image/object/bbox/") and UNDECLARED in note for note in notes):
+        faults.append("its boxes are not between 0 and 1")
+    images = list(images_of(sample))
+    for image in images:
+        try:
+            image.check()
+        except DataError as error:
+            faults.append(error.message)
+    faults += _size_faults(sample)
+    for part in (sample, *sample.others.values()):
+        for objects in (part.objects, *part.more_objects.values()):
+            faults += _box_faults(objects) if objects else ()
+    return len(images), faults
+
+
+def _size_faults(sample: Sample) -> Iterator[str]:
+    reading = sample.origin
+    for slot in reading.slots if isinstance(reading, Reading) else ():
+        facts = {role: reading.original[key] for role, key in slot.facts.items()}
+        for index, image in enumerate(slot.images):
+            (height, width), stated = image.size, stated_size(facts, index)
+            if stated.height is not None and stated[:2] != image.size:
+                claimed = f"{stated.width}×{stated.height}"
+                yield f"{slot.key} is {width}×{height}, but its stated size is {claimed}"
+
+
+def _box_faults(objects: Objects) -> Iterator[str]:
+    for number, box in enumerate(objects.boxes):
+        shown = f"box {number} ({', '.join(f'{value:.4g}' for value in box)})"
+        if not np.isfinite(box).all():
+            yield f"{shown} is not a number"
+        elif (box[2:] <= box[:2]).any():
+            yield f"{shown} is inverted or empty"
+        elif box.min() < -_SLACK or box.max() > 1 + _SLACK:
+            yield f"{shown} reaches outside the image"
+    for name in ("label", "text"):
+        if len(objects.columns.get(name, objects)) != len(objects):
+            yield f"{len(objects)} boxes have {len(objects.columns[name])} of {name}"
+
+
+def _against_manifests(context: Context, counts: Counter[str]) -> Iterator[str]:
+    files = {shard.file.path: shard.file for shard in context.record_files}
+    for folder in sorted({paths.parent(path) for path in files}):
+        shards, shown = manifest_shards(folder), paths.shown(folder)
+        whole_folder = any(paths.is_within(folder, given) for given in context.source.folders)
+        if shards is None:
+            if whole_folder and store_for(folder).exists(f"{folder}/{PRIVATE}"):
+                yield f"{shown}: {MANIFEST} is missing or unreadable; run its job again"
+            continue
+        listed = {f"{folder}/{shard['name']}": shard for shard in shards}
+        if whole_folder:
+            yield from (
+                f"{paths.shown(p)}: in the manifest, but missing" for p in listed if p not in files
+            )
+        here = [file for path, file in files.items() if paths.parent(path) == folder]
+        for file, crc in zip(here, in_threads(_checksum, here), strict=True):
+            where, shard = paths.shown(file.path), listed.get(file.path)
+            if shard is None:
+                yield f"{where}: not in the manifest"
+            elif (file.size, counts[file.path]) != (shard["bytes"], shard["records"]):
+                yield (
+                    f"{where}: has {counts[file.path]:,} records in {file.size:,} bytes, "
+                    f"but the manifest says {shard['records']:,} in {shard['bytes']:,}"
+                )
+            elif f"crc32c:{crc}" != shard["checksum"]:
+                yield f"{where}: its checksum is not the manifest's"
+
+
+def _checksum(file: File) -> str:
+    with file.open() as stream:
+        return crc32c_of(stream)
