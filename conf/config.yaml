@@ -8,6 +8,8 @@ defaults:
   - output_schema: null
   # Decodes and encodes. What it cannot decode correctly falls back to Pillow, and is counted.
   - codec: opencv
+  # Scores encoded images, for sweeps and min_score.
+  - metric: ssim
   # Where the work runs.
   - executor: local
   - _self_
@@ -27,6 +29,10 @@ quality: null
 chroma: "420"
 # 0 to 9. Setting it re-encodes PNGs. Unset: 1, which is fast.
 png_level: null
+# JPEG quantisation tables: standard, or vision, which spends the bytes on what models see.
+jpeg_tables: standard
+# Fit each JPEG's Huffman tables to it: the same pixels in fewer bytes, written more slowly.
+jpeg_optimize: false
 # What transparency is laid on when it cannot be kept: white, black, grey or '#rrggbb'.
 background: white
 # [black,white] of pixels that are not 8-bit. Unset: floats run from 0 to 1, or else to 255.
@@ -73,6 +79,8 @@ world_size: null
 dry_run: false
 # Choose the highest quality that fits a size such as 20GB.
 budget: null
+# Choose the lowest quality whose mean score by `metric` reaches this.
+min_score: null
 # Samples converted for dry_run and budget. A sweep measures quality on up to 128 of them.
 sample: 600
 

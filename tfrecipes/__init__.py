@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from tfrecipes.base.errors import Drop as Drop
     from tfrecipes.base.errors import Error as Error
     from tfrecipes.base.notes import note as note
-    from tfrecipes.config.registry import Registry as Registry
     from tfrecipes.config.registry import hookimpl as hookimpl
     from tfrecipes.config.registry import registry as registry
-    from tfrecipes.contracts import Listing as Listing
+    from tfrecipes.contracts.reader import Listing as Listing
+    from tfrecipes.contracts.registry import Registry as Registry
     from tfrecipes.engine.result import Result as Result
     from tfrecipes.imaging.formats import Encoding as Encoding
     from tfrecipes.imaging.formats import Header as Header
@@ -50,9 +50,9 @@ _HOMES = {
     "Input": "storage.input",
     "Ints": "model.features",
     "Item": "storage.item",
-    "Listing": "contracts",
+    "Listing": "contracts.reader",
     "Objects": "model.objects",
-    "Registry": "config.registry",
+    "Registry": "contracts.registry",
     "Result": "engine.result",
     "Sample": "model.sample",
     "hookimpl": "config.registry",

@@ -14,10 +14,11 @@ from tfrecipes.base.shipped import shipped
 from tfrecipes.config import recipes
 from tfrecipes.config.registry import GROUPS, Entry, entries
 from tfrecipes.config.typed import choices_of, defaults_of, in_words, settings_of
+from tfrecipes.contracts import registry
 from tfrecipes.engine.settings import Settings
 from tfrecipes.storage.text import decode_text
 
-KINDS = ("recipe", "reader", "transform", "codec", "schema", "executor")
+KINDS = ("recipe", *registry.KINDS)
 
 
 class Setting(NamedTuple):
@@ -105,7 +106,7 @@ def choices(chosen: Mapping[str, str]) -> dict[str, list[str]]:
     keys = {name: choices_of(hint) for name, hint in settings_of(Settings).items()}
     keys |= {group: list(entries(kind)) for group, kind in GROUPS.items()}
     keys |= {"recipe": list(entries("recipe")), "transforms": list(entries("transform"))}
-    plugins = {"schema": "auto", "codec": "opencv", "executor": "local"}
+    plugins = {"schema": "auto", "codec": "opencv", "metric": "ssim", "executor": "local"}
     try:
         for layer in recipes.layers(chosen["recipe"]) if "recipe" in chosen else ():
             plugins |= layer["defaults"]

@@ -11,9 +11,10 @@ from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.shipped import shipped
 from tfrecipes.config import recipes
 from tfrecipes.config.loader import ROOT, load
-from tfrecipes.config.registry import GROUPS, NAME_KEY, entries, lookup
+from tfrecipes.config.registry import GROUPS, entries, lookup
 from tfrecipes.config.request import Request
 from tfrecipes.config.typed import defaults_of
+from tfrecipes.contracts.registry import NAME_KEY
 
 
 def compose(request: Request, layers: list[dict[str, Any]]) -> dict[str, Any]:

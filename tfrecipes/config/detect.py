@@ -4,15 +4,18 @@ from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import some
 from tfrecipes.builtin.containers.tfrecord.sniff import sniff
 from tfrecipes.config.registry import Entry, entries
+from tfrecipes.contracts.reader import ReaderMembers
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 
 
 def detect(source: Input) -> Entry:
     """Readers of specific layouts are asked first. Those marked `generic` fit almost anything."""
-    readers = [entry for entry in entries("reader").values() if hasattr(entry.value, "detect")]
+    readers = [(entry, ReaderMembers.of(entry.value)) for entry in entries("reader").values()]
     for generic in (False, True):
-        asked = [entry for entry in readers if getattr(entry.value, "generic", False) == generic]
+        asked = [
+            entry for entry, optional in readers if optional.detect and optional.generic == generic
+        ]
         fitting = [entry for entry in asked if _fits(entry, source)]
         if len(fitting) == 1:
             return fitting[0]

@@ -13,9 +13,11 @@ from tfrecipes.base.text import did_you_mean, redact
 from tfrecipes.config import recipes
 from tfrecipes.config.compose import compose
 from tfrecipes.config.detect import detect
-from tfrecipes.config.registry import GROUPS, NAME_KEY, entries, lookup, not_found
+from tfrecipes.config.registry import GROUPS, entries, lookup, not_found
 from tfrecipes.config.request import Request
 from tfrecipes.config.typed import build, defaults_of, plain, settings_of
+from tfrecipes.contracts.reader import SAME_NAME, ReaderMembers
+from tfrecipes.contracts.registry import KINDS, NAME_KEY
 from tfrecipes.engine.context import rank_of
 from tfrecipes.engine.job import Job, Plugin, stable_hash
 from tfrecipes.engine.settings import Settings
@@ -50,15 +52,16 @@ def prepare(request: Request, inputs: dict[Any, Input] | None = None) -> Prepare
     if reader == "auto":
         reader = detect(source).name if source else "image_folder"
     request = replace(request, choices={**request.choices, "reader": reader})
-    plugin = lookup("reader", reader).value
-    if not request.recipe and (recipe := getattr(plugin, "recipe", reader)) in entries("recipe"):
+    optional = ReaderMembers.of(lookup("reader", reader).value)
+    recipe = reader if optional.recipe == SAME_NAME else optional.recipe
+    if not request.recipe and recipe and recipe in entries("recipe"):
         request = replace(request, recipe=recipe)
         layers = recipes.layers(recipe)
 
     config = compose(request, layers)
     name = Path(request.recipe).stem if request.recipe else None
     if source is None:
-        _adapt_to_demo(config, request, reader, plugin)
+        _adapt_to_demo(config, request, reader, optional)
     if config.get("output") == "":
         raise ConfigError("output is empty", "name a folder")
     config["output"] = config.get("output") or f"{DEFAULT_OUTPUT}/{name or 'records'}"
@@ -79,12 +82,14 @@ def _last(layers: list[dict[str, Any]], *keys: str) -> Any:
     return None
 
 
-def _adapt_to_demo(config: dict[str, Any], request: Request, reader: str, plugin: type) -> None:
+def _adapt_to_demo(
+    config: dict[str, Any], request: Request, reader: str, optional: ReaderMembers
+) -> None:
     if config.get("output") is not None:
         raise ConfigError(
             "output is set, but input is not", "add input=, or drop output= for a demo"
         )
-    if not hasattr(plugin, "write_demo"):
+    if optional.write_demo is None:
         raise ConfigError(f"the reader {reader} has no demo set", "add input=")
     # Trying one setting after another must just work, and a demo has no use for 1,024 shards.
     if "overwrite" not in request.keys():  # noqa: SIM118 (not a dict)
@@ -95,16 +100,17 @@ def _adapt_to_demo(config: dict[str, Any], request: Request, reader: str, plugin
 
 def demo_input(job: Job) -> Input:
     """Written once and then left alone, so that a demo run can resume like any other."""
-    reader: Any = job.reader.instance
-    name = getattr(reader, "demo", None) or job.reader.name
-    if not hasattr(reader, "demo") and plain(reader) != defaults_of(type(reader)):
+    reader, optional = job.reader.instance, job.reader.optional
+    assert optional.write_demo
+    name = optional.demo or job.reader.name
+    if not optional.demo and plain(reader) != defaults_of(type(reader)):
         name += f"-{stable_hash(plain(reader)) % 16**6:06x}"  # its settings may shape the set
     folder = Path(DEFAULT_OUTPUT, "demo-input", name)
     if not folder.exists():
         fresh = folder.with_name(f".{os.urandom(4).hex()}")
         fresh.mkdir(parents=True)
         try:
-            reader.write_demo(fresh)
+            optional.write_demo(fresh)
             if not folder.exists():  # another rank may have been quicker
                 fresh.rename(folder)
         except OSError:
@@ -135,7 +141,9 @@ def _build(recipe: str | None, config: dict[str, Any], typed: Mapping[str, str])
             raise ConfigError(f"{key} needs a plugin and its settings", hint)
         entry = lookup(kind, block.pop(NAME_KEY) if key in GROUPS else key)
         instance: Any = build(entry.value, block, f"{key}.", typed)
-        plugins[key] = Plugin(kind, entry.name, entry.package, entry.version, instance)
+        plugins[key] = Plugin(
+            kind, entry.name, entry.package, entry.version, instance, KINDS[kind].of(instance)
+        )
     resolved = plain(settings)
     for key, plugin in plugins.items():
         resolved[key] = ({NAME_KEY: plugin.name} if key in GROUPS else {}) | plain(plugin.instance)
@@ -148,6 +156,7 @@ def _build(recipe: str | None, config: dict[str, Any], typed: Mapping[str, str])
         plugins["codec"],
         plugins["schema"],
         plugins.get("output_schema"),
+        plugins["metric"],
         plugins["executor"],
     )
 

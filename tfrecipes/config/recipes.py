@@ -11,6 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 from tfrecipes.base.errors import ConfigError, describe
 from tfrecipes.config.registry import GROUPS, entries, lookup
 from tfrecipes.config.typed import defaults_of
+from tfrecipes.contracts.transform import TransformMembers
 from tfrecipes.engine.settings import Settings
 from tfrecipes.storage import paths
 from tfrecipes.storage.text import decode_text
@@ -90,7 +91,7 @@ def displaced(keys: Iterable[str]) -> dict[str, Any]:
     reset: dict[str, Any] = {}
     blocks = {"": Settings, **{f"{name}.": e.value for name, e in entries("transform").items()}}
     for prefix, plugin in blocks.items():
-        sides = getattr(plugin, "alternatives", ())
+        sides = TransformMembers.of(plugin).alternatives
         used = [side for side in sides if any(prefix + name in given for name in side)]
         if len(used) == 1:
             defaults = defaults_of(plugin)

@@ -1,6 +1,5 @@
 """Every plugin and recipe, by kind and name."""
 
-import dataclasses
 import hashlib
 import inspect
 import os
@@ -15,14 +14,14 @@ import pluggy
 from tfrecipes.base.errors import ConfigError, describe
 from tfrecipes.base.text import did_you_mean
 from tfrecipes.base.version import __version__
-from tfrecipes.contracts import REQUIRED
+from tfrecipes.contracts.registry import Registry, recipes_in
 from tfrecipes.engine.settings import Settings
 
 PLUGINS_VARIABLE = "TFRECIPES_PLUGINS"
 RECIPES_VARIABLE = "TFRECIPES_RECIPES"
-GROUPS = {kind: kind for kind in ("reader", "schema", "codec", "executor")}
+GROUPS = {kind: kind for kind in ("reader", "schema", "codec", "metric", "executor")}
 GROUPS["output_schema"] = "schema"
-NAME_KEY = "plugin"  # holds a plugin's name among its settings
+_NOT_FOR_TRANSFORMS = {*GROUPS, "recipe", "hydra", "defaults", *Settings.__annotations__}
 
 _BUILT_IN, _FROM_PYTHON = "tfrecipes", "python"
 _HOOK = "tfrecipes_register"
@@ -32,7 +31,7 @@ hookimpl = pluggy.HookimplMarker("tfrecipes")
 
 class _Hooks:
     @pluggy.HookspecMarker("tfrecipes")
-    def tfrecipes_register(self, registry: "Registry") -> None:
+    def tfrecipes_register(self, registry: Registry) -> None:
         """Add this package's plugins and recipes."""
 
 
@@ -52,8 +51,8 @@ class Entry(NamedTuple):
     value: Any  # a dataclass, or the path of a recipe
 
 
-class Registry:
-    """What a package's `tfrecipes_register` hook receives, and what `tfrecipes.registry` is."""
+class _Installed(Registry):
+    """Loads the installed packages on first use, and knows which package gave what."""
 
     def __init__(self) -> None:
         self._entries: dict[tuple[str, str], list[Entry]] = {}
@@ -62,42 +61,13 @@ class Registry:
         self._package = _FROM_PYTHON, ""
         self._loaded = False
 
-    def add_reader(self, name: str, plugin: type) -> None:
-        self._add_plugin("reader", name, plugin)
-
-    def add_codec(self, name: str, plugin: type) -> None:
-        self._add_plugin("codec", name, plugin)
-
-    def add_transform(self, name: str, plugin: type) -> None:
-        if name in {*GROUPS, "recipe", "hydra", "defaults", *Settings.__annotations__}:
+    def _keep(self, kind: str, name: str, value: type | Path) -> None:
+        if kind == "transform" and name in _NOT_FOR_TRANSFORMS:
             raise ConfigError(f"a transform cannot be called {name}, which is a setting")
-        self._add_plugin("transform", name, plugin)
-
-    def add_schema(self, name: str, plugin: type) -> None:
-        self._add_plugin("schema", name, plugin)
-
-    def add_executor(self, name: str, plugin: type) -> None:
-        self._add_plugin("executor", name, plugin)
-
-    def add_recipes(self, path: str | os.PathLike[str]) -> None:
-        """A YAML file, or a folder of them. Each recipe is named after its file."""
-        path = Path(path).absolute()
-        if not path.exists():
-            raise ConfigError(f"{path}: no such recipe or folder")
-        for file in _recipes_in(path) if path.is_dir() else [path]:
-            self._add(Entry("recipe", file.stem, *self._package, file))
-
-    def _add_plugin(self, kind: str, name: str, plugin: type) -> None:
-        if not re.fullmatch(r"[A-Za-z][\w-]*", name):
-            raise ConfigError(f"{name!r} cannot name a {kind}", "use letters, digits and _")
-        if not (isinstance(plugin, type) and dataclasses.is_dataclass(plugin)):
-            raise ConfigError(f"{kind} {name} must be a dataclass (the class, not an instance)")
-        if missing := [member for member in REQUIRED[kind] if member not in dir(plugin)]:
-            raise ConfigError(f"{kind} {name} has no {', '.join(missing)}")
-        if NAME_KEY in plugin.__dataclass_fields__:
-            raise ConfigError(f"{kind} {name} cannot have a setting called {NAME_KEY}")
         package, version = self._package
-        self._add(Entry(kind, name, package, version or _code_version(plugin), plugin))
+        if isinstance(value, type) and not version:
+            version = _code_version(value)
+        self._add(Entry(kind, name, package, version, value))
 
     def _add(self, entry: Entry) -> None:
         self._load()
@@ -170,10 +140,6 @@ def _plain(package: str) -> str:
     return re.sub(r"[-_.]+", "-", package.strip().lower())
 
 
-def _recipes_in(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.glob("*") if p.suffix in (".yaml", ".yml") and p.name[0] != ".")
-
-
 def _code_version(plugin: type) -> str:
     """A class from a script has no version, yet editing it must count as a different job."""
     digest = hashlib.sha256()
@@ -184,7 +150,7 @@ def _code_version(plugin: type) -> str:
     return digest.hexdigest()[:12]
 
 
-registry = Registry()
+registry = _Installed()
 
 
 def entries(kind: str) -> dict[str, Entry]:
@@ -195,7 +161,7 @@ def entries(kind: str) -> dict[str, Entry]:
     }
     folders = os.environ.get(RECIPES_VARIABLE, "") if kind == "recipe" else ""
     for folder in reversed([folder for folder in folders.split(os.pathsep) if folder]):
-        found |= {f.stem: Entry(kind, f.stem, folder, "", f) for f in _recipes_in(Path(folder))}
+        found |= {f.stem: Entry(kind, f.stem, folder, "", f) for f in recipes_in(Path(folder))}
     return dict(sorted(found.items()))
 
 

@@ -11,10 +11,11 @@ from tfrecipes.base.limits import limits, using
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.processes.cores import usable_cores
 from tfrecipes.builtin.containers.tfrecord.files import RecordFile
-from tfrecipes.contracts import ShardReader
+from tfrecipes.contracts.executor import size_of
+from tfrecipes.contracts.reader import ShardReader
 from tfrecipes.engine.execution.ranks import Rank, find_rank
 from tfrecipes.engine.execution.tasks import Action, map_items
-from tfrecipes.engine.job import Job, Plugin
+from tfrecipes.engine.job import AnyPlugin, Job
 from tfrecipes.engine.observer import Observer
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
@@ -64,9 +65,7 @@ def open_context(job: Job, source: Input, folder: str, observer: Observer) -> It
         opened = _asking(job.executor, lambda: job.executor.instance.open(workers))
         pool = _asking(job.executor, lambda: stack.enter_context(opened))
         job = replace(job, scratch=folder)
-        context = Context(
-            job, source, pool, getattr(pool, "workers", workers), rank, folder, observer
-        )
+        context = Context(job, source, pool, size_of(pool, workers), rank, folder, observer)
         with collecting() as notes:
             _asking(job.reader, lambda: _list_input(context))
         for message in notes:
@@ -92,7 +91,7 @@ def _list_input(context: Context) -> None:
         context.sidecars = {}  # they hold the old numbers
 
 
-def _asking(plugin: Plugin[object], action: Callable[[], T]) -> T:
+def _asking(plugin: AnyPlugin, action: Callable[[], T]) -> T:
     try:
         return action()
     except Error:

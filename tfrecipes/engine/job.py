@@ -8,20 +8,27 @@ from functools import cached_property
 from importlib import metadata
 from typing import Any, Generic, TypeVar
 
-from tfrecipes import contracts
 from tfrecipes.base.text import redact
 from tfrecipes.base.version import __version__
+from tfrecipes.contracts.codec import Codec, CodecMembers
+from tfrecipes.contracts.executor import Executor, ExecutorMembers
+from tfrecipes.contracts.members import Members
+from tfrecipes.contracts.metric import Metric, MetricMembers
+from tfrecipes.contracts.reader import Reader, ReaderMembers
+from tfrecipes.contracts.schema import Schema, SchemaMembers
+from tfrecipes.contracts.transform import Transform, TransformMembers
 from tfrecipes.engine.settings import NO_EFFECT_ON_BYTES, Settings
 from tfrecipes.imaging.formats import LOSSY
 from tfrecipes.imaging.resample import library_name
 
 T = TypeVar("T", covariant=True)
+M = TypeVar("M", bound=Members, covariant=True)
 
 _LIBRARIES = ("numpy", "pillow", "opencv-python-headless", "opencv-python", "protobuf")
 
 
 @dataclass(frozen=True)
-class Plugin(Generic[T]):
+class Plugin(Generic[T, M]):
     """A plugin with its settings filled in."""
 
     kind: str
@@ -29,9 +36,13 @@ class Plugin(Generic[T]):
     package: str
     version: str
     instance: T
+    optional: M
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name} ({self.package})"
+
+
+AnyPlugin = Plugin[object, Members]
 
 
 @dataclass(frozen=True)
@@ -39,27 +50,31 @@ class Job:
     recipe: str | None
     config: Mapping[str, Any]  # the resolved settings as plain data, with no credentials
     settings: Settings
-    reader: Plugin[contracts.Reader]
-    transforms: tuple[Plugin[contracts.Transform], ...]
-    codec: Plugin[contracts.Codec]
-    schema: Plugin[contracts.Schema]
-    output_schema: Plugin[contracts.Schema] | None
-    executor: Plugin[contracts.Executor]
+    reader: Plugin[Reader, ReaderMembers]
+    transforms: tuple[Plugin[Transform, TransformMembers], ...]
+    codec: Plugin[Codec, CodecMembers]
+    schema: Plugin[Schema, SchemaMembers]
+    output_schema: Plugin[Schema, SchemaMembers] | None
+    metric: Plugin[Metric, MetricMembers]
+    executor: Plugin[Executor, ExecutorMembers]
     scratch: str | None = None  # the folder for temporary files, once the job is running
 
     @property
-    def writer(self) -> Plugin[contracts.Schema]:
+    def writer(self) -> Plugin[Schema, SchemaMembers]:
         return self.output_schema or self.schema
 
     @property
     def label_offset(self) -> int:
-        return getattr(self.writer.instance, "label_offset", 0)
+        return self.writer.optional.label_offset
 
     @property
     def changes_images(self) -> bool:
         """Whether the settings ask for anything that a record without an image cannot give."""
         s = self.settings
         encoding = s.format != "keep" or s.quality or s.png_level is not None or s.budget
+        encoding = (
+            encoding or s.min_score is not None or s.jpeg_optimize or s.jpeg_tables != "standard"
+        )
         return bool(self.transforms or self.output_schema or encoding or self.label_offset)
 
     def with_settings(self, **changes: Any) -> "Job":
@@ -68,7 +83,7 @@ class Job:
         return replace(self, settings=settings, config={**self.config, **shown})
 
     def with_sidecars(self, sidecars: Mapping[str, str]) -> "Job":
-        adapt = getattr(self.schema.instance, "with_sidecars", None)
+        adapt = self.schema.optional.with_sidecars
         return (
             replace(self, schema=replace(self.schema, instance=adapt(sidecars))) if adapt else self
         )
@@ -80,13 +95,13 @@ class Job:
         for plugin in self._plugins():
             python = plugin.package == "python"
             versions[f"{plugin.kind} {plugin.name}" if python else plugin.package] = plugin.version
-            libraries += getattr(plugin.instance, "libraries", ())
+            libraries += plugin.optional.libraries
         for library in libraries:
             if found := next(iter(metadata.distributions(name=library)), None):
                 versions[library] = found.version
         return versions
 
-    def _plugins(self) -> Iterator[Plugin[object]]:
+    def _plugins(self) -> Iterator[AnyPlugin]:
         yield from (self.reader, *self.transforms, self.codec, self.schema, self.writer)
 
     @cached_property

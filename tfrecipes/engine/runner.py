@@ -16,13 +16,14 @@ from tfrecipes.engine.execution.tasks import locate
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.observer import Observer
 from tfrecipes.engine.output import manifest
-from tfrecipes.engine.output.folder import Folder
+from tfrecipes.engine.output.folder import OutputFolder
 from tfrecipes.engine.output.locks import clear_abandoned, lock_splits, work_folder
 from tfrecipes.engine.output.resume import claim
 from tfrecipes.engine.output.tally import Tally
 from tfrecipes.engine.planning import estimate
 from tfrecipes.engine.planning.plan import Shard, plan
-from tfrecipes.engine.planning.warnings import advise
+from tfrecipes.engine.planning.quality import with_chosen_quality
+from tfrecipes.engine.planning.warnings import warn_before_run
 from tfrecipes.engine.result import Result
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
@@ -44,17 +45,14 @@ def run_job(
         open_context(job, source, work, observer) as context,
     ):
         _keep_shards_apart(context, output)
-        advise(context)
-        sample = estimate.draw(context, job.settings.sample) if dry or job.settings.budget else None
-        if sample and job.settings.budget:
-            quality = estimate.fit_budget(context, sample)
-            context.job = context.job.with_settings(quality=quality)
-            budget = format_size(parse_size(job.settings.budget))
-            observer.say(f"quality={quality} is the highest that fits {budget}")
-        if sample and dry:
-            result = _projected(context, sample, output)
+        warn_before_run(context)
+        context.job = with_chosen_quality(context)
+        if dry:
+            result = _projected(
+                context, estimate.sample_input(context, job.settings.sample), output
+            )
         else:
-            result = _write(context, Folder(output, work), started)
+            result = _write(context, OutputFolder(output, work), started)
         if after:
             after(context)
         return result
@@ -87,7 +85,7 @@ def _keep_shards_apart(context: Context, output: str) -> None:
             )
 
 
-def _write(context: Context, folder: Folder, started: float) -> Result:
+def _write(context: Context, folder: OutputFolder, started: float) -> Result:
     job, observer = context.job, context.observer
     shards = plan(context)
     if job.settings.on_error == "fail" and context.listed:
@@ -158,7 +156,7 @@ def _refuse_known_failures(job: Job, shards: list[Shard]) -> None:
         raise DataError(f"{locate(job, first)}: {first.data.message}", hint)
 
 
-def _projected(context: Context, sample: estimate.Draw, output: str) -> Result:
+def _projected(context: Context, sample: estimate.InputSample, output: str) -> Result:
     projection = estimate.project(context, sample)
     if not paths.is_url(output):
         warn_if_short_of_room(context.observer, output, projection.bytes + projection.error)

@@ -14,7 +14,7 @@ SPLIT_NAME = re.compile(r"\w[\w.-]*")
 # Changing these never changes a written record. The input is compared by itself.
 NO_EFFECT_ON_BYTES = (
     *("input", "output", "executor", "workers", "launcher", "rank", "world_size"),
-    *("on_error", "overwrite", "dry_run", "budget", "sample"),
+    *("on_error", "overwrite", "dry_run", "budget", "metric", "min_score", "sample"),
     *("max_pixels", "max_record_size", "max_expansion"),
 )
 
@@ -28,6 +28,8 @@ class Settings:
     quality: int | None
     chroma: Literal["420", "444"]
     png_level: int | None
+    jpeg_tables: Literal["standard", "vision"]
+    jpeg_optimize: bool
     background: str
     value_range: tuple[float, float] | None
     compression: Literal["none", "gzip", "zlib"]
@@ -49,6 +51,7 @@ class Settings:
     overwrite: bool
     dry_run: bool
     budget: int | str | None
+    min_score: float | None
     sample: int
     max_pixels: int
     max_record_size: int | str

@@ -18,11 +18,12 @@ from tfrecipes.builtin.codecs.tf import require_tensorflow
 from tfrecipes.builtin.containers.tfrecord.files import RecordFile, list_records, locate_record
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.config.typed import build, plain
+from tfrecipes.contracts.codec import running
 from tfrecipes.imaging.formats import TENSORFLOW_FORMATS
 from tfrecipes.loading.records import Record, Records
-from tfrecipes.loading.stats import take_census
-from tfrecipes.model import image as images
+from tfrecipes.loading.stats import gather_stats
 from tfrecipes.model import keys as names
+from tfrecipes.model.codec import current_codec
 from tfrecipes.model.features import Feature, Floats, Ints, Steps
 from tfrecipes.model.image import Image
 from tfrecipes.storage.input import Input
@@ -32,6 +33,7 @@ from tfrecipes.tools.inspect.facts import compressions_of
 from tfrecipes.tools.inspect.snippet import parsing_code
 
 Path = str | os.PathLike[str]
+_OPENCV = running(OpenCV())
 
 
 class _Index:
@@ -133,7 +135,7 @@ class Dataset:
         return example if self._keys is None else {key: example[key] for key in self._keys}
 
     def _pixels(self, image: Image, *, main: bool) -> Any:
-        with using(images.decoder, OpenCV()):
+        with using(current_codec, _OPENCV):
             pixels = (
                 image.with_channels(self._channels) if main and self._channels else image
             ).pixels()
@@ -144,24 +146,24 @@ class Dataset:
         require_tensorflow("to_tf()")
         import tensorflow as tf
 
-        census = take_census(self._records)
-        if census.read and not census.examples:
+        stats = gather_stats(self._records)
+        if stats.read and not stats.examples:
             raise DataError(f"{self._records.source}: its records are not Example messages")
-        for key, column in census.profile.items():
+        for key, column in stats.profile.items():
             if others := sorted(set(column.formats) - {*TENSORFLOW_FORMATS, "raw"}):
                 hint = "iterate over the Dataset itself, or rewrite it with format=jpeg"
                 raise DataError(f"TensorFlow cannot decode the {others[0].upper()} in {key}", hint)
-        slots = list(census.slots.values())
+        slots = list(stats.slots.values())
         if self._channels and slots:
-            census.profile[slots[0].key].channels = [self._channels]
+            stats.profile[slots[0].key].channels = [self._channels]
         # The very code that `tfrecipes inspect` prints, but ready for formats the sample missed.
         namespace: dict[str, Any] = {"tf": tf}
-        known = census.profile, census.examples, slots, census.label_key, census.sequences
+        known = stats.profile, stats.examples, slots, stats.label_key, stats.sequences
         exec(parsing_code(*known, any_format=True), namespace)
 
         @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
         def parse(record: Any) -> Any:
-            example = namespace["parse"](record) if census.profile else {}
+            example = namespace["parse"](record) if stats.profile else {}
             return example if self._keys is None else {key: example[key] for key in self._keys}
 
         kinds = compressions_of(self._records.shards)

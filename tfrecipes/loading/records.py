@@ -11,7 +11,7 @@ from tfrecipes.builtin.containers.sidecars import read_sidecars
 from tfrecipes.builtin.containers.tfrecord.files import find_record_files, read_record
 from tfrecipes.builtin.containers.tfrecord.gaps import gaps
 from tfrecipes.builtin.schemas.named import Auto
-from tfrecipes.contracts import Schema
+from tfrecipes.contracts.schema import Schema
 from tfrecipes.model import example
 from tfrecipes.model.features import Features
 from tfrecipes.model.sample import Sample

@@ -7,7 +7,7 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import to_text
 from tfrecipes.builtin.containers.tfrecord.files import locate_record, manifest_shards
-from tfrecipes.builtin.containers.tfrecord.sampling import glimpse
+from tfrecipes.builtin.containers.tfrecord.sampling import sample_records
 from tfrecipes.builtin.schemas.reading import Reading, scalar_key
 from tfrecipes.builtin.schemas.settings import Declared
 from tfrecipes.builtin.schemas.slots import Slot
@@ -24,7 +24,7 @@ _KEPT_IMAGES = 24
 
 
 @dataclass
-class Census:
+class DatasetStats:
     total: int = 0  # records in the dataset
     exact: bool = True  # whether `total` was counted
     sampled: bool = False
@@ -46,26 +46,26 @@ class Census:
     faults: list[str] = field(default_factory=list)
 
 
-def take_census(records: Records) -> Census:
-    items, total = glimpse(records.shards)
-    census = Census(round(total), round(total) == len(items), class_names=dict(records.labels))
+def gather_stats(records: Records) -> DatasetStats:
+    items, total = sample_records(records.shards)
+    stats = DatasetStats(round(total), round(total) == len(items), class_names=dict(records.labels))
     weight = sum(item.weight for item in items)
-    if weight > _WHOLE_BYTES or not census.exact:
+    if weight > _WHOLE_BYTES or not stats.exact:
         affordable = _SAMPLE_BYTES * len(items) // max(1, weight)
         items = evenly(items, max(_FEWEST, min(_SAMPLE_RECORDS, affordable)))
-    census.sampled = len(items) < census.total
-    if not census.exact and (stated := _manifest_count(records)) is not None:
-        census.total, census.exact = stated, True
+    stats.sampled = len(items) < stats.total
+    if not stats.exact and (stated := _manifest_count(records)) is not None:
+        stats.total, stats.exact = stated, True
     profiler = Profiler()
     keep_every = 1 + len(items) // _KEPT_IMAGES
     for item in read_ahead(items):
         with collecting() as notes:
             record = records.read(item)
-        census.notes.update(notes)
-        _count(census, profiler, record, keep=census.read % keep_every == 0)
-        census.read += 1
-    census.profile = profiler.profile()
-    return census
+        stats.notes.update(notes)
+        _count(stats, profiler, record, keep=stats.read % keep_every == 0)
+        stats.read += 1
+    stats.profile = profiler.profile()
+    return stats
 
 
 def _manifest_count(records: Records) -> int | None:
@@ -75,39 +75,39 @@ def _manifest_count(records: Records) -> int | None:
     return None if None in counts else sum(filter(None, counts))
 
 
-def _count(census: Census, profiler: Profiler, record: Record, *, keep: bool) -> None:
+def _count(stats: DatasetStats, profiler: Profiler, record: Record, *, keep: bool) -> None:
     item, features, sample, error = record
     if error and record.is_damaged:
         place = f"{paths.shown(item.file.path)} at byte {item.offset:,}"
-        census.faults.append(f"{place if census.sampled else locate_record(item)}: {error.message}")
+        stats.faults.append(f"{place if stats.sampled else locate_record(item)}: {error.message}")
     elif error:
-        census.no_image.append(error.with_traceback(None))
+        stats.no_image.append(error.with_traceback(None))
     if features is None:
         return
-    census.examples += 1
+    stats.examples += 1
     weights = {key: _weight(feature) for key, feature in features.items()}
-    census.weights.update(weights)
+    stats.weights.update(weights)
     for key, feature in features.items():
         for step in feature[:1] if type(feature) is Steps else ():
             if step is not None:
-                census.sequences[key] = KINDS[type(step)]
+                stats.sequences[key] = KINDS[type(step)]
     reading = sample.origin if sample and isinstance(sample.origin, Reading) else None
     forms = []
     for slot in reading.slots if reading else ():
-        if slot.key not in census.slots or slot.images[0].format == "raw":
-            census.slots[slot.key] = slot
+        if slot.key not in stats.slots or slot.images[0].format == "raw":
+            stats.slots[slot.key] = slot
         for image in slot.images:
             forms.append((slot.key, image.header[:5]))
-            census.formats.setdefault(slot.key, Counter())[image.format] += 1
-            census.sizes.setdefault(slot.key, []).append(image.size)
+            stats.formats.setdefault(slot.key, Counter())[image.format] += 1
+            stats.sizes.setdefault(slot.key, []).append(image.size)
     profiler.add(layout_of(features), forms)
     if reading and keep:
         main = reading.slots[0]
-        census.images.append((main.images[0], weights[main.key] // len(main.images)))
-    _count_classes(census, record, reading)
+        stats.images.append((main.images[0], weights[main.key] // len(main.images)))
+    _count_classes(stats, record, reading)
 
 
-def _count_classes(census: Census, record: Record, reading: Reading | None) -> None:
+def _count_classes(stats: DatasetStats, record: Record, reading: Reading | None) -> None:
     item, features, sample, _ = record
     assert features is not None
     key = (
@@ -117,17 +117,17 @@ def _count_classes(census: Census, record: Record, reading: Reading | None) -> N
     )
     label = features[key] if key else None
     if type(label) is Ints:
-        census.label_key = key
-        census.labels.append((item.split, label[0]))
+        stats.label_key = key
+        stats.labels.append((item.split, label[0]))
         if sample and sample.text:
-            census.class_names.setdefault(label[0], sample.text)
+            stats.class_names.setdefault(label[0], sample.text)
     elif sample and sample.text:
-        census.labels.append((item.split, sample.text))
+        stats.labels.append((item.split, sample.text))
     if sample and sample.objects is not None:
         columns = sample.objects.columns
         texts = [to_text(text) for text in byte_values(columns.get("text"))]
         numbers = columns.get("label") or ["unlabelled"] * len(sample.objects)
-        census.objects.update(texts or [to_text(n) if isinstance(n, bytes) else n for n in numbers])
+        stats.objects.update(texts or [to_text(n) if isinstance(n, bytes) else n for n in numbers])
 
 
 def _weight(feature: Feature) -> int:

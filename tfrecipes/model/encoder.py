@@ -1,13 +1,13 @@
 """Decides whether an image keeps its bytes, and encodes it if it does not."""
 
 import math
+from typing import Protocol
 
 import numpy as np
 
 from tfrecipes.base.errors import DataError, Error
 from tfrecipes.base.limits import Limits
 from tfrecipes.base.notes import note
-from tfrecipes.engine.job import Job
 from tfrecipes.imaging import color, jpeg
 from tfrecipes.imaging.formats import (
     LARGEST_SIDE,
@@ -18,25 +18,54 @@ from tfrecipes.imaging.formats import (
     format_of,
 )
 from tfrecipes.imaging.geometry import Scale
+from tfrecipes.model.codec import RunningCodec
 from tfrecipes.model.image import Image
 from tfrecipes.model.sample import Sample, moved
 
 _MASK_ENCODING = Encoding("png", png_level=6)
 
 
+class EncoderSettings(Protocol):
+    """The root settings that say how images are stored."""
+
+    @property
+    def format(self) -> str: ...
+    @property
+    def quality(self) -> int | None: ...
+    @property
+    def chroma(self) -> str: ...
+    @property
+    def png_level(self) -> int | None: ...
+    @property
+    def jpeg_tables(self) -> str: ...
+    @property
+    def jpeg_optimize(self) -> bool: ...
+    @property
+    def check(self) -> str: ...
+    @property
+    def value_range(self) -> tuple[float, float] | None: ...
+    @property
+    def background_colour(self) -> color.Colour: ...
+
+
 class Encoder:
     """`from_files` images are new to TFRecords, so they are made safe for TensorFlow to read."""
 
-    def __init__(self, job: Job, *, from_files: bool) -> None:
-        self._settings = settings = job.settings
-        self._codec = job.codec.instance
+    def __init__(
+        self,
+        settings: EncoderSettings,
+        codec: RunningCodec,
+        *,
+        from_files: bool,
+        new_keys: bool,
+        rgb: bool,
+        default_format: str,
+    ) -> None:
+        """`new_keys` is for records that are made afresh. The last two are their schema's."""
+        self._settings, self._codec = settings, codec
         self._background = settings.background_colour
-        self._from_files = from_files
-        self._new_layout = from_files or job.output_schema is not None
-        self._rgb: bool = getattr(job.writer.instance, "rgb", False)
-        self._format: str = settings.format
-        if self._format == "keep" and self._new_layout:
-            self._format = getattr(job.writer.instance, "default_format", "keep")
+        self._from_files, self._new_keys, self._rgb = from_files, new_keys, rgb
+        self._format = default_format if settings.format == "keep" and new_keys else settings.format
         defaults = Encoding("")
         level = defaults.png_level if settings.png_level is None else settings.png_level
         self._encoding = Encoding("", settings.quality or defaults.quality, settings.chroma, level)
@@ -98,7 +127,7 @@ class Encoder:
         if self._format != "keep":
             return self._format
         fits_png = image.header.dtype == "uint8" and image.channels <= 4
-        if self._new_layout and image.format == "raw" and fits_png:
+        if self._new_keys and image.format == "raw" and fits_png:
             return "png"
         if not self._from_files or image.format in ("jpeg", "png"):
             return image.format
@@ -156,7 +185,7 @@ class Encoder:
             return Image.from_bytes(data)
         from tfrecipes.imaging import pillow
 
-        if ordinary and not getattr(self._codec, "is_fallback", False):
+        if ordinary and not self._codec.is_fallback:
             note(f"Pillow encoded what the codec cannot: {target.upper()}")
         return Image.from_bytes(pillow.encode(pixels, encoding, lossless=lossless))
 
@@ -164,7 +193,7 @@ class Encoder:
         """Masks are never lossy. TensorFlow would turn a new one's palette into luminance."""
         palette = mask.header.quirk == "palette"
         raw = mask.format == "raw" and (
-            self._format == "raw" or (self._format == "keep" and not self._new_layout)
+            self._format == "raw" or (self._format == "keep" and not self._new_keys)
         )
         readable = not self._from_files or (mask.format == "png" and not palette)
         if not mask.changed and mask.format != "raw" and readable:

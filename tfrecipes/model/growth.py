@@ -4,7 +4,7 @@ from tfrecipes.imaging.formats import LOSSY
 from tfrecipes.model.image import Image
 
 
-def growth(before: Image, after: Image) -> str:
+def growth_reason(before: Image, after: Image) -> str:
     """Empty if it did not grow."""
     if after.source is before.source or _weight(after) <= _weight(before):
         return ""

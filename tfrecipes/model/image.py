@@ -1,7 +1,7 @@
 """An image that is decoded only when its pixels are needed."""
 
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,16 +12,9 @@ from tfrecipes.imaging.formats import Header, Pixels, Size
 from tfrecipes.imaging.geometry import Scale, Step, Turn, then
 from tfrecipes.imaging.probe import check_size, probe
 from tfrecipes.imaging.resample import ANTIALIASED, resample
+from tfrecipes.model.codec import RunningCodec, current_codec
 
-
-class Decoder(Protocol):
-    @property
-    def decodes(self) -> tuple[str, ...]: ...
-    def decode(self, data: bytes, header: Header, reduce: int) -> Pixels: ...
-
-
-# The running job's codec and background. Outside a job, Pillow decodes.
-decoder: ContextVar[Decoder | None] = ContextVar("decoder", default=None)
+# The running job's background.
 background: ContextVar[color.Colour] = ContextVar("background", default=color.WHITE)
 
 
@@ -136,7 +129,7 @@ class Image(NamedTuple):
         return next((factor for factor in (8, 4, 2) if factor <= room), 1)
 
     def _decode(self, reduce: int) -> tuple[Pixels, int]:
-        data, header, codec = self.source, self.header, decoder.get()
+        data, header, codec = self.source, self.header, current_codec.get()
         if header.format == "png":
             png.check(data)
         pixels = None
@@ -148,7 +141,7 @@ class Image(NamedTuple):
             if header.format == "jpeg":
                 jpeg.check(data)
             pixels = pillow.decode(data, header, reduce, indices=self.is_mask)
-            if codec and not self.is_mask and not getattr(codec, "is_fallback", False):
+            if codec and not self.is_mask and not codec.is_fallback:
                 kind = f"{header.quirk} {header.format.upper()}".strip()
                 note(f"Pillow decoded what the codec cannot: {kind}")
         elif header.format == "jpeg":
@@ -156,7 +149,7 @@ class Image(NamedTuple):
         return pixels, reduce if pixels.shape[0] < header.height else 1  # a codec may ignore it
 
 
-def _with_codec(codec: Decoder, data: bytes, header: Header, reduce: int) -> Pixels | None:
+def _with_codec(codec: RunningCodec, data: bytes, header: Header, reduce: int) -> Pixels | None:
     if header.quirk or header.format not in codec.decodes:
         return None
     try:

@@ -8,7 +8,7 @@ import PIL.Image
 from PIL.JpegImagePlugin import get_sampling
 
 from tfrecipes.base.errors import DataError, describe
-from tfrecipes.contracts import Codec
+from tfrecipes.contracts.codec import Codec
 from tfrecipes.imaging.formats import LOSSY, Encoding, Pixels, canonical, format_of
 from tfrecipes.imaging.probe import probe
 from tfrecipes.testing._common import require, saved, workers_copy

@@ -11,7 +11,7 @@ import numpy as np
 import PIL.Image
 
 from tfrecipes.base.errors import describe
-from tfrecipes.contracts import REQUIRED
+from tfrecipes.contracts.registry import KINDS
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model.image import Image
 from tfrecipes.model.objects import Objects
@@ -32,7 +32,7 @@ def workers_copy(plugin: T, kind: str) -> T:
         dataclasses.is_dataclass(plugin) and not isinstance(plugin, type),
         f"the {kind} must be an instance of a dataclass",
     )
-    missing = [member for member in REQUIRED[kind] if not hasattr(plugin, member)]
+    missing = [member for member in KINDS[kind].required if not hasattr(plugin, member)]
     require(not missing, f"the {kind} has no {', '.join(missing)}")
     try:
         copy: T = pickle.loads(cloudpickle.dumps(plugin))

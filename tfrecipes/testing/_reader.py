@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tfrecipes.base.errors import Drop, describe
-from tfrecipes.contracts import WRAP_THE_IMAGE, Listing, Reader
+from tfrecipes.contracts.reader import WRAP_THE_IMAGE, Listing, Reader
 from tfrecipes.engine.settings import SPLIT_NAME
 from tfrecipes.imaging.formats import format_of
 from tfrecipes.model import example

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfrecipes.contracts import Schema
+from tfrecipes.contracts.schema import Schema
 from tfrecipes.model import example
 from tfrecipes.model.features import Bytes, Features, Floats, Ints, as_feature
 from tfrecipes.model.image import Image

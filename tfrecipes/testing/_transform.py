@@ -3,7 +3,7 @@
 import numpy as np
 
 from tfrecipes.base.errors import DataError, Drop, describe
-from tfrecipes.contracts import Transform
+from tfrecipes.contracts.transform import Transform
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model.image import Image
 from tfrecipes.model.sample import Sample

@@ -8,9 +8,9 @@ from tfrecipes.base.errors import ConfigError
 from tfrecipes.builtin.containers import sidecars
 from tfrecipes.builtin.containers.tfrecord import files
 from tfrecipes.builtin.containers.tfrecord.files import RecordFile
-from tfrecipes.builtin.containers.tfrecord.sampling import glimpse
+from tfrecipes.builtin.containers.tfrecord.sampling import sample_records
 from tfrecipes.builtin.readers import demo
-from tfrecipes.contracts import Listing
+from tfrecipes.contracts.reader import Listing
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 
@@ -46,8 +46,8 @@ class TFRecords:
         items = [item for shard in shards for item in self.records(shard)]
         return Listing(items, self.sidecars(shards)[0])
 
-    def glimpse(self, shards: list[RecordFile], seed: int) -> tuple[list[Item], float]:
-        items, total = glimpse(shards, seed)
+    def sample_records(self, shards: list[RecordFile], seed: int) -> tuple[list[Item], float]:
+        items, total = sample_records(shards, seed)
         return items, min(total, len(shards) * (self.limit_per_file or total))
 
     def sidecars(self, shards: list[RecordFile]) -> tuple[Mapping[int, str], Mapping[str, str]]:

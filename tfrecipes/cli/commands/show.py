@@ -2,7 +2,7 @@ from pathlib import Path
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import count
-from tfrecipes.builtin.containers.tfrecord.sampling import glimpse
+from tfrecipes.builtin.containers.tfrecord.sampling import sample_records
 from tfrecipes.cli import common, terminal
 from tfrecipes.loading.records import evenly
 from tfrecipes.model.sample import images_of
@@ -11,7 +11,7 @@ from tfrecipes.tools.sheet import contact_sheet
 
 
 def main(arguments: list[str]) -> int:
-    parser = common.parser_for("show", "Draw a contact sheet with labels, boxes and masks.")
+    parser = common.parser_for("show", "InputSample a contact sheet with labels, boxes and masks.")
     parser.add_argument("-o", "--output", type=Path, default=Path("sheet.png"), metavar="PNG")
     parser.add_argument(
         "-n", "--count", type=int, default=24, help="records, from all over the input"
@@ -26,7 +26,7 @@ def main(arguments: list[str]) -> int:
     records = common.records_for(source, settings, flags.split)
     samples, errors = [], []
     for item, _, sample, error in records.read_each(
-        evenly(glimpse(records.shards)[0], flags.count)
+        evenly(sample_records(records.shards)[0], flags.count)
     ):
         try:
             if sample is None:

@@ -8,7 +8,7 @@ from tfrecipes.cli import terminal
 from tfrecipes.cli.commands.run import announced_input
 from tfrecipes.cli.progress import Progress
 from tfrecipes.config.jobs import demo_input
-from tfrecipes.engine.output.folder import Folder
+from tfrecipes.engine.output.folder import OutputFolder
 from tfrecipes.engine.output.locks import work_folder
 from tfrecipes.engine.runner import keep_apart, warn_if_short_of_room
 from tfrecipes.storage import paths
@@ -34,7 +34,7 @@ def main(settings: list[str], hydra: list[str]) -> int:
     report = compare(output, jobs, outcomes)
     page = sweep_page(report, {name: outcome.measurements for name, outcome in outcomes.items()})
     with work_folder(paths.absolute(output)) as work:
-        folder = Folder(paths.absolute(output), work)
+        folder = OutputFolder(paths.absolute(output), work)
         folder.write("sweep.json", json.dumps(report, indent=1).encode() + b"\n")
         folder.write("sweep.html", page.encode())
     terminal.show([*sweep_lines(report), redact(f"Plots, crops and commands: {output}/sweep.html")])

@@ -8,15 +8,17 @@ from tfrecipes.base.errors import DataError, Drop, Error, NoImageError, describe
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import format_size
-from tfrecipes.contracts import WRAP_THE_IMAGE, ShardReader
-from tfrecipes.engine.job import Job, Plugin, stable_hash
+from tfrecipes.contracts.codec import running
+from tfrecipes.contracts.reader import WRAP_THE_IMAGE, ShardReader
+from tfrecipes.engine.job import AnyPlugin, Job, stable_hash
 from tfrecipes.imaging.formats import format_of
 from tfrecipes.imaging.probe import probe
 from tfrecipes.model import example
 from tfrecipes.model import image as images
+from tfrecipes.model.codec import current_codec
 from tfrecipes.model.encoder import Encoder
 from tfrecipes.model.features import Bytes, Features, as_feature
-from tfrecipes.model.growth import growth
+from tfrecipes.model.growth import growth_reason
 from tfrecipes.model.keys import place_keys
 from tfrecipes.model.profile import Form, layout_of
 from tfrecipes.model.sample import Sample, images_of, map_images
@@ -37,7 +39,7 @@ class Loaded(NamedTuple):
     features: Features | None = None
 
 
-Underway = tuple[Loaded, Sample | None]  # what was read, and what has become of it
+Conversion = tuple[Loaded, Sample | None]  # what was read, and what has become of it
 
 
 class Converted(NamedTuple):
@@ -52,13 +54,24 @@ class Converter:
     def __init__(self, job: Job) -> None:
         self.job = job
         self._copies = job.settings.check == "none" and not job.changes_images
-        self._encoders = {new: Encoder(job, from_files=new) for new in (False, True)}
+        self._codec, schema = running(job.codec.instance), job.writer.optional
+        self._encoders = {
+            from_files: Encoder(
+                job.settings,
+                self._codec,
+                from_files=from_files,
+                new_keys=from_files or job.output_schema is not None,
+                rgb=schema.rgb,
+                default_format=schema.default_format,
+            )
+            for from_files in (False, True)
+        }
 
     @contextmanager
     def active(self) -> Iterator[None]:
         settings = self.job.settings
         with (
-            using(images.decoder, self.job.codec.instance),
+            using(current_codec, self._codec),
             using(images.background, settings.background_colour),
             using(limits, settings.limits),
             using(scratch, self.job.scratch),
@@ -68,17 +81,17 @@ class Converter:
     def convert(self, item: Item) -> Converted:
         return self.finish(self.encode(self.prepare(item)))
 
-    def prepare(self, item: Item) -> Underway:
+    def prepare(self, item: Item) -> Conversion:
         loaded = self.load(item, look=not self._copies)
         return loaded, loaded.sample and self.transformed(loaded, item)
 
-    def encode(self, underway: Underway) -> Underway:
-        loaded, sample = underway
+    def encode(self, conversion: Conversion) -> Conversion:
+        loaded, sample = conversion
         store = self.encoder_for(loaded).stored
         return loaded, sample and _call(self.job.codec, map_images, sample, store)
 
-    def finish(self, underway: Underway) -> Converted:
-        loaded, stored = underway
+    def finish(self, conversion: Conversion) -> Converted:
+        loaded, stored = conversion
         if stored is None or loaded.sample is None:
             assert loaded.payload is not None
             return _as_it_is(loaded.payload, loaded.features or {})
@@ -92,7 +105,9 @@ class Converter:
         before, after = loaded.sample.image, stored.image
         unpacked = loaded.payload is not None and _count_raw(stored) < _count_raw(loaded.sample)
         forms = _forms(features, stored)
-        return Converted(payload, layout_of(features), forms, unpacked, growth(before, after))
+        return Converted(
+            payload, layout_of(features), forms, unpacked, growth_reason(before, after)
+        )
 
     def load(self, item: Item, *, look: bool = True) -> Loaded:
         job = self.job
@@ -150,7 +165,7 @@ class Converter:
 STAGES = Converter.prepare, Converter.encode, Converter.finish
 
 
-def _call(plugin: Plugin[object], function: Callable[..., T], *arguments: Any) -> T:
+def _call(plugin: AnyPlugin, function: Callable[..., T], *arguments: Any) -> T:
     """Whatever a plugin raises for one sample is that sample's fault, unless the machine failed."""
     try:
         return function(*arguments)

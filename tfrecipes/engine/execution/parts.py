@@ -31,7 +31,7 @@ class Part(NamedTuple):
 
 
 def write_part(
-    job: bytes, items: list[Item], duplicates: Mapping[str, str], folder: str, careful: bool
+    job: bytes, items: list[Item], duplicates: Mapping[str, str], folder: str, isolated: bool
 ) -> Part:
     started, settings = time.perf_counter(), converter_for(job).job
     tally, profiler, sizes, crc = Tally(), Profiler(), array("q"), 0
@@ -41,7 +41,7 @@ def write_part(
             _reject(tally, settings, item, Drop(DUPLICATE), of=duplicates[item.key])
     wanted = [item for item in items if item.key not in duplicates]
     with open(path, "wb", buffering=2**20) as file:
-        for item, (result, notes) in outcomes(job, STAGES, wanted, careful):
+        for item, (result, notes) in outcomes(job, STAGES, wanted, isolated):
             if not isinstance(result, Converted):
                 _reject(tally, settings, item, result)
                 continue

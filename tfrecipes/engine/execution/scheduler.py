@@ -12,13 +12,14 @@ from typing import Any
 
 from tfrecipes.base.errors import Error
 from tfrecipes.base.limits import limits, using
-from tfrecipes.contracts import ShardReader
+from tfrecipes.contracts.executor import size_of
+from tfrecipes.contracts.reader import ShardReader
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.execution.parts import Part, write_part
 from tfrecipes.engine.execution.tasks import ATTEMPTS, converter_for, workers_keep_dying
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.output.commit import commit
-from tfrecipes.engine.output.folder import Folder, Receipt
+from tfrecipes.engine.output.folder import OutputFolder, Receipt
 from tfrecipes.engine.planning.plan import Shard
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.scratch import make_folder, scratch
@@ -41,7 +42,7 @@ def list_items(job: Job, shard: Shard, folder: str) -> Sequence[Item]:
 
 
 def write_shard(
-    job: bytes, versions: dict[str, str], folder: Folder, shard: Shard, careful: bool
+    job: bytes, versions: dict[str, str], folder: OutputFolder, shard: Shard, isolated: bool
 ) -> Receipt:
     """A whole shard as one task, for a worker that may be on another machine."""
     make_folder(folder.scratch)
@@ -49,7 +50,7 @@ def write_shard(
     _check_versions(unpickled, versions)
     try:
         items = list(list_items(unpickled, shard, work))
-        part = write_part(job, items, shard.duplicates, work, careful)
+        part = write_part(job, items, shard.duplicates, work, isolated)
         return commit(unpickled, folder, shard, [part])
     finally:
         shutil.rmtree(work, ignore_errors=True)
@@ -68,7 +69,7 @@ def _check_versions(job: Job, expected: dict[str, str]) -> None:
 @dataclass
 class _Task:
     order: int
-    run: Callable[[bool], Any]  # its argument is `careful`
+    run: Callable[[bool], Any]  # its argument is `isolated`
     done: Callable[[Any], None]
     attempts: int = 0
 
@@ -84,7 +85,7 @@ class _OpenShard:
 class Scheduler:
     """On this machine, workers share each shard in parts. Elsewhere, each takes whole shards."""
 
-    def __init__(self, context: Context, folder: Folder) -> None:
+    def __init__(self, context: Context, folder: OutputFolder) -> None:
         self._context, self._folder = context, folder
         self._threads = ThreadPoolExecutor(2 * max(2, context.workers))  # listing and committing
         self._running: dict[Future[Any], _Task] = {}
@@ -96,11 +97,11 @@ class Scheduler:
     def run(self, shards: list[Shard]) -> None:
         """After an error nothing new starts, but what is under way ends and is kept."""
         context = self._context
-        local = getattr(context.job.executor.instance, "local", False)
+        local = context.job.executor.optional.local
         tasks = self._part_tasks(shards) if local else self._shard_tasks(shards)
         try:
             while True:
-                room = 2 * getattr(context.pool, "workers", context.workers)  # a cluster may grow
+                room = 2 * size_of(context.pool, context.workers)
                 while self._may_start(room) and (task := next(tasks, None)):
                     self._submit(task)
                 if not self._running and not self._commits:

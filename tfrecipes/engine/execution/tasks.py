@@ -36,14 +36,14 @@ def converter_for(job: bytes) -> Converter:
 
 
 def locate(job: Job, item: Item) -> str:
-    return str(getattr(job.reader.instance, "locate", Item.where)(item))
+    return str(job.reader.optional.locate(item))
 
 
 def outcomes(
-    job: bytes, stages: Stages, items: Iterable[Item], careful: bool
+    job: bytes, stages: Stages, items: Iterable[Item], isolated: bool
 ) -> Iterator[tuple[Item, Outcome]]:
-    """When `careful`, the work is done in a child process, so that a crash names its item."""
-    if careful:
+    """When `isolated`, the work is done in a child process, so that a crash names its item."""
+    if isolated:
         with closing(_Quarantine()) as quarantine:
             yield from ((item, quarantine.apply(job, stages, item)) for item in items)
         return
@@ -99,7 +99,7 @@ def _without_frames(error: DataError | Drop) -> DataError | Drop:
 
 
 def _apply_alone(job: bytes, stages: Stages, item: Item) -> Outcome:
-    ((_, outcome),) = outcomes(job, stages, [item], careful=False)
+    ((_, outcome),) = outcomes(job, stages, [item], isolated=False)
     return outcome
 
 
@@ -130,8 +130,8 @@ def workers_keep_dying() -> Error:
     )
 
 
-def _each(job: bytes, action: Action[T], items: list[Item], careful: bool) -> list[Any]:
-    return [outcome.value for _, outcome in outcomes(job, [action], items, careful)]
+def _each(job: bytes, action: Action[T], items: list[Item], isolated: bool) -> list[Any]:
+    return [outcome.value for _, outcome in outcomes(job, [action], items, isolated)]
 
 
 def map_items(

@@ -11,7 +11,7 @@ from tfrecipes.base.errors import Error
 from tfrecipes.builtin.containers.tfrecord import index
 from tfrecipes.engine.execution.parts import Part
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.output.folder import Folder, Receipt
+from tfrecipes.engine.output.folder import OutputFolder, Receipt
 from tfrecipes.engine.output.resume import not_ours
 from tfrecipes.engine.output.tally import Tally
 from tfrecipes.engine.planning.plan import Shard
@@ -21,7 +21,7 @@ from tfrecipes.storage.store import store_for
 _BLOCK = 2**20
 
 
-def commit(job: Job, folder: Folder, shard: Shard, parts: list[Part]) -> Receipt:
+def commit(job: Job, folder: OutputFolder, shard: Shard, parts: list[Part]) -> Receipt:
     compression, store = job.settings.compression, store_for(folder.path)
     if compression == "none":
         path, crc, blocks = parts[0].path, parts[0].crc32c, _blocks(parts[1:])

@@ -48,7 +48,7 @@ class SplitRecord:
 
 
 @dataclass(frozen=True)
-class Folder:
+class OutputFolder:
     path: str
     scratch: str  # on the same file system, if `path` is local
 

@@ -7,7 +7,7 @@ from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.tfds import vocabulary as tfds
 from tfrecipes.builtin.tfds.metadata import tfds_files
 from tfrecipes.engine.context import Context
-from tfrecipes.engine.output.folder import MANIFEST, Folder, Receipt, SplitRecord, to_json
+from tfrecipes.engine.output.folder import MANIFEST, OutputFolder, Receipt, SplitRecord, to_json
 from tfrecipes.engine.output.tally import Tally
 from tfrecipes.model import keys as names
 from tfrecipes.model import labels as label_files
@@ -21,11 +21,11 @@ def names_for(context: Context) -> list[str]:
     return [MANIFEST, REJECTS, tfds.INFO, tfds.FEATURES, *maps, *context.sidecars]
 
 
-def listed_shards(folder: Folder) -> set[str]:
+def listed_shards(folder: OutputFolder) -> set[str]:
     return {shard["name"] for shard in (folder.read_json(MANIFEST) or {}).get("shards", ())}
 
 
-def withdraw(folder: Folder, *, keep_labels: bool) -> None:
+def withdraw(folder: OutputFolder, *, keep_labels: bool) -> None:
     """A folder that is about to change must not claim to be finished."""
     # A job that adds a split may be reading its class numbers from these.
     kept = (label_files.TEXT_FILE, label_files.LABEL_MAP) if keep_labels else ()
@@ -35,7 +35,9 @@ def withdraw(folder: Folder, *, keep_labels: bool) -> None:
                 folder.remove(name)
 
 
-def finished_shards(folder: Folder) -> tuple[dict[str, SplitRecord], list[Receipt], list[str]]:
+def finished_shards(
+    folder: OutputFolder,
+) -> tuple[dict[str, SplitRecord], list[Receipt], list[str]]:
     """The folder's splits, the receipts of their finished shards, and the ids of the rest."""
     present, receipts, splits = folder.sizes(), folder.receipts(), folder.splits()
     done, missing = [], []
@@ -50,7 +52,9 @@ def finished_shards(folder: Folder) -> tuple[dict[str, SplitRecord], list[Receip
     return splits, done, missing
 
 
-def publish(folder: Folder, splits: dict[str, SplitRecord], receipts: list[Receipt]) -> list[str]:
+def publish(
+    folder: OutputFolder, splits: dict[str, SplitRecord], receipts: list[Receipt]
+) -> list[str]:
     """Write the manifest, last of all. Returns warnings."""
     total = Tally.sum(receipt.tally for receipt in receipts)
     main = splits.get("train") or next(iter(splits.values()))

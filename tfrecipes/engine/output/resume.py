@@ -8,12 +8,12 @@ from tfrecipes.base.text import some
 from tfrecipes.builtin.containers.tfrecord import index
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.output import manifest
-from tfrecipes.engine.output.folder import Folder, Receipt, SplitRecord, crc32c_of
+from tfrecipes.engine.output.folder import OutputFolder, Receipt, SplitRecord, crc32c_of
 from tfrecipes.engine.planning.plan import Shard
 from tfrecipes.storage.store import in_threads, store_for
 
 
-def claim(context: Context, folder: Folder, shards: list[Shard]) -> list[Shard]:
+def claim(context: Context, folder: OutputFolder, shards: list[Shard]) -> list[Shard]:
     """Make the folder this job's, and return the shards that this rank has yet to write."""
     job, rank = context.job, context.rank
     present = folder.sizes()  # listed first, so that every shard of ours in it has a receipt
@@ -94,14 +94,14 @@ def claim(context: Context, folder: Folder, shards: list[Shard]) -> list[Shard]:
     return todo
 
 
-def not_ours(folder: Folder, names: list[str]) -> ConfigError:
+def not_ours(folder: OutputFolder, names: list[str]) -> ConfigError:
     return ConfigError(
         f"{folder} already holds {some(names, 3)}, which tfrecipes did not write",
         "choose another output: such files are never replaced",
     )
 
 
-def _is_whole(folder: Folder, receipt: Receipt, size: int) -> bool:
+def _is_whole(folder: OutputFolder, receipt: Receipt, size: int) -> bool:
     if size != receipt.bytes:
         return False
     with store_for(folder.path).open_file(folder.at(receipt.name)) as stream:

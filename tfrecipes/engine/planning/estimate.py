@@ -5,15 +5,13 @@ import random
 import time
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from tfrecipes.base.errors import ConfigError, DataError
-from tfrecipes.base.text import format_size, parse_size
+from tfrecipes.base.errors import DataError
 from tfrecipes.builtin.containers.tfrecord import framing
-from tfrecipes.contracts import ShardReader
+from tfrecipes.contracts.reader import ShardReader
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.execution.parts import stored_bytes
@@ -24,7 +22,7 @@ _FOR_SHARD_COUNT = 16  # samples; shard sizes need only be about right
 _FOR_COMPRESSION = 2**16  # bytes of each record
 
 
-class Draw(NamedTuple):
+class InputSample(NamedTuple):
     """A sample of the input, with what is known of the whole."""
 
     items: list[Item]
@@ -50,13 +48,13 @@ class _Trial(NamedTuple):
     start: bytes
 
 
-def draw(context: Context, count: int) -> Draw:
+def sample_input(context: Context, count: int) -> InputSample:
     """The same sample for every job with this input and seed."""
     settings, reader = context.job.settings, context.job.reader.instance
     known: Sequence[Item] = context.listed
     total: float = len(known)
     if isinstance(reader, ShardReader):
-        known, total = reader.glimpse(context.record_files, settings.seed)
+        known, total = reader.sample_records(context.record_files, settings.seed)
     if not known:
         raise DataError(f"{context.source}: there are no records")
     weights = np.array([item.weight for item in known], np.float64)
@@ -65,7 +63,7 @@ def draw(context: Context, count: int) -> Draw:
     total = min(total, settings.limit or total)
     items = _across_sizes(known, count, settings.seed)
     stored = stored_bytes(list(known)) / len(known) * total
-    return Draw(items, total, float(weights.mean()), error, stored)
+    return InputSample(items, total, float(weights.mean()), error, stored)
 
 
 def _across_sizes(items: Sequence[Item], count: int, seed: int) -> list[Item]:
@@ -85,7 +83,7 @@ def _trial(converter: Converter, item: Item) -> _Trial:
     return _Trial(len(frame), time.perf_counter() - started, frame[: _FOR_COMPRESSION * compressed])
 
 
-def project(context: Context, sample: Draw, *, strict: bool = True) -> Projection:
+def project(context: Context, sample: InputSample, *, strict: bool = True) -> Projection:
     """With `strict`, a bad sample is the error that it would be in the real run."""
     trials = []
     for item, result in zip(sample.items, context.map(_trial, sample.items), strict=True):
@@ -129,26 +127,6 @@ def mean_record_size(context: Context, items: Sequence[Item]) -> float:
     """Roughly, and the same on every rank."""
     mean = sum(item.weight for item in items) / len(items)
     sample = _across_sizes(items, _FOR_SHARD_COUNT, context.job.settings.seed)
-    return project(context, Draw(sample, len(items), mean, 0, 0), strict=False).bytes / len(items)
-
-
-def fit_budget(context: Context, sample: Draw) -> int:
-    """The highest quality whose projected size, with its margin of error, fits the budget."""
-    budget = parse_size(context.job.settings.budget or 0)
-
-    def size_at(quality: int) -> int:
-        trial = replace(context, job=context.job.with_settings(quality=quality))
-        projection = project(trial, sample)
-        return projection.bytes + projection.error
-
-    if (smallest := size_at(1)) > budget:
-        raise ConfigError(
-            f"no quality fits budget={format_size(budget)}: "
-            f"quality 1 needs {format_size(smallest)}",
-            "raise the budget, resize the images, or choose another format",
-        )
-    fits, too_large = 1, 101
-    while too_large - fits > 1:
-        middle = (fits + too_large) // 2
-        fits, too_large = (middle, too_large) if size_at(middle) <= budget else (fits, middle)
-    return fits
+    return project(context, InputSample(sample, len(items), mean, 0, 0), strict=False).bytes / len(
+        items
+    )

@@ -13,17 +13,17 @@ from tfrecipes.model.features import Ints, as_feature
 from tfrecipes.storage.item import Item
 
 
-class Facts(NamedTuple):
+class PlanningKeys(NamedTuple):
     label: int | None = None
     group: str | None = None
     identities: tuple[bytes, ...] = ()
 
 
 def finds_duplicates(job: Job) -> bool:
-    return any(hasattr(transform.instance, "identity") for transform in job.transforms)
+    return any(transform.optional.identity for transform in job.transforms)
 
 
-def facts_of(converter: Converter, item: Item) -> Facts:
+def keys_of(converter: Converter, item: Item) -> PlanningKeys:
     job = converter.job
     sample, _, record = converter.load(item)
     features = record if record is not None else dict(sample.features if sample else {})
@@ -41,8 +41,8 @@ def facts_of(converter: Converter, item: Item) -> Facts:
         group = " ".join(to_text(v) if isinstance(v, bytes) else str(v) for v in found) or None
     elif job.settings.group_pattern:
         group = group_in(job.settings.group_pattern, (sample and sample.name) or item.key)
-    ways = [getattr(transform.instance, "identity", None) for transform in job.transforms]
-    return Facts(label, group, tuple(way(sample) for way in ways if way and sample))
+    ways = [transform.optional.identity for transform in job.transforms]
+    return PlanningKeys(label, group, tuple(way(sample) for way in ways if way and sample))
 
 
 def group_in(pattern: str, name: str) -> str:
@@ -52,7 +52,7 @@ def group_in(pattern: str, name: str) -> str:
     return match[1] if match.groups() else match[0]
 
 
-def duplicates_among(items: Sequence[Item], facts: Iterable[Facts]) -> dict[str, str]:
+def duplicates_among(items: Sequence[Item], facts: Iterable[PlanningKeys]) -> dict[str, str]:
     """The key of each repeat, with the key of the sample that it repeats."""
     first: dict[tuple[int, bytes], str] = {}
     repeats = {}

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import count, parse_size
 from tfrecipes.builtin.containers.tfrecord.files import RecordFile
-from tfrecipes.contracts import ShardReader
+from tfrecipes.contracts.reader import ShardReader
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.job import stable_hash
 from tfrecipes.engine.planning import keys as survey
@@ -56,9 +56,9 @@ def plan(context: Context) -> list[Shard]:
     job, settings = context.job, context.job.settings
     reader = job.reader.instance
     if isinstance(reader, ShardReader) and settings.keeps_layout:
-        shards = _one_for_one(context, reader)
+        shards = _plan_rewrite(context, reader)
     else:
-        shards = _cut_anew(context)
+        shards = _plan_new_shards(context)
     totals, seen = Counter(shard.split for shard in shards), Counter[str]()
     for position, shard in enumerate(shards):
         if not SPLIT_NAME.fullmatch(shard.split):
@@ -71,7 +71,7 @@ def plan(context: Context) -> list[Shard]:
     return shards
 
 
-def _one_for_one(context: Context, reader: ShardReader) -> list[Shard]:
+def _plan_rewrite(context: Context, reader: ShardReader) -> list[Shard]:
     files, left = context.record_files, context.job.settings.limit
     alike = Counter(source.file.name for source in files)
     shards: dict[str, Shard] = {}
@@ -98,7 +98,7 @@ def _one_for_one(context: Context, reader: ShardReader) -> list[Shard]:
     return [replace(shard, duplicates=_among(repeats, shard.items or ())) for shard in listed]
 
 
-def _cut_anew(context: Context) -> list[Shard]:
+def _plan_new_shards(context: Context) -> list[Shard]:
     settings = context.job.settings
     items = _limited(context, context.items())
     from_records = isinstance(context.job.reader.instance, ShardReader)
@@ -146,17 +146,22 @@ def _shuffled(items: Sequence[Item], seed: int) -> NDArray[np.intp]:
     return np.argsort(hashes, kind="stable")
 
 
-def _survey(context: Context, items: Sequence[Item]) -> list[survey.Facts]:
+def _survey(context: Context, items: Sequence[Item]) -> list[survey.PlanningKeys]:
     # A sample that cannot be read has no facts. Its error is reported when it is converted.
-    found = context.map(survey.facts_of, items)
-    return [facts if isinstance(facts, survey.Facts) else survey.Facts() for facts in found]
+    found = context.map(survey.keys_of, items)
+    return [
+        facts if isinstance(facts, survey.PlanningKeys) else survey.PlanningKeys()
+        for facts in found
+    ]
 
 
 def _among(repeats: Mapping[str, str], items: Sequence[Item]) -> dict[str, str]:
     return {item.key: repeats[item.key] for item in items if item.key in repeats}
 
 
-def _splits(context: Context, items: Sequence[Item], facts: list[survey.Facts] | None) -> list[str]:
+def _splits(
+    context: Context, items: Sequence[Item], facts: list[survey.PlanningKeys] | None
+) -> list[str]:
     settings = context.job.settings
     splits = [item.split for item in items]
     if not settings.splits:

@@ -16,7 +16,7 @@ _COMPRESSIONS = {
 }
 
 
-def advise(context: Context) -> None:
+def warn_before_run(context: Context) -> None:
     settings = context.job.settings
     for warning in (_FORMATS.get(settings.format), _COMPRESSIONS.get(settings.compression)):
         if warning:

@@ -10,7 +10,7 @@ from tfrecipes.base.text import redact
 from tfrecipes.builtin.containers.tfrecord.files import RecordFile
 from tfrecipes.builtin.containers.tfrecord.sniff import sniff
 from tfrecipes.loading.records import Records
-from tfrecipes.loading.stats import Census, take_census
+from tfrecipes.loading.stats import DatasetStats, gather_stats
 from tfrecipes.storage import paths
 from tfrecipes.storage.store import in_threads, store_for
 from tfrecipes.tools.inspect.findings import findings
@@ -23,40 +23,40 @@ _SNIFFED_FILES = 64
 def describe_records(records: Records, settings: list[str]) -> dict[str, Any]:
     shards = records.shards
     compressions = compressions_of(shards[:: 1 + len(shards) // _SNIFFED_FILES])
-    census = take_census(records)
+    stats = gather_stats(records)
     kinds = set(compressions.values())
     message = (
         "SequenceExample"
-        if any("sequence" in c.kinds for c in census.profile.values())
+        if any("sequence" in c.kinds for c in stats.profile.values())
         else "Example"
     )
-    weight = census.weights.total() or 1
+    weight = stats.weights.total() or 1
     return {
         "path": redact(str(records.source)),
-        "records": census.total - (0 if census.sampled else _unframed(census)),
-        "records_exact": census.exact,
-        "sampled": census.sampled,
-        "records_read": census.read,
+        "records": stats.total - (0 if stats.sampled else _unframed(stats)),
+        "records_exact": stats.exact,
+        "sampled": stats.sampled,
+        "records_read": stats.read,
         "shards": len(shards),
         "bytes": sum(shard.file.size for shard in shards),
         "compression": ", ".join(sorted(kinds)),
-        "message": message if census.examples else "not Example" if census.read else "none",
+        "message": message if stats.examples else "not Example" if stats.read else "none",
         "splits": dict(Counter(shard.split for shard in shards)),
         "features": {
             key: {
                 "kind": "|".join(column.kinds) or "unset",
                 "values": [column.fewest, column.most],
-                "present": column.records / census.examples,
-                "share": census.weights[key] / weight,
+                "present": column.records / stats.examples,
+                "share": stats.weights[key] / weight,
             }
-            for key, column in census.profile.items()
+            for key, column in stats.profile.items()
         },
-        "images": {key: _image(census, key) for key in census.slots},
-        "label": census.label_key,
-        "classes": _classes(Counter(label for _, label in census.labels), census),
-        "objects": _classes(census.objects, census),
-        "findings": [finding._asdict() for finding in findings(census, records, kinds, settings)],
-        "code": _code(records, census, compressions),
+        "images": {key: _image(stats, key) for key in stats.slots},
+        "label": stats.label_key,
+        "classes": _classes(Counter(label for _, label in stats.labels), stats),
+        "objects": _classes(stats.objects, stats),
+        "findings": [finding._asdict() for finding in findings(stats, records, kinds, settings)],
+        "code": _code(records, stats, compressions),
     }
 
 
@@ -76,19 +76,17 @@ def compressions_of(shards: list[RecordFile]) -> dict[str, str]:
     return known
 
 
-def _unframed(census: Census) -> int:
-    return (
-        census.read - census.examples - sum("not a tf.train" in e.message for e in census.no_image)
-    )
+def _unframed(stats: DatasetStats) -> int:
+    return stats.read - stats.examples - sum("not a tf.train" in e.message for e in stats.no_image)
 
 
-def _image(census: Census, key: str) -> dict[str, Any]:
-    slot, column = census.slots[key], census.profile[key]
-    heights, widths = zip(*census.sizes[key], strict=True)
+def _image(stats: DatasetStats, key: str) -> dict[str, Any]:
+    slot, column = stats.slots[key], stats.profile[key]
+    heights, widths = zip(*stats.sizes[key], strict=True)
     packing = slot.packings[0]
     return {
         "role": "mask" if slot.is_mask else "image",
-        "formats": dict(census.formats[key].most_common()),
+        "formats": dict(stats.formats[key].most_common()),
         "stored_as": ("base64 of " if packing.base64 else "") + packing.kind,
         "height": {"min": min(heights), "median": round(median(heights)), "max": max(heights)},
         "width": {"min": min(widths), "median": round(median(widths)), "max": max(widths)},
@@ -97,26 +95,24 @@ def _image(census: Census, key: str) -> dict[str, Any]:
     }
 
 
-def _classes(counts: Counter[int | str], census: Census) -> list[dict[str, Any]]:
+def _classes(counts: Counter[int | str], stats: DatasetStats) -> list[dict[str, Any]]:
     return [
         {
             "label": label,
-            "name": census.class_names.get(label) if isinstance(label, int) else label,
+            "name": stats.class_names.get(label) if isinstance(label, int) else label,
             "count": n,
         }
         for label, n in counts.most_common()
     ]
 
 
-def _code(records: Records, census: Census, compressions: dict[str, str]) -> str:
+def _code(records: Records, stats: DatasetStats, compressions: dict[str, str]) -> str:
     files = [redact(shard.file.path) for shard in records.shards]
     lines = ["import tensorflow as tf", ""]
-    if census.profile:
-        slots = list(census.slots.values())
+    if stats.profile:
+        slots = list(stats.slots.values())
         lines += [
-            parsing_code(
-                census.profile, census.examples, slots, census.label_key, census.sequences
-            ),
+            parsing_code(stats.profile, stats.examples, slots, stats.label_key, stats.sequences),
             "",
         ]
     lines.append(f"files = {_files_expression(records.shards) or repr(files)}")
@@ -132,7 +128,7 @@ def _code(records: Records, census: Census, compressions: dict[str, str]) -> str
         ]
         lines[-1] = f"files = tf.data.Dataset.from_tensor_slices(({files!r}, {types!r}))"
         lines.append("dataset = files.flat_map(tf.data.TFRecordDataset)")
-    if census.profile:
+    if stats.profile:
         lines.append("dataset = dataset.map(parse, num_parallel_calls=tf.data.AUTOTUNE)")
     return "\n".join(lines) + "\n"
 

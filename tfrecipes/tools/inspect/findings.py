@@ -13,7 +13,7 @@ from tfrecipes.builtin.schemas.places import UNDECLARED
 from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import LOSSY, Encoding
 from tfrecipes.loading.records import Records
-from tfrecipes.loading.stats import Census
+from tfrecipes.loading.stats import DatasetStats
 
 
 class Finding(NamedTuple):
@@ -23,7 +23,7 @@ class Finding(NamedTuple):
 
 
 def findings(
-    census: Census, records: Records, compressions: set[str], settings: list[str]
+    stats: DatasetStats, records: Records, compressions: set[str], settings: list[str]
 ) -> Iterator[Finding]:
     """`settings` are those that the user gave in order to read the records."""
     source = records.source
@@ -34,33 +34,33 @@ def findings(
         return shlex.join(["tfrecipes", f"+recipe={recipe}", *words])
 
     yield from (Finding("incomplete", gap) for gap in records.gaps)
-    if census.faults:
-        message = f"{count(len(census.faults), 'damaged record')}, such as {census.faults[0]}"
+    if stats.faults:
+        message = f"{count(len(stats.faults), 'damaged record')}, such as {stats.faults[0]}"
         yield Finding(
             "damaged", message, command("reshard", "mended", "check=decode", "on_error=skip")
         )
-    if census.no_image:
-        first, share = census.no_image[0], len(census.no_image) / census.read
+    if stats.no_image:
+        first, share = stats.no_image[0], len(stats.no_image) / stats.read
         which = "" if share == 1 else f"in {share:.1%} of the records, "
         yield Finding("no_image", which + first.message, first.hint)
-    if bloat := _bloat(census):
+    if bloat := _bloat(stats):
         message, lossless = bloat
         yield Finding("bloated", message, command("shrink", "shrunk", *["format=png"] * lossless))
-    formats = sum(census.formats.values(), Counter[str]())
+    formats = sum(stats.formats.values(), Counter[str]())
     if compressions - {"none"} and 2 * sum(formats[f] for f in (*LOSSY, "png")) > formats.total():
         message = (
             f"{max(compressions - {'none'})} around {formats.most_common(1)[0][0].upper()} images "
             "saves almost nothing, slows reading, and shuts out TFDS and DALI"
         )
         yield Finding("compressed_twice", message, command("reshard", "plain"))
-    for key, slot in census.slots.items():
+    for key, slot in stats.slots.items():
         if slot.is_mask and slot.images[0].header.quirk == "palette":
             message = f"{key} is a palette PNG, which TensorFlow decodes to colours, not classes"
             yield Finding("palette_mask", message, "tfrecipes.Dataset gives the class numbers")
-    if _sorted_by_class(census.labels):
+    if _sorted_by_class(stats.labels):
         message = "the records are sorted by class, which a shuffle buffer cannot undo"
         yield Finding("sorted_by_class", message, command("reshard", "shuffled", "shuffle=true"))
-    for message, times in census.notes.items():
+    for message, times in stats.notes.items():
         declare = (
             "schema.boxes=[XMIN,YMIN,XMAX,YMAX] or schema.points=[[X,Y]], and schema.units=pixels"
         )
@@ -68,11 +68,11 @@ def findings(
         yield Finding("note", f"{message} ({count(times, 'record')})", fix)
 
 
-def _bloat(census: Census) -> tuple[str, bool] | None:
+def _bloat(stats: DatasetStats) -> tuple[str, bool] | None:
     """The message, and whether PNG is the better cure."""
     loose = [
         (image, stored)
-        for image, stored in census.images
+        for image, stored in stats.images
         if image.format not in LOSSY
         and stored >= 0.9 * image.size[0] * image.size[1] * image.channels
     ]

@@ -29,7 +29,7 @@ class Measurement(NamedTuple):
 
 
 def measure(context: Context) -> list[Measurement]:
-    items = estimate.draw(context, min(_SAMPLE, context.job.settings.sample)).items
+    items = estimate.sample_input(context, min(_SAMPLE, context.job.settings.sample)).items
     list(
         context.map(_measure, items[: 4 * context.workers])
     )  # so that no timing has an import in it

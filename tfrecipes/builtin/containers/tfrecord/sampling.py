@@ -21,7 +21,7 @@ _PLACES = 128
 _STREAMED = 128 * 2**20  # bytes to read in all where headers cannot be hopped between cheaply
 
 
-def glimpse(shards: list[RecordFile], seed: int = 0) -> tuple[list[Item], float]:
+def sample_records(shards: list[RecordFile], seed: int = 0) -> tuple[list[Item], float]:
     """Items in file order, and the likely number of records in all.
 
     A small dataset gives every record. Elsewhere, the numbers in keys are not positions.

@@ -17,7 +17,7 @@ from tfrecipes.builtin.readers.common.listing import (
     refuse_archive,
     with_distinct_keys,
 )
-from tfrecipes.contracts import Listing
+from tfrecipes.contracts.reader import Listing
 from tfrecipes.model.features import Bytes, Ints
 from tfrecipes.model.image import Image
 from tfrecipes.model.sample import Sample

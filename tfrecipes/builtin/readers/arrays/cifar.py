@@ -8,7 +8,7 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.entries import Entry
-from tfrecipes.contracts import Listing
+from tfrecipes.contracts.reader import Listing
 from tfrecipes.model.image import Image
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths

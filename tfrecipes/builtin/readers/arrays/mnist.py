@@ -7,7 +7,7 @@ from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
 from tfrecipes.builtin.readers.arrays.stacks import Stack, read_image
 from tfrecipes.builtin.readers.common.base import WithDemo
-from tfrecipes.contracts import Listing
+from tfrecipes.contracts.reader import Listing
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File

@@ -12,7 +12,7 @@ from tfrecipes.builtin.readers.common.classes import UNLABELLED, by_name, number
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.folders.roles import splits_and_classes
 from tfrecipes.builtin.readers.tables.csv import Csv
-from tfrecipes.contracts import Listing
+from tfrecipes.contracts.reader import Listing
 from tfrecipes.model.image import Image
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths

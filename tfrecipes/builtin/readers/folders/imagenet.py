@@ -18,7 +18,7 @@ from tfrecipes.builtin.readers.folders.synsets import (
     is_words_file,
     read_words,
 )
-from tfrecipes.contracts import Listing
+from tfrecipes.contracts.reader import Listing
 from tfrecipes.model.features import Ints
 from tfrecipes.model.image import Image
 from tfrecipes.model.sample import Sample

@@ -24,7 +24,7 @@ from tfrecipes.builtin.readers.common.listing import (
 )
 from tfrecipes.builtin.readers.tables import parsing as tables
 from tfrecipes.builtin.readers.tables.parsing import Row, Table, simplified
-from tfrecipes.contracts import Listing
+from tfrecipes.contracts.reader import Listing
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.image import Image
 from tfrecipes.model.sample import Sample

@@ -1,0 +1,5 @@
+from tfrecipes.contracts.registry import Registry
+
+
+def register(registry: Registry) -> None:
+    pass

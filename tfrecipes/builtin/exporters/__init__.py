@@ -1,0 +1,1 @@
+"""Exporters: records back to the files that other tools read."""

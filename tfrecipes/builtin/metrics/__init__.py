@@ -1,0 +1,1 @@
+"""Metrics: how much of an image its encoding has kept."""

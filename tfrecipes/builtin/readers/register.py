@@ -1,0 +1,26 @@
+from tfrecipes.builtin.readers.annotated.coco import Coco
+from tfrecipes.builtin.readers.annotated.segmentation import Segmentation
+from tfrecipes.builtin.readers.annotated.voc import Voc
+from tfrecipes.builtin.readers.annotated.yolo import Yolo
+from tfrecipes.builtin.readers.arrays.cifar import Cifar
+from tfrecipes.builtin.readers.arrays.mnist import Mnist
+from tfrecipes.builtin.readers.arrays.numpy import NumPy
+from tfrecipes.builtin.readers.folders.image_folder import ImageFolder
+from tfrecipes.builtin.readers.folders.imagenet import ImageNet
+from tfrecipes.builtin.readers.records import TFRecords
+from tfrecipes.builtin.readers.tables.csv import Csv
+from tfrecipes.contracts.registry import Registry
+
+
+def register(registry: Registry) -> None:
+    registry.add_reader("tfrecord", TFRecords)
+    registry.add_reader("image_folder", ImageFolder)
+    registry.add_reader("imagenet", ImageNet)
+    registry.add_reader("csv", Csv)
+    registry.add_reader("mnist", Mnist)
+    registry.add_reader("cifar", Cifar)
+    registry.add_reader("numpy", NumPy)
+    registry.add_reader("coco", Coco)
+    registry.add_reader("voc", Voc)
+    registry.add_reader("yolo", Yolo)
+    registry.add_reader("segmentation", Segmentation)

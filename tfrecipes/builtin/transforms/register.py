@@ -1,0 +1,11 @@
+from tfrecipes.builtin.transforms.resize import Resize
+from tfrecipes.builtin.transforms.simple import CenterCrop, Color, Dedupe, Filter
+from tfrecipes.contracts.registry import Registry
+
+
+def register(registry: Registry) -> None:
+    registry.add_transform("resize", Resize)
+    registry.add_transform("center_crop", CenterCrop)
+    registry.add_transform("color", Color)
+    registry.add_transform("filter", Filter)
+    registry.add_transform("dedupe", Dedupe)

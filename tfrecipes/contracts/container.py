@@ -1,0 +1,8 @@
+from dataclasses import dataclass
+
+from tfrecipes.contracts.members import Members
+
+
+@dataclass(frozen=True)
+class ContainerMembers(Members):
+    pass

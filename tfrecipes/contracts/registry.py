@@ -1,0 +1,83 @@
+"""Where a package adds its plugins and recipes."""
+
+import dataclasses
+import os
+import re
+from pathlib import Path
+
+from tfrecipes.base.errors import ConfigError
+from tfrecipes.contracts.codec import CodecMembers
+from tfrecipes.contracts.container import ContainerMembers
+from tfrecipes.contracts.executor import ExecutorMembers
+from tfrecipes.contracts.exporter import ExporterMembers
+from tfrecipes.contracts.members import Members
+from tfrecipes.contracts.metric import MetricMembers
+from tfrecipes.contracts.reader import ReaderMembers
+from tfrecipes.contracts.schema import SchemaMembers
+from tfrecipes.contracts.transform import TransformMembers
+
+KINDS: dict[str, type[Members]] = {
+    "reader": ReaderMembers,
+    "transform": TransformMembers,
+    "codec": CodecMembers,
+    "schema": SchemaMembers,
+    "container": ContainerMembers,
+    "exporter": ExporterMembers,
+    "metric": MetricMembers,
+    "executor": ExecutorMembers,
+}
+NAME_KEY = "plugin"  # holds a plugin's name among its settings
+
+
+class Registry:
+    """What a package's `tfrecipes_register` hook receives, and what `tfrecipes.registry` is."""
+
+    def add_reader(self, name: str, plugin: type) -> None:
+        self._add_plugin("reader", name, plugin)
+
+    def add_transform(self, name: str, plugin: type) -> None:
+        self._add_plugin("transform", name, plugin)
+
+    def add_codec(self, name: str, plugin: type) -> None:
+        self._add_plugin("codec", name, plugin)
+
+    def add_schema(self, name: str, plugin: type) -> None:
+        self._add_plugin("schema", name, plugin)
+
+    def add_container(self, name: str, plugin: type) -> None:
+        self._add_plugin("container", name, plugin)
+
+    def add_exporter(self, name: str, plugin: type) -> None:
+        self._add_plugin("exporter", name, plugin)
+
+    def add_metric(self, name: str, plugin: type) -> None:
+        self._add_plugin("metric", name, plugin)
+
+    def add_executor(self, name: str, plugin: type) -> None:
+        self._add_plugin("executor", name, plugin)
+
+    def add_recipes(self, path: str | os.PathLike[str]) -> None:
+        """A YAML file, or a folder of them. Each recipe is named after its file."""
+        path = Path(path).absolute()
+        if not path.exists():
+            raise ConfigError(f"{path}: no such recipe or folder")
+        for file in recipes_in(path) if path.is_dir() else [path]:
+            self._keep("recipe", file.stem, file)
+
+    def _add_plugin(self, kind: str, name: str, plugin: type) -> None:
+        if not re.fullmatch(r"[A-Za-z][\w-]*", name):
+            raise ConfigError(f"{name!r} cannot name a {kind}", "use letters, digits and _")
+        if not (isinstance(plugin, type) and dataclasses.is_dataclass(plugin)):
+            raise ConfigError(f"{kind} {name} must be a dataclass (the class, not an instance)")
+        if missing := [member for member in KINDS[kind].required if member not in dir(plugin)]:
+            raise ConfigError(f"{kind} {name} has no {', '.join(missing)}")
+        if NAME_KEY in plugin.__dataclass_fields__:
+            raise ConfigError(f"{kind} {name} cannot have a setting called {NAME_KEY}")
+        self._keep(kind, name, plugin)
+
+    def _keep(self, kind: str, name: str, value: type | Path) -> None:
+        """The registry that jobs use keeps what it is given. Any other only checks it."""
+
+
+def recipes_in(folder: Path) -> list[Path]:
+    return sorted(p for p in folder.glob("*") if p.suffix in (".yaml", ".yml") and p.name[0] != ".")
