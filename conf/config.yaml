@@ -8,6 +8,8 @@ defaults:
   - output_schema: null
   # Decodes and encodes. What it cannot decode correctly falls back to Pillow, and is counted.
   - codec: opencv
+  # The kind of file that is written, whatever the input's is.
+  - container: tfrecord
   # Scores encoded images, for sweeps and min_score.
   - metric: ssim
   # Where the work runs.

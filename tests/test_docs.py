@@ -12,7 +12,7 @@ from helpers import ROOT
 from tfrecipes.builtin.readers import demo
 from tfrecipes.tools.reference import reference
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # The inputs that the manual's examples speak of.
 INPUTS = {
     "data": "imagenet_records",

@@ -272,7 +272,8 @@ print(*{name.partition(".")[0] for name in sys.modules})
 
 
 def test_guide_shows_the_real_code_of_the_example_package():
-    guide = (ROOT / "docs/plugins.md").read_text()
+    pages = ["plugins", *(f"plugin-reference/{n}" for n in ("README", "readers", "schemas"))]
+    guide = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
     blocks = re.findall(r"^```(?:python|toml|yaml)\n(.*?)^```", guide, re.DOTALL | re.MULTILINE)
     files = {
         f.read_text() for ending in ("py", "toml", "yaml") for f in EXAMPLE.rglob(f"*.{ending}")

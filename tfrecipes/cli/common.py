@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.limits import limits
-from tfrecipes.loading.records import Records
+from tfrecipes.loading.records import StoredDataset
 from tfrecipes.storage.input import Input
 
 if TYPE_CHECKING:
@@ -55,9 +55,9 @@ def job_for(source: Input, settings: list[str]) -> "Job":
     return prepare(request, {tuple(source.given): source}).job
 
 
-def records_for(source: Input, settings: list[str], split: str | None = None) -> Records:
+def records_for(source: Input, settings: list[str], split: str | None = None) -> StoredDataset:
     if not settings:  # Hydra takes longer to start than a small file takes to read
-        return Records(source, split)
+        return StoredDataset(source, split)
     job = job_for(source, settings)
     limits.set(job.settings.limits)
-    return Records(source, split, job.schema.instance)
+    return StoredDataset(source, split, job.schema.instance)

@@ -11,8 +11,8 @@ from typing import NoReturn
 from tfrecipes.base.errors import Error, describe
 from tfrecipes.base.version import __version__
 from tfrecipes.cli import terminal
+from tfrecipes.cli.commands import COMMANDS
 
-COMMANDS = ("inspect", "verify", "show", "extract", "list", "resize", "completion")
 INTERRUPTED = 130
 _PRELOAD = (
     "tfrecipes.engine.execution.parts",
@@ -39,13 +39,7 @@ Choose before you convert:
                                                  a sweep: size against quality
 
 Other commands (each has its own --help):
-  inspect PATH          what the records hold, and code that parses them
-  verify PATH           check every checksum, image and box
-  show PATH -o PNG      a contact sheet with labels, boxes and masks
-  extract PATH -o DIR   images back to files
-  list [NAME]           recipes, plugins and settings
-  resize -i GLOB -o DIR the flags of resize_tfrecords_mpi.py
-  completion SHELL      tab completion for bash or zsh
+{commands}
 
 Common settings (`tfrecipes list settings` has them all):
   input, output         a file, folder, glob or URL; a folder or URL
@@ -101,7 +95,8 @@ def _dispatch(arguments: list[str]) -> int:
     if arguments and arguments[0] in COMMANDS:
         command, *rest = arguments
     elif not arguments or {"-h", "--help"} & {*arguments} or arguments == ["help"]:
-        print(HELP, end="")
+        lines = (f"  {f'{name} {usage}':<22}{what}" for name, (usage, what) in COMMANDS.items())
+        print(HELP.format(commands="\n".join(lines)), end="")
         return 0
     elif "--version" in arguments:
         print(f"tfrecipes {__version__}")

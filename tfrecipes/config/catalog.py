@@ -106,7 +106,13 @@ def choices(chosen: Mapping[str, str]) -> dict[str, list[str]]:
     keys = {name: choices_of(hint) for name, hint in settings_of(Settings).items()}
     keys |= {group: list(entries(kind)) for group, kind in GROUPS.items()}
     keys |= {"recipe": list(entries("recipe")), "transforms": list(entries("transform"))}
-    plugins = {"schema": "auto", "codec": "opencv", "metric": "ssim", "executor": "local"}
+    plugins = {
+        "schema": "auto",
+        "codec": "opencv",
+        "metric": "ssim",
+        "container": "tfrecord",
+        "executor": "local",
+    }
     try:
         for layer in recipes.layers(chosen["recipe"]) if "recipe" in chosen else ():
             plugins |= layer["defaults"]

@@ -3,20 +3,26 @@
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import some
 from tfrecipes.builtin.containers.tfrecord.sniff import sniff
-from tfrecipes.config.registry import Entry, entries
+from tfrecipes.config.containers import fitting_containers, stated_container
+from tfrecipes.config.registry import Entry, entries, lookup
 from tfrecipes.contracts.reader import ReaderMembers
+from tfrecipes.model.manifest import TFRECORD
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 
 
 def detect(source: Input) -> Entry:
     """Readers of specific layouts are asked first. Those marked `generic` fit almost anything."""
+    if stated_container(source) not in (None, TFRECORD):
+        return lookup("reader", "records")
     readers = [(entry, ReaderMembers.of(entry.value)) for entry in entries("reader").values()]
     for generic in (False, True):
         asked = [
             entry for entry, optional in readers if optional.detect and optional.generic == generic
         ]
         fitting = [entry for entry in asked if _fits(entry, source)]
+        if not (generic or fitting) and any(fitting_containers(source)):
+            return lookup("reader", "records")
         if len(fitting) == 1:
             return fitting[0]
         if fitting:

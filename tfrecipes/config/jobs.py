@@ -12,6 +12,7 @@ from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.text import did_you_mean, redact
 from tfrecipes.config import recipes
 from tfrecipes.config.compose import compose
+from tfrecipes.config.containers import container_of
 from tfrecipes.config.detect import detect
 from tfrecipes.config.registry import GROUPS, entries, lookup, not_found
 from tfrecipes.config.request import Request
@@ -66,6 +67,8 @@ def prepare(request: Request, inputs: dict[Any, Input] | None = None) -> Prepare
         raise ConfigError("output is empty", "name a folder")
     config["output"] = config.get("output") or f"{DEFAULT_OUTPUT}/{name or 'records'}"
     job = _build(name, config, request.overrides)
+    if source and (with_container := job.reader.optional.with_container):
+        job = replace(job, reader=job.reader.holding(with_container(container_of(source))))
     _check_unlisted(job, request, layers[-1] if layers else {})
     _check_format(job)
     rank_of(job)
@@ -156,6 +159,7 @@ def _build(recipe: str | None, config: dict[str, Any], typed: Mapping[str, str])
         plugins["codec"],
         plugins["schema"],
         plugins.get("output_schema"),
+        plugins["container"],
         plugins["metric"],
         plugins["executor"],
     )
@@ -189,6 +193,8 @@ def _check_unlisted(job: Job, request: Request, recipe: dict[str, Any]) -> None:
 
 
 def _check_format(job: Job) -> None:
+    if (compression := job.settings.compression) not in job.container.optional.compressions:
+        raise ConfigError(f"container={job.container.name} has no compression={compression}")
     wanted = job.settings.format
     if wanted not in ("keep", "raw", *job.codec.instance.encodes):
         able = [

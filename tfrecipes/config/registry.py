@@ -19,7 +19,7 @@ from tfrecipes.engine.settings import Settings
 
 PLUGINS_VARIABLE = "TFRECIPES_PLUGINS"
 RECIPES_VARIABLE = "TFRECIPES_RECIPES"
-GROUPS = {kind: kind for kind in ("reader", "schema", "codec", "metric", "executor")}
+GROUPS = {kind: kind for kind in ("reader", "schema", "codec", "container", "metric", "executor")}
 GROUPS["output_schema"] = "schema"
 _NOT_FOR_TRANSFORMS = {*GROUPS, "recipe", "hydra", "defaults", *Settings.__annotations__}
 

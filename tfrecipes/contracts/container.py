@@ -1,8 +1,116 @@
-from dataclasses import dataclass
+"""A container is a kind of file that holds records, such as TFRecord."""
 
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from tfrecipes.base.errors import DataError
 from tfrecipes.contracts.members import Members
+from tfrecipes.model.profile import Profile
+from tfrecipes.model.record import Record
+from tfrecipes.storage.file import File
+from tfrecipes.storage.input import Input
+from tfrecipes.storage.item import Item
+
+
+class ShardFile(NamedTuple):
+    """A shard of an input."""
+
+    file: File
+    key: str  # its path below the input
+    split: str
+
+
+class Sidecars(NamedTuple):
+    """What the files beside shards say of them."""
+
+    labels: Mapping[int, str]
+    texts: Mapping[str, str]  # by file name; a rewrite carries them on
+
+
+class Part(NamedTuple):
+    """A run of one shard's packed records, one after another in a scratch file."""
+
+    path: str
+    sizes: Sequence[int]
+    crc32c: int
+
+    def records(self) -> Iterator[bytes]:
+        with open(self.path, "rb") as file:
+            yield from map(file.read, self.sizes)
+
+
+class NewShard(NamedTuple):
+    name: str
+    split: str
+    labels: Mapping[int, str]
+    compression: str
+
+
+class Assembled(NamedTuple):
+    path: str  # a scratch file beside the parts, or one of them
+    side_files: Mapping[str, bytes] = {}  # such as indexes, by their path in the output
+    crc32c: int | None = None  # of the file, where that is known without reading it again
+
+
+class FinishedShard(NamedTuple):
+    name: str
+    split: str
+    records: int
+    bytes: int
+
+
+class FinishedDataset(NamedTuple):
+    recipe: str | None
+    configs: Sequence[Mapping[str, Any]]  # the settings of each split, the main one first
+    shards: Sequence[FinishedShard]
+    labels: Mapping[int, str]
+    profile: Profile
+    layout: Mapping[str, str]  # the role of each feature
+    sidecars: Mapping[str, str]  # the input's
+
+
+class Container(Protocol):
+    def find_shards(self, source: Input) -> list[ShardFile]:
+        """Those of the input's files that are its shards, damaged ones too."""
+
+    def list_records(self, shard: ShardFile, *, whole: bool) -> Iterable[Item]:
+        """An item for each record, with the key `SHARD#NUMBER`.
+
+        A damaged stretch is an item whose `data` is a `DataError`. `whole` says that all of the
+        shard is about to be read, so that a remote one may as well be fetched.
+        """
+
+    def read(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
+        """One result for each item, in their order. Neighbours may share a request."""
+
+    def pack(self, record: Record) -> bytes:
+        """What `assemble` needs of a record. Runs in the workers, so do the work here."""
+
+    def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
+        """The shard's file. Its bytes must not depend on where the parts were cut."""
 
 
 @dataclass(frozen=True)
 class ContainerMembers(Members):
-    pass
+    required: ClassVar = ("find_shards", "list_records", "read", "pack", "assemble")
+
+    # The ending of a new shard's name.
+    suffix: str = ""
+    # What the setting `compression` may be.
+    compressions: tuple[str, ...] = ("none",)
+    # Whether an input holds its shards, where `find_shards` would take long to say so.
+    detect: Callable[[Input], bool] | None = None
+    # Given shards, a seed and a number: about that many items at most, from all over the shards
+    # and at a bounded cost, and how many records there are likely to be in all.
+    sample: Callable[[Sequence[ShardFile], int, int], tuple[list[Item], float]] | None = None
+    # How an error names a record.
+    locate: Callable[[Item], str] = Item.where
+    # How a shard is compressed. Raises `DataError` if the file is no shard at all.
+    compression_of: Callable[[ShardFile], str] | None = None
+    # Of the shards of one folder.
+    read_sidecars: Callable[[Sequence[ShardFile]], Sidecars] | None = None
+    # The files that other tools expect beside the shards, as text by name.
+    describe: Callable[[FinishedDataset], Mapping[str, str]] | None = None
+    # Given the job's settings and the names that it keeps, what would be a surprise.
+    warnings: Callable[[Mapping[str, Any], Sequence[str]], Iterable[str]] | None = None

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
-from typing import ClassVar, Protocol, runtime_checkable
+from typing import ClassVar, Protocol
 
-from tfrecipes.builtin.containers.tfrecord.files import RecordFile
+from tfrecipes.base.errors import DataError
+from tfrecipes.contracts.container import Container
 from tfrecipes.contracts.members import Members
+from tfrecipes.model.record import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
@@ -20,7 +22,9 @@ SAME_NAME = ""
 class Listing:
     """What a reader found."""
 
-    items: Sequence[Item]  # in an order that depends on the input alone
+    # In an order that depends on the input alone. They are gone through once, so a generator
+    # spares a large input's memory.
+    items: Iterable[Item]
     labels: Mapping[int, str] = field(default_factory=dict)  # class names by number
 
     def __post_init__(self) -> None:
@@ -35,7 +39,7 @@ class Reader(Protocol):
     def scan(self, source: Input) -> Listing:
         """List the samples without reading their images. Runs once."""
 
-    def read(self, item: Item) -> Sample | bytes:
+    def read(self, item: Item) -> Sample | Record | bytes:
         """One sample, or a serialised Example for the schema to read. Runs in the workers."""
 
 
@@ -55,18 +59,9 @@ class ReaderMembers(Members):
     demo: str | None = None
     # How an error names a sample.
     locate: Callable[[Item], str] = Item.where
-
-
-@runtime_checkable
-class ShardReader(Reader, Protocol):
-    """A reader of TFRecord files, which can be rewritten one for one without a global listing."""
-
-    def shards(self, source: Input) -> list[RecordFile]: ...
-
-    def records(self, shard: RecordFile, *, download: bool = False) -> Iterable[Item]: ...
-
-    def sample_records(self, shards: list[RecordFile], seed: int) -> tuple[list[Item], float]:
-        """Items from all over the input at a bounded cost, and how many it is likely to hold."""
-
-    def sidecars(self, shards: list[RecordFile]) -> tuple[Mapping[int, str], Mapping[str, str]]:
-        """Class names, and the text of the files that describe the shards."""
+    # Reads several items at once, giving each one's error in its place.
+    read_batch: Callable[[Sequence[Item]], Iterable[Sample | Record | DataError]] | None = None
+    # Of a reader of shards, which can be rewritten one for one without listing them all first.
+    input_container: Container | None = None
+    with_container: Callable[[Container], Reader] | None = None
+    records_per_shard: int | None = None

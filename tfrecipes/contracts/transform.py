@@ -1,6 +1,6 @@
 """A transform makes one sample from another, or drops it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
@@ -23,3 +23,11 @@ class TransformMembers(Members):
     alternatives: Sequence[Sequence[str]] = ()
     # A sample is dropped if an earlier one gave the same bytes.
     identity: Callable[[Sample], bytes] | None = None
+    # In place of that rule. Given every sample's identity and split, the position of each sample
+    # to drop, with the position of the one that is kept for it.
+    duplicates: Callable[[Sequence[bytes], Sequence[str]], Mapping[int, int]] | None = None
+    # Given the name of every sample that was read, dropped ones too: warnings, when a job ends.
+    review_names: Callable[[Iterable[str]], Iterable[str]] | None = None
+    # Given the class names so far, by number: the transform that is fitted to them, and the class
+    # names after it. Called once, before any sample.
+    map_labels: Callable[[Mapping[int, str]], tuple[Transform, Mapping[int, str]]] | None = None

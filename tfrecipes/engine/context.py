@@ -4,19 +4,19 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar
 
 from tfrecipes.base.errors import DataError, Drop, Error, describe
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.processes.cores import usable_cores
-from tfrecipes.builtin.containers.tfrecord.files import RecordFile
 from tfrecipes.contracts.executor import size_of
-from tfrecipes.contracts.reader import ShardReader
 from tfrecipes.engine.execution.ranks import Rank, find_rank
 from tfrecipes.engine.execution.tasks import Action, map_items
 from tfrecipes.engine.job import AnyPlugin, Job
 from tfrecipes.engine.observer import Observer
+from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.scratch import scratch
@@ -34,17 +34,16 @@ class Context:
     rank: Rank
     scratch: str
     observer: Observer
-    record_files: list[RecordFile] = field(default_factory=list)  # of TFRecord input
+    shards: ShardSet | None = None  # of an input of records
     listed: Sequence[Item] = ()  # of any other
     labels: Mapping[int, str] = field(default_factory=dict)
     sidecars: Mapping[str, str] = field(default_factory=dict)
 
     def items(self) -> Sequence[Item]:
-        reader = self.job.reader.instance
-        if not isinstance(reader, ShardReader):
+        if (shards := self.shards) is None:
             return self.listed
-        threads = self.workers if not self.record_files[0].file.is_remote else 16
-        lists = in_threads(lambda file: list(reader.records(file)), self.record_files, threads)
+        threads = self.workers if not shards.files[0].file.is_remote else 16
+        lists = in_threads(lambda file: list(shards.records(file)), shards.files, threads)
         return [item for items in lists for item in items]
 
     def map(self, action: Action[T], items: Sequence[Item]) -> Iterator[T | DataError | Drop]:
@@ -74,18 +73,27 @@ def open_context(job: Job, source: Input, folder: str, observer: Observer) -> It
 
 
 def _list_input(context: Context) -> None:
-    reader = context.job.reader.instance
-    if isinstance(reader, ShardReader):
-        context.record_files = reader.shards(context.source)
-        context.labels, context.sidecars = reader.sidecars(context.record_files)
-        context.job = context.job.with_sidecars(context.sidecars)
+    job, reader = context.job, context.job.reader
+    if container := reader.optional.input_container:
+        context.shards = ShardSet(container, context.source, reader.optional.records_per_shard)
+        context.labels, context.sidecars = context.shards.sidecars()
+        schema = job.schema.holding(context.shards.adapt(job.schema.instance))
+        context.job = replace(job, schema=schema)
     else:
-        listing = reader.scan(context.source)
-        context.listed, context.labels = listing.items, listing.labels
-        if not listing.items:
+        listing = reader.instance.scan(context.source)
+        context.listed, context.labels = list(listing.items), listing.labels
+        if not context.listed:
             raise DataError(f"{context.source}: {context.job.reader} found no samples")
-        if len({item.key for item in listing.items}) < len(listing.items):
+        if len({item.key for item in context.listed}) < len(context.listed):
             raise Error(f"{context.job.reader} gave two samples the same key")
+    transforms = list(context.job.transforms)
+    for position, transform in enumerate(transforms):
+        if map_labels := transform.optional.map_labels:
+            fitted, labels = _asking(transform, partial(map_labels, context.labels))
+            transforms[position] = transform.holding(fitted)
+            if labels != context.labels:
+                context.labels, context.sidecars = labels, {}
+    context.job = replace(context.job, transforms=tuple(transforms))
     if offset := context.job.label_offset:
         context.labels = {number + offset: name for number, name in context.labels.items()}
         context.sidecars = {}  # they hold the old numbers

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import metadata
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar, cast
 
 from tfrecipes.base.text import redact
 from tfrecipes.base.version import __version__
 from tfrecipes.contracts.codec import Codec, CodecMembers
+from tfrecipes.contracts.container import Container, ContainerMembers
 from tfrecipes.contracts.executor import Executor, ExecutorMembers
 from tfrecipes.contracts.members import Members
 from tfrecipes.contracts.metric import Metric, MetricMembers
@@ -18,13 +19,10 @@ from tfrecipes.contracts.reader import Reader, ReaderMembers
 from tfrecipes.contracts.schema import Schema, SchemaMembers
 from tfrecipes.contracts.transform import Transform, TransformMembers
 from tfrecipes.engine.settings import NO_EFFECT_ON_BYTES, Settings
-from tfrecipes.imaging.formats import LOSSY
-from tfrecipes.imaging.resample import library_name
+from tfrecipes.model.encoder import image_libraries, unused_settings
 
 T = TypeVar("T", covariant=True)
 M = TypeVar("M", bound=Members, covariant=True)
-
-_LIBRARIES = ("numpy", "pillow", "opencv-python-headless", "opencv-python", "protobuf")
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,11 @@ class Plugin(Generic[T, M]):
     version: str
     instance: T
     optional: M
+
+    def holding(self, instance: object) -> Self:
+        """The same plugin, once it has adapted itself to an input."""
+        optional = self.optional.of(instance)
+        return replace(self, instance=cast(T, instance), optional=optional)
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name} ({self.package})"
@@ -55,17 +58,18 @@ class Job:
     codec: Plugin[Codec, CodecMembers]
     schema: Plugin[Schema, SchemaMembers]
     output_schema: Plugin[Schema, SchemaMembers] | None
+    container: Plugin[Container, ContainerMembers]
     metric: Plugin[Metric, MetricMembers]
     executor: Plugin[Executor, ExecutorMembers]
     scratch: str | None = None  # the folder for temporary files, once the job is running
 
     @property
-    def writer(self) -> Plugin[Schema, SchemaMembers]:
+    def writing_schema(self) -> Plugin[Schema, SchemaMembers]:
         return self.output_schema or self.schema
 
     @property
     def label_offset(self) -> int:
-        return self.writer.optional.label_offset
+        return self.writing_schema.optional.label_offset
 
     @property
     def changes_images(self) -> bool:
@@ -82,16 +86,10 @@ class Job:
         shown = {k: redact(v) if isinstance(v, str) else v for k, v in changes.items()}
         return replace(self, settings=settings, config={**self.config, **shown})
 
-    def with_sidecars(self, sidecars: Mapping[str, str]) -> "Job":
-        adapt = self.schema.optional.with_sidecars
-        return (
-            replace(self, schema=replace(self.schema, instance=adapt(sidecars))) if adapt else self
-        )
-
     @cached_property
     def versions(self) -> dict[str, str]:
         versions = {"tfrecipes": __version__}
-        libraries = [*_LIBRARIES, library_name()]
+        libraries = ["protobuf", *image_libraries()]
         for plugin in self._plugins():
             python = plugin.package == "python"
             versions[f"{plugin.kind} {plugin.name}" if python else plugin.package] = plugin.version
@@ -102,16 +100,13 @@ class Job:
         return versions
 
     def _plugins(self) -> Iterator[AnyPlugin]:
-        yield from (self.reader, *self.transforms, self.codec, self.schema, self.writer)
+        yield from (self.reader, *self.transforms, self.codec, self.schema, self.writing_schema)
+        yield self.container
 
     @cached_property
     def recipe_for_bytes(self) -> dict[str, Any]:
         """The settings that have a say in the bytes of the shards."""
-        unused = list(NO_EFFECT_ON_BYTES)
-        if self.settings.format != "keep":  # masks always get the same PNG level
-            unused += ["quality", "chroma"] if self.settings.format not in LOSSY else []
-            unused += ["chroma"] if self.settings.format == "webp" else []
-            unused += ["png_level"] if self.settings.format != "png" else []
+        unused = [*NO_EFFECT_ON_BYTES, *unused_settings(self.settings.format)]
         return {key: value for key, value in self.config.items() if key not in unused}
 
     @cached_property

@@ -73,7 +73,7 @@ def keep_apart(source: Input, output: str) -> None:
 
 
 def _keep_shards_apart(context: Context, output: str) -> None:
-    for shard in context.record_files:
+    for shard in context.shards.files if context.shards else ():
         folders = (
             paths.real(paths.parent(shard.file.path)),
             paths.parent(paths.real(shard.file.path)),
@@ -111,7 +111,7 @@ def _write(context: Context, folder: OutputFolder, started: float) -> Result:
         receipts = [receipt for receipt in finished if receipt.split in own_splits]
         total = Tally.sum(receipt.tally for receipt in receipts)
         if not missing:
-            for warning in manifest.publish(folder, splits, finished):
+            for warning in manifest.publish(folder, splits, finished, job.container.optional):
                 observer.warn(warning)
             clear_abandoned(os.path.dirname(folder.scratch), any_host=not paths.is_url(folder.path))
     size = sum(receipt.bytes for receipt in receipts)

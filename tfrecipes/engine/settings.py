@@ -8,7 +8,6 @@ from typing import ClassVar, Literal
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.limits import Limits
 from tfrecipes.base.text import parse_size
-from tfrecipes.imaging.color import Colour
 
 SPLIT_NAME = re.compile(r"\w[\w.-]*")
 # Changing these never changes a written record. The input is compared by itself.
@@ -122,7 +121,7 @@ class Settings:
         return Limits(self.max_pixels, parse_size(self.max_record_size), self.max_expansion)
 
     @property
-    def background_colour(self) -> Colour:
+    def background_colour(self) -> tuple[int, int, int]:
         digits = {"white": "ffffff", "black": "000000", "gray": "808080", "grey": "808080"}
         text = digits.get(self.background.lower(), self.background.removeprefix("#"))
         if not re.fullmatch("[0-9a-fA-F]{6}", text):

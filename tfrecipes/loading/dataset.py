@@ -6,6 +6,7 @@ import os
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -15,12 +16,12 @@ from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.limits import using
 from tfrecipes.builtin.codecs.opencv import OpenCV
 from tfrecipes.builtin.codecs.tf import require_tensorflow
-from tfrecipes.builtin.containers.tfrecord.files import RecordFile, list_records, locate_record
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.config.typed import build, plain
 from tfrecipes.contracts.codec import running
+from tfrecipes.contracts.container import ShardFile
 from tfrecipes.imaging.formats import TENSORFLOW_FORMATS
-from tfrecipes.loading.records import Record, Records
+from tfrecipes.loading.records import ReadRecord, StoredDataset
 from tfrecipes.loading.stats import gather_stats
 from tfrecipes.model import keys as names
 from tfrecipes.model.codec import current_codec
@@ -29,7 +30,6 @@ from tfrecipes.model.image import Image
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads
-from tfrecipes.tools.inspect.facts import compressions_of
 from tfrecipes.tools.inspect.snippet import parsing_code
 
 Path = str | os.PathLike[str]
@@ -39,12 +39,12 @@ _OPENCV = running(OpenCV())
 class _Index:
     """Where the records of one file are, in a form that is small and cheap to share."""
 
-    def __init__(self, shard: RecordFile) -> None:
+    def __init__(self, records: StoredDataset, shard: ShardFile) -> None:
         self.shard, self.offsets, self.sizes = shard, array("q"), array("q")
         self.damaged: dict[int, Item] = {}
-        for item in list_records(shard, indexed=True):
+        for item in records.shards.records(shard):
             if item.size is None:
-                raise DataError(f"{locate_record(item)}: {item.data.message}", item.data.hint)
+                raise DataError(f"{records.locate(item)}: {item.data.message}", item.data.hint)
             if item.data:
                 self.damaged[len(self.offsets)] = item
             self.shard = shard._replace(file=item.file)
@@ -79,11 +79,13 @@ class Dataset:
     ) -> None:
         if channels not in (None, 1, 3, 4):
             raise ConfigError(f"channels is 1, 3 or 4, not {channels}")
-        self._records = Records(Input(path), split, build(Auto, plain(schema or {}), "schema.", {}))
+        self._records = StoredDataset(
+            Input(path), split, build(Auto, plain(schema or {}), "schema.", {})
+        )
         for gap in self._records.gaps:
             logging.getLogger("tfrecipes").warning(gap)
         self._keys, self._channels = keys, channels
-        self._indexes = in_threads(_Index, self._records.shards)
+        self._indexes = in_threads(partial(_Index, self._records), self._records.shards.files)
         self._starts = list(accumulate((len(index.offsets) for index in self._indexes), initial=0))
 
     @property
@@ -108,7 +110,7 @@ class Dataset:
         items = (index.item(n) for index in self._indexes for n in range(len(index.offsets)))
         return map(self._example, self._records.read_each(items))
 
-    def _example(self, record: Record) -> dict[str, Any]:
+    def _example(self, record: ReadRecord) -> dict[str, Any]:
         item, features, sample, error = record
         try:
             if error and (record.is_damaged or features is None or "schema." in error.hint):
@@ -129,7 +131,7 @@ class Dataset:
                         arrays[0] if len(arrays) == 1 and not names.is_per_object(key) else arrays
                     )
         except DataError as error:
-            raise DataError(f"{locate_record(item)}: {error.message}", error.hint) from None
+            raise DataError(f"{self._records.locate(item)}: {error.message}", error.hint) from None
         if sample and sample.label is not None:
             example.setdefault("label", sample.label)
         return example if self._keys is None else {key: example[key] for key in self._keys}
@@ -166,7 +168,7 @@ class Dataset:
             example = namespace["parse"](record) if stats.profile else {}
             return example if self._keys is None else {key: example[key] for key in self._keys}
 
-        kinds = compressions_of(self._records.shards)
+        kinds = self._records.compressions(self._records.shards.files)
         types = [kind.upper().replace("NONE", "") for kind in kinds.values()]
         files = tf.data.Dataset.from_tensor_slices((list(kinds), types))
         records = files.flat_map(

@@ -1,26 +1,27 @@
-"""Someone's TFRecords, opened for reading."""
+"""Someone's shards, opened for reading."""
 
-import random
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
-from tfrecipes.base.errors import ConfigError, DataError, NoImageError
-from tfrecipes.base.text import did_you_mean
-from tfrecipes.builtin.containers.sidecars import read_sidecars
-from tfrecipes.builtin.containers.tfrecord.files import find_record_files, read_record
-from tfrecipes.builtin.containers.tfrecord.gaps import gaps
+from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.builtin.schemas.named import Auto
+from tfrecipes.config.containers import container_of
+from tfrecipes.contracts.container import ShardFile
 from tfrecipes.contracts.schema import Schema
-from tfrecipes.model import example
+from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.model.features import Features
+from tfrecipes.model.record import Record
 from tfrecipes.model.sample import Sample
+from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
-from tfrecipes.storage.item import Item, read_ahead
-from tfrecipes.storage.paths import split_named
+from tfrecipes.storage.item import Item
+from tfrecipes.storage.store import in_threads
+
+_BATCH = 512
 
 
-class Record(NamedTuple):
+class ReadRecord(NamedTuple):
     """As much of a record as could be read."""
 
     item: Item
@@ -33,40 +34,53 @@ class Record(NamedTuple):
         return self.error is not None and not isinstance(self.error, NoImageError)
 
 
-class Records:
+class StoredDataset:
+    """Shards in any container, with the schema that reads them."""
+
     def __init__(
         self, source: Input, split: str | None = None, schema: Schema | None = None
     ) -> None:
-        self.source = source
-        self.shards = find_record_files(source)
-        self.gaps = list(gaps(source, self.shards))
-        if split is not None:
-            splits = {shard.split for shard in self.shards}
-            split = split if split in splits else split_named(split) or split
-            if split not in splits:
-                raise ConfigError(f"{source} has no split {split}", did_you_mean(split, splits))
-            self.shards = [shard for shard in self.shards if shard.split == split]
-        self.labels, sidecars = read_sidecars(self.shards)
-        schema = schema or Auto()
-        adapt = getattr(schema, "with_sidecars", None)
-        self.schema: Schema = adapt(sidecars) if adapt else schema
+        shards = ShardSet(container_of(source), source)
+        self.source, self.gaps = source, shards.gaps()
+        self.shards = shards if split is None else shards.of_split(split)
+        self.gaps += filter(None, [self.shards.clash()])
+        self.labels = dict(self.shards.sidecars().labels)
+        self.schema = self.shards.adapt(schema or Auto())
 
-    def read(self, item: Item) -> Record:
+    def locate(self, item: Item) -> str:
+        return self.shards.optional.locate(item)
+
+    def read(self, item: Item) -> ReadRecord:
+        (record,) = self.shards.container.read([item])
+        return self._taken_apart(item, record)
+
+    def read_each(self, items: Iterable[Item]) -> Iterator[ReadRecord]:
+        rest = iter(items)
+        while batch := list(islice(rest, _BATCH)):
+            yield from map(self._taken_apart, batch, self.shards.container.read(batch))
+
+    def _taken_apart(self, item: Item, record: Record | DataError) -> ReadRecord:
+        if isinstance(record, DataError):
+            return ReadRecord(item, error=record)
         features = None
         try:
-            features = example.parse(read_record(item))
-            return Record(item, features, self.schema.read(dict(features)))
+            features = record.features
+            return ReadRecord(item, features, self.schema.read(dict(features)))
         except DataError as error:
-            return Record(item, features, None, error)
+            return ReadRecord(item, features, None, error)
 
-    def read_each(self, items: Iterable[Item]) -> Iterator[Record]:
-        return map(self.read, read_ahead(items))
+    def compressions(self, shards: list[ShardFile]) -> dict[str, str]:
+        """By path. Raises if not one of the files is a shard."""
+        compression_of = self.shards.optional.compression_of
 
+        def of(shard: ShardFile) -> str | DataError:
+            try:
+                return compression_of(shard) if compression_of else "none"
+            except DataError as error:
+                return DataError(f"{paths.shown(shard.file.path)}: {error.message}", error.hint)
 
-def evenly(items: Sequence[Item], count: int) -> list[Item]:
-    if len(items) <= count:
-        return list(items)
-    # A fixed stride could keep step with classes that take turns.
-    rng = random.Random(0)
-    bounds = (index * len(items) // count for index in range(count + 1))
-    return [items[rng.randrange(start, stop)] for start, stop in pairwise(bounds)]
+        found = dict(zip((s.file.path for s in shards), in_threads(of, shards), strict=True))
+        known = {path: kind for path, kind in found.items() if isinstance(kind, str)}
+        if not known:
+            raise next(error for error in found.values() if isinstance(error, DataError))
+        return known

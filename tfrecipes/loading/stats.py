@@ -6,17 +6,15 @@ from dataclasses import dataclass, field
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import to_text
-from tfrecipes.builtin.containers.tfrecord.files import locate_record, manifest_shards
-from tfrecipes.builtin.containers.tfrecord.sampling import sample_records
 from tfrecipes.builtin.schemas.reading import Reading, scalar_key
 from tfrecipes.builtin.schemas.settings import Declared
 from tfrecipes.builtin.schemas.slots import Slot
-from tfrecipes.loading.records import Record, Records, evenly
+from tfrecipes.engine.source.shards import evenly
+from tfrecipes.loading.records import ReadRecord, StoredDataset
 from tfrecipes.model.features import KINDS, Feature, Floats, Ints, Steps, byte_values
 from tfrecipes.model.image import Image
-from tfrecipes.model.profile import Profile, Profiler, layout_of
+from tfrecipes.model.profile import Profile, Profiler, signature_of
 from tfrecipes.storage import paths
-from tfrecipes.storage.item import read_ahead
 
 _WHOLE_BYTES = 2**26  # a dataset up to this size is read whole
 _SAMPLE_RECORDS, _SAMPLE_BYTES, _FEWEST = 2000, 2**27, 16
@@ -46,8 +44,8 @@ class DatasetStats:
     faults: list[str] = field(default_factory=list)
 
 
-def gather_stats(records: Records) -> DatasetStats:
-    items, total = sample_records(records.shards)
+def gather_stats(records: StoredDataset) -> DatasetStats:
+    items, total = records.shards.sample()
     stats = DatasetStats(round(total), round(total) == len(items), class_names=dict(records.labels))
     weight = sum(item.weight for item in items)
     if weight > _WHOLE_BYTES or not stats.exact:
@@ -58,28 +56,36 @@ def gather_stats(records: Records) -> DatasetStats:
         stats.total, stats.exact = stated, True
     profiler = Profiler()
     keep_every = 1 + len(items) // _KEPT_IMAGES
-    for item in read_ahead(items):
+    read = records.read_each(items)
+    for _ in items:
         with collecting() as notes:
-            record = records.read(item)
+            record = next(read)
         stats.notes.update(notes)
-        _count(stats, profiler, record, keep=stats.read % keep_every == 0)
+        _count(stats, profiler, records, record, keep=stats.read % keep_every == 0)
         stats.read += 1
     stats.profile = profiler.profile()
     return stats
 
 
-def _manifest_count(records: Records) -> int | None:
-    listed = manifest_shards(paths.parent(records.shards[0].file.path)) or ()
-    known = {(shard["name"], shard["bytes"]): shard["records"] for shard in listed}
-    counts = [known.get((shard.file.name, shard.file.size)) for shard in records.shards]
+def _manifest_count(records: StoredDataset) -> int | None:
+    manifests = [manifest for manifest in records.shards.manifests.values() if manifest]
+    known = {(shard.name, shard.bytes): shard.records for m in manifests for shard in m.shards}
+    counts = [known.get((shard.file.name, shard.file.size)) for shard in records.shards.files]
     return None if None in counts else sum(filter(None, counts))
 
 
-def _count(stats: DatasetStats, profiler: Profiler, record: Record, *, keep: bool) -> None:
+def _count(
+    stats: DatasetStats,
+    profiler: Profiler,
+    records: StoredDataset,
+    record: ReadRecord,
+    *,
+    keep: bool,
+) -> None:
     item, features, sample, error = record
     if error and record.is_damaged:
         place = f"{paths.shown(item.file.path)} at byte {item.offset:,}"
-        stats.faults.append(f"{place if stats.sampled else locate_record(item)}: {error.message}")
+        stats.faults.append(f"{place if stats.sampled else records.locate(item)}: {error.message}")
     elif error:
         stats.no_image.append(error.with_traceback(None))
     if features is None:
@@ -100,14 +106,14 @@ def _count(stats: DatasetStats, profiler: Profiler, record: Record, *, keep: boo
             forms.append((slot.key, image.header[:5]))
             stats.formats.setdefault(slot.key, Counter())[image.format] += 1
             stats.sizes.setdefault(slot.key, []).append(image.size)
-    profiler.add(layout_of(features), forms)
+    profiler.add(signature_of(features), forms)
     if reading and keep:
         main = reading.slots[0]
         stats.images.append((main.images[0], weights[main.key] // len(main.images)))
     _count_classes(stats, record, reading)
 
 
-def _count_classes(stats: DatasetStats, record: Record, reading: Reading | None) -> None:
+def _count_classes(stats: DatasetStats, record: ReadRecord, reading: Reading | None) -> None:
     item, features, sample, _ = record
     assert features is not None
     key = (

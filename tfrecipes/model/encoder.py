@@ -18,6 +18,7 @@ from tfrecipes.imaging.formats import (
     format_of,
 )
 from tfrecipes.imaging.geometry import Scale
+from tfrecipes.imaging.resample import library_name
 from tfrecipes.model.codec import RunningCodec
 from tfrecipes.model.image import Image
 from tfrecipes.model.sample import Sample, moved
@@ -208,3 +209,17 @@ class Encoder:
         if palette and mask.format == "png" and not self._from_files:
             return Image.from_bytes(pillow.encode_indices(pixels, mask.source), mask=True)
         return Image.from_bytes(pillow.encode(pixels, _MASK_ENCODING), mask=True)
+
+
+def image_libraries() -> list[str]:
+    """The distributions whose versions have a say in the bytes of any job's images."""
+    return ["numpy", "pillow", "opencv-python-headless", "opencv-python", library_name()]
+
+
+def unused_settings(format: str) -> list[str]:
+    """Those that cannot change an image of this format. Masks always get the same PNG level."""
+    if format == "keep":
+        return []
+    unused = ["quality", "chroma"] if format not in LOSSY else ["chroma"] * (format == "webp")
+    unused += ["jpeg_tables", "jpeg_optimize"] * (format != "jpeg")
+    return unused + ["png_level"] * (format != "png")

@@ -4,9 +4,14 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tfrecipes.model.features import KINDS, Features
+from tfrecipes.base.errors import DataError
+from tfrecipes.imaging.formats import format_of
+from tfrecipes.imaging.probe import probe
+from tfrecipes.model.features import KINDS, Bytes, Features
+from tfrecipes.model.sample import Sample, images_of
 
 Form = tuple[str, int, int, int, str]  # an image's format, height, width, channels and dtype
+Signature = tuple[tuple[str, type, int], ...]  # the key, kind and length of each feature
 
 
 @dataclass
@@ -47,19 +52,17 @@ class Profiler:
     """Counts cheaply for each record, and does the sums once."""
 
     def __init__(self) -> None:
-        self._layouts: Counter[tuple[tuple[str, type, int], ...]] = Counter()
+        self._signatures: Counter[Signature] = Counter()
         self._images: set[tuple[str, Form]] = set()
 
-    def add(
-        self, layout: tuple[tuple[str, type, int], ...], images: Iterable[tuple[str, Form]]
-    ) -> None:
-        self._layouts[layout] += 1
+    def add(self, signature: Signature, images: Iterable[tuple[str, Form]]) -> None:
+        self._signatures[signature] += 1
         self._images.update(images)
 
     def profile(self) -> Profile:
         profile: Profile = {}
-        for layout, records in self._layouts.items():
-            for key, kind, length in layout:
+        for signature, records in self._signatures.items():
+            for key, kind, length in signature:
                 is_set = kind is not type(None)
                 column = Column([KINDS[kind]] * is_set, records * is_set, length, length)
                 merge(profile, {key: column})
@@ -70,5 +73,33 @@ class Profiler:
         return dict(sorted(profile.items()))
 
 
-def layout_of(features: Features) -> tuple[tuple[str, type, int], ...]:
+def signature_of(features: Features) -> Signature:
     return tuple([(key, type(value), len(value or ())) for key, value in features.items()])
+
+
+def is_image(data: bytes) -> bool:
+    return format_of(data) is not None
+
+
+def forms_of(sample: Sample, features: Features) -> list[tuple[str, Form]]:
+    """Which features a schema put the sample's images into."""
+    stored = [(image.data, image.header[:5]) for image in images_of(sample)]
+    return [
+        (key, form)
+        for key, feature in features.items()
+        if type(feature) is Bytes and feature
+        for data, form in stored
+        if data in feature
+    ]
+
+
+def forms_in(features: Features) -> list[tuple[str, Form]]:
+    """The encoded images of a record that no schema has read."""
+    forms = []
+    for key, feature in features.items():
+        if type(feature) is Bytes and feature and is_image(feature[0]):
+            try:
+                forms.append((key, probe(feature[0])[:5]))
+            except DataError:
+                forms.append((key, ("damaged", -1, -1, -1, "uint8")))
+    return forms

@@ -63,6 +63,10 @@ class Input:
         common = takewhile(lambda names: len(set(names)) == 1, zip(*parts, strict=False))
         return "/".join(names[0] for names in common) or "/"
 
+    def holds_whole(self, folder: str) -> bool:
+        """Whether a folder was named, or lies in one that was."""
+        return any(paths.is_within(folder, given) for given in self.folders)
+
     def relative(self, file: File) -> str:
         return file.path.removeprefix(self.root).lstrip("/")
 

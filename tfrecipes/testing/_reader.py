@@ -14,6 +14,7 @@ from tfrecipes.engine.settings import SPLIT_NAME
 from tfrecipes.imaging.formats import format_of
 from tfrecipes.model import example
 from tfrecipes.model.features import as_feature
+from tfrecipes.model.record import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
@@ -32,15 +33,15 @@ def check_reader(reader: Reader, path: str | os.PathLike[str] | None = None) -> 
             optional.write_demo(path)
         if hasattr(reader, "detect"):
             require(optional.detect(Input(path)), "detect does not recognise the input")
-        listing = reader.scan(Input(path))
+        listing = _scan(reader, path)
         _check_listing(listing)
         sent = _pickled(list(listing.items))
-        again = reader.scan(Input(path))
+        again = _scan(reader, path)
         require(_outline(again) == _outline(listing), "two scans gave different listings")
         if Path(path).is_dir():
             moved = _copied(Path(path).absolute(), Path(temporary, "moved"))
             require(
-                _outline(reader.scan(Input(moved))) == _outline(listing),
+                _outline(_scan(reader, moved)) == _outline(listing),
                 "a copy of the input gave other keys or another order: "
                 "sort the items, and make their keys relative",
             )
@@ -50,8 +51,13 @@ def check_reader(reader: Reader, path: str | os.PathLike[str] | None = None) -> 
             require(_read(copy, item) == sample, f"{item.key}: two reads gave different samples")
 
 
-def _check_listing(listing: Listing) -> None:
+def _scan(reader: Reader, path: str | os.PathLike[str]) -> Listing:
+    listing = reader.scan(Input(path))
     require(isinstance(listing, Listing), f"scan returned {type(listing).__name__}, not a Listing")
+    return Listing(list(listing.items), listing.labels)
+
+
+def _check_listing(listing: Listing) -> None:
     require(listing.items, "scan found no items")
     for item in listing.items:
         require(isinstance(item, Item), f"scan listed a {type(item).__name__}, not an Item")
@@ -86,6 +92,8 @@ def _read(reader: Reader, item: Item) -> object:
         sample = reader.read(item)
     except Drop as drop:
         return str(drop)
+    if isinstance(sample, Record):
+        return content(sample.features)
     if isinstance(sample, bytes):
         require(not format_of(sample), f"read returned the bytes of an image: {WRAP_THE_IMAGE}")
         return content(example.parse(sample))

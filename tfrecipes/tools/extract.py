@@ -17,7 +17,7 @@ from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.schemas.reading import Reading
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.formats import SUFFIXES, Encoding, canonical
-from tfrecipes.loading.records import Record
+from tfrecipes.loading.records import ReadRecord
 from tfrecipes.model.features import Feature, Floats, Steps
 from tfrecipes.model.image import Image
 from tfrecipes.model.sample import images_of
@@ -27,7 +27,7 @@ TABLE = "features.csv"
 _LONGEST_NAME = 160  # bytes, which leaves room for what is added
 
 
-def extract(records: Iterable[Record], folder: Path) -> int:
+def extract(records: Iterable[ReadRecord], folder: Path) -> int:
     """Returns the number of image files. `folder` is empty, so nothing in it can lead elsewhere."""
     columns: dict[str, None] = {}
     written, repeats = 0, itertools.count(2)
@@ -47,7 +47,7 @@ def extract(records: Iterable[Record], folder: Path) -> int:
 
 
 def _extract_record(
-    record: Record, number: int, folder: Path, repeats: Iterator[int]
+    record: ReadRecord, number: int, folder: Path, repeats: Iterator[int]
 ) -> tuple[dict[str, str], int]:
     item, features, sample, _ = record
     assert features is not None and sample is not None

@@ -12,27 +12,23 @@ from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.base.limits import using
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import redact
-from tfrecipes.builtin.containers.tfrecord.files import (
-    RecordFile,
-    list_records,
-    locate_record,
-    manifest_shards,
-    read_record,
-)
 from tfrecipes.builtin.schemas.payloads import MisfitError, stated_size
 from tfrecipes.builtin.schemas.places import UNDECLARED, UNEVEN
 from tfrecipes.builtin.schemas.reading import Reading
+from tfrecipes.contracts.container import ShardFile
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
-from tfrecipes.engine.output.folder import MANIFEST, PRIVATE, crc32c_of
-from tfrecipes.model import example
+from tfrecipes.engine.output.folder import crc32c_of
+from tfrecipes.engine.source.gaps import is_unfinished
+from tfrecipes.engine.source.shards import ShardSet
+from tfrecipes.model.manifest import MANIFEST
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.sample import Sample, images_of
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.scratch import scratch
-from tfrecipes.storage.store import in_threads, store_for
+from tfrecipes.storage.store import in_threads
 
 _SLACK = 1e-5  # float32 rounding takes a box this far past the edge
 _BATCH = 2**30  # bytes of input that are listed, and perhaps inflated, at a time
@@ -48,29 +44,30 @@ class Verdict:
 
 
 def verify(context: Context) -> Verdict:
-    verdict = Verdict()
+    verdict, shards = Verdict(), context.shards
+    assert shards
     counts: Counter[str] = Counter()
-    context.observer.start(sum(shard.file.size for shard in context.record_files))
-    for batch in _batches(context.record_files, context.workers):
+    context.observer.start(sum(shard.file.size for shard in shards.files))
+    for batch in _batches(shards.files, context.workers):
         with tempfile.TemporaryDirectory(dir=context.scratch) as folder, using(scratch, folder):
             lists = in_threads(
-                lambda s: list(list_records(s, download=True)), batch, context.workers
+                lambda s: list(shards.records(s, whole=True)), batch, context.workers
             )
             items = [item for items in lists for item in items]
             share = sum(shard.file.size for shard in batch) / max(1, len(items))
             for item, found in zip(items, context.map(_check, items), strict=True):
-                _add(verdict, item, found)
+                _add(verdict, shards, item, found)
                 counts[item.file.path] += 1
                 context.observer.advance(share, 1)
     if verdict.images:  # among records with images, one without is a fault
         verdict.faults += [f"{where}: {why}" for where, why in verdict.no_image]
         if more := verdict.imageless - len(verdict.no_image):
             verdict.faults.append(f"{more:,} more records hold no image")
-    verdict.faults += map(redact, _against_manifests(context, counts))
+    verdict.faults += map(redact, _against_manifests(shards, counts))
     return verdict
 
 
-def _batches(shards: list[RecordFile], workers: int) -> Iterator[list[RecordFile]]:
+def _batches(shards: list[ShardFile], workers: int) -> Iterator[list[ShardFile]]:
     waiting = deque(shards)
     while waiting:
         batch = [waiting.popleft()]
@@ -83,21 +80,21 @@ def _batches(shards: list[RecordFile], workers: int) -> Iterator[list[RecordFile
         yield batch
 
 
-def _add(verdict: Verdict, item: Item, found: Any) -> None:
+def _add(verdict: Verdict, shards: ShardSet, item: Item, found: Any) -> None:
     verdict.records += 1
     if isinstance(found, NoImageError) and not isinstance(found, MisfitError):
         verdict.imageless += 1
         if len(verdict.no_image) < 1000:
-            verdict.no_image.append((redact(locate_record(item)), found.message))
+            verdict.no_image.append((redact(shards.optional.locate(item)), found.message))
         return
     images, faults = (0, [found.message]) if isinstance(found, DataError) else found
     verdict.images += images
-    verdict.faults += [redact(f"{locate_record(item)}: {fault}") for fault in faults]
+    verdict.faults += [redact(f"{shards.optional.locate(item)}: {fault}") for fault in faults]
 
 
 def _check(converter: Converter, item: Item) -> tuple[int, list[str]]:
     """How many images the record holds, and its faults."""
-    features = example.parse(read_record(item))
+    features = converter.read_record(item).features
     with collecting() as notes:
         sample = converter.job.schema.instance.read(dict(features))
     faults = [note for note in notes if note.startswith(UNEVEN)]
@@ -141,16 +138,16 @@ def _box_faults(objects: Objects) -> Iterator[str]:
             yield f"{len(objects)} boxes have {len(objects.columns[name])} of {name}"
 
 
-def _against_manifests(context: Context, counts: Counter[str]) -> Iterator[str]:
-    files = {shard.file.path: shard.file for shard in context.record_files}
-    for folder in sorted({paths.parent(path) for path in files}):
-        shards, shown = manifest_shards(folder), paths.shown(folder)
-        whole_folder = any(paths.is_within(folder, given) for given in context.source.folders)
-        if shards is None:
-            if whole_folder and store_for(folder).exists(f"{folder}/{PRIVATE}"):
+def _against_manifests(shards: ShardSet, counts: Counter[str]) -> Iterator[str]:
+    files = {shard.file.path: shard.file for shard in shards.files}
+    for folder, manifest in sorted(shards.manifests.items()):
+        whole_folder = shards.source.holds_whole(folder)
+        if manifest is None:
+            if whole_folder and is_unfinished(folder, manifest):
+                shown = paths.shown(folder)
                 yield f"{shown}: {MANIFEST} is missing or unreadable; run its job again"
             continue
-        listed = {f"{folder}/{shard['name']}": shard for shard in shards}
+        listed = {f"{folder}/{shard.name}": shard for shard in manifest.shards}
         if whole_folder:
             yield from (
                 f"{paths.shown(p)}: in the manifest, but missing" for p in listed if p not in files
@@ -160,12 +157,12 @@ def _against_manifests(context: Context, counts: Counter[str]) -> Iterator[str]:
             where, shard = paths.shown(file.path), listed.get(file.path)
             if shard is None:
                 yield f"{where}: not in the manifest"
-            elif (file.size, counts[file.path]) != (shard["bytes"], shard["records"]):
+            elif (file.size, counts[file.path]) != (shard.bytes, shard.records):
                 yield (
                     f"{where}: has {counts[file.path]:,} records in {file.size:,} bytes, "
-                    f"but the manifest says {shard['records']:,} in {shard['bytes']:,}"
+                    f"but the manifest says {shard.records:,} in {shard.bytes:,}"
                 )
-            elif f"crc32c:{crc}" != shard["checksum"]:
+            elif f"crc32c:{crc}" != shard.checksum:
                 yield f"{where}: its checksum is not the manifest's"
 
 

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 import tfrecipes
 from tfrecipes import Bytes, DataError, File, Floats, Ints
 from tfrecipes.builtin.containers.tfrecord import framing
-from tfrecipes.builtin.containers.tfrecord.files import RecordFile, list_records, read_record
+from tfrecipes.builtin.containers.tfrecord.files import list_records, read_record
+from tfrecipes.contracts.container import ShardFile
 from tfrecipes.model import example
 from tfrecipes.model.features import Steps
 
@@ -31,7 +32,7 @@ FIELDS = {Bytes: "bytes_list", Ints: "int64_list", Floats: "float_list"}
 def read(path):
     """The intact payloads, and the faults."""
     intact, faults = [], []
-    for item in list_records(RecordFile(File.at(path), "x", "train")):
+    for item in list_records(ShardFile(File.at(path), "x", "train")):
         try:
             intact.append(read_record(item))
         except DataError as error:

@@ -1,5 +1,6 @@
+from tfrecipes.builtin.containers.tfrecord.container import TFRecord
 from tfrecipes.contracts.registry import Registry
 
 
 def register(registry: Registry) -> None:
-    pass
+    registry.add_container("tfrecord", TFRecord)

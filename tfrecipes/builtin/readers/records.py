@@ -1,63 +1,70 @@
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
-from tfrecipes.base.errors import ConfigError
-from tfrecipes.builtin.containers import sidecars
-from tfrecipes.builtin.containers.tfrecord import files
-from tfrecipes.builtin.containers.tfrecord.files import RecordFile
-from tfrecipes.builtin.containers.tfrecord.sampling import sample_records
+from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.builtin.containers.tfrecord.container import TFRecord
 from tfrecipes.builtin.readers import demo
+from tfrecipes.contracts.container import Container, ContainerMembers
 from tfrecipes.contracts.reader import Listing
+from tfrecipes.model.record import Record
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 
 
 @dataclass(frozen=True)
-class TFRecords:
-    """TFRecord files of any schema, plain or compressed."""
+class Records:
+    """Shards of any schema, in any installed container."""
 
     limit_per_file: int | None = None
     """Read only the first records of each file."""
     demo: Literal["imagenet_records", "raw_records"] = "imagenet_records"
     """The generated set to run on when there is no input."""
 
-    recipe: ClassVar = None  # TFRecords are only changed as the settings ask
+    input_container: Container = field(init=False, default=TFRecord())
+    recipe: ClassVar = None  # records are only changed as the settings ask
 
     def __post_init__(self) -> None:
         if self.limit_per_file is not None and self.limit_per_file < 1:
             raise ConfigError("limit_per_file must be at least 1")
 
-    @staticmethod
-    def detect(source: Input) -> bool:
-        return any(files.is_record_file(f, search=len(source.files) == 1) for f in source.files)
+    @property
+    def records_per_shard(self) -> int | None:
+        return self.limit_per_file
 
-    def shards(self, source: Input) -> list[RecordFile]:
-        return files.find_record_files(source)
-
-    def records(self, shard: RecordFile, *, download: bool = False) -> Iterable[Item]:
-        download = download and self.limit_per_file is None
-        return islice(files.list_records(shard, download=download), self.limit_per_file)
+    def with_container(self, container: Container) -> Self:
+        reader = copy(self)
+        object.__setattr__(reader, "input_container", container)
+        return reader
 
     def scan(self, source: Input) -> Listing:
-        shards = self.shards(source)
-        items = [item for shard in shards for item in self.records(shard)]
-        return Listing(items, self.sidecars(shards)[0])
+        container, items = self.input_container, []
+        for shard in container.find_shards(source):
+            items += list(container.list_records(shard, whole=False))[: self.limit_per_file]
+        return Listing(items)
 
-    def sample_records(self, shards: list[RecordFile], seed: int) -> tuple[list[Item], float]:
-        items, total = sample_records(shards, seed)
-        return items, min(total, len(shards) * (self.limit_per_file or total))
+    def read(self, item: Item) -> Record:
+        (record,) = self.read_batch([item])
+        if isinstance(record, DataError):
+            raise record
+        return record
 
-    def sidecars(self, shards: list[RecordFile]) -> tuple[Mapping[int, str], Mapping[str, str]]:
-        return sidecars.read_sidecars(shards)
-
-    def read(self, item: Item) -> bytes:
-        return files.read_record(item)
+    def read_batch(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
+        return self.input_container.read(items)
 
     def locate(self, item: Item) -> str:
-        return files.locate_record(item)
+        return ContainerMembers.of(self.input_container).locate(item)
 
     def write_demo(self, folder: Path) -> None:
         demo.write(self.demo, folder)
+
+
+@dataclass(frozen=True)
+class TFRecords(Records):
+    """TFRecord files of any schema, plain or compressed. It takes other containers too."""
+
+    @staticmethod
+    def detect(source: Input) -> bool:
+        return TFRecord().detect(source)

@@ -7,13 +7,14 @@ from tfrecipes.builtin.readers.arrays.mnist import Mnist
 from tfrecipes.builtin.readers.arrays.numpy import NumPy
 from tfrecipes.builtin.readers.folders.image_folder import ImageFolder
 from tfrecipes.builtin.readers.folders.imagenet import ImageNet
-from tfrecipes.builtin.readers.records import TFRecords
+from tfrecipes.builtin.readers.records import Records, TFRecords
 from tfrecipes.builtin.readers.tables.csv import Csv
 from tfrecipes.contracts.registry import Registry
 
 
 def register(registry: Registry) -> None:
     registry.add_reader("tfrecord", TFRecords)
+    registry.add_reader("records", Records)
     registry.add_reader("image_folder", ImageFolder)
     registry.add_reader("imagenet", ImageNet)
     registry.add_reader("csv", Csv)

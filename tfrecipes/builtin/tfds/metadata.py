@@ -4,35 +4,35 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from tfrecipes.builtin.containers.tfrecord import framing
 from tfrecipes.builtin.tfds import vocabulary as tfds
 from tfrecipes.builtin.tfds.vocabulary import Node, node, shape
-from tfrecipes.engine.output.folder import Receipt, SplitRecord
-from tfrecipes.engine.output.tally import Tally
+from tfrecipes.contracts.container import FinishedDataset
 from tfrecipes.model import keys as names
-from tfrecipes.model.profile import Column
+from tfrecipes.model.profile import Column, Profile
 
 _DTYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
 _DECODED = {"jpeg", "png", "bmp"}  # TFDS fails on the fourth dimension of WebP and GIF
 _MOST_CLASSES = 100_000  # beyond this, the numbers are ids with gaps rather than classes
 
 
-def tfds_files(
-    main: SplitRecord,
-    receipts: list[Receipt],
-    total: Tally,
-    labels: Mapping[int, str],
-    source: Mapping[str, str],
-) -> dict[str, str]:
-    """Nothing, where TFDS could not read the shards. `source` is the input's own metadata."""
-    splits = []
-    for split in dict.fromkeys(receipt.split for receipt in receipts):
-        shards = [receipt for receipt in receipts if receipt.split == split]
-        if (template := _template([shard.name for shard in shards])) is None:
+class _Totals(NamedTuple):
+    records: int
+    profile: Profile
+
+
+def tfds_files(dataset: FinishedDataset, file_format: str, overhead: int) -> dict[str, str]:
+    """Nothing, where TFDS could not read the shards. `overhead` is the bytes around a record."""
+    source, splits = dataset.sidecars, []
+    total = _Totals(sum(shard.records for shard in dataset.shards), dataset.profile)
+    for split in dict.fromkeys(shard.split for shard in dataset.shards):
+        shards = [shard for shard in dataset.shards if shard.split == split]
+        # TFDS keeps the name `all` for every split together.
+        if (template := _template([shard.name for shard in shards])) is None or split == "all":
             return {}
-        lengths = [shard.tally.records for shard in shards]
-        size = sum(shard.bytes for shard in shards) - framing.OVERHEAD * sum(lengths)
+        lengths = [shard.records for shard in shards]
+        size = sum(shard.bytes for shard in shards) - overhead * sum(lengths)
         splits.append(
             {
                 "name": split,
@@ -43,18 +43,23 @@ def tfds_files(
         )
     if not total.profile or any("sequence" in column.kinds for column in total.profile.values()):
         return {}
-    name = re.sub(r"\W", "_", main.recipe or "records", flags=re.ASCII).lower()
+    name = re.sub(r"\W", "_", dataset.recipe or "records", flags=re.ASCII).lower()
     info = {"name": name if name[0].isalpha() else f"d{name}", "version": "1.0.0"}
-    info |= json.loads(source.get(tfds.INFO, "{}")) | {"fileFormat": "tfrecord", "splits": splits}
+    info |= json.loads(source.get(tfds.INFO, "{}")) | {"fileFormat": file_format, "splits": splits}
     files: dict[str, str] = {}
     features = _updated(json.loads(source.get(tfds.FEATURES, "{}")), total)
     if features is None:
-        features = _derived(total, labels, _box_keys(main), files)
+        features = _derived(total, dataset.labels, _box_keys(dataset.configs[0]), files)
         info.pop("supervisedKeys", None)
-    return files | {
-        tfds.INFO: json.dumps(info, indent=2),
-        tfds.FEATURES: json.dumps(features, indent=2),
-    }
+    own = {name: text for name, text in source.items() if name.endswith(".labels.txt")}
+    return (
+        files
+        | own
+        | {
+            tfds.INFO: json.dumps(info, indent=2),
+            tfds.FEATURES: json.dumps(features, indent=2),
+        }
+    )
 
 
 def _template(shards: list[str]) -> str | None:
@@ -73,7 +78,7 @@ def _template(shards: list[str]) -> str | None:
     return None
 
 
-def _updated(features: Node, total: Tally) -> Node | None:
+def _updated(features: Node, total: _Totals) -> Node | None:
     """The input's description with its images brought up to date, if the keys are still its."""
     leaves = dict(tfds.leaves(features)) if "featuresDict" in features else {}
     stored = {
@@ -97,15 +102,15 @@ def _updated(features: Node, total: Tally) -> Node | None:
     return features
 
 
-def _box_keys(main: SplitRecord) -> list[str]:
+def _box_keys(config: Mapping[str, Any]) -> list[str]:
     """The keys in which the schema stored boxes as TFDS does."""
-    schema = main.config.get("output_schema") or main.config["schema"]
+    schema = config.get("output_schema") or config["schema"]
     fits = (schema.get("box_order"), schema.get("units")) == ("yxyx", "relative")
     return schema["boxes"] if fits and len(schema["boxes"]) != 4 else []
 
 
 def _derived(
-    total: Tally, labels: Mapping[int, str], boxes: list[str], files: dict[str, str]
+    total: _Totals, labels: Mapping[int, str], boxes: list[str], files: dict[str, str]
 ) -> Node:
     keys = tuple(total.profile)
     label = next(

@@ -4,7 +4,7 @@ import os
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.cli import terminal
-from tfrecipes.cli.main import COMMANDS
+from tfrecipes.cli.commands import COMMANDS
 
 # Bash treats what follows `=` as a word of its own, so it is given the value alone.
 _BASH = r"""_tfrecipes() {

@@ -4,9 +4,8 @@ from pathlib import Path
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import count
-from tfrecipes.builtin.containers.tfrecord.files import list_records, locate_record
 from tfrecipes.cli import common, terminal
-from tfrecipes.loading.records import Record
+from tfrecipes.loading.records import ReadRecord
 from tfrecipes.tools.extract import TABLE, extract
 
 
@@ -28,12 +27,17 @@ def main(arguments: list[str]) -> int:
     records = common.records_for(source, settings, flags.split)
     errors: list[DataError] = []
 
-    def readable() -> Iterator[Record]:
-        items = islice(chain.from_iterable(map(list_records, records.shards)), flags.count)
+    def readable() -> Iterator[ReadRecord]:
+        items = islice(
+            chain.from_iterable(
+                records.shards.records(shard, whole=True) for shard in records.shards.files
+            ),
+            flags.count,
+        )
         for record in records.read_each(items):
             if error := record.error:
                 errors.append(
-                    DataError(f"{locate_record(record.item)}: {error.message}", error.hint)
+                    DataError(f"{records.locate(record.item)}: {error.message}", error.hint)
                 )
             else:
                 yield record

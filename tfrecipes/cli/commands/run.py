@@ -6,16 +6,16 @@ import re
 import yaml
 
 from tfrecipes.base.errors import ConfigError
-from tfrecipes.base.text import did_you_mean, redact
+from tfrecipes.base.text import did_you_mean
 from tfrecipes.cli import terminal
-from tfrecipes.cli.main import COMMANDS
+from tfrecipes.cli.announce import announced_input
+from tfrecipes.cli.commands import COMMANDS
 from tfrecipes.cli.progress import Progress
 from tfrecipes.cli.summary import summary
-from tfrecipes.config.jobs import Prepared, demo_input, prepare
+from tfrecipes.config.jobs import prepare
 from tfrecipes.config.registry import RECIPES_VARIABLE, entries, take_warnings
 from tfrecipes.config.request import from_arguments
 from tfrecipes.engine.runner import run_job
-from tfrecipes.storage.input import Input
 
 
 def main(arguments: list[str]) -> int:
@@ -38,17 +38,6 @@ def main(arguments: list[str]) -> int:
     result = run_job(prepared.job, announced_input(prepared), Progress())
     terminal.show(summary(result))
     return 0
-
-
-def announced_input(prepared: Prepared) -> Input:
-    job, source, detected = prepared
-    if source is None:
-        source = demo_input(job)
-        terminal.show([f"No input was given, so this runs on a generated demo set: {source}"])
-    elif detected:
-        recipe = f", recipe={job.recipe}" if job.recipe else ""
-        terminal.tell(redact(f"{source}: detected reader={job.reader.name}{recipe}"))
-    return source
 
 
 def _divide(arguments: list[str]) -> tuple[set[str], list[str]]:

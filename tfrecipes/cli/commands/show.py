@@ -2,9 +2,8 @@ from pathlib import Path
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import count
-from tfrecipes.builtin.containers.tfrecord.sampling import sample_records
 from tfrecipes.cli import common, terminal
-from tfrecipes.loading.records import evenly
+from tfrecipes.engine.source.shards import evenly
 from tfrecipes.model.sample import images_of
 from tfrecipes.storage import paths
 from tfrecipes.tools.sheet import contact_sheet
@@ -26,7 +25,7 @@ def main(arguments: list[str]) -> int:
     records = common.records_for(source, settings, flags.split)
     samples, errors = [], []
     for item, _, sample, error in records.read_each(
-        evenly(sample_records(records.shards)[0], flags.count)
+        evenly(records.shards.sample()[0], flags.count)
     ):
         try:
             if sample is None:

@@ -5,7 +5,7 @@ import json
 from tfrecipes.base.errors import Error
 from tfrecipes.base.text import redact
 from tfrecipes.cli import terminal
-from tfrecipes.cli.commands.run import announced_input
+from tfrecipes.cli.announce import announced_input
 from tfrecipes.cli.progress import Progress
 from tfrecipes.config.jobs import demo_input
 from tfrecipes.engine.output.folder import OutputFolder

@@ -1,5 +1,4 @@
 from tfrecipes.base.text import count
-from tfrecipes.builtin.containers.tfrecord.gaps import gaps
 from tfrecipes.cli import common, terminal
 from tfrecipes.cli.progress import Progress
 from tfrecipes.engine.context import open_context
@@ -16,12 +15,13 @@ def main(arguments: list[str]) -> int:
             verdict = verify(context)
         finally:
             progress.stop()
+    assert context.shards
     terminal.show(verdict.faults)
-    for gap in () if verdict.faults else gaps(source, context.record_files):
+    for gap in () if verdict.faults else context.shards.gaps():
         terminal.warn(gap)
     if verdict.no_image and not verdict.images:
         terminal.warn(f"only checksums were checked: {verdict.no_image[0][1]}")
-    files, records = count(len(context.record_files), "file"), count(verdict.records, "record")
+    files, records = count(len(context.shards.files), "file"), count(verdict.records, "record")
     faults = count(len(verdict.faults), "fault") if verdict.faults else "no faults"
     terminal.show([f"{files}, {records}, {count(verdict.images, 'image')}: {faults}"])
     if verdict.faults:

@@ -1,7 +1,8 @@
 """One sample's way from its reader to its record."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 from tfrecipes.base.errors import DataError, Drop, Error, NoImageError, describe
@@ -9,42 +10,45 @@ from tfrecipes.base.limits import limits, using
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import format_size
 from tfrecipes.contracts.codec import running
-from tfrecipes.contracts.reader import WRAP_THE_IMAGE, ShardReader
+from tfrecipes.contracts.reader import WRAP_THE_IMAGE
 from tfrecipes.engine.job import AnyPlugin, Job, stable_hash
-from tfrecipes.imaging.formats import format_of
-from tfrecipes.imaging.probe import probe
-from tfrecipes.model import example
 from tfrecipes.model import image as images
 from tfrecipes.model.codec import current_codec
 from tfrecipes.model.encoder import Encoder
-from tfrecipes.model.features import Bytes, Features, as_feature
+from tfrecipes.model.features import Features, as_feature
 from tfrecipes.model.growth import growth_reason
 from tfrecipes.model.keys import place_keys
-from tfrecipes.model.profile import Form, layout_of
+from tfrecipes.model.names import current_key
+from tfrecipes.model.profile import Form, Signature, forms_in, forms_of, is_image, signature_of
+from tfrecipes.model.record import Record
 from tfrecipes.model.sample import Sample, images_of, map_images
-from tfrecipes.storage.item import Item
+from tfrecipes.storage.item import Item, read_ahead
 from tfrecipes.storage.scratch import scratch
 
 T = TypeVar("T")
-
 _UNMOVED = (
     "may hold pixel coordinates, and was kept as it is "
     "(convert first, then transform the records with schema.boxes or schema.points)"
 )
+_OF_A_FILE = (FileNotFoundError, PermissionError, IsADirectoryError)
+
+# The item whose turn it is, and what the reader's batch gave for it.
+_fetched: ContextVar[tuple[Item, Any] | None] = ContextVar("fetched", default=None)
 
 
 class Loaded(NamedTuple):
     sample: Sample | None  # None for a record that is copied as it is
-    payload: bytes | None = None  # None unless the input was a record
-    features: Features | None = None
+    record: Record | None = None  # None unless the input was a record
+    features: Features | None = None  # the record's, if it is an Example
 
 
 Conversion = tuple[Loaded, Sample | None]  # what was read, and what has become of it
 
 
 class Converted(NamedTuple):
-    payload: bytes
-    layout: tuple[tuple[str, type, int], ...]
+    record: Record
+    packed: bytes  # for the container
+    signature: Signature
     images: list[tuple[str, Form]]
     unpacked: bool = False  # a record's raw pixels became an encoded image
     grew: str = ""  # why the image takes more room than it did
@@ -54,7 +58,8 @@ class Converter:
     def __init__(self, job: Job) -> None:
         self.job = job
         self._copies = job.settings.check == "none" and not job.changes_images
-        self._codec, schema = running(job.codec.instance), job.writer.optional
+        self._layouts: dict[tuple[str, ...], Mapping[str, str]] = {}
+        self._codec, schema = running(job.codec.instance), job.writing_schema.optional
         self._encoders = {
             from_files: Encoder(
                 job.settings,
@@ -78,6 +83,20 @@ class Converter:
         ):
             yield
 
+    def fetching(self, items: Sequence[Item]) -> Iterator[Item]:
+        """Yield the items, and serve each one's `load` from reads that they share."""
+        read_batch = self.job.reader.optional.read_batch
+        if read_batch is None:
+            yield from read_ahead(items)
+            return
+        results = iter(read_batch(items))
+        try:
+            for item in items:
+                _fetched.set((item, _call(self.job.reader, next, results)))
+                yield item
+        finally:
+            _fetched.set(None)
+
     def convert(self, item: Item) -> Converted:
         return self.finish(self.encode(self.prepare(item)))
 
@@ -93,36 +112,46 @@ class Converter:
     def finish(self, conversion: Conversion) -> Converted:
         loaded, stored = conversion
         if stored is None or loaded.sample is None:
-            assert loaded.payload is not None
-            return _as_it_is(loaded.payload, loaded.features or {})
-        writer = self.job.writer
-        features = _call(writer, _write, writer.instance.write, stored)
+            assert loaded.record is not None
+            return self.as_it_is(loaded.record, loaded.features or {})
+        schema = self.job.writing_schema
+        features = _call(schema, _write, schema.instance.write, stored)
         unchanged = features == loaded.features and _same_kinds(features, loaded)
-        payload = loaded.payload if unchanged and loaded.payload else example.serialize(features)
-        if len(payload) > limits.get().record_size:
-            hint = "store smaller images, or raise max_record_size"
-            raise DataError(f"its record would take {format_size(len(payload))}", hint)
+        record = loaded.record if unchanged and loaded.record else Record(features=features)
+        record.layout = self._layout(stored, features)
         before, after = loaded.sample.image, stored.image
-        unpacked = loaded.payload is not None and _count_raw(stored) < _count_raw(loaded.sample)
-        forms = _forms(features, stored)
-        return Converted(
-            payload, layout_of(features), forms, unpacked, growth_reason(before, after)
-        )
+        unpacked = loaded.record is not None and _count_raw(stored) < _count_raw(loaded.sample)
+        forms, grew = forms_of(stored, features), growth_reason(before, after)
+        return Converted(record, self._pack(record), signature_of(features), forms, unpacked, grew)
+
+    def as_it_is(self, record: Record, features: Features) -> Converted:
+        return Converted(record, self._pack(record), signature_of(features), forms_in(features))
+
+    def _layout(self, sample: Sample, features: Features) -> Mapping[str, str]:
+        keys, schema = tuple(features), self.job.writing_schema
+        if keys not in self._layouts:
+            if len(self._layouts) > 1024:  # every record may have keys of its own
+                self._layouts.clear()
+            roles = schema.optional.feature_roles
+            self._layouts[keys] = _call(schema, roles, sample, features) if roles else {}
+        return self._layouts[keys]
+
+    def _pack(self, record: Record) -> bytes:
+        packed = _call(self.job.container, self.job.container.instance.pack, record)
+        if len(packed) > limits.get().record_size:
+            hint = "store smaller images, or raise max_record_size"
+            raise DataError(f"its record would take {format_size(len(packed))}", hint)
+        return packed
 
     def load(self, item: Item, *, look: bool = True) -> Loaded:
-        job = self.job
-        read = _call(job.reader, job.reader.instance.read, item)
+        job, read = self.job, self._read(item)
         if isinstance(read, Sample):
             if (orientation := read.image.header.orientation) != 1:
                 read = read.turn(orientation)
             return Loaded(read)
-        if not isinstance(read, bytes):
-            raise Error(f"{job.reader} returned {type(read).__name__}, not a Sample")
-        if format_of(read) and not isinstance(job.reader.instance, ShardReader):
-            raise Error(f"{job.reader} returned the bytes of an image", WRAP_THE_IMAGE)
         features = None
         try:
-            features = example.parse(read)
+            features = read.features
             sample = _call(job.schema, job.schema.instance.read, dict(features)) if look else None
         except NoImageError:
             if job.changes_images:
@@ -130,19 +159,40 @@ class Converter:
             sample = None
         return Loaded(sample, read, features)
 
+    def read_record(self, item: Item) -> Record:
+        """Of an input of records, without asking a schema."""
+        record = self._read(item)
+        assert isinstance(record, Record)
+        return record
+
+    def _read(self, item: Item) -> Sample | Record:
+        reader, fetched = self.job.reader, _fetched.get()
+        is_next = fetched is not None and fetched[0] is item
+        read = fetched[1] if fetched and is_next else _call(reader, reader.instance.read, item)
+        if isinstance(read, Sample | Record):
+            return read
+        if isinstance(read, DataError):
+            raise read
+        if not isinstance(read, bytes):
+            raise Error(f"{reader} returned {type(read).__name__}, not a Sample")
+        if is_image(read):
+            raise Error(f"{reader} returned the bytes of an image", WRAP_THE_IMAGE)
+        return Record(read)
+
     def encoder_for(self, loaded: Loaded) -> Encoder:
-        return self._encoders[loaded.payload is None]
+        return self._encoders[loaded.record is None]
 
     def transformed(self, loaded: Loaded, item: Item) -> Sample:
         sample, encoder = loaded.sample, self.encoder_for(loaded)
         assert sample is not None
         if not self.job.transforms:
             return sample
+        current_key.set(item.key)
         others = {
             name: self._through(other, item, encoder) for name, other in sample.others.items()
         }
         result = self._through(sample.replace(others=others) if others else sample, item, encoder)
-        if loaded.payload is None and result.image.size != sample.image.size:
+        if loaded.record is None and result.image.size != sample.image.size:
             for key in place_keys(tuple(sample.features)):
                 note(f"{key} {_UNMOVED}")
         return result
@@ -178,9 +228,6 @@ def _call(plugin: AnyPlugin, function: Callable[..., T], *arguments: Any) -> T:
         raise kind(f"{plugin} failed: {describe(error)}", hint) from error
 
 
-_OF_A_FILE = (FileNotFoundError, PermissionError, IsADirectoryError)
-
-
 def _write(write: Callable[[Sample], Any], sample: Sample) -> Features:
     return {key: as_feature(value) for key, value in write(sample).items()}
 
@@ -188,29 +235,6 @@ def _write(write: Callable[[Sample], Any], sample: Sample) -> Features:
 def _same_kinds(features: Features, loaded: Loaded) -> bool:
     """Lists of different kinds can be equal, as [1] and [1.0] are."""
     return all(type(value) is type(features[key]) for key, value in (loaded.features or {}).items())
-
-
-def _as_it_is(payload: bytes, features: Features) -> Converted:
-    forms = []
-    for key, feature in features.items():
-        if type(feature) is Bytes and feature and format_of(feature[0]):
-            try:
-                forms.append((key, probe(feature[0])[:5]))
-            except DataError:
-                forms.append((key, ("damaged", -1, -1, -1, "uint8")))
-    return Converted(payload, layout_of(features), forms)
-
-
-def _forms(features: Features, sample: Sample) -> list[tuple[str, Form]]:
-    """Which features the schema put the images into."""
-    stored = [(image.data, image.header[:5]) for image in images_of(sample)]
-    return [
-        (key, form)
-        for key, feature in features.items()
-        if type(feature) is Bytes and feature
-        for data, form in stored
-        if data in feature
-    ]
 
 
 def _count_raw(sample: Sample) -> int:

@@ -1,4 +1,4 @@
-"""A part is a run of one shard's records. TFRecords concatenate, so parts can be made apart."""
+"""A part is a run of one shard's records, which one worker makes."""
 
 import os
 import time
@@ -10,7 +10,7 @@ import google_crc32c
 
 from tfrecipes.base.errors import DataError, Drop, NoImageError
 from tfrecipes.base.text import redact
-from tfrecipes.builtin.containers.tfrecord import framing
+from tfrecipes.contracts.container import Part
 from tfrecipes.engine.convert.converter import STAGES, Converted
 from tfrecipes.engine.execution.tasks import converter_for, locate, outcomes
 from tfrecipes.engine.job import Job
@@ -22,35 +22,35 @@ from tfrecipes.storage.item import Item
 DUPLICATE = "exact duplicate"
 
 
-class Part(NamedTuple):
-    path: str  # a scratch file of uncompressed records
-    sizes: "array[int]"
-    crc32c: int
+class WrittenPart(NamedTuple):
+    part: Part
     tally: Tally
     seconds: float
 
 
 def write_part(
     job: bytes, items: list[Item], duplicates: Mapping[str, str], folder: str, isolated: bool
-) -> Part:
+) -> WrittenPart:
     started, settings = time.perf_counter(), converter_for(job).job
     tally, profiler, sizes, crc = Tally(), Profiler(), array("q"), 0
     path = os.path.join(folder, os.urandom(8).hex())
     for item in items:
         if item.key in duplicates:
             _reject(tally, settings, item, Drop(DUPLICATE), of=duplicates[item.key])
+    layout: Mapping[str, str] = {}
     wanted = [item for item in items if item.key not in duplicates]
     with open(path, "wb", buffering=2**20) as file:
         for item, (result, notes) in outcomes(job, STAGES, wanted, isolated):
             if not isinstance(result, Converted):
                 _reject(tally, settings, item, result)
                 continue
-            payload = result.payload
-            for piece in (framing.header_for(len(payload)), payload, framing.checksum(payload)):
-                file.write(piece)
-                crc = google_crc32c.extend(crc, piece)
-            sizes.append(len(payload) + framing.OVERHEAD)
-            profiler.add(result.layout, result.images)
+            file.write(result.packed)
+            crc = google_crc32c.extend(crc, result.packed)
+            sizes.append(len(result.packed))
+            profiler.add(result.signature, result.images)
+            if result.record.layout is not layout:
+                layout = result.record.layout
+                tally.layout = {**layout, **tally.layout}
             tally.unpacked += result.unpacked
             if result.grew:
                 tally.grew[result.grew] += 1
@@ -59,7 +59,7 @@ def write_part(
     tally.records, tally.profile = len(sizes), profiler.profile()
     tally.input_bytes = stored_bytes(items)
     tally.inflated = any(item.file.spill and item.file.spill.method != "copy" for item in items)
-    return Part(path, sizes, crc, tally, time.perf_counter() - started)
+    return WrittenPart(Part(path, sizes, crc), tally, time.perf_counter() - started)
 
 
 def _reject(tally: Tally, job: Job, item: Item, why: DataError | Drop, **more: str) -> None:

@@ -13,14 +13,14 @@ from typing import Any
 from tfrecipes.base.errors import Error
 from tfrecipes.base.limits import limits, using
 from tfrecipes.contracts.executor import size_of
-from tfrecipes.contracts.reader import ShardReader
 from tfrecipes.engine.context import Context
-from tfrecipes.engine.execution.parts import Part, write_part
+from tfrecipes.engine.execution.parts import WrittenPart, write_part
 from tfrecipes.engine.execution.tasks import ATTEMPTS, converter_for, workers_keep_dying
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.output.commit import commit
 from tfrecipes.engine.output.folder import OutputFolder, Receipt
 from tfrecipes.engine.planning.plan import Shard
+from tfrecipes.engine.source.shards import list_records
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.scratch import make_folder, scratch
 
@@ -33,12 +33,14 @@ _LARGEST_PART = 20_000
 def list_items(job: Job, shard: Shard, folder: str) -> Sequence[Item]:
     """A compressed or remote source gets a local copy in `folder`, which goes with the shard."""
     os.makedirs(folder, exist_ok=True)
-    reader = job.reader.instance
+    reader = job.reader.optional
     if shard.items is not None:
         return shard.items
-    assert shard.source and isinstance(reader, ShardReader)
+    assert shard.source and reader.input_container
     with using(scratch, folder), using(limits, job.settings.limits):
-        return list(reader.records(shard.source, download=True))
+        return list(
+            list_records(reader.input_container, shard.source, reader.records_per_shard, whole=True)
+        )
 
 
 def write_shard(
@@ -79,7 +81,7 @@ class _OpenShard:
     shard: Shard
     work: str
     items_left: int  # that no finished part covers
-    parts: dict[int, Part] = field(default_factory=dict)  # by their first item
+    parts: dict[int, WrittenPart] = field(default_factory=dict)  # by their first item
 
 
 class Scheduler:
@@ -203,7 +205,7 @@ class Scheduler:
         return left_in_shard if left_in_shard < 1.5 * size else size
 
     def _part_done(
-        self, state: _OpenShard, start: int, count: int, share: float, part: Part
+        self, state: _OpenShard, start: int, count: int, share: float, part: WrittenPart
     ) -> None:
         self._context.observer.advance(share, count)
         if count:

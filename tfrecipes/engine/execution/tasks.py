@@ -4,7 +4,7 @@ import functools
 import os
 import pickle
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
@@ -14,7 +14,7 @@ from tfrecipes.base.notes import collecting
 from tfrecipes.base.processes.worker import Worker
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.job import Job
-from tfrecipes.storage.item import Item, read_ahead
+from tfrecipes.storage.item import Item
 
 T = TypeVar("T")
 Action = Callable[[Converter, Any], T]
@@ -40,7 +40,7 @@ def locate(job: Job, item: Item) -> str:
 
 
 def outcomes(
-    job: bytes, stages: Stages, items: Iterable[Item], isolated: bool
+    job: bytes, stages: Stages, items: Sequence[Item], isolated: bool
 ) -> Iterator[tuple[Item, Outcome]]:
     """When `isolated`, the work is done in a child process, so that a crash names its item."""
     if isolated:
@@ -49,7 +49,7 @@ def outcomes(
         return
     converter = converter_for(job)
     with converter.active():
-        yield from _in_batches(converter, stages, read_ahead(items))
+        yield from _in_batches(converter, stages, converter.fetching(items))
 
 
 def _in_batches(

@@ -1,41 +1,33 @@
 """Joins the parts of a shard, and gives it its name only when it is whole."""
 
 import os
-import zlib
-from collections.abc import Iterable, Iterator
-from itertools import chain
-
-import google_crc32c
+from typing import NoReturn
 
 from tfrecipes.base.errors import Error
-from tfrecipes.builtin.containers.tfrecord import index
-from tfrecipes.engine.execution.parts import Part
+from tfrecipes.contracts.container import NewShard
+from tfrecipes.engine.execution.parts import WrittenPart
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.output.folder import OutputFolder, Receipt
 from tfrecipes.engine.output.resume import not_ours
 from tfrecipes.engine.output.tally import Tally
 from tfrecipes.engine.planning.plan import Shard
-from tfrecipes.storage.inflate import WINDOW_BITS
 from tfrecipes.storage.store import store_for
 
-_BLOCK = 2**20
+
+def _gone(folder: OutputFolder) -> NoReturn:
+    raise Error(f"another run has taken over {folder}")
 
 
-def commit(job: Job, folder: OutputFolder, shard: Shard, parts: list[Part]) -> Receipt:
-    compression, store = job.settings.compression, store_for(folder.path)
-    if compression == "none":
-        path, crc, blocks = parts[0].path, parts[0].crc32c, _blocks(parts[1:])
-    else:
-        path, crc, blocks = f"{parts[0].path}.z", 0, _compressed(_blocks(parts), compression)
-    # Not "ab", which would begin an empty shard if an interruption had just removed the part.
-    with open(path, "r+b" if compression == "none" else "wb") as file:
-        file.seek(0, os.SEEK_END)
-        for block in blocks:
-            file.write(block)
-            crc = google_crc32c.extend(crc, block)
+def commit(job: Job, folder: OutputFolder, shard: Shard, parts: list[WrittenPart]) -> Receipt:
+    store = store_for(folder.path)
     tally = Tally.sum(part.tally for part in parts)
     name = shard.name(job.settings.shard_name, tally.records)
 
+    labels = {
+        int(n): text for n, text in (folder.split(shard.split) or _gone(folder)).labels.items()
+    }
+    new = NewShard(name, shard.split, labels, job.settings.compression)
+    path, side_files, crc = job.container.instance.assemble([p.part for p in parts], new)
     # Object stores have no locks, so a run that has been displaced finds out here.
     owner = folder.split(shard.split)
     if owner is None or owner.shards.get(shard.id) != shard.fingerprint:
@@ -54,28 +46,8 @@ def commit(job: Job, folder: OutputFolder, shard: Shard, parts: list[Part]) -> R
         tally,
         list(job.settings.limits),
     )
-    if compression != "zlib":  # no reader of indexes reads zlib
-        folder.write(index.path_for(name), index.render(list(chain(*(p.sizes for p in parts)))))
+    for side_name, data in side_files.items():
+        folder.write(side_name, data)
     folder.save_receipt(receipt)
     store.publish(path, folder.at(name))
     return receipt
-
-
-def _blocks(parts: list[Part]) -> Iterator[bytes]:
-    """Blocks of one size wherever the parts were cut: a compressor's output can depend on it."""
-    block = b""
-    for part in parts:
-        with open(part.path, "rb", buffering=0) as file:
-            while more := file.read(_BLOCK - len(block)):
-                block += more
-                if len(block) == _BLOCK:
-                    yield block
-                    block = b""
-        os.remove(part.path)
-    yield block
-
-
-def _compressed(blocks: Iterable[bytes], compression: str) -> Iterator[bytes]:
-    compressor = zlib.compressobj(wbits=WINDOW_BITS[compression])
-    yield from map(compressor.compress, blocks)
-    yield compressor.flush()

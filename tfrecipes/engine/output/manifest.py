@@ -5,7 +5,7 @@ from typing import Any
 
 from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.tfds import vocabulary as tfds
-from tfrecipes.builtin.tfds.metadata import tfds_files
+from tfrecipes.contracts.container import ContainerMembers, FinishedDataset, FinishedShard
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.output.folder import MANIFEST, OutputFolder, Receipt, SplitRecord, to_json
 from tfrecipes.engine.output.tally import Tally
@@ -53,7 +53,10 @@ def finished_shards(
 
 
 def publish(
-    folder: OutputFolder, splits: dict[str, SplitRecord], receipts: list[Receipt]
+    folder: OutputFolder,
+    splits: dict[str, SplitRecord],
+    receipts: list[Receipt],
+    container: ContainerMembers,
 ) -> list[str]:
     """Write the manifest, last of all. Returns warnings."""
     total = Tally.sum(receipt.tally for receipt in receipts)
@@ -68,16 +71,20 @@ def publish(
                     f"convert them in one job, or give both reader.labels={folder}/labels.txt"
                 )
 
-    files = {k: v for record in splits.values() for k, v in record.sidecars.items()}
+    sidecars = {k: v for record in splits.values() for k, v in record.sidecars.items()}
+    files = {k: v for k, v in sidecars.items() if k.endswith(label_files.LABEL_MAP)}
     if labels:
         files[label_files.TEXT_FILE] = label_files.as_text(labels)
         if any(
             "object" in names.words(key) and key.endswith("class/text") for key in total.profile
         ):
             files.setdefault(label_files.LABEL_MAP, label_files.as_label_map(labels))
-    source = {name: files.pop(name) for name in (tfds.INFO, tfds.FEATURES) if name in files}
-    if all(record.config["compression"] == "none" for record in splits.values()):
-        files = tfds_files(main, receipts, total, labels, source) | files
+    shards = [FinishedShard(r.name, r.split, r.tally.records, r.bytes) for r in receipts]
+    configs = [main.config, *(record.config for record in splits.values() if record is not main)]
+    dataset = FinishedDataset(
+        main.recipe, configs, shards, labels, total.profile, total.layout, sidecars
+    )
+    files |= container.describe(dataset) if container.describe else {}
     files[REJECTS] = "".join(json.dumps(reject) + "\n" for reject in total.rejects)
     for name, text in files.items():
         folder.update(name, to_bytes(text))
@@ -88,6 +95,7 @@ def publish(
         "config": main.config,
         "versions": main.versions,
         "labels": {str(number): name for number, name in sorted(labels.items())},
+        "layout": dict(sorted(total.layout.items())),
         "notes": {
             message: {"samples": times, "first": total.examples[message]}
             for message, times in sorted(total.notes.items())

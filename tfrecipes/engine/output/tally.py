@@ -22,6 +22,7 @@ class Tally:
     inflated: bool = False  # whether any input was compressed
     grew: Counter[str] = field(default_factory=Counter)
     profile: Profile = field(default_factory=dict)
+    layout: dict[str, str] = field(default_factory=dict)  # the role of each feature
 
     def note(self, message: str, sources: Iterable[str], times: int = 1) -> None:
         self.notes[message] += times
@@ -37,6 +38,7 @@ class Tally:
             total.unpacked += tally.unpacked
             total.inflated |= tally.inflated
             total.grew += tally.grew
+            total.layout = tally.layout | total.layout
             profiles.merge(total.profile, tally.profile)
             for message, times in tally.notes.items():
                 total.note(message, tally.examples[message], times)

@@ -10,8 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.builtin.containers.tfrecord import framing
-from tfrecipes.contracts.reader import ShardReader
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.execution.parts import stored_bytes
@@ -50,11 +48,11 @@ class _Trial(NamedTuple):
 
 def sample_input(context: Context, count: int) -> InputSample:
     """The same sample for every job with this input and seed."""
-    settings, reader = context.job.settings, context.job.reader.instance
+    settings = context.job.settings
     known: Sequence[Item] = context.listed
     total: float = len(known)
-    if isinstance(reader, ShardReader):
-        known, total = reader.sample_records(context.record_files, settings.seed)
+    if context.shards:
+        known, total = context.shards.sample(settings.seed)
     if not known:
         raise DataError(f"{context.source}: there are no records")
     weights = np.array([item.weight for item in known], np.float64)
@@ -78,7 +76,7 @@ def _across_sizes(items: Sequence[Item], count: int, seed: int) -> list[Item]:
 
 def _trial(converter: Converter, item: Item) -> _Trial:
     started = time.perf_counter()
-    frame = framing.frame(converter.convert(item).payload)
+    frame = converter.convert(item).packed
     compressed = converter.job.settings.compression != "none"
     return _Trial(len(frame), time.perf_counter() - started, frame[: _FOR_COMPRESSION * compressed])
 

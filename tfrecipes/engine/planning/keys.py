@@ -1,7 +1,7 @@
 """What planning needs to know that only reading the samples can tell. Nothing is decoded."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tfrecipes.base.errors import ConfigError
@@ -52,12 +52,20 @@ def group_in(pattern: str, name: str) -> str:
     return match[1] if match.groups() else match[0]
 
 
-def duplicates_among(items: Sequence[Item], facts: Iterable[PlanningKeys]) -> dict[str, str]:
+def duplicates_among(
+    job: Job, items: Sequence[Item], keys: Sequence[PlanningKeys]
+) -> dict[str, str]:
     """The key of each repeat, with the key of the sample that it repeats."""
-    first: dict[tuple[int, bytes], str] = {}
-    repeats = {}
-    for item, known in zip(items, facts, strict=True):
-        for identity in enumerate(known.identities):
-            if first.setdefault(identity, item.key) != item.key:
-                repeats[item.key] = first[identity]
+    known = [position for position, own in enumerate(keys) if own.identities]
+    splits = [items[position].split for position in known]
+    repeats: dict[str, str] = {}
+    judges = [t.optional.duplicates or _exact for t in job.transforms if t.optional.identity]
+    for number, judge in enumerate(judges):
+        found = judge([keys[position].identities[number] for position in known], splits)
+        repeats |= {items[known[drop]].key: items[known[keep]].key for drop, keep in found.items()}
     return repeats
+
+
+def _exact(identities: Sequence[bytes], splits: Sequence[str]) -> Mapping[int, int]:
+    first: dict[bytes, int] = {}
+    return {p: first[own] for p, own in enumerate(identities) if first.setdefault(own, p) != p}

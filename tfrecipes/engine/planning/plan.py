@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import count, parse_size
-from tfrecipes.builtin.containers.tfrecord.files import RecordFile
-from tfrecipes.contracts.reader import ShardReader
+from tfrecipes.contracts.container import ShardFile
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.job import stable_hash
 from tfrecipes.engine.planning import keys as survey
 from tfrecipes.engine.planning.estimate import mean_record_size
 from tfrecipes.engine.planning.splits import stratify
 from tfrecipes.engine.settings import SPLIT_NAME
+from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
@@ -33,7 +33,7 @@ class Shard:
     id: str  # its file name too, unless there is a template
     split: str
     items: Sequence[Item] | None = None  # None: those of `source`, listed when their turn comes
-    source: RecordFile | None = None
+    source: ShardFile | None = None
     duplicates: Mapping[str, str] = field(default_factory=dict)
     index: int = 0  # among the shards of its split
     of: int = 1
@@ -54,9 +54,8 @@ class Shard:
 
 def plan(context: Context) -> list[Shard]:
     job, settings = context.job, context.job.settings
-    reader = job.reader.instance
-    if isinstance(reader, ShardReader) and settings.keeps_layout:
-        shards = _plan_rewrite(context, reader)
+    if context.shards and settings.keeps_layout:
+        shards = _plan_rewrite(context, context.shards)
     else:
         shards = _plan_new_shards(context)
     totals, seen = Counter(shard.split for shard in shards), Counter[str]()
@@ -71,8 +70,8 @@ def plan(context: Context) -> list[Shard]:
     return shards
 
 
-def _plan_rewrite(context: Context, reader: ShardReader) -> list[Shard]:
-    files, left = context.record_files, context.job.settings.limit
+def _plan_rewrite(context: Context, reader: ShardSet) -> list[Shard]:
+    files, left = reader.files, context.job.settings.limit
     alike = Counter(source.file.name for source in files)
     shards: dict[str, Shard] = {}
     for source in files:
@@ -94,18 +93,18 @@ def _plan_rewrite(context: Context, reader: ShardReader) -> list[Shard]:
     if not survey.finds_duplicates(context.job):
         return listed
     items = [item for shard in listed for item in shard.items or ()]
-    repeats = survey.duplicates_among(items, _survey(context, items))
+    repeats = survey.duplicates_among(context.job, items, _survey(context, items))
     return [replace(shard, duplicates=_among(repeats, shard.items or ())) for shard in listed]
 
 
 def _plan_new_shards(context: Context) -> list[Shard]:
     settings = context.job.settings
     items = _limited(context, context.items())
-    from_records = isinstance(context.job.reader.instance, ShardReader)
+    from_records = context.shards is not None
     facts = None
     if survey.finds_duplicates(context.job) or settings.group or (settings.splits and from_records):
         facts = _survey(context, items)
-    repeats = survey.duplicates_among(items, facts) if facts else {}
+    repeats = survey.duplicates_among(context.job, items, facts) if facts else {}
     left_out = [item for item in items if item.key in repeats]
     if repeats and facts:
         facts = [known for item, known in zip(items, facts, strict=True) if item.key not in repeats]
@@ -135,7 +134,7 @@ def _limited(context: Context, items: Sequence[Item]) -> Sequence[Item]:
     settings = context.job.settings
     if settings.limit is None or settings.limit >= len(items):
         return items
-    from_records = isinstance(context.job.reader.instance, ShardReader)
+    from_records = context.shards is not None
     if settings.shuffle is False or (settings.shuffle is None and from_records):
         return items[: settings.limit]
     return [items[p] for p in sorted(_shuffled(items, settings.seed)[: settings.limit])]

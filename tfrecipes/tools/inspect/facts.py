@@ -5,14 +5,11 @@ from collections import Counter
 from statistics import median
 from typing import Any
 
-from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import redact
-from tfrecipes.builtin.containers.tfrecord.files import RecordFile
-from tfrecipes.builtin.containers.tfrecord.sniff import sniff
-from tfrecipes.loading.records import Records
+from tfrecipes.contracts.container import ShardFile
+from tfrecipes.loading.records import StoredDataset
 from tfrecipes.loading.stats import DatasetStats, gather_stats
-from tfrecipes.storage import paths
-from tfrecipes.storage.store import in_threads, store_for
+from tfrecipes.storage.store import store_for
 from tfrecipes.tools.inspect.findings import findings
 from tfrecipes.tools.inspect.snippet import parsing_code
 
@@ -20,9 +17,9 @@ _LISTED_FILES = 4
 _SNIFFED_FILES = 64
 
 
-def describe_records(records: Records, settings: list[str]) -> dict[str, Any]:
-    shards = records.shards
-    compressions = compressions_of(shards[:: 1 + len(shards) // _SNIFFED_FILES])
+def describe_records(records: StoredDataset, settings: list[str]) -> dict[str, Any]:
+    shards = records.shards.files
+    compressions = records.compressions(shards[:: 1 + len(shards) // _SNIFFED_FILES])
     stats = gather_stats(records)
     kinds = set(compressions.values())
     message = (
@@ -60,22 +57,6 @@ def describe_records(records: Records, settings: list[str]) -> dict[str, Any]:
     }
 
 
-def compressions_of(shards: list[RecordFile]) -> dict[str, str]:
-    """By path. Raises if not one of the files holds TFRecords."""
-
-    def of(shard: RecordFile) -> str | DataError:
-        try:
-            return sniff(shard.file)
-        except DataError as error:
-            return DataError(f"{paths.shown(shard.file.path)}: {error.message}", error.hint)
-
-    found = dict(zip((shard.file.path for shard in shards), in_threads(of, shards), strict=True))
-    known = {path: kind for path, kind in found.items() if isinstance(kind, str)}
-    if not known:
-        raise next(error for error in found.values() if isinstance(error, DataError))
-    return known
-
-
 def _unframed(stats: DatasetStats) -> int:
     return stats.read - stats.examples - sum("not a tf.train" in e.message for e in stats.no_image)
 
@@ -106,8 +87,8 @@ def _classes(counts: Counter[int | str], stats: DatasetStats) -> list[dict[str, 
     ]
 
 
-def _code(records: Records, stats: DatasetStats, compressions: dict[str, str]) -> str:
-    files = [redact(shard.file.path) for shard in records.shards]
+def _code(records: StoredDataset, stats: DatasetStats, compressions: dict[str, str]) -> str:
+    files = [redact(shard.file.path) for shard in records.shards.files]
     lines = ["import tensorflow as tf", ""]
     if stats.profile:
         slots = list(stats.slots.values())
@@ -115,16 +96,16 @@ def _code(records: Records, stats: DatasetStats, compressions: dict[str, str]) -
             parsing_code(stats.profile, stats.examples, slots, stats.label_key, stats.sequences),
             "",
         ]
-    lines.append(f"files = {_files_expression(records.shards) or repr(files)}")
+    lines.append(f"files = {_files_expression(records.shards.files) or repr(files)}")
     kinds = {kind: "" if kind == "none" else kind.upper() for kind in compressions.values()}
     if len(kinds) == 1:
         option = "".join(f", compression_type={kind!r}" for kind in kinds.values() if kind)
         lines.append(f"dataset = tf.data.TFRecordDataset(files{option})")
     else:
-        each = compressions_of(records.shards)
+        each = records.compressions(records.shards.files)
         types = [
             each.get(shard.file.path, "none").upper().replace("NONE", "")
-            for shard in records.shards
+            for shard in records.shards.files
         ]
         lines[-1] = f"files = tf.data.Dataset.from_tensor_slices(({files!r}, {types!r}))"
         lines.append("dataset = files.flat_map(tf.data.TFRecordDataset)")
@@ -133,7 +114,7 @@ def _code(records: Records, stats: DatasetStats, compressions: dict[str, str]) -
     return "\n".join(lines) + "\n"
 
 
-def _files_expression(shards: list[RecordFile]) -> str | None:
+def _files_expression(shards: list[ShardFile]) -> str | None:
     """One pattern a split, where that matches the shards and nothing else."""
     if len(shards) <= _LISTED_FILES or any(set("*?[]\\") & set(s.file.path) for s in shards):
         return None

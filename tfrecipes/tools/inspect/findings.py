@@ -12,7 +12,7 @@ from tfrecipes.base.text import count, redact
 from tfrecipes.builtin.schemas.places import UNDECLARED
 from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import LOSSY, Encoding
-from tfrecipes.loading.records import Records
+from tfrecipes.loading.records import StoredDataset
 from tfrecipes.loading.stats import DatasetStats
 
 
@@ -23,7 +23,7 @@ class Finding(NamedTuple):
 
 
 def findings(
-    stats: DatasetStats, records: Records, compressions: set[str], settings: list[str]
+    stats: DatasetStats, records: StoredDataset, compressions: set[str], settings: list[str]
 ) -> Iterator[Finding]:
     """`settings` are those that the user gave in order to read the records."""
     source = records.source

@@ -1,1 +1,1 @@
-"""The TFRecord format: frames, checksums, Example messages and indexes. Knows no images."""
+"""The TFRecord format: frames, checksums, damage and indexes. Knows no images."""

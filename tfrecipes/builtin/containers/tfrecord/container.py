@@ -1,0 +1,85 @@
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from tfrecipes.base.errors import DataError
+from tfrecipes.builtin.containers.sidecars import read_sidecars
+from tfrecipes.builtin.containers.tfrecord import assembly, files, framing
+from tfrecipes.builtin.containers.tfrecord.sampling import sample_records
+from tfrecipes.builtin.containers.tfrecord.sniff import sniff
+from tfrecipes.builtin.tfds.metadata import tfds_files
+from tfrecipes.contracts.container import (
+    Assembled,
+    FinishedDataset,
+    NewShard,
+    Part,
+    ShardFile,
+    Sidecars,
+)
+from tfrecipes.model.record import Record
+from tfrecipes.storage.input import Input
+from tfrecipes.storage.item import Item, read_ahead
+
+_FORMAT_WARNINGS = {
+    "avif": "TensorFlow, TFDS and DALI cannot decode AVIF; tfrecipes.Dataset and Pillow can",
+    "webp": "WebP needs a recent TensorFlow, and decode_image(..., expand_animations=False); "
+    "TFDS gives its bytes undecoded",
+}
+_COMPRESSION_WARNINGS = {
+    "gzip": "TFDS and DALI cannot read gzip shards, and tf.data needs compression_type='GZIP'",
+    "zlib": "TFDS, DALI and the tfrecord package cannot read zlib shards, "
+    "and tf.data needs compression_type='ZLIB'",
+}
+
+
+@dataclass(frozen=True)
+class TFRecord:
+    """TFRecord files, with indexes for DALI and metadata for TFDS."""
+
+    compressions: ClassVar = ("none", "gzip", "zlib")
+
+    def detect(self, source: Input) -> bool:
+        return any(files.is_record_file(f, search=len(source.files) == 1) for f in source.files)
+
+    def find_shards(self, source: Input) -> list[ShardFile]:
+        return files.find_record_files(source)
+
+    def list_records(self, shard: ShardFile, *, whole: bool) -> Iterable[Item]:
+        return files.list_records(shard, whole=whole)
+
+    def sample(self, shards: Sequence[ShardFile], seed: int, most: int) -> tuple[list[Item], float]:
+        return sample_records(shards, seed, most)
+
+    def read(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
+        for item in read_ahead(items) if len(items) > 1 else items:
+            try:
+                yield Record(files.read_record(item))
+            except DataError as error:
+                yield error
+
+    def locate(self, item: Item) -> str:
+        return files.locate_record(item)
+
+    def compression_of(self, shard: ShardFile) -> str:
+        return sniff(shard.file)
+
+    def read_sidecars(self, shards: Sequence[ShardFile]) -> Sidecars:
+        return read_sidecars(shards)
+
+    def pack(self, record: Record) -> bytes:
+        return framing.frame(record.payload)
+
+    def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
+        return assembly.assemble(parts, shard)
+
+    def describe(self, dataset: FinishedDataset) -> Mapping[str, str]:
+        plain = all(config["compression"] == "none" for config in dataset.configs)
+        return tfds_files(dataset, "tfrecord", framing.OVERHEAD) if plain else {}
+
+    def warnings(self, settings: Mapping[str, Any], kept_names: Sequence[str]) -> Iterator[str]:
+        compression = settings["compression"]
+        found = _FORMAT_WARNINGS.get(settings["format"]), _COMPRESSION_WARNINGS.get(compression)
+        yield from filter(None, found)
+        misnamed = [name for name in kept_names if name.endswith(".gz")]
+        if misnamed and compression != "gzip":
+            yield f"{misnamed[0]} keeps its name, but is gzip only with compression=gzip"

@@ -1,0 +1,1 @@
+"""What a job reads, and the account of what it does not."""
