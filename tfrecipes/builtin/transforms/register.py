@@ -1,5 +1,6 @@
+from tfrecipes.builtin.transforms.color import Color
 from tfrecipes.builtin.transforms.resize import Resize
-from tfrecipes.builtin.transforms.simple import CenterCrop, Color, Dedupe, Filter
+from tfrecipes.builtin.transforms.simple import CenterCrop, Dedupe, Filter
 from tfrecipes.contracts.registry import Registry
 
 

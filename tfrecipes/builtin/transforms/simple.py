@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from tfrecipes.base.errors import ConfigError, Drop
 from tfrecipes.builtin.transforms.resize import as_pair
@@ -36,18 +36,6 @@ class CenterCrop:
             wanted = as_pair(self.size or min(height, width))
             size = min(wanted[0], height), min(wanted[1], width)
         return sample.crop((height - size[0]) // 2, (width - size[1]) // 2, size)
-
-
-@dataclass(frozen=True)
-class Color:
-    """Give every image the same channels. Transparency that must go is laid on `background`."""
-
-    mode: Literal["rgb", "gray", "grey", "rgba"] = "rgb"
-    """The channels to have."""
-
-    def __call__(self, sample: Sample, rng: object) -> Sample:
-        channels = {"rgb": 3, "rgba": 4}.get(self.mode, 1)
-        return sample.replace(image=sample.image.with_channels(channels))
 
 
 @dataclass(frozen=True)
