@@ -14,6 +14,7 @@ from tfrecipes.base.text import to_bytes
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.features import Bytes, Feature, Floats, Ints, as_feature
 from tfrecipes.storage import paths
+from tfrecipes.storage.cells import unescape
 from tfrecipes.storage.file import File
 from tfrecipes.storage.text import read_text
 
@@ -141,7 +142,9 @@ def _lines(text: str, delimiter: str, *, strict: bool = False) -> list[tuple[int
 
 def _plain(cell: str) -> str:
     cell = cell.strip().strip("\u200b\ufeff")
-    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell  # Excel's ="007"
+    if cell.startswith('="') and cell.endswith('"'):  # Excel's ="007"
+        return cell[2:-1]
+    return unescape(cell)
 
 
 def _evenness(text: str, delimiter: str) -> int:
