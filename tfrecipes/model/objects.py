@@ -1,44 +1,69 @@
 """The boxes of an image, with everything that belongs to each box."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tfrecipes.base.notes import note
+from tfrecipes.base.text import to_bytes
+from tfrecipes.imaging.exif import TURNS
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.geometry import Scale, Step, Window
+from tfrecipes.model.features import Bytes, Ints, as_feature
 from tfrecipes.model.image import Image
 
 
 @dataclass(frozen=True, eq=False)
 class Objects:
-    """One row an object. A column may hold the same number of values for each."""
+    """One row an object. A column may hold the same number of values for each.
+
+    The column `NAME/visibility` has a value for each of the points called NAME, 0 where it is not
+    labelled, and `NAME/num` may count the others. A crop keeps both true.
+    """
 
     boxes: Pixels  # [objects, 4]: xmin, ymin, xmax, ymax, from 0 to 1
     columns: Mapping[str, Any] = field(default_factory=dict)  # "label", "text", "is_crowd", ...
     areas: Pixels | None = None  # in pixels
     masks: Sequence[Image] | None = None
     points: Mapping[str, Pixels] = field(default_factory=dict)  # [objects, points, 2]: x, y
+    # For points whose number differs from object to object: how many of each row are not padding.
+    point_counts: Mapping[str, Pixels] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.boxes)
 
+    def with_labels(self, new: Callable[[int], int], names: Mapping[int, str]) -> "Objects":
+        """With each label mapped, and each class text that `names` has for the new number."""
+        labels, texts = (as_column(name, self.columns.get(name)) for name in ("label", "text"))
+        if type(labels) is not Ints:
+            return self
+        changed: dict[str, Any] = {"label": Ints(map(new, labels))}
+        if type(texts) is Bytes and len(texts) == len(labels):
+            pairs = zip(changed["label"], texts, strict=True)
+            changed["text"] = Bytes(to_bytes(names[n]) if n in names else old for n, old in pairs)
+        return replace(self, columns={**self.columns, **changed})
+
     def select(self, rows: Sequence[int]) -> "Objects":
         """Keep these objects, in every column."""
 
-        def pick(values: Any) -> Any:
+        def pick(name: str, given: Any) -> Any:
+            if isinstance(given, np.ndarray) and len(given) == len(self):
+                return given[index]
+            if not (values := as_column(name, given)):
+                return values
             each = len(values) // max(len(self), 1)
             return type(values)(values[row * each + i] for row in rows for i in range(each))
 
         index = list(rows)
         return Objects(
             self.boxes[index],
-            {name: pick(values) for name, values in self.columns.items()},
+            {name: pick(name, values) for name, values in self.columns.items()},
             None if self.areas is None else self.areas[index],
             None if self.masks is None else [self.masks[row] for row in rows],
             {name: points[index] for name, points in self.points.items()},
+            {name: counts[index] for name, counts in self.point_counts.items()},
         )
 
     def moved(self, step: Step, size: Size) -> "Objects":
@@ -59,7 +84,10 @@ class Objects:
         points = {name: step.move_points(values, size) for name, values in self.points.items()}
         if not isinstance(step, Window):
             corners = np.sort(corners, axis=1)
+            if points and sum(TURNS[step.orientation]) % 2:
+                note("the image was mirrored, but left and right points have not changed places")
         moved = replace(self, boxes=corners.reshape(-1, 4), masks=masks, points=points)
+        moved = moved._with_visibility(self) if points else moved
         return moved._clipped(self) if isinstance(step, Window) else moved
 
     def _clipped(self, before: "Objects") -> "Objects":
@@ -78,6 +106,37 @@ class Objects:
         if gone.any():
             note("objects that lay outside the crop were left out")
         return replace(self, boxes=boxes, areas=areas).select(np.flatnonzero(~gone).tolist())
+
+    def _with_visibility(self, before: "Objects") -> "Objects":
+        """Points that a crop has cut off become unlabelled, and those that were do not move."""
+        columns, points = dict(self.columns), dict(self.points)
+        for name, new in self.points.items():
+            flags, old = as_column("", columns.get(f"{name}/visibility")), before.points[name]
+            if not flags or 2 * len(flags) != new.size:
+                continue
+            was = np.reshape(flags, new.shape[:2])
+            cut = (was != 0) & is_outside(new) & ~is_outside(old)
+            unplaced = (was == 0) & ~old.any(axis=-1)
+            points[name] = np.where((cut | unplaced)[..., None], 0, new)
+            now = np.where(cut, 0, was)
+            columns[f"{name}/visibility"] = as_feature(now)
+            counts = as_column("", columns.get(f"{name}/num"))
+            if counts == np.count_nonzero(was, axis=1).tolist() and name not in self.point_counts:
+                columns[f"{name}/num"] = as_feature(np.count_nonzero(now, axis=1))
+        return replace(self, columns=columns, points=points)
+
+
+def is_outside(points: Pixels) -> Pixels:
+    return np.asarray(((points < 0) | (points > 1)).any(axis=-1))
+
+
+def as_column(name: str, values: Any) -> Any:
+    """Like `as_feature`, but it takes a row for each object, and lists that are empty."""
+    if type(values) in (list, tuple) and not values:
+        return {"label": Ints(), "text": Bytes()}.get(name)
+    if type(values) in (list, tuple) and isinstance(values[0], list | tuple | np.ndarray):
+        values = np.asarray(values)
+    return as_feature(values)
 
 
 def _box_areas(boxes: Pixels) -> Pixels:

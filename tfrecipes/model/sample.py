@@ -1,6 +1,6 @@
 """The one data type that flows from a reader, through transforms, to a schema."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
@@ -10,9 +10,15 @@ from tfrecipes.imaging.exif import TURNS
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.geometry import Scale, Step, Turn, Window
 from tfrecipes.imaging.resample import FILTERS
-from tfrecipes.model.features import Ints
 from tfrecipes.model.image import Image
 from tfrecipes.model.objects import Objects
+
+
+@dataclass(eq=False)
+class Origin:
+    """What anyone may know of the record that a built-in schema read a sample from."""
+
+    images: Mapping[str, Sequence[Image]]  # by key, the main one first
 
 
 @dataclass(eq=False)
@@ -116,6 +122,19 @@ def map_images(sample: Sample, change: Callable[[Image], Image]) -> Sample:
     )
 
 
+def images_by_key(sample: Sample) -> Mapping[str, Sequence[Image]]:
+    """The images and masks of a sample that was just read, by key, the main one first.
+
+    Where its schema does not say which features they were, they go by their names in the sample.
+    """
+    if isinstance(sample.origin, Origin):
+        return sample.origin.images
+    found = {"image": [sample.image]} | {name: [mask] for name, mask in sample.masks.items()}
+    if sample.objects is not None and sample.objects.masks:
+        found["objects/mask"] = list(sample.objects.masks)
+    return found | {name: [other.image] for name, other in sample.others.items()}
+
+
 def relabelled(sample: Sample, offset: int) -> Sample:
     """With `offset` added to the label of the image, and to that of each object."""
 
@@ -124,9 +143,25 @@ def relabelled(sample: Sample, offset: int) -> Sample:
             note("label_offset made a label negative, which reads as unlabelled")
         return label + offset if label >= 0 else label  # -1 stands for "unlabelled"
 
-    objects = sample.objects
-    if objects is not None and type(labels := objects.columns.get("label")) is Ints:
-        objects = replace(objects, columns={**objects.columns, "label": Ints(map(shifted, labels))})
+    return _with_labels(sample, shifted, {})
+
+
+def renumbered(
+    sample: Sample, numbers: Mapping[int, int], names: Mapping[int, str] | None = None
+) -> Sample:
+    """With the labels of its images and objects mapped. Those that `numbers` lacks stay.
+
+    `names` are by the new numbers. They replace the class text of whatever has one.
+    """
+    return _with_labels(sample, lambda label: numbers.get(label, label), names or {})
+
+
+def _with_labels(sample: Sample, new: Callable[[int], int], names: Mapping[int, str]) -> Sample:
+    label = None if sample.label is None else new(sample.label)
     return sample.replace(
-        label=None if sample.label is None else shifted(sample.label), objects=objects
+        label=label,
+        text=sample.text if sample.text is None or label is None else names.get(label, sample.text),
+        objects=None if sample.objects is None else sample.objects.with_labels(new, names),
+        more_objects={k: more.with_labels(new, names) for k, more in sample.more_objects.items()},
+        others={key: _with_labels(other, new, names) for key, other in sample.others.items()},
     )

@@ -47,6 +47,14 @@ class Auto(Declared):
             return reading.rewrite(sample, origin)
         return standard.write(sample, self._layout())
 
+    def feature_roles(self, sample: Sample, features: Features) -> Mapping[str, str]:
+        origin = sample.origin
+        if isinstance(origin, reading.Reading) and origin.declared is self:
+            known = reading.roles_of(origin)
+        else:
+            known = standard.roles_of(sample, self._layout())
+        return {key: known.get(key, "carried") for key in features}
+
     def _layout(self) -> Standard:
         layout = self.layout
         if self.images or self.keys or self.masks:

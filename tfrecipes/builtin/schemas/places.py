@@ -12,6 +12,7 @@ from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model import keys as names
 from tfrecipes.model.features import Feature, Features, Floats, Ints, as_feature
 from tfrecipes.model.objects import Objects
+from tfrecipes.model.roles import BOX_ORDERS, Role
 
 UNEVEN = "lists of coordinates differ in length"
 UNDECLARED = "may hold pixel coordinates, and was kept as it is (see schema.boxes, schema.points)"
@@ -35,6 +36,12 @@ class Places(NamedTuple):
     width: int
     order: str = "xyxy"
     in_pixels: bool = False
+
+    def roles(self, name: str, of: str = "") -> dict[str, str]:
+        all = BOX_ORDERS[self.order] if self.width == 4 else ("x", "y")
+        each = [all] if len(self.keys) == 1 else [(one,) for one in all]
+        pairs = zip(self.keys, each, strict=True)
+        return {key: str(Role(name, own, self.in_pixels, of)) for key, own in pairs}
 
     def read(self, features: Features, size: Size) -> Pixels:
         lists: list[Any] = [features[key] or () for key in self.keys]

@@ -11,17 +11,18 @@ from tfrecipes.builtin.schemas.places import BoxSet, Places, find_places, gather
 from tfrecipes.builtin.schemas.settings import Declared
 from tfrecipes.builtin.schemas.slots import Slot, find_slots
 from tfrecipes.model import keys as names
+from tfrecipes.model import roles
 from tfrecipes.model.features import Bytes, Features, Ints, as_feature
 from tfrecipes.model.image import Image
 from tfrecipes.model.objects import Objects
-from tfrecipes.model.sample import Sample
+from tfrecipes.model.sample import Origin, Sample
 
 # The sample's field for each role, and the kind of feature that holds it.
 _SCALARS = {"label": ("label", Ints), "text": ("text", Bytes), "filename": ("name", Bytes)}
 
 
-@dataclass
-class Reading:
+@dataclass(eq=False)
+class Reading(Origin):
     """Which feature played which part. It travels with the sample, as its `origin`."""
 
     declared: Declared
@@ -34,7 +35,7 @@ class Reading:
 
 def read(features: Features, declared: Declared) -> Sample:
     slots = claim_facts(find_slots(features, declared), features)
-    reading = Reading(declared, features, slots)
+    reading = Reading({slot.key: slot.images for slot in slots}, declared, features, slots)
     free = dict(features)
     for slot in slots:
         for key in (slot.key, *slot.facts.values()):
@@ -136,3 +137,23 @@ def rewrite(sample: Sample, reading: Reading) -> Features:
         if (value := getattr(sample, attribute)) is not None:
             record[reading.scalars.get(role, role)] = as_feature(value)
     return record
+
+
+def roles_of(reading: Reading) -> dict[str, str]:
+    found = {key: role for role, key in reading.scalars.items()}
+    for number, slot in enumerate(reading.slots):
+        found[slot.key] = roles.MASK if slot.is_mask else roles.OTHER_IMAGE if number else "image"
+        of = slot.key if number else ""
+        found |= {key: str(roles.Role(role, of=of)) for role, key in slot.facts.items()}
+    for number, (box_set, _) in enumerate(reading.box_sets):
+        of = box_set.boxes.keys[0] if number else ""
+        own = {key: roles.column_role(name) for name, key in box_set.columns.items()}
+        own |= {box_set.area: roles.OBJECT_AREA} if box_set.area else {}
+        own |= {box_set.masks.key: roles.OBJECT_MASK} if box_set.masks else {}
+        found |= {key: str(roles.Role(name, of=of)) for key, name in own.items()}
+        found |= box_set.boxes.roles(roles.BOX, of)
+        for places in box_set.points:
+            found |= places.roles(roles.OBJECT_POINT, of)
+    for places in reading.points:
+        found |= places.roles(roles.POINT)
+    return found

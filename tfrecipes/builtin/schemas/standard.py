@@ -9,9 +9,10 @@ from tfrecipes.builtin.schemas.facts import COLORSPACES
 from tfrecipes.builtin.schemas.places import Places
 from tfrecipes.builtin.schemas.reading import Reading
 from tfrecipes.imaging.formats import Size
+from tfrecipes.model import roles
 from tfrecipes.model.features import Bytes, Features, Floats, Ints, as_feature
 from tfrecipes.model.keys import CORNERS
-from tfrecipes.model.objects import Objects
+from tfrecipes.model.objects import Objects, as_column
 from tfrecipes.model.sample import Sample
 
 _BOXES = Places(tuple(f"image/object/bbox/{corner}" for corner in CORNERS), 4)
@@ -111,7 +112,7 @@ def _write_objects(
     prefix += standard.objects
     renamed = {"label": standard.object_label, "text": standard.object_text}
     for name, values in objects.columns.items():
-        record[prefix + renamed.get(name, name)] = as_feature(values)
+        record[prefix + renamed.get(name, name)] = as_column(name, values)
     if objects.areas is not None:
         record[prefix + "area"] = Floats(objects.areas.tolist())
     if objects.masks is not None:
@@ -119,3 +120,20 @@ def _write_objects(
     for key, points in objects.points.items():
         name = prefix + key.removesuffix("/x").rpartition("/")[2]
         Places((f"{name}/x", f"{name}/y"), 2).write(points, size, record)
+
+
+def roles_of(sample: Sample, standard: Standard) -> dict[str, str]:
+    keys = {**({} if "label" in standard.keys else _CLASS), **standard.keys}
+    found = dict.fromkeys(sample.others, roles.OTHER_IMAGE) | dict.fromkeys(sample.masks, "mask")
+    found |= {key: role for role, key in keys.items() if role not in ("synset", "source_id")}
+    if "mask_format" in keys:
+        found[keys["mask_format"]] = f"format of {keys['mask']}"
+    if (objects := sample.objects) is not None:
+        prefix = standard.objects
+        renamed = {"label": standard.object_label, "text": standard.object_text}
+        found |= standard.boxes.roles(roles.BOX)
+        found |= {prefix + renamed.get(n, n): roles.column_role(n) for n in objects.columns}
+        found |= {prefix + "area": roles.OBJECT_AREA, prefix + "mask": roles.OBJECT_MASK}
+        for name in objects.points:
+            found |= {f"{prefix}{name}/{axis}": f"{roles.OBJECT_POINT} {axis}" for axis in "xy"}
+    return found
