@@ -22,6 +22,10 @@ class ConfigError(Error):
     exit_status = 2
 
 
+class ForbiddenError(Error):
+    """A store has turned a request down."""
+
+
 class DataError(Error):
     """Bad input. Raised for one sample, it is what `on_error=skip` passes over."""
 

@@ -28,6 +28,10 @@ class TransformMembers(Members):
     duplicates: Callable[[Sequence[bytes], Sequence[str]], Mapping[int, int]] | None = None
     # Given the name of every sample that was read, dropped ones too: warnings, when a job ends.
     review_names: Callable[[Iterable[str]], Iterable[str]] | None = None
+    # It is called for a record's main image alone, since the others have no name or label.
+    whole_record: bool = False
+    # Where the input states no class names, they are first learnt by reading all of it.
+    needs_labels: bool = False
     # Given the class names so far, by number: the transform that is fitted to them, and the class
     # names after it. Called once, before any sample.
     map_labels: Callable[[Mapping[int, str]], tuple[Transform, Mapping[int, str]]] | None = None

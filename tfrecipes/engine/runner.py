@@ -26,6 +26,7 @@ from tfrecipes.engine.planning.quality import with_chosen_quality
 from tfrecipes.engine.planning.warnings import warn_before_run
 from tfrecipes.engine.result import Result
 from tfrecipes.storage import paths
+from tfrecipes.storage.identity import canonical
 from tfrecipes.storage.input import Input
 
 
@@ -59,13 +60,13 @@ def run_job(
 
 
 def keep_apart(source: Input, output: str) -> None:
-    real = paths.real(output)
+    real = canonical(output)
     # A glob that matches the output would read it on the next run.
     globs = [
         paths.absolute(given) for given in source.given if paths.absolute(given) not in source.paths
     ]
     for path in (*source.paths, *globs):
-        if paths.is_within(real, paths.real(path)) or (path in globs and fnmatchcase(output, path)):
+        if paths.is_within(real, canonical(path)) or (path in globs and fnmatchcase(output, path)):
             raise ConfigError(
                 f"the output {paths.shown(output)} is, or is inside, the input {paths.shown(path)}",
                 "choose an output beside the input, which is never changed",
@@ -75,10 +76,10 @@ def keep_apart(source: Input, output: str) -> None:
 def _keep_shards_apart(context: Context, output: str) -> None:
     for shard in context.shards.files if context.shards else ():
         folders = (
-            paths.real(paths.parent(shard.file.path)),
-            paths.parent(paths.real(shard.file.path)),
+            canonical(paths.parent(shard.file.path)),
+            paths.parent(canonical(shard.file.path)),
         )
-        if paths.real(output) in folders:
+        if canonical(output) in folders:
             raise ConfigError(
                 f"the output {paths.shown(output)} is the folder of the input {shard.file.name}",
                 "choose another output: the input is never overwritten",

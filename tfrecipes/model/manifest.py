@@ -4,7 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tfrecipes.base.errors import DataError
+from tfrecipes.base.errors import DataError, ForbiddenError
+from tfrecipes.base.notes import note
 from tfrecipes.storage import paths
 from tfrecipes.storage.store import store_for
 
@@ -54,6 +55,9 @@ def read_json(folder: str, name: str) -> dict[str, Any]:
     try:
         content = json.loads(store_for(folder).read(path))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+        return {}
+    except ForbiddenError:  # without the right to list, a store says this of absent files too
+        note(f"{name} beside the shards could not be read, if there is one")
         return {}
     except RecursionError:
         raise DataError(f"{paths.shown(path)}: it is nested too deeply") from None

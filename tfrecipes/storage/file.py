@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import BinaryIO, NamedTuple
 
 from tfrecipes.base.errors import DataError, describe
@@ -15,6 +16,10 @@ from tfrecipes.storage.store import store_for
 
 _CHANGED = "the file changed while the job was running"
 _ZIP = "zip:"
+
+
+# While a job lists its input: the paths of the files that have been read whole.
+files_read: ContextVar[set[str] | None] = ContextVar("files_read", default=None)
 
 
 class Spill(NamedTuple):
@@ -50,11 +55,13 @@ class File(NamedTuple):
 
     def read(self, offset: int = 0, size: int | None = None) -> bytes:
         """`size` bytes from `offset`, or all that there are."""
+        whole = offset == 0 and size is None
+        if whole and (read := files_read.get()) is not None:
+            read.add(self.path)
         if not self.is_remote:
             with self.open() as stream:
                 stream.seek(offset)
                 return stream.read(-1 if size is None else size)
-        whole = offset == 0 and size is None
         expected = max(0, self.size - offset if size is None else min(size, self.size - offset))
         try:
             data = (

@@ -2,14 +2,16 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import TypeVar
 
-from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.errors import ConfigError, DataError, describe
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
+from tfrecipes.storage.file_list import FileList, Row
 from tfrecipes.storage.store import in_threads, store_for
 
 T = TypeVar("T")
@@ -43,17 +45,34 @@ class Input:
         return [path for path, is_folder in zip(self.paths, answers, strict=True) if is_folder]
 
     @cached_property
-    def files(self) -> list[File]:
+    def files(self) -> FileList:
         """Every file named or below a named folder, in order, without hidden files."""
+        try:
+            return FileList(self._walk())
+        except OSError as error:
+            where = paths.shown(os.fsdecode(error.filename or str(self)))
+            raise DataError(f"{where}: {describe(error)}", "it must be readable") from error
+
+    def _walk(self) -> Iterator[Row]:
         folders = set(self.folders)
+        named = [path for path in self.paths if path not in folders]
+        files = dict(zip(named, self._each(File.at, named), strict=True))
+        rows = chain.from_iterable(
+            store_for(path).walk(path, is_clutter) if path in folders else [files[path][:3]]
+            for path in self.paths
+        )
+        overlap = folders and any(self.holds_whole(paths.parent(path)) for path in self.paths)
+        return iter(dict.fromkeys(rows)) if overlap else rows
 
-        def below(path: str) -> list[File]:
-            if path not in folders:
-                return [File.at(path)]
-            return [File(*facts) for facts in store_for(path).walk(path, is_clutter)]
+    @property
+    def suffixes(self) -> Counter[str]:
+        """How many files have each ending, in lower case and with its dot."""
+        return self.files.suffixes
 
-        found = [file for files in self._each(below, self.paths) for file in files]
-        return list(dict.fromkeys(found)) if len(self.paths) > 1 else found
+    @cached_property
+    def subfolders(self) -> list[str]:
+        """The folders that hold files, in order, as paths below `root`. That one is empty."""
+        return [folder.removeprefix(self.root).lstrip("/") for folder in self.files.folders]
 
     @cached_property
     def root(self) -> str:
@@ -65,7 +84,15 @@ class Input:
 
     def holds_whole(self, folder: str) -> bool:
         """Whether a folder was named, or lies in one that was."""
-        return any(paths.is_within(folder, given) for given in self.folders)
+        while folder not in self._folder_set:
+            if (above := paths.parent(folder)) == folder:
+                return False
+            folder = above
+        return True
+
+    @cached_property
+    def _folder_set(self) -> set[str]:
+        return set(self.folders)
 
     def relative(self, file: File) -> str:
         return file.path.removeprefix(self.root).lstrip("/")

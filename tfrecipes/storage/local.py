@@ -10,6 +10,7 @@ from typing import BinaryIO
 from tfrecipes.storage import paths
 
 Stamp = int | str  # changes when a file does: a modification time or an ETag
+BROKEN = -1  # the stamp of a link that leads nowhere
 
 
 def stat(path: str) -> tuple[int, Stamp]:
@@ -43,18 +44,22 @@ def walk(
     here = os.stat(folder)
     if (here.st_dev, here.st_ino) in above:
         return
-    with os.scandir(folder) as found:
-        entries = sorted((e for e in found if not skip(e.name)), key=lambda entry: entry.name)
-    for entry in entries:
-        try:
-            status = entry.stat()
-        except OSError:
-            yield entry.path, 0, 0  # a broken link: reading it gives the error
+    start = folder.rstrip("/") + "/"
+    for name in sorted(os.listdir(folder)):
+        if skip(name):
             continue
-        if modes.S_ISDIR(status.st_mode):
-            yield from walk(entry.path, skip, (*above, (here.st_dev, here.st_ino)))
-        elif modes.S_ISREG(status.st_mode):
-            yield entry.path, status.st_size, status.st_mtime_ns
+        path = start + name
+        try:
+            status = os.stat(path)
+        except PermissionError:
+            raise
+        except OSError:
+            yield path, 0, BROKEN  # reading it gives the error
+            continue
+        if modes.S_ISREG(status.st_mode):
+            yield path, status.st_size, status.st_mtime_ns
+        elif modes.S_ISDIR(status.st_mode):
+            yield from walk(path, skip, (*above, (here.st_dev, here.st_ino)))
 
 
 def glob(pattern: str) -> list[str]:
@@ -81,6 +86,12 @@ def publish(source: str, path: str) -> None:
     os.replace(source, path)
     with contextlib.suppress(OSError):  # some network file systems cannot sync a folder
         _sync(paths.parent(path))
+
+
+def move(source: str, path: str) -> None:
+    """Within one folder's tree. Does nothing if another process has been quicker."""
+    with contextlib.suppress(FileNotFoundError):
+        publish(source, path)
 
 
 def remove(path: str) -> None:

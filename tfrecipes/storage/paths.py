@@ -5,6 +5,7 @@ import posixpath
 import re
 
 _URL = re.compile(r"[a-zA-Z][\w+.-]+(://|::)")
+_LOCAL_URL = re.compile(r"\A(file|local)://(localhost(?=/))?")
 _SPLIT_WORDS = {
     "train": "train",
     "training": "train",
@@ -34,7 +35,7 @@ def is_url(path: str) -> bool:
 
 def normal(path: str | os.PathLike[str]) -> str:
     """A path as users give it, made ready for use."""
-    text = os.fspath(path).removeprefix("file://")
+    text = _LOCAL_URL.sub("", os.fspath(path))
     if is_url(text):
         return text.rstrip("/")
     if text.startswith("~") and not os.path.lexists(text):
@@ -45,10 +46,6 @@ def normal(path: str | os.PathLike[str]) -> str:
 def absolute(path: str) -> str:
     """A path that means the same in a worker with another working directory."""
     return path if is_url(path) else os.path.abspath(path)
-
-
-def real(path: str) -> str:
-    return path if is_url(path) else os.path.realpath(path)
 
 
 def join(folder: str, *names: str) -> str:

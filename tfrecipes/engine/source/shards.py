@@ -1,6 +1,7 @@
 """The shards of an input, in any container, with what the files beside them say."""
 
 import contextlib
+import json
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +9,8 @@ from copy import copy
 from functools import cached_property
 from itertools import islice, pairwise
 
-from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.errors import ConfigError, DataError, ForbiddenError
+from tfrecipes.base.notes import note
 from tfrecipes.base.text import did_you_mean
 from tfrecipes.contracts.container import Container, ContainerMembers, ShardFile, Sidecars
 from tfrecipes.contracts.schema import Schema, adapted
@@ -81,7 +83,11 @@ class ShardSet:
     def folder_sidecars(self) -> dict[str, Sidecars]:
         found, read = {}, self.optional.read_sidecars
         for folder, shards in self.by_folder.items():
-            labels, texts = read(shards) if read else Sidecars({}, {})
+            try:
+                labels, texts = read(shards) if read else Sidecars({}, {})
+            except ForbiddenError:
+                note(f"{folder} may not be listed, so any class names beside its shards are unread")
+                labels, texts = {}, {}
             manifest = self.manifests[folder]
             found[folder] = Sidecars((manifest and manifest.labels) or labels, texts)
         return found
@@ -119,7 +125,15 @@ class ShardSet:
         return items, min(total, len(self.files) * (self._limit or total))
 
     def adapt(self, schema: Schema) -> Schema:
-        return adapted(schema, self.sidecars().texts, self._evidence)
+        texts, layout = dict(self.sidecars().texts), self.layout()
+        if layout:
+            texts["layout.json"] = json.dumps(layout)
+        return adapted(schema, texts, self._evidence)
+
+    def layout(self) -> dict[str, str]:
+        """The roles on which the manifests of all the folders agree."""
+        first, *others = (found.layout if found else {} for found in self.manifests.values())
+        return {k: role for k, role in first.items() if all(o.get(k) == role for o in others)}
 
     def _evidence(self) -> list[Features]:
         """The records that a schema may judge by. They depend on the input alone."""
