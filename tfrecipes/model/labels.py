@@ -1,17 +1,16 @@
 """Class names by number, as `labels.txt` and `label_map.pbtxt` hold them."""
 
-import codecs
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from functools import cache
+from typing import Any
 
+from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import to_bytes, to_text
 
 TEXT_FILE = "labels.txt"
 LABEL_MAP = "label_map.pbtxt"
-
-_STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
-_TOKEN = re.compile(rf"#[^\n]*|[{{}}]|(\w+)\s*:\s*({_STRING}|-?\d+)")
 
 
 def as_text(labels: Mapping[int, str]) -> str:
@@ -38,10 +37,15 @@ def as_label_map(labels: Mapping[int, str]) -> str:
     )
 
 
-def parse(text: str, first: int = 0) -> dict[int, str]:
-    """Either file, or one name a line numbered from `first`."""
-    if re.search(r"^\s*item\s*:?\s*\{", text, re.MULTILINE):
-        return _parse_label_map(text)
+def parse(
+    text: str, first: int = 0, where: str = LABEL_MAP, used: Container[str] = ()
+) -> dict[int, str]:
+    """Either file, or one name a line numbered from `first`.
+
+    A label map's class goes by its display name, unless its other name is among those `used`.
+    """
+    if re.search(r"^[ \t]*item\s*(:\s*)?\{", text, re.MULTILINE):
+        return _parse_label_map(text, where, used)
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     numbered = [re.fullmatch(r"(-?\d+)\s*:\s*(.*)", line) for line in lines]
     if not all(numbered):
@@ -56,16 +60,28 @@ def _unquoted(name: str) -> str:
         return name
 
 
-def _parse_label_map(text: str) -> dict[int, str]:
-    labels, depth = {}, 0
-    item: dict[str, str] = {}
-    for token in _TOKEN.finditer(text):
-        depth += {"{": 1, "}": -1}.get(token[0], 0)
-        if token[1] and depth == 1:  # deeper fields belong to keypoints
-            item[token[1]] = token[2]
-        elif token[0] == "}" and depth == 0:
-            name = item.get("display_name") or item.get("name")
-            if name and "id" in item:
-                labels[int(item["id"])] = to_text(codecs.escape_decode(to_bytes(name[1:-1]))[0])
-            item = {}
+@cache
+def _label_map_class() -> Any:
+    from tfrecipes.model.messages import message_class
+
+    # Repeated, so that an id of 0 is told from none. Bytes, since a file name need not be UTF-8.
+    item = {"id": "*int64", "name": "bytes", "display_name": "bytes"}
+    return message_class({"LabelItem": item, "LabelMap": {"item": "*LabelItem"}}, "LabelMap")
+
+
+def _parse_label_map(text: str, where: str, used: Container[str]) -> dict[int, str]:
+    from google.protobuf import text_format
+
+    try:
+        items = text_format.Merge(text, _label_map_class()(), allow_unknown_field=True).item
+    except RecursionError:
+        raise DataError(f"{where}: it is nested too deeply to be a label map") from None
+    except text_format.ParseError as error:
+        hint = "write each class as item { id: 1 name: 'cat' }"
+        raise DataError(f"{where}: not a label map: {error}", hint) from None
+    labels = {}
+    for item in items:
+        name, shown = to_text(item.name), to_text(item.display_name)
+        if item.id and (name or shown):
+            labels[item.id[-1]] = name if name in used or not shown else shown
     return labels

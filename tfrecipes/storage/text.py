@@ -1,30 +1,29 @@
 """Text files, however an editor or a spreadsheet saved them."""
 
-import codecs
-
 from tfrecipes.base.errors import DataError, Error
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
 def decode_text(data: bytes, encoding: str | None = None) -> str:
-    """UTF-8, UTF-16 or UTF-32 where the bytes are that, and otherwise Windows-1252."""
+    """UTF-16 or UTF-32 by its mark, UTF-8 where the bytes are that, and otherwise Windows-1252."""
     if encoding:
         return data.decode(encoding).removeprefix("\ufeff")
-    marked = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    if not marked and data[:200].count(0) * 3 > len(data[:200]):
-        marked = "utf-16-le" if data[1:200:2].count(0) > data[0:200:2].count(0) else "utf-16-be"
-    try:
-        return data.decode(marked or "utf-8").lstrip("\ufeff").rstrip("\x1a")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    from charset_normalizer import from_bytes
+
+    # With one character to judge by, the first encoding that fits all the bytes wins. Judged by
+    # how natural it looks, a short list of classes in sound UTF-8 often loses to another.
+    found = from_bytes(
+        data,
+        steps=1,
+        chunk_size=1,
+        threshold=10,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
+    )
+    return str(found.best()).lstrip("\ufeff").rstrip("\x1a")
 
 
 def read_text(file: File, encoding: str | None = None) -> str:

@@ -65,7 +65,7 @@ class Entry(NamedTuple):
         try:
             return bool(format_of(self.read() if self.zipped else self.file.read(self.offset, 64)))
         except DataError:
-            return False
+            return True  # a broken link may have been anything, and reading it names the fault
 
 
 class _Zipped(NamedTuple):
