@@ -83,7 +83,7 @@ class Finder:
         return found
 
     def find_all(self, wanted: Sequence[tuple[str, str | None]]) -> list[Entry | DataError]:
-        """Like `find` for each name and split of one list, whose names are evidence of each other."""
+        """Like `find` for each name and split of one list, whose names bear on each other."""
         matches = {key: self._match(*key) for key in dict.fromkeys(wanted)}
         if not any(match.best for match in matches.values()):  # they were all converted, perhaps
             matches = {key: self._match(*key, any_ending=True) for key in matches}
@@ -184,7 +184,7 @@ class Finder:
 
 
 def _places_of_copies(matches: Iterable[_Match]) -> set[tuple[str, str]]:
-    """Where masks or thumbnails lie: places that hold a second image of as many names as a first."""
+    """Where masks or thumbnails lie: places that are second choice as often as first."""
     lead: Counter[tuple[str, str]] = Counter()
     # Many names may share one long list of rivals.
     for match in {id(match.rivals): match for match in matches}.values():
