@@ -26,10 +26,17 @@ class CodecMembers(Members):
 
     # It is Pillow, so nothing is said when Pillow takes over from it.
     is_fallback: bool = False
+    # Which of `jpeg_optimize` and `jpeg_tables` it obeys. Pillow encodes where another is set.
+    jpeg_options: tuple[str, ...] = ()
 
 
 def running(codec: Codec) -> RunningCodec:
     optional = CodecMembers.of(codec)
     return RunningCodec(
-        codec.decodes, codec.encodes, codec.decode, codec.encode, optional.is_fallback
+        codec.decodes,
+        codec.encodes,
+        codec.decode,
+        codec.encode,
+        optional.is_fallback,
+        optional.jpeg_options,
     )

@@ -10,6 +10,7 @@ Pixels: TypeAlias = NDArray[Any]
 Size: TypeAlias = tuple[int, int]  # height, width
 
 LOSSY = ("jpeg", "webp", "avif")
+JPEG_OPTIONS = ("jpeg_optimize", "jpeg_tables")
 LARGEST_SIDE = {"jpeg": 65_500, "webp": 16_383, "avif": 32_768, "gif": 65_535, "png": 1_000_000}
 TENSORFLOW_FORMATS = ("jpeg", "png", "gif", "bmp", "webp")
 TENSORFLOW_MAX_BYTES = 2**29  # it refuses to decode an image of this many bytes
@@ -51,6 +52,9 @@ class Encoding(NamedTuple):
     quality: int = 95
     chroma: str = "420"
     png_level: int = 1
+    # Only a codec that names these in its `jpeg_options` is given anything but their defaults.
+    jpeg_optimize: bool = False
+    jpeg_tables: tuple[list[int], list[int]] | None = None  # luma and chroma, in place of quality
 
 
 def format_of(data: bytes) -> str | None:

@@ -48,6 +48,7 @@ def encode(pixels: Pixels, encoding: Encoding) -> bytes:
         sampling = getattr(cv2, f"IMWRITE_JPEG_SAMPLING_FACTOR_{encoding.chroma}")
         options = [cv2.IMWRITE_JPEG_QUALITY, encoding.quality]
         options += [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
+        options += [cv2.IMWRITE_JPEG_OPTIMIZE, int(encoding.jpeg_optimize)]
     elif encoding.format == "png":
         options = [cv2.IMWRITE_PNG_COMPRESSION, encoding.png_level]
     elif encoding.format == "avif":

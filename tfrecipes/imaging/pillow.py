@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from tfrecipes.base.errors import DataError, describe
 from tfrecipes.imaging import opencv
@@ -96,14 +96,33 @@ def encode(pixels: Pixels, encoding: Encoding, *, lossless: bool = False) -> byt
         return opencv.encode(
             pixels[..., [0, 0, 0, 1]] if pixels.shape[2] == 2 else pixels, encoding
         )
+    if encoding.format == "jpeg":
+        return _encode_jpeg(pixels, encoding)
     chroma = ":".join(encoding.chroma)
     options: dict[str, dict[str, Any]] = {
-        "jpeg": {"quality": encoding.quality, "subsampling": chroma},
         "png": {"compress_level": encoding.png_level},
         "webp": {"lossless": True} if lossless else {"quality": encoding.quality},
         "avif": {"quality": encoding.quality, "subsampling": chroma, "speed": 8, "max_threads": 1},
     }
     return _save(_to_pillow(pixels), encoding.format, options.get(encoding.format, {}))
+
+
+def _encode_jpeg(pixels: Pixels, encoding: Encoding) -> bytes:
+    options: dict[str, Any] = {"subsampling": ":".join(encoding.chroma)}
+    if encoding.jpeg_tables:
+        options["qtables"] = encoding.jpeg_tables[: min(2, pixels.shape[2])]
+    else:
+        options["quality"] = encoding.quality
+    if not encoding.jpeg_optimize:
+        return _save(_to_pillow(pixels), "jpeg", options)
+    # The whole file must then fit in one buffer, and Pillow's own is too small for noise.
+    height, width, channels = pixels.shape
+    block = ImageFile.MAXBLOCK
+    ImageFile.MAXBLOCK = min(block + 2 * (height + 16) * (width + 16) * channels, 2**31 - 1)
+    try:
+        return _save(_to_pillow(pixels), "jpeg", {**options, "optimize": True})
+    finally:
+        ImageFile.MAXBLOCK = block
 
 
 def encode_indices(indices: Pixels, like: bytes) -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from tfrecipes.imaging.formats import Encoding, Header, Pixels
+from tfrecipes.imaging.formats import JPEG_OPTIONS, Encoding, Header, Pixels
 
 
 class RunningCodec(NamedTuple):
@@ -15,6 +15,16 @@ class RunningCodec(NamedTuple):
     decode: Callable[[bytes, Header, int], Pixels]
     encode: Callable[[Pixels, Encoding], bytes]
     is_fallback: bool
+    jpeg_options: tuple[str, ...]
+
+    def lacks(self, encoding: Encoding) -> str:
+        """What it could not do if it were asked for this encoding. Empty if it can do it all."""
+        if encoding.format not in self.encodes:
+            return encoding.format.upper()
+        for option in JPEG_OPTIONS if encoding.format == "jpeg" else ():
+            if getattr(encoding, option) and option not in self.jpeg_options:
+                return f"JPEG with {option}"
+        return ""
 
 
 # Outside a job, Pillow decodes.

@@ -18,6 +18,7 @@ from tfrecipes.imaging.formats import (
     format_of,
 )
 from tfrecipes.imaging.geometry import Scale
+from tfrecipes.imaging.jpeg_tables import vision_tables
 from tfrecipes.imaging.resample import library_name
 from tfrecipes.model.codec import RunningCodec
 from tfrecipes.model.image import Image
@@ -69,7 +70,17 @@ class Encoder:
         self._format = default_format if settings.format == "keep" and new_keys else settings.format
         defaults = Encoding("")
         level = defaults.png_level if settings.png_level is None else settings.png_level
-        self._encoding = Encoding("", settings.quality or defaults.quality, settings.chroma, level)
+        quality = settings.quality or defaults.quality
+        tables = vision_tables(quality) if settings.jpeg_tables == "vision" else None
+        self._encoding = Encoding(
+            "", quality, settings.chroma, level, settings.jpeg_optimize, tables
+        )
+        # Setting how a format is written asks for it to be written again.
+        self._asked_for = {*LOSSY} if settings.quality is not None else set()
+        if settings.png_level is not None:
+            self._asked_for.add("png")
+        if settings.jpeg_optimize or tables:
+            self._asked_for.add("jpeg")
 
     def capped(self, sample: Sample) -> Sample:
         """Hold an enlargement to what TensorFlow can decode and the format can store."""
@@ -145,14 +156,10 @@ class Encoder:
         return image.channels
 
     def _can_stay(self, image: Image, target: str) -> bool:
-        settings = self._settings
-        asked_for = (settings.quality is not None and target in LOSSY) or (
-            settings.png_level is not None and target == "png"
-        )
         misread = self._from_files and target == "jpeg" and bool(image.header.quirk)
         needs_flattening = self._rgb and color.has_alpha(image.channels)
         return target == image.format and not (
-            image.changed or asked_for or misread or needs_flattening
+            image.changed or target in self._asked_for or misread or needs_flattening
         )
 
     def _checked(self, image: Image) -> Image:
@@ -179,7 +186,8 @@ class Encoder:
         lossless = image.header.lossless and target == "webp" and self._format == "keep"
         lossless = lossless and self._settings.quality is None
         ordinary = pixels.dtype == np.uint8 and pixels.shape[2] != 2 and not lossless
-        if ordinary and target in self._codec.encodes:
+        lacking = self._codec.lacks(encoding)
+        if ordinary and not lacking:
             data = self._codec.encode(pixels, encoding)
             if not isinstance(data, bytes) or format_of(data) != target:
                 raise Error(f"the codec did not return the bytes of a {target.upper()} image")
@@ -187,7 +195,7 @@ class Encoder:
         from tfrecipes.imaging import pillow
 
         if ordinary and not self._codec.is_fallback:
-            note(f"Pillow encoded what the codec cannot: {target.upper()}")
+            note(f"Pillow encoded what the codec cannot: {lacking}")
         return Image.from_bytes(pillow.encode(pixels, encoding, lossless=lossless))
 
     def _mask(self, mask: Image) -> Image:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import PIL.Image
-from PIL.JpegImagePlugin import get_sampling
+from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 
 from tfrecipes.base.errors import DataError, describe
-from tfrecipes.contracts.codec import Codec
-from tfrecipes.imaging.formats import LOSSY, Encoding, Pixels, canonical, format_of
+from tfrecipes.contracts.codec import Codec, CodecMembers
+from tfrecipes.imaging.formats import JPEG_OPTIONS, LOSSY, Encoding, Pixels, canonical, format_of
 from tfrecipes.imaging.probe import probe
 from tfrecipes.testing._common import require, saved, workers_copy
 
@@ -141,3 +141,19 @@ def _check_settings(codec: Codec, kind: str) -> None:
         for chroma, sampling in {"444": 0, "420": 2}.items():
             image = PIL.Image.open(io.BytesIO(codec.encode(pixels, Encoding(kind, chroma=chroma))))
             require(get_sampling(image) == sampling, f"jpeg ignores chroma={chroma}")
+        _check_jpeg_options(codec, pixels)
+
+
+def _check_jpeg_options(codec: Codec, pixels: Pixels) -> None:
+    options = CodecMembers.of(codec).jpeg_options
+    require({*options} <= {*JPEG_OPTIONS}, f"jpeg_options may hold {' and '.join(JPEG_OPTIONS)}")
+    if "jpeg_optimize" in options:
+        plain, fitted = (
+            codec.encode(pixels, Encoding("jpeg", jpeg_optimize=o)) for o in (False, True)
+        )
+        require(len(fitted) < len(plain), "jpeg ignores jpeg_optimize")
+    if "jpeg_tables" in options:
+        tables = list(range(1, 65)), list(range(2, 130, 2))
+        data = codec.encode(pixels, Encoding("jpeg", jpeg_tables=tables))
+        found = JpegImageFile(io.BytesIO(data)).quantization
+        require(tuple(found.values()) == tables, "jpeg must hold jpeg_tables, given row by row")

@@ -26,6 +26,7 @@ class Vips:
     # libvips turns an AVIF upright as it loads, which a codec must not do.
     decodes: ClassVar = ("jpeg", "png", "webp")
     encodes: ClassVar = ("jpeg", "png", "webp", "avif")
+    jpeg_options: ClassVar = ("jpeg_optimize",)
     libraries: ClassVar = ("pyvips", "pyvips-binary")
 
     def decode(self, data: bytes, header: Header, reduce: int) -> NDArray[Any]:
@@ -47,7 +48,7 @@ class Vips:
         lossy = {"Q": encoding.quality}
         chroma = {"subsample_mode": "on" if encoding.chroma == "420" else "off"}
         options: dict[str, dict[str, Any]] = {
-            "jpeg": {**lossy, **chroma},
+            "jpeg": {**lossy, **chroma, "optimize_coding": encoding.jpeg_optimize},
             "png": {"compression": encoding.png_level, "filter": _PAETH},
             "webp": lossy,
             "avif": {**lossy, **chroma, "bitdepth": 8, "effort": 1},

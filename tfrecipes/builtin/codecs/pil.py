@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from tfrecipes.imaging.formats import Encoding, Header, Pixels
+from tfrecipes.imaging.formats import JPEG_OPTIONS, Encoding, Header, Pixels
 
 
 @dataclass(frozen=True)
@@ -11,6 +11,7 @@ class Pil:
     decodes: ClassVar = ("jpeg", "png", "webp", "avif", "gif", "bmp", "tiff")
     encodes: ClassVar = ("jpeg", "png", "webp", "avif")
     is_fallback: ClassVar = True
+    jpeg_options: ClassVar = JPEG_OPTIONS
 
     def decode(self, data: bytes, header: Header, reduce: int) -> Pixels:
         from tfrecipes.imaging import pillow

@@ -35,6 +35,7 @@ class TensorFlow:
 
     decodes: ClassVar = ("jpeg", "png")
     encodes: ClassVar = ("jpeg", "png")
+    jpeg_options: ClassVar = ("jpeg_optimize",)
     libraries: ClassVar = ("tensorflow", "tensorflow-cpu")
 
     def __post_init__(self) -> None:
@@ -56,6 +57,10 @@ class TensorFlow:
         tf = _tensorflow()
         if encoding.format == "png":
             return bytes(tf.io.encode_png(pixels, encoding.png_level).numpy())
-        subsampled = encoding.chroma == "420"
-        data = tf.io.encode_jpeg(pixels, quality=encoding.quality, chroma_downsampling=subsampled)
+        data = tf.io.encode_jpeg(
+            pixels,
+            quality=encoding.quality,
+            optimize_size=encoding.jpeg_optimize,
+            chroma_downsampling=encoding.chroma == "420",
+        )
         return bytes(data.numpy())
