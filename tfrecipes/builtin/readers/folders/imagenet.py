@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
-from tfrecipes.builtin.readers.annotated.voc_xml import parse_annotation
+from tfrecipes.builtin.readers.annotated.voc.parsing import parse_annotation
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.boxes import checked_objects

@@ -8,7 +8,7 @@ import numpy as np
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
-from tfrecipes.builtin.readers.annotated.voc_sets import image_sets
+from tfrecipes.builtin.readers.annotated.voc.sets import image_sets
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.classes import read_labels

@@ -8,9 +8,9 @@ from typing import ClassVar
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, to_bytes
-from tfrecipes.builtin.readers.annotated.segmentation import holds_masks
-from tfrecipes.builtin.readers.annotated.voc_sets import image_sets
-from tfrecipes.builtin.readers.annotated.voc_xml import Annotation, parse_annotation
+from tfrecipes.builtin.readers.annotated.masks.reader import holds_masks
+from tfrecipes.builtin.readers.annotated.voc.parsing import Annotation, parse_annotation
+from tfrecipes.builtin.readers.annotated.voc.sets import image_sets
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.boxes import checked_objects, in_frame

@@ -1,0 +1,1 @@
+"""COCO and LVIS: one JSON file for many images."""

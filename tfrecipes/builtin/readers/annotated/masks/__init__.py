@@ -1,0 +1,1 @@
+"""Semantic segmentation: a mask of classes for each image."""

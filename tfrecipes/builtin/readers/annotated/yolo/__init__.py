@@ -1,0 +1,1 @@
+"""YOLO: a text file of rows for each image."""
