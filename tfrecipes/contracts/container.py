@@ -51,6 +51,7 @@ class Assembled(NamedTuple):
     path: str  # a scratch file beside the parts, or one of them
     side_files: Mapping[str, bytes] = {}  # such as indexes, by their path in the output
     crc32c: int | None = None  # of the file, where that is known without reading it again
+    summary: str = ""  # whatever `describe` must know of it
 
 
 class FinishedShard(NamedTuple):
@@ -58,6 +59,7 @@ class FinishedShard(NamedTuple):
     split: str
     records: int
     bytes: int
+    summary: str = ""
 
 
 class FinishedDataset(NamedTuple):
@@ -110,6 +112,9 @@ class ContainerMembers(Members):
     compression_of: Callable[[ShardFile], str] | None = None
     # Of the shards of one folder.
     read_sidecars: Callable[[Sequence[ShardFile]], Sidecars] | None = None
+    # The container, adapted to a few converted records from all over the input, each with its
+    # layout. So all the shards of a job can have the same columns. Its `repr` must show the change.
+    with_records: Callable[[Iterable[Record]], Container] | None = None
     # The files that other tools expect beside the shards, as text by name.
     describe: Callable[[FinishedDataset], Mapping[str, str]] | None = None
     # Given the job's settings and the names that it keeps, what would be a surprise.
