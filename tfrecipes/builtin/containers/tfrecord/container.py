@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.builtin.containers.packages import container_holding
 from tfrecipes.builtin.containers.sidecars import read_sidecars
 from tfrecipes.builtin.containers.tfrecord import assembly, files, framing
 from tfrecipes.builtin.containers.tfrecord.sampling import sample_records
@@ -39,7 +40,10 @@ class TFRecord:
     compressions: ClassVar = ("none", "gzip", "zlib")
 
     def detect(self, source: Input) -> bool:
-        return any(files.is_record_file(f, search=len(source.files) == 1) for f in source.files)
+        alone = len(source.files) == 1
+        first = next((f for f in source.files if files.is_record_file(f, search=alone)), None)
+        # Other containers number their shards in the same way.
+        return first is not None and container_holding(first) is None
 
     def find_shards(self, source: Input) -> list[ShardFile]:
         return files.find_record_files(source)

@@ -21,6 +21,7 @@ _NEVER_SHARDS = {
     *(".yaml", ".yml", ".xml", ".html", ".log", ".crc", ".md5", ".sha256", ".py", ".ipynb"),
     *(".jpg", ".jpeg", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff"),
     *(".parquet", ".arrow", ".tar", ".zip", ".npy", ".npz", ".mat"),
+    *(".array_record", ".arrayrecord"),
 }
 
 

@@ -4,6 +4,7 @@ import io
 import re
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.builtin.containers.packages import STARTS, install_hint
 from tfrecipes.builtin.containers.tfrecord.framing import HEADER, length_in
 from tfrecipes.builtin.containers.tfrecord.scan import next_frame
 from tfrecipes.storage.file import File
@@ -17,8 +18,15 @@ _OTHER_FILES = {
     rb"\xff\xd8\xff": ("a JPEG image", "to convert images: tfrecipes input=FOLDER output=OUT"),
     rb"\x89PNG": ("a PNG image", "to convert images: tfrecipes input=FOLDER output=OUT"),
     rb"PK\x03\x04": ("a zip archive", "unpack it first"),
-    rb"(?s).{257}ustar": ("a tar archive", "unpack it first"),
-    rb"PAR1": ("a Parquet file", "the tfrecipes-datasets plugin reads Parquet"),
+    STARTS["webdataset"]: (
+        "a tar archive",
+        f"unpack it first, unless it is a WebDataset, which needs: {install_hint('webdataset')}",
+    ),
+    STARTS["parquet"]: (
+        "a Parquet file",
+        f"it must hold images, and needs: {install_hint('parquet')}",
+    ),
+    STARTS["arrayrecord"]: ("an ArrayRecord file", install_hint("arrayrecord")),
     rb"\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ": (
         "compressed, but not by gzip or zlib",
         "unpack it first",
