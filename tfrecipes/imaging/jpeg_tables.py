@@ -1,18 +1,31 @@
 """JPEG quantisation tables that spend bytes where models look, not where eyes do."""
 
 import math
+from typing import NamedTuple
 
-# A table's steps at quality 50: for the lowest frequency, and for the highest.
-_LUMA, _CHROMA = (20, 60), (20, 60)
+
+class Shape(NamedTuple):
+    """Steps grow from the lowest frequency to the highest, along one curve for both tables."""
+
+    luma_rise: float  # the highest frequency's step, over the lowest's
+    chroma_rise: float
+    chroma: float  # chroma's lowest step, over luma's
+    power: float  # of the curve; above 1, the steps rise late
+
+    def tables(self, step: float) -> tuple[list[int], list[int]]:
+        """`step` is luma's lowest."""
+        return self._table(step, self.luma_rise), self._table(step * self.chroma, self.chroma_rise)
+
+    def _table(self, step: float, rise: float) -> list[int]:
+        frequencies = (math.hypot(u, v) / math.hypot(7, 7) for u in range(8) for v in range(8))
+        steps = (step * (1 + (rise - 1) * frequency**self.power) for frequency in frequencies)
+        return [min(255, max(1, round(step))) for step in steps]  # what a baseline JPEG holds
+
+
+_VISION = Shape(luma_rise=3, chroma_rise=3, chroma=1, power=1)
+_STEP_AT_50 = 20
 
 
 def vision_tables(quality: int) -> tuple[list[int], list[int]]:
     """The luma and chroma steps, row by row, scaled as libjpeg scales the standard ones."""
-    scale = 50 / quality if quality < 50 else 2 - quality / 50
-    return _table(*_LUMA, scale), _table(*_CHROMA, scale)
-
-
-def _table(low: float, high: float, scale: float) -> list[int]:
-    frequencies = [math.hypot(u, v) / math.hypot(7, 7) for u in range(8) for v in range(8)]
-    # A baseline JPEG holds steps from 1 to 255.
-    return [min(255, max(1, round(scale * (low + (high - low) * f)))) for f in frequencies]
+    return _VISION.tables(_STEP_AT_50 * (50 / quality if quality < 50 else 2 - quality / 50))
