@@ -9,37 +9,51 @@ from tfrecipes.imaging.color import full_scale
 from tfrecipes.imaging.formats import Pixels
 
 IDENTICAL = 100.0  # dB, in place of infinity, which no mean and no JSON file can hold
-_WINDOW, _BAND = 7, 256
+_WINDOW = 7
+_BAND = 2**16  # values at a time, which the processor's cache can hold
 
 
 def psnr(reference: Pixels, pixels: Pixels) -> float:
-    error = np.square(reference.astype(np.float32) - pixels).mean(dtype=np.float64)
-    return (
-        min(IDENTICAL, 10 * math.log10(full_scale(reference) ** 2 / error)) if error else IDENTICAL
-    )
+    if _same(reference, pixels):
+        return IDENTICAL
+    difference = np.subtract(reference, pixels, dtype=np.float32)
+    error = np.square(difference, out=difference).mean(dtype=np.float64)
+    return min(IDENTICAL, 10 * math.log10(full_scale(reference) ** 2 / error))
 
 
 def ssim(reference: Pixels, pixels: Pixels) -> float:
     """The mean over all channels and all 7×7 windows. A tiny image gets a smaller window."""
+    if _same(reference, pixels):
+        return 1.0
     window = max(side for side in range(1, _WINDOW + 1, 2) if side <= min(reference.shape[:2]))
+    band = max(4 * _WINDOW, _BAND // reference[0].size)
     total, count = 0.0, 0
-    for top in range(0, len(reference) - window + 1, _BAND):  # in bands, to bound the memory
-        rows = slice(top, top + _BAND + window - 1)
+    for top in range(0, len(reference) - window + 1, band):
+        rows = slice(top, top + band + window - 1)
         scores = _scores(reference[rows], pixels[rows], window)
-        total, count = total + float(scores.sum()), count + scores.size
+        total, count = total + float(scores.sum(dtype=np.float64)), count + scores.size
     return total / count
 
 
-def _scores(reference: Pixels, pixels: Pixels, window: int) -> Pixels:
-    def mean(values: Pixels) -> Pixels:
-        edge, blurred = window // 2, opencv.library().blur(values, (window, window))
-        return np.asarray(blurred[edge : len(values) - edge, edge : values.shape[1] - edge])
+def _same(reference: Pixels, pixels: Pixels) -> bool:
+    return np.array_equal(reference, pixels, equal_nan=reference.dtype.kind == "f")
 
-    x, y = reference.astype(np.float64), pixels.astype(np.float64)
-    mean_x, mean_y = mean(x), mean(y)
-    unbiased = window**2 / max(1, window**2 - 1)
-    variances = unbiased * (mean(x * x + y * y) - mean_x**2 - mean_y**2)
-    covariance = unbiased * (mean(x * y) - mean_x * mean_y)
-    c1, c2 = (0.01 * full_scale(reference)) ** 2, (0.03 * full_scale(reference)) ** 2
-    brightness = (2 * mean_x * mean_y + c1) / (mean_x**2 + mean_y**2 + c1)
-    return np.asarray(brightness * (2 * covariance + c2) / (variances + c2))
+
+def _scores(x: Pixels, y: Pixels, window: int) -> Pixels:
+    """Written in the sum and the difference of the images, so that 32-bit floats are enough."""
+
+    def moments(values: Pixels) -> tuple[Pixels, Pixels]:
+        """The square of each window's mean, and its variance."""
+        blur, box = opencv.library().blur, (window, window)
+        squared_mean = np.square(blur(values, box))
+        return squared_mean, blur(np.square(values), box) - squared_mean
+
+    level, variance = moments(np.add(x, y, dtype=np.float32))
+    shift, noise = moments(np.subtract(x, y, dtype=np.float32))
+    biased = max(1, window**2 - 1) / window**2
+    c1, c2 = 2 * (0.01 * full_scale(x)) ** 2, 2 * (0.03 * full_scale(x)) ** 2 * biased
+    level += c1
+    variance += c2
+    scores = (level - shift) / (level + shift) * ((variance - noise) / (variance + noise))
+    edge = window // 2
+    return np.asarray(scores[edge : len(x) - edge, edge : x.shape[1] - edge])
