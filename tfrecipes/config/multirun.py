@@ -1,8 +1,11 @@
 """Has Hydra's launcher run the jobs of a sweep: here, in other processes or on a cluster."""
 
+import contextlib
 import os
+import re
+import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,33 +14,101 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
-from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.errors import ConfigError, Error, describe
 from tfrecipes.base.shipped import shipped
+from tfrecipes.storage import paths
 
 T = TypeVar("T")
 
+_PARAMS = re.compile(r"\+*hydra\.sweeper\.params(?:\.([^=]+))?=(.*)", re.DOTALL)
 
-def multirun(run: Callable[[int, int], T], jobs: int, overrides: list[str]) -> list[T]:
-    """`run` is given a job's number, and how many jobs the launcher runs at once."""
+
+def without_params(overrides: list[str]) -> tuple[list[str], list[str]]:
+    """The settings that `hydra.sweeper.params` stands for, and Hydra's other overrides."""
+    settings, others = [], []
     for override in overrides:
-        if override.lstrip("+").startswith("hydra.sweeper.params"):
-            raise ConfigError("hydra.sweeper.params is not read", "write the values as key=a,b")
+        if not (match := _PARAMS.fullmatch(override)):
+            others.append(override)
+        elif match[1]:
+            settings.append(f"{match[1]}={_unquoted(match[2])}")
+        else:
+            settings += [f"{key}={values}" for key, values in _mapping(match[2]).items()]
+    return settings, others
+
+
+def _parsed(text: str) -> Any:
+    with contextlib.suppress(HydraException):
+        override = OverridesParser.create().parse_override(f"params={text}")
+        return None if override.is_sweep_override() else override.value()
+    return None
+
+
+def _unquoted(text: str) -> str:
+    return _parsed(text) or text if text.startswith(("'", '"')) else text
+
+
+def _mapping(text: str) -> dict[str, Any]:
+    if not isinstance(params := _parsed(text), dict):
+        hint = "write the values as settings, such as quality=50,90"
+        raise ConfigError("hydra.sweeper.params must be a mapping, as {quality:'50,90'} is", hint)
+    return {key: "null" if value is None else value for key, value in params.items()}
+
+
+def runs_elsewhere(overrides: list[str]) -> bool:
+    """Whether jobs may be sent to other processes."""
+    return _choice(overrides, "launcher") != "basic"
+
+
+def _choice(overrides: list[str], group: str) -> str:
+    pairs = (override.lstrip("+").partition("=") for override in overrides)
+    return {key: value for key, _, value in pairs}.get(f"hydra/{group}", "basic")
+
+
+def multirun(run: Callable[[int, int], T], jobs: int, overrides: list[str], output: str) -> list[T]:
+    """`run` is given a job's number, and how many jobs the launcher runs at once."""
+    if (sweeper := _choice(overrides, "sweeper")) != "basic":
+        hint = "list the values to try, such as quality=50,90, or use budget or min_score"
+        raise ConfigError(f"hydra/sweeper={sweeper} cannot choose the jobs of a sweep", hint)
     version.setbase("1.3")
     hydra = Hydra("tfrecipes", ConfigLoaderImpl(create_config_search_path(str(shipped("conf")))))
-    # A cluster's launcher leaves its job files here, and the compute nodes must see them.
-    shared = any(o.lstrip("+").startswith("hydra/launcher=") for o in overrides)
-    folder = os.getcwd() if shared and os.access(".", os.W_OK) else None
-    with tempfile.TemporaryDirectory(prefix=".tfrecipes-", dir=folder) as scratch:
-        numbers = ",".join(map(str, range(jobs)))
-        overrides = [f"hydra.sweep.dir='{scratch}'", *overrides, f"job={numbers}"]
+    with _job_files(output if runs_elsewhere(overrides) else None) as folder:
+        literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", folder)
+        where = f"hydra.sweep.dir={QuotedString(literal, Quote.single).with_quotes()}"
+        numbers = f"job={','.join(map(str, range(jobs)))}"
         try:
-            batches = hydra.multirun("sweep", partial(_task, run), overrides)
+            batches = hydra.multirun("sweep", partial(_task, run), [where, *overrides, numbers])
         except HydraException as error:
             hint = "a launcher is a package of its own, such as hydra-joblib-launcher"
             raise ConfigError(str(error).strip().splitlines()[0], hint) from error
     return [returned.return_value for batch in batches for returned in batch]
+
+
+@contextlib.contextmanager
+def _job_files(output: str | None) -> Iterator[str]:
+    """A cluster's nodes must see a launcher's files, as they see the output. Failure keeps them."""
+    if output is None:
+        with tempfile.TemporaryDirectory(prefix="tfrecipes-") as folder:
+            yield folder
+        return
+    parent = os.path.abspath("." if paths.is_url(output) else output)
+    try:
+        os.makedirs(parent, exist_ok=True)
+        folder = tempfile.mkdtemp(prefix=".launcher-", dir=parent)
+    except OSError as error:
+        raise Error(f"{parent}: the launcher cannot write here: {describe(error)}") from error
+    try:
+        yield folder
+    except Error:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    except Exception as error:
+        hint = f"its logs are in {folder}; run the same command again to resume the jobs"
+        raise Error(f"the launcher failed: {describe(error).splitlines()[0]}", hint) from error
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _task(run: Callable[[int, int], T], config: Any) -> T:

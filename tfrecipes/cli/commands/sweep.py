@@ -3,11 +3,11 @@
 import json
 
 from tfrecipes.base.errors import Error
-from tfrecipes.base.text import redact
 from tfrecipes.cli import terminal
 from tfrecipes.cli.announce import announced_input
 from tfrecipes.cli.progress import Progress
 from tfrecipes.config.jobs import demo_input
+from tfrecipes.config.multirun import without_params
 from tfrecipes.engine.output.folder import OutputFolder
 from tfrecipes.engine.output.locks import work_folder
 from tfrecipes.engine.runner import keep_apart, warn_if_short_of_room
@@ -20,7 +20,8 @@ from tfrecipes.tools.sweeps.table import sweep_lines
 
 
 def main(settings: list[str], hydra: list[str]) -> int:
-    output, jobs = plan_sweep(settings)
+    params, hydra = without_params(hydra)
+    output, jobs = plan_sweep([*params, *settings])
     tasks: dict[str, Task] = {}
     for job in jobs:
         if job.prepared and not job.same_as:
@@ -30,14 +31,14 @@ def main(settings: list[str], hydra: list[str]) -> int:
             )
             keep_apart(source, paths.absolute(output))
             tasks[job.name] = own, source, Progress(f"[{job.name}] ", bar=not hydra)
-    outcomes = dict(zip(tasks, launch(list(tasks.values()), hydra), strict=True))
+    outcomes = dict(zip(tasks, launch(list(tasks.values()), hydra, output), strict=True))
     report = compare(output, jobs, outcomes)
-    page = sweep_page(report, {name: outcome.measurements for name, outcome in outcomes.items()})
+    page = sweep_page(report, outcomes)
     with work_folder(paths.absolute(output)) as work:
         folder = OutputFolder(paths.absolute(output), work)
         folder.write("sweep.json", json.dumps(report, indent=1).encode() + b"\n")
         folder.write("sweep.html", page.encode())
-    terminal.show([*sweep_lines(report), redact(f"Plots, crops and commands: {output}/sweep.html")])
+    terminal.show(sweep_lines(report, f"{output}/sweep.html"))
 
     projected = [o.result.bytes for o in outcomes.values() if o.result and o.result.dry_run]
     if len(projected) > 1 and not paths.is_url(output):

@@ -54,6 +54,9 @@ def plan_sweep(arguments: list[str]) -> tuple[str, list[SweepJob]]:
     if rank_of(first).world_size > 1:
         hint = "use hydra/launcher=joblib or executor=dask, or add launcher=none"
         raise ConfigError("a sweep cannot be shared between ranks", hint)
+    if any(prepared.job.config["metric"] != first.config["metric"] for _, prepared in sound):
+        hint = "run a sweep for each metric: into the same output, they reuse the shards"
+        raise ConfigError("the jobs of a sweep must share one metric and its settings", hint)
     output = paths.normal(first.settings.output or "")
     seen: dict[object, SweepJob] = {}
     for job, prepared in sound:
@@ -62,6 +65,7 @@ def plan_sweep(arguments: list[str]) -> tuple[str, list[SweepJob]]:
             own_job.fingerprint,
             s.input,
             s.budget,
+            s.min_score,
             s.dry_run,
             s.workers,
             own_job.executor.name,

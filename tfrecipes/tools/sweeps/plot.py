@@ -4,36 +4,53 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfrecipes.base.text import format_size, printable
 from tfrecipes.imaging.metrics import IDENTICAL
+from tfrecipes.tools.sweeps.labels import Box, Point, placed
 
 Row = dict[str, Any]
 
-_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 460, 310, 54, 26, 22, 42
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777")
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 460, 310, 58, 26, 22, 42
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777", "#8856e0")
+_DASHES = ("none", "6 3", "2 3")  # for when the colours run out
+_CHOOSE_QUALITY = ("quality", "budget", "min_score")
+
+
+class _Mark(NamedTuple):
+    row: Row
+    at: Point
+    series: int
 
 
 def series_of(rows: list[Row]) -> dict[str, list[Row]]:
     """Jobs that differ in quality alone lie on one line."""
     series = defaultdict(list)
     for row in sorted(rows, key=lambda row: row["bytes"]):
-        others = [f"{k}={v}" for k, v in row["values"].items() if k not in ("quality", "budget")]
+        others = [f"{k}={v}" for k, v in row["values"].items() if k not in _CHOOSE_QUALITY]
         series[", ".join(others) or "all jobs"].append(row)
     return dict(sorted(series.items()))
 
 
-def plot(rows: list[Row], metric: str) -> str:
-    shown = [row for row in rows if metric == "ssim" or row["psnr"]["mean"] < IDENTICAL]
+def swatch(series: int) -> str:
+    line = f'<path d="M0 5H24" stroke-width="3" {_stroke(series)}/>'
+    return f'<svg width="24" height="10" aria-hidden="true">{line}</svg>'
+
+
+def plot(rows: list[Row], key: str, title: str, recommended: str | None = None) -> str:
+    """Of each row's mean under `key`, with its range if it has one."""
+    shown = [row for row in rows if key != "psnr" or row["psnr"]["mean"] < IDENTICAL]
     if not shown:
         return ""
-    sizes, scores = [max(1, row["bytes"]) for row in shown], [row[metric]["mean"] for row in shown]
+    sizes = [max(1, row["bytes"]) for row in shown]
+    ends = (row[key].get(end) for row in shown for end in ("mean", "low", "high"))
+    scores = [end for end in ends if end is not None]
     logarithmic = max(sizes) > 8 * min(sizes)
     x = _scale(sizes, _LEFT, _WIDTH - _RIGHT, math.log if logarithmic else float)
     y = _scale(scores, _HEIGHT - _BOTTOM, _TOP, float)
-    title = "mean SSIM" if metric == "ssim" else "mean PSNR (dB)"
-    parts = [f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="size against {title}">']
+    label = escape(f"size against {title}")
+    parts = [f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{label}">']
     for tick in _ticks(min(sizes), max(sizes), logarithmic):
         parts.append(f'<path class="grid" d="M{x(tick):.1f} {_TOP}V{_HEIGHT - _BOTTOM}"/>')
         parts.append(_text(x(tick), _HEIGHT - _BOTTOM + 16, format_size(tick), "middle"))
@@ -42,27 +59,56 @@ def plot(rows: list[Row], metric: str) -> str:
         parts.append(_text(_LEFT - 6, y(tick) + 4, f"{tick:.5g}", "end"))
     parts.append(_text(_LEFT, 12, title, "start"))
     parts.append(_text(_WIDTH / 2, _HEIGHT - 6, "size" + " (log scale)" * logarithmic, "middle"))
-    for number, members in enumerate(series_of(rows).values()):
-        points = [
-            (row, x(max(1, row["bytes"])), y(row[metric]["mean"]))
+    marks, names = [], {row["name"] for row in shown}
+    for series, members in enumerate(series_of(rows).values()):
+        line = [
+            _Mark(row, (x(max(1, row["bytes"])), y(row[key]["mean"])), series)
             for row in members
-            if row in shown
+            if row["name"] in names
         ]
-        parts += _line(points, COLOURS[number % len(COLOURS)])
-    return "".join(parts) + "</svg>"
+        path = " ".join("{:.1f},{:.1f}".format(*mark.at) for mark in line)
+        parts.append(f'<polyline points="{path}" fill="none" {_stroke(series)}/>')
+        marks += line
+    for row, (across, _), series in marks:
+        if row[key].get("low") is not None:
+            bar = f"M{across:.1f} {y(row[key]['low']):.1f}V{y(row[key]['high']):.1f}"
+            parts.append(f'<path d="{bar}" stroke="{_colour(series)}" opacity=".35"/>')
+    parts += (_dot(mark, mark.row["name"] == recommended) for mark in marks)
+    return "".join([*parts, *_labels(marks), "</svg>"])
 
 
-def _line(points: list[tuple[Row, float, float]], colour: str) -> Iterator[str]:
-    path = " ".join(f"{x:.1f},{y:.1f}" for _, x, y in points)
-    yield f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.5"/>'
-    for row, x, y in points:
-        fill = colour if row["pareto"] else "var(--paper)"
-        yield (
-            f'<circle cx="{x:.1f}" cy="{y:.1f}" r="4.5" style="fill:{fill}" stroke="{colour}" '
-            f'stroke-width="2"><title>{escape(printable(row["name"]))}</title></circle>'
-        )
-        if row["psnr"]["mean"] < IDENTICAL and row["quality"]:
-            yield _text(x - 6, y - 6, f"q{row['quality']}", "end")
+def _colour(series: int) -> str:
+    return _COLOURS[series % len(_COLOURS)]
+
+
+def _stroke(series: int) -> str:
+    dashes = _DASHES[series // len(_COLOURS) % len(_DASHES)]
+    return f'stroke="{_colour(series)}" stroke-dasharray="{dashes}"'
+
+
+def _dot(mark: _Mark, ringed: bool) -> str:
+    centre, colour = 'cx="{:.1f}" cy="{:.1f}"'.format(*mark.at), _colour(mark.series)
+    fill = colour if mark.row["pareto"] else "var(--paper)"
+    return f'<circle class="ring" {centre} r="8"/>' * ringed + (
+        f'<circle {centre} r="4" style="fill:{fill}" stroke="{colour}" stroke-width="2">'
+        f"<title>{escape(printable(mark.row['name']))}</title></circle>"
+    )
+
+
+def _labels(marks: list[_Mark]) -> Iterator[str]:
+    """The front's come first. A dot with no room beside it keeps only its tooltip."""
+    lossy = [m for m in marks if m.row["psnr"]["mean"] < IDENTICAL and m.row["quality"]]
+    lossy.sort(key=lambda mark: not mark.row["pareto"])
+    wanted = [(mark.at, f"q{mark.row['quality']}") for mark in lossy]
+    room = Box(_LEFT, _TOP - 4, _WIDTH, _HEIGHT - _BOTTOM)
+    boxes = placed(wanted, [mark.at for mark in marks], room)
+    for mark, (_, text), box in zip(lossy, wanted, boxes, strict=True):
+        if box:  # textLength holds it to its box in any font
+            yield (
+                f'<text class="label" x="{box.left:.1f}" y="{box.bottom - 3:.1f}" '
+                f'textLength="{box.right - box.left:.1f}" style="fill:{_colour(mark.series)}">'
+                f"{text}</text>"
+            )
 
 
 def _text(x: float, y: float, text: str, anchor: str) -> str:
