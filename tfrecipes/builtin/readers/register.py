@@ -1,4 +1,5 @@
 from tfrecipes.builtin.readers.annotated.coco.reader import Coco
+from tfrecipes.builtin.readers.annotated.labelme import LabelMe
 from tfrecipes.builtin.readers.annotated.masks.reader import Segmentation
 from tfrecipes.builtin.readers.annotated.voc.reader import Voc
 from tfrecipes.builtin.readers.annotated.yolo.reader import Yolo
@@ -24,4 +25,5 @@ def register(registry: Registry) -> None:
     registry.add_reader("coco", Coco)
     registry.add_reader("voc", Voc)
     registry.add_reader("yolo", Yolo)
+    registry.add_reader("labelme", LabelMe)
     registry.add_reader("segmentation", Segmentation)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.limits import limits
 from tfrecipes.base.notes import note
-from tfrecipes.imaging.formats import Size
+from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model.image import Image
 from tfrecipes.model.objects import Objects
 
@@ -26,6 +27,11 @@ def in_frame(image: Image, stated: Size | None) -> tuple[Image, Size]:
     if stated == image.size:
         return image, stated
     (height, width), (true_height, true_width) = stated, upright.size
+    if height * width > (most := limits.get().pixels):
+        raise DataError(
+            f"its annotation says {width:,}×{height:,}, over the limit of {most:,} pixels",
+            "mend the annotation; if it is sound, raise max_pixels",
+        )
     if stated == upright.size[::-1]:
         raise DataError(
             f"its annotation says {width}×{height}, but the image is {true_width}×{true_height}: "
@@ -42,16 +48,21 @@ def checked_objects(
     columns: Mapping[str, Any],
     areas: Sequence[float] | None = None,
     masks: Sequence[Image] | None = None,
+    points: Mapping[str, Pixels] | None = None,
 ) -> Objects:
     """Relative boxes, clipped to the image. Inverted and empty ones are left out, and counted."""
     given = np.array(boxes, np.float64).reshape(-1, 4) / (size[::-1] * 2)
     clipped = given.clip(0, 1)
-    sound = (clipped[:, 2:] > clipped[:, :2]).all(axis=1)
+    sound = (clipped[:, 2:] > clipped[:, :2]).all(axis=1) & np.isfinite(given).all(axis=1)
     if not sound.all():
         note("a box was inverted, empty or wholly outside its image, and was left out")
     if (abs(given - clipped)[sound] > 1e-12).any():
         note("a box reached outside its image, and was clipped")
     objects = Objects(
-        clipped, columns, None if areas is None else np.array(areas, np.float64), masks
+        clipped,
+        columns,
+        None if areas is None else np.array(areas, np.float64),
+        masks,
+        points or {},
     )
     return objects if sound.all() else objects.select(np.flatnonzero(sound).tolist())

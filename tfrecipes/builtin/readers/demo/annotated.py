@@ -62,6 +62,18 @@ def _yolo(folder: Path) -> None:
         )
 
 
+def _labelme(folder: Path) -> None:
+    for scene in scenes():
+        save(folder / scene.split / f"{scene.name}.jpg", scene.jpeg())
+        annotation = {
+            "shapes": [{"label": scene.text, "points": scene.outline, "shape_type": "polygon"}],
+            "imagePath": f"{scene.name}.jpg",
+            "imageHeight": scene.image.height,
+            "imageWidth": scene.image.width,
+        }
+        save(folder / scene.split / f"{scene.name}.json", json.dumps(annotation))
+
+
 def _segmentation(folder: Path) -> None:
     for scene in scenes():
         save(folder / "images" / scene.split / f"{scene.name}.jpg", scene.jpeg())
@@ -74,5 +86,6 @@ LAYOUTS: dict[str, Callable[[Path], None]] = {
     "coco": _coco,
     "voc": _voc,
     "yolo": _yolo,
+    "labelme": _labelme,
     "segmentation": _segmentation,
 }

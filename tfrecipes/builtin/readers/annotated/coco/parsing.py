@@ -1,0 +1,173 @@
+"""One COCO file, checked and cut down to what its samples need."""
+
+import reprlib
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.notes import note
+from tfrecipes.base.text import count, some
+from tfrecipes.builtin.readers.annotated.shared.outlines import (
+    OUTLINES_LEFT_OUT,
+    Outline,
+    RunLengths,
+)
+from tfrecipes.builtin.readers.annotated.shared.shapes import Shape, box_around
+from tfrecipes.builtin.readers.common.boxes import Box
+from tfrecipes.builtin.readers.common.nesting import load_json
+from tfrecipes.imaging.formats import Size
+from tfrecipes.model.features import Ints
+from tfrecipes.storage import paths
+from tfrecipes.storage.file import File
+from tfrecipes.storage.text import read_text
+
+DETAILS: dict[str, type] = {"is_crowd": Ints, "id": Ints}
+_READ = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation", "keypoints"}
+_READ |= {"num_keypoints"}
+_FAULTS = (KeyError, TypeError, ValueError, AttributeError, OverflowError, IndexError)
+_SECTIONS = {"info", "licenses", "images", "categories"}
+_SHORT = reprlib.Repr()
+_SHORT.maxlevel, _SHORT.maxdict = 2, 8
+
+
+class Picture(NamedTuple):
+    id: str
+    name: str
+    path: str  # what to look for; LVIS gives a folder too
+    size: Size | None
+    shapes: tuple[Shape, ...]
+
+
+def parse(file: File, masks: bool) -> tuple[list[Picture], dict[int, str]]:
+    """The images, and the classes by number."""
+
+    def slim(entry: dict[str, Any]) -> dict[str, Any]:
+        """Outlines are most of a file, so they go as soon as each is parsed."""
+        if entry.get("bbox") and entry.pop("segmentation", None):
+            note(OUTLINES_LEFT_OUT)
+        return entry
+
+    where = paths.shown(file.path)
+    content = load_json(read_text(file), where, object_hook=None if masks else slim)
+    labels: dict[int, str] = {}
+    keypoints: dict[int, tuple[str, ...]] = {}
+    shapes, pictures = defaultdict(list), []
+    unread: set[str] = set()
+    entry: Any = None
+    try:
+        for entry in content.get("categories") or ():
+            number, name = _whole(entry["id"]), _text(entry["name"] or entry["id"])
+            if labels.setdefault(number, name) != name:
+                raise ValueError(f"category {number} is both {labels[number]} and {name}")
+            keypoints[number] = tuple(map(_text, entry.get("keypoints") or ()))
+        for position, entry in enumerate(content.get("annotations") or ()):
+            if "segments_info" in entry:
+                hint = "give the file of instances, or class masks with +recipe=segmentation"
+                raise DataError(f"{where}: panoptic annotations are not read", hint)
+            shape = _shape(entry, position, labels, keypoints, masks)
+            shapes[_text(entry["image_id"])].append(shape)
+            unread.update(key for key in entry.keys() - _READ if entry[key])
+        for entry in content["images"]:
+            pictures.append(_picture(entry))
+    except _FAULTS as error:
+        what = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
+        place = f" in {_SHORT.repr(entry)}" if entry else ""
+        raise DataError(f"{where}: not COCO instance annotations: {what}{place}") from error
+    if unread:
+        note(f"{where}: these fields of its annotations were left out: {some(sorted(unread))}")
+    if orphans := sum(len(shapes[id]) for id in shapes.keys() - {p.id for p in pictures}):
+        note(f"{where}: {count(orphans, 'annotation')} of no listed image were left out")
+    if "annotations" not in content and (others := content.keys() - _SECTIONS):
+        note(f"{where} has no `annotations`, and {some(sorted(others))} was not read")
+    return [p._replace(shapes=tuple(shapes.get(p.id, ()))) for p in pictures], labels
+
+
+def _picture(entry: dict[str, Any]) -> Picture:
+    size = _whole(entry.get("height") or 0), _whole(entry.get("width") or 0)
+    if entry.get("file_name") or "coco_url" not in entry:
+        name = path = _text(entry["file_name"])
+    else:
+        url = _text(entry["coco_url"])
+        folder, name = paths.name(paths.parent(url)), paths.name(url)
+        path = f"{folder}/{name}" if paths.split_in(folder) else name
+    return Picture(_text(entry["id"]), name, path, size if min(size) > 0 else None, ())
+
+
+def _shape(
+    entry: dict[str, Any],
+    position: int,
+    labels: dict[int, str],
+    keypoint_names: dict[int, tuple[str, ...]],
+    masks: bool,
+) -> Shape:
+    label = _whole(entry["category_id"])
+    if label not in labels:
+        raise ValueError(f"category {label} is not among the categories")
+    outline = _outline(entry.get("segmentation"))
+    keypoints = tuple(_numbers(entry.get("keypoints") or []))
+    if len(keypoints) % 3:
+        raise ValueError("keypoints must be x, y and visibility for each point")
+    if entry.get("bbox"):
+        x, y, width, height = _numbers(entry["bbox"])
+        box = x, y, x + width, y + height
+    elif entry.keys().isdisjoint(("bbox", "segmentation", "keypoints")):
+        raise KeyError("bbox")
+    else:
+        box = _box_of(outline, keypoints)
+        width, height = box[2] - box[0], box[3] - box[1]
+        if outline and not masks:
+            note(OUTLINES_LEFT_OUT)
+    id, area = _text(entry.get("id", position)), entry.get("area")
+    number = int(id) if id.isdecimal() and int(id) < 2**63 else position
+    parts = _numbers(area if isinstance(area, list) else [] if area is None else [area])
+    return Shape(
+        labels[label],
+        box,
+        label,
+        (_whole(entry.get("iscrowd") or 0), number),
+        sum(parts) if parts else width * height,
+        outline if masks else None,
+        keypoints,
+        keypoint_names[label],
+    )
+
+
+def _outline(given: Any) -> Outline:
+    if not given:
+        return None
+    if isinstance(given, dict):
+        (height, width), counts = map(_whole, given["size"]), given["counts"]
+        counts = counts if isinstance(counts, str) else list(map(_whole, counts))
+        return RunLengths((height, width), counts)
+    return [_numbers(part) for part in (given if isinstance(given[0], list) else [given])]
+
+
+def _box_of(outline: Outline, keypoints: tuple[float, ...]) -> Box:
+    if isinstance(outline, RunLengths):
+        try:
+            return outline.box()
+        except DataError as error:
+            raise ValueError(error.message) from error
+    polygons = [part for part in outline or () if isinstance(part, list)]
+    corners = [value for part in polygons for value in part[: len(part) // 2 * 2]]
+    labelled = (keypoints[i : i + 2] for i in range(0, len(keypoints), 3) if keypoints[i + 2])
+    return box_around(corners or [value for point in labelled for value in point] or [0, 0])
+
+
+def _numbers(values: Any) -> list[float]:
+    if not isinstance(values, list):
+        raise TypeError(f"{_SHORT.repr(values)} is not a list of numbers")
+    return list(map(float, values))
+
+
+def _whole(value: Any) -> int:
+    number = value if type(value) is int else int(float(value))
+    if abs(number) >= 2**63:
+        raise ValueError("a number is too large")
+    return number
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | dict) or value is None:
+        raise TypeError(f"{_SHORT.repr(value)} is neither a name nor a number")
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -1,0 +1,110 @@
+"""Tells annotation files by how they begin. One that is only looked at does not count as read."""
+
+import re
+from collections.abc import Iterator
+
+from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.storage import paths
+from tfrecipes.storage.file import File
+from tfrecipes.storage.input import Input
+
+_GLANCE = 2**16
+_KEYPOINTS = "person_keypoints"
+_OTHER_COCO_TASKS = ("captions", _KEYPOINTS, "panoptic", "stuff", "image_info")
+
+
+def beginning(file: File, offset: int = 0) -> bytes:
+    """ASCII words can be found in it whatever the encoding."""
+    return file.read(offset, _GLANCE).replace(b"\0", b"")
+
+
+def ending_in(source: Input, *endings: str) -> Iterator[File]:
+    if any(source.suffixes[ending] for ending in endings):
+        yield from (file for file in source.files if paths.suffix(file.path) in endings)
+
+
+def _one_a_folder(files: Iterator[File]) -> Iterator[File]:
+    seen = set()
+    for file in files:
+        if (folder := paths.parent(file.path)) not in seen:
+            seen.add(folder)
+            yield file
+
+
+def _image_stems(source: Input) -> set[str]:
+    return {paths.stem(file.path) for file in ending_in(source, *SUFFIXES)}
+
+
+def _json_specimens(source: Input) -> Iterator[File]:
+    """Files that are named after images are of one kind, so one speaks for its folder."""
+    stems = _image_stems(source) if source.suffixes[".json"] > 1 else set()
+    yield from (f for f in ending_in(source, ".json") if paths.stem(f.path) not in stems)
+    yield from _one_a_folder(f for f in ending_in(source, ".json") if paths.stem(f.path) in stems)
+
+
+def is_coco(file: File) -> bool:
+    text = beginning(file)
+    if file.size > _GLANCE:
+        text += beginning(file, file.size - _GLANCE)
+    images, categories = b'"images"' in text, b'"categories"' in text
+    unseen = file.size > 2 * _GLANCE
+    return (categories and (images or unseen)) or (images and b'"file_name"' in text)
+
+
+def coco_files(source: Input, among: Iterator[File], *, keypoints: bool) -> Iterator[File]:
+    """COCO's download holds files for several tasks. Those that the user names are all meant."""
+    named = set(source.paths)
+    for file in among:
+        usual = file.path in named or not file.name.startswith(_OTHER_COCO_TASKS)
+        if (file.name.startswith(_KEYPOINTS) if keypoints else usual) and is_coco(file):
+            yield file
+
+
+def has_coco(source: Input, *, keypoints: bool = False) -> bool:
+    return any(coco_files(source, _json_specimens(source), keypoints=keypoints))
+
+
+def is_labelme(text: bytes) -> bool:
+    return bool(re.search(rb'"shapes"\s*:\s*\[', text)) and (
+        b'"imagePath"' in text or b'"points"' in text
+    )
+
+
+def has_labelme(source: Input) -> bool:
+    return any(is_labelme(beginning(file)) for file in _json_specimens(source))
+
+
+def has_voc(source: Input) -> bool:
+    for xml in _one_a_folder(ending_in(source, ".xml")):
+        if re.search(rb"<(\w+:)?annotation[\s>/]", beginning(xml), re.IGNORECASE):
+            return not re.search(r"ILSVRC|n\d{8}", source.relative(xml))  # ImageNet's boxes
+    return False
+
+
+def yolo_yamls(source: Input) -> list[File]:
+    keys = (rb"""\b(names|nc)["']?\s*:""", rb"""\b(train|val)["']?\s*:""")
+    texts = ((file, file.read(0, file.size)) for file in ending_in(source, ".yaml", ".yml"))
+    return [
+        file
+        for file, text in texts
+        if all(re.search(key, text.replace(b"\0", b""), re.IGNORECASE) for key in keys)
+    ]
+
+
+def darknet_files(source: Input) -> list[File]:
+    keys = (rb"(?m)^[ \t]*train[ \t]*=", rb"\b(classes|names)[ \t]*=")
+    files = ending_in(source, ".data")
+    return [file for file in files if all(re.search(key, beginning(file)) for key in keys)]
+
+
+def has_yolo_rows(source: Input) -> bool:
+    """Whether text files that are named after images hold a class and fractions."""
+    stems = _image_stems(source) if source.suffixes[".txt"] else set()
+    texts = (f for f in ending_in(source, ".txt") if f.size > 8 and paths.stem(f.path) in stems)
+    row = rb"(?m)^\W*\d+(\.0*)?([ \t]+-?([01]|[01]?[.,]\d+|\d[.\d]*e-\d+)(?!\S)){4}"
+    return any(re.search(row, beginning(file)[:4096]) for file in _one_a_folder(texts))
+
+
+def is_described(source: Input) -> bool:
+    """Whether annotations here say what they are, which counts for more than the names of files."""
+    return bool(yolo_yamls(source)) or has_voc(source) or has_coco(source)
