@@ -1,6 +1,7 @@
 from tfrecipes.builtin.transforms.color import Color
+from tfrecipes.builtin.transforms.dedupe import Dedupe
 from tfrecipes.builtin.transforms.resize import Resize
-from tfrecipes.builtin.transforms.simple import CenterCrop, Dedupe, Filter
+from tfrecipes.builtin.transforms.simple import CenterCrop, Filter
 from tfrecipes.contracts.registry import Registry
 
 

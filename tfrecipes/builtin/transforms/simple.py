@@ -1,12 +1,12 @@
 """The transforms that take a few lines each."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import ClassVar
 
 from tfrecipes.base.errors import ConfigError, Drop
 from tfrecipes.builtin.transforms.resize import as_pair
-from tfrecipes.model.sample import Sample, images_of
+from tfrecipes.model.likeness import is_blank
+from tfrecipes.model.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class CenterCrop:
 
 @dataclass(frozen=True)
 class Filter:
-    """Drop images by their size or shape."""
+    """Drop images by their size or shape, or for being blank."""
 
     min_size: int | None = None
     """Smallest shorter side to keep."""
@@ -48,6 +48,8 @@ class Filter:
     """Largest longer side to keep."""
     max_aspect: float | None = None
     """Largest ratio of the longer side to the shorter."""
+    drop_blank: bool = False
+    """Drop images of one colour, and wholly transparent ones."""
 
     def __post_init__(self) -> None:
         if self.max_aspect is not None and self.max_aspect < 1:
@@ -61,21 +63,6 @@ class Filter:
             raise Drop(f"longer side over {self.max_size}")
         if self.max_aspect is not None and longer > shorter * self.max_aspect:
             raise Drop(f"aspect ratio over {self.max_aspect:g}")
-        return sample
-
-
-@dataclass(frozen=True)
-class Dedupe:
-    """Drop each sample whose stored image is byte for byte that of an earlier one."""
-
-    def identity(self, sample: Sample) -> bytes:
-        digest = hashlib.sha256()
-        for image in images_of(sample):
-            if not image.is_mask:
-                source = image.source
-                digest.update(repr(image.header).encode())
-                digest.update(source if isinstance(source, bytes) else source.tobytes())
-        return digest.digest()[:16]
-
-    def __call__(self, sample: Sample, rng: object) -> Sample:
+        if self.drop_blank and is_blank(sample.image):
+            raise Drop("blank")
         return sample

@@ -4,6 +4,8 @@
 COMMANDS = {
     "inspect": ("PATH", "what the records hold, and code that parses them"),
     "verify": ("PATH", "check every checksum, image and box"),
+    "audit": ("PATH", "duplicates, leaks between splits, class balance"),
+    "diff": ("A B", "the samples that differ between two datasets"),
     "show": ("PATH -o PNG", "a contact sheet with labels, boxes and masks"),
     "extract": ("PATH -o DIR", "images back to files"),
     "list": ("[NAME]", "recipes, plugins and settings"),

@@ -1,0 +1,1 @@
+"""Tells copies of a picture from other pictures, for `audit` and `dedupe` alike."""

@@ -1,0 +1,45 @@
+"""What is compared when samples are checked for copies."""
+
+import hashlib
+
+import numpy as np
+
+from tfrecipes.base.notes import collecting
+from tfrecipes.imaging.color import has_alpha
+from tfrecipes.imaging.geometry import Scale
+from tfrecipes.imaging.similarity.signature import THUMBNAIL, signature
+from tfrecipes.model.image import Image
+from tfrecipes.model.sample import Sample, images_of
+
+_BLANK_RANGE = 6  # levels of 255 between the darkest pixel and the lightest
+
+
+def digest_of(sample: Sample) -> bytes:
+    """Of the sample's images as they were stored, without its masks."""
+    digest = hashlib.sha256()
+    for image in images_of(sample):
+        if not image.is_mask:
+            source = image.source
+            digest.update(repr(image.header).encode())
+            digest.update(source if isinstance(source, bytes) else source.tobytes())
+    return digest.digest()[:16]
+
+
+def signature_of(sample: Sample) -> bytes:
+    """A JPEG is decoded at a reduced size."""
+    image = sample.image
+    # One picture cannot stand for a pair or a film.
+    is_single = not sample.others and image.header.frames == 1
+    with collecting():  # notes on how the thumbnail was made say nothing of the output
+        thumbnail = image.moved(Scale(THUMBNAIL, "bilinear")).pixels() if is_single else None
+        return signature(digest_of(sample), image.size, thumbnail)
+
+
+def is_blank(image: Image) -> bool:
+    """Whether it has one colour throughout, or is wholly transparent. This decodes all of it."""
+    pixels = image.pixels()
+    if has_alpha(image.channels) and image.format != "raw" and not pixels[..., -1].any():
+        return True
+    allowed = _BLANK_RANGE if pixels.dtype == np.uint8 else 0  # other types have no fixed scale
+    planes = (pixels[..., channel] for channel in range(pixels.shape[2]))
+    return all(float(plane.max()) - float(plane.min()) <= allowed for plane in planes)

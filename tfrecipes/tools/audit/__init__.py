@@ -1,0 +1,1 @@
+"""Duplicates, leaks between splits, class balance, and images that show nothing."""
