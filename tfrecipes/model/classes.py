@@ -29,9 +29,9 @@ def classes_of(objects: Objects | None) -> list[Class | None]:
         return []
 
     def column(name: str, kind: type) -> list[Any]:
-        values = as_column(name, objects.columns.get(name))
-        fits = values and type(values) is kind and len(values) == len(objects)
-        return list(values) if values and fits else [None] * len(objects)
+        values: Any = as_column(name, objects.columns.get(name))
+        fits = type(values) is kind and len(values) == len(objects)
+        return list(values) if fits else [None] * len(objects)
 
     pairs = zip(column("label", Ints), column("text", Bytes), strict=True)
     return [_class(number, to_text(text or b"")) for number, text in pairs]

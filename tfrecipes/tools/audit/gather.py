@@ -78,7 +78,9 @@ def gather(context: Context) -> Gathered:
             found.unreadable.append(unreadable(context, item, seen))
             first_error = first_error or seen
             continue
-        classes = [str(named(c, names)) for c in ([seen.label] if seen.label else seen.objects) if c]
+        classes = [
+            str(named(c, names)) for c in ([seen.label] if seen.label else seen.objects) if c
+        ]
         kind = Kind(item.split, classes[0] if seen.label else None, frozenset(classes))
         if seen.blank:
             found.blank.append(len(found.names))

@@ -1,7 +1,7 @@
 """Decides which sample of one dataset is which of another, and how the two differ."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 
 from tfrecipes.model.classes import Class
 from tfrecipes.tools.diff.snapshot import Entry
@@ -46,7 +46,8 @@ class Pairing:
         self.old, self.new = [self.old[position] for position in left], alone
 
 
-def changes(old: Entry, new: Entry) -> Iterator[str]:
+def changes(old: Entry, new: Entry, keys: Container[str]) -> Iterator[str]:
+    """`keys` are the other features that count: those that both datasets have."""
     if old.image != new.image:
         yield "image"
     if not _same(old.classes[0], new.classes[0]):
@@ -55,8 +56,8 @@ def changes(old: Entry, new: Entry) -> Iterator[str]:
     if not (same_places and all(map(_same, old.classes[1:], new.classes[1:]))):
         yield "annotations"
     if (old.keys, old.hashes) != (new.keys, new.hashes):
-        before = old.features()
-        yield from (key for key, value in new.features().items() if before.get(key, value) != value)
+        differing = {key for key, _ in old.features().items() ^ new.features().items()}
+        yield from (key for key in sorted(differing) if key in keys)
 
 
 def _same(one: Class | None, other: Class | None) -> bool:

@@ -1,6 +1,5 @@
 """Compares two datasets."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -44,7 +43,9 @@ class Diff:
         lines = []
         for kind, rows, more in self._tables(_IN_TEXT):
             lines += [f"{kind}:", *(f"  {name} ({detail})" for name, detail in rows)]
-            lines += [f"  and {more:,} more" + ", which --json lists" * (kind in _KINDS)] * (more > 0)
+            lines += [f"  and {more:,} more" + ", which --json lists" * (kind in _KINDS)] * (
+                more > 0
+            )
         lines += [*(f"note: {note}" for note in self.notes), self._headline()]
         return "\n".join(map(printable, lines))
 
@@ -81,21 +82,19 @@ def compare(old: Snapshot, new: Snapshot, sources: tuple[str, str]) -> Diff:
     pairing, unchanged = Pairing(old.entries, new.entries), 0
     rows: dict[str, list[tuple[str, str]]] = {kind: [] for kind in _KINDS}
     renumbered: set[str] = set()
-    lost, gained = Counter[str](), Counter[str]()
+    had, has = old.feature_keys(), new.feature_keys()
+    shared = had & has
     for before, after in pairing.samples():
-        if what := ", ".join(changes(before, after)):
+        if what := ", ".join(changes(before, after, shared)):
             rows["changed"].append((after.name, what))
         if before.split != after.split:
             rows["moved"].append((after.name, f"{before.split} to {after.split}"))
         unchanged += not what and before.split == after.split
         renumbered.update(_renumbered(before, after))
-        if before.keys != after.keys and len(before.classes) == len(after.classes):
-            lost.update(set(before.keys) - set(after.keys))
-            gained.update(set(after.keys) - set(before.keys))
     rows["added"] = [(entry.name, entry.split) for entry in pairing.new]
     rows["removed"] = [(entry.name, entry.split) for entry in pairing.old]
     notes = [f"classes with new numbers: {some(sorted(renumbered))}"] if renumbered else []
-    for source, keys in zip(sources, (lost, gained), strict=True):
+    for source, keys in zip(sources, (had - has, has - had), strict=True):
         notes += [f"features that only {source} has: {some(sorted(keys))}"] * bool(keys)
     if renamed := list(pairing.by(lambda entry: entry.image)):
         moved = sum(before.split != after.split for before, after in renamed)

@@ -39,6 +39,9 @@ class Snapshot(NamedTuple):
     entries: list[Entry]
     unreadable: list[Unreadable]
 
+    def feature_keys(self) -> set[str]:
+        return set().union(*{entry.keys for entry in self.entries})
+
 
 def snapshot(context: Context) -> Snapshot:
     found, names = Snapshot([], []), names_as_read(context)
@@ -98,7 +101,9 @@ def _values(features: Mapping[str, Any]) -> dict[str, bytes]:
     found = {}
     for key in sorted(features):
         value = as_feature(features[key])
-        found[key] = _hash(np.array(value, np.float32).tobytes() if type(value) is Floats else value)
+        found[key] = _hash(
+            np.array(value, np.float32).tobytes() if type(value) is Floats else value
+        )
     return found
 
 

@@ -1,0 +1,1 @@
+"""Transforms that choose samples and change their classes, and touch no pixels."""
