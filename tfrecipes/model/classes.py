@@ -30,8 +30,8 @@ def classes_of(objects: Objects | None) -> list[Class | None]:
 
     def column(name: str, kind: type) -> list[Any]:
         values: Any = as_column(name, objects.columns.get(name))
-        fits = type(values) is kind and len(values) == len(objects)
-        return list(values) if fits else [None] * len(objects)
+        fits = len(values or ()) == len(objects) and type(values) is kind
+        return list(values or ()) if fits else [None] * len(objects)
 
     pairs = zip(column("label", Ints), column("text", Bytes), strict=True)
     return [_class(number, to_text(text or b"")) for number, text in pairs]

@@ -1,15 +1,35 @@
 """Finds the classes that a user means, and says what cannot follow a change to them."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import did_you_mean, some
 from tfrecipes.model import keys
-from tfrecipes.model.classes import class_of
+from tfrecipes.model.classes import class_of, classes_of
 from tfrecipes.model.sample import Sample
 
 _OF_CLASSES = {"class", "classes", "label", "labels", "category", "categories", "synset"}
+
+
+@dataclass(frozen=True)
+class Editor:
+    """What a sample of the input tells, that its class names cannot."""
+
+    has_boxes: bool = field(init=False, default=False)
+    text_only: bool = field(init=False, default=False)  # classes are named, and have no numbers
+
+    whole_record: ClassVar = True
+
+    def with_sample(self, sample: Sample) -> Self:
+        informed = copy(self)
+        found = filter(None, (class_of(sample), *classes_of(sample.objects)))
+        object.__setattr__(informed, "has_boxes", sample.objects is not None)
+        object.__setattr__(informed, "text_only", any(own.number is None for own in found))
+        return informed
 
 
 def numbers_of(word: str | int, labels: Mapping[int, str]) -> list[int]:
@@ -21,6 +41,9 @@ def numbers_of(word: str | int, labels: Mapping[int, str]) -> list[int]:
 def existing(setting: str, word: str | int, labels: Mapping[int, str]) -> list[int]:
     if numbers := numbers_of(word, labels):
         return numbers
+    if not labels:
+        hint = "put a labels.txt beside it, or name its label with schema.keys={label:KEY}"
+        raise ConfigError(f"{setting}: the input has no classes", hint)
     hint = did_you_mean(str(word), labels.values())
     if len(labels) > 20 and not hint.endswith("?"):
         hint = f"the classes are {some(labels.values())}"

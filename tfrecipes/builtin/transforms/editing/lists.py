@@ -77,7 +77,7 @@ def _file(setting: str, path: str) -> File:
 def review(lists: Mapping[str, Collection[str]], names: Iterable[str]) -> Iterator[str]:
     """Warnings about each list, by its setting, given the names of all the samples."""
     matches, example = Counter[str](), ""
-    for name in map(plain, names):
+    for name in map(plain, names if any(lists.values()) else ()):
         example = example or name
         if any(name in listed for listed in lists.values()):
             matches[name] += 1

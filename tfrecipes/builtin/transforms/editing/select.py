@@ -1,10 +1,10 @@
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
 from tfrecipes.base.errors import ConfigError, Drop
 from tfrecipes.builtin.transforms.editing import lists
-from tfrecipes.builtin.transforms.editing.classes import check_masks, existing
+from tfrecipes.builtin.transforms.editing.classes import Editor, check_masks, existing
 from tfrecipes.model.classes import Class, class_of, classes_of
 from tfrecipes.model.names import name_of
 from tfrecipes.model.objects import Objects
@@ -12,7 +12,7 @@ from tfrecipes.model.sample import Sample
 
 
 @dataclass(frozen=True)
-class Select:
+class Select(Editor):
     """Keep some classes, or some samples. Classes keep their numbers."""
 
     classes: tuple[str | int, ...] = ()
@@ -23,8 +23,6 @@ class Select:
     """A text file with the names of the only samples to keep, one a line."""
     exclude: str | None = None
     """A text file with the names of samples to drop, one a line."""
-
-    whole_record: ClassVar = True
 
     @property
     def needs_labels(self) -> bool:
@@ -37,15 +35,15 @@ class Select:
             raise ConfigError(f"select.include: {self.include} is empty", "list one name a line")
         if not self.classes:
             return _Selection(listed), labels
-        if not labels:  # records may still name classes that have no numbers
+        if self.text_only:
             return _Selection(listed, frozenset(map(str, self.classes)), self.keep_empty), labels
         numbers = {n for word in self.classes for n in existing("select.classes", word, labels)}
         kept = {number: name for number, name in labels.items() if number in numbers}
-        wanted = frozenset([*kept, *kept.values()])
+        wanted = frozenset[int | str]([*kept, *kept.values()])
         return _Selection(listed, wanted, self.keep_empty), kept
 
     def __call__(self, sample: Sample, rng: object) -> Sample:
-        return self.map_labels({})[0](sample, rng)
+        return self.with_sample(sample).map_labels({})[0](sample, rng)
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,9 @@ class _Selection:
             is_wanted = self._wants(own)
         else:
             parts = selected, *selected.others.values()
-            sets = (found for part in parts for found in (part.objects, *part.more_objects.values()))
+            sets = (
+                found for part in parts for found in (part.objects, *part.more_objects.values())
+            )
             is_wanted = self.keep_empty or any(any(classes_of(found)) for found in sets)
         if not is_wanted:
             raise Drop("not of select.classes")
@@ -81,7 +81,9 @@ class _Selection:
 
     def _without_other_objects(self, sample: Sample) -> Sample:
         def pick(objects: Objects) -> Objects:
-            rows = [row for row, own in enumerate(classes_of(objects)) if not own or self._wants(own)]
+            rows = [
+                row for row, own in enumerate(classes_of(objects)) if not own or self._wants(own)
+            ]
             return objects if len(rows) == len(objects) else objects.select(rows)
 
         return sample.replace(
@@ -90,6 +92,5 @@ class _Selection:
             others={key: self._without_other_objects(o) for key, o in sample.others.items()},
         )
 
-    def review_names(self, names: Iterable[str]) -> Iterator[str]:
-        if self.listed:
-            yield from lists.review(self.listed, names)
+    def review_names(self, names: Iterable[str]) -> Iterable[str]:
+        return lists.review(self.listed, names)
