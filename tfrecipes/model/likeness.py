@@ -37,6 +37,8 @@ def signature_of(sample: Sample) -> bytes:
 
 def is_blank(image: Image) -> bool:
     """Whether it has one colour throughout, or is wholly transparent. This decodes all of it."""
+    if image.header.frames > 1:
+        return False
     pixels = image.pixels()
     if has_alpha(image.channels) and image.format != "raw" and not pixels[..., -1].any():
         return True

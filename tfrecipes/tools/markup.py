@@ -11,7 +11,9 @@ _STYLE = """
 .tfr h1 { font-size: 1.4em; margin: 0 } .tfr h2 { font-size: 1.15em; margin: 1.3em 0 .4em }
 .tfr p, .tfr ul { margin: .4em 0 } .tfr .faint { opacity: .7 }
 .tfr .groups, .tfr .group { display: flex; flex-wrap: wrap; gap: 8px }
-.tfr .group { padding: 8px; border: 1px solid #8886; border-radius: 6px }
+.tfr .group { padding: 8px; border: 1px solid #8886; border-radius: 6px;
+  align-content: start }
+.tfr .group p { width: 0; min-width: 100%; margin: 0; font-size: 13px }
 .tfr figure { margin: 0; width: 128px; font-size: 12px; line-height: 1.3 }
 .tfr figure img { display: block; width: 128px; height: 128px; object-fit: contain;
   background: #8883; margin: 0 0 4px }

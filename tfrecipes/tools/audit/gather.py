@@ -36,7 +36,7 @@ def look(converter: Converter, item: Item) -> Seen:
         raise DataError("no image was found in it", "tfrecipes inspect says why")
     signature = signature_of(sample)
     is_flat = not np.frombuffer(signature, SIGNATURE)["detailed"][0]
-    blank = is_flat and not sample.others and is_blank(sample.image)
+    blank = is_flat and any(is_blank(part.image) for part in (sample, *sample.others.values()))
     return Seen(sample.name, class_of(sample), classes_of(sample.objects), signature, blank)
 
 

@@ -41,7 +41,7 @@ def mends(found: Findings, source: Input, settings: Sequence[str]) -> Iterator[M
         labelled = [set(counts) for counts in found.classes.values() if counts]
         common = sorted(set.intersection(*labelled))
         if shares := _shares(found):
-            purpose = "give each split every class, by dividing the samples anew"
+            purpose = "give each split every class, by moving samples between the splits"
             yield mend("missing", purpose, "resplit", f"splits={{{shares}}}")
         elif common:
             words = "transforms=[select]", f"select.classes={_list(common)}"
@@ -49,14 +49,15 @@ def mends(found: Findings, source: Input, settings: Sequence[str]) -> Iterator[M
 
 
 def _shares(found: Findings) -> str | None:
-    """Those that the splits have now, if they are sure to give each split every class."""
-    total, names = sum(found.samples.values()), set().union(*found.classes.values())
-    if any(sum(found.classes[split].values()) != n for split, n in found.samples.items()):
-        return None  # they go by the labels of whole images
-    rarest = min(sum(counts.get(name, 0) for counts in found.classes.values()) for name in names)
-    if rarest * min(found.samples.values()) < total:
+    """Those that train and the lacking splits have now, if that gives each of them every class."""
+    sizes = {s: n for s, n in found.samples.items() if s == "train" or s in found.missing}
+    if any(sum(found.classes[split].values()) != size for split, size in sizes.items()):
+        return None  # splits are divided by the labels of whole images
+    names = set().union(*found.classes.values())
+    rarest = min(sum(found.classes[split].get(name, 0) for split in sizes) for name in names)
+    if rarest * min(sizes.values()) < sum(sizes.values()):
         return None
-    return ",".join(f"{split}:{samples}" for split, samples in found.samples.items())
+    return ",".join(f"{split}:{size}" for split, size in sizes.items())
 
 
 def _list(words: Sequence[str]) -> str:

@@ -75,7 +75,7 @@ def _group(found: Findings, group: Group) -> str:
     figures = []
     for member in _chosen(group):
         data = base64.b64encode(found.thumbnails.get(member.position, b"")).decode()
-        kept = " · kept by dedupe" * (member is group[0] and len(group) > 1)
+        kept = " · to keep" * (member is group[0] and len(group) > 1)
         label = "" if member.label is None else f" · {text(member.label)}"
         figures.append(
             "<figure>"
@@ -84,7 +84,8 @@ def _group(found: Findings, group: Group) -> str:
             f'<span>{text(member.name)}</span><span class="faint">'
             f"{member.size[1]}×{member.size[0]}{kept}</span></figcaption></figure>"
         )
-    return f'<div class="group">{"".join(figures)}{_more(len(group) - _MEMBERS)}</div>'
+    differ = "<p><b>Labels differ</b></p>" * (len({m.label for m in group} - {None}) > 1)
+    return f'<div class="group">{"".join(figures)}{differ}{_more(len(group) - _MEMBERS)}</div>'
 
 
 def _more(number: int) -> str:
