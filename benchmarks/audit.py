@@ -12,8 +12,11 @@ from PIL import Image as Pillow
 from PIL import ImageEnhance
 
 from tfrecipes import Image, Sample
+from tfrecipes.builtin.codecs.opencv import OpenCV
+from tfrecipes.contracts.codec import running
 from tfrecipes.imaging.similarity.groups import kept_for
 from tfrecipes.imaging.similarity.signature import SIGNATURE, Signatures
+from tfrecipes.model.codec import current_codec
 from tfrecipes.model.likeness import signature_of
 
 _STEP = 10_000
@@ -36,6 +39,8 @@ COPIES: dict[str, Callable[[Pillow.Image], bytes]] = {
 def planted(folder: Path) -> None:
     """The folder must hold different photos."""
     files = [path.read_bytes() for path in sorted(folder.iterdir())]
+    current_codec.set(running(OpenCV()))  # a job's default
+    signature_of(Sample(Image.from_bytes(files[0])))  # which loads the libraries
     started = time.process_time()
     signatures = [signature_of(Sample(Image.from_bytes(data))) for data in files]
     reduced = time.process_time() - started

@@ -170,4 +170,4 @@ def test_what_cannot_be_audited_is_refused():
     with pytest.raises(DataError, match="no image"):
         audited("in")
     with pytest.raises(ConfigError, match="splits has no effect"):
-        audited("in", "splits={train:1,test:1}")
+        audited("in", "splits={train:0.5,test:0.5}")

@@ -55,9 +55,11 @@ def _shares(found: Findings) -> str | None:
         return None  # splits are divided by the labels of whole images
     names = set().union(*found.classes.values())
     rarest = min(sum(found.classes[split].get(name, 0) for split in sizes) for name in names)
-    if rarest * min(sizes.values()) < sum(sizes.values()):
+    thousandths = {split: 1000 * size // sum(sizes.values()) for split, size in sizes.items()}
+    thousandths[max(sizes, key=sizes.__getitem__)] += 1000 - sum(thousandths.values())
+    if rarest * min(thousandths.values()) < 1000:
         return None
-    return ",".join(f"{split}:{size}" for split, size in sizes.items())
+    return ",".join(f"{split}:{share / 1000:g}" for split, share in thousandths.items())
 
 
 def _list(words: Sequence[str]) -> str:
