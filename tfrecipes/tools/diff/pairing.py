@@ -1,7 +1,10 @@
 """Decides which sample of one dataset is which of another, and how the two differ."""
 
-from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tfrecipes.model.classes import Class
 from tfrecipes.tools.diff.snapshot import Entry
@@ -33,17 +36,27 @@ class Pairing:
         yield from self.by(lambda entry: entry.name)  # nameless, and in the same place
 
     def by(self, key: Key) -> Iterator[tuple[Entry, Entry]]:
-        waiting: dict[Hashable, list[int]] = defaultdict(list)
-        for position in reversed(range(len(self.old))):
-            waiting[key(self.old[position])].append(position)
-        alone = []
-        for entry in self.new:
-            if partners := waiting.get(key(entry)):
-                yield self.old[partners.pop()], entry
-            else:
-                alone.append(entry)
-        left = sorted(position for positions in waiting.values() for position in positions)
-        self.old, self.new = [self.old[position] for position in left], alone
+        """Of those that share a key, the first is paired with the first, and so on."""
+        if not self.old or not self.new:
+            return
+        # Sorted hashes take a tenth of the room that a dict of the keys would.
+        (old, old_order), (new, new_order) = _sorted(self.old, key), _sorted(self.new, key)
+        turn = np.arange(len(new)) - new.searchsorted(new)
+        places = old.searchsorted(new) + turn
+        found = places < old.searchsorted(new, "right")
+        partners = np.full(len(new), -1)
+        partners[new_order[found]] = old_order[places[found]]
+        for entry, partner in zip(self.new, partners, strict=True):
+            if partner >= 0:
+                yield self.old[partner], entry
+        self.old = list(compress(self.old, ~np.isin(np.arange(len(old)), partners)))
+        self.new = list(compress(self.new, partners < 0))
+
+
+def _sorted(entries: Sequence[Entry], key: Key) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
+    hashes = np.fromiter(map(hash, map(key, entries)), np.int64, len(entries))
+    order = hashes.argsort(kind="stable")
+    return hashes[order], order
 
 
 def changes(old: Entry, new: Entry, keys: Container[str]) -> Iterator[str]:
