@@ -4,7 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from tfrecipes.base.errors import DataError
+from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.builtin.readers.arrays.stacks import binary_files, naming
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.entries import Entry
@@ -33,7 +34,7 @@ class Cifar(WithDemo):
         return any(
             any(pattern.fullmatch(file.name) for pattern in (_BATCH, _PICKLED, _ARCHIVE))
             or (_SPLIT.fullmatch(file.name) and file.size % (_PIXELS + 2) == 0)
-            for file in source.files
+            for file in binary_files(source)
         )
 
     def scan(self, source: Input) -> Listing:
@@ -46,17 +47,25 @@ class Cifar(WithDemo):
         if not batches:
             hint = "the Python version is pickled, and is never loaded; fetch the binary one"
             raise DataError(f"{source}: holds no CIFAR binaries, such as data_batch_1.bin", hint)
+        distinct = {paths.name(batch.name) for batch in batches}
+        if len(distinct) < len(batches) or len(set(map(_label_bytes, batches))) > 1:
+            message = f"{source} holds several CIFAR sets, whose labels may not agree"
+            raise ConfigError(message, "convert each by itself")
         lists = [
             e for e in files if paths.name(e.name) in ("batches.meta.txt", "fine_label_names.txt")
         ]
         names = dict(enumerate(lists[0].text().split())) if lists else {}
         items = []
         for batch in batches:
-            data, size = batch.read(), _PIXELS + _label_bytes(batch)
-            if len(data) % size or batch.zipped:
+            with naming(batch.file):
+                data, size = batch.read(), _PIXELS + _label_bytes(batch)
+            if not data or len(data) % size or batch.zipped:
                 raise DataError(f"{batch.where()}: not whole, unzipped records of {size:,} bytes")
             split = "test" if paths.name(batch.name).startswith("test") else "train"
             for index, label in enumerate(data[size - _PIXELS - 1 :: size]):
+                if names and label not in names:
+                    what = f"record {index} has the label {label}, which {lists[0].where()} lacks"
+                    raise DataError(f"{batch.where()}: {what}", "one of the two is damaged")
                 key, start = f"{paths.name(batch.name)}#{index}", batch.offset + index * size
                 items.append(Item(key, batch.file, start, size, split, label, names.get(label)))
         return Listing(items, names)

@@ -1,11 +1,19 @@
 import re
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
-from tfrecipes.builtin.readers.arrays.stacks import Stack, read_image
+from tfrecipes.builtin.readers.arrays.stacks import (
+    Stack,
+    are_whole,
+    binary_files,
+    naming,
+    read_image,
+)
 from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.contracts.reader import Listing
 from tfrecipes.model.sample import Sample
@@ -34,10 +42,12 @@ class Mnist(WithDemo):
 
     @staticmethod
     def detect(source: Input) -> bool:
-        return any(_NAME.fullmatch(file.name) for file in source.files)
+        return any(_NAME.fullmatch(file.name) for file in binary_files(source))
 
     def scan(self, source: Input) -> Listing:
-        images, labels = _by_prefix(source.files, "images"), _by_prefix(source.files, "labels")
+        files = [file for file in source.files if _NAME.fullmatch(file.name)]
+        images, labels = _by_prefix(files, "images"), _by_prefix(files, "labels")
+        labels_in = cache(lambda folder: _by_prefix(_idx_files(folder), "labels"))
         if not images:
             raise DataError(f"{source}: holds no images, such as train-images-idx3-ubyte.gz")
         for prefix in sorted(labels.keys() - images.keys()):
@@ -46,10 +56,12 @@ class Mnist(WithDemo):
         first_of_split: dict[str, File] = {}
         for prefix, file in images.items():
             stack = _idx(file, source.relative(file).removesuffix(".gz"), (3,))
-            known = labels.get(prefix) or _by_prefix(_beside(file), "labels").get(prefix)
+            known = labels.get(prefix) or labels_in(paths.parent(file.path)).get(prefix)
             if known is None:
                 raise DataError(f"{stack.where()}: there is no labels file beside it")
-            values = _idx(known, known.name, (1, 2)).values()
+            values = _idx(known, known.name, (1, 2)).rows()[:, 0]
+            if not are_whole(values):
+                raise DataError(f"{paths.shown(known.path)}: its labels are not whole numbers")
             split = "test" if "t10k" in file.name else source.split_of(file)
             if (first := first_of_split.setdefault(split, file)) != file and source.folders:
                 raise ConfigError(
@@ -57,7 +69,7 @@ class Mnist(WithDemo):
                     f"{source.relative(first)} and {source.relative(file)}",
                     "name the files of one with a glob",
                 )
-            found = list(stack.items(split, values.reshape(len(values), -1)[:, 0].tolist()))
+            found = list(stack.items(split, values.astype(int).tolist()))
             if split == "train" and len(found) > self.validation_size:
                 size = self.validation_size
                 found[:size] = [item._replace(split="validation") for item in found[:size]]
@@ -70,21 +82,21 @@ class Mnist(WithDemo):
         return Sample(read_image(item), label=item.label)
 
 
-def _by_prefix(files: list[File], kind: str) -> dict[str, File]:
+def _by_prefix(files: Iterable[File], kind: str) -> dict[str, File]:
     """Where a file is there both gzipped and unpacked, the unpacked one counts."""
     matches = ((_NAME.fullmatch(file.name), file) for file in sorted(files, reverse=True))
     found = {f"{paths.parent(f.path)}/{m[1]}": f for m, f in matches if m and m[2].startswith(kind)}
     return dict(sorted(found.items()))
 
 
-def _beside(file: File) -> list[File]:
-    folder = paths.parent(file.path)
+def _idx_files(folder: str) -> list[File]:
     return [File.at(f"{folder}/{n}") for n in store_for(folder).sizes(folder) if _NAME.fullmatch(n)]
 
 
 def _idx(stored: File, name: str, ranks: tuple[int, ...]) -> Stack:
-    file = stored.inflated()
-    head = file.read(0, 16)
+    with naming(stored):
+        file = stored.inflated()
+        head = file.read(0, 16)
     if len(head) < 4 or head[:2] != b"\0\0" or head[2] not in _DTYPES or head[3] not in ranks:
         raise DataError(f"{paths.shown(file.path)}: not an IDX file of {ranks[0]} dimensions")
     if len(head) < 4 + 4 * head[3]:

@@ -1,16 +1,18 @@
+import contextlib
 import math
 import re
 import zipfile
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.errors import ConfigError, DataError, Error
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import some
-from tfrecipes.builtin.readers.arrays.stacks import Stack, read_image
+from tfrecipes.base.text import some, to_text
+from tfrecipes.builtin.readers.arrays.stacks import Stack, are_whole, naming, read_image
 from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.classes import UNLABELLED, by_name, number_classes
 from tfrecipes.contracts.reader import Listing
@@ -54,11 +56,14 @@ class NumPy(WithDemo):
 
     @staticmethod
     def detect(source: Input) -> bool:
-        endings = {paths.suffix(file.path) for file in source.files}
+        endings = source.suffixes.keys()
         return not endings.isdisjoint(_ENDINGS) and endings.isdisjoint(SUFFIXES)
 
     def scan(self, source: Input) -> Listing:
-        arrays = [array for file in source.files for array in _arrays(file, source.relative(file))]
+        arrays: list[Stack] = []
+        for file in source.files:
+            with naming(file):
+                arrays += _arrays(file, source.relative(file))
         stacks = [array for array in arrays if len(array.shape) in (3, 4)]
         pictures = [array for array in stacks if not _words(array) & _MASK_WORDS]
         stacks = _named(arrays, "images", self.images) or pictures or stacks
@@ -66,10 +71,14 @@ class NumPy(WithDemo):
             found = some(f"{array.name} {list(array.shape)}" for array in arrays) or "no arrays"
             hint = "name it with reader.images=NAME if its rows are flat square images"
             raise DataError(f"{source}: no array is [images,height,width,channels]: {found}", hint)
-        others = [array for array in arrays if array not in stacks]
-        given = _named(arrays, "labels", self.labels)
-        paired = [(stack, _labels_for(stack, given or others)) for stack in stacks]
-        if unused := [a.name for a in others if all(a is not labels for _, labels in paired)]:
+        chosen = set(stacks)
+        others = [array for array in arrays if array not in chosen]
+        candidates = _LabelArrays(_named(arrays, "labels", self.labels) or others)
+        paired = [(stack, candidates.of(stack)) for stack in stacks]
+        uses = Counter(labels for _, labels in paired)
+        if shared := [labels.name for labels, number in uses.items() if labels and number > 1]:
+            note(f"several arrays of images take their labels from {some(shared)}")
+        if unused := [array.name for array in others if array not in uses]:
             note(f"arrays that were passed over: {some(unused)}")
         values = {stack: _label_values(labels) for stack, labels in paired if labels}
         texts = {value for labels in values.values() for value in labels if isinstance(value, str)}
@@ -108,7 +117,9 @@ def _arrays(file: File, name: str) -> Iterator[Stack]:
                 members = sorted(m for m in archive.namelist() if m.endswith(".npy"))
             for member in members:
                 yield _header(file.unzipped(member), f"{name}/{member.removesuffix('.npy')}")
-    except (zipfile.BadZipFile, ValueError, EOFError) as error:
+    except Error:
+        raise
+    except Exception as error:  # a header is Python source, which fails to parse in many ways
         raise DataError(f"{paths.shown(file.path)}: not a sound NumPy file: {error}") from error
 
 
@@ -152,32 +163,39 @@ def _words(array: Stack) -> set[str]:
     return set(re.findall(r"[a-z]+|\d+", _spaced(array)))
 
 
-def _labels_for(stack: Stack, candidates: list[Stack]) -> Stack | None:
-    fitting = [
-        array
-        for array in candidates
-        if len(array.shape) in (1, 2) and _split(array) == _split(stack)
-    ]
-    named = [array for array in fitting if _words(array) & _LABEL_WORDS]
-    fitting = named or [array for array in fitting if array.shape[0] == stack.shape[0]]
-    alike = [
-        array for array in fitting if _words(array) - _ROLE_WORDS == _words(stack) - _ROLE_WORDS
-    ]
-    if len(fitting := alike or fitting) > 1:
-        hint = "say which with reader.labels=NAME"
-        raise ConfigError(
-            f"the labels of {stack.name} could be {some(a.name for a in fitting)}", hint
-        )
-    return fitting[0] if fitting else None
+class _LabelArrays:
+    """Indexed, since there may be a file of labels for each of many files of images."""
+
+    def __init__(self, candidates: list[Stack]) -> None:
+        self._index: dict[tuple[Any, ...], list[Stack]] = defaultdict(list)
+        for array in candidates:
+            if len(array.shape) in (1, 2):
+                kind = "named" if _words(array) & _LABEL_WORDS else array.shape[0]
+                self._index[_split(array), kind].append(array)
+                self._index[_split(array), kind, _own_words(array)].append(array)
+
+    def of(self, stack: Stack) -> Stack | None:
+        key: tuple[Any, ...] = _split(stack), "named"
+        key = key if key in self._index else (key[0], stack.shape[0])
+        fitting = self._index.get((*key, _own_words(stack))) or self._index.get(key, [])
+        if len(fitting) > 1:
+            message = f"the labels of {stack.name} could be {some(a.name for a in fitting)}"
+            raise ConfigError(message, "say which with reader.labels=NAME")
+        return fitting[0] if fitting else None
+
+
+def _own_words(array: Stack) -> frozenset[str]:
+    return frozenset(_words(array) - _ROLE_WORDS)
 
 
 def _label_values(array: Stack) -> list[Any]:
-    values = array.values().reshape(array.shape[0], -1)
+    values = array.rows()
     if values.dtype.kind in "US" and values.shape[1] == 1:
-        return list(values[:, 0].astype(str).tolist())
-    if values.dtype.kind in "uifb" and (values == np.rint(values.astype(np.float64))).all():
+        with contextlib.suppress(ValueError, SystemError):  # what is no Unicode
+            return [to_text(v) if isinstance(v, bytes) else v for v in values[:, 0].tolist()]
+    elif are_whole(values):
         if values.shape[1] == 1:
             return list(values[:, 0].astype(np.int64).tolist())
-        if (values.min() >= 0) and (values.sum(axis=1) == 1).all():
+        if (values >= 0).all() and (values.sum(axis=1) == 1).all():
             return list(values.argmax(axis=1).tolist())
     raise DataError(f"{array.where()}: labels must be whole numbers, names, or one-hot rows")
