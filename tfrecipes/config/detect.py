@@ -1,7 +1,9 @@
 """Asks every reader whether an input is in its layout."""
 
-from tfrecipes.base.errors import ConfigError, DataError
-from tfrecipes.base.text import some
+import logging
+
+from tfrecipes.base.errors import ConfigError, DataError, Error, describe
+from tfrecipes.base.text import printable, redact, some
 from tfrecipes.builtin.containers.tfrecord.sniff import sniff
 from tfrecipes.config.containers import fitting_containers, stated_container
 from tfrecipes.config.registry import Entry, entries, lookup
@@ -15,12 +17,15 @@ def detect(source: Input) -> Entry:
     """Readers of specific layouts are asked first. Those marked `generic` fit almost anything."""
     if stated_container(source) not in (None, TFRECORD):
         return lookup("reader", "records")
+    if not source.files:
+        raise DataError(f"{source}: there are no files in it", "check the path")
     readers = [(entry, ReaderMembers.of(entry.value)) for entry in entries("reader").values()]
     for generic in (False, True):
         asked = [
             entry for entry, optional in readers if optional.detect and optional.generic == generic
         ]
-        fitting = [entry for entry in asked if _fits(entry, source)]
+        faults: list[Error] = []
+        fitting = [entry for entry in asked if _fits(entry, source, faults)]
         if not (generic or fitting) and any(fitting_containers(source)):
             return lookup("reader", "records")
         if len(fitting) == 1:
@@ -30,8 +35,8 @@ def detect(source: Input) -> Entry:
                 f"{source} fits more than one layout: {some(entry.name for entry in fitting)}",
                 "say which, with " + " or ".join(f"reader={entry.name}" for entry in fitting),
             )
-    if not source.files:
-        raise DataError(f"{source}: there are no files in it", "check the path")
+        if faults:  # the input may be that reader's, and a looser one would lose its annotations
+            raise faults[0]
     if len(source.files) == 1:
         try:
             sniff(source.files[0])
@@ -44,10 +49,15 @@ def detect(source: Input) -> Entry:
     )
 
 
-def _fits(entry: Entry, source: Input) -> bool:
+def _fits(entry: Entry, source: Input, faults: list[Error]) -> bool:
+    """One reader's trouble with an input that is not its own must not stop the rest."""
     try:
         return bool(entry.value.detect(source))
-    except (
-        Exception
-    ):  # one reader's trouble with an input that is not its own must not stop the rest
+    except Exception as error:
+        message = f"{source}: reader={entry.name} could not look at it: {describe(error)}"
+        if entry.package != "tfrecipes":  # like a package that fails to load, it costs a warning
+            logging.getLogger("tfrecipes").warning("warning: %s", printable(redact(message)))
+        else:
+            hint = "name the reader that fits with reader=; `tfrecipes list` shows them"
+            faults.append(error if isinstance(error, Error) else DataError(message, hint))
         return False

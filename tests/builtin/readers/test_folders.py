@@ -89,7 +89,6 @@ def test_the_parts_of_a_split_are_no_classes(folders):
 @pytest.mark.parametrize(
     ("names", "texts", "warning"),
     [
-        ("images/a.jpg", {"labels/a.txt": "0 .5 .5 .1 .1"}, "passed over: 1 .txt"),
         ("a.jpg a_mask.png", {}, "a_mask.png looks like a mask"),
         ("a.jpg", {"a.csv": "image,label\na.jpg,x\na.jpg,y"}, "1 row named an image again"),
         ("a.jpg b.jpg", {"a.csv": "image,label\na.jpg,x"}, "1 image in no row"),

@@ -9,7 +9,7 @@ from tfrecipes.builtin.readers.arrays.numpy import NumPy
 from tfrecipes.builtin.readers.folders.image_folder import ImageFolder
 from tfrecipes.builtin.readers.folders.imagenet import ImageNet
 from tfrecipes.builtin.readers.records import Records, TFRecords
-from tfrecipes.builtin.readers.tables.csv import Csv
+from tfrecipes.builtin.readers.tables.csv import BoxTable, Csv
 from tfrecipes.contracts.registry import Registry
 
 
@@ -19,6 +19,7 @@ def register(registry: Registry) -> None:
     registry.add_reader("image_folder", ImageFolder)
     registry.add_reader("imagenet", ImageNet)
     registry.add_reader("csv", Csv)
+    registry.add_reader("box_table", BoxTable)
     registry.add_reader("mnist", Mnist)
     registry.add_reader("cifar", Cifar)
     registry.add_reader("numpy", NumPy)

@@ -5,15 +5,16 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.limits import limits
+from tfrecipes.builtin.readers.common.archives import ZipMember, tar_members, zip_members
 from tfrecipes.imaging.formats import SUFFIXES, format_of
-from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.inflate import check_expansion
-from tfrecipes.storage.input import Input, is_clutter
+from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.text import decode_text
 
@@ -26,13 +27,6 @@ _NOT_IMAGES = {
 _ZIP_HEADER = 30
 
 
-class ZipMember(NamedTuple):
-    method: int
-    compressed_size: int
-    size: int
-    crc: int
-
-
 class Entry(NamedTuple):
     name: str  # its path below the input; an archive's members go on from the archive's name
     file: File
@@ -43,7 +37,7 @@ class Entry(NamedTuple):
     def item(self, split: str = "train", label: int | None = None, data: Any = None) -> Item:
         """`read_item` gives its bytes back, and `data_of` its `data`."""
         data = _Zipped(self.zipped, data) if self.zipped else data
-        return Item(self.name, self.file, self.offset, self.size, split, label, data)
+        return _as_item((self.name, self.file, self.offset, self.size, split, label, data))
 
     def read(self) -> bytes:
         return read_item(self.item())
@@ -59,13 +53,18 @@ class Entry(NamedTuple):
 
     def is_image(self) -> bool:
         """By its ending, so that a damaged image is an error; with an unknown one, by content."""
-        ending = paths.suffix(self.name)
+        ending = self.name[self.name.rfind(".") :].lower()
         if ending in SUFFIXES or ending in _NOT_IMAGES:
             return ending in SUFFIXES
         try:
             return bool(format_of(self.read() if self.zipped else self.file.read(self.offset, 64)))
         except DataError:
             return True  # a broken link may have been anything, and reading it names the fault
+
+
+# These take a whole tuple, and half the time of a call with arguments.
+as_entry = partial(tuple.__new__, Entry)
+_as_item = partial(tuple.__new__, Item)
 
 
 class _Zipped(NamedTuple):
@@ -110,85 +109,25 @@ def without_archive_ending(name: str) -> str:
 
 
 def plain_entries(source: Input) -> Iterator[Entry]:
-    return (Entry(source.relative(file), file) for file in source.files)
-
-
-def consumed(found: list[Entry]) -> Iterator[Entry]:
-    """Empties the list as it goes, so that a million entries and their items are not both held."""
-    found.reverse()
-    while found:
-        yield found.pop()
+    start = len(source.root.rstrip("/")) + 1
+    return (as_entry((file.path[start:], file, 0, None, None)) for file in source.files)
 
 
 def unpacked(entry: Entry, prefix: str) -> list[Entry]:
+    return list(members_of(entry, prefix))
+
+
+def members_of(entry: Entry, prefix: str) -> Iterator[Entry]:
     """The files of an archive, and of any tars inside a tar, sorted by name."""
     try:
-        if entry.name.lower().endswith(".zip"):
-            with entry.file.open() as stream:
-                found = list(_zip_members(entry.file, stream, prefix))
-        else:
-            file = entry.file.inflated()
-            with file.open() as stream:
-                found = list(_tar_members(file, stream, 0, file.content_size(), prefix))
+        is_zip = entry.name.lower().endswith(".zip")
+        file = entry.file if is_zip else entry.file.inflated()
+        with file.open() as stream:
+            found = zip_members(stream) if is_zip else tar_members(stream, file.content_size())
+            for name, offset, size, zipped in found:
+                yield as_entry((prefix + name, file, offset, size, zipped))
     except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
         raise DataError(f"{entry.where()}: damaged archive: {error}", "fetch it again") from error
     except DataError as error:
         path = entry.where()
         raise DataError(f"{path}: {error.message.removeprefix(f'{path}: ')}", error.hint) from error
-    latest = {member.name: member for member in found}  # as when unpacking, a later one wins
-    return sorted(latest.values(), key=lambda member: member.name.split("/"))
-
-
-def _visible(name: str) -> str | None:
-    parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
-    return None if not parts or any(map(is_clutter, parts)) else "/".join(parts)
-
-
-def _tar_members(
-    file: File, stream: BinaryIO, start: int, end: int, prefix: str
-) -> Iterator[Entry]:
-    stream.seek(start)
-    stored: dict[str, tarfile.TarInfo] = {}
-    with tarfile.open(fileobj=stream, mode="r:") as archive:
-        members = archive.getmembers()
-        stream.seek(archive.offset)
-        # tarfile takes a damaged or missing header for the end of the archive.
-        if archive.offset >= end or stream.read(tarfile.BLOCKSIZE).strip(b"\0"):
-            raise tarfile.ReadError(f"it breaks off at byte {archive.offset:,}")
-    for member in members:
-        stored[paths.join("/", member.name)] = member
-    for member in members:
-        name, target = _visible(member.name), member
-        if member.islnk() or member.issym():
-            base = paths.parent(member.name) if member.issym() else ""
-            target = stored.get(paths.join("/", base, member.linkname), member)
-        if name and name.lower().endswith(".tar") and target.isfile() and start == 0:
-            stop = target.offset_data + target.size
-            yield from _tar_members(file, stream, target.offset_data, stop, f"{prefix}{name[:-4]}/")
-        elif name and not target.isdir():
-            yield Entry(prefix + name, file, target.offset_data, target.size)
-
-
-def _zip_members(file: File, stream: BinaryIO, prefix: str) -> Iterator[Entry]:
-    with zipfile.ZipFile(stream) as archive:
-        members = sorted(archive.infolist(), key=lambda member: member.header_offset)
-        ends = [member.header_offset for member in members[1:]] + [archive.start_dir]
-    for member, end in zip(members, ends, strict=False):
-        if not member.is_dir() and (name := _visible(_zip_name(member))):
-            method = -1 if member.flag_bits & 1 else member.compress_type
-            zipped = ZipMember(method, member.compress_size, member.file_size, member.CRC)
-            yield Entry(
-                prefix + name, file, member.header_offset, end - member.header_offset, zipped
-            )
-
-
-def _zip_name(member: zipfile.ZipInfo) -> str:
-    """Many tools write UTF-8 names without saying so."""
-    try:
-        return (
-            member.filename
-            if member.flag_bits & 0x800
-            else member.filename.encode("cp437").decode()
-        )
-    except UnicodeError:
-        return member.filename

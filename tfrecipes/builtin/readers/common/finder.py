@@ -2,8 +2,9 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from tfrecipes.base.errors import ConfigError, DataError
@@ -74,6 +75,9 @@ class Finder:
         if len(source.files) == 1 and entries.is_archive(source.files[0].name):
             return cls(source.root, entries.unpacked(next(entries.plain_entries(source)), ""))
         return cls(source.root, entries.plain_entries(source))
+
+    def images(self) -> Iterator[Entry]:
+        return chain.from_iterable(self._by_stem.values())
 
     def find(self, name: str, split: str | None = None) -> Entry:
         """Raises `DataError` if no image fits, or several do equally well."""
@@ -149,7 +153,7 @@ class Finder:
 
     @cached_property
     def _by_path(self) -> dict[str, Entry]:
-        return {e.file.path: e for same in self._by_stem.values() for e in same if e.size is None}
+        return {e.file.path: e for e in self.images() if e.size is None}
 
     def _tree(self, stem: str, kind: str, split: str | None) -> _Namesakes:
         if tree := self._trees.get((stem, kind, split)):

@@ -1,4 +1,4 @@
-"""Demo sets with one label an image."""
+"""Demo sets of records, class folders, tables and arrays."""
 
 import gzip
 import struct
@@ -67,6 +67,15 @@ def _csv(folder: Path) -> None:
         save(folder / "labels.csv", f"images/{scene.name}.jpg,{scene.text},{scene.split},{side}\n")
 
 
+def _box_table(folder: Path) -> None:
+    for split in sorted({scene.split for scene in scenes()}):
+        save(folder / f"{split}.csv", "filename,width,height,class,xmin,ymin,xmax,ymax\n")
+    for scene in scenes():
+        save(folder / "images" / f"{scene.name}.jpg", scene.jpeg())
+        cells = (f"{scene.name}.jpg", *scene.image.size, scene.text, *scene.box)
+        save(folder / f"{scene.split}.csv", ",".join(map(str, cells)) + "\n")
+
+
 def _imagenet(folder: Path) -> None:
     validation = 0
     for scene in scenes():
@@ -113,6 +122,7 @@ LAYOUTS: dict[str, Callable[[Path], None]] = {
     "raw_records": _raw_records,
     "image_folder": _image_folder,
     "csv": _csv,
+    "box_table": _box_table,
     "imagenet": _imagenet,
     "mnist": _mnist,
     "cifar": _cifar,

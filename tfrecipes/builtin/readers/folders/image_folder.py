@@ -1,6 +1,8 @@
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import ClassVar
 
 from tfrecipes.base.errors import DataError
@@ -10,8 +12,15 @@ from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.classes import UNLABELLED, by_name, number_classes
 from tfrecipes.builtin.readers.common.entries import Entry
-from tfrecipes.builtin.readers.folders.roles import splits_and_classes
-from tfrecipes.builtin.readers.tables.csv import Csv
+from tfrecipes.builtin.readers.folders.contents import Batch, KeptImages, batches
+from tfrecipes.builtin.readers.folders.roles import (
+    Places,
+    of_each_root,
+    of_several_inputs,
+    splits_and_classes,
+)
+from tfrecipes.builtin.readers.folders.unread import refuse_unread_annotations
+from tfrecipes.builtin.readers.tables.finding import listed_by_table
 from tfrecipes.contracts.reader import Listing
 from tfrecipes.model.image import Image
 from tfrecipes.model.sample import Sample
@@ -28,75 +37,109 @@ class ImageFolder(WithDemo):
 
     labels: str | None = None
     """A labels.txt, label_map.pbtxt or manifest.json that numbers the classes."""
+    roots: bool | None = None
+    """Whether several inputs each hold class folders, or each is a class. Unset: detected."""
 
     layout: ClassVar = "image_folder"
     generic: ClassVar = True
 
     @staticmethod
     def detect(source: Input) -> bool:
-        if not Csv.detect(source):
-            return any(
-                entries.is_archive(e.name) or e.is_image() for e in entries.plain_entries(source)
-            )
-        # Beside a table of its images, a folder is a rival only if it has classes of its own.
-        folders = {paths.parent(e.name) for e in entries.plain_entries(source) if e.is_image()}
-        return len({name for _, name in splits_and_classes(folders, "train").values() if name}) > 1
+        found = entries.plain_entries(source)
+        if listed_by_table(source):
+            # Beside a table of its images, a folder is a rival only if it has classes of its own.
+            folders = {batch.folder for batch in batches(found) if batch.images}
+            places = ImageFolder()._places(source, folders, _named_folders(source))
+            return len({name for _, name in places.values() if name}) > 1
+        if not any(entry.is_image() or entries.is_archive(entry.name) for entry in found):
+            return False
+        refuse_unread_annotations(source)
+        return True
 
     def scan(self, source: Input) -> Listing:
-        images = _images(source)
-        folders = {paths.parent(entry.name) for entry in images}
-        places = splits_and_classes(folders, paths.split_named(paths.name(source.root)) or "train")
+        contents = _Contents(source)
+        places = self._places(source, set(contents.counts), contents.roots)
         classes = {name for _, name in places.values() if name is not None}
         trained = {name for split, name in places.values() if split == "train"}
         if trained and (unseen := sorted(classes - trained)):
             note(f"these classes have no training images: {some(unseen)}")
         labels = number_classes(classes, self.labels) if classes else {}
         numbers, unlabelled = by_name(labels), UNLABELLED if classes else None
-        items = []
-        for entry in entries.consumed(images):
-            split, name = places[paths.parent(entry.name)]
-            items.append(entry.item(split, numbers[name] if name else unlabelled, name))
-        if loose := sum(item.label == UNLABELLED for item in items):
+        loose = sum(number for folder, number in contents.counts.items() if not places[folder][1])
+        if classes and loose:
             note(f"{count(loose, 'image')} in no class folder got the label {UNLABELLED}")
-        return Listing(items, labels)
+
+        def items(batch: Batch) -> list[Item]:
+            split, name = places[batch.folder]
+            label = numbers[name] if name else unlabelled
+            return [entry.item(split, label, name) for entry in batch.images]
+
+        return Listing(chain.from_iterable(map(items, contents.images())), labels)
+
+    def _places(self, source: Input, folders: set[str], roots: list[str]) -> Places:
+        split = paths.split_named(paths.name(source.root)) or "train"
+        if self.roots:
+            return of_each_root(folders, roots, split)
+        if self.roots is None and len(roots) > 1:
+            return of_several_inputs(folders, roots, split, len(source.given) < len(source.paths))
+        return splits_and_classes(folders, split)
 
     def read(self, item: Item) -> Sample:
         text = entries.data_of(item) or ("" if item.label == UNLABELLED else None)
         return Sample(Image.from_bytes(entries.read_item(item)), item.key, item.label, text)
 
 
-def _images(source: Input) -> list[Entry]:
-    images: list[Entry] = []
-    others: list[Entry] = []
-    for entry in entries.plain_entries(source):
-        (images if entry.is_image() else others).append(entry)
-    # An archive beside images is most likely the one that they came from.
-    archives = [
-        e
-        for e in others
-        if entries.is_archive(e.name) and (not images or e.file.path in source.paths)
-    ]
-    for archive in archives:
-        name = entries.without_archive_ending(archive.name)
-        alone = len(archives) == 1 and not images and not paths.split_in(name)
-        members = entries.unpacked(archive, "" if alone else f"{name}/")
-        others.remove(archive)
-        for member in members:
-            (images if member.is_image() else others).append(member)
-    if not images:
-        raise DataError(f"{source}: holds no images", "check the path")
-    _note_annotations(images, others, packed=bool(archives))
-    return images
+class _Contents:
+    """What one pass over the files finds. The images themselves come from a second."""
+
+    def __init__(self, source: Input) -> None:
+        self.counts: Counter[str] = Counter()  # of images, by folder
+        self.roots = _named_folders(source)
+        self._source, self._packed = source, KeptImages()
+        self._mask: str | None = None
+        archives = []
+        for batch in batches(entries.plain_entries(source)):
+            self._count(batch)
+            archives += [entry for entry in batch.others if entries.is_archive(entry.name)]
+        if self.counts:  # an archive beside images is most likely the one that they came from
+            named = set(source.paths)
+            archives = [archive for archive in archives if archive.file.path in named]
+        advice = "; unpack the archive to have annotations read" if archives else ""
+        if passed := self._unpack(archives):
+            notable = (f"{n:,} {end or 'with no ending'}" for end, n in passed.most_common())
+            note(f"files that are not images were passed over: {some(notable)}{advice}")
+        if not self.counts:
+            raise DataError(f"{source}: holds no images", "check the path")
+        if mask := self._mask:
+            note(
+                f"{mask} looks like a mask, but became a sample (see +recipe=segmentation){advice}"
+            )
+
+    def _unpack(self, archives: list[Entry]) -> Counter[str]:
+        """Gives the endings of the members that are not images."""
+        passed: Counter[str] = Counter()
+        named, only = set(self._source.paths), len(archives) == 1 and not self.counts
+        for archive in archives:
+            name = entries.without_archive_ending(archive.name)
+            prefix = "" if only and not paths.split_in(name) else f"{name}/"
+            if prefix and archive.file.path in named:
+                self.roots.append(name)
+            for batch in batches(entries.members_of(archive, prefix)):
+                self._count(batch)
+                self._packed.add(batch)
+                passed.update(paths.suffix(entry.name) for entry in batch.others)
+        return passed
+
+    def _count(self, batch: Batch) -> None:
+        if batch.images:
+            self.counts[batch.folder] += len(batch.images)
+            pngs = [image.name for image in batch.images if image.name.endswith(".png")]
+            self._mask = self._mask or next(filter(_MASK.search, pngs), None)
+
+    def images(self) -> Iterator[Batch]:
+        found = chain(batches(entries.plain_entries(self._source)), self._packed)
+        return (batch for batch in found if batch.images)
 
 
-def _note_annotations(images: list[Entry], others: list[Entry], *, packed: bool) -> None:
-    """Almost any dataset passes for a folder of images, at the cost of its annotations."""
-    advice = "; unpack the archive to have annotations read" if packed else ""
-    passed = Counter(paths.suffix(entry.name) for entry in others)
-    if texts := {paths.stem(e.name) for e in others if paths.suffix(e.name) == ".txt"}:
-        passed[".txt"] = len(texts.intersection(paths.stem(image.name) for image in images))
-    if notable := [f"{n:,} {end}" for end, n in (+passed).most_common() if end not in ("", ".md")]:
-        note(f"files that are not images were passed over: {some(notable)}{advice}")
-    pngs = (image.name for image in images if image.name.endswith(".png"))
-    if mask := next(filter(_MASK.search, pngs), None):
-        note(f"{mask} looks like a mask, but became a sample (see +recipe=segmentation){advice}")
+def _named_folders(source: Input) -> list[str]:
+    return [folder.removeprefix(source.root).lstrip("/") for folder in source.folders]

@@ -1,9 +1,14 @@
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import cached_property
+from itertools import chain, compress
+from operator import not_
+from typing import ClassVar
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
+from tfrecipes.base.text import count
 from tfrecipes.builtin.readers.annotated.voc.parsing import parse_annotation
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.base import WithDemo
@@ -11,6 +16,7 @@ from tfrecipes.builtin.readers.common.boxes import checked_objects
 from tfrecipes.builtin.readers.common.classes import UNLABELLED
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.listing import failed, read_or_fail
+from tfrecipes.builtin.readers.folders.contents import Batch, KeptImages, NameSet, batches
 from tfrecipes.builtin.readers.folders.synsets import (
     SYNSET,
     ValidationLabels,
@@ -46,41 +52,55 @@ class ImageNet(WithDemo):
 
     @staticmethod
     def detect(source: Input) -> bool:
-        return any(_NAME.search(source.relative(file)) for file in source.files)
+        if any(_NAME.search(f"{folder}/") for folder in source.subfolders):
+            return True
+        names = (f.path for f in source.files if "ILSVRC" in f.path or f.path.endswith(".tar"))
+        return any(_NAME.search(path.removeprefix(source.root)) for path in names)
 
     def scan(self, source: Input) -> Listing:
-        files = _unpacked(source)
-        images = [entry for entry in files if entry.is_image()]
+        contents = _Contents(source)
+        others = contents.others
         given = _given("validation_labels", self.validation_labels)
-        validation = ValidationLabels(given or [e for e in files if is_label_file(e.name)], files)
-        word_files = _given("words", self.words) or [e for e in files if is_words_file(e.name)]
+        validation = ValidationLabels(given or [e for e in others if is_label_file(e.name)], others)
+        word_files = _given("words", self.words) or [e for e in others if is_words_file(e.name)]
         words = validation.words | read_words(word_files)
-        xmls = _given("boxes", self.boxes) or files
+        xmls = _given("boxes", self.boxes) or others
         boxes = {paths.stem(e.name): e for e in xmls if paths.suffix(e.name) == ".xml"}
 
-        distinct: dict[Any, Any] = {}  # a million images share a thousand answers
-        found = [distinct.setdefault(c := _classify(e, source, validation), c) for e in images]
-        present = {synset for _, synset in distinct if isinstance(synset, str)}
         listed = read_words(_given("synsets", self.synsets))
-        if listed and (unknown := present - listed.keys()):
-            raise DataError(f"{self.synsets} lacks the synset {min(unknown)}")
         # Validation labels name all 1,000 classes, so a partial copy gets the usual numbers too.
-        synsets = sorted(listed or present | validation.synsets)
+        synsets = sorted(listed or contents.synsets | validation.synsets)
         numbers = {synset: number for number, synset in enumerate(synsets, 1)}
-        del files, xmls  # so that each entry can go as its item comes
         if not words:
             note("no synset words were found, so class/text holds the synset (see reader.words)")
         shared = {synset: (synset, words.get(synset) or synset, None) for synset in synsets}
-        items = []
-        for entry, (split, synset) in zip(entries.consumed(images), found, strict=True):
-            if isinstance(synset, DataError):
-                items.append(failed(entry.name, entry.file, split, synset))
-                continue
+
+        def item(entry: Entry, split: str | None, synset: str | None) -> Item:
+            split = split or paths.split_in(entry.name) or "train"
+            try:
+                synset = synset or _synset_in(entry.name)
+                if not synset and split != "test":
+                    synset = validation.synset_of(paths.stem(entry.name))
+            except DataError as error:
+                return failed(entry.name, entry.file, split, error)
+            if synset and synset not in numbers:
+                raise DataError(f"{self.synsets} lacks the synset {synset}")
             data = shared[synset] if synset else ("", "", None)
-            xml = boxes.get(paths.stem(entry.name))
+            xml = boxes and boxes.get(paths.stem(entry.name))
             label = numbers[synset] if synset else UNLABELLED
-            items.append(entry.item(split, label, (*data[:2], xml) if xml else data))
-        return Listing(items, {numbers[synset]: text for synset, text, _ in shared.values()})
+            return entry.item(split, label, (*data[:2], xml) if xml else data)
+
+        def items(batch: Batch) -> list[Item]:
+            # The folder comes first: Imagenette trains on some of ILSVRC's validation files.
+            split = paths.split_in(batch.folder) or paths.split_named(paths.name(source.root))
+            synset = _synset_in(batch.folder)
+            if split and synset in numbers and not boxes:  # nearly all of ImageNet
+                label, data = numbers[synset], shared[synset]
+                return [entry.item(split, label, data) for entry in batch.images]
+            return [item(entry, split, synset) for entry in batch.images]
+
+        labels = {numbers[synset]: text for synset, text, _ in shared.values()}
+        return Listing(chain.from_iterable(map(items, contents.images())), labels)
 
     def read(self, item: Item) -> Sample:
         image = Image.from_bytes(read_or_fail(item))
@@ -96,41 +116,62 @@ class ImageNet(WithDemo):
         return Sample(image, paths.name(item.key), item.label, text, {"synset": synset}, objects)
 
 
-def _unpacked(source: Input) -> list[Entry]:
-    files = list(entries.plain_entries(source))
-    archives = [entry for entry in files if entries.is_archive(entry.name)]
-    if not archives:
-        return files
-    found = [entry for entry in files if not entries.is_archive(entry.name)]
-    # An archive whose images also lie unpacked beside it would give every one twice.
-    loose = {paths.name(entry.name) for entry in found}
-    for archive in archives:
-        members = entries.unpacked(archive, f"{entries.without_archive_ending(archive.name)}/")
-        found += [m for m in members if not (m.is_image() and paths.name(m.name) in loose)]
-    return found
+class _Contents:
+    """What one pass over the files finds. The images themselves come from a second."""
+
+    def __init__(self, source: Input) -> None:
+        self.synsets: set[str] = set()
+        self.others: list[Entry] = []  # what is neither an image nor an archive
+        self._source, self._packed, self._has_loose = source, KeptImages(), False
+        for batch in batches(entries.plain_entries(source)):
+            self._add(batch)
+            self._has_loose |= bool(batch.images)
+        archives = [entry for entry in self.others if entries.is_archive(entry.name)]
+        self.others = [entry for entry in self.others if not entries.is_archive(entry.name)]
+        for archive in archives:
+            self._unpack(archive)
+
+    def _add(self, batch: Batch) -> None:
+        self.others += batch.others
+        names = [entry.name for entry in batch.images]
+        self.synsets.update(
+            filter(None, map(_synset_in, names[:1] if _synset_in(batch.folder) else names))
+        )
+
+    def _unpack(self, archive: Entry) -> None:
+        twice = 0
+        for batch in batches(entries.members_of(archive, _prefix(archive))):
+            if batch.images and self._has_loose:  # the archive may lie unpacked beside itself
+                loose = self._loose.holds([paths.name(entry.name) for entry in batch.images])
+                twice += sum(loose)
+                batch = batch._replace(images=list(compress(batch.images, map(not_, loose))))
+            self._add(batch)
+            self._packed.add(batch)
+        if twice:
+            what = f"{count(twice, 'image')} passed over, as files of the same names lie beside it"
+            note(f"{archive.where()}: {what}")
+
+    @cached_property
+    def _loose(self) -> NameSet:
+        return NameSet(file.name for file in self._source.files)
+
+    def images(self) -> Iterator[Batch]:
+        return chain(batches(entries.plain_entries(self._source)), self._packed)
+
+
+def _prefix(archive: Entry) -> str:
+    return f"{entries.without_archive_ending(archive.name)}/"
+
+
+def _synset_in(name: str) -> str | None:
+    match = SYNSET.search(name)
+    return match[0] if match else None
 
 
 def _given(setting: str, path: str | None) -> list[Entry]:
     if path is None:
         return []
     try:
-        return _unpacked(Input(path))
+        return _Contents(Input(path)).others
     except ConfigError as error:
         raise ConfigError(f"reader.{setting}: {error.message}", error.hint) from error
-
-
-def _classify(
-    entry: Entry, source: Input, validation: ValidationLabels
-) -> tuple[str, str | DataError | None]:
-    """An image's split and synset."""
-    # The folder comes first: subsets such as Imagenette train on some of ILSVRC's validation files.
-    split = paths.split_in(paths.parent(entry.name)) or paths.split_named(paths.name(source.root))
-    split = split or paths.split_in(entry.name) or "train"
-    if synsets := SYNSET.findall(entry.name):
-        return split, synsets[0]
-    if split == "test":
-        return split, None
-    try:
-        return split, validation.synset_of(paths.stem(entry.name))
-    except DataError as error:
-        return split, error

@@ -1,0 +1,132 @@
+"""Several folders in one job, and folders that hold more than images."""
+
+import io
+import shutil
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from helpers import save
+from scanning import JPEG, images, scan
+
+import tfrecipes
+from tfrecipes import DataError, Input
+from tfrecipes.builtin.readers.common.entries import plain_entries, unpacked
+from tfrecipes.builtin.readers.folders.image_folder import ImageFolder
+from tfrecipes.config import detect
+
+
+@pytest.mark.parametrize(
+    ("folders", "given", "expected", "note"),
+    [
+        ("a/cat a/dog b/cat", "a b", "train/cat train/dog train/cat", ""),
+        ("a/train/cat a/val/cat b/cat", "a b", "train/cat validation/cat train/cat", ""),
+        ("a/val/cat b/val/cat", "a/val b/val", "validation/cat validation/cat", ""),
+        ("cat dog", "cat dog", "train/cat train/dog", ""),
+        ("cat/train cat/val dog/train", "cat dog", "train/cat validation/cat train/dog", ""),
+        ("cat/images dog/images", "cat dog", "train/cat train/dog", ""),
+        ("train/cat val/cat", "train val", "train/cat validation/cat", ""),
+        ("a/cat a/dog b/fox", "a b", "train/cat train/dog train/fox", "reader.roots=false"),
+        ("cat/x cat/y dog/z", "*", "train/cat train/cat train/dog", "reader.roots=true"),
+        ("a/cat a/dog fox", "a fox", "train/a train/a train/fox", "reader.roots=true"),
+    ],
+)
+def test_several_inputs_are_roots_classes_or_splits(folders, given, expected, note):
+    images(" ".join(f"{folder}/1.jpg" for folder in folders.split()))
+    found = scan([f"in/{name}" for name in given.split()])
+    assert [f"{item.split}/{item.data}" for item in found.items] == expected.split()
+    assert note in found.notes if note else not found.notes
+
+
+def test_the_user_may_say_what_the_inputs_are():
+    images("cat/day/1.jpg dog/day/1.jpg")
+    assert scan(["in/cat", "in/dog"], roots=False).labels == {0: "cat", 1: "dog"}
+    assert scan("in/*", roots=True).labels == {0: "day"}
+
+
+def test_archives_are_roots_too():
+    images("cat/1.jpg dog/1.jpg", "a"), images("cat/2.jpg", "b")
+    found = scan([shutil.make_archive("a", "zip", "a"), "b"])
+    assert found.classes == {"a/cat/1.jpg": "cat", "a/dog/1.jpg": "dog", "b/cat/2.jpg": "cat"}
+
+
+def test_a_broken_link_is_an_error_whatever_it_is_called():
+    images("cat/1.jpg"), Path("in/dog").symlink_to("unmounted")
+    assert scan().errors == ["in/dog: the link is broken"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("via.json", '{"my a.jpg123": {"filename": "my a.jpg", "regions": []}}'),
+        ("export.xml", '<boxes><image name="x/0001.jpg"/></boxes>'),
+        ("ids.json", '{"0001": [1, 2]}'),
+        ("notes/0001.txt", "a caption"),
+        ("0001.jpg.json", "{}"),
+        ("boxes.txt", "0001.jpg 1,2,3,4,0 5,6,7,8,1"),
+        ("imagelabels.mat", "\0"),
+    ],
+)
+def test_annotations_that_no_reader_knows_are_refused_by_name(name, text):
+    save("in/my a.jpg", JPEG), images("0001.jpg"), save(f"in/{name}", text)
+    with pytest.raises(DataError, match=f"(?s)in/{name}: annotations.*reader=image_folder"):
+        scan()
+    assert len(scan(reader=ImageFolder).samples) == 2
+
+
+def test_files_that_say_nothing_of_the_images_are_no_annotations():
+    images("cat/1.jpg dog/2.jpg")
+    save("in/LICENSE.txt", "All are CC-BY 2.0\ncat/1.jpg CC-BY by Ann - https://photos.invalid/1")
+    save("in/md5.txt", "9e107d9d372bb6826bd81d3542a419d6  cat/1.jpg")
+    save("in/info.json", '{"version": 1, "classes": ["cat", "dog"]}')
+    save("in/sample_submission.csv", "file,label\n1.jpg,cat")
+    assert scan().reader == "image_folder"
+
+
+def test_a_fault_in_detection_is_not_swallowed(monkeypatch, caplog):
+    @dataclass(frozen=True)
+    class Faulty(ImageFolder):
+        generic = False
+
+        @staticmethod
+        def detect(source):
+            raise KeyError("oops")
+
+    images("a.jpg")
+    readers = detect.entries("reader")
+    faulty = readers["coco"]._replace(name="faulty", value=Faulty)
+    monkeypatch.setattr(detect, "entries", lambda kind: readers | {"faulty": faulty})
+    with pytest.raises(tfrecipes.DataError, match=r"reader=faulty .* KeyError"):
+        scan()
+    faulty = faulty._replace(package="a-plugin")
+    assert scan().reader == "image_folder" and "reader=faulty" in caplog.text
+
+
+def tar(members, format):
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w", format=format) as archive:
+        for name, data in members:
+            info = tarfile.TarInfo(name)
+            info.size, info.type = (0, tarfile.DIRTYPE) if data is None else (len(data), info.type)
+            archive.addfile(info, io.BytesIO(data or b""))
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("format", [tarfile.GNU_FORMAT, tarfile.USTAR_FORMAT, tarfile.PAX_FORMAT])
+@pytest.mark.parametrize("folder", ["c", "c" * 120, "é"])
+def test_a_tar_of_tars_is_listed_as_if_it_were_unpacked(format, folder):
+    inner = tar([("2", b"old"), ("./1", b"b1" * 256), ("2", b"b2"), ("3", b"old")], format)
+    outer = [("b-", b"-"), ("b.tar", inner), ("a", None), ("b/3", b"b3"), (f"{folder}/1", b"")]
+    (archive,) = plain_entries(Input(save("x.tar", tar([*outer, ("a/1", b"a1")], format))))
+    found = [(entry.name, entry.read()[:2]) for entry in unpacked(archive, "")]
+    inside = [("b/1", b"b1"), ("b/2", b"b2"), ("b/3", b"b3")]
+    assert found == [("a/1", b"a1"), *inside, ("b-", b"-"), (f"{folder}/1", b"")]
+
+
+def test_imagenet_unpacked_beside_its_archive_is_read_once():
+    images("train/n00000001/n00000001_1.JPEG")
+    both = [(f"n00000001_{n}.JPEG", JPEG) for n in (1, 2)]
+    save("in/n00000001.tar", tar(both, tarfile.GNU_FORMAT))
+    found = scan()
+    assert list(found.classes) == [name for name, _ in both] and "1 image passed" in found.notes
