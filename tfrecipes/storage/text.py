@@ -5,22 +5,25 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_UNMARKED = ["utf_16_le", "utf_16_be"]
 
 
 def decode_text(data: bytes, encoding: str | None = None) -> str:
-    """UTF-16 or UTF-32 by its mark, UTF-8 where the bytes are that, and otherwise Windows-1252."""
+    """UTF-8, UTF-16 or UTF-32 where the bytes are that, and otherwise Windows-1252."""
     if encoding:
         return data.decode(encoding).removeprefix("\ufeff")
     from charset_normalizer import from_bytes
 
     # With one character to judge by, the first encoding that fits all the bytes wins. Judged by
     # how natural it looks, a short list of classes in sound UTF-8 often loses to another.
+    # UTF-16 with no mark fits nearly any bytes, so it is offered only for text with zeros in it.
+    sample, encodings = (512, _ENCODINGS + _UNMARKED) if b"\0" in data[:200] else (1, _ENCODINGS)
     found = from_bytes(
         data,
         steps=1,
-        chunk_size=1,
+        chunk_size=sample,
         threshold=10,
-        cp_isolation=_ENCODINGS,
+        cp_isolation=encodings,
         preemptive_behaviour=False,
     )
     return str(found.best()).lstrip("\ufeff").rstrip("\x1a")

@@ -10,7 +10,9 @@ from tfrecipes.model import labels
 from tfrecipes.storage.text import decode_text
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
 def test_even_a_few_bytes_of_text_are_decoded_right(encoding):
     for text in ("", "café\nété\n", "0:€\n1:µm\n", "25°C\n", "“x”\n", "œuf\n", "0 .5 .5 .2 .2\n"):
         assert decode_text(text.encode(encoding)) == text

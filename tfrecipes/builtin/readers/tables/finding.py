@@ -39,7 +39,7 @@ def _listed(source: Input) -> str | None:
             table = read_table(file)
         except DataError:
             # If it names images, reading it will give the error again.
-            words = re.split(r"[\s,;|\"']+", decode_text(file.read()).replace("\0", ""))
+            words = re.split(r"[\s,;|\"']+", decode_text(file.read()))
             stems |= {_stem(word) for word in words if is_image_name(word)}
             continue
         if column := column_for(table, "image", None):

@@ -39,9 +39,6 @@ def read_table(file: File, encoding: str | None = None) -> Table:
     text = read_text(file, encoding)
     if text.startswith("PK\x03\x04"):
         raise DataError(f"{paths.shown(file.path)}: it is a spreadsheet", "save it as CSV")
-    if "\0" in text[:4]:
-        hint = "save it as UTF-8, or name its encoding, such as reader.encoding=utf-16-le"
-        raise DataError(f"{paths.shown(file.path)}: its encoding is not marked", hint)
     is_json = paths.suffix(file.name.removesuffix(".gz")) in (".jsonl", ".ndjson")
     table = (
         _json_lines(file, text)
