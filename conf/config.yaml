@@ -58,6 +58,8 @@ splits: null
 group: null
 # The same, by a regular expression on each sample's name. Its first group counts.
 group_pattern: null
+# Number the classes of several inputs together, by name. The first keeps its numbers.
+join_classes: false
 # At most this many samples in all.
 limit: null
 
@@ -65,8 +67,12 @@ limit: null
 check: decode
 # fail, or skip to list bad samples in rejects.jsonl and go on.
 on_error: fail
-# Replace a split that a different job wrote. Only files that tfrecipes wrote are replaced.
+# Convert again, and replace the splits that are there once all of the new ones are written.
 overwrite: false
+# Bring the output up to date with its input. Samples keep their splits, and classes their numbers.
+update: false
+# The same into a new folder: an earlier output, from which unchanged records are copied.
+previous: null
 
 # Worker processes. `auto` follows CPU affinity and cgroup limits, shared between a host's ranks.
 workers: auto
@@ -83,7 +89,7 @@ dry_run: false
 budget: null
 # Choose the lowest quality whose mean score by `metric` reaches this.
 min_score: null
-# Samples converted for dry_run and budget. A sweep measures quality on up to 128 of them.
+# Samples for dry_run, budget, min_score and a sweep's metric. PSNR and SSIM columns use up to 128.
 sample: 600
 
 # Largest image to read. The default admits 200-megapixel photos.

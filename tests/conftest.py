@@ -14,4 +14,4 @@ def in_own_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def one_worker_unless_asked(monkeypatch):
     """Starting workers is most of a small job. Tests of the command still use every core."""
-    monkeypatch.setattr("tfrecipes.engine.context.usable_cores", lambda ranks_here: 1)
+    monkeypatch.setattr("tfrecipes.engine.opening.usable_cores", lambda ranks_here: 1)

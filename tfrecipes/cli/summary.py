@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from tfrecipes.base.table import table
 from tfrecipes.base.text import count, format_duration, format_size, some
 from tfrecipes.engine.result import Result
 from tfrecipes.tools.inspect.snippet import decoding_lines
@@ -17,6 +18,11 @@ def summary(result: Result) -> list[str]:
             f"  size     {format_size(result.bytes)} ± {format_size(result.bytes_error)}, from "
             f"{format_size(result.input_bytes)}{_ratio(result)}",
             f"  time     {format_duration(result.seconds)}",
+            *(
+                ["", *table([["feature", "role", "will be"], *map(list, result._fates)])]
+                if result._fates
+                else []
+            ),
         ]
     reused = f" ({result.reused:,} finished earlier)" if result.reused else ""
     before = result.input_bytes / max(1, result.records + result.rejected)

@@ -1,5 +1,6 @@
 """Has Hydra compose the root config, the plugins' settings, the recipe and the overrides."""
 
+import functools
 import re
 from typing import Any
 
@@ -17,10 +18,22 @@ from tfrecipes.config.typed import defaults_of
 from tfrecipes.contracts.registry import NAME_KEY
 
 
+@functools.cache
+def _root() -> dict[str, Any]:
+    return recipes.read_yaml(shipped("conf") / "config.yaml")
+
+
+def root_defaults() -> dict[str, Any]:
+    """Of the root settings, and the name of each group's plugin."""
+    groups = (entry for entry in _root()["defaults"] if isinstance(entry, dict))
+    return _root() | {group: name for entry in groups for group, name in entry.items()}
+
+
 def compose(request: Request, layers: list[dict[str, Any]]) -> dict[str, Any]:
     """The resolved config as plain data. Its keys and types are checked later."""
-    root = recipes.read_yaml(shipped("conf") / "config.yaml")
-    root |= {name: defaults_of(entry.value) for name, entry in entries("transform").items()}
+    root = _root() | {
+        name: defaults_of(entry.value) for name, entry in entries("transform").items()
+    }
     configs: dict[str, Any] = {
         ROOT: root,
         "reader/auto": {NAME_KEY: "auto"},

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.text import did_you_mean, redact
 from tfrecipes.config import recipes
-from tfrecipes.config.compose import compose
+from tfrecipes.config.compose import compose, root_defaults
 from tfrecipes.config.containers import container_of
 from tfrecipes.config.detect import detect
 from tfrecipes.config.registry import GROUPS, entries, lookup, not_found
@@ -19,9 +19,12 @@ from tfrecipes.config.request import Request
 from tfrecipes.config.typed import build, defaults_of, plain, settings_of
 from tfrecipes.contracts.reader import SAME_NAME, ReaderMembers
 from tfrecipes.contracts.registry import KINDS, NAME_KEY
+from tfrecipes.engine.code_hash import code_hash
 from tfrecipes.engine.context import rank_of
 from tfrecipes.engine.job import Job, Plugin, stable_hash
 from tfrecipes.engine.settings import Settings
+from tfrecipes.model.manifest import read_manifest
+from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 
 DEFAULT_OUTPUT = "tfrecipes-out"
@@ -58,6 +61,8 @@ def prepare(request: Request, inputs: dict[Any, Input] | None = None) -> Prepare
     if not request.recipe and recipe and recipe in entries("recipe"):
         request = replace(request, recipe=recipe)
         layers = recipes.layers(recipe)
+    elif detected and _last(layers, "join_classes") and recipe and recipe in entries("recipe"):
+        layers = [*recipes.layers(recipe), *layers]  # a merge of files writes what each would
 
     config = compose(request, layers)
     name = Path(request.recipe).stem if request.recipe else None
@@ -144,15 +149,21 @@ def _build(recipe: str | None, config: dict[str, Any], typed: Mapping[str, str])
             raise ConfigError(f"{key} needs a plugin and its settings", hint)
         entry = lookup(kind, block.pop(NAME_KEY) if key in GROUPS else key)
         instance: Any = build(entry.value, block, f"{key}.", typed)
+        version = entry.version or code_hash(instance)
         plugins[key] = Plugin(
-            kind, entry.name, entry.package, entry.version, instance, KINDS[kind].of(instance)
+            kind, entry.name, entry.package, version, instance, KINDS[kind].of(instance)
         )
-    resolved = plain(settings)
+    resolved, root = plain(settings), root_defaults()
+    chosen = {key: value for key, value in resolved.items() if value != root[key]}
     for key, plugin in plugins.items():
         resolved[key] = ({NAME_KEY: plugin.name} if key in GROUPS else {}) | plain(plugin.instance)
+        defaults = {NAME_KEY: root.get(key), **defaults_of(type(plugin.instance))}
+        if own := {k: v for k, v in resolved[key].items() if k not in defaults or v != defaults[k]}:
+            chosen[key] = own
     return Job(
         recipe,
         _without_credentials(resolved),
+        chosen,
         settings,
         plugins["reader"],
         tuple(plugins[name] for name in settings.transforms),
@@ -160,9 +171,19 @@ def _build(recipe: str | None, config: dict[str, Any], typed: Mapping[str, str])
         plugins["schema"],
         plugins.get("output_schema"),
         plugins["container"],
+        _previous_container(settings) or plugins["container"],
         plugins["metric"],
         plugins["executor"],
     )
+
+
+def _previous_container(settings: Settings) -> Any:
+    folder = settings.previous or (settings.update and settings.output)
+    if not folder or not (manifest := read_manifest(paths.normal(folder))):
+        return None
+    entry = lookup("container", manifest.container)
+    instance = entry.value()
+    return Plugin(*entry[:4], instance, KINDS["container"].of(instance))
 
 
 def _without_credentials(value: Any) -> Any:

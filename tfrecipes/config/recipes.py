@@ -41,7 +41,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         mark = getattr(error, "problem_mark", None)
         why = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else describe(error)
         raise ConfigError(f"{path}: {why.splitlines()[0]}", "mend the recipe") from error
-    for key in ("input", "output"):  # YAML would make a number of the folder 2024_01
+    for key in ("input", "output", "previous"):  # YAML would make a number of the folder 2024_01
         if values.get(key) is not None:
             values[key] = as_typed[key]
     return dict(values)

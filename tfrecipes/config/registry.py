@@ -1,6 +1,5 @@
 """Every plugin and recipe, by kind and name."""
 
-import hashlib
 import inspect
 import os
 import re
@@ -14,7 +13,9 @@ import pluggy
 from tfrecipes.base.errors import ConfigError, describe
 from tfrecipes.base.text import did_you_mean
 from tfrecipes.base.version import __version__
+from tfrecipes.builtin.containers.packages import PACKAGES, install_hint
 from tfrecipes.contracts.registry import Registry, recipes_in
+from tfrecipes.engine.job import BUILT_IN, FROM_PYTHON
 from tfrecipes.engine.settings import Settings
 
 PLUGINS_VARIABLE = "TFRECIPES_PLUGINS"
@@ -23,7 +24,18 @@ GROUPS = {kind: kind for kind in ("reader", "schema", "codec", "container", "met
 GROUPS["output_schema"] = "schema"
 _NOT_FOR_TRANSFORMS = {*GROUPS, "recipe", "hydra", "defaults", *Settings.__annotations__}
 
-_BUILT_IN, _FROM_PYTHON = "tfrecipes", "python"
+# Only these built-in names are out of bounds. Those added since give way to anyone else's, which
+# may have had the name first.
+_RESERVED = {
+    "reader": "tfrecord image_folder imagenet csv mnist cifar numpy coco voc yolo segmentation",
+    "transform": "resize center_crop color filter dedupe",
+    "codec": "pil opencv tf",
+    "schema": "auto custom imagenet detection deeplab tfds raw mnist",
+    "container": "tfrecord",
+    "executor": "local",
+    "recipe": "cifar coco csv image_folder imagenet imagenet_resize imagenet_upscale mnist numpy "
+    "reshard resize segmentation shrink voc yolo",
+}
 _HOOK = "tfrecipes_register"
 
 hookimpl = pluggy.HookimplMarker("tfrecipes")
@@ -47,7 +59,7 @@ class Entry(NamedTuple):
     kind: str
     name: str
     package: str
-    version: str
+    version: str  # empty for a plugin from a script
     value: Any  # a dataclass, or the path of a recipe
 
 
@@ -58,22 +70,21 @@ class _Installed(Registry):
         self._entries: dict[tuple[str, str], list[Entry]] = {}
         self._failures: dict[str, BaseException] = {}
         self._warnings: list[str] = []
-        self._package = _FROM_PYTHON, ""
+        self._package = FROM_PYTHON, ""
         self._loaded = False
 
     def _keep(self, kind: str, name: str, value: type | Path) -> None:
         if kind == "transform" and name in _NOT_FOR_TRANSFORMS:
             raise ConfigError(f"a transform cannot be called {name}, which is a setting")
-        package, version = self._package
-        if isinstance(value, type) and not version:
-            version = _code_version(value)
-        self._add(Entry(kind, name, package, version, value))
+        self._add(Entry(kind, name, *self._package, value))
 
     def _add(self, entry: Entry) -> None:
         self._load()
         rivals = self._entries.setdefault((entry.kind, entry.name), [])
         rivals[:] = [r for r in rivals if r.package != entry.package]  # a notebook cell runs again
-        if rivals and entry.package == _FROM_PYTHON:
+        if entry.name not in _RESERVED.get(entry.kind, "").split():
+            rivals[:] = [rival for rival in rivals if rival.package != BUILT_IN]
+        if rivals and entry.package == FROM_PYTHON:
             raise ConfigError(_clash([*rivals, entry]), "choose another name")
         rivals.append(entry)
 
@@ -85,7 +96,7 @@ class _Installed(Registry):
 
         manager = _Manager("tfrecipes")
         manager.add_hookspecs(_Hooks)
-        self._install(manager, _BUILT_IN, __version__, lambda: builtin)
+        self._install(manager, BUILT_IN, __version__, lambda: builtin)
         chosen = os.environ.get(PLUGINS_VARIABLE)
         allowed = None if chosen is None else {_plain(name) for name in chosen.split(",")}
         absent = (allowed or set()) - {""}
@@ -128,7 +139,7 @@ class _Installed(Registry):
         except pluggy.PluginValidationError as error:
             raise ConfigError(f"its hook must be written {_HOOK}(registry)") from error
         finally:
-            self._package = _FROM_PYTHON, ""
+            self._package = FROM_PYTHON, ""
 
 
 def _clash(rivals: list[Entry]) -> str:
@@ -138,16 +149,6 @@ def _clash(rivals: list[Entry]) -> str:
 
 def _plain(package: str) -> str:
     return re.sub(r"[-_.]+", "-", package.strip().lower())
-
-
-def _code_version(plugin: type) -> str:
-    """A class from a script has no version, yet editing it must count as a different job."""
-    digest = hashlib.sha256()
-    for member in vars(plugin).values():
-        if code := getattr(member, "__code__", None):
-            constants = [c for c in code.co_consts if isinstance(c, int | float | str)]
-            digest.update(code.co_code + repr((code.co_names, constants)).encode())
-    return digest.hexdigest()[:12]
 
 
 registry = _Installed()
@@ -167,10 +168,12 @@ def entries(kind: str) -> dict[str, Entry]:
 
 def lookup(kind: str, name: str) -> Entry:
     known = entries(kind)
+    if kind == "container" and name in PACKAGES.keys() - known:
+        raise not_found(kind, f"{name} without the package {PACKAGES[name]}", install_hint(name))
     if name not in known:
         raise not_found(kind, name, did_you_mean(name, known))
     rivals = registry._entries.get((kind, name), [])
-    if len(rivals) > 1 and known[name] == rivals[0] and rivals[0].package != _BUILT_IN:
+    if len(rivals) > 1 and known[name] == rivals[0] and rivals[0].package != BUILT_IN:
         raise ConfigError(
             _clash(rivals), f"choose one, such as {PLUGINS_VARIABLE}={rivals[0].package}"
         )

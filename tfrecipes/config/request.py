@@ -18,7 +18,7 @@ from tfrecipes.storage.store import store_for
 
 _ASSIGNMENT = re.compile(r"(\+{0,2})([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
 # Hydra's grammar would misread these.
-_LITERAL = ("output", "shard_name", "group", "group_pattern", "background")
+_LITERAL = ("output", "previous", "shard_name", "group", "group_pattern", "background")
 _SWEEP_FUNCTION = re.compile(r"(range|choice|glob|sort|shuffle|interval|tag|int|float|str)\(")
 
 
@@ -52,7 +52,9 @@ def from_arguments(arguments: list[str]) -> Request:
     for key, text in map(split_argument, arguments):
         if key == "input":
             request.values[key] = _input(text)
-        elif key in _LITERAL or (key.startswith("reader.") and _exists(text)):
+        elif key in _LITERAL or (
+            key.startswith(("reader.", "select.", "relabel.", "metric.")) and _exists(text)
+        ):
             request.values[key] = None if text == "null" and key != "output" else _unquoted(text)
         elif key == "recipe" and _exists(text):
             request.recipe = text

@@ -51,6 +51,7 @@ class Assembled(NamedTuple):
     path: str  # a scratch file beside the parts, or one of them
     side_files: Mapping[str, bytes] = {}  # such as indexes, by their path in the output
     crc32c: int | None = None  # of the file, where that is known without reading it again
+    summary: str = ""  # whatever `describe` must know of it
 
 
 class FinishedShard(NamedTuple):

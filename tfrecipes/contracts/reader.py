@@ -61,6 +61,9 @@ class ReaderMembers(Members):
     locate: Callable[[Item], str] = Item.where
     # Reads several items at once, giving each one's error in its place.
     read_batch: Callable[[Sequence[Item]], Iterable[Sample | Record | DataError]] | None = None
+    # Brings the features that `read` gave up to date with a finished sample. The flag says that
+    # nothing has a place of its own for annotations, so they may go back where they came from.
+    finish_sample: Callable[[Sample, bool], Sample] | None = None
     # Of a reader of shards, which can be rewritten one for one without listing them all first.
     input_container: Container | None = None
     with_container: Callable[[Container], Reader] | None = None

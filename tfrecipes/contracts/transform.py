@@ -32,6 +32,8 @@ class TransformMembers(Members):
     whole_record: bool = False
     # Where the input states no class names, they are first learnt by reading all of it.
     needs_labels: bool = False
+    # The transform, adapted to the input's first sample. It comes before `map_labels`.
+    with_sample: Callable[[Sample], Transform] | None = None
     # Given the class names so far, by number: the transform that is fitted to them, and the class
     # names after it. Called once, before any sample.
     map_labels: Callable[[Mapping[int, str]], tuple[Transform, Mapping[int, str]]] | None = None

@@ -1,9 +1,7 @@
 """Everything that decides what a run does."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
 from typing import Any, Generic, Self, TypeVar, cast
@@ -18,11 +16,14 @@ from tfrecipes.contracts.metric import Metric, MetricMembers
 from tfrecipes.contracts.reader import Reader, ReaderMembers
 from tfrecipes.contracts.schema import Schema, SchemaMembers
 from tfrecipes.contracts.transform import Transform, TransformMembers
-from tfrecipes.engine.settings import NO_EFFECT_ON_BYTES, Settings
-from tfrecipes.model.encoder import image_libraries, unused_settings
+from tfrecipes.engine.fingerprint import affecting_bytes, fingerprint
+from tfrecipes.engine.settings import PLACEMENT, Settings
+from tfrecipes.engine.stamps import stable_hash as stable_hash
+from tfrecipes.model.encoder import image_libraries
 
 T = TypeVar("T", covariant=True)
 M = TypeVar("M", bound=Members, covariant=True)
+BUILT_IN, FROM_PYTHON = "tfrecipes", "python"  # in place of a package's name
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,17 @@ class Plugin(Generic[T, M]):
     kind: str
     name: str
     package: str
-    version: str
+    version: str  # of its package or, for a plugin from a script, a hash of its code
     instance: T
     optional: M
 
     def holding(self, instance: object) -> Self:
         """The same plugin, once it has adapted itself to an input."""
-        optional = self.optional.of(instance)
-        return replace(self, instance=cast(T, instance), optional=optional)
+        return replace(self, instance=cast(T, instance), optional=self.optional.of(instance))
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.package == BUILT_IN
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name} ({self.package})"
@@ -49,9 +53,27 @@ AnyPlugin = Plugin[object, Members]
 
 
 @dataclass(frozen=True)
+class Classes:
+    """How a job renumbers classes, beyond what its transforms do."""
+
+    names: Mapping[int, str] = field(default_factory=dict)  # as the transforms first see them
+    # Before the transforms, so that several inputs agree: by the start of their items' keys.
+    joined: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
+    # After them, so that the numbers of a previous output hold.
+    kept: Mapping[int, int] = field(default_factory=dict)
+
+    def joined_for(self, key: str) -> Mapping[int, int]:
+        while key and key not in self.joined:
+            key = key.rpartition("/")[0]
+        return self.joined.get(key, {})
+
+
+@dataclass(frozen=True)
 class Job:
     recipe: str | None
     config: Mapping[str, Any]  # the resolved settings as plain data, with no credentials
+    # Those that are not at their defaults, credentials and all. A new setting thus changes nothing.
+    chosen: Mapping[str, Any] = field(repr=False)
     settings: Settings
     reader: Plugin[Reader, ReaderMembers]
     transforms: tuple[Plugin[Transform, TransformMembers], ...]
@@ -59,9 +81,14 @@ class Job:
     schema: Plugin[Schema, SchemaMembers]
     output_schema: Plugin[Schema, SchemaMembers] | None
     container: Plugin[Container, ContainerMembers]
+    previous_container: Plugin[Container, ContainerMembers]
     metric: Plugin[Metric, MetricMembers]
     executor: Plugin[Executor, ExecutorMembers]
-    scratch: str | None = None  # the folder for temporary files, once the job is running
+    # The rest is known once the job is running.
+    scratch: str | None = None  # the folder for temporary files
+    classes: Classes = field(default_factory=Classes)
+    fitted: tuple[str, ...] = ()  # a hash of each transform that has adapted itself to the classes
+    layout: str = ""  # and one of the schema, once it has seen an input of records
 
     @property
     def writing_schema(self) -> Plugin[Schema, SchemaMembers]:
@@ -76,22 +103,27 @@ class Job:
         """Whether the settings ask for anything that a record without an image cannot give."""
         s = self.settings
         encoding = s.format != "keep" or s.quality or s.png_level is not None or s.budget
-        encoding = (
-            encoding or s.min_score is not None or s.jpeg_optimize or s.jpeg_tables != "standard"
-        )
-        return bool(self.transforms or self.output_schema or encoding or self.label_offset)
+        tuning = s.min_score is not None or s.jpeg_optimize or s.jpeg_tables != "standard"
+        renumbering = self.label_offset or self.classes.joined or self.classes.kept
+        return bool(self.transforms or self.output_schema or encoding or tuning or renumbering)
 
     def with_settings(self, **changes: Any) -> "Job":
-        settings = replace(self.settings, **changes)
         shown = {k: redact(v) if isinstance(v, str) else v for k, v in changes.items()}
-        return replace(self, settings=settings, config={**self.config, **shown})
+        chosen = {k: v for k, v in {**self.chosen, **changes}.items() if v is not None}
+        settings = replace(self.settings, **changes)
+        return replace(self, settings=settings, config={**self.config, **shown}, chosen=chosen)
+
+    def plugins(self) -> Iterator[AnyPlugin]:
+        """Those that have a say in the bytes."""
+        yield from (self.reader, *self.transforms, self.codec, self.schema, self.writing_schema)
+        yield self.container
 
     @cached_property
     def versions(self) -> dict[str, str]:
-        versions = {"tfrecipes": __version__}
+        versions = {BUILT_IN: __version__}
         libraries = ["protobuf", *image_libraries()]
-        for plugin in self._plugins():
-            python = plugin.package == "python"
+        for plugin in self.plugins():
+            python = plugin.package == FROM_PYTHON
             versions[f"{plugin.kind} {plugin.name}" if python else plugin.package] = plugin.version
             libraries += plugin.optional.libraries
         for library in libraries:
@@ -99,20 +131,19 @@ class Job:
                 versions[library] = found.version
         return versions
 
-    def _plugins(self) -> Iterator[AnyPlugin]:
-        yield from (self.reader, *self.transforms, self.codec, self.schema, self.writing_schema)
-        yield self.container
-
-    @cached_property
-    def recipe_for_bytes(self) -> dict[str, Any]:
-        """The settings that have a say in the bytes of the shards."""
-        unused = [*NO_EFFECT_ON_BYTES, *unused_settings(self.settings.format)]
-        return {key: value for key, value in self.config.items() if key not in unused}
-
     @cached_property
     def fingerprint(self) -> str:
-        text = json.dumps([self.recipe_for_bytes, self.versions], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:32]
+        """Of all that decides the bytes of the shards, apart from the input."""
+        versions = {name: version for name, version in self.versions.items() if name != BUILT_IN}
+        return fingerprint(affecting_bytes(self.settings, self.chosen), self.fitted, versions)
+
+    @cached_property
+    def record_fingerprint(self) -> str:
+        """Of what decides each record, wherever it is put. Other libraries give as good a one."""
+        chosen = affecting_bytes(self.settings, self.chosen)
+        chosen = {key: value for key, value in chosen.items() if key not in PLACEMENT}
+        plugins = [p.version for p in self.plugins() if not p.is_built_in and p.kind != "container"]
+        return fingerprint(chosen, self.fitted, self.layout, plugins)
 
     @cached_property
     def pickled(self) -> bytes:
@@ -120,9 +151,3 @@ class Job:
         import cloudpickle
 
         return bytes(cloudpickle.dumps(replace(self)))
-
-
-def stable_hash(*parts: object) -> int:
-    """64 bits that depend on the parts alone, in any process and on any machine."""
-    text = "\0".join(map(str, parts)).encode("utf-8", "surrogateescape")
-    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())

@@ -1,11 +1,7 @@
 """How a run tells its caller what is happening."""
 
-from typing import TYPE_CHECKING
-
 from tfrecipes.base.text import redact
-
-if TYPE_CHECKING:
-    from tfrecipes.engine.output.folder import Receipt
+from tfrecipes.engine.output.folder import Receipt
 
 
 class Observer:
@@ -26,7 +22,7 @@ class Observer:
     def advance(self, weight: float, samples: int) -> None:
         pass
 
-    def shard_done(self, receipt: "Receipt") -> None:
+    def shard_done(self, receipt: Receipt) -> None:
         pass
 
     def stop(self) -> None:

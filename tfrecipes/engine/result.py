@@ -22,6 +22,12 @@ class Result:
     warnings: tuple[str, ...] = ()
     dry_run: bool = False
     bytes_error: int = 0  # of a projection
+    # Samples, against the previous output, where there is one.
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+    kept: int = 0
+    _fates: tuple[tuple[str, str, str], ...] = field(default=(), repr=False)  # of a dry run
     _tally: Tally = field(default_factory=Tally, repr=False)
     _sampled: int = field(default=0, repr=False)
     _converted: int = field(default=0, repr=False)  # samples that this very run read

@@ -2,31 +2,35 @@
 
 import errno
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
+from dataclasses import replace
 
-from tfrecipes.base.errors import ConfigError, DataError, Error, describe
-from tfrecipes.base.text import count, format_size, parse_size, redact, some
-from tfrecipes.engine.context import Context, open_context, rank_of
-from tfrecipes.engine.execution.scheduler import Scheduler
-from tfrecipes.engine.execution.tasks import locate
+from tfrecipes.base.errors import Error, describe
+from tfrecipes.base.text import count, parse_size, redact, some
+from tfrecipes.engine.context import Context, asking, rank_of
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.observer import Observer
-from tfrecipes.engine.output import manifest
-from tfrecipes.engine.output.folder import OutputFolder
-from tfrecipes.engine.output.locks import clear_abandoned, lock_splits, work_folder
-from tfrecipes.engine.output.resume import claim
+from tfrecipes.engine.opening import open_context
+from tfrecipes.engine.output.contents import Contents
+from tfrecipes.engine.output.folder import OutputFolder, Receipt
+from tfrecipes.engine.output.journal import finish_journals
+from tfrecipes.engine.output.locks import work_folder
 from tfrecipes.engine.output.tally import Tally
 from tfrecipes.engine.planning import estimate
-from tfrecipes.engine.planning.plan import Shard, plan
+from tfrecipes.engine.planning.fates import feature_fates
+from tfrecipes.engine.planning.plan import plan
+from tfrecipes.engine.planning.preview import with_fitted_container
 from tfrecipes.engine.planning.quality import with_chosen_quality
+from tfrecipes.engine.planning.room import warn_if_short_of_room as warn_if_short_of_room
 from tfrecipes.engine.planning.warnings import warn_before_run
 from tfrecipes.engine.result import Result
+from tfrecipes.engine.source.guards import keep_apart as keep_apart
+from tfrecipes.engine.source.guards import keep_shards_apart
+from tfrecipes.engine.update.update import Update
+from tfrecipes.engine.writing import Written, find_update, write
 from tfrecipes.storage import paths
-from tfrecipes.storage.identity import canonical
 from tfrecipes.storage.input import Input
 
 
@@ -40,97 +44,41 @@ def run_job(
     if (rank := rank_of(job)).source:
         observer.say(f"rank {rank.number} of {rank.world_size}, from {rank.source}")
     dry = job.settings.dry_run
-    with (
-        _explaining_failures(output),
-        work_folder(None if dry else output) as work,
-        open_context(job, source, work, observer) as context,
-    ):
-        _keep_shards_apart(context, output)
-        warn_before_run(context)
-        context.job = with_chosen_quality(context)
-        if dry:
-            result = _projected(
-                context, estimate.sample_input(context, job.settings.sample), output
-            )
-        else:
-            result = _write(context, OutputFolder(output, work), started)
-        if after:
-            after(context)
-        return result
+    with _explaining_failures(output), work_folder(None if dry else output) as work:
+        folder = OutputFolder(output, work)
+        # First of all, since the job may read its class names from the folder.
+        just_published = not dry and finish_journals(folder)
+        with open_context(job, source, work, observer) as context:
+            if context.shards and not dry:
+                keep_shards_apart(context.shards, folder)
+            warn_before_run(context)
+            context.job = with_fitted_container(context)
+            context.job = with_chosen_quality(context)
+            if dry:
+                result = _projected(context, folder)
+            else:
+                written = write(context, folder, just_published=just_published)
+                result = _result(context, folder, written, started)
+            if after:
+                after(context)
+            return result
 
 
-def keep_apart(source: Input, output: str) -> None:
-    real = canonical(output)
-    # A glob that matches the output would read it on the next run.
-    globs = [
-        paths.absolute(given) for given in source.given if paths.absolute(given) not in source.paths
-    ]
-    for path in (*source.paths, *globs):
-        if paths.is_within(real, canonical(path)) or (path in globs and fnmatchcase(output, path)):
-            raise ConfigError(
-                f"the output {paths.shown(output)} is, or is inside, the input {paths.shown(path)}",
-                "choose an output beside the input, which is never changed",
-            )
-
-
-def _keep_shards_apart(context: Context, output: str) -> None:
-    for shard in context.shards.files if context.shards else ():
-        folders = (
-            canonical(paths.parent(shard.file.path)),
-            paths.parent(canonical(shard.file.path)),
-        )
-        if canonical(output) in folders:
-            raise ConfigError(
-                f"the output {paths.shown(output)} is the folder of the input {shard.file.name}",
-                "choose another output: the input is never overwritten",
-            )
-
-
-def _write(context: Context, folder: OutputFolder, started: float) -> Result:
+def _result(context: Context, folder: OutputFolder, written: Written, started: float) -> Result:
     job, observer = context.job, context.observer
-    shards = plan(context)
-    if job.settings.on_error == "fail" and context.listed:
-        _refuse_known_failures(job, shards)
-    own_splits = sorted({shard.split for shard in shards})
-    with lock_splits(folder.path, own_splits, job.fingerprint, context.rank):
-        todo = claim(context, folder, shards)
-        scheduler = Scheduler(context, folder)
-        observer.start(sum(shard.weight for shard in todo))
-        try:
-            scheduler.run(todo)
-        except DataError as error:
-            mine = len(shards[context.rank.number :: context.rank.world_size])
-            if kept := mine - len(todo) + len(scheduler.receipts):
-                reuse = f"{count(kept, 'finished shard')} will be reused"
-                raise DataError(
-                    error.message, "; ".join(filter(None, [error.hint, reuse]))
-                ) from error
-            raise
-        finally:
-            observer.stop()
-        splits, finished, missing = manifest.finished_shards(folder)
-        receipts = [receipt for receipt in finished if receipt.split in own_splits]
-        total = Tally.sum(receipt.tally for receipt in receipts)
-        if not missing:
-            for warning in manifest.publish(folder, splits, finished, job.container.optional):
-                observer.warn(warning)
-            clear_abandoned(os.path.dirname(folder.scratch), any_host=not paths.is_url(folder.path))
+    receipts, missing, is_published = written.outcome
+    total = Tally.sum(receipt.tally for receipt in receipts)
     size = sum(receipt.bytes for receipt in receipts)
-    if not missing and not total.records and any(r["kind"] == "error" for r in total.rejects):
-        first = total.rejects[0]
-        hint = f"{folder}/{manifest.REJECTS} lists them all"
-        raise DataError(f"every sample was rejected; {first['source']}: {first['reason']}", hint)
     if job.settings.budget and size > parse_size(job.settings.budget):
         observer.warn("the output is over its budget: the sample misled (raise sample)")
-    notes = [
-        f"{message}: {count(times, 'sample')} ({some(total.examples[message])}"
-        f"{', ...' if times > len(total.examples[message]) else ''})"
-        for message, times in total.notes.most_common()
-    ]
-    for message in notes:
-        observer.warn(message)
-    written = Tally.sum(receipt.tally for receipt in scheduler.receipts)
-    return Result(
+    for message, times in total.notes.most_common():
+        examples = total.examples[message]
+        more = ", ..." if times > len(examples) else ""
+        observer.warn(f"{message}: {count(times, 'sample')} ({some(examples)}{more})")
+    if is_published:
+        _review_names(context, folder, receipts)
+    own = Tally.sum(receipt.tally for receipt in written.receipts)
+    result = Result(
         redact(str(folder)),
         total.records,
         len(total.rejects),
@@ -139,50 +87,57 @@ def _write(context: Context, folder: OutputFolder, started: float) -> Result:
         time.perf_counter() - started,
         job.settings.quality,
         tuple(redact(folder.at(receipt.name)) for receipt in receipts),
-        len(receipts) - len(scheduler.receipts),
+        len(receipts) - len(written.receipts),
         tuple(missing),
         tuple(observer.warnings),
         _tally=total,
-        _converted=written.records + len(written.rejects),
+        _converted=own.records + len(own.rejects),
     )
+    return _with_changes(result, written.update)
 
 
-def _refuse_known_failures(job: Job, shards: list[Shard]) -> None:
-    """What the listing already shows, such as a missing label, must not stop a job hours later."""
-    bad = [i for shard in shards for i in shard.items or () if isinstance(i.data, DataError)]
-    if bad:
-        first = min(bad, key=lambda item: (len(item.key), item.key))
-        skip = f"add on_error=skip to leave out {count(len(bad), 'such sample')}"
-        hint = "; or ".join(filter(None, [first.data.hint, skip]))
-        raise DataError(f"{locate(job, first)}: {first.data.message}", hint)
+def _with_changes(result: Result, update: Update | None) -> Result:
+    return replace(result, **update.changes._asdict()) if update else result
 
 
-def _projected(context: Context, sample: estimate.InputSample, output: str) -> Result:
+def _review_names(context: Context, folder: OutputFolder, receipts: list[Receipt]) -> None:
+    for transform in context.job.transforms:
+        if review := transform.optional.review_names:
+            names = (e.name or e.key for receipt in receipts for e in folder.entries(receipt) or ())
+            for warning in asking(transform, lambda: list(review(names))):  # noqa: B023
+                context.observer.warn(warning)
+
+
+def _projected(context: Context, folder: OutputFolder) -> Result:
+    settings = context.job.settings
+    update = (
+        find_update(context, Contents(folder)) if settings.update or settings.previous else None
+    )
+    if update:
+        plan(context, update.hold)
+        context.observer.say(update.summary())
+    sample = estimate.sample_input(context, settings.sample)
     projection = estimate.project(context, sample)
-    if not paths.is_url(output):
-        warn_if_short_of_room(context.observer, output, projection.bytes + projection.error)
-    return Result(
-        redact(paths.shown(output)),
+    fates, notes = feature_fates(context, sample.items)
+    for message in notes:
+        context.observer.warn(message)
+    if not paths.is_url(folder.path):
+        warn_if_short_of_room(context.observer, folder.path, projection.bytes + projection.error)
+    result = Result(
+        redact(str(folder)),
         projection.records,
         projection.rejected,
         projection.bytes,
         projection.input_bytes,
         projection.seconds,
-        context.job.settings.quality,
+        settings.quality,
         warnings=tuple(context.observer.warnings),
         dry_run=True,
         bytes_error=projection.error,
         _sampled=projection.sampled,
+        _fates=fates,
     )
-
-
-def warn_if_short_of_room(observer: Observer, output: str, needed: int) -> None:
-    while not os.path.exists(output):
-        output = os.path.dirname(output)
-    if needed > (free := shutil.disk_usage(output).free):
-        observer.warn(
-            f"the disk is too small: {format_size(free)} free, {format_size(needed)} needed"
-        )
+    return _with_changes(result, update)
 
 
 @contextmanager

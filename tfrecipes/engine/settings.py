@@ -13,8 +13,23 @@ SPLIT_NAME = re.compile(r"\w[\w.-]*")
 # Changing these never changes a written record. The input is compared by itself.
 NO_EFFECT_ON_BYTES = (
     *("input", "output", "executor", "workers", "launcher", "rank", "world_size"),
-    *("on_error", "overwrite", "dry_run", "budget", "metric", "min_score", "sample"),
+    *(
+        "on_error",
+        "overwrite",
+        "update",
+        "previous",
+        "dry_run",
+        "budget",
+        "metric",
+        "min_score",
+        "sample",
+    ),
     *("max_pixels", "max_record_size", "max_expansion"),
+)
+# These decide where a record goes, and not what it holds.
+PLACEMENT = (
+    *("container", "compression", "shards", "shard_size", "shard_name", "shuffle", "limit"),
+    *("splits", "group", "group_pattern"),
 )
 
 
@@ -40,6 +55,7 @@ class Settings:
     splits: dict[str, float] | None
     group: str | None
     group_pattern: str | None
+    join_classes: bool
     limit: int | None
     check: Literal["decode", "header", "none"]
     on_error: Literal["fail", "skip"]
@@ -48,6 +64,8 @@ class Settings:
     rank: int | None
     world_size: int | None
     overwrite: bool
+    update: bool
+    previous: str | None
     dry_run: bool
     budget: int | str | None
     min_score: float | None
@@ -82,6 +100,13 @@ class Settings:
             raise ConfigError("value_range is [black,white], with black the lower")
         if self.limits.record_size >= 2**31:
             raise ConfigError("max_record_size must be under 2GiB, the limit of protobuf")
+        if self.budget is not None and self.min_score is not None:
+            raise ConfigError("budget and min_score both choose the quality", "give one")
+        if self.min_score is not None and self.format in ("png", "raw"):
+            hint = "use format=jpeg, webp or avif"
+            raise ConfigError(f"min_score chooses a quality, and {self.format} has none", hint)
+        if self.update and self.previous:
+            raise ConfigError("update=true means that the output is its own previous", "give one")
         self._check_splits()
         self._check_shard_name()
         _ = self.background_colour
@@ -130,6 +155,6 @@ class Settings:
         return red, green, blue
 
     @property
-    def keeps_layout(self) -> bool:
-        """Whether TFRecord input keeps its files and the order of their records."""
+    def keeps_shards(self) -> bool:
+        """Whether an input of records keeps its shards and the order of their records."""
         return not (self.shards or self.shard_size or self.shuffle or self.splits)

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 from tfrecipes.base.errors import DataError, ForbiddenError
 from tfrecipes.base.notes import note
 from tfrecipes.storage import paths
+from tfrecipes.storage.file import note_read
 from tfrecipes.storage.store import store_for
 
 MANIFEST = "manifest.json"
 PRIVATE = ".tfrecipes"  # the folder of receipts, ledgers and unfinished files
+JOURNALS = f"{PRIVATE}/publishing"
 TFRECORD = "tfrecord"
 
 
@@ -52,6 +54,7 @@ def read_manifest(folder: str) -> Manifest | None:
 def read_json(folder: str, name: str) -> dict[str, Any]:
     """A JSON object beside some shards. Empty if the file is absent, or holds something else."""
     path = paths.join(folder, name)
+    note_read(path)
     try:
         content = json.loads(store_for(folder).read(path))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):

@@ -22,6 +22,11 @@ _ZIP = "zip:"
 files_read: ContextVar[set[str] | None] = ContextVar("files_read", default=None)
 
 
+def note_read(path: str) -> None:
+    if (read := files_read.get()) is not None:
+        read.add(path)
+
+
 class Spill(NamedTuple):
     """A local, seekable copy of a file's content, made by whichever process first needs it."""
 
@@ -56,8 +61,8 @@ class File(NamedTuple):
     def read(self, offset: int = 0, size: int | None = None) -> bytes:
         """`size` bytes from `offset`, or all that there are."""
         whole = offset == 0 and size is None
-        if whole and (read := files_read.get()) is not None:
-            read.add(self.path)
+        if whole:
+            note_read(self.path)
         if not self.is_remote:
             with self.open() as stream:
                 stream.seek(offset)

@@ -1,6 +1,7 @@
 """The files of an input, of which there may be millions."""
 
 import pickle
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
@@ -29,6 +30,7 @@ class FileList(Sequence[File]):
         self._latest: tuple[int, list[File]] = -1, []
         self.suffixes: Counter[str] = Counter()
         self.folders: dict[str, None] = {}
+        self.hashes = array("q")  # of each path, in this process
         self.broken: list[str] = []  # links that lead nowhere
         rest, report = iter(rows), listing_progress.get()
         while chunk := list(islice(rest, _CHUNK)):
@@ -36,6 +38,7 @@ class FileList(Sequence[File]):
             self._length += len(chunk)
             self.suffixes.update([paths.suffix(row[0]) for row in chunk])
             self.folders.update({row[0].rpartition("/")[0]: None for row in chunk})
+            self.hashes.extend([hash(row[0]) for row in chunk])
             self.broken += [path for path, _, stamp in chunk if stamp == BROKEN]
             if report:
                 report(self._length)

@@ -30,8 +30,8 @@ class Input:
     def __init__(self, given: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> None:
         patterns = [given] if isinstance(given, str | os.PathLike) else given
         self.given = [paths.normal(pattern) for pattern in patterns]
-        found = (path for pattern in self.given for path in _expand(pattern))
-        self.paths = list(dict.fromkeys(map(paths.absolute, found)))
+        self.matches = {given: list(map(paths.absolute, _expand(given))) for given in self.given}
+        self.paths = list(dict.fromkeys(chain.from_iterable(self.matches.values())))
         if not self.paths:
             raise ConfigError("input is empty", "name a file, a folder or a glob")
 

@@ -6,8 +6,16 @@ An exception from the plugin itself passes through.
 
 from tfrecipes.testing._codec import check_codec
 from tfrecipes.testing._executor import check_executor
+from tfrecipes.testing._metric import check_metric
 from tfrecipes.testing._reader import check_reader
 from tfrecipes.testing._schema import check_schema
 from tfrecipes.testing._transform import check_transform
 
-__all__ = ["check_codec", "check_executor", "check_reader", "check_schema", "check_transform"]
+__all__ = [
+    "check_codec",
+    "check_executor",
+    "check_metric",
+    "check_reader",
+    "check_schema",
+    "check_transform",
+]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from tfrecipes.base.processes.system import require_posix
 from tfrecipes.base.processes.worker import Worker
 
 T = TypeVar("T")
@@ -15,6 +16,7 @@ _spares: list[Worker] = []
 
 def start_spares(count: int, preload: Sequence[str]) -> None:
     """Start workers for the next pool now, so that their imports overlap the caller's own."""
+    require_posix()
     _spares.extend(Worker(preload) for _ in range(count))
 
 

@@ -11,6 +11,8 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import format_size
 from tfrecipes.contracts.codec import running
 from tfrecipes.contracts.reader import WRAP_THE_IMAGE
+from tfrecipes.engine.convert import traits
+from tfrecipes.engine.convert.traits import Traits
 from tfrecipes.engine.job import AnyPlugin, Job, stable_hash
 from tfrecipes.model import image as images
 from tfrecipes.model.codec import current_codec
@@ -21,7 +23,7 @@ from tfrecipes.model.keys import place_keys
 from tfrecipes.model.names import current_key
 from tfrecipes.model.profile import Form, Signature, forms_in, forms_of, is_image, signature_of
 from tfrecipes.model.record import Record
-from tfrecipes.model.sample import Sample, images_of, map_images
+from tfrecipes.model.sample import Sample, images_of, map_images, renumbered
 from tfrecipes.storage.item import Item, read_ahead
 from tfrecipes.storage.scratch import scratch
 
@@ -40,6 +42,18 @@ class Loaded(NamedTuple):
     sample: Sample | None  # None for a record that is copied as it is
     record: Record | None = None  # None unless the input was a record
     features: Features | None = None  # the record's, if it is an Example
+    traits: Traits = Traits()
+
+
+class Dropped(Drop):
+    """A drop that says of which sample."""
+
+    def __init__(self, reason: str, traits: Traits) -> None:
+        super().__init__(reason, traits)
+        self.traits = traits
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 Conversion = tuple[Loaded, Sample | None]  # what was read, and what has become of it
@@ -50,6 +64,7 @@ class Converted(NamedTuple):
     packed: bytes  # for the container
     signature: Signature
     images: list[tuple[str, Form]]
+    traits: Traits
     unpacked: bool = False  # a record's raw pixels became an encoded image
     grew: str = ""  # why the image takes more room than it did
 
@@ -57,7 +72,9 @@ class Converted(NamedTuple):
 class Converter:
     def __init__(self, job: Job) -> None:
         self.job = job
-        self._copies = job.settings.check == "none" and not job.changes_images
+        self._looks = job.settings.check != "none" or job.changes_images
+        has_place = job.writing_schema.name != "auto" or job.container.optional.with_records
+        self._keeps_own_keys = not (has_place or job.label_offset)
         self._layouts: dict[tuple[str, ...], Mapping[str, str]] = {}
         self._codec, schema = running(job.codec.instance), job.writing_schema.optional
         self._encoders = {
@@ -100,9 +117,18 @@ class Converter:
     def convert(self, item: Item) -> Converted:
         return self.finish(self.encode(self.prepare(item)))
 
+    def preview(self, item: Item) -> Record:
+        """With its layout, even where the job copies records unread."""
+        loaded = self.load(item)
+        sample = loaded.sample and self.transformed(loaded, item)
+        return self.finish(self.encode((loaded, sample))).record
+
     def prepare(self, item: Item) -> Conversion:
-        loaded = self.load(item, look=not self._copies)
-        return loaded, loaded.sample and self.transformed(loaded, item)
+        loaded = self._with_traits(item, look=self._looks)
+        try:
+            return loaded, loaded.sample and self.transformed(loaded, item)
+        except Drop as drop:
+            raise Dropped(str(drop), loaded.traits) from drop
 
     def encode(self, conversion: Conversion) -> Conversion:
         loaded, sample = conversion
@@ -113,8 +139,10 @@ class Converter:
         loaded, stored = conversion
         if stored is None or loaded.sample is None:
             assert loaded.record is not None
-            return self.as_it_is(loaded.record, loaded.features or {})
-        schema = self.job.writing_schema
+            return self.copy(loaded.record, loaded.traits)
+        schema, reader = self.job.writing_schema, self.job.reader
+        if finish_sample := reader.optional.finish_sample:
+            stored = _call(reader, finish_sample, stored, self._keeps_own_keys)
         features = _call(schema, _write, schema.instance.write, stored)
         unchanged = features == loaded.features and _same_kinds(features, loaded)
         record = loaded.record if unchanged and loaded.record else Record(features=features)
@@ -122,10 +150,16 @@ class Converter:
         before, after = loaded.sample.image, stored.image
         unpacked = loaded.record is not None and _count_raw(stored) < _count_raw(loaded.sample)
         forms, grew = forms_of(stored, features), growth_reason(before, after)
-        return Converted(record, self._pack(record), signature_of(features), forms, unpacked, grew)
+        known = signature_of(features), forms, loaded.traits, unpacked, grew
+        return Converted(record, self._pack(record), *known)
 
-    def as_it_is(self, record: Record, features: Features) -> Converted:
-        return Converted(record, self._pack(record), signature_of(features), forms_in(features))
+    def copy(self, record: Record, known: Traits) -> Converted:
+        try:
+            features = record.features
+        except NoImageError:
+            features = {}
+        signature, forms = signature_of(features), forms_in(features)
+        return Converted(record, self._pack(record), signature, forms, known)
 
     def _layout(self, sample: Sample, features: Features) -> Mapping[str, str]:
         keys, schema = tuple(features), self.job.writing_schema
@@ -148,7 +182,7 @@ class Converter:
         if isinstance(read, Sample):
             if (orientation := read.image.header.orientation) != 1:
                 read = read.turn(orientation)
-            return Loaded(read)
+            return Loaded(self._joined(read, item))
         features = None
         try:
             features = read.features
@@ -157,7 +191,35 @@ class Converter:
             if job.changes_images:
                 raise
             sample = None
-        return Loaded(sample, read, features)
+        return Loaded(sample and self._joined(sample, item), read, features)
+
+    def _joined(self, sample: Sample, item: Item) -> Sample:
+        classes = self.job.classes
+        return _renumbered(sample, classes.joined_for(item.key)) if classes.joined else sample
+
+    def read_traits(self, item: Item) -> Traits:
+        return self._with_traits(item, look=self._looks).traits
+
+    def _with_traits(self, item: Item, *, look: bool) -> Loaded:
+        loaded = self.load(item, look=look)
+        sample, record, features, _ = loaded
+        if record is not None:
+            found = traits.of_record(record, features or {}, sample)
+        else:
+            assert sample is not None
+            found = _call(self.job.reader, traits.of_sample, sample, self.job.classes.names)
+        group = self.group_of(loaded, item, found.name)
+        return Loaded(sample, record, features, found._replace(group=group) if group else found)
+
+    def group_of(self, loaded: Loaded, item: Item, name: str | None) -> str | None:
+        settings, sample = self.job.settings, loaded.sample
+        if settings.group:
+            own = sample.features if sample else {}
+            return traits.group_in(
+                own if loaded.features is None else loaded.features, settings.group
+            )
+        pattern = settings.group_pattern
+        return traits.group_by_pattern(pattern, name or item.key) if pattern else None
 
     def read_record(self, item: Item) -> Record:
         """Of an input of records, without asking a schema."""
@@ -186,21 +248,26 @@ class Converter:
         sample, encoder = loaded.sample, self.encoder_for(loaded)
         assert sample is not None
         if not self.job.transforms:
-            return sample
+            return _renumbered(sample, self.job.classes.kept)
         current_key.set(item.key)
         others = {
-            name: self._through(other, item, encoder) for name, other in sample.others.items()
+            name: self._through(other, item, encoder, is_main=False)
+            for name, other in sample.others.items()
         }
-        result = self._through(sample.replace(others=others) if others else sample, item, encoder)
+        result = self._through(
+            sample.replace(others=others) if others else sample, item, encoder, is_main=True
+        )
         if loaded.record is None and result.image.size != sample.image.size:
             for key in place_keys(tuple(sample.features)):
                 note(f"{key} {_UNMOVED}")
-        return result
+        return _renumbered(result, self.job.classes.kept)
 
-    def _through(self, sample: Sample, item: Item, encoder: Encoder) -> Sample:
+    def _through(self, sample: Sample, item: Item, encoder: Encoder, *, is_main: bool) -> Sample:
         from numpy.random import default_rng
 
         for transform in self.job.transforms:
+            if transform.optional.whole_record and not is_main:
+                continue
             rng = default_rng(stable_hash(self.job.settings.seed, transform.name, item.key))
             result = _call(transform, transform.instance, sample, rng)
             if not isinstance(result, Sample):
@@ -226,6 +293,17 @@ def _call(plugin: AnyPlugin, function: Callable[..., T], *arguments: Any) -> T:
         kind = Error if is_system or isinstance(error, MemoryError | ImportError) else DataError
         hint = "" if is_system else "--debug shows where"
         raise kind(f"{plugin} failed: {describe(error)}", hint) from error
+
+
+def _renumbered(sample: Sample, numbers: Mapping[int, int]) -> Sample:
+    if not numbers:
+        return sample
+    if sample.masks and sample.label is None and sample.objects is None:
+        hint = "give every input the same numbers, with reader.labels"
+        raise Error(
+            "its classes need other numbers, and the values of its mask cannot follow", hint
+        )
+    return renumbered(sample, numbers)
 
 
 def _write(write: Callable[[Sample], Any], sample: Sample) -> Features:

@@ -3,7 +3,7 @@
 import os
 import time
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import google_crc32c
@@ -11,10 +11,14 @@ import google_crc32c
 from tfrecipes.base.errors import DataError, Drop, NoImageError
 from tfrecipes.base.text import redact
 from tfrecipes.contracts.container import Part
-from tfrecipes.engine.convert.converter import STAGES, Converted
-from tfrecipes.engine.execution.tasks import converter_for, locate, outcomes
+from tfrecipes.engine.convert.converter import STAGES, Converted, Converter, Dropped
+from tfrecipes.engine.convert.traits import Traits
+from tfrecipes.engine.execution.tasks import Outcome, converter_for, locate, outcomes
 from tfrecipes.engine.job import Job
+from tfrecipes.engine.output.ledger import DROPPED, ERROR, WRITTEN, Entry
 from tfrecipes.engine.output.tally import Tally
+from tfrecipes.engine.planning.shard import Work
+from tfrecipes.engine.stamps import Stamper
 from tfrecipes.model.profile import Profiler
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
@@ -25,28 +29,27 @@ DUPLICATE = "exact duplicate"
 class WrittenPart(NamedTuple):
     part: Part
     tally: Tally
+    entries: list[Entry]
     seconds: float
 
 
-def write_part(
-    job: bytes, items: list[Item], duplicates: Mapping[str, str], folder: str, isolated: bool
-) -> WrittenPart:
-    started, settings = time.perf_counter(), converter_for(job).job
+def write_part(pickled: bytes, work: Work, folder: str, isolated: bool) -> WrittenPart:
+    started, job = time.perf_counter(), converter_for(pickled).job
     tally, profiler, sizes, crc = Tally(), Profiler(), array("q"), 0
-    path = os.path.join(folder, os.urandom(8).hex())
-    for item in items:
-        if item.key in duplicates:
-            _reject(tally, settings, item, Drop(DUPLICATE), of=duplicates[item.key])
+    stamper, entries = Stamper(), []
     layout: Mapping[str, str] = {}
-    wanted = [item for item in items if item.key not in duplicates]
+    path = os.path.join(folder, os.urandom(8).hex())
     with open(path, "wb", buffering=2**20) as file:
-        for item, (result, notes) in outcomes(job, STAGES, wanted, isolated):
+        for item, (result, notes) in _in_order(pickled, work, isolated):
             if not isinstance(result, Converted):
-                _reject(tally, settings, item, result)
+                fate = _reject(tally, job, item, result, work.duplicates.get(item.key))
+                traits = result.traits if isinstance(result, Dropped) else Traits()
+                entries.append(Entry(item.key, stamper.of_item(item), fate, *traits))
                 continue
             file.write(result.packed)
             crc = google_crc32c.extend(crc, result.packed)
             sizes.append(len(result.packed))
+            entries.append(Entry(item.key, stamper.of_item(item), WRITTEN, *result.traits))
             profiler.add(result.signature, result.images)
             if result.record.layout is not layout:
                 layout = result.record.layout
@@ -55,31 +58,56 @@ def write_part(
             if result.grew:
                 tally.grew[result.grew] += 1
             for message in notes:
-                tally.note(message, [redact(locate(settings, item))])
+                tally.note(message, [redact(locate(job, item))])
     tally.records, tally.profile = len(sizes), profiler.profile()
-    tally.input_bytes = stored_bytes(items)
-    tally.inflated = any(item.file.spill and item.file.spill.method != "copy" for item in items)
-    return WrittenPart(Part(path, sizes, crc), tally, time.perf_counter() - started)
+    tally.input_bytes = stored_bytes(work.items)
+    tally.inflated = any(i.file.spill and i.file.spill.method != "copy" for i in work.items)
+    return WrittenPart(Part(path, sizes, crc), tally, entries, time.perf_counter() - started)
 
 
-def _reject(tally: Tally, job: Job, item: Item, why: DataError | Drop, **more: str) -> None:
+def _in_order(pickled: bytes, work: Work, isolated: bool) -> Iterator[tuple[Item, Outcome]]:
+    """What becomes of each item: it is converted, or copied, or left out as a duplicate."""
+    converter = converter_for(pickled)
+    items, duplicates, copies = work
+    wanted = [item for item in items if item.key not in duplicates]
+    fresh = outcomes(pickled, STAGES, [i for i in wanted if i.key not in copies], isolated)
+    old = [copies[item.key].record for item in wanted if item.key in copies]
+    records = converter.job.previous_container.instance.read(old)
+    with converter.active():
+        for item in items:
+            if item.key in duplicates:
+                yield item, Outcome(Dropped(DUPLICATE, _traits(pickled, item, isolated)), [])
+            elif item.key not in copies:
+                yield next(fresh)
+            elif isinstance(record := next(records), DataError):  # its source is still there
+                yield from list(outcomes(pickled, STAGES, [item], isolated))
+            else:
+                _, traits, record.layout = copies[item.key]
+                yield item, Outcome(converter.copy(record, traits), [])
+        next(fresh, None)  # lets it end, and so undo its own settings before ours
+
+
+def _traits(pickled: bytes, item: Item, isolated: bool) -> Traits:
+    ((_, (traits, _)),) = outcomes(pickled, [Converter.read_traits], [item], isolated)
+    return traits if isinstance(traits, Traits) else Traits()
+
+
+def _reject(tally: Tally, job: Job, item: Item, why: DataError | Drop, twin: str | None) -> str:
     where = redact(locate(job, item))
     if isinstance(why, Drop):
-        kind, reason = "dropped", str(why)
+        kind, reason = DROPPED, str(why)
     elif job.settings.on_error == "skip":
-        kind, reason = "error", why.message
+        kind, reason = ERROR, why.message
     else:
         skip = "add on_error=skip to keep everything else"
-        hint = (
-            why.hint
-            if isinstance(why, NoImageError)
-            else "; or ".join(filter(None, [why.hint, skip]))
-        )
-        raise DataError(f"{where}: {why.message}", hint) from why
-    tally.rejects.append({"source": where, "key": item.key, "kind": kind, "reason": reason, **more})
+        hints = [why.hint] if isinstance(why, NoImageError) else [why.hint, skip]
+        raise DataError(f"{where}: {why.message}", "; or ".join(filter(None, hints))) from why
+    reject = {"source": where, "key": item.key, "kind": kind, "reason": reason}
+    tally.rejects.append(reject | {"of": twin} if twin else reject)
+    return kind
 
 
-def stored_bytes(items: list[Item]) -> int:
+def stored_bytes(items: Sequence[Item]) -> int:
     """The items' share of their files. An offset counts inflated bytes, but a disk does not."""
     total = 0
     inflated: dict[File, int] = {}

@@ -19,7 +19,7 @@ from tfrecipes.engine.execution.tasks import ATTEMPTS, converter_for, workers_ke
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.output.commit import commit
 from tfrecipes.engine.output.folder import OutputFolder, Receipt
-from tfrecipes.engine.planning.plan import Shard
+from tfrecipes.engine.planning.shard import Shard
 from tfrecipes.engine.source.shards import list_records
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.scratch import make_folder, scratch
@@ -52,7 +52,7 @@ def write_shard(
     _check_versions(unpickled, versions)
     try:
         items = list(list_items(unpickled, shard, work))
-        part = write_part(job, items, shard.duplicates, work, isolated)
+        part = write_part(job, shard.work(items), work, isolated)
         return commit(unpickled, folder, shard, [part])
     finally:
         shutil.rmtree(work, ignore_errors=True)
@@ -96,7 +96,7 @@ class Scheduler:
         self._seconds_an_item: float | None = None
         self.receipts: list[Receipt] = []
 
-    def run(self, shards: list[Shard]) -> None:
+    def run(self, shards: Sequence[Shard]) -> None:
         """After an error nothing new starts, but what is under way ends and is kept."""
         context = self._context
         local = context.job.executor.optional.local
@@ -147,7 +147,7 @@ class Scheduler:
         self.receipts.append(receipt)
         self._context.observer.shard_done(receipt)
 
-    def _shard_tasks(self, shards: list[Shard]) -> Iterator[_Task]:
+    def _shard_tasks(self, shards: Sequence[Shard]) -> Iterator[_Task]:
         def done(shard: Shard, receipt: Receipt) -> None:
             tally = receipt.tally
             self._context.observer.advance(shard.weight, tally.records + len(tally.rejects))
@@ -155,10 +155,10 @@ class Scheduler:
 
         job = self._context.job
         for order, shard in enumerate(shards):
-            run = partial(write_shard, job.pickled, job.versions, self._folder, shard)
+            run = partial(write_shard, job.pickled, job.versions, self._folder, shard.alone())
             yield _Task(order, run, partial(done, shard))
 
-    def _part_tasks(self, shards: list[Shard]) -> Iterator[_Task]:
+    def _part_tasks(self, shards: Sequence[Shard]) -> Iterator[_Task]:
         order, later = 0, sum(shard.weight for shard in shards)
         for shard, work, items in self._listed(shards):
             weight = shard.weight
@@ -167,17 +167,14 @@ class Scheduler:
             while True:
                 to_come = len(items) - start + later * len(items) // max(1, weight)
                 chunk = list(items[start : start + self._part_size(len(items) - start, to_come)])
-                repeats = {
-                    i.key: shard.duplicates[i.key] for i in chunk if i.key in shard.duplicates
-                }
-                run = partial(write_part, self._context.job.pickled, chunk, repeats, work)
+                run = partial(write_part, self._context.job.pickled, shard.work(chunk), work)
                 share = weight * len(chunk) / len(items) if items else weight
                 yield _Task(order, run, partial(self._part_done, state, start, len(chunk), share))
                 order, start = order + 1, start + len(chunk)
                 if start == len(items):
                     break
 
-    def _listed(self, shards: list[Shard]) -> Iterator[tuple[Shard, str, Sequence[Item]]]:
+    def _listed(self, shards: Sequence[Shard]) -> Iterator[tuple[Shard, str, Sequence[Item]]]:
         """Inflating and downloading run ahead of the workers, a few files at a time."""
         ahead: deque[tuple[Shard, str, Future[Sequence[Item]]]] = deque()
         waiting = deque(enumerate(shards))

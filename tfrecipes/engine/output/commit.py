@@ -1,40 +1,38 @@
-"""Joins the parts of a shard, and gives it its name only when it is whole."""
+"""Has the container join the parts of a shard, and gives it its name only when it is whole."""
 
 import os
-from typing import NoReturn
+from dataclasses import replace
+from itertools import chain
 
-from tfrecipes.base.errors import Error
+from tfrecipes.base.errors import ConfigError, Error
+from tfrecipes.base.text import some
 from tfrecipes.contracts.container import NewShard
 from tfrecipes.engine.execution.parts import WrittenPart
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.output.folder import OutputFolder, Receipt
-from tfrecipes.engine.output.resume import not_ours
+from tfrecipes.engine.output import ledger
+from tfrecipes.engine.output.folder import OutputFolder, Receipt, crc32c_of
 from tfrecipes.engine.output.tally import Tally
-from tfrecipes.engine.planning.plan import Shard
+from tfrecipes.engine.planning.shard import Shard
+from tfrecipes.storage import paths
 from tfrecipes.storage.store import store_for
 
 
-def _gone(folder: OutputFolder) -> NoReturn:
-    raise Error(f"another run has taken over {folder}")
-
-
 def commit(job: Job, folder: OutputFolder, shard: Shard, parts: list[WrittenPart]) -> Receipt:
-    store = store_for(folder.path)
     tally = Tally.sum(part.tally for part in parts)
     name = shard.name(job.settings.shard_name, tally.records)
-
-    labels = {
-        int(n): text for n, text in (folder.split(shard.split) or _gone(folder)).labels.items()
-    }
-    new = NewShard(name, shard.split, labels, job.settings.compression)
-    path, side_files, crc = job.container.instance.assemble([p.part for p in parts], new)
     # Object stores have no locks, so a run that has been displaced finds out here.
     owner = folder.split(shard.split)
     if owner is None or owner.shards.get(shard.id) != shard.fingerprint:
         raise Error(f"another run has taken over {folder}", "give each job its own output")
-    if name != shard.id and store.exists(folder.at(name)) and not folder.receipt(shard.id):
-        raise not_ours(folder, [name])
-
+    labels = {int(number): text for number, text in owner.labels.items()}
+    new = NewShard(name, shard.split, labels, job.settings.compression)
+    assembled = job.container.instance.assemble([written.part for written in parts], new)
+    path, side_files = assembled.path, assembled.side_files
+    taken = [n for n in (name, *side_files) if n != shard.id and folder.exists(n)]
+    if taken and not folder.receipt(shard.id):
+        raise not_ours(folder, taken)
+    with open(path, "rb") as file:
+        crc = crc32c_of(file) if assembled.crc32c is None else f"{assembled.crc32c:08x}"
     size = os.path.getsize(path)
     receipt = Receipt(
         shard.id,
@@ -42,12 +40,33 @@ def commit(job: Job, folder: OutputFolder, shard: Shard, parts: list[WrittenPart
         shard.split,
         shard.fingerprint,
         size,
-        f"{crc:08x}",
+        crc,
         tally,
-        list(job.settings.limits),
+        [*side_files],
+        assembled.summary,
     )
+    folder.save_receipt(receipt)
     for side_name, data in side_files.items():
         folder.write(side_name, data)
+    folder.write(receipt.ledger, ledger.to_bytes(chain.from_iterable(p.entries for p in parts)))
+    store_for(folder.path).publish(path, folder.at(name))
+    return stamped(folder, receipt)
+
+
+def stamped(folder: OutputFolder, receipt: Receipt) -> Receipt:
+    """Remember the stamp of an uploaded shard that is known to be whole."""
+    if not paths.is_url(folder.path):
+        return receipt
+    try:
+        receipt = replace(receipt, stamp=store_for(folder.path).stat(folder.at(receipt.name))[1])
+    except FileNotFoundError:  # another rank has published it already
+        return receipt
     folder.save_receipt(receipt)
-    store.publish(path, folder.at(name))
     return receipt
+
+
+def not_ours(folder: OutputFolder, names: list[str]) -> ConfigError:
+    return ConfigError(
+        f"{folder} already holds {some(names, 3)}, which tfrecipes did not write",
+        "move that away, or choose another output: such files are never replaced",
+    )

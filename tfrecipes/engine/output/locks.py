@@ -2,22 +2,28 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import BinaryIO
 
 from tfrecipes.base.errors import ConfigError, Error
+from tfrecipes.base.limits import using
+from tfrecipes.base.processes.system import require_posix
 from tfrecipes.engine.execution.ranks import Rank
-from tfrecipes.engine.output.folder import PRIVATE
+from tfrecipes.model.manifest import PRIVATE
 from tfrecipes.storage import paths
 
+_is_publishing = ContextVar("is_publishing", default=False)
 
-def _try_lock(file: BinaryIO, mode: int) -> bool:
+
+def _lock(file: BinaryIO, *, shared: bool = False, wait: bool = False) -> bool:
+    import fcntl
+
     try:
-        fcntl.flock(file, mode | fcntl.LOCK_NB)
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB * (not wait))
     except OSError as error:
         # A file system without locks refuses nobody. Each commit still checks whose split it is.
         return error.errno not in (errno.EAGAIN, errno.EACCES)
@@ -26,20 +32,23 @@ def _try_lock(file: BinaryIO, mode: int) -> bool:
 
 def _is_held(path: str) -> bool:
     with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-        return not _try_lock(file, fcntl.LOCK_SH)
+        return not _lock(file, shared=True)
     return False
+
+
+def _lock_file(output: str, name: str) -> BinaryIO:
+    os.makedirs(folder := os.path.join(output, PRIVATE, "locks"), exist_ok=True)
+    return open(os.path.join(folder, name), "ab")
 
 
 @contextlib.contextmanager
 def lock_splits(output: str, splits: Iterable[str], job: str, rank: Rank) -> Iterator[None]:
     """Admit the other ranks of this run to these splits, and nobody else."""
-    folder = os.path.join(output, PRIVATE, "locks")
     with contextlib.ExitStack() as stack:
         for split in () if paths.is_url(output) else splits:
-            os.makedirs(folder, exist_ok=True)
             run = f"{split} {job} {rank.world_size} "
-            own = stack.enter_context(open(os.path.join(folder, f"{run}{rank.number}"), "ab"))
-            locked = _try_lock(own, fcntl.LOCK_EX)
+            own = stack.enter_context(_lock_file(output, f"{run}{rank.number}"))
+            locked, folder = _lock(own), os.path.dirname(own.name)
             rivals = [
                 n for n in os.listdir(folder) if n.startswith(f"{split} ") and not n.startswith(run)
             ]
@@ -52,8 +61,20 @@ def lock_splits(output: str, splits: Iterable[str], job: str, rank: Rank) -> Ite
 
 
 @contextlib.contextmanager
+def publishing(output: str) -> Iterator[None]:
+    """On a disk, one process at a time looks at a folder in order to change it."""
+    if paths.is_url(output) or _is_publishing.get():
+        yield
+        return
+    with _lock_file(output, "publishing") as file, using(_is_publishing, True):
+        _lock(file, wait=True)
+        yield
+
+
+@contextlib.contextmanager
 def work_folder(output: str | None) -> Iterator[str]:
     """A private folder for unfinished files: inside a local output, so that a rename commits."""
+    require_posix()
     local = output is not None and not paths.is_url(output)
     if output is not None and local:
         parent = os.path.join(output, PRIVATE, "work")
@@ -65,23 +86,23 @@ def work_folder(output: str | None) -> Iterator[str]:
     except (FileExistsError, NotADirectoryError):
         raise ConfigError(f"{output}: the output must be a folder, and this is a file") from None
     clear_abandoned(parent)
-    # It is locked before it gets the name by which others would clear it away.
-    fresh = tempfile.mkdtemp(prefix=".", dir=parent)
-    os.chmod(fresh, os.stat(parent).st_mode)
-    with open(os.path.join(fresh, "lock"), "ab") as lock:
-        _try_lock(lock, fcntl.LOCK_EX)
-        folder = os.path.join(parent, f"{os.uname().nodename} {os.urandom(6).hex()}")
-        os.rename(fresh, folder)
-        try:
+    folder = os.path.join(parent, f"{os.uname().nodename} {os.urandom(6).hex()}")
+    try:
+        # The lock comes first, or another run would clear the folder away. It lies beside the
+        # folder, since a mounted bucket cannot rename one.
+        with open(f"{folder}.lock", "ab") as lock:
+            _lock(lock)
+            os.mkdir(folder)
+            os.chmod(folder, os.stat(parent).st_mode)
             yield folder
-        except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
-            with contextlib.suppress(OSError):  # a run that wrote nothing leaves nothing
-                for empty in created if local else ():
-                    os.rmdir(empty)
-            raise
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+    except BaseException:
+        _clear(folder)
+        with contextlib.suppress(OSError):  # a run that wrote nothing leaves nothing
+            for empty in created if local else ():
+                os.rmdir(empty)
+        raise
+    finally:
+        _clear(folder)
 
 
 def _missing_folders(path: str) -> Iterator[str]:
@@ -93,6 +114,13 @@ def _missing_folders(path: str) -> Iterator[str]:
 def clear_abandoned(parent: str, *, any_host: bool = False) -> None:
     """Remove what killed runs left. A lock does not always show on another host."""
     for name in os.listdir(parent):
-        ours = name.startswith(f"{os.uname().nodename} ") or (any_host and name[0] != ".")
-        if ours and not _is_held(os.path.join(parent, name, "lock")):
-            shutil.rmtree(os.path.join(parent, name), ignore_errors=True)
+        folder = os.path.join(parent, name)
+        ours = any_host or name.startswith(f"{os.uname().nodename} ")
+        if ours and os.path.isdir(folder) and not _is_held(f"{folder}.lock"):
+            _clear(folder)
+
+
+def _clear(folder: str) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        os.remove(f"{folder}.lock")

@@ -2,13 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from tfrecipes.model import profile as profiles
 from tfrecipes.model.profile import Column, Profile
 
 _EXAMPLES = 3
+
+
+def known_fields(kind: Any, data: dict[str, Any]) -> dict[str, Any]:
+    """A later release may have added keys."""
+    return {field.name: data[field.name] for field in fields(kind) if field.name in data}
 
 
 @dataclass
@@ -50,5 +55,7 @@ class Tally:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Tally":
         counters = {name: Counter(data[name]) for name in ("notes", "grew")}
-        profile = {key: Column(**column) for key, column in data["profile"].items()}
-        return cls(**{**data, **counters, "profile": profile})
+        profile = {
+            key: Column(**known_fields(Column, column)) for key, column in data["profile"].items()
+        }
+        return cls(**known_fields(cls, {**data, **counters, "profile": profile}))

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.execution.parts import stored_bytes
+from tfrecipes.engine.source.table import Items
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
 
@@ -49,19 +51,26 @@ class _Trial(NamedTuple):
 def sample_input(context: Context, count: int) -> InputSample:
     """The same sample for every job with this input and seed."""
     settings = context.job.settings
-    known: Sequence[Item] = context.listed
-    total: float = len(known)
+    known: Sequence[Item]
     if context.shards:
         known, total = context.shards.sample(settings.seed)
+    else:
+        known = context.items()
+        total = len(known)
     if not known:
         raise DataError(f"{context.source}: there are no records")
-    weights = np.array([item.weight for item in known], np.float64)
+    weights = _weights(known).astype(np.float64)
     unseen = max(0.0, 1 - len(known) / total)
     error = float(weights.std() / max(weights.mean(), 1)) * math.sqrt(unseen / len(known))
     total = min(total, settings.limit or total)
     items = _across_sizes(known, count, settings.seed)
-    stored = stored_bytes(list(known)) / len(known) * total
+    is_plain = isinstance(known, Items) and not known.table.has_spills
+    stored = float(weights.sum() if is_plain else stored_bytes(known)) / len(known) * total
     return InputSample(items, total, float(weights.mean()), error, stored)
+
+
+def _weights(items: Sequence[Item]) -> NDArray[np.int64]:
+    return items.weights if isinstance(items, Items) else np.array([i.weight for i in items])
 
 
 def _across_sizes(items: Sequence[Item], count: int, seed: int) -> list[Item]:
@@ -69,8 +78,8 @@ def _across_sizes(items: Sequence[Item], count: int, seed: int) -> list[Item]:
     if len(items) <= count:
         return list(items)
     rng = random.Random(seed)
-    by_size = np.argsort([item.weight for item in items], kind="stable")
-    chosen = (rng.choice(band.tolist()) for band in np.array_split(by_size, count))
+    by_size = np.argsort(_weights(items), kind="stable")
+    chosen = (int(band[rng.choice(range(len(band)))]) for band in np.array_split(by_size, count))
     return [items[position] for position in sorted(chosen)]
 
 
@@ -123,7 +132,7 @@ def project(context: Context, sample: InputSample, *, strict: bool = True) -> Pr
 
 def mean_record_size(context: Context, items: Sequence[Item]) -> float:
     """Roughly, and the same on every rank."""
-    mean = sum(item.weight for item in items) / len(items)
+    mean = int(_weights(items).sum()) / len(items)
     sample = _across_sizes(items, _FOR_SHARD_COUNT, context.job.settings.seed)
     return project(context, InputSample(sample, len(items), mean, 0, 0), strict=False).bytes / len(
         items

@@ -14,7 +14,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import did_you_mean
 from tfrecipes.contracts.container import Container, ContainerMembers, ShardFile, Sidecars
 from tfrecipes.contracts.schema import Schema, adapted
-from tfrecipes.engine.source.gaps import gaps_in
+from tfrecipes.engine.source.gaps import gaps_in, refuse_if_half_published
 from tfrecipes.model.features import Features
 from tfrecipes.model.manifest import Manifest, read_manifest
 from tfrecipes.model.record import Record
@@ -23,6 +23,7 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads
 
+_INDEXES = (".idx", ".tfindex", ".index", ".crc", ".md5", ".sha256")
 _FOR_SIZES = 20_000  # records: enough to know their mean size to well under 1%
 _EVIDENCE, _EVIDENCE_BYTES, _LEAST_EVIDENCE = 64, 2**25, 4
 
@@ -48,6 +49,9 @@ class ShardSet:
             for shard in found
             if paths.parent(shard.file.path) in self.manifests
         ]
+        for folder, manifest in self.manifests.items():
+            if manifest is None and source.holds_whole(folder):
+                refuse_if_half_published(folder)
         if not self.files:
             hint = "check the path; to run a recipe on image files, add reader=auto"
             raise DataError(f"{source}: holds no {type(container).__name__} files", hint)
@@ -113,6 +117,23 @@ class ShardSet:
 
     def records(self, shard: ShardFile, *, whole: bool = False) -> Iterator[Item]:
         return list_records(self.container, shard, self._limit, whole=whole)
+
+    def all_records(self, threads: int) -> Iterator[Item]:
+        threads = 16 if self.files[0].file.is_remote else threads
+        for start in range(0, len(self.files), 4 * threads):
+            some = self.files[start : start + 4 * threads]
+            for items in in_threads(lambda shard: list(self.records(shard)), some, threads):
+                yield from items
+
+    def companions(self) -> Iterator[str]:
+        """The paths of the files that describe or index the shards."""
+        for folder, manifest in self.manifests.items():
+            yield from (f"{folder}/{name}" for name in (manifest.files if manifest else ()))
+        shards = {paths.name(shard.file.path) for shard in self.files}
+        stems = shards | set(map(paths.stem, shards))
+        for file in self.source.files:
+            if paths.stem(file.path) in stems and paths.suffix(file.path) in _INDEXES:
+                yield file.path
 
     def sample(self, seed: int = 0, most: int = _FOR_SIZES) -> tuple[list[Item], float]:
         """Items from all over the shards, in their order, and the likely number of records."""

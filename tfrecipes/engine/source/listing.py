@@ -1,0 +1,128 @@
+"""Lists a job's input, and settles the names and numbers of its classes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+from tfrecipes.base.errors import DataError, Error
+from tfrecipes.base.notes import note
+from tfrecipes.base.text import some
+from tfrecipes.contracts.container import Container
+from tfrecipes.engine.code_hash import code_hash
+from tfrecipes.engine.context import Context, asking
+from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.job import Classes
+from tfrecipes.engine.source.account import account_for
+from tfrecipes.engine.source.classes import Labels, classes_in, joined, learnt
+from tfrecipes.engine.source.shards import ShardSet
+from tfrecipes.engine.source.table import ItemTable
+from tfrecipes.model.sample import Sample
+from tfrecipes.storage import paths
+from tfrecipes.storage.input import Input
+from tfrecipes.storage.item import Item
+
+
+def list_input(context: Context) -> None:
+    job = context.job
+    if container := job.reader.optional.input_container:
+        asking(job.reader, partial(_open_shards, context, container))
+    else:
+        asking(job.reader, partial(_scan, context))
+    if not context.labels and any(t.optional.needs_labels for t in job.transforms):
+        context.labels = learnt(context.map(classes_in, context.items()))
+    _fit_transforms(context)
+
+
+def _open_shards(context: Context, container: Container) -> None:
+    job = context.job
+    shards = ShardSet(container, context.source, job.reader.optional.records_per_shard)
+    context.shards = shards
+    context.labels, context.sidecars = shards.sidecars()
+    schema = asking(job.schema, partial(shards.adapt, job.schema.instance))
+    context.job = replace(job, schema=job.schema.holding(schema), layout=code_hash(schema))
+    used = (hash(shard.file.path) for shard in shards.files)
+    account_for(job, context.source, used, [*context.files_read, *shards.companions()])
+    if len(shards.by_folder) == 1:
+        return
+    each = {folder: found.labels for folder, found in shards.folder_sidecars.items()}
+    if job.settings.join_classes:
+        for folder in [folder for folder, labels in each.items() if not labels]:
+            items = [item for shard in shards.by_folder[folder] for item in shards.records(shard)]
+            each[folder] = learnt(context.map(classes_in, items))
+        _join(context, {paths.parent(shards.by_folder[f][0].key): each[f] for f in each})
+    elif context.labels and (bare := [paths.shown(f) for f, labels in each.items() if not labels]):
+        note(f"{some(bare)}: no class names, so its labels are taken to mean what the others' do")
+
+
+def _scan(context: Context) -> None:
+    job, source = context.job, context.source
+    if job.settings.join_classes and len(source.paths) > 1:
+        starts = _distinct_names(source.paths)
+        listings = {
+            s: job.reader.instance.scan(Input(p)) for s, p in zip(starts, source.paths, strict=True)
+        }
+        items: Iterator[Item] = (
+            item._replace(key=f"{start}/{item.key}")
+            for start, listing in listings.items()
+            for item in listing.items
+        )
+        _join(context, {start: listing.labels for start, listing in listings.items()})
+    else:
+        listing = job.reader.instance.scan(source)
+        items, context.labels = iter(listing.items), listing.labels
+    context.table = table = ItemTable(items, job.settings.seed)
+    if not table.weights:
+        raise DataError(f"{source}: {job.reader} found no samples")
+    if key := table.repeated_key():
+        raise Error(f"{job.reader} gave two samples the same key, {key}")
+    account_for(job, source, table.paths, context.files_read)
+    del table.paths[:]
+
+
+def _distinct_names(inputs: Sequence[str]) -> list[str]:
+    names = [paths.name(path) for path in inputs]
+    return [name if names.count(name) == 1 else f"{name}-{n}" for n, name in enumerate(names, 1)]
+
+
+def _join(context: Context, each: Mapping[str, Labels]) -> None:
+    """The first input keeps its numbers, and the classes of the others are found by name."""
+    labels: Labels = {}
+    numbers = {}
+    for start, own in each.items():
+        labels, numbers[start] = joined(labels, own)
+    if labels != context.labels:
+        context.labels, context.sidecars = labels, {}
+    if any(numbers.values()):
+        context.job = replace(context.job, classes=Classes(joined=numbers))
+
+
+def _first_sample(context: Context) -> Sample | None:
+    shards = context.shards
+    items = chain.from_iterable(map(shards.records, shards.files)) if shards else context.items()
+    found = (next(context.map(_sample, [item])) for item in items)
+    return next((sample for sample in found if isinstance(sample, Sample)), None)
+
+
+def _sample(converter: Converter, item: Item) -> Sample | None:
+    sample = converter.load(item).sample
+    return sample and sample.replace(origin=None)
+
+
+def _fit_transforms(context: Context) -> None:
+    job, labels = context.job, context.labels
+    transforms, fitted = list(job.transforms), []
+    for position, transform in enumerate(transforms):
+        if (with_sample := transform.optional.with_sample) and (first := _first_sample(context)):
+            transform = transform.holding(asking(transform, partial(with_sample, first)))
+            transforms[position] = transform
+        if map_labels := transform.optional.map_labels:
+            instance, labels = asking(transform, partial(map_labels, labels))
+            transforms[position] = transform.holding(instance)
+            fitted.append(code_hash(instance))
+    classes = replace(job.classes, names=dict(context.labels))
+    context.job = replace(job, transforms=tuple(transforms), fitted=tuple(fitted), classes=classes)
+    labels = {int(number) + job.label_offset: name for number, name in labels.items()}
+    if labels != context.labels or job.label_offset:
+        context.sidecars = {}  # they hold the old classes
+    context.labels = labels

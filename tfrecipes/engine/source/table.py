@@ -1,0 +1,125 @@
+"""The items of an input: on the disk if there are many, with what planning needs in arrays."""
+
+import hashlib
+import pickle
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfrecipes.base.errors import DataError
+from tfrecipes.engine.stamps import Stamper
+from tfrecipes.storage.file import File
+from tfrecipes.storage.item import Item
+from tfrecipes.storage.spool import Spool
+
+Positions = NDArray[np.intp]
+_IN_MEMORY = 2**15
+
+
+class Items(Sequence[Item]):
+    """Some of a table's items, each fetched when it is asked for."""
+
+    def __init__(self, table: "ItemTable", positions: Positions) -> None:
+        self.table, self.positions = table, positions
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __iter__(self) -> Iterator[Item]:
+        return map(self.table.at, self.positions)
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Item]: ...
+    def __getitem__(self, index: int | slice) -> Item | list[Item]:
+        if isinstance(index, slice):
+            return list(map(self.table.at, self.positions[index].tolist()))
+        return self.table.at(self.positions[index])
+
+    def only(self, chosen: Any) -> "Items":
+        """By a slice, an array of indexes or a mask."""
+        return Items(self.table, self.positions[chosen])
+
+    @property
+    def weights(self) -> NDArray[np.int64]:
+        return np.frombuffer(self.table.weights, np.int64)[self.positions]
+
+    @property
+    def stamps(self) -> NDArray[np.uint64]:
+        return np.frombuffer(self.table.stamps, np.uint64)[self.positions]
+
+    @property
+    def ranks(self) -> NDArray[np.uint64]:
+        """A hash of the seed and the key, by which the items are shuffled."""
+        return np.frombuffer(self.table.ranks, np.uint64)[self.positions]
+
+    @property
+    def split_numbers(self) -> NDArray[np.uint16]:
+        """Of the table's `splits`."""
+        return np.frombuffer(self.table.split_numbers, np.uint16)[self.positions]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+class ItemTable:
+    def __init__(self, items: Iterable[Item], seed: int) -> None:
+        self._first: list[Item] = []
+        self._rest = Spool()
+        self.weights, self.stamps, self.ranks = array("q"), array("Q"), array("Q")
+        self.split_numbers = array("H")
+        self.splits: dict[str, int] = {}
+        self.failures: list[int] = []  # the positions of items that are known to be bad
+        self.paths = array("q")  # a hash of the path of each file that an item points to
+        self.has_spills = False
+        stamper, start, last = Stamper(), f"{seed}\0", ""
+        for item in items:
+            key, file, _, size, split, _, data = item
+            if isinstance(data, DataError):
+                self.failures.append(len(self.weights))
+            self.weights.append(file.size if size is None else size)
+            self.stamps.append(stamper.of_item(item))
+            text = (start + key).encode("utf-8", "surrogateescape")  # as `stable_hash` does it
+            self.ranks.append(int.from_bytes(hashlib.blake2b(text, digest_size=8).digest()))
+            self.split_numbers.append(self.splits.setdefault(split, len(self.splits)))
+            if file.path != last:
+                self.paths.append(hash(last := file.path))
+                self.has_spills |= file.spill is not None
+            while stamper.files:
+                self.paths.append(hash(stamper.files.pop()))
+            if len(self._first) < _IN_MEMORY:
+                self._first.append(item)
+            else:
+                self._rest.append(_pickled((*file, key, *item[2:])))
+
+    def at(self, position: Any) -> Item:
+        if position < _IN_MEMORY:
+            return self._first[position]  # type: ignore[no-any-return]
+        row = pickle.loads(self._rest[position - _IN_MEMORY])
+        return Item(row[4], File(*row[:4]), *row[5:])
+
+    def all(self) -> Items:
+        return Items(self, np.arange(len(self.weights)))
+
+    def repeated_key(self) -> str | None:
+        ranks = np.frombuffer(self.ranks, np.uint64)
+        ordered = np.sort(ranks)
+        seen: set[str] = set()
+        for position in np.flatnonzero(np.isin(ranks, ordered[1:][ordered[1:] == ordered[:-1]])):
+            if (key := self.at(position).key) in seen:
+                return key
+            seen.add(key)
+        return None
+
+
+def _pickled(row: tuple[Any, ...]) -> bytes:
+    try:
+        return pickle.dumps(row)
+    except (pickle.PicklingError, AttributeError):  # of a class that was defined in a function
+        import cloudpickle
+
+        return bytes(cloudpickle.dumps(row))
