@@ -62,10 +62,35 @@ def _tile(sample: Sample, labels: Mapping[int, str], side: int) -> Image.Image:
     draw = ImageDraw.Draw(tile)
     for objects in sets:
         _draw_boxes(draw, objects, _names(objects, labels), tile.size)
-    for points in (*sample.points.values(), *(p for o in sets for p in o.points.values())):
-        for x, y in np.nan_to_num(points.reshape(-1, 2), nan=-1).clip(-1, 2) * tile.size:
-            draw.ellipse((x - 2, y - 2, x + 2, y + 2), "yellow", "black")
+    for points in sample.points.values():
+        _draw_points(draw, points.reshape(1, -1, 2), np.full((1, points.size // 2), 2), tile.size)
+    for objects in sets:
+        for name, points in objects.points.items():
+            _draw_points(draw, points, _visibility(objects, name), tile.size)
     return tile
+
+
+def _visibility(objects: Objects, name: str) -> Pixels:
+    """Of each point, as COCO numbers it: 0 is not labelled, 1 hidden and 2 visible."""
+    shape = objects.points[name].shape[:2]
+    stated = objects.columns.get(f"{name}/visibility") or ()
+    flags = np.reshape(stated, shape) if len(stated) == math.prod(shape) else np.full(shape, 2)
+    if name in objects.point_counts:
+        return np.where(np.arange(shape[1]) < objects.point_counts[name][:, None], flags, 0)
+    return flags
+
+
+def _draw_points(
+    draw: ImageDraw.ImageDraw, points: Pixels, visibility: Pixels, size: tuple[int, int]
+) -> None:
+    """A point has the same colour in every object, and is hollow where it is hidden."""
+    places = np.nan_to_num(points, nan=-1).clip(-1, 2) * size
+    radius = max(2, max(size) // 100)
+    for row, number in np.argwhere(visibility).tolist():
+        (x, y), colour = places[row, number], _colour(number)
+        circle = x - radius, y - radius, x + radius, y + radius
+        hidden = visibility[row, number] == 1
+        draw.ellipse(circle, None if hidden else colour, colour if hidden else "black")
 
 
 def _mask_values(mask: Any, size: tuple[int, int]) -> Pixels:

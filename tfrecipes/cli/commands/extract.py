@@ -1,19 +1,31 @@
-from collections.abc import Iterator
-from itertools import chain, islice
 from pathlib import Path
 
-from tfrecipes.base.errors import ConfigError, DataError
+import yaml
+
+from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.text import count
+from tfrecipes.builtin.exporters.table import TABLE
 from tfrecipes.cli import common, terminal
-from tfrecipes.loading.records import ReadRecord
-from tfrecipes.tools.extract import TABLE, extract
+from tfrecipes.cli.progress import Progress
+from tfrecipes.config.registry import lookup
+from tfrecipes.config.typed import build
+from tfrecipes.contracts.exporter import Exporter
+from tfrecipes.engine.context import open_context
+from tfrecipes.engine.output.locks import work_folder
+from tfrecipes.tools.extract.run import extract
+
+_PREFIX = "exporter."
 
 
 def main(arguments: list[str]) -> int:
-    parser = common.parser_for(
-        "extract", "Write images to files, with a table of the other features."
-    )
+    parser = common.parser_for("extract", "Write images to files, with their annotations.")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--as",
+        dest="format",
+        default="table",
+        help="table (the default), folders, coco, yolo, voc, segmentation, or a plugin's name",
+    )
     parser.add_argument("-n", "--count", type=int, help="only the first records")
     parser.add_argument("--split", help="only this split")
     flags, source, settings = common.parse(parser, arguments)
@@ -24,29 +36,31 @@ def main(arguments: list[str]) -> int:
         raise ConfigError(
             f"{folder} is not an empty folder", "choose another: nothing is overwritten"
         )
-    records = common.records_for(source, settings, flags.split)
-    errors: list[DataError] = []
-
-    def readable() -> Iterator[ReadRecord]:
-        items = islice(
-            chain.from_iterable(
-                records.shards.records(shard, whole=True) for shard in records.shards.files
-            ),
-            flags.count,
-        )
-        for record in records.read_each(items):
-            if error := record.error:
-                errors.append(
-                    DataError(f"{records.locate(record.item)}: {error.message}", error.hint)
-                )
-            else:
-                yield record
-
-    written = extract(readable(), folder)
-    if not written:
-        raise errors[0] if errors else DataError(f"{source}: there are no records")
-    for error in errors:
+    exporter = _exporter(flags.format, [s for s in settings if s.startswith(_PREFIX)])
+    job = common.job_for(source, [s for s in settings if not s.startswith(_PREFIX)])
+    if job.transforms:
+        raise ConfigError("extract applies no transforms", "convert first, and extract the output")
+    progress = Progress()
+    with work_folder(None) as work, open_context(job, source, work, progress) as context:
+        try:
+            done = extract(context, exporter, flags.format, folder, flags.split, flags.count)
+        finally:
+            progress.stop()
+    for error in done.errors:
         terminal.tell(f"error: {error.message}")
-    failed = f"; {count(len(errors), 'record')} could not be read" if errors else ""
-    terminal.show([f"{folder}: {count(written, 'image')} and {TABLE}{failed}"])
-    return 1 if errors else 0
+    form = f"and {TABLE}" if flags.format == "table" else f"as {flags.format}"
+    failed = f"; {count(len(done.errors), 'record')} could not be read" if done.errors else ""
+    terminal.show([f"{folder}: {count(done.images, 'image')} {form}{failed}"])
+    return 1 if done.errors else 0
+
+
+def _exporter(name: str, settings: list[str]) -> Exporter:
+    typed = dict(setting.split("=", 1) for setting in settings)
+    values = {}
+    for key, text in typed.items():
+        try:
+            values[key.removeprefix(_PREFIX)] = yaml.safe_load(text)
+        except yaml.YAMLError:
+            values[key.removeprefix(_PREFIX)] = text
+    exporter: Exporter = build(lookup("exporter", name).value, values, _PREFIX, typed)
+    return exporter

@@ -10,7 +10,7 @@ from tfrecipes.tools.sheet import contact_sheet
 
 
 def main(arguments: list[str]) -> int:
-    parser = common.parser_for("show", "InputSample a contact sheet with labels, boxes and masks.")
+    parser = common.parser_for("show", "Draw a contact sheet with labels, boxes, masks and points.")
     parser.add_argument("-o", "--output", type=Path, default=Path("sheet.png"), metavar="PNG")
     parser.add_argument(
         "-n", "--count", type=int, default=24, help="records, from all over the input"

@@ -82,7 +82,7 @@ def has_voc(source: Input) -> bool:
 
 
 def yolo_yamls(source: Input) -> list[File]:
-    keys = (rb"""\b(names|nc)["']?\s*:""", rb"""\b(train|val)["']?\s*:""")
+    keys = (rb"""\b(names|nc)["']?\s*:""", rb"""\b(train|val|test)["']?\s*:""")
     texts = ((file, file.read(0, file.size)) for file in ending_in(source, ".yaml", ".yml"))
     return [
         file

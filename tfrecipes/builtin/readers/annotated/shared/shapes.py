@@ -1,6 +1,6 @@
 """What annotation files say of one image, and the sample that it becomes."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -63,27 +63,38 @@ def box_around(coordinates: Sequence[float]) -> Box:
 
 def as_items(found: Sequence[Found | Item], *, ids_by_split: bool = False) -> list[Item]:
     """With distinct keys and source ids, and as many keypoints for every object."""
-
-    def scoped(one: Found, id: str) -> tuple[str, str]:
-        return one.split if ids_by_split else "", id
-
     sound = [one for one in found if isinstance(one, Found)]
-    ids = Counter(scoped(one, one.annotated.source_id) for one in sound)
     pointed = [shape for one in sound for shape in one.annotated.shapes if shape.keypoints]
     keypoints = max((len(shape.keypoints) // 3 for shape in pointed), default=0)
     named = any(shape.keypoint_names for shape in pointed)
-    items = []
+    ids, items = iter(_source_ids(sound, ids_by_split)), []
     for one in found:
         if isinstance(one, Found):
-            id = one.annotated.source_id
-            if ids[scoped(one, id)] > 1:
-                ids[scoped(one, one.full_id)] += 1
-                repeat = ids[scoped(one, one.full_id)]
-                id = one.full_id if repeat == 1 else f"{one.full_id} ({repeat})"
-            data = one.annotated._replace(source_id=id, keypoints=keypoints, named_keypoints=named)
+            data = one.annotated._replace(
+                source_id=next(ids), keypoints=keypoints, named_keypoints=named
+            )
             one = one.image.item(one.split, data=data)
         items.append(one)
     return with_distinct_keys(items)
+
+
+def _source_ids(found: list[Found], by_split: bool) -> list[str]:
+    """Where two images have one id, both take their full ids, and failing that a number."""
+    ids = [one.annotated.source_id for one in found]
+    for numbered in (False, True):
+        images: dict[tuple[str, str], dict[tuple[str, int], int]] = defaultdict(dict)
+        places = []
+        for one, id in zip(found, ids, strict=True):
+            same = images[one.split if by_split else "", id]
+            places.append(
+                (same, same.setdefault((one.image.file.path, one.image.offset), len(same)))
+            )
+        if len(images) == len(found):
+            break
+        for position, (same, rank) in enumerate(places):
+            if len(same) > 1:
+                ids[position] = found[position].full_id + (f" ({rank + 1})" if numbered else "")
+    return ids
 
 
 def read_annotated(

@@ -1,0 +1,1 @@
+"""Turns records back into files, through an exporter."""

@@ -1,0 +1,86 @@
+"""What an exporter is handed: the samples, kept on the disk, and the folder to fill."""
+
+import itertools
+import os
+import pickle
+import sqlite3
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TextIO
+
+from tfrecipes.base.text import to_bytes
+from tfrecipes.contracts.exporter import ExportedSample
+from tfrecipes.model.features import Ints
+from tfrecipes.storage.spool import Spool
+from tfrecipes.tools.extract.classes import NO_CLASS, StoredClass, number_classes
+from tfrecipes.tools.extract.names import LONGEST_NAME, safe
+from tfrecipes.tools.extract.staging import Staged
+
+
+class ExportFolder:
+    def __init__(self, folder: Path) -> None:
+        self.labels: Mapping[int, str] = {}
+        self.parts: Collection[str] = ()
+        self.splits: set[str] = set()
+        self._folder, self._staged, self._repeats = str(folder), Spool(), itertools.count(2)
+        self._stored: set[StoredClass] = set()
+        self._numbers: Mapping[StoredClass, int] = {}
+        self._made: dict[tuple[str, ...], str] = {}
+        self._names = sqlite3.connect("")  # a private file, used only once its cache is full
+        self._names.execute("create table names (name blob primary key) without rowid")
+
+    def __len__(self) -> int:
+        return len(self._staged)
+
+    def add(self, staged: Staged) -> None:
+        sample = staged.sample._replace(name=staged.sample.name or f"{len(self):08d}")
+        self._staged.append(pickle.dumps((sample, staged.own_class, staged.object_classes)))
+        self._stored.update(staged.object_classes, [staged.own_class])
+        self.splits.add(sample.split)
+
+    def name_classes(self, label_map: Mapping[int, str]) -> None:
+        self._numbers, self.labels = number_classes(self._stored - {NO_CLASS}, label_map)
+
+    def close(self) -> None:
+        self._names.close()
+
+    # What the protocol `Export` promises.
+
+    def samples(self) -> Iterator[ExportedSample]:
+        for position in range(len(self)):
+            sample, own_class, object_classes = pickle.loads(self._staged[position])
+            if (objects := sample.objects) is not None:
+                labels = Ints(map(self._numbers.__getitem__, object_classes))
+                objects = replace(objects, columns={**objects.columns, "label": labels})
+            yield sample._replace(label=self._numbers.get(own_class), objects=objects)
+
+    def unique(self, name: str, scope: str = "") -> str:
+        name = first = safe(name) or "_"
+        while True:
+            key = to_bytes(unicodedata.normalize("NFC", f"{scope}/{name.casefold()}"))
+            if self._names.execute("insert or ignore into names values (?)", (key,)).rowcount:
+                return name
+            name = f"{first}-{next(self._repeats)}"
+
+    def place(self, file: Path, *parts: str) -> str:
+        path = stem = self._path(parts)
+        while os.path.lexists(path + file.suffix):  # another record had this name
+            path = f"{stem}-{next(self._repeats)}"
+        os.rename(file, path + file.suffix)
+        return (path + file.suffix).removeprefix(f"{self._folder}/")
+
+    def create(self, *parts: str) -> TextIO:
+        return open(self._path(parts), "x", encoding="utf-8", errors="replace", newline="")
+
+    def _path(self, parts: tuple[str, ...]) -> str:
+        folders = parts[:-1]
+        if folders not in self._made:
+            self._made[folders] = os.path.join(self._folder, *map(_part, folders))
+            os.makedirs(self._made[folders], exist_ok=True)
+        return os.path.join(self._made[folders], _part(parts[-1]))
+
+
+def _part(name: str) -> str:
+    return safe(name, LONGEST_NAME + 60) or "_"
