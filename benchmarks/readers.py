@@ -4,6 +4,7 @@ Detects and lists SIZE samples, then ten times as many, and prints the processor
 The best of three rounds counts. No image is decoded, so the images are empty files.
 """
 
+import contextlib
 import gc
 import io
 import struct
@@ -17,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrecipes import Input
+from tfrecipes import ConfigError, Input
 from tfrecipes.builtin.readers.arrays.cifar import Cifar
 from tfrecipes.builtin.readers.arrays.mnist import Mnist
 from tfrecipes.builtin.readers.arrays.numpy import NumPy
@@ -110,7 +111,8 @@ def seconds(reader: Any, folder: Path) -> float:
     gc.collect()
     started = time.process_time()
     source = Input(folder)
-    detect(source)
+    with contextlib.suppress(ConfigError):  # a table in a tree of folders fits two layouts
+        detect(source)
     for _ in reader.scan(source).items:
         pass
     return time.process_time() - started

@@ -122,3 +122,9 @@ def test_boxes_may_be_kept_as_plain_numbers():
     ]
     found = table("image,bbox_x1,bbox_y1,bbox_x2,bbox_y2,label\n" + CORNERS)
     assert "reader.boxes=[bbox_x1,bbox_y1,bbox_x2,bbox_y2]" in found.notes
+
+
+@pytest.mark.parametrize("typed", ["Dog", "dog.", "\uff44og"])
+def test_a_class_that_is_typed_in_two_ways_is_named(typed):
+    found = table(f"{CORNERS}b.jpg,1,1,5,5,{typed}")
+    assert len(found.labels) == 3 and "were kept apart" in found.notes and typed in found.notes

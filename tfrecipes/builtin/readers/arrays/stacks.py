@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.builtin.readers.common.side_files import ending_in
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.image import Image
 from tfrecipes.storage import paths
@@ -79,8 +80,8 @@ def are_whole(values: Any) -> bool:
 
 def binary_files(source: Input) -> Iterator[File]:
     """Those that are neither images nor text. Most large inputs have none, and are not searched."""
-    if endings := source.suffixes.keys() - SUFFIXES - {".txt", ".csv", ".xml", ".json", ".md"}:
-        yield from (file for file in source.files if paths.suffix(file.path) in endings)
+    endings = set(source.suffixes).difference(SUFFIXES, (".txt", ".csv", ".xml", ".json", ".md"))
+    return ending_in(source, *endings)
 
 
 @contextmanager

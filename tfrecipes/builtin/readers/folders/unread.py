@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import some
-from tfrecipes.builtin.readers.common.entries import Entry, plain_entries
+from tfrecipes.builtin.readers.common.entries import plain_entries
+from tfrecipes.builtin.readers.common.side_files import ending_in, named_after_images
 from tfrecipes.builtin.readers.folders.contents import NameSet
 from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.storage import paths
+from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
-from tfrecipes.storage.text import decode_text
+from tfrecipes.storage.text import read_text
 
 _TEXT = {".xml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".yaml", ".yml", ".txt"}
 _SEALED = {".mat", ".xls", ".xlsx", ".ods", ".pkl", ".h5"}  # only their names can be judged
@@ -23,17 +26,9 @@ _ID = re.compile(r"0\d\d+|(?=.*\d)(?=.*[^\W\d]).+")
 
 
 def refuse_unread_annotations(source: Input) -> None:
-    if source.suffixes.keys().isdisjoint(_TEXT | _SEALED):
-        return
-    images = NameSet(_names_of_images(source))
-    candidates = (
-        entry
-        for entry in plain_entries(source)
-        if (paths.suffix(entry.name) in _TEXT or paths.suffix(entry.name) in _SEALED)
-        and not NOT_ANNOTATIONS.fullmatch(entry.file.name)
-    )
-    if found := list(islice((e for e in candidates if _annotates(e, images)), 4)):
-        names = some(entry.where() for entry in found[:3]) + " and more" * (len(found) > 3)
+    beside = named_after_images(source, *_TEXT, *_SEALED)
+    if found := list(islice(beside, 4)) or list(islice(_speaking_of_images(source), 4)):
+        names = some(paths.shown(file.path) for file in found[:3]) + " and more" * (len(found) > 3)
         raise DataError(
             f"{names}: annotations of these images, in a form that no reader knows",
             "export them as COCO, Pascal VOC, YOLO or a table; "
@@ -41,34 +36,33 @@ def refuse_unread_annotations(source: Input) -> None:
         )
 
 
+def _speaking_of_images(source: Input) -> Iterator[File]:
+    images = cache(lambda: NameSet(_names_of_images(source)))
+    for file in ending_in(source, *_TEXT, *_SEALED):
+        if paths.suffix(file.path) in _SEALED:
+            speaks = bool(re.search("anno|label", source.relative(file).lower()))
+        else:
+            speaks = any(any(images().holds(words)) for words in _words_of(file))
+        if speaks:
+            yield file
+
+
 def _names_of_images(source: Input) -> Iterator[str]:
     for entry in plain_entries(source):
         if entry.is_image():
             name = paths.name(entry.name).lower()
-            stem = name.rpartition(".")[0] or name
-            yield f"/{stem}"  # as a file beside it would be called
             yield from _WORD.findall(name)[-1:]
-            if _ID.fullmatch(stem):
+            if _ID.fullmatch(stem := name.rpartition(".")[0]):
                 yield stem
 
 
-def _annotates(entry: Entry, images: NameSet) -> bool:
-    stem, ending = paths.stem(entry.name).lower(), paths.suffix(entry.name)
-    if any(images.holds([f"/{stem}", stem])):
-        return True
-    if ending in _SEALED:
-        return bool(re.search("anno|label", entry.name.lower()))
-    try:
-        text = decode_text(entry.file.read(0, entry.file.size)).lower()
-    except DataError as error:
-        raise DataError(f"{entry.where()}: {error.message}", error.hint) from error
-    if ending == ".txt" and not _is_listing(text, bool(paths.split_in(stem))):
-        return False
-    words = (match[0] for match in _WORD.finditer(text))
-    while chunk := list(islice(words, 4096)):
-        if any(images.holds(chunk)):
-            return True
-    return False
+def _words_of(file: File) -> Iterator[list[str]]:
+    """Some thousands at a time. Prose has none."""
+    text = "" if NOT_ANNOTATIONS.fullmatch(file.name) else read_text(file).lower()
+    if paths.suffix(file.path) != ".txt" or _is_listing(text, bool(paths.split_in(file.name))):
+        words = (match[0] for match in _WORD.finditer(text))
+        while chunk := list(islice(words, 4096)):
+            yield chunk
 
 
 def _is_listing(text: str, of_split: bool) -> bool:

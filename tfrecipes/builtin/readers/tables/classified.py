@@ -13,7 +13,12 @@ from tfrecipes.builtin.readers.common.classes import (
     read_labels,
 )
 from tfrecipes.builtin.readers.common.listing import with_distinct_keys
-from tfrecipes.builtin.readers.tables.columns import Roles, are_numbers, class_name
+from tfrecipes.builtin.readers.tables.columns import (
+    Roles,
+    are_numbers,
+    class_name,
+    note_look_alikes,
+)
 from tfrecipes.builtin.readers.tables.kinds import is_missing, typer
 from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.readers.tables.rows import Located, place_of, rejected
@@ -83,6 +88,5 @@ def _numbered(names: set[str], stated: dict[int, str], supplied: str | None) -> 
     if 2 * len(measured) > len(names):
         hint = "add reader.label=none to keep the column as numbers"
         raise DataError(f"labels such as {measured[0]} are measurements, not classes", hint)
-    if len({name.casefold() for name in names}) < len(names):
-        note("some classes differ only in letter case, and were kept apart")
+    note_look_alikes(names)
     return number_classes(names, supplied)

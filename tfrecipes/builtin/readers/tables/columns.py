@@ -96,6 +96,15 @@ def class_name(value: Any) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)  # a spreadsheet's 3.0
 
 
+def note_look_alikes(names: Collection[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in sorted(names):
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")
+        if (other := seen.setdefault(plain, name)) != name:
+            note(f"classes that differ only in how they are typed were kept apart: {other}, {name}")
+            return
+
+
 def are_numbers(names: Collection[str]) -> bool:
     return all(re.fullmatch(r"0|[1-9]\d{0,17}|-1", name) for name in names)
 

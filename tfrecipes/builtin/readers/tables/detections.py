@@ -12,7 +12,12 @@ from tfrecipes.builtin.readers.common.classes import by_name, number_classes, re
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.listing import with_distinct_keys
 from tfrecipes.builtin.readers.tables.box_columns import BoxColumns, marks_thousands, number
-from tfrecipes.builtin.readers.tables.columns import Roles, are_numbers, class_name
+from tfrecipes.builtin.readers.tables.columns import (
+    Roles,
+    are_numbers,
+    class_name,
+    note_look_alikes,
+)
 from tfrecipes.builtin.readers.tables.kinds import is_missing, typer
 from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.readers.tables.rows import Located, place_of, rejected
@@ -111,6 +116,7 @@ def list_detections(
 
 def _marked(found: Located, role: Roles, layout: BoxColumns | None, european: bool) -> _Marked:
     row, boxes, name, size = found.row, [], "", None
+    missing = found.image if isinstance(found.image, DataError) else None
     try:
         if row.fault:
             raise DataError(row.fault)
@@ -124,8 +130,7 @@ def _marked(found: Located, role: Roles, layout: BoxColumns | None, european: bo
                 width, height = (round(number(v, k, european)) for k, v in cells.items())
                 size = (height, width) if min(height, width) > 0 else None
     except DataError as error:
-        return _Marked(found, boxes, name, size, error)
-    missing = found.image if isinstance(found.image, DataError) else None
+        return _Marked(found, boxes, name, size, missing or error)
     return _Marked(found, boxes, name, size, missing)
 
 
@@ -152,8 +157,7 @@ def _are_relative(table: Table, boxes: list[Box]) -> bool:
 def _numbered(names: set[str], supplied: str | None) -> tuple[dict[int, str], dict[str, int]]:
     """The classes, and the number for each cell. They start at 1, since 0 is the background."""
     if not are_numbers(names) or "-1" in names:
-        if len({name.casefold() for name in names}) < len(names):
-            note("some classes differ only in letter case, and were kept apart")
+        note_look_alikes(names)
         labels = number_classes(names, supplied, 1)
         return labels, by_name(labels)
     known = read_labels(supplied) if supplied else {}

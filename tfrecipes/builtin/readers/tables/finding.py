@@ -7,6 +7,7 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common.entries import plain_entries
+from tfrecipes.builtin.readers.common.side_files import ending_in
 from tfrecipes.builtin.readers.tables.box_columns import seems_to_hold_boxes
 from tfrecipes.builtin.readers.tables.columns import column_for, image_name
 from tfrecipes.builtin.readers.tables.lines import is_image_name, name_and_label
@@ -77,12 +78,10 @@ def read_tables(source: Input, image: str | None, encoding: str | None) -> list[
 
 
 def _tables(source: Input) -> list[File]:
-    if source.suffixes.keys().isdisjoint((*ENDINGS, ".gz", ".txt")):
-        return []
     given = set(source.paths)
     return [
         file
-        for file in source.files
+        for file in ending_in(source, *ENDINGS, ".gz", ".txt")
         if (file.path in given and _is_list(file))
         or (
             paths.suffix(file.path.removesuffix(".gz")) in ENDINGS
@@ -97,8 +96,7 @@ def _tables(source: Input) -> list[File]:
 def _lists(source: Input) -> list[File]:
     """Those that lie in a folder. They count only where there is no table."""
     given = set(source.paths)
-    files = source.files if ".txt" in source.suffixes else []
-    return [file for file in files if file.path not in given and _is_list(file)]
+    return [file for file in ending_in(source, ".txt") if file.path not in given and _is_list(file)]
 
 
 def _named(source: Input) -> list[File]:
