@@ -18,9 +18,9 @@ from benchmarks.vision import halves
 from tfrecipes.imaging.formats import Pixels
 from tfrecipes.imaging.jpeg_tables import Shape
 
-SHARE = 0.72  # of the bytes of JPEG 90; the rest of a record does not shrink
-START = Shape(luma_rise=3, chroma_rise=3, chroma=1, power=1)
-FACTORS = (2, 1.4, 1.2)
+SHARE = 0.735  # of the bytes of JPEG 90; the rest of a record does not shrink
+START = Shape(luma_rise=2.1, chroma_rise=12, chroma=0.8, power=1.4)  # from earlier, wider runs
+FACTORS = (1.6, 1.25)
 MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 

@@ -22,8 +22,10 @@ class Shape(NamedTuple):
         return [min(255, max(1, round(step))) for step in steps]  # what a baseline JPEG holds
 
 
-_VISION = Shape(luma_rise=3, chroma_rise=3, chroma=1, power=1)
-_STEP_AT_50 = 20
+# Found by benchmarks/vision/search.py. A quality takes about the bytes that it takes with the
+# standard tables, at 4:4:4.
+_VISION = Shape(luma_rise=2.1, chroma_rise=7.5, chroma=0.8, power=1.79)
+_STEP_AT_50 = 23
 
 
 def vision_tables(quality: int) -> tuple[list[int], list[int]]:

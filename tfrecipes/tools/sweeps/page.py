@@ -27,12 +27,15 @@ h3 { font-size: 1em; margin: 1em 0 .3em } ul { padding-left: 1.2em }
 .plots { display: flex; flex-wrap: wrap; gap: 8px 24px }
 .plots svg { flex: 1 1 320px; min-width: 0 }
 svg text { font-size: 12px; fill: var(--faint) } .grid { stroke: var(--rule) }
-.ring { fill: none; stroke: var(--ink) } svg .label { font-size: 11px }
+.ring { fill: none; stroke: var(--ink) }
+svg .label { font-size: 11px; stroke: var(--paper); stroke-width: 3px; paint-order: stroke }
 .key { margin-right: 1.2em; display: inline-block }
-.scroll { overflow-x: auto } table { border-collapse: collapse; width: 100% }
+.scroll { overflow-x: auto }
+table { border-collapse: collapse; width: 100%; font-size: .9em }
 th, td { padding: 4px 8px; text-align: right; white-space: nowrap;
   border-bottom: 1px solid var(--rule); font-variant-numeric: tabular-nums }
 th:nth-child(-n+2), td:nth-child(-n+2), td[colspan] { text-align: left }
+td:nth-child(2) { white-space: normal; overflow-wrap: normal }
 td[colspan] { white-space: normal; color: var(--faint) } tr.front { background: var(--front) }
 .crops { display: flex; flex-wrap: wrap; gap: 8px } figure { margin: 0; width: 142px }
 figure img { width: 142px; image-rendering: pixelated; display: block }
@@ -101,6 +104,7 @@ def _table(rows: list[list[str]]) -> str:
     lines = ["<tr>" + "".join(f"<th>{_text(heading)}</th>" for heading in rows[0]) + "</tr>"]
     for row in rows[1:]:
         *first, last = map(_text, row)
+        first[1] = first[1].replace(",", ",<wbr>")  # a long name wraps between its settings
         span = len(rows[0]) - len(first)
         tail = f'<td colspan="{span}">{last}</td>' if span > 1 else f"<td>{last}</td>"
         opening = '<tr class="front">' if "*" in row[0] else "<tr>"
