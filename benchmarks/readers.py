@@ -119,6 +119,7 @@ def seconds(reader: Any, folder: Path) -> float:
 
 
 def main(size: int, names: list[str]) -> None:
+    gc.set_threshold(50_000)  # as the command does
     print(f"| Input | {size:,} samples, ms | {10 * size:,}, ms | Ratio |\n|---|--:|--:|--:|")
     for name in names or CASES:
         reader, make = CASES[name]

@@ -51,9 +51,16 @@ def test_archives_are_roots_too():
     assert found.classes == {"a/cat/1.jpg": "cat", "a/dog/1.jpg": "dog", "b/cat/2.jpg": "cat"}
 
 
-def test_a_broken_link_is_an_error_whatever_it_is_called():
-    images("cat/1.jpg"), Path("in/dog").symlink_to("unmounted")
-    assert scan().errors == ["in/dog: the link is broken"]
+@pytest.mark.parametrize("folder", ["cat", "train/n00000001"])
+def test_a_broken_link_to_a_folder_is_an_error(folder):
+    images(f"{folder}/1.jpg"), Path("in/val").symlink_to("unmounted")
+    assert scan().errors == ["in/val: the link is broken"]
+
+
+def test_a_broken_link_to_a_table_is_an_error():
+    images("1.jpg"), Path("in/labels.csv").symlink_to("unmounted")
+    with pytest.raises(DataError, match=r"labels\.csv: the link is broken"):
+        scan()
 
 
 @pytest.mark.parametrize(

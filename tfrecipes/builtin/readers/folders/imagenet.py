@@ -31,6 +31,7 @@ from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
+from tfrecipes.storage.local import BROKEN
 
 _NAME = re.compile(r"ILSVRC\d{4}_(img_|val_\d|test_\d)|(^|/)n\d{8}(/|\.tar$)")
 
@@ -82,7 +83,8 @@ class ImageNet(WithDemo):
                 if not synset and split != "test":
                     synset = validation.synset_of(paths.stem(entry.name))
             except DataError as error:
-                return failed(entry.name, entry.file, split, error)
+                if entry.file.stamp != BROKEN:  # or else reading it says what is wrong
+                    return failed(entry.name, entry.file, split, error)
             if synset and synset not in numbers:
                 raise DataError(f"{self.synsets} lacks the synset {synset}")
             data = shared[synset] if synset else ("", "", None)

@@ -15,7 +15,7 @@ from tfrecipes.builtin.readers.tables.parsing import ENDINGS, Table, read_table
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
-from tfrecipes.storage.text import decode_text
+from tfrecipes.storage.text import decode_text, read_text
 
 # These name images, but say nothing of them.
 NOT_ANNOTATIONS = re.compile(r"rejects\.jsonl|.*submission.*", re.IGNORECASE)
@@ -40,7 +40,7 @@ def _listed(source: Input) -> str | None:
             table = read_table(file)
         except DataError:
             # If it names images, reading it will give the error again.
-            words = re.split(r"[\s,;|\"']+", decode_text(file.read()))
+            words = re.split(r"[\s,;|\"']+", read_text(file))
             stems |= {_stem(word) for word in words if is_image_name(word)}
             continue
         if column := column_for(table, "image", None):
