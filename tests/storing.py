@@ -6,7 +6,7 @@ from tfrecipes import Image, Sample
 from tfrecipes.base.limits import using
 from tfrecipes.base.notes import collecting
 from tfrecipes.builtin.codecs.opencv import OpenCV
-from tfrecipes.contracts.codec import running
+from tfrecipes.contracts.codec import running, with_formats_of
 from tfrecipes.model.codec import current_codec
 from tfrecipes.model.encoder import Encoder
 
@@ -25,16 +25,16 @@ DEFAULTS = {
 
 def stored(data, *transforms, codec=None, from_files=True, **settings):
     """The image that would go into the record, and the notes as one text."""
-    codec = running(codec or OpenCV())
+    codec = codec or OpenCV()
     encoder = Encoder(
         SimpleNamespace(**DEFAULTS | settings),
-        codec,
+        running(codec),
         from_files=from_files,
         new_keys=from_files,
         rgb=False,
         default_format="keep",
     )
-    with using(current_codec, codec), collecting() as notes:
+    with using(current_codec, running(codec)), with_formats_of(codec), collecting() as notes:
         sample = Sample(Image.from_bytes(data))
         if from_files:
             sample = sample.turn(sample.image.header.orientation)

@@ -32,7 +32,11 @@ def to_uint8(pixels: Pixels, value_range: tuple[float, float] | None = None) -> 
     if pixels.dtype == np.uint8:
         return pixels
     low, high = value_range or likely_range(pixels)
-    return cast((pixels.astype(np.float32) - low) * (255 / (high - low)), np.dtype(np.uint8))
+    scaled = (pixels.astype(np.float32) - low) * (255 / (high - low))
+    if pixels.dtype.kind == "f" and (missing := np.isnan(scaled)).any():
+        note("values that are not numbers became black")
+        scaled[missing] = 0
+    return cast(scaled, np.dtype(np.uint8))
 
 
 def likely_range(pixels: Pixels) -> tuple[float, float]:

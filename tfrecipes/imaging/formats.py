@@ -1,13 +1,19 @@
 """What is known about image formats without reading any pixels."""
 
 import re
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
+
+from tfrecipes.imaging.foreign import HEAD
 
 # Always [height, width, channels]: grey, grey and alpha, RGB or RGBA.
 Pixels: TypeAlias = NDArray[Any]
 Size: TypeAlias = tuple[int, int]  # height, width
+Box: TypeAlias = tuple[float, float, float, float]  # top, left, bottom, right, in pixels
 
 LOSSY = ("jpeg", "webp", "avif")
 JPEG_OPTIONS = ("jpeg_optimize", "jpeg_tables")
@@ -15,7 +21,7 @@ LARGEST_SIDE = {"jpeg": 65_500, "webp": 16_383, "avif": 32_768, "gif": 65_535, "
 TENSORFLOW_FORMATS = ("jpeg", "png", "gif", "bmp", "webp")
 TENSORFLOW_MAX_BYTES = 2**29  # it refuses to decode an image of this many bytes
 SPELLINGS = {"jpg": "jpeg", "tif": "tiff"}
-SUFFIXES = frozenset(
+_SUFFIXES = frozenset(
     f".{ending}"
     for ending in "jpg jpeg jpe jfif mpo png apng webp avif gif bmp tif tiff".split()  # noqa: SIM905
     + "heic heif jxl jp2 ppm pgm pbm pnm".split()  # noqa: SIM905
@@ -34,7 +40,7 @@ _MAGIC = re.compile(
 class Header(NamedTuple):
     """What an image says about itself."""
 
-    format: str  # jpeg, png, webp, avif, gif, bmp, tiff, jpeg2000, ppm or raw
+    format: str  # jpeg, png, webp, avif, gif, bmp, tiff, heic, jpeg2000, ppm, raw or a codec's own
     height: int
     width: int
     channels: int  # once decoded: a palette counts as RGB or RGBA, and CMYK as RGB
@@ -43,6 +49,12 @@ class Header(NamedTuple):
     lossless: bool = True
     frames: int = 1
     quirk: str = ""  # why decoders disagree about it, such as "CMYK" or "palette"
+    extra_bands: int = 0  # the last channels, which are neither colour nor alpha
+    profile: bytes = b""  # its embedded ICC colour profile
+
+    @property
+    def decoded_bytes(self) -> int:
+        return self.height * self.width * self.channels * np.dtype(self.dtype).itemsize
 
 
 class Encoding(NamedTuple):
@@ -57,8 +69,41 @@ class Encoding(NamedTuple):
     jpeg_tables: tuple[list[int], list[int]] | None = None  # luma and chroma, in place of quality
 
 
+class AddedFormats(NamedTuple):
+    """The formats that the running job's codec brings with it."""
+
+    signatures: Mapping[str, bytes] = {}  # by name, a pattern for the first `HEAD` bytes
+    suffixes: tuple[str, ...] = ()
+    read_header: Callable[[bytes], Header] | None = None
+
+
+added_formats: ContextVar[AddedFormats] = ContextVar("added_formats", default=AddedFormats())  # noqa: B039 (immutable)
+
+
+class _Suffixes(Set[str]):
+    def __contains__(self, ending: object) -> bool:
+        return ending in _SUFFIXES or ending in added_formats.get().suffixes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_SUFFIXES.union(added_formats.get().suffixes))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    @classmethod
+    def _from_iterable(cls, endings: Any) -> frozenset[Any]:
+        return frozenset(endings)
+
+
+# How the names of image files end, those of the running job's added formats included.
+SUFFIXES: Set[str] = _Suffixes()
+
+
 def format_of(data: bytes) -> str | None:
-    """The format that the first bytes announce."""
+    """The format that the first `HEAD` bytes announce."""
+    for name, signature in added_formats.get().signatures.items():
+        if re.match(signature, data[:HEAD], re.DOTALL):
+            return name
     match = _MAGIC.match(data)
     return match.lastgroup if match else None
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfrecipes.imaging.color import full_scale
 from tfrecipes.imaging.exif import TURNS, turn
-from tfrecipes.imaging.formats import Pixels, Size
+from tfrecipes.imaging.formats import Box, Pixels, Size
 from tfrecipes.imaging.resample import resample
 
 
@@ -36,6 +36,10 @@ class Window(NamedTuple):
     size: Size
     fill: int = 0
     mask_fill: int = 0
+
+    def is_inside(self, size: Size) -> bool:
+        (top, left), (height, width) = self.corner, self.size
+        return 0 <= top <= size[0] - height and 0 <= left <= size[1] - width
 
     def size_after(self, size: Size) -> Size:
         return self.size
@@ -87,6 +91,25 @@ Step = Scale | Window | Turn
 def _in_proportion(pair: tuple[int, int], image: Size, mask: Size) -> tuple[int, int]:
     """A mask may be stored at another resolution than its image."""
     return round(pair[0] * mask[0] / image[0]), round(pair[1] * mask[1] / image[1])
+
+
+def as_one_scale(steps: tuple[Step, ...], size: Size) -> tuple[Box, str] | None:
+    """The part of an image of this size that the steps show, and the filter that scales it.
+
+    None unless they are crops, and at most one scale.
+    """
+    top = left = 0.0
+    down = across = 1.0  # source pixels to one of the result
+    filter = ""
+    for step in steps:
+        if isinstance(step, Scale) and not filter:
+            down, across, filter = size[0] / step.size[0], size[1] / step.size[1], step.filter
+        elif isinstance(step, Window) and step.is_inside(size):
+            top, left = top + step.corner[0] * down, left + step.corner[1] * across
+        else:
+            return None
+        size = step.size
+    return (top, left, top + size[0] * down, left + size[1] * across), filter or "bicubic"
 
 
 def then(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:

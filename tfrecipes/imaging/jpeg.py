@@ -32,18 +32,25 @@ def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
 
 
 def read_header(data: bytes) -> Header:
-    orientation = 1
+    orientation, frame, pieces = 1, None, []
     for marker, start, end in _segments(data):
-        if marker == _APP1 and data.startswith(b"Exif\0", start + 4):
+        if marker == _APP1 and not frame and data.startswith(b"Exif\0", start + 4):
             orientation = orientation_in(data[start + 10 : end])
-        elif marker in _FRAMES and end - start >= 10:
-            bits, height, width, components = struct.unpack_from(">BHHB", data, start + 4)
-            if bits != 8:
-                raise DataError(f"a {bits}-bit JPEG, which common decoders cannot read")
-            quirk = "CMYK" if components == 4 else "arithmetic" if marker > _PROGRESSIVE else ""
-            channels = 1 if components == 1 else 3
-            return Header("jpeg", height, width, channels, "uint8", orientation, False, 1, quirk)
-    raise DataError("damaged JPEG: it does not state its size")
+        elif marker == _APP2 and data.startswith(b"ICC_PROFILE\0", start + 4):
+            pieces.append(data[start + 16 : end])  # each starts with its number, and their count
+        elif marker in _FRAMES and not frame and end - start >= 10:
+            frame = marker, *struct.unpack_from(">BHHB", data, start + 4)
+    if not frame:
+        raise DataError("damaged JPEG: it does not state its size")
+    marker, bits, height, width, components = frame
+    if bits != 8:
+        raise DataError(f"a {bits}-bit JPEG, which common decoders cannot read")
+    quirk = "CMYK" if components == 4 else "arithmetic" if marker > _PROGRESSIVE else ""
+    channels = 1 if components == 1 else 3
+    profile = b"".join([piece[2:] for piece in sorted(pieces)])
+    return Header(
+        "jpeg", height, width, channels, "uint8", orientation, False, 1, quirk, 0, profile
+    )
 
 
 def check_end(data: bytes) -> None:

@@ -32,7 +32,11 @@ def decode_unchanged(data: bytes) -> Pixels:
 
 
 def _imdecode(data: bytes, flags: int) -> Pixels:
-    pixels = library().imdecode(np.frombuffer(data, np.uint8), flags)
+    cv2 = library()
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:
+        pixels = None
     if pixels is None:
         raise DataError("damaged image: OpenCV cannot decode it")
     return np.atleast_3d(np.asarray(pixels))

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageFile, UnidentifiedImageError
 
 from tfrecipes.base.errors import DataError, describe
-from tfrecipes.imaging import opencv
+from tfrecipes.imaging import opencv, png
 from tfrecipes.imaging.exif import TURNS
 from tfrecipes.imaging.formats import LOSSY, Encoding, Header, Pixels
 
@@ -20,55 +20,65 @@ _BITS_TAG, _ORIENTATION_TAG = 258, 274
 
 
 @contextmanager
-def _opened(data: bytes, kind: str) -> Iterator[Image.Image]:
+def opened(data: bytes, kind: str) -> Iterator[Image.Image]:
+    stream = io.BytesIO(png.without_metadata(data) if kind == "png" else data)
     # max_pixels takes the place of Pillow's own limit, which 200-megapixel photos exceed.
     limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data)) as image:
+        with warnings.catch_warnings(action="ignore"), Image.open(stream) as image:
             yield image
     except UnidentifiedImageError as error:
         raise DataError(f"damaged {kind.upper()}: its header is unreadable") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except DataError:
+        raise
+    except Exception as error:  # its parsers trust a header, and so can raise anything
         raise DataError(f"damaged {kind.upper()}: {describe(error)}") from error
     finally:
         Image.MAX_IMAGE_PIXELS = limit
 
 
 def read_header(data: bytes, kind: str) -> Header:
-    with _opened(data, kind) as image:
-        bits = max(getattr(image, "tag_v2", {}).get(_BITS_TAG, (8,)))
-        if image.mode == "F" or bits > 16 or (image.mode == "I" and kind == "tiff"):
-            raise DataError(
-                f"a {kind.upper()} of signed or floating-point values, which have no fixed range",
-                "scale it to 8 or 16 bits first",
-            )
-        deep = image.mode.startswith("I") or (bits == 16 and image.mode in ("RGB", "RGBA"))
-        channels = (1 if image.mode in _GREY else 3) + image.has_transparency_data
-        # Pillow turns a TIFF upright by itself, and reports the upright size.
-        orientation = 1 if kind == "tiff" else image.getexif().get(_ORIENTATION_TAG, 1)
-        frames = getattr(image, "n_frames", 1)
-        if kind == "webp":
-            lossless = 0 <= data.find(b"VP8L") < data.find(b"VP8 ") % (len(data) + 1)
-        else:
-            lossless = kind not in LOSSY and image.info.get("compression") != "jpeg"
-        return Header(
-            kind,
-            image.height,
-            image.width,
-            channels,
-            "uint16" if deep else "uint8",
-            orientation if orientation in TURNS else 1,
-            lossless,
-            frames,
-            "animated" if frames > 1 else "palette" if image.mode == "P" else "",
-        )
+    with opened(data, kind) as image:
+        return header_of(image, data, kind)
+
+
+def header_of(image: Image.Image, data: bytes, kind: str) -> Header:
+    bits = max(getattr(image, "tag_v2", {}).get(_BITS_TAG, (8,)))
+    deep = image.mode.startswith("I") or (bits == 16 and image.mode in ("RGB", "RGBA"))
+    channels = (1 if image.mode in _GREY else 3) + image.has_transparency_data
+    # Pillow turns a TIFF upright by itself, and reports the upright size.
+    orientation = 1 if kind == "tiff" else image.getexif().get(_ORIENTATION_TAG, 1)
+    if kind == "webp":
+        lossless = 0 <= data.find(b"VP8L") < data.find(b"VP8 ") % (len(data) + 1)
+    else:
+        lossless = kind not in LOSSY and image.info.get("compression") != "jpeg"
+    profile = image.info.get("icc_profile") if image.mode != "LAB" else None  # that becomes sRGB
+    frames = getattr(image, "n_frames", 1)
+    return Header(
+        kind,
+        image.height,
+        image.width,
+        channels,
+        "uint16" if deep else "uint8",
+        orientation if orientation in TURNS else 1,
+        lossless,
+        frames,
+        "animated" if frames > 1 else "palette" if image.mode == "P" else "",
+        profile=profile if isinstance(profile, bytes) else b"",
+    )
+
+
+def decode_inks(data: bytes, header: Header) -> Pixels | None:
+    """The four channels of a CMYK image. None for any other."""
+    with opened(data, header.format) as image:
+        return np.asarray(image) if image.mode == "CMYK" else None
 
 
 def decode(data: bytes, header: Header, reduce: int = 1, *, indices: bool = False) -> Pixels:
     """The first frame, as stored. With `indices`, a palette image gives its indices."""
     if header.dtype == "uint16" and header.channels > 1:
         return _decode_deep_colour(data, header)
-    with _opened(data, header.format) as image:
+    with opened(data, header.format) as image:
         if reduce > 1:
             image.draft(None, (header.width // reduce, header.height // reduce))
         if header.dtype == "uint16":
@@ -81,7 +91,7 @@ def _decode_deep_colour(data: bytes, header: Header) -> Pixels:
     """Pillow has 16 bits for plain grey alone, and would cut the rest to 8."""
     pixels = opencv.decode_unchanged(data)
     if header.channels == 2 and pixels.shape[2] == 1:
-        with _opened(data, header.format) as image:
+        with opened(data, header.format) as image:
             opaque = pixels != image.info.get("transparency")
         return np.concatenate([pixels, opaque * np.uint16(65535)], axis=2)
     return pixels[..., [0, 3]] if header.channels == 2 else pixels
@@ -128,7 +138,7 @@ def _encode_jpeg(pixels: Pixels, encoding: Encoding) -> bytes:
 def encode_indices(indices: Pixels, like: bytes) -> bytes:
     """A palette PNG with the palette of the image `like`."""
     image = _to_pillow(indices)
-    with _opened(like, "png") as original:
+    with opened(like, "png") as original:
         colours = original.getpalette() or []
         kept = {k: v for k, v in original.info.items() if k == "transparency"}
     image.putpalette(colours + [0] * (768 - len(colours)))

@@ -9,6 +9,8 @@ from tfrecipes.imaging.exif import orientation_in
 from tfrecipes.imaging.formats import Header
 
 _PALETTE = 3
+_METADATA = (b"tEXt", b"zTXt", b"iTXt", b"iCCP")
+_LARGEST_PROFILE = 2**24
 _CHANNELS = {0: 1, 2: 3, _PALETTE: 3, 4: 2, 6: 4}  # by colour type
 
 
@@ -30,7 +32,7 @@ def read_header(data: bytes) -> Header:
     if len(data) < 33 or data[12:16] != b"IHDR" or data[25] not in _CHANNELS:
         raise DataError("damaged PNG: its header is unreadable")
     width, height, bits, colour = struct.unpack_from(">IIBB", data, 16)
-    channels, orientation, frames = _CHANNELS[colour], 1, 1
+    channels, orientation, frames, profile = _CHANNELS[colour], 1, 1, b""
     quirk = "palette" if colour == _PALETTE else f"{bits}-bit" if bits != 8 else ""
     for name, start, end in _chunks(data):
         if name == b"IDAT":
@@ -39,11 +41,28 @@ def read_header(data: bytes) -> Header:
             channels, quirk = channels + 1, quirk or "colour-keyed"
         elif name == b"eXIf":
             orientation = orientation_in(data[start:end].removeprefix(b"Exif\0\0"))
+        elif name == b"iCCP":
+            profile = _profile_in(data[start:end])
         elif name == b"acTL":
             frames, quirk = int.from_bytes(data[start : start + 4]), quirk or "animated"
     quirk = quirk or ("grey and alpha" if channels == 2 else "")
     dtype = "uint16" if bits == 16 else "uint8"
-    return Header("png", height, width, channels, dtype, orientation, True, frames, quirk)
+    return Header(
+        "png", height, width, channels, dtype, orientation, True, frames, quirk, 0, profile
+    )
+
+
+def _profile_in(chunk: bytes) -> bytes:
+    try:  # after its name and the method of compression
+        return zlib.decompressobj().decompress(chunk.partition(b"\0")[2][1:], _LARGEST_PROFILE)
+    except zlib.error:
+        return b""  # viewers ignore a broken one too
+
+
+def without_metadata(data: bytes) -> bytes:
+    """Pillow refuses a whole image if one of these unpacks to over a megabyte."""
+    kept = (data[a - 8 : b + 4] for name, a, b in _chunks(data) if name not in _METADATA)
+    return b"".join([data[:8], *kept])
 
 
 def check(data: bytes) -> None:

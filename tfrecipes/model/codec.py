@@ -4,7 +4,9 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from tfrecipes.imaging.formats import JPEG_OPTIONS, Encoding, Header, Pixels
+from tfrecipes.imaging.formats import JPEG_OPTIONS, Box, Encoding, Header, Pixels, Size
+
+Transcode = Callable[[bytes, Header, Size, str, Encoding, Box], bytes | None]
 
 
 class RunningCodec(NamedTuple):
@@ -16,6 +18,7 @@ class RunningCodec(NamedTuple):
     encode: Callable[[Pixels, Encoding], bytes]
     is_fallback: bool
     jpeg_options: tuple[str, ...]
+    transcode: Transcode | None
 
     def lacks(self, encoding: Encoding) -> str:
         """What it could not do if it were asked for this encoding. Empty if it can do it all."""

@@ -8,23 +8,29 @@ import numpy as np
 from tfrecipes.base.errors import DataError, Error
 from tfrecipes.base.limits import Limits
 from tfrecipes.base.notes import note
-from tfrecipes.imaging import color, jpeg
+from tfrecipes.imaging import color, icc, jpeg
 from tfrecipes.imaging.formats import (
     LARGEST_SIDE,
     LOSSY,
     TENSORFLOW_MAX_BYTES,
     Encoding,
     Pixels,
+    added_formats,
     format_of,
 )
-from tfrecipes.imaging.geometry import Scale
+from tfrecipes.imaging.geometry import Scale, as_one_scale
 from tfrecipes.imaging.jpeg_tables import vision_tables
 from tfrecipes.imaging.resample import library_name
 from tfrecipes.model.codec import RunningCodec
 from tfrecipes.model.image import Image
+from tfrecipes.model.masks import stored_mask
 from tfrecipes.model.sample import Sample, moved
 
-_MASK_ENCODING = Encoding("png", png_level=6)
+_ANY_VALUES = ("raw", "tiff")  # they hold any count of bands, of any number type
+_PROFILE_DROPPED = (
+    "a colour profile that is not sRGB was dropped "
+    "(transforms=[color] color.profile=srgb applies it first)"
+)
 
 
 class EncoderSettings(Protocol):
@@ -107,7 +113,14 @@ class Encoder:
     def stored(self, image: Image) -> Image:
         """The image as it goes into the record."""
         if image.is_mask:
-            return self._mask(image)
+            check = self._settings.check == "decode"
+            return stored_mask(
+                image,
+                self._format,
+                from_files=self._from_files,
+                new_keys=self._new_keys,
+                check=check,
+            )
         target, header = self._target(image), image.header
         if self._can_stay(image, target):
             stored = self._checked(image)
@@ -123,17 +136,35 @@ class Encoder:
 
     def pixels(self, image: Image) -> Pixels:
         """The pixels that get encoded, in the depth and channels of the output."""
-        target, settings = self._target(image), self._settings
+        target = self._target(image)
+        image = self._fitted(image, target)
         pixels = image.pixels()
-        stays_raw = target == image.format == "raw"
-        if not (stays_raw or (target in ("png", "tiff") and pixels.dtype == np.uint16)):
-            if pixels.dtype == np.uint16:
-                note("16-bit values were scaled to 8 bits (format=png keeps them)")
-            pixels = color.to_uint8(pixels, settings.value_range)
+        if pixels.dtype != np.uint8 and not self._keeps_type(image, pixels, target):
+            pixels = self._in_8_bits(image, pixels)
         channels = self._channels(image, target)
-        if channels > 4 and target != "raw":
+        if channels > 4 and target not in _ANY_VALUES:
             raise DataError(f"{target.upper()} cannot hold {channels} channels", "use format=raw")
         return color.with_channels(pixels, channels, self._background)
+
+    def _fitted(self, image: Image, target: str) -> Image:
+        """Where a fourth channel can only be alpha, no other band may take its place."""
+        return image if target in _ANY_VALUES and not self._rgb else image.without_bands()
+
+    def _keeps_type(self, image: Image, pixels: Pixels, target: str) -> bool:
+        if target == "raw" and image.format != "raw":
+            return _holds_measurements(image) and self._settings.value_range is None
+        return target in _ANY_VALUES or (target == "png" and pixels.dtype == np.uint16)
+
+    def _in_8_bits(self, image: Image, pixels: Pixels) -> Pixels:
+        value_range = self._settings.value_range
+        if pixels.dtype == np.uint16:
+            note("16-bit values were scaled to 8 bits (format=png keeps them)")
+        elif _holds_measurements(image) and value_range is None:
+            raise DataError(
+                f"a {image.format.upper()} of {pixels.dtype} values, which have no fixed range",
+                "keep them with format=raw, or say which are black and white: value_range=[0,1]",
+            )
+        return color.to_uint8(pixels, value_range)
 
     def _target(self, image: Image) -> str:
         if self._format != "keep":
@@ -143,7 +174,8 @@ class Encoder:
             return "png"
         if not self._from_files or image.format in ("jpeg", "png"):
             return image.format
-        return "png" if image.header.lossless or color.has_alpha(image.channels) else "jpeg"
+        alpha = color.has_alpha(image.channels - image.header.extra_bands)
+        return "png" if image.header.lossless or alpha else "jpeg"
 
     def _channels(self, image: Image, target: str) -> int:
         if self._rgb:
@@ -172,10 +204,12 @@ class Encoder:
         return image
 
     def _encoded(self, image: Image, target: str) -> Image:
-        pixels = self.pixels(image)
+        image = self._fitted(image, target)
+        if (profile := image.header.profile) and not image.to_srgb and icc.matters(profile):
+            note(_PROFILE_DROPPED)
         if target == "raw":
-            return Image.from_array(pixels)
-        if max(pixels.shape[:2]) > LARGEST_SIDE.get(target, 2**31):
+            return Image.from_array(self.pixels(image))
+        if max(image.size) > LARGEST_SIDE.get(target, 2**31):
             raise DataError(
                 f"{target.upper()} holds at most {LARGEST_SIDE[target]:,} pixels a side",
                 "resize the images, or use format=png",
@@ -183,40 +217,64 @@ class Encoder:
         encoding = self._encoding._replace(format=target)
         if image.header.quirk == "CMYK" and self._settings.quality is None:
             encoding = encoding._replace(chroma="444")  # nobody asked for it to lose detail
-        lossless = image.header.lossless and target == "webp" and self._format == "keep"
-        lossless = lossless and self._settings.quality is None
+        if transcoded := self._transcoded(image, encoding):
+            return transcoded
+        return self._from_pixels(image, self.pixels(image), encoding)
+
+    def _transcoded(self, image: Image, encoding: Encoding) -> Image | None:
+        """From bytes to bytes in one step, if the codec can and only geometry changes."""
+        transcode, header = self._codec.transcode, image.header
+        if not transcode or not isinstance(image.source, bytes) or header.quirk or image.to_srgb:
+            return None
+        if not header.channels == image.channels == self._channels(image, encoding.format):
+            return None
+        geometry = as_one_scale(image.steps, (header.height, header.width))
+        if geometry is None or self._codec.lacks(encoding) or self._stays_lossless(image):
+            return None
+        box, filter = geometry
+        data = transcode(image.source, header, image.size, filter, encoding, box)
+        if data is None:
+            return None
+        result = _from_codec(data, encoding)
+        if (result.size, result.channels) != (image.size, image.channels):
+            raise Error(f"the codec's transcode gave {result!r} for {image!r}")
+        return result
+
+    def _stays_lossless(self, image: Image) -> bool:
+        kept = self._format == "keep" and self._settings.quality is None
+        return kept and image.header.lossless and self._target(image) == "webp"
+
+    def _from_pixels(self, image: Image, pixels: Pixels, encoding: Encoding) -> Image:
+        lossless = self._stays_lossless(image)
         ordinary = pixels.dtype == np.uint8 and pixels.shape[2] != 2 and not lossless
         lacking = self._codec.lacks(encoding)
         if ordinary and not lacking:
-            data = self._codec.encode(pixels, encoding)
-            if not isinstance(data, bytes) or format_of(data) != target:
-                raise Error(f"the codec did not return the bytes of a {target.upper()} image")
-            return Image.from_bytes(data)
-        from tfrecipes.imaging import pillow
+            return _from_codec(self._codec.encode(pixels, encoding), encoding)
+        from tfrecipes.imaging import pillow, tiff
 
+        if encoding.format == "tiff" and not _is_picture(pixels, image.header.extra_bands):
+            return Image.from_bytes(tiff.encode(pixels, image.header.extra_bands))
+        if encoding.format == "heic" or encoding.format in added_formats.get().signatures:
+            message = f"a changed {encoding.format.upper()} image cannot be stored in that format"
+            raise DataError(message, "choose another, such as format=jpeg or format=png")
         if ordinary and not self._codec.is_fallback:
             note(f"Pillow encoded what the codec cannot: {lacking}")
         return Image.from_bytes(pillow.encode(pixels, encoding, lossless=lossless))
 
-    def _mask(self, mask: Image) -> Image:
-        """Masks are never lossy. TensorFlow would turn a new one's palette into luminance."""
-        palette = mask.header.quirk == "palette"
-        raw = mask.format == "raw" and (
-            self._format == "raw" or (self._format == "keep" and not self._new_keys)
-        )
-        readable = not self._from_files or (mask.format == "png" and not palette)
-        if not mask.changed and mask.format != "raw" and readable:
-            if self._settings.check == "decode":
-                mask.check()
-            return mask
-        pixels = mask.pixels()
-        if raw or pixels.dtype not in (np.uint8, np.uint16) or pixels.shape[2] > 4:
-            return Image.from_array(pixels, mask=True)
-        from tfrecipes.imaging import pillow
 
-        if palette and mask.format == "png" and not self._from_files:
-            return Image.from_bytes(pillow.encode_indices(pixels, mask.source), mask=True)
-        return Image.from_bytes(pillow.encode(pixels, _MASK_ENCODING), mask=True)
+def _from_codec(data: object, encoding: Encoding) -> Image:
+    if not isinstance(data, bytes) or format_of(data) != encoding.format:
+        raise Error(f"the codec did not return the bytes of a {encoding.format.upper()} image")
+    return Image.from_bytes(data)
+
+
+def _holds_measurements(image: Image) -> bool:
+    """Whether it comes in a format for values of any type, which need not stand for light."""
+    return image.format == "tiff" or image.format in added_formats.get().signatures
+
+
+def _is_picture(pixels: Pixels, extra_bands: int) -> bool:
+    return pixels.dtype in (np.uint8, np.uint16) and pixels.shape[2] <= 4 and not extra_bands
 
 
 def image_libraries() -> list[str]:

@@ -7,12 +7,12 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
-from tfrecipes.imaging import color, jpeg, png
+from tfrecipes.imaging import color, icc, jpeg
 from tfrecipes.imaging.formats import Header, Pixels, Size
 from tfrecipes.imaging.geometry import Scale, Step, Turn, then
 from tfrecipes.imaging.probe import check_size, probe
 from tfrecipes.imaging.resample import ANTIALIASED, resample
-from tfrecipes.model.codec import RunningCodec, current_codec
+from tfrecipes.model.decoding import decode
 
 # The running job's background.
 background: ContextVar[color.Colour] = ContextVar("background", default=color.WHITE)
@@ -31,6 +31,7 @@ class Image(NamedTuple):
     channels: int
     is_mask: bool = False
     steps: tuple[Step, ...] = ()
+    to_srgb: bool = False  # its colour profile is still to be applied
 
     @classmethod
     def from_bytes(cls, data: bytes, *, mask: bool = False) -> "Image":
@@ -62,7 +63,9 @@ class Image(NamedTuple):
     @property
     def changed(self) -> bool:
         """Whether the image is no longer what its source holds."""
-        if self.steps or (self.channels != self.header.channels and not self.is_mask):
+        if self.steps or self.to_srgb:
+            return True
+        if self.channels != self.header.channels and not self.is_mask:
             return True
         return self.format != "raw" and not isinstance(self.source, bytes)
 
@@ -76,16 +79,61 @@ class Image(NamedTuple):
     def with_pixels(self, pixels: Pixels) -> "Image":
         """New pixels in this image's place. `format=keep` stores them in its format."""
         fresh = Image.from_array(pixels, mask=self.is_mask)
+        old = self.header
         header = fresh.header._replace(
-            format=self.format, lossless=self.header.lossless, frames=self.header.frames
+            format=old.format,
+            lossless=old.lossless,
+            frames=old.frames,
+            extra_bands=old.extra_bands if fresh.channels == old.channels else 0,
+            profile=b"" if self.to_srgb else old.profile,
         )
         return fresh._replace(header=header)
 
     def with_channels(self, channels: int) -> "Image":
         """As grey (1), grey and alpha (2), RGB (3) or RGBA (4)."""
+        if self.header.extra_bands:
+            return self.without_bands().with_channels(channels)
         if self.channels < min(channels, self.header.channels):  # what was removed stays removed
             return self.with_pixels(self.pixels())._replace(channels=channels)
         return self._replace(channels=channels)
+
+    def without_bands(self) -> "Image":
+        """Its colour and alpha alone, if it has other bands too, such as near infrared."""
+        header = self.header
+        if not header.extra_bands:
+            return self
+        kept = header.channels - header.extra_bands
+        if kept < 3:
+            message = f"an image of {header.channels} plain bands has no colour form"
+            raise DataError(message, "keep them all with format=raw")
+        note("bands that are neither colour nor alpha were left out (format=raw keeps them)")
+        if isinstance(self.source, bytes) and self.format == "tiff":
+            from tfrecipes.imaging import tiff
+
+            pixels = tiff.decode_colour(self.source, header)
+        else:
+            whole = isinstance(self.source, bytes)
+            pixels = (decode(self.source, header) if whole else self.source)[..., :kept]
+        header = header._replace(channels=kept, extra_bands=0)
+        return self._replace(header=header, source=pixels, channels=kept)
+
+    def in_srgb(self) -> "Image":
+        """With its colour profile applied. One that has none, or sRGB's, stays as it is."""
+        profile, inks = self.header.profile, None
+        if self.to_srgb or not profile or not icc.matters(profile):
+            return self
+        if icc.mode_of(profile) == "CMYK" and isinstance(self.source, bytes):
+            from tfrecipes.imaging import pillow
+
+            self.check()
+            inks = pillow.decode_inks(self.source, self.header)
+        if not icc.can_apply(profile, cmyk=inks is not None):
+            note("a colour profile that is unreadable, or does not fit its image, was not applied")
+            return self
+        if inks is None:
+            return self._replace(to_srgb=True)
+        header = self.header._replace(profile=b"")
+        return self._replace(header=header, source=icc.to_srgb(inks, profile))
 
     def upright(self) -> "Image":
         """As a viewer shows it, for a reader whose annotations refer to that view."""
@@ -99,17 +147,11 @@ class Image(NamedTuple):
 
     def pixels(self) -> Pixels:
         """Decode, and make the changes: [height, width, channels]. Copy it before writing to it."""
-        steps, pixels, reduce = self.steps, self.source, 1
-        if isinstance(pixels, bytes):
-            pixels, reduce = self._decode(self._reduction())
-        # The fourth channel of raw pixels may be depth or infrared, so it weights nothing.
-        alpha = color.has_alpha(pixels.shape[2]) and self.format != "raw" and not self.is_mask
-        if reduce > 1 and isinstance(first := steps[0], Scale):
-            rows, columns = self.header.height / reduce, self.header.width / reduce
-            extent = min(rows, pixels.shape[0]), min(columns, pixels.shape[1])
-            pixels, steps = resample(pixels, first.size, first.filter, extent=extent), steps[1:]
+        pixels, steps = self._scaled_source()
+        if self.to_srgb:
+            pixels = icc.to_srgb(pixels, self.header.profile)
         for step in steps:
-            pixels = step.move_pixels(pixels, alpha)
+            pixels = step.move_pixels(pixels, self._is_weighted(pixels))
         return np.ascontiguousarray(color.with_channels(pixels, self.channels, background.get()))
 
     def check(self) -> None:
@@ -118,7 +160,7 @@ class Image(NamedTuple):
             if self.format == "jpeg":
                 jpeg.check(self.source)
             else:
-                self._decode(1)
+                decode(self.source, self.header, mask=self.is_mask)
 
     def _reduction(self) -> int:
         """How much smaller a JPEG can be decoded. Twice the target size loses nothing visible."""
@@ -128,35 +170,20 @@ class Image(NamedTuple):
         room = min(self.header.height / first.size[0], self.header.width / first.size[1]) / 2
         return next((factor for factor in (8, 4, 2) if factor <= room), 1)
 
-    def _decode(self, reduce: int) -> tuple[Pixels, int]:
-        data, header, codec = self.source, self.header, current_codec.get()
-        if header.format == "png":
-            png.check(data)
-        pixels = None
-        if codec and not self.is_mask:
-            pixels = _with_codec(codec, data, header, reduce)
-        if pixels is None:
-            from tfrecipes.imaging import pillow
+    def _scaled_source(self) -> tuple[Pixels, tuple[Step, ...]]:
+        """The pixels after a leading scale, which a reduced decode serves, and the other steps."""
+        pixels, header, reduce = self.source, self.header, self._reduction()
+        if isinstance(pixels, bytes):
+            pixels = decode(pixels, header, reduce, mask=self.is_mask)
+        if not (self.steps and isinstance(first := self.steps[0], Scale)):
+            return pixels, self.steps
+        if pixels.shape[0] == header.height:  # a codec may ignore `reduce`
+            return first.move_pixels(pixels, self._is_weighted(pixels)), self.steps[1:]
+        rows, columns = header.height / reduce, header.width / reduce
+        extent = min(rows, pixels.shape[0]), min(columns, pixels.shape[1])
+        return resample(pixels, first.size, first.filter, extent=extent), self.steps[1:]
 
-            if header.format == "jpeg":
-                jpeg.check(data)
-            pixels = pillow.decode(data, header, reduce, indices=self.is_mask)
-            if codec and not self.is_mask and not codec.is_fallback:
-                kind = f"{header.quirk} {header.format.upper()}".strip()
-                note(f"Pillow decoded what the codec cannot: {kind}")
-        elif header.format == "jpeg":
-            jpeg.check_decoded(data, pixels)
-        return pixels, reduce if pixels.shape[0] < header.height else 1  # a codec may ignore it
-
-
-def _with_codec(codec: RunningCodec, data: bytes, header: Header, reduce: int) -> Pixels | None:
-    if header.quirk or header.format not in codec.decodes:
-        return None
-    try:
-        pixels = codec.decode(data, header, reduce)
-    except DataError:
-        return None  # Pillow reads it, or says more exactly what is wrong
-    height, width, channels = pixels.shape
-    reduced = abs(height - header.height / reduce) < 1 and abs(width - header.width / reduce) < 1
-    right_size = reduced or (height, width) == (header.height, header.width)
-    return pixels if right_size and channels == header.channels else None
+    def _is_weighted(self, pixels: Pixels) -> bool:
+        """The fourth channel of raw pixels may be depth or infrared, so it weights nothing."""
+        plain = self.format == "raw" or self.is_mask or self.header.extra_bands
+        return color.has_alpha(pixels.shape[2]) and not plain

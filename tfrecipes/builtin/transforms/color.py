@@ -6,11 +6,15 @@ from tfrecipes.model.sample import Sample
 
 @dataclass(frozen=True)
 class Color:
-    """Give every image the same channels. Transparency that must go is laid on `background`."""
+    """Give every image the same channels and colours. Lost alpha is laid on `background`."""
 
-    mode: Literal["rgb", "gray", "grey", "rgba"] = "rgb"
+    mode: Literal["rgb", "gray", "grey", "rgba", "keep"] = "rgb"
     """The channels to have."""
+    profile: Literal["srgb"] | None = None
+    """`srgb` applies an embedded colour profile. Images without one are taken to be sRGB."""
 
     def __call__(self, sample: Sample, rng: object) -> Sample:
-        channels = {"rgb": 3, "rgba": 4}.get(self.mode, 1)
-        return sample.replace(image=sample.image.with_channels(channels))
+        image = sample.image.in_srgb() if self.profile else sample.image
+        if self.mode != "keep":
+            image = image.with_channels({"rgb": 3, "rgba": 4}.get(self.mode, 1))
+        return sample.replace(image=image)

@@ -1,0 +1,42 @@
+"""Says what a file is when no codec here can decode it."""
+
+import re
+
+from tfrecipes.base.errors import DataError
+
+HEAD = 512  # bytes from the start of a file that tell its format
+
+_KINDS = {
+    "a DICOM image": rb".{128}DICM",
+    "a JPEG XL image": rb"\0\0\0\x0cJXL |\xff\x0a",
+    "an OpenEXR image": rb"v/1\x01",
+    "a Radiance HDR image": rb"#\?(RADIANCE|RGBE)",
+    "a Photoshop document": rb"8BPS\0[\x01\x02]",
+    "a FITS image": rb"SIMPLE  = ",
+    "a NIfTI volume": rb".{344}n[+i]1\0|....n[+i]2\0",
+    "a camera's raw file": rb"....ftypcrx |FUJIFILMCCD-RAW|IIR[OS]\x08\0|IIU\0[\x08\x18]\0",
+    "an SVG drawing": rb"\s*(<[?!][^>]*>\s*)*<svg",
+    "a PDF document": rb"%PDF-",
+}
+
+
+def foreign_kind(head: bytes) -> str:
+    """Such as "a DICOM image", from the first `HEAD` bytes. Empty if it is none that is known."""
+    head = head[:HEAD]
+    return next((kind for kind, magic in _KINDS.items() if re.match(magic, head, re.DOTALL)), "")
+
+
+def cannot_read(kind: str) -> DataError:
+    hint = "export it as JPEG, PNG or TIFF, or choose a codec plugin that adds its format"
+    return DataError(f"{kind}, which the codec cannot read", hint)
+
+
+def refusal(data: bytes) -> DataError:
+    """For bytes that are in no readable format."""
+    if kind := foreign_kind(data):
+        return cannot_read(kind)
+    if data.startswith(b"version https://git-lfs"):
+        return DataError(
+            "a Git LFS pointer, not an image", "fetch the real file with: git lfs pull"
+        )
+    return DataError(f"not an image: it starts with {data[:16]!r}" if data else "empty file")

@@ -1,0 +1,152 @@
+"""TIFF. Pillow reads pictures, and tifffile reads what holds other bands or number types."""
+
+import io
+import logging
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from tfrecipes.base.errors import DataError, describe
+from tfrecipes.base.limits import limits
+from tfrecipes.imaging import foreign, pillow
+from tfrecipes.imaging.exif import TURNS, turn
+from tfrecipes.imaging.formats import Header, Pixels
+
+SCIENTIFIC = "scientific"  # the quirk of what tifffile reads
+
+_SUBFILE_TYPE, _BITS, _PHOTOMETRIC, _ORIENTATION, _SAMPLES, _PLANAR = 254, 258, 262, 274, 277, 284
+_SUB_IMAGES, _EXTRA_SAMPLES, _SAMPLE_FORMAT, _DNG_VERSION = 330, 338, 339, 50706
+_GREY, _RGB, _PALETTE, _YCBCR = 1, 2, 3, 6  # photometric interpretations
+_ALPHA = (1, 2)  # kinds of extra sample
+_JPEG = (6, 7)  # compressions
+
+
+def read_header(data: bytes) -> Header:
+    with suppress(DataError), pillow.opened(data, "tiff") as image:  # tifffile says what is wrong
+        if _is_picture(image.tag_v2):  # type: ignore[attr-defined]
+            return pillow.header_of(image, data, "tiff")
+    with _opened(data) as file:
+        page = file.pages.first
+        _check_layout(page, len(data))
+        height, width = int(page.imagelength), int(page.imagewidth)
+        if TURNS[_orientation(page)][0]:
+            height, width = width, height
+        return Header(
+            "tiff",
+            height,
+            width,
+            int(page.samplesperpixel),
+            "uint8" if page.dtype.kind == "b" else page.dtype.name,
+            lossless=page.compression not in _JPEG,
+            frames=sum(not (other.is_reduced or other.is_mask) for other in file.pages),
+            quirk=SCIENTIFIC,
+            extra_bands=_extra_bands(page.photometric, page.samplesperpixel, page.extrasamples),
+            profile=bytes(page.iccprofile or b""),
+        )
+
+
+def _is_picture(tags: Mapping[int, Any]) -> bool:
+    """Whether Pillow gives every value that the file holds, as the file means it."""
+    if _DNG_VERSION in tags or (tags.get(_SUBFILE_TYPE, 0) & 1 and _SUB_IMAGES in tags):
+        return False
+    bits, samples = max(tags.get(_BITS, (1,))), tags.get(_SAMPLES, 1)
+    photometric, extras = tags.get(_PHOTOMETRIC), tags.get(_EXTRA_SAMPLES, ())
+    if bits > 16 or {*tags.get(_SAMPLE_FORMAT, (1,))} != {1}:
+        return False
+    if bits > 8 and samples > 1 and tags.get(_PLANAR) == 2:
+        return False
+    if photometric == _GREY and samples > 2:
+        return False
+    return photometric not in (_GREY, _RGB) or not _extra_bands(photometric, samples, extras)
+
+
+def _extra_bands(photometric: int, samples: int, extras: tuple[int, ...]) -> int:
+    alpha = bool(extras) and extras[0] in _ALPHA
+    if samples == 3 and not alpha:  # GIS tools call RGB of more than 8 bits three grey bands
+        return 0
+    return max(0, samples - (1 if photometric == _GREY else 3) - alpha)
+
+
+def _check_layout(page: Any, size: int) -> None:
+    if page.is_dng or (page.is_reduced and page.subifds):  # the first page is a thumbnail
+        raise foreign.cannot_read("a camera's raw file")
+    ends = [a + b for a, b in zip(page.dataoffsets, page.databytecounts, strict=True)]
+    if len(ends) < math.prod(page.chunked) or max(ends) > size:
+        raise DataError("damaged TIFF: some of its image data is missing")
+    if math.prod(page.chunks) > max(limits.get().pixels, page.size):
+        raise DataError("damaged TIFF: its tiles are far larger than the image")
+    if page.dtype is None or page.dtype.kind not in "buif":
+        raise foreign.cannot_read(f"a TIFF of {page.dtype or 'unknown'} values")
+    if page.imagedepth > 1:
+        raise foreign.cannot_read("a TIFF volume")
+    as_rgb = page.photometric == _YCBCR and page.compression in _JPEG
+    if page.photometric not in (_GREY, _RGB) and not as_rgb:
+        colours = getattr(page.photometric, "name", "unknown")
+        raise foreign.cannot_read(f"an unusual TIFF of {colours} colours")
+
+
+def _orientation(page: Any) -> int:
+    stated = page.tags.valueof(_ORIENTATION, 1)
+    return int(stated) if stated in TURNS else 1
+
+
+@contextmanager
+def _opened(data: bytes) -> Iterator[Any]:
+    import tifffile
+
+    logger = logging.getLogger("tifffile")  # what matters is raised
+    was, logger.disabled = logger.disabled, True
+    try:
+        with np.errstate(all="ignore"), tifffile.TiffFile(io.BytesIO(data)) as file:
+            yield file
+    except DataError:
+        raise
+    except Exception as error:
+        if "imagecodecs" in str(error) and not find_spec("imagecodecs"):
+            message = "a TIFF whose compression needs the extra tiff"
+            raise DataError(message, "pip install 'tfrecipes[tiff]'") from error
+        raise DataError(f"damaged TIFF: {describe(error)}") from error
+    finally:
+        logger.disabled = was
+
+
+def decode(data: bytes, header: Header) -> Pixels:
+    """Every band of a scientific TIFF's first page, upright as Pillow's TIFFs are."""
+    with _opened(data) as file:
+        page = file.pages.first
+        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # plane, row, column, sample
+        pixels = np.moveaxis(planes, 0, 2).reshape(*planes.shape[1:3], header.channels)
+        if page.dtype.kind == "b":
+            pixels = pixels * np.uint8(255)
+        return turn(pixels.astype(header.dtype, copy=False), _orientation(page))
+
+
+def decode_colour(data: bytes, header: Header) -> Pixels:
+    """Without the extra bands. Pillow needs no extra for any common compression."""
+    channels = header.channels - header.extra_bands
+    if header.dtype == "uint8":
+        with suppress(DataError):
+            return pillow.decode(data, header._replace(channels=channels))
+    return decode(data, header)[..., :channels]
+
+
+def encode(pixels: Pixels, extra_bands: int) -> bytes:
+    """Any count of bands and any number type, without loss."""
+    import tifffile
+
+    stream, named = io.BytesIO(), pixels.shape[2] - extra_bands
+    tifffile.imwrite(
+        stream,
+        pixels if pixels.shape[2] > 1 else pixels[..., 0],
+        photometric="rgb" if named >= 3 else "minisblack",
+        planarconfig="contig" if pixels.shape[2] > 1 else None,
+        extrasamples=[2] * (named in (2, 4)) + [0] * extra_bands,
+        compression="zlib",
+        metadata=None,
+        maxworkers=1,
+    )
+    return stream.getvalue()
