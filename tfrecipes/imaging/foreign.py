@@ -1,8 +1,12 @@
 """Says what a file is when no codec here can decode it."""
 
 import re
+from collections.abc import Iterable
+from itertools import islice
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.storage import paths
+from tfrecipes.storage.file import File
 
 HEAD = 512  # bytes from the start of a file that tell its format
 
@@ -29,6 +33,14 @@ def foreign_kind(head: bytes) -> str:
 def cannot_read(kind: str) -> DataError:
     hint = "export it as JPEG, PNG or TIFF, or choose a codec plugin that adds its format"
     return DataError(f"{kind}, which the codec cannot read", hint)
+
+
+def refuse_foreign(files: Iterable[File]) -> None:
+    """For an input in which no image was found: says so if its first files are of a known kind."""
+    for file in islice(files, 20):
+        if file.size and (kind := foreign_kind(file.read(0, HEAD))):
+            error = cannot_read(kind)
+            raise DataError(f"{paths.shown(file.path)}: {error.message}", error.hint)
 
 
 def refusal(data: bytes) -> DataError:
