@@ -3,6 +3,8 @@
 import json
 from collections.abc import Sequence
 
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.notes import note
 from tfrecipes.builtin.tfds import vocabulary as tfds
 from tfrecipes.contracts.container import ShardFile, Sidecars
 from tfrecipes.model import keys as names
@@ -35,5 +37,8 @@ def _labels(texts: dict[str, str]) -> dict[int, str]:
     preferred = [of_tfds[key] for key in names.named(tuple(of_tfds), "label")]
     for name in (label_files.TEXT_FILE, *preferred, *texts):
         if name in texts:
-            return label_files.parse(texts[name])
+            try:
+                return label_files.parse(texts[name], where=name)
+            except DataError as error:  # the shards are sound without it
+                note(error.message)
     return {}

@@ -40,6 +40,8 @@ class TFRecord:
     compressions: ClassVar = ("none", "gzip", "zlib")
 
     def detect(self, source: Input) -> bool:
+        if source.suffixes.keys() <= files.NEVER_SHARDS:  # spares a pass over the files
+            return False
         alone = len(source.files) == 1
         first = next((f for f in source.files if files.is_record_file(f, search=alone)), None)
         # Other containers number their shards in the same way.

@@ -16,7 +16,7 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 
 _SHARD_NAME = re.compile(r"\.(tfrec(ords?)?|records?|tfr)\b|\d+-of-\d+", re.IGNORECASE)
-_NEVER_SHARDS = {
+NEVER_SHARDS = {
     *(".idx", ".tfindex", ".index", ".json", ".jsonl", ".txt", ".pbtxt", ".md", ".csv", ".tsv"),
     *(".yaml", ".yml", ".xml", ".html", ".log", ".crc", ".md5", ".sha256", ".py", ".ipynb"),
     *(".jpg", ".jpeg", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff"),
@@ -27,7 +27,7 @@ _NEVER_SHARDS = {
 
 def is_record_file(file: File, *, search: bool = False) -> bool:
     """A file named like a shard counts whatever it holds, so that damage is never passed over."""
-    if paths.suffix(file.path) in _NEVER_SHARDS:
+    if paths.suffix(file.path) in NEVER_SHARDS:
         return False
     if _SHARD_NAME.search(file.name):
         return True

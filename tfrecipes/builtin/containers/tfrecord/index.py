@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
+from tfrecipes.base.errors import ForbiddenError
 from tfrecipes.builtin.containers.tfrecord.scan import Span
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -24,7 +25,7 @@ def read(shard: File) -> list[Span] | None:
     """The spans of an uncompressed shard, if it has an index that covers it exactly."""
     try:
         numbers = list(map(int, store_for(shard.path).read(path_for(shard.path)).split()))
-    except (OSError, ValueError):
+    except (OSError, ValueError, ForbiddenError):  # S3 refuses an absent key that it may not list
         return None
     offsets, sizes = numbers[::2], numbers[1::2]
     if list(accumulate(sizes, initial=0)) != [*offsets, shard.size]:
