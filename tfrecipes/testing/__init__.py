@@ -5,6 +5,7 @@ An exception from the plugin itself passes through.
 """
 
 from tfrecipes.testing._codec import check_codec
+from tfrecipes.testing._container import check_container
 from tfrecipes.testing._executor import check_executor
 from tfrecipes.testing._metric import check_metric
 from tfrecipes.testing._reader import check_reader
@@ -13,6 +14,7 @@ from tfrecipes.testing._transform import check_transform
 
 __all__ = [
     "check_codec",
+    "check_container",
     "check_executor",
     "check_metric",
     "check_reader",

@@ -1,0 +1,35 @@
+"""What the author of a container needs, besides the names in `tfrecipes` itself."""
+
+from tfrecipes.builtin.containers.helpers import class_names, record_of, sample_shards
+from tfrecipes.builtin.containers.sidecars import read_sidecars
+from tfrecipes.builtin.tfds.metadata import tfds_files
+from tfrecipes.contracts.container import (
+    Assembled,
+    Container,
+    FinishedDataset,
+    NewShard,
+    Part,
+    ShardFile,
+    Sidecars,
+)
+from tfrecipes.model.record import Record
+from tfrecipes.model.roles import Role
+from tfrecipes.storage.item import read_ahead
+
+__all__ = [
+    "Assembled",
+    "Container",
+    "FinishedDataset",
+    "NewShard",
+    "Part",
+    "Record",
+    "Role",
+    "ShardFile",
+    "Sidecars",
+    "class_names",
+    "read_ahead",
+    "read_sidecars",
+    "record_of",
+    "sample_shards",
+    "tfds_files",
+]

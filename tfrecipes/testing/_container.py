@@ -1,0 +1,140 @@
+import random
+import tempfile
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import google_crc32c
+import numpy as np
+
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.limits import using
+from tfrecipes.builtin.schemas.named import Auto
+from tfrecipes.contracts.container import Container, ContainerMembers, NewShard, Part
+from tfrecipes.model.features import Bytes, Floats, Ints
+from tfrecipes.model.image import Image
+from tfrecipes.model.objects import Objects
+from tfrecipes.model.record import Record
+from tfrecipes.model.sample import Sample
+from tfrecipes.storage.input import Input
+from tfrecipes.storage.scratch import scratch
+from tfrecipes.testing._common import require, saved, workers_copy
+
+_LABELS = {0: "cat", 1: "dog"}
+
+
+def check_container(container: Container) -> None:
+    """Records come back as they went in, the bytes ignore how work was shared, and damage shows."""
+    records = [_record(number) for number in range(7)]
+    if with_records := ContainerMembers.of(workers_copy(container, "container")).with_records:
+        container = with_records(iter(records))
+        again = with_records(iter(records))
+        require(repr(container) == repr(again), "the same records give it another `repr`")
+    container = workers_copy(container, "container")
+    with tempfile.TemporaryDirectory() as root, using(scratch, f"{root}/scratch"):
+        shard = _written(container, records, [0, 7], Path(root, "whole"))
+        for cuts in ([0, 7], [0, 1, 1, 5, 7]):
+            other = _written(container, records, cuts, Path(root, f"in {len(cuts)}"))
+            why = "differ from run to run" if len(cuts) == 2 else "depend on where parts were cut"
+            require(other.read_bytes() == shard.read_bytes(), f"the bytes of a shard {why}")
+        _check_reading(container, shard, records)
+        empty = _written(container, [], [0, 0], Path(root, "empty"))
+        require(_read(container, empty) == [], "a shard without records does not read as empty")
+        _check_damage(container, shard, records, Path(root))
+
+
+def _record(number: int) -> Record:
+    """Mixed formats, names with dots, empty lists, and bytes that are no text."""
+    rng = np.random.default_rng(number)
+    kind, count = ("jpeg", "png")[number % 2], number % 3
+    corners = np.sort(rng.random((count, 2, 2)), axis=1).reshape(-1, 4)
+    sample = Sample(
+        Image.from_bytes(saved(rng.integers(0, 256, (20, 30, 3), np.uint8), kind)),
+        f"é/a.v{number // 2}.{kind}",
+        number % 2,
+        _LABELS[number % 2],
+        {"score": Floats([number / 10]), "ids": Ints([2**62] * count), "raw": Bytes([b"\xff\0"])},
+        Objects(corners, {"label": Ints([1] * count)}),
+        {"mask": Image.from_bytes(saved(rng.integers(0, 3, (20, 30, 1), np.uint8), "png"))},
+    )
+    features = Auto().write(sample)
+    return Record(features=features, layout=Auto().feature_roles(sample, features))
+
+
+def _written(
+    container: Container, records: Sequence[Record], cuts: Sequence[int], folder: Path
+) -> Path:
+    work, parts = folder.with_name(f"{folder.name} parts"), []
+    work.mkdir()
+    for number, (start, stop) in enumerate(pairwise(cuts)):
+        # Without a layout, as when records are copied unread.
+        packed = [container.pack(Record(record.payload)) for record in records[start:stop]]
+        (part := work / str(number)).write_bytes(data := b"".join(packed))
+        parts.append(Part(str(part), list(map(len, packed)), google_crc32c.value(data)))
+    name = f"train-00000-of-00001{ContainerMembers.of(container).suffix}"
+    assembled = container.assemble(parts, NewShard(name, "train", _LABELS, "none"))
+    data = Path(assembled.path).read_bytes()
+    require(assembled.crc32c in (None, google_crc32c.value(data)), "its crc32c is not the file's")
+    for path, content in {name: data, **assembled.side_files}.items():
+        is_inside = not PurePosixPath(path).is_absolute() and ".." not in path.split("/")
+        require(is_inside, f"the side file {path} lies outside the output")
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(content)
+    return folder / name
+
+
+def _read(container: Container, path: Path) -> list[Any]:
+    """The content of each record, or the error in its place."""
+    shards = container.find_shards(Input(path.parent))
+    found = [shard.file.name for shard in shards]
+    require(found == [path.name], f"`find_shards` gives {found} for a folder of one shard")
+    items = list(container.list_records(shards[0], whole=True))
+    sound = iter(container.read([item for item in items if not isinstance(item.data, DataError)]))
+    return [_content(i.data if isinstance(i.data, DataError) else next(sound)) for i in items]
+
+
+def _content(record: Record | DataError) -> Any:
+    """A payload tells kinds apart, and holds floats as they are stored."""
+    return record if isinstance(record, DataError) else Record(features=record.features).payload
+
+
+def _check_reading(container: Container, path: Path, records: Sequence[Record]) -> None:
+    wanted = [record.payload for record in records]
+    require(_read(container, path) == wanted, "records do not come back as they were written")
+    source, optional = Input(path.parent), ContainerMembers.of(container)
+    require(not optional.detect or optional.detect(source), "it does not detect its own shard")
+    (shard,) = container.find_shards(source)
+    items = list(container.list_records(shard, whole=False))
+    keys = [f"{shard.key}#{number}" for number in range(len(records))]
+    require([item.key for item in items] == keys, "the key of an item must be SHARD#NUMBER")
+    require(all(item.size is not None for item in items), "the item of a record needs a size")
+    order = random.Random(0).sample(range(len(items)), len(items))
+    together = list(map(_content, container.read([items[n] for n in order])))
+    alone = [_content(record) for n in order for record in container.read([items[n]])]
+    require(together == alone == [wanted[n] for n in order], "records cannot be read in any order")
+    if optional.sample:
+        sampled, total = optional.sample([shard], 0, 100)
+        found = [_content(record) for record in container.read(sampled)]
+        require(found and all(one in wanted for one in found), "`sample` gives unsound items")
+        require(total > 0, "`sample` says that there are no records")
+
+
+def _check_damage(container: Container, path: Path, records: Sequence[Record], root: Path) -> None:
+    data, image = path.read_bytes(), records[3].features["image/encoded"]
+    assert type(image) is Bytes
+    middle = data.find(image[0][200:232])  # unless the shard is compressed
+    middle = len(data) // 2 if middle < 0 else middle
+    ruins = {
+        "is cut short": data[:middle],
+        "is cut after five bytes": data[:5],
+        "has a flipped bit": data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :],
+    }
+    wanted = {record.payload for record in records}
+    for how, ruin in ruins.items():
+        (root / how).mkdir()
+        (root / how / path.name).write_bytes(ruin)
+        found = _read(container, root / how / path.name)
+        sound = [one for one in found if not isinstance(one, DataError)]
+        require(len(sound) < len(found), f"a shard that {how} gives no DataError")
+        require(wanted.issuperset(sound), f"a shard that {how} gives a wrong record")
