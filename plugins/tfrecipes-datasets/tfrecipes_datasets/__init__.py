@@ -1,13 +1,17 @@
-"""WebDataset and Parquet readers for tfrecipes."""
+"""WebDataset and Parquet for tfrecipes: a reader and a container for each."""
 
 from pathlib import Path
 
 from tfrecipes import Registry
-from tfrecipes_datasets.parquet import Parquet
-from tfrecipes_datasets.webdataset import WebDataset
+from tfrecipes_datasets.parquet.container import ParquetFiles
+from tfrecipes_datasets.parquet.reader import Parquet
+from tfrecipes_datasets.webdataset.container import WebDatasetTars
+from tfrecipes_datasets.webdataset.reader import WebDataset
 
 
 def tfrecipes_register(registry: Registry) -> None:
     registry.add_reader("webdataset", WebDataset)
     registry.add_reader("parquet", Parquet)
+    registry.add_container("webdataset", WebDatasetTars)
+    registry.add_container("parquet", ParquetFiles)
     registry.add_recipes(Path(__file__).parent / "recipes")

@@ -5,15 +5,43 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfrecipes import Bytes, DataError, Floats, Ints
+from tfrecipes_datasets.common.fields import Fields, from_json
+from tfrecipes_datasets.parquet.writing import OWN_KEY, schema_of
+
+
+def own_fields(schema: Any) -> Fields | None:
+    """None unless we wrote the file, and no one has changed its columns since."""
+    text = (schema.metadata or {}).get(OWN_KEY)
+    fields = None if text is None else from_json(text)
+    return fields if fields is not None and schema_of(fields).equals(schema) else None
 
 
 def declared(schema: Any) -> dict[str, dict[str, Any]]:
     """What Hugging Face's metadata, if there is any, says of each column."""
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        return {name: facts for name, facts in features.items() if isinstance(facts, dict)}
+        lists = {name: {"_type": "List", "feature": facts} for name, facts in features.items()}
+        return lists | {name: facts for name, facts in features.items() if isinstance(facts, dict)}
     except (TypeError, KeyError, ValueError, AttributeError):
         return {}
+
+
+def class_list(schema: Any, key: str) -> list[str]:
+    """The class names of a feature such as `objects/category`, if the metadata gives them."""
+
+    def element(node: Any) -> Any:
+        """Lists have been spelled in several ways."""
+        if isinstance(node, list) and node:
+            return element(node[0])
+        return element(node["feature"]) if "_type" in node and "feature" in node else node
+
+    node: Any = declared(schema)
+    try:
+        for name in [key] if key in node else key.split("/"):
+            node = element(node[name])
+        return list(map(str, node["names"]))
+    except (KeyError, TypeError):
+        return []
 
 
 def image_columns(schema: Any) -> list[str]:
@@ -28,6 +56,17 @@ def image_columns(schema: Any) -> list[str]:
         and {member.name for member in column.type} == {"bytes", "path"}
         and facts.get(column.name, {}).get("_type", "Image") == "Image"
     ]
+
+
+def innermost_lists(value: Any, path: list[str]) -> Iterator[list[Any]]:
+    """Those that `as_features` joins into one, such as the boxes of a row."""
+    if isinstance(value, dict) and path:
+        yield from innermost_lists(value.get(path[0]), path[1:])
+    elif isinstance(value, list) and any(isinstance(one, list | dict) for one in value):
+        for one in value:
+            yield from innermost_lists(one, path)
+    elif isinstance(value, list) and value:
+        yield value
 
 
 def as_features(key: str, kind: Any, values: list[Any]) -> Iterator[tuple[str, Any]]:

@@ -1,30 +1,37 @@
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from tfrecipes import ConfigError, DataError, File, Image, Input, Item, Listing, Sample
-from tfrecipes_datasets import columns, demo
-from tfrecipes_datasets.masks import looks_like_mask
-from tfrecipes_datasets.rows import RowStore
+from tfrecipes_datasets import demo
+from tfrecipes_datasets.common import card
+from tfrecipes_datasets.foreign import annotations
+from tfrecipes_datasets.foreign.features import BOX_NAME
+from tfrecipes_datasets.foreign.masks import looks_like_mask
+from tfrecipes_datasets.foreign.styles import BoxOrder, Style, best_style, find_style
+from tfrecipes_datasets.parquet import columns
+from tfrecipes_datasets.parquet.files import opened, parquet_files, rows_in
+from tfrecipes_datasets.parquet.rows import RowStore
 
-_BATCH_ROWS = 16
 _UNLABELLED = -1
 
 
-class _Roles(NamedTuple):
+class Roles(NamedTuple):
     image: str
     others: tuple[str, ...]  # further images
     label: str | None
 
 
 class _Place(NamedTuple):
-    roles: _Roles
+    roles: Roles
     group: int
     row: int  # in its group
     rows: int
     text: str | None = None
+    style: Style | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,10 @@ class Parquet:
     """The image columns that are class masks. Unset: by their names."""
     skip: tuple[str, ...] = ()
     """Columns to leave out."""
+    boxes: str | None = None
+    """The feature that holds boxes, such as `faces/box`. Unset: one named `bbox` or `boxes`."""
+    box_order: BoxOrder | None = None
+    """What the four numbers of a box are. Unset: xywh or xyxy in pixels, whichever fits."""
 
     _store: RowStore = field(default_factory=RowStore, init=False, repr=False, compare=False)
 
@@ -46,52 +57,99 @@ class Parquet:
 
     @staticmethod
     def detect(source: Input) -> bool:
-        for file in _parquet_files(source)[:1]:
-            with _opened(file) as table:
-                return bool(columns.image_columns(table.schema_arrow))
+        """Our own files are left to the container, which gives their records back as they were."""
+        for file in parquet_files(source)[:1]:
+            with suppress(DataError), opened(file) as table:
+                schema = table.schema_arrow
+                return bool(columns.image_columns(schema)) and columns.own_fields(schema) is None
         return False
 
     def scan(self, source: Input) -> Listing:
-        if not (files := _parquet_files(source)):
+        if not (files := parquet_files(source)):
             raise DataError(f"{source}: holds no .parquet file", "check the path")
         found: list[tuple[Item, Any]] = []
         names: list[str] = []
-        for file in files:
-            with _opened(file) as table:
-                roles = self._roles(table.schema_arrow, file)
+        splits = card.splits_of(source, files)
+        for file, split in zip(files, splits, strict=True):
+            with opened(file) as table:
+                roles = self.roles_in(table.schema_arrow, file)
                 own = columns.declared(table.schema_arrow).get(roles.label or "", {}).get("names")
                 if own and names and own != names:
                     hint = "convert each dataset by itself"
                     raise DataError(f"{file.path}: its classes differ from earlier files'", hint)
                 names = own or names
-                found += _rows(table, roles, file, source)
+                found += _rows(table, roles, file, source.relative(file), split)
         names = names or sorted({value for _, value in found if isinstance(value, str)})
         labels = dict(enumerate(names))
         numbers = {name: number for number, name in labels.items()}
+        firsts = dict(zip(reversed(splits), reversed(files), strict=True))
+        style = best_style(map(self.style_of, firsts.values()))
+        if self.boxes and not style:
+            hint = "check the name, and give reader.box_order"
+            raise DataError(f"{source}: {self.boxes} holds no boxes that fit the images", hint)
         items = []
         for item, value in found:
+            if style:
+                item = item._replace(data=item.data._replace(style=style))
             if item.data.roles.label:
                 label = value if isinstance(value, int) else numbers.get(value, _UNLABELLED)
                 text = labels.get(label, "") if labels else None
                 item = item._replace(label=int(label), data=item.data._replace(text=text))
             items.append(item)
+        if style and style.class_key and not labels:
+            with opened(files[0]) as table:
+                labels = dict(enumerate(columns.class_list(table.schema_arrow, style.class_key)))
         return Listing(items, labels)
 
+    def style_of(self, file: File) -> Style | None:
+        with opened(file) as table:
+            schema = table.schema_arrow
+            if not (self.boxes or "box" in schema.to_string(show_schema_metadata=False)):
+                return None
+        return find_style(self._first_samples(file), self.boxes, self.box_order)
+
+    def _first_samples(self, file: File) -> Iterator[Sample]:
+        # Whatever is wrong is named when its turn comes.
+        with suppress(DataError), opened(file) as table:
+            schema = table.schema_arrow
+            roles = self.roles_in(schema, file)
+            for row in rows_in(table, range(table.num_row_groups), self._wanted(schema)):
+                with suppress(DataError):
+                    sample = self.sample_of(schema, roles, row, "")
+                    # Once flat, the eight numbers of a polygon would pass for two boxes.
+                    lists = {
+                        key: json.dumps(
+                            [*columns.innermost_lists(row, key.split("/"))], default=str
+                        )
+                        for key in sample.features
+                        if BOX_NAME.search(key) and not self.boxes
+                    }
+                    yield sample.replace(features={**sample.features, **lists})
+
     def read(self, item: Item) -> Sample:
-        roles, group, number, count, text = item.data
+        roles, group, number, count, text, style = item.data
         name = f"{item.file.path} {item.file.stamp} {group}"
         row = self._store.row(name, number, count, lambda: self._decoded(item.file, roles, group))
         if isinstance(row, DataError):
             raise row
         cells, features = row
+        sample = self._sample(roles, cells, features, item.key).replace(label=item.label, text=text)
+        return annotations.lift(sample, style)
+
+    def finish_sample(self, sample: Sample, own_keys: bool) -> Sample:
+        return annotations.finish(sample, own_keys)
+
+    def sample_of(self, schema: Any, roles: Roles, row: dict[str, Any], key: str) -> Sample:
+        """Without its label."""
+        return self._sample(roles, *self._taken_apart(schema, roles, row), key)
+
+    def _sample(self, roles: Roles, cells: Any, features: dict[str, Any], key: str) -> Sample:
         others = [other for other in roles.others if cells[other]]
         masks = self.masks or [o for o in others if looks_like_mask(o, cells[o].get("bytes"))]
         return Sample(
             _image(cells, roles.image),
-            cells[roles.image].get("path") or item.key,
-            item.label,
-            text,
-            features,
+            cells[roles.image].get("path") or key,
+            features=features,
             masks={mask: _image(cells, mask, mask=True) for mask in masks},
             others={other: Sample(_image(cells, other)) for other in others if other not in masks},
         )
@@ -102,7 +160,7 @@ class Parquet:
     def write_demo(self, folder: Path) -> None:
         demo.write_parquet(folder)
 
-    def _roles(self, schema: Any, file: File) -> _Roles:
+    def roles_in(self, schema: Any, file: File) -> Roles:
         for name in (self.image, self.label, *self.masks, *self.skip):
             if name is not None and name not in schema.names:
                 hint = f"it has {', '.join(schema.names)}"
@@ -118,44 +176,29 @@ class Parquet:
             raise ConfigError(f"the column {self.label} holds neither class numbers nor names")
         usual = (name for name in ("label", *classes) if name in usable and name not in self.skip)
         others = tuple(name for name in images if name != image)
-        return _Roles(image, others, self.label or next(usual, None))
+        return Roles(image, others, self.label or next(usual, None))
 
-    def _decoded(self, file: File, roles: _Roles, group: int) -> Iterator[Any]:
-        """The image cells and the features of each row, or what is wrong with that row."""
-        images = (roles.image, *roles.others, *self.masks)
-        with _opened(file) as table:
+    def _wanted(self, schema: Any) -> list[str]:
+        return [name for name in schema.names if name not in self.skip]
+
+    def _decoded(self, file: File, roles: Roles, group: int) -> Iterator[Any]:
+        """Each row taken apart, or what is wrong with it."""
+        with opened(file) as table:
             schema = table.schema_arrow
-            rest = [c for c in schema if c.name not in (*images, roles.label, *self.skip)]
-            wanted = [*images, *(column.name for column in rest)]
-            for batch in table.iter_batches(_BATCH_ROWS, [group], wanted, use_threads=False):
-                for row in batch.to_pylist():
-                    features: dict[str, Any] = {}
-                    try:
-                        for c in rest:
-                            features.update(columns.as_features(c.name, c.type, [row[c.name]]))
-                    except DataError as error:
-                        yield error
-                    else:
-                        yield {name: _cell(row[name]) for name in images}, features
+            for row in rows_in(table, [group], self._wanted(schema)):
+                try:
+                    yield self._taken_apart(schema, roles, row)
+                except DataError as error:
+                    yield error
 
-
-def _parquet_files(source: Input) -> list[File]:
-    return [file for file in source.files if file.name.lower().endswith(".parquet")]
-
-
-@contextmanager
-def _opened(file: File) -> Iterator[Any]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    with file.open() as stream:
-        try:
-            # With a buffer, a column is read a page at a time rather than whole.
-            yield pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-        except (pa.ArrowException, OSError) as error:
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):
-                raise  # the machine's trouble, not the file's
-            raise DataError(f"{file.path}: damaged Parquet: {error}", "fetch it again") from error
+    def _taken_apart(self, schema: Any, roles: Roles, row: dict[str, Any]) -> tuple[Any, Any]:
+        """The cells of the images, and the features."""
+        images = (roles.image, *roles.others, *self.masks)
+        features: dict[str, Any] = {}
+        for column in schema:
+            if column.name not in (*images, roles.label, *self.skip):
+                features.update(columns.as_features(column.name, column.type, [row[column.name]]))
+        return {name: _cell(row.get(name)) for name in images}, features
 
 
 def _can_label(kind: Any) -> bool:
@@ -165,9 +208,11 @@ def _can_label(kind: Any) -> bool:
     return bool(pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string(), pa.bool_()))
 
 
-def _rows(table: Any, roles: _Roles, file: File, source: Input) -> Iterator[tuple[Item, Any]]:
+def _rows(
+    table: Any, roles: Roles, file: File, name: str, split: str
+) -> Iterator[tuple[Item, Any]]:
     """Each row's item, and its value in the label column. No other column is read."""
-    name, split, first = source.relative(file), source.split_of(file), 0
+    first = 0
     for group in range(table.num_row_groups):
         facts = table.metadata.row_group(group)
         values = [None] * facts.num_rows

@@ -1,6 +1,8 @@
 import contextlib
+import gzip
 import json
 import tarfile
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,10 +12,15 @@ from typing import Any
 
 from tfrecipes import DataError, File, Image, Input, Item, Listing, Sample
 from tfrecipes_datasets import demo
-from tfrecipes_datasets.masks import looks_like_mask
-from tfrecipes_datasets.tars import Member, is_image, samples_in
+from tfrecipes_datasets.common import card
+from tfrecipes_datasets.foreign import annotations
+from tfrecipes_datasets.foreign.masks import looks_like_mask
+from tfrecipes_datasets.foreign.styles import BoxOrder, Style, best_style, find_style
+from tfrecipes_datasets.webdataset.tars import Member, is_image, is_own, samples_in, scan, tars_in
 
+_UNREADABLE = (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile)
 _GLIMPSE = 4  # samples that `detect` looks at
+_LARGEST_LOOKED_AT = 2**26  # bytes of a member
 
 
 @dataclass(frozen=True)
@@ -24,30 +31,57 @@ class WebDataset:
     """The ending of the main image, such as `left.jpg`. Unset: each sample's first image."""
     masks: tuple[str, ...] = ()
     """The endings of the images that are class masks, such as [seg.png]. Unset: by their names."""
+    boxes: str | None = None
+    """The feature that holds boxes, such as `json/faces`. Unset: one named `bbox` or `boxes`."""
+    box_order: BoxOrder | None = None
+    """What the four numbers of a box are. Unset: xywh or xyxy in pixels, whichever fits."""
 
     @staticmethod
     def detect(source: Input) -> bool:
-        for file in _tars(source)[:1]:
-            with file.open() as stream, tarfile.open(fileobj=stream) as archive:
-                fits = [_is_typical(*sample) for sample in islice(samples_in(archive), _GLIMPSE)]
-            return 2 * sum(fits) > len(fits)
-        return False
+        """Our own tars are left to the container, which gives their records back as they were."""
+        return any(not is_own(file) and is_typical(file) for file in tars_in(source)[:1])
 
     def scan(self, source: Input) -> Listing:
-        if not (files := _tars(source)):
+        if not (files := tars_in(source)):
             raise DataError(f"{source}: holds no .tar, .tar.gz or .tgz file", "check the path")
-        items: list[Item] = []
-        for file in files:
-            try:
-                items += _items(file.inflated(), source.relative(file), source.split_of(file))
-            except tarfile.TarError as error:
-                raise DataError(f"{file.path}: damaged tar: {error}", "fetch it again") from error
-        return Listing(items)
+        splits = card.splits_of(source, files)
+        firsts = dict(zip(reversed(splits), reversed(files), strict=True))
+        style = best_style(map(self.style_of, firsts.values()))
+        if self.boxes and not style:
+            hint = "check the name, and give reader.box_order"
+            raise DataError(f"{source}: {self.boxes} holds no boxes that fit the images", hint)
+        items = (
+            item
+            for file, split in zip(files, splits, strict=True)
+            for item in _items(file.inflated(), source.relative(file), split, style)
+        )
+        return Listing(list(items), labels_of(files[0], style))
+
+    def style_of(self, file: File) -> Style | None:
+        return find_style(self._first_samples(file), self.boxes, self.box_order)
+
+    def _first_samples(self, file: File) -> Iterator[Sample]:
+        # Whatever is wrong is named when its turn comes.
+        with (
+            contextlib.suppress(*_UNREADABLE),
+            file.open() as stream,
+            tarfile.open(fileobj=stream) as archive,
+        ):
+            for key, members in samples_in(archive):
+                with contextlib.suppress(DataError):
+                    yield self.sample_of(key, [(m.ending, _data(archive, m)) for m in members])
 
     def read(self, item: Item) -> Sample:
-        key, members = item.data
+        key, places, style = item.data
         data = item.read()
-        parts = {ending: data[start : start + size] for ending, start, size in members}
+        members = [(ending, data[start : start + size]) for ending, start, size in places]
+        return annotations.lift(self.sample_of(key, members), style)
+
+    def finish_sample(self, sample: Sample, own_keys: bool) -> Sample:
+        return annotations.finish(sample, own_keys)
+
+    def sample_of(self, key: str, members: list[tuple[str, bytes]]) -> Sample:
+        parts = dict(members)
         if len(parts) < len(members):
             raise DataError("two of its members have the same name")
         images = [ending for ending in parts if is_image(ending)]
@@ -74,8 +108,27 @@ class WebDataset:
         demo.write_tars(folder)
 
 
-def _tars(source: Input) -> list[File]:
-    return [f for f in source.files if f.name.lower().endswith((".tar", ".tar.gz", ".tgz"))]
+def labels_of(file: File, style: Style | None) -> dict[int, str]:
+    lists = card.class_lists(file)
+    return dict(enumerate(lists.get("cls") or lists.get((style and style.class_key) or "", ())))
+
+
+def _data(archive: tarfile.TarFile, member: Member) -> bytes:
+    archive.fileobj.seek(member.offset)
+    return archive.fileobj.read(min(member.size, _LARGEST_LOOKED_AT))
+
+
+def is_typical(file: File) -> bool:
+    """As far as it can be read."""
+    fits = []
+    with (
+        contextlib.suppress(*_UNREADABLE),
+        file.open() as stream,
+        tarfile.open(fileobj=stream) as archive,
+    ):
+        for sample in islice(samples_in(archive), _GLIMPSE):
+            fits.append(_is_typical(*sample))
+    return 2 * sum(fits) > len(fits)
 
 
 def _is_typical(key: str, members: list[Member]) -> bool:
@@ -85,11 +138,13 @@ def _is_typical(key: str, members: list[Member]) -> bool:
     return described and any(map(is_image, endings))
 
 
-def _items(file: File, name: str, split: str) -> Iterator[Item]:
+def _items(file: File, name: str, split: str, style: Style | None) -> Iterator[Item]:
     """Each item spans the members of one sample, so that one read fetches them all."""
     seen = Counter[str]()
-    with file.open() as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
-        for key, members in samples_in(archive):
+    with file.open() as stream:
+        for key, members, _, _, fault in scan(stream):
+            if fault:
+                raise DataError(f"{file.path}: damaged tar: {fault}", "fetch it again")
             label = None
             for member in members:
                 if member.ending == "cls":
@@ -97,14 +152,10 @@ def _items(file: File, name: str, split: str) -> Iterator[Item]:
                     with contextlib.suppress(DataError):  # `read` reports it, for this sample alone
                         label = _label(stream.read(min(member.size, 64)))
             start, end = members[0].offset, members[-1].offset + members[-1].size
-            places = tuple((ending, offset - start, size) for ending, offset, size in members)
+            places = tuple((m.ending, m.offset - start, m.size) for m in members)
             seen[key] += 1
             unique = f"{name}/{key}" + (f"#{seen[key]}" if seen[key] > 1 else "")
-            yield Item(unique, file, start, end - start, split, label, (key, places))
-        # tarfile takes a damaged or missing header for the end of the archive.
-        stream.seek(archive.offset)
-        if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-            raise tarfile.ReadError(f"it breaks off at byte {archive.offset:,}")
+            yield Item(unique, file, start, end - start, split, label, (key, places, style))
 
 
 def _label(data: bytes) -> int:

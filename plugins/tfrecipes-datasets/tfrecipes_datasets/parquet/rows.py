@@ -19,8 +19,9 @@ class RowStore:
     Each file starts with the bounds of its rows. Memory holds no more than one row of it.
     """
 
-    def __init__(self) -> None:
-        self._name = os.urandom(16).hex()
+    def __init__(self, name: str = "") -> None:
+        """Stores of one name share their files."""
+        self._name = name or os.urandom(16).hex()
 
     def row(self, group: str, number: int, count: int, decode: Callable[[], Iterable[Any]]) -> Any:
         """One of the `count` rows that `decode` gives."""

@@ -1,0 +1,180 @@
+"""Which field holds which feature. All the shards of a job agree on it, and each states it."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from tfrecipes import Bytes, DataError, Floats, Image, Ints
+from tfrecipes.containers import Record, Role
+
+IMAGE, LABEL, FILE_NAME = "image", "label", "file_name"
+OBJECTS = "objects"
+BOX, CATEGORY = "objects.bbox", "objects.category"
+EXTRA = "extra_features"  # a serialised Example of whatever the fields cannot hold exactly
+KINDS: dict[type, str] = {Ints: "int64", Floats: "float32", Bytes: "binary"}
+
+# The names that Hugging Face's guides use, in the order of the columns.
+_NAMES = {
+    "image": IMAGE,
+    "label": LABEL,
+    "mask": "mask",
+    "box": BOX,
+    "object label": CATEGORY,
+    "object text": "objects.category_name",
+    "object area": "objects.area",
+    "object mask": "objects.mask",
+    "text": "label_name",
+    "filename": FILE_NAME,
+    "width": "width",
+    "height": "height",
+}
+_PICTURES = ("image", "other image", "mask", "object mask")
+_LONGEST_NAME = 32  # bytes, so that a member of a tar can carry it
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\udc80-\udcff]")
+
+
+class Field(NamedTuple):
+    name: str  # `objects.area` is `area` within `objects`
+    keys: tuple[str, ...]  # one, except for boxes
+    roles: tuple[str, ...]
+    type: str  # int64, float32, binary, string or image
+    many: bool  # a list, rather than one value
+    format: str = ""  # of the images, if they all had the same
+
+    @property
+    def is_class(self) -> bool:
+        return self.name in (LABEL, CATEGORY) and self.type == "int64"
+
+
+Fields = tuple[Field, ...]
+
+
+@dataclass
+class _Seen:
+    role: str = ""
+    kinds: Counter[str] = field(default_factory=Counter)
+    many: bool = False
+    contents: set[str] = field(default_factory=set)  # image formats, "string" and "binary"
+
+    def add(self, feature: Any, role: str) -> None:
+        self.role = role if self.role in ("", "carried") and role else self.role
+        self.kinds[KINDS[type(feature)]] += bool(feature)
+        self.many |= len(feature) != 1
+        if type(feature) is Bytes:
+            self.contents.update(map(_content, filter(None, feature)))
+
+    def as_field(self, key: str) -> Field:
+        role = Role.parse(self.role)
+        kind = max(sorted(self.kinds), key=self.kinds.__getitem__)
+        kind = "float32" if kind == "int64" and self.kinds["float32"] else kind
+        format = ""
+        if kind == "binary":
+            formats = self.contents - {"string", "binary"}
+            if formats == self.contents and (formats or role.name in _PICTURES):
+                kind, format = "image", min(formats) if len(formats) == 1 else ""
+            elif role.name in ("text", "filename", "object text") or (
+                self.contents <= {"string"} and role.name not in _PICTURES
+            ):
+                kind = "string"
+        return Field("", (key,), (self.role,), kind, self.many or role.is_per_object, format)
+
+
+def choose(records: Iterable[Record]) -> Fields:
+    seen: dict[str, _Seen] = {}
+    for record in records:
+        for key, feature in record.features.items():
+            if type(feature) in KINDS:
+                seen.setdefault(key, _Seen()).add(feature, record.layout.get(key, ""))
+    found = [seen[key].as_field(key) for key in sorted(seen)]
+    if not any(one.roles[0] for one in found):  # a schema that tells no roles
+        first = next((one for one in found if one.type == "image"), None)
+        found = [one._replace(roles=("image",)) if one is first else one for one in found]
+    return tuple(_named(_with_boxes_joined(found)))
+
+
+def _content(value: bytes) -> str:
+    if not _CONTROL.search(value[: 2**12].decode("utf-8", "ignore")):
+        return "binary" if _CONTROL.search(value.decode("utf-8", "surrogateescape")) else "string"
+    try:
+        return Image.from_bytes(value).format
+    except DataError:
+        return "binary"
+
+
+def _with_boxes_joined(found: list[Field]) -> list[Field]:
+    """Boxes are given in pixels, so they need an image that tells its size."""
+    roles = {one: Role.parse(one.roles[0]) for one in found}
+    parts = [one for one, role in roles.items() if role.name == "box" and not role.of]
+    coordinates = [name for one in parts for name in roles[one].coordinates]
+    sized = any(one.roles == ("image",) and one.type == "image" and not one.many for one in found)
+    kinds = {one.type for one in parts}
+    if not (sized and len(coordinates) == len({*coordinates}) == 4 and len(kinds) == 1):
+        return found
+    keys, own_roles = tuple(p.keys[0] for p in parts), tuple(p.roles[0] for p in parts)
+    box = Field(BOX, keys, own_roles, kinds.pop(), many=True)
+    return [box, *(one for one in found if one not in parts)]
+
+
+def _named(found: list[Field]) -> Iterator[Field]:
+    taken = {OBJECTS, EXTRA}
+    usual = dict(_NAMES)
+    if not any(one.roles == ("object label",) for one in found):
+        usual["object text"] = CATEGORY
+    order = list(usual.values())
+
+    def wanted(one: Field) -> str:
+        fits = one.roles != ("image",) or one.type == "image"
+        return one.name or (usual.get(one.roles[0], "") if fits else "")
+
+    for one in sorted(found, key=lambda one: [*order, ""].index(wanted(one))):
+        name, number = wanted(one), 1
+        if not name or name in taken:
+            taken |= {BOX, IMAGE}  # these are read in ways of their own
+            name = _name_for(one.keys[0], Role.parse(one.roles[0]))
+        stem = name
+        while name in taken:
+            number += 1
+            name = f"{stem}_{number}"
+        taken.add(name)
+        yield one._replace(name=name)
+
+
+def _name_for(key: str, role: Role) -> str:
+    per_object = role.is_per_object and not role.of
+    if key == "image/source_id":
+        return "image_id"
+    own = re.sub(r"^(image/|json/)?" + "(objects?/)?" * per_object, "", key)
+    name = re.sub(r"\W+", "_", own.lower()).encode()[:_LONGEST_NAME].decode("utf-8", "ignore")
+    return f"{OBJECTS}." * per_object + (name.strip("_") or "feature")
+
+
+def to_json(fields: Fields) -> str:
+    return json.dumps([one._asdict() for one in fields])
+
+
+@lru_cache(64)
+def from_json(text: str | bytes) -> Fields:
+    try:
+        found = [Field(**one) for one in json.loads(text)]
+        return tuple(one._replace(keys=tuple(one.keys), roles=tuple(one.roles)) for one in found)
+    except (ValueError, TypeError):
+        hint = "fetch it again, or upgrade tfrecipes-datasets if a newer one wrote it"
+        raise DataError("its list of fields cannot be read", hint) from None
+
+
+def nested(flat: dict[str, Any]) -> dict[str, Any]:
+    """With what belongs to objects under `objects`."""
+    found: dict[str, Any] = {}
+    for name, value in flat.items():
+        group, dot, own = name.rpartition(".")
+        (found.setdefault(group, {}) if dot else found)[own] = value
+    return found
+
+
+def flattened(values: dict[str, Any]) -> dict[str, Any]:
+    inner = values.get(OBJECTS) or {}
+    return values | {f"{OBJECTS}.{name}": value for name, value in inner.items()}

@@ -1,0 +1,122 @@
+"""A record as the values of its fields, and back, without losing a feature, a kind or a bit."""
+
+import json
+import math
+from array import array
+from collections.abc import Mapping
+from typing import Any
+
+from tfrecipes import Bytes, DataError, Floats, Image, Ints, note
+from tfrecipes.containers import Record, Sidecars
+from tfrecipes_datasets.common import boxes
+from tfrecipes_datasets.common.fields import BOX, EXTRA, IMAGE, KINDS, Field, Fields
+
+_USE_EXAMPLES = "container=tfrecord and container=arrayrecord hold it"
+_HIDDEN = (
+    f"does not fit the fields that a sample of records gave, so it went into {EXTRA}, "
+    "which only tfrecipes reads (raise sample)"
+)
+_RAW = "holds raw pixels, which other readers do not take for an image (add format=png)"
+_TURNED = (
+    "Hugging Face turns this image by its EXIF orientation, "
+    "but its annotations refer to the stored pixels"
+)
+
+
+def values_of(fields: Fields, record: Record) -> dict[str, Any]:
+    """By the name of the field. Those of absent features are left out."""
+    try:
+        rest: dict[str, Any] = dict(record.features)
+    except DataError as error:
+        raise DataError(
+            f"this container has no place for it: {error.message}", _USE_EXAMPLES
+        ) from None
+    values: dict[str, Any] = {}
+    inexact: dict[str, Any] = {}
+    for field in fields:
+        try:
+            if field.name == BOX:
+                value, is_exact = _boxes(field, rest, values[IMAGE])
+            else:
+                value, is_exact = _value(field, rest[field.keys[0]])
+        except (KeyError, ValueError, DataError):
+            continue
+        values[field.name] = value
+        for key in field.keys:
+            feature = rest.pop(key)
+            if not is_exact:
+                inexact[key] = feature
+        if field.roles[0] == "image" and field.type != "image":
+            note(f"{field.keys[0]} {_RAW}")
+    for key, feature in rest.items():
+        if feature is not None and type(feature) not in KINDS:
+            what = f"{key} is a feature list of a SequenceExample"
+            raise DataError(f"this container has no place for it: {what}", _USE_EXAMPLES)
+        if feature:
+            note(f"{key} {_HIDDEN}")
+    if rest or inexact:
+        values[EXTRA] = Record(features=rest | inexact).payload
+    return values
+
+
+def features_of(fields: Fields, values: Mapping[str, Any]) -> dict[str, Any]:
+    features: dict[str, Any] = {}
+    for field in fields:
+        if (value := values.get(field.name)) is None:
+            continue
+        own = value if field.many else [value]
+        if field.name == BOX:
+            features |= boxes.from_pixels(field, value, Image.from_bytes(values[IMAGE]).size)
+        elif field.type == "int64":
+            features[field.keys[0]] = Ints(own)
+        elif field.type == "float32":
+            features[field.keys[0]] = Floats(array("f", own))
+        else:
+            features[field.keys[0]] = Bytes(map(str.encode, own) if field.type == "string" else own)
+    extra = values.get(EXTRA)
+    return features | Record(extra).features if extra else features
+
+
+def with_layout(beside: Sidecars, fields: Fields | None) -> Sidecars:
+    """Tells the schema which feature is what, in case their keys do not."""
+    pairs = (pair for one in fields or () for pair in zip(one.keys, one.roles, strict=True))
+    layout = {key: role for key, role in pairs if role}
+    texts = {"layout.json": json.dumps(layout)} if layout else {}
+    return beside._replace(texts={**beside.texts, **texts})
+
+
+def _value(field: Field, feature: Any) -> tuple[Any, bool]:
+    """And whether it gives the feature back. Raises `ValueError` if the field cannot hold it."""
+    kind = KINDS.get(type(feature))
+    is_exact = kind == (field.type if field.type in ("int64", "float32") else "binary")
+    if not (is_exact or (kind, field.type) == ("int64", "float32")):
+        raise ValueError
+    if field.type == "float32":
+        values = array("f", feature).tolist()
+    else:
+        values = list(map(bytes.decode, feature) if field.type == "string" else feature)
+    if field.many:
+        return values, is_exact
+    (value,) = values
+    return value, is_exact
+
+
+def _boxes(field: Field, features: Mapping[str, Any], data: bytes) -> tuple[Any, bool]:
+    own = {key: features[key] for key in field.keys}
+    if any(KINDS.get(type(feature)) != field.type for feature in own.values()):
+        raise ValueError
+    if not any(own.values()):
+        return [], True
+    image = Image.from_bytes(data)
+    if image.header.orientation != 1:
+        note(_TURNED)
+    exact = boxes.to_pixels(field, own, image.size)
+    if not all(math.isfinite(sum(box)) for box in exact):
+        raise ValueError
+    if field.type == "float32":
+        own = {key: array("f", feature).tolist() for key, feature in own.items()}
+    # 12.0 is plainer than 12.0000005, if both stand for the same float32.
+    short = [[round(value, 3) for value in box] for box in exact]
+    if boxes.from_pixels(field, short, image.size) == own:
+        return short, True
+    return exact, boxes.from_pixels(field, exact, image.size) == own

@@ -1,0 +1,1 @@
+"""Tells what the columns and members of other people's datasets are."""

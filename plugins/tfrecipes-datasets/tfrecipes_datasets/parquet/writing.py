@@ -1,0 +1,107 @@
+"""Parquet files as Hugging Face writes them. Its features depend on these exact Arrow types."""
+
+import json
+import marshal
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from tfrecipes_datasets.common import card
+from tfrecipes_datasets.common.fields import (
+    BOX,
+    EXTRA,
+    FILE_NAME,
+    IMAGE,
+    OBJECTS,
+    Field,
+    Fields,
+    flattened,
+    nested,
+    to_json,
+)
+
+OWN_KEY = b"tfrecipes"
+_EXTRA_FIELD = Field(EXTRA, (), (), "binary", many=False)
+
+# The hub's viewer likes 100 rows a group. Tiny images take more, or the footer would be huge.
+_GROUP_ROWS, _LEAST_GROUP_BYTES, _MOST_GROUP_BYTES = 100, 2**20, 2**26
+_MARSHAL_VERSION = 2  # the last without references, in which equal values give equal bytes
+
+
+def schema_of(fields: Fields, names: Sequence[str] = ()) -> Any:
+    import pyarrow as pa
+
+    image = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+    types, features = {}, {}
+    for field in (*fields, _EXTRA_FIELD):
+        name = "float64" if field.name == BOX else field.type
+        kind = image if name == "image" else pa.type_for_alias(name)
+        feature: dict[str, Any] = {"dtype": name, "_type": "Value"}
+        if name == "image":
+            feature = {"_type": "Image"}
+        elif field.is_class and names:
+            feature = {"names": list(names), "_type": "ClassLabel"}
+        for _ in range(field.many + (field.name == BOX)):
+            # Every version of the library knows Sequence, and only the newer ones List.
+            kind, feature = pa.list_(kind), {"feature": feature, "_type": "Sequence"}
+        types[field.name], features[field.name] = kind, feature
+    columns = [(n, pa.struct(kind) if n == OBJECTS else kind) for n, kind in nested(types).items()]
+    info = json.dumps({"info": {"features": nested(features)}})
+    return pa.schema(columns, {b"huggingface": info, OWN_KEY: to_json(fields)})
+
+
+def card_features(fields: Fields, names: list[str]) -> list[dict[str, Any]]:
+    return card.listed({one.name: card.type_of(one, names) for one in (*fields, _EXTRA_FIELD)})
+
+
+def packed_row(fields: Fields, values: dict[str, Any]) -> bytes:
+    name = values.get(FILE_NAME)
+    for field in fields:
+        if field.type == "image" and (value := values.get(field.name)) is not None:
+            path = name if field.name == IMAGE and isinstance(name, str) else None
+            cells = [{"bytes": data, "path": path} for data in (value if field.many else [value])]
+            values[field.name] = cells if field.many else cells[0]
+    return marshal.dumps((nested(values), card.highest_class(fields, values)), _MARSHAL_VERSION)
+
+
+def values_in(fields: Fields, row: Mapping[str, Any]) -> dict[str, Any]:
+    values = flattened(dict(row))
+    for field in fields:
+        if field.type == "image" and (value := values.get(field.name)) is not None:
+            values[field.name] = [cell["bytes"] for cell in value] if field.many else value["bytes"]
+    return values
+
+
+def write(path: str, fields: Fields, names: Sequence[str], rows: Iterable[bytes]) -> int:
+    """Gives the highest class number in the rows."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    schema, highest = schema_of(fields, names), -1
+    plain = [f.name for f in fields if not f.many and f.type not in ("image", "binary")]
+    with pq.ParquetWriter(
+        path,
+        schema,
+        compression=dict.fromkeys(plain, "snappy") or "none",  # images would not shrink
+        use_dictionary=plain,
+        write_statistics=plain,
+        write_batch_size=8,  # pages end only between batches
+        write_page_index=True,
+        write_page_checksum=True,
+    ) as writer:
+        for group in _groups(rows):
+            table = pa.array([row for row, _ in group], pa.struct(schema))
+            writer.write_batch(pa.RecordBatch.from_struct_array(table))
+            highest = max(highest, *(own for _, own in group))
+    return highest
+
+
+def _groups(rows: Iterable[bytes]) -> Iterator[list[Any]]:
+    group, size = [], 0
+    for row in rows:
+        group.append(marshal.loads(row))
+        size += len(row)
+        if size >= (_LEAST_GROUP_BYTES if len(group) >= _GROUP_ROWS else _MOST_GROUP_BYTES):
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

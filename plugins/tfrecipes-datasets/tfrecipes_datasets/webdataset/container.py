@@ -1,0 +1,157 @@
+import io
+import json
+import tarfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import ClassVar, Self
+
+from tfrecipes import DataError, File, Input, Item
+from tfrecipes.containers import (
+    Assembled,
+    FinishedDataset,
+    NewShard,
+    Part,
+    Record,
+    ShardFile,
+    Sidecars,
+    read_ahead,
+    read_sidecars,
+    sample_shards,
+)
+from tfrecipes_datasets.common import card
+from tfrecipes_datasets.common.fields import Fields, choose
+from tfrecipes_datasets.common.values import features_of, values_of, with_layout
+from tfrecipes_datasets.foreign.annotations import as_record
+from tfrecipes_datasets.foreign.styles import Style
+from tfrecipes_datasets.webdataset import members, writing
+from tfrecipes_datasets.webdataset.reader import WebDataset, is_typical, labels_of
+from tfrecipes_datasets.webdataset.tars import Run, is_own, samples_in, scan, tars_in
+
+_AGAIN = "fetch it again"
+
+
+@dataclass(frozen=True)
+class WebDatasetTars:
+    """WebDataset tars, with a dataset card and the indexes of timm and DALI."""
+
+    fields: Fields = field(default=(), init=False)
+
+    suffix: ClassVar = ".tar"
+
+    def detect(self, source: Input) -> bool:
+        """Other tars are archives, whose folders may be classes."""
+        return any(is_own(file) or is_typical(file) for file in tars_in(source)[:4])
+
+    def find_shards(self, source: Input) -> list[ShardFile]:
+        files = tars_in(source)
+        splits = card.splits_of(source, files)
+        return [ShardFile(f, source.relative(f), s) for f, s in zip(files, splits, strict=True)]
+
+    def list_records(self, shard: ShardFile, *, whole: bool) -> Iterator[Item]:
+        try:
+            file, runs = _runs(shard.file, whole)
+        except DataError as error:
+            yield Item(shard.key, shard.file, split=shard.split, data=error)
+            return
+        for number, (_, _, start, end, fault) in enumerate(runs):
+            damage = DataError(f"damaged tar: {fault}", _AGAIN) if fault else None
+            yield Item(f"{shard.key}#{number}", file, start, end - start, shard.split, None, damage)
+
+    def sample(self, shards: Sequence[ShardFile], seed: int, most: int) -> tuple[list[Item], float]:
+        return sample_shards(self, shards, seed, most)
+
+    def read(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
+        for item in read_ahead(items) if len(items) > 1 else items:
+            try:
+                yield item.data if isinstance(item.data, DataError) else _record(item)
+            except DataError as error:
+                yield error
+
+    def locate(self, item: Item) -> str:
+        number = item.key.rpartition("#")[2]
+        return item._replace(key=f"sample {number} at byte {item.offset:,}").where()
+
+    def read_sidecars(self, shards: Sequence[ShardFile]) -> Sidecars:
+        beside = read_sidecars(shards)
+        for shard in shards:
+            with suppress(DataError):
+                head = _head(shard.file)
+                labels = beside.labels or labels_of(
+                    shard.file, None if head else _style(shard.file)
+                )
+                return with_layout(beside._replace(labels=labels), head[0] if head else None)
+        return beside
+
+    def with_records(self, records: Iterable[Record]) -> Self:
+        fitted = type(self)()
+        object.__setattr__(fitted, "fields", choose(records))
+        return fitted
+
+    def pack(self, record: Record) -> bytes:
+        values = values_of(self.fields, record)
+        highest = card.highest_class(self.fields, values)
+        return writing.packed_sample(members.members_of(self.fields, values), highest)
+
+    def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
+        return writing.assemble(parts, shard, self.fields)
+
+    def describe(self, dataset: FinishedDataset) -> Mapping[str, str]:
+        shards = dataset.shards
+        splits = {}
+        for split in dict.fromkeys(shard.split for shard in shards):
+            own = {shard.name: shard.records for shard in shards if shard.split == split}
+            splits[split] = {
+                "name": split,
+                "num_samples": sum(own.values()),
+                "filenames": list(own),
+                "shard_lengths": list(own.values()),
+            }
+        text = card.write_card(dataset, members.card_features)
+        return {card.CARD: text, "_info.json": json.dumps({"splits": splits}, indent=2)}
+
+
+@lru_cache(4096)
+def _head(file: File) -> tuple[Fields, int] | None:
+    return writing.read_head(file) if is_own(file) else None
+
+
+@lru_cache(4096)
+def _style(file: File) -> Style | None:
+    return WebDataset().style_of(file)
+
+
+def _runs(file: File, whole: bool) -> tuple[File, list[Run]]:
+    file = file.inflated()
+    head = _head(file)
+    if head and (spans := writing.indexed_spans(file, head[1])):
+        return file, [Run("", [], start, end) for start, end in spans]
+    if whole and file.is_remote:
+        file, _ = file.spilled("copy")
+    with file.open() as stream:
+        runs = scan(stream)
+    if head and len(runs) < head[1] and not any(run.fault for run in runs):
+        fault = f"it was written with {head[1]:,} samples, and has {len(runs):,}"
+        runs.append(Run("", [], file.size, file.size, fault))
+    marked = (r.members[-1].link.startswith(writing.CHECKSUM_MARK) for r in runs if r.members)
+    if runs and runs[0].fault and not head and any(marked):
+        raise DataError("damaged tar: its list of fields cannot be read", _AGAIN)
+    return file, runs
+
+
+def _record(item: Item) -> Record:
+    data = item.read()
+    try:
+        with tarfile.TarFile(fileobj=io.BytesIO(data)) as archive:
+            ((key, found),) = samples_in(archive)
+    except (tarfile.TarError, ValueError):
+        found = []
+    if not found or found[-1].end != len(data):
+        raise DataError("damaged tar: a header is not as it was written", _AGAIN)
+    parts = [(one.ending, data[one.offset : one.offset + one.size]) for one in found]
+    if not (head := _head(item.file)):
+        return as_record(WebDataset().sample_of(key, parts), _style(item.file))
+    if found[-1].link != writing.checksum(parts):
+        raise DataError("it fails its checksum", _AGAIN)
+    return Record(features=features_of(head[0], members.values_in(head[0], dict(parts))))

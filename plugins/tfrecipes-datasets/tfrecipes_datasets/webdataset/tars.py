@@ -1,0 +1,116 @@
+"""The samples of a WebDataset tar: runs of members that share a name up to its first dot."""
+
+import os
+import tarfile
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import BinaryIO, NamedTuple
+
+from tfrecipes import File, Input
+
+BLOCK = tarfile.BLOCKSIZE
+# The first member of our own tars. The format reserves such names, so its readers pass over it.
+OWN_MEMBER = "__tfrecipes__"
+
+_IMAGES = {"jpg", "jpeg", "png", "webp", "avif", "gif", "bmp", "tif", "tiff", "jp2", "ppm", "pgm"}
+_MOST_PADDING = 2**21  # more zeros than any blocking factor leaves: a download that stopped
+
+
+class Member(NamedTuple):
+    ending: str  # all that follows the first dot, such as "jpg" or "seg.png"
+    offset: int
+    size: int
+    start: int  # of its header
+    link: str
+
+    @property
+    def end(self) -> int:
+        return self.offset + padded(self.size)
+
+
+class Run(NamedTuple):
+    """A sample, or a damaged stretch."""
+
+    key: str
+    members: list[Member]
+    start: int
+    end: int
+    fault: str = ""
+
+
+def padded(size: int) -> int:
+    return size + -size % BLOCK
+
+
+def is_image(ending: str) -> bool:
+    return ending.rpartition(".")[2] in _IMAGES
+
+
+def tars_in(source: Input) -> list[File]:
+    if source.suffixes.keys().isdisjoint((".tar", ".gz", ".tgz")):  # spares a pass over the files
+        return []
+    return [f for f in source.files if f.name.lower().endswith((".tar", ".tar.gz", ".tgz"))]
+
+
+def is_own(file: File) -> bool:
+    return file.read(0, len(OWN_MEMBER) + 1) == f"{OWN_MEMBER}\0".encode()
+
+
+def samples_in(archive: Iterable[tarfile.TarInfo]) -> Iterator[tuple[str, list[Member]]]:
+    for key, run in groupby(_members(archive), lambda pair: pair[0]):
+        yield key, [member for _, member in run]
+
+
+def _members(archive: Iterable[tarfile.TarInfo]) -> Iterator[tuple[str, Member]]:
+    for info in archive:
+        path = info.name.removeprefix("./")
+        folder, slash, name = path.rpartition("/")
+        stem, _, ending = name.partition(".")
+        top = path.partition("/")[0]
+        is_metadata = top.startswith("__") and top.endswith("__")  # the format reserves these
+        if (info.isfile() or info.islnk() or info.issym()) and stem and ending and not is_metadata:
+            member = Member(ending.lower(), info.offset_data, info.size, info.offset, info.linkname)
+            yield folder + slash + stem, member
+
+
+def scan(stream: BinaryIO) -> list[Run]:
+    """Every sample and every damaged stretch. A sample beside damage may have lost a member."""
+    gaps: list[Run] = []
+    samples = samples_in(_headers(stream, gaps))
+    runs = [Run(key, members, members[0].start, members[-1].end) for key, members in samples]
+    if not gaps:
+        return runs
+    found: list[Run] = []
+    for run in sorted(runs + gaps, key=lambda run: run.start):
+        last = found[-1] if found else None
+        # Only damage joins what it touches: a sample after one that was joined is whole.
+        if last and last.end >= run.start and (run.fault or (last.fault and not last.members)):
+            members = run.members if run.end > last.end else []
+            found[-1] = Run(
+                "", members, last.start, max(last.end, run.end), last.fault or run.fault
+            )
+        else:
+            found.append(run)
+    return found
+
+
+def _headers(stream: BinaryIO, gaps: list[Run]) -> Iterator[tarfile.TarInfo]:
+    """tarfile by itself takes a damaged or missing header for the end of the archive."""
+    size, start, end = stream.seek(0, os.SEEK_END), 0, 0
+    while stream.seek(start) < size:
+        try:
+            with tarfile.open(fileobj=stream, mode="r:", ignore_zeros=True) as archive:
+                for info in archive:
+                    # A global header, as `git archive` writes, is no member.
+                    if info.offset > end and not (end == 0 and archive.pax_headers):
+                        gaps.append(Run("", [], end, info.offset, f"no header at byte {end:,}"))
+                    end = archive.offset
+                    yield info
+            break
+        except tarfile.TarError:  # it does not get past damage that follows an extended header
+            start = max(start + BLOCK, padded(stream.tell()))
+    stream.seek(end)
+    rest = stream.read(_MOST_PADDING + 1)
+    if len(rest) > _MOST_PADDING or rest[:BLOCK] != bytes(BLOCK):
+        place = min(end, size)
+        gaps.append(Run("", [], place, size, f"it breaks off at byte {place:,}"))
