@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.annotated_sets import CASES as ANNOTATED
 from tfrecipes import ConfigError, Input
 from tfrecipes.builtin.readers.arrays.cifar import Cifar
 from tfrecipes.builtin.readers.arrays.mnist import Mnist
@@ -104,6 +105,7 @@ CASES: dict[str, tuple[Any, Make]] = {
     "mnist": (Mnist(), _idx),
     "cifar": (Cifar(), _cifar),
     "numpy": (NumPy(), _arrays),
+    **ANNOTATED,
 }
 
 

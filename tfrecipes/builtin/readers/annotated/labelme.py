@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
+from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.readers.annotated.masks.pairing import has_masks
 from tfrecipes.builtin.readers.annotated.shared import evidence, sidecars
 from tfrecipes.builtin.readers.annotated.shared.outlines import (
@@ -185,4 +186,5 @@ def _extent_and_outline(
 def _text(value: Any) -> str:
     if not isinstance(value, str | int):
         raise TypeError(f"a {type(value).__name__} stands where a name belongs")
+    to_bytes(str(value))  # JSON can spell half a character, which no record can hold
     return str(value)

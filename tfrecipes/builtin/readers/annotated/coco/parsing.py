@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, some, to_bytes
 from tfrecipes.builtin.readers.annotated.shared.outlines import (
     OUTLINES_LEFT_OUT,
     Outline,
@@ -170,4 +170,6 @@ def _whole(value: Any) -> int:
 def _text(value: Any) -> str:
     if isinstance(value, list | dict) or value is None:
         raise TypeError(f"{_SHORT.repr(value)} is neither a name nor a number")
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    to_bytes(text)  # JSON can spell half a character, which no record can hold
+    return text

@@ -18,6 +18,7 @@ from tfrecipes.builtin.readers.annotated.shared.shapes import (
 from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.finder import Finder
 from tfrecipes.builtin.readers.common.listing import failed, refuse_archive
+from tfrecipes.builtin.readers.common.side_files import ending_in
 from tfrecipes.contracts.reader import Listing
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
@@ -88,7 +89,7 @@ class Coco(WithDemo):
 
 def _annotation_files(source: Input) -> list[File]:
     for keypoints in (False, True):
-        jsons = evidence.ending_in(source, ".json")
+        jsons = ending_in(source, ".json")
         if files := list(evidence.coco_files(source, jsons, keypoints=keypoints)):
             break
     named = set(source.paths)

@@ -24,6 +24,8 @@ _ENDING = re.compile(r"[_-](mask|seg|segmentation|label|gt|l|gtfine_labelids|lef
 _TRAIN_IDS = "_gtfine_labeltrainids"  # Cityscapes' second set of numbers, if it lacks the first
 _BESIDE = re.compile(r"[_-](mask|seg|segmentation|label|gt)$")
 
+_Key = tuple[str | None, str | None, str, str]  # root, split, sub-folders and name
+
 
 @lru_cache(4096)
 def holds_masks(folder: str) -> bool:
@@ -89,7 +91,8 @@ class Masks:
         self._mask_roots = {_place(paths.parent(mask.name)).root for mask in masks}
         if ending is None and not any(_stem(m).endswith("_gtfine_labelids") for m in masks):
             ending = _TRAIN_IDS if any(_stem(m).endswith(_TRAIN_IDS) for m in masks) else None
-        self._by_key: dict[tuple[str | None, ...], list[Entry]] = defaultdict(list)
+        self._by_key: dict[_Key, list[Entry]] = defaultdict(list)
+        self._narrowed: dict[tuple[_Key, str], list[Entry]] = {}
         for mask in masks:
             stem = _stem(mask)
             if ending and not stem.endswith(ending.lower()):
@@ -99,6 +102,8 @@ class Masks:
             elif _key(mask, stem) not in self._image_names:  # a_l.png is a_l.jpg's before a.jpg's
                 stem = _ENDING.sub("", stem)
             self._by_key[self._root(mask), *_key(mask, stem)].append(mask)
+            if root := _place(paths.parent(mask.name)).root:
+                self._by_key[f"{root}/", *_key(mask, stem)].append(mask)
 
     def _root(self, entry: Entry) -> str | None:
         """A folder that has both images and masks lends neither to another."""
@@ -107,20 +112,30 @@ class Masks:
 
     def candidates(self, image: Entry) -> list[Entry]:
         stem, root = _stem(image), self._root(image)
-        found = self._by_key.get((root, *_key(image, stem)))
-        if not found and _key(image, bare := _ENDING.sub("", stem)) not in self._image_names:
-            found = self._by_key.get((root, *_key(image, bare)))
-        same_case = [
-            m for m in found or () if paths.name(m.name).startswith(paths.stem(image.name))
-        ]
-        return same_case or found or []
+        split, below, bare = _key(image, _ENDING.sub("", stem))
+        keys = [(root, split, below, stem)]
+        if (split, below, bare) not in self._image_names:
+            keys.append((root, split, below, bare))
+        if below and not _place(paths.parent(image.name)).root:
+            keys.append((f"{below}/", split, "", stem))  # CamVid/train has CamVid/trainannot
+        key = next((key for key in keys if key in self._by_key), None)
+        return self._in_case(key, paths.stem(image.name)) if key else []
+
+    def _in_case(self, key: _Key, stem: str) -> list[Entry]:
+        """Those with the image's letter case, if there are any."""
+        found = self._by_key[key]
+        if len(found) > 1 and (key, stem) not in self._narrowed:
+            self._narrowed[key, stem] = [m for m in found if paths.name(m.name).startswith(stem)]
+        return self._narrowed.get((key, stem)) or found
 
     def find(self, image: Entry) -> Entry:
         if not (found := self.candidates(image)):
             raise DataError("it has no mask")
         if len(found) > 1:
-            hint = "give reader.masks=FOLDER or reader.ending=_mask"
-            raise DataError(f"its mask could be any of {some(mask.name for mask in found)}", hint)
+            raise DataError(
+                f"its mask could be any of {len(found):,}: {some(m.name for m in found[:3])}",
+                "give reader.masks=FOLDER or reader.ending=_mask",
+            )
         return found[0]
 
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from itertools import filterfalse
 
-from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.builtin.readers.common.side_files import ending_in, named_after_images
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
@@ -18,11 +19,6 @@ def beginning(file: File, offset: int = 0) -> bytes:
     return file.read(offset, _GLANCE).replace(b"\0", b"")
 
 
-def ending_in(source: Input, *endings: str) -> Iterator[File]:
-    if any(source.suffixes[ending] for ending in endings):
-        yield from (file for file in source.files if paths.suffix(file.path) in endings)
-
-
 def _one_a_folder(files: Iterator[File]) -> Iterator[File]:
     seen = set()
     for file in files:
@@ -31,15 +27,11 @@ def _one_a_folder(files: Iterator[File]) -> Iterator[File]:
             yield file
 
 
-def _image_stems(source: Input) -> set[str]:
-    return {paths.stem(file.path) for file in ending_in(source, *SUFFIXES)}
-
-
 def _json_specimens(source: Input) -> Iterator[File]:
     """Files that are named after images are of one kind, so one speaks for its folder."""
-    stems = _image_stems(source) if source.suffixes[".json"] > 1 else set()
-    yield from (f for f in ending_in(source, ".json") if paths.stem(f.path) not in stems)
-    yield from _one_a_folder(f for f in ending_in(source, ".json") if paths.stem(f.path) in stems)
+    alike = list(named_after_images(source, ".json"))
+    yield from _one_a_folder(iter(alike))
+    yield from filterfalse(set(alike).__contains__, ending_in(source, ".json"))
 
 
 def is_coco(file: File) -> bool:
@@ -99,8 +91,7 @@ def darknet_files(source: Input) -> list[File]:
 
 def has_yolo_rows(source: Input) -> bool:
     """Whether text files that are named after images hold a class and fractions."""
-    stems = _image_stems(source) if source.suffixes[".txt"] else set()
-    texts = (f for f in ending_in(source, ".txt") if f.size > 8 and paths.stem(f.path) in stems)
+    texts = (file for file in named_after_images(source, ".txt") if file.size > 8)
     row = rb"(?m)^\W*\d+(\.0*)?([ \t]+-?([01]|[01]?[.,]\d+|\d[.\d]*e-\d+)(?!\S)){4}"
     return any(re.search(row, beginning(file)[:4096]) for file in _one_a_folder(texts))
 

@@ -1,11 +1,13 @@
 """Annotations that come as a file for each image: reading them, and finding their images."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.annotated.masks.pairing import holds_masks, is_drawn_on
 from tfrecipes.builtin.readers.annotated.shared.shapes import Annotated, Found, Shape
@@ -128,7 +130,14 @@ def unannotated(
 
 
 def class_names(found: Iterable[Found | Item]) -> set[str]:
-    return {s.text for one in found if isinstance(one, Found) for s in one.annotated.shapes}
+    """People type the name into every file, and not always alike."""
+    names = {s.text for one in found if isinstance(one, Found) for s in one.annotated.shapes}
+    spellings = defaultdict(list)
+    for name in sorted(names):
+        spellings[" ".join(unicodedata.normalize("NFKC", name).casefold().split())].append(name)
+    if alike := [" and ".join(map(ascii, same)) for same in spellings.values() if same[1:]]:
+        note(f"classes that differ only in spelling were kept apart: {some(alike)}")
+    return names
 
 
 def numbered(found: Iterable[Found | Item], labels: dict[int, str]) -> list[Found | Item]:

@@ -22,6 +22,7 @@ from tfrecipes.builtin.readers.common.classes import number_classes, read_labels
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.finder import Finder
 from tfrecipes.builtin.readers.common.listing import failed, folder_split, refuse_archive
+from tfrecipes.builtin.readers.common.side_files import ending_in
 from tfrecipes.contracts.reader import Listing
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
@@ -158,10 +159,10 @@ def _parsed(wanted: list[_Wanted]) -> Iterator[Annotation | DataError]:
 
 def _own_labels(source: Input, names: set[str]) -> dict[int, str] | None:
     """From the label map that VoTT, CVAT or `extract` leaves in the dataset."""
-    files = list(evidence.ending_in(source, ".pbtxt"))
+    files = list(ending_in(source, ".pbtxt"))
     maps = [read_labels(file.path, 1, names) for file in files]
     if not files:
-        files = [f for f in evidence.ending_in(source, ".txt") if f.name == "labelmap.txt"]
+        files = [f for f in ending_in(source, ".txt") if f.name == "labelmap.txt"]
         maps = [_from_one(read_classes(file.path).names) for file in files]
     if maps and all(labels == maps[0] for labels in maps) and names <= {*maps[0].values()}:
         return maps[0]

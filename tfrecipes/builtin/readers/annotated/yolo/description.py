@@ -12,6 +12,7 @@ from tfrecipes.builtin.readers.annotated.shared import evidence
 from tfrecipes.builtin.readers.annotated.yolo.places import relocated
 from tfrecipes.builtin.readers.annotated.yolo.rows import MOST_CLASSES, Pose
 from tfrecipes.builtin.readers.common.classes import read_labels
+from tfrecipes.builtin.readers.common.side_files import ending_in
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -122,9 +123,9 @@ def _as_list(value: Any) -> list[Any]:
 def _names(config: dict[str, Any], roots: list[str]) -> dict[int, str]:
     names, amount = config.get("names", ""), _text(config.get("nc", ""), "nc")
     if isinstance(names, list):
-        return {number: _text(name, "names") for number, name in enumerate(names)}
+        return {number: _text(name, "names") or str(number) for number, name in enumerate(names)}
     if isinstance(names, dict) and all(n.isdecimal() and len(n) < 10 for n in names):
-        return {int(number): _text(name, "names") for number, name in names.items()}
+        return {int(number): _text(name, "names") or number for number, name in names.items()}
     if names in _NULL and amount.isdecimal() and len(amount) < 10 and int(amount) <= MOST_CLASSES:
         return {number: str(number) for number in range(int(amount))}
     if isinstance(names, str) and names not in _NULL and (path := relocated(names, roots)):
@@ -153,7 +154,7 @@ def _pose(config: dict[str, Any], classes: dict[int, str]) -> Pose | None:
 def _names_in(source: Input) -> dict[int, str] | None:
     """LabelImg leaves a copy in every folder, and adds to the end of each."""
     names: dict[int, str] = {}
-    for file in evidence.ending_in(source, ".txt", ".names", ".labels"):
+    for file in ending_in(source, ".txt", ".names", ".labels"):
         if file.name in NAME_FILES or paths.suffix(file.path) == ".names":
             for number, name in read_labels(file.path).items():
                 if names.setdefault(number, name) != name:
@@ -170,7 +171,7 @@ def _names_in(source: Input) -> dict[int, str] | None:
 def _lists_in(source: Input) -> list[tuple[str, str]]:
     """Files such as train.txt, whose lines are the paths of images."""
     lists = []
-    for file in evidence.ending_in(source, ".txt"):
+    for file in ending_in(source, ".txt"):
         if split := paths.split_folder(paths.stem(file.path)):
             first = evidence.beginning(file).strip().partition(b"\n")[0].strip()
             if paths.suffix(first.decode("latin-1")) in SUFFIXES:

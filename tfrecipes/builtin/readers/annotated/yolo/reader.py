@@ -22,6 +22,7 @@ from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.listing import failed, folder_split, refuse_archive
+from tfrecipes.builtin.readers.common.side_files import ending_in
 from tfrecipes.contracts.reader import Listing
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
@@ -122,7 +123,7 @@ def _images_of(place: str, split: str, root: str, source: Input, files: Files) -
         note(f"no image in {paths.shown(place)} has a label file, so none has boxes")
     folder = files.label_path(f"{place}/").rstrip("/")
     if files.is_folder(folder) and not source.holds_whole(folder):  # the job names the input's own
-        texts = {f for f in evidence.ending_in(Input(folder), ".txt") if f.name not in NAME_FILES}
+        texts = {f for f in ending_in(Input(folder), ".txt") if f.name not in NAME_FILES}
         if spare := len(texts.difference(labels)):
             note(f"{paths.shown(folder)}: {count(spare, 'label file')} with no image passed over")
     return [

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+from helpers import encode, save
+from labelled import CAT_MASK
+from PIL import Image
+from scanning import images, scan
+
+from tfrecipes.builtin.readers.annotated.masks.reader import Segmentation
+
+GREEN = (10, 200, 90)
+TOWN = "gtFine/train/town/t_0_gtFine"
+
+
+def mask(path, value=1):
+    pixels = np.multiply.outer(CAT_MASK, np.array(value, np.uint8))
+    save(f"in/{path}", encode(pixels, "PNG"))
+
+
+def values(found):
+    """The value that each image's mask has inside the cat; outside, it must be 0."""
+    pixels = {sample.name: sample.masks["mask"].pixels()[..., 0] for sample in found.samples}
+    assert all(np.array_equal(p, CAT_MASK * p.max()) for p in pixels.values())
+    return {name: int(p.max()) for name, p in pixels.items()}
+
+
+@pytest.mark.parametrize(
+    "image, masks, settings",
+    [
+        ("train/a.jpg", ["train/a_mask.png"], {}),
+        ("train/a.jpg", ["train/a-truth.png"], {"ending": "-truth"}),
+        ("train/a.png", ["trainannot/a.png", "valannot/a.png"], {}),
+        ("train/a.png", ["train_labels/a_L.png"], {}),
+        ("CamVid/train/a.png", ["CamVid/trainannot/a.png", "other/trainannot/a.png"], {}),
+        ("leftImg8bit/train/town/t_0_leftImg8bit.png", [f"{TOWN}_labelTrainIds.png"], {}),
+        (
+            "leftImg8bit/train/town/t_0_leftImg8bit.png",
+            [f"{TOWN}_{kind}.png" for kind in ("labelIds", "labelTrainIds", "color")],
+            {},
+        ),
+        (
+            "leftImg8bit/train/town/t_0_leftImg8bit.png",
+            [f"{TOWN}_{kind}.png" for kind in ("labelTrainIds", "labelIds")],
+            {"ending": "_gtFine_labelTrainIds"},
+        ),
+    ],
+)
+def test_an_image_gets_its_own_mask(image, masks, settings):
+    images(image)
+    for value, path in enumerate(masks, 1):
+        mask(path, value)
+    found = scan(reader=Segmentation if settings else None, **settings)
+    assert list(values(found).values()) == [1] and not found.errors
+
+
+@pytest.mark.parametrize(
+    "own, its_mask, other",
+    [
+        ("images/a.jpg", "masks/a.png", "images/a_l.jpg"),
+        ("images/a_l.jpg", "masks/a_l.png", "images/a.jpg"),
+        ("north/images/a.jpg", "north/masks/a.png", "south/images/a.jpg"),
+    ],
+)
+def test_a_mask_is_not_lent_to_a_look_alike(own, its_mask, other):
+    images(f"{own} {other}"), mask(its_mask)
+    found = scan()
+    assert len(found.samples) == 1 and found.errors == [f"in/{other}: {other}: it has no mask"]
+
+
+def test_listed_ids_keep_their_folders():
+    images("JPEGImages/north/1.jpg JPEGImages/south/1.jpg")
+    mask("SegmentationClass/north/1.png", 1), mask("SegmentationClass/south/1.png", 2)
+    save("in/ImageSets/Segmentation/train.txt", "north/1\nsouth/1")
+    assert values(scan()) == {"JPEGImages/north/1": 1, "JPEGImages/south/1": 2}
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("labelmap.txt", "# label:color_rgb:parts:actions\nsky:0,0,0::\ncat:10,200,90::\n"),
+        ("label_colors.txt", "0 0 0\tsky\n10 200 90\t\tcat\n"),
+        ("class_dict.csv", "name,r,g,b\nsky, 0, 0, 0\ncat, 10, 200, 90\n"),
+    ],
+)
+def test_colours_become_the_classes_of_a_label_map(name, text):
+    images("images/a.jpg images/b.jpg images/c.jpg images/d.jpg"), save(f"in/{name}", text)
+    mask("masks/a.png", GREEN), mask("masks/b.png", 1), mask("masks/d.png", (9, 9, 200))
+    indexed = Image.fromarray(1 - CAT_MASK)
+    indexed.putpalette([*GREEN, 0, 0, 0])
+    save("in/masks/c.png", encode(indexed, "PNG"))
+    found = scan()
+    assert (values(found), found.labels) == (dict.fromkeys("abc", 1), {0: "sky", 1: "cat"})
+    assert "no class has its colour 9,9,200" in found.errors[0]
+
+
+def test_roboflows_table_names_the_values():
+    images("train/a.jpg"), mask("train/a_mask.png")
+    save("in/train/_classes.csv", "Pixel Value, Class\n0, background\n1, cat\n")
+    assert scan().labels == {0: "background", 1: "cat"}
+
+
+@pytest.mark.parametrize("white", [255, (255, 255, 255)])
+def test_black_and_white_is_warned_of_until_it_is_declared(white):
+    images("images/a.jpg"), mask("masks/a.png", white)
+    found = scan()
+    assert values(found) == {"a": 255} and "reader.binary=true" in found.notes
+    assert values(scan(binary=True)) == {"a": 1}
+    save("in/labelmap.txt", "background:0,0,0::\ncat:255,255,255::")
+    assert values(scan()) == {"a": 1}
