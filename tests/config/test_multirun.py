@@ -29,6 +29,9 @@ def test_what_cannot_name_the_jobs_is_refused():
         without_params(["hydra.sweeper.params=50,90"])
     with pytest.raises(ConfigError, match="optuna cannot choose"):
         multirun(max, 1, ["hydra/sweeper=optuna"], "out")
+    with pytest.raises(ConfigError, match="a launcher is a package"):
+        multirun(max, 1, ["hydra/launcher=absent"], "out")
+    assert not os.listdir()
 
 
 def test_a_failed_launcher_leaves_its_files_under_the_output():

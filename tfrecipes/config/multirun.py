@@ -95,6 +95,7 @@ def _job_files(output: str | None) -> Iterator[str]:
             yield folder
         return
     parent = os.path.abspath("." if paths.is_url(output) else output)
+    is_new = not os.path.exists(parent)
     try:
         os.makedirs(parent, exist_ok=True)
         folder = tempfile.mkdtemp(prefix=".launcher-", dir=parent)
@@ -104,6 +105,8 @@ def _job_files(output: str | None) -> Iterator[str]:
         yield folder
     except Error:
         shutil.rmtree(folder, ignore_errors=True)
+        if is_new and not os.listdir(parent):  # a sweep that never started leaves nothing
+            os.rmdir(parent)
         raise
     except Exception as error:
         hint = f"its logs are in {folder}; run the same command again to resume the jobs"

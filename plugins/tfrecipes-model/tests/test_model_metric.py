@@ -83,17 +83,19 @@ def test_probabilities_are_not_put_through_a_second_softmax():
 
 
 def test_embeddings_are_scored_by_their_cosine():
-    metric = Model(mean_colour(), **PLAIN)
+    metric = Model(mean_colour(), answers="embedding", **PLAIN)
     assert score(metric, RED, YELLOW) == pytest.approx(math.sqrt(0.5))
     assert (score(metric, RED, GREEN), score(metric, RED, (0, 0, 0))) == (0, 0)
     assert metric.figures([metric.observe(flat(RED))], [metric.observe(flat(RED))], [0]) == {}
 
 
 def test_the_kind_of_answer_follows_from_its_values():
-    def kind(then="Identity", **settings):
-        return Model(mean_colour(then=then), **settings).observe(flat(RED)).kind
+    def kind(then="Identity", axes=(2, 3), **settings):
+        path = mean_colour((1, 3, 16, 16), axes, then)
+        return Model(path, **settings).observe(flat(RED)).kind
 
-    assert kind(mean=2) == "logits"
+    assert kind(mean=2) == kind(mean=0) == kind(mean=1, axes=(1, 2)) == "logits"
+    assert kind(mean=-1, axes=(1, 2)) == "embedding"
     assert kind("Softmax", mean=3, std=1) == "probabilities"
     assert kind("LpNormalization", mean=4) == "embedding"
     assert kind(mean=5, output="pixels") == "embedding"

@@ -12,6 +12,7 @@ Kind = Literal["logits", "probabilities", "embedding"]
 
 _LEAST = 1e-12  # a probability of 0 would make a divergence infinite
 _TOLERANCE = 0.02  # of a sum of 16-bit floats
+_TELLING = 16  # values; a few logits may all be positive by chance
 _OFFSETS = (0, -1, 1)  # either the labels or the model may keep 0 for the background
 
 
@@ -35,7 +36,8 @@ def kind_of(output: Array) -> Kind:
     if output.min() >= 0 and abs(output.sum() - 1) < _TOLERANCE:
         return "probabilities"
     is_unit = abs(np.linalg.norm(output) - 1) < _TOLERANCE / 10
-    return "embedding" if is_unit or output.min() >= 0 else "logits"
+    is_rectified = output.min() >= 0 and output.size >= _TELLING
+    return "embedding" if is_unit or is_rectified else "logits"
 
 
 def values_of(output: Array, kind: Kind) -> Array:

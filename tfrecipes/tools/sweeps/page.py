@@ -27,7 +27,7 @@ h3 { font-size: 1em; margin: 1em 0 .3em } ul { padding-left: 1.2em }
 .plots { display: flex; flex-wrap: wrap; gap: 8px 24px }
 .plots svg { flex: 1 1 320px; min-width: 0 }
 svg text { font-size: 12px; fill: var(--faint) } .grid { stroke: var(--rule) }
-.ring { fill: none; stroke: var(--ink) }
+.ring { fill: none; stroke: var(--ink) } polyline { fill: none; stroke-width: 1.5 }
 svg .label { font-size: 11px; stroke: var(--paper); stroke-width: 3px; paint-order: stroke }
 .key { margin-right: 1.2em; display: inline-block }
 .scroll { overflow-x: auto }
@@ -53,6 +53,13 @@ def sweep_page(report: dict[str, Any], outcomes: Mapping[str, Outcome]) -> str:
     rows = table.by_size(report["jobs"])
     rivals, chosen = measured(rows), report["recommended"]
     sample = f" They come from one sample of {rivals[0]['sample']} images." if rivals else ""
+    by_metric = [*_scores(report, rivals), *_changed(report, rivals, outcomes)]
+    by_pixels = [
+        "<h2>Size, speed and pixels</h2>",
+        _table([table.HEADINGS, *map(table.cells, rows)]),
+        f'<p class="faint">{table.LEGEND} {_text(report["note"])}{sample}</p>',
+        *_crops(rivals, outcomes),
+    ]
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -60,12 +67,7 @@ def sweep_page(report: dict[str, Any], outcomes: Mapping[str, Outcome]) -> str:
         "<ul>" + "".join(f"<li>{_text(line)}</li>" for line in table.advice(report)) + "</ul>",
         f"<pre>{_text(chosen['command'])}</pre>" if chosen else "",
         *_plots(report, rivals),
-        *_scores(report, rivals),
-        *_changed(report, rivals, outcomes),
-        "<h2>Size, speed and pixels</h2>",
-        _table([table.HEADINGS, *map(table.cells, rows)]),
-        f'<p class="faint">{table.LEGEND} {_text(report["note"])}{sample}</p>',
-        *_crops(rivals, outcomes),
+        *(by_pixels + by_metric if report["metric"]["name"] in COLUMNS else by_metric + by_pixels),
         "<h2>Commands</h2>",
         *(
             f'<div class="faint">{_text(r["name"])}</div><pre>{_text(r["command"])}</pre>'

@@ -67,7 +67,7 @@ def plot(rows: list[Row], key: str, title: str, recommended: str | None = None) 
             if row["name"] in names
         ]
         path = " ".join("{:.1f},{:.1f}".format(*mark.at) for mark in line)
-        parts.append(f'<polyline points="{path}" fill="none" {_stroke(series)}/>')
+        parts.append(f'<polyline points="{path}" {_stroke(series)}/>')
         marks += line
     for row, (across, _), series in marks:
         if row[key].get("low") is not None:

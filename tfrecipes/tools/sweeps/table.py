@@ -106,7 +106,7 @@ def score_legend(report: dict[str, Any]) -> list[str]:
     sample = max(row["score"]["sample"] for row in measured(report["jobs"]))
     reference = "original" if report["metric"]["against_original"] else "pixels before encoding"
     return [
-        f"Scores compare each of {count(sample, 'image')} with its {reference}; higher is better.",
+        f"Scores are of {count(sample, 'image')}, each against its {reference}. Higher is better.",
         "Ranges hold about 19 times in 20. Jobs that tie cannot be told apart on this sample.",
         *report["metric"]["notes"],
     ]
