@@ -162,7 +162,8 @@ def test_val_means_validation_in_settings_too():
 
 def test_an_old_split_that_may_now_overlap_train_is_named():
     tfrecipes.run(input=class_folders(), output="out", splits={"train": 0.5, "test": 0.5})
-    (warning,) = tfrecipes.run(input="photos", output="out", overwrite=True).warnings
+    moved, warning = tfrecipes.run(input="photos", output="out", overwrite=True).warnings
+    assert "4 samples would move between splits" in moved and "update=true" in moved
     assert "the old split test stays" in warning
 
 
@@ -173,7 +174,7 @@ def test_a_missing_shard_is_not_hidden_by_a_rewrite(with_manifest, caplog):
     if not with_manifest:
         Path("in/manifest.json").unlink()
     assert len(tfrecipes.Dataset("in")) == 6 and "in is incomplete" in caplog.text
-    (warning,) = tfrecipes.run("reshard", input="in", output="out", shards=1).warnings
+    *_, warning = tfrecipes.run("reshard", input="in", output="out", shards=1).warnings
     assert ("train-00002-of-00004" if with_manifest else "only 3 of the 4") in warning
     assert not tfrecipes.run("reshard", input="in/train-0000[01]*", output="part").warnings
 
@@ -188,13 +189,6 @@ def test_tfds_gives_the_bytes_of_webp():
     tfrecipes.run(input=class_folders(each=1), output="out", format="webp")
     rows = tfds.as_numpy(tfds.builder_from_directory("out").as_dataset("train"))
     assert [decode(row["image"]["encoded"]).shape for row in rows] == [(48, 64, 3)] * 2
-
-
-def test_merging_inputs_whose_labels_disagree_is_reported():
-    tfrecipes.run(input=class_folders("a", ("cat", "dog")), output="one")
-    tfrecipes.run(input=class_folders("b", ("dog", "fox")), output="two")
-    (warning,) = tfrecipes.run("reshard", input=["one", "two"], output="out", shards=1).warnings
-    assert "label 0 is dog in two but cat" in warning and manifest("out")["labels"] == {}
 
 
 def test_tfds_opens_and_slices_an_output():

@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import s3fs
 import troubles
 from distributed import LocalCluster
 from helpers import (
@@ -24,7 +23,6 @@ from helpers import (
     shard_bytes,
     write_records,
 )
-from moto.server import ThreadedMotoServer
 
 import tfrecipes
 from tfrecipes import ConfigError, Error
@@ -59,6 +57,29 @@ def reference():
             (3, 8, 4),
         ),
         ("auto", "PMI_RANK=1 PMI_SIZE=2", (1, 2, 1)),
+        (
+            "auto",
+            "PMI_RANK=1 PMI_SIZE=4 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=4 "
+            "SLURM_STEP_TASKS_PER_NODE=2(x2)",
+            (1, 4, 2),
+        ),
+        ("auto", "SLURM_PTY_PORT=40000 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=4", (0, 1, 1)),
+        (
+            "auto",
+            "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 RANK=5 WORLD_SIZE=8 LOCAL_WORLD_SIZE=4",
+            (5, 8, 4),
+        ),
+        (
+            "auto",
+            "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 RANK=1 WORLD_SIZE=4 LOCAL_WORLD_SIZE=4",
+            (5, 8, 4),
+        ),
+        (
+            "slurm_array",
+            "SLURM_ARRAY_TASK_ID=7 SLURM_ARRAY_TASK_COUNT=2 "
+            "SLURM_ARRAY_TASK_MIN=3 SLURM_ARRAY_TASK_MAX=7 SLURM_ARRAY_TASK_STEP=1",
+            (1, 2, 1),
+        ),
         ("none", "PMI_RANK=1 PMI_SIZE=2", (0, 1, 1)),
         ("auto", "SLURM_ARRAY_TASK_ID=2 SLURM_ARRAY_TASK_COUNT=4", (0, 1, 1)),
         (
@@ -79,7 +100,7 @@ def test_ranks_come_from_the_launcher(launcher, variables, expected):
 def test_an_irregular_slurm_array_is_refused():
     env = {
         f"SLURM_ARRAY_TASK_{k}": v
-        for k, v in {"ID": "5", "COUNT": "3", "MIN": "1", "MAX": "9"}.items()
+        for k, v in {"ID": "4", "COUNT": "3", "MIN": "1", "MAX": "9"}.items()
     }
     with pytest.raises(ConfigError, match="not evenly spaced"):
         find_rank("slurm_array", None, None, env)
@@ -137,22 +158,6 @@ def test_a_dask_cluster_survives_a_lost_worker_and_names_a_deadly_sample(referen
     assert [reject["key"] for reject in rejects("crashed")] == ["train-00003-of-00007#2"]
     flip_bit("in/train-00006-of-00007", 200)
     assert "record 0 at byte 0: corrupt" in on_dask("output=bad", status=1).stderr
-
-
-@pytest.fixture
-def s3(monkeypatch):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*server.get_host_and_port()))
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "testing")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "very-secret")
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-    s3fs.S3FileSystem.clear_instance_cache()
-    store = s3fs.S3FileSystem(use_listings_cache=False)
-    store.mkdir("bucket")
-    yield store
-    store.rm("bucket", recursive=True)
-    server.stop()
 
 
 def test_s3_gives_the_same_shards_and_resumes(reference, s3):

@@ -30,6 +30,7 @@ Convert or rewrite (settings are key=value):
   tfrecipes +recipe=resize input='data/train-*' output=small resize.size=320
   tfrecipes +recipe=shrink input=raw output=jpeg raw pixels to JPEG
   tfrecipes +recipe=reshard input=damaged output=mended on_error=skip
+  tfrecipes +recipe=merge 'input=[pets,wild]' output=all
   tfrecipes recipe=./mine.yaml input=... output=...
 
 Choose before you convert:
@@ -48,7 +49,9 @@ Common settings (`tfrecipes list settings` has them all):
   transforms            such as 'transforms=[resize]' resize.size=256
   shards, shard_size    a count for each split, or a size such as 128MB
   on_error=skip         list bad samples in rejects.jsonl and go on
-  overwrite=true        replace the output of a different job
+  update=true           after the input has changed: samples keep their splits
+  overwrite=true        convert again, and replace the output once all of it is there
+  container             tfrecord, arrayrecord, webdataset or parquet
 
 Flags:
   -m, --multirun        run a job for each combination of values

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 from tfrecipes.base.text import count, format_duration
@@ -9,6 +10,8 @@ from tfrecipes.cli import terminal
 from tfrecipes.engine.observer import Observer
 
 _FIRST_LINE, _NEXT_LINE = 2.0, 10.0  # seconds
+_SETTLED = 1.5  # seconds of work, before which the pace says little
+_MANY_FILES = 10_000
 
 
 class Progress(Observer):
@@ -28,6 +31,7 @@ class Progress(Observer):
         self._total, self._done, self._samples = weight, 0.0, 0
         self._started = time.monotonic()
         self._next_line = self._started + _FIRST_LINE
+        self._first: tuple[float, float] | None = None  # when work was first reported, and how much
         if self._wants_bar and weight:
             from rich import progress
             from rich.console import Console
@@ -43,6 +47,7 @@ class Progress(Observer):
     def advance(self, weight: float, samples: int) -> None:
         self._done += weight
         self._samples += samples
+        self._first = self._first or (time.monotonic(), self._done)
         if self._bar:
             self._bar.update(self._task, completed=self._done, description=self._status())
         elif time.monotonic() >= self._next_line or self._done >= self._total * (1 - 1e-9) > 0:
@@ -57,6 +62,28 @@ class Progress(Observer):
     def _status(self) -> str:
         elapsed = max(time.monotonic() - self._started, 1e-3)
         share = min(1, self._done / self._total) if self._total else 1
-        left = format_duration(elapsed * (1 - share) / share) if share else "unknown time"
         rate = self._samples / elapsed
-        return f"{share:4.0%}  {count(self._samples, 'sample')}  {rate:,.0f}/s  {left} left"
+        return f"{share:4.0%}  {count(self._samples, 'sample')}  {rate:,.0f}/s  {self._left(share)}"
+
+    def _left(self, share: float) -> str:
+        """By the pace since the first report, which also paid for starting the workers."""
+        since, before = self._first or (time.monotonic(), self._done)
+        seconds, done = time.monotonic() - since, self._done - before
+        if share > 1 - 1e-9:
+            return "done"
+        if seconds < _SETTLED or done <= 0:
+            return "estimating"
+        return f"{format_duration(seconds * (self._total - self._done) / done)} left"
+
+
+def listing_lines() -> Callable[[int], None]:
+    """For `listing_progress`: says now and then how many files have been found."""
+    due = time.monotonic() + _FIRST_LINE
+
+    def report(files: int) -> None:
+        nonlocal due
+        if files >= _MANY_FILES and time.monotonic() >= due:
+            due = time.monotonic() + _FIRST_LINE
+            terminal.tell(f"listing: {count(files, 'file')} so far")
+
+    return report

@@ -43,7 +43,7 @@ def summary(result: Result) -> list[str]:
     if result.remaining:
         lines.append(
             f"Still to come, from other ranks or jobs: {count(len(result.remaining), 'shard')} "
-            f"({some(result.remaining, 3)}). Whoever finishes last writes manifest.json."
+            f"({some(result.remaining, 3)}). Whoever finishes last publishes the dataset."
         )
     if result._tally.unpacked and (code := decoding_lines(result._tally.profile)):
         lines += [

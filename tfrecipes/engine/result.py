@@ -13,12 +13,11 @@ class Result:
     bytes: int
     input_bytes: int
     seconds: float
-    quality: int | None  # the one that `budget` chose, if it was set
+    quality: int | None  # the one that `budget` or `min_score` chose, if one was set
     shards: tuple[str, ...] = ()  # paths
     reused: int = 0  # shards that an earlier run, or another rank, had finished
-    remaining: tuple[
-        str, ...
-    ] = ()  # shards that the folder still lacks; if any, it has no manifest
+    # Shards that are still to come. Until then the folder has its old manifest, or none.
+    remaining: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     dry_run: bool = False
     bytes_error: int = 0  # of a projection

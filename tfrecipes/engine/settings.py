@@ -93,18 +93,18 @@ class Settings:
                 raise ConfigError(f"{name}: {error}") from None
         if self.shards is not None and self.shard_size is not None:
             raise ConfigError("shards and shard_size both set the number of shards", "give one")
-        if self.budget is not None and self.format in ("png", "raw"):
+        choosers = [name for name in ("budget", "min_score") if getattr(self, name) is not None]
+        if len(choosers) > 1:
+            raise ConfigError("budget and min_score both choose the quality", "give one")
+        if choosers and self.format in ("png", "raw"):
             hint = "use format=jpeg, webp or avif"
-            raise ConfigError(f"budget chooses a quality, and {self.format} has none", hint)
+            raise ConfigError(f"{choosers[0]} chooses a quality, and {self.format} has none", hint)
+        if not math.isfinite(self.min_score or 0):
+            raise ConfigError(f"min_score must be a finite number, not {self.min_score}")
         if self.value_range and not self.value_range[0] < self.value_range[1]:
             raise ConfigError("value_range is [black,white], with black the lower")
         if self.limits.record_size >= 2**31:
             raise ConfigError("max_record_size must be under 2GiB, the limit of protobuf")
-        if self.budget is not None and self.min_score is not None:
-            raise ConfigError("budget and min_score both choose the quality", "give one")
-        if self.min_score is not None and self.format in ("png", "raw"):
-            hint = "use format=jpeg, webp or avif"
-            raise ConfigError(f"min_score chooses a quality, and {self.format} has none", hint)
         if self.update and self.previous:
             raise ConfigError("update=true means that the output is its own previous", "give one")
         self._check_splits()

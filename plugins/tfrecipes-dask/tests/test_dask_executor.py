@@ -1,6 +1,8 @@
 """The repository's tests/test_scaling.py also takes workers away from a running cluster."""
 
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -30,3 +32,10 @@ def test_a_scheduler_that_does_not_answer_is_named():
         address = "tcp://{}:{}".format(*silent.getsockname())
         with pytest.raises(tfrecipes.Error, match="no Dask scheduler"), Dask(address, 0.5).open(1):
             pass
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text("import tfrecipes\nprint(tfrecipes.run(executor='dask', workers=1).records)")
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and done.stdout.split() == ["24"], done.stdout + done.stderr

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import ExitStack, contextmanager
@@ -39,6 +40,7 @@ def connect(address: str | None, workers: int, timeout: float) -> Iterator[Any]:
 def _local_cluster(workers: int) -> Iterator[Any]:
     # Dask's defaults would listen on every interface, and log a traceback for each bad sample.
     with (
+        _main_script_hidden(),
         dask.config.set({"logging.distributed": "critical"}),
         _dask.LocalCluster(
             n_workers=workers,
@@ -51,6 +53,21 @@ def _local_cluster(workers: int) -> Iterator[Any]:
         ) as cluster,
     ):
         yield cluster
+
+
+@contextmanager
+def _main_script_hidden() -> Iterator[None]:
+    """A new worker would import it, and so start the job again if it has no `__main__` guard.
+
+    Workers have no need of it: plugins from a script reach them by value.
+    """
+    main = vars(sys.modules["__main__"])
+    hidden = {name: main[name] for name in ("__file__", "__spec__") if name in main}
+    main.update(dict.fromkeys(hidden))
+    try:
+        yield
+    finally:
+        main.update(hidden)
 
 
 class DaskPool(Executor):

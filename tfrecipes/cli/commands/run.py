@@ -10,16 +10,18 @@ from tfrecipes.base.text import did_you_mean
 from tfrecipes.cli import terminal
 from tfrecipes.cli.announce import announced_input
 from tfrecipes.cli.commands import COMMANDS
-from tfrecipes.cli.progress import Progress
+from tfrecipes.cli.progress import Progress, listing_lines
 from tfrecipes.cli.summary import summary
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.registry import RECIPES_VARIABLE, entries, take_warnings
 from tfrecipes.config.request import from_arguments
 from tfrecipes.engine.runner import run_job
+from tfrecipes.storage.file_list import listing_progress
 
 
 def main(arguments: list[str]) -> int:
     flags, settings = _divide(arguments)
+    listing_progress.set(listing_lines())
     for warning in take_warnings():
         terminal.warn(warning)
     hydra = [s for s in settings if s.lstrip("+~").startswith(("hydra.", "hydra/"))]

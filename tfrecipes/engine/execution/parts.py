@@ -23,8 +23,6 @@ from tfrecipes.model.profile import Profiler
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
 
-DUPLICATE = "exact duplicate"
-
 
 class WrittenPart(NamedTuple):
     part: Part
@@ -69,6 +67,8 @@ def _in_order(pickled: bytes, work: Work, isolated: bool) -> Iterator[tuple[Item
     """What becomes of each item: it is converted, or copied, or left out as a duplicate."""
     converter = converter_for(pickled)
     items, duplicates, copies = work
+    is_exact = not any(transform.optional.duplicates for transform in converter.job.transforms)
+    reason = "exact duplicate" if is_exact else "duplicate"
     wanted = [item for item in items if item.key not in duplicates]
     fresh = outcomes(pickled, STAGES, [i for i in wanted if i.key not in copies], isolated)
     old = [copies[item.key].record for item in wanted if item.key in copies]
@@ -76,7 +76,7 @@ def _in_order(pickled: bytes, work: Work, isolated: bool) -> Iterator[tuple[Item
     with converter.active():
         for item in items:
             if item.key in duplicates:
-                yield item, Outcome(Dropped(DUPLICATE, _traits(pickled, item, isolated)), [])
+                yield item, Outcome(Dropped(reason, _traits(pickled, item, isolated)), [])
             elif item.key not in copies:
                 yield next(fresh)
             elif isinstance(record := next(records), DataError):  # its source is still there

@@ -36,9 +36,7 @@ def find_rank(
     else:
         found = _from_launcher(env)
         if launcher == "slurm_array":  # each task of the array may itself run several ranks
-            index, tasks = _array_task(env)
-            size = found.world_size
-            found = Rank(index * size + found.number, tasks * size, found.on_host, "a Slurm array")
+            found = _within(*_array_task(env), found, "a Slurm array")
     if not 0 <= found.number < found.world_size:
         raise ConfigError(
             f"rank {found.number} of {found.world_size}, from {found.source}, is impossible",
@@ -48,14 +46,41 @@ def find_rank(
 
 
 def _from_launcher(env: Mapping[str, str]) -> Rank:
-    for name, (rank, size, local) in _LAUNCHERS.items():
-        if rank in env and size in env:
-            if name == "srun":
-                on_host = _tasks_on_node(env.get(local, "1"), _number(env, "SLURM_NODEID", 0))
-            else:
-                on_host = _number(env, local, 1)
-            return Rank(_number(env, rank), _number(env, size), max(1, on_host), name)
-    return Rank()
+    found = [
+        _rank_from(name, env)
+        for name, (rank, size, _) in _LAUNCHERS.items()
+        if {rank, size} <= env.keys()
+    ]
+    if len(found) > 1 and "LOCAL_WORLD_SIZE" in env:  # only a real torchrun sets it
+        inner = _rank_from("torchrun", env)
+        outer = next(rank for rank in found if rank != inner)
+        # Each task of the outer launcher may have started a torchrun that knows of no other.
+        is_alone = inner.world_size == inner.on_host
+        return _within(outer.number, outer.world_size, inner, "torchrun") if is_alone else inner
+    if found and found[0].source == "srun" and _is_interactive(env):
+        return Rank()
+    return found[0] if found else Rank()
+
+
+def _rank_from(launcher: str, env: Mapping[str, str]) -> Rank:
+    rank, size, local = _LAUNCHERS[launcher]
+    if launcher != "srun" and local in env:
+        on_host = _number(env, local)
+    else:  # srun --mpi=pmi2 sets PMI's rank and size, but leaves this to Slurm's own variable
+        counts = env.get("SLURM_STEP_TASKS_PER_NODE", "1")
+        on_host = _tasks_on_node(counts, _number(env, "SLURM_NODEID", 0))
+    return Rank(_number(env, rank), _number(env, size), max(1, on_host), launcher)
+
+
+def _is_interactive(env: Mapping[str, str]) -> bool:
+    """A command typed into the shell of `srun --pty` runs once, however many tasks there are."""
+    is_the_task = env.get("SLURM_TASK_PID") == str(os.getpid())
+    return "SLURM_PTY_PORT" in env and env["SLURM_PROCID"] == "0" and not is_the_task
+
+
+def _within(task: int, tasks: int, inner: Rank, source: str) -> Rank:
+    size = inner.world_size
+    return Rank(task * size + inner.number, tasks * size, inner.on_host, source)
 
 
 def _tasks_on_node(counts: str, node: int) -> int:
@@ -69,7 +94,8 @@ def _array_task(env: Mapping[str, str]) -> tuple[int, int]:
     task, tasks = _number(env, "SLURM_ARRAY_TASK_ID"), _number(env, "SLURM_ARRAY_TASK_COUNT")
     first, step = _number(env, "SLURM_ARRAY_TASK_MIN", 0), _number(env, "SLURM_ARRAY_TASK_STEP", 1)
     last = _number(env, "SLURM_ARRAY_TASK_MAX", first + (tasks - 1) * step)
-    if step < 1 or last != first + (tasks - 1) * step or (task - first) % step:
+    step, rest = divmod(last - first, tasks - 1) if tasks > 1 else (1, 0)  # a list states no step
+    if step < 1 or rest or (task - first) % step:
         raise ConfigError(
             "the ids of this Slurm array are not evenly spaced", "give rank= and world_size="
         )

@@ -129,11 +129,7 @@ class ShardSet:
         """The paths of the files that describe or index the shards."""
         for folder, manifest in self.manifests.items():
             yield from (f"{folder}/{name}" for name in (manifest.files if manifest else ()))
-        shards = {paths.name(shard.file.path) for shard in self.files}
-        stems = shards | set(map(paths.stem, shards))
-        for file in self.source.files:
-            if paths.stem(file.path) in stems and paths.suffix(file.path) in _INDEXES:
-                yield file.path
+        yield from (f.path for f in self.source.files if paths.suffix(f.path) in _INDEXES)
 
     def sample(self, seed: int = 0, most: int = _FOR_SIZES) -> tuple[list[Item], float]:
         """Items from all over the shards, in their order, and the likely number of records."""
