@@ -16,8 +16,12 @@ CORE_JOB = "+recipe=imagenet_resize codec=opencv"
 JOBS = {
     "tfrecipes-example": ["+recipe=example"],
     "tfrecipes-vips": ["+recipe=imagenet_resize codec=vips"],
-    "tfrecipes-datasets": ["+recipe=webdataset", "+recipe=parquet"],
+    "tfrecipes-datasets": [
+        "+recipe=webdataset container=parquet",
+        "+recipe=parquet container=webdataset",
+    ],
     "tfrecipes-dask": ["+recipe=imagenet_resize executor=dask"],
+    "tfrecipes-arrayrecord": ["+recipe=imagenet_resize container=arrayrecord"],
 }
 
 

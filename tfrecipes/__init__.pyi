@@ -5,8 +5,10 @@ from .base.errors import Drop as Drop
 from .base.errors import Error as Error
 from .base.notes import note as note
 from .base.version import __version__ as __version__
+from .builtin.codecs.opencv import OpenCV as OpenCV
 from .config.registry import hookimpl as hookimpl
 from .config.registry import registry as registry
+from .contracts.exporter import Export as Export
 from .contracts.reader import Listing as Listing
 from .contracts.registry import Registry as Registry
 from .engine.result import Result as Result

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from tfrecipes.config.detect import detect
 from tfrecipes.config.registry import GROUPS, entries, lookup, not_found
 from tfrecipes.config.request import Request
 from tfrecipes.config.typed import build, defaults_of, plain, settings_of
+from tfrecipes.contracts.codec import with_formats_of
 from tfrecipes.contracts.reader import SAME_NAME, ReaderMembers
 from tfrecipes.contracts.registry import KINDS, NAME_KEY
 from tfrecipes.engine.code_hash import code_hash
@@ -54,7 +55,9 @@ def prepare(request: Request, inputs: dict[Any, Input] | None = None) -> Prepare
 
     detected = reader == "auto" and source is not None
     if reader == "auto":
-        reader = detect(source).name if source else "image_folder"
+        codec = request.choices.get("codec") or _last(layers, "defaults", "codec")
+        with with_formats_of(codec and lookup("codec", codec).value):
+            reader = detect(source).name if source else "image_folder"
     request = replace(request, choices={**request.choices, "reader": reader})
     optional = ReaderMembers.of(lookup("reader", reader).value)
     recipe = reader if optional.recipe == SAME_NAME else optional.recipe
@@ -76,6 +79,9 @@ def prepare(request: Request, inputs: dict[Any, Input] | None = None) -> Prepare
         job = replace(job, reader=job.reader.holding(with_container(container_of(source))))
     _check_unlisted(job, request, layers[-1] if layers else {})
     _check_format(job)
+    if job.output_schema and job.schema.optional.label_offset:
+        hint = "use output_schema.label_offset"
+        raise ConfigError("schema.label_offset has no effect with output_schema", hint)
     rank_of(job)
     return Prepared(job, source, detected)
 
@@ -149,7 +155,7 @@ def _build(recipe: str | None, config: dict[str, Any], typed: Mapping[str, str])
             raise ConfigError(f"{key} needs a plugin and its settings", hint)
         entry = lookup(kind, block.pop(NAME_KEY) if key in GROUPS else key)
         instance: Any = build(entry.value, block, f"{key}.", typed)
-        version = entry.version or code_hash(instance)
+        version = entry.version or _code_version(instance)
         plugins[key] = Plugin(
             kind, entry.name, entry.package, version, instance, KINDS[kind].of(instance)
         )
@@ -175,6 +181,15 @@ def _build(recipe: str | None, config: dict[str, Any], typed: Mapping[str, str])
         plugins["metric"],
         plugins["executor"],
     )
+
+
+def _code_version(instance: Any) -> str:
+    """Of a plugin from a script: its code, and what it holds besides its settings."""
+    settings = settings_of(type(instance))
+    held = {
+        f.name: getattr(instance, f.name, None) for f in fields(instance) if f.name not in settings
+    }
+    return code_hash([type(instance), held])
 
 
 def _previous_container(settings: Settings) -> Any:

@@ -13,10 +13,12 @@ from tfrecipes.engine.job import AnyPlugin, Job
 from tfrecipes.engine.observer import Observer
 from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.engine.source.table import Items, ItemTable
+from tfrecipes.model.labels import LABEL_MAP, TEXT_FILE
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 
 T = TypeVar("T")
+_CLASS_LISTS = (TEXT_FILE, LABEL_MAP)
 
 
 @dataclass
@@ -33,6 +35,14 @@ class Context:
     labels: Mapping[int, str] = field(default_factory=dict)  # of the output
     sidecars: Mapping[str, str] = field(default_factory=dict)
     files_read: set[str] = field(default_factory=set)  # in listing: tables, lists of classes, ...
+
+    def rename_classes(self, labels: Mapping[int, str]) -> None:
+        """The input's own lists of classes are then no longer carried on."""
+        if labels != self.labels:
+            self.labels = labels
+            self.sidecars = {
+                n: text for n, text in self.sidecars.items() if not n.endswith(_CLASS_LISTS)
+            }
 
     def items(self) -> Items:
         if self.table is None:

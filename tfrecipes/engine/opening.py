@@ -7,6 +7,7 @@ from dataclasses import replace
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.processes.cores import usable_cores
+from tfrecipes.contracts.codec import with_formats_of
 from tfrecipes.contracts.executor import size_of
 from tfrecipes.engine.context import Context, asking, rank_of
 from tfrecipes.engine.job import Job
@@ -24,6 +25,7 @@ def open_context(job: Job, source: Input, folder: str, observer: Observer) -> It
     with contextlib.ExitStack() as stack:
         stack.enter_context(using(scratch, folder))
         stack.enter_context(using(limits, job.settings.limits))
+        stack.enter_context(with_formats_of(job.codec.instance))
         opened = asking(job.executor, lambda: job.executor.instance.open(workers))
         pool = asking(job.executor, lambda: stack.enter_context(opened))
         job = replace(job, scratch=folder)

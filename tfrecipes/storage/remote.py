@@ -32,8 +32,7 @@ def _scheme(url: str) -> str:
     return url.partition("://")[0]
 
 
-def _call(url: str, action: Callable[[Any, str], T]) -> T:
-    """Run `action(filesystem, path)`, again after a failure that may pass."""
+def _file_system(url: str) -> tuple[Any, str]:
     import fsspec
 
     try:
@@ -45,6 +44,12 @@ def _call(url: str, action: Callable[[Any, str], T]) -> T:
         raise ConfigError(f"{_scheme(url)}:// needs a package that is missing", hint) from error
     except ValueError as error:
         raise ConfigError(f"{url}: {error}") from error
+    return filesystem, path
+
+
+def _call(url: str, action: Callable[[Any, str], T]) -> T:
+    """Run `action(filesystem, path)`, again after a failure that may pass."""
+    filesystem, path = _file_system(url)
     pauses = iter(_PAUSES)
     while True:
         try:
@@ -62,8 +67,8 @@ def _call(url: str, action: Callable[[Any, str], T]) -> T:
 
 def resolved(url: str) -> tuple[str, str]:
     """The first of its file system's names, and its host and path."""
-    protocol, path = _call(url, lambda fs, p: (fs.protocol, p))
-    host = urlsplit(url).hostname or ""
+    filesystem, path = _file_system(url)
+    protocol, host = filesystem.protocol, urlsplit(url).hostname or ""
     path = path.partition("://")[2] or path
     name = protocol if isinstance(protocol, str) else protocol[0]
     return name, path if path.lstrip("/").lower().startswith(host) else f"{host}/{path}"

@@ -199,10 +199,11 @@ def test_a_changed_input_is_refused_with_how_many_samples_an_overwrite_would_mov
     class_folders(each=20)
     run(input="photos", splits=SPLITS)
     before = splits()
-    photo("photos/cat/new.jpg", 1)
+    for number in range(5):
+        photo(f"photos/cat/new{number}.jpg", number)
     run(input="photos", splits=SPLITS, output="fresh")
     moved = sum(split != splits("fresh")[name] for name, split in before.items())
-    with pytest.raises(ConfigError, match=rf"update=true .*\({moved} samples would move"):
+    with pytest.raises(ConfigError, match=rf"update=true .*\({moved} samples? would move"):
         run(input="photos", splits=SPLITS)
 
 

@@ -9,7 +9,7 @@ from tfrecipes.base.errors import DataError, Drop, Error, NoImageError, describe
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import format_size
-from tfrecipes.contracts.codec import running
+from tfrecipes.contracts.codec import running, with_formats_of
 from tfrecipes.contracts.reader import WRAP_THE_IMAGE
 from tfrecipes.engine.convert import traits
 from tfrecipes.engine.convert.traits import Traits
@@ -94,6 +94,7 @@ class Converter:
         settings = self.job.settings
         with (
             using(current_codec, self._codec),
+            with_formats_of(self.job.codec.instance),
             using(images.background, settings.background_colour),
             using(limits, settings.limits),
             using(scratch, self.job.scratch),

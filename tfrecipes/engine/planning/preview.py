@@ -11,7 +11,8 @@ from tfrecipes.engine.source.shards import evenly
 from tfrecipes.model.record import Record
 from tfrecipes.storage.item import Item
 
-_ITEMS, _LEAST_RECORDS = 32, 8  # of each split
+_SHARE = 10  # one in this many of `sample`, since every run pays for them
+_LEAST_RECORDS = 8  # of each split
 
 
 def with_fitted_container(context: Context) -> Job:
@@ -25,7 +26,7 @@ def with_fitted_container(context: Context) -> Job:
 def _records(context: Context) -> Iterator[Record]:
     """They depend on input and settings alone. A bad sample is named when its turn comes."""
     for split in context.input_splits():
-        wanted, found = _ITEMS, 0
+        wanted, found = max(_LEAST_RECORDS, context.job.settings.sample // _SHARE), 0
         while found < _LEAST_RECORDS:  # a transform may drop nearly everything
             items = _some_of(context, split, wanted)
             for result in context.map(Converter.preview, items):

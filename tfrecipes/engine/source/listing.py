@@ -91,8 +91,7 @@ def _join(context: Context, each: Mapping[str, Labels]) -> None:
     numbers = {}
     for start, own in each.items():
         labels, numbers[start] = joined(labels, own)
-    if labels != context.labels:
-        context.labels, context.sidecars = labels, {}
+    context.rename_classes(labels)
     if any(numbers.values()):
         context.job = replace(context.job, classes=Classes(joined=numbers))
 
@@ -122,7 +121,4 @@ def _fit_transforms(context: Context) -> None:
             fitted.append(code_hash(instance))
     classes = replace(job.classes, names=dict(context.labels))
     context.job = replace(job, transforms=tuple(transforms), fitted=tuple(fitted), classes=classes)
-    labels = {int(number) + job.label_offset: name for number, name in labels.items()}
-    if labels != context.labels or job.label_offset:
-        context.sidecars = {}  # they hold the old classes
-    context.labels = labels
+    context.rename_classes({int(n) + job.label_offset: name for n, name in labels.items()})

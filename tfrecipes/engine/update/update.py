@@ -36,8 +36,7 @@ class Update:
             job = job.with_settings(**{name: drawn.get(name) for name in _DRAWING[1:]})
         if context.labels:
             labels, numbers = joined(labels_of(previous.splits.values()), context.labels)
-            if labels != context.labels:
-                context.labels, context.sidecars = labels, {}
+            context.rename_classes(labels)
             kept = {old - job.label_offset: new - job.label_offset for old, new in numbers.items()}
             job = replace(job, classes=replace(job.classes, kept=kept))
         context.job = job
