@@ -8,6 +8,7 @@ from tfrecipes.builtin.containers.tfrecord.sniff import sniff
 from tfrecipes.config.containers import fitting_containers, stated_container
 from tfrecipes.config.registry import Entry, entries, lookup
 from tfrecipes.contracts.reader import ReaderMembers
+from tfrecipes.imaging.foreign import refuse_foreign
 from tfrecipes.model.manifest import TFRECORD
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
@@ -37,6 +38,7 @@ def detect(source: Input) -> Entry:
             )
         if faults:  # the input may be that reader's, and a looser one would lose its annotations
             raise faults[0]
+    refuse_foreign(source.files)
     if len(source.files) == 1:
         try:
             sniff(source.files[0])

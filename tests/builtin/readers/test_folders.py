@@ -89,13 +89,16 @@ def test_the_parts_of_a_split_are_no_classes(folders):
 @pytest.mark.parametrize(
     ("names", "texts", "warning"),
     [
-        ("a.jpg a_mask.png", {}, "a_mask.png looks like a mask"),
         ("a.jpg", {"a.csv": "image,label\na.jpg,x\na.jpg,y"}, "1 row named an image again"),
         ("a.jpg b.jpg", {"a.csv": "image,label\na.jpg,x"}, "1 image in no row"),
     ],
 )
 def test_what_is_passed_over_or_repeated_is_named(names, texts, warning):
     assert warning in convert(names, texts)[1]
+
+
+def test_a_mask_that_is_taken_for_a_sample_is_named():
+    assert "a_mask.png looks like a mask" in convert("a.jpg a_mask.png", reader="image_folder")[1]
 
 
 def test_annotations_in_an_archive_ask_to_be_unpacked():

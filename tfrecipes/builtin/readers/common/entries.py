@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.limits import limits
 from tfrecipes.builtin.readers.common.archives import ZipMember, tar_members, zip_members
+from tfrecipes.imaging.foreign import HEAD
 from tfrecipes.imaging.formats import SUFFIXES, format_of
 from tfrecipes.storage.file import File
 from tfrecipes.storage.inflate import check_expansion
@@ -57,7 +58,9 @@ class Entry(NamedTuple):
         if ending in SUFFIXES or ending in _NOT_IMAGES:
             return ending in SUFFIXES
         try:
-            return bool(format_of(self.read() if self.zipped else self.file.read(self.offset, 64)))
+            return bool(
+                format_of(self.read() if self.zipped else self.file.read(self.offset, HEAD))
+            )
         except DataError:
             return True  # a broken link may have been anything, and reading it names the fault
 

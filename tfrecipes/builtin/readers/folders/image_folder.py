@@ -22,6 +22,7 @@ from tfrecipes.builtin.readers.folders.roles import (
 from tfrecipes.builtin.readers.folders.unread import refuse_unread_annotations
 from tfrecipes.builtin.readers.tables.finding import listed_by_table
 from tfrecipes.contracts.reader import Listing
+from tfrecipes.imaging.foreign import refuse_foreign
 from tfrecipes.model.image import Image
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
@@ -109,6 +110,7 @@ class _Contents:
             notable = (f"{n:,} {end or 'with no ending'}" for end, n in passed.most_common())
             note(f"files that are not images were passed over: {some(notable)}{advice}")
         if not self.counts:
+            refuse_foreign(source.files)
             raise DataError(f"{source}: holds no images", "check the path")
         if mask := self._mask:
             note(
