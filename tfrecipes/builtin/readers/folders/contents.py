@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrecipes.builtin.readers.common.entries import Entry, as_entry
+from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.storage.spool import Spool
 
 
@@ -22,6 +23,10 @@ class Batch(NamedTuple):
 def batches(files: Iterable[Entry]) -> Iterator[Batch]:
     for folder, run in groupby(files, lambda entry: entry.name.rpartition("/")[0]):
         while chunk := list(islice(run, 2048)):
+            ending = "." + chunk[0].name.rpartition(".")[2]
+            if ending.lower() in SUFFIXES and all([e.name.endswith(ending) for e in chunk]):
+                yield Batch(folder, chunk, [])  # as most are, and quicker than asking each
+                continue
             batch = Batch(folder, [], [])
             for entry in chunk:
                 (batch.images if entry.is_image() else batch.others).append(entry)
