@@ -218,3 +218,14 @@ def test_damage_is_named_and_the_rest_is_kept(container, ruin):
     assert len(records("out", "holdout")) == 3
     if ruin == "flipped" and container != "parquet":  # whose unit is a group of rows
         assert result.records == 9
+
+
+@each_container
+def test_s3_holds_the_same_bytes_and_gives_them_back(container, s3):
+    run(write_set(detected), "local", container=container)
+    run("in", "s3://bucket/there", container=container)
+    assert {n: s3.cat(f"bucket/there/{n}") for n in shard_bytes("local")} == shard_bytes("local")
+    assert Dataset("s3://bucket/there", "holdout")[1]["image/filename"] == b"8.jpg"
+    assert messages(run("s3://bucket/there", "back").shards) == messages(
+        sorted(Path().glob("in/set*"))
+    )

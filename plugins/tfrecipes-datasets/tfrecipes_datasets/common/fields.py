@@ -61,7 +61,9 @@ class _Seen:
     contents: set[str] = field(default_factory=set)  # image formats, "string" and "binary"
 
     def add(self, feature: Any, role: str) -> None:
-        self.role = role if self.role in ("", "carried") and role else self.role
+        # An empty list shows little of its role.
+        if role and (self.role in ("", "carried") or (feature and not self.kinds.total())):
+            self.role = role
         self.kinds[KINDS[type(feature)]] += bool(feature)
         self.many |= len(feature) != 1
         if type(feature) is Bytes:
