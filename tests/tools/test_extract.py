@@ -9,7 +9,16 @@ import cv2
 import numpy as np
 import pytest
 import yaml
-from helpers import SHARED, encode, exif, flip_bit, needs_shared, picture, write_records
+from helpers import (
+    SHARED,
+    encode,
+    exif,
+    flip_bit,
+    imagenet_record,
+    needs_shared,
+    picture,
+    write_records,
+)
 from labelled import CAT, CAT_MASK, DOG, objects_of
 from pycocotools.coco import COCO
 from scanning import JPEG, scan
@@ -241,3 +250,26 @@ def test_real_sets_survive_every_format(name, extract):
             size = tfrecipes.Image.from_bytes(data).size[::-1] * 2
             for (text, box), (new_text, new_box) in zip(objects, after[split, data], strict=True):
                 assert text == new_text and (abs(np.subtract(box, new_box)) * size).max() < pixels
+
+
+def test_inputs_whose_numbers_clash_are_not_poured_together(extract):
+    for name in ("cat", "bear"):
+        write_records(f"in/{name}/train-0", [{"image": JPEG, "label": 0}])
+        Path(f"in/{name}/labels.txt").write_text(f"0:{name}\n")
+    with pytest.raises(tfrecipes.DataError, match="label 0 is bear"):
+        extract("folders")
+
+
+def test_imagenets_boxes_take_the_name_of_their_image(extract):
+    write_records("in/train-0", [imagenet_record(JPEG)])
+    extract("yolo")
+    assert scan("files").labels == {1: "tench, Tinca tinca"}
+
+
+@pytest.mark.parametrize("container", ["parquet", "webdataset"])
+def test_other_containers_are_exported_alike(container, extract):
+    pytest.importorskip("tfrecipes_datasets")
+    write_records("in/train-0", [record(CAT, DOG, **{"class/label": [1, 2]})])
+    tfrecipes.run(input="in", output="out", container=container)
+    extract("coco", source="out")
+    assert contents(scan("files")) == {("train", JPEG): [CAT, DOG]}

@@ -85,7 +85,7 @@ def _draw_points(
 ) -> None:
     """A point has the same colour in every object, and is hollow where it is hidden."""
     places = np.nan_to_num(points, nan=-1).clip(-1, 2) * size
-    radius = max(2, max(size) // 100)
+    radius = max(3, max(size) // 100)
     for row, number in np.argwhere(visibility).tolist():
         (x, y), colour = places[row, number], _colour(number)
         circle = x - radius, y - radius, x + radius, y + radius

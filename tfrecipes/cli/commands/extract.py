@@ -10,7 +10,7 @@ from tfrecipes.cli.progress import Progress
 from tfrecipes.config.registry import lookup
 from tfrecipes.config.typed import build
 from tfrecipes.contracts.exporter import Exporter
-from tfrecipes.engine.context import open_context
+from tfrecipes.engine.opening import open_context
 from tfrecipes.engine.output.locks import work_folder
 from tfrecipes.tools.extract.run import extract
 
@@ -38,8 +38,8 @@ def main(arguments: list[str]) -> int:
         )
     exporter = _exporter(flags.format, [s for s in settings if s.startswith(_PREFIX)])
     job = common.job_for(source, [s for s in settings if not s.startswith(_PREFIX)])
-    if job.transforms:
-        raise ConfigError("extract applies no transforms", "convert first, and extract the output")
+    if job.changes_images:
+        terminal.warn("extract writes records as they are; to change them, convert them first")
     progress = Progress()
     with work_folder(None) as work, open_context(job, source, work, progress) as context:
         try:

@@ -25,7 +25,7 @@ class ExportFolder:
         self.parts: Collection[str] = ()
         self.splits: set[str] = set()
         self._folder, self._staged, self._repeats = str(folder), Spool(), itertools.count(2)
-        self._stored: set[StoredClass] = set()
+        self.classes: set[StoredClass] = set()
         self._numbers: Mapping[StoredClass, int] = {}
         self._made: dict[tuple[str, ...], str] = {}
         self._names = sqlite3.connect("")  # a private file, used only once its cache is full
@@ -37,11 +37,11 @@ class ExportFolder:
     def add(self, staged: Staged) -> None:
         sample = staged.sample._replace(name=staged.sample.name or f"{len(self):08d}")
         self._staged.append(pickle.dumps((sample, staged.own_class, staged.object_classes)))
-        self._stored.update(staged.object_classes, [staged.own_class])
+        self.classes.update(staged.object_classes, [staged.own_class])
         self.splits.add(sample.split)
 
     def name_classes(self, label_map: Mapping[int, str]) -> None:
-        self._numbers, self.labels = number_classes(self._stored - {NO_CLASS}, label_map)
+        self._numbers, self.labels = number_classes(self.classes - {NO_CLASS}, label_map)
 
     def close(self) -> None:
         self._names.close()

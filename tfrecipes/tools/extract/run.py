@@ -128,7 +128,11 @@ def _write(context: Context, exporter: Exporter, name: str, export: ExportFolder
             f"{context.source}: the records have no {' or '.join(needs)} for {name} to hold",
             "`tfrecipes inspect` shows what was found in them; without --as, all is extracted",
         )
-    export.name_classes(context.labels)
+    assert context.shards
+    nameless = any(label is not None and text is None for label, text in export.classes)
+    if nameless and (clash := context.shards.clash()):
+        raise DataError(clash, "join the inputs with +recipe=merge, and extract its output")
+    export.name_classes(context.shards.sidecars().labels)
     if exporter.holds is not None:
         for split in sorted(s for s in export.splits if not paths.split_folder(s)):
             note(f"{split} is no usual name for a split, so a reader may have to be told of it")

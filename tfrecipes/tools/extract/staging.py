@@ -142,7 +142,8 @@ def _object_classes(objects: Objects, of_image: StoredClass) -> list[StoredClass
     if NO_CLASS in classes and of_image == NO_CLASS:
         note("a box has no class, and was called object")
         of_image = None, "object"
-    return [of_image if found == NO_CLASS else found for found in classes]
+    # ImageNet's boxes have the image's number, and only the image has its name.
+    return [of_image if c in (NO_CLASS, (of_image[0], None)) else c for c in classes]
 
 
 def _parts_of(sample: Sample) -> Iterator[str]:

@@ -98,6 +98,11 @@ def test_roboflows_table_names_the_values():
     assert scan().labels == {0: "background", 1: "cat"}
 
 
+def test_a_bare_list_of_names_is_not_guessed_at():
+    images("images/a.jpg"), mask("masks/a.png"), save("in/labels.txt", "__ignore__\nsky\ncat")
+    assert scan().labels == {}
+
+
 @pytest.mark.parametrize("white", [255, (255, 255, 255)])
 def test_black_and_white_is_warned_of_until_it_is_declared(white):
     images("images/a.jpg"), mask("masks/a.png", white)

@@ -104,6 +104,11 @@ def test_lists_by_class_give_the_splits_and_can_be_chosen():
     assert by_key(scan(sets=("cat_train",))) == {"JPEGImages/a.jpg": [CAT]}
 
 
+def test_a_validation_list_counts_without_a_training_list():
+    root("a", val="a")
+    assert splits(scan()) == {"a.jpg": "validation"}
+
+
 def test_an_id_may_end_like_a_flag():
     root("a", train="a 1")
     save("in/JPEGImages/a 1.jpg", JPEG)

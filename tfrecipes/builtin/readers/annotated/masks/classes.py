@@ -8,9 +8,11 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
+from tfrecipes.builtin.readers.annotated.shared.evidence import beginning
 from tfrecipes.builtin.readers.common.classes import read_labels, setting_file
 from tfrecipes.imaging.formats import Pixels
 from tfrecipes.model.image import Image
+from tfrecipes.storage.file import File
 from tfrecipes.storage.text import read_lines
 
 # As CVAT, Roboflow, CamVid and `extract` call them.
@@ -30,6 +32,11 @@ _VALUED = re.compile(r"(\d{1,9})\s*,\s*(.+)")
 class Classes(NamedTuple):
     names: dict[int, str]
     colours: dict[int, int]  # the class of each 0xRRGGBB
+
+
+def states_values(file: File) -> bool:
+    """A bare list in labels.txt may count from 0, from 1 or, as LabelMe's does, from -1."""
+    return file.name != "labels.txt" or bool(re.match(rb"\W*\d+ *:", beginning(file)))
 
 
 def read_classes(path: str) -> Classes:

@@ -10,6 +10,7 @@ from tfrecipes.builtin.readers.annotated.masks.classes import (
     Classes,
     as_classes,
     read_classes,
+    states_values,
 )
 from tfrecipes.builtin.readers.annotated.masks.pairing import (
     Masks,
@@ -112,7 +113,7 @@ class Segmentation(WithDemo):
         if self.labels:
             return read_classes(self.labels)
         for name in CLASS_FILES:
-            if own := [entry for entry in files if paths.name(entry.name) == name]:
+            if own := [e for e in files if paths.name(e.name) == name and states_values(e.file)]:
                 first, *others = (read_classes(entry.file.path) for entry in own)
                 if any(other != first for other in others):
                     shown = some(entry.where() for entry in own)

@@ -10,6 +10,7 @@ from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 
 _GLANCE = 2**16
+_WORTH_SORTING = 16  # fewer files are sooner looked at than compared with every image's name
 _KEYPOINTS = "person_keypoints"
 _OTHER_COCO_TASKS = ("captions", _KEYPOINTS, "panoptic", "stuff", "image_info")
 
@@ -29,7 +30,8 @@ def _one_a_folder(files: Iterator[File]) -> Iterator[File]:
 
 def _json_specimens(source: Input) -> Iterator[File]:
     """Files that are named after images are of one kind, so one speaks for its folder."""
-    alike = list(named_after_images(source, ".json"))
+    many = source.suffixes[".json"] > _WORTH_SORTING
+    alike = list(named_after_images(source, ".json")) if many else []
     yield from _one_a_folder(iter(alike))
     yield from filterfalse(set(alike).__contains__, ending_in(source, ".json"))
 

@@ -14,7 +14,7 @@ from tfrecipes.storage import paths
 T = TypeVar("T")
 
 _FLAGGED = re.compile(r"(.*\S)\s+(-1|0|1)")  # a list by class says whether each image shows it
-_HELD_OUT = ("val", "valid", "validation", "test", "dev", "eval")
+_APART, _HELD_OUT = ("train", "val", "valid", "validation"), ("test", "dev", "eval")
 
 
 class ById(Generic[T]):
@@ -61,9 +61,9 @@ def image_sets(
 def _usual(lists: Mapping[str, Entry]) -> list[str]:
     """The lists of the whole dataset, or else those of every class, such as cat_train."""
     for kinds in ({name: name for name in lists}, {n: n.rpartition("_")[2] for n in lists}):
-        held_out = _HELD_OUT if "train" in kinds.values() else _HELD_OUT[3:]
-        training = "train" if "train" in kinds.values() else "trainval"
-        if usual := [n for kind in (training, *held_out) for n in lists if kinds[n] == kind]:
+        pooled = "trainval" in kinds.values() and "train" not in kinds.values()
+        wanted = (*(("trainval",) if pooled else _APART), *_HELD_OUT)
+        if usual := [name for kind in wanted for name in lists if kinds[name] == kind]:
             return usual
     return []
 
