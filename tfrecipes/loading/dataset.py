@@ -7,10 +7,8 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import accumulate
-from typing import Any
-
-import numpy as np
+from itertools import accumulate, islice
+from typing import Any, cast
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.limits import using
@@ -21,18 +19,19 @@ from tfrecipes.config.typed import build, plain
 from tfrecipes.contracts.codec import running
 from tfrecipes.contracts.container import ShardFile
 from tfrecipes.imaging.formats import TENSORFLOW_FORMATS
-from tfrecipes.loading.records import ReadRecord, StoredDataset
+from tfrecipes.loading.examples import example_of
+from tfrecipes.loading.parsing import plan_parsing
+from tfrecipes.loading.records import StoredDataset
 from tfrecipes.loading.stats import gather_stats
-from tfrecipes.model import keys as names
 from tfrecipes.model.codec import current_codec
-from tfrecipes.model.features import Feature, Floats, Ints, Steps
 from tfrecipes.model.image import Image
+from tfrecipes.model.record import Record
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads
-from tfrecipes.tools.inspect.snippet import parsing_code
 
 Path = str | os.PathLike[str]
+_BATCH = 512
 _OPENCV = running(OpenCV())
 
 
@@ -82,6 +81,7 @@ class Dataset:
         self._records = StoredDataset(
             Input(path), split, build(Auto, plain(schema or {}), "schema.", {})
         )
+        self._schema = cast(Auto, self._records.schema)
         for gap in self._records.gaps:
             logging.getLogger("tfrecipes").warning(gap)
         self._keys, self._channels = keys, channels
@@ -102,41 +102,24 @@ class Dataset:
             raise IndexError(f"there is no record {position} among {len(self)}")
         position %= len(self)
         file = bisect_right(self._starts, position) - 1
-        return self._example(
-            self._records.read(self._indexes[file].item(position - self._starts[file]))
-        )
+        item = self._indexes[file].item(position - self._starts[file])
+        (record,) = self._records.shards.container.read([item])
+        return self._example(item, record)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         items = (index.item(n) for index in self._indexes for n in range(len(index.offsets)))
-        return map(self._example, self._records.read_each(items))
+        while batch := list(islice(items, _BATCH)):
+            yield from map(self._example, batch, self._records.shards.container.read(batch))
 
-    def _example(self, record: ReadRecord) -> dict[str, Any]:
-        item, features, sample, error = record
+    def _example(self, item: Item, record: Record | DataError) -> dict[str, Any]:
         try:
-            if error and (record.is_damaged or features is None or "schema." in error.hint):
-                raise error
-            assert features is not None
-            slots = sample.origin.slots if sample else []
-            stored = {slot.key for slot in slots}
-            example = {k: _value(k, feature) for k, feature in features.items() if k not in stored}
-            for number, slot in enumerate(slots):
-                key = (
-                    "image"
-                    if number == 0 and (slot.key == "image" or "image" not in features)
-                    else slot.key
-                )
-                if self._keys is None or key in self._keys:
-                    arrays = [self._pixels(image, main=number == 0) for image in slot.images]
-                    example[key] = (
-                        arrays[0] if len(arrays) == 1 and not names.is_per_object(key) else arrays
-                    )
+            if isinstance(record, DataError):
+                raise record
+            return example_of(record.features, self._schema, self._pixels, self._keys)
         except DataError as error:
             raise DataError(f"{self._records.locate(item)}: {error.message}", error.hint) from None
-        if sample and sample.label is not None:
-            example.setdefault("label", sample.label)
-        return example if self._keys is None else {key: example[key] for key in self._keys}
 
-    def _pixels(self, image: Image, *, main: bool) -> Any:
+    def _pixels(self, image: Image, main: bool) -> Any:
         with using(current_codec, _OPENCV):
             pixels = (
                 image.with_channels(self._channels) if main and self._channels else image
@@ -148,6 +131,8 @@ class Dataset:
         require_tensorflow("to_tf()")
         import tensorflow as tf
 
+        from tfrecipes.loading.tf_parser import parser
+
         stats = gather_stats(self._records)
         if stats.read and not stats.examples:
             raise DataError(f"{self._records.source}: its records are not Example messages")
@@ -155,17 +140,11 @@ class Dataset:
             if others := sorted(set(column.formats) - {*TENSORFLOW_FORMATS, "raw"}):
                 hint = "iterate over the Dataset itself, or rewrite it with format=jpeg"
                 raise DataError(f"TensorFlow cannot decode the {others[0].upper()} in {key}", hint)
-        slots = list(stats.slots.values())
-        if self._channels and slots:
-            stats.profile[slots[0].key].channels = [self._channels]
-        # The very code that `tfrecipes inspect` prints, but ready for formats the sample missed.
-        namespace: dict[str, Any] = {"tf": tf}
-        known = stats.profile, stats.examples, slots, stats.label_key, stats.sequences
-        exec(parsing_code(*known, any_format=True), namespace)
+        parse_all = parser(plan_parsing(stats, self._channels))
 
         @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
         def parse(record: Any) -> Any:
-            example = namespace["parse"](record) if stats.profile else {}
+            example = parse_all(record)
             return example if self._keys is None else {key: example[key] for key in self._keys}
 
         kinds = self._records.compressions(self._records.shards.files)
@@ -176,14 +155,3 @@ class Dataset:
         )
         parsed = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)
         return parsed.apply(tf.data.experimental.assert_cardinality(len(self)))
-
-
-def _value(key: str, feature: Feature) -> Any:
-    """One value as it is, and several as an array or a list. What belongs to boxes is never one."""
-    if type(feature) is Steps:
-        return [_value(key, step) for step in feature]
-    if feature and len(feature) == 1 and not names.is_per_object(key):
-        return feature[0]
-    if type(feature) in (Ints, Floats):
-        return np.array(feature, np.int64 if type(feature) is Ints else np.float32)
-    return list(feature or ())

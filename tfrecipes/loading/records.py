@@ -5,6 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError, NoImageError
+from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.config.containers import container_of
 from tfrecipes.contracts.container import ShardFile
@@ -45,7 +46,12 @@ class StoredDataset:
         self.shards = shards if split is None else shards.of_split(split)
         self.gaps += filter(None, [self.shards.clash()])
         self.labels = dict(self.shards.sidecars().labels)
+        self.container_name = type(shards.container).__name__.lower()
         self.schema = self.shards.adapt(schema or Auto())
+
+    def layout_of(self, features: Features) -> Layout | None:
+        """None under a plugin's schema."""
+        return self.schema.layouts.of(features) if isinstance(self.schema, Auto) else None
 
     def locate(self, item: Item) -> str:
         return self.shards.optional.locate(item)

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import to_text
-from tfrecipes.builtin.schemas.reading import Reading, scalar_key
-from tfrecipes.builtin.schemas.settings import Declared
-from tfrecipes.builtin.schemas.slots import Slot
+from tfrecipes.builtin.schemas.images import ImageField
+from tfrecipes.builtin.schemas.layout import Layout
+from tfrecipes.builtin.schemas.packing import Packing
+from tfrecipes.builtin.schemas.reading import Source
 from tfrecipes.engine.source.shards import evenly
 from tfrecipes.loading.records import ReadRecord, StoredDataset
-from tfrecipes.model.features import KINDS, Feature, Floats, Ints, Steps, byte_values
+from tfrecipes.model.features import KINDS, Feature, Features, Floats, Ints, Steps, byte_values
 from tfrecipes.model.image import Image
 from tfrecipes.model.profile import Profile, Profiler, signature_of
 from tfrecipes.storage import paths
@@ -19,6 +21,14 @@ from tfrecipes.storage import paths
 _WHOLE_BYTES = 2**26  # a dataset up to this size is read whole
 _SAMPLE_RECORDS, _SAMPLE_BYTES, _FEWEST = 2000, 2**27, 16
 _KEPT_IMAGES = 24
+
+
+class SeenImage(NamedTuple):
+    """An example of what a feature holds."""
+
+    field: ImageField
+    image: Image
+    packing: Packing
 
 
 @dataclass
@@ -31,7 +41,9 @@ class DatasetStats:
     profile: Profile = field(default_factory=dict)
     weights: Counter[str] = field(default_factory=Counter)  # bytes by key
     sequences: dict[str, str] = field(default_factory=dict)  # the kind of each feature list
-    slots: dict[str, Slot] = field(default_factory=dict)  # an example of each image feature
+    fields: dict[str, SeenImage] = field(default_factory=dict)  # the main one first
+    roles: dict[str, tuple[str, str]] = field(default_factory=dict)  # each with its evidence
+    unexplained: dict[str, str] = field(default_factory=dict)  # as in a layout
     formats: dict[str, Counter[str]] = field(default_factory=dict)
     sizes: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     images: list[tuple[Image, int]] = field(default_factory=list)  # a few, with their stored bytes
@@ -97,32 +109,40 @@ def _count(
         for step in feature[:1] if type(feature) is Steps else ():
             if step is not None:
                 stats.sequences[key] = KINDS[type(step)]
-    reading = sample.origin if sample and isinstance(sample.origin, Reading) else None
+    source = sample.origin if sample and isinstance(sample.origin, Source) else None
+    layout = source.layout if source else records.layout_of(features)
     forms = []
-    for slot in reading.slots if reading else ():
-        if slot.key not in stats.slots or slot.images[0].format == "raw":
-            stats.slots[slot.key] = slot
-        for image in slot.images:
-            forms.append((slot.key, image.header[:5]))
-            stats.formats.setdefault(slot.key, Counter())[image.format] += 1
-            stats.sizes.setdefault(slot.key, []).append(image.size)
+    for own, (images, packings), _ in source.fields if source else ():
+        if images and (own.key not in stats.fields or images[0].format == "raw"):
+            stats.fields[own.key] = SeenImage(own, images[0], packings[0])
+        for image in images:
+            forms.append((own.key, image.header[:5]))
+            stats.formats.setdefault(own.key, Counter())[image.format] += 1
+            stats.sizes.setdefault(own.key, []).append(image.size)
     profiler.add(signature_of(features), forms)
-    if reading and keep:
-        main = reading.slots[0]
-        stats.images.append((main.images[0], weights[main.key] // len(main.images)))
-    _count_classes(stats, record, reading)
+    if source:
+        stats.notes.update(source.faults.values())
+    if source and keep:
+        key, main = next(iter(source.images.items()))
+        stats.images.append((main[0], weights[key] // len(main)))
+    if layout:
+        _count_roles(stats, layout, features)
+    _count_classes(stats, record, layout.scalars.get("label") if layout else None)
 
 
-def _count_classes(stats: DatasetStats, record: ReadRecord, reading: Reading | None) -> None:
+def _count_roles(stats: DatasetStats, layout: Layout, features: Features) -> None:
+    if layout.images:
+        stats.unexplained |= layout.unexplained
+    for key, role in layout.roles.items():
+        if key not in stats.roles or (features[key] and not stats.roles[key][1]):
+            stats.roles[key] = str(role), layout.evidence.get(key, "")
+
+
+def _count_classes(stats: DatasetStats, record: ReadRecord, key: str | None) -> None:
     item, features, sample, _ = record
     assert features is not None
-    key = (
-        reading.scalars.get("label")
-        if reading
-        else scalar_key("label", features, Declared(), tuple(features))
-    )
     label = features[key] if key else None
-    if type(label) is Ints:
+    if type(label) is Ints and len(label) == 1:
         stats.label_key = key
         stats.labels.append((item.split, label[0]))
         if sample and sample.text:

@@ -43,11 +43,60 @@ _NAMES = {
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-@lru_cache(4096)
-def words(key: str) -> frozenset[str]:
+# What the Object Detection API, Inception's script and TFDS define, and no geometry changes.
+_OBJECT_CONSTANTS = _set(
+    "class/label class/text bbox/label label text id is_crowd difficult truncated occluded view "
+    "group_of depiction weight is_difficult is_truncated pose "
+    "keypoint/num keypoint/visibility keypoint/text "
+    "densepose/num densepose/part_index densepose/u densepose/v"
+)
+_CONSTANTS = _set(
+    "image/source_id image/id image/class/label image/class/text image/class/synset "
+    "image/class/confidence image/neg_category_ids image/not_exhaustive_category_ids "
+    "source_id synset coarse_label"
+)
+_OBJECT_PREFIX = re.compile("image/object/|objects/")
+
+
+def _in_order(key: str) -> list[str]:
     text = re.sub("(?<=[a-z])(?=[A-Z])", " ", key).lower()
     text = re.sub(r"(?<![a-z])([xy])[_/ ]?(min|max)", r"\1\2", text)
-    return frozenset(re.findall(r"sha\d+|md5|\b[xy][12]\b|[^\W\d_]+|\d+", text))
+    return re.findall(r"sha\d+|md5|\b[xy][12]\b|[^\W\d_]+|\d+", text)
+
+
+@lru_cache(4096)
+def words(key: str) -> frozenset[str]:
+    return frozenset(_in_order(key))
+
+
+def _noun(key: str) -> str:
+    """What the key says that it is: a `left_image` is an image, and an `image_embedding` is not."""
+    nouns = [word for word in _in_order(key) if not word.isdigit() and word not in _PAYLOAD]
+    return nouns[-1] if nouns else "image"
+
+
+def names_pixels(key: str) -> bool:
+    return _noun(key) in _PICTURE
+
+
+def names_mask(key: str) -> bool:
+    return _noun(key) in _MASK or _noun(key) == "map"
+
+
+@lru_cache(4096)
+def promises_image(key: str) -> bool:
+    return key.endswith("encoded") and "image" in words(key)
+
+
+def is_standard_column(key: str) -> bool:
+    prefix = _OBJECT_PREFIX.match(key)
+    name = key[prefix.end() :] if prefix else ""
+    return name in _OBJECT_CONSTANTS or name in ("area", "mask", "keypoint/x")
+
+
+def is_standard_constant(key: str) -> bool:
+    prefix = _OBJECT_PREFIX.match(key)
+    return key[prefix.end() :] in _OBJECT_CONSTANTS if prefix else key in _CONSTANTS
 
 
 @lru_cache(4096)
@@ -63,9 +112,13 @@ def suggests_pixels(key: str) -> bool:
     return bool(own & (_PICTURE | _PAYLOAD if "/" in key else _PICTURE)) and not own & _DESCRIPTIVE
 
 
-def suggests_mask(key: str, *, lossless: bool) -> bool:
-    """A lossy `label` is a picture, such as the target of a super-resolution pair."""
-    return bool(words(key) & _MASK) or (lossless and bool(words(key) & _MAYBE_MASK))
+def suggests_mask(key: str) -> bool:
+    return bool(words(key) & _MASK)
+
+
+def suggests_labels(key: str) -> bool:
+    """Which may be a mask, or a picture such as the large one of a super-resolution pair."""
+    return bool(words(key) & _MAYBE_MASK)
 
 
 def suggests_target(key: str) -> bool:
@@ -73,13 +126,18 @@ def suggests_target(key: str) -> bool:
     return bool(words(key) & _TARGET)
 
 
+def suggests_coordinates(key: str) -> bool:
+    """Of four corners, only the first does."""
+    others = _PER_OBJECT | {*CORNERS[1:], *_set("y num count visibility score scores id")}
+    return bool(words(key) & _PLACE and not words(key) & others)
+
+
 @lru_cache(256)
 def place_keys(keys: Keys) -> list[str]:
-    """Keys that sound like coordinates. Of four corners, only the first is given."""
-    others = _PER_OBJECT | {*CORNERS[1:], *_set("y num count visibility score scores id")}
-    return [key for key in keys if words(key) & _PLACE and not words(key) & others]
+    return list(filter(suggests_coordinates, keys))
 
 
+@lru_cache(4096)
 def is_per_object(key: str) -> bool:
     """Such a feature is a list even where it has one value."""
     return not words(key).isdisjoint({"object", "objects", "bbox", *CORNERS})
@@ -89,9 +147,15 @@ def suggests_column(key: str) -> bool:
     return bool(words(key) & _COLUMN) and not words(key) & _ABSENT
 
 
+@lru_cache(256)
+def metadata_like(keys: Keys) -> Keys:
+    """The only ones that `companions` needs to see."""
+    return tuple(key for key in keys if any(words(key) & own for own in _ROLES.values()))
+
+
 @lru_cache(1024)
 def companions(keys: Keys, image: str, *, shared: bool = True) -> dict[str, str]:
-    """The key of each fact about an image, by role.
+    """The keys that may describe an image, by role.
 
     `left/height` belongs to `left/image`. With `shared`, so does a bare `height`, failing that.
     """
@@ -130,7 +194,9 @@ def corner_keys(keys: Keys) -> list[Keys]:
 @lru_cache(256)
 def keypoint_keys(keys: Keys) -> list[Keys]:
     """Pairs such as the Object Detection API's `keypoint/x` and `keypoint/y`."""
-    pairs = [(key, key[:-1] + "y") for key in place_keys(keys) if key.endswith("/x")]
+    pairs = [
+        (key, key[:-1] + "y") for key in keys if key.endswith("/x") and suggests_coordinates(key)
+    ]
     return [pair for pair in pairs if pair[1] in keys]
 
 

@@ -30,6 +30,7 @@ class Objects:
     points: Mapping[str, Pixels] = field(default_factory=dict)  # [objects, points, 2]: x, y
     # For points whose number differs from object to object: how many of each row are not padding.
     point_counts: Mapping[str, Pixels] = field(default_factory=dict)
+    fixed: bool = False  # a crop leaves out none of them, and empties the boxes that it misses
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -64,6 +65,7 @@ class Objects:
             None if self.masks is None else [self.masks[row] for row in rows],
             {name: points[index] for name, points in self.points.items()},
             {name: counts[index] for name, counts in self.point_counts.items()},
+            self.fixed,
         )
 
     def moved(self, step: Step, size: Size) -> "Objects":
@@ -103,7 +105,11 @@ class Objects:
                 areas[row] *= share
         outside = (self.boxes[:, :2] >= 1).any(axis=1) | (self.boxes[:, 2:] <= 0).any(axis=1)
         gone = outside & (boxes != self.boxes).any(axis=1)
-        if gone.any():
+        if gone.any() and self.fixed:
+            note("boxes that lay outside the crop were kept, with no area")
+            areas = None if areas is None else np.where(gone, 0, areas)
+            gone[:] = False
+        elif gone.any():
             note("objects that lay outside the crop were left out")
         return replace(self, boxes=boxes, areas=areas).select(np.flatnonzero(~gone).tolist())
 

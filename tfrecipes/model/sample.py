@@ -20,6 +20,10 @@ class Origin:
 
     images: Mapping[str, Sequence[Image]]  # by key, the main one first
 
+    def images_in(self, sample: "Sample") -> Mapping[str, Sequence[Image]]:
+        """What has become of them in a sample that was made of this one."""
+        raise NotImplementedError
+
 
 @dataclass(eq=False)
 class Sample:
@@ -38,6 +42,7 @@ class Sample:
     # The record's other images. Each passes through the transforms with the same random draws.
     others: Mapping[str, "Sample"] = field(default_factory=dict)
     origin: Any = None  # what a schema's `read` leaves for its `write`
+    is_moved: bool = False  # whether it has been resized, cropped or turned
 
     def __post_init__(self) -> None:
         if not isinstance(self.image, Image):
@@ -86,7 +91,8 @@ def moved(sample: Sample, step: Step) -> Sample:
     """The one operation that moves an image and all its annotations together."""
     size = sample.image.size
     return sample.replace(
-        image=sample.image.moved(step),
+        image=sample.image.moved(step.for_mask(size, size) if sample.image.is_mask else step),
+        is_moved=True,
         objects=None if sample.objects is None else sample.objects.moved(step, size),
         masks={k: mask.moved(step.for_mask(size, mask.size)) for k, mask in sample.masks.items()},
         points={k: step.move_points(points, size) for k, points in sample.points.items()},

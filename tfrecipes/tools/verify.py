@@ -10,11 +10,10 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.base.limits import using
-from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import redact
-from tfrecipes.builtin.schemas.payloads import MisfitError, stated_size
-from tfrecipes.builtin.schemas.places import UNDECLARED, UNEVEN
-from tfrecipes.builtin.schemas.reading import Reading
+from tfrecipes.builtin.schemas.coordinates import STANDARD_BOXES
+from tfrecipes.builtin.schemas.raw import MisfitError, stated_size
+from tfrecipes.builtin.schemas.reading import Source
 from tfrecipes.contracts.container import ShardFile
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
@@ -23,7 +22,7 @@ from tfrecipes.engine.source.gaps import is_unfinished
 from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.model.manifest import MANIFEST
 from tfrecipes.model.objects import Objects
-from tfrecipes.model.sample import Sample, images_of
+from tfrecipes.model.sample import images_of
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
@@ -95,33 +94,38 @@ def _add(verdict: Verdict, shards: ShardSet, item: Item, found: Any) -> None:
 def _check(converter: Converter, item: Item) -> tuple[int, list[str]]:
     """How many images the record holds, and its faults."""
     features = converter.read_record(item).features
-    with collecting() as notes:
-        sample = converter.job.schema.instance.read(dict(features))
-    faults = [note for note in notes if note.startswith(UNEVEN)]
-    if any(note.startswith("image/object/bbox/") and UNDECLARED in note for note in notes):
-        faults.append("its boxes are not between 0 and 1")
+    sample = converter.job.schema.instance.read(dict(features))
+    faults = list(_layout_faults(sample.origin)) if isinstance(sample.origin, Source) else []
     images = list(images_of(sample))
     for image in images:
         try:
             image.check()
         except DataError as error:
             faults.append(error.message)
-    faults += _size_faults(sample)
     for part in (sample, *sample.others.values()):
         for objects in (part.objects, *part.more_objects.values()):
             faults += _box_faults(objects) if objects else ()
     return len(images), faults
 
 
-def _size_faults(sample: Sample) -> Iterator[str]:
-    reading = sample.origin
-    for slot in reading.slots if isinstance(reading, Reading) else ():
-        facts = {role: reading.original[key] for role, key in slot.facts.items()}
-        for index, image in enumerate(slot.images):
-            (height, width), stated = image.size, stated_size(facts, index)
+def _layout_faults(source: Source) -> Iterator[str]:
+    features, layout = source.features, source.layout
+    yield from source.faults.values()
+    for objects in source.objects:
+        yield from (why for key, why in objects.misfits.items() if key not in source.faults)
+        for name in ("class/label", "class/text"):
+            key, boxes = objects.keys.prefix + name, objects.keys.boxes.count(features)
+            if key in objects.keys.doubtful and len(features[key] or ()) != boxes:
+                yield f"{key} has {len(features[key] or ())} values for {boxes} boxes"
+    is_unread = all(key in features and key not in layout.evidence for key in STANDARD_BOXES.keys)
+    if is_unread and (why := STANDARD_BOXES.misfit(features)):
+        yield why
+    for own, (images, _), keys in source.fields:
+        for index, image in enumerate(images):
+            (height, width), stated = image.size, stated_size(features, keys, index)
             if stated.height is not None and stated[:2] != image.size:
                 claimed = f"{stated.width}×{stated.height}"
-                yield f"{slot.key} is {width}×{height}, but its stated size is {claimed}"
+                yield f"{own.key} is {width}×{height}, but its stated size is {claimed}"
 
 
 def _box_faults(objects: Objects) -> Iterator[str]:

@@ -1,20 +1,27 @@
 """The built-in schemas. All read by the same rules; they differ in the keys that they write."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from tfrecipes.base.errors import ConfigError
-from tfrecipes.builtin.schemas import reading, standard
-from tfrecipes.builtin.schemas.places import Places
-from tfrecipes.builtin.schemas.settings import BoxOrder, Declared
-from tfrecipes.builtin.schemas.standard import Standard, under
-from tfrecipes.builtin.tfds import vocabulary as tfds
+from tfrecipes.base.notes import collecting, note
+from tfrecipes.builtin.schemas import carried, reading, rewriting, standard
+from tfrecipes.builtin.schemas.coordinates import CoordinateKeys
+from tfrecipes.builtin.schemas.deciding.described import Described, describe
+from tfrecipes.builtin.schemas.deciding.layouts import Layouts
+from tfrecipes.builtin.schemas.layout import stale_warning
+from tfrecipes.builtin.schemas.reading import Source
+from tfrecipes.builtin.schemas.settings import BoxOrder, SchemaSettings
+from tfrecipes.builtin.schemas.standard import NewRecord, Standard, under
 from tfrecipes.model import keys as names
-from tfrecipes.model.features import Features
+from tfrecipes.model import roles
+from tfrecipes.model.features import Features, as_feature
 from tfrecipes.model.sample import Sample, relabelled
 
+_FOR_FILES = "convert first, then transform the records with schema.boxes or schema.points"
 _SIZED = under("image/", "height", "width", "format", "filename", image="encoded")
 _CLASSIFIED = _SIZED | under(
     "image/", "channels", "colorspace", label="class/label", text="class/text"
@@ -22,71 +29,101 @@ _CLASSIFIED = _SIZED | under(
 
 
 @dataclass(frozen=True)
-class Auto(Declared):
+class Auto(SchemaSettings):
     """Finds images and their annotations in any record. New records get ImageNet-style keys."""
 
-    layout: ClassVar[Standard] = Standard(
+    standard: ClassVar[Standard] = Standard(
         _CLASSIFIED | under("image/segmentation/class/", mask="encoded", mask_format="format"),
         upper_case=True,
     )
+    layouts: Layouts = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "layouts", Layouts(self, Described()))
         if self.shape is not None and (len(self.shape) not in (2, 3) or min(self.shape) < 1):
             raise ConfigError("shape must be [height,width] or [height,width,channels]")
         if any(len(keys) not in (1, 2) for keys in self.points):
             raise ConfigError("each entry of points is one or two keys", "such as points=[[x,y]]")
 
+    def with_sidecars(self, sidecars: Mapping[str, str]) -> Self:
+        return self._with_layouts(describe(sidecars), ())
+
+    def with_records(self, records: Sequence[Features]) -> Self:
+        return self._with_layouts(self.layouts.described, records)
+
+    def _with_layouts(self, described: Described, records: Sequence[Features]) -> Self:
+        schema = copy(self)
+        with collecting():  # these records get their notes when their turn comes
+            object.__setattr__(schema, "layouts", Layouts(schema, described, records))
+        return schema
+
     def read(self, features: Features) -> Sample:
-        return reading.read(features, self)
+        return reading.read(features, self.layouts.of(features), self)
 
     def write(self, sample: Sample) -> Features:
-        origin = sample.origin
+        if isinstance(sample.origin, Source):
+            rewriting.check_carried(sample, sample.origin)
+        elif sample.is_moved and sample.features:
+            self._name_carried(sample)
         if self.label_offset:
             sample = relabelled(sample, self.label_offset)
-        if isinstance(origin, reading.Reading) and origin.declared is self:
-            return reading.rewrite(sample, origin)
-        return standard.write(sample, self._layout())
+        return self._new_record(sample).features
 
     def feature_roles(self, sample: Sample, features: Features) -> Mapping[str, str]:
-        origin = sample.origin
-        if isinstance(origin, reading.Reading) and origin.declared is self:
-            known = reading.roles_of(origin)
-        else:
-            known = standard.roles_of(sample, self._layout())
-        return {key: known.get(key, "carried") for key in features}
+        source, known = sample.origin, dict[str, Any]()
+        if isinstance(source, Source):
+            known = dict.fromkeys(source.layout.kept, roles.KEPT)
+        if isinstance(source, Source) and source.settings is self:
+            # A feature that is empty here has the role that it has where it is not.
+            known |= source.layout.roles
+            known |= {
+                k: role for k, role in self.layouts.roles.items() if not source.features.get(k)
+            }
+        if not known.keys() >= features.keys():
+            with collecting():
+                known |= self._new_record(sample).roles
+        return {key: str(known.get(key) or self._role_of_carried(key)) for key in features}
 
-    def _layout(self) -> Standard:
-        layout = self.layout
-        if self.images or self.keys or self.masks:
-            chosen: dict[Any, str] = dict(zip(("image",), self.images, strict=False))
-            chosen |= dict(zip(("mask",), self.masks, strict=False)) | self.keys
-            layout = layout._replace(keys={**layout.keys, **chosen})
-        if self.boxes:
-            boxes = Places(self.boxes, 4, self.box_order, self.units == "pixels")
-            layout = layout._replace(boxes=boxes, objects=names.object_prefix(self.boxes[0]))
-        return layout
+    def _role_of_carried(self, key: str) -> str:
+        is_kept = carried.is_vouched_for(key, self.keep) or names.is_standard_constant(key)
+        return roles.KEPT if is_kept else roles.CARRIED
 
-    def with_sidecars(self, sidecars: Mapping[str, str]) -> Self:
-        """Take from TFDS's `features.json` what its records leave unsaid."""
-        if tfds.FEATURES not in sidecars:
-            return self
-        leaves = dict(tfds.leaves(json.loads(sidecars[tfds.FEATURES])))
-        schema = self
-        boxes = tuple(key for key, node in leaves.items() if tfds.is_box(node))
-        if boxes and self.boxes == type(self).boxes:
-            schema = replace(schema, boxes=boxes, box_order="yxyx")
-        for key, node in leaves.items():
-            shape, dtype = tfds.tensor_form(node)
-            if len(shape) in (2, 3) and min(shape) > 0 and names.suggests_pixels(key):
-                return replace(schema, shape=self.shape or shape, dtype=self.dtype or dtype)
-        return schema
+    def _name_carried(self, sample: Sample) -> None:
+        """Such as the other columns of a table."""
+        unexplained = {
+            key: carried.remark(key)
+            for key, value in sample.features.items()
+            if self._role_of_carried(key) == roles.CARRIED
+            and not carried.is_plain_text(as_feature(value))
+        }
+        if unexplained:
+            note(stale_warning(unexplained, _FOR_FILES))
+
+    def _new_record(self, sample: Sample) -> NewRecord:
+        source = sample.origin
+        if not isinstance(source, Source):
+            return standard.write(sample, self._standard, {})
+        if source.settings is self:
+            return rewriting.rewrite(sample, source, self._standard)
+        return standard.write(sample, self._standard, source.scalars)
+
+    @cached_property
+    def _standard(self) -> Standard:
+        own = self.standard
+        chosen: dict[Any, str] = dict(zip(("image",), self.images, strict=False))
+        chosen |= dict(zip(("mask",), self.masks, strict=False)) | self.keys
+        own = own._replace(keys={**own.keys, **chosen})
+        if not self.boxes:
+            return own
+        boxes = CoordinateKeys(self.boxes, 4, self.box_order, self.units == "pixels")
+        return own._replace(boxes=boxes, objects=names.object_prefix(self.boxes[0]))
 
 
 @dataclass(frozen=True)
 class Custom(Auto):
     """A layout declared wholly in YAML. New records hold only the keys that it names."""
 
-    layout: ClassVar[Standard] = Standard({"label": "label"})
+    standard: ClassVar[Standard] = Standard({"label": "label"})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -101,7 +138,7 @@ class ImageNet(Auto):
     images: tuple[str, ...] = ("image/encoded",)
     rgb: bool = True
 
-    layout: ClassVar[Standard] = Standard(
+    standard: ClassVar[Standard] = Standard(
         _CLASSIFIED | {"synset": "image/class/synset"}, object_label="bbox/label", upper_case=True
     )
 
@@ -113,7 +150,9 @@ class Detection(Auto):
     images: tuple[str, ...] = ("image/encoded",)
     rgb: bool = True
 
-    layout: ClassVar[Standard] = Standard(_SIZED | under("image/", "source_id", hash="key/sha256"))
+    standard: ClassVar[Standard] = Standard(
+        _SIZED | under("image/", "source_id", hash="key/sha256")
+    )
 
 
 @dataclass(frozen=True)
@@ -123,7 +162,7 @@ class DeepLab(Auto):
     images: tuple[str, ...] = ("image/encoded",)
     rgb: bool = True
 
-    layout: ClassVar[Standard] = Standard(
+    standard: ClassVar[Standard] = Standard(
         _SIZED
         | under("image/", "channels")
         | under("image/segmentation/class/", mask="encoded", mask_format="format")
@@ -137,7 +176,7 @@ class Tfds(Auto):
     boxes: tuple[str, ...] = ("objects/bbox",)
     box_order: BoxOrder = "yxyx"
 
-    layout: ClassVar[Standard] = Standard(
+    standard: ClassVar[Standard] = Standard(
         under("", "image", "label", filename="file_name", mask="segmentation_mask"),
         object_label="label",
         object_text="text",
@@ -149,7 +188,7 @@ class Raw(Auto):
     """Raw pixels in image_raw, with height, width, depth and label."""
 
     default_format: ClassVar[str] = "raw"
-    layout: ClassVar[Standard] = Standard(
+    standard: ClassVar[Standard] = Standard(
         under("", "height", "width", "label", image="image_raw", channels="depth")
     )
 
@@ -158,4 +197,4 @@ class Raw(Auto):
 class Mnist(Raw):
     """The keys of TensorFlow's classic MNIST example: pixels, label and image_raw."""
 
-    layout: ClassVar[Standard] = Standard(under("", "pixels", "label", image="image_raw"))
+    standard: ClassVar[Standard] = Standard(under("", "pixels", "label", image="image_raw"))

@@ -1,159 +1,225 @@
-"""Takes a record apart into a `Sample`, and puts it together again as it was."""
+"""Applies a layout: takes a record apart into a `Sample`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from tfrecipes.base.errors import DataError, NoImageError
+from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_text
-from tfrecipes.builtin.schemas.facts import claim_facts, restate
-from tfrecipes.builtin.schemas.payloads import pack
-from tfrecipes.builtin.schemas.places import BoxSet, Places, find_places, gather
-from tfrecipes.builtin.schemas.settings import Declared
-from tfrecipes.builtin.schemas.slots import Slot, find_slots
-from tfrecipes.model import keys as names
-from tfrecipes.model import roles
-from tfrecipes.model.features import Bytes, Features, Ints, as_feature
+from tfrecipes.builtin.schemas import no_image
+from tfrecipes.builtin.schemas.coordinates import CoordinateKeys
+from tfrecipes.builtin.schemas.images import ImageField, Unpacked
+from tfrecipes.builtin.schemas.layout import Layout
+from tfrecipes.builtin.schemas.metadata import agrees, fits
+from tfrecipes.builtin.schemas.objects import ObjectKeys, split_frames
+from tfrecipes.builtin.schemas.raw import stated_size
+from tfrecipes.builtin.schemas.settings import SchemaSettings
+from tfrecipes.model.features import Bytes, Features, Ints
 from tfrecipes.model.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.sample import Origin, Sample
 
+WRONG_SIZE = "the stated height and width were not the image's"
 # The sample's field for each role, and the kind of feature that holds it.
-_SCALARS = {"label": ("label", Ints), "text": ("text", Bytes), "filename": ("name", Bytes)}
+SCALARS = {"label": ("label", Ints), "text": ("text", Bytes), "filename": ("name", Bytes)}
+
+
+class ReadImages(NamedTuple):
+    field: ImageField
+    unpacked: Unpacked
+    metadata_keys: Mapping[str, str]
+
+
+class ReadObjects(NamedTuple):
+    keys: ObjectKeys
+    frames: list[Objects]  # one, unless each frame has its own
+    is_first: bool  # of its picture's sets
+    misfits: Mapping[str, str]  # the columns that were left out, and why
 
 
 @dataclass(eq=False)
-class Reading(Origin):
-    """Which feature played which part. It travels with the sample, as its `origin`."""
+class Source(Origin):
+    """The record that a sample came from, and what was taken out of it."""
 
-    declared: Declared
-    original: Features
-    slots: list[Slot]
-    scalars: dict[str, str] = field(default_factory=dict)  # keys by role
-    box_sets: list[tuple[BoxSet, Objects]] = field(default_factory=list)
-    points: list[Places] = field(default_factory=list)
+    settings: SchemaSettings
+    layout: Layout
+    features: Features
+    fields: list[ReadImages]
+    objects: list[ReadObjects] = field(default_factory=list)
+    points: list[tuple[CoordinateKeys, str]] = field(default_factory=list)
+    scalars: dict[str, str] = field(default_factory=dict)
+    # By key, how the record contradicts its layout. Those features were left as they are.
+    faults: dict[str, str] = field(default_factory=dict)
+
+    def parts(self, sample: Sample) -> dict[str, Sample]:
+        """The sample's pictures by name: the key, with `#1` and so on for further frames."""
+        return {self.fields[0].field.key: sample, **sample.others}
+
+    def objects_in(self, parts: Mapping[str, Sample], read: ReadObjects) -> list[Objects | None]:
+        owners = [parts.get(name) for name in _names(read.keys.owner, len(read.frames))]
+        key = read.keys.boxes.keys[0]
+        return [
+            None if o is None else o.objects if read.is_first else o.more_objects.get(key)
+            for o in owners
+        ]
+
+    def images_in(self, sample: Sample) -> dict[str, list[Image]]:
+        parts, found = self.parts(sample), dict[str, list[Image]]()
+        for name, part in parts.items():
+            for own, image in ((name, part.image), *part.masks.items()):
+                key = own if own in self.features else own.partition("#")[0]
+                found.setdefault(key, []).append(image)
+        for read in self.objects:
+            if read.keys.masks:
+                (objects,) = self.objects_in(parts, read)
+                found[read.keys.masks] = list(objects.masks or ()) if objects else []
+        return found
 
 
-def read(features: Features, declared: Declared) -> Sample:
-    slots = claim_facts(find_slots(features, declared), features)
-    reading = Reading({slot.key: slot.images for slot in slots}, declared, features, slots)
+def read_images(
+    features: Features, layout: Layout, settings: SchemaSettings, faults: dict[str, str]
+) -> list[tuple[ImageField, Unpacked]]:
+    """Raises `NoImageError` if there is no main image. Others that are none go into `faults`."""
+    if layout.doubts or settings.images or not layout.images:
+        no_image.check(features, layout, settings)
+    found = []
+    for own in layout.images:
+        try:
+            found.append((own, own.read(features)))
+        except NoImageError as doubt:
+            if no_image.is_promised(own.key, settings):
+                raise DataError(f"{own.key}: {doubt.message}", doubt.hint) from None
+            if not own.owner and not found:
+                raise type(doubt)(f"{own.key}: {doubt.message}", doubt.hint) from None
+            faults[own.key] = f"{own.key}: {doubt.message}"
+        except DataError as error:
+            raise DataError(f"{own.key}: {error.message}", error.hint) from None
+    return found
+
+
+def read(features: Features, layout: Layout, settings: SchemaSettings) -> Sample:
+    faults: dict[str, str] = {}
+    unpacked = read_images(features, layout, settings, faults)
+    images = {own.key: found.images for own, found in unpacked}
+    source = Source(images, settings, layout, features, [], faults=faults)
     free = dict(features)
-    for slot in slots:
-        for key in (slot.key, *slot.facts.values()):
-            free.pop(key, None)
-    pictures = [slot for slot in slots if not slot.is_mask] or slots
-    samples = {name: Sample(image) for slot in pictures for name, image in _named(slot)}
-    _attach_places(reading, samples, free)
-    owned = [box_set.masks for box_set, _ in reading.box_sets]
-    for slot in slots[len(pictures) :]:
-        if not any(slot is masks for masks in owned):
-            picture = names.closest(slot.key, [picture.key for picture in pictures])
-            for index, (name, mask) in enumerate(_named(slot)):
-                owner = samples.get(f"{picture}#{index}") or samples[picture]
-                owner.masks = {**owner.masks, name: mask}
-    sample = samples.pop(pictures[0].key)
-    for role, (attribute, _) in _SCALARS.items():
-        if found := scalar_key(role, free, declared, tuple(features)):
-            value: Any = free.pop(found)
-            setattr(sample, attribute, value[0] if role == "label" else to_text(value[0]))
-            reading.scalars[role] = found
-    sample.features, sample.others, sample.origin = free, samples, reading
+    parts: dict[str, Sample] = {}
+    for own, found in unpacked:
+        keys = _metadata_keys(own, found.images, source)
+        source.fields.append(ReadImages(own, found, keys))
+        for key in (own.key, *keys.values()):
+            del free[key]
+        if not own.owner:
+            parts |= zip(_names(own.key, len(found.images)), map(Sample, found.images), strict=True)
+    for objects in layout.objects:
+        _attach_objects(objects, parts, source, free)
+    taken = [read.keys.masks for read in source.objects]
+    for own, found in unpacked:
+        if own.owner and own.key not in taken:
+            _attach_masks(own, found.images, parts)
+    for points, picture in layout.points:
+        _attach_points(points, picture, parts, source, free)
+    sample = parts.pop(unpacked[0][0].key)
+    for role, key in layout.scalars.items():
+        attribute, kind = SCALARS[role]
+        value: Any = features[key]
+        if type(value) is kind and len(value) == 1:
+            setattr(sample, attribute, value[0] if kind is Ints else to_text(value[0]))
+            source.scalars[role] = key
+            del free[key]
+    for message in layout.notes:
+        note(message)
+    sample.features, sample.others, sample.origin = free, parts, source
     return sample
 
 
-def scalar_key(role: str, features: Features, declared: Declared, keys: names.Keys) -> str | None:
-    """The key of the label, its text or the file name."""
-    stated: Any = declared.keys
-    for key in [stated[role]] if role in stated else names.named(keys, role):
-        feature = features.get(key)
-        if feature and type(feature) is _SCALARS[role][1] and len(feature) == 1:
-            return str(key)
-    return None
+def _names(key: str, count: int) -> Iterator[str]:
+    return (f"{key}#{index}" if index else key for index in range(count))
 
 
-def _named(slot: Slot) -> Iterator[tuple[str, Image]]:
-    for index, image in enumerate(slot.images):
-        yield f"{slot.key}#{index}" if index else slot.key, image
+def _metadata_keys(own: ImageField, images: Sequence[Image], source: Source) -> Mapping[str, str]:
+    """Those that this record bears out."""
+    features, keys = source.features, own.metadata_keys if images else {}
+    for role, key in keys.items():
+        if key in source.layout.to_check:
+            if agrees(role, features[key], images, features[own.key]):
+                continue
+        elif fits(role, features[key], images):
+            continue
+        lost = ("height", "width") if role in ("height", "width") else (role,)
+        keys = {other: name for other, name in keys.items() if other not in lost}
+        if key in source.layout.to_check or role in ("height", "width"):
+            source.faults[key] = f"{key} is the {role} of {own.key} in other records, but not here"
+    if "height" in keys and stated_size(features, keys)[:2] != images[0].size:
+        note(WRONG_SIZE)
+    return keys
 
 
-def _attach_places(reading: Reading, samples: dict[str, Sample], free: Features) -> None:
-    features, declared = reading.original, reading.declared
-    boxes, points = find_places(features, declared)
-    for places in (*boxes, *points):
-        for key in places.keys:
-            free.pop(key, None)
-    # A set nested in another, such as `object/part/`, takes its columns first.
-    found = {}
-    for places in sorted(boxes, key=lambda places: -len(places.keys[0])):
-        found[places] = box_set = gather(places, free, reading.slots, points, declared, features)
-        points = [other for other in points if other not in box_set.points]
-        for key in box_set.all_keys():
-            free.pop(key, None)
-    for places in boxes:
-        owner = samples[names.closest(places.keys[0], list(samples))]
-        objects = found[places].read(features, owner.image.size)
-        reading.box_sets.append((found[places], objects))
-        if owner.objects is None:
+def _attach_masks(own: ImageField, masks: Sequence[Image], parts: dict[str, Sample]) -> None:
+    first = parts.get(own.owner) or next(iter(parts.values()))
+    for index, (name, mask) in enumerate(zip(_names(own.key, len(masks)), masks, strict=True)):
+        owner = first if own.storage.stacked else parts.get(f"{own.owner}#{index}", first)
+        owner.masks = {**owner.masks, name: mask}
+
+
+def _attach_objects(
+    keys: ObjectKeys, parts: dict[str, Sample], source: Source, free: Features
+) -> None:
+    first, features = keys.boxes.keys[0], source.features
+    frames = len(source.images.get(keys.owner, ()))
+    try:
+        if not frames:
+            raise DataError(f"{first} belongs to {keys.owner}, which is no image here")
+        pieces = (
+            split_frames(features, keys.stored_keys(), frames) if keys.per_frame else [features]
+        )
+    except DataError as error:
+        source.faults[first] = error.message
+        return
+    misfits: dict[str, str] = {}
+    for piece in pieces:
+        if why := keys.boxes.misfit(piece):
+            source.faults[first] = why
+            return
+        misfits |= keys.misfits(piece)
+    masks = source.images.get(keys.masks)
+    if masks is not None and len(masks) != keys.boxes.count(features):
+        misfits[keys.masks] = (
+            f"{keys.masks} has {len(masks)} masks for {keys.boxes.count(features)} boxes"
+        )
+        masks = None
+    if misfits:
+        # Other columns only go wrong when boxes are left out.
+        moving = [keys.area, *(key for own in keys.points.values() for key in own.keys)]
+        moving += [
+            key for name, key in keys.columns.items() if name.rpartition("/")[0] in keys.ragged
+        ]
+        source.faults |= {key: why for key, why in misfits.items() if key in moving}
+        keys = keys.without(misfits)
+    if masks is None and keys.masks:
+        keys = keys._replace(masks="")
+    owners = [parts[name] for name in _names(keys.owner, len(pieces))]
+    found = [keys.read(piece, o.image.size, masks) for piece, o in zip(pieces, owners, strict=True)]
+    is_first = owners[0].objects is None
+    for owner, objects in zip(owners, found, strict=True):
+        if is_first:
             owner.objects = objects
         else:
-            owner.more_objects = {**owner.more_objects, places.keys[0]: objects}
-    for places in points:
-        owner = samples[names.closest(places.keys[0], list(samples))]
-        owner.points = {**owner.points, places.keys[0]: places.read(features, owner.image.size)}
-        reading.points.append(places)
+            owner.more_objects = {**owner.more_objects, first: objects}
+    source.objects.append(ReadObjects(keys, found, is_first, misfits))
+    for key in keys.stored_keys():
+        del free[key]
 
 
-def rewrite(sample: Sample, reading: Reading) -> Features:
-    """The record that `reading` came from, holding what the sample now holds."""
-    original = reading.original
-    record = {key: as_feature(value) for key, value in sample.features.items()}
-    samples = {reading.slots[0].key: sample, **sample.others}
-    images: dict[str, list[Image]] = {}
-    for name, part in samples.items():
-        for key, image in ((name, part.image), *part.masks.items()):
-            images.setdefault(key if key in original else key.partition("#")[0], []).append(image)
-    for box_set, before in reading.box_sets:
-        owner = samples[names.closest(box_set.boxes.keys[0], list(samples))]
-        objects = owner.more_objects.get(box_set.boxes.keys[0], owner.objects)
-        record.update((key, original[key]) for key in box_set.all_keys())
-        if objects is None:
-            objects = before.select([])
-        if objects is not before or box_set.boxes.in_pixels:
-            box_set.write(objects, owner.image.size, record)
-        if box_set.masks:
-            images[box_set.masks.key] = list(objects.masks or ())
-    for places in reading.points:
-        owner = samples[names.closest(places.keys[0], list(samples))]
-        record.update((key, original[key]) for key in places.keys)
-        places.write(owner.points[places.keys[0]], owner.image.size, record)
-    for slot in reading.slots:
-        if (new := images.pop(slot.key, None)) is not None:
-            record[slot.key] = pack(new, original[slot.key], slot.packings)
-            record.update((key, original[key]) for key in slot.facts.values())
-            if new:
-                restate(slot, new, record)
-    for key, added in images.items():
-        record[key] = Bytes(image.data for image in added)
-    for role, (attribute, _) in _SCALARS.items():
-        if (value := getattr(sample, attribute)) is not None:
-            record[reading.scalars.get(role, role)] = as_feature(value)
-    return record
-
-
-def roles_of(reading: Reading) -> dict[str, str]:
-    found = {key: role for role, key in reading.scalars.items()}
-    for number, slot in enumerate(reading.slots):
-        found[slot.key] = roles.MASK if slot.is_mask else roles.OTHER_IMAGE if number else "image"
-        of = slot.key if number else ""
-        found |= {key: str(roles.Role(role, of=of)) for role, key in slot.facts.items()}
-    for number, (box_set, _) in enumerate(reading.box_sets):
-        of = box_set.boxes.keys[0] if number else ""
-        own = {key: roles.column_role(name) for name, key in box_set.columns.items()}
-        own |= {box_set.area: roles.OBJECT_AREA} if box_set.area else {}
-        own |= {box_set.masks.key: roles.OBJECT_MASK} if box_set.masks else {}
-        found |= {key: str(roles.Role(name, of=of)) for key, name in own.items()}
-        found |= box_set.boxes.roles(roles.BOX, of)
-        for places in box_set.points:
-            found |= places.roles(roles.OBJECT_POINT, of)
-    for places in reading.points:
-        found |= places.roles(roles.POINT)
-    return found
+def _attach_points(
+    points: CoordinateKeys, picture: str, parts: dict[str, Sample], source: Source, free: Features
+) -> None:
+    first, owner = points.keys[0], parts.get(picture)
+    if why := points.misfit(source.features) or ("" if owner else f"{picture} is no image here"):
+        source.faults[first] = why
+    elif owner:
+        owner.points = {**owner.points, first: points.read(source.features, owner.image.size)}
+        source.points.append((points, picture))
+        for key in points.keys:
+            del free[key]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Role = Literal[
+KeyRole = Literal[
     "height", "width", "channels", "format", "colorspace", "hash", "label", "text", "filename"
 ]
 BoxOrder = Literal["xyxy", "yxyx", "xywh", "cxcywh"]
@@ -13,13 +13,13 @@ Dtype = Literal[
 
 
 @dataclass(frozen=True)
-class Declared:
+class SchemaSettings:
     images: tuple[str, ...] = ()
     """Keys that hold images. When empty, they are found by their payloads."""
     masks: tuple[str, ...] = ()
     """Keys that hold masks, which keep their exact values."""
-    keys: dict[Role, str] = field(default_factory=dict)
-    """Keys of the first image's facts, such as {height: rows, label: cls}."""
+    keys: dict[KeyRole, str] = field(default_factory=dict)
+    """Keys of the first image's metadata, such as {height: rows, label: cls}."""
     shape: tuple[int, ...] | None = None
     """[height,width] or [height,width,channels] of raw pixels."""
     dtype: Dtype | None = None
@@ -36,6 +36,8 @@ class Declared:
     """Each entry is an x key and a y key, or one key of x, y pairs."""
     units: Literal["relative", "pixels"] = "relative"
     """Units of declared `boxes` and `points`. Relative ones run from 0 to 1."""
+    keep: tuple[str, ...] = ()
+    """Keys, or patterns with *, that do not depend on the geometry, and need no warning."""
     label_offset: int = 0
     """Added to each label that is written, such as -1 to count from 0."""
     rgb: bool = False

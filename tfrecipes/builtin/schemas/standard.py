@@ -1,29 +1,30 @@
-"""Writes a sample under the keys of a well-known layout."""
+"""Writes a sample under the keys of a well-known schema."""
 
 import hashlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
-from tfrecipes.builtin.schemas.facts import COLORSPACES
-from tfrecipes.builtin.schemas.places import Places
-from tfrecipes.builtin.schemas.reading import Reading
-from tfrecipes.imaging.formats import Size
+from tfrecipes.builtin.schemas.coordinates import STANDARD_BOXES, CoordinateKeys, x_and_y
+from tfrecipes.builtin.schemas.metadata import COLORSPACES
+from tfrecipes.builtin.schemas.objects import ObjectKeys
+from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model import roles
-from tfrecipes.model.features import Bytes, Features, Floats, Ints, as_feature
-from tfrecipes.model.keys import CORNERS
-from tfrecipes.model.objects import Objects, as_column
+from tfrecipes.model.features import Bytes, Feature, Features, Ints, as_feature
+from tfrecipes.model.objects import Objects
+from tfrecipes.model.roles import Role
 from tfrecipes.model.sample import Sample
 
-_BOXES = Places(tuple(f"image/object/bbox/{corner}" for corner in CORNERS), 4)
 _CLASS = {"label": "image/class/label", "text": "image/class/text"}
+_IDS = ("synset", "source_id")
 
 
 class Standard(NamedTuple):
     """Keys by role. A carried feature whose name is a role, such as `synset`, takes that key."""
 
     keys: Mapping[str, str]
-    boxes: Places = _BOXES
+    boxes: CoordinateKeys = STANDARD_BOXES
     objects: str = "image/object/"  # what the keys of per-object columns start with
     object_label: str = "class/label"
     object_text: str = "class/text"
@@ -34,11 +35,66 @@ def under(prefix: str, *roles: str, **renamed: str) -> dict[str, str]:
     return {role: prefix + name for role, name in ({r: r for r in roles} | renamed).items()}
 
 
-def write(sample: Sample, standard: Standard) -> Features:
-    image, keys = sample.image, standard.keys
+class NewRecord:
+    """Features, with the roles of those that were added. No key is used twice."""
+
+    def __init__(self, standard: Standard) -> None:
+        self.standard = standard
+        self.features: Features = {}
+        self.roles: dict[str, Role | str] = {}
+
+    def add(self, key: str, feature: Feature, role: Role | str) -> None:
+        if self.features.get(key):
+            hint = "give it another name, or make new records with output_schema=auto"
+            raise DataError(f"the sample's {role} cannot be written, since {key} is taken", hint)
+        self.features[key], self.roles[key] = feature, role
+
+    def add_image(self, name: str, data: bytes, role: str) -> None:
+        """Frames, whose names end in `#1` and so on, join the first."""
+        key, frame, _ = name.partition("#")
+        if frame and type(values := self.features.get(key)) is Bytes:
+            values.append(data)
+        else:
+            self.add(key, Bytes([data]), role)
+
+    def add_points(self, name: str, points: Pixels, size: Size) -> None:
+        keys, written = x_and_y(name), Features()
+        keys.write(points, size, written)
+        self._add_all(written, keys.roles(roles.POINT))
+
+    def add_objects(self, objects: Objects, size: Size, prefix: str) -> None:
+        standard, written = self.standard, Features()
+        boxes, own = standard.boxes, prefix + standard.objects
+        if prefix:
+            boxes = boxes._replace(keys=tuple(prefix + key for key in boxes.keys))
+        columns = {"label": own + standard.object_label, "text": own + standard.object_text}
+        keys = ObjectKeys(boxes, own, columns).write(objects, size, written)
+        if objects.masks is not None:
+            keys = keys._replace(masks=own + "mask")
+            written[keys.masks] = Bytes(mask.data for mask in objects.masks)
+        self._add_all(written, keys.roles(boxes.keys[0] if prefix else ""))
+
+    def add_more_objects(self, name: str, objects: Objects, size: Size) -> None:
+        self.add_objects(objects, size, f"{name.rpartition('/')[0] or name}/")
+
+    def add_details(self, other: Sample, prefix: str) -> None:
+        """What a plugin has given to one of the other images."""
+        if other.others:
+            raise DataError(f"{prefix[:-1]} has other images of its own", "give them to the sample")
+        details = {"label": other.label, "text": other.text, "filename": other.name}
+        for name, value in (*details.items(), *other.features.items()):
+            if value is not None:
+                self.add(prefix + name, as_feature(value), roles.CARRIED)
+
+    def _add_all(self, written: Features, known: Mapping[str, Role]) -> None:
+        for key, feature in written.items():
+            self.add(key, feature, known[key])
+
+
+def write(sample: Sample, standard: Standard, came_with: Mapping[str, str]) -> NewRecord:
+    """A label, text or name that the schema has no key for keeps the one that it `came_with`."""
+    image, keys, new = sample.image, standard.keys, NewRecord(standard)
     data, (height, width) = image.data, image.size
-    # What this layout has no key for keeps the key that it came with.
-    came_with = sample.origin.scalars if isinstance(sample.origin, Reading) else {}
     keys = {**({} if "label" in keys else _CLASS), **came_with, **keys}
     values: dict[str, Any] = {
         "image": Bytes((data,)),
@@ -54,86 +110,48 @@ def write(sample: Sample, standard: Standard) -> Features:
         "label": sample.label,
         "text": sample.text,
     }
-    record = {k: as_feature(v) for role, k in keys.items() if (v := values.get(role)) is not None}
-    if (
-        image.format == "raw"
-        and "height" not in keys
-        and not ("pixels" in keys and height == width)
-    ):
-        record |= {role: values[role] for role in ("height", "width", "channels")}
-    _write_annotations(sample, standard, record, "")
+    is_square = "pixels" in keys and height == width
+    if image.format == "raw" and "height" not in keys and not is_square:
+        keys |= under("", "height", "width", "channels")
+    for role, key in keys.items():
+        if (value := values.get(role)) is not None:
+            new.features[key] = as_feature(value)
+            new.roles[key] = roles.KEPT if role in _IDS else role
+    _add_annotations(sample, new, "")
     for name, other in sample.others.items():
-        _append(record, name, other.image.data)
-        _write_annotations(other, standard, record, f"{name}/")
-    # TFDS's metadata will call these keys boxes, so nothing else may be stored in them.
-    boxes = standard.boxes
+        new.add_image(name, other.image.data, roles.OTHER_IMAGE)
+        _add_annotations(other, new, f"{name}/")
+        new.add_details(other, f"{name}/")
+    _add_carried(sample, keys, new)
+    return new
+
+
+def _add_annotations(sample: Sample, new: NewRecord, prefix: str) -> None:
+    keys, size = new.standard.keys, sample.image.size
+    for index, (name, mask) in enumerate(sample.masks.items()):
+        is_main = index == 0 and not prefix and "#" not in "".join(sample.masks)
+        key = keys.get("mask", name) if is_main else name
+        new.add_image(key, mask.data, roles.MASK)
+        if is_main and "mask_format" in keys:
+            new.add(keys["mask_format"], as_feature(mask.format), Role("format", of=key))
+    for name, points in sample.points.items():
+        new.add_points(name, points, size)
+    if sample.objects is not None:
+        new.add_objects(sample.objects, size, prefix)
+    for name, more in sample.more_objects.items():
+        new.add_more_objects(name, more, size)
+
+
+def _add_carried(sample: Sample, keys: Mapping[str, str], new: NewRecord) -> None:
+    # A reader of TFDS's keys takes these for boxes, so nothing else may be stored in them.
+    boxes, record = new.standard.boxes, new.features
     reserved = boxes.keys if boxes.order == "yxyx" and not boxes.in_pixels else ()
     for key, value in sample.features.items():
         feature = as_feature(value)
         clashes = key in reserved or record.get(key, feature) != feature
-        if key in ("synset", "source_id") and key in keys:
+        if key in _IDS and key in keys:
             key = keys[key]
         elif clashes and key != keys.get("source_id"):  # the record's own id beats the file name
             note(f"the schema needs the key {key}, so that feature became {key}_original")
             key += "_original"
         record[key] = feature
-    return record
-
-
-def _append(record: Features, name: str, data: bytes) -> None:
-    values = record.setdefault(name.partition("#")[0], Bytes())
-    assert type(values) is Bytes
-    values.append(data)
-
-
-def _write_annotations(sample: Sample, standard: Standard, record: Features, prefix: str) -> None:
-    for index, (name, mask) in enumerate(sample.masks.items()):
-        is_main = index == 0 and not prefix and "#" not in "".join(sample.masks)
-        _append(record, standard.keys.get("mask", name) if is_main else name, mask.data)
-        if is_main and "mask_format" in standard.keys:
-            record[standard.keys["mask_format"]] = as_feature(mask.format)
-    for key, points in sample.points.items():
-        Places((f"{key.removesuffix('/x')}/x", f"{key.removesuffix('/x')}/y"), 2).write(
-            points, sample.image.size, record
-        )
-    if sample.objects is not None:
-        _write_objects(sample.objects, sample.image.size, standard, record, prefix)
-    for key, more in sample.more_objects.items():
-        _write_objects(
-            more, sample.image.size, standard, record, f"{key.rpartition('/')[0] or key}/"
-        )
-
-
-def _write_objects(
-    objects: Objects, size: Size, standard: Standard, record: Features, prefix: str
-) -> None:
-    boxes = standard.boxes._replace(keys=tuple(prefix + key for key in standard.boxes.keys))
-    boxes.write(objects.boxes, size, record)
-    prefix += standard.objects
-    renamed = {"label": standard.object_label, "text": standard.object_text}
-    for name, values in objects.columns.items():
-        record[prefix + renamed.get(name, name)] = as_column(name, values)
-    if objects.areas is not None:
-        record[prefix + "area"] = Floats(objects.areas.tolist())
-    if objects.masks is not None:
-        record[prefix + "mask"] = Bytes(mask.data for mask in objects.masks)
-    for key, points in objects.points.items():
-        name = prefix + key.removesuffix("/x").rpartition("/")[2]
-        Places((f"{name}/x", f"{name}/y"), 2).write(points, size, record)
-
-
-def roles_of(sample: Sample, standard: Standard) -> dict[str, str]:
-    keys = {**({} if "label" in standard.keys else _CLASS), **standard.keys}
-    found = dict.fromkeys(sample.others, roles.OTHER_IMAGE) | dict.fromkeys(sample.masks, "mask")
-    found |= {key: role for role, key in keys.items() if role not in ("synset", "source_id")}
-    if "mask_format" in keys:
-        found[keys["mask_format"]] = f"format of {keys['mask']}"
-    if (objects := sample.objects) is not None:
-        prefix = standard.objects
-        renamed = {"label": standard.object_label, "text": standard.object_text}
-        found |= standard.boxes.roles(roles.BOX)
-        found |= {prefix + renamed.get(n, n): roles.column_role(n) for n in objects.columns}
-        found |= {prefix + "area": roles.OBJECT_AREA, prefix + "mask": roles.OBJECT_MASK}
-        for name in objects.points:
-            found |= {f"{prefix}{name}/{axis}": f"{roles.OBJECT_POINT} {axis}" for axis in "xy"}
-    return found

@@ -30,7 +30,7 @@ def parse_tensor(data: bytes) -> NDArray[Any] | None:
         return None
     shape, dtype = [d.size for d in tensor.shape.dimensions], np.dtype(_DTYPES[data[1]])
     content = tensor.content
-    if min(shape, default=0) < 1 or math.prod(shape) * dtype.itemsize != len(content):
+    if min(shape, default=-1) < 0 or math.prod(shape) * dtype.itemsize != len(content):
         return None
     return np.frombuffer(content, dtype).reshape(shape)
 

@@ -1,19 +1,20 @@
 """The metadata with which `tfds.builder_from_directory` opens an output folder."""
 
 import json
-import math
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfrecipes.builtin.tfds import vocabulary as tfds
+from tfrecipes.builtin.tfds.images import brought_up_to_date, image_node
 from tfrecipes.builtin.tfds.vocabulary import Node, node, shape
 from tfrecipes.contracts.container import FinishedDataset
 from tfrecipes.model import keys as names
-from tfrecipes.model.profile import Column, Profile
+from tfrecipes.model import roles
+from tfrecipes.model.profile import Profile
+from tfrecipes.model.roles import Role
 
 _DTYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
-_DECODED = {"jpeg", "png", "bmp"}  # TFDS fails on the fourth dimension of WebP and GIF
 _MOST_CLASSES = 100_000  # beyond this, the numbers are ids with gaps rather than classes
 
 
@@ -47,9 +48,9 @@ def tfds_files(dataset: FinishedDataset, file_format: str, overhead: int) -> dic
     info = {"name": name if name[0].isalpha() else f"d{name}", "version": "1.0.0"}
     info |= json.loads(source.get(tfds.INFO, "{}")) | {"fileFormat": file_format, "splits": splits}
     files: dict[str, str] = {}
-    features = _updated(json.loads(source.get(tfds.FEATURES, "{}")), total)
-    if features is None:
-        features = _derived(total, dataset.labels, _box_keys(dataset.configs[0]), files)
+    features = tfds.modern(json.loads(source.get(tfds.FEATURES, "{}")))
+    if not brought_up_to_date(features, total.profile, dataset.configs):
+        features = _derived(total, dataset.labels, dataset.layout, files)
         info.pop("supervisedKeys", None)
     own = {name: text for name, text in source.items() if name.endswith(".labels.txt")}
     return (
@@ -78,44 +79,12 @@ def _template(shards: list[str]) -> str | None:
     return None
 
 
-def _updated(features: Node, total: _Totals) -> Node | None:
-    """The input's description with its images brought up to date, if the keys are still its."""
-    leaves = dict(tfds.leaves(features)) if "featuresDict" in features else {}
-    stored = {
-        key: [k for k in total.profile if k == key or k.startswith(f"{key}/")] for key in leaves
-    }
-    if not leaves or not all(stored.values()):
-        return None
-    for key, leaf in leaves.items():
-        column = total.profile.get(key)
-        dimensions, _ = tfds.tensor_form(leaf)
-        if column and column.formats:
-            fresh = _image(column)
-            if "image" in leaf and "image" in fresh and "useColormap" in leaf["image"]:
-                fresh["image"]["useColormap"] = leaf["image"]["useColormap"]
-            leaf.clear()
-            leaf.update(fresh)
-        elif column and len(dimensions) in (2, 3) and names.suggests_pixels(key):
-            listed = leaf["tensor"].get("encoding", "none") == "none"
-            if listed and column.most != math.prod(dimensions):
-                leaf["tensor"]["shape"] = shape(column.fixed_length(total.records) or -1)
-    return features
-
-
-def _box_keys(config: Mapping[str, Any]) -> list[str]:
-    """The keys in which the schema stored boxes as TFDS does."""
-    schema = config.get("output_schema") or config["schema"]
-    fits = (schema.get("box_order"), schema.get("units")) == ("yxyx", "relative")
-    return schema["boxes"] if fits and len(schema["boxes"]) != 4 else []
-
-
 def _derived(
-    total: _Totals, labels: Mapping[int, str], boxes: list[str], files: dict[str, str]
+    total: _Totals, labels: Mapping[int, str], layout: Mapping[str, str], files: dict[str, str]
 ) -> Node:
-    keys = tuple(total.profile)
-    label = next(
-        (k for k in names.named(keys, "label") if total.profile[k].kinds == ["int64"]), None
-    )
+    offers = [key for key, role in layout.items() if role == roles.LABEL and key in total.profile]
+    offers += names.named(tuple(total.profile), "label")
+    label = next((key for key in offers if total.profile[key].kinds == ["int64"]), None)
     root = node("featuresDict", features={})
     # Images come first: a key cannot be both a feature and a group, so a later one may be left out.
     for key, column in sorted(total.profile.items(), key=lambda entry: not entry[1].formats):
@@ -123,8 +92,8 @@ def _derived(
             continue
         length = column.fixed_length(total.records)
         if column.formats and length == 1:
-            leaf = _image(column)
-        elif key in boxes and column.kinds == ["float"]:
+            leaf = image_node(column)
+        elif _is_tfds_box(layout.get(key, "")) and column.kinds == ["float"]:
             box = node("boundingBox", shape=shape(4), dtype="float32")
             leaf = node("sequence", feature=box, length="-1")
         elif (
@@ -148,20 +117,8 @@ def _derived(
     return root
 
 
-def _image(column: Column) -> Node:
-    if column.formats == ["raw"] and min(column.shape) > 0 and len(column.dtypes) == 1:
-        return node("tensor", shape=shape(*column.shape), dtype=column.dtypes[0], encoding="bytes")
-    channels = column.shape[2] if column.shape[2] > 0 else 3
-    converts = {*column.formats} <= {"jpeg", "png"} or column.shape[2] > 0  # BMP cannot
-    if not ({*column.formats} <= _DECODED and converts):
-        return node("tensor", shape=shape(), dtype="string", encoding="none")
-    dtype = "uint16" if column.dtypes == ["uint16"] else "uint8"
-    image = node(
-        "image", shape=shape(*column.shape[:2], 4 if channels == 2 else channels), dtype=dtype
-    )
-    if column.formats in (["jpeg"], ["png"]):
-        image["image"]["encodingFormat"] = column.formats[0]
-    return image
+def _is_tfds_box(role: str) -> bool:
+    return Role.parse(role)[:3] == (roles.BOX, roles.BOX_ORDERS["yxyx"], False)
 
 
 def _class_names(labels: Mapping[int, str]) -> str:

@@ -7,8 +7,10 @@ from typing import Any
 
 from tfrecipes.base.text import redact
 from tfrecipes.contracts.container import ShardFile
+from tfrecipes.loading.parsing import plan_parsing
 from tfrecipes.loading.records import StoredDataset
 from tfrecipes.loading.stats import DatasetStats, gather_stats
+from tfrecipes.model.manifest import TFRECORD
 from tfrecipes.storage.store import store_for
 from tfrecipes.tools.inspect.findings import findings
 from tfrecipes.tools.inspect.snippet import parsing_code
@@ -45,15 +47,23 @@ def describe_records(records: StoredDataset, settings: list[str]) -> dict[str, A
                 "values": [column.fewest, column.most],
                 "present": column.records / stats.examples,
                 "share": stats.weights[key] / weight,
+                "role": stats.roles.get(key, ("", ""))[0],
+                "evidence": stats.roles.get(key, ("", ""))[1],
             }
             for key, column in stats.profile.items()
         },
-        "images": {key: _image(stats, key) for key in stats.slots},
+        "layout": {key: role for key, (role, _) in sorted(stats.roles.items())},
+        "images": {key: _image(stats, key) for key in stats.fields},
         "label": stats.label_key,
         "classes": _classes(Counter(label for _, label in stats.labels), stats),
         "objects": _classes(stats.objects, stats),
         "findings": [finding._asdict() for finding in findings(stats, records, kinds, settings)],
-        "code": _code(records, stats, compressions),
+        "container": records.container_name,
+        "code": (
+            _code(records, stats, compressions)
+            if records.container_name == TFRECORD
+            else _dataset_code(records)
+        ),
     }
 
 
@@ -62,11 +72,10 @@ def _unframed(stats: DatasetStats) -> int:
 
 
 def _image(stats: DatasetStats, key: str) -> dict[str, Any]:
-    slot, column = stats.slots[key], stats.profile[key]
+    (field, _, packing), column = stats.fields[key], stats.profile[key]
     heights, widths = zip(*stats.sizes[key], strict=True)
-    packing = slot.packings[0]
     return {
-        "role": "mask" if slot.is_mask else "image",
+        "role": "mask" if field.is_mask else "image",
         "formats": dict(stats.formats[key].most_common()),
         "stored_as": ("base64 of " if packing.base64 else "") + packing.kind,
         "height": {"min": min(heights), "median": round(median(heights)), "max": max(heights)},
@@ -87,15 +96,17 @@ def _classes(counts: Counter[int | str], stats: DatasetStats) -> list[dict[str, 
     ]
 
 
+def _dataset_code(records: StoredDataset) -> str:
+    given = [redact(path) for path in records.source.given]
+    path = given[0] if len(given) == 1 else given
+    return f"import tfrecipes\n\ndataset = tfrecipes.Dataset({path!r})\nexample = dataset[0]\n"
+
+
 def _code(records: StoredDataset, stats: DatasetStats, compressions: dict[str, str]) -> str:
     files = [redact(shard.file.path) for shard in records.shards.files]
     lines = ["import tensorflow as tf", ""]
     if stats.profile:
-        slots = list(stats.slots.values())
-        lines += [
-            parsing_code(stats.profile, stats.examples, slots, stats.label_key, stats.sequences),
-            "",
-        ]
+        lines += [parsing_code(plan_parsing(stats)), ""]
     lines.append(f"files = {_files_expression(records.shards.files) or repr(files)}")
     kinds = {kind: "" if kind == "none" else kind.upper() for kind in compressions.values()}
     if len(kinds) == 1:

@@ -9,11 +9,16 @@ from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import count, redact
-from tfrecipes.builtin.schemas.places import UNDECLARED
+from tfrecipes.builtin.schemas.layout import keep_setting
 from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import LOSSY, Encoding
 from tfrecipes.loading.records import StoredDataset
 from tfrecipes.loading.stats import DatasetStats
+
+_DECLARE_PIXELS = "it to schema.images or schema.masks"
+_DECLARE_COORDINATES = (
+    "schema.boxes=[XMIN,YMIN,XMAX,YMAX] or schema.points=[[X,Y]], and schema.units=pixels"
+)
 
 
 class Finding(NamedTuple):
@@ -53,19 +58,20 @@ def findings(
             "saves almost nothing, slows reading, and shuts out TFDS and DALI"
         )
         yield Finding("compressed_twice", message, command("reshard", "plain"))
-    for key, slot in stats.slots.items():
-        if slot.is_mask and slot.images[0].header.quirk == "palette":
+    for key, (field, image, _) in stats.fields.items():
+        if field.is_mask and image.header.quirk == "palette":
             message = f"{key} is a palette PNG, which TensorFlow decodes to colours, not classes"
             yield Finding("palette_mask", message, "tfrecipes.Dataset gives the class numbers")
     if _sorted_by_class(stats.labels):
         message = "the records are sorted by class, which a shuffle buffer cannot undo"
         yield Finding("sorted_by_class", message, command("reshard", "shuffled", "shuffle=true"))
     for message, times in stats.notes.items():
-        declare = (
-            "schema.boxes=[XMIN,YMIN,XMAX,YMAX] or schema.points=[[X,Y]], and schema.units=pixels"
-        )
-        fix = f"to have them follow a resize, add {declare}" if UNDECLARED in message else ""
-        yield Finding("note", f"{message} ({count(times, 'record')})", fix)
+        yield Finding("note", f"{message} ({count(times, 'record')})")
+    for key, remark in sorted(stats.unexplained.items()):
+        if remark:
+            declare = _DECLARE_PIXELS if "coordinates" not in remark else _DECLARE_COORDINATES
+            fix = f"to have it follow a resize, add {declare}; or else {keep_setting([key])}"
+            yield Finding("note", f"{key} {remark}", fix)
 
 
 def _bloat(stats: DatasetStats) -> tuple[str, bool] | None:

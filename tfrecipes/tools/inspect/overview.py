@@ -5,6 +5,7 @@ from typing import Any
 
 from tfrecipes.base.table import table
 from tfrecipes.base.text import count, format_size
+from tfrecipes.model.manifest import TFRECORD
 
 _CLASSES_SHOWN = 10
 
@@ -12,19 +13,19 @@ _CLASSES_SHOWN = 10
 def overview(facts: dict[str, Any]) -> Iterator[str]:
     records = ("" if facts["records_exact"] else "about ") + count(facts["records"], "record")
     packed = "" if facts["compression"] == "none" else f", {facts['compression']}"
+    is_tfrecord = facts["container"] == TFRECORD
     yield (
         f"{facts['path']}: {records} in {count(facts['shards'], 'shard')}, "
-        f"{format_size(facts['bytes'])}{packed}, {facts['message']}"
+        f"{format_size(facts['bytes'])}{packed}, {facts['message' if is_tfrecord else 'container']}"
     )
     yield "splits: " + ", ".join(f"{s} ({count(n, 'shard')})" for s, n in facts["splits"].items())
     if facts["sampled"]:
         yield f"What follows comes from a sample of {count(facts['records_read'], 'record')}."
     if facts["features"]:
-        rows = [["feature", "kind", "values", "in records", "of bytes"]]
+        rows = [["feature", "kind", "values", "in records", "of bytes", "role", "evidence"]]
         for key, f in facts["features"].items():
-            rows.append(
-                [key, f["kind"], _span(*f["values"]), f"{f['present']:.0%}", f"{f['share']:.1%}"]
-            )
+            shares = f"{f['present']:.0%}", f"{f['share']:.1%}"
+            rows.append([key, f["kind"], _span(*f["values"]), *shares, f["role"], f["evidence"]])
         yield from ["", *table(rows, right=(2, 3, 4))]
     yield from [""] * bool(facts["images"])
     for key, image in facts["images"].items():
@@ -33,7 +34,8 @@ def overview(facts: dict[str, Any]) -> Iterator[str]:
     yield from _balance(facts["objects"], "boxes by class")
     for finding in facts["findings"]:
         yield from ["", f"! {finding['message']}", *[f"  {finding['fix']}"] * bool(finding["fix"])]
-    yield from ["", "# Reading it with tf.data:", *facts["code"].splitlines()]
+    reader = "tf.data" if is_tfrecord else "Python"
+    yield from ["", f"# Reading it with {reader}:", *facts["code"].splitlines()]
 
 
 def _span(low: int, high: int) -> str:

@@ -1,0 +1,1 @@
+"""Decides a layout from evidence: declarations, sidecars, standard keys, and a sample of values."""

@@ -1,0 +1,83 @@
+"""The role of each feature of a record. It is decided once, and applied to every record alike."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tfrecipes.base.errors import NoImageError
+from tfrecipes.builtin.schemas.coordinates import CoordinateKeys
+from tfrecipes.builtin.schemas.images import ImageField
+from tfrecipes.builtin.schemas.objects import ObjectKeys
+from tfrecipes.builtin.schemas.raw import PLANES
+from tfrecipes.model import roles
+from tfrecipes.model.features import STEPS_SUFFIX
+from tfrecipes.model.roles import Role
+
+# The kinds of evidence, strongest first.
+DECLARED, TFDS, MANIFEST, STANDARD = "declared", "features.json", "manifest", "standard key"
+PAYLOAD, VALUES, NAME_AND_VALUES = "its bytes", "its values", "its name and values"
+PLAIN_TEXT = "plain text"
+
+
+@dataclass
+class Layout:
+    keys: tuple[str, ...]
+    images: list[ImageField] = field(default_factory=list)  # the main one first, and masks last
+    objects: list[ObjectKeys] = field(default_factory=list)
+    points: list[tuple[CoordinateKeys, str]] = field(default_factory=list)  # with their pictures
+    scalars: dict[str, str] = field(default_factory=dict)  # the label, text and filename
+    evidence: dict[str, str] = field(default_factory=dict)  # by key, for those with a role
+    # Metadata that only its values spoke for, so that each record has to bear it out.
+    to_check: set[str] = field(default_factory=set)
+    kept: set[str] = field(default_factory=set)  # known not to depend on the geometry
+    texts: list[str] = field(default_factory=list)  # kept because they were plain text
+    # What may depend on the geometry, and will not follow it. Each has a remark, or none.
+    unexplained: dict[str, str] = field(default_factory=dict)
+    left_alone: dict[str, str] = field(default_factory=dict)  # pixels, maybe; with remarks
+    refusals: list[str] = field(default_factory=list)  # why the geometry must not change
+    notes: list[str] = field(default_factory=list)  # for each record that is read
+    doubts: dict[str, NoImageError] = field(default_factory=dict)  # why a key is not read as pixels
+    warning: str = ""  # for a record whose geometry has changed
+
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        found = {key: Role(roles.KEPT if key in self.kept else roles.CARRIED) for key in self.keys}
+        found |= {key: Role(role) for role, key in self.scalars.items()}
+        for number, image in enumerate(self.images):
+            name = roles.MASK if image.is_mask else roles.OTHER_IMAGE
+            found[image.key] = Role(name if number else roles.IMAGE)
+            for role, key in image.metadata_keys.items():
+                found[key] = Role("shape" if role == PLANES else role, of=image.key * bool(number))
+        for number, objects in enumerate(self.objects):
+            found |= objects.roles(objects.boxes.keys[0] * bool(number))
+        for points, _ in self.points:
+            found |= points.roles(roles.POINT)
+        return found
+
+
+def stale_warning(unexplained: Mapping[str, str], advice: str) -> str:
+    """The one warning about all that was carried past a change of geometry."""
+    if not unexplained:
+        return ""
+    keys = sorted(unexplained)
+    remarks = "; ".join(f"{key} {unexplained[key]}" for key in keys if unexplained[key])
+    return (
+        f"the geometry changed, but these features did not: {', '.join(keys)}"
+        f"{f' ({remarks})' if remarks else ''}. If they depend on it, {advice}; "
+        f"if not, add {keep_setting(keys)}"
+    )
+
+
+def keep_setting(keys: Iterable[str]) -> str:
+    """As it is typed into a shell."""
+    bare = dict.fromkeys(key.removesuffix(STEPS_SUFFIX) for key in keys)
+    spelt = (
+        key
+        if re.fullmatch(r"[A-Za-z][\w/.-]*", key, re.ASCII)
+        else json.dumps(key, ensure_ascii=False)
+        for key in bare
+    )
+    return shlex.quote(f"schema.keep=[{','.join(spelt)}]")
