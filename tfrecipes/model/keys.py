@@ -36,7 +36,17 @@ _ROLES = {
 _DESCRIPTIVE = _NOT_PIXELS.union(*(words for role, words in _ROLES.items() if role != "pixels"))
 # In order of preference.
 _NAMES = {
-    "label": ("class label", "label", "class id", "label id", "class", "target", "category", "y"),
+    "label": (
+        "class label",
+        "label",
+        "class id",
+        "label id",
+        "class",
+        "cls",
+        "target",
+        "category",
+        "y",
+    ),
     "text": ("class text", "label text", "class name", "label name", "label", "class"),
     "filename": ("filename", "file name", "name", "path"),
 }

@@ -4,6 +4,7 @@ import base64
 import re
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,13 +60,12 @@ def unpack(
     if (tensor := parse_tensor(value)) is not None:
         return _from_tensor(tensor, storage, mask)
     if _BASE64.fullmatch(value) and len(value.rstrip(b"=")) % 4 != 1:
-        letters = b"+/" if b"+" in value or b"/" in value else b"-_"
+        with suppress(NoImageError):  # plain bytes may all happen to be letters
+            untyped = storage._replace(dtype="")
+            return shaped(raw.from_bytes(value, stated, untyped, exact=True), "bytes")
         inner = base64.b64decode(value.translate(_FROM_WEB_SAFE) + b"==")
-        try:
-            return shaped(raw.from_bytes(value, stated, storage, exact=True), "bytes")
-        except NoImageError:
-            image, packing = unpack(inner, stated, storage, mask=mask)
-            return image, packing._replace(base64=letters)
+        image, packing = unpack(inner, stated, storage, mask=mask)
+        return image, packing._replace(base64=b"+/" if b"+" in value or b"/" in value else b"-_")
     return shaped(raw.from_bytes(value, stated, storage), "bytes")
 
 
