@@ -8,10 +8,11 @@ from typing import NamedTuple, TypeVar
 from tfrecipes.base.errors import ConfigError, DataError, Drop
 from tfrecipes.base.limits import using
 from tfrecipes.base.text import redact
-from tfrecipes.engine.context import Context, open_context
+from tfrecipes.engine.context import Context
 from tfrecipes.engine.execution.tasks import Action
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.observer import Observer
+from tfrecipes.engine.opening import open_context
 from tfrecipes.engine.output.locks import work_folder
 from tfrecipes.model.classes import Class
 from tfrecipes.storage.input import Input

@@ -63,7 +63,7 @@ def snapshot(context: Context) -> Snapshot:
 
 
 def entry_of(converter: Converter, item: Item) -> Entry:
-    sample, record, features = converter.load(item)
+    sample, record, features, _ = converter.load(item)
     if sample is None:  # with no image to go by, all that it holds stands in for one
         assert record
         whole = _hash(record.payload if features is None else _values(features))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import count, some
-from tfrecipes.builtin.readers.tables.parsing import Row, Table, read_table, simplified
+from tfrecipes.builtin.readers.tables.names import simplified
+from tfrecipes.builtin.readers.tables.parsing import Row, Table, read_table
 from tfrecipes.storage.file import File
 from tfrecipes.storage.text import read_text
 
