@@ -1,6 +1,7 @@
 """A dataset is replaced only by a whole one, and nobody's files are lost on the way."""
 
 import itertools
+import json
 import os
 import random
 import shutil
@@ -233,3 +234,12 @@ def test_a_split_whose_numbers_mean_other_classes_is_refused_and_its_hint_works(
     assert manifest("out")["labels"] == {"0": "cat", "1": "dog", "2": "fox"}
     assert sorted(r["image/class/label"] for r in records("out", "validation")) == [[1], [2]]
     assert len(records("out", "train")) == 8
+
+
+def test_an_edited_manifest_leads_to_no_file_outside_the_folder():
+    run(input=class_folders())
+    mine = save("mine.txt", "mine")
+    save("out/manifest.json", json.dumps(manifest("out") | {"files": ["../mine.txt"]}))
+    with pytest.raises(Error, match="lies outside"):
+        run(input="photos", overwrite=True)
+    assert mine.exists() and manifest("out")["records"] == 8

@@ -17,7 +17,7 @@ from tfrecipes.engine.output.origin import origin_of, places_of
 from tfrecipes.engine.output.rivals import stale_in
 from tfrecipes.engine.planning.shard import Shard
 from tfrecipes.model import labels as label_files
-from tfrecipes.model.manifest import MANIFEST
+from tfrecipes.model.manifest import MANIFEST, read_json
 from tfrecipes.storage import paths
 from tfrecipes.storage.identity import canonical
 from tfrecipes.storage.item import Item
@@ -123,7 +123,8 @@ def _described(context: Context, contents: Contents) -> set[str]:
     texts = describe(contents.splits, receipts, context.job.container.optional)
     there = contents.present.keys() & texts.keys()
     same = {name for name in there if contents.folder.read(name) == to_bytes(texts[name])}
-    return same | (there & {MANIFEST})  # which can only be a damaged one
+    is_damaged = MANIFEST in there and not read_json(contents.folder.path, MANIFEST)
+    return same | {MANIFEST} if is_damaged else same
 
 
 def _check_files(

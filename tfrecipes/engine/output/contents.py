@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from tfrecipes.engine.output.folder import OutputFolder, Receipt, SplitRecord
 from tfrecipes.engine.output.tally import Tally
-from tfrecipes.model.manifest import Manifest, read_manifest
+from tfrecipes.model.manifest import MANIFEST, Manifest, read_manifest
 
 
 class Contents:
@@ -12,8 +12,9 @@ class Contents:
         self.folder = folder
         self.present = folder.sizes()  # listed first, so that every shard of ours has a receipt
         self.receipts, self.splits = folder.receipts(), folder.splits()
-        self.manifest = read_manifest(folder.path) if self.present else None
+        self.manifest = read_manifest(folder.path) if MANIFEST in self.present else None
         if self.manifest:
+            folder.read_json(MANIFEST)  # which refuses one of a newer format
             self._take_word_of(self.manifest)
 
     def _take_word_of(self, manifest: Manifest) -> None:

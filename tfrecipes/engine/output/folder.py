@@ -101,6 +101,8 @@ class OutputFolder:
         return 16 if paths.is_url(self.path) else 1
 
     def at(self, name: str) -> str:
+        if ".." in name.split("/"):  # names come from manifests and receipts, which anyone can edit
+            raise Error(f"{self} lists {name}, which lies outside it", "choose another output")
         return f"{self.path}/{name}"
 
     def exists(self, name: str) -> bool:

@@ -95,6 +95,8 @@ def _journal(
         raise not_ours(folder, sorted(taken))
     removes = [name for name in (*old, *sorted(claim.described - claim.read)) if name not in new]
     removes += [contents.splits[split].path for split in claim.dropped if split in contents.splits]
+    for name in removes:
+        folder.at(name)  # a name that leads outside is refused before the first step
     if staged and context.rank.world_size == 1:  # other ranks may yet ask whose the stage is
         stage = claim.target.path.removeprefix(folder.path + "/")
         removes += [f"{stage}/{record.path}" for record in claim.records.values()]
