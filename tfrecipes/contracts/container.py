@@ -99,6 +99,8 @@ class ContainerMembers(Members):
 
     # The ending of a new shard's name.
     suffix: str = ""
+    # Why small records take much more room in it, to follow "The output grew because".
+    padding: str = ""
     # What the setting `compression` may be.
     compressions: tuple[str, ...] = ("none",)
     # Whether an input holds its shards, where `find_shards` would take long to say so.

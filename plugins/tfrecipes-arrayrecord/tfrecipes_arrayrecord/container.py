@@ -32,6 +32,7 @@ class ArrayRecord:
     """ArrayRecord files of Examples, for Grain, with metadata for TFDS."""
 
     suffix: ClassVar = ".array_record"
+    padding: ClassVar = "ArrayRecord adds about 100 kB to each shard"
     libraries: ClassVar = ("array-record",)
 
     def detect(self, source: Input) -> bool:

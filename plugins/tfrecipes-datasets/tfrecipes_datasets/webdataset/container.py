@@ -39,6 +39,7 @@ class WebDatasetTars:
     fields: Fields = field(default=(), init=False)
 
     suffix: ClassVar = ".tar"
+    padding: ClassVar = "a tar adds about 0.8 kB to each image, label and JSON"
 
     def detect(self, source: Input) -> bool:
         """Other tars are archives, whose folders may be classes."""
