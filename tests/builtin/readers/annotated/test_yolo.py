@@ -52,6 +52,14 @@ def test_it_needs_no_yaml(name, files):
     assert (by_split(found), found.labels) == ([("train", [CAT])], {1: "cat"})
 
 
+@pytest.mark.parametrize(
+    "image, label", [("JPEGImages/a.jpg", "labels/a.txt"), ("images/a.jpg", "images/a.txt")]
+)
+def test_labels_are_found_where_darknet_looks(image, label):
+    images(image), save(f"in/{label}", ROW), save("in/labels/classes.txt", "cat")
+    assert by_key(scan()) == {image: [CAT]}
+
+
 def test_classes_with_no_names_go_by_their_numbers():
     labelled("a", row="2 .3 .5 .4 .5")
     found = scan()

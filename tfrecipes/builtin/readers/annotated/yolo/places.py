@@ -58,8 +58,11 @@ class Files:
 
     def label_path(self, path: str) -> str:
         """The last `images` folder becomes `labels`. With none, labels lie beside their images."""
-        before, found, after = path.rpartition("/images/")
-        return f"{before}/labels/{after}" if found and self.is_folder(f"{before}/labels") else path
+        for folder in ("/images/", "/JPEGImages/"):  # Darknet knows both
+            before, found, after = path.rpartition(folder)
+            if found and self.is_folder(f"{before}/labels"):
+                return f"{before}/labels/{after}"
+        return path
 
     def _add(self, folders: Iterable[str], files: Iterable[File]) -> None:
         self._listed.update(folders)

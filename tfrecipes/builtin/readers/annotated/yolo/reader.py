@@ -161,4 +161,5 @@ def _labels_for(images: list[str], files: Files) -> list[File | None]:
     beside = [path.removesuffix(paths.name(path)) + paths.stem(path) + ".txt" for path in images]
     wanted = list(map(files.label_path, beside))
     files.expect(wanted)
-    return list(map(files.get, wanted))
+    found = list(map(files.get, wanted))
+    return found if any(found) or wanted == beside else list(map(files.get, beside))
