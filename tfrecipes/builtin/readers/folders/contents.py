@@ -24,7 +24,7 @@ def batches(files: Iterable[Entry]) -> Iterator[Batch]:
     for folder, run in groupby(files, lambda entry: entry.name.rpartition("/")[0]):
         while chunk := list(islice(run, 2048)):
             ending = "." + chunk[0].name.rpartition(".")[2]
-            if ending.lower() in SUFFIXES and all([e.name.endswith(ending) for e in chunk]):
+            if ending.lower() in SUFFIXES and all(e.name.endswith(ending) for e in chunk):
                 yield Batch(folder, chunk, [])  # as most are, and quicker than asking each
                 continue
             batch = Batch(folder, [], [])
