@@ -8,7 +8,7 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.imaging.formats import format_of
 from tfrecipes.imaging.probe import probe
 from tfrecipes.model.features import KINDS, Bytes, Features
-from tfrecipes.model.sample import Sample, images_of
+from tfrecipes.model.sample import Origin, Sample, images_of
 
 Form = tuple[str, int, int, int, str]  # an image's format, height, width, channels and dtype
 Signature = tuple[tuple[str, type, int], ...]  # the key, kind and length of each feature
@@ -69,7 +69,8 @@ class Profiler:
         for key, (format, height, width, channels, dtype) in self._images:
             seen = profile[key]
             shape = [height, width, channels]
-            seen.merge(Column([], 0, seen.fewest, seen.most, [format], shape, [channels], [dtype]))
+            formats = [format] if format else []
+            seen.merge(Column([], 0, seen.fewest, seen.most, formats, shape, [channels], [dtype]))
         return dict(sorted(profile.items()))
 
 
@@ -84,13 +85,20 @@ def is_image(data: bytes) -> bool:
 def forms_of(sample: Sample, features: Features) -> list[tuple[str, Form]]:
     """Which features a schema put the sample's images into."""
     stored = [(image.data, image.header[:5]) for image in images_of(sample)]
-    return [
+    forms = [
         (key, form)
         for key, feature in features.items()
         if type(feature) is Bytes and feature
         for data, form in stored
         if data in feature
     ]
+    if len(forms) < len(stored) and isinstance(sample.origin, Origin):
+        # Pixels that are wrapped, as in a list of floats, have a shape but no format.
+        bare = {key for key, _ in forms}
+        for key, images in sample.origin.images_in(sample).items():
+            if key in features and key not in bare:
+                forms += [(key, ("", *image.header[1:5])) for image in images]
+    return forms
 
 
 def forms_in(features: Features) -> list[tuple[str, Form]]:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeVar
 
 from tfrecipes.base.errors import DataError, Drop, Error, NoImageError, describe
 from tfrecipes.base.limits import limits, using
-from tfrecipes.base.notes import note
 from tfrecipes.base.text import format_size
 from tfrecipes.contracts.codec import running, with_formats_of
 from tfrecipes.contracts.reader import WRAP_THE_IMAGE
@@ -19,7 +18,6 @@ from tfrecipes.model.codec import current_codec
 from tfrecipes.model.encoder import Encoder
 from tfrecipes.model.features import Features, as_feature
 from tfrecipes.model.growth import growth_reason
-from tfrecipes.model.keys import place_keys
 from tfrecipes.model.names import current_key
 from tfrecipes.model.profile import Form, Signature, forms_in, forms_of, is_image, signature_of
 from tfrecipes.model.record import Record
@@ -28,10 +26,6 @@ from tfrecipes.storage.item import Item, read_ahead
 from tfrecipes.storage.scratch import scratch
 
 T = TypeVar("T")
-_UNMOVED = (
-    "may hold pixel coordinates, and was kept as it is "
-    "(convert first, then transform the records with schema.boxes or schema.points)"
-)
 _OF_A_FILE = (FileNotFoundError, PermissionError, IsADirectoryError)
 
 # The item whose turn it is, and what the reader's batch gave for it.
@@ -182,7 +176,8 @@ class Converter:
         job, read = self.job, self._read(item)
         if isinstance(read, Sample):
             if (orientation := read.image.header.orientation) != 1:
-                read = read.turn(orientation)
+                # Standing an image upright is no change of geometry: its table saw it that way.
+                read = read.turn(orientation).replace(is_moved=False)
             return Loaded(self._joined(read, item))
         features = None
         try:
@@ -258,9 +253,6 @@ class Converter:
         result = self._through(
             sample.replace(others=others) if others else sample, item, encoder, is_main=True
         )
-        if loaded.record is None and result.image.size != sample.image.size:
-            for key in place_keys(tuple(sample.features)):
-                note(f"{key} {_UNMOVED}")
         return _renumbered(result, self.job.classes.kept)
 
     def _through(self, sample: Sample, item: Item, encoder: Encoder, *, is_main: bool) -> Sample:
