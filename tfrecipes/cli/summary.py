@@ -64,4 +64,5 @@ def _why_larger(result: Result) -> str:
         return tally.grew.most_common(1)[0][0]
     reasons = [reason for reason, _ in tally.grew.most_common(1)]
     reasons += ["the input was compressed"] if tally.inflated else []
-    return ", and ".join(reasons) or "each record adds its keys, labels and checksums to the image"
+    reasons = reasons or ["each record adds its keys, labels and checksums to the image"]
+    return ", and ".join(filter(None, [*reasons, result._padding]))

@@ -29,4 +29,5 @@ class Result:
     _fates: tuple[tuple[str, str, str], ...] = field(default=(), repr=False)  # of a dry run
     _tally: Tally = field(default_factory=Tally, repr=False)
     _sampled: int = field(default=0, repr=False)
+    _padding: str = field(default="", repr=False)  # why the container takes more room
     _converted: int = field(default=0, repr=False)  # samples that this very run read

@@ -91,6 +91,7 @@ def _result(context: Context, folder: OutputFolder, written: Written, started: f
         tuple(missing),
         tuple(observer.warnings),
         _tally=total,
+        _padding=context.job.container.optional.padding,
         _converted=own.records + len(own.rejects),
     )
     return _with_changes(result, written.update)
