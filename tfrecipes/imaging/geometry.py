@@ -109,7 +109,9 @@ def as_one_scale(steps: tuple[Step, ...], size: Size) -> tuple[Box, str] | None:
         else:
             return None
         size = step.size
-    return (top, left, top + size[0] * down, left + size[1] * across), filter or "bicubic"
+    # Rounding keeps a box that ends with the image from missing its edge by 1e-13.
+    bottom, right = round(top + size[0] * down, 8), round(left + size[1] * across, 8)
+    return (top, left, bottom, right), filter or "bicubic"
 
 
 def then(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:

@@ -2,7 +2,6 @@
 
 import re
 import struct
-from collections.abc import Iterator
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.imaging.exif import orientation_in
@@ -12,22 +11,26 @@ _FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL, _PROGRESSIVE = (0xC0, 0xC1), 0xC2
 _START_OF_SCAN, _RESTART_INTERVAL, _APP0, _APP1, _APP2 = 0xDA, 0xDD, 0xE0, 0xE1, 0xE2
 _END = b"\xff\xd9"
+_MARKERS = {*range(0xC0, 0xD0), *range(0xD9, 0xFF)}
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 # Warnings of libjpeg about things that lose no image data.
 _HARMLESS = re.compile("extraneous bytes|JFIF revision|Invalid SOS|Adobe color|ICC|subsampling")
 
 
-def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+def _segments(data: bytes) -> list[tuple[int, int, int]]:
     """Marker, start and end of each segment up to the first scan. Stray bytes are passed over."""
-    end = 2
-    while found := _MARKER.search(data, end):
-        start = found.start()
-        marker, end = data[start + 1], start + 2 + int.from_bytes(data[start + 2 : start + 4])
-        if end > len(data):
-            break
-        yield marker, start, end
-        if marker == _START_OF_SCAN:
-            return
+    segments, end, size = [], 2, len(data)
+    while end + 4 <= size:
+        start, marker = end, data[end + 1]
+        if data[start] != 0xFF or marker not in _MARKERS:
+            if not (found := _MARKER.search(data, start)):
+                break
+            end = found.start()
+            continue
+        end = start + 2 + (data[start + 2] << 8 | data[start + 3])
+        segments.append((marker, start, end))
+        if marker == _START_OF_SCAN and end <= size:
+            return segments
     raise DataError("damaged JPEG: it ends before its image data")
 
 
@@ -56,7 +59,7 @@ def read_header(data: bytes) -> Header:
 def check_end(data: bytes) -> None:
     """The cheap half of `check`: a file that was simply cut short has no end marker."""
     if not data.endswith(_END):
-        *_, (_, _, scan) = _segments(data)
+        _, _, scan = _segments(data)[-1]
         if data.rfind(_END, scan) < 0:
             raise DataError("damaged JPEG: it is cut short")
 
@@ -67,7 +70,7 @@ def check(data: bytes) -> None:
     fault = _strict_fault(data)
     if fault and _HARMLESS.search(fault):
         # Only the first warning is reported, so remove its likely cause and look again.
-        segments = list(_segments(data))
+        segments = _segments(data)
         kept = (data[a:b] for marker, a, b in segments if marker not in (_APP0, _APP2))
         fault = _strict_fault(b"".join([data[:2], *kept, data[segments[-1][2] :]]))
     if fault and not _HARMLESS.search(fault):
@@ -102,7 +105,7 @@ def check_decoded(data: bytes, pixels: Pixels) -> None:
 
 def first_picture(data: bytes) -> bytes:
     """The main picture of a multi-picture (MPO) file, with its image data untouched."""
-    segments = list(_segments(data))
+    segments = _segments(data)
     for marker, start, end in segments:
         if marker == _APP2 and data.startswith(b"MPF\0", start + 4):
             if b"hdrgm:" in data:  # a gain map is no second picture

@@ -1,4 +1,4 @@
-"""Decoding and encoding with OpenCV. Its BGR order ends in this file."""
+"""Decoding and encoding with OpenCV. Pixels are RGB, unless `bgr` asks for its own order."""
 
 import functools
 from typing import Any
@@ -17,11 +17,12 @@ def library() -> Any:
     return cv2
 
 
-def decode(data: bytes, header: Header, reduce: int = 1) -> Pixels:
+def decode(data: bytes, header: Header, reduce: int = 1, *, bgr: bool = False) -> Pixels:
     if header.channels not in (1, 3):
         return decode_unchanged(data)
     cv2 = library()
-    flags = cv2.IMREAD_COLOR_RGB if header.channels == 3 else cv2.IMREAD_GRAYSCALE
+    colour = cv2.IMREAD_COLOR_BGR if bgr else cv2.IMREAD_COLOR_RGB
+    flags = colour if header.channels == 3 else cv2.IMREAD_GRAYSCALE
     if reduce > 1:
         flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduce}")  # the bit for the size alone
     return _imdecode(data, flags | cv2.IMREAD_IGNORE_ORIENTATION)
@@ -46,7 +47,7 @@ def writes_avif() -> bool:
     return bool(library().haveImageWriter(".avif"))
 
 
-def encode(pixels: Pixels, encoding: Encoding) -> bytes:
+def encode(pixels: Pixels, encoding: Encoding, *, bgr: bool = False) -> bytes:
     cv2 = library()
     if encoding.format == "jpeg":
         sampling = getattr(cv2, f"IMWRITE_JPEG_SAMPLING_FACTOR_{encoding.chroma}")
@@ -59,7 +60,8 @@ def encode(pixels: Pixels, encoding: Encoding) -> bytes:
         options = [cv2.IMWRITE_AVIF_QUALITY, encoding.quality, cv2.IMWRITE_AVIF_SPEED, 8]
     else:
         options = [cv2.IMWRITE_WEBP_QUALITY, encoding.quality]
-    done, data = cv2.imencode(f".{encoding.format}", _swap_red_and_blue(pixels), options)
+    pixels = pixels if bgr else _swap_red_and_blue(pixels)
+    done, data = cv2.imencode(f".{encoding.format}", pixels, options)
     if not done:
         raise DataError(f"OpenCV cannot encode this image as {encoding.format.upper()}")
     return bytes(data.tobytes())

@@ -43,6 +43,20 @@ def resample(
     return _simd()(pixels, size, filter, alpha, extent)
 
 
+def reduction(old: Size, new: Size, filter: str) -> int:
+    """How much smaller a JPEG can be decoded. Twice the target size loses nothing visible."""
+    room = min(old[0] / new[0], old[1] / new[1]) / 2
+    if room < 2 or filter not in ANTIALIASED:
+        return 1
+    return 8 if room >= 8 else 4 if room >= 4 else 2
+
+
+def resample_reduced(pixels: Pixels, full: Size, reduce: int, size: Size, filter: str) -> Pixels:
+    """Scale an image of the size `full`, which was decoded `reduce` times smaller."""
+    extent = min(full[0] / reduce, pixels.shape[0]), min(full[1] / reduce, pixels.shape[1])
+    return resample(pixels, size, filter, extent=extent)
+
+
 def library_name() -> str:
     return "cykooz.resizer" if find_spec("cykooz_resizer") else "pic-scale"
 

@@ -11,7 +11,7 @@ from tfrecipes.imaging import color, icc, jpeg
 from tfrecipes.imaging.formats import Header, Pixels, Size
 from tfrecipes.imaging.geometry import Scale, Step, Turn, then
 from tfrecipes.imaging.probe import check_size, probe
-from tfrecipes.imaging.resample import ANTIALIASED, resample
+from tfrecipes.imaging.resample import reduction, resample_reduced
 from tfrecipes.model.decoding import decode
 
 # The running job's background.
@@ -162,26 +162,19 @@ class Image(NamedTuple):
             else:
                 decode(self.source, self.header, mask=self.is_mask)
 
-    def _reduction(self) -> int:
-        """How much smaller a JPEG can be decoded. Twice the target size loses nothing visible."""
-        first = self.steps[0] if self.steps else None
-        if self.format != "jpeg" or not isinstance(first, Scale) or first.filter not in ANTIALIASED:
-            return 1
-        room = min(self.header.height / first.size[0], self.header.width / first.size[1]) / 2
-        return next((factor for factor in (8, 4, 2) if factor <= room), 1)
-
     def _scaled_source(self) -> tuple[Pixels, tuple[Step, ...]]:
         """The pixels after a leading scale, which a reduced decode serves, and the other steps."""
-        pixels, header, reduce = self.source, self.header, self._reduction()
+        pixels, header = self.source, self.header
+        first = self.steps[0] if self.steps and isinstance(self.steps[0], Scale) else None
+        full = header.height, header.width
+        reduce = reduction(full, first.size, first.filter) if first and self.format == "jpeg" else 1
         if isinstance(pixels, bytes):
             pixels = decode(pixels, header, reduce, mask=self.is_mask)
-        if not (self.steps and isinstance(first := self.steps[0], Scale)):
+        if first is None:
             return pixels, self.steps
         if pixels.shape[0] == header.height:  # a codec may ignore `reduce`
             return first.move_pixels(pixels, self._is_weighted(pixels)), self.steps[1:]
-        rows, columns = header.height / reduce, header.width / reduce
-        extent = min(rows, pixels.shape[0]), min(columns, pixels.shape[1])
-        return resample(pixels, first.size, first.filter, extent=extent), self.steps[1:]
+        return resample_reduced(pixels, full, reduce, first.size, first.filter), self.steps[1:]
 
     def _is_weighted(self, pixels: Pixels) -> bool:
         """The fourth channel of raw pixels may be depth or infrared, so it weights nothing."""

@@ -1,5 +1,6 @@
 """The contract of a codec, with Pillow on the other side of every round trip."""
 
+import contextlib
 import io
 from collections.abc import Iterator
 
@@ -23,13 +24,18 @@ def check_codec(codec: Codec) -> None:
     copy = workers_copy(codec, "codec")
     for kind in (*codec.decodes, *codec.encodes):
         require(kind == canonical(kind), f"the format {kind!r} is spelled {canonical(kind)!r}")
-    for kind in codec.decodes:
+    added = CodecMembers.of(codec).signatures  # nothing here can write those
+    decodes = [kind for kind in codec.decodes if kind not in added]
+    for kind in decodes:
         _check_decoding(copy, kind)
     if "jpeg" in codec.decodes:
         _check_reduce(copy)
-    for kind in codec.encodes:
+    for kind in (kind for kind in codec.encodes if kind not in added):
         _check_encoding(codec, copy, kind)
         _check_settings(copy, kind)
+        for source in decodes:
+            _check_transcoding(copy, source, kind)
+    require(not added or hasattr(codec, "read_header"), "a codec with signatures needs read_header")
 
 
 def _ramps(height: int, width: int) -> Pixels:
@@ -123,6 +129,26 @@ def _check_encoding(codec: Codec, copy: Codec, kind: str) -> None:
         if kind != "avif":  # its readers differ on whether grey has one channel or three
             require(channels == pixels.shape[2], f"{what} stored {channels} channels")
         _compare(_opened(data, pixels.shape[2]), pixels, kind, what)
+
+
+def _check_transcoding(codec: Codec, source: str, kind: str) -> None:
+    if (transcode := CodecMembers.of(codec).transcode) is None:
+        return
+    data = saved(_ramps(45, 70), source)
+    header, whole = probe(data), (0, 0, 45, 70)
+    for size, box in (((21, 33), whole), ((91, 141), whole), ((15, 25), (12, 19.5, 42, 69.5))):
+        found = transcode(data, header, size, "bicubic", Encoding(kind), box)
+        if found is not None:
+            what = f"transcoding the box {box} of a {source} to a {kind} of {size}"
+            require(isinstance(found, bytes) and format_of(found) == kind, f"{what} gave no {kind}")
+            top, left, bottom, right = box
+            ideal = PIL.Image.fromarray(_opened(data, 3)).resize(
+                size[::-1], box=(left, top, right, bottom)
+            )
+            _compare(_opened(found, 3), np.asarray(ideal), "jpeg", what)
+    with contextlib.suppress(DataError):
+        found = transcode(data[:-40], header, (21, 33), "bicubic", Encoding(kind), whole)
+        require(found is None, f"transcode must decline a {source} that is cut short")
 
 
 def _check_settings(codec: Codec, kind: str) -> None:

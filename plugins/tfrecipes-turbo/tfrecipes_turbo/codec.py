@@ -1,0 +1,38 @@
+from dataclasses import dataclass
+
+from tfrecipes import Encoding, Header, OpenCV
+from tfrecipes_turbo import _kernel
+
+FILTERS = ("bicubic", "lanczos", "bilinear", "box")  # in the order of kernel/resize.h
+
+
+@dataclass(frozen=True)
+class Turbo(OpenCV):
+    """The fastest from JPEG to JPEG: it resizes the file's own planes. OpenCV does the rest."""
+
+    def transcode(
+        self,
+        data: bytes,
+        header: Header,
+        size: tuple[int, int],
+        filter: str,
+        encoding: Encoding,
+        box: tuple[float, float, float, float],
+    ) -> bytes | None:
+        if header.format != "jpeg" or encoding.format != "jpeg" or filter not in FILTERS:
+            return None
+        top, left, bottom, right = box
+        # Decoding at twice the target size loses nothing visible.
+        room = min((bottom - top) / size[0], (right - left) / size[1]) / 2
+        reduce = next((factor for factor in (8, 4, 2) if factor <= room), 1)
+        return _kernel.transcode(
+            data,
+            reduce,
+            box,
+            size,
+            FILTERS.index(filter),
+            encoding.quality,
+            encoding.chroma == "420",
+            encoding.jpeg_optimize,
+            b"".join(map(bytes, encoding.jpeg_tables or ())),
+        )
