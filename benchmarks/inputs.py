@@ -1,6 +1,7 @@
 """The inputs of the benchmarks, made by repeating the photos of one folder."""
 
 import io
+import shutil
 import struct
 import zlib
 from collections.abc import Iterator
@@ -65,16 +66,19 @@ def _frames(photos: list[bytes]) -> Iterator[bytes]:
 
 def shards(folder: Path, photos: list[bytes], count: int, files: int) -> Path:
     if not folder.exists():
-        folder.mkdir()
+        partial = folder.with_suffix(".partial")  # an interrupted one must not be reused
+        partial.mkdir(exist_ok=True)
         frames = _frames(photos)
         for number in range(files):
             data = b"".join(islice(frames, count // files))
-            (folder / f"train-{number:05d}-of-{files:05d}").write_bytes(data)
+            (partial / f"train-{number:05d}-of-{files:05d}").write_bytes(data)
+        partial.rename(folder)
     return folder
 
 
 def repeated_shard(folder: Path, photos: list[bytes], files: int, gzip: bool) -> Path:
     """Hard links to one shard of 1,000 photos, which take no time to make."""
+    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     data = b"".join(islice(_frames(photos), 1000))
     (folder / "train-00000").write_bytes(zlib.compress(data, 1, 31) if gzip else data)
@@ -91,7 +95,7 @@ def class_folders(folder: Path, photos: list[bytes], count: int) -> Path:
 
 
 def mnist(folder: Path) -> Path:
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     rng = np.random.default_rng(0)
     images = struct.pack(">4I", 0x803, 60_000, 28, 28) + rng.bytes(60_000 * 784)
     labels = struct.pack(">2I", 0x801, 60_000) + rng.integers(0, 10, 60_000, np.uint8).tobytes()

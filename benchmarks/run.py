@@ -10,6 +10,7 @@ from PIL import Image
 
 from benchmarks import inputs
 from benchmarks.timing import Contest, hold
+from tfrecipes.config.registry import entries
 
 TFRECIPES = str(Path(sys.executable).with_name("tfrecipes"))
 SCRIPTS = {
@@ -29,27 +30,31 @@ def script(name: str, source: Path, job: str = "shrink") -> list[str]:
     return [sys.executable, "-m", "benchmarks.scripts", name, str(source), "out", job]
 
 
-def against_scripts(source: Path, recipe: str, job: str, names: list[str]) -> dict[str, list[str]]:
-    rivals = {name: script(SCRIPTS[name], source, job) for name in names}
-    return {"tfrecipes": ours(source, f"+recipe={recipe}"), **rivals}
+def against_scripts(title: str, source: Path, job: str, names: list[str]) -> Contest:
+    recipe = "imagenet_upscale" if job == "enlarge" else "imagenet_resize"
+    codecs = [f"codec={name}" for name in ("turbo", "opencv") if name in entries("codec")]
+    commands = {codec: ours(source, f"+recipe={recipe}", codec) for codec in codecs}
+    commands |= {name: script(SCRIPTS[name], source, job) for name in names}
+    filter = Image.Resampling.BILINEAR if job == "enlarge" else Image.Resampling.BICUBIC
+    return Contest(title, commands, source, filter, tuple(codecs))
 
 
 def shrink(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
     source = inputs.shards(folder / "usual", photos, 8000, 8)
-    commands = against_scripts(source, "imagenet_resize", "shrink", [*SCRIPTS])
-    yield Contest("8,000 photos to shorter side 256, quality 90", commands, source)
+    title = "8,000 photos to shorter side 256, quality 90"
+    yield against_scripts(title, source, "shrink", [*SCRIPTS])
 
 
 def enlarge(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
     source = inputs.shards(folder / "few", photos, 1000, 8)
-    commands = against_scripts(source, "imagenet_upscale", "enlarge", [*SCRIPTS][:4])
-    yield Contest("1,000 photos enlarged three times", commands, source, Image.Resampling.BILINEAR)
+    yield against_scripts("1,000 photos enlarged three times", source, "enlarge", [*SCRIPTS][:4])
 
 
 def large(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
-    source = inputs.shards(folder / "large", inputs.twelve_megapixel(photos), 200, 8)
-    commands = against_scripts(source, "imagenet_resize", "shrink", ["OpenCV script"])
-    yield Contest("200 photos of 12 megapixels to 256", commands, source)
+    if not (source := folder / "large").exists():
+        inputs.shards(source, inputs.twelve_megapixel(photos), 200, 8)
+    title = "200 photos of 12 megapixels to 256"
+    yield against_scripts(title, source, "shrink", ["OpenCV script"])
 
 
 def workers(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
@@ -118,12 +123,25 @@ def main() -> None:
         default=[*JOBS][:-1],
         help="all but scale, which needs 15 GB",
     )
+    parser.add_argument("--rows", nargs="+", help="only the rows whose names hold one of these")
+    parser.add_argument("--inputs", type=Path, help="a folder that keeps the inputs between runs")
     flags = parser.parse_args()
     photos = inputs.read_photos(flags.photos)
     for name in flags.only:
-        with tempfile.TemporaryDirectory(prefix="tfrecipes-benchmark-") as folder:
-            for contest in JOBS[name](Path(folder), photos):
-                hold(contest, Path(folder), flags.rounds)
+        with tempfile.TemporaryDirectory(prefix="tfrecipes-benchmark-") as scratch:
+            kept = (flags.inputs or Path(scratch)).absolute()
+            kept.mkdir(parents=True, exist_ok=True)
+            for contest in JOBS[name](kept, photos):
+                if commands := _chosen(contest.commands, flags.rows):
+                    hold(contest._replace(commands=commands), Path(scratch), flags.rounds)
+
+
+def _chosen(commands: dict[str, list[str]], words: list[str] | None) -> dict[str, list[str]]:
+    return {
+        name: command
+        for name, command in commands.items()
+        if not words or any(word.lower() in name.lower() for word in words)
+    }
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ class Contest(NamedTuple):
     commands: dict[str, list[str]]  # each writes to the folder `out`; ratios are to the first
     judged_against: Path | None = None  # the input, where the output's pixels can be judged
     filter: Image.Resampling = Image.Resampling.BICUBIC
+    ours: tuple[str, ...] = ()  # rows that each get a column of ratios, in place of the first
 
 
 def hold(contest: Contest, folder: Path, rounds: int) -> None:
@@ -41,7 +42,7 @@ def hold(contest: Contest, folder: Path, rounds: int) -> None:
         "TF_CPP_MIN_LOG_LEVEL": "3",
     }
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # or every start would compile the source again
-    for _ in range(rounds):
+    for left in reversed(range(rounds)):
         for name, command in contest.commands.items():
             for output in ("out", "tfrecipes-out"):
                 shutil.rmtree(folder / output, ignore_errors=True)
@@ -52,17 +53,16 @@ def hold(contest: Contest, folder: Path, rounds: int) -> None:
                 raise SystemExit(f"{name} failed:\n{done.stderr}")
             elapsed, kilobytes = done.stdout.split()
             seconds[name].append(float(elapsed))
-            rest[name] = (
-                f"{int(kilobytes) / 1000:.0f} MB | {_output(contest, name, folder / 'out')}"
-            )
-    first = next(iter(seconds.values()))
-    print(f"\n### {contest.title}\n\n| | Seconds | Ratio | Largest process | Output | PSNR |")
-    print("|---|--:|--:|--:|--:|--:|")
+            if not left:  # every round writes the same
+                output = _output(contest, name, folder / "out")
+                rest[name] = f"{int(kilobytes) / 1000:.0f} MB | {output}"
+    bases = {f"Over {name}": seconds[name] for name in contest.ours if name in seconds}
+    bases = bases or {"Ratio": next(iter(seconds.values()))}
+    columns = ["Seconds", *bases, "Largest process", "Output", "PSNR"]
+    print(f"\n### {contest.title}\n\n| | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
     for name, times in seconds.items():
-        ratio = statistics.median(t / ours for t, ours in zip(times, first, strict=True))
-        print(
-            f"| {name} | {statistics.median(times):.2f} | {ratio:.2f} | {rest[name]} |", flush=True
-        )
+        figures = np.median([times, *(np.divide(times, base) for base in bases.values())], axis=1)
+        print(f"| {name} | {' | '.join(f'{f:.2f}' for f in figures)} | {rest[name]} |", flush=True)
 
 
 def _output(contest: Contest, name: str, folder: Path) -> str:
