@@ -165,6 +165,13 @@ def test_a_sound_set_passes_and_an_unreadable_sample_does_not(capsys):
     assert "cat/cut.jpg: damaged JPEG" in capsys.readouterr().out
 
 
+def test_records_without_an_image_are_named_and_can_be_left_out():
+    write_records("in/train-0", [imagenet_record(encode(picture())), {"words": "no image"}])
+    found = audited("in")
+    assert ["record 1" in fault.where for fault in found.unreadable] == [True]
+    assert follow(found, "unreadable").ok
+
+
 def test_what_cannot_be_audited_is_refused():
     write_records("in/train-0", [{"words": "no image"}])
     with pytest.raises(DataError, match="no image"):

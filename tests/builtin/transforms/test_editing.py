@@ -133,6 +133,7 @@ def test_a_table_corrects_single_samples(table):
     [
         ("name,class\na.jpg,dog\na.jpg,cat", "dog on line 2, but cat on line 3"),
         ("name,class\nb.jpg,dog\nc.jpg,dog\na.jpg,", "line 4: it has no class"),
+        ("img1,dog\nimg2,cat", "img1,dog may be its header or a row"),
         ("file,old,new\na.jpg,cat,dog", "its columns are file, old, new"),
         ("name,class\na.jpg,dog", "only its parts have classes"),
     ],

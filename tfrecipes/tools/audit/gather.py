@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrecipes.base.errors import DataError
+from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.imaging.similarity.groups import Positions, kept_for
@@ -31,9 +31,10 @@ class Seen(NamedTuple):
 
 
 def look(converter: Converter, item: Item) -> Seen:
-    sample = converter.load(item).sample
-    if sample is None:
-        raise DataError("no image was found in it", "tfrecipes inspect says why")
+    loaded = converter.load(item)
+    if (sample := loaded.sample) is None:  # asked again, the schema says why it finds no image
+        assert loaded.record
+        sample = converter.job.schema.instance.read(dict(loaded.record.features))
     signature = signature_of(sample)
     is_flat = not np.frombuffer(signature, SIGNATURE)["detailed"][0]
     blank = is_flat and any(is_blank(part.image) for part in (sample, *sample.others.values()))
@@ -56,6 +57,7 @@ class Gathered:
     blank: list[int] = field(default_factory=list)
     counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     unreadable: list[Unreadable] = field(default_factory=list)
+    imageless: bool = False  # whether some of those are sound records that hold no image
     key_hashes: "array[int]" = field(default_factory=lambda: array("q"))  # to find items again
 
     @property
@@ -76,6 +78,7 @@ def gather(context: Context) -> Gathered:
     for item, seen in survey(context, look):
         if isinstance(seen, DataError):
             found.unreadable.append(unreadable(context, item, seen))
+            found.imageless |= isinstance(seen, NoImageError)
             first_error = first_error or seen
             continue
         classes = [

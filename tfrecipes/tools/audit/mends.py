@@ -12,7 +12,9 @@ from tfrecipes.storage.input import Input
 from tfrecipes.tools.audit.result import Findings, Mend
 
 
-def mends(found: Findings, source: Input, settings: Sequence[str]) -> Iterator[Mend]:
+def mends(
+    found: Findings, source: Input, settings: Sequence[str], imageless: bool
+) -> Iterator[Mend]:
     """`settings` say how the input is read, in the command line's words."""
     given = source.given[0] if len(source.given) == 1 else _list(source.given)
     skip = ["on_error=skip"] if found.unreadable else []
@@ -23,9 +25,11 @@ def mends(found: Findings, source: Input, settings: Sequence[str]) -> Iterator[M
         return Mend(finding, purpose, shlex.join([*parts, *skip]))
 
     if found.unreadable:
-        yield mend("unreadable", "leave out what cannot be read", "readable")
+        # A job with no transform would copy the records that hold no image.
+        looking = ["transforms=[filter]"] if imageless else []
+        yield mend("unreadable", "leave out what cannot be read", "readable", *looking)
     if any(member.label for group in found.conflicts for member in group):
-        purpose = "correct labels, once fixes.csv has a row of name,class for each wrong one"
+        purpose = "correct labels, once fixes.csv lists the wrong ones under the header name,class"
         words = "transforms=[relabel]", "relabel.table=fixes.csv"
         yield mend("conflicts", purpose, "relabelled", *words)
     if found.duplicates:

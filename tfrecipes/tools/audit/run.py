@@ -44,7 +44,8 @@ def audit(
         found = Audit(**vars(judge(gathered, redact(str(source)))))
         wanted = {gathered.key_hashes[p]: p for p in page.pictured(found)} if pictures else {}
         thumbnails = _thumbnails(context, wanted) if wanted else {}
-    return replace(found, mends=list(mends(found, source, settings)), thumbnails=thumbnails)
+    commands = list(mends(found, source, settings, gathered.imageless))
+    return replace(found, mends=commands, thumbnails=thumbnails)
 
 
 def _thumbnails(context: Context, positions: dict[int, int]) -> dict[int, bytes]:

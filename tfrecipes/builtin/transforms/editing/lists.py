@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import count, some
-from tfrecipes.builtin.readers.tables.names import simplified
+from tfrecipes.builtin.readers.tables.names import KNOWN, simplified
 from tfrecipes.builtin.readers.tables.parsing import Row, Table, read_table
 from tfrecipes.storage.file import File
 from tfrecipes.storage.text import read_text
@@ -59,6 +59,8 @@ def _rows(table: Table, path: str) -> Iterator[tuple[Row, str, str]]:
         raise DataError(f"{path}: its columns are {some(table.columns)}", _FORM)
     if _PLACE.fullmatch(name):  # what was taken for a header is the first row
         yield Row(1, {}), name, label
+    elif KNOWN.isdisjoint(headed):
+        raise DataError(f"{path}: {name},{label} may be its header or a row", _FORM)
     for row in table.rows:
         yield row, _cell(row, name), _cell(row, label)
 
