@@ -185,6 +185,7 @@ def test_names_follow_into_every_file_and_images_keep_their_bytes():
     assert manifest("out")["labels"] == {"0": "cat", "1": "dog"}
     assert Path("out/labels.txt").read_text() == "0:cat\n1:dog\n"
     assert Path("out/image-class-label.labels.txt").read_text().split() == ["cat", "dog"]
+    assert '"numClasses": "2"' in Path("out/features.json").read_text()
     (warning,) = result.warnings
     assert "select.exclude: 1 name matched no sample: cat/7.jpg" in warning
 
