@@ -1,14 +1,14 @@
 """A feature that holds images, and how they get out of it and back in."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.builtin.schemas.packing import ENCODED, Packing, pack, pack_stack, unpack
-from tfrecipes.builtin.schemas.raw import StatedSize, Storage, stated_size
+from tfrecipes.builtin.schemas.raw import Storage, stated_size
 from tfrecipes.builtin.schemas.tensor import parse_tensor
 from tfrecipes.imaging.formats import Size, format_of
-from tfrecipes.model.features import Feature, Features, Floats, Ints, byte_values
+from tfrecipes.model.features import Bytes, Feature, Features, Floats, Ints, byte_values
 from tfrecipes.model.image import Image
 
 
@@ -28,8 +28,14 @@ class ImageField(NamedTuple):
 
     def read(self, features: Features) -> Unpacked:
         feature = features[self.key]
+        is_one = type(feature) is Bytes and len(feature) == 1 and not self.storage.stays_raw
+        if is_one and format_of(data := byte_values(feature)[0]):  # it needs no stated size
+            try:
+                return Unpacked([Image.from_bytes(data, mask=self.is_mask)], [ENCODED])
+            except DataError:
+                pass  # raw pixels can start like any format
         numbers = type(feature) is Ints or type(feature) is Floats
-        values = [feature] if numbers else byte_values(feature)
+        values: list[Any] = [feature] if numbers else byte_values(feature)
         if not values or not all(values):
             raise NoImageError("it is empty, so there are no pixels")
         if self.storage.stacked and not numbers:
@@ -38,23 +44,14 @@ class ImageField(NamedTuple):
                 return Unpacked([], [])
         found = Unpacked([], [])
         for index, value in enumerate(values):
-            image, packing = self._unpack(value, features, index)
+            stated = stated_size(features, self.size_keys, index)
+            image, packing = unpack(value, stated, self.storage, mask=self.is_mask)
             found.images.append(image)
             found.packings.append(packing)
         if self.storage.stacked:
             planes = found.images[0].source.transpose(2, 0, 1)
             return found._replace(images=[Image.from_array(plane, mask=True) for plane in planes])
         return found
-
-    def _unpack(self, value: object, features: Features, index: int) -> tuple[Image, Packing]:
-        assert isinstance(value, bytes | Ints | Floats)
-        if isinstance(value, bytes) and format_of(value) and not self.storage.stays_raw:
-            try:  # the common case, which needs no stated size
-                return Image.from_bytes(value, mask=self.is_mask), ENCODED
-            except DataError:
-                pass
-        stated = stated_size(features, self.size_keys, index) if self.size_keys else StatedSize()
-        return unpack(value, stated, self.storage, mask=self.is_mask)
 
     def written(self, images: Sequence[Image], size: Size, old: Feature, was: Unpacked) -> Feature:
         """The feature that holds `images` as `old` held what it `was`. `size` is their owner's."""

@@ -14,6 +14,7 @@ from tfrecipes.builtin.schemas.objects import ObjectKeys
 from tfrecipes.builtin.schemas.raw import PLANES
 from tfrecipes.model import roles
 from tfrecipes.model.features import STEPS_SUFFIX
+from tfrecipes.model.keys import is_per_object
 from tfrecipes.model.roles import Role
 
 # The kinds of evidence, strongest first.
@@ -41,6 +42,12 @@ class Layout:
     notes: list[str] = field(default_factory=list)  # for each record that is read
     doubts: dict[str, NoImageError] = field(default_factory=dict)  # why a key is not read as pixels
     warning: str = ""  # for a record whose geometry has changed
+
+    @cached_property
+    def singles(self) -> frozenset[str]:
+        """The keys under which one value is a value, rather than a list that is short."""
+        keys = (key for key in self.keys if not key.endswith(STEPS_SUFFIX))
+        return frozenset(key for key in keys if not is_per_object(key))
 
     @cached_property
     def roles(self) -> dict[str, Role]:

@@ -49,10 +49,12 @@ def tfds_files(dataset: FinishedDataset, file_format: str, overhead: int) -> dic
     info |= json.loads(source.get(tfds.INFO, "{}")) | {"fileFormat": file_format, "splits": splits}
     files: dict[str, str] = {}
     features = tfds.modern(json.loads(source.get(tfds.FEATURES, "{}")))
+    own = {name: text for name, text in source.items() if name.endswith(".labels.txt")}
     if not brought_up_to_date(features, total.profile, dataset.configs):
         features = _derived(total, dataset.labels, dataset.layout, files)
         info.pop("supervisedKeys", None)
-    own = {name: text for name, text in source.items() if name.endswith(".labels.txt")}
+    elif not own:  # the input's lists of classes are not carried on once its classes change
+        _restate_classes(features, dataset.labels, dataset.layout, files)
     return (
         files
         | own
@@ -115,6 +117,18 @@ def _derived(
             parent = members.setdefault(group, node("featuresDict", features={}))
         parent.get("featuresDict", {}).get("features", {}).setdefault(last, leaf)
     return root
+
+
+def _restate_classes(
+    root: Node, labels: Mapping[int, str], layout: Mapping[str, str], files: dict[str, str]
+) -> None:
+    if not labels or not 0 <= min(labels) <= max(labels) < _MOST_CLASSES:
+        return
+    for leaf in tfds.leaves(root):
+        role = Role.parse(layout.get(leaf.key, "")).name
+        if leaf.kind == "classLabel" and role in (roles.LABEL, roles.OBJECT_LABEL):
+            leaf.body["numClasses"] = str(max(labels) + 1)
+            files[tfds.labels_file(leaf.key)] = _class_names(labels)
 
 
 def _is_tfds_box(role: str) -> bool:

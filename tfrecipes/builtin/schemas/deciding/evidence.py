@@ -5,7 +5,7 @@ sample of the input, and are remembered. So it does not matter which record a wo
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.builtin.schemas.deciding.described import Described
@@ -16,18 +16,17 @@ T = TypeVar("T")
 Verdicts = dict[Hashable, Any]
 
 
-class Signature(NamedTuple):
-    keys: frozenset[str]
-    empty: frozenset[str]
+Signature = tuple[frozenset[str], frozenset[str]]  # the keys, and those of them that are empty
+_BLANK = [b""]
 
 
 def signature_of(features: Features) -> Signature:
-    empty = [key for key, values in features.items() if not values or values == [b""]]
-    return Signature(frozenset(features), frozenset(empty))
+    empty = [key for key, values in features.items() if not values or values == _BLANK]
+    return frozenset(features), frozenset(empty)
 
 
 def has_values(feature: Feature) -> bool:
-    return bool(feature) and feature != [b""]
+    return bool(feature) and feature != _BLANK
 
 
 class Evidence:
@@ -39,7 +38,8 @@ class Evidence:
         settings: SchemaSettings,
         described: Described,
     ) -> None:
-        self.keys, (self.present, self.empty) = tuple(sorted(signature.keys)), signature
+        self.present, self.empty = signature
+        self.keys = tuple(sorted(self.present))
         self.settings, self.described = settings, described
         self._sample, self._known = sample, known
         self.new: Verdicts = {}

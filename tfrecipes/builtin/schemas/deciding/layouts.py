@@ -38,7 +38,7 @@ class Layouts:
             self._verdicts |= evidence.new
             self._unexplained |= layout.unexplained if layout.images else {}
             for key, role in layout.roles.items():
-                if key not in signature.empty and layout.images:
+                if key not in evidence.empty and layout.images:
                     self.roles.setdefault(key, role)
         for layout in self._layouts.values():
             self._add_warning(layout)
