@@ -3,6 +3,7 @@
 The parts are its four jobs, each run by itself, and the model's answers on the sample.
 """
 
+import json
 import resource
 import shutil
 import subprocess
@@ -47,7 +48,10 @@ def main(photos: str, model: str = "") -> None:
         folder = Path(scratch)
         inputs.shards(folder / "in", inputs.read_photos(Path(photos)), IMAGES, 1)
         conversions = sum(seconds(folder, *job, *own) for own in alone)
-        clock, processor = seconds(folder, *job, "-m", *swept) / conversions
+        whole = seconds(folder, *job, "-m", *swept)
+        rows = json.loads((folder / "out/sweep.json").read_text())["jobs"]
+        print(f"sweep / its own time column: {whole[0] / sum(row['seconds'] for row in rows):.2f}")
+        clock, processor = whole / conversions
         print(f"sweep / conversions: {clock:.2f} on the clock, {processor:.2f} in processor time")
         if model:
             path = str(Path(model).absolute())

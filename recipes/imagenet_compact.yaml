@@ -1,4 +1,4 @@
-# As imagenet_resize in under three quarters of the bytes, with JPEG tables made for models.
+# As imagenet_resize in about three quarters of the bytes, with JPEG tables made for models.
 defaults:
   - imagenet_resize
 quality: 75

@@ -69,6 +69,11 @@ def test_the_smallest_job_that_ties_with_the_best_is_recommended():
     json.dumps(report, allow_nan=False)
 
 
+def test_a_sample_that_tells_no_job_from_the_best_is_called_small():
+    report, _ = report_of(["quality=20,40"], (100, 8, [0, 5]), (200, 8, [5, 5]), metric=Whole())
+    assert "sample may be too small" in sweep_lines(report, "page")[-3]
+
+
 def test_pixel_metrics_compare_at_one_resolution_and_advise_by_levels():
     jobs = (100, 8, [41, 41]), (200, 16, [36, 36]), (300, 16, [35, 36])
     report, _ = report_of(["quality=20,40,60", "metric=psnr"], *jobs)

@@ -119,6 +119,10 @@ def advice(report: dict[str, Any]) -> Iterator[str]:
         size = format_size(choice["bytes"])
         yield f"Smallest with mean {title} {level} or more: {choice['name']} ({size})"
     if chosen := report["recommended"]:
+        rows = by_size(measured(report["jobs"]))
+        gap = chosen["behind_best"]
+        if chosen["min_score"] is None and chosen["name"] == rows[0]["name"] and gap["mean"]:
+            yield "Even the smallest job ties with the best: the sample may be too small to choose."
         yield f"Recommended: {chosen['name']} ({format_size(chosen['bytes'])}). {_reason(chosen)}"
     elif not report["choices"] and metric not in COLUMNS and measured(report["jobs"]):
         yield "No job is recommended: the scores of these jobs do not allow one choice."
