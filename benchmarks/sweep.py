@@ -30,14 +30,15 @@ for _ in range(int(sys.argv[2])):
 
 
 def seconds(folder: Path, *arguments: str) -> NDArray[np.float64]:
-    """On the clock, and of all processors."""
     shutil.rmtree(folder / "out", ignore_errors=True)
-    before = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    before = clocks()
     subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
-    return (
-        np.array([time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])])
-        - before
-    )
+    return clocks() - before
+
+
+def clocks() -> NDArray[np.float64]:
+    """The wall's, and the processor time of all children."""
+    return np.array([time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])])
 
 
 def main(photos: str, model: str = "") -> None:

@@ -26,7 +26,6 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import tfrecipes
 from tfrecipes import ConfigError
-from tfrecipes.engine import runner
 from tfrecipes.imaging import metrics
 
 SWEEP = ["-m", "+recipe=imagenet_resize", "resize.size=48", "input=in", "output=sweep"]
@@ -135,7 +134,7 @@ def test_a_dry_run_projects_the_real_size(uneven, compression):
 
 def test_a_dry_run_warns_of_a_small_disk(uneven, monkeypatch):
     usage = shutil.disk_usage(".")._replace(free=1000)
-    monkeypatch.setattr(runner.shutil, "disk_usage", lambda path: usage)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
     assert "disk is too small" in tfrecipes.run(input=uneven, dry_run=True).warnings[0]
 
 

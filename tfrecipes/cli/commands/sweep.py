@@ -10,7 +10,8 @@ from tfrecipes.config.jobs import demo_input
 from tfrecipes.config.multirun import without_params
 from tfrecipes.engine.output.folder import OutputFolder
 from tfrecipes.engine.output.locks import work_folder
-from tfrecipes.engine.runner import keep_apart, warn_if_short_of_room
+from tfrecipes.engine.planning.room import warn_if_short_of_room
+from tfrecipes.engine.source.guards import keep_apart
 from tfrecipes.storage import paths
 from tfrecipes.tools.sweeps.compare import compare
 from tfrecipes.tools.sweeps.jobs import plan_sweep

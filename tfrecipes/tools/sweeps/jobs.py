@@ -9,7 +9,7 @@ from tfrecipes.base.text import redact, to_bytes
 from tfrecipes.config.jobs import Prepared, prepare
 from tfrecipes.config.request import expand, from_arguments
 from tfrecipes.engine.context import rank_of
-from tfrecipes.engine.job import stable_hash
+from tfrecipes.engine.stamps import stable_hash
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 
