@@ -1,4 +1,10 @@
-from .api import run as run
+from .api.jobs import run as run
+from .api.jobs import write as write
+from .api.tools import audit as audit
+from .api.tools import diff as diff
+from .api.tools import inspect as inspect
+from .api.tools import show as show
+from .api.tools import verify as verify
 from .base.errors import ConfigError as ConfigError
 from .base.errors import DataError as DataError
 from .base.errors import Drop as Drop

@@ -3,18 +3,19 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.text import did_you_mean, redact
+from tfrecipes.base.version import __version__
 from tfrecipes.config import recipes
 from tfrecipes.config.compose import compose, root_defaults
 from tfrecipes.config.containers import container_of
 from tfrecipes.config.detect import detect
-from tfrecipes.config.registry import GROUPS, entries, lookup, not_found
+from tfrecipes.config.functions import as_plugin
+from tfrecipes.config.registry import GROUPS, Entry, entries, lookup, not_found
 from tfrecipes.config.request import Request
 from tfrecipes.config.typed import build, defaults_of, plain, settings_of
 from tfrecipes.contracts.codec import with_formats_of
@@ -22,7 +23,7 @@ from tfrecipes.contracts.reader import SAME_NAME, ReaderMembers
 from tfrecipes.contracts.registry import KINDS, NAME_KEY
 from tfrecipes.engine.code_hash import code_hash
 from tfrecipes.engine.context import rank_of
-from tfrecipes.engine.job import Job, Plugin, stable_hash
+from tfrecipes.engine.job import BUILT_IN, Job, Plugin, stable_hash
 from tfrecipes.engine.settings import Settings
 from tfrecipes.model.manifest import read_manifest
 from tfrecipes.storage import paths
@@ -74,16 +75,35 @@ def prepare(request: Request, inputs: dict[Any, Input] | None = None) -> Prepare
     if config.get("output") == "":
         raise ConfigError("output is empty", "name a folder")
     config["output"] = config.get("output") or f"{DEFAULT_OUTPUT}/{name or 'records'}"
-    job = _build(name, config, request.overrides)
+    job = _build(name, config, request)
     if source and (with_container := job.reader.optional.with_container):
         job = replace(job, reader=job.reader.holding(with_container(container_of(source))))
+    _check(job, request, layers)
+    return Prepared(job, source, detected)
+
+
+def prepare_with_reader(request: Request, name: str, reader: type) -> Job:
+    """For a reader that brings its own input, and so is not among those that users choose."""
+    for key in sorted({"input", "reader"} & {*request.values, *request.choices}):
+        raise ConfigError(f"{key} cannot be chosen here: the {name} are the input")
+    if not request.values.get("output"):
+        raise ConfigError("output is empty", "name a folder")
+    layers = recipes.layers(request.recipe) if request.recipe else []
+    config = compose(replace(request, choices={**request.choices, "reader": "auto"}), layers)
+    own = Entry("reader", name, BUILT_IN, __version__, reader)
+    recipe = Path(request.recipe).stem if request.recipe else None
+    job = _build(recipe, config | {"input": None}, request, own)
+    _check(job, request, layers)
+    return job
+
+
+def _check(job: Job, request: Request, layers: list[dict[str, Any]]) -> None:
     _check_unlisted(job, request, layers[-1] if layers else {})
     _check_format(job)
     if job.output_schema and job.schema.optional.label_offset:
         hint = "use output_schema.label_offset"
         raise ConfigError("schema.label_offset has no effect with output_schema", hint)
     rank_of(job)
-    return Prepared(job, source, detected)
 
 
 def _last(layers: list[dict[str, Any]], *keys: str) -> Any:
@@ -135,7 +155,10 @@ def demo_input(job: Job) -> Input:
     return Input(folder)
 
 
-def _build(recipe: str | None, config: dict[str, Any], typed: Mapping[str, str]) -> Job:
+def _build(
+    recipe: str | None, config: dict[str, Any], request: Request, reader: Entry | None = None
+) -> Job:
+    typed = request.overrides
     blocks = {name: config.pop(name, None) for name in (*GROUPS, *entries("transform"))}
     known = [*settings_of(Settings), *blocks]
     for key in config:
@@ -143,7 +166,7 @@ def _build(recipe: str | None, config: dict[str, Any], typed: Mapping[str, str])
             raise not_found("setting", str(key), did_you_mean(str(key), known))
     settings = build(Settings, config, "", typed)
     plugins: dict[str, Any] = {}
-    for key in (*GROUPS, *settings.transforms):
+    for key in (*GROUPS, *(name for name in settings.transforms if name not in request.functions)):
         kind = GROUPS.get(key, "transform")
         if key not in blocks:
             lookup(kind, key)
@@ -153,7 +176,8 @@ def _build(recipe: str | None, config: dict[str, Any], typed: Mapping[str, str])
         if not isinstance(block, dict) or (kind != "transform" and NAME_KEY not in block):
             hint = f"choose one with {key}=NAME" if key in GROUPS else f"write {key}.SETTING=VALUE"
             raise ConfigError(f"{key} needs a plugin and its settings", hint)
-        entry = lookup(kind, block.pop(NAME_KEY) if key in GROUPS else key)
+        name = block.pop(NAME_KEY) if key in GROUPS else key
+        entry = reader if reader and key == "reader" else lookup(kind, name)
         instance: Any = build(entry.value, block, f"{key}.", typed)
         version = entry.version or _code_version(instance)
         plugins[key] = Plugin(
@@ -166,6 +190,7 @@ def _build(recipe: str | None, config: dict[str, Any], typed: Mapping[str, str])
         defaults = {NAME_KEY: root.get(key), **defaults_of(type(plugin.instance))}
         if own := {k: v for k, v in resolved[key].items() if k not in defaults or v != defaults[k]}:
             chosen[key] = own
+    plugins |= {name: as_plugin(name, function) for name, function in request.functions.items()}
     return Job(
         recipe,
         _without_credentials(resolved),

@@ -2,15 +2,19 @@
 
 import glob
 import itertools
+import json
+import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from tfrecipes.base.errors import ConfigError
+from tfrecipes.config.functions import name_for
 from tfrecipes.config.registry import GROUPS, entries
 from tfrecipes.config.typed import plain
 from tfrecipes.storage import paths
@@ -28,6 +32,7 @@ class Request:
     choices: dict[str, str | None] = field(default_factory=dict)  # plugins, by config group
     overrides: dict[str, str] = field(default_factory=dict)  # values in Hydra's grammar
     values: dict[str, Any] = field(default_factory=dict)  # values to take just as they are
+    functions: dict[str, Callable[..., Any]] = field(default_factory=dict)  # among the transforms
 
     def keys(self) -> list[str]:
         """Those that are set to something."""
@@ -74,6 +79,16 @@ def from_arguments(arguments: list[str]) -> Request:
 
 def from_keywords(recipe: Any, settings: dict[str, Any]) -> Request:
     request = Request(None if recipe is None else str(plain(recipe)))
+    if (given := settings.get("input")) is not None:
+        settings = {**settings, "input": _paths(given)}
+    listed = settings.get("transforms")
+    if callable(listed) or isinstance(listed, list | tuple):
+        names = []
+        for one in listed if isinstance(listed, list | tuple) else [listed]:
+            names.append(name_for(one, request.functions) if callable(one) else one)
+            if callable(one):
+                request.functions[names[-1]] = one
+        settings = {**settings, "transforms": names}
     for key, value in plain(settings).items():
         if isinstance(value, dict) and (key in GROUPS or key in entries("transform")):
             block = dict(value)
@@ -85,6 +100,31 @@ def from_keywords(recipe: Any, settings: dict[str, Any]) -> Request:
         else:
             request.values[key] = value
     return request
+
+
+def _paths(given: Any) -> Any:
+    value = given if isinstance(given, list | tuple) else plain(given)
+    for path in value if isinstance(value, list | tuple) else [value]:
+        if not isinstance(path, str | os.PathLike):
+            hint = "for rows that are in Python, use tfrecipes.write(rows, output)"
+            raise ConfigError(f"input takes paths, not {type(path).__name__}", hint)
+    return value
+
+
+def as_arguments(request: Request) -> list[str]:
+    """The choices and values, as the command line would have them."""
+
+    def typed(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{','.join(map(typed, value))}]"
+        if isinstance(value, dict):
+            return "{" + ",".join(f"{key}:{typed(one)}" for key, one in value.items()) + "}"
+        if not isinstance(value, str):
+            return json.dumps(value)
+        is_word = re.fullmatch(r"(?!(null|true|false|inf|nan)$)[a-z][\w/.-]*", value, re.I | re.A)
+        return value if is_word else QuotedString(value, Quote.double).with_quotes()
+
+    return [f"{key}={typed(value)}" for key, value in (request.choices | request.values).items()]
 
 
 def expand(arguments: list[str]) -> list[tuple[list[str], dict[str, str]]]:

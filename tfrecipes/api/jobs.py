@@ -1,0 +1,63 @@
+"""Running a job from Python."""
+
+import os
+from dataclasses import replace
+from typing import Any, cast
+
+from tfrecipes.api.observer import Logger
+from tfrecipes.api.rows.reader import RowInput, Rows
+from tfrecipes.api.rows.sources import tables_in
+from tfrecipes.api.rows.spooling import spool
+from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.notes import collecting
+from tfrecipes.config.jobs import demo_input, prepare, prepare_with_reader
+from tfrecipes.config.request import from_keywords
+from tfrecipes.engine.output.locks import work_folder
+from tfrecipes.engine.result import Result
+from tfrecipes.engine.runner import run_job
+from tfrecipes.storage import paths
+
+
+def run(recipe: str | os.PathLike[str] | None = None, **settings: Any) -> Result:
+    """Run a recipe, given by name or path, with the same settings as the command line.
+
+    A block of settings is a dict: `resize={"size": 320}`. A plugin is chosen by its name,
+    `codec="pil"`, or with settings: `reader={"plugin": "csv", "label": "breed"}`. Among the
+    `transforms` may be functions that take a `Sample` and return one.
+    Raises `ConfigError` for bad settings, `DataError` for bad input, and `Error` for the rest.
+    """
+    observer = Logger()
+    job, source, _ = prepare(from_keywords(recipe, {"launcher": "none", **settings}))
+    return run_job(job, source or demo_input(job), observer)
+
+
+def write(
+    rows: Any,
+    output: str | os.PathLike[str],
+    *,
+    recipe: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Result:
+    """Write dicts or `Sample`s, a DataFrame or a Hugging Face dataset; or a dict of them by split.
+
+    A row's `image` is a path, encoded bytes, a Pillow image or an array. Its `label` is a number
+    or a name, `split` and `filename` are honoured, and other values become features. Other keys
+    are chosen as in `reader={"image": "img", "label": "breed"}`. The settings are those of `run`.
+
+    The rows are read once, and wait on the output's disk until they are converted.
+    """
+    if not isinstance(output, str | os.PathLike):
+        raise ConfigError(f"output is a folder or a URL, not {type(output).__name__}")
+    observer = Logger()
+    # The settings are checked first, since the rows may not be there to read a second time.
+    request = from_keywords(recipe, {"launcher": "none", **settings, "output": output})
+    job = prepare_with_reader(request, "rows", Rows)
+    reader, skip = cast(Rows, job.reader.instance), job.settings.on_error == "skip"
+    folder = paths.absolute(paths.normal(output))
+    with work_folder(None if job.settings.dry_run else folder) as work:
+        with collecting() as notes:
+            spooled = spool(tables_in(rows), reader, work, skip=skip)
+        for message in notes:
+            observer.warn(message)
+        job = replace(job, reader=job.reader.holding(reader.with_spool(spooled)))
+        return run_job(job, RowInput(spooled.splits), observer)

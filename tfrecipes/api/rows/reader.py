@@ -1,0 +1,164 @@
+"""Serves spooled rows to a job. An item is known by what its row holds, not by where it lies."""
+
+import os
+import pickle
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from tfrecipes.api.rows.images import Stored, restored
+from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.text import redact
+from tfrecipes.builtin.readers.common.classes import UNLABELLED, by_name
+from tfrecipes.contracts.reader import Listing
+from tfrecipes.engine.stamps import stable_hash
+from tfrecipes.model.features import Bytes, Features, Floats, Ints
+from tfrecipes.model.image import Image
+from tfrecipes.model.sample import Sample
+from tfrecipes.storage.file import File
+from tfrecipes.storage.file_list import FileList
+from tfrecipes.storage.input import Input
+from tfrecipes.storage.item import Item
+
+Content: TypeAlias = tuple[Stored | Sample, Features, Mapping[str, Stored]]  # the last has masks
+_NO_FILE = File("rows", 0, 0)
+
+
+class Entry(NamedTuple):
+    """What planning must know of a row."""
+
+    number: int
+    group: str | None  # where the rows were given by split
+    split: str
+    name: str | None = None
+    label: int | str | None = None
+    digest: bytes = b""  # of its content
+    size: int = 0
+    file: File | None = None  # of an image that was given by its path
+    fault: DataError | None = None
+
+
+class Spooled(NamedTuple):
+    # It has `contents`, a pickle for each row; `ends`, their bounds; and `entries`, in chunks.
+    folder: str
+    kinds: Mapping[str, type | None]  # of the features
+    classes: Mapping[int, str]
+    has_labels: bool
+    root: str  # the names of image files start below it
+    splits: Sequence[str]
+
+
+def place_of(number: int, group: str | None) -> str:
+    return f"row {number}" if group is None else f"row {number} of {group}"
+
+
+class RowInput(Input):
+    """It has no files. Rows for other splits count as another input, which an update leaves be."""
+
+    def __init__(self, splits: Sequence[str]) -> None:
+        self.given, self.matches = ["the rows"], {}
+        self.paths = self.folders = [f"/<rows of {', '.join(splits)}>"]
+        self.files = FileList(())
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The settings name the keys of a row that have a role."""
+
+    image: str = "image"
+    label: str | None = "label"
+    split: str | None = "split"
+    filename: str | None = "filename"
+    masks: tuple[str, ...] = ()
+    labels: str | tuple[str, ...] | dict[int, str] | None = None  # class names, or a file of them
+    spooled: Spooled = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        names = self.labels.values() if isinstance(self.labels, dict) else self.labels or ()
+        if not isinstance(names, str) and len(set(names)) < len(names):
+            raise ConfigError("labels names a class twice")
+
+    @cached_property
+    def keys_with_roles(self) -> set[str | None]:
+        return {self.image, self.label, self.split, self.filename, *self.masks}
+
+    def with_spool(self, spooled: Spooled) -> Self:
+        reader = copy(self)
+        object.__setattr__(reader, "spooled", spooled)
+        return reader
+
+    def scan(self, source: Input) -> Listing:
+        return Listing(self._items(), self.spooled.classes)
+
+    def _items(self) -> Iterator[Item]:
+        spooled, repeated = self.spooled, self._repeated_keys()
+        numbers = by_name(dict(spooled.classes))
+        unlabelled = UNLABELLED if spooled.has_labels else None
+        # A later row may change the kind of a feature, and so this one's record.
+        kinds = stable_hash(
+            sorted((k, kind and kind.__name__) for k, kind in spooled.kinds.items())
+        )
+        for position, entry in enumerate(self._entries()):
+            place, name = place_of(entry.number, entry.group), self._name_of(entry)
+            key = name or place
+            key = f"{key} ({place})" if name and hash(key) in repeated else key
+            label = numbers[entry.label] if isinstance(entry.label, str) else entry.label
+            label = unlabelled if label is None else label
+            data = entry.fault or (position, place, name, entry.digest, kinds)
+            file, size = (entry.file, None) if entry.file else (_NO_FILE, entry.size)
+            yield Item(key, file, 0, size, entry.split, label, data)
+
+    def _entries(self) -> Iterator[Entry]:
+        with open(os.path.join(self.spooled.folder, "entries"), "rb") as file:
+            while file.peek():
+                yield from map(Entry._make, pickle.load(file))
+
+    def _name_of(self, entry: Entry) -> str | None:
+        if entry.name or not entry.file:
+            return entry.name
+        return redact(entry.file.path).removeprefix(redact(self.spooled.root))
+
+    def _repeated_keys(self) -> set[int]:
+        keys = (self._name_of(e) or place_of(e.number, e.group) for e in self._entries())
+        hashes = np.sort(np.fromiter(map(hash, keys), np.int64))
+        return set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
+
+    def locate(self, item: Item) -> str:
+        if isinstance(item.data, DataError):
+            return item.key
+        _, place, name, *_ = item.data
+        return f"{place} ({name})" if name else str(place)
+
+    def read(self, item: Item) -> Sample:
+        if isinstance(item.data, DataError):
+            raise item.data
+        position, _, name, *_ = item.data
+        start, end = struct.unpack("2q", self._read("ends", 8 * position, 16))
+        first, features, masks = pickle.loads(self._read("contents", start, end - start))
+        for key, feature in features.items():
+            kind = self.spooled.kinds[key] or Bytes
+            if feature is None or (type(feature) is Ints and kind is Floats):
+                features[key] = kind(map(float, feature or ()))
+        # An unlabelled record has the keys of the others.
+        classes = self.spooled.classes
+        text = classes.get(item.label, "") if classes and item.label is not None else None
+        if isinstance(first, Sample):
+            return first.replace(label=item.label, text=first.text or text, features=features)
+        masks = {key: _image(key, mask, mask=True) for key, mask in masks.items()}
+        return Sample(_image(self.image, first), name, item.label, text, features, masks=masks)
+
+    def _read(self, name: str, offset: int, size: int) -> bytes:
+        with open(f"{self.spooled.folder}/{name}", "rb", buffering=0) as file:
+            return os.pread(file.fileno(), size, offset)
+
+
+def _image(key: str, value: Stored, *, mask: bool = False) -> Image:
+    try:
+        return restored(value, mask=mask)
+    except DataError as error:
+        raise DataError(f"{key}: {error.message}", error.hint) from error
