@@ -89,8 +89,10 @@ def _draw_points(
     for row, number in np.argwhere(visibility).tolist():
         (x, y), colour = places[row, number], _colour(number)
         circle = x - radius, y - radius, x + radius, y + radius
-        hidden = visibility[row, number] == 1
-        draw.ellipse(circle, None if hidden else colour, colour if hidden else "black")
+        if visibility[row, number] == 1:
+            draw.ellipse(circle, None, colour, 2)
+        else:
+            draw.ellipse(circle, colour, "black")
 
 
 def _mask_values(mask: Any, size: tuple[int, int]) -> Pixels:

@@ -114,7 +114,8 @@ def _as_tools_expect(sample: Sample, holds: Collection[str]) -> Sample:
         sound = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
         if (abs(given - boxes)[sound] > _SLACK).any():
             note("a box reached outside its image, and was clipped")
-        objects = replace(sample.objects, boxes=boxes)
+        columns = {name: as_column(name, v) for name, v in sample.objects.columns.items()}
+        objects = replace(sample.objects, boxes=boxes, columns=columns)
         if not sound.all():
             note("a box was inverted, empty or wholly outside its image, and was left out")
             objects = objects.select(np.flatnonzero(sound).tolist())
@@ -133,7 +134,7 @@ def _stored_class(label: int | None, text: str | None) -> StoredClass:
 
 def _object_classes(objects: Objects, of_image: StoredClass) -> list[StoredClass]:
     def values(name: str, kind: type) -> list[Any]:
-        found: list[Any] = as_column(name, objects.columns.get(name)) or []
+        found: list[Any] = objects.columns.get(name) or []
         fits = len(found) == len(objects) and type(found) is kind
         return found if fits else [None] * len(objects)
 

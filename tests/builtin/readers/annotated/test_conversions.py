@@ -254,3 +254,16 @@ def test_the_real_yolo_sample():
         expected = np.hstack([rows[:, 1:3] - rows[:, 3:] / 2, rows[:, 1:3] + rows[:, 3:] / 2])
         np.testing.assert_allclose(boxes(record), expected.clip(0, 1), atol=1e-6)
         assert record["image/object/class/label"] == (rows[:, 0] + 1).tolist()
+
+
+def test_an_update_notices_a_changed_label_file_and_a_changed_mask():
+    def annotate(value):
+        save("yolo/a.txt", f"0 .5 .5 .{value} .{value}")
+        save("masked/masks/a.png", encode(np.full((40, 80), value, np.uint8), "PNG"))
+        for name in ("yolo", "masked"):
+            tfrecipes.run(input=name, output=f"{name}_out", update=value > 2)
+
+    save("yolo/a.jpg", JPEG), save("masked/images/a.jpg", JPEG)
+    annotate(2), annotate(4)
+    np.testing.assert_allclose(boxes(records("yolo_out")[0]), [[0.3, 0.3, 0.7, 0.7]], atol=1e-6)
+    assert (decode(records("masked_out")[0]["image/segmentation/class/encoded"][0]) == 4).all()
