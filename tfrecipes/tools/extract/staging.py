@@ -63,7 +63,7 @@ def stage(pickled: bytes, folder: str, converter: Converter, item: Item) -> Stag
             return saved[-1]
 
         image, holds = save(sample.image), exporter.holds or ()
-        found = set() if exporter.holds is None else set(_parts_of(sample))
+        found = set() if exporter.holds is None else set(_parts_of(sample, holds))
         sample = _as_tools_expect(sample, holds)
         try:
             prepared = optional.prepare and optional.prepare(sample, features, save)
@@ -147,7 +147,7 @@ def _object_classes(objects: Objects, of_image: StoredClass) -> list[StoredClass
     return [of_image if c in (NO_CLASS, (of_image[0], None)) else c for c in classes]
 
 
-def _parts_of(sample: Sample) -> Iterator[str]:
+def _parts_of(sample: Sample, holds: Collection[str]) -> Iterator[str]:
     if _stored_class(sample.label, sample.text) != NO_CLASS:
         yield parts.LABEL
     yield from [parts.MASK, *list(sample.masks)[1:]] if sample.masks else ()
@@ -160,7 +160,8 @@ def _parts_of(sample: Sample) -> Iterator[str]:
             yield key.removeprefix("image/")
     if (objects := sample.objects) is None:
         return
-    yield parts.BOXES
+    if len(objects) or parts.BOXES in holds:  # an empty list can be held, but is no loss
+        yield parts.BOXES
     if not len(objects):
         return
     yield from [parts.OBJECT_MASKS] if objects.masks else ()
