@@ -2,7 +2,11 @@
 PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null \
 	&& { echo $$p; break; }; done)
-PLUGINS := $(wildcard plugins/tfrecipes-*)
+# codec=turbo is left out where a C compiler or libjpeg-turbo's headers are missing.
+TURBO := plugins/tfrecipes-turbo
+TURBO_CHECK := $(CC) -fsyntax-only $(TURBO)/kernel/transcode.c 2>/dev/null
+NO_TURBO := $(shell $(TURBO_CHECK) || echo $(TURBO))
+PLUGINS := $(filter-out $(NO_TURBO),$(wildcard plugins/tfrecipes-*))
 PACKAGES := $(wildcard plugins/*/tfrecipes_*)
 EDITABLE := -e '.[dev]' $(foreach plugin,$(PLUGINS),-e '$(plugin)[test]')
 DEV := .venv-dev/bin
@@ -10,19 +14,23 @@ DEV := .venv-dev/bin
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmark settings
+.PHONY: demo test lint benchmark settings can-build-turbo
 
 demo: .venv/ready
 	.venv/bin/tfrecipes +recipe=imagenet_resize codec=opencv
 
 test: lint
+	$(if $(NO_TURBO),@echo "codec=turbo is skipped. It needs: apt-get install gcc libjpeg-dev")
 	$(DEV)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv-dev/ready
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy tfrecipes benchmarks $(PACKAGES)
-	$(DEV)/lint-imports
+	PYTHONPATH=$(TURBO) $(DEV)/lint-imports
+
+can-build-turbo:
+	@$(TURBO_CHECK)
 
 # make benchmark PHOTOS=folder
 benchmark: .venv-dev/ready
@@ -38,9 +46,10 @@ settings: .venv-dev/ready
 	touch $@
 
 # uv is several times faster than pip, but does not read pip's settings, such as a mirror.
-.venv-dev/ready: pyproject.toml $(PLUGINS:=/pyproject.toml)
+.venv-dev/ready: pyproject.toml $(PLUGINS:=/pyproject.toml) $(wildcard $(TURBO)/kernel/*)
 	$(or $(PYTHON),$(error Python 3.11 to 3.13 is needed)) -m venv .venv-dev
 	$(DEV)/pip install -q uv
 	$(DEV)/uv pip install -q --compile-bytecode --python $(DEV)/python $(EDITABLE) \
+		--reinstall-package tfrecipes-turbo \
 		|| $(DEV)/pip install -q $(EDITABLE)
 	touch $@

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 CORE_JOB = "+recipe=imagenet_resize codec=opencv"
 JOBS = {
     "tfrecipes-example": ["+recipe=example"],
+    "tfrecipes-turbo": ["+recipe=imagenet_resize codec=turbo"],
     "tfrecipes-vips": ["+recipe=imagenet_resize codec=vips"],
     "tfrecipes-datasets": [
         "+recipe=webdataset container=parquet",
@@ -94,6 +96,8 @@ def test_tf_codec_says_how_to_install_tensorflow(environment, tmp_path):
 
 @pytest.mark.parametrize("package", sorted(path.name for path in ROOT.glob("plugins/tfrecipes-*")))
 def test_plugin_package_runs_on_two_workers(environment, tmp_path, package):
+    if package == "tfrecipes-turbo" and not (find_spec("tfrecipes_turbo") or os.environ.get("CI")):
+        pytest.skip("codec=turbo needs: apt-get install gcc libjpeg-dev")
     # With our own wheel in the same command, no registry is asked for tfrecipes.
     environment.install(environment.wheel, environment.build(ROOT / "plugins" / package))
     for number, line in enumerate(JOBS[package]):

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -267,6 +268,7 @@ print(*{name.partition(".")[0] for name in sys.modules})
     without = set(user.python("-c", code, TFRECIPES_PLUGINS="").stdout.split())
     added = set(user.python("-c", code).stdout.split()) - without - sys.stdlib_module_names
     ours = {path.name.replace("-", "_") for path in ROOT.glob("plugins/tfrecipes-*")}
+    ours = set(filter(find_spec, ours))  # tfrecipes-turbo is left out where it cannot be built
     # NumPy's random module registers Cython's runtime under names of its own.
     assert {name for name in added if "cython" not in name} == ours | {"acme_stamp"}
 

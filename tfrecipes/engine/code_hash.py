@@ -75,7 +75,10 @@ def _of_function(function: types.FunctionType) -> list[Any]:
         with contextlib.suppress(ValueError):  # it is still empty
             cells.append(cell.cell_contents)
     if _is_library(function.__globals__.get("__name__", "")):
-        return [function.__qualname__, getattr(function, "__wrapped__", None)]
+        if wrapped := getattr(function, "__wrapped__", None):
+            return [function.__qualname__, wrapped]
+        # What a library's factory was given, as in blur(radius=2), is in the closure alone.
+        return [function.__qualname__, cells, function.__defaults__]
     scope = function.__globals__
     named = {name: scope[name] for name in _names(function.__code__) if name in scope}
     return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, named]

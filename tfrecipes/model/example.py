@@ -1,6 +1,7 @@
 """Example and SequenceExample messages, to and from a dict of features."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -37,6 +38,7 @@ _MESSAGES = {
 _KINDS: dict[str | None, Any] = {"bytes_list": Bytes, "float_list": Floats, "int64_list": Ints}
 _FIELDS = {kind: name for name, kind in _KINDS.items() if name}
 _Record = message_class(_MESSAGES, "Record", one_of="Feature")
+_key = lru_cache(4096)(to_text)  # every record has much the same keys, and their hashes are kept
 
 
 def parse(payload: bytes) -> Features:
@@ -48,7 +50,7 @@ def parse(payload: bytes) -> Features:
         raise NoImageError(
             "not a tf.train.Example message", "+recipe=reshard works on records of any kind"
         )
-    features = {to_text(entry.key): _read(entry.value) for entry in record.context.entries}
+    features = {_key(entry.key): _read(entry.value) for entry in record.context.entries}
     for entry in record.lists.entries:
         features[to_text(entry.key) + STEPS_SUFFIX] = Steps(map(_read, entry.value.steps))
     return features

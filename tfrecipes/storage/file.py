@@ -16,6 +16,7 @@ from tfrecipes.storage.store import store_for
 
 _CHANGED = "the file changed while the job was running"
 _ZIP = "zip:"
+_ONE_READ = 2**26  # bytes; the system may answer a far larger request only in part
 
 
 # While a job lists its input: the paths of the files that have been read whole.
@@ -64,6 +65,8 @@ class File(NamedTuple):
         if whole:
             note_read(self.path)
         if not self.is_remote:
+            if size is not None and size <= _ONE_READ and not self.spill:
+                return self._read_range(offset, size)
             with self.open() as stream:
                 stream.seek(offset)
                 return stream.read(-1 if size is None else size)
@@ -77,6 +80,20 @@ class File(NamedTuple):
         if len(data) != expected:
             raise DataError(_CHANGED)
         return data
+
+    def _read_range(self, offset: int, size: int) -> bytes:
+        """With no stream, which costs more to make than a record does to read."""
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY)
+        except (FileNotFoundError, PermissionError) as error:
+            raise DataError(_reason(error, self.path)) from error
+        try:
+            status = os.fstat(descriptor)
+            if (status.st_size, status.st_mtime_ns) != (self.size, self.stamp):
+                raise DataError(_CHANGED)
+            return os.pread(descriptor, size, offset)
+        finally:
+            os.close(descriptor)
 
     def open(self) -> BinaryIO:
         """A seekable binary stream."""
