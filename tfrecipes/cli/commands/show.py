@@ -1,12 +1,9 @@
 from pathlib import Path
 
-from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.text import count
 from tfrecipes.cli import common, terminal
-from tfrecipes.engine.source.shards import evenly
-from tfrecipes.model.sample import images_of
-from tfrecipes.storage import paths
-from tfrecipes.tools.sheet import contact_sheet
+from tfrecipes.tools.showing import sheet_of
 
 
 def main(arguments: list[str]) -> int:
@@ -23,24 +20,8 @@ def main(arguments: list[str]) -> int:
     if flags.output.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
         raise ConfigError(f"{flags.output}: the sheet's name must end in .png, .jpg or .webp")
     records = common.records_for(source, settings, flags.split)
-    samples, errors = [], []
-    for item, _, sample, error in records.read_each(
-        evenly(records.shards.sample()[0], flags.count)
-    ):
-        try:
-            if sample is None:
-                raise error or DataError("no image")
-            for image in images_of(sample):
-                image.check()
-            samples += [sample, *list(sample.others.values())[:3]]
-        except DataError as fault:
-            where = f"{paths.shown(item.file.path)} at byte {item.offset:,}"
-            errors.append(DataError(f"{where}: {fault.message}", fault.hint))
-    if not samples:
-        raise errors[0] if errors else DataError(f"{source}: there are no records")
-    for failure in errors:
-        terminal.warn(failure.message)
+    sheet, images = sheet_of(records, flags.count, flags.size, terminal.warn)
     flags.output.parent.mkdir(parents=True, exist_ok=True)
-    contact_sheet(samples, records.labels, flags.size).save(flags.output)
-    terminal.show([f"{flags.output}: {count(len(samples), 'image')}"])
+    sheet.save(flags.output)
+    terminal.show([f"{flags.output}: {count(images, 'image')}"])
     return 0
