@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from tfrecipes.model.sample import Sample
 
@@ -12,6 +12,8 @@ class Color:
     """The channels to have."""
     profile: Literal["srgb"] | None = None
     """`srgb` applies an embedded colour profile. Images without one are taken to be sRGB."""
+
+    ignores_rng: ClassVar = True
 
     def __call__(self, sample: Sample, rng: object) -> Sample:
         image = sample.image.in_srgb() if self.profile else sample.image

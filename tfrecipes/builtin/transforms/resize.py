@@ -30,6 +30,7 @@ class Resize:
     mask_fill: int = 0
     """Value of the padding in class masks. DeepLab ignores 255."""
 
+    ignores_rng: ClassVar = True
     alternatives: ClassVar = (("factor",), ("size", "mode"))
 
     def __post_init__(self) -> None:
