@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tfrecipes import Image, Objects, Sample
+from tfrecipes import Image, Ints, Objects, Sample
 from tfrecipes.model.roles import Role
 from tfrecipes.model.sample import relabelled, renumbered
 
@@ -25,6 +25,11 @@ def test_renumbering_reaches_every_label_and_its_name():
     new = renumbered(sample, {1: 0}, {0: "dog"})
     assert (new.label, new.text, new.others["o"].label, new.others["o"].text) == (0, "dog", 0, None)
     assert new.more_objects["b"].columns == {"label": [0, 2], "text": [b"dog", b"cat"]}
+
+
+def test_the_several_labels_of_one_image_are_renumbered_too():
+    sample = Sample(IMAGE, features={"image/class/label": Ints([1, 2]), "age": Ints([1])})
+    assert renumbered(sample, {1: 5}).features == {"image/class/label": [5, 2], "age": [1]}
 
 
 def test_a_mask_that_is_the_main_image_is_not_blended():

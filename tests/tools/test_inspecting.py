@@ -1,5 +1,6 @@
 """inspect, verify, show, extract and Dataset."""
 
+import base64
 import csv
 import json
 import multiprocessing
@@ -18,6 +19,7 @@ from helpers import (
     flip_bit,
     imagenet_record,
     imagenet_shards,
+    manifest,
     needs_shared,
     opened,
     picture,
@@ -28,6 +30,9 @@ from helpers import (
 from PIL import Image
 
 import tfrecipes
+from tfrecipes.loading.records import StoredDataset
+from tfrecipes.storage.input import Input
+from tfrecipes.tools.inspect.facts import describe_records
 
 PIXELS = picture(60, 80)
 RAW = {"image_raw": PIXELS.tobytes(), "height": 60, "width": 80, "label": 3}
@@ -59,6 +64,55 @@ def test_inspect_reports_counts_features_and_classes():
     rows = run_printed_code("in")
     assert [row["label"] for row in rows] == [n % 5 + 1 for n in range(20)]
     assert psnr(rows[0]["image"], PIXELS) > 30
+
+
+def test_inspect_gives_each_features_role_and_the_evidence():
+    row = {"image": encode(PIXELS), "rows": 60, "cols": 80, "label": 1, "bbox": [1, 2, 30, 40]}
+    write_records("in/train-0", [row | {"caption": "a dog"}])
+    facts = describe_records(StoredDataset(Input("in")), [])
+    assert {key: (f["role"], f["evidence"]) for key, f in facts["features"].items()} == {
+        "image": ("image", "its bytes"),
+        "rows": ("height", "agrees with the image"),
+        "cols": ("width", "agrees with the image"),
+        "label": ("label", "its name and values"),
+        "caption": ("kept", "plain text"),
+        "bbox": ("carried", ""),
+    }
+    assert "schema.boxes" in facts["findings"][0]["fix"]
+    tfrecipes.run(input="in", output="out")
+    assert manifest("out")["layout"] == facts["layout"]
+
+
+SIZE = {"height": 60, "width": 80}
+FORMS = {
+    "JPEG and a mask": [{"image/encoded": encode(PIXELS), "mask": encode(PIXELS[..., 0], "PNG")}],
+    "base64": [{"image": base64.b64encode(PIXELS.tobytes()), **SIZE}],
+    "planes": [{"image": PIXELS.transpose(2, 0, 1).tobytes(), "shape": [3, 60, 80]}],
+    "floats": [{"image": (PIXELS / 255).ravel().tolist(), "height": 60.0, "width": 80.0}],
+    "tensor": [{"image": tf.io.serialize_tensor(PIXELS[..., 0]).numpy(), "tags": ["a", "b"]}],
+    "raw or encoded": [RAW, RAW | {"image_raw": encode(PIXELS, "PNG")}],
+    "grey or BMP": [{"image": encode(PIXELS[..., 0])}, {"image": encode(PIXELS, "BMP")}],
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_printed_code_gives_what_to_tf_gives(form):
+    write_records("in/train-0", FORMS[form])
+    scope = {}
+    exec(describe_records(StoredDataset(Input("in")), [])["code"], scope)
+    for printed, ours in zip(scope["dataset"], tfrecipes.Dataset("in").to_tf(), strict=True):
+        assert printed.keys() == ours.keys() and ours["image"].shape[:2] == (60, 80)
+        assert all(np.array_equal(printed[key], ours[key]) for key in ours)
+
+
+@pytest.mark.parametrize("container", ["webdataset", "parquet"])
+def test_other_containers_are_inspected_and_verified(container):
+    tfrecipes.run(input=imagenet_shards(shards=1, each=3), output="out", container=container)
+    facts, scope = describe_records(StoredDataset(Input("out")), []), {}
+    exec(facts["code"], scope)
+    assert (facts["container"], facts["records"]) == (container, 3)
+    assert scope["example"]["image"].shape == (60, 80, 3)
+    assert "3 records, 3 images: no faults" in cli("verify", "out").stdout
 
 
 def test_inspect_explains_raw_pixels_and_its_command_mends_them():

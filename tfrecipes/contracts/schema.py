@@ -29,6 +29,9 @@ class SchemaMembers(Members):
     with_sidecars: Callable[[Mapping[str, str]], Schema] | None = None
     # The schema, adapted to records from all over the input. It comes after `with_sidecars`.
     with_records: Callable[[Sequence[Features]], Schema] | None = None
+    # What it has concluded from those two, where that is less than all that it holds. While it
+    # stays the same, an update may copy records of an earlier output.
+    conclusions: object = None
     # The role of each feature that `write` made of a sample. Asked once for each set of keys.
     feature_roles: Callable[[Sample, Features], Mapping[str, str]] | None = None
 

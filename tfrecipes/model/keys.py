@@ -18,7 +18,7 @@ _MASK |= _set("segmap segmaps labelmap labelmaps")
 _MAYBE_MASK = _set("label labels annotation annotations anno gt class instance instances")
 _TARGET = _set("target targets y truth groundtruth output outputs")
 _BOX = _set("bbox bboxes box boxes bndbox")
-_PLACE = _BOX | _set("keypoint keypoints landmark landmarks points xmin x1 coords polygon")
+_COORDINATES = _BOX | _set("keypoint keypoints landmark landmarks points xmin x1 coords polygon")
 _PER_OBJECT = _set("label labels class classes category area crowd iscrowd difficult truncated")
 _COLUMN = _PER_OBJECT | _set("categories areas score scores occluded pose poses")
 _ABSENT = _set("neg negative exhaustive")  # as in LVIS's lists of categories for the whole image
@@ -90,7 +90,7 @@ def names_pixels(key: str) -> bool:
 
 
 def names_mask(key: str) -> bool:
-    return _noun(key) in _MASK or _noun(key) == "map"
+    return _noun(key) in {*_MASK, *_MAYBE_MASK, "map"}
 
 
 @lru_cache(4096)
@@ -139,12 +139,7 @@ def suggests_target(key: str) -> bool:
 def suggests_coordinates(key: str) -> bool:
     """Of four corners, only the first does."""
     others = _PER_OBJECT | {*CORNERS[1:], *_set("y num count visibility score scores id")}
-    return bool(words(key) & _PLACE and not words(key) & others)
-
-
-@lru_cache(256)
-def place_keys(keys: Keys) -> list[str]:
-    return list(filter(suggests_coordinates, keys))
+    return bool(words(key) & _COORDINATES and not words(key) & others)
 
 
 @lru_cache(4096)

@@ -10,8 +10,12 @@ from tfrecipes.imaging.exif import TURNS
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.geometry import Scale, Step, Turn, Window
 from tfrecipes.imaging.resample import FILTERS
+from tfrecipes.model.features import Ints
 from tfrecipes.model.image import Image
 from tfrecipes.model.objects import Objects
+
+# Standard keys of labels, which are carried where an image has several or its boxes are unread.
+_LABEL_LISTS = {"image/class/label", "image/object/class/label", "image/object/bbox/label"}
 
 
 @dataclass(eq=False)
@@ -164,8 +168,13 @@ def renumbered(
 
 def _with_labels(sample: Sample, new: Callable[[int], int], names: Mapping[int, str]) -> Sample:
     label = None if sample.label is None else new(sample.label)
+    lists = _LABEL_LISTS | {"label"} if label is None else _LABEL_LISTS
     return sample.replace(
         label=label,
+        features={
+            key: Ints(map(new, value)) if key in lists and type(value) is Ints else value
+            for key, value in sample.features.items()
+        },
         text=sample.text if sample.text is None or label is None else names.get(label, sample.text),
         objects=None if sample.objects is None else sample.objects.with_labels(new, names),
         more_objects={k: more.with_labels(new, names) for k, more in sample.more_objects.items()},

@@ -6,6 +6,7 @@ import random
 import re
 import shlex
 import string
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -38,7 +39,7 @@ def job(rows, resize=None, **settings):
     write_records("in/train-0", rows)
     settings |= {"transforms": ["resize"], "resize": resize} if resize else {}
     result = tfrecipes.run(input="in", output="out", overwrite=True, **settings)
-    return records("out"), result.warnings
+    return records("out"), list(result.warnings)
 
 
 def named_in(warnings):
@@ -167,12 +168,14 @@ def test_a_y_beside_an_x_is_no_label():
 
 def test_a_flip_changes_the_geometry_and_a_new_format_does_not():
     rows = [{"image": PHOTO, "angle": 0.5, "shapes": '{"x": 3}'}]
-    assert not job(rows, format="png")[1] and not job(rows, {"size": 400})[1]
+    assert not job(rows, format="png")[1] and not job(rows, {"size": 40})[1]
 
-    def flip(sample, rng):
-        return sample.turn(2)
+    @dataclass(frozen=True)
+    class Flip:
+        def __call__(self, sample, rng):
+            return sample.turn(2)
 
-    tfrecipes.registry.add_transform("flipped", type("Flip", (), {"__call__": staticmethod(flip)}))
+    tfrecipes.registry.add_transform("flipped", Flip)
     assert named_in(job(rows, transforms=["flipped"])[1]) == {"angle", "shapes"}
 
 
@@ -212,7 +215,9 @@ def test_random_features_come_out_unchanged_and_are_named(seed):
             return ["".join(rng.choices("abc def", k=12)) for _ in range(min(length, 9))]
         if kind == "binary":
             return [b"\0" + rng.randbytes(length - 1)]
-        return [rng.randrange(9999) / 8 if kind is float else rng.randrange(9999) for _ in range(length)]
+        return [
+            rng.randrange(9999) / 8 if kind is float else rng.randrange(9999) for _ in range(length)
+        ]
 
     kinds = {name(): rng.choice([int, float, "text", "binary"]) for _ in range(6)}
     lengths = {key: rng.choice([1, 2, 3, 4, 8, 64, 600, 2400, 4800, 7200]) for key in kinds}
@@ -222,7 +227,7 @@ def test_random_features_come_out_unchanged_and_are_named(seed):
         after, warnings = job(rows, resize)
         for old, new in zip(map(parsed, map(example, rows)), after, strict=True):
             assert {key: new[key] for key in kinds} == {key: old[key] for key in kinds}
-        warnings = [text for text in warnings if "outside the crop" not in text]
+        warnings = [text for text in warnings if not re.search("outside the crop|each box", text)]
         stale = {key for key, kind in kinds.items() if kind != "text"}
         assert named_in(warnings) == stale if resize else not warnings
 

@@ -74,7 +74,10 @@ def test_every_class_of_feature_survives_a_reshard_and_follows_a_crop():
         example, features, warnings = through(recipe, **settings)
         for key, entry in EVERYTHING.items():
             np.testing.assert_allclose(example[key], entry[part], atol=1e-6, err_msg=key)
-            assert (type(features[key]), features[key].np_dtype) == (type(entry[0]), entry[0].np_dtype)
+            assert (type(features[key]), features[key].np_dtype) == (
+                type(entry[0]),
+                entry[0].np_dtype,
+            )
         assert features["terrain"].names == ["a", "b", "c"]
     assert "did not: vector. " in warnings
     data = tfrecipes.Dataset("out")
@@ -104,7 +107,9 @@ def test_boxes_move_in_the_format_that_they_state():
 def test_the_members_of_a_sequence_stay_in_step(nested):
     members = {"bbox": F.BBoxFeature(), "kind": F.ClassLabel(num_classes=3)}
     members["mask"] = F.Tensor(shape=(40, 60, 1), dtype=np.uint8)
-    rows = [{"bbox": box, "kind": n, "mask": CLASSES * n} for n, box in enumerate([OUTSIDE, INSIDE])]
+    rows = [
+        {"bbox": box, "kind": n, "mask": CLASSES * n} for n, box in enumerate([OUTSIDE, INSIDE])
+    ]
     if nested:
         members["tags"] = F.Sequence(F.Text())
         rows = [row | {"tags": tags} for row, tags in zip(rows, [[], ["a", "b"]], strict=True)]
@@ -117,7 +122,9 @@ def test_the_members_of_a_sequence_stay_in_step(nested):
 
 
 def test_the_older_form_of_features_json_is_understood():
-    write({"box": F.BBoxFeature(), "range": EVERYTHING["range"][0]}, {"box": INSIDE, "range": DEPTHS})
+    write(
+        {"box": F.BBoxFeature(), "range": EVERYTHING["range"][0]}, {"box": INSIDE, "range": DEPTHS}
+    )
 
     def old(name, **content):
         return {"type": f"tensorflow_datasets.core.features.{name}", "content": content}

@@ -81,10 +81,9 @@ def stale_warning(unexplained: Mapping[str, str], advice: str) -> str:
 def keep_setting(keys: Iterable[str]) -> str:
     """As it is typed into a shell."""
     bare = dict.fromkeys(key.removesuffix(STEPS_SUFFIX) for key in keys)
-    spelt = (
-        key
-        if re.fullmatch(r"[A-Za-z][\w/.-]*", key, re.ASCII)
-        else json.dumps(key, ensure_ascii=False)
-        for key in bare
-    )
-    return shlex.quote(f"schema.keep=[{','.join(spelt)}]")
+    return shlex.quote(f"schema.keep=[{','.join(map(_spelt, bare))}]")
+
+
+def _spelt(key: str) -> str:
+    is_word = re.fullmatch(r"(?!(null|true|false|inf|nan)$)[a-z][\w/.-]*", key, re.ASCII | re.I)
+    return key if is_word else json.dumps(key, ensure_ascii=False)

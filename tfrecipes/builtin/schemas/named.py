@@ -57,6 +57,10 @@ class Auto(SchemaSettings):
             object.__setattr__(schema, "layouts", Layouts(schema, described, records))
         return schema
 
+    @property
+    def conclusions(self) -> object:
+        return self.layouts.conclusions
+
     def read(self, features: Features) -> Sample:
         return reading.read(features, self.layouts.of(features), self)
 

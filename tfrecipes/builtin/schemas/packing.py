@@ -105,13 +105,31 @@ def pack(images: Sequence[Image], old: Feature, packings: Sequence[Packing]) -> 
         packing = packings[index] if index < len(packings) else ENCODED
         was_raw = packing.kind != "encoded"
         if (image.format == "raw") != was_raw or packing in (ENCODED, Packing("bytes")):
-            values.append(image.data)
+            values.append(self_contained(image) if image.is_mask and not was_raw else image.data)
             continue
         data = _wrapped(image.source, packing) if was_raw else image.source
         if not isinstance(data, bytes):
             return data
         values.append(base64.b64encode(data, packing.base64) if packing.base64 else data)
     return with_byte_values(old, values) if len(byte_values(old)) == len(values) else Bytes(values)
+
+
+def self_contained(image: Image) -> bytes:
+    """Where no feature states its shape: raw pixels become PNG if they can, or else a tensor."""
+    if image.format != "raw":
+        return image.data
+    pixels = image.pixels()
+    if pixels.dtype != np.uint16 and np.isin(pixels, np.arange(256)).all():
+        pixels = pixels.astype(np.uint8)
+    if pixels.dtype not in (np.uint8, np.uint16) or pixels.shape[2] > 4:
+        return serialize_tensor(pixels)
+    return _png(pixels)
+
+
+def _png(pixels: Pixels) -> bytes:
+    from tfrecipes.imaging import pillow
+
+    return pillow.encode(pixels, Encoding("png", png_level=6))
 
 
 def pack_stack(masks: Sequence[Image], size: Size, dtype: Any, packing: Packing) -> Feature:
@@ -123,10 +141,7 @@ def pack_stack(masks: Sequence[Image], size: Size, dtype: Any, packing: Packing)
 
 def _wrapped(pixels: Pixels, packing: Packing) -> bytes | Floats | Ints:
     if packing.kind == "float PNG":
-        from tfrecipes.imaging import pillow
-
-        quartets = np.ascontiguousarray(pixels, np.float32).view(np.uint8)
-        return pillow.encode(quartets, Encoding("png", png_level=6))
+        return _png(np.ascontiguousarray(pixels, np.float32).view(np.uint8))
     pixels = np.moveaxis(pixels, 2, 0) if packing.channels_first else pixels
     if packing.kind in ("floats", "ints"):
         return (Floats if packing.kind == "floats" else Ints)(pixels.ravel().tolist())

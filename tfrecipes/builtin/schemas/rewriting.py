@@ -8,6 +8,7 @@ from tfrecipes.builtin.schemas import carried
 from tfrecipes.builtin.schemas.layout import keep_setting
 from tfrecipes.builtin.schemas.metadata import restate
 from tfrecipes.builtin.schemas.objects import join_frames, split_frames
+from tfrecipes.builtin.schemas.packing import self_contained
 from tfrecipes.builtin.schemas.reading import SCALARS, ReadObjects, Source
 from tfrecipes.builtin.schemas.standard import NewRecord, Standard
 from tfrecipes.model import roles
@@ -23,7 +24,7 @@ def check_carried(sample: Sample, source: Source) -> None:
     is_encoded_anew = sample.image.source is not before.source
     for key, fault in source.faults.items():
         if is_moved or (is_encoded_anew and key in layout.to_check):
-            hint = f"declare what it is (see docs/schemas.md), or add {keep_setting([key])}"
+            hint = f"declare it with schema.keys, schema.boxes and schema.units, or add {keep_setting([key])}"
             raise DataError(fault, hint)
         note(f"{key} does not fit the layout of the other records, and was kept as it is")
     if not is_moved:
@@ -69,7 +70,7 @@ def rewrite(sample: Sample, source: Source, standard: Standard) -> NewRecord:
             restate(own, metadata_keys, was, now, record)
     for key, added in images.items():
         role = roles.MASK if added[0].is_mask else roles.OTHER_IMAGE
-        new.add(key, Bytes(image.data for image in added), role)
+        new.add(key, Bytes(map(self_contained, added)), role)
     for role, (attribute, _) in SCALARS.items():
         if (value := getattr(sample, attribute)) is None:
             continue
@@ -95,7 +96,7 @@ def _write_objects(
     if same_size and all(now is was for now, was in zip(found, read.frames, strict=True)):
         new.features |= stored
         return
-    pieces = split_frames(stored, list(stored), len(found)) if keys.per_frame else [stored]
+    pieces = split_frames(stored, list(stored), len(found)) if keys.per_frame else [dict(stored)]
     for index, (now, was, piece) in enumerate(zip(found, read.frames, pieces, strict=True)):
         objects = was.select([]) if now is None else now
         if len(objects) != len(was):
@@ -104,7 +105,7 @@ def _write_objects(
         used = keys.write(objects, frame.image.size, piece)
         if objects.masks and not keys.masks:
             used = used._replace(masks=keys.prefix + "mask")
-            piece[used.masks] = Bytes(mask.data for mask in objects.masks)
+            piece[used.masks] = Bytes(map(self_contained, objects.masks))
         for key in stored.keys() - used.stored_keys():  # a transform has removed it
             del piece[key]
     written = join_frames(pieces, original) if keys.per_frame else pieces[0]

@@ -9,6 +9,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.builtin.schemas.coordinates import STANDARD_BOXES, CoordinateKeys, x_and_y
 from tfrecipes.builtin.schemas.metadata import COLORSPACES
 from tfrecipes.builtin.schemas.objects import ObjectKeys
+from tfrecipes.builtin.schemas.packing import self_contained
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model import roles
 from tfrecipes.model.features import Bytes, Feature, Features, Ints, as_feature
@@ -71,7 +72,7 @@ class NewRecord:
         keys = ObjectKeys(boxes, own, columns).write(objects, size, written)
         if objects.masks is not None:
             keys = keys._replace(masks=own + "mask")
-            written[keys.masks] = Bytes(mask.data for mask in objects.masks)
+            written[keys.masks] = Bytes(map(self_contained, objects.masks))
         self._add_all(written, keys.roles(boxes.keys[0] if prefix else ""))
 
     def add_more_objects(self, name: str, objects: Objects, size: Size) -> None:

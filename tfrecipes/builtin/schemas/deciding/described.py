@@ -84,7 +84,7 @@ def _add_tfds_box(found: Described, leaf: tfds.Leaf) -> None:
 
 
 def _add_tfds_tensor(found: Described, leaf: tfds.Leaf) -> None:
-    sides, encoding = leaf.dimensions, leaf.body.get("encoding") or "none"
+    sides, encoding = leaf.dimensions, (leaf.body.get("encoding") or "none").lower()
     dtype = leaf.body.get("dtype", "")
     if len(sides) not in (2, 3) or 0 in sides or dtype not in tfds.NUMBERS:
         return
@@ -108,7 +108,7 @@ def _add_tfds_tensor(found: Described, leaf: tfds.Leaf) -> None:
 def _add_layout(found: Described, layout: Mapping[str, str]) -> None:
     found.roles = {key: Role.parse(text) for key, text in sorted(layout.items())}
     by_name = {roles.MASK: found.masks, roles.OBJECT_MASK: found.masks, roles.KEPT: found.kept}
-    by_name |= {roles.IMAGE: found.pictures, roles.OTHER_IMAGE: found.pictures}
+    by_name |= {roles.OTHER_IMAGE: found.pictures}  # not the main one, which may be a mask
     sets: dict[Role, dict[tuple[str, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
     for key, role in found.roles.items():
         if role.name in by_name:

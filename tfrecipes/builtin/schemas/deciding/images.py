@@ -99,12 +99,16 @@ def _pictures(found: dict[str, Candidate], evidence: Evidence) -> list[ImageFiel
         return 3 if is_plausible else 4
 
     def joins(candidate: Candidate) -> bool:
-        field = candidate.field
+        field, is_twin = candidate.field, candidate[1:5] == best[1:5]
+        has_own_size = bool(field.size_keys) and field.size_keys != best.field.size_keys
+        if doubt(candidate) > 2 or not (is_twin or candidate.channels <= {1, 3, 4}):
+            return False
+        if has_own_size or candidate.sizes_vary:
+            return True
         if doubt(candidate) == 1:
-            return best.kind != "encoded" or candidate.channels <= {1, 3, 4}
-        is_twin = candidate[1:5] == best[1:5] and candidate.kind not in ("floats", "ints")
-        own_size = field.size_keys and field.size_keys != best.field.size_keys
-        return doubt(candidate) == 2 and bool(is_twin or own_size or candidate.sizes_vary)
+            return is_twin or masks.is_coherent(field, evidence)
+        is_list = candidate.kind in ("floats", "ints")
+        return is_twin and not is_list and masks.is_coherent(field, evidence)
 
     if min(map(doubt, found.values()), default=4) == 4:
         return []

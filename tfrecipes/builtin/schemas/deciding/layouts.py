@@ -42,6 +42,8 @@ class Layouts:
                     self.roles.setdefault(key, role)
         for layout in self._layouts.values():
             self._add_warning(layout)
+        storages = {f.key: f.storage for layout in self._layouts.values() for f in layout.images}
+        self.conclusions = sorted(self.roles.items()), sorted(storages.items()), described
 
     def of(self, features: Features) -> Layout:
         signature = signature_of(features)

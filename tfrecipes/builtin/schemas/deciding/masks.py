@@ -36,6 +36,17 @@ def is_patchy(field: ImageField, evidence: Evidence) -> bool:
     return _mostly("patchy", field, evidence, lambda pixels: _evenness(pixels) > 0.5)
 
 
+def is_coherent(field: ImageField, evidence: Evidence) -> bool:
+    """Neighbouring rows are alike, as they are in an image and are not in other numbers."""
+
+    def coherent(pixels: Pixels) -> bool:
+        values = np.nan_to_num(pixels[:_SIDE, :_SIDE].astype(float), posinf=0, neginf=0)
+        steps = np.abs(np.diff(values, axis=0)).sum() / values.size
+        return bool(steps <= 0.75 * np.abs(values - values.mean(axis=(0, 1))).mean())
+
+    return _mostly("coherent", field, evidence, coherent)
+
+
 def _mostly(
     claim: str, field: ImageField, evidence: Evidence, test: Callable[[Pixels], bool]
 ) -> bool:
@@ -67,12 +78,14 @@ def raw_mask(found: Candidate, picture: ImageField | None, evidence: Evidence) -
         if (best := next(fitting, None)) is None:
             return None
         return _raw_for_good(best) if best != field or found.channels - {1, 3} else best
-    if found.kind == "bytes":
-        if found.channels - {1, 3} or _holds_planes(field, evidence):
-            return None
-        return with_sure_type(found, evidence)
-    is_likely = found.sizes_vary or names.names_mask(field.key) or has_few_values(field, evidence)
-    return field if found.channels == {1} and is_likely else None
+    is_bytes = found.kind == "bytes"
+    if found.channels - {1, 3 if is_bytes else 1} or (is_bytes and _holds_planes(field, evidence)):
+        return None
+    # Its length may be chance, unless that kept step with sizes that vary.
+    is_named, is_few = names.names_mask(field.key), has_few_values(field, evidence)
+    is_image = is_coherent(field, evidence) and (is_named or is_few or is_bytes)
+    is_likely = found.sizes_vary or is_image or (is_named and is_few)
+    return with_sure_type(found, evidence) if is_likely else None
 
 
 def with_sure_type(found: Candidate, evidence: Evidence) -> ImageField:
