@@ -16,9 +16,9 @@ from tfrecipes.storage.input import Input
 from tfrecipes.tools.audit import run as auditing
 from tfrecipes.tools.diff import run as diffing
 from tfrecipes.tools.inspect.facts import describe_records
-from tfrecipes.tools.inspection import Inspection
+from tfrecipes.tools.inspect.result import Inspection
 from tfrecipes.tools.showing import sheet_of
-from tfrecipes.tools.verification import Verification, verify_records
+from tfrecipes.tools.verify.result import Verification, verify_records
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -31,7 +31,8 @@ def pixels_of(image: Image, channels: int | None = None) -> Pixels:
     if header.format == "jpeg" and not header.quirk and channels in (None, header.channels):
         try:  # strict, so that one pass both decodes it and shows that it is whole
             space = "RGB" if header.channels == 3 else "GRAY"
-            return simplejpeg.decode_jpeg(image.source, space, strict=True)
+            pixels: Pixels = simplejpeg.decode_jpeg(image.source, space, strict=True)
+            return pixels
         except ValueError:
             pass  # the usual way tells damage from harmless oddities
     with using(current_codec, _OPENCV):

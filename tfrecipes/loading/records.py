@@ -12,6 +12,7 @@ from tfrecipes.contracts.container import ShardFile
 from tfrecipes.contracts.schema import Schema
 from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.model.features import Features
+from tfrecipes.model.manifest import TFRECORD
 from tfrecipes.model.record import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
@@ -46,8 +47,16 @@ class StoredDataset:
         self.shards = shards if split is None else shards.of_split(split)
         self.gaps += filter(None, [self.shards.clash()])
         self.labels = dict(self.shards.sidecars().labels)
-        self.container_name = type(shards.container).__name__.lower()
         self.schema = self.shards.adapt(schema or Auto())
+
+    @property
+    def container_name(self) -> str:
+        kind = type(self.shards.container)
+        if kind.__name__.lower() == TFRECORD:
+            return TFRECORD
+        from tfrecipes.config.registry import entries  # only now: loading plugins takes a while
+
+        return next(name for name, entry in entries("container").items() if entry.value is kind)
 
     def layout_of(self, features: Features) -> Layout | None:
         """None under a plugin's schema."""

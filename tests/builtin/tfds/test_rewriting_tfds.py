@@ -151,3 +151,19 @@ def test_a_box_format_that_we_do_not_know_is_refused_by_name():
 def test_a_grey_file_still_decodes_to_the_channels_that_were_declared():
     write({}, {"image": tf.io.encode_jpeg(picture(40, 60)[..., :1]).numpy()})
     assert through("resize", resize=CROP)[0]["image"].shape == (20, 20, 3)
+
+
+def test_a_flat_tensor_of_pixels_gets_its_new_length():
+    write({"image": F.Tensor(shape=(2400,), dtype=np.float32)}, {"image": DEPTHS.ravel()})
+    example, _, _ = through("resize", resize=CROP, schema={"shape": [40, 60]})
+    assert example["image"].shape == (400,)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "int32"])
+def test_our_raw_pixels_of_several_sizes_keep_their_number_type(dtype):
+    arrays = [np.full((side, 5, 1), 2**14, dtype) for side in (4, 9)]
+    rows = [{"image": a.tobytes(), "height": len(a), "width": 5} for a in arrays]
+    write_records("in/train-00000-of-00001", rows)
+    tfrecipes.run(input="in", output="out", schema={"dtype": dtype})
+    for example, array in zip(tfrecipes.Dataset("out"), arrays, strict=True):
+        assert example["image"].dtype == dtype and np.array_equal(example["image"], array)

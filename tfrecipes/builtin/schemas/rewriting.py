@@ -15,6 +15,8 @@ from tfrecipes.model import roles
 from tfrecipes.model.features import Bytes, as_feature
 from tfrecipes.model.sample import Sample
 
+_IN_PIXELS = "declare them with schema.boxes or schema.points, and schema.units=pixels"
+
 
 def check_carried(sample: Sample, source: Source) -> None:
     """Names what stays as it was though the image does not, and refuses what must be wrong."""
@@ -24,8 +26,9 @@ def check_carried(sample: Sample, source: Source) -> None:
     is_encoded_anew = sample.image.source is not before.source
     for key, fault in source.faults.items():
         if is_moved or (is_encoded_anew and key in layout.to_check):
-            hint = f"declare it with schema.keys, schema.boxes and schema.units, or add {keep_setting([key])}"
-            raise DataError(fault, hint)
+            hint = f"declare it with schema.keys or schema.boxes, or add {keep_setting([key])}"
+            is_in_pixels = "between 0 and 1" in fault
+            raise DataError(fault, "if all are in pixels, " + _IN_PIXELS if is_in_pixels else hint)
         note(f"{key} does not fit the layout of the other records, and was kept as it is")
     if not is_moved:
         for key, remark in layout.left_alone.items() if is_encoded_anew else ():

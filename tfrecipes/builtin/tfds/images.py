@@ -11,8 +11,10 @@ _DECODED = {"jpeg", "png", "bmp"}  # TFDS fails on the fourth dimension of WebP 
 
 
 def image_node(column: Column) -> Node:
-    if column.formats == ["raw"] and min(column.shape) > 0 and len(column.dtypes) == 1:
-        return node("tensor", shape=shape(*column.shape), dtype=column.dtypes[0], encoding="bytes")
+    if column.formats == ["raw"] and len(column.dtypes) == 1:
+        sides = column.shape if min(column.shape) > 0 else [-1]
+        if len(sides) > 1 or column.dtypes != ["uint8"]:  # nothing else states the number type
+            return node("tensor", shape=shape(*sides), dtype=column.dtypes[0], encoding="bytes")
     channels = column.shape[2] if column.shape[2] > 0 else 3
     converts = {*column.formats} <= {"jpeg", "png"} or column.shape[2] > 0  # BMP cannot
     if not ({*column.formats} <= _DECODED and converts):
@@ -66,6 +68,10 @@ def _update_image(leaf: Leaf, column: Column, is_reformatted: bool, is_recoloure
 def _update_tensor(leaf: Leaf, column: Column, is_reformatted: bool) -> None:
     sides, (height, width, channels) = leaf.dimensions, column.shape
     is_raw = not set(column.formats) - {"raw"}
+    if len(sides) == 1 and is_raw:
+        is_fixed = sides[0] > 0 and min(column.shape) > 0
+        leaf.body["shape"] = shape(height * width * channels if is_fixed else -1)
+        return
     if len(sides) not in (2, 3) or not is_raw:
         if column.formats and (is_reformatted or sides):
             _replace(leaf, image_node(column))

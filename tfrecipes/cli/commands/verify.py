@@ -1,6 +1,6 @@
 from tfrecipes.cli import common, terminal
 from tfrecipes.cli.progress import Progress
-from tfrecipes.tools.verification import verify_records
+from tfrecipes.tools.verify.result import verify_records
 
 
 def main(arguments: list[str]) -> int:

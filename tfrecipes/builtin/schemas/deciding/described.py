@@ -34,6 +34,7 @@ class Described:
     kept: dict[str, str] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)
     arrays: dict[str, Storage] = field(default_factory=dict)  # which may or may not be images
+    dtypes: dict[str, str] = field(default_factory=dict)  # of bytes whose shape is not given
     coordinates: list[CoordinateKeys] = field(default_factory=list)
     fixed: set[str] = field(default_factory=set)  # boxes whose number cannot change
     prefixes: dict[str, str] = field(default_factory=dict)  # of the sequence that a box is in
@@ -86,6 +87,8 @@ def _add_tfds_box(found: Described, leaf: tfds.Leaf) -> None:
 def _add_tfds_tensor(found: Described, leaf: tfds.Leaf) -> None:
     sides, encoding = leaf.dimensions, (leaf.body.get("encoding") or "none").lower()
     dtype = leaf.body.get("dtype", "")
+    if len(sides) == 1 and encoding == "bytes" and dtype in tfds.NUMBERS:
+        found.dtypes[leaf.stored_key] = dtype
     if len(sides) not in (2, 3) or 0 in sides or dtype not in tfds.NUMBERS:
         return
     first = looks_planar(sides)

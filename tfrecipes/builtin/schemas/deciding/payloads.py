@@ -46,6 +46,7 @@ def examine(key: str, evidence: Evidence, *, as_map: bool) -> Candidate | NoImag
     storage = Storage(shape, settings.dtype or "", settings.channels_first or None)
     if as_map:
         storage = storage._replace(shape=shape[:2], dtype="", is_map=True)
+    storage = storage._replace(dtype=storage.dtype or described.dtypes.get(key, ""))
     if key in described.arrays and not shape:
         storage = described.arrays[key]
         if key.endswith("/value") and not storage.shape:

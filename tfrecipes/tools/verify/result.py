@@ -10,7 +10,7 @@ from tfrecipes.engine.observer import Observer
 from tfrecipes.engine.output.locks import work_folder
 from tfrecipes.storage.input import Input
 from tfrecipes.tools import markup
-from tfrecipes.tools.verify import verify
+from tfrecipes.tools.verify.checks import verify
 
 _SHOWN = 20
 

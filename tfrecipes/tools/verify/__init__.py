@@ -1,0 +1,1 @@
+"""Checks every record of a dataset."""
