@@ -109,6 +109,9 @@ class Auto(SchemaSettings):
             return standard.write(sample, self._standard, {})
         if source.settings is self:
             return rewriting.rewrite(sample, source, self._standard)
+        for own in source.layout.images:
+            if own.storage.stays_raw and own.storage.is_map and own.storage.dtype == "uint16":
+                note(f"{own.key} has two bytes a pixel, which were taken for whole numbers")
         return standard.write(sample, self._standard, source.scalars)
 
     @cached_property

@@ -10,7 +10,7 @@ from tfrecipes.builtin.schemas.coordinates import STANDARD_BOXES, CoordinateKeys
 from tfrecipes.builtin.schemas.metadata import COLORSPACES
 from tfrecipes.builtin.schemas.objects import ObjectKeys
 from tfrecipes.builtin.schemas.packing import self_contained
-from tfrecipes.imaging.formats import Pixels, Size
+from tfrecipes.imaging.formats import Pixels, Size, format_of
 from tfrecipes.model import roles
 from tfrecipes.model.features import Bytes, Feature, Features, Ints, as_feature
 from tfrecipes.model.objects import Objects
@@ -132,9 +132,15 @@ def _add_annotations(sample: Sample, new: NewRecord, prefix: str) -> None:
     for index, (name, mask) in enumerate(sample.masks.items()):
         is_main = index == 0 and not prefix and "#" not in "".join(sample.masks)
         key = keys.get("mask", name) if is_main else name
-        new.add_image(key, mask.data, roles.MASK)
+        is_sized = "height" in keys and mask.size == size and not prefix
+        data = mask.data if is_sized else self_contained(mask)
+        new.add_image(key, data, roles.MASK)
         if is_main and "mask_format" in keys:
-            new.add(keys["mask_format"], as_feature(mask.format), Role("format", of=key))
+            new.add(
+                keys["mask_format"],
+                as_feature(mask.format if is_sized else format_of(data) or "raw"),
+                Role("format", of=key),
+            )
     for name, points in sample.points.items():
         new.add_points(name, points, size)
     if sample.objects is not None:
