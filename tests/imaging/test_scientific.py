@@ -1,6 +1,7 @@
 """TIFFs of any bands and type, HEIC, and sound files that cannot be read."""
 
 import io
+import subprocess
 import sys
 
 import numpy as np
@@ -94,6 +95,22 @@ def test_a_tiff_inside_a_record_stays_one_with_its_bands_and_type(count):
         np.atleast_3d(tifffile.imread(io.BytesIO(image.data))), pixels[1::2, 1::2]
     )
     assert image.header.extra_bands == count - 1
+
+
+def test_floats_whose_zero_is_white_keep_their_values():
+    pixels = bands(1, "float32")
+    image, _ = stored(tiff(pixels, photometric="miniswhite"), format="raw")
+    assert np.array_equal(image.source, pixels)
+
+
+@pytest.mark.parametrize("compression", ["lzw", "zstd"])
+def test_a_compression_that_needs_the_extra_is_read_with_it_and_names_it_without(compression):
+    data = tiff(bands(6), compression=compression)
+    assert np.array_equal(stored(data, format="raw")[0].source, bands(6))
+    code = "import sys; sys.modules['imagecodecs'] = None; import tfrecipes; "
+    code += "tfrecipes.Image.from_bytes(sys.stdin.buffer.read()).pixels()"
+    done = subprocess.run([sys.executable, "-c", code], input=data, capture_output=True)
+    assert b"pip install 'tfrecipes[tiff]'" in done.stderr.splitlines()[-1]
 
 
 def test_bands_are_turned_upright():

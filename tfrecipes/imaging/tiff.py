@@ -20,7 +20,7 @@ SCIENTIFIC = "scientific"  # the quirk of what tifffile reads
 
 _SUBFILE_TYPE, _BITS, _PHOTOMETRIC, _ORIENTATION, _SAMPLES, _PLANAR = 254, 258, 262, 274, 277, 284
 _SUB_IMAGES, _EXTRA_SAMPLES, _SAMPLE_FORMAT, _DNG_VERSION = 330, 338, 339, 50706
-_GREY, _RGB, _PALETTE, _YCBCR = 1, 2, 3, 6  # photometric interpretations
+_WHITE_IS_ZERO, _GREY, _RGB, _YCBCR = 0, 1, 2, 6  # photometric interpretations
 _ALPHA = (1, 2)  # kinds of extra sample
 _JPEG = (6, 7)  # compressions
 
@@ -44,7 +44,7 @@ def read_header(data: bytes) -> Header:
             lossless=page.compression not in _JPEG,
             frames=sum(not (other.is_reduced or other.is_mask) for other in file.pages),
             quirk=SCIENTIFIC,
-            extra_bands=_extra_bands(page.photometric, page.samplesperpixel, page.extrasamples),
+            extra_bands=_extra_bands(_photometric(page), page.samplesperpixel, page.extrasamples),
             profile=bytes(page.iccprofile or b""),
         )
 
@@ -84,9 +84,15 @@ def _check_layout(page: Any, size: int) -> None:
     if page.imagedepth > 1:
         raise foreign.cannot_read("a TIFF volume")
     as_rgb = page.photometric == _YCBCR and page.compression in _JPEG
-    if page.photometric not in (_GREY, _RGB) and not as_rgb:
+    if _photometric(page) not in (_GREY, _RGB) and not as_rgb:
         colours = getattr(page.photometric, "name", "unknown")
         raise foreign.cannot_read(f"an unusual TIFF of {colours} colours")
+
+
+def _photometric(page: Any) -> int:
+    """Values with no fixed range have no white, so whether theirs is zero makes no difference."""
+    ranged = page.dtype in (np.bool_, np.uint8, np.uint16) and _PHOTOMETRIC in page.tags
+    return _GREY if page.photometric == _WHITE_IS_ZERO and not ranged else int(page.photometric)
 
 
 def _orientation(page: Any) -> int:
@@ -106,7 +112,8 @@ def _opened(data: bytes) -> Iterator[Any]:
     except DataError:
         raise
     except Exception as error:
-        if "imagecodecs" in str(error) and not find_spec("imagecodecs"):
+        lacking = isinstance(error, ImportError) or "imagecodecs" in str(error)
+        if lacking and not find_spec("imagecodecs"):
             message = "a TIFF whose compression needs the extra tiff"
             raise DataError(message, "pip install 'tfrecipes[tiff]'") from error
         raise DataError(f"damaged TIFF: {describe(error)}") from error

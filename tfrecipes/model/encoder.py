@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from tfrecipes.base.errors import DataError, Error
+from tfrecipes.base.errors import DataError
 from tfrecipes.base.limits import Limits
 from tfrecipes.base.notes import note
 from tfrecipes.imaging import color, icc, jpeg
@@ -16,12 +16,12 @@ from tfrecipes.imaging.formats import (
     Encoding,
     Pixels,
     added_formats,
-    format_of,
 )
-from tfrecipes.imaging.geometry import Scale, as_one_scale
+from tfrecipes.imaging.geometry import Scale
 from tfrecipes.imaging.jpeg_tables import vision_tables
 from tfrecipes.imaging.resample import library_name
 from tfrecipes.model.codec import RunningCodec
+from tfrecipes.model.encoding import encoded, transcoded
 from tfrecipes.model.image import Image
 from tfrecipes.model.masks import stored_mask
 from tfrecipes.model.sample import Sample, moved
@@ -217,64 +217,21 @@ class Encoder:
         encoding = self._encoding._replace(format=target)
         if image.header.quirk == "CMYK" and self._settings.quality is None:
             encoding = encoding._replace(chroma="444")  # nobody asked for it to lose detail
-        if transcoded := self._transcoded(image, encoding):
-            return transcoded
-        return self._from_pixels(image, self.pixels(image), encoding)
+        lossless = self._stays_lossless(image, target)
+        direct = not lossless and image.channels == self._channels(image, target)
+        if direct and (result := transcoded(self._codec, image, encoding)):
+            return result
+        pixels = self.pixels(image)
+        return encoded(self._codec, pixels, encoding, image.header.extra_bands, lossless=lossless)
 
-    def _transcoded(self, image: Image, encoding: Encoding) -> Image | None:
-        """From bytes to bytes in one step, if the codec can and only geometry changes."""
-        transcode, header = self._codec.transcode, image.header
-        if not transcode or not isinstance(image.source, bytes) or header.quirk or image.to_srgb:
-            return None
-        if not header.channels == image.channels == self._channels(image, encoding.format):
-            return None
-        geometry = as_one_scale(image.steps, (header.height, header.width))
-        if geometry is None or self._codec.lacks(encoding) or self._stays_lossless(image):
-            return None
-        box, filter = geometry
-        data = transcode(image.source, header, image.size, filter, encoding, box)
-        if data is None:
-            return None
-        result = _from_codec(data, encoding)
-        if (result.size, result.channels) != (image.size, image.channels):
-            raise Error(f"the codec's transcode gave {result!r} for {image!r}")
-        return result
-
-    def _stays_lossless(self, image: Image) -> bool:
+    def _stays_lossless(self, image: Image, target: str) -> bool:
         kept = self._format == "keep" and self._settings.quality is None
-        return kept and image.header.lossless and self._target(image) == "webp"
-
-    def _from_pixels(self, image: Image, pixels: Pixels, encoding: Encoding) -> Image:
-        lossless = self._stays_lossless(image)
-        ordinary = pixels.dtype == np.uint8 and pixels.shape[2] != 2 and not lossless
-        lacking = self._codec.lacks(encoding)
-        if ordinary and not lacking:
-            return _from_codec(self._codec.encode(pixels, encoding), encoding)
-        from tfrecipes.imaging import pillow, tiff
-
-        if encoding.format == "tiff" and not _is_picture(pixels, image.header.extra_bands):
-            return Image.from_bytes(tiff.encode(pixels, image.header.extra_bands))
-        if encoding.format == "heic" or encoding.format in added_formats.get().signatures:
-            message = f"a changed {encoding.format.upper()} image cannot be stored in that format"
-            raise DataError(message, "choose another, such as format=jpeg or format=png")
-        if ordinary and not self._codec.is_fallback:
-            note(f"Pillow encoded what the codec cannot: {lacking}")
-        return Image.from_bytes(pillow.encode(pixels, encoding, lossless=lossless))
-
-
-def _from_codec(data: object, encoding: Encoding) -> Image:
-    if not isinstance(data, bytes) or format_of(data) != encoding.format:
-        raise Error(f"the codec did not return the bytes of a {encoding.format.upper()} image")
-    return Image.from_bytes(data)
+        return kept and image.header.lossless and target == "webp"
 
 
 def _holds_measurements(image: Image) -> bool:
     """Whether it comes in a format for values of any type, which need not stand for light."""
     return image.format == "tiff" or image.format in added_formats.get().signatures
-
-
-def _is_picture(pixels: Pixels, extra_bands: int) -> bool:
-    return pixels.dtype in (np.uint8, np.uint16) and pixels.shape[2] <= 4 and not extra_bands
 
 
 def image_libraries() -> list[str]:
