@@ -32,8 +32,9 @@ from tfrecipes import Sample
 from tfrecipes.builtin.transforms.resize import Resize
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.request import from_keywords
+from tfrecipes.engine.convert.converter import Converter, Loaded
 from tfrecipes.imaging import resample
-from tfrecipes.model.encoder import Encoder
+from tfrecipes.model.record import Record
 
 CODECS = ["pil", "opencv", "tf"]
 OWNED = {"image/encoded", "image/height", "image/width"}
@@ -192,7 +193,8 @@ def test_an_enlargement_is_capped_at_the_largest_side():
 
 
 def test_an_enlargement_is_capped_under_what_tensorflow_decodes():
-    encoder = Encoder(prepare(from_keywords("imagenet_upscale", {})).job, from_files=False)
+    converter = Converter(prepare(from_keywords("imagenet_upscale", {})).job)
+    encoder = converter.encoder_for(Loaded(None, Record(b"")))
     large = Sample(tfrecipes.Image.from_array(np.zeros((3000, 4000, 1), np.uint8))).resize(
         (15_000, 20_000)
     )
