@@ -2,19 +2,27 @@
 
 import dataclasses
 import hashlib
+import marshal
 import pickle
+import struct
+from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.text import to_bytes
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
 
 
 def stable_hash(*parts: object) -> int:
     """64 bits that depend on the parts alone, in any process and on any machine."""
-    text = "\0".join(map(str, parts)).encode("utf-8", "surrogateescape")
-    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
+    return hashes([to_bytes("\0".join(map(str, parts)))])[0]
+
+
+def hashes(values: Iterable[bytes]) -> list[int]:
+    digests = [hashlib.blake2b(value, digest_size=8).digest() for value in values]
+    return list(struct.unpack(f">{len(digests)}Q", b"".join(digests)))
 
 
 class Stamper(pickle.Pickler):
@@ -27,17 +35,26 @@ class Stamper(pickle.Pickler):
         self.files: list[str] = []  # the paths of those that it has met inside values
 
     def of(self, value: object) -> int:
-        self.dump(value)
-        digest = hashlib.blake2b(b"".join(self._pieces), digest_size=8).digest()
-        self._pieces.clear()
-        return int.from_bytes(digest)
+        return hashes([self._pickled(value)])[0]
 
-    def of_item(self, item: Item) -> int:
-        """It changes when the sample may have."""
-        key, (path, size, stamp, _), offset, length, split, label, data = item
-        return self.of(
-            (key, path.rpartition("/")[2], size, stamp, offset, length, split, label, data)
-        )
+    def of_items(self, items: Sequence[Item]) -> list[int]:
+        """Each changes when its sample may have."""
+        rows = [
+            (key, file[0].rpartition("/")[2], file[1], file[2], offset, size, split, label, data)
+            for key, file, offset, size, split, label, data in items
+        ]
+        return hashes(map(self._plain_or_pickled, rows))
+
+    def _plain_or_pickled(self, value: Any) -> bytes:
+        try:
+            return marshal.dumps(value, 2)  # several times quicker; version 2 has no memo either
+        except ValueError:
+            return self._pickled(value)
+
+    def _pickled(self, value: object) -> bytes:
+        self._pieces.clear()
+        self.dump(value)
+        return b"".join(self._pieces)
 
     def reducer_override(self, value: Any) -> Any:
         parts: Any

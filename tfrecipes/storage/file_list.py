@@ -36,10 +36,14 @@ class FileList(Sequence[File]):
         while chunk := list(islice(rest, _CHUNK)):
             self._chunks.append(pickle.dumps([(*row, None) for row in chunk]))
             self._length += len(chunk)
-            self.suffixes.update([paths.suffix(row[0]) for row in chunk])
-            self.folders.update({row[0].rpartition("/")[0]: None for row in chunk})
-            self.hashes.extend([hash(row[0]) for row in chunk])
-            self.broken += [path for path, _, stamp in chunk if stamp == BROKEN]
+            found, _, stamps = zip(*chunk, strict=True)
+            folders, _, names = zip(*[path.rpartition("/") for path in found], strict=True)
+            for ending, number in Counter([name[name.rfind(".") :] for name in names]).items():
+                self.suffixes[paths.suffix(ending)] += number
+            self.folders.update(dict.fromkeys(folders))
+            self.hashes.extend(map(hash, found))
+            if BROKEN in stamps:
+                self.broken += [path for path, _, stamp in chunk if stamp == BROKEN]
             if report:
                 report(self._length)
 

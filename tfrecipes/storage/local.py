@@ -5,6 +5,7 @@ import glob as globbing
 import os
 import stat as modes
 from collections.abc import Callable, Iterator
+from itertools import filterfalse
 from typing import BinaryIO
 
 from tfrecipes.storage import paths
@@ -44,22 +45,22 @@ def walk(
     here = os.stat(folder)
     if (here.st_dev, here.st_ino) in above:
         return
-    start = folder.rstrip("/") + "/"
-    for name in sorted(os.listdir(folder)):
-        if skip(name):
-            continue
-        path = start + name
-        try:
-            status = os.stat(path)
-        except PermissionError:
-            raise
-        except OSError:
-            yield path, 0, BROKEN  # reading it gives the error
-            continue
-        if modes.S_ISREG(status.st_mode):
-            yield path, status.st_size, status.st_mtime_ns
-        elif modes.S_ISDIR(status.st_mode):
-            yield from walk(path, skip, (*above, (here.st_dev, here.st_ino)))
+    start, descriptor = folder.rstrip("/") + "/", os.open(folder, os.O_RDONLY)
+    try:
+        for name in filterfalse(skip, sorted(os.listdir(descriptor))):
+            try:
+                status = os.stat(name, dir_fd=descriptor)  # the system need not follow the path
+            except PermissionError as error:
+                raise PermissionError(error.errno, error.strerror, start + name) from None
+            except OSError:
+                yield start + name, 0, BROKEN  # reading it gives the error
+                continue
+            if modes.S_ISREG(status.st_mode):
+                yield start + name, status.st_size, status.st_mtime_ns
+            elif modes.S_ISDIR(status.st_mode):
+                yield from walk(start + name, skip, (*above, (here.st_dev, here.st_ino)))
+    finally:
+        os.close(descriptor)
 
 
 def glob(pattern: str) -> list[str]:

@@ -4,6 +4,8 @@ import os
 import tempfile
 import weakref
 from array import array
+from collections.abc import Sequence
+from itertools import accumulate
 
 _IN_MEMORY = 2**23
 
@@ -19,8 +21,11 @@ class Spool:
         return len(self._ends) - 1
 
     def append(self, data: bytes) -> None:
-        self._recent += data
-        self._ends.append(self._on_disk + len(self._recent))
+        self.extend([data])
+
+    def extend(self, values: Sequence[bytes]) -> None:
+        self._ends.extend(accumulate(map(len, values), initial=self._ends.pop()))
+        self._recent += b"".join(values)
         if len(self._recent) > _IN_MEMORY:
             self._flush()
 

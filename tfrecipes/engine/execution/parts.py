@@ -34,7 +34,7 @@ class WrittenPart(NamedTuple):
 def write_part(pickled: bytes, work: Work, folder: str, isolated: bool) -> WrittenPart:
     started, job = time.perf_counter(), converter_for(pickled).job
     tally, profiler, sizes, crc = Tally(), Profiler(), array("q"), 0
-    stamper, entries = Stamper(), []
+    stamps, entries = iter(Stamper().of_items(work.items)), []
     layout: Mapping[str, str] = {}
     path = os.path.join(folder, os.urandom(8).hex())
     with open(path, "wb", buffering=2**20) as file:
@@ -42,12 +42,12 @@ def write_part(pickled: bytes, work: Work, folder: str, isolated: bool) -> Writt
             if not isinstance(result, Converted):
                 fate = _reject(tally, job, item, result, work.duplicates.get(item.key))
                 traits = result.traits if isinstance(result, Dropped) else Traits()
-                entries.append(Entry(item.key, stamper.of_item(item), fate, *traits))
+                entries.append(Entry(item.key, next(stamps), fate, *traits))
                 continue
             file.write(result.packed)
             crc = google_crc32c.extend(crc, result.packed)
             sizes.append(len(result.packed))
-            entries.append(Entry(item.key, stamper.of_item(item), WRITTEN, *result.traits))
+            entries.append(Entry(item.key, next(stamps), WRITTEN, *result.traits))
             profiler.add(result.signature, result.images)
             if result.record.layout is not layout:
                 layout = result.record.layout

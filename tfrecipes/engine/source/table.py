@@ -1,22 +1,22 @@
 """The items of an input: on the disk if there are many, with what planning needs in arrays."""
 
-import hashlib
 import pickle
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.engine.stamps import Stamper
+from tfrecipes.engine.stamps import Stamper, hashes
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.spool import Spool
 
 Positions = NDArray[np.intp]
-_IN_MEMORY = 2**15
+_IN_MEMORY, _CHUNK = 2**15, 1024
 
 
 class Items(Sequence[Item]):
@@ -76,25 +76,32 @@ class ItemTable:
         self.failures: list[int] = []  # the positions of items that are known to be bad
         self.paths = array("q")  # a hash of the path of each file that an item points to
         self.has_spills = False
-        stamper, start, last = Stamper(), f"{seed}\0", ""
-        for item in items:
-            key, file, _, size, split, _, data = item
-            if isinstance(data, DataError):
-                self.failures.append(len(self.weights))
-            self.weights.append(file.size if size is None else size)
-            self.stamps.append(stamper.of_item(item))
-            text = (start + key).encode("utf-8", "surrogateescape")  # as `stable_hash` does it
-            self.ranks.append(int.from_bytes(hashlib.blake2b(text, digest_size=8).digest()))
-            self.split_numbers.append(self.splits.setdefault(split, len(self.splits)))
-            if file.path != last:
-                self.paths.append(hash(last := file.path))
-                self.has_spills |= file.spill is not None
-            while stamper.files:
-                self.paths.append(hash(stamper.files.pop()))
-            if len(self._first) < _IN_MEMORY:
-                self._first.append(item)
-            else:
-                self._rest.append(_pickled((*file, key, *item[2:])))
+        rest = iter(items)
+        while chunk := list(islice(rest, _CHUNK)):
+            self._add(chunk, seed)
+
+    def _add(self, items: list[Item], seed: int) -> None:
+        """A column at a time, which takes half as long as an item at a time."""
+        keys, files, _, sizes, splits, _, datas = zip(*items, strict=True)
+        start, stamper = len(self.weights), Stamper()
+        self.failures += [start + n for n, data in enumerate(datas) if isinstance(data, DataError)]
+        self.weights.extend(
+            [f.size if size is None else size for f, size in zip(files, sizes, strict=True)]
+        )
+        self.stamps.extend(stamper.of_items(items))
+        prefix = f"{seed}\0"  # as `stable_hash(seed, key)` has it
+        self.ranks.extend(
+            hashes([(prefix + key).encode("utf-8", "surrogateescape") for key in keys])
+        )
+        for split in dict.fromkeys(splits):
+            self.splits.setdefault(split, len(self.splits))
+        self.split_numbers.extend(map(self.splits.__getitem__, splits))
+        paths, _, _, spills = zip(*files, strict=True)
+        self.paths.extend(map(hash, {*paths, *stamper.files}))
+        self.has_spills |= any(spills)
+        room = max(0, _IN_MEMORY - start)
+        self._first += items[:room]
+        self._rest.extend(_pickled([(*item[1], item[0], *item[2:]) for item in items[room:]]))
 
     def at(self, position: Any) -> Item:
         if position < _IN_MEMORY:
@@ -116,10 +123,10 @@ class ItemTable:
         return None
 
 
-def _pickled(row: tuple[Any, ...]) -> bytes:
+def _pickled(rows: list[tuple[Any, ...]]) -> list[bytes]:
     try:
-        return pickle.dumps(row)
+        return list(map(pickle.dumps, rows))
     except (pickle.PicklingError, AttributeError):  # of a class that was defined in a function
         import cloudpickle
 
-        return bytes(cloudpickle.dumps(row))
+        return list(map(cloudpickle.dumps, rows))
