@@ -13,12 +13,11 @@ from tfrecipes.engine.job import AnyPlugin, Job
 from tfrecipes.engine.observer import Observer
 from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.engine.source.table import Items, ItemTable
-from tfrecipes.model.labels import LABEL_MAP, TEXT_FILE
+from tfrecipes.model.labels import LABEL_MAP
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 
 T = TypeVar("T")
-_CLASS_LISTS = (TEXT_FILE, LABEL_MAP)
 
 
 @dataclass
@@ -38,11 +37,16 @@ class Context:
 
     def rename_classes(self, labels: Mapping[int, str]) -> None:
         """The input's own lists of classes are then no longer carried on."""
-        if labels != self.labels:
-            self.labels = labels
-            self.sidecars = {
-                n: text for n, text in self.sidecars.items() if not n.endswith(_CLASS_LISTS)
-            }
+        if labels == self.labels:
+            return
+        old = {" ".join(name.split()) for name in self.labels.values()} - {""}
+        self.labels = labels
+        self.sidecars = {
+            name: text
+            for name, text in self.sidecars.items()
+            # A list of other classes, such as coarser ones, is still true.
+            if not (name.endswith(LABEL_MAP) or (old and old <= {*text.splitlines()}))
+        }
 
     def items(self) -> Items:
         if self.table is None:

@@ -23,11 +23,10 @@ from tfrecipes.engine.planning.fates import feature_fates
 from tfrecipes.engine.planning.plan import plan
 from tfrecipes.engine.planning.preview import with_fitted_container
 from tfrecipes.engine.planning.quality import with_chosen_quality
-from tfrecipes.engine.planning.room import warn_if_short_of_room as warn_if_short_of_room
+from tfrecipes.engine.planning.room import warn_if_short_of_room
 from tfrecipes.engine.planning.warnings import warn_before_run
 from tfrecipes.engine.result import Result
-from tfrecipes.engine.source.guards import keep_apart as keep_apart
-from tfrecipes.engine.source.guards import keep_shards_apart
+from tfrecipes.engine.source.guards import keep_apart, keep_shards_apart
 from tfrecipes.engine.update.update import Update
 from tfrecipes.engine.writing import Written, find_update, write
 from tfrecipes.storage import paths

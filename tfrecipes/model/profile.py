@@ -92,9 +92,9 @@ def forms_of(sample: Sample, features: Features) -> list[tuple[str, Form]]:
         for data, form in stored
         if data in feature
     ]
-    if len(forms) < len(stored) and isinstance(sample.origin, Origin):
+    bare = {key for key, _ in forms}
+    if isinstance(sample.origin, Origin) and not bare >= sample.origin.images.keys():
         # Pixels that are wrapped, as in a list of floats, have a shape but no format.
-        bare = {key for key, _ in forms}
         for key, images in sample.origin.images_in(sample).items():
             if key in features and key not in bare:
                 forms += [(key, ("", *image.header[1:5])) for image in images]

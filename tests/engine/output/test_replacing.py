@@ -239,7 +239,9 @@ def test_a_split_whose_numbers_mean_other_classes_is_refused_and_its_hint_works(
 def test_an_edited_manifest_leads_to_no_file_outside_the_folder():
     run(input=class_folders())
     mine = save("mine.txt", "mine")
-    save("out/manifest.json", json.dumps(manifest("out") | {"files": ["../mine.txt"]}))
+    edited = manifest("out")
+    edited["files"].append("../mine.txt")
+    save("out/manifest.json", json.dumps(edited))
     with pytest.raises(Error, match="lies outside"):
         run(input="photos", overwrite=True)
     assert mine.exists() and manifest("out")["records"] == 8

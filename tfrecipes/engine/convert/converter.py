@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
+from tfrecipes.engine.stamps import stable_hash
 from tfrecipes.base.errors import DataError, Drop, Error, NoImageError, describe
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.text import format_size
@@ -12,7 +13,7 @@ from tfrecipes.contracts.codec import running, with_formats_of
 from tfrecipes.contracts.reader import WRAP_THE_IMAGE
 from tfrecipes.engine.convert import traits
 from tfrecipes.engine.convert.traits import Traits
-from tfrecipes.engine.job import AnyPlugin, Job, stable_hash
+from tfrecipes.engine.job import AnyPlugin, Job
 from tfrecipes.model import image as images
 from tfrecipes.model.codec import current_codec
 from tfrecipes.model.encoder import Encoder

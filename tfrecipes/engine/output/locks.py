@@ -79,7 +79,7 @@ def work_folder(output: str | None) -> Iterator[str]:
     if output is not None and local:
         parent = os.path.join(output, PRIVATE, "work")
     else:
-        parent = os.path.join(tempfile.gettempdir(), f"tfrecipes-work-{os.getuid()}")
+        parent = os.path.join(tempfile.gettempdir(), f"tfrecipes-scratch-{os.getuid()}")
     created = list(_missing_folders(parent))
     try:
         os.makedirs(parent, exist_ok=True)
@@ -90,7 +90,7 @@ def work_folder(output: str | None) -> Iterator[str]:
     try:
         # The lock comes first, or another run would clear the folder away. It lies beside the
         # folder, since a mounted bucket cannot rename one.
-        with open(f"{folder}.lock", "ab") as lock:
+        with open(_lock_of(folder), "ab") as lock:
             _lock(lock)
             os.mkdir(folder)
             os.chmod(folder, os.stat(parent).st_mode)
@@ -105,6 +105,10 @@ def work_folder(output: str | None) -> Iterator[str]:
         _clear(folder)
 
 
+def _lock_of(folder: str) -> str:
+    return os.path.join(os.path.dirname(folder), f".{os.path.basename(folder)}")
+
+
 def _missing_folders(path: str) -> Iterator[str]:
     while not os.path.lexists(path):
         yield path
@@ -116,11 +120,11 @@ def clear_abandoned(parent: str, *, any_host: bool = False) -> None:
     for name in os.listdir(parent):
         folder = os.path.join(parent, name)
         ours = any_host or name.startswith(f"{os.uname().nodename} ")
-        if ours and os.path.isdir(folder) and not _is_held(f"{folder}.lock"):
+        if ours and os.path.isdir(folder) and not _is_held(_lock_of(folder)):
             _clear(folder)
 
 
 def _clear(folder: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     with contextlib.suppress(OSError):
-        os.remove(f"{folder}.lock")
+        os.remove(_lock_of(folder))

@@ -40,7 +40,8 @@ def _open_shards(context: Context, container: Container) -> None:
     context.shards = shards
     context.labels, context.sidecars = shards.sidecars()
     schema = asking(job.schema, partial(shards.adapt, job.schema.instance))
-    context.job = replace(job, schema=job.schema.holding(schema), layout=code_hash(schema))
+    held = job.schema.holding(schema)
+    context.job = replace(job, schema=held, layout=code_hash(held.optional.conclusions or schema))
     used = (hash(shard.file.path) for shard in shards.files)
     account_for(job, context.source, used, [*context.files_read, *shards.companions()])
     if len(shards.by_folder) == 1:
