@@ -41,7 +41,9 @@ def demo_result(recipe):
         is_image = isinstance(value, bytes) and value.startswith((b"\xff\xd8\xff", b"\x89PNG"))
         return (opened(value).format, opened(value).size) if is_image else value
 
-    output = tfrecipes.run(recipe, workers=1).output
+    result = tfrecipes.run(recipe, workers=1)
+    assert not any("passed over by" in warning for warning in result.warnings), result.warnings
+    output = result.output
     content = [
         sorted((key, list(map(plain, values or ()))) for key, values in record.items())
         for record in records(output)

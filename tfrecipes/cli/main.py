@@ -17,7 +17,6 @@ INTERRUPTED = 130
 _PRELOAD = (
     "tfrecipes.engine.execution.parts",
     "tfrecipes.builtin.schemas.named",
-    "numpy.random",
     "cv2",
 )
 

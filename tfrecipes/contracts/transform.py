@@ -21,6 +21,8 @@ class TransformMembers(Members):
 
     # Groups of settings that exclude each other.
     alternatives: Sequence[Sequence[str]] = ()
+    # It is given None for `rng`, which is quicker than seeding one.
+    ignores_rng: bool = False
     # A sample is dropped if an earlier one gave the same bytes.
     identity: Callable[[Sample], bytes] | None = None
     # In place of that rule. Given every sample's identity and split, the position of each sample

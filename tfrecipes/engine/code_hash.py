@@ -4,6 +4,7 @@ It covers all that the plugin can reach: its values, its class and the bases, an
 constants and modules that their code names. It stops at installed libraries.
 """
 
+import argparse
 import contextlib
 import functools
 import hashlib
@@ -23,13 +24,21 @@ _BOOKKEEPING = {
 
 def code_hash(plugin: object) -> str:
     digest, seen, waiting = hashlib.sha256(), {}, [plugin]
-    while waiting:
+    words: set[str] = set()
+    namespaces: list[Any] = []
+    while waiting or namespaces:
+        if not waiting:  # a script's arguments count only if its code asks for them: a rank may not
+            waiting.append({k: v for k, v in vars(namespaces.pop()).items() if k in words})
         value = waiting.pop()
         if isinstance(value, str | bytes | int | float | complex | None):
             digest.update(ascii(value).encode() + b"\0")
+            words.update([value] if isinstance(value, str) else ())
         elif id(value) not in seen or isinstance(value, tuple):
             seen[id(value)] = value  # held, so that no later value takes its id
-            waiting += _parts(value)
+            if isinstance(value, argparse.Namespace | types.SimpleNamespace):
+                namespaces.append(value)
+            else:
+                waiting += _parts(value)
     return digest.hexdigest()[:12]
 
 
@@ -44,7 +53,8 @@ def _parts(value: Any) -> list[Any]:
         return [value.co_code, value.co_names, value.co_consts]
     if isinstance(value, types.ModuleType):
         file = _own_file(value.__name__)
-        return [file.read_bytes() if file else value.__name__]
+        scope = {name: member for name, member in vars(value).items() if not name.startswith("__")}
+        return [file.read_bytes(), scope] if file else [value.__name__]
     if isinstance(value, type):
         if _is_library(value.__module__):
             return [] if value.__module__.startswith("tfrecipes") else [value.__qualname__]

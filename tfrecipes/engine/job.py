@@ -6,7 +6,6 @@ from functools import cached_property
 from importlib import metadata
 from typing import Any, Generic, Self, TypeVar, cast
 
-from tfrecipes.engine.stamps import stable_hash as stable_hash
 from tfrecipes.base.text import redact
 from tfrecipes.base.version import __version__
 from tfrecipes.contracts.codec import Codec, CodecMembers
@@ -19,6 +18,7 @@ from tfrecipes.contracts.schema import Schema, SchemaMembers
 from tfrecipes.contracts.transform import Transform, TransformMembers
 from tfrecipes.engine.fingerprint import affecting_bytes, fingerprint
 from tfrecipes.engine.settings import PLACEMENT, Settings
+from tfrecipes.engine.stamps import stable_hash as stable_hash
 from tfrecipes.model.encoder import image_libraries
 
 T = TypeVar("T", covariant=True)

@@ -67,6 +67,8 @@ def write(context: Context, folder: OutputFolder, *, just_published: bool) -> Wr
             if update and update.in_place
             else set()
         )
+        for split in sorted(dropped):
+            context.observer.warn(f"the split {split} has no samples any more, and is removed")
         held = claim(context, contents, shards, dropped, afresh=afresh)
         todo = update.with_copies(held.todo) if update else held.todo
         if held.target != folder:

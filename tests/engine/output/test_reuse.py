@@ -1,5 +1,6 @@
 """A second run reuses only what is the same, and tries again what was rejected."""
 
+import argparse
 import json
 import os
 import shutil
@@ -159,3 +160,27 @@ def test_resuming_on_s3_fetches_no_finished_shard(s3, monkeypatch):
     fetched = []
     monkeypatch.setattr(remote, "open_file", fetched.append)
     assert run(**job).reused == 2 and not fetched
+
+
+def test_a_script_counts_the_modules_behind_its_helpers_and_only_the_arguments_it_uses(monkeypatch):
+    (
+        save("own_sizes.py", "SIZE = 8"),
+        save("own_helpers.py", "import own_sizes\nsize = lambda: own_sizes.SIZE"),
+    )
+    monkeypatch.syspath_prepend(".")
+    scope = {"__name__": "__main__", "args": argparse.Namespace(tag="a", rank=0)}
+    exec("import own_helpers\ndef plugin(sample): return own_helpers.size(), args.tag", scope)
+    first = code_hash(scope["plugin"])
+    scope["args"].rank = 1
+    assert code_hash(scope["plugin"]) == first
+    scope["args"].tag = "b"
+    second = code_hash(scope["plugin"])
+    save("own_sizes.py", "SIZE = 16")
+    assert len({first, second, code_hash(scope["plugin"])}) == 3
+
+
+def test_a_file_may_move_out_of_a_folder_that_stays():
+    run(input=write_records("x/train-0", [{"image": JPEG}]))
+    assert run(input="x").reused == 1
+    Path("y").mkdir()
+    assert run(input=Path("x/train-0").rename("y/train-0")).reused == 1

@@ -74,3 +74,10 @@ def test_ids_with_gaps_stay_and_classes_of_one_name_stay_apart():
         cranes | {2: "ant"},
         {0: 2, 1: 0, 2: 1},
     )
+
+
+@pytest.mark.parametrize("inputs", [["photos/cat", "photos/dog"], "photos/*"])
+def test_inputs_that_are_classes_themselves_keep_their_labels(inputs):
+    class_folders(each=1)
+    tfrecipes.run("merge", input=inputs, output="out")
+    assert sorted(classes().values()) == [("cat", b"cat"), ("dog", b"dog")]

@@ -168,7 +168,8 @@ def test_a_split_that_has_left_the_input_leaves_the_output():
     class_folders("set/train"), class_folders("set/test", each=1)
     run(input="set")
     shutil.rmtree("set/test")
-    assert run(input="set", update=True).removed == 2
+    result = run(input="set", update=True)
+    assert result.removed == 2 and "test has no samples any more" in result.warnings[0]
     assert list(manifest("out")["splits"]) == ["train"] and not list(Path("out").glob("test*"))
 
 
@@ -210,3 +211,39 @@ def test_a_changed_input_is_refused_with_how_many_samples_an_overwrite_would_mov
 def test_previous_must_be_an_output():
     with pytest.raises(ConfigError, match="is no output of tfrecipes"):
         run(input=class_folders(), previous="photos")
+
+
+def test_an_update_leaves_the_splits_of_other_inputs_alone():
+    for name in ("train", "test"):
+        photo(f"d/{name}.jpg", len(name))
+        run(input=save(f"d/{name}.csv", f"file,label\n{name}.jpg,cat\n"))
+    assert run(input="d/train.csv", update=True).removed == 0 and len(records("out")) == 2
+    class_folders("set/train"), class_folders("set/val")
+    run(input="set", output="both")
+    result = run(input="set/train", output="both", update=True)
+    assert "validation is not in this input" in result.warnings[0] and len(records("both")) == 16
+
+
+@pytest.mark.parametrize("recipe", [None, "reshard"])
+def test_corrected_class_names_are_changed_samples(recipe):
+    write_records("in/train-0", [{"image": encode(picture(8, 8, n)), "label": n} for n in (0, 1)])
+    save("in/labels.txt", "0:cat\n1:dog\n")
+    run(recipe, input="in", shards=1)
+    save("in/labels.txt", "0:dog\n1:cat\n")
+    with pytest.raises(ConfigError, match="has changed since"):
+        run(recipe, input="in", shards=1)
+    assert run(recipe, input="in", shards=1, update=True).changed == 2
+    assert [manifest("out")["labels"][str(r["label"][0])] for r in records("out")] == ["dog", "cat"]
+
+
+def test_a_record_in_anothers_place_joins_its_own_group_and_a_torn_group_is_named():
+    rows = [{"image": encode(picture(8, 8, n)), "patient": f"p{n}"} for n in range(6)]
+    job = {"input": write_records("in/train-0", rows), "splits": {"train": 0.5, "test": 0.5}}
+    run(**job, group="patient")
+    homes = splits(key="patient")
+    other = next(patient for patient, split in homes.items() if split != homes[b"p5"])
+    write_records("in/train-0", [*rows[:5], {"image": encode(picture(8, 8, 9)), "patient": other}])
+    assert not run(**job, previous="out", output="new").warnings
+    assert len(records("new", homes[other])) == 4
+    write_records("in/train-0", [*rows[:5], rows[5] | {"patient": other}])
+    assert run(**job, update=True).warnings[0].endswith(f"samples keep theirs: {other.decode()}")

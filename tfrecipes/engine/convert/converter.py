@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
-from tfrecipes.engine.stamps import stable_hash
 from tfrecipes.base.errors import DataError, Drop, Error, NoImageError, describe
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.text import format_size
@@ -14,6 +13,7 @@ from tfrecipes.contracts.reader import WRAP_THE_IMAGE
 from tfrecipes.engine.convert import traits
 from tfrecipes.engine.convert.traits import Traits
 from tfrecipes.engine.job import AnyPlugin, Job
+from tfrecipes.engine.stamps import stable_hash
 from tfrecipes.model import image as images
 from tfrecipes.model.codec import current_codec
 from tfrecipes.model.encoder import Encoder
@@ -201,7 +201,7 @@ class Converter:
         loaded = self.load(item, look=look)
         sample, record, features, _ = loaded
         if record is not None:
-            found = traits.of_record(record, features or {}, sample)
+            found = traits.of_record(record, features or {}, sample, self.job.classes.names)
         else:
             assert sample is not None
             found = _call(self.job.reader, traits.of_sample, sample, self.job.classes.names)
@@ -257,12 +257,14 @@ class Converter:
         return _renumbered(result, self.job.classes.kept)
 
     def _through(self, sample: Sample, item: Item, encoder: Encoder, *, is_main: bool) -> Sample:
-        from numpy.random import default_rng
-
         for transform in self.job.transforms:
             if transform.optional.whole_record and not is_main:
                 continue
-            rng = default_rng(stable_hash(self.job.settings.seed, transform.name, item.key))
+            rng = None
+            if not transform.optional.ignores_rng:
+                from numpy.random import default_rng
+
+                rng = default_rng(stable_hash(self.job.settings.seed, transform.name, item.key))
             result = _call(transform, transform.instance, sample, rng)
             if not isinstance(result, Sample):
                 hint = "return the sample, or raise tfrecipes.Drop(reason)"

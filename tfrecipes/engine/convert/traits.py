@@ -8,7 +8,7 @@ from google_crc32c import value as crc32c
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.text import did_you_mean, to_text
-from tfrecipes.engine.stamps import Stamper
+from tfrecipes.engine.stamps import Stamper, stable_hash
 from tfrecipes.model import keys as names
 from tfrecipes.model.features import Features, as_feature, byte_values
 from tfrecipes.model.image import Image
@@ -32,27 +32,35 @@ class _SampleStamper(Stamper):
 
 def of_sample(sample: Sample, class_names: Mapping[int, str]) -> Traits:
     """Of a sample that a reader made from files."""
-
-    def named(label: Any) -> Any:
-        return class_names.get(label, label)
-
     objects: Any = sample.objects
-    if objects is not None:
-        columns = {**objects.columns, "label": list(map(named, objects.columns.get("label", ())))}
-        objects = {**vars(objects), "columns": columns}
+    if objects is not None:  # classes count by their names alone
+        objects = {**vars(objects), "columns": {**objects.columns, "label": None}}
     image = image_hash(sample.image)
-    own = sample.name, named(sample.label), sample.text, image, sample.image.steps
+    own = sample.name, sample.text, image, sample.image.steps
     rest = sample.features, objects, sample.masks, sample.points, sample.more_objects, sample.others
-    return Traits(sample.name, image, _SampleStamper().of((own, rest)))
+    return Traits(
+        sample.name, image, _SampleStamper().of((own, rest, _classes(sample, class_names)))
+    )
 
 
-def of_record(record: Record, features: Features, sample: Sample | None) -> Traits:
+def of_record(
+    record: Record, features: Features, sample: Sample | None, class_names: Mapping[int, str]
+) -> Traits:
     content = _hash(record.payload)
     if sample is not None:
+        content ^= stable_hash(*_classes(sample, class_names)) if class_names else 0
         return Traits(sample.name, image_hash(sample.image), content)
     keys = names.named(tuple(features), "filename")
     name = next((to_text(value) for key in keys for value in byte_values(features[key])), None)
     return Traits(name, 0, content)
+
+
+def _classes(sample: Sample, names: Mapping[int, str]) -> list[Any]:
+    """What its class numbers stand for. A mask may hold any of them."""
+    if sample.masks and sample.label is None and sample.objects is None:
+        return sorted(names.items())
+    numbers = () if sample.objects is None else sample.objects.columns.get("label", ())
+    return [names.get(number, number) for number in (sample.label, *numbers) if number is not None]
 
 
 def image_hash(image: Image) -> int:

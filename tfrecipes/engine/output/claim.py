@@ -13,7 +13,7 @@ from tfrecipes.engine.output.commit import not_ours, stamped
 from tfrecipes.engine.output.contents import Contents
 from tfrecipes.engine.output.description import REJECTS, describe, labels_of
 from tfrecipes.engine.output.folder import OutputFolder, Receipt, SplitRecord, crc32c_of
-from tfrecipes.engine.output.origin import origin_of, places_of
+from tfrecipes.engine.output.origin import origin_of, places_of, witnesses_of
 from tfrecipes.engine.output.rivals import stale_in
 from tfrecipes.engine.planning.shard import Shard
 from tfrecipes.model import labels as label_files
@@ -55,7 +55,9 @@ def with_fingerprints(context: Context, contents: Contents, shards: Sequence[Sha
             inputs = shard.items.stamps.tobytes().hex()
         own = fingerprint(shared, repeats, origins[shard.split], shard.id, shard.split, inputs)
         marked.append(replace(shard, fingerprint=own))
-    return legacy.adopt(marked, contents.splits, job)
+    # An update writes the shards of release 0.1.0 again, so that they get ledgers.
+    is_update = job.settings.update or job.settings.previous
+    return marked if is_update else legacy.adopt(marked, contents.splits, job)
 
 
 def claim(
@@ -106,6 +108,7 @@ def _record(
         dict(context.sidecars),
         job.record_fingerprint,
         places_of(context.source),
+        witnesses_of(context.source),
         origin_of(old, context.source),
         {str(number): name for number, name in sorted(job.classes.names.items())},
     )

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
@@ -68,6 +69,7 @@ class SplitRecord:
     # Release 0.1.0 wrote none of the rest.
     records: str = ""  # the fingerprint of what decides each record
     places: list[str] = field(default_factory=list)  # where the input was
+    witnesses: list[str] = field(default_factory=list)  # a few of its files
     origin: str = ""  # changes when another input takes the place of the first
     input_labels: dict[str, str] = field(default_factory=dict)
 
@@ -78,6 +80,10 @@ class SplitRecord:
     @property
     def container(self) -> str:
         return str(self.config.get("container", {}).get("plugin", TFRECORD))
+
+    def names_agree(self, labels: Mapping[int, str]) -> bool:
+        """Whether the input's class numbers still mean what they did."""
+        return all(labels.get(int(n), name) == name for n, name in self.input_labels.items())
 
     def to_json(self) -> bytes:
         return to_json(vars(self), self.container)

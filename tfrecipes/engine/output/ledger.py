@@ -25,6 +25,12 @@ class Entry(NamedTuple):
         return Traits(*self[3:])
 
 
+def file_of(key: str) -> str:
+    """A key such as SHARD#7 is a position in a file. Any other is a file's own."""
+    file, mark, number = key.rpartition("#")
+    return file if mark and number.isdecimal() else key
+
+
 def to_bytes(entries: Iterable[Entry]) -> bytes:
     """A line of JSON for the names of the columns, and one for all the rows."""
     lines = Entry._fields, list(entries)

@@ -1,7 +1,7 @@
 """Tells an input that has moved from another one that only looks like it.
 
 Files are known by name, size and time, so that an input may move, or be mounted elsewhere by
-another rank. But if the first is still where it was, this one is a second.
+another rank. But if a file of the first is still where it was, outside this one, this is a second.
 """
 
 from tfrecipes.base.errors import Error
@@ -9,16 +9,20 @@ from tfrecipes.base.text import redact
 from tfrecipes.engine.fingerprint import fingerprint
 from tfrecipes.engine.output.folder import SplitRecord
 from tfrecipes.storage import paths
-from tfrecipes.storage.identity import canonical, is_same
+from tfrecipes.storage.identity import canonical, is_inside
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.store import store_for
 
 
 def places_of(source: Input) -> list[str]:
-    """The folders that the input lies in."""
-    folders = set(source.folders)
-    own = dict.fromkeys(path if path in folders else paths.parent(path) for path in source.paths)
-    return sorted({redact(canonical(folder)) for folder in own})
+    """The files, folders and globs that were named."""
+    return sorted({redact(canonical(given)) for given in source.given})
+
+
+def witnesses_of(source: Input) -> list[str]:
+    """The first and the last of its files."""
+    ends = [source.files[0], source.files[-1]] if source.files else []
+    return sorted({redact(_unfollowed(file.path)) for file in ends})
 
 
 def is_same_input(record: SplitRecord, source: Input) -> bool:
@@ -26,24 +30,31 @@ def is_same_input(record: SplitRecord, source: Input) -> bool:
 
 
 def is_other_input(record: SplitRecord, source: Input) -> bool:
-    now = places_of(source)
-    left = [place for place in record.places if place not in now]
-    return any(_exists(old) and not any(is_same(old, new) for new in now) for old in left)
+    if is_same_input(record, source):
+        return False
+    named = set(map(_unfollowed, source.paths))
+    return any(
+        path not in named
+        and not any(is_inside(paths.parent(path), folder) for folder in source.folders)
+        and _exists(path)
+        for path in record.witnesses
+    )
 
 
-def _exists(place: str) -> bool:
+def _unfollowed(path: str) -> str:
+    """A file that is a link counts where the link is."""
+    return f"{canonical(paths.parent(path))}/{paths.name(path)}"
+
+
+def _exists(path: str) -> bool:
     try:
-        return store_for(place).exists(place)
+        return store_for(path).exists(path)
     except Error:  # out of reach, so no sign that it has gone
         return True
 
 
 def origin_of(record: SplitRecord | None, source: Input) -> str:
     """A word for the input, which goes into the fingerprints of its shards."""
-    if record is None:
-        return ""
-    return (
-        fingerprint(record.origin, places_of(source))
-        if is_other_input(record, source)
-        else record.origin
-    )
+    if record and is_other_input(record, source):
+        return fingerprint(record.origin, places_of(source))
+    return record.origin if record else ""

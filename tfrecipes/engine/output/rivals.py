@@ -11,7 +11,7 @@ from tfrecipes.engine.job import BUILT_IN, Job
 from tfrecipes.engine.output import legacy
 from tfrecipes.engine.output.contents import Contents
 from tfrecipes.engine.output.folder import Receipt, SplitRecord
-from tfrecipes.engine.output.ledger import ERROR
+from tfrecipes.engine.output.ledger import ERROR, file_of
 from tfrecipes.engine.output.origin import is_other_input
 from tfrecipes.engine.planning.shard import Shard
 from tfrecipes.engine.update.previous import old_samples
@@ -39,6 +39,8 @@ def has_same_settings(record: SplitRecord | None, context: Context) -> bool:
 def is_only_mended(context: Context, contents: Contents, shards: Sequence[Shard]) -> bool:
     """Whether the input is what it was, apart from samples that were rejected."""
     splits = {shard.split for shard in shards} & contents.splits.keys()
+    if not all(contents.splits[s].names_agree(context.job.classes.names) for s in splits):
+        return False
     if any(shard.items is None for shard in shards):
         known = all(shard.id in contents.receipts for shard in shards)
         return known and all(receipt.errors for receipt in stale_in(contents, shards))
@@ -48,17 +50,12 @@ def is_only_mended(context: Context, contents: Contents, shards: Sequence[Shard]
     items = [item for shard in shards for item in shard.items or ()]
     stamps = [s for shard in shards if shard.items is not None for s in shard.items.stamps.tolist()]
     # Mending a file of records changes all that are in it.
-    mended = {_file_of(entry.key) for entry in entries if entry.fate == ERROR}
-    sound = {entry.stamp for entry in entries if _file_of(entry.key) not in mended}
+    mended = {file_of(entry.key) for entry in entries if entry.fate == ERROR}
+    sound = {entry.stamp for entry in entries if file_of(entry.key) not in mended}
     new = {
-        _file_of(item.key) for item, stamp in zip(items, stamps, strict=True) if stamp not in sound
+        file_of(item.key) for item, stamp in zip(items, stamps, strict=True) if stamp not in sound
     }
     return sound <= set(stamps) and len(new) <= len(mended)
-
-
-def _file_of(key: str) -> str:
-    file, mark, number = key.rpartition("#")
-    return file if mark and number.isdecimal() else key
 
 
 def would_move(context: Context, contents: Contents, shards: Sequence[Shard]) -> str:
@@ -80,7 +77,10 @@ def refusal(
 ) -> ConfigError:
     record, moved = contents.splits.get(split), would_move(context, contents, shards)
     overwrite = "overwrite=true to replace it" + (f" ({moved})" if moved else "")
-    update = "update=true to keep its splits and class numbers, or " * bool(contents.manifest)
+    instead = " in place of previous" if context.job.settings.previous else ""
+    update = f"update=true{instead} to keep its splits and class numbers, or " * bool(
+        contents.manifest
+    )
     return ConfigError(
         f"{contents.folder} holds the split {split} of a different job "
         f"({_difference(record, context.job)})",
@@ -91,7 +91,9 @@ def refusal(
 def _difference(old: SplitRecord | None, job: Job) -> str:
     if old is None or not old.job:
         return "its receipts are gone"
-    if old.job == job.fingerprint or legacy.is_same_job(old, job):
+    if legacy.is_same_job(old, job):
+        return "release 0.1.0 wrote it, and its input cannot be shown to be the same"
+    if old.job == job.fingerprint:
         return "its input was different, or has changed since"
     known = {
         key: value for key, value in job.config.items() if key in old.config or key in job.chosen

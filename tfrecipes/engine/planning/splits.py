@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tfrecipes.base.text import some
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.traits import group_by_pattern
 from tfrecipes.engine.planning.keys import PlanningKeys
@@ -61,6 +62,13 @@ def assign_splits(
             if split := old.get(position) or held.groups.get(group or ""):
                 fixed[place] = split
         chosen = stratify(labels, groups, settings.splits, settings.seed, fixed)
+        homes = (
+            Counter(group for group, _ in set(zip(groups, chosen, strict=True))) if fixed else {}
+        )
+        if torn := sorted(g.removeprefix("group ") for g, splits in homes.items() if splits > 1):
+            context.observer.warn(
+                f"these groups are in more than one split, since samples keep theirs: {some(torn)}"
+            )
         names += sorted(set(chosen) - set(names))
         numbers[pool] = list(map(names.index, chosen))
     # A duplicate is counted in its own split, or in its twin's if its own is drawn or is gone.

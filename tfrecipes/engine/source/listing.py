@@ -58,11 +58,12 @@ def _open_shards(context: Context, container: Container) -> None:
 
 def _scan(context: Context) -> None:
     job, source = context.job, context.source
-    if job.settings.join_classes and len(source.paths) > 1:
-        starts = _distinct_names(source.paths)
-        listings = {
-            s: job.reader.instance.scan(Input(p)) for s, p in zip(starts, source.paths, strict=True)
-        }
+    listings = {}
+    if job.settings.join_classes and len(source.given) > 1:
+        apart = (job.reader.instance.scan(Input(given)) for given in source.given)
+        listings = dict(zip(_distinct_names(source.given), apart, strict=True))
+    # Where none has classes by itself, each may be one: input=[cat,dog].
+    if any(listing.labels for listing in listings.values()):
         items: Iterator[Item] = (
             item._replace(key=f"{start}/{item.key}")
             for start, listing in listings.items()
@@ -93,6 +94,8 @@ def _join(context: Context, each: Mapping[str, Labels]) -> None:
     for start, own in each.items():
         labels, numbers[start] = joined(labels, own)
     context.rename_classes(labels)
+    if labels and (bare := [start or "." for start, own in each.items() if not own]):
+        note(f"{some(bare)}: no classes, although the other inputs have some")
     if any(numbers.values()):
         context.job = replace(context.job, classes=Classes(joined=numbers))
 

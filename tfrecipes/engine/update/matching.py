@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.convert.traits import Traits, image_hash
-from tfrecipes.engine.output.ledger import ERROR, WRITTEN
+from tfrecipes.engine.output.ledger import ERROR, WRITTEN, file_of
 from tfrecipes.engine.source.table import Items
 from tfrecipes.engine.update.previous import OldSample
 from tfrecipes.storage.item import Item
@@ -21,7 +21,7 @@ _SIGNS: tuple[Callable[[str, Traits], tuple[Hashable, ...]], ...] = (
     lambda key, traits: (traits.image,),
     lambda key, traits: (key, traits.name),
     lambda key, traits: (traits.name,),
-    lambda key, traits: (key,),
+    lambda key, traits: (key, key == file_of(key)),  # a mere position says nothing
 )
 
 

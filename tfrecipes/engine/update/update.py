@@ -50,10 +50,8 @@ class Update:
         old = old_samples(context, self._previous, self.splits)
         names = context.job.classes.names
         # Under other class numbers, or from another input, the same stamp proves nothing.
-        by_stamp = not any(
-            is_other_input(record, context.source)
-            or any(names.get(int(n), name) != name for n, name in record.input_labels.items())
-            for record in records
+        by_stamp = all(
+            r.names_agree(names) and not is_other_input(r, context.source) for r in records
         )
         self._matches = match(context, items, old, by_stamp=by_stamp)
         if old and not self._matches.old and any(r.config.get("splits") for r in records):
@@ -116,12 +114,13 @@ class Update:
 
 
 def _own_splits(context: Context, previous: Contents) -> dict[str, SplitRecord]:
-    """Those that the job gives, and those that were written together with them."""
+    """Those that the job gives, those drawn together with them, and those of the same input."""
     given = {*(context.job.settings.splits or ()), *context.input_splits()}
-
-    def job_of(record: SplitRecord) -> object:
-        return record.job, record.places or record.config.get("input")
-
     records = previous.splits.values()
-    jobs = [job_of(r) for r in records if r.name in given or is_same_input(r, context.source)]
-    return {record.name: record for record in records if job_of(record) in jobs}
+    own = [r for r in records if r.name in given or is_same_input(r, context.source)]
+    jobs = [(record.job, record.places) for record in own]
+    siblings = [r for r in records if r not in own and (r.job, r.places) in jobs]
+    drawn = [r for r in siblings if r.name in (r.config.get("splits") or ())]
+    for record in [r for r in siblings if r not in drawn]:
+        context.observer.warn(f"the split {record.name} is not in this input, and stays as it is")
+    return {record.name: record for record in (*own, *drawn)}

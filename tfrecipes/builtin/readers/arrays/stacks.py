@@ -12,7 +12,7 @@ from tfrecipes.builtin.readers.common.side_files import ending_in
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.image import Image
 from tfrecipes.storage import paths
-from tfrecipes.storage.file import File
+from tfrecipes.storage.file import File, note_read
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 
@@ -54,6 +54,7 @@ class Stack(NamedTuple):
         """Its values, with a row for each image."""
         if not (width := math.prod(self.shape[1:])) or not np.dtype(self.dtype).itemsize:
             raise DataError(f"{self.where()}: its rows hold no labels")
+        note_read(self.file.path)
         values = np.frombuffer(self.file.read(self.offset, self._needed()), self.dtype)
         return values.reshape(-1, width)
 
