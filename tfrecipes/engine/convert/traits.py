@@ -52,7 +52,8 @@ def of_record(
         return Traits(sample.name, image_hash(sample.image), content)
     keys = names.named(tuple(features), "filename")
     name = next((to_text(value) for key in keys for value in byte_values(features[key])), None)
-    return Traits(name, 0, content)
+    values = (value for feature in features.values() for value in byte_values(feature))
+    return Traits(name, _hash(max(values, key=len, default=b"")), content)  # most likely its image
 
 
 def _classes(sample: Sample, names: Mapping[int, str]) -> list[Any]:

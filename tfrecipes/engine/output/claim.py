@@ -44,9 +44,10 @@ def with_fingerprints(context: Context, contents: Contents, shards: Sequence[Sha
     origins = {
         s: origin_of(contents.splits.get(s), context.source) for s in {s.split for s in shards}
     }
+    classes = sorted(context.labels.items()), sorted(job.classes.kept.items()), job.classes.joined
     beside = context.shards.sidecars().texts if context.shards else {}
     container = repr(job.container.instance) if job.container.optional.with_records else ""
-    shared = fingerprint(job.fingerprint, sorted(context.labels.items()), beside, container)
+    shared = fingerprint(job.fingerprint, classes, beside, container)
     repeats = fingerprint(sorted(shards[0].duplicates))
     marked = []
     for shard in shards:
