@@ -1,59 +1,29 @@
-"""Reading image TFRecords from Python, whoever wrote them."""
+"""Reading image records from Python, whoever wrote them."""
 
 import logging
 import operator
 import os
-from array import array
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
-from itertools import accumulate, islice
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, cast
 
 from tfrecipes.base.errors import ConfigError, DataError
-from tfrecipes.base.limits import using
-from tfrecipes.builtin.codecs.opencv import OpenCV
 from tfrecipes.builtin.codecs.tf import require_tensorflow
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.config.typed import build, plain
-from tfrecipes.contracts.codec import running
-from tfrecipes.contracts.container import ShardFile
-from tfrecipes.imaging.formats import TENSORFLOW_FORMATS
-from tfrecipes.loading.examples import example_of
-from tfrecipes.loading.parsing import plan_parsing
+from tfrecipes.loading.collating import collated
+from tfrecipes.loading.examples import example_of, pixels_of
+from tfrecipes.loading.index import Index
+from tfrecipes.loading.pipeline.options import Options
 from tfrecipes.loading.records import StoredDataset
-from tfrecipes.loading.stats import gather_stats
-from tfrecipes.model.codec import current_codec
 from tfrecipes.model.image import Image
+from tfrecipes.model.keys import is_per_object
 from tfrecipes.model.record import Record
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.store import in_threads
 
 Path = str | os.PathLike[str]
 _BATCH = 512
-_OPENCV = running(OpenCV())
-
-
-class _Index:
-    """Where the records of one file are, in a form that is small and cheap to share."""
-
-    def __init__(self, records: StoredDataset, shard: ShardFile) -> None:
-        self.shard, self.offsets, self.sizes = shard, array("q"), array("q")
-        self.damaged: dict[int, Item] = {}
-        for item in records.shards.records(shard):
-            if item.size is None:
-                raise DataError(f"{records.locate(item)}: {item.data.message}", item.data.hint)
-            if item.data:
-                self.damaged[len(self.offsets)] = item
-            self.shard = shard._replace(file=item.file)
-            self.offsets.append(item.offset)
-            self.sizes.append(item.size)
-
-    def item(self, number: int) -> Item:
-        file, key, split = self.shard
-        place = self.offsets[number], self.sizes[number]
-        return self.damaged.get(number) or Item(f"{key}#{number}", file, *place, split)
 
 
 class Dataset:
@@ -64,7 +34,8 @@ class Dataset:
     to worker processes, as a PyTorch DataLoader does.
 
     `keys` limits the dict to those entries; `channels` converts the main image; `schema` takes the
-    settings of `schema=auto`, such as `{"shape": [28, 28]}`.
+    settings of `schema=auto`, such as `{"shape": [28, 28]}`. With `decode=False`, encoded images
+    come as their bytes. `transform` is given each dict, and what it returns takes the dict's place.
     """
 
     def __init__(
@@ -75,9 +46,15 @@ class Dataset:
         keys: Sequence[str] | None = None,
         channels: int | None = None,
         schema: Mapping[str, Any] | None = None,
+        transform: Callable[[dict[str, Any]], Any] | None = None,
+        decode: bool = True,
     ) -> None:
         if channels not in (None, 1, 3, 4):
             raise ConfigError(f"channels is 1, 3 or 4, not {channels}")
+        if channels and not decode:
+            raise ConfigError("channels converts pixels, and decode=False gives none", "give one")
+        if not (transform is None or callable(transform)):
+            raise ConfigError(f"transform is a function of a dict, not {type(transform).__name__}")
         self._records = StoredDataset(
             Input(path), split, build(Auto, plain(schema or {}), "schema.", {})
         )
@@ -85,8 +62,8 @@ class Dataset:
         for gap in self._records.gaps:
             logging.getLogger("tfrecipes").warning(gap)
         self._keys, self._channels = keys, channels
-        self._indexes = in_threads(partial(_Index, self._records), self._records.shards.files)
-        self._starts = list(accumulate((len(index.offsets) for index in self._indexes), initial=0))
+        self._transform, self._decode = transform, decode
+        self._index = Index(self._records)
 
     @property
     def labels(self) -> dict[int, str]:
@@ -94,64 +71,89 @@ class Dataset:
         return dict(self._records.labels)
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return len(self._index)
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        position = operator.index(index)
-        if not -len(self) <= position < len(self):
-            raise IndexError(f"there is no record {position} among {len(self)}")
-        position %= len(self)
-        file = bisect_right(self._starts, position) - 1
-        item = self._indexes[file].item(position - self._starts[file])
+    def __repr__(self) -> str:
+        """Grain refuses a checkpoint whose source had another, so it follows the content alone."""
+        return f"tfrecipes.Dataset(records={len(self)}, content={self._digest!r})"
+
+    @cached_property
+    def _digest(self) -> str:
+        return self._index.digest()
+
+    def __getitem__(self, index: int) -> Any:
+        item = self._index.item(operator.index(index))
         (record,) = self._records.shards.container.read([item])
         return self._example(item, record)
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        items = (index.item(n) for index in self._indexes for n in range(len(index.offsets)))
-        while batch := list(islice(items, _BATCH)):
-            yield from map(self._example, batch, self._records.shards.container.read(batch))
+    def __getitems__(self, indices: Iterable[int]) -> list[Any]:
+        """PyTorch asks for a batch in this way. Its reads share requests, or run side by side."""
+        return list(self._examples(indices))
 
-    def _example(self, item: Item, record: Record | DataError) -> dict[str, Any]:
+    def __iter__(self) -> Iterator[Any]:
+        for start in range(0, len(self), _BATCH):
+            yield from self._examples(range(start, min(start + _BATCH, len(self))))
+
+    def _examples(self, indices: Iterable[int]) -> Iterator[Any]:
+        items = [self._index.item(operator.index(index)) for index in indices]
+        return map(self._example, items, self._records.shards.container.read(items))
+
+    def _example(self, item: Item, record: Record | DataError) -> Any:
         try:
             if isinstance(record, DataError):
                 raise record
-            return example_of(record.features, self._schema, self._pixels, self._keys)
+            example = example_of(record.features, self._schema, self._pixels, self._keys)
         except DataError as error:
             raise DataError(f"{self._records.locate(item)}: {error.message}", error.hint) from None
+        return example if self._transform is None else self._transform(example)
 
     def _pixels(self, image: Image, main: bool) -> Any:
-        with using(current_codec, _OPENCV):
-            pixels = (
-                image.with_channels(self._channels) if main and self._channels else image
-            ).pixels()
-        return pixels if pixels.flags.writeable else pixels.copy()
+        if not self._decode and image.format != "raw":
+            return image.source
+        return pixels_of(image, self._channels if main else None)
 
-    def to_tf(self) -> Any:
-        """The same records as a parsed, decoded `tf.data.Dataset` of dicts, in order."""
+    def collate(
+        self, examples: Sequence[Any], *, ragged: Collection[str] = (), tensors: bool = True
+    ) -> Any:
+        """A `collate_fn`: PyTorch tensors, or else arrays, stacked wherever their shapes agree.
+
+        What belongs to boxes is always a list with an entry for each example, as are the keys in
+        `ragged`, and text.
+        """
+        known = self._schema.layouts.roles
+
+        def is_ragged(key: str) -> bool:
+            return (
+                key in ragged or is_per_object(key) or (key in known and known[key].is_per_object)
+            )
+
+        return collated(examples, is_ragged, tensors=tensors)
+
+    def to_tf(
+        self,
+        *,
+        size: int | tuple[int, int] | None = None,
+        batch_size: int | None = None,
+        shuffle: bool | int = False,
+        seed: int | None = None,
+        as_supervised: bool = False,
+        shard: tuple[int, int] | None = None,
+        drop_remainder: bool = False,
+    ) -> Any:
+        """The same records as a parsed, decoded `tf.data.Dataset` that knows its length.
+
+        `size` is a side or (height, width): images are stretched to it, as float32, and their
+        annotations follow. `shuffle` may be the number of records to shuffle among.
+        `as_supervised` gives (image, label). `shard` is (rank, world_size); with `drop_remainder`,
+        every rank has the same number of batches, all whole.
+        """
+        given = {"size": size, "batch_size": batch_size, "shuffle": shuffle, "seed": seed}
+        given |= {"as_supervised": as_supervised, "shard": shard, "drop_remainder": drop_remainder}
+        options = build(Options, plain(given), "", {})
+        if self._transform is not None:
+            hint = "open the Dataset without it, and call .map on what to_tf() returns"
+            raise ConfigError("to_tf() cannot run a Python transform", hint)
         require_tensorflow("to_tf()")
-        import tensorflow as tf
+        from tfrecipes.loading.pipeline.assembly import Pipeline
 
-        from tfrecipes.loading.tf_parser import parser
-
-        stats = gather_stats(self._records)
-        if stats.read and not stats.examples:
-            raise DataError(f"{self._records.source}: its records are not Example messages")
-        for key, column in stats.profile.items():
-            if others := sorted(set(column.formats) - {*TENSORFLOW_FORMATS, "raw"}):
-                hint = "iterate over the Dataset itself, or rewrite it with format=jpeg"
-                raise DataError(f"TensorFlow cannot decode the {others[0].upper()} in {key}", hint)
-        parse_all = parser(plan_parsing(stats, self._channels))
-
-        @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-        def parse(record: Any) -> Any:
-            example = parse_all(record)
-            return example if self._keys is None else {key: example[key] for key in self._keys}
-
-        kinds = self._records.compressions(self._records.shards.files)
-        types = [kind.upper().replace("NONE", "") for kind in kinds.values()]
-        files = tf.data.Dataset.from_tensor_slices((list(kinds), types))
-        records = files.flat_map(
-            tf.autograph.experimental.do_not_convert(lambda *file: tf.data.TFRecordDataset(*file))
-        )
-        parsed = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)
-        return parsed.apply(tf.data.experimental.assert_cardinality(len(self)))
+        return Pipeline(self._index, options, self._keys, self._channels, self._decode).dataset()

@@ -38,6 +38,7 @@ class ImageSpec(NamedTuple):
     channels: int
     dtype: str
     needs_conversion: bool  # of channels, which TensorFlow does only for JPEG and PNG
+    is_stacked: bool = False  # one array, whose channels are masks
 
 
 class Parsing(NamedTuple):
@@ -98,6 +99,7 @@ def _image(
         column.shape[2] if only_raw else channels or channels_of(column),
         column.dtypes[0] if "raw" in column.formats or len(column.dtypes) == 1 else "uint8",
         len(column.channels) > 1 and not {"jpeg", "png", "raw"}.issuperset(column.formats),
+        field.storage.stacked,
     )
 
 

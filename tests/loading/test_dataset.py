@@ -1,0 +1,64 @@
+import shutil
+
+import numpy as np
+import pytest
+from helpers import encode, imagenet_record, imagenet_shards, picture, write_records
+
+import tfrecipes
+from tfrecipes import Dataset
+
+
+def test_a_transform_is_given_each_example_however_it_is_read():
+    data = Dataset(imagenet_shards(shards=2, each=3), transform=lambda e: e["image"].shape[0])
+    assert list(data) == [60, 61, 62, 63, 64, 65] and data[-1] == 65
+    assert data.__getitems__([5, 0, np.int64(5), -2]) == [65, 60, 65, 64]
+    with pytest.raises(IndexError):
+        data.__getitems__([6])
+
+
+def test_encoded_images_can_stay_encoded_and_raw_pixels_are_arrays():
+    jpeg = encode(picture())
+    write_records("in/train-0", [imagenet_record(jpeg)])
+    assert Dataset("in", decode=False)[0]["image"] == jpeg
+    tfrecipes.write([{"image": picture()}], "raw", format="raw")
+    assert np.array_equal(Dataset("raw", decode=False)[0]["image"], picture())
+
+
+def test_boxes_are_collated_as_lists_even_when_their_numbers_agree():
+    data = Dataset(imagenet_shards(shards=1, each=8))
+    batch = data.collate([data[0], data[7]], tensors=False)
+    assert batch["image"].shape == (2, 60, 80, 3) and batch["label"].tolist() == [1, 3]
+    assert [boxes.tolist() for boxes in batch["image/object/bbox/label"]] == [[1], [3]]
+    assert isinstance(batch["image/object/bbox/label"], list)
+    assert batch["image/filename"] == [b"n01_0.JPEG", b"n01_7.JPEG"]
+    pairs = [(data[n]["image"], {"own": np.zeros(4), f"only{n}": 1}) for n in (0, 1)]
+    images, rest = data.collate(pairs, ragged=["own"], tensors=False)
+    assert [image.shape[0] for image in images] == [60, 61]
+    assert isinstance(rest["own"], list) and rest["only1"] == [None, 1]
+
+
+def test_the_repr_follows_the_content_and_not_the_place():
+    for folder, first in (("a", 0), ("b", 1)):  # records of the very same sizes
+        rows = [{"image": picture(4, 4, first + n)} for n in range(3)]
+        tfrecipes.write(rows, folder, format="raw")
+        write_records(f"{folder}-foreign/train-0", [{"n": first + n} for n in range(3)])
+    for ending in ("", "-foreign"):
+        moved = shutil.copytree(f"a{ending}", f"moved{ending}", copy_function=shutil.copy)
+        assert repr(Dataset(f"a{ending}")) == repr(Dataset(moved)) != repr(Dataset(f"b{ending}"))
+
+
+def test_grain_resumes_its_own_checkpoint_and_refuses_another():
+    grain = pytest.importorskip("grain")
+
+    def batches(folder):
+        data = Dataset(folder, keys=["image/filename"])
+        sampler = grain.samplers.IndexSampler(len(data), shuffle=True, num_epochs=1, seed=0)
+        return iter(grain.DataLoader(data_source=data, sampler=sampler))
+
+    first = batches(imagenet_shards("a", 1, 4))
+    next(first)
+    state, again = first.get_state(), batches("a")
+    again.set_state(state)
+    assert list(again) == list(first)
+    with pytest.raises(ValueError, match="DataSource"):
+        batches(imagenet_shards("b", 1, 4, (30, 40))).set_state(state)
