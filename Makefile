@@ -7,7 +7,7 @@ TURBO := plugins/tfrecipes-turbo
 TURBO_CHECK := $(CC) -fsyntax-only $(TURBO)/kernel/transcode.c 2>/dev/null
 NO_TURBO := $(shell $(TURBO_CHECK) || echo $(TURBO))
 PLUGINS := $(filter-out $(NO_TURBO),$(wildcard plugins/tfrecipes-*))
-PACKAGES := $(wildcard plugins/*/tfrecipes_*)
+PACKAGES := $(filter-out %.egg-info,$(wildcard plugins/*/tfrecipes_*))
 EDITABLE := -e '.[dev]' $(foreach plugin,$(PLUGINS),-e '$(plugin)[test]')
 DEV := .venv-dev/bin
 
