@@ -37,6 +37,8 @@ def test_float_masks_leave_with_their_boxes():
     assert after["image/object/class/label"] == [1, 2]
     assert after["image/object/mask"] == stack(*SPANS)[1:, 1::2, 11:50:2].ravel().tolist()
     assert np.shape(tfrecipes.Dataset("out")[0]["image/object/mask"]) == (2, 20, 20, 1)
+    unsized = {key: own for key, own in record.items() if not key.endswith(("height", "width"))}
+    assert rewritten(unsized, resize=CROP)[0]["image/object/mask"] == after["image/object/mask"]
     only = detection(SPANS[0], mask=stack(SPANS[0]).ravel().astype(float).tolist())
     assert rewritten(only, resize=CROP)[0]["image/object/mask"] == []
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.builtin.schemas.packing import ENCODED, Packing, pack, pack_stack, unpack
-from tfrecipes.builtin.schemas.raw import Storage, stated_size
+from tfrecipes.builtin.schemas.raw import StatedSize, Storage, stated_size
 from tfrecipes.builtin.schemas.tensor import parse_tensor
 from tfrecipes.imaging.formats import Size, format_of
 from tfrecipes.model.features import Bytes, Feature, Features, Floats, Ints, byte_values
@@ -25,6 +25,7 @@ class ImageField(NamedTuple):
     metadata_keys: Mapping[str, str] = {}  # by role: what is kept true of it
     owner: str = ""  # the key of the picture that a mask lies over
     evidence: str = ""
+    sized_as: str = ""  # the key of an encoded picture, where no feature states a raw mask's size
 
     def read(self, features: Features) -> Unpacked:
         feature = features[self.key]
@@ -44,7 +45,7 @@ class ImageField(NamedTuple):
                 return Unpacked([], [])
         found = Unpacked([], [])
         for index, value in enumerate(values):
-            stated = stated_size(features, self.size_keys, index)
+            stated = self._stated_size(features, index)
             image, packing = unpack(value, stated, self.storage, mask=self.is_mask)
             found.images.append(image)
             found.packings.append(packing)
@@ -52,6 +53,11 @@ class ImageField(NamedTuple):
             planes = found.images[0].source.transpose(2, 0, 1)
             return found._replace(images=[Image.from_array(plane, mask=True) for plane in planes])
         return found
+
+    def _stated_size(self, features: Features, index: int) -> StatedSize:
+        if pictures := self.sized_as and byte_values(features.get(self.sized_as)):
+            return StatedSize(*Image.from_bytes(pictures[0]).size)
+        return stated_size(features, self.size_keys, index)
 
     def written(self, images: Sequence[Image], size: Size, old: Feature, was: Unpacked) -> Feature:
         """The feature that holds `images` as `old` held what it `was`. `size` is their owner's."""

@@ -56,8 +56,12 @@ class Leaf(NamedTuple):
     @property
     def stored_key(self) -> str:
         """Of its values in a record."""
-        is_ragged = len(self.lengths) + (self.kind == "video") > 1
-        return f"{self.key}/ragged_flat_values" if is_ragged else self.key
+        return f"{self.key}/ragged_flat_values" if self.depth > 1 else self.key
+
+    @property
+    def depth(self) -> int:
+        """How many sequences its values are in. A video is one."""
+        return len(self.lengths) + (self.kind == "video")
 
 
 def leaves(root: Node, around: Leaf | None = None) -> Iterator[Leaf]:

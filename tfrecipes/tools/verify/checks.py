@@ -133,7 +133,7 @@ def _box_faults(objects: Objects) -> Iterator[str]:
         shown = f"box {number} ({', '.join(f'{value:.4g}' for value in box)})"
         if not np.isfinite(box).all():
             yield f"{shown} is not a number"
-        elif (box[2:] <= box[:2]).any():
+        elif (box[2:] < box[:2] if objects.fixed else box[2:] <= box[:2]).any():
             yield f"{shown} is inverted or empty"
         elif box.min() < -_SLACK or box.max() > 1 + _SLACK:
             yield f"{shown} reaches outside the image"

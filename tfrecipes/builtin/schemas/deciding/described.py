@@ -68,7 +68,7 @@ def _add_tfds(found: Described, root: tfds.Node) -> None:
             _add_tfds_tensor(found, leaf)
         elif leaf.kind in ("classLabel", "audio", "text"):
             found.kept[key] = TFDS
-        for depth in range(len(leaf.lengths) - 1):
+        for depth in range(leaf.depth - 1):
             found.kept[f"{leaf.key}/ragged_row_lengths_{depth}"] = TFDS
 
 

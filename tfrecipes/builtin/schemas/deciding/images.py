@@ -31,6 +31,12 @@ def find_images(layout: Layout, keys: list[str], evidence: Evidence) -> None:
     pictures = _sorted(_pictures(found, evidence), evidence)
     fields = _with_masks_by_values(pictures, found, layout, evidence)
     first = fields[0] if fields else None
+    if first and found[first.key].kind == "encoded":
+        for key in [key for key in unread if (_stated_role(key, evidence) or (False,))[0]]:
+            sized = examine(key, evidence, as_map=True, sized_as=first.key)
+            if isinstance(sized, Candidate):  # a known mask may take its size from its picture
+                maps[key] = sized
+                del layout.doubts[key]
     fields += filter(None, (_mask(candidate, first, evidence) for candidate in maps.values()))
     if not pictures and layout.doubts:  # a mask is no stand-in for a picture that cannot be read
         return

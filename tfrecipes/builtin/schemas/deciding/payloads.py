@@ -33,7 +33,9 @@ class Candidate(NamedTuple):
     always: bool = True  # no record of the sample failed
 
 
-def examine(key: str, evidence: Evidence, *, as_map: bool) -> Candidate | NoImageError | None:
+def examine(
+    key: str, evidence: Evidence, *, as_map: bool, sized_as: str = ""
+) -> Candidate | NoImageError | None:
     """An error says why it cannot be read. None is for what does not even look like pixels."""
     settings, described = evidence.settings, evidence.described
     is_listed = key in settings.images or key in settings.masks or key in described.arrays
@@ -51,7 +53,7 @@ def examine(key: str, evidence: Evidence, *, as_map: bool) -> Candidate | NoImag
         storage = described.arrays[key]
         if key.endswith("/value") and not storage.shape:
             size_keys = {"shape": f"{key.removesuffix('/value')}/shape"}
-    field = ImageField(key, as_map, storage, size_keys)
+    field = ImageField(key, as_map, storage, size_keys, sized_as=sized_as)
     patient = is_listed or as_map or names.suggests_pixels(key)
 
     def test(records: list[Features]) -> Candidate | NoImageError:
@@ -65,7 +67,7 @@ def examine(key: str, evidence: Evidence, *, as_map: bool) -> Candidate | NoImag
             return second if isinstance(second, Candidate) and second.always else first
         return first
 
-    return evidence.judge(("images", as_map, *size_keys.items()), [key], test, None)
+    return evidence.judge(("images", as_map, sized_as, *size_keys.items()), [key], test, None)
 
 
 def _may_be(key: str, feature: Feature) -> bool:
