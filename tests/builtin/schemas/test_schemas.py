@@ -192,6 +192,7 @@ schema: {images: [pic], boxes: [bbox], box_order: xywh, points: [[landmarks]], u
             {"image/encoded": b"", "image/height": 4, "image/width": 4},
             "no pixels: image/encoded is empty",
         ),
+        ({"image": b"", "mask": encode(PIXELS[..., 0], "PNG")}, "no pixels: image is empty"),
         ({"x": "photos/cat.jpg", "y": 1}, "no pixels: x holds only the path"),
         ({"fare": 1.5}, "no image among the features fare"),
         (b"plain text, no message", "not a tf.train.Example"),

@@ -13,7 +13,6 @@ from tfrecipes.model import keys as names
 from tfrecipes.model.features import Feature, Features, Floats, byte_values
 
 _MAIN, _OBJECT_MASKS = "image/encoded", "image/object/mask"
-_SIZED = "has the size of an image"
 
 
 def find_images(layout: Layout, keys: list[str], evidence: Evidence) -> None:
@@ -38,24 +37,29 @@ def find_images(layout: Layout, keys: list[str], evidence: Evidence) -> None:
                 maps[key] = sized
                 del layout.doubts[key]
     fields += filter(None, (_mask(candidate, first, evidence) for candidate in maps.values()))
-    if not pictures and layout.doubts:  # a mask is no stand-in for a picture that cannot be read
-        return
+    # A mask is no stand-in for a picture that is missing or cannot be read.
+    if pictures or not (layout.doubts or any(map(names.suggests_pixels, evidence.empty))):
+        _add(fields, bool(pictures), layout, evidence)
+    for key in (*found, *maps, *unread) if layout.images else ():
+        if key in layout.doubts:
+            layout.left_alone[key] = "may hold pixels, but could not be read"
+        elif key not in layout.evidence and _covers(key, layout.images[0], evidence):
+            layout.left_alone.setdefault(key, "has the size of an image")
+
+
+def _add(fields: list[ImageField], has_picture: bool, layout: Layout, evidence: Evidence) -> None:
+    """Each mask goes to the picture whose key is most like its own, if there is a picture."""
     if evidence.settings.images:
         for field in [f for f in fields if not (f.is_mask or f.key in evidence.settings.images)]:
             layout.left_alone[field.key] = "holds an image that is not in schema.images"
             fields.remove(field)
     owners = [field.key for field in fields if not field.is_mask or field is fields[0]]
-    if not pictures:
+    if not has_picture:
         owners = [field.key for field in fields]
     for field in sorted(fields, key=lambda field: field.key not in owners):
         owner = "" if field.key in owners else names.closest(field.key, owners)
         layout.images.append(field._replace(owner=owner))
         layout.evidence[field.key] = field.evidence
-    for key in (*found, *maps, *unread):
-        if key in layout.doubts:
-            layout.left_alone[key] = "may hold pixels, but could not be read"
-        elif fields and key not in layout.evidence and _covers(key, fields[0], evidence):
-            layout.left_alone.setdefault(key, _SIZED)
 
 
 def _stated_role(key: str, evidence: Evidence) -> tuple[bool, str] | None:
