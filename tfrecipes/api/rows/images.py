@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,14 +16,8 @@ _FORMS = "give a path, encoded bytes, a Pillow image or an array"
 _AS_THEY_ARE = ("L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16L", "I;16B")
 
 
-class Array(NamedTuple):
-    """Unlike an ndarray, it pickles to the same bytes whenever it holds the same."""
-
-    data: bytes
-    dtype: str
-    shape: tuple[int, ...]
-
-
+# Data, dtype and shape. Unlike an ndarray, it pickles quickly, and equal ones give equal bytes.
+Array: TypeAlias = tuple[bytes, str, tuple[int, ...]]
 Stored: TypeAlias = bytes | File | Array | Image
 
 
@@ -49,12 +43,14 @@ def stored(value: Any, *, mask: bool = False) -> Stored:
 
 
 def restored(value: Stored, *, mask: bool = False) -> Image:
-    if isinstance(value, Array):
-        pixels = np.frombuffer(value.data, value.dtype).reshape(value.shape)
-        return Image.from_array(pixels, mask=mask)
     if isinstance(value, Image):
         return value._replace(is_mask=True) if mask else value
-    return Image.from_bytes(Item("", value).read() if isinstance(value, File) else value, mask=mask)
+    if isinstance(value, File):
+        value = Item("", value).read()
+    if isinstance(value, bytes):
+        return Image.from_bytes(value, mask=mask)
+    data, dtype, shape = value
+    return Image.from_array(np.ndarray(shape, dtype, data), mask=mask)
 
 
 def encoded(value: Any) -> bytes:
@@ -86,7 +82,7 @@ def _of_array(pixels: Any, mask: bool) -> Array:
         pixels = pixels * np.uint8(1 if mask else 255)
     if not pixels.dtype.isnative:
         pixels = pixels.astype(pixels.dtype.newbyteorder("="))
-    return Array(pixels.tobytes(), pixels.dtype.char, shape)
+    return pixels.tobytes(), pixels.dtype.char, shape
 
 
 def _unread_bytes(image: Any) -> bytes | None:

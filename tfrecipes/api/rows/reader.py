@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from tfrecipes.model.sample import Sample
 from tfrecipes.storage.file import File
 from tfrecipes.storage.file_list import FileList
 from tfrecipes.storage.input import Input
-from tfrecipes.storage.item import Item
+from tfrecipes.storage.item import Item, read_ahead
 
 Content: TypeAlias = tuple[Stored | Sample, Features, Mapping[str, Stored]]  # the last has masks
 _NO_FILE = File("rows", 0, 0)
@@ -135,30 +135,42 @@ class Rows:
         return f"{place} ({name})" if name else str(place)
 
     def read(self, item: Item) -> Sample:
-        if isinstance(item.data, DataError):
-            raise item.data
-        position, _, name, *_ = item.data
-        start, end = struct.unpack("2q", self._read("ends", 8 * position, 16))
-        first, features, masks = pickle.loads(self._read("contents", start, end - start))
+        (found,) = self.read_batch([item])
+        if isinstance(found, DataError):
+            raise found
+        return found
+
+    def read_batch(self, items: Sequence[Item]) -> Iterator[Sample | DataError]:
+        folder = self.spooled.folder
+        with open(f"{folder}/ends", "rb") as ends, open(f"{folder}/contents", "rb") as contents:
+            for item in read_ahead(items) if items and items[0].file.is_remote else items:
+                try:
+                    if isinstance(item.data, DataError):
+                        raise item.data
+                    start, end = struct.unpack("2q", os.pread(ends.fileno(), 16, 8 * item.data[0]))
+                    content = pickle.loads(os.pread(contents.fileno(), end - start, start))
+                    yield self._sample(item, content)
+                except DataError as error:
+                    yield error
+
+    def _sample(self, item: Item, content: Content) -> Sample:
+        name, (first, features, masks) = item.data[2], content
         for key, feature in features.items():
             kind = self.spooled.kinds[key] or Bytes
             if feature is None or (type(feature) is Ints and kind is Floats):
-                features[key] = kind(map(float, feature or ()))
+                features[key] = kind(map(float, cast(Ints, feature or ())))
         # An unlabelled record has the keys of the others.
         classes = self.spooled.classes
         text = classes.get(item.label, "") if classes and item.label is not None else None
         if isinstance(first, Sample):
             return first.replace(label=item.label, text=first.text or text, features=features)
         masks = {key: _image(key, mask, mask=True) for key, mask in masks.items()}
-        return Sample(_image(self.image, first), name, item.label, text, features, masks=masks)
-
-    def _read(self, name: str, offset: int, size: int) -> bytes:
-        with open(f"{self.spooled.folder}/{name}", "rb", buffering=0) as file:
-            return os.pread(file.fileno(), size, offset)
+        image = _image(self.image, item if isinstance(first, File) else first)
+        return Sample(image, name, item.label, text, features, masks=masks)
 
 
-def _image(key: str, value: Stored, *, mask: bool = False) -> Image:
+def _image(key: str, value: Stored | Item, *, mask: bool = False) -> Image:
     try:
-        return restored(value, mask=mask)
+        return restored(value.read() if isinstance(value, Item) else value, mask=mask)
     except DataError as error:
         raise DataError(f"{key}: {error.message}", error.hint) from error
