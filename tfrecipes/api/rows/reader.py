@@ -61,8 +61,8 @@ class RowInput(Input):
     """It has no files. Rows for other splits count as another input, which an update leaves be."""
 
     def __init__(self, splits: Sequence[str]) -> None:
-        self.given, self.matches = ["the rows"], {}
-        self.paths = self.folders = [f"/<rows of {', '.join(splits)}>"]
+        self.given = self.paths = self.folders = [f"/<rows of {', '.join(splits)}>"]
+        self.matches = {}
         self.files = FileList(())
 
 
