@@ -123,6 +123,12 @@ def test_a_few_values_beside_a_photo_stay_few_under_any_key(key, colour):
     assert np.array_equal(decode(after[key][0]).squeeze(), mask[1::2, 1::2]) and not warnings
 
 
+def test_masks_with_no_picture_are_each_resized_as_masks():
+    (after,), _ = job([dict.fromkeys(("mask", "depth"), encode(classes(), "PNG"))], HALF)
+    for key in ("mask", "depth"):
+        assert np.array_equal(decode(after[key][0])[..., 0], classes()[1::2, 1::2])
+
+
 def test_a_photo_is_no_mask_for_being_called_one():
     large = encode(picture(40, 60, 1), "PNG")
     job([{"image": PHOTO, "label": large, "seg_overlay": PHOTO}], HALF)

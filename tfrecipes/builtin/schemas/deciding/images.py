@@ -36,7 +36,7 @@ def find_images(layout: Layout, keys: list[str], evidence: Evidence) -> None:
             if isinstance(sized, Candidate):  # a known mask may take its size from its picture
                 maps[key] = sized
                 del layout.doubts[key]
-    fields += filter(None, (_mask(candidate, first, evidence) for candidate in maps.values()))
+    fields = [*fields, *filter(None, (_mask(own, first, evidence) for own in maps.values()))]
     # A mask is no stand-in for a picture that is missing or cannot be read.
     if pictures or not (layout.doubts or any(map(names.suggests_pixels, evidence.empty))):
         _add(fields, bool(pictures), layout, evidence)
