@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfrecipes.contracts.schema import Schema
+from tfrecipes.contracts.schema import Schema, SchemaMembers, adapted
 from tfrecipes.model import example
 from tfrecipes.model.features import Bytes, Features, Floats, Ints, as_feature
 from tfrecipes.model.image import Image
@@ -30,6 +30,13 @@ def check_schema(schema: Schema) -> None:
     if back.objects is not None and sample.objects is not None:
         same = len(back.objects) == 1 and np.allclose(back.objects.boxes, sample.objects.boxes)
         require(same, "the boxes did not survive a round trip: they are xmin, ymin, xmax, ymax")
+
+    informed = workers_copy(adapted(schema, {}, lambda: [record]), "schema")
+    again = _read(informed, record)
+    require(content(again.image) == content(back.image), "it reads another image once adapted")
+    if feature_roles := SchemaMembers.of(schema).feature_roles:
+        strays = feature_roles(sample, record).keys() - record.keys()
+        require(not strays, f"feature_roles names features that were not written: {sorted(strays)}")
 
     carried = _written(schema, sample.replace(features=_UNKNOWN))
     lost = _differing(_UNKNOWN, carried)
