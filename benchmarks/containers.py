@@ -30,6 +30,8 @@ def main() -> None:
             commands = {
                 "tfrecipes +recipe=reshard": ours(usual, "+recipe=reshard", chosen),
                 "script": [*script, str(usual), "out"],
+                # tfrecipes names a shard only once it is on the disk.
+                "script, then sync": ["sh", "-c", '"$@" && sync', "sh", *script, str(usual), "out"],
                 "tfrecipes, checking every image": ours(usual, chosen),
             }
             hold(Contest(f"{files},000 photos to {container}", commands), folder, arguments.rounds)

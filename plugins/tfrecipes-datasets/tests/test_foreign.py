@@ -160,6 +160,18 @@ def test_a_ruined_header_costs_only_the_samples_beside_it():
     assert [record["image/class/label"] for record in records("out")] == [[0], [3], [4], [5]]
 
 
+def test_a_damaged_footer_is_told_from_columns_that_someone_added():
+    shard = Path(run(write_set(classified), "ours", container="parquet").shards[1])
+    table = pq.read_table(shard)
+    pq.write_table(table.append_column("more", table["label"]), "edited.parquet")
+    assert "more" in Dataset("edited.parquet")[0]
+    data = shard.read_bytes()
+    for number, text in enumerate((b"\tfile_name", b"image/filename")):
+        path = save(f"{number}/train.parquet", data.replace(text, text.upper(), 1))
+        with pytest.raises(DataError, match="damaged Parquet"):
+            Dataset(path)
+
+
 def test_rows_read_at_random_stop_decoding_their_groups(monkeypatch):
     Path("in").mkdir()
     table = pq.read_table(run(write_set(classified, "set"), "ours", container="parquet").shards[1])

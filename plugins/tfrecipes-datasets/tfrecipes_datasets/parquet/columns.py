@@ -13,7 +13,10 @@ def own_fields(schema: Any) -> Fields | None:
     """None unless we wrote the file, and no one has changed its columns since."""
     text = (schema.metadata or {}).get(OWN_KEY)
     fields = None if text is None else from_json(text)
-    return fields if fields is not None and schema_of(fields).equals(schema) else None
+    try:
+        return fields if fields is not None and schema_of(fields).equals(schema) else None
+    except ValueError:  # a type that we never write
+        return None
 
 
 def declared(schema: Any) -> dict[str, dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Rows by their number, from files that can only be decoded a group at a time."""
 
+import base64
 import threading
 from bisect import bisect_right
 from collections import Counter
@@ -14,6 +15,7 @@ from tfrecipes_datasets.parquet import columns
 from tfrecipes_datasets.parquet.files import opened, rows_in
 from tfrecipes_datasets.parquet.reader import Parquet, Roles
 from tfrecipes_datasets.parquet.rows import RowStore
+from tfrecipes_datasets.parquet.writing import OWN_KEY
 
 _MOST_IN_MEMORY = 2**27  # bytes of a group
 _MOST_DECODINGS = 6  # of a group by one process. More is a sign of reading at random.
@@ -35,6 +37,7 @@ class Footer:
             self.starts: list[int] = list(accumulate((g.num_rows for g in groups), initial=0))
             if self.starts[-1] != self.metadata.num_rows:
                 raise OSError("its footer disagrees with itself on the number of rows")
+            _check_copies(self.metadata.metadata or {}, self.schema)
         self.fields = columns.own_fields(self.schema)
 
     def group_of(self, row: int) -> int:
@@ -55,6 +58,18 @@ class Footer:
     @cached_property
     def class_names(self) -> list[str]:
         return columns.class_list(self.schema, self.roles.label or "")
+
+
+def _check_copies(stated: dict[bytes, bytes], schema: Any) -> None:
+    """A footer has no checksum, but ours holds its fields and its columns twice."""
+    import pyarrow as pa
+
+    own, copy = stated.get(OWN_KEY), (schema.metadata or {}).get(OWN_KEY)
+    if own is None or b"ARROW:schema" not in stated:
+        return
+    written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stated[b"ARROW:schema"])))
+    if own != copy or (columns.own_fields(written) is not None and not written.equals(schema)):
+        raise OSError("its footer disagrees with itself on the columns")
 
 
 footer_of = lru_cache(1024)(Footer)
