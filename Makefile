@@ -14,7 +14,7 @@ DEV := .venv-dev/bin
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmark settings can-build-turbo
+.PHONY: demo test test-torch lint benchmark settings can-build-turbo
 
 demo: .venv/ready
 	.venv/bin/tfrecipes +recipe=imagenet_resize codec=opencv
@@ -22,6 +22,11 @@ demo: .venv/ready
 test: lint
 	$(if $(NO_TURBO),@echo "codec=turbo is skipped. It needs: apt-get install gcc libjpeg-dev")
 	$(DEV)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+# PyTorch is too large for `make test`. TORCH='torch --index-url URL' chooses another build.
+TORCH ?= torch==2.13.0
+test-torch: .venv-torch/ready
+	.venv-torch/bin/pytest -q tests/loading/test_torch.py
 
 lint: .venv-dev/ready
 	$(DEV)/ruff check .
@@ -39,6 +44,12 @@ benchmark: .venv-dev/ready
 # Rewrites docs/settings.md from the code.
 settings: .venv-dev/ready
 	TFRECIPES_PLUGINS= $(DEV)/python -m tfrecipes.tools.reference > docs/settings.md
+
+.venv-torch/ready: pyproject.toml
+	$(or $(PYTHON),$(error Python 3.11 to 3.13 is needed)) -m venv .venv-torch
+	.venv-torch/bin/pip install -q $(TORCH)
+	.venv-torch/bin/pip install -q -e . pytest
+	touch $@
 
 .venv/ready: pyproject.toml
 	$(or $(PYTHON),$(error Python 3.11 to 3.13 is needed)) -m venv .venv

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import ROOT
 
@@ -49,6 +50,14 @@ def test_the_python_examples_run(inputs):
     scope = {}
     exec(blocks(ROOT / "docs/reading.md", "python"), scope)
     assert len(scope["data"]) == 18
+
+
+def test_the_python_of_the_readme_runs():
+    images = np.zeros((3, 8, 8, 3), np.uint8)
+    scope = {"images": images, "labels": ["dog", "cat", "dog"]}
+    exec(blocks(ROOT / "README.md", "python"), scope)
+    ((pixels, labels),) = scope["batches"]
+    assert pixels.shape == (3, 224, 224, 3) and sorted(labels.numpy()) == [0, 1, 1]
 
 
 def test_the_settings_page_is_current():

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from helpers import (
     boxes,
     by_name,
@@ -49,10 +50,11 @@ def test_an_image_may_take_any_form_and_encoded_ones_keep_their_bytes():
     changed = Image.open(path)
     changed.paste(Image.fromarray(PIXELS))
     kept = [jpeg, path, str(path), Image.open(path), {"bytes": jpeg, "path": None}]
+    kept.append(tf.constant(jpeg))
     fresh = [PIXELS, np.asfortranarray(PIXELS), Image.fromarray(PIXELS), changed]
     found = [r["image/encoded"][0] for r in in_order({"image": one} for one in kept + fresh)]
-    assert found[:5] == [jpeg] * 5
-    for data in found[5:]:
+    assert found[:6] == [jpeg] * 6
+    for data in found[6:]:
         assert data.startswith(b"\x89PNG") and np.array_equal(decode(data), PIXELS)
 
 

@@ -23,7 +23,7 @@ Stored: TypeAlias = bytes | File | Array | Image
 
 def stored(value: Any, *, mask: bool = False) -> Stored:
     """What goes into the spool. Nothing is decoded, and a file stays where it is."""
-    if type(value) is np.ndarray:
+    if type(value) is np.ndarray and value.ndim:
         return _of_array(value, mask)
     if is_reference(value):
         value = value["path"] if value["bytes"] is None else value["bytes"]
@@ -38,7 +38,8 @@ def stored(value: Any, *, mask: bool = False) -> Stored:
             raise DataError(f"{value} is a folder", _FORMS)
         return File.at(value)
     if hasattr(value, "__array__") or isinstance(value, list):
-        return _of_array(np.asarray(value), mask)
+        array = np.asarray(value)  # a tensor may hold a path or bytes too
+        return _of_array(array, mask) if array.ndim else stored(array.item(), mask=mask)
     raise DataError(f"{value!r:.40} is not an image", _FORMS)
 
 
