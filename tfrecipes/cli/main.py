@@ -24,7 +24,7 @@ HELP = """\
 tfrecipes writes, resizes, re-encodes, checks and repairs image TFRecords.
 
 Convert or rewrite (settings are key=value):
-  tfrecipes input=photos output=records          the layout is detected
+  tfrecipes input=photos output=records          the kind of input is detected
   tfrecipes +recipe=imagenet_resize codec=opencv with no input, a recipe runs on a demo set
   tfrecipes +recipe=resize input='data/train-*' output=small resize.size=320
   tfrecipes +recipe=shrink input=raw output=jpeg raw pixels to JPEG

@@ -1,4 +1,4 @@
-"""Asks every reader whether an input is in its layout."""
+"""Asks every reader whether an input is of its kind."""
 
 import logging
 
@@ -15,7 +15,7 @@ from tfrecipes.storage.input import Input
 
 
 def detect(source: Input) -> Entry:
-    """Readers of specific layouts are asked first. Those marked `generic` fit almost anything."""
+    """Specific readers are asked first. Those marked `generic` fit almost anything."""
     if stated_container(source) not in (None, TFRECORD):
         return lookup("reader", "records")
     if not source.files:
@@ -33,7 +33,7 @@ def detect(source: Input) -> Entry:
             return fitting[0]
         if fitting:
             raise ConfigError(
-                f"{source} fits more than one layout: {some(entry.name for entry in fitting)}",
+                f"{source} fits more than one reader: {some(entry.name for entry in fitting)}",
                 "say which, with " + " or ".join(f"reader={entry.name}" for entry in fitting),
             )
         if faults:  # the input may be that reader's, and a looser one would lose its annotations
@@ -46,7 +46,7 @@ def detect(source: Input) -> Entry:
             path = paths.shown(source.files[0].path)
             raise DataError(f"{path}: no reader knows it; {error.message}", error.hint) from None
     raise DataError(
-        f"{source}: no reader knows this layout ({some((file.name for file in source.files), 3)})",
+        f"{source}: no reader knows these files ({some((file.name for file in source.files), 3)})",
         "name one with reader=; `tfrecipes list` shows them",
     )
 

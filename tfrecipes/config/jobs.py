@@ -23,8 +23,9 @@ from tfrecipes.contracts.reader import SAME_NAME, ReaderMembers
 from tfrecipes.contracts.registry import KINDS, NAME_KEY
 from tfrecipes.engine.code_hash import code_hash
 from tfrecipes.engine.context import rank_of
-from tfrecipes.engine.job import BUILT_IN, Job, Plugin, stable_hash
+from tfrecipes.engine.job import BUILT_IN, Job, Plugin
 from tfrecipes.engine.settings import Settings
+from tfrecipes.engine.stamps import stable_hash
 from tfrecipes.model.manifest import read_manifest
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input

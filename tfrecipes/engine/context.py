@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -76,11 +75,3 @@ def asking(plugin: AnyPlugin, action: Callable[[], T]) -> T:
     except Exception as error:
         path = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
         raise Error(f"{plugin} failed: {path}{describe(error)}") from error
-
-
-def open_context(
-    job: Job, source: Input, folder: str, observer: Observer
-) -> AbstractContextManager[Context]:
-    from tfrecipes.engine import opening
-
-    return opening.open_context(job, source, folder, observer)

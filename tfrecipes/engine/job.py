@@ -18,7 +18,6 @@ from tfrecipes.contracts.schema import Schema, SchemaMembers
 from tfrecipes.contracts.transform import Transform, TransformMembers
 from tfrecipes.engine.fingerprint import affecting_bytes, fingerprint
 from tfrecipes.engine.settings import PLACEMENT, Settings
-from tfrecipes.engine.stamps import stable_hash as stable_hash
 from tfrecipes.model.encoder import image_libraries
 
 T = TypeVar("T", covariant=True)

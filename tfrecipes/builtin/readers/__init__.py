@@ -1,1 +1,1 @@
-"""Readers: each lists the samples of one layout of input, and reads one on request."""
+"""Readers: each lists the samples of one kind of input, and reads one on request."""

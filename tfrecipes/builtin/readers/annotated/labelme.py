@@ -65,7 +65,7 @@ class LabelMe(WithDemo):
     masks: bool = False
     """Also store a PNG mask of each object. Needs the extra `coco`."""
 
-    layout: ClassVar = "labelme"
+    demo_set: ClassVar = "labelme"
 
     def __post_init__(self) -> None:
         if self.masks:

@@ -27,7 +27,7 @@ _ARCHIVE = re.compile(r"cifar-\d+-binary\.tar(\.gz)?")
 class Cifar(WithDemo):
     """The binary version of CIFAR-10 or CIFAR-100, unpacked or not."""
 
-    layout: ClassVar = "cifar"
+    demo_set: ClassVar = "cifar"
 
     @staticmethod
     def detect(source: Input) -> bool:

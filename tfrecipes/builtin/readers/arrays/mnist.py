@@ -34,7 +34,7 @@ class Mnist(WithDemo):
     validation_size: int = 5000
     """How many of the first training images become the validation split."""
 
-    layout: ClassVar = "mnist"
+    demo_set: ClassVar = "mnist"
 
     def __post_init__(self) -> None:
         if self.validation_size < 0:

@@ -52,7 +52,7 @@ class NumPy(WithDemo):
     channels_first: bool | None = None
     """Whether images are [channels,height,width]. Unset: told from the shape."""
 
-    layout: ClassVar = "numpy"
+    demo_set: ClassVar = "numpy"
 
     @staticmethod
     def detect(source: Input) -> bool:

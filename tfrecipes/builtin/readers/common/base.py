@@ -7,7 +7,7 @@ from tfrecipes.builtin.readers import demo
 class WithDemo:
     """A built-in reader, whose demo set is in `tfrecipes.demo`."""
 
-    layout: ClassVar[str]
+    demo_set: ClassVar[str]
 
     def write_demo(self, folder: Path) -> None:
-        demo.write(self.layout, folder)
+        demo.write(self.demo_set, folder)

@@ -33,7 +33,9 @@ def with_distinct_keys(items: list[Item]) -> list[Item]:
 
 def refuse_archive(source: Input) -> None:
     if len(source.files) == 1 and entries.is_archive(source.files[0].name):
-        raise DataError(f"{source}: this layout is not read from an archive", "unpack it first")
+        raise DataError(
+            f"{source}: this kind of dataset is not read from an archive", "unpack it first"
+        )
 
 
 def folder_split(source: Input, name: str) -> str:

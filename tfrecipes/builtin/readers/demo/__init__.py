@@ -1,9 +1,9 @@
-"""Small generated datasets, one for each input layout, so that every recipe runs with no input."""
+"""Small generated datasets, one for each reader, so that every recipe runs with no input."""
 
 from pathlib import Path
 
 
-def write(layout: str, folder: Path) -> None:
+def write(name: str, folder: Path) -> None:
     from tfrecipes.builtin.readers.demo import annotated, classified
 
-    (classified.LAYOUTS | annotated.LAYOUTS)[layout](folder)
+    (classified.SETS | annotated.SETS)[name](folder)

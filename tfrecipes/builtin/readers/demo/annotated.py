@@ -82,7 +82,7 @@ def _segmentation(folder: Path) -> None:
         scene.mask().save(masks / f"{scene.name}.png")
 
 
-LAYOUTS: dict[str, Callable[[Path], None]] = {
+SETS: dict[str, Callable[[Path], None]] = {
     "coco": _coco,
     "voc": _voc,
     "yolo": _yolo,

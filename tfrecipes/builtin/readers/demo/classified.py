@@ -117,7 +117,7 @@ def _numpy(folder: Path) -> None:
     np.savez(folder / "shapes.npz", x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test)
 
 
-LAYOUTS: dict[str, Callable[[Path], None]] = {
+SETS: dict[str, Callable[[Path], None]] = {
     "imagenet_records": _imagenet_records,
     "raw_records": _raw_records,
     "image_folder": _image_folder,

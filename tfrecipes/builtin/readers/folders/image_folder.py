@@ -41,7 +41,7 @@ class ImageFolder(WithDemo):
     roots: bool | None = None
     """Whether several inputs each hold class folders, or each is a class. Unset: detected."""
 
-    layout: ClassVar = "image_folder"
+    demo_set: ClassVar = "image_folder"
     generic: ClassVar = True
 
     @staticmethod

@@ -49,7 +49,7 @@ class ImageNet(WithDemo):
     synsets: str | None = None
     """A list of all synsets, so that a subset keeps the full set's labels."""
 
-    layout: ClassVar = "imagenet"
+    demo_set: ClassVar = "imagenet"
 
     @staticmethod
     def detect(source: Input) -> bool:

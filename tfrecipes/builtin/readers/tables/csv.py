@@ -41,7 +41,7 @@ class Csv(WithDemo):
     box_order: BoxOrder | None = None
     """What the four coordinates are. Unset: told from the names of the columns."""
 
-    layout: ClassVar = "csv"
+    demo_set: ClassVar = "csv"
     generic: ClassVar = True
 
     def __post_init__(self) -> None:
@@ -55,25 +55,25 @@ class Csv(WithDemo):
     def scan(self, source: Input) -> Listing:
         refuse_archive(source)
         tables = read_tables(source, self.image, self.encoding)
-        layouts = [box_columns(table, self.boxes, self.box_order) for table in tables]
-        roles = list(map(self._roles, tables, layouts))
-        if self.box_order and not any(layouts):
+        all_boxed = [box_columns(table, self.boxes, self.box_order) for table in tables]
+        roles = list(map(self._roles, tables, all_boxed))
+        if self.box_order and not any(all_boxed):
             hint = "name them, as in 'reader.boxes=[xmin,ymin,xmax,ymax]'"
             raise ConfigError(f"{source}: reader.box_order is set, but no columns are boxes", hint)
         rows = locate(source, tables, roles, self.images)
-        if not any(layouts):
+        if not any(all_boxed):
             return list_classified(tables, roles, rows, self.labels)
-        for table, role, layout in zip(tables, roles, layouts, strict=True):
-            if role.label and not layout:
+        for table, role, boxed in zip(tables, roles, all_boxed, strict=True):
+            if role.label and not boxed:
                 hint = "give the table that you mean as the input"
                 raise ConfigError(f"{table.where} has classes, and another table has boxes", hint)
-            if not layout:
+            if not boxed:
                 note(f"{table.where} has no boxes, so it adds only its images")
-        return list_detections(tables, roles, layouts, rows, self.labels)
+        return list_detections(tables, roles, all_boxed, rows, self.labels)
 
-    def _roles(self, table: Table, layout: BoxColumns | None) -> Roles:
-        label = self.label or (layout.label if layout else None)
-        taken = layout.names + layout.size if layout else ()
+    def _roles(self, table: Table, boxed: BoxColumns | None) -> Roles:
+        label = self.label or (boxed.label if boxed else None)
+        taken = boxed.names + boxed.size if boxed else ()
         return roles_of(table, self.image, label, self.split, taken)
 
     def read(self, item: Item) -> Sample:
@@ -88,7 +88,7 @@ class Csv(WithDemo):
 class BoxTable(Csv):
     """A table with a row for each box, which gives a record for each image."""
 
-    layout: ClassVar = "box_table"
+    demo_set: ClassVar = "box_table"
 
     @staticmethod
     def detect(source: Input) -> bool:

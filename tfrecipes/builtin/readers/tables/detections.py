@@ -60,15 +60,15 @@ class _Marked(NamedTuple):
 def list_detections(
     tables: Sequence[Table],
     roles: Sequence[Roles],
-    layouts: Sequence[BoxColumns | None],
+    all_boxed: Sequence[BoxColumns | None],
     rows: Sequence[Located],
     supplied: str | None,
 ) -> Listing:
     european = [
         bool(b and marks_thousands(t, b.names + b.size))
-        for t, b in zip(tables, layouts, strict=True)
+        for t, b in zip(tables, all_boxed, strict=True)
     ]
-    marked = [_marked(r, roles[r.table], layouts[r.table], european[r.table]) for r in rows]
+    marked = [_marked(r, roles[r.table], all_boxed[r.table], european[r.table]) for r in rows]
     of_table: dict[int, list[Box]] = defaultdict(list)
     of_image = defaultdict(list)
     for row in marked:
@@ -84,9 +84,9 @@ def list_detections(
     labels, numbers = _numbered({row.name for row in marked if row.boxes}, supplied)
     others = dict.fromkeys(
         column
-        for table, role, layout in zip(tables, roles, layouts, strict=True)
+        for table, role, boxed in zip(tables, roles, all_boxed, strict=True)
         for column in table.columns
-        if column not in (*role, *(layout.names + layout.size if layout else ()))
+        if column not in (*role, *(boxed.names + boxed.size if boxed else ()))
     )
     of_images, of_boxes = _typers(list(others), list(of_image.values()), tables)
 
@@ -114,18 +114,18 @@ def list_detections(
     return Listing(with_distinct_keys(list(map(item, of_image.values()))), labels)
 
 
-def _marked(found: Located, role: Roles, layout: BoxColumns | None, european: bool) -> _Marked:
+def _marked(found: Located, role: Roles, boxed: BoxColumns | None, european: bool) -> _Marked:
     row, boxes, name, size = found.row, [], "", None
     missing = found.image if isinstance(found.image, DataError) else None
     try:
         if row.fault:
             raise DataError(row.fault)
-        if layout:
+        if boxed:
             name = class_name(row.cells.get(role.label)) if role.label else _ONLY_CLASS
-            if (given := layout.boxes(row, european)) and not name:
+            if (given := boxed.boxes(row, european)) and not name:
                 raise DataError("its box has no class")
             boxes = given
-            cells = {column: row.cells.get(column) for column in layout.size}
+            cells = {column: row.cells.get(column) for column in boxed.size}
             if cells and not any(map(is_missing, cells.values())):
                 width, height = (round(number(v, k, european)) for k, v in cells.items())
                 size = (height, width) if min(height, width) > 0 else None

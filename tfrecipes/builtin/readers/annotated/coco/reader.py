@@ -39,7 +39,7 @@ class Coco(WithDemo):
     masks: bool = False
     """Also store a PNG mask of each object. Needs the extra `coco`."""
 
-    layout: ClassVar = "coco"
+    demo_set: ClassVar = "coco"
     libraries: ClassVar = ("pycocotools",)
 
     def __post_init__(self) -> None:

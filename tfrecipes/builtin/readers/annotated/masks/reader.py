@@ -58,7 +58,7 @@ class Segmentation(WithDemo):
     binary: bool = False
     """Masks are black and white: store 0 for black and 1 for the rest."""
 
-    layout: ClassVar = "segmentation"
+    demo_set: ClassVar = "segmentation"
 
     @staticmethod
     def detect(source: Input) -> bool:

@@ -55,7 +55,7 @@ class Voc(WithDemo):
     masks: bool = False
     """Also store a PNG mask of each object, from its polygon. Needs the extra `coco`."""
 
-    layout: ClassVar = "voc"
+    demo_set: ClassVar = "voc"
 
     def __post_init__(self) -> None:
         if self.masks:

@@ -51,7 +51,7 @@ class Yolo(WithDemo):
     masks: bool = False
     """Also store a PNG mask of each object, from its outline. Needs the extra `coco`."""
 
-    layout: ClassVar = "yolo"
+    demo_set: ClassVar = "yolo"
 
     def __post_init__(self) -> None:
         if self.masks:
