@@ -16,8 +16,8 @@ from tfrecipes.builtin.codecs.opencv import OpenCV
 from tfrecipes.contracts.codec import running
 from tfrecipes.imaging.similarity.groups import kept_for
 from tfrecipes.imaging.similarity.signature import SIGNATURE, Signatures
-from tfrecipes.model.codec import current_codec
-from tfrecipes.model.likeness import signature_of
+from tfrecipes.model.images.codec import current_codec
+from tfrecipes.model.images.likeness import signature_of
 
 _STEP = 10_000
 

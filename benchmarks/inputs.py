@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 
 from tfrecipes.builtin.containers.tfrecord import framing
-from tfrecipes.model import example
-from tfrecipes.model.features import as_feature
+from tfrecipes.model.records import example
+from tfrecipes.model.records.features import as_feature
 
 
 def read_photos(folder: Path) -> list[bytes]:

@@ -7,8 +7,8 @@ from tfrecipes.base.limits import using
 from tfrecipes.base.notes import collecting
 from tfrecipes.builtin.codecs.opencv import OpenCV
 from tfrecipes.contracts.codec import running, with_formats_of
-from tfrecipes.model.codec import current_codec
-from tfrecipes.model.encoder import Encoder
+from tfrecipes.model.images.codec import current_codec
+from tfrecipes.model.images.encoder import Encoder
 
 DEFAULTS = {
     "format": "keep",

@@ -21,11 +21,11 @@ from .engine.result import Result as Result
 from .imaging.formats import Encoding as Encoding
 from .imaging.formats import Header as Header
 from .loading.dataset import Dataset as Dataset
-from .model.features import Bytes as Bytes
-from .model.features import Floats as Floats
-from .model.features import Ints as Ints
-from .model.image import Image as Image
+from .model.images.image import Image as Image
 from .model.objects import Objects as Objects
+from .model.records.features import Bytes as Bytes
+from .model.records.features import Floats as Floats
+from .model.records.features import Ints as Ints
 from .model.sample import Sample as Sample
 from .storage.file import File as File
 from .storage.input import Input as Input

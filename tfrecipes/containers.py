@@ -12,8 +12,8 @@ from tfrecipes.contracts.container import (
     ShardFile,
     Sidecars,
 )
-from tfrecipes.model.record import Record
-from tfrecipes.model.roles import Role
+from tfrecipes.model.records.record import Record
+from tfrecipes.model.records.roles import Role
 from tfrecipes.storage.item import read_ahead
 
 __all__ = [

@@ -15,7 +15,7 @@ from storing import stored
 from tfrecipes import DataError, Image
 from tfrecipes.builtin.transforms.color import Color
 from tfrecipes.builtin.transforms.resize import Resize
-from tfrecipes.model.masks import stored_mask
+from tfrecipes.model.images.masks import stored_mask
 
 
 def bands(count, dtype="uint16"):

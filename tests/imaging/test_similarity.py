@@ -9,7 +9,7 @@ from PIL import ImageDraw, ImageEnhance
 from tfrecipes import Image, Sample
 from tfrecipes.imaging.similarity import groups
 from tfrecipes.imaging.similarity.signature import SIGNATURE
-from tfrecipes.model.likeness import is_blank, signature_of
+from tfrecipes.model.images.likeness import is_blank, signature_of
 
 COPIES = [
     lambda image: encode(image, quality=50),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tfrecipes import Image, Ints, Objects, Sample
-from tfrecipes.model.roles import Role
+from tfrecipes.model.records.roles import Role
 from tfrecipes.model.sample import relabelled, renumbered
 
 IMAGE = Image.from_array(np.zeros((10, 10), np.uint8))

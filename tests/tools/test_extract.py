@@ -28,7 +28,7 @@ from tfrecipes.builtin.exporters.outlines import outline_of
 from tfrecipes.builtin.readers.annotated.shared.outlines import mask_of
 from tfrecipes.builtin.readers.annotated.voc.reader import Voc
 from tfrecipes.cli.commands.extract import main
-from tfrecipes.model.keys import CORNERS
+from tfrecipes.model.records.keys import CORNERS
 from tfrecipes.tools.extract.classes import number_classes
 from tfrecipes.tools.sheet import contact_sheet
 

@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol
 from tfrecipes.base.limits import using
 from tfrecipes.contracts.members import Members
 from tfrecipes.imaging.formats import AddedFormats, Encoding, Header, Pixels, added_formats
-from tfrecipes.model.codec import RunningCodec, Transcode
+from tfrecipes.model.images.codec import RunningCodec, Transcode
 
 
 class Codec(Protocol):

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.contracts.members import Members
-from tfrecipes.model.profile import Profile
-from tfrecipes.model.record import Record
+from tfrecipes.model.records.profile import Profile
+from tfrecipes.model.records.record import Record
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item

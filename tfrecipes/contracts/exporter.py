@@ -7,9 +7,9 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TextIO
 
 from tfrecipes.contracts.members import Members
 from tfrecipes.imaging.formats import Size
-from tfrecipes.model.features import Features
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
+from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
 
 # The parts of a sample. Any other goes by the name of its feature, or of its column of objects.

@@ -10,7 +10,7 @@ from tfrecipes.base.errors import Error
 from tfrecipes.contracts.members import Members
 from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import Pixels
-from tfrecipes.model.image import background
+from tfrecipes.model.images.image import background
 
 # By name, a number or a yes or no for each image of a sample.
 Figures = Mapping[str, Sequence[float]]

@@ -9,7 +9,7 @@ from typing import ClassVar, Protocol
 from tfrecipes.base.errors import DataError
 from tfrecipes.contracts.container import Container
 from tfrecipes.contracts.members import Members
-from tfrecipes.model.record import Record
+from tfrecipes.model.records.record import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item

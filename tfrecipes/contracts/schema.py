@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 from tfrecipes.contracts.members import Members
-from tfrecipes.model.features import Features
+from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
 
 

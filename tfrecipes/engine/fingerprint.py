@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfrecipes.engine.settings import NO_EFFECT_ON_BYTES, Settings
-from tfrecipes.model.encoder import unused_settings
+from tfrecipes.model.images.encoder import unused_settings
 
 # Raise it when the same settings begin to give other bytes. The package's version has no say, so
 # that an upgrade costs no rebuild.

@@ -18,7 +18,7 @@ from tfrecipes.contracts.schema import Schema, SchemaMembers
 from tfrecipes.contracts.transform import Transform, TransformMembers
 from tfrecipes.engine.fingerprint import affecting_bytes, fingerprint
 from tfrecipes.engine.settings import PLACEMENT, Settings
-from tfrecipes.model.encoder import image_libraries
+from tfrecipes.model.images.encoder import image_libraries
 
 T = TypeVar("T", covariant=True)
 M = TypeVar("M", bound=Members, covariant=True)

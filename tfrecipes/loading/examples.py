@@ -15,10 +15,10 @@ from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.reading import read_images
 from tfrecipes.contracts.codec import running
 from tfrecipes.imaging.formats import Header, Pixels
-from tfrecipes.model.codec import current_codec
-from tfrecipes.model.features import Bytes, Feature, Features, Floats, Ints, Steps
-from tfrecipes.model.image import Image
-from tfrecipes.model.keys import is_per_object
+from tfrecipes.model.images.codec import current_codec
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints, Steps
+from tfrecipes.model.records.keys import is_per_object
 
 _OPENCV = running(OpenCV())
 _CHANNELS = {"Gray": 1, "YCbCr": 3}

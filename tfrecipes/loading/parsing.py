@@ -6,9 +6,9 @@ from tfrecipes.builtin.schemas.packing import Packing
 from tfrecipes.builtin.schemas.raw import PLANES
 from tfrecipes.imaging.formats import TENSORFLOW_FORMATS
 from tfrecipes.loading.stats import DatasetStats, SeenImage
-from tfrecipes.model.features import STEPS_SUFFIX
-from tfrecipes.model.keys import is_per_object
-from tfrecipes.model.profile import Column
+from tfrecipes.model.records.features import STEPS_SUFFIX
+from tfrecipes.model.records.keys import is_per_object
+from tfrecipes.model.records.profile import Column
 
 _DTYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
 ENCODED_STARTS = [b"\xff\xd8\xff", b"\x89PN", b"GIF", b"RIF"]

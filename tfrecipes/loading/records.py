@@ -11,9 +11,9 @@ from tfrecipes.config.containers import container_of
 from tfrecipes.contracts.container import ShardFile
 from tfrecipes.contracts.schema import Schema
 from tfrecipes.engine.source.shards import ShardSet
-from tfrecipes.model.features import Features
 from tfrecipes.model.manifest import TFRECORD
-from tfrecipes.model.record import Record
+from tfrecipes.model.records.features import Features
+from tfrecipes.model.records.record import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input

@@ -13,9 +13,17 @@ from tfrecipes.builtin.schemas.packing import Packing
 from tfrecipes.builtin.schemas.reading import Source
 from tfrecipes.engine.source.shards import evenly
 from tfrecipes.loading.records import ReadRecord, StoredDataset
-from tfrecipes.model.features import KINDS, Feature, Features, Floats, Ints, Steps, byte_values
-from tfrecipes.model.image import Image
-from tfrecipes.model.profile import Profile, Profiler, signature_of
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records.features import (
+    KINDS,
+    Feature,
+    Features,
+    Floats,
+    Ints,
+    Steps,
+    byte_values,
+)
+from tfrecipes.model.records.profile import Profile, Profiler, signature_of
 from tfrecipes.storage import paths
 
 _WHOLE_BYTES = 2**26  # a dataset up to this size is read whole

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from tfrecipes.base.text import to_text
-from tfrecipes.model.features import Bytes, Ints
 from tfrecipes.model.objects import Objects, as_column
+from tfrecipes.model.records.features import Bytes, Ints
 from tfrecipes.model.sample import Sample
 
 

@@ -11,8 +11,8 @@ from tfrecipes.base.text import to_bytes
 from tfrecipes.imaging.exif import TURNS
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.geometry import Scale, Step, Window
-from tfrecipes.model.features import Bytes, Ints, as_feature
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records.features import Bytes, Ints, as_feature
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ from tfrecipes.imaging.exif import TURNS
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.geometry import Scale, Step, Turn, Window
 from tfrecipes.imaging.resample import FILTERS
-from tfrecipes.model.features import Ints
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
+from tfrecipes.model.records.features import Ints
 
 # Standard keys of labels, which are carried where an image has several or its boxes are unread.
 _LABEL_LISTS = {"image/class/label", "image/object/class/label", "image/object/bbox/label"}

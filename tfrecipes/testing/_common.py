@@ -13,7 +13,7 @@ import PIL.Image
 from tfrecipes.base.errors import describe
 from tfrecipes.contracts.registry import KINDS
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.sample import Sample
 

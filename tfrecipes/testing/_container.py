@@ -12,10 +12,10 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.limits import using
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.contracts.container import Container, ContainerMembers, NewShard, Part
-from tfrecipes.model.features import Bytes, Floats, Ints
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
-from tfrecipes.model.record import Record
+from tfrecipes.model.records.features import Bytes, Floats, Ints
+from tfrecipes.model.records.record import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.scratch import scratch

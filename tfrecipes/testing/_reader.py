@@ -12,9 +12,9 @@ from tfrecipes.base.errors import Drop, describe
 from tfrecipes.contracts.reader import WRAP_THE_IMAGE, Listing, Reader
 from tfrecipes.engine.settings import SPLIT_NAME
 from tfrecipes.imaging.formats import format_of
-from tfrecipes.model import example
-from tfrecipes.model.features import as_feature
-from tfrecipes.model.record import Record
+from tfrecipes.model.records import example
+from tfrecipes.model.records.features import as_feature
+from tfrecipes.model.records.record import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item

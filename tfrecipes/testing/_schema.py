@@ -3,9 +3,9 @@
 import numpy as np
 
 from tfrecipes.contracts.schema import Schema, SchemaMembers, adapted
-from tfrecipes.model import example
-from tfrecipes.model.features import Bytes, Features, Floats, Ints, as_feature
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records import example
+from tfrecipes.model.records.features import Bytes, Features, Floats, Ints, as_feature
 from tfrecipes.model.sample import Sample, map_images, relabelled
 from tfrecipes.testing._common import content, require, saved, scene, workers_copy
 

@@ -5,7 +5,7 @@ import numpy as np
 from tfrecipes.base.errors import DataError, Drop, describe
 from tfrecipes.contracts.transform import Transform
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample
 from tfrecipes.testing._common import content, require, scene, workers_copy
 

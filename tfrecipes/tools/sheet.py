@@ -13,8 +13,8 @@ from PIL import Image, ImageDraw, ImageFont
 from tfrecipes.base.text import printable, to_text
 from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import Pixels
-from tfrecipes.model.features import byte_values
 from tfrecipes.model.objects import Objects
+from tfrecipes.model.records.features import byte_values
 from tfrecipes.model.sample import Sample
 
 _GAP, _CAPTION = 8, 36

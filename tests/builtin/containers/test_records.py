@@ -16,8 +16,8 @@ from tfrecipes import Bytes, DataError, File, Floats, Ints
 from tfrecipes.builtin.containers.tfrecord import framing
 from tfrecipes.builtin.containers.tfrecord.files import list_records, read_record
 from tfrecipes.contracts.container import ShardFile
-from tfrecipes.model import example
-from tfrecipes.model.features import Steps
+from tfrecipes.model.records import example
+from tfrecipes.model.records.features import Steps
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 FEATURE = st.one_of(

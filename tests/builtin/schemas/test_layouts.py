@@ -28,7 +28,7 @@ from helpers import (
 import tfrecipes
 from tfrecipes import DataError
 from tfrecipes.builtin.schemas.named import Auto
-from tfrecipes.model.example import parse
+from tfrecipes.model.records.example import parse
 
 PHOTO = encode(picture(40, 60))
 GREY = encode(picture(40, 60, channels=1), "PNG")

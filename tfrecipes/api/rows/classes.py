@@ -6,8 +6,8 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_text
 from tfrecipes.builtin.readers.common.classes import UNLABELLED, by_name, read_labels
-from tfrecipes.model.features import Ints, byte_values
 from tfrecipes.model.objects import as_column
+from tfrecipes.model.records.features import Ints, byte_values
 from tfrecipes.model.sample import Sample
 
 

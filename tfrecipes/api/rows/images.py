@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
 

@@ -17,8 +17,8 @@ from tfrecipes.base.text import redact
 from tfrecipes.builtin.readers.common.classes import UNLABELLED, by_name
 from tfrecipes.contracts.reader import Listing
 from tfrecipes.engine.stamps import stable_hash
-from tfrecipes.model.features import Bytes, Features, Floats, Ints
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records.features import Bytes, Features, Floats, Ints
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.file import File
 from tfrecipes.storage.file_list import FileList

@@ -15,7 +15,7 @@ from tfrecipes.api.rows.sources import Table
 from tfrecipes.base.errors import DataError, Error, describe
 from tfrecipes.base.text import some
 from tfrecipes.engine.settings import SPLIT_NAME
-from tfrecipes.model.features import Features
+from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File

@@ -8,9 +8,9 @@ import numpy as np
 
 from tfrecipes.api.rows import images
 from tfrecipes.base.errors import DataError
-from tfrecipes.model.features import KINDS, Bytes, Feature, Floats, Ints, as_feature
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
+from tfrecipes.model.records.features import KINDS, Bytes, Feature, Floats, Ints, as_feature
 
 _FLOAT32 = float(np.finfo(np.float32).max)
 

@@ -7,9 +7,9 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.builtin.tfds import vocabulary as tfds
 from tfrecipes.contracts.container import ShardFile, Sidecars
-from tfrecipes.model import keys as names
 from tfrecipes.model import labels as label_files
 from tfrecipes.model.manifest import read_json
+from tfrecipes.model.records import keys as names
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.store import store_for

@@ -9,9 +9,9 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_text
 from tfrecipes.contracts.exporter import Save
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.model.features import byte_values
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
+from tfrecipes.model.records.features import byte_values
 from tfrecipes.model.sample import Sample
 
 

@@ -20,7 +20,7 @@ from tfrecipes.contracts.exporter import (
     Save,
 )
 from tfrecipes.imaging.formats import Pixels
-from tfrecipes.model.features import Features
+from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
 
 _DECIMALS = 3

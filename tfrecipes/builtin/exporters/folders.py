@@ -9,7 +9,7 @@ from tfrecipes.base.text import some
 from tfrecipes.builtin.exporters.annotations import saved_class_mask
 from tfrecipes.contracts.exporter import LABEL, MASK, Export, Save
 from tfrecipes.model import labels as label_files
-from tfrecipes.model.features import Features
+from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
 
 

@@ -16,7 +16,7 @@ from tfrecipes.contracts.exporter import (
     ExportedSample,
     Save,
 )
-from tfrecipes.model.features import Features
+from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
 
 

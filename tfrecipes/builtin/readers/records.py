@@ -9,7 +9,7 @@ from tfrecipes.builtin.containers.tfrecord.container import TFRecord
 from tfrecipes.builtin.readers import demo
 from tfrecipes.contracts.container import Container, ContainerMembers
 from tfrecipes.contracts.reader import Listing
-from tfrecipes.model.record import Record
+from tfrecipes.model.records.record import Record
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 

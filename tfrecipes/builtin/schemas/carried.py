@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from tfrecipes.model import keys as names
-from tfrecipes.model.features import STEPS_SUFFIX, Feature, Floats, Ints, Steps, byte_values
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records.features import STEPS_SUFFIX, Feature, Floats, Ints, Steps, byte_values
 
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f\x7f]")
 # JSON or XML with numbers in it, a row of numbers, or base64.

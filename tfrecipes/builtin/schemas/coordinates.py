@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.model.features import Feature, Features, Floats, Ints
-from tfrecipes.model.roles import BOX_ORDERS, Role
+from tfrecipes.model.records.features import Feature, Features, Floats, Ints
+from tfrecipes.model.records.roles import BOX_ORDERS, Role
 
 _RELATIVE_AT_MOST = 2  # sloppy relative boxes reach a little past 1, and pixel boxes far past it
 # Each matrix turns four stored coordinates into xmin, ymin, xmax and ymax.

@@ -8,8 +8,8 @@ from tfrecipes.builtin.schemas.packing import ENCODED, Packing, pack, pack_stack
 from tfrecipes.builtin.schemas.raw import StatedSize, Storage, stated_size
 from tfrecipes.builtin.schemas.tensor import parse_tensor
 from tfrecipes.imaging.formats import Size, format_of
-from tfrecipes.model.features import Bytes, Feature, Features, Floats, Ints, byte_values
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints, byte_values
 
 
 class Unpacked(NamedTuple):

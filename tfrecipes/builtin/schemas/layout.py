@@ -12,10 +12,10 @@ from tfrecipes.builtin.schemas.coordinates import CoordinateKeys
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.objects import ObjectKeys
 from tfrecipes.builtin.schemas.raw import PLANES
-from tfrecipes.model import roles
-from tfrecipes.model.features import STEPS_SUFFIX
-from tfrecipes.model.keys import is_per_object
-from tfrecipes.model.roles import Role
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.features import STEPS_SUFFIX
+from tfrecipes.model.records.keys import is_per_object
+from tfrecipes.model.records.roles import Role
 
 # The kinds of evidence, strongest first.
 DECLARED, TFDS, MANIFEST, STANDARD = "declared", "features.json", "manifest", "standard key"

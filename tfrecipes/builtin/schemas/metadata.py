@@ -7,9 +7,9 @@ from typing import Any
 from tfrecipes.builtin.schemas.images import ImageField, Unpacked
 from tfrecipes.builtin.schemas.raw import PLANES
 from tfrecipes.imaging.formats import canonical
-from tfrecipes.model import keys as names
-from tfrecipes.model.features import Bytes, Feature, Features, Floats, Ints, byte_values
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints, byte_values
 
 COLORSPACES = {1: b"GRAY", 2: b"GRAYA", 3: b"RGB", 4: b"RGBA"}
 _CHANNELS_OF = {b"GRAY": 1, b"GREY": 1, b"GRAYSCALE": 1, b"L": 1, b"GRAYA": 2, b"RGB": 3}

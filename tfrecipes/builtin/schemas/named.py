@@ -16,9 +16,9 @@ from tfrecipes.builtin.schemas.layout import stale_warning
 from tfrecipes.builtin.schemas.reading import Source
 from tfrecipes.builtin.schemas.settings import BoxOrder, SchemaSettings
 from tfrecipes.builtin.schemas.standard import NewRecord, Standard, under
-from tfrecipes.model import keys as names
-from tfrecipes.model import roles
-from tfrecipes.model.features import Features, as_feature
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.features import Features, as_feature
 from tfrecipes.model.sample import Sample, relabelled
 
 _FOR_FILES = "convert first, then transform the records with schema.boxes or schema.points"

@@ -6,8 +6,8 @@ from tfrecipes.builtin.schemas.deciding.payloads import SMALLEST_UNNAMED, TEXT
 from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.settings import SchemaSettings
 from tfrecipes.imaging.formats import SUFFIXES
-from tfrecipes.model import keys as names
-from tfrecipes.model.features import Feature, Features, byte_values
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records.features import Feature, Features, byte_values
 from tfrecipes.storage import paths
 
 _RESHARD = "+recipe=reshard works on records of any kind"

@@ -9,11 +9,11 @@ import numpy as np
 from tfrecipes.base.errors import DataError
 from tfrecipes.builtin.schemas.coordinates import CoordinateKeys, numbers_like, x_and_y
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.model import roles
-from tfrecipes.model.features import Feature, Features, Floats, Ints, Steps
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects, as_column, is_outside
-from tfrecipes.model.roles import Role
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.features import Feature, Features, Floats, Ints, Steps
+from tfrecipes.model.records.roles import Role
 
 
 class ObjectKeys(NamedTuple):

@@ -15,8 +15,15 @@ from tfrecipes.builtin.schemas import raw
 from tfrecipes.builtin.schemas.raw import StatedSize, Storage
 from tfrecipes.builtin.schemas.tensor import parse_tensor, serialize_tensor
 from tfrecipes.imaging.formats import Encoding, Pixels, Size, format_of
-from tfrecipes.model.features import Bytes, Feature, Floats, Ints, byte_values, with_byte_values
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records.features import (
+    Bytes,
+    Feature,
+    Floats,
+    Ints,
+    byte_values,
+    with_byte_values,
+)
 
 _BASE64 = re.compile(rb"[\w+/-]{16,}={0,2}")
 _FROM_WEB_SAFE = bytes.maketrans(b"-_", b"+/")

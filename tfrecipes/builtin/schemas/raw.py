@@ -8,7 +8,7 @@ import numpy as np
 
 from tfrecipes.base.errors import NoImageError
 from tfrecipes.imaging.formats import Pixels
-from tfrecipes.model.features import Features, Floats, Ints
+from tfrecipes.model.records.features import Features, Floats, Ints
 
 PLANES = "planes"  # the role of a shape that is [channels, height, width]
 

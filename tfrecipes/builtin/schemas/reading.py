@@ -15,9 +15,9 @@ from tfrecipes.builtin.schemas.metadata import agrees, fits
 from tfrecipes.builtin.schemas.objects import ObjectKeys, split_frames
 from tfrecipes.builtin.schemas.raw import stated_size
 from tfrecipes.builtin.schemas.settings import SchemaSettings
-from tfrecipes.model.features import Bytes, Features, Ints
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
+from tfrecipes.model.records.features import Bytes, Features, Ints
 from tfrecipes.model.sample import Origin, Sample
 
 WRONG_SIZE = "the stated height and width were not the image's"

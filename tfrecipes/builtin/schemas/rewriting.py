@@ -11,8 +11,8 @@ from tfrecipes.builtin.schemas.objects import join_frames, split_frames
 from tfrecipes.builtin.schemas.packing import self_contained
 from tfrecipes.builtin.schemas.reading import SCALARS, ReadObjects, Source
 from tfrecipes.builtin.schemas.standard import NewRecord, Standard
-from tfrecipes.model import roles
-from tfrecipes.model.features import Bytes, as_feature
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.features import Bytes, as_feature
 from tfrecipes.model.sample import Sample
 
 _IN_PIXELS = "declare them with schema.boxes or schema.points, and schema.units=pixels"

@@ -11,10 +11,10 @@ from tfrecipes.builtin.schemas.metadata import COLORSPACES
 from tfrecipes.builtin.schemas.objects import ObjectKeys
 from tfrecipes.builtin.schemas.packing import self_contained
 from tfrecipes.imaging.formats import Pixels, Size, format_of
-from tfrecipes.model import roles
-from tfrecipes.model.features import Bytes, Feature, Features, Ints, as_feature
 from tfrecipes.model.objects import Objects
-from tfrecipes.model.roles import Role
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.features import Bytes, Feature, Features, Ints, as_feature
+from tfrecipes.model.records.roles import Role
 from tfrecipes.model.sample import Sample
 
 _CLASS = {"label": "image/class/label", "text": "image/class/text"}

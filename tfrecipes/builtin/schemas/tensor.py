@@ -7,7 +7,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from tfrecipes.model.messages import message_class
+from tfrecipes.model.records.messages import message_class
 
 _Tensor = message_class(
     {

@@ -5,7 +5,7 @@ from typing import Any
 
 from tfrecipes.builtin.tfds import vocabulary as tfds
 from tfrecipes.builtin.tfds.vocabulary import Leaf, Node, node, shape
-from tfrecipes.model.profile import Column, Profile
+from tfrecipes.model.records.profile import Column, Profile
 
 _DECODED = {"jpeg", "png", "bmp"}  # TFDS fails on the fourth dimension of WebP and GIF
 

@@ -9,10 +9,10 @@ from tfrecipes.builtin.tfds import vocabulary as tfds
 from tfrecipes.builtin.tfds.images import brought_up_to_date, image_node
 from tfrecipes.builtin.tfds.vocabulary import Node, node, shape
 from tfrecipes.contracts.container import FinishedDataset
-from tfrecipes.model import keys as names
-from tfrecipes.model import roles
-from tfrecipes.model.profile import Profile
-from tfrecipes.model.roles import Role
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.profile import Profile
+from tfrecipes.model.records.roles import Role
 
 _DTYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
 _MOST_CLASSES = 100_000  # beyond this, the numbers are ids with gaps rather than classes

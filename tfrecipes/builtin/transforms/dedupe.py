@@ -5,7 +5,7 @@ import numpy as np
 
 from tfrecipes.imaging.similarity.groups import kept_for
 from tfrecipes.imaging.similarity.signature import SIGNATURE
-from tfrecipes.model.likeness import digest_of, signature_of
+from tfrecipes.model.images.likeness import digest_of, signature_of
 from tfrecipes.model.sample import Sample
 
 

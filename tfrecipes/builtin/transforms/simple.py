@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from tfrecipes.base.errors import ConfigError, Drop
 from tfrecipes.builtin.transforms.resize import as_pair
-from tfrecipes.model.likeness import is_blank
+from tfrecipes.model.images.likeness import is_blank
 from tfrecipes.model.sample import Sample
 
 

@@ -14,14 +14,21 @@ from tfrecipes.engine.convert import traits
 from tfrecipes.engine.convert.traits import Traits
 from tfrecipes.engine.job import AnyPlugin, Job
 from tfrecipes.engine.stamps import stable_hash
-from tfrecipes.model import image as images
-from tfrecipes.model.codec import current_codec
-from tfrecipes.model.encoder import Encoder
-from tfrecipes.model.features import Features, as_feature
-from tfrecipes.model.growth import growth_reason
+from tfrecipes.model.images import image as images
+from tfrecipes.model.images.codec import current_codec
+from tfrecipes.model.images.encoder import Encoder
+from tfrecipes.model.images.growth import growth_reason
 from tfrecipes.model.names import current_key
-from tfrecipes.model.profile import Form, Signature, forms_in, forms_of, is_image, signature_of
-from tfrecipes.model.record import Record
+from tfrecipes.model.records.features import Features, as_feature
+from tfrecipes.model.records.profile import (
+    Form,
+    Signature,
+    forms_in,
+    forms_of,
+    is_image,
+    signature_of,
+)
+from tfrecipes.model.records.record import Record
 from tfrecipes.model.sample import Sample, images_of, map_images, renumbered
 from tfrecipes.storage.item import Item, read_ahead
 from tfrecipes.storage.scratch import scratch

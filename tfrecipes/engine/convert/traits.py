@@ -9,10 +9,10 @@ from google_crc32c import value as crc32c
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.text import did_you_mean, to_text
 from tfrecipes.engine.stamps import Stamper, stable_hash
-from tfrecipes.model import keys as names
-from tfrecipes.model.features import Features, as_feature, byte_values
-from tfrecipes.model.image import Image
-from tfrecipes.model.record import Record
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records.features import Features, as_feature, byte_values
+from tfrecipes.model.records.record import Record
 from tfrecipes.model.sample import Sample
 
 

@@ -19,7 +19,7 @@ from tfrecipes.engine.output.ledger import DROPPED, ERROR, WRITTEN, Entry
 from tfrecipes.engine.output.tally import Tally
 from tfrecipes.engine.planning.shard import Work
 from tfrecipes.engine.stamps import Stamper
-from tfrecipes.model.profile import Profiler
+from tfrecipes.model.records.profile import Profiler
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
 

@@ -8,9 +8,9 @@ from tfrecipes.base.text import to_text
 from tfrecipes.contracts.container import ContainerMembers, FinishedDataset, FinishedShard
 from tfrecipes.engine.output.folder import Receipt, SplitRecord, to_json
 from tfrecipes.engine.output.tally import Tally
-from tfrecipes.model import keys as names
 from tfrecipes.model import labels as label_files
 from tfrecipes.model.manifest import MANIFEST
+from tfrecipes.model.records import keys as names
 
 REJECTS = "rejects.jsonl"
 

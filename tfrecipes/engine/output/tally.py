@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from tfrecipes.model import profile as profiles
-from tfrecipes.model.profile import Column, Profile
+from tfrecipes.model.records import profile as profiles
+from tfrecipes.model.records.profile import Column, Profile
 
 _EXAMPLES = 3
 

@@ -7,8 +7,8 @@ from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.source.table import Items
-from tfrecipes.model import keys as names
-from tfrecipes.model.features import Ints
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records.features import Ints
 from tfrecipes.storage.item import Item
 
 

@@ -12,7 +12,7 @@ from tfrecipes.contracts.metric import Figures, as_rgb, as_score
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.job import Job
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.storage.item import Item
 
 T = TypeVar("T")

@@ -15,9 +15,9 @@ from tfrecipes.base.text import did_you_mean
 from tfrecipes.contracts.container import Container, ContainerMembers, ShardFile, Sidecars
 from tfrecipes.contracts.schema import Schema, adapted
 from tfrecipes.engine.source.gaps import gaps_in, refuse_if_half_published
-from tfrecipes.model.features import Features
 from tfrecipes.model.manifest import Manifest, read_manifest
-from tfrecipes.model.record import Record
+from tfrecipes.model.records.features import Features
+from tfrecipes.model.records.record import Record
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item

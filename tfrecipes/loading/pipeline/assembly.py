@@ -17,9 +17,9 @@ from tfrecipes.loading.pipeline.options import Options
 from tfrecipes.loading.pipeline.parser import Example
 from tfrecipes.loading.pipeline.source import plain, serialised
 from tfrecipes.loading.stats import gather_stats
-from tfrecipes.model import roles
-from tfrecipes.model.keys import is_per_object
-from tfrecipes.model.roles import Role
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.keys import is_per_object
+from tfrecipes.model.records.roles import Role
 
 
 class Pipeline:

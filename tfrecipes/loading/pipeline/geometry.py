@@ -10,9 +10,9 @@ from tfrecipes.imaging.formats import Size
 from tfrecipes.loading.parsing import ImageSpec
 from tfrecipes.loading.pipeline.parser import Example
 from tfrecipes.loading.records import StoredDataset
-from tfrecipes.model import roles
-from tfrecipes.model.features import STEPS_SUFFIX
-from tfrecipes.model.roles import Role
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.features import STEPS_SUFFIX
+from tfrecipes.model.records.roles import Role
 
 _LOOKED_AT = 64
 

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfrecipes.loading.parsing import ENCODED_STARTS, FeatureSpec, ImageSpec, Parsing, Stored
-from tfrecipes.model.features import STEPS_SUFFIX
+from tfrecipes.model.records.features import STEPS_SUFFIX
 
 Example = dict[str, Any]
 

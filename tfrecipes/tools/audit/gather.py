@@ -14,7 +14,7 @@ from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.imaging.similarity.groups import Positions, kept_for
 from tfrecipes.imaging.similarity.signature import SIGNATURE, Signatures
 from tfrecipes.model.classes import Class, class_of, classes_of
-from tfrecipes.model.likeness import is_blank, signature_of
+from tfrecipes.model.images.likeness import is_blank, signature_of
 from tfrecipes.storage.item import Item
 from tfrecipes.tools.audit.result import Findings, Group, Member
 from tfrecipes.tools.survey import Unreadable, named, names_as_read, survey, unreadable

@@ -12,7 +12,7 @@ from typing import TextIO
 
 from tfrecipes.base.text import to_bytes
 from tfrecipes.contracts.exporter import ExportedSample
-from tfrecipes.model.features import Ints
+from tfrecipes.model.records.features import Ints
 from tfrecipes.storage.spool import Spool
 from tfrecipes.tools.extract.classes import NO_CLASS, StoredClass, number_classes
 from tfrecipes.tools.extract.names import LONGEST_NAME, safe

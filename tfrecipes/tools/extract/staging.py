@@ -19,9 +19,9 @@ from tfrecipes.contracts.exporter import ExportedSample, Exporter, ExporterMembe
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.formats import SUFFIXES, Encoding, canonical
-from tfrecipes.model.features import Bytes, Ints, as_feature
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects, as_column
+from tfrecipes.model.records.features import Bytes, Ints, as_feature
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item

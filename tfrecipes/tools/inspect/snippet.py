@@ -9,7 +9,7 @@ from tfrecipes.loading.parsing import (
     channels_of,
     is_decodable,
 )
-from tfrecipes.model.profile import Profile
+from tfrecipes.model.records.profile import Profile
 
 # decode_image converts the channels of JPEG and PNG alone.
 _ANY_FORMAT = """\

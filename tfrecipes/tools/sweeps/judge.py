@@ -18,7 +18,7 @@ from tfrecipes.engine.planning.scoring import Scored, Seen, asking_metric, figur
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.formats import Encoding
 from tfrecipes.imaging.resample import resample
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.storage.item import Item
 from tfrecipes.tools.sweeps.measure import Measurement, Place, place_of
 

@@ -17,7 +17,7 @@ from tfrecipes.contracts.container import (
     ShardFile,
     Sidecars,
 )
-from tfrecipes.model.record import Record
+from tfrecipes.model.records.record import Record
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item, read_ahead
 

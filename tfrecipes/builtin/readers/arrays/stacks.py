@@ -10,7 +10,7 @@ import numpy as np
 from tfrecipes.base.errors import DataError
 from tfrecipes.builtin.readers.common.side_files import ending_in
 from tfrecipes.imaging.formats import SUFFIXES
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File, note_read
 from tfrecipes.storage.input import Input

@@ -9,7 +9,7 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.limits import limits
 from tfrecipes.base.notes import note
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 
 Box = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax

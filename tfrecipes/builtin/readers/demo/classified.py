@@ -10,8 +10,8 @@ import numpy as np
 
 from tfrecipes.builtin.containers.tfrecord import framing
 from tfrecipes.builtin.readers.demo.scenes import CLASSES, Scene, save, scenes
-from tfrecipes.model import example
-from tfrecipes.model.features import as_feature
+from tfrecipes.model.records import example
+from tfrecipes.model.records.features import as_feature
 
 
 def _add_record(folder: Path, scene: Scene, features: dict[str, Any]) -> None:

@@ -25,8 +25,8 @@ from tfrecipes.builtin.readers.folders.synsets import (
     read_words,
 )
 from tfrecipes.contracts.reader import Listing
-from tfrecipes.model.features import Ints
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records.features import Ints
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input

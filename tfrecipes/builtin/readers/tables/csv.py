@@ -14,7 +14,7 @@ from tfrecipes.builtin.readers.tables.finding import listed_by_table, read_table
 from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.readers.tables.rows import locate
 from tfrecipes.contracts.reader import Listing
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item

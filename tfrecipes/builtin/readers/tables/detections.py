@@ -23,8 +23,8 @@ from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.readers.tables.rows import Located, place_of, rejected
 from tfrecipes.contracts.reader import Listing
 from tfrecipes.imaging.formats import Size
-from tfrecipes.model.features import Bytes, Feature, Ints
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records.features import Bytes, Feature, Ints
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.item import Item
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
-from tfrecipes.model.features import Bytes, Feature, Floats, Ints, as_feature
+from tfrecipes.model.records.features import Bytes, Feature, Floats, Ints, as_feature
 from tfrecipes.storage.cells import Verbatim
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}

@@ -10,8 +10,8 @@ from tfrecipes.builtin.schemas.deciding.metadata import is_free
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.objects import ObjectKeys, split_frames
-from tfrecipes.model import keys as names
-from tfrecipes.model.features import STEPS_SUFFIX, Features, byte_values
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records.features import STEPS_SUFFIX, Features, byte_values
 
 _STANDARD_POINTS = [x_and_y(f"image/object/{name}") for name in ("keypoint", "densepose")]
 

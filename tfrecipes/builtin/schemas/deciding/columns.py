@@ -10,9 +10,9 @@ from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.objects import ObjectKeys
 from tfrecipes.builtin.schemas.tensor import parse_tensor
-from tfrecipes.model import keys as names
-from tfrecipes.model import roles
-from tfrecipes.model.features import STEPS_SUFFIX, Features, Floats, Ints, byte_values
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.features import STEPS_SUFFIX, Features, Floats, Ints, byte_values
 
 _IN_STEP = "in step with the boxes"
 _COLUMN_NAMES = {

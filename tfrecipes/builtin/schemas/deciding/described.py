@@ -11,8 +11,8 @@ from tfrecipes.builtin.schemas.layout import MANIFEST, TFDS
 from tfrecipes.builtin.schemas.packing import looks_planar
 from tfrecipes.builtin.schemas.raw import Storage
 from tfrecipes.builtin.tfds import vocabulary as tfds
-from tfrecipes.model import roles
-from tfrecipes.model.roles import Role
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.roles import Role
 
 LAYOUT = "layout.json"
 # The order of each of TFDS's formats, and whether it is in pixels.

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from tfrecipes.base.errors import DataError
 from tfrecipes.builtin.schemas.deciding.described import Described
 from tfrecipes.builtin.schemas.settings import SchemaSettings
-from tfrecipes.model.features import Feature, Features
+from tfrecipes.model.records.features import Feature, Features
 
 T = TypeVar("T")
 Verdicts = dict[Hashable, Any]

@@ -9,8 +9,8 @@ from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.raw import Storage, stated_size
 from tfrecipes.builtin.schemas.tensor import parse_tensor
-from tfrecipes.model import keys as names
-from tfrecipes.model.features import Feature, Features, Floats, byte_values
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records.features import Feature, Features, Floats, byte_values
 
 _MAIN, _OBJECT_MASKS = "image/encoded", "image/object/mask"
 

@@ -12,9 +12,9 @@ from tfrecipes.builtin.schemas.deciding.metadata import find_metadata, find_scal
 from tfrecipes.builtin.schemas.deciding.payloads import is_encoded
 from tfrecipes.builtin.schemas.layout import Layout, stale_warning
 from tfrecipes.builtin.schemas.settings import SchemaSettings
-from tfrecipes.model import keys as names
-from tfrecipes.model import roles
-from tfrecipes.model.features import Features, byte_values
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.features import Features, byte_values
 
 _MOST_REMEMBERED = 1024  # every record may have keys of its own
 _ADVICE = "declare them with schema.boxes, schema.points, schema.images or schema.masks"

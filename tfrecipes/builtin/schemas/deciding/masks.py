@@ -9,8 +9,8 @@ from tfrecipes.builtin.schemas.deciding.payloads import Candidate
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.raw import PLANES
 from tfrecipes.imaging.formats import Pixels
-from tfrecipes.model import keys as names
-from tfrecipes.model.features import Features, byte_values
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records.features import Features, byte_values
 
 _FEW = 64  # values in one image: more than its classes, and fewer than a photo's shades
 _DECODED = 12  # records

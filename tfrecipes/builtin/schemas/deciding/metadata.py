@@ -6,9 +6,9 @@ from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.metadata import agrees, fits
 from tfrecipes.builtin.schemas.raw import PLANES, stated_size
-from tfrecipes.model import keys as names
-from tfrecipes.model import roles
-from tfrecipes.model.features import Bytes, Features, Floats, Ints
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.features import Bytes, Features, Floats, Ints
 
 SCALARS = {roles.LABEL: Ints, roles.TEXT: Bytes, roles.FILENAME: Bytes}
 _AGREES = "agrees with the image"

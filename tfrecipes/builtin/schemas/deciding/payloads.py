@@ -11,8 +11,8 @@ from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.packing import looks_planar
 from tfrecipes.builtin.schemas.raw import PLANES, Storage
 from tfrecipes.imaging.formats import format_of
-from tfrecipes.model import keys as names
-from tfrecipes.model.features import Feature, Features, Floats, Ints, byte_values
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records.features import Feature, Features, Floats, Ints, byte_values
 
 SMALLEST_UNNAMED = 64  # fewer values than this are pixels only if the key says so
 TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1f]*")

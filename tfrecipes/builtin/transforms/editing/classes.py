@@ -8,8 +8,8 @@ from typing import ClassVar, Self
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import did_you_mean, some
-from tfrecipes.model import keys
 from tfrecipes.model.classes import class_of, classes_of
+from tfrecipes.model.records import keys
 from tfrecipes.model.sample import Sample
 
 _OF_CLASSES = {"class", "classes", "label", "labels", "category", "categories", "synset"}

@@ -16,7 +16,7 @@ from tfrecipes.builtin.readers.annotated.shared.shapes import Shape, box_around
 from tfrecipes.builtin.readers.common.boxes import Box
 from tfrecipes.builtin.readers.common.nesting import load_json
 from tfrecipes.imaging.formats import Size
-from tfrecipes.model.features import Ints
+from tfrecipes.model.records.features import Ints
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.text import read_text

@@ -11,7 +11,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.builtin.readers.annotated.shared.evidence import beginning
 from tfrecipes.builtin.readers.common.classes import read_labels, setting_file
 from tfrecipes.imaging.formats import Pixels
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.storage.file import File
 from tfrecipes.storage.text import read_lines
 

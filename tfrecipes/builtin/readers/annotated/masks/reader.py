@@ -32,7 +32,7 @@ from tfrecipes.builtin.readers.common.listing import (
     with_distinct_keys,
 )
 from tfrecipes.contracts.reader import Listing
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input

@@ -10,7 +10,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.builtin.readers.common.boxes import Box
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.probe import check_size
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample
 
 OUTLINES_LEFT_OUT = "outlines were reduced to their boxes; reader.masks=true stores them as masks"

@@ -14,8 +14,8 @@ from tfrecipes.builtin.readers.common.boxes import Box, checked_objects, in_fram
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.listing import read_or_fail, with_distinct_keys
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.model.features import Bytes, Ints
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records.features import Bytes, Ints
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.item import Item
 

@@ -6,8 +6,8 @@ from tfrecipes.base.errors import DataError, Error
 from tfrecipes.base.notes import note
 from tfrecipes.imaging.formats import Encoding, Pixels, added_formats, format_of
 from tfrecipes.imaging.geometry import as_one_scale
-from tfrecipes.model.codec import RunningCodec
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.codec import RunningCodec
+from tfrecipes.model.images.image import Image
 
 
 def transcoded(codec: RunningCodec, image: Image, encoding: Encoding) -> Image | None:

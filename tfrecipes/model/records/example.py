@@ -9,7 +9,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.base.text import to_bytes, to_text
-from tfrecipes.model.features import (
+from tfrecipes.model.records.features import (
     STEPS_SUFFIX,
     Bytes,
     Feature,
@@ -19,7 +19,7 @@ from tfrecipes.model.features import (
     Steps,
     as_feature,
 )
-from tfrecipes.model.messages import message_class
+from tfrecipes.model.records.messages import message_class
 
 # TensorFlow's messages as they are on the wire.
 # Maps are spelled as lists of entries, so that the order of the keys is ours to fix.

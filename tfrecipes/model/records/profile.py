@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tfrecipes.base.errors import DataError
 from tfrecipes.imaging.formats import format_of
 from tfrecipes.imaging.probe import probe
-from tfrecipes.model.features import KINDS, Bytes, Features
+from tfrecipes.model.records.features import KINDS, Bytes, Features
 from tfrecipes.model.sample import Origin, Sample, images_of
 
 Form = tuple[str, int, int, int, str]  # an image's format, height, width, channels and dtype

@@ -20,10 +20,10 @@ from tfrecipes.imaging.formats import (
 from tfrecipes.imaging.geometry import Scale
 from tfrecipes.imaging.jpeg_tables import vision_tables
 from tfrecipes.imaging.resample import library_name
-from tfrecipes.model.codec import RunningCodec
-from tfrecipes.model.encoding import encoded, transcoded
-from tfrecipes.model.image import Image
-from tfrecipes.model.masks import stored_mask
+from tfrecipes.model.images.codec import RunningCodec
+from tfrecipes.model.images.encoding import encoded, transcoded
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.images.masks import stored_mask
 from tfrecipes.model.sample import Sample, moved
 
 _ANY_VALUES = ("raw", "tiff")  # they hold any count of bands, of any number type

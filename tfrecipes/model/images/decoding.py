@@ -4,7 +4,7 @@ from tfrecipes.base.errors import DataError, Error
 from tfrecipes.base.notes import note
 from tfrecipes.imaging import jpeg, png
 from tfrecipes.imaging.formats import Header, Pixels, added_formats
-from tfrecipes.model.codec import RunningCodec, current_codec
+from tfrecipes.model.images.codec import RunningCodec, current_codec
 
 
 def decode(data: bytes, header: Header, reduce: int = 1, *, mask: bool = False) -> Pixels:

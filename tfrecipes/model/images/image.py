@@ -12,7 +12,7 @@ from tfrecipes.imaging.formats import Header, Pixels, Size
 from tfrecipes.imaging.geometry import Scale, Step, Turn, then
 from tfrecipes.imaging.probe import check_size, probe
 from tfrecipes.imaging.resample import reduction, resample_reduced
-from tfrecipes.model.decoding import decode
+from tfrecipes.model.images.decoding import decode
 
 # The running job's background.
 background: ContextVar[color.Colour] = ContextVar("background", default=color.WHITE)

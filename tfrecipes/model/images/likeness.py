@@ -8,7 +8,7 @@ from tfrecipes.base.notes import collecting
 from tfrecipes.imaging.color import has_alpha
 from tfrecipes.imaging.geometry import Scale
 from tfrecipes.imaging.similarity.signature import THUMBNAIL, signature
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample, images_of
 
 _BLANK_RANGE = 6  # levels of 255 between the darkest pixel and the lightest

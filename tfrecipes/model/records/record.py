@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from tfrecipes.model import example
-from tfrecipes.model.features import Features
+from tfrecipes.model.records import example
+from tfrecipes.model.records.features import Features
 
 
 class Record:

@@ -4,7 +4,7 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.imaging.formats import Encoding, Pixels
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 
 _ENCODING = Encoding("png", png_level=6)
 

@@ -1,7 +1,7 @@
 """Why an image takes more room than it did, for the closing summary."""
 
 from tfrecipes.imaging.formats import LOSSY
-from tfrecipes.model.image import Image
+from tfrecipes.model.images.image import Image
 
 
 def growth_reason(before: Image, after: Image) -> str:

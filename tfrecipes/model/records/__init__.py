@@ -1,0 +1,1 @@
+"""A stored record: its features, their names and their roles."""
