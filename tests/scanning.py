@@ -41,4 +41,4 @@ def scan(given="in", reader=None, **settings):
                 samples.append(reader.read(item))
             except DataError as error:
                 errors.append(f"{item.where()}: {error.message}")
-    return Scanned(reader.layout, items, samples, errors, dict(listing.labels), "\n".join(notes))
+    return Scanned(reader.demo_set, items, samples, errors, dict(listing.labels), "\n".join(notes))
