@@ -62,7 +62,7 @@ def _main_script_hidden() -> Iterator[None]:
     Workers have no need of it: plugins from a script reach them by value.
     """
     main = vars(sys.modules["__main__"])
-    hidden = {name: main[name] for name in ("__file__", "__spec__") if name in main}
+    hidden = {name: value for name, value in main.items() if name in ("__file__", "__spec__")}
     main.update(dict.fromkeys(hidden))
     try:
         yield
