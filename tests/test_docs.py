@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -35,6 +36,8 @@ def inputs():
     for name, layout in INPUTS.items():
         Path(name).mkdir()
         demo.write(layout, Path(name))
+    shutil.copytree("photos/train", "pets")
+    shutil.copytree("photos/validation", "arrivals")
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda page: page.name)

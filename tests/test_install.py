@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from onnx import TensorProto, helper
 
 import tfrecipes
 
@@ -21,6 +22,10 @@ JOBS = {
     "tfrecipes-datasets": [
         "+recipe=webdataset container=parquet",
         "+recipe=parquet container=webdataset",
+    ],
+    "tfrecipes-model": [
+        "+recipe=imagenet_resize min_score=-0.001 metric=model metric.path=../model.onnx"
+        " metric.answers=logits"
     ],
     "tfrecipes-dask": ["+recipe=imagenet_resize executor=dask"],
     "tfrecipes-arrayrecord": ["+recipe=imagenet_resize container=arrayrecord"],
@@ -94,15 +99,29 @@ def test_tf_codec_says_how_to_install_tensorflow(environment, tmp_path):
     assert "pip install" in error
 
 
+def save_model(path):
+    """It answers with the mean of each colour."""
+    node = helper.make_node("ReduceMean", ["x"], ["y"], axes=[2, 3], keepdims=0)
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, 3, 8, 8])
+    y = helper.make_tensor_value_info("y", TensorProto.FLOAT, [1, 3])
+    graph, opset = helper.make_graph([node], "means", [x], [y]), helper.make_opsetid("", 13)
+    model = helper.make_model(graph, opset_imports=[opset], ir_version=8)
+    path.write_bytes(model.SerializeToString())
+
+
 @pytest.mark.parametrize("package", sorted(path.name for path in ROOT.glob("plugins/tfrecipes-*")))
 def test_plugin_package_runs_on_two_workers(environment, tmp_path, package):
     if package == "tfrecipes-turbo" and not (find_spec("tfrecipes_turbo") or os.environ.get("CI")):
         pytest.skip("codec=turbo needs: apt-get install gcc libjpeg-dev")
     # With our own wheel in the same command, no registry is asked for tfrecipes.
     environment.install(environment.wheel, environment.build(ROOT / "plugins" / package))
+    save_model(tmp_path / "model.onnx")
     for number, line in enumerate(JOBS[package]):
         manifest = environment.convert(line, tmp_path / str(number))
-        assert package in manifest["versions"] or manifest["config"]["executor"]["plugin"] == "dask"
+        if kind := {"tfrecipes-dask": "executor", "tfrecipes-model": "metric"}.get(package):
+            assert package == f"tfrecipes-{manifest['config'][kind]['plugin']}"
+        else:  # it has a say in the bytes
+            assert package in manifest["versions"]
 
 
 def test_install_from_git_gives_the_shards_that_the_wheel_gives(environment, from_wheel, tmp_path):

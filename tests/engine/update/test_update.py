@@ -12,7 +12,8 @@ from crashes import killed_at
 from helpers import class_folders, encode, flip_bit, manifest, picture, records, save, write_records
 
 import tfrecipes
-from tfrecipes import ConfigError, Image
+from tfrecipes import ConfigError
+from tfrecipes.imaging import opencv
 
 SPLITS = {"train": 0.7, "validation": 0.3}
 JOB = {"input": "photos", "splits": SPLITS, "transforms": ["resize"], "resize": {"size": 8}}
@@ -81,8 +82,8 @@ def test_unchanged_samples_are_copied_even_when_a_new_class_shifts_the_numbers(m
     Path("photos/cat/1.jpg").touch()
     Path("photos/cat/2.jpg").rename("photos/dog/was_a_cat.jpg")
     assert counts(run(**JOB, update=True, dry_run=True)) == (1, 2, 1, 17) and splits() == before
-    decoded, decode = [], Image.pixels
-    monkeypatch.setattr(Image, "pixels", lambda self, *a: decoded.append(1) or decode(self, *a))
+    decoded, decode = [], opencv.decode
+    monkeypatch.setattr(opencv, "decode", lambda *a, **k: decoded.append(1) or decode(*a, **k))
     assert counts(run(**JOB, update=True, shards=1)) == (1, 2, 1, 17)
     assert 3 <= len(decoded) <= 3 + 16  # sixteen are tried, to see whether the disk has room
     assert manifest("out")["labels"] == {"0": "cat", "1": "dog", "2": "ant"}
