@@ -57,7 +57,10 @@ def read_json(folder: str, name: str) -> dict[str, Any]:
     note_read(path)
     try:
         content = json.loads(store_for(folder).read(path))
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return {}
+    except ValueError as error:
+        note(f"{name} beside the shards was not used, since it is not sound JSON: {error}")
         return {}
     except ForbiddenError:  # without the right to list, a store says this of absent files too
         note(f"{name} beside the shards could not be read, if there is one")

@@ -103,6 +103,20 @@ def test_boxes_move_in_the_format_that_they_state():
         assert features[name]["at"].bbox_format.value == name
 
 
+def test_features_json_counts_without_dataset_info_if_it_is_tfdss_own():
+    write({"at": F.BBoxFeature(bbox_format="XYWH")}, {"at": np.array([16.0, 10, 14, 18])})
+    Path("in/dataset_info.json").unlink()
+    np.testing.assert_allclose(through("resize", resize=CROP)[0]["at"], [3, 5, 7, 9], atol=1e-5)
+    save("in/features.json", json.dumps({"type": "FeatureCollection", "features": []}))
+    assert "did not: at. " in through("resize", resize=CROP)[2]
+
+
+def test_a_features_json_that_does_not_parse_is_named():
+    write({}, {})
+    save("in/features.json", Path("in/features.json").read_text()[:-9])
+    assert "features.json beside the shards was not used" in through("reshard")[2]
+
+
 @pytest.mark.parametrize("nested", [False, True])
 def test_the_members_of_a_sequence_stay_in_step(nested):
     members = {"bbox": F.BBoxFeature(), "kind": F.ClassLabel(num_classes=3)}

@@ -29,6 +29,8 @@ def read_sidecars(shards: Sequence[ShardFile]) -> Sidecars:
     described = {name: read_json(folder, name) for name in (tfds.INFO, tfds.FEATURES)}
     if "name" in described[tfds.INFO]:
         texts |= {name: json.dumps(content) for name, content in described.items() if content}
+    elif tfds.is_feature(described[tfds.FEATURES]):  # `save_config` writes this file alone
+        texts[tfds.FEATURES] = json.dumps(described[tfds.FEATURES])
     return Sidecars(labels, texts)
 
 

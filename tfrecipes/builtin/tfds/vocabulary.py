@@ -77,6 +77,11 @@ def leaves(root: Node, around: Leaf | None = None) -> Iterator[Leaf]:
         yield here
 
 
+def is_feature(root: Node) -> bool:
+    """Whether it names a class of TFDS. Other tools write a features.json too."""
+    return str(root.get("pythonClassName") or root.get("type")).startswith(_PACKAGE)
+
+
 def modern(root: Node) -> Node:
     """Older versions of TFDS gave each feature as its `type` and `content`."""
     if "type" not in root:
