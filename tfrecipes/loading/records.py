@@ -5,6 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError, NoImageError
+from tfrecipes.base.notes import collecting
 from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.config.containers import container_of
@@ -45,8 +46,9 @@ class StoredDataset:
         shards = ShardSet(container_of(source), source)
         self.source, self.gaps = source, shards.gaps()
         self.shards = shards if split is None else shards.of_split(split)
-        self.gaps += filter(None, [self.shards.clash()])
-        self.labels = dict(self.shards.sidecars().labels)
+        with collecting(self.gaps):  # such as a list of classes that cannot be read
+            self.gaps += filter(None, [self.shards.clash()])
+            self.labels = dict(self.shards.sidecars().labels)
         self.schema = self.shards.adapt(schema or Auto())
 
     @property

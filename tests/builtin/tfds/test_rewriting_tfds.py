@@ -114,7 +114,8 @@ def test_features_json_counts_without_dataset_info_if_it_is_tfdss_own():
 def test_a_features_json_that_does_not_parse_is_named():
     write({}, {})
     save("in/features.json", Path("in/features.json").read_text()[:-9])
-    assert "features.json beside the shards was not used" in through("reshard")[2]
+    for report in (through("reshard")[2], str(tfrecipes.inspect("in"))):
+        assert "features.json beside the shards was not used" in report
 
 
 @pytest.mark.parametrize("nested", [False, True])
