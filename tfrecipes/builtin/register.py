@@ -1,18 +1,92 @@
 """The built-in plugins and recipes, registered by the same hook as anyone else's."""
 
 from tfrecipes.base.shipped import shipped
-from tfrecipes.builtin.codecs import register as codecs
-from tfrecipes.builtin.containers import register as containers
-from tfrecipes.builtin.executors import register as executors
-from tfrecipes.builtin.exporters import register as exporters
-from tfrecipes.builtin.metrics import register as metrics
-from tfrecipes.builtin.readers import register as readers
-from tfrecipes.builtin.schemas import register as schemas
-from tfrecipes.builtin.transforms import register as transforms
+from tfrecipes.builtin.codecs.opencv import OpenCV
+from tfrecipes.builtin.codecs.pil import Pil
+from tfrecipes.builtin.codecs.tf import TensorFlow
+from tfrecipes.builtin.containers.tfrecord.container import TFRecord
+from tfrecipes.builtin.executors.local import Local
+from tfrecipes.builtin.exporters.coco import Coco as CocoExporter
+from tfrecipes.builtin.exporters.folders import Folders
+from tfrecipes.builtin.exporters.folders import Segmentation as SegmentationExporter
+from tfrecipes.builtin.exporters.table import Table
+from tfrecipes.builtin.exporters.voc import Voc as VocExporter
+from tfrecipes.builtin.exporters.yolo import Yolo as YoloExporter
+from tfrecipes.builtin.metrics.pixels import Psnr, Ssim
+from tfrecipes.builtin.readers.annotated.coco.reader import Coco
+from tfrecipes.builtin.readers.annotated.labelme import LabelMe
+from tfrecipes.builtin.readers.annotated.masks.reader import Segmentation
+from tfrecipes.builtin.readers.annotated.voc.reader import Voc
+from tfrecipes.builtin.readers.annotated.yolo.reader import Yolo
+from tfrecipes.builtin.readers.arrays.cifar import Cifar
+from tfrecipes.builtin.readers.arrays.mnist import Mnist
+from tfrecipes.builtin.readers.arrays.numpy import NumPy
+from tfrecipes.builtin.readers.folders.image_folder import ImageFolder
+from tfrecipes.builtin.readers.folders.imagenet import ImageNet
+from tfrecipes.builtin.readers.records import Records, TFRecords
+from tfrecipes.builtin.readers.tables.csv import BoxTable, Csv
+from tfrecipes.builtin.schemas.named import Auto, Custom, DeepLab, Detection, Raw, Tfds
+from tfrecipes.builtin.schemas.named import ImageNet as ImageNetSchema
+from tfrecipes.builtin.schemas.named import Mnist as MnistSchema
+from tfrecipes.builtin.transforms.color import Color
+from tfrecipes.builtin.transforms.dedupe import Dedupe
+from tfrecipes.builtin.transforms.editing.relabel import Relabel
+from tfrecipes.builtin.transforms.editing.select import Select
+from tfrecipes.builtin.transforms.resize import Resize
+from tfrecipes.builtin.transforms.simple import CenterCrop, Filter
 from tfrecipes.contracts.registry import Registry
 
 
 def tfrecipes_register(registry: Registry) -> None:
-    for kind in (codecs, containers, executors, exporters, metrics, readers, schemas, transforms):
-        kind.register(registry)
+    """Add the built-in plugins and recipes to `registry`."""
+    registry.add_codec("pil", Pil)
+    registry.add_codec("opencv", OpenCV)
+    registry.add_codec("tf", TensorFlow)
+
+    registry.add_container("tfrecord", TFRecord)
+
+    registry.add_executor("local", Local)
+
+    registry.add_exporter("table", Table)
+    registry.add_exporter("folders", Folders)
+    registry.add_exporter("coco", CocoExporter)
+    registry.add_exporter("yolo", YoloExporter)
+    registry.add_exporter("voc", VocExporter)
+    registry.add_exporter("segmentation", SegmentationExporter)
+
+    registry.add_metric("ssim", Ssim)
+    registry.add_metric("psnr", Psnr)
+
+    registry.add_reader("tfrecord", TFRecords)
+    registry.add_reader("records", Records)
+    registry.add_reader("image_folder", ImageFolder)
+    registry.add_reader("imagenet", ImageNet)
+    registry.add_reader("csv", Csv)
+    registry.add_reader("box_table", BoxTable)
+    registry.add_reader("mnist", Mnist)
+    registry.add_reader("cifar", Cifar)
+    registry.add_reader("numpy", NumPy)
+    registry.add_reader("coco", Coco)
+    registry.add_reader("voc", Voc)
+    registry.add_reader("yolo", Yolo)
+    registry.add_reader("labelme", LabelMe)
+    registry.add_reader("segmentation", Segmentation)
+
+    registry.add_schema("auto", Auto)
+    registry.add_schema("custom", Custom)
+    registry.add_schema("imagenet", ImageNetSchema)
+    registry.add_schema("detection", Detection)
+    registry.add_schema("deeplab", DeepLab)
+    registry.add_schema("tfds", Tfds)
+    registry.add_schema("raw", Raw)
+    registry.add_schema("mnist", MnistSchema)
+
+    registry.add_transform("resize", Resize)
+    registry.add_transform("center_crop", CenterCrop)
+    registry.add_transform("color", Color)
+    registry.add_transform("filter", Filter)
+    registry.add_transform("dedupe", Dedupe)
+    registry.add_transform("select", Select)
+    registry.add_transform("relabel", Relabel)
+
     registry.add_recipes(shipped("recipes"))
