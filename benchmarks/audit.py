@@ -13,7 +13,7 @@ from PIL import ImageEnhance
 
 from tfrecipes import Image, Sample
 from tfrecipes.builtin.codecs.opencv import OpenCV
-from tfrecipes.contracts.codec import running
+from tfrecipes.contracts.conversion import running
 from tfrecipes.imaging.similarity.groups import kept_for
 from tfrecipes.imaging.similarity.signature import SIGNATURE, Signatures
 from tfrecipes.model.images.codec import current_codec

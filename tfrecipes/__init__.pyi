@@ -14,8 +14,8 @@ from .base.version import __version__ as __version__
 from .builtin.codecs.opencv import OpenCV as OpenCV
 from .config.registry import hookimpl as hookimpl
 from .config.registry import registry as registry
-from .contracts.exporter import Export as Export
-from .contracts.reader import Listing as Listing
+from .contracts.conversion import Listing as Listing
+from .contracts.file_formats import Export as Export
 from .contracts.registry import Registry as Registry
 from .engine.result import Result as Result
 from .imaging.formats import Encoding as Encoding

@@ -3,7 +3,7 @@
 from tfrecipes.builtin.containers.helpers import class_names, record_of, sample_shards
 from tfrecipes.builtin.containers.sidecars import read_sidecars
 from tfrecipes.builtin.tfds.metadata import tfds_files
-from tfrecipes.contracts.container import (
+from tfrecipes.contracts.file_formats import (
     Assembled,
     Container,
     FinishedDataset,

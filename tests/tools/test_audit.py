@@ -20,7 +20,7 @@ from helpers import (
 
 from tfrecipes import ConfigError, DataError
 from tfrecipes.builtin.readers import demo
-from tfrecipes.cli.common import job_for
+from tfrecipes.cli.examine import job_for
 from tfrecipes.cli.main import main
 from tfrecipes.engine.observer import Observer
 from tfrecipes.storage.input import Input

@@ -7,7 +7,7 @@ from helpers import class_folders, encode, imagenet_record, picture, save, write
 
 import tfrecipes
 from tfrecipes.builtin.readers import demo
-from tfrecipes.cli.common import job_for
+from tfrecipes.cli.examine import job_for
 from tfrecipes.cli.main import main
 from tfrecipes.engine.observer import Observer
 from tfrecipes.storage.input import Input

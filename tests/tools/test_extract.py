@@ -27,7 +27,7 @@ import tfrecipes
 from tfrecipes.builtin.exporters.outlines import outline_of
 from tfrecipes.builtin.readers.annotated.shared.outlines import mask_of
 from tfrecipes.builtin.readers.annotated.voc.reader import Voc
-from tfrecipes.cli.commands.extract import main
+from tfrecipes.cli import examine
 from tfrecipes.model.records.keys import CORNERS
 from tfrecipes.tools.extract.classes import number_classes
 from tfrecipes.tools.sheet import contact_sheet
@@ -49,7 +49,7 @@ def record(*objects, data=JPEG, name="a.jpg", **columns):
 @pytest.fixture
 def extract(capsys):
     def run(format, *more, source="in", status=0):
-        assert main([str(source), "-o", "files", "--as", format, *more]) == status
+        assert examine.extract([str(source), "-o", "files", "--as", format, *more]) == status
         return capsys.readouterr().err
 
     return run

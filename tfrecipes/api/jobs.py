@@ -1,21 +1,42 @@
 """Running a job from Python."""
 
+import logging
 import os
 from dataclasses import replace
 from typing import Any, cast
 
-from tfrecipes.api.observer import Logger
 from tfrecipes.api.rows.reader import RowInput, Rows
 from tfrecipes.api.rows.sources import tables_in
 from tfrecipes.api.rows.spooling import spool
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.notes import collecting
+from tfrecipes.base.text import printable
 from tfrecipes.config.jobs import demo_input, prepare, prepare_with_reader
+from tfrecipes.config.registry import take_warnings
 from tfrecipes.config.request import from_keywords
+from tfrecipes.engine.observer import Observer
 from tfrecipes.engine.output.locks import work_folder
 from tfrecipes.engine.result import Result
 from tfrecipes.engine.runner import run_job
 from tfrecipes.storage import paths
+
+_log = logging.getLogger("tfrecipes")
+
+
+class Logger(Observer):
+    """Tells the `tfrecipes` logger, beginning with any plugin that failed to load."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        for warning in take_warnings():
+            self.warn(warning)
+
+    def say(self, message: str) -> None:
+        _log.info(printable(message))
+
+    def warn(self, message: str) -> None:
+        super().warn(message)
+        _log.warning(printable(self.warnings[-1]))
 
 
 def run(recipe: str | os.PathLike[str] | None = None, **settings: Any) -> Result:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tfrecipes.api.observer import Logger
+from tfrecipes.api.jobs import Logger
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.limits import limits, using
 from tfrecipes.config.jobs import prepare

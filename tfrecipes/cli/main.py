@@ -6,12 +6,34 @@ import os
 import signal
 import sys
 from importlib import import_module
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from tfrecipes.base.errors import Error, describe
 from tfrecipes.base.version import __version__
 from tfrecipes.cli import terminal
-from tfrecipes.cli.commands import COMMANDS
+
+
+class Command(NamedTuple):
+    """A sub-command. Its module is imported only when it runs."""
+
+    function: str  # as `module.name` below this package; it takes the arguments, returns a status
+    usage: str
+    purpose: str
+
+
+COMMANDS = {
+    "inspect": Command(
+        "examine.inspect", "PATH", "what the records hold, and code that parses them"
+    ),
+    "verify": Command("examine.verify", "PATH", "check every checksum, image and box"),
+    "audit": Command("examine.audit", "PATH", "duplicates, leaks between splits, class balance"),
+    "diff": Command("examine.diff", "A B", "the samples that differ between two datasets"),
+    "show": Command("examine.show", "PATH -o PNG", "a contact sheet with labels, boxes and masks"),
+    "extract": Command("examine.extract", "PATH -o DIR", "images back to files"),
+    "list": Command("catalog.list_", "[NAME]", "recipes, plugins and settings"),
+    "resize": Command("convert.resize", "-i GLOB -o DIR", "the flags of resize_tfrecords_mpi.py"),
+    "completion": Command("catalog.completion", "SHELL", "tab completion for bash or zsh"),
+}
 
 INTERRUPTED = 130
 _PRELOAD = (
@@ -93,22 +115,26 @@ def main(arguments: list[str]) -> int:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    command, rest = "run", arguments
+    """Run the sub-command that the first argument names, or else a job."""
     if arguments and arguments[0] in COMMANDS:
-        command, *rest = arguments
-    elif not arguments or {"-h", "--help"} & {*arguments} or arguments == ["help"]:
-        lines = (f"  {f'{name} {usage}':<22}{what}" for name, (usage, what) in COMMANDS.items())
+        return _call(COMMANDS[arguments[0]].function, arguments[1:])
+    if not arguments or {"-h", "--help"} & {*arguments} or arguments == ["help"]:
+        lines = (f"  {f'{name} {c.usage}':<22}{c.purpose}" for name, c in COMMANDS.items())
         print(HELP.format(commands="\n".join(lines)), end="")
         return 0
-    elif "--version" in arguments:
+    if "--version" in arguments:
         print(f"tfrecipes {__version__}")
         return 0
-    elif arguments[0] in ("-sc", "--shell-completion"):  # Hydra's spelling
-        command, rest = "completion", arguments[1:]
-    if command == "run":
-        _start_workers_early(rest)
-    # Imported only now, so that `inspect` never waits for Hydra.
-    return int(import_module(f"tfrecipes.cli.commands.{command}").main(rest))
+    if arguments[0] in ("-sc", "--shell-completion"):  # Hydra's spelling
+        return _call(COMMANDS["completion"].function, arguments[1:])
+    _start_workers_early(arguments)
+    return _call("convert.run", arguments)
+
+
+def _call(function: str, arguments: list[str]) -> int:
+    """Import a command only now, so that none waits for another's imports, and run it."""
+    module, _, name = function.partition(".")
+    return int(getattr(import_module(f"tfrecipes.cli.{module}"), name)(arguments))
 
 
 def _start_workers_early(arguments: list[str]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tfrecipes.builtin.containers.tfrecord.container import TFRecord
-from tfrecipes.contracts.container import Container, ContainerMembers
+from tfrecipes.contracts.file_formats import Container, ContainerMembers
 from tfrecipes.model.manifest import TFRECORD, read_manifest
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input

@@ -7,7 +7,7 @@ from tfrecipes.base.text import printable, redact, some
 from tfrecipes.builtin.containers.tfrecord.sniff import sniff
 from tfrecipes.config.containers import fitting_containers, stated_container
 from tfrecipes.config.registry import Entry, entries, lookup
-from tfrecipes.contracts.reader import ReaderMembers
+from tfrecipes.contracts.conversion import ReaderMembers
 from tfrecipes.imaging.foreign import refuse_foreign
 from tfrecipes.model.manifest import TFRECORD
 from tfrecipes.storage import paths

@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any, Literal
 
 from tfrecipes.base.errors import ConfigError, describe
-from tfrecipes.contracts.transform import Transform, TransformMembers
+from tfrecipes.contracts.conversion import Transform, TransformMembers
 from tfrecipes.engine.code_hash import code_hash
 from tfrecipes.engine.job import FROM_PYTHON, Plugin
 from tfrecipes.model.sample import Sample

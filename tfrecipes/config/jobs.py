@@ -18,8 +18,7 @@ from tfrecipes.config.functions import as_plugin
 from tfrecipes.config.registry import GROUPS, Entry, entries, lookup, not_found
 from tfrecipes.config.request import Request
 from tfrecipes.config.typed import build, defaults_of, plain, settings_of
-from tfrecipes.contracts.codec import with_formats_of
-from tfrecipes.contracts.reader import SAME_NAME, ReaderMembers
+from tfrecipes.contracts.conversion import SAME_NAME, ReaderMembers, with_formats_of
 from tfrecipes.contracts.registry import KINDS, NAME_KEY
 from tfrecipes.engine.code_hash import code_hash
 from tfrecipes.engine.context import rank_of

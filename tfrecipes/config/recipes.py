@@ -11,7 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 from tfrecipes.base.errors import ConfigError, describe
 from tfrecipes.config.registry import GROUPS, entries, lookup
 from tfrecipes.config.typed import defaults_of
-from tfrecipes.contracts.transform import TransformMembers
+from tfrecipes.contracts.conversion import TransformMembers
 from tfrecipes.engine.settings import Settings
 from tfrecipes.storage import paths
 from tfrecipes.storage.text import decode_text

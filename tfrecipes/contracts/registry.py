@@ -6,15 +6,16 @@ import re
 from pathlib import Path
 
 from tfrecipes.base.errors import ConfigError
-from tfrecipes.contracts.codec import CodecMembers
-from tfrecipes.contracts.container import ContainerMembers
-from tfrecipes.contracts.executor import ExecutorMembers
-from tfrecipes.contracts.exporter import ExporterMembers
+from tfrecipes.contracts.conversion import (
+    CodecMembers,
+    ExecutorMembers,
+    MetricMembers,
+    ReaderMembers,
+    SchemaMembers,
+    TransformMembers,
+)
+from tfrecipes.contracts.file_formats import ContainerMembers, ExporterMembers
 from tfrecipes.contracts.members import Members
-from tfrecipes.contracts.metric import MetricMembers
-from tfrecipes.contracts.reader import ReaderMembers
-from tfrecipes.contracts.schema import SchemaMembers
-from tfrecipes.contracts.transform import TransformMembers
 
 KINDS: dict[str, type[Members]] = {
     "reader": ReaderMembers,

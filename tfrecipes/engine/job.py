@@ -8,14 +8,22 @@ from typing import Any, Generic, Self, TypeVar, cast
 
 from tfrecipes.base.text import redact
 from tfrecipes.base.version import __version__
-from tfrecipes.contracts.codec import Codec, CodecMembers
-from tfrecipes.contracts.container import Container, ContainerMembers
-from tfrecipes.contracts.executor import Executor, ExecutorMembers
+from tfrecipes.contracts.conversion import (
+    Codec,
+    CodecMembers,
+    Executor,
+    ExecutorMembers,
+    Metric,
+    MetricMembers,
+    Reader,
+    ReaderMembers,
+    Schema,
+    SchemaMembers,
+    Transform,
+    TransformMembers,
+)
+from tfrecipes.contracts.file_formats import Container, ContainerMembers
 from tfrecipes.contracts.members import Members
-from tfrecipes.contracts.metric import Metric, MetricMembers
-from tfrecipes.contracts.reader import Reader, ReaderMembers
-from tfrecipes.contracts.schema import Schema, SchemaMembers
-from tfrecipes.contracts.transform import Transform, TransformMembers
 from tfrecipes.engine.fingerprint import affecting_bytes, fingerprint
 from tfrecipes.engine.settings import PLACEMENT, Settings
 from tfrecipes.model.images.encoder import image_libraries

@@ -7,8 +7,7 @@ from dataclasses import replace
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.processes.cores import usable_cores
-from tfrecipes.contracts.codec import with_formats_of
-from tfrecipes.contracts.executor import size_of
+from tfrecipes.contracts.conversion import size_of, with_formats_of
 from tfrecipes.engine.context import Context, asking, rank_of
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.observer import Observer

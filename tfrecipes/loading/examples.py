@@ -13,7 +13,7 @@ from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.reading import read_images
-from tfrecipes.contracts.codec import running
+from tfrecipes.contracts.conversion import running
 from tfrecipes.imaging.formats import Header, Pixels
 from tfrecipes.model.images.codec import current_codec
 from tfrecipes.model.images.image import Image

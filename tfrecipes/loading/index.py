@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import to_bytes
-from tfrecipes.contracts.container import ShardFile
+from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.loading.records import StoredDataset
 from tfrecipes.model.records.record import Record
 from tfrecipes.storage import paths

@@ -9,8 +9,8 @@ from tfrecipes.base.notes import collecting
 from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.config.containers import container_of
-from tfrecipes.contracts.container import ShardFile
-from tfrecipes.contracts.schema import Schema
+from tfrecipes.contracts.conversion import Schema
+from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.model.manifest import TFRECORD
 from tfrecipes.model.records.features import Features

@@ -4,13 +4,10 @@ Each takes an instance of a plugin, and raises `AssertionError` at the first bro
 An exception from the plugin itself passes through.
 """
 
-from tfrecipes.testing._codec import check_codec
 from tfrecipes.testing._container import check_container
 from tfrecipes.testing._executor import check_executor
-from tfrecipes.testing._metric import check_metric
-from tfrecipes.testing._reader import check_reader
-from tfrecipes.testing._schema import check_schema
-from tfrecipes.testing._transform import check_transform
+from tfrecipes.testing._pixels import check_codec, check_metric
+from tfrecipes.testing._samples import check_reader, check_schema, check_transform
 
 __all__ = [
     "check_codec",

@@ -11,7 +11,7 @@ import numpy as np
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.limits import using
 from tfrecipes.builtin.schemas.named import Auto
-from tfrecipes.contracts.container import Container, ContainerMembers, NewShard, Part
+from tfrecipes.contracts.file_formats import Container, ContainerMembers, NewShard, Part
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Bytes, Floats, Ints

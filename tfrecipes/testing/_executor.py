@@ -5,7 +5,7 @@ import socket
 from concurrent import futures
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.contracts.executor import Executor
+from tfrecipes.contracts.conversion import Executor
 from tfrecipes.testing._common import require, workers_copy
 
 _PATIENCE = 120  # seconds, so that a lost task fails the test rather than hangs it

@@ -15,7 +15,7 @@ import tfrecipes
 from tfrecipes import Bytes, DataError, File, Floats, Ints
 from tfrecipes.builtin.containers.tfrecord import framing
 from tfrecipes.builtin.containers.tfrecord.files import list_records, read_record
-from tfrecipes.contracts.container import ShardFile
+from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.model.records import example
 from tfrecipes.model.records.features import Steps
 

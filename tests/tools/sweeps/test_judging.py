@@ -12,7 +12,7 @@ import pytest
 from helpers import encode, save
 
 import tfrecipes
-from tfrecipes.cli.commands import sweep
+from tfrecipes.cli.sweep import sweep
 from tfrecipes.config.registry import registry
 
 
@@ -49,7 +49,7 @@ JOB = ["input=in", "output=out", "transforms=[resize]", "metric=width", "workers
 
 
 def test_one_worker_serves_every_job_and_sees_each_original_once():
-    assert sweep.main([*JOB, "resize.size=8,12,16", "metric.fails_at=16"], []) == 1
+    assert sweep([*JOB, "resize.size=8,12,16", "metric.fails_at=16"], []) == 1
     small, large, failed = json.loads(Path("out/sweep.json").read_text())["jobs"]
     assert small["score"] == {"mean": -17, "low": -27, "high": -7, "worst": -22, "sample": 2}
     assert large["score"]["mean"] == -13 and large["pareto"]
@@ -60,5 +60,5 @@ def test_one_worker_serves_every_job_and_sees_each_original_once():
 
 def test_a_metric_that_cannot_work_stops_the_sweep_before_any_conversion():
     with pytest.raises(tfrecipes.Error, match="too hard"):
-        sweep.main([*JOB, "resize.size=8,12", "metric.fails_at=64"], [])
+        sweep([*JOB, "resize.size=8,12", "metric.fails_at=64"], [])
     assert not Path("out").exists()

@@ -15,7 +15,7 @@ from tfrecipes.api.rows.images import Stored, restored
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import redact
 from tfrecipes.builtin.readers.common.classes import UNLABELLED, by_name
-from tfrecipes.contracts.reader import Listing
+from tfrecipes.contracts.conversion import Listing
 from tfrecipes.engine.stamps import stable_hash
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Bytes, Features, Floats, Ints

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from tfrecipes.builtin.schemas.named import Auto
-from tfrecipes.contracts.container import Container, ShardFile
+from tfrecipes.contracts.file_formats import Container, ShardFile
 from tfrecipes.model.records.record import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.item import Item

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_text
-from tfrecipes.contracts.exporter import Save
+from tfrecipes.contracts.file_formats import Save
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects

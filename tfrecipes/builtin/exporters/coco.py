@@ -10,7 +10,7 @@ import numpy as np
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_text
 from tfrecipes.builtin.exporters import annotations
-from tfrecipes.contracts.exporter import (
+from tfrecipes.contracts.file_formats import (
     AREA,
     BOXES,
     KEYPOINTS,

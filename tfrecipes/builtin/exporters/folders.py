@@ -7,7 +7,7 @@ from typing import ClassVar
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
 from tfrecipes.builtin.exporters.annotations import saved_class_mask
-from tfrecipes.contracts.exporter import LABEL, MASK, Export, Save
+from tfrecipes.contracts.file_formats import LABEL, MASK, Export, Save
 from tfrecipes.model import labels as label_files
 from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample

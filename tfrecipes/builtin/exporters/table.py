@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from tfrecipes.contracts.exporter import Export, Save
+from tfrecipes.contracts.file_formats import Export, Save
 from tfrecipes.model.records.features import Feature, Features, Floats, Steps
 from tfrecipes.model.sample import Sample, images_by_key
 from tfrecipes.storage.cells import escape

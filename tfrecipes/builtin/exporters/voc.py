@@ -9,7 +9,7 @@ import numpy as np
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import printable, some
 from tfrecipes.builtin.exporters import annotations
-from tfrecipes.contracts.exporter import BOXES, MASK, Export, ExportedSample, Save
+from tfrecipes.contracts.file_formats import BOXES, MASK, Export, ExportedSample, Save
 from tfrecipes.model import labels as label_files
 from tfrecipes.model.records.features import Features
 from tfrecipes.model.records.keys import CORNERS

@@ -8,7 +8,7 @@ import yaml
 from tfrecipes.base.notes import note
 from tfrecipes.builtin.exporters import annotations
 from tfrecipes.builtin.exporters.outlines import outline_of
-from tfrecipes.contracts.exporter import (
+from tfrecipes.contracts.file_formats import (
     BOXES,
     KEYPOINTS,
     OBJECT_MASKS,

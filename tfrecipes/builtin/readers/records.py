@@ -7,8 +7,8 @@ from typing import ClassVar, Literal, Self
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.builtin.containers.tfrecord.container import TFRecord
 from tfrecipes.builtin.readers import demo
-from tfrecipes.contracts.container import Container, ContainerMembers
-from tfrecipes.contracts.reader import Listing
+from tfrecipes.contracts.conversion import Listing
+from tfrecipes.contracts.file_formats import Container, ContainerMembers
 from tfrecipes.model.records.record import Record
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item

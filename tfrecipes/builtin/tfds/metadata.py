@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tfrecipes.builtin.tfds import vocabulary as tfds
 from tfrecipes.builtin.tfds.images import brought_up_to_date, image_node
 from tfrecipes.builtin.tfds.vocabulary import Node, node, shape
-from tfrecipes.contracts.container import FinishedDataset
+from tfrecipes.contracts.file_formats import FinishedDataset
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.profile import Profile

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from tfrecipes.base.errors import DataError, Drop, Error, NoImageError, describe
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.text import format_size
-from tfrecipes.contracts.codec import running, with_formats_of
-from tfrecipes.contracts.reader import WRAP_THE_IMAGE
+from tfrecipes.contracts.conversion import WRAP_THE_IMAGE, running, with_formats_of
 from tfrecipes.engine.convert import traits
 from tfrecipes.engine.convert.traits import Traits
 from tfrecipes.engine.job import AnyPlugin, Job

@@ -10,7 +10,7 @@ import google_crc32c
 
 from tfrecipes.base.errors import DataError, Drop, NoImageError
 from tfrecipes.base.text import redact
-from tfrecipes.contracts.container import Part
+from tfrecipes.contracts.file_formats import Part
 from tfrecipes.engine.convert.converter import STAGES, Converted, Converter, Dropped
 from tfrecipes.engine.convert.traits import Traits
 from tfrecipes.engine.execution.tasks import Outcome, converter_for, locate, outcomes

@@ -12,7 +12,7 @@ from typing import Any
 
 from tfrecipes.base.errors import Error
 from tfrecipes.base.limits import limits, using
-from tfrecipes.contracts.executor import size_of
+from tfrecipes.contracts.conversion import size_of
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.execution.parts import WrittenPart, write_part
 from tfrecipes.engine.execution.tasks import ATTEMPTS, converter_for, workers_keep_dying

@@ -6,7 +6,7 @@ from itertools import chain
 
 from tfrecipes.base.errors import ConfigError, Error
 from tfrecipes.base.text import some
-from tfrecipes.contracts.container import NewShard
+from tfrecipes.contracts.file_formats import NewShard
 from tfrecipes.engine.execution.parts import WrittenPart
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.output import ledger

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tfrecipes.base.text import to_text
-from tfrecipes.contracts.container import ContainerMembers, FinishedDataset, FinishedShard
+from tfrecipes.contracts.file_formats import ContainerMembers, FinishedDataset, FinishedShard
 from tfrecipes.engine.output.folder import Receipt, SplitRecord, to_json
 from tfrecipes.engine.output.tally import Tally
 from tfrecipes.model import labels as label_files

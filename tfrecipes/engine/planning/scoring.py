@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tfrecipes.base.errors import DataError, Error, describe
 from tfrecipes.base.notes import collecting
-from tfrecipes.contracts.metric import Figures, as_rgb, as_score
+from tfrecipes.contracts.conversion import Figures, as_rgb, as_score
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.job import Job

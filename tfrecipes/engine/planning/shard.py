@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from tfrecipes.contracts.container import ShardFile
+from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.engine.convert.traits import Traits
 from tfrecipes.engine.source.table import Items
 from tfrecipes.storage.item import Item

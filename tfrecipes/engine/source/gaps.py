@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import redact, some
-from tfrecipes.contracts.container import ShardFile
+from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.model.manifest import JOURNALS, MANIFEST, PRIVATE, Manifest
 from tfrecipes.storage import paths
 from tfrecipes.storage.store import store_for

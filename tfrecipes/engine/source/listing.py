@@ -8,7 +8,7 @@ from itertools import chain
 from tfrecipes.base.errors import DataError, Error
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
-from tfrecipes.contracts.container import Container
+from tfrecipes.contracts.file_formats import Container
 from tfrecipes.engine.code_hash import code_hash
 from tfrecipes.engine.context import Context, asking
 from tfrecipes.engine.convert.converter import Converter

@@ -12,8 +12,8 @@ from itertools import islice, pairwise
 from tfrecipes.base.errors import ConfigError, DataError, ForbiddenError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import did_you_mean
-from tfrecipes.contracts.container import Container, ContainerMembers, ShardFile, Sidecars
-from tfrecipes.contracts.schema import Schema, adapted
+from tfrecipes.contracts.conversion import Schema, adapted
+from tfrecipes.contracts.file_formats import Container, ContainerMembers, ShardFile, Sidecars
 from tfrecipes.engine.source.gaps import gaps_in, refuse_if_half_published
 from tfrecipes.model.manifest import Manifest, read_manifest
 from tfrecipes.model.records.features import Features

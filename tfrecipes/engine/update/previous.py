@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.contracts.container import ShardFile
+from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.convert.traits import Traits, image_hash

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from tfrecipes.base.text import to_bytes
-from tfrecipes.contracts.exporter import ExportedSample
+from tfrecipes.contracts.file_formats import ExportedSample
 from tfrecipes.model.records.features import Ints
 from tfrecipes.storage.spool import Spool
 from tfrecipes.tools.extract.classes import NO_CLASS, StoredClass, number_classes

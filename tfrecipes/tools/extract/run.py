@@ -16,7 +16,7 @@ from tfrecipes.base.errors import DataError, Error, describe
 from tfrecipes.base.limits import using
 from tfrecipes.base.notes import collecting, note
 from tfrecipes.base.text import count, some
-from tfrecipes.contracts.exporter import Exporter, ExporterMembers
+from tfrecipes.contracts.file_formats import Exporter, ExporterMembers
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.storage import paths

@@ -14,8 +14,8 @@ import numpy as np
 from tfrecipes.base.errors import DataError, Error, describe
 from tfrecipes.base.notes import collecting, note
 from tfrecipes.base.text import to_bytes, to_text
-from tfrecipes.contracts import exporter as parts
-from tfrecipes.contracts.exporter import ExportedSample, Exporter, ExporterMembers
+from tfrecipes.contracts import file_formats as parts
+from tfrecipes.contracts.file_formats import ExportedSample, Exporter, ExporterMembers
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.formats import SUFFIXES, Encoding, canonical

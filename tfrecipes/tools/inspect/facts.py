@@ -6,7 +6,7 @@ from statistics import median
 from typing import Any
 
 from tfrecipes.base.text import redact
-from tfrecipes.contracts.container import ShardFile
+from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.loading.parsing import plan_parsing
 from tfrecipes.loading.records import StoredDataset
 from tfrecipes.loading.stats import DatasetStats, gather_stats

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfrecipes.base.processes.cores import usable_cores
 from tfrecipes.base.processes.pool import ProcessPool
-from tfrecipes.contracts.metric import Figures, as_rgb, as_score
+from tfrecipes.contracts.conversion import Figures, as_rgb, as_score
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.job import Job

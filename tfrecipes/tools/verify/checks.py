@@ -14,7 +14,7 @@ from tfrecipes.base.text import redact
 from tfrecipes.builtin.schemas.coordinates import STANDARD_BOXES
 from tfrecipes.builtin.schemas.raw import MisfitError, stated_size
 from tfrecipes.builtin.schemas.reading import Source
-from tfrecipes.contracts.container import ShardFile
+from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.output.folder import crc32c_of

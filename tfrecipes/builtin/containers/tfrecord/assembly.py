@@ -8,7 +8,7 @@ from itertools import chain
 import google_crc32c
 
 from tfrecipes.builtin.containers.tfrecord import index
-from tfrecipes.contracts.container import Assembled, NewShard, Part
+from tfrecipes.contracts.file_formats import Assembled, NewShard, Part
 from tfrecipes.storage.inflate import WINDOW_BITS
 
 _BLOCK = 2**20

@@ -9,7 +9,7 @@ from tfrecipes.builtin.containers.tfrecord import assembly, files, framing
 from tfrecipes.builtin.containers.tfrecord.sampling import sample_records
 from tfrecipes.builtin.containers.tfrecord.sniff import sniff
 from tfrecipes.builtin.tfds.metadata import tfds_files
-from tfrecipes.contracts.container import (
+from tfrecipes.contracts.file_formats import (
     Assembled,
     FinishedDataset,
     NewShard,

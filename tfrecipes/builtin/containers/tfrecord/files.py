@@ -8,7 +8,7 @@ from tfrecipes.builtin.containers.tfrecord import index
 from tfrecipes.builtin.containers.tfrecord.framing import unframe
 from tfrecipes.builtin.containers.tfrecord.scan import Span, scan
 from tfrecipes.builtin.containers.tfrecord.sniff import sniff
-from tfrecipes.contracts.container import ShardFile
+from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.model.manifest import read_json
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File

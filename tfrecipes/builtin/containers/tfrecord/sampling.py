@@ -11,7 +11,7 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.builtin.containers.tfrecord.files import as_items, list_records
 from tfrecipes.builtin.containers.tfrecord.scan import Span, next_frame, scan
 from tfrecipes.builtin.containers.tfrecord.sniff import sniff
-from tfrecipes.contracts.container import ShardFile
+from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.storage.file import File, Spill
 from tfrecipes.storage.inflate import Inflater
 from tfrecipes.storage.item import Item

@@ -36,7 +36,7 @@ from tfrecipes.builtin.readers.common.listing import (
     refuse_archive,
 )
 from tfrecipes.builtin.readers.common.nesting import load_json
-from tfrecipes.contracts.reader import Listing
+from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths

@@ -9,7 +9,7 @@ from tfrecipes.builtin.readers.arrays.stacks import binary_files, naming
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.entries import Entry
-from tfrecipes.contracts.reader import Listing
+from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths

@@ -15,7 +15,7 @@ from tfrecipes.builtin.readers.arrays.stacks import (
     read_image,
 )
 from tfrecipes.builtin.readers.common.base import WithDemo
-from tfrecipes.contracts.reader import Listing
+from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File

@@ -15,7 +15,7 @@ from tfrecipes.base.text import some, to_text
 from tfrecipes.builtin.readers.arrays.stacks import Stack, are_whole, naming, read_image
 from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.classes import UNLABELLED, by_name, number_classes
-from tfrecipes.contracts.reader import Listing
+from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths

@@ -21,7 +21,7 @@ from tfrecipes.builtin.readers.folders.roles import (
 )
 from tfrecipes.builtin.readers.folders.unread import refuse_unread_annotations
 from tfrecipes.builtin.readers.tables.finding import listed_by_table
-from tfrecipes.contracts.reader import Listing
+from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.foreign import refuse_foreign
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample

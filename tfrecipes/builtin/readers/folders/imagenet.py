@@ -24,7 +24,7 @@ from tfrecipes.builtin.readers.folders.synsets import (
     is_words_file,
     read_words,
 )
-from tfrecipes.contracts.reader import Listing
+from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Ints
 from tfrecipes.model.sample import Sample

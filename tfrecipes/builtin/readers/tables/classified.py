@@ -22,7 +22,7 @@ from tfrecipes.builtin.readers.tables.columns import (
 from tfrecipes.builtin.readers.tables.kinds import is_missing, typer
 from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.readers.tables.rows import Located, place_of, rejected
-from tfrecipes.contracts.reader import Listing
+from tfrecipes.contracts.conversion import Listing
 
 # A table that was extracted from records holds these, and they mean what they meant there.
 _LABEL, _TEXT, _FILENAME = "image/class/label", "image/class/text", "image/filename"

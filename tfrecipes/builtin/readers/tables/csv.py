@@ -13,7 +13,7 @@ from tfrecipes.builtin.readers.tables.detections import Detections, list_detecti
 from tfrecipes.builtin.readers.tables.finding import listed_by_table, read_tables
 from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.readers.tables.rows import locate
-from tfrecipes.contracts.reader import Listing
+from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input

@@ -21,7 +21,7 @@ from tfrecipes.builtin.readers.tables.columns import (
 from tfrecipes.builtin.readers.tables.kinds import is_missing, typer
 from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.readers.tables.rows import Located, place_of, rejected
-from tfrecipes.contracts.reader import Listing
+from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Bytes, Feature, Ints

@@ -8,7 +8,7 @@ from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.transforms.editing import lists
 from tfrecipes.builtin.transforms.editing.classes import Editor, check_masks, note_other_classes
 from tfrecipes.builtin.transforms.editing.numbering import Numbering
-from tfrecipes.contracts.transform import Transform
+from tfrecipes.contracts.conversion import Transform
 from tfrecipes.model.classes import class_of, classes_of
 from tfrecipes.model.names import name_of
 from tfrecipes.model.records.features import Bytes

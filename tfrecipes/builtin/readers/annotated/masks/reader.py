@@ -31,7 +31,7 @@ from tfrecipes.builtin.readers.common.listing import (
     refuse_archive,
     with_distinct_keys,
 )
-from tfrecipes.contracts.reader import Listing
+from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths

@@ -23,7 +23,7 @@ from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.finder import Finder
 from tfrecipes.builtin.readers.common.listing import failed, folder_split, refuse_archive
 from tfrecipes.builtin.readers.common.side_files import ending_in
-from tfrecipes.contracts.reader import Listing
+from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input

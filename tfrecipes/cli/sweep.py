@@ -4,8 +4,7 @@ import json
 
 from tfrecipes.base.errors import Error
 from tfrecipes.cli import terminal
-from tfrecipes.cli.announce import announced_input
-from tfrecipes.cli.progress import Progress
+from tfrecipes.cli.reporting import Progress, announced_input
 from tfrecipes.config.jobs import demo_input
 from tfrecipes.config.multirun import without_params
 from tfrecipes.engine.output.folder import OutputFolder
@@ -20,7 +19,7 @@ from tfrecipes.tools.sweeps.page import sweep_page
 from tfrecipes.tools.sweeps.table import sweep_lines
 
 
-def main(settings: list[str], hydra: list[str]) -> int:
+def sweep(settings: list[str], hydra: list[str]) -> int:
     params, hydra = without_params(hydra)
     output, jobs = plan_sweep([*params, *settings])
     tasks: dict[str, Task] = {}

@@ -2,24 +2,25 @@
 
 import os
 import re
+from argparse import ArgumentParser
 
 import yaml
 
-from tfrecipes.base.errors import ConfigError
-from tfrecipes.base.text import did_you_mean
+from tfrecipes.base.errors import ConfigError, Error
+from tfrecipes.base.text import count, did_you_mean, format_size
 from tfrecipes.cli import terminal
-from tfrecipes.cli.announce import announced_input
-from tfrecipes.cli.commands import COMMANDS
-from tfrecipes.cli.progress import Progress, listing_lines
-from tfrecipes.cli.summary import summary
+from tfrecipes.cli.main import COMMANDS
+from tfrecipes.cli.reporting import Progress, announced_input, listing_lines, summary
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.registry import RECIPES_VARIABLE, entries, take_warnings
-from tfrecipes.config.request import from_arguments
+from tfrecipes.config.request import from_arguments, from_keywords
+from tfrecipes.engine.output.folder import Receipt
 from tfrecipes.engine.runner import run_job
+from tfrecipes.imaging.resample import FILTERS
 from tfrecipes.storage.file_list import listing_progress
 
 
-def main(arguments: list[str]) -> int:
+def run(arguments: list[str]) -> int:
     flags, settings = _divide(arguments)
     listing_progress.set(listing_lines())
     for warning in take_warnings():
@@ -27,7 +28,7 @@ def main(arguments: list[str]) -> int:
     hydra = [s for s in settings if s.lstrip("+~").startswith(("hydra.", "hydra/"))]
     settings = [setting for setting in settings if setting not in hydra]
     if "multirun" in flags or "hydra.mode=MULTIRUN" in hydra:
-        from tfrecipes.cli.commands.sweep import main as sweep
+        from tfrecipes.cli.sweep import sweep
 
         return sweep(settings, hydra)
     if hydra:
@@ -81,3 +82,55 @@ def _rejoined(before: str, argument: str) -> str | None:
     if first and re.fullmatch(rf"{re.escape(first[1])}=[\w-]+:[^{{}}]+", argument):
         return f"{first[1]}={{{first[2]},{argument.partition('=')[2]}}}"
     return None
+
+
+class _LinePerFile(Progress):
+    def shard_done(self, receipt: Receipt) -> None:
+        images = receipt.tally.records
+        sizes = receipt.tally.input_bytes, receipt.bytes
+        before, after = (format_size(size / max(images, 1)) for size in sizes)
+        terminal.show([f"{receipt.name}: {count(images, 'image')}, mean size {before} => {after}"])
+
+
+def resize(arguments: list[str]) -> int:
+    parser = ArgumentParser(
+        "tfrecipes resize",
+        description="Resize the images of ImageNet TFRecords. Under mpirun, ranks share the files.",
+    )
+    add = parser.add_argument
+    add("-i", "--input_files", required=True, nargs="+", metavar="GLOB")
+    add("-o", "--output_dir", required=True, metavar="DIR")
+    add(
+        "--output_format",
+        type=str.upper,
+        choices=("JPEG", "PNG"),
+        default="JPEG",
+        help="JPEG (the default) at quality 100 without subsampling, or PNG at level 0",
+    )
+    add("--resize_factor", type=float, default=3.0, help="3.0 by default; 1.0 only re-encodes")
+    add("--max_image_count", type=int, default=0, help="for each file; 0, the default, means all")
+    add("--filter", choices=FILTERS, default="bilinear", help="tf1 is the script's own resampling")
+    add("--overwrite", action="store_true", help="replace the output of a different job")
+    flags = parser.parse_args(arguments)
+    if flags.max_image_count < 0:
+        parser.error("--max_image_count cannot be negative")
+    settings = {
+        "input": sorted(flags.input_files),
+        "output": flags.output_dir,
+        "format": flags.output_format,
+        "png_level": 0 if flags.output_format == "PNG" else None,
+        "resize": {"factor": flags.resize_factor, "filter": flags.filter},
+        "reader": {"limit_per_file": flags.max_image_count or None},
+        "overwrite": flags.overwrite,
+    }
+    try:
+        job, source, _ = prepare(from_keywords("imagenet_upscale", settings))
+        assert source is not None
+        result = run_job(job, source, _LinePerFile())
+    except Error as error:  # hints speak of settings, and this command has flags
+        hint = error.hint.replace("overwrite=true", "--overwrite")
+        hint = hint.replace("add on_error=skip", "use +recipe=imagenet_upscale on_error=skip")
+        raise type(error)(error.message, hint) from error
+    for line in summary(result):
+        terminal.tell(line)
+    return 0

@@ -1,15 +1,18 @@
 """`tfrecipes list`: recipes, plugins and settings."""
 
+import os
 from argparse import ArgumentParser
 
+from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.table import table
 from tfrecipes.base.text import did_you_mean
 from tfrecipes.cli import terminal
+from tfrecipes.cli.main import COMMANDS
 from tfrecipes.config import catalog
 from tfrecipes.config.registry import not_found, take_warnings
 
 
-def main(arguments: list[str]) -> int:
+def list_(arguments: list[str]) -> int:
     parser = ArgumentParser("tfrecipes list", description="Show recipes, plugins and settings.")
     parser.add_argument("name", nargs="?", help="a kind such as `readers`, a name, or `settings`")
     wanted = parser.parse_args(arguments).name
@@ -55,3 +58,45 @@ def _in_full(settings: list[catalog.Setting]) -> list[str]:
         lines += [f"{setting.key}={setting.default}  ({setting.accepts})"]
         lines += [f"    {setting.meaning}"] if setting.meaning else []
     return lines
+
+
+# Bash treats what follows `=` as a word of its own, so it is given the value alone.
+_BASH = r"""_tfrecipes() {
+  local IFS=$'\n' line="${COMP_LINE:0:$COMP_POINT}"
+  COMPREPLY=($(COMP_LINE="$line" tfrecipes completion query 2>/dev/null))
+  if [[ -n $BASH_VERSION && ${line##* } == *=* ]]; then COMPREPLY=("${COMPREPLY[@]#*=}"); fi
+}
+complete -o nospace -o default -F _tfrecipes tfrecipes"""
+_SCRIPTS = {"bash": _BASH, "zsh": f"autoload -U +X bashcompinit && bashcompinit\n{_BASH}"}
+_USAGE = 'add this to your shell\'s start-up file: eval "$(tfrecipes completion bash)"'
+
+
+def completion(arguments: list[str]) -> int:
+    action = arguments[0].removeprefix("install=") if arguments else ""
+    if action.startswith("query"):
+        terminal.show(completions(os.environ.get("COMP_LINE", "")))
+    elif action in _SCRIPTS:
+        print(_SCRIPTS[action])
+    elif action in ("-h", "--help"):
+        print(f"tfrecipes completion bash|zsh\n{_USAGE}")
+    else:
+        raise ConfigError("completion needs a shell: bash or zsh", _USAGE)
+    return 0
+
+
+def completions(line: str) -> list[str]:
+    from tfrecipes.config import catalog
+
+    *before, word = line.split(" ")
+    if len(before) > 1 and before[1] in COMMANDS:
+        return []
+    chosen = dict(w.lstrip("+").partition("=")[::2] for w in before if "=" in w)
+    choices = catalog.choices(chosen)
+    key, equals, typed = word.partition("=")
+    if equals:
+        opening = typed[: max(typed.rfind("["), typed.rfind(",")) + 1]  # of a list or a sweep
+        options = [f"{key}={opening}{value}" for value in choices.get(key.lstrip("+"), ())]
+    else:
+        options = [f"{key}=" for key in (*choices, "+recipe")]
+        options += COMMANDS if len(before) < 2 else ()
+    return sorted(option for option in options if option.startswith(word))

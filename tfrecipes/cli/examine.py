@@ -1,0 +1,243 @@
+"""The commands that read an existing dataset: inspect, verify, audit, diff, show and extract.
+
+Each command imports its own tool, so that `inspect` waits neither for Hydra nor for the engine.
+"""
+
+import glob
+import json
+import os
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.limits import limits
+from tfrecipes.base.text import count
+from tfrecipes.cli import terminal
+from tfrecipes.loading.records import StoredDataset
+from tfrecipes.storage.input import Input
+
+if TYPE_CHECKING:
+    from tfrecipes.contracts.file_formats import Exporter
+    from tfrecipes.engine.job import Job
+
+_EXPORTER_PREFIX = "exporter."
+
+
+def inspect(arguments: list[str]) -> int:
+    """Print what the records hold, and code that parses them."""
+    from tfrecipes.tools.inspect.facts import describe_records
+    from tfrecipes.tools.inspect.overview import overview
+
+    parser = _parser("inspect", "Say what TFRecords hold, and print code that parses them.")
+    parser.add_argument("--json", action="store_true", help="print the same facts as JSON")
+    parser.add_argument("--split", help="only this split")
+    flags, source, settings = _parse(parser, arguments)
+    facts = describe_records(_open_dataset(source, settings, flags.split), settings)
+    terminal.show(json.dumps(facts, indent=2).splitlines() if flags.json else overview(facts))
+    return 0
+
+
+def verify(arguments: list[str]) -> int:
+    """Check every record, and return 1 if any is damaged."""
+    from tfrecipes.cli.reporting import Progress
+    from tfrecipes.tools.verify.result import verify_records
+
+    parser = _parser("verify", "Check checksums, images, sizes, boxes and the manifest.")
+    _, source, settings = _parse(parser, arguments)
+    result = verify_records(job_for(source, settings), source, Progress())
+    terminal.show([*result.faults, result.summary])
+    if not result.ok:
+        terminal.tell("hint: +recipe=reshard check=decode on_error=skip keeps what is intact")
+    return 0 if result.ok else 1
+
+
+def audit(arguments: list[str]) -> int:
+    """Report duplicates and class balance, and return 1 on a leak or an unreadable sample."""
+    from tfrecipes.cli.reporting import Progress
+    from tfrecipes.tools.audit.run import audit as run_audit
+
+    parser = _parser(
+        "audit",
+        "Find duplicates, leaks between splits, conflicting labels, missing classes, and blank or "
+        "tiny images, in records or in any input. Exits with 1 if an image lies in several splits, "
+        "or a sample cannot be read.",
+    )
+    parser.add_argument("-o", "--output", type=Path, metavar="HTML", help="a page with images")
+    parser.add_argument("--json", action="store_true", help="print every finding, as JSON")
+    flags, source, settings = _parse(parser, arguments)
+    page: Path | None = flags.output
+    if page and page.suffix.lower() not in (".html", ".htm"):
+        raise ConfigError(f"{page}: the page's name must end in .html")
+    job = job_for(source, ["reader=auto", *settings])
+    result = run_audit(job, source, Progress(), settings, pictures=page is not None)
+    terminal.show([json.dumps(result.as_json())] if flags.json else str(result).split("\n"))
+    if page:
+        page.parent.mkdir(parents=True, exist_ok=True)
+        page.write_text(result.as_page(), "utf-8")
+        terminal.tell(f"wrote {page}")
+    return 0 if result.ok else 1
+
+
+def diff(arguments: list[str]) -> int:
+    """List the samples that differ between two datasets, and return 1 if there are any."""
+    from tfrecipes.cli.reporting import Progress
+    from tfrecipes.tools.diff.run import diff as run_diff
+
+    parser = _parser(
+        "diff",
+        "List the samples that were added, removed, changed or moved to another split, from the "
+        "first dataset to the second. Each may be records or any input. Exits with 1 if they "
+        "differ.",
+    )
+    parser.add_argument("--json", action="store_true", help="print every name, as JSON")
+    flags, both, settings = _parse(parser, arguments)
+    if len(both.given) != 2:
+        hint = "give two, and quote a glob so that the shell leaves it alone"
+        raise ConfigError(f"diff compares two datasets, not {len(both.given)}", hint)
+    sources = map(Input, both.given)
+    old, new = ((job_for(source, ["reader=auto", *settings]), source) for source in sources)
+    result = run_diff(old, new, Progress())
+    if flags.json:
+        terminal.show([json.dumps(result.as_json())])
+        for fault in result.unreadable:
+            terminal.warn(": ".join(fault))
+    else:
+        terminal.show(str(result).split("\n"))
+    return 0 if result.ok else 1
+
+
+def show(arguments: list[str]) -> int:
+    """Save a contact sheet of records from all over the input."""
+    from tfrecipes.tools.showing import sheet_of
+
+    parser = _parser("show", "Draw a contact sheet with labels, boxes, masks and points.")
+    add = parser.add_argument
+    add("-o", "--output", type=Path, default=Path("sheet.png"), metavar="PNG")
+    add("-n", "--count", type=int, default=24, help="records, from all over the input")
+    add("--size", type=int, default=224, help="pixels for the longer side of each")
+    add("--split", help="only this split")
+    flags, source, settings = _parse(parser, arguments)
+    if flags.count < 1 or flags.size < 16:
+        raise ConfigError("--count must be at least 1, and --size at least 16")
+    if flags.output.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
+        raise ConfigError(f"{flags.output}: the sheet's name must end in .png, .jpg or .webp")
+    dataset = _open_dataset(source, settings, flags.split)
+    sheet, images = sheet_of(dataset, flags.count, flags.size, terminal.warn)
+    flags.output.parent.mkdir(parents=True, exist_ok=True)
+    sheet.save(flags.output)
+    terminal.show([f"{flags.output}: {count(images, 'image')}"])
+    return 0
+
+
+def extract(arguments: list[str]) -> int:
+    """Write the records' images and annotations to files, and return 1 if any is unreadable."""
+    from tfrecipes.builtin.exporters.table import TABLE
+    from tfrecipes.cli.reporting import Progress
+    from tfrecipes.engine.opening import open_context
+    from tfrecipes.engine.output.locks import work_folder
+    from tfrecipes.tools.extract.run import extract as run_extract
+
+    parser = _parser("extract", "Write images to files, with their annotations.")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--as",
+        dest="format",
+        default="table",
+        help="table (the default), folders, coco, yolo, voc, segmentation, or a plugin's name",
+    )
+    parser.add_argument("-n", "--count", type=int, help="only the first records")
+    parser.add_argument("--split", help="only this split")
+    flags, source, settings = _parse(parser, arguments)
+    if flags.count is not None and flags.count < 1:
+        raise ConfigError("--count must be at least 1")
+    folder: Path = flags.output
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ConfigError(
+            f"{folder} is not an empty folder", "choose another: nothing is overwritten"
+        )
+    exporter_settings = [word for word in settings if word.startswith(_EXPORTER_PREFIX)]
+    exporter = _build_exporter(flags.format, exporter_settings)
+    job = job_for(source, [word for word in settings if word not in exporter_settings])
+    if job.changes_images:
+        terminal.warn("extract writes records as they are; to change them, convert them first")
+    progress = Progress()
+    with work_folder(None) as work, open_context(job, source, work, progress) as context:
+        try:
+            result = run_extract(context, exporter, flags.format, folder, flags.split, flags.count)
+        finally:
+            progress.stop()
+    for error in result.errors:
+        terminal.tell(f"error: {error.message}")
+    form = f"and {TABLE}" if flags.format == "table" else f"as {flags.format}"
+    failed = f"; {count(len(result.errors), 'record')} could not be read" if result.errors else ""
+    terminal.show([f"{folder}: {count(result.images, 'image')} {form}{failed}"])
+    return 1 if result.errors else 0
+
+
+def _build_exporter(name: str, settings: list[str]) -> "Exporter":
+    """Return the exporter called `name`, with its `exporter.KEY=VALUE` settings."""
+    import yaml
+
+    from tfrecipes.config.registry import lookup
+    from tfrecipes.config.typed import build
+
+    as_typed = dict(setting.split("=", 1) for setting in settings)
+    values = {}
+    for key, text in as_typed.items():
+        try:
+            value = yaml.safe_load(text)
+        except yaml.YAMLError:
+            value = text
+        values[key.removeprefix(_EXPORTER_PREFIX)] = value
+    exporter: Exporter = build(lookup("exporter", name).value, values, _EXPORTER_PREFIX, as_typed)
+    return exporter
+
+
+def _parser(command: str, description: str) -> ArgumentParser:
+    """Return a parser that takes paths and settings. The command adds its own flags."""
+    parser = ArgumentParser(
+        f"tfrecipes {command}",
+        description=description,
+        epilog="Settings such as schema.shape=[28,28,1] say how to read the records.",
+    )
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, folder, glob or URL")
+    return parser
+
+
+def _parse(parser: ArgumentParser, arguments: list[str]) -> tuple[Namespace, Input, list[str]]:
+    """Return the flags, the input, and any key=value settings."""
+    flags = parser.parse_intermixed_args(arguments)
+    settings = [word for word in flags.paths if _is_setting(word)]
+    paths = [word for word in flags.paths if word not in settings]
+    paths += [word.removeprefix("input=") for word in settings if word.startswith("input=")]
+    if not paths:
+        raise ConfigError("no PATH was given")
+    return flags, Input(paths), [word for word in settings if not word.startswith("input=")]
+
+
+def _is_setting(word: str) -> bool:
+    """Tell a setting from a path that holds `=`, as `sweep/quality=90` and `day=1/train-*` do."""
+    key, equals, _ = word.lstrip("+").partition("=")
+    if not (equals and key.replace(".", "_").isidentifier()):
+        return False
+    return not (glob.glob(word) or os.path.exists(word))
+
+
+def job_for(source: Input, settings: list[str]) -> "Job":
+    """Return a job that reads `source` as records, unless `settings` choose another reader."""
+    from tfrecipes.config.jobs import prepare
+    from tfrecipes.config.request import from_arguments
+
+    request = from_arguments(["reader=tfrecord", "launcher=none", *settings])
+    request.values["input"] = source.given
+    return prepare(request, {tuple(source.given): source}).job
+
+
+def _open_dataset(source: Input, settings: list[str], split: str | None) -> StoredDataset:
+    """Open stored records with the schema and the limits that `settings` give."""
+    if not settings:  # Hydra takes longer to start than a small file takes to read
+        return StoredDataset(source, split)
+    job = job_for(source, settings)
+    limits.set(job.settings.limits)
+    return StoredDataset(source, split, job.schema.instance)

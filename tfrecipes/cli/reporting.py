@@ -1,0 +1,168 @@
+"""Says what a job will read, where the user has not."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from tfrecipes.base.table import table
+from tfrecipes.base.text import count, format_duration, format_size, redact, some
+from tfrecipes.cli import terminal
+from tfrecipes.config.jobs import Prepared, demo_input
+from tfrecipes.engine.observer import Observer
+from tfrecipes.engine.result import Result
+from tfrecipes.storage.input import Input
+from tfrecipes.tools.inspect.snippet import decoding_lines
+
+
+def announced_input(prepared: Prepared) -> Input:
+    job, source, detected = prepared
+    if source is None:
+        source = demo_input(job)
+        terminal.show([f"No input was given, so this runs on a generated demo set: {source}"])
+    elif detected:
+        recipe = f", recipe={job.recipe}" if job.recipe else ""
+        terminal.tell(redact(f"{source}: detected reader={job.reader.name}{recipe}"))
+    return source
+
+
+_FIRST_LINE, _NEXT_LINE = 2.0, 10.0  # seconds
+_SETTLED = 1.5  # seconds of work, before which the pace says little
+_MANY_FILES = 10_000
+
+
+class Progress(Observer):
+    def __init__(self, prefix: str = "", *, bar: bool = True) -> None:
+        super().__init__()
+        self._prefix, self._wants_bar = prefix, bar and sys.stderr.isatty()
+        self._bar: Any = None
+
+    def say(self, message: str) -> None:
+        terminal.tell(self._prefix + message)
+
+    def warn(self, message: str) -> None:
+        super().warn(message)
+        terminal.warn(self._prefix + message)
+
+    def start(self, weight: int) -> None:
+        self._total, self._done, self._samples = weight, 0.0, 0
+        self._started = time.monotonic()
+        self._next_line = self._started + _FIRST_LINE
+        self._first: tuple[float, float] | None = None  # when work was first reported, and how much
+        if self._wants_bar and weight:
+            from rich import progress
+            from rich.console import Console
+
+            status = progress.TextColumn("{task.description}", markup=False)
+            console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+            self._bar = progress.Progress(
+                progress.BarColumn(), status, console=console, transient=True
+            )
+            self._task = self._bar.add_task("starting", total=weight)
+            self._bar.start()
+
+    def advance(self, weight: float, samples: int) -> None:
+        self._done += weight
+        self._samples += samples
+        self._first = self._first or (time.monotonic(), self._done)
+        if self._bar:
+            self._bar.update(self._task, completed=self._done, description=self._status())
+        elif time.monotonic() >= self._next_line or self._done >= self._total * (1 - 1e-9) > 0:
+            self._next_line = time.monotonic() + _NEXT_LINE
+            self.say(self._status())
+
+    def stop(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+    def _status(self) -> str:
+        elapsed = max(time.monotonic() - self._started, 1e-3)
+        share = min(1, self._done / self._total) if self._total else 1
+        rate = self._samples / elapsed
+        return f"{share:4.0%}  {count(self._samples, 'sample')}  {rate:,.0f}/s  {self._left(share)}"
+
+    def _left(self, share: float) -> str:
+        """By the pace since the first report, which also paid for starting the workers."""
+        since, before = self._first or (time.monotonic(), self._done)
+        seconds, done = time.monotonic() - since, self._done - before
+        if share > 1 - 1e-9:
+            return "done"
+        if seconds < _SETTLED or done <= 0:
+            return "estimating"
+        return f"{format_duration(seconds * (self._total - self._done) / done)} left"
+
+
+def listing_lines() -> Callable[[int], None]:
+    """For `listing_progress`: says now and then how many files have been found."""
+    due = time.monotonic() + _FIRST_LINE
+
+    def report(files: int) -> None:
+        nonlocal due
+        if files >= _MANY_FILES and time.monotonic() >= due:
+            due = time.monotonic() + _FIRST_LINE
+            terminal.tell(f"listing: {count(files, 'file')} so far")
+
+    return report
+
+
+_REASONS_SHOWN = 5
+
+
+def summary(result: Result) -> list[str]:
+    if result.dry_run:
+        return [
+            f"Dry run on {count(result._sampled, 'sample')}; nothing was written. Projected:",
+            f"  records  {result.records:,} ({result.rejected:,} rejected)",
+            f"  size     {format_size(result.bytes)} ± {format_size(result.bytes_error)}, from "
+            f"{format_size(result.input_bytes)}{_ratio(result)}",
+            f"  time     {format_duration(result.seconds)}",
+            *(
+                ["", *table([["feature", "role", "will be"], *map(list, result._fates)])]
+                if result._fates
+                else []
+            ),
+        ]
+    reused = f" ({result.reused:,} finished earlier)" if result.reused else ""
+    before = result.input_bytes / max(1, result.records + result.rejected)
+    after, shards = result.bytes / max(1, result.records), count(len(result.shards), "shard")
+    lines = [
+        f"{result.output}: {count(result.records, 'record')} in {shards}"
+        f"{reused}, {result.rejected:,} rejected, {format_duration(result.seconds)}",
+        f"  total size  {format_size(result.input_bytes)} -> {format_size(result.bytes)}"
+        + _ratio(result),
+        f"  mean size   {format_size(before)} -> {format_size(after)}",
+    ]
+    if result.bytes > 1.01 * result.input_bytes > 0:
+        lines.append(f"  The output grew because {_why_larger(result)}.")
+    reasons = Counter(reject["reason"] for reject in result._tally.rejects)
+    lines += [f"  rejected {n:,}: {reason}" for reason, n in reasons.most_common(_REASONS_SHOWN)]
+    if reasons and not result.remaining:
+        lines.append(f"  {result.output}/rejects.jsonl names each rejected sample.")
+    if result.remaining:
+        lines.append(
+            f"Still to come, from other ranks or jobs: {count(len(result.remaining), 'shard')} "
+            f"({some(result.remaining, 3)}). Whoever finishes last publishes the dataset."
+        )
+    if result._tally.unpacked and (code := decoding_lines(result._tally.profile)):
+        lines += [
+            "",
+            "The pixels are now encoded. In your reading code, parse them as a string and",
+        ]
+        lines += ["replace tf.io.decode_raw and the reshape with:", "", *(f"    {c}" for c in code)]
+    return lines
+
+
+def _ratio(result: Result) -> str:
+    return f" ({result.bytes / result.input_bytes:.2f}×)" if result.input_bytes else ""
+
+
+def _why_larger(result: Result) -> str:
+    tally = result._tally
+    if tally.grew and 10 * tally.grew.total() >= result.records:
+        return tally.grew.most_common(1)[0][0]
+    reasons = [reason for reason, _ in tally.grew.most_common(1)]
+    reasons += ["the input was compressed"] if tally.inflated else []
+    reasons = reasons or ["each record adds its keys, labels and checksums to the image"]
+    return ", and ".join(filter(None, [*reasons, result._padding]))

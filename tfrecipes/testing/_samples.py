@@ -1,0 +1,289 @@
+"""The contract of a reader."""
+
+import os
+import pickle
+import shutil
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfrecipes.base.errors import DataError, Drop, describe
+from tfrecipes.contracts.conversion import (
+    WRAP_THE_IMAGE,
+    Listing,
+    Reader,
+    Schema,
+    SchemaMembers,
+    Transform,
+    adapted,
+)
+from tfrecipes.engine.settings import SPLIT_NAME
+from tfrecipes.imaging.formats import Pixels, Size, format_of
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records import example
+from tfrecipes.model.records.features import Bytes, Features, Floats, Ints, as_feature
+from tfrecipes.model.records.record import Record
+from tfrecipes.model.sample import Sample, map_images, relabelled
+from tfrecipes.storage.input import Input
+from tfrecipes.storage.item import Item
+from tfrecipes.testing._common import content, require, saved, scene, workers_copy
+
+
+def check_reader(reader: Reader, path: str | os.PathLike[str] | None = None) -> None:
+    """Check its listing and every sample of a small, sound input: by default, its demo set."""
+    copy = workers_copy(reader, "reader")
+    optional: Any = reader
+    with tempfile.TemporaryDirectory() as temporary:
+        if path is None:
+            require(hasattr(reader, "write_demo"), "the reader has no write_demo: give a path")
+            path = Path(temporary, "demo")
+            path.mkdir()
+            optional.write_demo(path)
+        if hasattr(reader, "detect"):
+            require(optional.detect(Input(path)), "detect does not recognise the input")
+        listing = _scan(reader, path)
+        _check_listing(listing)
+        sent = _pickled(list(listing.items))
+        again = _scan(reader, path)
+        require(_outline(again) == _outline(listing), "two scans gave different listings")
+        if Path(path).is_dir():
+            moved = _copied(Path(path).absolute(), Path(temporary, "moved"))
+            require(
+                _outline(_scan(reader, moved)) == _outline(listing),
+                "a copy of the input gave other keys or another order: "
+                "sort the items, and make their keys relative",
+            )
+        samples = [_read_item(reader, item) for item in listing.items]
+        # A worker has not run `scan`, and meets the items in any order.
+        for item, sample in zip(reversed(sent), reversed(samples), strict=True):
+            require(
+                _read_item(copy, item) == sample, f"{item.key}: two reads gave different samples"
+            )
+
+
+def _scan(reader: Reader, path: str | os.PathLike[str]) -> Listing:
+    listing = reader.scan(Input(path))
+    require(isinstance(listing, Listing), f"scan returned {type(listing).__name__}, not a Listing")
+    return Listing(list(listing.items), listing.labels)
+
+
+def _check_listing(listing: Listing) -> None:
+    require(listing.items, "scan found no items")
+    for item in listing.items:
+        require(isinstance(item, Item), f"scan listed a {type(item).__name__}, not an Item")
+        require(SPLIT_NAME.fullmatch(item.split), f"{item.split!r} cannot name a split")
+    key, times = Counter(item.key for item in listing.items).most_common(1)[0]
+    require(times == 1, f"keys must be unique, but {times} items have the key {key}")
+
+
+def _pickled(items: list[Item]) -> list[Item]:
+    try:
+        return list(pickle.loads(pickle.dumps(items)))
+    except Exception as error:
+        raise AssertionError(f"the items cannot be pickled: {describe(error)}") from error
+
+
+def _outline(listing: Listing) -> object:
+    return [(item.key, item.split, item.label) for item in listing.items], dict(listing.labels)
+
+
+def _copied(folder: Path, parent: Path) -> Path:
+    """Made in reverse, since some file systems list files in the order of their making."""
+    for file in sorted(folder.rglob("*"), reverse=True):
+        if file.is_file():
+            target = parent / file.relative_to(folder.parent)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target)
+    return parent / folder.name
+
+
+def _read_item(reader: Reader, item: Item) -> object:
+    try:
+        sample = reader.read(item)
+    except Drop as drop:
+        return str(drop)
+    if isinstance(sample, Record):
+        return content(sample.features)
+    if isinstance(sample, bytes):
+        require(not format_of(sample), f"read returned the bytes of an image: {WRAP_THE_IMAGE}")
+        return content(example.parse(sample))
+    require(isinstance(sample, Sample), f"read returned {type(sample).__name__}, not a Sample")
+    require(
+        item.label in (None, sample.label),
+        f"{item.key}: the item has the label {item.label}, but its sample has {sample.label}",
+    )
+    for key, value in sample.features.items():
+        try:
+            as_feature(value)
+        except TypeError as error:
+            raise AssertionError(f"{item.key}: the feature {key}: {error}") from error
+    if sample.objects is not None:
+        boxes = sample.objects.boxes
+        require(
+            boxes.shape[1:] == (4,)
+            and ((boxes >= 0) & (boxes <= 1)).all()
+            and (boxes[:, :2] <= boxes[:, 2:]).all(),
+            f"{item.key}: boxes are rows of xmin, ymin, xmax, ymax, from 0 to 1",
+        )
+    return content(sample)
+
+
+_SEEDS = range(16)
+_BLUR = 2  # pixels on each side of an edge that resampling may blend
+
+
+def check_transform(transform: Transform, *, size: Size = (240, 320)) -> None:
+    """Check that it repeats itself, takes any image, and moves annotations with the pixels.
+
+    It runs on a patch in an image of `size`, which at least one of 16 seeds must leave visible.
+    """
+    copy = workers_copy(transform, "transform")
+    sample = scene(size)
+    before = content(sample)
+    results = [_apply(transform, sample, seed) for seed in _SEEDS]
+    require(content(sample) == before, "it changed its argument: return a new sample")
+    for seed in reversed(_SEEDS):  # in another order, as workers meet samples in any
+        require(
+            content(_apply(copy, sample, seed)) == content(results[seed]),
+            "the same sample and seed gave two results: take all randomness from rng",
+        )
+    checked = [_check_annotations(result) for result in results if result is not None]
+    require(any(checked), f"nothing of a {size} image was left to check: give another size")
+    for shape in ((1, 1, 3), (*size, 1), (*size, 4), (3, 200, 3)):
+        try:
+            result = _apply(copy, Sample(Image.from_array(np.full(shape, 99, np.uint8))), 0)
+            content(result)  # makes the changes that are still pending
+        except DataError:
+            continue
+        except Exception as error:
+            message = f"it fails on a bare image of shape {shape}: {describe(error)}"
+            raise AssertionError(message) from error
+
+
+def _apply(transform: Transform, sample: Sample, seed: int) -> Sample | None:
+    try:
+        result = transform(sample, np.random.default_rng(seed))
+    except Drop:
+        return None
+    require(isinstance(result, Sample), f"it returned {type(result).__name__}, not a Sample")
+    return result
+
+
+def _check_annotations(sample: Sample) -> bool:
+    """Whether enough of the patch was left to tell."""
+    objects = sample.objects
+    if objects is None or "mask" not in sample.masks or "centre" not in sample.points:
+        raise AssertionError("it lost boxes, masks or points: start from sample.replace")
+    if not len(objects):
+        return False
+    height, width = sample.image.size
+    scale = np.array([width, height] * 2)
+    box = objects.boxes[0] * scale
+    if min(box[2:] - box[:2]) < 4 * _BLUR:
+        return False
+    advice = "did not follow the pixels: move them with sample.resize, crop or turn"
+    require(_fits_patch(sample.image.pixels(), box), f"boxes {advice}")
+    require(objects.masks, "it lost the masks of the objects")
+    for mask in (sample.masks["mask"], *(objects.masks or ())[:1]):
+        rows, columns = np.nonzero(mask.pixels()[..., 0] == 1)
+        require(mask.size == sample.image.size and len(rows), f"masks {advice}")
+        extent = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+        require(np.abs(extent - box).max() <= _BLUR, f"masks {advice}")
+    point = sample.points["centre"][0] * scale[:2]
+    cropped_out = (point < 0).any() or (point > scale[:2]).any()
+    require(cropped_out or ((box[:2] <= point) & (point <= box[2:])).all(), f"points {advice}")
+    return True
+
+
+def _fits_patch(pixels: Pixels, box: Pixels) -> bool:
+    """Whether the box holds one colour and is ringed by another, whatever colours they now are."""
+    rows, columns = np.mgrid[0 : pixels.shape[0], 0 : pixels.shape[1]] + 0.5
+    beyond = np.max([box[0] - columns, box[1] - rows, columns - box[2], rows - box[3]], axis=0)
+    inside = pixels[beyond < -_BLUR].astype(float)
+    ring = pixels[(beyond > _BLUR) & (beyond < 3 * _BLUR)].astype(float)
+    if not len(ring):  # the patch fills the image
+        return True
+    patch, ground = np.median(inside, axis=0), np.median(ring, axis=0)
+
+    def share_of_patch(colours: Pixels) -> float:
+        nearer = np.abs(colours - patch).sum(axis=1) < np.abs(colours - ground).sum(axis=1)
+        return float(nearer.mean())
+
+    return share_of_patch(inside) > 0.8 and share_of_patch(ring) < 0.1
+
+
+_UNKNOWN: Features = {
+    "unknown/ints": Ints([-7, 2**40]),
+    "unknown/floats": Floats([1.0]),
+    "unknown/bytes": Bytes([b"\xff\x00", b""]),
+    "unknown/empty": Floats(),
+}
+
+
+def check_schema(schema: Schema) -> None:
+    """Check that it reads what it writes, and keeps the features that are not its own."""
+    copy = workers_copy(schema, "schema")
+    sample = _stored(schema, scene((40, 60)).replace(points={}))
+    record = _written(schema, sample)
+    require(not _differing(record, _written(copy, sample)), "one sample gave two records")
+
+    back = _read_record(copy, record)
+    require(content(back.image) == content(sample.image), "the image did not survive a round trip")
+    require(back.label == sample.label, f"the label {sample.label} came back as {back.label}")
+    if back.objects is not None and sample.objects is not None:
+        same = len(back.objects) == 1 and np.allclose(back.objects.boxes, sample.objects.boxes)
+        require(same, "the boxes did not survive a round trip: they are xmin, ymin, xmax, ymax")
+
+    informed = workers_copy(adapted(schema, {}, lambda: [record]), "schema")
+    again = _read_record(informed, record)
+    require(content(again.image) == content(back.image), "it reads another image once adapted")
+    if feature_roles := SchemaMembers.of(schema).feature_roles:
+        strays = feature_roles(sample, record).keys() - record.keys()
+        require(not strays, f"feature_roles names features that were not written: {sorted(strays)}")
+
+    carried = _written(schema, sample.replace(features=_UNKNOWN))
+    lost = _differing(_UNKNOWN, carried)
+    require(not lost, f"write lost or changed these of sample.features: {lost}")
+    lost = _differing(carried, _written(copy, _read_record(copy, carried)))
+    require(not lost, f"reading and writing a record lost or changed these features: {lost}")
+
+    def cropped(whole: Sample) -> Sample:
+        return _stored(schema, whole.crop(2, 4, (30, 50)))
+
+    stale = _differing(_written(schema, cropped(sample)), _written(copy, cropped(back)))
+    require(not stale, f"after a crop, these features still describe the old image: {stale}")
+
+
+def _stored(schema: Schema, sample: Sample) -> Sample:
+    """With its images as they reach `write`."""
+
+    def store(image: Image) -> Image:
+        if getattr(schema, "default_format", None) == "raw" and not image.is_mask:
+            return Image.from_array(image.pixels())
+        return Image.from_bytes(saved(image.pixels(), "png"), mask=image.is_mask)
+
+    return map_images(sample, store)
+
+
+def _read_record(schema: Schema, record: Features) -> Sample:
+    """Without the offset that every `write` adds to a label."""
+    sample = schema.read(dict(record))
+    require(isinstance(sample, Sample), f"read returned {type(sample).__name__}, not a Sample")
+    return relabelled(sample, -getattr(schema, "label_offset", 0))
+
+
+def _written(schema: Schema, sample: Sample) -> Features:
+    features = {key: as_feature(value) for key, value in schema.write(sample).items()}
+    return example.parse(example.serialize(features))
+
+
+def _differing(expected: Features, found: Features) -> str:
+    def same(one: object, other: object) -> bool:
+        if type(one) is Floats and type(other) is Floats:  # rounded to 32 bits at each step
+            return len(one) == len(other) and np.allclose(one, other, atol=1e-6)
+        return type(one) is type(other) and one == other
+
+    return ", ".join(key for key, value in expected.items() if not same(value, found.get(key)))
