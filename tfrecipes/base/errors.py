@@ -34,6 +34,10 @@ class NoImageError(DataError):
     """A record that is sound, but holds no image that can be read."""
 
 
+class CoordinateRangeError(DataError):
+    """Coordinates that should run from 0 to 1 do not, so they are probably in pixels."""
+
+
 class Drop(Exception):
     """Raised by a plugin to leave a sample out on purpose. Drops are counted by their reason."""
 

@@ -129,7 +129,7 @@ def _count(
             stats.sizes.setdefault(own.key, []).append(image.size)
     profiler.add(signature_of(features), forms)
     if source:
-        stats.notes.update(source.faults.values())
+        stats.notes.update(fault.message for fault in source.faults.values())
     if source and keep:
         key, main = next(iter(source.images.items()))
         stats.images.append((main[0], weights[key] // len(main)))

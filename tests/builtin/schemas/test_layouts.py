@@ -249,3 +249,14 @@ def test_our_own_outputs_give_no_warning_about_features(recipe):
     warnings = tfrecipes.run(recipe, **small).warnings
     later = tfrecipes.run("resize", input=f"tfrecipes-out/{recipe}", output="o", resize={"size": 8})
     assert not [text for text in (*warnings, *later.warnings) if "geometry" in text]
+
+
+def test_the_hint_for_a_fault_follows_its_type_and_not_its_text():
+    key = "points between 0 and 1"
+    box = {"xmin": 0.1, "ymin": 0.1, "xmax": 0.5, "ymax": 0.5}
+    usual = {"image": GREY, key: [0.1, 0.2], **box}
+    schema = Auto(points=((key,),)).with_records([features(usual)])
+    for odd, expected in ({"xmax": 50.0}, "schema.units=pixels"), ({key: [0.1]}, "schema.keep"):
+        with pytest.raises(DataError) as error:
+            schema.write(schema.read(features(usual | odd)).turn(2))
+        assert expected in error.value.hint

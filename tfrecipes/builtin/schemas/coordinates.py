@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfrecipes.base.errors import CoordinateRangeError, DataError
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model.records.features import Feature, Features, Floats, Ints
 from tfrecipes.model.records.roles import BOX_ORDERS, Role
@@ -28,20 +29,20 @@ class CoordinateKeys(NamedTuple):
     def count(self, features: Features) -> int:
         return len(features[self.keys[0]] or ()) * len(self.keys) // self.width
 
-    def misfit(self, features: Features) -> str:
+    def misfit(self, features: Features) -> DataError | None:
         """Why the features are not such coordinates, if they are not."""
         lists: list[Any] = [features[key] or Floats() for key in self.keys]
         length = len(lists[0])
         if any(type(values) is not Floats and type(values) is not Ints for values in lists):
-            return f"these coordinates are not numbers: {', '.join(self.keys)}"
+            return DataError(f"these coordinates are not numbers: {', '.join(self.keys)}")
         if any(len(values) != length for values in lists) or len(lists) * length % self.width:
-            return f"lists of coordinates differ in length: {', '.join(self.keys)}"
+            return DataError(f"lists of coordinates differ in length: {', '.join(self.keys)}")
         for key, values in (
             () if self.in_pixels or not length else zip(self.keys, lists, strict=True)
         ):
             if type(values) is Ints or max(values) > _RELATIVE_AT_MOST:
-                return f"the coordinates in {key} are not between 0 and 1"
-        return ""
+                return CoordinateRangeError(f"the coordinates in {key} are not between 0 and 1")
+        return None
 
     def read(self, features: Features, size: Size) -> Pixels:
         lists: list[Any] = [features[key] or () for key in self.keys]

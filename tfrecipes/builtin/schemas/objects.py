@@ -42,7 +42,7 @@ class ObjectKeys(NamedTuple):
             found |= points.roles(roles.OBJECT_POINT, of)
         return found | self.boxes.roles(roles.BOX, of)
 
-    def misfits(self, features: Features) -> dict[str, str]:
+    def misfits(self, features: Features) -> dict[str, DataError]:
         """Why each key that has not its share of values for every box has not."""
         count, found = self.boxes.count(features), {}
         totals = {name: _total(features[self.columns[f"{name}/num"]]) for name in self.ragged}
@@ -56,16 +56,20 @@ class ObjectKeys(NamedTuple):
             else:
                 fits = length % count == 0 if count else length == 0
             if not fits:
-                found[key] = f"{key} has {length} values for {count} boxes"
+                found[key] = DataError(f"{key} has {length} values for {count} boxes")
         for name, points in self.points.items():
             length = points.count(features)
             fits = length == totals[name] if name in totals else length % max(count, 1) == 0
-            why = "" if fits else f"{points.keys[0]} has {length} points for {count} boxes"
+            why = (
+                None
+                if fits
+                else DataError(f"{points.keys[0]} has {length} points for {count} boxes")
+            )
             if why := points.misfit(features) or why:
                 found[points.keys[0]] = why
         return found
 
-    def without(self, keys: Mapping[str, str]) -> "ObjectKeys":
+    def without(self, keys: Mapping[str, DataError]) -> "ObjectKeys":
         """Points that differ in number go together with their columns."""
         points = {name: own for name, own in self.points.items() if own.keys[0] not in keys}
         lost = {name.rpartition("/")[0] for name, key in self.columns.items() if key in keys}

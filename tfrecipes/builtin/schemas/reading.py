@@ -35,7 +35,7 @@ class ReadObjects(NamedTuple):
     keys: ObjectKeys
     frames: list[Objects]  # one, unless each frame has its own
     is_first: bool  # of its picture's sets
-    misfits: Mapping[str, str]  # the columns that were left out, and why
+    misfits: Mapping[str, DataError]  # the columns that were left out, and why
 
 
 @dataclass(eq=False)
@@ -50,7 +50,7 @@ class Source(Origin):
     points: list[tuple[CoordinateKeys, str]] = field(default_factory=list)
     scalars: dict[str, str] = field(default_factory=dict)
     # By key, how the record contradicts its layout. Those features were left as they are.
-    faults: dict[str, str] = field(default_factory=dict)
+    faults: dict[str, DataError] = field(default_factory=dict)
 
     def parts(self, sample: Sample) -> dict[str, Sample]:
         """The sample's pictures by name: the key, with `#1` and so on for further frames."""
@@ -78,7 +78,7 @@ class Source(Origin):
 
 
 def read_images(
-    features: Features, layout: Layout, settings: SchemaSettings, faults: dict[str, str]
+    features: Features, layout: Layout, settings: SchemaSettings, faults: dict[str, DataError]
 ) -> list[tuple[ImageField, Unpacked]]:
     """Raises `NoImageError` if there is no main image. Others that are none go into `faults`."""
     if layout.doubts or settings.images or not layout.images:
@@ -92,14 +92,14 @@ def read_images(
                 raise DataError(f"{own.key}: {doubt.message}", doubt.hint) from None
             if not own.owner and not found:
                 raise type(doubt)(f"{own.key}: {doubt.message}", doubt.hint) from None
-            faults[own.key] = f"{own.key}: {doubt.message}"
+            faults[own.key] = DataError(f"{own.key}: {doubt.message}")
         except DataError as error:
             raise DataError(f"{own.key}: {error.message}", error.hint) from None
     return found
 
 
 def read(features: Features, layout: Layout, settings: SchemaSettings) -> Sample:
-    faults: dict[str, str] = {}
+    faults: dict[str, DataError] = {}
     unpacked = read_images(features, layout, settings, faults)
     images = {own.key: found.images for own, found in unpacked}
     source = Source(images, settings, layout, features, [], faults=faults)
@@ -150,7 +150,9 @@ def _metadata_keys(own: ImageField, images: Sequence[Image], source: Source) -> 
         lost = ("height", "width") if role in ("height", "width") else (role,)
         keys = {other: name for other, name in keys.items() if other not in lost}
         if key in source.layout.to_check or role in ("height", "width"):
-            source.faults[key] = f"{key} is the {role} of {own.key} in other records, but not here"
+            source.faults[key] = DataError(
+                f"{key} is the {role} of {own.key} in other records, but not here"
+            )
     if "height" in keys and stated_size(features, keys)[:2] != images[0].size:
         note(WRONG_SIZE)
     return keys
@@ -175,9 +177,9 @@ def _attach_objects(
             split_frames(features, keys.stored_keys(), frames) if keys.per_frame else [features]
         )
     except DataError as error:
-        source.faults[first] = error.message
+        source.faults[first] = DataError(error.message)
         return
-    misfits: dict[str, str] = {}
+    misfits: dict[str, DataError] = {}
     for piece in pieces:
         if why := keys.boxes.misfit(piece):
             source.faults[first] = why
@@ -185,7 +187,7 @@ def _attach_objects(
         misfits |= keys.misfits(piece)
     masks = source.images.get(keys.masks)
     if masks is not None and len(masks) != keys.boxes.count(features):
-        misfits[keys.masks] = (
+        misfits[keys.masks] = DataError(
             f"{keys.masks} has {len(masks)} masks for {keys.boxes.count(features)} boxes"
         )
         masks = None
@@ -216,7 +218,9 @@ def _attach_points(
     points: CoordinateKeys, picture: str, parts: dict[str, Sample], source: Source, free: Features
 ) -> None:
     first, owner = points.keys[0], parts.get(picture)
-    if why := points.misfit(source.features) or ("" if owner else f"{picture} is no image here"):
+    if why := points.misfit(source.features) or (
+        None if owner else DataError(f"{picture} is no image here")
+    ):
         source.faults[first] = why
     elif owner:
         owner.points = {**owner.points, first: points.read(source.features, owner.image.size)}

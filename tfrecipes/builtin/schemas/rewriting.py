@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tfrecipes.base.errors import DataError
+from tfrecipes.base.errors import CoordinateRangeError, DataError
 from tfrecipes.base.notes import note
 from tfrecipes.builtin.schemas import carried
 from tfrecipes.builtin.schemas.layout import keep_setting
@@ -27,8 +27,10 @@ def check_carried(sample: Sample, source: Source) -> None:
     for key, fault in source.faults.items():
         if is_moved or (is_encoded_anew and key in layout.to_check):
             hint = f"declare it with schema.keys or schema.boxes, or add {keep_setting([key])}"
-            is_in_pixels = "between 0 and 1" in fault
-            raise DataError(fault, "if all are in pixels, " + _IN_PIXELS if is_in_pixels else hint)
+            is_in_pixels = isinstance(fault, CoordinateRangeError)
+            raise DataError(
+                fault.message, "if all are in pixels, " + _IN_PIXELS if is_in_pixels else hint
+            )
         note(f"{key} does not fit the layout of the other records, and was kept as it is")
     if not is_moved:
         for key, remark in layout.left_alone.items() if is_encoded_anew else ():
@@ -127,7 +129,7 @@ def _check_new_count(read: ReadObjects) -> None:
         )
     for key, why in read.misfits.items():
         raise DataError(
-            f"{why}, so no box can be left out", f"mend it, or add {keep_setting([key])}"
+            f"{why.message}, so no box can be left out", f"mend it, or add {keep_setting([key])}"
         )
     for key in read.keys.doubtful:
         note(f"{key} had a value for each box, but was kept whole (see schema.columns)")

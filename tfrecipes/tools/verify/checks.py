@@ -110,16 +110,16 @@ def _check(converter: Converter, item: Item) -> tuple[int, list[str]]:
 
 def _layout_faults(source: Source) -> Iterator[str]:
     features, layout = source.features, source.layout
-    yield from source.faults.values()
+    yield from (fault.message for fault in source.faults.values())
     for objects in source.objects:
-        yield from (why for key, why in objects.misfits.items() if key not in source.faults)
+        yield from (why.message for key, why in objects.misfits.items() if key not in source.faults)
         for name in ("class/label", "class/text"):
             key, boxes = objects.keys.prefix + name, objects.keys.boxes.count(features)
             if key in objects.keys.doubtful and len(features[key] or ()) != boxes:
                 yield f"{key} has {len(features[key] or ())} values for {boxes} boxes"
     is_unread = all(key in features and key not in layout.evidence for key in STANDARD_BOXES.keys)
     if is_unread and (why := STANDARD_BOXES.misfit(features)):
-        yield why
+        yield why.message
     for own, (images, _), keys in source.fields:
         for index, image in enumerate(images):
             (height, width), stated = image.size, stated_size(features, keys, index)
