@@ -2,7 +2,7 @@
 
 from tfrecipes.builtin.containers.helpers import class_names, record_of, sample_shards
 from tfrecipes.builtin.containers.sidecars import read_sidecars
-from tfrecipes.builtin.tfds.metadata import tfds_files
+from tfrecipes.builtin.tfds_metadata import tfds_files
 from tfrecipes.contracts.file_formats import (
     Assembled,
     Container,
@@ -12,7 +12,7 @@ from tfrecipes.contracts.file_formats import (
     ShardFile,
     Sidecars,
 )
-from tfrecipes.model.records.record import Record
+from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.roles import Role
 from tfrecipes.storage.item import read_ahead
 

@@ -17,8 +17,8 @@ from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import AddedFormats, Encoding, Header, Pixels, added_formats
 from tfrecipes.model.images.codec import RunningCodec, Transcode
 from tfrecipes.model.images.image import background
+from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Features
-from tfrecipes.model.records.record import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item

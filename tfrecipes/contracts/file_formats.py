@@ -10,9 +10,9 @@ from tfrecipes.contracts.members import Members
 from tfrecipes.imaging.formats import Size
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
+from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Features
 from tfrecipes.model.records.profile import Profile
-from tfrecipes.model.records.record import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input

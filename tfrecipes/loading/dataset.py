@@ -17,8 +17,8 @@ from tfrecipes.loading.index import Index
 from tfrecipes.loading.pipeline.options import Options
 from tfrecipes.loading.records import StoredDataset
 from tfrecipes.model.images.image import Image
+from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.keys import is_per_object
-from tfrecipes.model.records.record import Record
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 

@@ -12,7 +12,7 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import to_bytes
 from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.loading.records import StoredDataset
-from tfrecipes.model.records.record import Record
+from tfrecipes.model.records.example import Record
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads

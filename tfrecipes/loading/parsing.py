@@ -2,8 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from tfrecipes.builtin.schemas.packing import Packing
-from tfrecipes.builtin.schemas.raw import PLANES
+from tfrecipes.builtin.schemas.pixels import PLANES, Packing
 from tfrecipes.imaging.formats import TENSORFLOW_FORMATS
 from tfrecipes.loading.stats import DatasetStats, SeenImage
 from tfrecipes.model.records.features import STEPS_SUFFIX

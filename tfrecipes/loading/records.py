@@ -13,8 +13,8 @@ from tfrecipes.contracts.conversion import Schema
 from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.model.manifest import TFRECORD
+from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Features
-from tfrecipes.model.records.record import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input

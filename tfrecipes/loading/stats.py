@@ -9,7 +9,7 @@ from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import to_text
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.layout import Layout
-from tfrecipes.builtin.schemas.packing import Packing
+from tfrecipes.builtin.schemas.pixels import Packing
 from tfrecipes.builtin.schemas.reading import Source
 from tfrecipes.engine.source.shards import evenly
 from tfrecipes.loading.records import ReadRecord, StoredDataset

@@ -62,7 +62,7 @@ def _unquoted(name: str) -> str:
 
 @cache
 def _label_map_class() -> Any:
-    from tfrecipes.model.records.messages import message_class
+    from tfrecipes.model.records.example import message_class
 
     # Repeated, so that an id of 0 is told from none. Bytes, since a file name need not be UTF-8.
     item = {"id": "*int64", "name": "bytes", "display_name": "bytes"}

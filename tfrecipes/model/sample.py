@@ -1,6 +1,7 @@
 """The one data type that flows from a reader, through transforms, to a schema."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
@@ -180,3 +181,12 @@ def _with_labels(sample: Sample, new: Callable[[int], int], names: Mapping[int, 
         more_objects={k: more.with_labels(new, names) for k, more in sample.more_objects.items()},
         others={key: _with_labels(other, new, names) for key, other in sample.others.items()},
     )
+
+
+# The key of the item that is being converted: SHARD#NUMBER, for a record.
+current_key: ContextVar[str] = ContextVar("key", default="")
+
+
+def name_of(sample: Sample) -> str:
+    """Its stored file name, or else where it lies in the input."""
+    return sample.name or current_key.get()

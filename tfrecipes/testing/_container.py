@@ -14,8 +14,8 @@ from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.contracts.file_formats import Container, ContainerMembers, NewShard, Part
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
+from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Bytes, Floats, Ints
-from tfrecipes.model.records.record import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.scratch import scratch

@@ -24,8 +24,8 @@ from tfrecipes.engine.settings import SPLIT_NAME
 from tfrecipes.imaging.formats import Pixels, Size, format_of
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records import example
+from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Bytes, Features, Floats, Ints, as_feature
-from tfrecipes.model.records.record import Record
 from tfrecipes.model.sample import Sample, map_images, relabelled
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item

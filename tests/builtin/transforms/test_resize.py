@@ -34,7 +34,7 @@ from tfrecipes.config.jobs import prepare
 from tfrecipes.config.request import from_keywords
 from tfrecipes.engine.convert.converter import Converter, Loaded
 from tfrecipes.imaging import resample
-from tfrecipes.model.records.record import Record
+from tfrecipes.model.records.example import Record
 
 CODECS = ["pil", "opencv", "tf"]
 OWNED = {"image/encoded", "image/height", "image/width"}

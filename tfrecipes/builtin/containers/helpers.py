@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.contracts.file_formats import Container, ShardFile
-from tfrecipes.model.records.record import Record
+from tfrecipes.model.records.example import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads

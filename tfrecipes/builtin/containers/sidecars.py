@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
-from tfrecipes.builtin.tfds import vocabulary as tfds
+from tfrecipes.builtin import tfds_features as tfds
 from tfrecipes.contracts.file_formats import ShardFile, Sidecars
 from tfrecipes.model import labels as label_files
 from tfrecipes.model.manifest import read_json

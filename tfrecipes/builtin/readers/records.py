@@ -9,7 +9,7 @@ from tfrecipes.builtin.containers.tfrecord.container import TFRecord
 from tfrecipes.builtin.readers import demo
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.contracts.file_formats import Container, ContainerMembers
-from tfrecipes.model.records.record import Record
+from tfrecipes.model.records.example import Record
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 

@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Self
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.notes import collecting, note
-from tfrecipes.builtin.schemas import carried, reading, rewriting, standard
-from tfrecipes.builtin.schemas.coordinates import CoordinateKeys
-from tfrecipes.builtin.schemas.deciding.described import Described, describe
-from tfrecipes.builtin.schemas.deciding.layouts import Layouts
-from tfrecipes.builtin.schemas.layout import stale_warning
+from tfrecipes.builtin.schemas import reading, writing
+from tfrecipes.builtin.schemas.annotations import CoordinateKeys
+from tfrecipes.builtin.schemas.inference.evidence import Described, describe
+from tfrecipes.builtin.schemas.inference.layouts import Layouts
+from tfrecipes.builtin.schemas.layout import is_plain_text, is_vouched_for, remark, stale_warning
 from tfrecipes.builtin.schemas.reading import Source
 from tfrecipes.builtin.schemas.settings import BoxOrder, SchemaSettings
-from tfrecipes.builtin.schemas.standard import NewRecord, Standard, under
+from tfrecipes.builtin.schemas.writing import NewRecord, Standard, under
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import Features, as_feature
@@ -66,7 +66,7 @@ class Auto(SchemaSettings):
 
     def write(self, sample: Sample) -> Features:
         if isinstance(sample.origin, Source):
-            rewriting.check_carried(sample, sample.origin)
+            writing.check_carried(sample, sample.origin)
         elif sample.is_moved and sample.features:
             self._name_carried(sample)
         if self.label_offset:
@@ -89,16 +89,15 @@ class Auto(SchemaSettings):
         return {key: str(known.get(key) or self._role_of_carried(key)) for key in features}
 
     def _role_of_carried(self, key: str) -> str:
-        is_kept = carried.is_vouched_for(key, self.keep) or names.is_standard_constant(key)
+        is_kept = is_vouched_for(key, self.keep) or names.is_standard_constant(key)
         return roles.KEPT if is_kept else roles.CARRIED
 
     def _name_carried(self, sample: Sample) -> None:
         """Such as the other columns of a table."""
         unexplained = {
-            key: carried.remark(key)
+            key: remark(key)
             for key, value in sample.features.items()
-            if self._role_of_carried(key) == roles.CARRIED
-            and not carried.is_plain_text(as_feature(value))
+            if self._role_of_carried(key) == roles.CARRIED and not is_plain_text(as_feature(value))
         }
         if unexplained:
             note(stale_warning(unexplained, _FOR_FILES))
@@ -106,13 +105,13 @@ class Auto(SchemaSettings):
     def _new_record(self, sample: Sample) -> NewRecord:
         source = sample.origin
         if not isinstance(source, Source):
-            return standard.write(sample, self._standard, {})
+            return writing.write(sample, self._standard, {})
         if source.settings is self:
-            return rewriting.rewrite(sample, source, self._standard)
+            return writing.rewrite(sample, source, self._standard)
         for own in source.layout.images:
             if own.storage.stays_raw and own.storage.is_map and own.storage.dtype == "uint16":
                 note(f"{own.key} has two bytes a pixel, which were taken for whole numbers")
-        return standard.write(sample, self._standard, source.scalars)
+        return writing.write(sample, self._standard, source.scalars)
 
     @cached_property
     def _standard(self) -> Standard:

@@ -17,7 +17,7 @@ from tfrecipes.model.images import image as images
 from tfrecipes.model.images.codec import current_codec
 from tfrecipes.model.images.encoder import Encoder
 from tfrecipes.model.images.growth import growth_reason
-from tfrecipes.model.names import current_key
+from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Features, as_feature
 from tfrecipes.model.records.profile import (
     Form,
@@ -27,8 +27,7 @@ from tfrecipes.model.records.profile import (
     is_image,
     signature_of,
 )
-from tfrecipes.model.records.record import Record
-from tfrecipes.model.sample import Sample, images_of, map_images, renumbered
+from tfrecipes.model.sample import Sample, current_key, images_of, map_images, renumbered
 from tfrecipes.storage.item import Item, read_ahead
 from tfrecipes.storage.scratch import scratch
 

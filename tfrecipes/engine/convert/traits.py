@@ -11,8 +11,8 @@ from tfrecipes.base.text import did_you_mean, to_text
 from tfrecipes.engine.stamps import Stamper, stable_hash
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records import keys as names
+from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Features, as_feature, byte_values
-from tfrecipes.model.records.record import Record
 from tfrecipes.model.sample import Sample
 
 

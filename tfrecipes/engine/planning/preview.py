@@ -8,7 +8,7 @@ from tfrecipes.engine.context import Context, asking
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.source.shards import evenly
-from tfrecipes.model.records.record import Record
+from tfrecipes.model.records.example import Record
 from tfrecipes.storage.item import Item
 
 _SHARE = 10  # one in this many of `sample`, since every run pays for them

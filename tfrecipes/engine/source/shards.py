@@ -16,8 +16,8 @@ from tfrecipes.contracts.conversion import Schema, adapted
 from tfrecipes.contracts.file_formats import Container, ContainerMembers, ShardFile, Sidecars
 from tfrecipes.engine.source.gaps import gaps_in, refuse_if_half_published
 from tfrecipes.model.manifest import Manifest, read_manifest
+from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Features
-from tfrecipes.model.records.record import Record
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item

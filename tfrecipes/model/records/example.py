@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
@@ -19,7 +20,32 @@ from tfrecipes.model.records.features import (
     Steps,
     as_feature,
 )
-from tfrecipes.model.records.messages import message_class
+
+
+def message_class(messages: dict[str, dict[str, str]], root: str, one_of: str = "") -> Any:
+    """Fields are numbered from 1, and `*` marks a repeated type.
+
+    The message named by `one_of` holds only one of its fields, in a group called `kind`.
+    """
+    fields = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name=f"{root}.proto", syntax="proto3")
+    for name, members in messages.items():
+        message = file.message_type.add(name=name)
+        if name == one_of:
+            message.oneof_decl.add(name="kind")
+        for number, (member, spec) in enumerate(members.items(), 1):
+            field, kind = message.field.add(name=member, number=number), spec.lstrip("*")
+            field.label = fields.LABEL_REPEATED if spec[0] == "*" else fields.LABEL_OPTIONAL
+            if kind in messages:
+                field.type, field.type_name = fields.TYPE_MESSAGE, f".{kind}"
+            else:
+                field.type = getattr(fields, f"TYPE_{kind.upper()}")
+            if name == one_of:
+                field.oneof_index = 0
+    pool = descriptor_pool.DescriptorPool()  # private, or the names would clash with TensorFlow's
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(root))
+
 
 # TensorFlow's messages as they are on the wire.
 # Maps are spelled as lists of entries, so that the order of the keys is ours to fix.
@@ -88,3 +114,36 @@ def _write(message: Any, feature: Feature) -> None:
         message.SetInParent()
     else:
         getattr(message, _FIELDS[type(feature)]).SetInParent()
+
+
+class Record:
+    """Features, or the bytes of a serialised Example: each is made from the other when needed.
+
+    So a record that nothing changes keeps its bytes, even if they are no Example at all.
+    """
+
+    __slots__ = ("_features", "_payload", "layout")
+
+    def __init__(
+        self,
+        payload: bytes | None = None,
+        features: Features | None = None,
+        layout: Mapping[str, str] | None = None,
+    ) -> None:
+        if payload is None and features is None:
+            raise TypeError("a Record needs a payload or features")
+        self._payload, self._features = payload, features
+        self.layout = layout or {}  # the role of each feature, where its schema has said
+
+    @property
+    def features(self) -> Features:
+        """Raises `DataError` if the record is no Example."""
+        if self._features is None:
+            self._features = parse(self.payload)
+        return self._features
+
+    @property
+    def payload(self) -> bytes:
+        if self._payload is None:
+            self._payload = serialize(self.features)
+        return self._payload

@@ -11,8 +11,8 @@ import numpy as np
 from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.base.limits import using
 from tfrecipes.base.text import redact
-from tfrecipes.builtin.schemas.coordinates import STANDARD_BOXES
-from tfrecipes.builtin.schemas.raw import MisfitError, stated_size
+from tfrecipes.builtin.schemas.annotations import STANDARD_BOXES
+from tfrecipes.builtin.schemas.pixels import MisfitError, stated_size
 from tfrecipes.builtin.schemas.reading import Source
 from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.engine.context import Context

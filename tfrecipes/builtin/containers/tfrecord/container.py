@@ -8,7 +8,7 @@ from tfrecipes.builtin.containers.sidecars import read_sidecars
 from tfrecipes.builtin.containers.tfrecord import assembly, files, framing
 from tfrecipes.builtin.containers.tfrecord.sampling import sample_records
 from tfrecipes.builtin.containers.tfrecord.sniff import sniff
-from tfrecipes.builtin.tfds.metadata import tfds_files
+from tfrecipes.builtin.tfds_metadata import tfds_files
 from tfrecipes.contracts.file_formats import (
     Assembled,
     FinishedDataset,
@@ -17,7 +17,7 @@ from tfrecipes.contracts.file_formats import (
     ShardFile,
     Sidecars,
 )
-from tfrecipes.model.records.record import Record
+from tfrecipes.model.records.example import Record
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item, read_ahead
 

@@ -10,9 +10,8 @@ from tfrecipes.builtin.transforms.editing.classes import Editor, check_masks, no
 from tfrecipes.builtin.transforms.editing.numbering import Numbering
 from tfrecipes.contracts.conversion import Transform
 from tfrecipes.model.classes import class_of, classes_of
-from tfrecipes.model.names import name_of
 from tfrecipes.model.records.features import Bytes
-from tfrecipes.model.sample import Sample, renumbered
+from tfrecipes.model.sample import Sample, name_of, renumbered
 
 T = TypeVar("T")
 

@@ -6,9 +6,8 @@ from tfrecipes.base.errors import ConfigError, Drop
 from tfrecipes.builtin.transforms.editing import lists
 from tfrecipes.builtin.transforms.editing.classes import Editor, check_masks, existing
 from tfrecipes.model.classes import Class, class_of, classes_of
-from tfrecipes.model.names import name_of
 from tfrecipes.model.objects import Objects
-from tfrecipes.model.sample import Sample
+from tfrecipes.model.sample import Sample, name_of
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,21 @@
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.builtin.schemas import layout as by
-from tfrecipes.builtin.schemas.deciding import masks
-from tfrecipes.builtin.schemas.deciding.evidence import Evidence
-from tfrecipes.builtin.schemas.deciding.payloads import SMALLEST_UNNAMED, TEXT, Candidate, examine
 from tfrecipes.builtin.schemas.images import ImageField
+from tfrecipes.builtin.schemas.inference.candidates import (
+    SMALLEST_UNNAMED,
+    TEXT,
+    Candidate,
+    examine,
+    has_few_values,
+    is_coherent,
+    is_patchy,
+    raw_mask,
+    with_sure_type,
+)
+from tfrecipes.builtin.schemas.inference.evidence import Evidence
 from tfrecipes.builtin.schemas.layout import Layout
-from tfrecipes.builtin.schemas.raw import Storage, stated_size
-from tfrecipes.builtin.schemas.tensor import parse_tensor
+from tfrecipes.builtin.schemas.pixels import Storage, parse_tensor, stated_size
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records.features import Feature, Features, Floats, byte_values
 
@@ -90,10 +98,10 @@ def _is_map(found: Candidate, evidence: Evidence) -> bool:
         return found.field.is_mask
     is_grey = found.channels == {1}
     if names.suggests_mask(key):
-        return found.lossless or is_grey or masks.is_patchy(found.field, evidence)
+        return found.lossless or is_grey or is_patchy(found.field, evidence)
     if found.kind != "encoded" or (found.lossless and is_grey):
         return True
-    return found.lossless and masks.is_patchy(found.field, evidence)
+    return found.lossless and is_patchy(found.field, evidence)
 
 
 def _pictures(found: dict[str, Candidate], evidence: Evidence) -> list[ImageField]:
@@ -116,9 +124,9 @@ def _pictures(found: dict[str, Candidate], evidence: Evidence) -> list[ImageFiel
         if has_own_size or candidate.sizes_vary:
             return True
         if doubt(candidate) == 1:
-            return is_twin or masks.is_coherent(field, evidence)
+            return is_twin or is_coherent(field, evidence)
         is_list = candidate.kind in ("floats", "ints")
-        return is_twin and not is_list and masks.is_coherent(field, evidence)
+        return is_twin and not is_list and is_coherent(field, evidence)
 
     if min(map(doubt, found.values()), default=4) == 4:
         return []
@@ -159,7 +167,7 @@ def _with_masks_by_values(
     open_to_it = [
         f for f in pictures if found[f.key].lossless and not _stated_role(f.key, evidence)
     ]
-    few = {field.key for field in open_to_it if masks.has_few_values(field, evidence)}
+    few = {field.key for field in open_to_it if has_few_values(field, evidence)}
     if len(few) == len(pictures):  # no photo
         few = {field.key for field in pictures[1:] if not names.suggests_pixels(field.key)}
     fields = []
@@ -187,9 +195,9 @@ def _mask(found: Candidate, picture: ImageField | None, evidence: Evidence) -> I
     if key == _OBJECT_MASKS and evidence.share("floats", [key], lambda r: type(r[key]) is Floats):
         stack = Storage(channels_first=True, is_map=True, stacked=True)
         return field._replace(storage=stack, evidence=why)
-    fitting = masks.raw_mask(found, picture, evidence)
+    fitting = raw_mask(found, picture, evidence)
     if fitting is None and why in (by.DECLARED, by.MANIFEST):
-        fitting = masks.with_sure_type(found, evidence)
+        fitting = with_sure_type(found, evidence)
     return fitting and fitting._replace(evidence=why)
 
 

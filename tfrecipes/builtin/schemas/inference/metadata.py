@@ -1,11 +1,10 @@
 """Finds the features that describe an image, and its label, class text and file name."""
 
 from tfrecipes.builtin.schemas import layout as by
-from tfrecipes.builtin.schemas.deciding.evidence import Evidence
-from tfrecipes.builtin.schemas.images import ImageField
+from tfrecipes.builtin.schemas.images import ImageField, agrees, fits
+from tfrecipes.builtin.schemas.inference.evidence import Evidence
 from tfrecipes.builtin.schemas.layout import Layout
-from tfrecipes.builtin.schemas.metadata import agrees, fits
-from tfrecipes.builtin.schemas.raw import PLANES, stated_size
+from tfrecipes.builtin.schemas.pixels import PLANES, stated_size
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import Bytes, Features, Floats, Ints

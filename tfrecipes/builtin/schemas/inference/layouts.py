@@ -2,15 +2,25 @@
 
 from collections.abc import Sequence
 
-from tfrecipes.builtin.schemas import carried
 from tfrecipes.builtin.schemas import layout as by
-from tfrecipes.builtin.schemas.deciding.annotations import find_annotations
-from tfrecipes.builtin.schemas.deciding.described import Described
-from tfrecipes.builtin.schemas.deciding.evidence import Evidence, Signature, Verdicts, signature_of
-from tfrecipes.builtin.schemas.deciding.images import find_images
-from tfrecipes.builtin.schemas.deciding.metadata import find_metadata, find_scalars
-from tfrecipes.builtin.schemas.deciding.payloads import is_encoded
-from tfrecipes.builtin.schemas.layout import Layout, stale_warning
+from tfrecipes.builtin.schemas.inference.annotations import find_annotations
+from tfrecipes.builtin.schemas.inference.candidates import is_encoded
+from tfrecipes.builtin.schemas.inference.evidence import (
+    Described,
+    Evidence,
+    Signature,
+    Verdicts,
+    signature_of,
+)
+from tfrecipes.builtin.schemas.inference.images import find_images
+from tfrecipes.builtin.schemas.inference.metadata import find_metadata, find_scalars
+from tfrecipes.builtin.schemas.layout import (
+    Layout,
+    is_plain_text,
+    is_vouched_for,
+    remark,
+    stale_warning,
+)
 from tfrecipes.builtin.schemas.settings import SchemaSettings
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records import roles
@@ -91,7 +101,7 @@ def _sort_the_rest(layout: Layout, evidence: Evidence) -> None:
         if key in layout.evidence and key not in columns:
             continue
         why = ""
-        if carried.is_vouched_for(key, settings.keep) or layout.evidence.get(key) == by.DECLARED:
+        if is_vouched_for(key, settings.keep) or layout.evidence.get(key) == by.DECLARED:
             why = by.DECLARED
             layout.left_alone.pop(key, None)
         elif key in described.refusals:
@@ -108,8 +118,8 @@ def _sort_the_rest(layout: Layout, evidence: Evidence) -> None:
             layout.evidence.setdefault(key, why)
             layout.unexplained.pop(key, None)
         elif key not in evidence.empty:
-            layout.unexplained.setdefault(key, layout.left_alone.get(key) or carried.remark(key))
+            layout.unexplained.setdefault(key, layout.left_alone.get(key) or remark(key))
 
 
 def _is_text(key: str, evidence: Evidence) -> bool:
-    return evidence.share("text", [key], lambda record: carried.is_plain_text(record[key])) == 1
+    return evidence.share("text", [key], lambda record: is_plain_text(record[key])) == 1

@@ -1,17 +1,22 @@
-"""What the files beside the shards say: TFDS's features.json, and the layout in a manifest."""
+"""The only way to the values of records while a layout is decided.
+
+A layout depends on the keys, on which of them are empty, and on verdicts. Verdicts come from a
+sample of the input, and are remembered. So it does not matter which record a worker meets first."""
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.builtin.schemas.coordinates import CoordinateKeys
+from tfrecipes.builtin import tfds_features as tfds
+from tfrecipes.builtin.schemas.annotations import CoordinateKeys
 from tfrecipes.builtin.schemas.layout import MANIFEST, TFDS
-from tfrecipes.builtin.schemas.packing import looks_planar
-from tfrecipes.builtin.schemas.raw import Storage
-from tfrecipes.builtin.tfds import vocabulary as tfds
+from tfrecipes.builtin.schemas.pixels import Storage, looks_planar
+from tfrecipes.builtin.schemas.settings import SchemaSettings
 from tfrecipes.model.records import roles
+from tfrecipes.model.records.features import Feature, Features
 from tfrecipes.model.records.roles import Role
 
 LAYOUT = "layout.json"
@@ -130,3 +135,73 @@ def _add_layout(found: Described, layout: Mapping[str, str]) -> None:
                 CoordinateKeys(group, len(sides), order, role.in_pixels, MANIFEST)
                 for group in groups
             ]
+
+
+T = TypeVar("T")
+Verdicts = dict[Hashable, Any]
+
+
+Signature = tuple[frozenset[str], frozenset[str]]  # the keys, and those of them that are empty
+_BLANK = [b""]
+
+
+def signature_of(features: Features) -> Signature:
+    empty = [key for key, values in features.items() if not values or values == _BLANK]
+    return frozenset(features), frozenset(empty)
+
+
+def has_values(feature: Feature) -> bool:
+    return bool(feature) and feature != _BLANK
+
+
+class Evidence:
+    def __init__(
+        self,
+        signature: Signature,
+        sample: Sequence[Features],
+        known: Verdicts,
+        settings: SchemaSettings,
+        described: Described,
+    ) -> None:
+        self.present, self.empty = signature
+        self.keys = tuple(sorted(self.present))
+        self.settings, self.described = settings, described
+        self._sample, self._known = sample, known
+        self.new: Verdicts = {}
+
+    def judge(
+        self, claim: Hashable, keys: Sequence[str], test: Callable[[list[Features]], T], default: T
+    ) -> T:
+        """What `test` makes of the records that have values under all `keys`, if any have."""
+        claim = claim, *keys
+        for verdicts in (self._known, self.new):
+            if claim in verdicts:
+                return verdicts[claim]  # type: ignore[no-any-return]
+        records = [r for r in self._sample if all(has_values(r.get(key)) for key in keys)]
+        if not records:
+            return default
+        self.new[claim] = verdict = test(records)
+        return verdict
+
+    def share(
+        self,
+        claim: Hashable,
+        keys: Sequence[str],
+        test: Callable[[Features], object],
+        default: float = 0,
+    ) -> float:
+        """Of those records, the share that pass. A damaged one has no say."""
+
+        def passing(records: list[Features]) -> float:
+            results = [bool(result) for result in readable(test, records)]
+            return sum(results) / len(results) if results else default
+
+        return self.judge(claim, keys, passing, default)
+
+
+def readable(function: Callable[[Features], T], records: Iterable[Features]) -> Iterable[T]:
+    for record in records:
+        try:
+            yield function(record)
+        except DataError:
+            continue

@@ -1,1 +1,0 @@
-"""The metadata of TensorFlow Datasets, which containers write and schemas read."""
