@@ -21,6 +21,7 @@ from .engine.result import Result as Result
 from .imaging.formats import Encoding as Encoding
 from .imaging.formats import Header as Header
 from .loading.dataset import Dataset as Dataset
+from .model.classes import ClassMap as ClassMap
 from .model.images.image import Image as Image
 from .model.objects import Objects as Objects
 from .model.records.features import Bytes as Bytes

@@ -12,8 +12,7 @@ from storing import stored
 
 from tfrecipes import DataError
 from tfrecipes.base.limits import Limits, limits, using
-from tfrecipes.builtin.transforms.color import Color
-from tfrecipes.builtin.transforms.resize import Resize
+from tfrecipes.builtin.transforms.pixels import Color, Resize
 
 PIXELS = picture(18, 20)
 ROUNDS = 150

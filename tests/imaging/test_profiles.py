@@ -8,8 +8,7 @@ from helpers import SHARED, decode, encode, needs_shared, opened, picture, psnr
 from PIL import ImageCms
 from storing import stored
 
-from tfrecipes.builtin.transforms.color import Color
-from tfrecipes.builtin.transforms.resize import Resize
+from tfrecipes.builtin.transforms.pixels import Color, Resize
 
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 # sRGB with its red and blue primaries exchanged, so that the right result is known.

@@ -13,8 +13,7 @@ from PIL.Image import fromarray
 from storing import stored
 
 from tfrecipes import DataError, Image
-from tfrecipes.builtin.transforms.color import Color
-from tfrecipes.builtin.transforms.resize import Resize
+from tfrecipes.builtin.transforms.pixels import Color, Resize
 from tfrecipes.model.images.masks import stored_mask
 
 

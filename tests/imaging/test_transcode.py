@@ -7,8 +7,7 @@ from storing import stored
 
 from tfrecipes import Error
 from tfrecipes.builtin.codecs.opencv import OpenCV
-from tfrecipes.builtin.transforms.color import Color
-from tfrecipes.builtin.transforms.resize import Resize
+from tfrecipes.builtin.transforms.pixels import Color, Resize
 from tfrecipes.imaging.resample import FILTERS
 
 PHOTO = encode(picture(40, 60))

@@ -29,7 +29,6 @@ from tfrecipes.builtin.readers.annotated.shared.outlines import mask_of
 from tfrecipes.builtin.readers.annotated.voc.reader import Voc
 from tfrecipes.cli import examine
 from tfrecipes.model.records.keys import CORNERS
-from tfrecipes.tools.extract.classes import number_classes
 from tfrecipes.tools.sheet import contact_sheet
 
 OTHER = encode(picture(40, 60, seed=1))
@@ -210,19 +209,6 @@ def test_the_manuals_exporter_works_as_a_plugin(extract):
     extract("lines")
     (line,) = map(json.loads, Path("files/metadata.jsonl").read_text().splitlines())
     assert line == {"file_name": "train/a.jpg", "classes": ["cat"], "boxes": [[6, 10, 30, 30]]}
-
-
-@pytest.mark.parametrize(
-    "stored, label_map, numbers, labels",
-    [
-        ([(None, "b"), (None, "a")], {}, [2, 1], {1: "a", 2: "b"}),
-        ([(3, None), (None, "cat")], {1: "cat"}, [3, 1], {1: "cat", 3: "3"}),
-        ([(1, "dog"), (2, "dog")], {1: "cat"}, [1, 2], {1: "dog", 2: "dog"}),
-        ([(1, "cat"), (1, "dog")], {1: "cat"}, [1, 2], {1: "cat", 2: "dog"}),
-    ],
-)
-def test_no_number_stands_for_two_classes(stored, label_map, numbers, labels):
-    assert number_classes(stored, label_map) == (dict(zip(stored, numbers, strict=True)), labels)
 
 
 def test_a_sheet_shows_keypoints_by_their_visibility():

@@ -28,12 +28,9 @@ from tfrecipes.builtin.readers.tables.csv import BoxTable, Csv
 from tfrecipes.builtin.schemas.named import Auto, Custom, DeepLab, Detection, Raw, Tfds
 from tfrecipes.builtin.schemas.named import ImageNet as ImageNetSchema
 from tfrecipes.builtin.schemas.named import Mnist as MnistSchema
-from tfrecipes.builtin.transforms.color import Color
-from tfrecipes.builtin.transforms.dedupe import Dedupe
-from tfrecipes.builtin.transforms.editing.relabel import Relabel
-from tfrecipes.builtin.transforms.editing.select import Select
-from tfrecipes.builtin.transforms.resize import Resize
-from tfrecipes.builtin.transforms.simple import CenterCrop, Filter
+from tfrecipes.builtin.transforms.editing import Relabel, Select
+from tfrecipes.builtin.transforms.filters import Dedupe, Filter
+from tfrecipes.builtin.transforms.pixels import CenterCrop, Color, Resize
 from tfrecipes.contracts.registry import Registry
 
 

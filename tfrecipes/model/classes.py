@@ -1,15 +1,160 @@
-"""The classes that a sample and its objects belong to."""
+"""The classes of samples and objects, and the numbering of a dataset's classes."""
 
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
-from tfrecipes.base.text import to_text
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.notes import note
+from tfrecipes.base.text import some, to_text
 from tfrecipes.model.objects import Objects, as_column
 from tfrecipes.model.records.features import Bytes, Ints
 from tfrecipes.model.sample import Sample
 
+UNLABELLED = -1  # the label of a sample with no class in a labelled dataset, as in TFDS's test sets
+
+StoredClass: TypeAlias = tuple[int | None, str | None]  # a record's label and class text
+NO_CLASS: StoredClass = None, None
+
+
+class ClassMap(dict[int, str]):
+    """The class names of a dataset, by number.
+
+    Numbers may have gaps, as COCO's do, and two classes may share a name, as ImageNet's two cranes
+    do. Methods that renumber return a new map, and `{old: new}` for the numbers that change.
+    """
+
+    @classmethod
+    def from_names(cls, names: Iterable[str], first: int = 0) -> "ClassMap":
+        """Number the distinct names in sorted order, starting at `first`."""
+        return cls(enumerate(sorted(set(names)), first))
+
+    @classmethod
+    def from_pairs(cls, pairs: Iterable[tuple[int, str | None]]) -> "ClassMap":
+        """Collect the (number, name) pairs that samples carry.
+
+        A number that never comes with a name is named after itself. Raises `DataError` if a number
+        comes with two names.
+        """
+        names: dict[int, str | None] = {}
+        for number, name in sorted(set(pairs), key=lambda pair: (pair[0], pair[1] or "")):
+            if name is not None and names.get(number) is not None:
+                raise DataError(
+                    f"label {number} is called both {names[number]} and {name}",
+                    "put a labels.txt of NUMBER:NAME lines beside the shards",
+                )
+            if names.get(number) is None:
+                names[number] = name
+        return cls({n: str(n) if name is None else name for n, name in names.items()})
+
+    def numbers_by_name(self) -> dict[str, int]:
+        """Return `{name: number}`. Of classes that share a name, the last one counts."""
+        return {name: number for number, name in self.items()}
+
+    def find(self, name_or_number: str | int) -> list[int]:
+        """Return the numbers of the classes with this name or, failing that, with this number."""
+        text = str(name_or_number)
+        by_name = [number for number, name in self.items() if name == text]
+        return by_name or [number for number in self if str(number) == text]
+
+    def add(self, name: str, first: int = 0) -> int:
+        """Add a class after all others, or as `first` to an empty map, and return its number."""
+        number = max(self, default=first - 1) + 1
+        self[number] = name
+        return number
+
+    def merge(self, other: Mapping[int, str]) -> tuple["ClassMap", dict[int, int]]:
+        """Return the classes of both maps, and `{old: new}` for those of `other`.
+
+        This map's classes keep their numbers, and the other's are matched to them by name. New
+        classes come last, unless no number has to change: numbers with gaps are ids worth keeping.
+        """
+        ours, theirs = _numbers_by_occurrence(self), _numbers_by_occurrence(other)
+        if all(ours[key] == n if key in ours else n not in self for key, n in theirs.items()):
+            return _sorted({**self, **other}), {}
+        merged = ClassMap(self)
+        numbers = {n: ours[key] if key in ours else merged.add(key[0]) for key, n in theirs.items()}
+        return _sorted(merged), _without_unchanged(numbers)
+
+    def reassign(self, targets: Mapping[int, int | str]) -> tuple["ClassMap", dict[int, int]]:
+        """Rename, merge and move classes all at once, so that two can be swapped.
+
+        `targets` says what each class becomes. An existing name merges it into that class, and a
+        new name renames it. A number moves it there with its name, or merges it if that is in use.
+        """
+        existing = self.numbers_by_name()
+        result = ClassMap({n: name for n, name in self.items() if n not in targets})
+        numbers: dict[int, int] = {}
+        by_new_name: dict[str, list[int]] = defaultdict(list)
+        for number, target in sorted(targets.items()):
+            if isinstance(target, int):
+                numbers[number] = target
+                result.setdefault(target, self[number])
+            elif target in existing:
+                numbers[number] = existing[target]
+                result.setdefault(existing[target], target)
+            else:
+                by_new_name[target].append(number)
+        for name, members in by_new_name.items():
+            free = (number for number in members if number not in result)
+            new_number = next(free, max(self | result) + 1)
+            result[new_number] = name
+            numbers |= dict.fromkeys(members, new_number)
+        return _sorted(result), _without_unchanged(numbers)
+
+    def close_gaps(self, first: int = 0) -> tuple["ClassMap", dict[int, int]]:
+        """Number the classes consecutively from `first`, in their present order."""
+        numbers = {old: new for new, old in enumerate(sorted(self), first)}
+        return ClassMap({numbers[old]: self[old] for old in numbers}), _without_unchanged(numbers)
+
+    def reconcile(
+        self, stored: Collection[StoredClass]
+    ) -> tuple["ClassMap", dict[StoredClass, int]]:
+        """Return a map that covers records' (label, text) pairs, and the number of each pair.
+
+        Either half of a pair may be None. Text outranks numbers, as it does in the Object Detection
+        API, and texts that have no number of their own are added, from 1.
+        """
+        texts: dict[int, set[str]] = defaultdict(set)
+        for label, text in stored:
+            if label is not None and text is not None:
+                texts[label].add(text)
+        ambiguous = {label for label, names in texts.items() if len(names) > 1}
+        if ambiguous:
+            label = min(ambiguous)
+            note(f"label {label} is {some(sorted(texts[label]))}, so classes were numbered by name")
+        result = ClassMap({n: str(n) for n, text in stored if n is not None and text is None})
+        result.update(self)
+        result.update({n: min(names) for n, names in texts.items() if n not in ambiguous})
+        lowest = {name: number for number, name in sorted(result.items(), reverse=True)}
+        by_text = {(n, text) for n, text in stored if text and (n is None or n in ambiguous)}
+        for name in sorted({text for _, text in by_text} - lowest.keys()):
+            lowest[name] = result.add(name, first=1)
+        numbers = {pair: pair[0] for pair in stored if pair[0] is not None}
+        numbers.update((pair, lowest[pair[1]]) for pair in by_text)
+        return _sorted(result), numbers
+
+
+def _sorted(classes: Mapping[int, str]) -> ClassMap:
+    return ClassMap(sorted(classes.items()))
+
+
+def _without_unchanged(numbers: Mapping[int, int]) -> dict[int, int]:
+    return {old: new for old, new in numbers.items() if old != new}
+
+
+def _numbers_by_occurrence(classes: Mapping[int, str]) -> dict[tuple[str, int], int]:
+    """Return `{(name, occurrence): number}`, which keeps classes of one name apart."""
+    occurrences: Counter[str] = Counter()
+    numbers = {}
+    for number, name in sorted(classes.items()):
+        occurrences[name] += 1
+        numbers[name, occurrences[name]] = number
+    return numbers
+
 
 class Class(NamedTuple):
-    """A dataset may have the number, the name or both."""
+    """The class of an image or an object. A dataset may store its number, its name or both."""
 
     number: int | None
     name: str | None
@@ -19,19 +164,19 @@ class Class(NamedTuple):
 
 
 def class_of(sample: Sample) -> Class | None:
-    """Of the whole image. None if it is unlabelled."""
+    """Return the class of the whole image, or None if it is unlabelled."""
     return _class(sample.label, sample.text)
 
 
 def classes_of(objects: Objects | None) -> list[Class | None]:
-    """One for each object."""
+    """Return the class of each object, or None for one that is unlabelled."""
     if objects is None:
         return []
 
     def column(name: str, kind: type) -> list[Any]:
         values: Any = as_column(name, objects.columns.get(name))
-        fits = len(values or ()) == len(objects) and type(values) is kind
-        return list(values or ()) if fits else [None] * len(objects)
+        one_each = len(values or ()) == len(objects) and type(values) is kind
+        return list(values or ()) if one_each else [None] * len(objects)
 
     pairs = zip(column("label", Ints), column("text", Bytes), strict=True)
     return [_class(number, to_text(text or b"")) for number, text in pairs]
@@ -41,3 +186,14 @@ def _class(number: int | None, name: str | None) -> Class | None:
     if number is None:
         return Class(None, name) if name else None
     return Class(int(number), name or None) if number >= 0 else None
+
+
+def label_pairs(sample: Sample) -> set[tuple[int, str | None]]:
+    """Return each label of a sample and its objects with its name, for `ClassMap.from_pairs`."""
+    pairs = [] if sample.label is None else [(sample.label, sample.text)]
+    for objects in filter(None, (sample.objects, *sample.more_objects.values())):
+        labels, texts = (as_column(name, objects.columns.get(name)) for name in ("label", "text"))
+        if type(labels) is Ints:
+            names = map(to_text, texts) if type(texts) is Bytes else [""] * len(labels)
+            pairs += zip(labels, names, strict=False)
+    return {(int(label), name or None) for label, name in pairs if label >= 0}

@@ -1,59 +1,66 @@
-"""Class names by number, as `labels.txt` and `label_map.pbtxt` hold them."""
+"""Reads and writes files of class names: `labels.txt` and `label_map.pbtxt`."""
 
 import json
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from tfrecipes.base.errors import DataError
-from tfrecipes.base.text import to_bytes, to_text
+from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.text import some, to_bytes, to_text
+from tfrecipes.model.classes import ClassMap
+from tfrecipes.storage.file import File
+from tfrecipes.storage.text import read_text
 
 TEXT_FILE = "labels.txt"
 LABEL_MAP = "label_map.pbtxt"
 
 
-def as_text(labels: Mapping[int, str]) -> str:
-    """`id:name` lines. A name that one line cannot hold as it is, is written as a JSON string."""
-    return "".join(f"{number}:{_one_line(name)}\n" for number, name in sorted(labels.items()))
+def number_classes(names: Iterable[str], path: str | None, first: int = 0) -> ClassMap:
+    """Number class names as the file at `path` does or, without one, in sorted order."""
+    if path is None:
+        return ClassMap.from_names(names, first)
+    names = set(names)
+    classes = read_labels(path, first, names)
+    if missing := sorted(names - set(classes.values())):
+        raise DataError(f"{path} lacks the classes {some(missing)}", "add them to it")
+    return classes
 
 
-def _one_line(name: str) -> str:
-    plain = name.isprintable() and name == name.strip() and not name.startswith('"')
-    return name if plain else json.dumps(name)
+def read_labels(path: str, first: int = 0, used: Container[str] = ()) -> ClassMap:
+    """Read the classes of a manifest.json, or of any file that `parse` takes."""
+    text = read_text(setting_file("reader.labels", path))
+    if not path.endswith(".json"):
+        return parse(text, first, path, used)
+    try:
+        return ClassMap({int(number): name for number, name in json.loads(text)["labels"].items()})
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise ConfigError(f"reader.labels: {path} is not a manifest") from None
 
 
-def as_label_map(labels: Mapping[int, str]) -> str:
-    def quoted(name: str) -> str:
-        escaped = name.replace("\\", "\\\\").replace('"', '\\"')
-        octal = (
-            c if c.isprintable() else "".join(f"\\{b:03o}" for b in to_bytes(c)) for c in escaped
-        )
-        return '"' + "".join(octal) + '"'
-
-    items = sorted(labels.items())
-    return "".join(
-        f"item {{\n  id: {number}\n  name: {quoted(name)}\n}}\n" for number, name in items
-    )
+def setting_file(setting: str, path: str) -> File:
+    """Return the file that a setting names. Raises `ConfigError` if there is none."""
+    try:
+        return File.at(path)
+    except DataError as error:
+        raise ConfigError(f"{setting}: {error.message}", "check the path") from error
 
 
-def parse(
-    text: str, first: int = 0, where: str = LABEL_MAP, used: Container[str] = ()
-) -> dict[int, str]:
-    """Either file, or one name a line numbered from `first`.
+def parse(text: str, first: int = 0, where: str = LABEL_MAP, used: Container[str] = ()) -> ClassMap:
+    """Parse a label map, `number:name` lines, or one name a line, numbered from `first`.
 
     A label map's class goes by its display name, unless its other name is among those `used`.
     """
     if re.search(r"^[ \t]*item\s*(:\s*)?\{", text, re.MULTILINE):
         return _parse_label_map(text, where, used)
     lines = [line.strip() for line in text.splitlines() if line.strip()]
-    numbered = [re.fullmatch(r"(-?\d+)\s*:\s*(.*)", line) for line in lines]
-    if not all(numbered):
-        return dict(enumerate(lines, first))
-    return {int(match[1]): _unquoted(match[2]) for match in numbered if match}
+    matches = [re.fullmatch(r"(-?\d+)\s*:\s*(.*)", line) for line in lines]
+    if not all(matches):
+        return ClassMap(enumerate(lines, first))
+    return ClassMap({int(match[1]): _unquote(match[2]) for match in matches if match})
 
 
-def _unquoted(name: str) -> str:
+def _unquote(name: str) -> str:
     try:
         return str(json.loads(name)) if name.startswith('"') else name
     except ValueError:
@@ -61,27 +68,51 @@ def _unquoted(name: str) -> str:
 
 
 @cache
-def _label_map_class() -> Any:
+def _label_map_message() -> Any:
     from tfrecipes.model.records.example import message_class
 
-    # Repeated, so that an id of 0 is told from none. Bytes, since a file name need not be UTF-8.
+    # Repeated, so that an id of 0 differs from none. Bytes, since a file name need not be UTF-8.
     item = {"id": "*int64", "name": "bytes", "display_name": "bytes"}
     return message_class({"LabelItem": item, "LabelMap": {"item": "*LabelItem"}}, "LabelMap")
 
 
-def _parse_label_map(text: str, where: str, used: Container[str]) -> dict[int, str]:
+def _parse_label_map(text: str, where: str, used: Container[str]) -> ClassMap:
     from google.protobuf import text_format
 
     try:
-        items = text_format.Merge(text, _label_map_class()(), allow_unknown_field=True).item
+        items = text_format.Merge(text, _label_map_message()(), allow_unknown_field=True).item
     except RecursionError:
         raise DataError(f"{where}: it is nested too deeply to be a label map") from None
     except text_format.ParseError as error:
         hint = "write each class as item { id: 1 name: 'cat' }"
         raise DataError(f"{where}: not a label map: {error}", hint) from None
-    labels = {}
+    classes = ClassMap()
     for item in items:
-        name, shown = to_text(item.name), to_text(item.display_name)
-        if item.id and (name or shown):
-            labels[item.id[-1]] = name if name in used or not shown else shown
-    return labels
+        name, display_name = to_text(item.name), to_text(item.display_name)
+        if item.id and (name or display_name):
+            classes[item.id[-1]] = name if name in used or not display_name else display_name
+    return classes
+
+
+def as_text(labels: Mapping[int, str]) -> str:
+    """Return `number:name` lines. A name that a line cannot hold as it is becomes a JSON string."""
+
+    def on_one_line(name: str) -> str:
+        is_plain = name.isprintable() and name == name.strip() and not name.startswith('"')
+        return name if is_plain else json.dumps(name)
+
+    return "".join(f"{number}:{on_one_line(name)}\n" for number, name in sorted(labels.items()))
+
+
+def as_label_map(labels: Mapping[int, str]) -> str:
+    """Return the text of a label map for the Object Detection API."""
+
+    def escape(character: str) -> str:
+        if character.isprintable():
+            return f"\\{character}" if character in '\\"' else character
+        return "".join(f"\\{byte:03o}" for byte in to_bytes(character))
+
+    return "".join(
+        f'item {{\n  id: {number}\n  name: "{"".join(map(escape, name))}"\n}}\n'
+        for number, name in sorted(labels.items())
+    )

@@ -8,8 +8,7 @@ from helpers import by_name, class_folders, encode, manifest, picture, records, 
 import tfrecipes
 from tfrecipes import ConfigError, DataError, Drop, Image, Objects, Sample
 from tfrecipes.base.notes import collecting
-from tfrecipes.builtin.transforms.editing.relabel import Relabel
-from tfrecipes.builtin.transforms.editing.select import Select
+from tfrecipes.builtin.transforms.editing import Relabel, Select
 
 LABELS = {0: "cat", 1: "dog", 2: "fox", 3: "owl"}
 IMAGE = Image.from_array(picture(8, 8))

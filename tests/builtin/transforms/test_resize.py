@@ -29,7 +29,7 @@ from PIL import Image, JpegImagePlugin
 
 import tfrecipes
 from tfrecipes import Sample
-from tfrecipes.builtin.transforms.resize import Resize
+from tfrecipes.builtin.transforms.pixels import Resize
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.request import from_keywords
 from tfrecipes.engine.convert.converter import Converter, Loaded

@@ -8,7 +8,6 @@ from helpers import class_folders, encode, manifest, picture, records, save, wri
 
 import tfrecipes
 from tfrecipes import DataError
-from tfrecipes.engine.source.classes import joined
 
 
 def classes(folder="out"):
@@ -65,15 +64,6 @@ def test_the_objects_of_two_coco_sets_are_joined():
     ]
     assert sorted(found) == [(1, b"cat"), (2, b"dog")]
     assert 'id: 2\n  name: "dog"' in Path("out/label_map.pbtxt").read_text()
-
-
-def test_ids_with_gaps_stay_and_classes_of_one_name_stay_apart():
-    assert joined({1: "a", 9: "b"}, {4: "c", 9: "b"}) == ({1: "a", 4: "c", 9: "b"}, {})
-    cranes = {0: "crane", 1: "crane"}
-    assert joined(cranes, {0: "ant", 1: "crane", 2: "crane"}) == (
-        cranes | {2: "ant"},
-        {0: 2, 1: 0, 2: 1},
-    )
 
 
 @pytest.mark.parametrize("inputs", [["photos/cat", "photos/dog"], "photos/*"])

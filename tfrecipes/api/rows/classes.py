@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_text
-from tfrecipes.builtin.readers.common.classes import UNLABELLED, by_name, read_labels
+from tfrecipes.model.classes import UNLABELLED, ClassMap
+from tfrecipes.model.labels import read_labels
 from tfrecipes.model.objects import as_column
 from tfrecipes.model.records.features import Ints, byte_values
 from tfrecipes.model.sample import Sample
@@ -16,7 +17,7 @@ class Classes:
         if isinstance(supplied, str):
             supplied = read_labels(supplied)
         listed = supplied if isinstance(supplied, Mapping) else dict(enumerate(supplied or ()))
-        self._stated, self._numbers = dict(listed), by_name(dict(listed))
+        self._stated, self._numbers = dict(listed), ClassMap(listed).numbers_by_name()
         self._is_supplied = bool(listed)
         self._names: set[str] = set()
         self._has_numbers = self._has_unlabelled = False
@@ -32,7 +33,7 @@ class Classes:
             return
         if self._stated and self._stated != names:
             raise DataError("the splits have different lists of classes", "give them the same")
-        self._stated, self._numbers = dict(names), by_name(dict(names))
+        self._stated, self._numbers = dict(names), ClassMap(names).numbers_by_name()
 
     def add(self, label: int | str | None) -> int | str | None:
         """A name stays one only if nothing states its number."""

@@ -14,9 +14,9 @@ import numpy as np
 from tfrecipes.api.rows.images import Stored, restored
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import redact
-from tfrecipes.builtin.readers.common.classes import UNLABELLED, by_name
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.engine.stamps import stable_hash
+from tfrecipes.model.classes import UNLABELLED, ClassMap
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Bytes, Features, Floats, Ints
 from tfrecipes.model.sample import Sample
@@ -97,7 +97,7 @@ class Rows:
 
     def _items(self) -> Iterator[Item]:
         spooled, repeated = self.spooled, self._repeated_keys()
-        numbers = by_name(dict(spooled.classes))
+        numbers = ClassMap(spooled.classes).numbers_by_name()
         unlabelled = UNLABELLED if spooled.has_labels else None
         # A later row may change the kind of a feature, and so this one's record.
         kinds = stable_hash(

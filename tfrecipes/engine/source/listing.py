@@ -14,9 +14,9 @@ from tfrecipes.engine.context import Context, asking
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.job import Classes
 from tfrecipes.engine.source.account import account_for
-from tfrecipes.engine.source.classes import Labels, classes_in, joined, learnt
 from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.engine.source.table import ItemTable
+from tfrecipes.model.classes import ClassMap, label_pairs
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
@@ -30,7 +30,7 @@ def list_input(context: Context) -> None:
     else:
         asking(job.reader, partial(_scan, context))
     if not context.labels and any(t.optional.needs_labels for t in job.transforms):
-        context.labels = learnt(context.map(classes_in, context.items()))
+        context.labels = _infer_class_names(context, context.items())
     _fit_transforms(context)
 
 
@@ -50,7 +50,7 @@ def _open_shards(context: Context, container: Container) -> None:
     if job.settings.join_classes:
         for folder in [folder for folder, labels in each.items() if not labels]:
             items = [item for shard in shards.by_folder[folder] for item in shards.records(shard)]
-            each[folder] = learnt(context.map(classes_in, items))
+            each[folder] = _infer_class_names(context, items)
         _join(context, {paths.parent(shards.by_folder[f][0].key): each[f] for f in each})
     elif context.labels and (bare := [paths.shown(f) for f, labels in each.items() if not labels]):
         note(f"{some(bare)}: no class names, so its labels are taken to mean what the others' do")
@@ -82,17 +82,28 @@ def _scan(context: Context) -> None:
     del table.paths[:]
 
 
+def _infer_class_names(context: Context, items: Sequence[Item]) -> ClassMap:
+    """Read every sample for its classes. A bad one is skipped, to be reported later."""
+    results = (result for result in context.map(_label_pairs, items) if isinstance(result, set))
+    return ClassMap.from_pairs(chain.from_iterable(results))
+
+
+def _label_pairs(converter: Converter, item: Item) -> set[tuple[int, str | None]]:
+    sample = converter.load(item).sample
+    return set() if sample is None else label_pairs(sample)
+
+
 def _distinct_names(inputs: Sequence[str]) -> list[str]:
     names = [paths.name(path) for path in inputs]
     return [name if names.count(name) == 1 else f"{name}-{n}" for n, name in enumerate(names, 1)]
 
 
-def _join(context: Context, each: Mapping[str, Labels]) -> None:
+def _join(context: Context, each: Mapping[str, Mapping[int, str]]) -> None:
     """The first input keeps its numbers, and the classes of the others are found by name."""
-    labels: Labels = {}
+    labels = ClassMap()
     numbers = {}
     for start, own in each.items():
-        labels, numbers[start] = joined(labels, own)
+        labels, numbers[start] = labels.merge(own)
     context.rename_classes(labels)
     if labels and (bare := [start or "." for start, own in each.items() if not own]):
         note(f"{some(bare)}: no classes, although the other inputs have some")

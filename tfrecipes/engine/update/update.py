@@ -12,10 +12,10 @@ from tfrecipes.engine.output.ledger import WRITTEN
 from tfrecipes.engine.output.origin import is_other_input, is_same_input
 from tfrecipes.engine.planning.shard import Copy, Shard
 from tfrecipes.engine.planning.splits import Held
-from tfrecipes.engine.source.classes import joined
 from tfrecipes.engine.source.table import Items
 from tfrecipes.engine.update.matching import Changes, Matches, match
 from tfrecipes.engine.update.previous import old_samples, records_of
+from tfrecipes.model.classes import ClassMap
 from tfrecipes.storage.item import Item
 
 _DRAWING = ("splits", "group", "group_pattern")
@@ -35,7 +35,7 @@ class Update:
         elif drawn and not (job.settings.group or job.settings.group_pattern):
             job = job.with_settings(**{name: drawn.get(name) for name in _DRAWING[1:]})
         if context.labels:
-            labels, numbers = joined(labels_of(previous.splits.values()), context.labels)
+            labels, numbers = ClassMap(labels_of(previous.splits.values())).merge(context.labels)
             context.rename_classes(labels)
             kept = {old - job.label_offset: new - job.label_offset for old, new in numbers.items()}
             job = replace(job, classes=replace(job.classes, kept=kept))

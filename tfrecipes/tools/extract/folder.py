@@ -12,9 +12,9 @@ from typing import TextIO
 
 from tfrecipes.base.text import to_bytes
 from tfrecipes.contracts.file_formats import ExportedSample
+from tfrecipes.model.classes import NO_CLASS, ClassMap, StoredClass
 from tfrecipes.model.records.features import Ints
 from tfrecipes.storage.spool import Spool
-from tfrecipes.tools.extract.classes import NO_CLASS, StoredClass, number_classes
 from tfrecipes.tools.extract.names import LONGEST_NAME, safe
 from tfrecipes.tools.extract.staging import Staged
 
@@ -41,7 +41,7 @@ class ExportFolder:
         self.splits.add(sample.split)
 
     def name_classes(self, label_map: Mapping[int, str]) -> None:
-        self._numbers, self.labels = number_classes(self.classes - {NO_CLASS}, label_map)
+        self.labels, self._numbers = ClassMap(label_map).reconcile(self.classes - {NO_CLASS})
 
     def close(self) -> None:
         self._names.close()

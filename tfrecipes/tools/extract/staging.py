@@ -19,13 +19,13 @@ from tfrecipes.contracts.file_formats import ExportedSample, Exporter, ExporterM
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.formats import SUFFIXES, Encoding, canonical
+from tfrecipes.model.classes import NO_CLASS, StoredClass
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects, as_column
 from tfrecipes.model.records.features import Bytes, Ints, as_feature
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
-from tfrecipes.tools.extract.classes import NO_CLASS, StoredClass
 from tfrecipes.tools.extract.names import safe
 
 _SLACK = 1e-5  # float32 rounding takes a box this far past the edge

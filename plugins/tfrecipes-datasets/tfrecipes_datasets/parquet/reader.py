@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from tfrecipes import ConfigError, DataError, File, Image, Input, Item, Listing, Sample
+from tfrecipes import ClassMap, ConfigError, DataError, File, Image, Input, Item, Listing, Sample
 from tfrecipes_datasets import demo
 from tfrecipes_datasets.common import card
 from tfrecipes_datasets.foreign import annotations
@@ -79,9 +79,9 @@ class Parquet:
                     raise DataError(f"{file.path}: its classes differ from earlier files'", hint)
                 names = own or names
                 found += _rows(table, roles, file, source.relative(file), split)
-        names = names or sorted({value for _, value in found if isinstance(value, str)})
-        labels = dict(enumerate(names))
-        numbers = {name: number for number, name in labels.items()}
+        texts = (value for _, value in found if isinstance(value, str))
+        labels = ClassMap(enumerate(names)) or ClassMap.from_names(texts)
+        numbers = labels.numbers_by_name()
         firsts = dict(zip(reversed(splits), reversed(files), strict=True))
         style = best_style(map(self.style_of, firsts.values()))
         if self.boxes and not style:
@@ -98,7 +98,9 @@ class Parquet:
             items.append(item)
         if style and style.class_key and not labels:
             with opened(files[0]) as table:
-                labels = dict(enumerate(columns.class_list(table.schema_arrow, style.class_key)))
+                labels = ClassMap(
+                    enumerate(columns.class_list(table.schema_arrow, style.class_key))
+                )
         return Listing(items, labels)
 
     def style_of(self, file: File) -> Style | None:

@@ -26,7 +26,6 @@ from tfrecipes.builtin.readers.annotated.shared.shapes import (
 from tfrecipes.builtin.readers.annotated.shared.sidecars import Claim
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.base import WithDemo
-from tfrecipes.builtin.readers.common.classes import number_classes
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.finder import Finder
 from tfrecipes.builtin.readers.common.listing import (
@@ -38,6 +37,7 @@ from tfrecipes.builtin.readers.common.listing import (
 from tfrecipes.builtin.readers.common.nesting import load_json
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
+from tfrecipes.model.labels import number_classes
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input

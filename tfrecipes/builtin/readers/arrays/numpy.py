@@ -14,9 +14,9 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import some, to_text
 from tfrecipes.builtin.readers.arrays.stacks import Stack, are_whole, naming, read_image
 from tfrecipes.builtin.readers.common.base import WithDemo
-from tfrecipes.builtin.readers.common.classes import UNLABELLED, by_name, number_classes
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.model.classes import UNLABELLED, ClassMap
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -82,8 +82,8 @@ class NumPy(WithDemo):
             note(f"arrays that were passed over: {some(unused)}")
         values = {stack: _label_values(labels) for stack, labels in paired if labels}
         texts = {value for labels in values.values() for value in labels if isinstance(value, str)}
-        names = number_classes(texts, None)
-        numbers: dict[Any, int] = by_name(names)
+        names = ClassMap.from_names(texts)
+        numbers: dict[Any, int] = names.numbers_by_name()
         items: list[Item] = []
         for stack in stacks:
             missing = [UNLABELLED] * stack.shape[0] if values else None

@@ -10,7 +10,6 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.base import WithDemo
-from tfrecipes.builtin.readers.common.classes import UNLABELLED, by_name, number_classes
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.folders.contents import Batch, KeptImages, batches
 from tfrecipes.builtin.readers.folders.roles import (
@@ -23,7 +22,9 @@ from tfrecipes.builtin.readers.folders.unread import refuse_unread_annotations
 from tfrecipes.builtin.readers.tables.finding import listed_by_table
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.foreign import refuse_foreign
+from tfrecipes.model.classes import UNLABELLED, ClassMap
 from tfrecipes.model.images.image import Image
+from tfrecipes.model.labels import number_classes
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
@@ -64,8 +65,8 @@ class ImageFolder(WithDemo):
         trained = {name for split, name in places.values() if split == "train"}
         if trained and (unseen := sorted(classes - trained)):
             note(f"these classes have no training images: {some(unseen)}")
-        labels = number_classes(classes, self.labels) if classes else {}
-        numbers, unlabelled = by_name(labels), UNLABELLED if classes else None
+        labels = number_classes(classes, self.labels) if classes else ClassMap()
+        numbers, unlabelled = labels.numbers_by_name(), UNLABELLED if classes else None
         loose = sum(number for folder, number in contents.counts.items() if not places[folder][1])
         if classes and loose:
             note(f"{count(loose, 'image')} in no class folder got the label {UNLABELLED}")

@@ -13,7 +13,6 @@ from tfrecipes.builtin.readers.annotated.voc.parsing import parse_annotation
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.boxes import checked_objects
-from tfrecipes.builtin.readers.common.classes import UNLABELLED
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.listing import failed, read_or_fail
 from tfrecipes.builtin.readers.folders.contents import Batch, KeptImages, NameSet, batches
@@ -25,6 +24,7 @@ from tfrecipes.builtin.readers.folders.synsets import (
     read_words,
 )
 from tfrecipes.contracts.conversion import Listing
+from tfrecipes.model.classes import UNLABELLED
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Ints
 from tfrecipes.model.sample import Sample

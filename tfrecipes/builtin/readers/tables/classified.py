@@ -6,12 +6,6 @@ from collections.abc import Sequence
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count
-from tfrecipes.builtin.readers.common.classes import (
-    UNLABELLED,
-    by_name,
-    number_classes,
-    read_labels,
-)
 from tfrecipes.builtin.readers.common.listing import with_distinct_keys
 from tfrecipes.builtin.readers.tables.columns import (
     Roles,
@@ -23,6 +17,8 @@ from tfrecipes.builtin.readers.tables.kinds import is_missing, typer
 from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.readers.tables.rows import Located, place_of, rejected
 from tfrecipes.contracts.conversion import Listing
+from tfrecipes.model.classes import UNLABELLED, ClassMap
+from tfrecipes.model.labels import number_classes, read_labels
 
 # A table that was extracted from records holds these, and they mean what they meant there.
 _LABEL, _TEXT, _FILENAME = "image/class/label", "image/class/text", "image/filename"
@@ -40,7 +36,7 @@ def list_classified(
     stated = _stated_names(rows, cells) if extracted and are_numbers(names - gaps) else {}
     labels = _numbered(names - gaps, stated, supplied)
     numbers = dict.fromkeys(("-1", *gaps), UNLABELLED) | {str(number): number for number in labels}
-    numbers |= {} if stated else by_name(labels)
+    numbers |= {} if stated else ClassMap(labels).numbers_by_name()
     used = (_FILENAME, _TEXT) if stated else (_FILENAME,)
     others = dict.fromkeys(
         c for t, role in zip(tables, roles, strict=True) for c in t.columns if c not in role + used

@@ -8,7 +8,6 @@ from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.readers.common.boxes import Box, checked_objects, in_frame
-from tfrecipes.builtin.readers.common.classes import by_name, number_classes, read_labels
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.listing import with_distinct_keys
 from tfrecipes.builtin.readers.tables.box_columns import BoxColumns, marks_thousands, number
@@ -23,7 +22,9 @@ from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.readers.tables.rows import Located, place_of, rejected
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
+from tfrecipes.model.classes import ClassMap
 from tfrecipes.model.images.image import Image
+from tfrecipes.model.labels import number_classes, read_labels
 from tfrecipes.model.records.features import Bytes, Feature, Ints
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.item import Item
@@ -158,11 +159,11 @@ def _numbered(names: set[str], supplied: str | None) -> tuple[dict[int, str], di
     """The classes, and the number for each cell. They start at 1, since 0 is the background."""
     if not are_numbers(names) or "-1" in names:
         note_look_alikes(names)
-        labels = number_classes(names, supplied, 1)
-        return labels, by_name(labels)
+        classes = number_classes(names, supplied, 1)
+        return classes, classes.numbers_by_name()
     known = read_labels(supplied) if supplied else {}
     if names <= set(known.values()):
-        return known, by_name(known)
+        return known, ClassMap(known).numbers_by_name()
     known = {int(name): name for name in names} | known
     if shift := int(0 in known):
         note("the classes count from 0, which is the background, so each label is its class plus 1")

@@ -22,6 +22,10 @@ class Row(NamedTuple):
     cells: dict[str, Any]  # text, or in JSON Lines any value
     fault: str = ""
 
+    def text(self, column: str) -> str:
+        value = self.cells.get(column)
+        return "" if value is None else str(value)
+
 
 class Table(NamedTuple):
     file: File

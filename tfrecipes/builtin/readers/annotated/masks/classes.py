@@ -9,9 +9,9 @@ import numpy as np
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.builtin.readers.annotated.shared.evidence import beginning
-from tfrecipes.builtin.readers.common.classes import read_labels, setting_file
 from tfrecipes.imaging.formats import Pixels
 from tfrecipes.model.images.image import Image
+from tfrecipes.model.labels import read_labels, setting_file
 from tfrecipes.storage.file import File
 from tfrecipes.storage.text import read_lines
 
@@ -41,7 +41,7 @@ def states_values(file: File) -> bool:
 
 def read_classes(path: str) -> Classes:
     """From a list of names with their colours or pixel values, or from any file of labels."""
-    lines = [line for line in read_lines(setting_file("labels", path)) if line[0] != "#"]
+    lines = [line for line in read_lines(setting_file("reader.labels", path)) if line[0] != "#"]
     rows = (
         lines[1:] if path.endswith(".csv") and not re.search(r"\d", "".join(lines[:1])) else lines
     )

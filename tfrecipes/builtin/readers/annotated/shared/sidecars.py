@@ -11,10 +11,10 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.annotated.masks.pairing import holds_masks, is_drawn_on
 from tfrecipes.builtin.readers.annotated.shared.shapes import Annotated, Found, Shape
-from tfrecipes.builtin.readers.common.classes import by_name
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.finder import Finder
 from tfrecipes.imaging.formats import SUFFIXES, Size
+from tfrecipes.model.classes import ClassMap
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
@@ -141,7 +141,7 @@ def class_names(found: Iterable[Found | Item]) -> set[str]:
 
 
 def numbered(found: Iterable[Found | Item], labels: dict[int, str]) -> list[Found | Item]:
-    numbers = by_name(labels)
+    numbers = ClassMap(labels).numbers_by_name()
 
     def with_numbers(one: Found) -> Found:
         shapes = tuple(s._replace(label=numbers[s.text]) for s in one.annotated.shapes)

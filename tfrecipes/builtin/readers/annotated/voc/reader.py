@@ -18,12 +18,12 @@ from tfrecipes.builtin.readers.annotated.voc.parsing import DETAILS, Annotation,
 from tfrecipes.builtin.readers.annotated.voc.sets import ById, image_sets
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.base import WithDemo
-from tfrecipes.builtin.readers.common.classes import number_classes, read_labels
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.finder import Finder
 from tfrecipes.builtin.readers.common.listing import failed, folder_split, refuse_archive
 from tfrecipes.builtin.readers.common.side_files import ending_in
 from tfrecipes.contracts.conversion import Listing
+from tfrecipes.model.labels import number_classes, read_labels
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
@@ -160,7 +160,7 @@ def _parsed(wanted: list[_Wanted]) -> Iterator[Annotation | DataError]:
 def _own_labels(source: Input, names: set[str]) -> dict[int, str] | None:
     """From the label map that VoTT, CVAT or `extract` leaves in the dataset."""
     files = list(ending_in(source, ".pbtxt"))
-    maps = [read_labels(file.path, 1, names) for file in files]
+    maps: list[dict[int, str]] = [read_labels(file.path, 1, names) for file in files]
     if not files:
         files = [f for f in ending_in(source, ".txt") if f.name == "labelmap.txt"]
         maps = [_from_one(read_classes(file.path).names) for file in files]

@@ -11,9 +11,9 @@ from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.annotated.shared import evidence
 from tfrecipes.builtin.readers.annotated.yolo.places import relocated
 from tfrecipes.builtin.readers.annotated.yolo.rows import MOST_CLASSES, Pose
-from tfrecipes.builtin.readers.common.classes import read_labels
 from tfrecipes.builtin.readers.common.side_files import ending_in
 from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.model.labels import read_labels
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input

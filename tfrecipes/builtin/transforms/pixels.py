@@ -1,3 +1,5 @@
+"""Transforms that change pixels: `resize`, `center_crop` and `color`."""
+
 import math
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -7,7 +9,7 @@ from tfrecipes.imaging.formats import Size
 from tfrecipes.model.sample import Sample
 
 
-def as_pair(size: int | tuple[int, int]) -> Size:
+def _as_pair(size: int | tuple[int, int]) -> Size:
     return (size, size) if isinstance(size, int) else size
 
 
@@ -38,7 +40,7 @@ class Resize:
             raise ConfigError("factor cannot be combined with size or mode", "give one of them")
         if self.factor is not None and not 0 < self.factor < math.inf:
             raise ConfigError(f"factor must be above 0, not {self.factor:g}")
-        if self.size is not None and min(as_pair(self.size)) < 1:
+        if self.size is not None and min(_as_pair(self.size)) < 1:
             raise ConfigError("size must be at least 1")
         if isinstance(self.size, tuple) and self.mode in ("shorter", "longer"):
             hint = "use resize.mode=exact, crop or pad with [height,width]"
@@ -47,18 +49,17 @@ class Resize:
             raise ConfigError("fill and mask_fill run from 0 to 255")
 
     def __call__(self, sample: Sample, rng: object) -> Sample:
-        target = as_pair(self.size or 256)
-        sample = sample.resize(self._scaled(sample.image.size, target), self.filter)
-        height, width = sample.image.size
+        target = _as_pair(self.size or 256)
+        sample = sample.resize(self._scaled_size(sample.image.size, target), self.filter)
         if self.mode == "crop":
-            size = min(target[0], height), min(target[1], width)
-            return sample.crop((height - size[0]) // 2, (width - size[1]) // 2, size)
+            return _crop_center(sample, target)
         if self.mode == "pad":
+            height, width = sample.image.size
             top, left = (target[0] - height) // 2, (target[1] - width) // 2
             return sample.crop(-top, -left, target, self.fill, self.mask_fill)
         return sample
 
-    def _scaled(self, size: Size, target: Size) -> Size:
+    def _scaled_size(self, size: Size, target: Size) -> Size:
         height, width = size
         if self.factor is not None:
             factor = self.factor if self.upscale else min(self.factor, 1)
@@ -72,8 +73,59 @@ class Resize:
         new, old = (target[0], height) if by_height else (target[1], width)
         if new >= old and not self.upscale:
             return size
-        return _nearest(height * new, old), _nearest(width * new, old)
+        return _rounded_ratio(height * new, old), _rounded_ratio(width * new, old)
 
 
-def _nearest(numerator: int, denominator: int) -> int:
+def _rounded_ratio(numerator: int, denominator: int) -> int:
     return max(1, (2 * numerator + denominator) // (2 * denominator))
+
+
+@dataclass(frozen=True)
+class CenterCrop:
+    """Keep the middle of each image. Objects that fall outside it are left out."""
+
+    size: int | tuple[int, int] | None = None
+    """A number or [height,width]. Unset: the largest square. A smaller image is not padded."""
+    fraction: float | None = None
+    """Share of each side to keep, such as 0.875. It takes the place of `size`."""
+
+    alternatives: ClassVar = (("fraction",), ("size",))
+
+    def __post_init__(self) -> None:
+        if self.size is not None and self.fraction is not None:
+            raise ConfigError("fraction cannot be combined with size", "give one of them")
+        if self.size is not None and min(_as_pair(self.size)) < 1:
+            raise ConfigError("size must be at least 1")
+        if self.fraction is not None and not 0 < self.fraction <= 1:
+            raise ConfigError("fraction must be above 0 and at most 1")
+
+    def __call__(self, sample: Sample, rng: object) -> Sample:
+        height, width = sample.image.size
+        if self.fraction:
+            size = max(1, round(height * self.fraction)), max(1, round(width * self.fraction))
+            return _crop_center(sample, size)
+        return _crop_center(sample, _as_pair(self.size or min(height, width)))
+
+
+def _crop_center(sample: Sample, largest: Size) -> Sample:
+    height, width = sample.image.size
+    size = min(largest[0], height), min(largest[1], width)
+    return sample.crop((height - size[0]) // 2, (width - size[1]) // 2, size)
+
+
+@dataclass(frozen=True)
+class Color:
+    """Give every image the same channels and colours. Lost alpha is laid on `background`."""
+
+    mode: Literal["rgb", "gray", "grey", "rgba", "keep"] = "rgb"
+    """The channels to have."""
+    profile: Literal["srgb"] | None = None
+    """`srgb` applies an embedded colour profile. Images without one are taken to be sRGB."""
+
+    ignores_rng: ClassVar = True
+
+    def __call__(self, sample: Sample, rng: object) -> Sample:
+        image = sample.image.in_srgb() if self.profile else sample.image
+        if self.mode != "keep":
+            image = image.with_channels({"rgb": 3, "rgba": 4}.get(self.mode, 1))
+        return sample.replace(image=image)

@@ -1,0 +1,305 @@
+"""`select` and `relabel`: transforms that choose samples and change classes, but no pixels.
+
+Each is fitted to the input's classes by `map_labels`, which returns the transform that then runs.
+The field names and values of those fitted transforms are part of a job's fingerprint.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self, TypeVar
+
+from tfrecipes.base.errors import ConfigError, DataError, Drop
+from tfrecipes.base.notes import note
+from tfrecipes.base.text import did_you_mean, some, to_bytes
+from tfrecipes.builtin.transforms.sample_lists import (
+    match_warnings,
+    normalize_name,
+    read_corrections,
+    read_names,
+)
+from tfrecipes.contracts.conversion import Transform
+from tfrecipes.model.classes import Class, ClassMap, class_of, classes_of
+from tfrecipes.model.objects import Objects
+from tfrecipes.model.records import keys
+from tfrecipes.model.records.features import Bytes
+from tfrecipes.model.sample import Sample, name_of, renumbered
+
+T = TypeVar("T")
+_CLASS_WORDS = {"class", "classes", "label", "labels", "category", "categories", "synset"}
+
+
+@dataclass(frozen=True)
+class _ClassEditor:
+    """Learns from one sample of the input what its class names cannot show."""
+
+    has_boxes: bool = field(init=False, default=False)
+    text_only: bool = field(init=False, default=False)  # classes have names, but no numbers
+
+    whole_record: ClassVar = True
+
+    def with_sample(self, sample: Sample) -> Self:
+        informed = copy(self)
+        classes = filter(None, (class_of(sample), *classes_of(sample.objects)))
+        object.__setattr__(informed, "has_boxes", sample.objects is not None)
+        object.__setattr__(informed, "text_only", any(c.number is None for c in classes))
+        return informed
+
+
+@dataclass(frozen=True)
+class Select(_ClassEditor):
+    """Keep some classes, or some samples. Classes keep their numbers."""
+
+    classes: tuple[str | int, ...] = ()
+    """Names or numbers of the classes to keep. Objects of other classes are left out."""
+    keep_empty: bool = False
+    """Keep an image that has no objects of those classes, as a negative example."""
+    include: str | None = None
+    """A text file with the names of the only samples to keep, one a line."""
+    exclude: str | None = None
+    """A text file with the names of samples to drop, one a line."""
+
+    @property
+    def needs_labels(self) -> bool:
+        return bool(self.classes)
+
+    def map_labels(self, labels: Mapping[int, str]) -> tuple[Transform, Mapping[int, str]]:
+        paths = {"select.include": self.include, "select.exclude": self.exclude}
+        listed = {setting: read_names(setting, path) for setting, path in paths.items() if path}
+        if self.include and not listed["select.include"]:
+            raise ConfigError(f"select.include: {self.include} is empty", "list one name a line")
+        if not self.classes:
+            return _Selection(listed), labels
+        if self.text_only:
+            return _Selection(listed, frozenset(map(str, self.classes)), self.keep_empty), labels
+        classes = ClassMap(labels)
+        numbers = {n for word in self.classes for n in _require("select.classes", word, classes)}
+        kept = {number: name for number, name in labels.items() if number in numbers}
+        wanted = frozenset[int | str]([*kept, *kept.values()])
+        return _Selection(listed, wanted, self.keep_empty), kept
+
+    def __call__(self, sample: Sample, rng: Any) -> Sample:
+        return self.with_sample(sample).map_labels({})[0](sample, rng)
+
+
+@dataclass(frozen=True)
+class _Selection:
+    """`Select`, fitted to an input."""
+
+    listed: Mapping[str, frozenset[str]]  # sample names, by setting
+    classes: frozenset[int | str] = frozenset()  # numbers and names
+    keep_empty: bool = False
+
+    whole_record: ClassVar = True
+
+    def __call__(self, sample: Sample, rng: object) -> Sample:
+        name = normalize_name(name_of(sample))
+        if name not in self.listed.get("select.include", (name,)):
+            raise Drop("not in select.include")
+        if name in self.listed.get("select.exclude", ()):
+            raise Drop("in select.exclude")
+        if not self.classes:
+            return sample
+        _check_masks("select.classes", sample)
+        selected = self._select_objects(sample)
+        if image_class := class_of(sample):
+            is_wanted = self._is_wanted(image_class)
+        else:
+            is_wanted = self.keep_empty or _has_labelled_objects(selected)
+        if not is_wanted:
+            raise Drop("not of select.classes")
+        return selected
+
+    def _is_wanted(self, candidate: Class) -> bool:
+        return (candidate.name if candidate.number is None else candidate.number) in self.classes
+
+    def _select_objects(self, sample: Sample) -> Sample:
+        def select(objects: Objects) -> Objects:
+            rows = [row for row, c in enumerate(classes_of(objects)) if not c or self._is_wanted(c)]
+            return objects if len(rows) == len(objects) else objects.select(rows)
+
+        return sample.replace(
+            objects=None if sample.objects is None else select(sample.objects),
+            more_objects={key: select(more) for key, more in sample.more_objects.items()},
+            others={key: self._select_objects(other) for key, other in sample.others.items()},
+        )
+
+    def review_names(self, names: Iterable[str]) -> Iterable[str]:
+        return match_warnings(self.listed, names)
+
+
+def _has_labelled_objects(sample: Sample) -> bool:
+    return any(
+        any(classes_of(objects))
+        for part in (sample, *sample.others.values())
+        for objects in (part.objects, *part.more_objects.values())
+    )
+
+
+@dataclass(frozen=True)
+class Relabel(_ClassEditor):
+    """Rename, merge and renumber classes, or give single samples another class."""
+
+    classes: dict[str | int, str | int] = field(default_factory=dict)
+    """What classes become, such as {fox:dog}. A known name merges, and a new one renames."""
+    table: str | None = None
+    """A table with a row for each sample to correct: its name, and its new class."""
+    renumber: bool = False
+    """Close the gaps in the numbers. They start from 0, or from 1 in a dataset with boxes."""
+
+    needs_labels: ClassVar = True
+
+    def map_labels(self, labels: Mapping[int, str]) -> tuple[Transform, Mapping[int, str]]:
+        corrections = read_corrections(self.table) if self.table else {}
+        if self.text_only:
+            texts = {str(old): str(new) for old, new in self.classes.items()}
+            return _Renaming(corrections, texts), labels
+        before = ClassMap(labels)
+        corrected = {word: _find_or_add(word, before) for word in sorted({*corrections.values()})}
+        after, moved = before.reassign(self._targets(before))
+        numbers = {old: moved.get(old, old) for old in before}
+        if self.renumber:
+            # Detectors take class 0 for the background, so no other class is moved there.
+            after, moved = after.close_gaps(first=int(self.has_boxes and 0 not in after))
+            numbers = {old: moved.get(new, new) for old, new in numbers.items()}
+        fitted = _Relabelling(
+            fixes={name: corrected[word] for name, word in corrections.items()},
+            numbers={old: new for old, new in numbers.items() if old != new},
+            names=after,
+            renamed={new: after[new] for old, new in numbers.items() if after[new] != before[old]},
+        )
+        return fitted, after
+
+    def __call__(self, sample: Sample, rng: Any) -> Sample:
+        return self.with_sample(sample).map_labels({})[0](sample, rng)
+
+    def _targets(self, classes: ClassMap) -> dict[int, int | str]:
+        """Return the name or number that `relabel.classes` gives each class it mentions."""
+        targets: dict[int, int | str] = {}
+        for source, word in self.classes.items():
+            for number in _require("relabel.classes", source, classes):
+                target = _parse_target(str(word), classes)
+                if targets.setdefault(number, target) != target:
+                    raise ConfigError(f"relabel.classes names the class {source} twice")
+        return targets
+
+
+@dataclass(frozen=True)
+class _Relabelling:
+    """`Relabel`, fitted to an input with numbered classes."""
+
+    fixes: Mapping[str, int]  # the corrected class, in the old numbering, by sample name
+    numbers: Mapping[int, int]  # old to new, where they differ
+    names: Mapping[int, str]  # of all classes, by new number
+    renamed: Mapping[int, str]  # the names that are new to some samples of their class
+
+    whole_record: ClassVar = True
+
+    def __call__(self, sample: Sample, rng: object) -> Sample:
+        changed = sample
+        if (number := _correction_for(sample, self.fixes)) is not None and number != sample.label:
+            name = self.names[self.numbers.get(number, number)]
+            changed = sample.replace(label=number, text=None if sample.text is None else name)
+        if self.numbers:
+            _check_masks("relabel", sample)
+        if self.numbers or self.renamed:
+            changed = renumbered(changed, self.numbers, self.renamed)
+        if _all_classes(changed) != _all_classes(sample):
+            _warn_of_stale_features(sample)
+        return changed
+
+    def review_names(self, names: Iterable[str]) -> Iterable[str]:
+        return match_warnings({"relabel.table": self.fixes}, names)
+
+
+@dataclass(frozen=True)
+class _Renaming:
+    """`Relabel`, fitted to an input whose classes have names but no numbers."""
+
+    fixes: Mapping[str, str]  # the corrected class, by sample name
+    texts: Mapping[str, str]  # old class name to new
+
+    whole_record: ClassVar = True
+
+    def __call__(self, sample: Sample, rng: object) -> Sample:
+        objects, text = sample.objects, _correction_for(sample, self.fixes) or sample.text
+        names = [str(object_class or "") for object_class in classes_of(objects)]
+        if objects and any(names):
+            column = Bytes(to_bytes(self.texts.get(name, name)) for name in names)
+            objects = replace(objects, columns={**objects.columns, "text": column})
+        return sample.replace(text=text and self.texts.get(text, text), objects=objects)
+
+    def review_names(self, names: Iterable[str]) -> Iterable[str]:
+        return match_warnings({"relabel.table": self.fixes}, names)
+
+
+def _require(setting: str, word: str | int, classes: ClassMap) -> list[int]:
+    """Return the numbers of the classes that a setting names. Raises `ConfigError` for none."""
+    if numbers := classes.find(word):
+        return numbers
+    if not classes:
+        hint = "put a labels.txt beside it, or name its label with schema.keys={label:KEY}"
+        raise ConfigError(f"{setting}: the input has no classes", hint)
+    hint = did_you_mean(str(word), classes.values())
+    if len(classes) > 20 and not hint.endswith("?"):
+        hint = f"the classes are {some(classes.values())}"
+    raise ConfigError(f"{setting}: there is no class {word}", hint)
+
+
+def _parse_target(word: str, classes: ClassMap) -> int | str:
+    """Return `word` as a class number if it is one, and is not the name of a class."""
+    numbers = classes.find(word)
+    if len(numbers) > 1:
+        raise ConfigError(f"several classes are called {word}", f"choose from {some(numbers)}")
+    if numbers:
+        return word if classes[numbers[0]] == word else numbers[0]
+    if re.fullmatch(r"(-\d+)?", word):
+        raise ConfigError(f"{word!r} cannot be a class", "select drops classes and samples")
+    return int(word) if word.isdecimal() else word
+
+
+def _find_or_add(word: str, classes: ClassMap) -> int:
+    """Return the number of a class that `relabel.table` names, adding it to `classes` if new."""
+    target = _parse_target(word, classes)
+    if numbers := [n for n, name in classes.items() if target in (n, name)]:
+        return numbers[0]
+    number = target if isinstance(target, int) else classes.add(word)
+    classes[number] = word
+    note(f"relabel.table adds the class {word}, as number {number}")
+    return number
+
+
+def _correction_for(sample: Sample, corrections: Mapping[str, T]) -> T | None:
+    """Return the class that `relabel.table` gives a sample, or None if it is not listed."""
+    if not corrections or (new := corrections.get(normalize_name(name_of(sample)))) is None:
+        return None
+    if class_of(sample) is None and (sample.objects or sample.masks):
+        hint = "the table sets the class of a whole image; relabel.classes changes the others"
+        raise DataError("it is in relabel.table, but only its parts have classes", hint)
+    if any(classes_of(sample.objects)):
+        note("relabel.table set the class of an image, but not those of its objects")
+    return new
+
+
+def _all_classes(sample: Sample) -> list[Class | None]:
+    return [class_of(sample), *classes_of(sample.objects)]
+
+
+def _check_masks(setting: str, sample: Sample) -> None:
+    """Refuse to change classes that only a mask holds, and warn of any other mask."""
+    if sample.masks and class_of(sample) is None and sample.objects is None:
+        raise ConfigError(
+            f"{setting} cannot change the classes in the mask {next(iter(sample.masks))}",
+            "rename classes freely; to merge, drop or renumber them, edit the mask files",
+        )
+    for key in sample.masks:
+        note(f"the mask {key} was kept as it is, so any class numbers in it are the old ones")
+
+
+def _warn_of_stale_features(sample: Sample) -> None:
+    """Warn of carried features whose keys suggest that they hold classes too."""
+    columns = sample.objects.columns if sample.objects else ()
+    for key in (*sample.features, *(name for name in columns if name not in ("label", "text"))):
+        if keys.words(key) & _CLASS_WORDS:
+            note(f"{key} was kept as it is, and may still refer to the old classes")

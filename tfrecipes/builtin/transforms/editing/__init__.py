@@ -1,1 +1,0 @@
-"""Transforms that choose samples and change their classes, and touch no pixels."""
