@@ -28,7 +28,7 @@ from tfrecipes.builtin.exporters.outlines import outline_of
 from tfrecipes.builtin.readers.annotated.shared.outlines import mask_of
 from tfrecipes.builtin.readers.annotated.voc.reader import Voc
 from tfrecipes.cli import examine
-from tfrecipes.model.records.keys import CORNERS
+from tfrecipes.model.boxes import CORNERS
 from tfrecipes.tools.sheet import contact_sheet
 
 OTHER = encode(picture(40, 60, seed=1))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tfrecipes.builtin import tfds_features as tfds
 from tfrecipes.builtin.tfds_features import Leaf, Node, node, shape
 from tfrecipes.contracts.file_formats import FinishedDataset
+from tfrecipes.model.boxes import BOX_ORDERS
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.profile import Column, Profile
@@ -131,7 +132,7 @@ def _restate_classes(
 
 
 def _is_tfds_box(role: str) -> bool:
-    return Role.parse(role)[:3] == (roles.BOX, roles.BOX_ORDERS["yxyx"], False)
+    return Role.parse(role)[:3] == (roles.BOX, BOX_ORDERS["yxyx"], False)
 
 
 def _class_names(labels: Mapping[int, str]) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tfrecipes.base.file_names import IMAGE_EXTENSIONS
 from tfrecipes.imaging.foreign import HEAD
 
 # Always [height, width, channels]: grey, grey and alpha, RGB or RGBA.
@@ -21,11 +22,6 @@ LARGEST_SIDE = {"jpeg": 65_500, "webp": 16_383, "avif": 32_768, "gif": 65_535, "
 TENSORFLOW_FORMATS = ("jpeg", "png", "gif", "bmp", "webp")
 TENSORFLOW_MAX_BYTES = 2**29  # it refuses to decode an image of this many bytes
 SPELLINGS = {"jpg": "jpeg", "tif": "tiff"}
-_SUFFIXES = frozenset(
-    f".{ending}"
-    for ending in "jpg jpeg jpe jfif mpo png apng webp avif gif bmp tif tiff".split()  # noqa: SIM905
-    + "heic heif jxl jp2 ppm pgm pbm pnm".split()  # noqa: SIM905
-)
 
 _MAGIC = re.compile(
     rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG\r\n\x1a\n)|(?P<gif>GIF8[79]a)"
@@ -82,10 +78,10 @@ added_formats: ContextVar[AddedFormats] = ContextVar("added_formats", default=Ad
 
 class _Suffixes(Set[str]):
     def __contains__(self, ending: object) -> bool:
-        return ending in _SUFFIXES or ending in added_formats.get().suffixes
+        return ending in IMAGE_EXTENSIONS or ending in added_formats.get().suffixes
 
     def __iter__(self) -> Iterator[str]:
-        return iter(_SUFFIXES.union(added_formats.get().suffixes))
+        return iter(IMAGE_EXTENSIONS.union(added_formats.get().suffixes))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

@@ -11,8 +11,8 @@ from tfrecipes.base.text import printable, some
 from tfrecipes.builtin.exporters import annotations
 from tfrecipes.contracts.file_formats import BOXES, MASK, Export, ExportedSample, Save
 from tfrecipes.model import labels as label_files
+from tfrecipes.model.boxes import CORNERS
 from tfrecipes.model.records.features import Features
-from tfrecipes.model.records.keys import CORNERS
 from tfrecipes.model.sample import Sample
 
 

@@ -8,18 +8,14 @@ import numpy as np
 
 from tfrecipes.base.errors import CoordinateRangeError, DataError
 from tfrecipes.imaging.formats import Pixels, Size
+from tfrecipes.model.boxes import BOX_ORDERS, from_corners, to_corners
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects, as_column, is_outside
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import Feature, Features, Floats, Ints, Steps
-from tfrecipes.model.records.roles import BOX_ORDERS, Role
+from tfrecipes.model.records.roles import Role
 
 _RELATIVE_AT_MOST = 2  # sloppy relative boxes reach a little past 1, and pixel boxes far past it
-# Each matrix turns four stored coordinates into xmin, ymin, xmax and ymax.
-_TO_CORNERS = {
-    "xywh": np.array([[1, 0, 1, 0], [0, 1, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]]),
-    "cxcywh": np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]]),
-}
 
 
 class CoordinateKeys(NamedTuple):
@@ -52,10 +48,7 @@ class CoordinateKeys(NamedTuple):
     def read(self, features: Features, size: Size) -> Pixels:
         lists: list[Any] = [features[key] or () for key in self.keys]
         values = np.array(lists, np.float64).T.reshape(-1, self.width)
-        if self.order == "yxyx":
-            values = values[:, [1, 0, 3, 2]]
-        elif self.order != "xyxy":
-            values = values @ _TO_CORNERS[self.order]
+        values = to_corners(values, self.order)
         return values / (size[::-1] * (self.width // 2)) if self.in_pixels else values
 
     def write(self, values: Pixels, size: Size, record: Features) -> None:
@@ -63,10 +56,7 @@ class CoordinateKeys(NamedTuple):
         values = np.reshape(values, (-1, self.width))
         if self.in_pixels:
             values = values * (size[::-1] * (self.width // 2))
-        if self.order == "yxyx":
-            values = values[:, [1, 0, 3, 2]]
-        elif self.order != "xyxy":
-            values = values @ np.linalg.inv(_TO_CORNERS[self.order])
+        values = from_corners(values, self.order)
         lists = values.T if len(self.keys) > 1 else values.reshape(1, -1)
         for key, numbers in zip(self.keys, lists, strict=True):
             record[key] = numbers_like(record.get(key, Floats()), numbers)

@@ -14,8 +14,9 @@ from tfrecipes.builtin.schemas.inference.evidence import Described, describe
 from tfrecipes.builtin.schemas.inference.layouts import Layouts
 from tfrecipes.builtin.schemas.layout import is_plain_text, is_vouched_for, remark, stale_warning
 from tfrecipes.builtin.schemas.reading import Source
-from tfrecipes.builtin.schemas.settings import BoxOrder, SchemaSettings
+from tfrecipes.builtin.schemas.settings import SchemaSettings
 from tfrecipes.builtin.schemas.writing import NewRecord, Standard, under
+from tfrecipes.model.boxes import BoxOrder
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import Features, as_feature

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from tfrecipes.model.boxes import BoxOrder
+
 KeyRole = Literal[
     "height", "width", "channels", "format", "colorspace", "hash", "label", "text", "filename"
 ]
-BoxOrder = Literal["xyxy", "yxyx", "xywh", "cxcywh"]
 Dtype = Literal[
     "uint8", "int8", "uint16", "int16", "uint32", "int32", "int64", "float16", "float32", "float64"
 ]

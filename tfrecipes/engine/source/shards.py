@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import islice, pairwise
 
 from tfrecipes.base.errors import ConfigError, DataError, ForbiddenError
+from tfrecipes.base.file_names import INDEX_EXTENSIONS
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import did_you_mean
 from tfrecipes.contracts.conversion import Schema, adapted
@@ -23,7 +24,6 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads
 
-_INDEXES = (".idx", ".tfindex", ".index", ".crc", ".md5", ".sha256")
 _FOR_SIZES = 20_000  # records: enough to know their mean size to well under 1%
 _EVIDENCE, _EVIDENCE_BYTES, _LEAST_EVIDENCE = 64, 2**25, 4
 
@@ -129,7 +129,7 @@ class ShardSet:
         """The paths of the files that describe or index the shards."""
         for folder, manifest in self.manifests.items():
             yield from (f"{folder}/{name}" for name in (manifest.files if manifest else ()))
-        yield from (f.path for f in self.source.files if paths.suffix(f.path) in _INDEXES)
+        yield from (f.path for f in self.source.files if paths.suffix(f.path) in INDEX_EXTENSIONS)
 
     def sample(self, seed: int = 0, most: int = _FOR_SIZES) -> tuple[list[Item], float]:
         """Items from all over the shards, in their order, and the likely number of records."""

@@ -3,6 +3,9 @@
 import re
 from functools import lru_cache
 
+from tfrecipes.base.file_names import MASK_KEY_WORDS, POSSIBLE_MASK_KEY_WORDS
+from tfrecipes.model.boxes import CORNERS
+
 Keys = tuple[str, ...]
 
 
@@ -13,9 +16,6 @@ def _set(words: str) -> frozenset[str]:
 _GENERIC = _set("image images img num n key")
 _PAYLOAD = _set("encoded raw bytes data string buffer jpeg jpg png")
 _PICTURE = _set("image images img imgs pixels frame frames rgb photo picture encoded raw")
-_MASK = _set("mask masks seg segmentation segmentations trimap panoptic semantic depth disparity")
-_MASK |= _set("segmap segmaps labelmap labelmaps")
-_MAYBE_MASK = _set("label labels annotation annotations anno gt class instance instances")
 _TARGET = _set("target targets y truth groundtruth output outputs")
 _BOX = _set("bbox bboxes box boxes bndbox")
 _COORDINATES = _BOX | _set("keypoint keypoints landmark landmarks points xmin x1 coords polygon")
@@ -50,7 +50,6 @@ _NAMES = {
     "text": ("class text", "label text", "class name", "label name", "label", "class"),
     "filename": ("filename", "file name", "name", "path"),
 }
-CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 # What the Object Detection API, Inception's script and TFDS define, and no geometry changes.
@@ -90,7 +89,7 @@ def names_pixels(key: str) -> bool:
 
 
 def names_mask(key: str) -> bool:
-    return _noun(key) in {*_MASK, *_MAYBE_MASK, "map"}
+    return _noun(key) in {*MASK_KEY_WORDS, *POSSIBLE_MASK_KEY_WORDS, "map"}
 
 
 @lru_cache(4096)
@@ -123,12 +122,12 @@ def suggests_pixels(key: str) -> bool:
 
 
 def suggests_mask(key: str) -> bool:
-    return bool(words(key) & _MASK)
+    return bool(words(key) & MASK_KEY_WORDS)
 
 
 def suggests_labels(key: str) -> bool:
     """Which may be a mask, or a picture such as the large one of a super-resolution pair."""
-    return bool(words(key) & _MAYBE_MASK)
+    return bool(words(key) & POSSIBLE_MASK_KEY_WORDS)
 
 
 def suggests_target(key: str) -> bool:

@@ -17,14 +17,6 @@ OBJECT_AREA, OBJECT_MASK, OBJECT_COLUMN = "object area", "object mask", "object 
 # Both go into the new record unchanged. What is kept is known not to depend on the geometry.
 CARRIED, KEPT = "carried", "kept"
 
-# The coordinates that each `box_order` stands for.
-BOX_ORDERS = {
-    "xyxy": ("xmin", "ymin", "xmax", "ymax"),
-    "yxyx": ("ymin", "xmin", "ymax", "xmax"),
-    "xywh": ("xmin", "ymin", "width", "height"),
-    "cxcywh": ("xcenter", "ycenter", "width", "height"),
-}
-
 
 class Role(NamedTuple):
     name: str

@@ -19,6 +19,7 @@ from tfrecipes.contracts.file_formats import ExportedSample, Exporter, ExporterM
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.formats import SUFFIXES, Encoding, canonical
+from tfrecipes.model.boxes import clip_boxes
 from tfrecipes.model.classes import NO_CLASS, StoredClass
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects, as_column
@@ -109,16 +110,11 @@ def _write(image: Image, folder: str, ending: str) -> Path:
 
 def _as_tools_expect(sample: Sample, holds: Collection[str]) -> Sample:
     if sample.objects and parts.BOXES in holds:
-        given = sample.objects.boxes
-        boxes = given.clip(0, 1)
-        sound = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-        if (abs(given - boxes)[sound] > _SLACK).any():
-            note("a box reached outside its image, and was clipped")
+        boxes, valid = clip_boxes(sample.objects.boxes, tolerance=_SLACK)
         columns = {name: as_column(name, v) for name, v in sample.objects.columns.items()}
         objects = replace(sample.objects, boxes=boxes, columns=columns)
-        if not sound.all():
-            note("a box was inverted, empty or wholly outside its image, and was left out")
-            objects = objects.select(np.flatnonzero(sound).tolist())
+        if not valid.all():
+            objects = objects.select(np.flatnonzero(valid).tolist())
         sample = sample.replace(objects=objects)
     # In a record, coordinates refer to the stored pixels. Labelling tools show the image upright.
     orientation = sample.image.header.orientation

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.file_names import NON_TFRECORD_EXTENSIONS
 from tfrecipes.builtin.containers.packages import container_holding
 from tfrecipes.builtin.containers.sidecars import read_sidecars
 from tfrecipes.builtin.containers.tfrecord import assembly, files, framing
@@ -40,7 +41,7 @@ class TFRecord:
     compressions: ClassVar = ("none", "gzip", "zlib")
 
     def detect(self, source: Input) -> bool:
-        if source.suffixes.keys() <= files.NEVER_SHARDS:  # spares a pass over the files
+        if source.suffixes.keys() <= NON_TFRECORD_EXTENSIONS:  # spares a pass over the files
             return False
         alone = len(source.files) == 1
         first = next((f for f in source.files if files.is_record_file(f, search=alone)), None)

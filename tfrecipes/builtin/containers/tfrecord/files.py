@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.file_names import NON_TFRECORD_EXTENSIONS
 from tfrecipes.builtin.containers.tfrecord import index
 from tfrecipes.builtin.containers.tfrecord.framing import unframe
 from tfrecipes.builtin.containers.tfrecord.scan import Span, scan
@@ -16,18 +17,11 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 
 _SHARD_NAME = re.compile(r"\.(tfrec(ords?)?|records?|tfr)\b|\d+-of-\d+", re.IGNORECASE)
-NEVER_SHARDS = {
-    *(".idx", ".tfindex", ".index", ".json", ".jsonl", ".txt", ".pbtxt", ".md", ".csv", ".tsv"),
-    *(".yaml", ".yml", ".xml", ".html", ".log", ".crc", ".md5", ".sha256", ".py", ".ipynb"),
-    *(".jpg", ".jpeg", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff"),
-    *(".parquet", ".arrow", ".tar", ".zip", ".npy", ".npz", ".mat"),
-    *(".array_record", ".arrayrecord"),
-}
 
 
 def is_record_file(file: File, *, search: bool = False) -> bool:
     """A file named like a shard counts whatever it holds, so that damage is never passed over."""
-    if paths.suffix(file.path) in NEVER_SHARDS:
+    if paths.suffix(file.path) in NON_TFRECORD_EXTENSIONS:
         return False
     if _SHARD_NAME.search(file.name):
         return True

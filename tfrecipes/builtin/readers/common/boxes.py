@@ -9,10 +9,9 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.limits import limits
 from tfrecipes.base.notes import note
 from tfrecipes.imaging.formats import Pixels, Size
+from tfrecipes.model.boxes import Corners, clip_boxes
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
-
-Box = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
 
 
 def in_frame(image: Image, stated: Size | None) -> tuple[Image, Size]:
@@ -43,7 +42,7 @@ def in_frame(image: Image, stated: Size | None) -> tuple[Image, Size]:
 
 
 def checked_objects(
-    boxes: Sequence[Box],
+    boxes: Sequence[Corners],
     size: Size,
     columns: Mapping[str, Any],
     areas: Sequence[float] | None = None,
@@ -52,12 +51,8 @@ def checked_objects(
 ) -> Objects:
     """Relative boxes, clipped to the image. Inverted and empty ones are left out, and counted."""
     given = np.array(boxes, np.float64).reshape(-1, 4) / (size[::-1] * 2)
-    clipped = given.clip(0, 1)
-    sound = (clipped[:, 2:] > clipped[:, :2]).all(axis=1) & np.isfinite(given).all(axis=1)
-    if not sound.all():
-        note("a box was inverted, empty or wholly outside its image, and was left out")
-    if (abs(given - clipped)[sound] > 1e-12).any():
-        note("a box reached outside its image, and was clipped")
+    given[np.isinf(given)] = np.nan  # an invalid box, not one to clip
+    clipped, valid = clip_boxes(given, tolerance=1e-12)
     objects = Objects(
         clipped,
         columns,
@@ -65,4 +60,4 @@ def checked_objects(
         masks,
         points or {},
     )
-    return objects if sound.all() else objects.select(np.flatnonzero(sound).tolist())
+    return objects if valid.all() else objects.select(np.flatnonzero(valid).tolist())

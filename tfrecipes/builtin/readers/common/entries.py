@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.file_names import NON_IMAGE_EXTENSIONS
 from tfrecipes.base.limits import limits
 from tfrecipes.builtin.readers.common.archives import ZipMember, tar_members, zip_members
 from tfrecipes.imaging.foreign import HEAD
@@ -20,11 +21,6 @@ from tfrecipes.storage.item import Item
 from tfrecipes.storage.text import decode_text
 
 _ARCHIVE = re.compile(r"\.(tar|tar\.gz|tgz|zip)$", re.IGNORECASE)
-_NOT_IMAGES = {
-    *(".txt", ".md", ".json", ".jsonl", ".xml", ".csv", ".tsv", ".yaml", ".yml", ".html", ".pdf"),
-    *(".py", ".ipynb", ".sh", ".npy", ".mat", ".cache", ".db", ".ini", ".log", ".xmp", ".aae"),
-    *(".mp4", ".mov", ".tar", ".zip", ".gz"),
-}
 _ZIP_HEADER = 30
 
 
@@ -55,7 +51,7 @@ class Entry(NamedTuple):
     def is_image(self) -> bool:
         """By its ending, so that a damaged image is an error; with an unknown one, by content."""
         ending = self.name[self.name.rfind(".") :].lower()
-        if ending in SUFFIXES or ending in _NOT_IMAGES:
+        if ending in SUFFIXES or ending in NON_IMAGE_EXTENSIONS:
             return ending in SUFFIXES
         try:
             return bool(

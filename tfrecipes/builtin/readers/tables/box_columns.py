@@ -3,18 +3,16 @@
 import json
 import math
 import re
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import did_you_mean
-from tfrecipes.builtin.readers.common.boxes import Box
 from tfrecipes.builtin.readers.tables.columns import by_simple_name
 from tfrecipes.builtin.readers.tables.kinds import is_missing
 from tfrecipes.builtin.readers.tables.names import simplified
 from tfrecipes.builtin.readers.tables.parsing import Row, Table
-
-BoxOrder = Literal["xyxy", "yxyx", "xywh", "cxcywh"]
+from tfrecipes.model.boxes import BoxOrder, Corners, box_to_corners
 
 # With no order, the names do not say what the numbers are: x may be an edge or the centre.
 _NAMED: dict[str, BoxOrder | None] = {
@@ -44,7 +42,7 @@ class BoxColumns(NamedTuple):
     size: tuple[str, ...]  # the image's width and height, if the table states them
     label: str | None  # where no header can name it
 
-    def boxes(self, row: Row, european: bool) -> list[Box]:
+    def boxes(self, row: Row, european: bool) -> list[Corners]:
         """Their corners, in the table's units. A row with no coordinates has none."""
         cells = [row.cells.get(name) for name in self.names]
         if all(map(is_missing, cells)):
@@ -53,7 +51,7 @@ class BoxColumns(NamedTuple):
             numbers = _listed_numbers(cells[0], self.names[0])
         else:
             numbers = [number(c, n, european) for c, n in zip(cells, self.names, strict=True)]
-        return [_corners(*numbers[i : i + 4], order=self.order) for i in range(0, len(numbers), 4)]
+        return [box_to_corners(numbers[i : i + 4], self.order) for i in range(0, len(numbers), 4)]
 
 
 def seems_to_hold_boxes(table: Table) -> bool:
@@ -152,12 +150,3 @@ def _listed_numbers(cell: Any, column: str) -> list[float]:
     if words and (sizes != {4} or len(words) != 4 * len(rows)):
         raise DataError(f"{column} is {text[:60]}, not four numbers")
     return [number(word, column) for word in words]
-
-
-def _corners(*numbers: float, order: BoxOrder) -> Box:
-    a, b, c, d = numbers
-    if order == "xywh":
-        return a, b, a + c, b + d
-    if order == "cxcywh":
-        return a - c / 2, b - d / 2, a + c / 2, b + d / 2
-    return (b, a, d, c) if order == "yxyx" else (a, b, c, d)

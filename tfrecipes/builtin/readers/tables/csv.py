@@ -6,7 +6,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.listing import read_or_fail, refuse_archive
-from tfrecipes.builtin.readers.tables.box_columns import BoxColumns, BoxOrder, box_columns
+from tfrecipes.builtin.readers.tables.box_columns import BoxColumns, box_columns
 from tfrecipes.builtin.readers.tables.classified import list_classified
 from tfrecipes.builtin.readers.tables.columns import Roles, roles_of
 from tfrecipes.builtin.readers.tables.detections import Detections, list_detections
@@ -14,6 +14,7 @@ from tfrecipes.builtin.readers.tables.finding import listed_by_table, read_table
 from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.readers.tables.rows import locate
 from tfrecipes.contracts.conversion import Listing
+from tfrecipes.model.boxes import BoxOrder
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input

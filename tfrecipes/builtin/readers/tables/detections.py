@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
-from tfrecipes.builtin.readers.common.boxes import Box, checked_objects, in_frame
+from tfrecipes.builtin.readers.common.boxes import checked_objects, in_frame
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.listing import with_distinct_keys
 from tfrecipes.builtin.readers.tables.box_columns import BoxColumns, marks_thousands, number
@@ -22,6 +22,7 @@ from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.readers.tables.rows import Located, place_of, rejected
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
+from tfrecipes.model.boxes import Corners
 from tfrecipes.model.classes import ClassMap
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.labels import number_classes, read_labels
@@ -38,7 +39,7 @@ class Detections(NamedTuple):
     name: str
     size: Size | None  # as the table states it
     relative: bool
-    boxes: list[Box]
+    boxes: list[Corners]
     columns: dict[str, Any]  # a value for each box
     features: dict[str, Feature]
 
@@ -52,7 +53,7 @@ class _Marked(NamedTuple):
     """A row, once its cells are understood."""
 
     found: Located
-    boxes: list[Box]
+    boxes: list[Corners]
     name: str
     size: Size | None
     error: DataError | None = None
@@ -70,7 +71,7 @@ def list_detections(
         for t, b in zip(tables, all_boxed, strict=True)
     ]
     marked = [_marked(r, roles[r.table], all_boxed[r.table], european[r.table]) for r in rows]
-    of_table: dict[int, list[Box]] = defaultdict(list)
+    of_table: dict[int, list[Corners]] = defaultdict(list)
     of_image = defaultdict(list)
     for row in marked:
         found = row.found
@@ -146,7 +147,7 @@ def _disagreement(row: _Marked, first: _Marked, relative: list[bool]) -> DataErr
     return None
 
 
-def _are_relative(table: Table, boxes: list[Box]) -> bool:
+def _are_relative(table: Table, boxes: list[Corners]) -> bool:
     if 2 * sum(x2 < x1 or y2 < y1 for x1, y1, x2, y2 in boxes) > max(len(boxes), 2):
         hint = "say what their numbers are, as with reader.box_order=xywh"
         raise ConfigError(f"{table.where}: most of its boxes end before they begin", hint)

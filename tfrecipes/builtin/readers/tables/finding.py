@@ -4,6 +4,7 @@ import re
 from weakref import WeakKeyDictionary
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.file_names import TABLE_EXTENSIONS
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common.entries import plain_entries
@@ -11,7 +12,7 @@ from tfrecipes.builtin.readers.common.side_files import ending_in
 from tfrecipes.builtin.readers.tables.box_columns import seems_to_hold_boxes
 from tfrecipes.builtin.readers.tables.columns import column_for, image_name
 from tfrecipes.builtin.readers.tables.lines import is_image_name, name_and_label
-from tfrecipes.builtin.readers.tables.parsing import ENDINGS, Table, read_table
+from tfrecipes.builtin.readers.tables.parsing import Table, read_table
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
@@ -81,10 +82,10 @@ def _tables(source: Input) -> list[File]:
     given = set(source.paths)
     return [
         file
-        for file in ending_in(source, *ENDINGS, ".gz", ".txt")
+        for file in ending_in(source, *TABLE_EXTENSIONS, ".gz", ".txt")
         if (file.path in given and _is_list(file))
         or (
-            paths.suffix(file.path.removesuffix(".gz")) in ENDINGS
+            paths.suffix(file.path.removesuffix(".gz")) in TABLE_EXTENSIONS
             and (
                 file.path in given
                 or not (NOT_ANNOTATIONS.fullmatch(file.name) or _IMAGENET.fullmatch(file.name))

@@ -7,14 +7,13 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.file_names import JSON_LINES_EXTENSIONS
 from tfrecipes.base.notes import note
 from tfrecipes.builtin.readers.tables.lines import Line, cut, is_image_name
 from tfrecipes.builtin.readers.tables.names import KNOWN, simplified
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.text import read_text
-
-ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson")
 
 
 class Row(NamedTuple):
@@ -43,7 +42,7 @@ def read_table(file: File, encoding: str | None = None) -> Table:
     text = read_text(file, encoding)
     if text.startswith("PK\x03\x04"):
         raise DataError(f"{paths.shown(file.path)}: it is a spreadsheet", "save it as CSV")
-    is_json = paths.suffix(file.name.removesuffix(".gz")) in (".jsonl", ".ndjson")
+    is_json = paths.suffix(file.name.removesuffix(".gz")) in JSON_LINES_EXTENSIONS
     table = (
         _json_lines(file, text)
         if is_json or text.lstrip().startswith("{")

@@ -15,6 +15,7 @@ from tfrecipes.builtin.schemas.annotations import CoordinateKeys
 from tfrecipes.builtin.schemas.layout import MANIFEST, TFDS
 from tfrecipes.builtin.schemas.pixels import Storage, looks_planar
 from tfrecipes.builtin.schemas.settings import SchemaSettings
+from tfrecipes.model.boxes import BOX_ORDERS
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import Feature, Features
 from tfrecipes.model.records.roles import Role
@@ -126,7 +127,7 @@ def _add_layout(found: Described, layout: Mapping[str, str]) -> None:
         if role.coordinates:
             sets[role._replace(coordinates=())][role.coordinates].append(key)
     for role, keys in sets.items():
-        orders = roles.BOX_ORDERS if role.name == roles.BOX else {"xyxy": ("x", "y")}
+        orders = BOX_ORDERS if role.name == roles.BOX else {"xyxy": ("x", "y")}
         for order, sides in orders.items():
             groups = [(key,) for key in keys[sides]]
             if order != "yxyx":  # with a key for each side, it is the same as xyxy

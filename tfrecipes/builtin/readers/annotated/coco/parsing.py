@@ -13,9 +13,9 @@ from tfrecipes.builtin.readers.annotated.shared.outlines import (
     RunLengths,
 )
 from tfrecipes.builtin.readers.annotated.shared.shapes import Shape, box_around
-from tfrecipes.builtin.readers.common.boxes import Box
 from tfrecipes.builtin.readers.common.nesting import load_json
 from tfrecipes.imaging.formats import Size
+from tfrecipes.model.boxes import Corners
 from tfrecipes.model.records.features import Ints
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -142,7 +142,7 @@ def _outline(given: Any) -> Outline:
     return [_numbers(part) for part in (given if isinstance(given[0], list) else [given])]
 
 
-def _box_of(outline: Outline, keypoints: tuple[float, ...]) -> Box:
+def _box_of(outline: Outline, keypoints: tuple[float, ...]) -> Corners:
     if isinstance(outline, RunLengths):
         try:
             return outline.box()

@@ -7,9 +7,9 @@ import numpy as np
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
-from tfrecipes.builtin.readers.common.boxes import Box
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.probe import check_size
+from tfrecipes.model.boxes import Corners
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample
 
@@ -33,7 +33,7 @@ class RunLengths(NamedTuple):
             raise DataError("the run lengths of a mask do not add up to its size")
         return codes.frPyObjects(self._asdict(), *self.size)
 
-    def box(self) -> Box:
+    def box(self) -> Corners:
         code = self.code()
         from pycocotools import mask as codes
 
@@ -58,7 +58,7 @@ def require_pycocotools() -> None:
         raise ConfigError("masks need pycocotools", "pip install 'tfrecipes[coco]'")
 
 
-def mask_of(outline: Outline, box: Box, units: Size, frame: Size, size: Size) -> Image:
+def mask_of(outline: Outline, box: Corners, units: Size, frame: Size, size: Size) -> Image:
     """Coordinates run to `units`. They are drawn on `frame`, which is then scaled to `size`."""
     if isinstance(outline, RunLengths):
         pixels = _decoded(outline, frame)

@@ -10,10 +10,11 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.readers.annotated.shared.outlines import Outline, mask_of
 from tfrecipes.builtin.readers.common import entries
-from tfrecipes.builtin.readers.common.boxes import Box, checked_objects, in_frame
+from tfrecipes.builtin.readers.common.boxes import checked_objects, in_frame
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.listing import read_or_fail, with_distinct_keys
 from tfrecipes.imaging.formats import Pixels, Size
+from tfrecipes.model.boxes import Corners
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Bytes, Ints
 from tfrecipes.model.sample import Sample
@@ -26,7 +27,7 @@ class Shape(NamedTuple):
     """One object."""
 
     text: str
-    box: Box
+    box: Corners
     label: int = 0
     details: tuple[int | str, ...] = ()  # a value for each of the format's own columns
     area: float = 0
@@ -55,7 +56,7 @@ class Found(NamedTuple):
     full_id: str  # for when another image has the same source id
 
 
-def box_around(coordinates: Sequence[float]) -> Box:
+def box_around(coordinates: Sequence[float]) -> Corners:
     """Of x, y, x, y and so on."""
     xs, ys = coordinates[::2], coordinates[1::2]
     return min(xs), min(ys), max(xs), max(ys)

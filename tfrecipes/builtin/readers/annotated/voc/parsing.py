@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 from tfrecipes.base.errors import DataError
 from tfrecipes.builtin.readers.annotated.shared.shapes import Shape, box_around
 from tfrecipes.imaging.formats import Size
+from tfrecipes.model.boxes import CORNERS
 from tfrecipes.model.records.features import Bytes, Ints
-from tfrecipes.model.records.keys import CORNERS
 from tfrecipes.storage.text import decode_text
 
 DETAILS: dict[str, type] = {"difficult": Ints, "truncated": Ints, "view": Bytes}

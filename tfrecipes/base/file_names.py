@@ -1,0 +1,80 @@
+"""What names suggest about content: file extensions, and the words that mark a mask.
+
+Extensions are in lower case and include the dot, as `paths.suffix` returns them.
+"""
+
+import re
+
+
+def _extensions(names: str) -> frozenset[str]:
+    return frozenset(f".{name}" for name in names.split())
+
+
+def _words(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+# The built-in image formats. `imaging.formats.SUFFIXES` adds those of the running job's codec.
+IMAGE_EXTENSIONS = _extensions(
+    "jpg jpeg jpe jfif mpo png apng webp avif gif bmp tif tiff heic heif jxl jp2 ppm pgm pbm pnm"
+)
+JSON_LINES_EXTENSIONS = _extensions("jsonl ndjson")
+TABLE_EXTENSIONS = _extensions("csv tsv") | JSON_LINES_EXTENSIONS
+YAML_EXTENSIONS = _extensions("yaml yml")
+NUMPY_EXTENSIONS = _extensions("npy npz")
+# Indexes and checksums, which accompany shards.
+INDEX_EXTENSIONS = _extensions("idx tfindex index crc md5 sha256")
+# Files that may hold annotations.
+TEXT_ANNOTATION_EXTENSIONS = _extensions("json xml txt") | TABLE_EXTENSIONS | YAML_EXTENSIONS
+BINARY_ANNOTATION_EXTENSIONS = _extensions("mat xls xlsx ods pkl h5")
+TEXT_EXTENSIONS = TEXT_ANNOTATION_EXTENSIONS | _extensions("md html log py ipynb")
+
+# Images and TFRecord files are recognised by their content. These are not worth opening for that.
+NON_IMAGE_EXTENSIONS = TEXT_EXTENSIONS | _extensions(
+    "pdf sh npy mat cache db ini xmp aae mp4 mov tar zip gz"
+)
+NON_TFRECORD_EXTENSIONS = (
+    TEXT_EXTENSIONS
+    | IMAGE_EXTENSIONS
+    | INDEX_EXTENSIONS
+    | NUMPY_EXTENSIONS
+    | _extensions("pbtxt parquet arrow tar zip mat array_record arrayrecord")
+)
+
+# One word means different things in different places: a folder called `labels` that holds images
+# holds masks, but a feature called `label` may be any target. So each place has its own words.
+# They decide which files become samples, so adding one changes existing datasets.
+
+# In the key of a record's feature.
+MASK_KEY_WORDS = _words(
+    "mask masks seg segmap segmaps segmentation segmentations labelmap labelmaps trimap "
+    "panoptic semantic depth disparity"
+)
+POSSIBLE_MASK_KEY_WORDS = _words(
+    "label labels annotation annotations anno gt class instance instances"
+)
+
+# In the name of a NumPy array.
+LABEL_ARRAY_WORDS = _words("y label labels targets")
+MASK_ARRAY_WORDS = LABEL_ARRAY_WORDS | _words("mask masks")
+
+# In the name of one folder.
+MASK_FOLDER = re.compile(
+    r"(^|[_-])(masks?|annotations?|ann_dir|labels?|gt|gtfine|trimaps|segmentations?(class)?"
+    r"|(train|val|test)annot)($|[_-])",
+    re.IGNORECASE,
+)
+IMAGE_FOLDER = re.compile(r"images?|imgs?|img_dir|leftimg8bit|photos|frames", re.IGNORECASE)
+# VOC and its exporters fill these folders with other renderings of the same images.
+VISUALIZATION_FOLDER = re.compile(r"Segmentation(Object|Class[A-Z])\w*$|Visualization$")
+
+# At the end of a lower-case file stem. A MASK_SUFFIX marks a mask that lies among images.
+# A PAIR_SUFFIX, which includes CamVid's and Cityscapes', is ignored when pairing the two.
+_MASK_SUFFIXES = "mask|seg|segmentation|label|gt"
+MASK_SUFFIX = re.compile(rf"[_-]({_MASK_SUFFIXES})$")
+PAIR_SUFFIX = re.compile(rf"[_-]({_MASK_SUFFIXES}|l|gtfine_labelids|leftimg8bit)$")
+
+# In the path of a PNG among class folders, where `label` or `mask` could well be a class.
+MASK_AMONG_CLASSES = re.compile(
+    r"(masks|annot|annotations|trimaps)/|_(mask|seg|gt)\.png$", re.IGNORECASE
+)

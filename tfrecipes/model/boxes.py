@@ -1,0 +1,93 @@
+"""Convert bounding boxes between coordinate orders, and clip them to their image.
+
+Inside tfrecipes a box is always its corners: xmin, ymin, xmax and ymax.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from tfrecipes.base.notes import note
+from tfrecipes.imaging.formats import Pixels
+
+BoxOrder = Literal["xyxy", "yxyx", "xywh", "cxcywh"]
+Corners: TypeAlias = tuple[float, float, float, float]
+
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
+# The names of the four coordinates, in each order.
+BOX_ORDERS: dict[str, tuple[str, ...]] = {
+    "xyxy": CORNERS,
+    "yxyx": ("ymin", "xmin", "ymax", "xmax"),
+    "xywh": ("xmin", "ymin", "width", "height"),
+    "cxcywh": ("xcenter", "ycenter", "width", "height"),
+}
+_SWAP_AXES = [1, 0, 3, 2]
+
+
+def box_to_corners(box: Sequence[float], order: str) -> Corners:
+    """Return the corners of one box, whose four numbers are in `order`. Units do not change."""
+    if order == "xywh":
+        x, y, width, height = box
+        return x, y, x + width, y + height
+    if order == "cxcywh":
+        x, y, width, height = box
+        return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    if order == "yxyx":
+        ymin, xmin, ymax, xmax = box
+    else:
+        xmin, ymin, xmax, ymax = box
+    return xmin, ymin, xmax, ymax
+
+
+def to_corners(boxes: Pixels, order: str) -> Pixels:
+    """Convert an array of [boxes, 4] from `order` to corners. Units do not change."""
+    if order == "xyxy":
+        return boxes
+    return boxes[:, _SWAP_AXES] if order == "yxyx" else boxes @ _corner_matrix(order)
+
+
+def from_corners(corners: Pixels, order: str) -> Pixels:
+    """Convert an array of [boxes, 4] from corners to `order`. Units do not change."""
+    if order in ("xyxy", "yxyx"):
+        return to_corners(corners, order)  # each is its own inverse
+    return np.asarray(corners @ np.linalg.inv(_corner_matrix(order)))
+
+
+@cache
+def _corner_matrix(order: str) -> Pixels:
+    """Return `box_to_corners` as a matrix, which converts many boxes in one product."""
+    return np.array([box_to_corners(unit, order) for unit in np.eye(4).tolist()])
+
+
+def bounding_box(coordinates: Sequence[float]) -> Corners:
+    """Return the smallest box around points that are given as x, y, x, y and so on."""
+    xs, ys = coordinates[::2], coordinates[1::2]
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def box_polygon(box: Sequence[float]) -> list[float]:
+    """Return a box's outline as x, y, x, y and so on, clockwise from the top left."""
+    left, top, right, bottom = box
+    return [left, top, right, top, right, bottom, left, bottom]
+
+
+def clip_boxes(boxes: Pixels, tolerance: float) -> tuple[Pixels, Pixels]:
+    """Clip relative boxes to their image, and report those that were clipped or are invalid.
+
+    Args:
+        boxes: The corners, as [boxes, 4], where the image runs from 0 to 1.
+        tolerance: The largest overhang that counts as a rounding error, and is not reported.
+
+    Returns:
+        All the clipped boxes, and for each whether it is valid: whether it still has an area.
+        The caller must leave out the invalid ones.
+    """
+    clipped = boxes.clip(0, 1)
+    valid = (clipped[:, 2:] > clipped[:, :2]).all(axis=1)
+    if not valid.all():
+        note("a box was inverted, empty or wholly outside its image, and was left out")
+    if (abs(boxes - clipped)[valid] > tolerance).any():
+        note("a box reached outside its image, and was clipped")
+    return clipped, np.asarray(valid)
