@@ -37,7 +37,7 @@ COMMANDS = {
 
 INTERRUPTED = 130
 _PRELOAD = (
-    "tfrecipes.engine.execution.parts",
+    "tfrecipes.engine.parts",
     "tfrecipes.builtin.schemas.named",
     "cv2",
 )

@@ -9,7 +9,7 @@ from tfrecipes.config.jobs import demo_input
 from tfrecipes.config.multirun import without_params
 from tfrecipes.engine.output.folder import OutputFolder
 from tfrecipes.engine.output.locks import work_folder
-from tfrecipes.engine.planning.room import warn_if_short_of_room
+from tfrecipes.engine.planning.preflight import warn_if_low_disk_space
 from tfrecipes.engine.source.guards import keep_apart
 from tfrecipes.storage import paths
 from tfrecipes.tools.sweeps.compare import compare
@@ -42,7 +42,7 @@ def sweep(settings: list[str], hydra: list[str]) -> int:
 
     projected = [o.result.bytes for o in outcomes.values() if o.result and o.result.dry_run]
     if len(projected) > 1 and not paths.is_url(output):
-        warn_if_short_of_room(
+        warn_if_low_disk_space(
             Progress("for the whole sweep, "), paths.absolute(output), sum(projected)
         )
     failed = [row for row in report["jobs"] if row["status"] == "failed"]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from tfrecipes.base.errors import DataError, Drop, Error, describe
+from tfrecipes.engine.execution.items import Action, map_items
 from tfrecipes.engine.execution.ranks import Rank, find_rank
-from tfrecipes.engine.execution.tasks import Action, map_items
 from tfrecipes.engine.job import AnyPlugin, Job
 from tfrecipes.engine.observer import Observer
 from tfrecipes.engine.source.shards import ShardSet

@@ -19,12 +19,14 @@ from tfrecipes.engine.output.journal import finish_journals
 from tfrecipes.engine.output.locks import work_folder
 from tfrecipes.engine.output.tally import Tally
 from tfrecipes.engine.planning import estimate
-from tfrecipes.engine.planning.fates import feature_fates
 from tfrecipes.engine.planning.plan import plan
-from tfrecipes.engine.planning.preview import with_fitted_container
+from tfrecipes.engine.planning.preflight import (
+    feature_changes,
+    warn_before_run,
+    warn_if_low_disk_space,
+    with_fitted_container,
+)
 from tfrecipes.engine.planning.quality import with_chosen_quality
-from tfrecipes.engine.planning.room import warn_if_short_of_room
-from tfrecipes.engine.planning.warnings import warn_before_run
 from tfrecipes.engine.result import Result
 from tfrecipes.engine.source.guards import keep_apart, keep_shards_apart
 from tfrecipes.engine.update.update import Update
@@ -118,11 +120,11 @@ def _projected(context: Context, folder: OutputFolder) -> Result:
         context.observer.say(update.summary())
     sample = estimate.sample_input(context, settings.sample)
     projection = estimate.project(context, sample)
-    fates, notes = feature_fates(context, sample.items)
+    fates, notes = feature_changes(context, sample.items)
     for message in notes:
         context.observer.warn(message)
     if not paths.is_url(folder.path):
-        warn_if_short_of_room(context.observer, folder.path, projection.bytes + projection.error)
+        warn_if_low_disk_space(context.observer, folder.path, projection.bytes + projection.error)
     result = Result(
         redact(str(folder)),
         projection.records,

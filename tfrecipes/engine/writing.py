@@ -6,8 +6,7 @@ from typing import NamedTuple
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import count
 from tfrecipes.engine.context import Context
-from tfrecipes.engine.execution.scheduler import Scheduler
-from tfrecipes.engine.execution.tasks import locate
+from tfrecipes.engine.execution.items import locate
 from tfrecipes.engine.output import rivals
 from tfrecipes.engine.output.claim import Claim, claim, with_fingerprints
 from tfrecipes.engine.output.contents import Contents
@@ -15,8 +14,9 @@ from tfrecipes.engine.output.folder import OutputFolder, Receipt
 from tfrecipes.engine.output.locks import lock_splits, publishing
 from tfrecipes.engine.output.publish import Outcome, publish
 from tfrecipes.engine.planning.plan import plan
-from tfrecipes.engine.planning.room import require_room
+from tfrecipes.engine.planning.preflight import require_disk_space
 from tfrecipes.engine.planning.shard import Shard
+from tfrecipes.engine.scheduler import Scheduler
 from tfrecipes.engine.update.update import Update
 from tfrecipes.storage import paths
 from tfrecipes.storage.identity import is_same
@@ -72,7 +72,7 @@ def write(context: Context, folder: OutputFolder, *, just_published: bool) -> Wr
         held = claim(context, contents, shards, dropped, afresh=afresh)
         todo = update.with_copies(held.todo) if update else held.todo
         if held.target != folder:
-            require_room(context, folder, todo)
+            require_disk_space(context, folder.path, todo)
         receipts = _convert(context, held, todo)
         return Written(publish(context, held), receipts, update)
 

@@ -9,7 +9,7 @@ from tfrecipes.base.errors import ConfigError, DataError, Drop
 from tfrecipes.base.limits import using
 from tfrecipes.base.text import redact
 from tfrecipes.engine.context import Context
-from tfrecipes.engine.execution.tasks import Action
+from tfrecipes.engine.execution.items import Action
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.observer import Observer
 from tfrecipes.engine.opening import open_context

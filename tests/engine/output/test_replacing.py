@@ -156,7 +156,7 @@ def test_no_room_for_both_is_said_before_any_work(monkeypatch):
     run(input=class_folders())
     before = visible()
     monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(1000))
-    with pytest.raises(Error, match=r"no room for the new dataset .* 1\.00 kB free"):
+    with pytest.raises(Error, match=r"not enough disk space for the new dataset .* 1\.00 kB free"):
         run(input="photos", overwrite=True)
     assert visible() == before and not list(Path("out").glob(".tfrecipes/staged/train*"))
 

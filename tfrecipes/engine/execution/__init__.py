@@ -1,1 +1,1 @@
-"""Shares the work between ranks and workers."""
+"""Runs tasks on workers, and finds which rank of a job this process is."""

@@ -1,156 +1,125 @@
-"""Applies an action to items in a worker, and survives items that crash the worker."""
+"""Runs tasks on a pool of workers, and retries those whose worker dies."""
 
-import functools
-import os
-import pickle
-import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from tfrecipes.base.errors import DataError, Drop, Error
-from tfrecipes.base.notes import collecting
-from tfrecipes.base.processes.worker import Worker
-from tfrecipes.engine.convert.converter import Converter
-from tfrecipes.engine.job import Job
-from tfrecipes.storage.item import Item
+from tfrecipes.base.errors import Error
+from tfrecipes.contracts.conversion import size_of
 
 T = TypeVar("T")
-Action = Callable[[Converter, Any], T]
-Stages = Sequence[Action[Any]]  # the first is given an item, and each other the result before it
 
-ATTEMPTS = 4  # of a task whose worker dies
-_BATCH_ITEMS, _BATCH_BYTES, _BATCH_SECONDS = 16, 2**21, 0.05
-
-
-class Outcome(NamedTuple):
-    value: Any  # what the last stage gave, or a DataError or a Drop
-    notes: list[str]
+_ATTEMPTS = 4
+_POLL_SECONDS = 5  # a cluster may grow while no task finishes
+_BACKGROUND = -1  # the position of background work, whose errors come before those of tasks
 
 
-@functools.lru_cache(4)
-def converter_for(job: bytes) -> Converter:
-    """Unpickled once in each process, so that plugins can keep what they load."""
-    return Converter(pickle.loads(job))
+class Task(NamedTuple):
+    """A call to make in a worker, and what this process does with its result."""
+
+    # Its argument, `isolated`, is true on a retry. It should then find the sample that crashes.
+    run: Callable[[bool], Any]
+    on_result: Callable[[Any], None]
 
 
-def locate(job: Job, item: Item) -> str:
-    return str(job.reader.optional.locate(item))
+class _Attempt(NamedTuple):
+    task: Task
+    position: int  # of the task, in the order of submission
+    number: int = 1
 
 
-def outcomes(
-    job: bytes, stages: Stages, items: Sequence[Item], isolated: bool
-) -> Iterator[tuple[Item, Outcome]]:
-    """When `isolated`, the work is done in a child process, so that a crash names its item."""
-    if isolated:
-        with closing(_Quarantine()) as quarantine:
-            yield from ((item, quarantine.apply(job, stages, item)) for item in items)
-        return
-    converter = converter_for(job)
-    with converter.active():
-        yield from _in_batches(converter, stages, converter.fetching(items))
+class TaskRunner:
+    """Keeps a pool busy with one stream of tasks, taking each only when it can start soon.
 
-
-def _in_batches(
-    converter: Converter, stages: Stages, items: Iterator[Item]
-) -> Iterator[tuple[Item, Outcome]]:
-    """A few small images pass each stage together.
-
-    Decoding sweeps Python's own code out of the processor's caches. Taking one image at a time
-    through all the stages makes the whole job about a tenth slower.
+    Callbacks run in the caller's thread. After an error no further task starts, and the error
+    that is raised is that of the earliest task, so that it does not depend on timing.
     """
-    size = 1
-    while True:
-        started, batch, weight = time.perf_counter(), [], 0
-        for item in items:
-            batch.append((item, _apply(converter, stages[0], item, Outcome(item, []))))
-            weight += item.weight
-            if len(batch) >= size or weight > _BATCH_BYTES:
-                break
-        if not batch:
-            return
-        for stage in stages[1:]:
-            batch = [(item, _apply(converter, stage, item, so_far)) for item, so_far in batch]
-        yield from batch
-        # Slow images are large ones, which gain nothing and must not pile up in memory.
-        affordable = _BATCH_SECONDS * len(batch) / (time.perf_counter() - started)
-        size = int(min(_BATCH_ITEMS, affordable))
 
+    def __init__(
+        self, pool: Executor, workers: int, on_retry: Callable[[BaseException], None] | None = None
+    ) -> None:
+        self._pool, self._workers, self._on_retry = pool, workers, on_retry
+        self._running: dict[Future[Any], _Attempt] = {}
+        self._background: dict[Future[Any], Callable[[Any], None]] = {}
+        self._unread_results: dict[int, Any] = {}  # of `map`, by position
+        self._errors: dict[int, BaseException] = {}  # by position
+        self._submitted = 0
 
-def _apply(converter: Converter, stage: Action[Any], item: Item, so_far: Outcome) -> Outcome:
-    if isinstance(so_far.value, DataError | Drop):
-        return so_far
-    with collecting(so_far.notes) as notes:
+    def run(self, tasks: Iterable[Task]) -> None:
+        """Run every task. After an error, let running work finish before raising it."""
+        for _ in self._rounds(iter(tasks)):
+            pass
+
+    def map(self, calls: Iterable[Callable[[bool], T]]) -> Iterator[T]:
+        """Run each call as a task, and yield the results in order."""
+        results, position = self._unread_results, 0
+        tasks = (Task(call, partial(results.__setitem__, n)) for n, call in enumerate(calls))
+        for _ in self._rounds(tasks):
+            while position in results:
+                yield results.pop(position)
+                position += 1
+            if position in self._errors:
+                raise self._errors[position]
+
+    def watch(self, future: Future[T], on_result: Callable[[T], None]) -> None:
+        """Also wait for background work that a callback has started. It is not retried."""
+        self._background[future] = on_result
+
+    def _rounds(self, tasks: Iterator[Task]) -> Iterator[None]:
+        """Fill the pool, handle whatever finishes next, and yield, until nothing is left."""
         try:
-            return Outcome(stage(converter, so_far.value), notes)
-        except (DataError, Drop) as error:
-            debugging = os.environ.get("TFRECIPES_DEBUG")
-            return Outcome(error if debugging else _without_frames(error), [])
-        except Error as error:
-            where = locate(converter.job, item)
-            raise type(error)(f"{where}: {error.message}", error.hint) from error
+            while True:
+                self._fill_pool(tasks)
+                if not self._running and not self._background:
+                    break
+                pending = [*self._running, *self._background]
+                for future in wait(pending, _POLL_SECONDS, FIRST_COMPLETED).done:
+                    self._collect(future)
+                yield
+        finally:
+            for future in self._running:
+                future.cancel()
+        if self._errors:
+            raise self._errors[min(self._errors)]
 
-
-def _without_frames(error: DataError | Drop) -> DataError | Drop:
-    """A traceback would keep the sample's pixels alive."""
-    error.__cause__ = error.__context__ = None
-    return error.with_traceback(None)
-
-
-def _apply_alone(job: bytes, stages: Stages, item: Item) -> Outcome:
-    ((_, outcome),) = outcomes(job, stages, [item], isolated=False)
-    return outcome
-
-
-class _Quarantine:
-    def __init__(self) -> None:
-        self._worker = Worker()
-
-    def apply(self, job: bytes, stages: Stages, item: Item) -> Outcome:
-        for _ in range(2):  # the first death may be someone else's doing
+    def _fill_pool(self, tasks: Iterator[Task]) -> None:
+        capacity = 2 * size_of(self._pool, self._workers)
+        # A backlog holds the workers back, or their results would fill the memory or the disk.
+        backlog = len(self._background) + len(self._unread_results)
+        while not self._errors and len(self._running) < capacity and backlog <= capacity:
             try:
-                outcome: Outcome = self._worker.call(_apply_alone, job, stages, item)
-                return outcome
-            except BrokenExecutor as death:
-                how = str(death)
-                self._worker.close()
-                self._worker = Worker()
-        hint = "it may need more memory" if how == "SIGKILL" else "another codec may read it"
-        return Outcome(DataError(f"it crashes the worker that reads it ({how})", hint), [])
+                task = next(tasks)
+            except StopIteration:
+                return
+            except Exception as error:
+                self._errors[self._submitted] = error
+                return
+            self._submit(_Attempt(task, self._submitted))
+            self._submitted += 1
 
-    def close(self) -> None:
-        self._worker.close()
+    def _submit(self, attempt: _Attempt) -> None:
+        self._running[self._pool.submit(attempt.task.run, attempt.number > 1)] = attempt
 
-
-def workers_keep_dying() -> Error:
-    return Error(
-        f"a task lost its worker {ATTEMPTS} times, and no sample is to blame",
-        "the machine may be short of memory: try fewer workers",
-    )
-
-
-def _each(job: bytes, action: Action[T], items: list[Item], isolated: bool) -> list[Any]:
-    return [outcome.value for _, outcome in outcomes(job, [action], items, isolated)]
-
-
-def map_items(
-    pool: Executor, workers: int, job: Job, action: Action[T], items: Sequence[Item]
-) -> Iterator[T | DataError | Drop]:
-    """The action's result for each item, in order."""
-    step = max(1, min(256, len(items) // (4 * workers)))
-    chunks = (list(items[start : start + step]) for start in range(0, len(items), step))
-    running: list[tuple[list[Item], Future[list[Any]]]] = []
-    while True:
-        while len(running) < 2 * workers and (chunk := next(chunks, None)):
-            running.append((chunk, pool.submit(_each, job.pickled, action, chunk, False)))
-        if not running:
+    def _collect(self, future: Future[Any]) -> None:
+        error = future.exception()
+        if on_result := self._background.pop(future, None):
+            if error is None:
+                on_result(future.result())
+            else:
+                self._errors.setdefault(_BACKGROUND, error)
             return
-        chunk, future = running.pop(0)
-        for _ in range(ATTEMPTS - 1):
-            if not isinstance(future.exception(), BrokenExecutor):
-                break
-            future = pool.submit(_each, job.pickled, action, chunk, True)
-        if isinstance(future.exception(), BrokenExecutor):
-            raise workers_keep_dying()
-        yield from future.result()
+        attempt = self._running.pop(future)
+        if error is None:
+            attempt.task.on_result(future.result())
+        elif not isinstance(error, BrokenExecutor):
+            self._errors[attempt.position] = error
+        elif attempt.number < _ATTEMPTS:
+            if self._on_retry:
+                self._on_retry(error)
+            self._submit(attempt._replace(number=attempt.number + 1))
+        else:
+            self._errors[attempt.position] = Error(
+                f"a task lost its worker {_ATTEMPTS} times, and no sample is to blame",
+                "the machine may be short of memory: try fewer workers",
+            )

@@ -3,11 +3,11 @@
 import os
 from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
 from tfrecipes.base.errors import ConfigError, Error
 from tfrecipes.base.text import some
-from tfrecipes.contracts.file_formats import NewShard
-from tfrecipes.engine.execution.parts import WrittenPart
+from tfrecipes.contracts.file_formats import NewShard, Part
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.output import ledger
 from tfrecipes.engine.output.folder import OutputFolder, Receipt, crc32c_of
@@ -15,6 +15,15 @@ from tfrecipes.engine.output.tally import Tally
 from tfrecipes.engine.planning.shard import Shard
 from tfrecipes.storage import paths
 from tfrecipes.storage.store import store_for
+
+
+class WrittenPart(NamedTuple):
+    """A part that a worker has written, with its counts and ledger rows."""
+
+    part: Part
+    tally: Tally
+    entries: list[ledger.Entry]
+    seconds: float
 
 
 def commit(job: Job, folder: OutputFolder, shard: Shard, parts: list[WrittenPart]) -> Receipt:

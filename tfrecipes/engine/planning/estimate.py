@@ -13,17 +13,17 @@ from numpy.typing import NDArray
 from tfrecipes.base.errors import DataError
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
-from tfrecipes.engine.execution.parts import stored_bytes
+from tfrecipes.engine.execution.items import stored_bytes
 from tfrecipes.engine.source.table import Items
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
 
-_FOR_SHARD_COUNT = 16  # samples; shard sizes need only be about right
-_FOR_COMPRESSION = 2**16  # bytes of each record
+ROUGH_SAMPLE = 16  # items, where a size need only be about right
+_COMPRESSION_PROBE = 2**16  # bytes of each record
 
 
 class InputSample(NamedTuple):
-    """A sample of the input, with what is known of the whole."""
+    """A sample of the input, with estimates for the whole input."""
 
     items: list[Item]
     total: float  # samples in the input
@@ -33,6 +33,8 @@ class InputSample(NamedTuple):
 
 
 class Projection(NamedTuple):
+    """The estimated result of a job."""
+
     bytes: int
     error: int  # the size is within this of `bytes` about 19 times in 20
     records: int
@@ -43,29 +45,33 @@ class Projection(NamedTuple):
 
 
 class _Trial(NamedTuple):
+    """The cost of converting one item."""
+
     size: int
     seconds: float
-    start: bytes
+    prefix: bytes  # of its record, if the output is compressed
 
 
 def sample_input(context: Context, count: int) -> InputSample:
-    """The same sample for every job with this input and seed."""
+    """Return `count` items, which are the same for every job with this input and seed."""
     settings = context.job.settings
-    known: Sequence[Item]
+    population: Sequence[Item]
     if context.shards:
-        known, total = context.shards.sample(settings.seed)
+        population, total = context.shards.sample(settings.seed)
     else:
-        known = context.items()
-        total = len(known)
-    if not known:
+        population = context.items()
+        total = len(population)
+    if not population:
         raise DataError(f"{context.source}: there are no records")
-    weights = _weights(known).astype(np.float64)
-    unseen = max(0.0, 1 - len(known) / total)
-    error = float(weights.std() / max(weights.mean(), 1)) * math.sqrt(unseen / len(known))
+    weights = _weights(population).astype(np.float64)
+    unseen = max(0.0, 1 - len(population) / total)
+    error = float(weights.std() / max(weights.mean(), 1)) * math.sqrt(unseen / len(population))
     total = min(total, settings.limit or total)
-    items = _across_sizes(known, count, settings.seed)
-    is_plain = isinstance(known, Items) and not known.table.has_spills
-    stored = float(weights.sum() if is_plain else stored_bytes(known)) / len(known) * total
+    items = _stratify_by_size(population, count, settings.seed)
+    is_plain = isinstance(population, Items) and not population.table.has_spills
+    stored = (
+        float(weights.sum() if is_plain else stored_bytes(population)) / len(population) * total
+    )
     return InputSample(items, total, float(weights.mean()), error, stored)
 
 
@@ -73,8 +79,8 @@ def _weights(items: Sequence[Item]) -> NDArray[np.int64]:
     return items.weights if isinstance(items, Items) else np.array([i.weight for i in items])
 
 
-def _across_sizes(items: Sequence[Item], count: int, seed: int) -> list[Item]:
-    """One item at random from each of `count` bands of size."""
+def _stratify_by_size(items: Sequence[Item], count: int, seed: int) -> list[Item]:
+    """Return one random item from each of `count` bands of size."""
     if len(items) <= count:
         return list(items)
     rng = random.Random(seed)
@@ -85,13 +91,16 @@ def _across_sizes(items: Sequence[Item], count: int, seed: int) -> list[Item]:
 
 def _trial(converter: Converter, item: Item) -> _Trial:
     started = time.perf_counter()
-    frame = converter.convert(item).packed
-    compressed = converter.job.settings.compression != "none"
-    return _Trial(len(frame), time.perf_counter() - started, frame[: _FOR_COMPRESSION * compressed])
+    packed = converter.convert(item).packed
+    prefix = b"" if converter.job.settings.compression == "none" else packed[:_COMPRESSION_PROBE]
+    return _Trial(len(packed), time.perf_counter() - started, prefix)
 
 
 def project(context: Context, sample: InputSample, *, strict: bool = True) -> Projection:
-    """With `strict`, a bad sample is the error that it would be in the real run."""
+    """Convert the sample in memory, and extrapolate to the whole input.
+
+    With `strict`, a bad sample raises the error that it would raise in the real run.
+    """
     trials = []
     for item, result in zip(sample.items, context.map(_trial, sample.items), strict=True):
         if isinstance(result, DataError) and strict and context.job.settings.on_error == "fail":
@@ -113,27 +122,30 @@ def project(context: Context, sample: InputSample, *, strict: bool = True) -> Pr
     seconds = [trial.seconds for trial in trials]
     # A worker's first sample also pays for its imports.
     typical = float(np.mean(sorted(seconds)[: max(1, len(seconds) - context.workers)]))
-    shrink = 1.0
-    if starts := b"".join(trial.start for trial in trials):
+    compression_ratio = 1.0
+    if prefixes := b"".join(trial.prefix for trial in trials):
         started = time.perf_counter()
-        shrink = len(zlib.compress(starts)) / len(starts)
-        typical += (time.perf_counter() - started) * mean / len(starts)
+        compression_ratio = len(zlib.compress(prefixes)) / len(prefixes)
+        typical += (time.perf_counter() - started) * mean / len(prefixes)
     kept = round(sample.total * np.count_nonzero(sizes) / len(sizes))
     return Projection(
-        round(mean * sample.total * shrink),
-        round(error * sample.total * shrink),
-        kept,
-        round(sample.total) - kept,
-        round(sample.input_bytes),
-        typical * sample.total / (context.workers * context.rank.world_size),
-        len(trials),
+        bytes=round(mean * sample.total * compression_ratio),
+        error=round(error * sample.total * compression_ratio),
+        records=kept,
+        rejected=round(sample.total) - kept,
+        input_bytes=round(sample.input_bytes),
+        seconds=typical * sample.total / (context.workers * context.rank.world_size),
+        sampled=len(trials),
     )
 
 
 def mean_record_size(context: Context, items: Sequence[Item]) -> float:
-    """Roughly, and the same on every rank."""
-    mean = int(_weights(items).sum()) / len(items)
-    sample = _across_sizes(items, _FOR_SHARD_COUNT, context.job.settings.seed)
-    return project(context, InputSample(sample, len(items), mean, 0, 0), strict=False).bytes / len(
-        items
+    """Estimate the mean size of the items' records. Every rank gets the same answer."""
+    sample = InputSample(
+        items=_stratify_by_size(items, ROUGH_SAMPLE, context.job.settings.seed),
+        total=len(items),
+        mean_weight=int(_weights(items).sum()) / len(items),
+        total_error=0,
+        input_bytes=0,
     )
+    return project(context, sample, strict=False).bytes / len(items)

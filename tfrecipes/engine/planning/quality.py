@@ -1,25 +1,51 @@
-"""Chooses the quality, for the settings that leave it open."""
+"""Scores a sample of a job's images, and chooses the quality for `budget` or `min_score`."""
 
+import hashlib
+import pickle
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
+from typing import Any, NamedTuple, TypeVar
 
-from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.errors import ConfigError, DataError, Error, describe
+from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import format_size, parse_size
+from tfrecipes.contracts.conversion import Figures, as_rgb, as_score
 from tfrecipes.engine.context import Context
+from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.planning.estimate import InputSample, project, sample_input
-from tfrecipes.engine.planning.scoring import Seen, figures_of, score_sample
+from tfrecipes.engine.planning.estimate import project, sample_input
+from tfrecipes.model.images.image import Image
+from tfrecipes.storage.item import Item
+
+T = TypeVar("T")
+# A metric's observation of each original, by its digest. Jobs with the same metric can share it.
+ObservationCache = dict[bytes, Any]
+
+
+class ScoredImage(NamedTuple):
+    """One item's score under the job's metric."""
+
+    item: Item
+    label: int | None
+    score: float
+    lossy: bool
+    # For a metric with `observe`: its two observations, and the reference's key in the cache.
+    reference: Any = None
+    result: Any = None
+    digest: bytes = b""
 
 
 def with_chosen_quality(context: Context) -> Job:
+    """Return the job with the quality that its `budget` or `min_score` calls for, if it has one."""
     settings = context.job.settings
     if settings.budget:
-        quality = fit_budget(context, sample_input(context, settings.sample))
-        budget = format_size(parse_size(settings.budget))
-        context.observer.say(f"quality={quality} is the highest that fits {budget}")
+        budget = parse_size(settings.budget)
+        quality = _highest_quality_within(context, budget)
+        context.observer.say(f"quality={quality} is the highest that fits {format_size(budget)}")
     elif settings.min_score is not None:
-        sample = sample_input(context, settings.sample)
-        quality, score = reach_score(context, sample, settings.min_score)
+        quality, score = _lowest_quality_reaching(context, settings.min_score)
         context.observer.say(
             f"quality={quality} is the lowest that reaches min_score={settings.min_score:g}: "
             f"the sample's mean {context.job.metric.name} score is {score:.5g}"
@@ -29,16 +55,16 @@ def with_chosen_quality(context: Context) -> Job:
     return context.job.with_settings(quality=quality)
 
 
-def _at(context: Context, quality: int) -> Context:
+def _at_quality(context: Context, quality: int) -> Context:
     return replace(context, job=context.job.with_settings(quality=quality))
 
 
-def fit_budget(context: Context, sample: InputSample) -> int:
-    """The highest quality whose projected size, with its margin of error, fits the budget."""
-    budget = parse_size(context.job.settings.budget or 0)
+def _highest_quality_within(context: Context, budget: int) -> int:
+    """Bisect for the highest quality whose projected size, with its margin of error, fits."""
+    sample = sample_input(context, context.job.settings.sample)
 
     def size_at(quality: int) -> int:
-        projection = project(_at(context, quality), sample)
+        projection = project(_at_quality(context, quality), sample)
         return projection.bytes + projection.error
 
     if (smallest := size_at(1)) > budget:
@@ -54,27 +80,107 @@ def fit_budget(context: Context, sample: InputSample) -> int:
     return fits
 
 
-def reach_score(context: Context, sample: InputSample, wanted: float) -> tuple[int, float]:
-    """A quality whose mean score reaches `wanted` while the next lower does not, and its score."""
-    seen: Seen = {}
+def _lowest_quality_reaching(context: Context, target: float) -> tuple[int, float]:
+    """Bisect for the lowest quality whose mean score reaches `target`, and return both."""
+    items = sample_input(context, context.job.settings.sample).items
+    cache: ObservationCache = {}
     scores: dict[int, float] = {}
     too_low, enough = 0, 101
     while enough - too_low > 1:
         quality = (too_low + enough) // 2
-        scored = score_sample(_at(context, quality), sample.items, seen)
-        if not any(one.lossy for one in scored):
+        scored = score_sample(_at_quality(context, quality), items, cache)
+        if not any(image.lossy for image in scored):
             raise ConfigError(
                 "min_score chooses a quality, and no sampled image is stored in a format with one",
                 "use format=jpeg, webp or avif",
             )
-        scores[quality] = fmean(one.score for one in scored)
-        too_low, enough = (too_low, quality) if scores[quality] >= wanted else (quality, enough)
-    for message in figures_of(context.job, scored)[1]:
+        scores[quality] = fmean(image.score for image in scored)
+        too_low, enough = (too_low, quality) if scores[quality] >= target else (quality, enough)
+    _, notes = metric_figures(context.job, scored)
+    for message in notes:
         context.observer.say(message)
     if enough not in scores:
         raise ConfigError(
-            f"no quality reaches min_score={wanted:g}: "
+            f"no quality reaches min_score={target:g}: "
             f"at quality 100, the mean {context.job.metric.name} score is {scores[100]:.5g}",
             "lower min_score, or keep more of each image, as with chroma=444 or a larger size",
         )
     return enough, scores[enough]
+
+
+def score_sample(
+    context: Context, items: Sequence[Item], cache: ObservationCache
+) -> list[ScoredImage]:
+    """Score the items by the job's metric, and add its observations of the originals to `cache`.
+
+    Items that are bad, dropped or without an image are left out. If that leaves none, the first
+    bad item's error is raised.
+    """
+    results = list(context.map(partial(_score_item, cache=dict(cache)), items))
+    scored = [result for result in results if isinstance(result, ScoredImage)]
+    for item, result in zip(items, results, strict=True):
+        if isinstance(result, DataError) and not scored:
+            problem = f"no image could be scored; {item.where()}: {result.message}"
+            raise DataError(problem, result.hint)
+    cache.update({image.digest: image.reference for image in scored if image.digest})
+    return scored
+
+
+def metric_figures(job: Job, scored: Sequence[ScoredImage]) -> tuple[Figures, list[str]]:
+    """Return the further figures that the metric reports for a sample, and its notes."""
+    if not (figures := job.metric.optional.figures):
+        return {}, []
+    references, results = [image.reference for image in scored], [image.result for image in scored]
+    labels = [image.label for image in scored]
+    with collecting() as notes:
+        return call_metric(job, figures, references, results, labels), notes
+
+
+def call_metric(job: Job, member: Callable[..., T], *arguments: Any) -> T:
+    """Call a member of the job's metric, and make any failure stop the job.
+
+    Skipping the images on which a metric fails would flatter the mean of the rest.
+    """
+    try:
+        return member(*arguments)
+    except Exception as error:
+        if isinstance(error, Error) and not isinstance(error, DataError):
+            raise
+        hint = error.hint if isinstance(error, Error) else "--debug shows where"
+        raise Error(f"{job.metric} failed: {describe(error)}", hint) from error
+
+
+def _score_item(converter: Converter, item: Item, cache: ObservationCache) -> ScoredImage | None:
+    job, loaded = converter.job, converter.load(item)
+    if loaded.sample is None:
+        return None
+    optional, encoder = job.metric.optional, converter.encoder_for(loaded)
+    original, transformed = loaded.sample.image, converter.transformed(loaded, item).image
+    stored = encoder.stored(transformed)
+
+    def observe(pixels: Any) -> Any:
+        return call_metric(job, optional.observe, pixels) if optional.observe else pixels
+
+    digest, value_range = b"", job.settings.value_range
+    if optional.against_original:
+        digest = _pixel_digest(job, original)
+        is_cached = digest in cache
+        reference = cache[digest] if is_cached else observe(as_rgb(original.pixels(), value_range))
+        result = observe(as_rgb(stored.pixels(), value_range))
+    else:
+        pixels = encoder.pixels(transformed)
+        reference = observe(pixels)
+        result = observe(stored.with_channels(pixels.shape[2]).pixels())
+    score = as_score(call_metric(job, job.metric.instance.score, reference, result), job.metric)
+    scored = ScoredImage(item, loaded.sample.label, score, lossy=not stored.header.lossless)
+    if optional.observe:
+        return scored._replace(reference=reference, result=result, digest=digest)
+    return scored
+
+
+def _pixel_digest(job: Job, image: Image) -> bytes:
+    """Hash everything that decides the image's pixels, without decoding it."""
+    settings = job.config["codec"], job.settings.value_range, job.settings.background
+    description = repr((image.header, image.steps, image.channels, settings)).encode()
+    content = image.source if isinstance(image.source, bytes) else pickle.dumps(image.source)
+    return hashlib.sha256(description + content).digest()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,16 @@ from tfrecipes.base.processes.pool import ProcessPool
 from tfrecipes.contracts.conversion import Figures, as_rgb, as_score
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.execution.tasks import TaskRunner
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.planning.estimate import sample_input
-from tfrecipes.engine.planning.scoring import Scored, Seen, asking_metric, figures_of, score_sample
+from tfrecipes.engine.planning.quality import (
+    ObservationCache,
+    ScoredImage,
+    call_metric,
+    metric_figures,
+    score_sample,
+)
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.formats import Encoding
 from tfrecipes.imaging.resample import resample
@@ -49,12 +57,12 @@ class Judge:
 
     def __init__(self, pool: ProcessPool, workers: int) -> None:
         self._pool, self._workers = pool, workers
-        self._seen: Seen = {}
+        self._seen: ObservationCache = {}
 
     def try_metric(self, job: Job) -> None:
         """A metric that cannot work must not let hours of conversion go first."""
         if job.metric.name not in COLUMNS:
-            self._pool.submit(_try_metric, job).result()
+            list(TaskRunner(self._pool, self._workers).map([partial(_try_metric, job)]))
 
     def verdict(self, context: Context, measurements: list[Measurement]) -> Verdict:
         job = context.job
@@ -72,7 +80,7 @@ class Judge:
             if isinstance(found, tuple)
         ]
         scores = {place_of(one.item): one.score for one in scored}
-        return Verdict(scores, *figures_of(job, scored), changed)
+        return Verdict(scores, *metric_figures(job, scored), changed)
 
 
 @contextmanager
@@ -83,17 +91,17 @@ def judging(job: Job) -> Iterator[Judge]:
         yield Judge(pool, workers)
 
 
-def _try_metric(job: Job) -> None:
+def _try_metric(job: Job, isolated: bool) -> None:
     seen = np.full((64, 64, 3), 128, np.uint8)
     if observe := job.metric.optional.observe:
-        seen = asking_metric(job, observe, seen)
-    as_score(asking_metric(job, job.metric.instance.score, seen, seen), job.metric)
+        seen = call_metric(job, observe, seen)
+    as_score(call_metric(job, job.metric.instance.score, seen, seen), job.metric)
 
 
-def _captions(job: Job, scored: Scored) -> list[str]:
+def _captions(job: Job, scored: ScoredImage) -> list[str]:
     caption = job.metric.optional.caption
     both = scored.reference, scored.result
-    return [str(asking_metric(job, caption, seen)) if caption else "" for seen in both]
+    return [str(call_metric(job, caption, seen)) if caption else "" for seen in both]
 
 
 def _pictures(converter: Converter, item: Item) -> tuple[str, list[bytes]]:

@@ -1,10 +1,9 @@
-"""A part is a run of one shard's records, which one worker makes."""
+"""Writes a part in a worker. A part is a run of consecutive records of one shard."""
 
 import os
 import time
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
 
 import google_crc32c
 
@@ -13,32 +12,33 @@ from tfrecipes.base.text import redact
 from tfrecipes.contracts.file_formats import Part
 from tfrecipes.engine.convert.converter import STAGES, Converted, Converter, Dropped
 from tfrecipes.engine.convert.traits import Traits
-from tfrecipes.engine.execution.tasks import Outcome, converter_for, locate, outcomes
+from tfrecipes.engine.execution.items import (
+    ItemResult,
+    converter_for,
+    locate,
+    run_one,
+    run_pipeline,
+    stored_bytes,
+)
 from tfrecipes.engine.job import Job
+from tfrecipes.engine.output.commit import WrittenPart
 from tfrecipes.engine.output.ledger import DROPPED, ERROR, WRITTEN, Entry
 from tfrecipes.engine.output.tally import Tally
 from tfrecipes.engine.planning.shard import Work
 from tfrecipes.engine.stamps import Stamper
 from tfrecipes.model.records.profile import Profiler
-from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
 
 
-class WrittenPart(NamedTuple):
-    part: Part
-    tally: Tally
-    entries: list[Entry]
-    seconds: float
-
-
 def write_part(pickled: bytes, work: Work, folder: str, isolated: bool) -> WrittenPart:
+    """Convert the items of `work` for a pickled job, and write their records into `folder`."""
     started, job = time.perf_counter(), converter_for(pickled).job
     tally, profiler, sizes, crc = Tally(), Profiler(), array("q"), 0
     stamps, entries = iter(Stamper().of_items(work.items)), []
     layout: Mapping[str, str] = {}
     path = os.path.join(folder, os.urandom(8).hex())
     with open(path, "wb", buffering=2**20) as file:
-        for item, (result, notes) in _in_order(pickled, work, isolated):
+        for item, (result, notes) in _results_in_order(pickled, work, isolated):
             if not isinstance(result, Converted):
                 fate = _reject(tally, job, item, result, work.duplicates.get(item.key))
                 traits = result.traits if isinstance(result, Dropped) else Traits()
@@ -63,36 +63,43 @@ def write_part(pickled: bytes, work: Work, folder: str, isolated: bool) -> Writt
     return WrittenPart(Part(path, sizes, crc), tally, entries, time.perf_counter() - started)
 
 
-def _in_order(pickled: bytes, work: Work, isolated: bool) -> Iterator[tuple[Item, Outcome]]:
-    """What becomes of each item: it is converted, or copied, or left out as a duplicate."""
+def _results_in_order(
+    pickled: bytes, work: Work, isolated: bool
+) -> Iterator[tuple[Item, ItemResult]]:
+    """Yield each item with its result: converted, copied from a previous output, or a duplicate."""
     converter = converter_for(pickled)
-    items, duplicates, copies = work
+    items, duplicates, copies = work.items, work.duplicates, work.copies
     is_exact = not any(transform.optional.duplicates for transform in converter.job.transforms)
     reason = "exact duplicate" if is_exact else "duplicate"
-    wanted = [item for item in items if item.key not in duplicates]
-    fresh = outcomes(pickled, STAGES, [i for i in wanted if i.key not in copies], isolated)
-    old = [copies[item.key].record for item in wanted if item.key in copies]
-    records = converter.job.previous_container.instance.read(old)
+    unique = [item for item in items if item.key not in duplicates]
+    converted = run_pipeline(pickled, STAGES, [i for i in unique if i.key not in copies], isolated)
+    to_copy = [copies[item.key].record for item in unique if item.key in copies]
+    records = converter.job.previous_container.instance.read(to_copy)
     with converter.active():
         for item in items:
             if item.key in duplicates:
-                yield item, Outcome(Dropped(reason, _traits(pickled, item, isolated)), [])
+                yield item, ItemResult(Dropped(reason, _traits(pickled, item, isolated)), [])
             elif item.key not in copies:
-                yield next(fresh)
-            elif isinstance(record := next(records), DataError):  # its source is still there
-                yield from list(outcomes(pickled, STAGES, [item], isolated))
+                yield next(converted)
+            elif isinstance(record := next(records), DataError):  # convert its source again
+                yield item, run_one(pickled, STAGES, item, isolated)
             else:
-                _, traits, record.layout = copies[item.key]
-                yield item, Outcome(converter.copy(record, traits), [])
-        next(fresh, None)  # lets it end, and so undo its own settings before ours
+                copy = copies[item.key]
+                record.layout = copy.layout
+                yield item, ItemResult(converter.copy(record, copy.traits), [])
+        next(converted, None)  # ends it, so that its context variables are reset before ours
 
 
 def _traits(pickled: bytes, item: Item, isolated: bool) -> Traits:
-    ((_, (traits, _)),) = outcomes(pickled, [Converter.read_traits], [item], isolated)
+    traits = run_one(pickled, [Converter.read_traits], item, isolated).value
     return traits if isinstance(traits, Traits) else Traits()
 
 
-def _reject(tally: Tally, job: Job, item: Item, why: DataError | Drop, twin: str | None) -> str:
+def _reject(tally: Tally, job: Job, item: Item, why: DataError | Drop, original: str | None) -> str:
+    """Add the item to the rejects and return their kind, or raise if its error stops the job.
+
+    `original` is the key of the sample that the item duplicates, if any.
+    """
     where = redact(locate(job, item))
     if isinstance(why, Drop):
         kind, reason = DROPPED, str(why)
@@ -103,22 +110,5 @@ def _reject(tally: Tally, job: Job, item: Item, why: DataError | Drop, twin: str
         hints = [why.hint] if isinstance(why, NoImageError) else [why.hint, skip]
         raise DataError(f"{where}: {why.message}", "; or ".join(filter(None, hints))) from why
     reject = {"source": where, "key": item.key, "kind": kind, "reason": reason}
-    tally.rejects.append(reject | {"of": twin} if twin else reject)
+    tally.rejects.append(reject | {"of": original} if original else reject)
     return kind
-
-
-def stored_bytes(items: Sequence[Item]) -> int:
-    """The items' share of their files. An offset counts inflated bytes, but a disk does not."""
-    total = 0
-    inflated: dict[File, int] = {}
-    for item in items:
-        file = item.file
-        if file.spill is None:
-            total += item.weight
-            continue
-        if file not in inflated:
-            inflated[file] = max(1, file.content_size())
-        # Both ends are rounded by themselves, so the sum is the same however the items are cut.
-        start, end = item.offset, item.offset + item.weight
-        total += end * file.size // inflated[file] - start * file.size // inflated[file]
-    return total

@@ -1,0 +1,172 @@
+"""Applies functions to items in a worker, and isolates the items that crash the worker."""
+
+import functools
+import os
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor
+from contextlib import closing
+from typing import Any, NamedTuple, TypeVar
+
+from tfrecipes.base.errors import DataError, Drop, Error
+from tfrecipes.base.notes import collecting
+from tfrecipes.base.processes.worker import Worker
+from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.execution.tasks import TaskRunner
+from tfrecipes.engine.job import Job
+from tfrecipes.storage.file import File
+from tfrecipes.storage.item import Item
+
+T = TypeVar("T")
+Action = Callable[[Converter, Any], T]
+Pipeline = Sequence[Action[Any]]  # the first is given an item, and each other the previous result
+
+_MAX_TASK_ITEMS = 256
+_BATCH_ITEMS, _BATCH_BYTES, _BATCH_SECONDS = 16, 2**21, 0.05
+
+
+class ItemResult(NamedTuple):
+    """What a pipeline made of one item."""
+
+    value: Any  # the result of the last action, or a DataError or a Drop
+    notes: list[str]
+
+
+def map_items(
+    pool: Executor, workers: int, job: Job, action: Action[T], items: Sequence[Item]
+) -> Iterator[T | DataError | Drop]:
+    """Apply `action` to each item in the pool's workers, and yield the results in order.
+
+    A `DataError` or `Drop` is yielded in place of its item's result. Other errors are raised.
+    """
+    step = max(1, min(_MAX_TASK_ITEMS, len(items) // (4 * workers)))
+    calls = (
+        functools.partial(_map_chunk, job.pickled, action, list(items[start : start + step]))
+        for start in range(0, len(items), step)
+    )
+    for results in TaskRunner(pool, workers).map(calls):
+        yield from results
+
+
+def _map_chunk(job: bytes, action: Action[T], items: list[Item], isolated: bool) -> list[Any]:
+    return [result.value for _, result in run_pipeline(job, [action], items, isolated)]
+
+
+@functools.lru_cache(4)
+def converter_for(job: bytes) -> Converter:
+    """Return this process's converter for a pickled job, so that plugins keep what they load."""
+    return Converter(pickle.loads(job))
+
+
+def locate(job: Job, item: Item) -> str:
+    """Return the item's location, as the job's reader words it for messages."""
+    return str(job.reader.optional.locate(item))
+
+
+def stored_bytes(items: Sequence[Item]) -> int:
+    """Return the bytes that the items take in their files, which may be compressed."""
+    total = 0
+    inflated_sizes: dict[File, int] = {}
+    for item in items:
+        file = item.file
+        if file.spill is None:
+            total += item.weight
+            continue
+        if file not in inflated_sizes:
+            inflated_sizes[file] = max(1, file.content_size())
+        # Offsets count inflated bytes. Rounding each end keeps the sum independent of the cuts.
+        start, end, inflated = item.offset, item.offset + item.weight, inflated_sizes[file]
+        total += end * file.size // inflated - start * file.size // inflated
+    return total
+
+
+def run_pipeline(
+    job: bytes, pipeline: Pipeline, items: Sequence[Item], isolated: bool
+) -> Iterator[tuple[Item, ItemResult]]:
+    """Pass each item through the pipeline, and yield it with its result.
+
+    When `isolated`, items go one at a time to a child process, so that a crash is one item's error.
+    """
+    if isolated:
+        with closing(_IsolatedWorker()) as worker:
+            yield from ((item, worker.run(job, pipeline, item)) for item in items)
+        return
+    converter = converter_for(job)
+    with converter.active():
+        yield from _run_in_batches(converter, pipeline, converter.fetching(items))
+
+
+def run_one(job: bytes, pipeline: Pipeline, item: Item, isolated: bool) -> ItemResult:
+    """Pass a single item through the pipeline."""
+    ((_, result),) = run_pipeline(job, pipeline, [item], isolated)
+    return result
+
+
+def _run_in_batches(
+    converter: Converter, pipeline: Pipeline, items: Iterator[Item]
+) -> Iterator[tuple[Item, ItemResult]]:
+    """Pass a few small images through each action together.
+
+    Decoding sweeps Python's own code out of the processor's caches. Taking one image at a time
+    through the whole pipeline makes a job about a tenth slower.
+    """
+    size = 1
+    while True:
+        started, batch, weight = time.perf_counter(), [], 0
+        for item in items:
+            batch.append((item, _apply(converter, pipeline[0], item, ItemResult(item, []))))
+            weight += item.weight
+            if len(batch) >= size or weight > _BATCH_BYTES:
+                break
+        if not batch:
+            return
+        for action in pipeline[1:]:
+            batch = [(item, _apply(converter, action, item, so_far)) for item, so_far in batch]
+        yield from batch
+        # Slow images are large ones, which gain nothing and must not pile up in memory.
+        affordable = _BATCH_SECONDS * len(batch) / (time.perf_counter() - started)
+        size = int(min(_BATCH_ITEMS, affordable))
+
+
+def _apply(converter: Converter, action: Action[Any], item: Item, so_far: ItemResult) -> ItemResult:
+    if isinstance(so_far.value, DataError | Drop):
+        return so_far
+    with collecting(so_far.notes) as notes:
+        try:
+            return ItemResult(action(converter, so_far.value), notes)
+        except (DataError, Drop) as error:
+            debugging = os.environ.get("TFRECIPES_DEBUG")
+            return ItemResult(error if debugging else _without_traceback(error), [])
+        except Error as error:
+            where = locate(converter.job, item)
+            raise type(error)(f"{where}: {error.message}", error.hint) from error
+
+
+def _without_traceback(error: DataError | Drop) -> DataError | Drop:
+    """Clear the error's traceback, which would keep the sample's pixels alive."""
+    error.__cause__ = error.__context__ = None
+    return error.with_traceback(None)
+
+
+class _IsolatedWorker:
+    """A child process that runs one item at a time, and is replaced when it crashes."""
+
+    def __init__(self) -> None:
+        self._worker = Worker()
+
+    def run(self, job: bytes, pipeline: Pipeline, item: Item) -> ItemResult:
+        """Return the item's result, which is a `DataError` if it crashes two processes."""
+        for _ in range(2):  # the first crash may have another cause
+            try:
+                result: ItemResult = self._worker.call(run_one, job, pipeline, item, False)
+                return result
+            except BrokenExecutor as crash:
+                cause = str(crash)
+                self._worker.close()
+                self._worker = Worker()
+        hint = "it may need more memory" if cause == "SIGKILL" else "another codec may read it"
+        return ItemResult(DataError(f"it crashes the worker that reads it ({cause})", hint), [])
+
+    def close(self) -> None:
+        self._worker.close()

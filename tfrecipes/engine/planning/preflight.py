@@ -1,0 +1,152 @@
+"""Checks and trial conversions that run before a job writes anything."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from tfrecipes.base.errors import DataError, Error
+from tfrecipes.base.notes import collecting
+from tfrecipes.base.text import format_size
+from tfrecipes.engine.context import Context, asking
+from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.job import Job
+from tfrecipes.engine.observer import Observer
+from tfrecipes.engine.planning.estimate import ROUGH_SAMPLE, project, sample_input
+from tfrecipes.engine.planning.keys import finds_duplicates
+from tfrecipes.engine.planning.shard import Shard
+from tfrecipes.engine.source.shards import evenly
+from tfrecipes.model.records.example import Record
+from tfrecipes.storage import paths
+from tfrecipes.storage.item import Item
+
+_PREVIEW_DIVISOR = 10  # a preview takes this much less than `sample`, since every run pays for it
+_MIN_PREVIEW_RECORDS = 8  # of each split
+_FEATURE_SAMPLE = 64
+# Where records differ, the earliest of these that applies to any of them is reported.
+_CHANGES = ("dropped", "rewritten", "added", "unchanged")
+
+
+def warn_before_run(context: Context) -> None:
+    """Warn of what would make the output a surprise, and refuse inputs whose classes clash."""
+    job, settings, shards = context.job, context.job.settings, context.shards
+    if shards and not settings.join_classes and (clash := shards.clash()):
+        raise DataError(clash, "join them with +recipe=merge, or add join_classes=true")
+    keeps_names = settings.keeps_shards and not settings.shard_name
+    names = [shard.file.name for shard in shards.files] if shards and keeps_names else []
+    container_warnings = job.container.optional.warnings
+    for warning in container_warnings(job.config, names) if container_warnings else ():
+        context.observer.warn(warning)
+    for warning in shards.gaps() if shards else ():
+        context.observer.warn(warning)
+    if (settings.budget or settings.dry_run) and finds_duplicates(job):
+        context.observer.warn("the projection counts duplicates too, so the output may be smaller")
+
+
+def with_fitted_container(context: Context) -> Job:
+    """Return the job with its container fitted to a few converted records, if it asks for them."""
+    job = context.job
+    if (with_records := job.container.optional.with_records) is None:
+        return job
+    fitted = asking(job.container, partial(with_records, _preview_records(context)))
+    return replace(job, container=job.container.holding(fitted))
+
+
+def _preview_records(context: Context) -> Iterator[Record]:
+    """Yield some converted records of each split, chosen by the input and settings alone.
+
+    A bad sample is skipped here, and reported when the job reaches it.
+    """
+    for split in context.input_splits():
+        count = max(_MIN_PREVIEW_RECORDS, context.job.settings.sample // _PREVIEW_DIVISOR)
+        yielded = 0
+        while yielded < _MIN_PREVIEW_RECORDS:  # a transform may drop nearly everything
+            items = _sample_split(context, split, count)
+            for result in context.map(Converter.preview, items):
+                if isinstance(result, Record):
+                    yielded += 1
+                    yield result
+            if len(items) < count:
+                break
+            count *= 8
+
+
+def _sample_split(context: Context, split: str, count: int) -> list[Item]:
+    if context.shards:
+        return evenly(context.shards.of_split(split).sample(most=8 * count)[0], count)
+    items = context.items()
+    return evenly(items.only(items.split_numbers == items.table.splits[split]), count)
+
+
+class FeatureChange(NamedTuple):
+    """What a job does to one feature."""
+
+    key: str
+    role: str
+    change: str  # one of _CHANGES
+
+
+def feature_changes(
+    context: Context, items: Sequence[Item]
+) -> tuple[tuple[FeatureChange, ...], list[str]]:
+    """Convert some items, and return the change to each feature and the warnings that arose."""
+    by_key: dict[str, list[FeatureChange]] = {}
+    all_notes: list[str] = []
+    for result in context.map(_record_changes, evenly(items, _FEATURE_SAMPLE)):
+        if isinstance(result, tuple):
+            changes, notes = result
+            all_notes += notes
+            for change in changes:
+                by_key.setdefault(change.key, []).append(change)
+    reported = (min(each, key=lambda c: _CHANGES.index(c.change)) for each in by_key.values())
+    return tuple(sorted(reported)), list(dict.fromkeys(all_notes))
+
+
+def _record_changes(converter: Converter, item: Item) -> tuple[list[FeatureChange], list[str]]:
+    """Convert one item, and return the change to each of its features, and its notes."""
+    with collecting() as notes:
+        conversion = converter.encode(converter.prepare(item))
+        record = converter.finish(conversion).record
+    loaded, _ = conversion
+    if loaded.record and loaded.features is None:  # the record is not an Example
+        return [], notes
+    before, after = loaded.features or {}, record.features
+    changes = [FeatureChange(key, "", "dropped") for key in before if key not in after]
+    for key, feature in after.items():
+        is_same = repr(before.get(key)) == repr(feature)  # so that NaN equals NaN
+        change = "added" if key not in before else "unchanged" if is_same else "rewritten"
+        changes.append(FeatureChange(key, record.layout.get(key, ""), change))
+    return changes, notes
+
+
+def require_disk_space(context: Context, output: str, shards: Sequence[Shard]) -> None:
+    """Refuse a job whose new shards cannot fit beside the old ones, which stay until it ends."""
+    weight = sum(shard.weight for shard in shards)
+    if not weight or paths.is_url(output):
+        return
+    projection = project(context, sample_input(context, ROUGH_SAMPLE), strict=False)
+    share = min(1, weight * context.rank.world_size / max(1, projection.input_bytes))
+    needed, margin = projection.bytes * share, projection.error * share
+    if needed - margin > (free := _free_disk_space(output)):
+        raise Error(
+            "there is not enough disk space for the new dataset beside the old one in "
+            f"{paths.shown(output)}: {format_size(free)} free, about {format_size(needed)} needed",
+            "free some space, choose an output on another disk, or remove the old dataset first",
+        )
+    warn_if_low_disk_space(context.observer, output, round(needed + margin))
+
+
+def warn_if_low_disk_space(observer: Observer, output: str, needed: int) -> None:
+    """Warn if the disk of a local output has fewer than `needed` bytes free."""
+    if needed > (free := _free_disk_space(output)):
+        observer.warn(
+            f"the disk is too small: {format_size(free)} free, {format_size(needed)} needed"
+        )
+
+
+def _free_disk_space(folder: str) -> int:
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    return shutil.disk_usage(folder).free
