@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tfrecipes.builtin.readers.annotated.coco.reader import Coco
-from tfrecipes.builtin.readers.annotated.labelme import LabelMe
-from tfrecipes.builtin.readers.annotated.masks.reader import Segmentation
-from tfrecipes.builtin.readers.annotated.voc.reader import Voc
-from tfrecipes.builtin.readers.annotated.yolo.reader import Yolo
+from tfrecipes.builtin.readers.coco import Coco
+from tfrecipes.builtin.readers.labelme import LabelMe
+from tfrecipes.builtin.readers.masks import Segmentation
+from tfrecipes.builtin.readers.voc import Voc
+from tfrecipes.builtin.readers.yolo import Yolo
 
 Make = Callable[[Path, int], None]
 

@@ -20,11 +20,11 @@ import numpy as np
 
 from benchmarks.annotated_sets import CASES as ANNOTATED
 from tfrecipes import ConfigError, Input
-from tfrecipes.builtin.readers.arrays.cifar import Cifar
-from tfrecipes.builtin.readers.arrays.mnist import Mnist
-from tfrecipes.builtin.readers.arrays.numpy import NumPy
-from tfrecipes.builtin.readers.folders.image_folder import ImageFolder
-from tfrecipes.builtin.readers.folders.imagenet import ImageNet
+from tfrecipes.builtin.readers.arrays import NumPy
+from tfrecipes.builtin.readers.cifar import Cifar
+from tfrecipes.builtin.readers.image_folder import ImageFolder
+from tfrecipes.builtin.readers.imagenet import ImageNet
+from tfrecipes.builtin.readers.mnist import Mnist
 from tfrecipes.builtin.readers.tables.csv import BoxTable, Csv
 from tfrecipes.config.detect import detect
 

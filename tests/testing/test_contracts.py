@@ -12,7 +12,7 @@ import pytest
 import tfrecipes
 from tfrecipes import Drop, Image, Listing, Sample
 from tfrecipes.builtin.codecs.pil import Pil
-from tfrecipes.builtin.readers.folders.image_folder import ImageFolder
+from tfrecipes.builtin.readers.image_folder import ImageFolder
 from tfrecipes.config.registry import entries
 from tfrecipes.testing import (
     check_codec,

@@ -24,9 +24,9 @@ from pycocotools.coco import COCO
 from scanning import JPEG, scan
 
 import tfrecipes
-from tfrecipes.builtin.exporters.outlines import outline_of
-from tfrecipes.builtin.readers.annotated.shared.outlines import mask_of
-from tfrecipes.builtin.readers.annotated.voc.reader import Voc
+from tfrecipes.builtin.exporters.yolo import outline_of
+from tfrecipes.builtin.readers.common.annotations import mask_of
+from tfrecipes.builtin.readers.voc import Voc
 from tfrecipes.cli import examine
 from tfrecipes.model.boxes import CORNERS
 from tfrecipes.tools.sheet import contact_sheet

@@ -7,24 +7,23 @@ from tfrecipes.builtin.codecs.tf import TensorFlow
 from tfrecipes.builtin.containers.tfrecord.container import TFRecord
 from tfrecipes.builtin.executors.local import Local
 from tfrecipes.builtin.exporters.coco import Coco as CocoExporter
-from tfrecipes.builtin.exporters.folders import Folders
+from tfrecipes.builtin.exporters.folders import Folders, Table
 from tfrecipes.builtin.exporters.folders import Segmentation as SegmentationExporter
-from tfrecipes.builtin.exporters.table import Table
 from tfrecipes.builtin.exporters.voc import Voc as VocExporter
 from tfrecipes.builtin.exporters.yolo import Yolo as YoloExporter
 from tfrecipes.builtin.metrics.pixels import Psnr, Ssim
-from tfrecipes.builtin.readers.annotated.coco.reader import Coco
-from tfrecipes.builtin.readers.annotated.labelme import LabelMe
-from tfrecipes.builtin.readers.annotated.masks.reader import Segmentation
-from tfrecipes.builtin.readers.annotated.voc.reader import Voc
-from tfrecipes.builtin.readers.annotated.yolo.reader import Yolo
-from tfrecipes.builtin.readers.arrays.cifar import Cifar
-from tfrecipes.builtin.readers.arrays.mnist import Mnist
-from tfrecipes.builtin.readers.arrays.numpy import NumPy
-from tfrecipes.builtin.readers.folders.image_folder import ImageFolder
-from tfrecipes.builtin.readers.folders.imagenet import ImageNet
+from tfrecipes.builtin.readers.arrays import NumPy
+from tfrecipes.builtin.readers.cifar import Cifar
+from tfrecipes.builtin.readers.coco import Coco
+from tfrecipes.builtin.readers.image_folder import ImageFolder
+from tfrecipes.builtin.readers.imagenet import ImageNet
+from tfrecipes.builtin.readers.labelme import LabelMe
+from tfrecipes.builtin.readers.masks import Segmentation
+from tfrecipes.builtin.readers.mnist import Mnist
 from tfrecipes.builtin.readers.records import Records, TFRecords
 from tfrecipes.builtin.readers.tables.csv import BoxTable, Csv
+from tfrecipes.builtin.readers.voc import Voc
+from tfrecipes.builtin.readers.yolo import Yolo
 from tfrecipes.builtin.schemas.named import Auto, Custom, DeepLab, Detection, Raw, Tfds
 from tfrecipes.builtin.schemas.named import ImageNet as ImageNetSchema
 from tfrecipes.builtin.schemas.named import Mnist as MnistSchema

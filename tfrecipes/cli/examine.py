@@ -132,7 +132,7 @@ def show(arguments: list[str]) -> int:
 
 def extract(arguments: list[str]) -> int:
     """Write the records' images and annotations to files, and return 1 if any is unreadable."""
-    from tfrecipes.builtin.exporters.table import TABLE
+    from tfrecipes.builtin.exporters.folders import TABLE
     from tfrecipes.cli.reporting import Progress
     from tfrecipes.engine.opening import open_context
     from tfrecipes.engine.output.locks import work_folder

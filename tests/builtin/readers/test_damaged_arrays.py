@@ -10,9 +10,9 @@ from helpers import save
 from scanning import scan
 
 from tfrecipes import DataError, Error
-from tfrecipes.builtin.readers.arrays.cifar import Cifar
-from tfrecipes.builtin.readers.arrays.mnist import Mnist
-from tfrecipes.builtin.readers.arrays.numpy import NumPy
+from tfrecipes.builtin.readers.arrays import NumPy
+from tfrecipes.builtin.readers.cifar import Cifar
+from tfrecipes.builtin.readers.mnist import Mnist
 
 PIXELS, LABELS = np.arange(6 * 35, dtype=np.uint8).reshape(6, 5, 7), np.arange(6, dtype=np.uint8)
 

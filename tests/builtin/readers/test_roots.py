@@ -13,7 +13,7 @@ from scanning import JPEG, images, scan
 import tfrecipes
 from tfrecipes import DataError, Input
 from tfrecipes.builtin.readers.common.entries import plain_entries, unpacked
-from tfrecipes.builtin.readers.folders.image_folder import ImageFolder
+from tfrecipes.builtin.readers.image_folder import ImageFolder
 from tfrecipes.config import detect
 
 

@@ -4,7 +4,7 @@ import pytest
 from helpers import save
 
 from tfrecipes import DataError
-from tfrecipes.builtin.readers.common.nesting import load_json
+from tfrecipes.builtin.readers.common.listing import load_json
 from tfrecipes.model import labels
 from tfrecipes.model.labels import number_classes
 from tfrecipes.storage.text import decode_text

@@ -6,7 +6,6 @@ from typing import ClassVar, Literal, Self
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.builtin.containers.tfrecord.container import TFRecord
-from tfrecipes.builtin.readers import demo
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.contracts.file_formats import Container, ContainerMembers
 from tfrecipes.model.records.example import Record
@@ -58,6 +57,8 @@ class Records:
         return ContainerMembers.of(self.input_container).locate(item)
 
     def write_demo(self, folder: Path) -> None:
+        from tfrecipes.builtin.readers import demo  # which imports Pillow
+
         demo.write(self.demo, folder)
 
 

@@ -5,7 +5,7 @@ from labelled import CAT_MASK
 from PIL import Image
 from scanning import images, scan
 
-from tfrecipes.builtin.readers.annotated.masks.reader import Segmentation
+from tfrecipes.builtin.readers.masks import Segmentation
 
 GREEN = (10, 200, 90)
 TOWN = "gtFine/train/town/t_0_gtFine"

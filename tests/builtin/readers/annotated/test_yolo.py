@@ -6,7 +6,7 @@ from labelled import CAT, CAT_MASK, DEEP, by_key, objects_of, source_ids
 from scanning import JPEG, images, scan
 
 from tfrecipes import DataError, Input
-from tfrecipes.builtin.readers.annotated.yolo.reader import Yolo
+from tfrecipes.builtin.readers.yolo import Yolo
 from tfrecipes.storage import remote
 
 ROW = "0 0.3 0.5 0.4 0.5"

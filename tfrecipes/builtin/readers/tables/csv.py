@@ -4,8 +4,7 @@ from typing import ClassVar
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.notes import note
 from tfrecipes.builtin.readers.common import entries
-from tfrecipes.builtin.readers.common.base import WithDemo
-from tfrecipes.builtin.readers.common.listing import read_or_fail, refuse_archive
+from tfrecipes.builtin.readers.common.listing import WithDemo, read_or_fail, refuse_archive
 from tfrecipes.builtin.readers.tables.box_columns import BoxColumns, box_columns
 from tfrecipes.builtin.readers.tables.classified import list_classified
 from tfrecipes.builtin.readers.tables.columns import Roles, roles_of

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
-from tfrecipes.builtin.readers.common.boxes import checked_objects, in_frame
+from tfrecipes.builtin.readers.common.annotations import checked_objects, in_frame
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.listing import with_distinct_keys
 from tfrecipes.builtin.readers.tables.box_columns import BoxColumns, marks_thousands, number

@@ -8,7 +8,7 @@ from tfrecipes.base.file_names import TABLE_EXTENSIONS
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common.entries import plain_entries
-from tfrecipes.builtin.readers.common.side_files import ending_in
+from tfrecipes.builtin.readers.common.evidence import ending_in
 from tfrecipes.builtin.readers.tables.box_columns import seems_to_hold_boxes
 from tfrecipes.builtin.readers.tables.columns import column_for, image_name
 from tfrecipes.builtin.readers.tables.lines import is_image_name, name_and_label

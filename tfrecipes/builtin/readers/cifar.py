@@ -5,10 +5,10 @@ from typing import ClassVar
 import numpy as np
 
 from tfrecipes.base.errors import ConfigError, DataError
-from tfrecipes.builtin.readers.arrays.stacks import binary_files, naming
+from tfrecipes.builtin.readers.arrays import binary_files, naming
 from tfrecipes.builtin.readers.common import entries
-from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.entries import Entry
+from tfrecipes.builtin.readers.common.listing import WithDemo
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample

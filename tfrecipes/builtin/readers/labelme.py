@@ -8,33 +8,30 @@ from typing import Any, ClassVar, NamedTuple
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
-from tfrecipes.builtin.readers.annotated.masks.pairing import has_masks
-from tfrecipes.builtin.readers.annotated.shared import evidence, sidecars
-from tfrecipes.builtin.readers.annotated.shared.outlines import (
+from tfrecipes.builtin.readers.common import entries, evidence, sidecars
+from tfrecipes.builtin.readers.common.annotations import (
     OUTLINES_LEFT_OUT,
+    Found,
     Patch,
     Polygon,
-    require_pycocotools,
-)
-from tfrecipes.builtin.readers.annotated.shared.shapes import (
-    Found,
     Shape,
     as_items,
     box_around,
     read_annotated,
+    require_pycocotools,
 )
-from tfrecipes.builtin.readers.annotated.shared.sidecars import Claim
-from tfrecipes.builtin.readers.common import entries
-from tfrecipes.builtin.readers.common.base import WithDemo
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.finder import Finder
 from tfrecipes.builtin.readers.common.listing import (
+    WithDemo,
     failed,
     folder_split,
+    load_json,
     read_or_fail,
     refuse_archive,
 )
-from tfrecipes.builtin.readers.common.nesting import load_json
+from tfrecipes.builtin.readers.common.mask_pairing import has_masks
+from tfrecipes.builtin.readers.common.sidecars import Claim
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
 from tfrecipes.model.labels import number_classes

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
-from tfrecipes.builtin.readers.annotated.masks.pairing import holds_masks, is_drawn_on
-from tfrecipes.builtin.readers.annotated.shared.shapes import Annotated, Found, Shape
+from tfrecipes.builtin.readers.common.annotations import Annotated, Found, Shape
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.finder import Finder
+from tfrecipes.builtin.readers.common.mask_pairing import holds_masks, is_drawn_on
 from tfrecipes.imaging.formats import SUFFIXES, Size
 from tfrecipes.model.classes import ClassMap
 from tfrecipes.storage import paths

@@ -7,14 +7,8 @@ from typing import ClassVar
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
-from tfrecipes.builtin.readers.arrays.stacks import (
-    Stack,
-    are_whole,
-    binary_files,
-    naming,
-    read_image,
-)
-from tfrecipes.builtin.readers.common.base import WithDemo
+from tfrecipes.builtin.readers.arrays import Stack, are_whole, binary_files, naming, read_image
+from tfrecipes.builtin.readers.common.listing import WithDemo
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths

@@ -1,1 +1,0 @@
-"""Images with boxes, outlines or masks in annotation files."""

@@ -1,1 +1,0 @@
-"""COCO and LVIS: one JSON file for many images."""

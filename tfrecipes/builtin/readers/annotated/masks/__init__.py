@@ -1,1 +1,0 @@
-"""Semantic segmentation: a mask of classes for each image."""

@@ -1,1 +1,0 @@
-"""What the readers of annotated images have in common."""

@@ -1,1 +1,0 @@
-"""Pascal VOC: an XML file for each image."""

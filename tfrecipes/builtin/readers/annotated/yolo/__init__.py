@@ -1,1 +1,0 @@
-"""YOLO: a text file of rows for each image."""

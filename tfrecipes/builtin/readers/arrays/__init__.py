@@ -1,1 +1,0 @@
-"""Raw pixels that lie one image after another in a file."""

@@ -1,1 +1,0 @@
-"""Images whose folders give their class."""
