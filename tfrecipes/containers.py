@@ -14,11 +14,13 @@ from tfrecipes.contracts.file_formats import (
 )
 from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.roles import Role
+from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.item import read_ahead
 
 __all__ = [
     "Assembled",
     "Container",
+    "DiskList",
     "FinishedDataset",
     "NewShard",
     "Part",

@@ -11,7 +11,7 @@ def test_spooling_changes_no_byte(monkeypatch):
     job = {"input": class_folders(each=9), "shards": 3, "splits": {"train": 0.7, "test": 0.3}}
     tfrecipes.run(**job, output="small")
     files = list(tfrecipes.Input("photos").files)
-    monkeypatch.setattr("tfrecipes.storage.spool._IN_MEMORY", 300)
+    monkeypatch.setattr("tfrecipes.storage.disk_list._BUFFER_BYTES", 300)
     monkeypatch.setattr("tfrecipes.storage.file_list._CHUNK", 4)
     monkeypatch.setattr("tfrecipes.engine.source.table._IN_MEMORY", 2)
     tfrecipes.run(**job, output="large")

@@ -1,6 +1,5 @@
 """The files of an input, of which there may be millions."""
 
-import pickle
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,9 +9,9 @@ from itertools import chain, islice
 from typing import Any, overload
 
 from tfrecipes.storage import paths
+from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.file import File
 from tfrecipes.storage.local import BROKEN, Stamp
-from tfrecipes.storage.spool import Spool
 
 Row = tuple[str, int, Stamp]
 _CHUNK = 2048
@@ -26,7 +25,7 @@ class FileList(Sequence[File]):
     """Kept in chunks on the disk, with what most readers ask of it counted on the way."""
 
     def __init__(self, rows: Iterable[Row]) -> None:
-        self._chunks, self._length = Spool(), 0
+        self._chunks, self._length = DiskList[list[tuple[Any, ...]]](), 0
         self._latest: tuple[int, list[File]] = -1, []
         self.suffixes: Counter[str] = Counter()
         self.folders: dict[str, None] = {}
@@ -34,7 +33,7 @@ class FileList(Sequence[File]):
         self.broken: list[str] = []  # links that lead nowhere
         rest, report = iter(rows), listing_progress.get()
         while chunk := list(islice(rest, _CHUNK)):
-            self._chunks.append(pickle.dumps([(*row, None) for row in chunk]))
+            self._chunks.append([(*row, None) for row in chunk])
             self._length += len(chunk)
             found, _, stamps = zip(*chunk, strict=True)
             folders, _, names = zip(*[path.rpartition("/") for path in found], strict=True)
@@ -66,7 +65,7 @@ class FileList(Sequence[File]):
     def _chunk(self, number: int) -> list[File]:
         latest = self._latest
         if latest[0] != number:
-            latest = self._latest = number, list(map(_as_file, pickle.loads(self._chunks[number])))
+            latest = self._latest = number, list(map(_as_file, self._chunks[number]))
         return latest[1]
 
     # Plugins may treat it as the list that it stands for.

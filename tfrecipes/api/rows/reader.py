@@ -1,29 +1,42 @@
 """Serves spooled rows to a job. An item is known by what its row holds, not by where it lies."""
 
-import os
-import pickle
-import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from collections.abc import Mapping
+from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from dataclasses import field
 from functools import cached_property
-from typing import NamedTuple, Self, TypeAlias, cast
-
-import numpy as np
-
-from tfrecipes.api.rows.images import Stored, restored
-from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.api.rows.images import Stored
+from tfrecipes.api.rows.images import restored
+from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.hash_set import hash_each
+from tfrecipes.base.hash_set import is_repeated
 from tfrecipes.base.text import redact
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.engine.stamps import stable_hash
-from tfrecipes.model.classes import UNLABELLED, ClassMap
+from tfrecipes.model.classes import ClassMap
+from tfrecipes.model.classes import UNLABELLED
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.records.features import Bytes, Features, Floats, Ints
+from tfrecipes.model.records.features import Bytes
+from tfrecipes.model.records.features import Features
+from tfrecipes.model.records.features import Floats
+from tfrecipes.model.records.features import Ints
 from tfrecipes.model.sample import Sample
+from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.file import File
 from tfrecipes.storage.file_list import FileList
 from tfrecipes.storage.input import Input
-from tfrecipes.storage.item import Item, read_ahead
+from tfrecipes.storage.item import Item
+from tfrecipes.storage.item import read_ahead
+from typing import NamedTuple
+from typing import Self
+from typing import TypeAlias
+from typing import cast
+import numpy as np
+import os
+import pickle
 
 Content: TypeAlias = tuple[Stored | Sample, Features, Mapping[str, Stored]]  # the last has masks
 _NO_FILE = File("rows", 0, 0)
@@ -44,8 +57,7 @@ class Entry(NamedTuple):
 
 
 class Spooled(NamedTuple):
-    # It has `contents`, a pickle for each row; `ends`, their bounds; and `entries`, in chunks.
-    folder: str
+    folder: str  # has two saved lists with a value for each row: `contents` and `entries`
     kinds: Mapping[str, type | None]  # of the features
     classes: Mapping[int, str]
     has_labels: bool
@@ -96,7 +108,7 @@ class Rows:
         return Listing(self._items(), self.spooled.classes)
 
     def _items(self) -> Iterator[Item]:
-        spooled, repeated = self.spooled, self._repeated_keys()
+        spooled, repeated = self.spooled, self._positions_of_repeated_keys()
         numbers = ClassMap(spooled.classes).numbers_by_name()
         unlabelled = UNLABELLED if spooled.has_labels else None
         # A later row may change the kind of a feature, and so this one's record.
@@ -106,7 +118,7 @@ class Rows:
         for position, entry in enumerate(self._entries()):
             place, name = place_of(entry.number, entry.group), self._name_of(entry)
             key = name or place
-            key = f"{key} ({place})" if name and hash(key) in repeated else key
+            key = f"{key} ({place})" if name and position in repeated else key
             label = numbers[entry.label] if isinstance(entry.label, str) else entry.label
             label = unlabelled if label is None else label
             data = entry.fault or (position, place, name, entry.digest, kinds)
@@ -114,19 +126,16 @@ class Rows:
             yield Item(key, file, 0, size, entry.split, label, data)
 
     def _entries(self) -> Iterator[Entry]:
-        with open(os.path.join(self.spooled.folder, "entries"), "rb") as file:
-            while file.peek():
-                yield from map(Entry._make, pickle.load(file))
+        return map(Entry._make, DiskList.load(os.path.join(self.spooled.folder, "entries")))
 
     def _name_of(self, entry: Entry) -> str | None:
         if entry.name or not entry.file:
             return entry.name
         return redact(entry.file.path).removeprefix(redact(self.spooled.root))
 
-    def _repeated_keys(self) -> set[int]:
+    def _positions_of_repeated_keys(self) -> set[int]:
         keys = (self._name_of(e) or place_of(e.number, e.group) for e in self._entries())
-        hashes = np.sort(np.fromiter(map(hash, keys), np.int64))
-        return set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
+        return set(np.flatnonzero(is_repeated(hash_each(keys))).tolist())
 
     def locate(self, item: Item) -> str:
         if isinstance(item.data, DataError):
@@ -141,17 +150,14 @@ class Rows:
         return found
 
     def read_batch(self, items: Sequence[Item]) -> Iterator[Sample | DataError]:
-        folder = self.spooled.folder
-        with open(f"{folder}/ends", "rb") as ends, open(f"{folder}/contents", "rb") as contents:
-            for item in read_ahead(items) if items and items[0].file.is_remote else items:
-                try:
-                    if isinstance(item.data, DataError):
-                        raise item.data
-                    start, end = struct.unpack("2q", os.pread(ends.fileno(), 16, 8 * item.data[0]))
-                    content = pickle.loads(os.pread(contents.fileno(), end - start, start))
-                    yield self._sample(item, content)
-                except DataError as error:
-                    yield error
+        contents = DiskList.load(os.path.join(self.spooled.folder, "contents"))
+        for item in read_ahead(items) if items and items[0].file.is_remote else items:
+            try:
+                if isinstance(item.data, DataError):
+                    raise item.data
+                yield self._sample(item, pickle.loads(contents[item.data[0]]))
+            except DataError as error:
+                yield error
 
     def _sample(self, item: Item, content: Content) -> Sample:
         name, (first, features, masks) = item.data[2], content

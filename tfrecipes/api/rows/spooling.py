@@ -4,7 +4,6 @@ import hashlib
 import io
 import os
 import pickle
-from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -18,9 +17,8 @@ from tfrecipes.engine.settings import SPLIT_NAME
 from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
+from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.file import File
-
-_CHUNK = 1024
 
 
 def spool(tables: Iterable[Table], reader: Rows, folder: str, *, skip: bool) -> Spooled:
@@ -41,11 +39,11 @@ class _Spooler:
         self._splits: set[str] = set()
         self._root: str | None = None  # what the paths of all image files start with
         self._key = ""  # whose turn it is, for an error to name
-        self._contents, self._ends, self._end = io.BytesIO(), array("q", [0]), 0
-        self._entries: list[Entry] = []
+        self._contents = DiskList[bytes](os.path.join(folder, "contents"))
+        self._entries = DiskList[tuple[Any, ...]](os.path.join(folder, "entries"))
 
     def add(self, row: Any, number: int, group: str | None, skip: bool) -> None:
-        split, start = group or "train", self._contents.tell()
+        split, pickled = group or "train", io.BytesIO()
         try:
             self._key = ""
             if not isinstance(row, Mapping | Sample):
@@ -63,41 +61,34 @@ class _Spooler:
                 raise DataError(f"{place_of(number, group)}: {fault.message}", hint) from None
             entry = Entry(number, group, split, fault=fault)
         else:
-            pickler = pickle.Pickler(self._contents, 4)
+            pickler = pickle.Pickler(pickled, 4)
             pickler.fast = True  # no memo, so that equal values give equal bytes
             pickler.dump(content)
-            digest = hashlib.sha256(self._contents.getbuffer()[start:]).digest()[:12]
+            digest = hashlib.sha256(pickled.getvalue()).digest()[:12]
             file = content[0] if isinstance(content[0], File) else None
-            size = self._contents.tell() - start
-            entry = Entry(number, group, split, name, label, digest, size, file)
+            entry = Entry(number, group, split, name, label, digest, pickled.tell(), file)
         self._splits.add(split)
-        self._end += entry.size
-        self._ends.append(self._end)
-        self._entries.append(entry)
-        if len(self._entries) == _CHUNK or self._contents.tell() > 2**22:
-            self._flush()
+        try:
+            self._contents.append(pickled.getvalue())
+            self._entries.append(tuple(entry))
+        except OSError as error:
+            raise self._disk_error(error) from error
 
     def finish(self) -> Spooled:
         if not self._splits:
             raise DataError("there are no rows", "a generator can be gone through only once")
-        self._flush()
+        try:
+            self._contents.save()
+            self._entries.save()
+        except OSError as error:
+            raise self._disk_error(error) from error
         names, has_labels = self.classes.numbered(), self.classes.has_labels
         root = "".join((self._root or "").rpartition("/")[:2])
         return Spooled(self._folder, self._kinds, names, has_labels, root, sorted(self._splits))
 
-    def _flush(self) -> None:
-        entries, ends = pickle.dumps(list(map(tuple, self._entries))), self._ends.tobytes()
-        parts = {"contents": self._contents.getvalue(), "ends": ends, "entries": entries}
-        try:
-            for name, data in parts.items():
-                with open(os.path.join(self._folder, name), "ab") as file:
-                    file.write(data)
-        except OSError as error:
-            hint = "they take as much room as their arrays and bytes do"
-            raise Error(
-                f"the rows cannot be kept in {self._folder}: {describe(error)}", hint
-            ) from error
-        self._contents, self._ends, self._entries = io.BytesIO(), array("q"), []
+    def _disk_error(self, error: OSError) -> Error:
+        hint = "they take as much disk space as their arrays and bytes do"
+        return Error(f"the rows cannot be kept in {self._folder}: {describe(error)}", hint)
 
     def _take(self, row: Mapping[str, Any], role: str) -> Any:
         """A key that the user has named must be there."""

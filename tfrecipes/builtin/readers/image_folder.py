@@ -8,13 +8,14 @@ from functools import cache
 from itertools import chain, islice
 from typing import ClassVar
 
+from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.entries import Entry, plain_entries
 from tfrecipes.builtin.readers.common.evidence import ending_in, named_after_images
-from tfrecipes.builtin.readers.common.listing import Batch, KeptImages, NameSet, WithDemo, batches
+from tfrecipes.builtin.readers.common.listing import Batch, KeptImages, WithDemo, batches
 from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS, listed_by_table
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.foreign import refuse_foreign
@@ -285,12 +286,12 @@ def refuse_unread_annotations(source: Input) -> None:
 
 
 def _speaking_of_images(source: Input) -> Iterator[File]:
-    images = cache(lambda: NameSet(_names_of_images(source)))
+    images = cache(lambda: HashSet(_names_of_images(source)))
     for file in ending_in(source, *_TEXT, *_SEALED):
         if paths.suffix(file.path) in _SEALED:
             speaks = bool(re.search("anno|label", source.relative(file).lower()))
         else:
-            speaks = any(any(images().holds(words)) for words in _words_of(file))
+            speaks = any(images().contains_each(words).any() for words in _words_of(file))
         if speaks:
             yield file
 

@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
 from tfrecipes.engine.job import Job
@@ -16,12 +17,10 @@ from tfrecipes.storage.input import Input
 _PROSE = re.compile(r"(readme|licen[cs]e|copying|notice|changelog)([._-].*)?|.*\.md", re.IGNORECASE)
 
 
-def account_for(job: Job, source: Input, used: Iterable[int], also: Iterable[str]) -> None:
-    """`used` has a hash of the path of each file that holds samples. `also` has further paths."""
-    known = np.concatenate([np.fromiter(used, np.int64), np.fromiter(map(hash, also), np.int64)])
-    known.sort()
-    own = np.frombuffer(source.files.hashes, np.int64)
-    is_used = known[np.searchsorted(known, own).clip(max=len(known) - 1)] == own
+def account_for(job: Job, source: Input, used: HashSet, also: Iterable[str]) -> None:
+    """`used` has the path of each file that holds samples. `also` has further paths."""
+    used.update(also)
+    is_used = used.contains_hashes(source.files.hashes)
     # A plugin may open a file in ways that are not seen here, so its inputs get a warning at most.
     if len(source.given) > 1 and job.reader.is_built_in:
         _refuse_unread(job, source, (file.path for file in compress(source.files, is_used)))

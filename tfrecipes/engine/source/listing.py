@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 
 from tfrecipes.base.errors import DataError, Error
+from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
 from tfrecipes.contracts.file_formats import Container
@@ -42,7 +43,7 @@ def _open_shards(context: Context, container: Container) -> None:
     schema = asking(job.schema, partial(shards.adapt, job.schema.instance))
     held = job.schema.holding(schema)
     context.job = replace(job, schema=held, layout=code_hash(held.optional.conclusions or schema))
-    used = (hash(shard.file.path) for shard in shards.files)
+    used = HashSet(shard.file.path for shard in shards.files)
     account_for(job, context.source, used, [*context.files_read, *shards.companions()])
     if len(shards.by_folder) == 1:
         return
@@ -79,7 +80,7 @@ def _scan(context: Context) -> None:
     if key := table.repeated_key():
         raise Error(f"{job.reader} gave two samples the same key, {key}")
     account_for(job, source, table.paths, context.files_read)
-    del table.paths[:]
+    table.paths = HashSet()  # frees the memory
 
 
 def _infer_class_names(context: Context, items: Sequence[Item]) -> ClassMap:

@@ -1,6 +1,5 @@
 """The items of an input: on the disk if there are many, with what planning needs in arrays."""
 
-import pickle
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -10,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.hash_set import HashSet, is_repeated
 from tfrecipes.engine.stamps import Stamper, hashes
+from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.spool import Spool
 
 Positions = NDArray[np.intp]
 _IN_MEMORY, _CHUNK = 2**15, 1024
@@ -69,12 +69,12 @@ class Items(Sequence[Item]):
 class ItemTable:
     def __init__(self, items: Iterable[Item], seed: int) -> None:
         self._first: list[Item] = []
-        self._rest = Spool()
+        self._rest = DiskList[tuple[Any, ...]]()
         self.weights, self.stamps, self.ranks = array("q"), array("Q"), array("Q")
         self.split_numbers = array("H")
         self.splits: dict[str, int] = {}
         self.failures: list[int] = []  # the positions of items that are known to be bad
-        self.paths = array("q")  # a hash of the path of each file that an item points to
+        self.paths = HashSet()  # of the files that the items point to
         self.has_spills = False
         rest = iter(items)
         while chunk := list(islice(rest, _CHUNK)):
@@ -97,36 +97,25 @@ class ItemTable:
             self.splits.setdefault(split, len(self.splits))
         self.split_numbers.extend(map(self.splits.__getitem__, splits))
         paths, _, _, spills = zip(*files, strict=True)
-        self.paths.extend(map(hash, {*paths, *stamper.files}))
+        self.paths.update({*paths, *stamper.files})
         self.has_spills |= any(spills)
         room = max(0, _IN_MEMORY - start)
         self._first += items[:room]
-        self._rest.extend(_pickled([(*item[1], item[0], *item[2:]) for item in items[room:]]))
+        self._rest.extend([(*item[1], item[0], *item[2:]) for item in items[room:]])
 
     def at(self, position: Any) -> Item:
         if position < _IN_MEMORY:
             return self._first[position]  # type: ignore[no-any-return]
-        row = pickle.loads(self._rest[position - _IN_MEMORY])
+        row = self._rest[position - _IN_MEMORY]
         return Item(row[4], File(*row[:4]), *row[5:])
 
     def all(self) -> Items:
         return Items(self, np.arange(len(self.weights)))
 
     def repeated_key(self) -> str | None:
-        ranks = np.frombuffer(self.ranks, np.uint64)
-        ordered = np.sort(ranks)
         seen: set[str] = set()
-        for position in np.flatnonzero(np.isin(ranks, ordered[1:][ordered[1:] == ordered[:-1]])):
+        for position in np.flatnonzero(is_repeated(np.frombuffer(self.ranks, np.uint64))):
             if (key := self.at(position).key) in seen:
                 return key
             seen.add(key)
         return None
-
-
-def _pickled(rows: list[tuple[Any, ...]]) -> list[bytes]:
-    try:
-        return list(map(pickle.dumps, rows))
-    except (pickle.PicklingError, AttributeError):  # of a class that was defined in a function
-        import cloudpickle
-
-        return list(map(cloudpickle.dumps, rows))

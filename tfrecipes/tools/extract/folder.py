@@ -2,19 +2,17 @@
 
 import itertools
 import os
-import pickle
-import sqlite3
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
-from tfrecipes.base.text import to_bytes
+from tfrecipes.base.hash_set import HashSet
 from tfrecipes.contracts.file_formats import ExportedSample
 from tfrecipes.model.classes import NO_CLASS, ClassMap, StoredClass
 from tfrecipes.model.records.features import Ints
-from tfrecipes.storage.spool import Spool
+from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.tools.extract.names import LONGEST_NAME, safe
 from tfrecipes.tools.extract.staging import Staged
 
@@ -24,33 +22,29 @@ class ExportFolder:
         self.labels: Mapping[int, str] = {}
         self.parts: Collection[str] = ()
         self.splits: set[str] = set()
-        self._folder, self._staged, self._repeats = str(folder), Spool(), itertools.count(2)
+        self._folder, self._repeats = str(folder), itertools.count(2)
+        self._staged = DiskList[tuple[ExportedSample, StoredClass, Sequence[StoredClass]]]()
         self.classes: set[StoredClass] = set()
         self._numbers: Mapping[StoredClass, int] = {}
         self._made: dict[tuple[str, ...], str] = {}
-        self._names = sqlite3.connect("")  # a private file, used only once its cache is full
-        self._names.execute("create table names (name blob primary key) without rowid")
+        self._names = HashSet()
 
     def __len__(self) -> int:
         return len(self._staged)
 
     def add(self, staged: Staged) -> None:
         sample = staged.sample._replace(name=staged.sample.name or f"{len(self):08d}")
-        self._staged.append(pickle.dumps((sample, staged.own_class, staged.object_classes)))
+        self._staged.append((sample, staged.own_class, staged.object_classes))
         self.classes.update(staged.object_classes, [staged.own_class])
         self.splits.add(sample.split)
 
     def name_classes(self, label_map: Mapping[int, str]) -> None:
         self.labels, self._numbers = ClassMap(label_map).reconcile(self.classes - {NO_CLASS})
 
-    def close(self) -> None:
-        self._names.close()
-
     # What the protocol `Export` promises.
 
     def samples(self) -> Iterator[ExportedSample]:
-        for position in range(len(self)):
-            sample, own_class, object_classes = pickle.loads(self._staged[position])
+        for sample, own_class, object_classes in self._staged:
             if (objects := sample.objects) is not None:
                 labels = Ints(map(self._numbers.__getitem__, object_classes))
                 objects = replace(objects, columns={**objects.columns, "label": labels})
@@ -59,8 +53,9 @@ class ExportFolder:
     def unique(self, name: str, scope: str = "") -> str:
         name = first = safe(name) or "_"
         while True:
-            key = to_bytes(unicodedata.normalize("NFC", f"{scope}/{name.casefold()}"))
-            if self._names.execute("insert or ignore into names values (?)", (key,)).rowcount:
+            key = unicodedata.normalize("NFC", f"{scope}/{name.casefold()}")
+            if key not in self._names:
+                self._names.add(key)
                 return name
             name = f"{first}-{next(self._repeats)}"
 

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -51,7 +51,8 @@ def extract(
     (work / "staged").mkdir(parents=True)
     (work / "done").mkdir()
     try:
-        with closing(ExportFolder(work / "done")) as export, collecting() as notes:
+        export = ExportFolder(work / "done")
+        with collecting() as notes:
             result = _read(context, shards, exporter, str(work / "staged"), export, most)
             _write(context, exporter, name, export)
         for path in list((work / "done").iterdir()):

@@ -78,14 +78,14 @@ footer_of = lru_cache(1024)(Footer)
 def row_at(footer: Footer, number: int) -> Any:
     """In order, a group is kept in memory. At random, it is unpacked once to a scratch file."""
     group = footer.group_of(number)
-    start, stop = footer.starts[group : group + 2]
+    start = footer.starts[group]
     place = footer.file, group
     if getattr(_last, "place", None) != place:
         _decodings[place] += 1
         try:
             if _decodings[place] > _MOST_DECODINGS or footer.sizes[group] > _MOST_IN_MEMORY:
                 name = f"{footer.file.path} {footer.file.stamp} {group}"
-                return _store.row(name, number - start, stop - start, lambda: _rows(footer, group))
+                return _store.row(name, number - start, lambda: _rows(footer, group))
             _last.place = _last.rows = None  # so that two groups are never held
             _last.rows = list(_rows(footer, group))
         except DataError as error:

@@ -129,9 +129,9 @@ class Parquet:
                     yield sample.replace(features={**sample.features, **lists})
 
     def read(self, item: Item) -> Sample:
-        roles, group, number, count, text, style = item.data
+        roles, group, number, _, text, style = item.data
         name = f"{item.file.path} {item.file.stamp} {group}"
-        row = self._store.row(name, number, count, lambda: self._decoded(item.file, roles, group))
+        row = self._store.row(name, number, lambda: self._decoded(item.file, roles, group))
         if isinstance(row, DataError):
             raise row
         cells, features = row

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.errors import DataError
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.entries import Entry, as_entry
@@ -18,7 +19,8 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.spool import Spool
+from tfrecipes.storage.disk_list import DiskList
+from typing import Any
 
 
 def failed(key: str, file: File, split: str, error: DataError) -> Item:
@@ -100,27 +102,13 @@ class KeptImages:
     """The images of archives, which are too slow to list twice."""
 
     def __init__(self) -> None:
-        self._spool = Spool()
+        self._batches = DiskList[tuple[str, list[tuple[Any, ...]]]]()
 
     def add(self, batch: Batch) -> None:
-        self._spool.append(pickle.dumps((batch.folder, list(map(tuple, batch.images)))))
+        self._batches.append((batch.folder, list(map(tuple, batch.images))))
 
     def __iter__(self) -> Iterator[Batch]:
-        for position in range(len(self._spool)):
-            folder, images = pickle.loads(self._spool[position])
+        for folder, images in self._batches:
             yield Batch(folder, list(map(as_entry, images)), [])
 
 
-class NameSet:
-    """A set of names, at eight bytes a name."""
-
-    def __init__(self, names: Iterable[str]) -> None:
-        self._hashes = np.fromiter(map(hash, names), np.int64)
-        self._hashes.sort()
-
-    def holds(self, names: list[str]) -> list[bool]:
-        if not len(self._hashes):
-            return [False] * len(names)
-        asked = np.fromiter(map(hash, names), np.int64)
-        nearest = self._hashes.take(self._hashes.searchsorted(asked), mode="clip")
-        return list((nearest == asked).tolist())
