@@ -10,7 +10,7 @@ from .base.errors import DataError as DataError
 from .base.errors import Drop as Drop
 from .base.errors import Error as Error
 from .base.notes import note as note
-from .base.version import __version__ as __version__
+from .base.package import __version__ as __version__
 from .builtin.codecs.opencv import OpenCV as OpenCV
 from .config.registry import hookimpl as hookimpl
 from .config.registry import registry as registry
@@ -31,4 +31,4 @@ from .model.sample import Sample as Sample
 from .storage.file import File as File
 from .storage.input import Input as Input
 from .storage.item import Item as Item
-from .storage.scratch import scratch_folder as scratch_folder
+from .storage.local import scratch_folder as scratch_folder

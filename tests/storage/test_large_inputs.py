@@ -12,7 +12,7 @@ def test_spooling_changes_no_byte(monkeypatch):
     tfrecipes.run(**job, output="small")
     files = list(tfrecipes.Input("photos").files)
     monkeypatch.setattr("tfrecipes.storage.disk_list._BUFFER_BYTES", 300)
-    monkeypatch.setattr("tfrecipes.storage.file_list._CHUNK", 4)
+    monkeypatch.setattr("tfrecipes.storage.input._CHUNK", 4)
     monkeypatch.setattr("tfrecipes.engine.source.table._IN_MEMORY", 2)
     tfrecipes.run(**job, output="large")
     assert shard_bytes("large") == shard_bytes("small")

@@ -1,6 +1,6 @@
 """The built-in plugins and recipes, registered by the same hook as anyone else's."""
 
-from tfrecipes.base.shipped import shipped
+from tfrecipes.base.package import shipped
 from tfrecipes.builtin.codecs.opencv import OpenCV
 from tfrecipes.builtin.codecs.pil import Pil
 from tfrecipes.builtin.codecs.tf import TensorFlow

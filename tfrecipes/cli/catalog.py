@@ -4,8 +4,7 @@ import os
 from argparse import ArgumentParser
 
 from tfrecipes.base.errors import ConfigError
-from tfrecipes.base.table import table
-from tfrecipes.base.text import did_you_mean
+from tfrecipes.base.text import did_you_mean, table
 from tfrecipes.cli import terminal
 from tfrecipes.cli.main import COMMANDS
 from tfrecipes.config import catalog

@@ -17,7 +17,7 @@ from tfrecipes.config.request import from_arguments, from_keywords
 from tfrecipes.engine.output.folder import Receipt
 from tfrecipes.engine.runner import run_job
 from tfrecipes.imaging.resample import FILTERS
-from tfrecipes.storage.file_list import listing_progress
+from tfrecipes.storage.input import listing_progress
 
 
 def run(arguments: list[str]) -> int:

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import NamedTuple, NoReturn
 
 from tfrecipes.base.errors import Error, describe
-from tfrecipes.base.version import __version__
+from tfrecipes.base.package import __version__
 from tfrecipes.cli import terminal
 
 

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from tfrecipes.base.table import table
-from tfrecipes.base.text import count, format_duration, format_size, redact, some
+from tfrecipes.base.text import count, format_duration, format_size, redact, some, table
 from tfrecipes.cli import terminal
 from tfrecipes.config.jobs import Prepared, demo_input
 from tfrecipes.engine.observer import Observer

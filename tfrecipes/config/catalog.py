@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import ConfigError
-from tfrecipes.base.shipped import shipped
+from tfrecipes.base.package import shipped
 from tfrecipes.config import recipes
 from tfrecipes.config.registry import GROUPS, Entry, entries
 from tfrecipes.config.typed import choices_of, defaults_of, in_words, settings_of

@@ -9,7 +9,7 @@ from omegaconf import OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from tfrecipes.base.errors import ConfigError
-from tfrecipes.base.shipped import shipped
+from tfrecipes.base.package import shipped
 from tfrecipes.config import recipes
 from tfrecipes.config.loader import ROOT, load
 from tfrecipes.config.registry import GROUPS, entries, lookup

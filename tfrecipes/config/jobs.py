@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.package import __version__
 from tfrecipes.base.text import did_you_mean, redact
-from tfrecipes.base.version import __version__
 from tfrecipes.config import recipes
 from tfrecipes.config.compose import compose, root_defaults
 from tfrecipes.config.containers import container_of

@@ -19,7 +19,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from tfrecipes.base.errors import ConfigError, Error, describe
-from tfrecipes.base.shipped import shipped
+from tfrecipes.base.package import shipped
 from tfrecipes.storage import paths
 
 T = TypeVar("T")

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import pluggy
 
 from tfrecipes.base.errors import ConfigError, describe
+from tfrecipes.base.package import __version__
 from tfrecipes.base.text import did_you_mean
-from tfrecipes.base.version import __version__
 from tfrecipes.builtin.containers.packages import PACKAGES, install_hint
 from tfrecipes.contracts.registry import Registry, recipes_in
 from tfrecipes.engine.job import BUILT_IN, FROM_PYTHON

@@ -6,8 +6,8 @@ from functools import cached_property
 from importlib import metadata
 from typing import Any, Generic, Self, TypeVar, cast
 
+from tfrecipes.base.package import __version__
 from tfrecipes.base.text import redact
-from tfrecipes.base.version import __version__
 from tfrecipes.contracts.conversion import (
     Codec,
     CodecMembers,

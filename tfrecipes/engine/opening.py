@@ -14,7 +14,7 @@ from tfrecipes.engine.observer import Observer
 from tfrecipes.engine.source.listing import list_input
 from tfrecipes.storage.file import files_read
 from tfrecipes.storage.input import Input
-from tfrecipes.storage.scratch import scratch
+from tfrecipes.storage.local import scratch
 
 
 @contextlib.contextmanager

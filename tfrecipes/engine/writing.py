@@ -19,7 +19,7 @@ from tfrecipes.engine.planning.shard import Shard
 from tfrecipes.engine.scheduler import Scheduler
 from tfrecipes.engine.update.update import Update
 from tfrecipes.storage import paths
-from tfrecipes.storage.identity import is_same
+from tfrecipes.storage.store import is_same
 
 
 class Written(NamedTuple):

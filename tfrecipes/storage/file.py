@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 from tfrecipes.base.errors import DataError, describe
 from tfrecipes.storage import local, paths, remote
 from tfrecipes.storage.inflate import Inflater, check_expansion, compression_of
-from tfrecipes.storage.scratch import make_folder, scratch_folder
+from tfrecipes.storage.local import make_folder, scratch_folder
 from tfrecipes.storage.store import store_for
 
 _CHANGED = "the file changed while the job was running"

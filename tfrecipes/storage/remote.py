@@ -12,8 +12,7 @@ from typing import Any, BinaryIO, TypeVar
 from urllib.parse import urlsplit
 
 from tfrecipes.base.errors import ConfigError, Error, ForbiddenError, describe
-from tfrecipes.storage.local import Stamp
-from tfrecipes.storage.scratch import scratch_folder
+from tfrecipes.storage.local import Stamp, scratch_folder
 
 T = TypeVar("T")
 

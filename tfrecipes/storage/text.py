@@ -1,5 +1,9 @@
 """Text files, however an editor or a spreadsheet saved them."""
 
+import json
+import re
+import unicodedata
+
 from tfrecipes.base.errors import DataError, Error
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -41,3 +45,33 @@ def read_text(file: File, encoding: str | None = None) -> str:
 def read_lines(file: File) -> list[str]:
     """The lines that are not blank, stripped."""
     return [line for text in read_text(file).splitlines() if (line := text.strip())]
+
+
+# An apostrophe, then a JSON string. Nobody types that, so other tables keep their meaning.
+_MARK = "'\""
+_NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
+
+
+class Verbatim(str):
+    """The text of an escaped cell, which is not to be tidied or taken for a number."""
+
+
+def escape(text: str) -> str:
+    """`'"=1+1"` for `=1+1`. Ordinary text and numbers stay as they are."""
+    runs = text.startswith(("=", "+", "-", "@", _MARK)) and not _NEGATIVE.fullmatch(text)
+    tidy = text == text.strip() and unicodedata.is_normalized("NFC", text)
+    if tidy and not runs and text.replace("\n", "").isprintable():
+        return text
+    quoted = json.dumps(text, ensure_ascii=False)
+    return "'" + "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in quoted)
+
+
+def unescape(cell: str) -> str:
+    """The text that `escape` made this cell from. Any other cell stays as it is."""
+    if not cell.startswith(_MARK):
+        return cell
+    try:
+        text = json.loads(cell[1:])
+    except ValueError:
+        return cell
+    return Verbatim(text) if escape(text) == cell else cell

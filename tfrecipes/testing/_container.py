@@ -18,7 +18,7 @@ from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Bytes, Floats, Ints
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
-from tfrecipes.storage.scratch import scratch
+from tfrecipes.storage.local import scratch
 from tfrecipes.testing._common import require, saved, workers_copy
 
 _LABELS = {0: "cat", 1: "dog"}

@@ -17,7 +17,7 @@ from tfrecipes.engine.output.locks import work_folder
 from tfrecipes.model.classes import Class
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.scratch import scratch
+from tfrecipes.storage.local import scratch
 from tfrecipes.storage.store import in_threads
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from helpers import save
 from scanning import images, scan
 
 from tfrecipes import DataError
-from tfrecipes.storage.cells import escape, unescape
+from tfrecipes.storage.text import escape, unescape
 
 
 def table(text, names="0.jpg 1.jpg 2.jpg 3.jpg #4.jpg", ending="csv", **settings):

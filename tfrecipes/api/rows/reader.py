@@ -1,42 +1,29 @@
 """Serves spooled rows to a job. An item is known by what its row holds, not by where it lies."""
 
-from collections.abc import Iterator
-from collections.abc import Mapping
-from collections.abc import Sequence
+import os
+import pickle
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cached_property
-from tfrecipes.api.rows.images import Stored
-from tfrecipes.api.rows.images import restored
-from tfrecipes.base.errors import ConfigError
-from tfrecipes.base.errors import DataError
-from tfrecipes.base.hash_set import hash_each
-from tfrecipes.base.hash_set import is_repeated
+from typing import NamedTuple, Self, TypeAlias, cast
+
+import numpy as np
+
+from tfrecipes.api.rows.images import Stored, restored
+from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.hash_set import hash_each, is_repeated
 from tfrecipes.base.text import redact
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.engine.stamps import stable_hash
-from tfrecipes.model.classes import ClassMap
-from tfrecipes.model.classes import UNLABELLED
+from tfrecipes.model.classes import UNLABELLED, ClassMap
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.records.features import Bytes
-from tfrecipes.model.records.features import Features
-from tfrecipes.model.records.features import Floats
-from tfrecipes.model.records.features import Ints
+from tfrecipes.model.records.features import Bytes, Features, Floats, Ints
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.file import File
-from tfrecipes.storage.file_list import FileList
-from tfrecipes.storage.input import Input
-from tfrecipes.storage.item import Item
-from tfrecipes.storage.item import read_ahead
-from typing import NamedTuple
-from typing import Self
-from typing import TypeAlias
-from typing import cast
-import numpy as np
-import os
-import pickle
+from tfrecipes.storage.input import FileList, Input
+from tfrecipes.storage.item import Item, read_ahead
 
 Content: TypeAlias = tuple[Stored | Sample, Features, Mapping[str, Stored]]  # the last has masks
 _NO_FILE = File("rows", 0, 0)

@@ -16,7 +16,7 @@ from tfrecipes.contracts.file_formats import LABEL, MASK, Export, Save
 from tfrecipes.model import labels as label_files
 from tfrecipes.model.records.features import Feature, Features, Floats, Steps
 from tfrecipes.model.sample import Sample, images_by_key
-from tfrecipes.storage.cells import escape
+from tfrecipes.storage.text import escape
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from functools import cache
 from itertools import chain, islice
 from typing import ClassVar
 
-from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common import entries

@@ -1,26 +1,29 @@
 """ImageNet's side files: the words of each synset, and the synset of each validation image."""
 
+import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
-from itertools import compress
+from itertools import chain, compress
 from operator import not_
-from tfrecipes.base.hash_set import HashSet
-from tfrecipes.base.errors import ConfigError
-from tfrecipes.base.errors import DataError
+from typing import ClassVar
+
+from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.annotations import checked_objects
 from tfrecipes.builtin.readers.common.entries import Entry
-from tfrecipes.builtin.readers.common.listing import Batch
-from tfrecipes.builtin.readers.common.listing import KeptImages
-from tfrecipes.builtin.readers.common.listing import WithDemo
-from tfrecipes.builtin.readers.common.listing import batches
-from tfrecipes.builtin.readers.common.listing import failed
-from tfrecipes.builtin.readers.common.listing import read_or_fail
+from tfrecipes.builtin.readers.common.listing import (
+    Batch,
+    KeptImages,
+    WithDemo,
+    batches,
+    failed,
+    read_or_fail,
+)
 from tfrecipes.builtin.readers.voc import parse_annotation
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.classes import UNLABELLED
@@ -33,9 +36,6 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.local import BROKEN
 from tfrecipes.storage.store import store_for
-from typing import ClassVar
-import io
-import re
 
 _NAME = re.compile(r"ILSVRC\d{4}_(img_|val_\d|test_\d)|(^|/)n\d{8}(/|\.tar$)")
 

@@ -29,7 +29,7 @@ from tfrecipes.model.records.profile import (
 )
 from tfrecipes.model.sample import Sample, current_key, images_of, map_images, renumbered
 from tfrecipes.storage.item import Item, read_ahead
-from tfrecipes.storage.scratch import scratch
+from tfrecipes.storage.local import scratch
 
 T = TypeVar("T")
 _OF_A_FILE = (FileNotFoundError, PermissionError, IsADirectoryError)

@@ -19,9 +19,8 @@ from tfrecipes.engine.planning.shard import Shard
 from tfrecipes.model import labels as label_files
 from tfrecipes.model.manifest import MANIFEST, read_json
 from tfrecipes.storage import paths
-from tfrecipes.storage.identity import canonical
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.store import in_threads, store_for
+from tfrecipes.storage.store import canonical, in_threads, store_for
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,8 @@ from tfrecipes.base.text import redact
 from tfrecipes.engine.fingerprint import fingerprint
 from tfrecipes.engine.output.folder import SplitRecord
 from tfrecipes.storage import paths
-from tfrecipes.storage.identity import canonical, is_inside
 from tfrecipes.storage.input import Input
-from tfrecipes.storage.store import store_for
+from tfrecipes.storage.store import canonical, is_inside, store_for
 
 
 def places_of(source: Input) -> list[str]:

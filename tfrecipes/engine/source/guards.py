@@ -8,9 +8,8 @@ from tfrecipes.engine.output.folder import OutputFolder
 from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.model.manifest import PRIVATE, read_manifest
 from tfrecipes.storage import paths
-from tfrecipes.storage.identity import canonical, is_inside, is_same
 from tfrecipes.storage.input import Input
-from tfrecipes.storage.store import store_for
+from tfrecipes.storage.store import canonical, is_inside, is_same, store_for
 
 
 def keep_apart(source: Input, output: str) -> None:

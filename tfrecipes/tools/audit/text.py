@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tfrecipes.base.table import table
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, some, table
 from tfrecipes.tools.audit.result import Findings, Group, Member
 
 _GROUPS, _MEMBERS, _CLASSES = 5, 4, 20  # the most of each that are spelt out

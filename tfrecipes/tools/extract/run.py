@@ -21,7 +21,7 @@ from tfrecipes.engine.context import Context
 from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.scratch import scratch
+from tfrecipes.storage.local import scratch
 from tfrecipes.tools.extract.folder import ExportFolder
 from tfrecipes.tools.extract.staging import Staged, stage
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tfrecipes.base.table import table
-from tfrecipes.base.text import count, format_size
+from tfrecipes.base.text import count, format_size, table
 from tfrecipes.model.manifest import TFRECORD
 
 _CLASSES_SHOWN = 10

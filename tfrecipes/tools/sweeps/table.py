@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from tfrecipes.base.table import table
-from tfrecipes.base.text import count, format_duration, format_size, redact
+from tfrecipes.base.text import count, format_duration, format_size, redact, table
 from tfrecipes.imaging.metrics import IDENTICAL
 from tfrecipes.tools.sweeps.compare import Row, measured
 from tfrecipes.tools.sweeps.judge import COLUMNS

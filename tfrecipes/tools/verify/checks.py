@@ -26,7 +26,7 @@ from tfrecipes.model.sample import images_of
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.scratch import scratch
+from tfrecipes.storage.local import scratch
 from tfrecipes.storage.store import in_threads
 
 _SLACK = 1e-5  # float32 rounding takes a box this far past the edge

@@ -15,7 +15,7 @@ from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.storage.file import File, Spill
 from tfrecipes.storage.inflate import Inflater
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.scratch import scratch_folder
+from tfrecipes.storage.local import scratch_folder
 from tfrecipes.storage.store import in_threads
 
 _FILES = 64

@@ -9,8 +9,7 @@ from tfrecipes.base.limits import using
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
-from tfrecipes.storage.file_list import FileList, listing_progress
-from tfrecipes.storage.input import Input
+from tfrecipes.storage.input import FileList, Input, listing_progress
 
 _known: WeakKeyDictionary[Input, FileList] = WeakKeyDictionary()
 

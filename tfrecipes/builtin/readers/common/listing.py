@@ -1,26 +1,21 @@
 """Small things that several readers do while listing."""
 
 import json
-import pickle
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-
-from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.errors import DataError
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.entries import Entry, as_entry
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.storage import paths
+from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.disk_list import DiskList
-from typing import Any
 
 
 def failed(key: str, file: File, split: str, error: DataError) -> Item:
@@ -110,5 +105,3 @@ class KeptImages:
     def __iter__(self) -> Iterator[Batch]:
         for folder, images in self._batches:
             yield Batch(folder, list(map(as_entry, images)), [])
-
-

@@ -13,7 +13,7 @@ from tfrecipes.builtin.readers.tables.lines import is_image_name
 from tfrecipes.builtin.readers.tables.names import USUAL, simplified
 from tfrecipes.builtin.readers.tables.parsing import Row, Table
 from tfrecipes.storage import paths
-from tfrecipes.storage.cells import Verbatim
+from tfrecipes.storage.text import Verbatim
 
 _YES, _NO = ("true", "yes", "1"), ("false", "no", "0")
 

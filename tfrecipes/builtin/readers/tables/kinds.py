@@ -10,7 +10,7 @@ import numpy as np
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
 from tfrecipes.model.records.features import Bytes, Feature, Floats, Ints, as_feature
-from tfrecipes.storage.cells import Verbatim
+from tfrecipes.storage.text import Verbatim
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _WHOLE = re.compile(r"[+-]?(0|[1-9]\d{0,17})")

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tfrecipes.imaging.formats import SUFFIXES
-from tfrecipes.storage.cells import unescape
+from tfrecipes.storage.text import unescape
 
 Line = tuple[int, list[str]]  # its number, and its cells
 _ENDING_AND_SPACE = re.compile(r"(\.\w+) +")
