@@ -23,9 +23,11 @@ from tfrecipes.builtin.readers.common.evidence import ending_in
 from tfrecipes.builtin.readers.common.listing import WithDemo, failed, folder_split, refuse_archive
 from tfrecipes.builtin.readers.common.mask_pairing import has_masks
 from tfrecipes.builtin.readers.yolo_config import (
+    MOST_CLASSES,
     NAME_FILES,
     Description,
     Files,
+    Pose,
     describe,
     listed_images,
 )
@@ -169,15 +171,6 @@ def _labels_for(images: list[str], files: Files) -> list[File | None]:
     files.expect(wanted)
     found = list(map(files.get, wanted))
     return found if any(found) or wanted == beside else list(map(files.get, beside))
-
-
-MOST_CLASSES = 2**20  # where classes have no names, each number up to the highest is given one
-
-
-class Pose(NamedTuple):
-    points: int
-    values: int  # of each point: x, y and perhaps its visibility
-    names: Mapping[int, tuple[str, ...]]  # of the points, by class
 
 
 def parse_rows(

@@ -1,7 +1,7 @@
 """What a YOLO dataset says of itself: in a YAML, in Darknet's .data file, or by its files alone."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common import evidence
 from tfrecipes.builtin.readers.common.evidence import ending_in
-from tfrecipes.builtin.readers.yolo import MOST_CLASSES, Pose
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.labels import read_labels
 from tfrecipes.storage import paths
@@ -23,6 +22,15 @@ from tfrecipes.storage.text import read_lines, read_text
 
 _NULL = ("", "null", "Null", "NULL", "~", "None")
 NAME_FILES = ("classes.txt", "_darknet.labels")
+
+
+MOST_CLASSES = 2**20  # where classes have no names, each number up to the highest is given one
+
+
+class Pose(NamedTuple):
+    points: int
+    values: int  # of each point: x, y and perhaps its visibility
+    names: Mapping[int, tuple[str, ...]]  # of the points, by class
 
 
 class Files:
