@@ -1,6 +1,6 @@
 """What the author of a container needs, besides the names in `tfrecipes` itself."""
 
-from tfrecipes.builtin.containers.helpers import class_names, record_of, sample_shards
+from tfrecipes.builtin.containers.helpers import class_names, record_of
 from tfrecipes.builtin.containers.sidecars import read_sidecars
 from tfrecipes.builtin.tfds_metadata import tfds_files
 from tfrecipes.contracts.file_formats import (
@@ -16,6 +16,7 @@ from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.roles import Role
 from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.item import read_ahead
+from tfrecipes.stored.sampling import sample_shards
 
 __all__ = [
     "Assembled",

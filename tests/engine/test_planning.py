@@ -168,14 +168,19 @@ def test_an_old_split_that_may_now_overlap_train_is_named():
 
 
 @pytest.mark.parametrize("with_manifest", [True, False])
-def test_a_missing_shard_is_not_hidden_by_a_rewrite(with_manifest, caplog):
+def test_a_missing_shard_stops_the_job_unless_it_is_skipped(with_manifest, caplog):
     tfrecipes.run(input=class_folders(), output="in", shards=4)
     Path("in/train-00002-of-00004").unlink()
     if not with_manifest:
         Path("in/manifest.json").unlink()
     assert len(tfrecipes.Dataset("in")) == 6 and "in is incomplete" in caplog.text
-    *_, warning = tfrecipes.run("reshard", input="in", output="out", shards=1).warnings
-    assert ("train-00002-of-00004" if with_manifest else "only 3 of the 4") in warning
+    missing = "train-00002-of-00004" if with_manifest else "only 3 of the 4"
+    with pytest.raises(tfrecipes.DataError, match=f"(?s){missing}.*on_error=skip"):
+        tfrecipes.run("reshard", input="in", output="out")
+    result = tfrecipes.run("reshard", input="in", output="out", on_error="skip")
+    assert result.records == 6
+    assert missing in result.warnings[-1]
+    assert not tfrecipes.run("reshard", input="out", output="again").warnings
     assert not tfrecipes.run("reshard", input="in/train-0000[01]*", output="part").warnings
 
 

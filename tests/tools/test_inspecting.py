@@ -30,7 +30,7 @@ from helpers import (
 from PIL import Image
 
 import tfrecipes
-from tfrecipes.loading.records import StoredDataset
+from tfrecipes.config.containers import open_dataset
 from tfrecipes.storage.input import Input
 from tfrecipes.tools.inspect.facts import describe_records
 
@@ -69,7 +69,7 @@ def test_inspect_reports_counts_features_and_classes():
 def test_inspect_gives_each_features_role_and_the_evidence():
     row = {"image": encode(PIXELS), "rows": 60, "cols": 80, "label": 1, "bbox": [1, 2, 30, 40]}
     write_records("in/train-0", [row | {"caption": "a dog"}])
-    facts = describe_records(StoredDataset(Input("in")), [])
+    facts = describe_records(open_dataset(Input("in")), [])
     assert {key: (f["role"], f["evidence"]) for key, f in facts["features"].items()} == {
         "image": ("image", "its bytes"),
         "rows": ("height", "agrees with the image"),
@@ -99,7 +99,7 @@ FORMS = {
 def test_the_printed_code_gives_what_to_tf_gives(form):
     write_records("in/train-0", FORMS[form])
     scope = {}
-    exec(describe_records(StoredDataset(Input("in")), [])["code"], scope)
+    exec(describe_records(open_dataset(Input("in")), [])["code"], scope)
     for printed, ours in zip(scope["dataset"], tfrecipes.Dataset("in").to_tf(), strict=True):
         assert printed.keys() == ours.keys() and ours["image"].shape[:2] == (60, 80)
         assert all(np.array_equal(printed[key], ours[key]) for key in ours)
@@ -108,7 +108,7 @@ def test_the_printed_code_gives_what_to_tf_gives(form):
 @pytest.mark.parametrize("container", ["webdataset", "parquet"])
 def test_other_containers_are_inspected_and_verified(container):
     tfrecipes.run(input=imagenet_shards(shards=1, each=3), output="out", container=container)
-    facts, scope = describe_records(StoredDataset(Input("out")), []), {}
+    facts, scope = describe_records(open_dataset(Input("out")), []), {}
     exec(facts["code"], scope)
     assert (facts["container"], facts["records"]) == (container, 3)
     assert scope["example"]["image"].shape == (60, 80, 3)

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from tfrecipes.api.jobs import Logger
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.limits import limits, using
+from tfrecipes.config.containers import open_dataset
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.request import as_arguments, from_keywords
 from tfrecipes.engine.job import Job
-from tfrecipes.loading.records import StoredDataset
 from tfrecipes.storage.input import Input
+from tfrecipes.stored.dataset import StoredDataset
 from tfrecipes.tools.audit import run as auditing
 from tfrecipes.tools.diff import run as diffing
 from tfrecipes.tools.inspect.facts import describe_records
@@ -71,7 +72,7 @@ def _job(path: Paths, reader: str, settings: dict[str, Any]) -> tuple[Job, Input
 def _records(path: Paths, split: str | None, settings: dict[str, Any]) -> Iterator[StoredDataset]:
     job, source = _job(path, "tfrecord", settings)
     with using(limits, job.settings.limits):
-        yield StoredDataset(source, split, job.schema.instance)
+        yield open_dataset(source, split, job.schema.instance)
 
 
 def _words(settings: dict[str, Any]) -> list[str]:

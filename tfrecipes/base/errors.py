@@ -34,6 +34,14 @@ class NoImageError(DataError):
     """A record that is sound, but holds no image that can be read."""
 
 
+class NotAnExampleError(NoImageError):
+    """A record is intact, but is no tf.train.Example message."""
+
+
+class UnknownPixelFormatError(NoImageError):
+    """A record may hold raw pixels, and a schema setting could say how to read them."""
+
+
 class CoordinateRangeError(DataError):
     """Coordinates that should run from 0 to 1 do not, so they are probably in pixels."""
 

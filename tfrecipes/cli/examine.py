@@ -14,8 +14,9 @@ from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.limits import limits
 from tfrecipes.base.text import count
 from tfrecipes.cli import terminal
-from tfrecipes.loading.records import StoredDataset
+from tfrecipes.config.containers import open_dataset
 from tfrecipes.storage.input import Input
+from tfrecipes.stored.dataset import StoredDataset
 
 if TYPE_CHECKING:
     from tfrecipes.contracts.file_formats import Exporter
@@ -237,7 +238,7 @@ def job_for(source: Input, settings: list[str]) -> "Job":
 def _open_dataset(source: Input, settings: list[str], split: str | None) -> StoredDataset:
     """Open stored records with the schema and the limits that `settings` give."""
     if not settings:  # Hydra takes longer to start than a small file takes to read
-        return StoredDataset(source, split)
+        return open_dataset(source, split)
     job = job_for(source, settings)
     limits.set(job.settings.limits)
-    return StoredDataset(source, split, job.schema.instance)
+    return open_dataset(source, split, job.schema.instance)

@@ -10,7 +10,7 @@ from tfrecipes.config.multirun import without_params
 from tfrecipes.engine.output.folder import OutputFolder
 from tfrecipes.engine.output.locks import work_folder
 from tfrecipes.engine.planning.preflight import warn_if_low_disk_space
-from tfrecipes.engine.source.guards import keep_apart
+from tfrecipes.engine.source.checks import check_output_is_not_input
 from tfrecipes.storage import paths
 from tfrecipes.tools.sweeps.compare import compare
 from tfrecipes.tools.sweeps.jobs import plan_sweep
@@ -29,7 +29,7 @@ def sweep(settings: list[str], hydra: list[str]) -> int:
             source = (
                 (job.prepared.source or demo_input(own)) if tasks else announced_input(job.prepared)
             )
-            keep_apart(source, paths.absolute(output))
+            check_output_is_not_input(source, paths.absolute(output))
             tasks[job.name] = own, source, Progress(f"[{job.name}] ", bar=not hydra)
     outcomes = dict(zip(tasks, launch(list(tasks.values()), hydra, output), strict=True))
     report = compare(output, jobs, outcomes)

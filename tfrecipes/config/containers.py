@@ -1,40 +1,88 @@
-"""Tells which container an input is in."""
+"""Detect which container an input is in, and open it. Plugins are loaded only when needed."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from tfrecipes.builtin.containers.tfrecord.container import TFRecord
+from tfrecipes.builtin.schemas.named import Auto
+from tfrecipes.contracts.conversion import Schema
 from tfrecipes.contracts.file_formats import Container, ContainerMembers
 from tfrecipes.model.manifest import TFRECORD, read_manifest
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
+from tfrecipes.stored.dataset import StoredDataset
+from tfrecipes.stored.mixed import MixedContainer
+from tfrecipes.stored.sampling import sample_evenly
+
+_PROBED_FILES = 16  # of the files that are named in one folder
+
+
+def open_dataset(
+    source: Input, split: str | None = None, schema: Schema | None = None
+) -> StoredDataset:
+    """Open the input, or one split of it, in whichever container it is."""
+    dataset = StoredDataset(container_of(source), source, schema or Auto())
+    return dataset if split is None else dataset.of_split(split)
 
 
 def container_of(source: Input) -> Container:
-    """TFRecord unless the input is in another, since it says best what a wrong file is."""
+    """Return the input's container. The default is TFRecord, which best explains a wrong file."""
+    groups = _groups(source)
+    if len(groups) > 1:
+        detected = [_detect(Input(sample_evenly(group, _PROBED_FILES))) for group in groups]
+        known = [container for container in detected if container]
+        if len(set(map(type, known))) > 1:
+            pairs = zip(groups, detected, strict=True)
+            return MixedContainer({path: c or known[0] for group, c in pairs for path in group})
+    return _detect(source) or TFRecord()
+
+
+def _groups(source: Input) -> list[list[str]]:
+    """Return the input's paths in groups: each folder alone, and files with their neighbours."""
+    folders, files = set(source.folders), defaultdict(list)
+    for path in source.paths:
+        if path not in folders:
+            files[paths.parent(path)].append(path)
+    return [*([folder] for folder in source.folders), *files.values()]
+
+
+def _detect(source: Input) -> Container | None:
     stated = stated_container(source)
     if stated == TFRECORD or (stated is None and TFRecord().detect(source)):
         return TFRecord()
-    from tfrecipes.config.registry import lookup  # only now, since loading plugins takes a while
+    from tfrecipes.config.registry import lookup
 
-    found: Container = lookup("container", stated).value() if stated else TFRecord()
-    return found if stated else next(fitting_containers(source), found)
+    if stated is None:
+        return next(fitting_containers(source), None)
+    container: Container = lookup("container", stated).value()
+    return container
+
+
+def container_name(container: Container) -> str:
+    """Return the name under which a container is registered, or the names of a mixed one's."""
+    if type(container) is TFRecord:
+        return TFRECORD
+    if isinstance(container, MixedContainer):
+        return ", ".join(sorted(set(map(container_name, container.by_input.values()))))
+    from tfrecipes.config.registry import entries
+
+    return next(name for name, e in entries("container").items() if e.value is type(container))
 
 
 def stated_container(source: Input) -> str | None:
-    """The one that a manifest of ours names."""
+    """Return the container that the input's manifest names, if it has one."""
     manifest = read_manifest(source.folders[0] if source.folders else paths.parent(source.paths[0]))
     names = {shard.name for shard in manifest.shards} if manifest else set()
-    is_its_own = source.folders or paths.name(source.paths[0]) in names
-    return manifest.container if manifest and is_its_own else None
+    describes_input = source.folders or paths.name(source.paths[0]) in names
+    return manifest.container if manifest and describes_input else None
 
 
 def fitting_containers(source: Input) -> Iterator[Container]:
-    """Those other than TFRecord."""
+    """Yield the containers other than TFRecord that find their shards in the input."""
     from tfrecipes.config.registry import entries
 
     for name, entry in entries("container").items():
         container = entry.value()
-        if name != TFRECORD and (ContainerMembers.of(container).detect or container.find_shards)(
-            source
-        ):
+        detect = ContainerMembers.of(container).detect or container.find_shards
+        if name != TFRECORD and detect(source):
             yield container

@@ -10,11 +10,11 @@ from tfrecipes.engine.execution.items import Action, map_items
 from tfrecipes.engine.execution.ranks import Rank, find_rank
 from tfrecipes.engine.job import AnyPlugin, Job
 from tfrecipes.engine.observer import Observer
-from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.engine.source.table import Items, ItemTable
 from tfrecipes.model.labels import LABEL_MAP
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
+from tfrecipes.stored.dataset import StoredDataset
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ class Context:
     rank: Rank
     scratch: str
     observer: Observer
-    shards: ShardSet | None = None  # of an input of records
+    shards: StoredDataset | None = None  # of an input of records
     table: ItemTable | None = None  # an input of records is listed only if that is needed
     labels: Mapping[int, str] = field(default_factory=dict)  # of the output
     sidecars: Mapping[str, str] = field(default_factory=dict)

@@ -28,7 +28,10 @@ from tfrecipes.engine.planning.preflight import (
 )
 from tfrecipes.engine.planning.quality import with_chosen_quality
 from tfrecipes.engine.result import Result
-from tfrecipes.engine.source.guards import keep_apart, keep_shards_apart
+from tfrecipes.engine.source.checks import (
+    check_output_holds_no_input_shards,
+    check_output_is_not_input,
+)
 from tfrecipes.engine.update.update import Update
 from tfrecipes.engine.writing import Written, find_update, write
 from tfrecipes.storage import paths
@@ -41,7 +44,7 @@ def run_job(
     """`after` is called once the job is done, while its workers are still there."""
     started = time.perf_counter()
     output = paths.absolute(paths.normal(job.settings.output or ""))
-    keep_apart(source, output)
+    check_output_is_not_input(source, output)
     if (rank := rank_of(job)).source:
         observer.say(f"rank {rank.number} of {rank.world_size}, from {rank.source}")
     dry = job.settings.dry_run
@@ -51,7 +54,7 @@ def run_job(
         just_published = not dry and finish_journals(folder)
         with open_context(job, source, work, observer) as context:
             if context.shards and not dry:
-                keep_shards_apart(context.shards, folder)
+                check_output_holds_no_input_shards(context.shards, output, work)
             warn_before_run(context)
             context.job = with_fitted_container(context)
             context.job = with_chosen_quality(context)

@@ -20,9 +20,9 @@ from tfrecipes.engine.output.commit import WrittenPart, commit
 from tfrecipes.engine.output.folder import OutputFolder, Receipt
 from tfrecipes.engine.parts import write_part
 from tfrecipes.engine.planning.shard import Shard
-from tfrecipes.engine.source.shards import list_records
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.local import make_folder, scratch
+from tfrecipes.stored.dataset import list_records
 
 _PART_SECONDS = 2  # short enough for smooth progress, long enough that joining costs little
 _WHOLE_SHARD_SECONDS = 6  # parts are copied to be joined, so a quick shard is not cut

@@ -10,12 +10,12 @@ from typing import Any, cast
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.builtin.codecs.tf import require_tensorflow
 from tfrecipes.builtin.schemas.named import Auto
+from tfrecipes.config.containers import open_dataset
 from tfrecipes.config.typed import build, plain
 from tfrecipes.loading.collating import collated
 from tfrecipes.loading.examples import example_of, pixels_of
 from tfrecipes.loading.index import Index
 from tfrecipes.loading.pipeline.options import Options
-from tfrecipes.loading.records import StoredDataset
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.keys import is_per_object
@@ -55,11 +55,11 @@ class Dataset:
             raise ConfigError("channels converts pixels, and decode=False gives none", "give one")
         if not (transform is None or callable(transform)):
             raise ConfigError(f"transform is a function of a dict, not {type(transform).__name__}")
-        self._records = StoredDataset(
+        self._records = open_dataset(
             Input(path), split, build(Auto, plain(schema or {}), "schema.", {})
         )
         self._schema = cast(Auto, self._records.schema)
-        for gap in self._records.gaps:
+        for gap in self._records.warnings():
             logging.getLogger("tfrecipes").warning(gap)
         self._keys, self._channels = keys, channels
         self._transform, self._decode = transform, decode
@@ -68,7 +68,7 @@ class Dataset:
     @property
     def labels(self) -> dict[int, str]:
         """Class names by number, where files beside the shards give them."""
-        return dict(self._records.labels)
+        return dict(self._records.sidecars().labels)
 
     def __len__(self) -> int:
         return len(self._index)
@@ -83,7 +83,7 @@ class Dataset:
 
     def __getitem__(self, index: int) -> Any:
         item = self._index.item(operator.index(index))
-        (record,) = self._records.shards.container.read([item])
+        (record,) = self._records.container.read([item])
         return self._example(item, record)
 
     def __getitems__(self, indices: Iterable[int]) -> list[Any]:
@@ -96,7 +96,7 @@ class Dataset:
 
     def _examples(self, indices: Iterable[int]) -> Iterator[Any]:
         items = [self._index.item(operator.index(index)) for index in indices]
-        return map(self._example, items, self._records.shards.container.read(items))
+        return map(self._example, items, self._records.container.read(items))
 
     def _example(self, item: Item, record: Record | DataError) -> Any:
         try:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import simplejpeg
 
-from tfrecipes.base.errors import NoImageError
+from tfrecipes.base.errors import NoImageError, UnknownPixelFormatError
 from tfrecipes.base.limits import limits, using
 from tfrecipes.builtin.codecs.opencv import OpenCV
 from tfrecipes.builtin.schemas.images import ImageField
@@ -88,9 +88,9 @@ def _one_jpeg(features: Features, layout: Layout) -> _Fields:
 def _any_images(features: Features, layout: Layout, schema: Auto) -> _Fields:
     try:
         return [(field, read.images) for field, read in read_images(features, layout, schema, {})]
-    except NoImageError as error:
-        if "schema." in error.hint:  # there are pixels, and the user can say how to read them
-            raise
+    except UnknownPixelFormatError:
+        raise
+    except NoImageError:
         return []
 
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import to_bytes
 from tfrecipes.contracts.file_formats import ShardFile
-from tfrecipes.loading.records import StoredDataset
 from tfrecipes.model.records.example import Record
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads
+from tfrecipes.stored.dataset import StoredDataset
 
 _PROBES = 32  # records that speak for the content of shards that have no checksum
 
@@ -26,7 +26,7 @@ class FileIndex:
     def __init__(self, records: StoredDataset, shard: ShardFile) -> None:
         self.shard, self.offsets, self.sizes = shard, array("q"), array("q")
         self.damaged: dict[int, Item] = {}
-        for item in records.shards.records(shard):
+        for item in records.records(shard):
             if item.size is None:
                 raise DataError(f"{records.locate(item)}: {item.data.message}", item.data.hint)
             if item.data:
@@ -55,7 +55,7 @@ class Stretch(NamedTuple):
 class Index:
     def __init__(self, records: StoredDataset) -> None:
         self.records = records
-        self.files = in_threads(partial(FileIndex, records), records.shards.files)
+        self.files = in_threads(partial(FileIndex, records), records.files)
         self._starts = list(accumulate(map(len, self.files), initial=0))
 
     def __len__(self) -> int:
@@ -74,7 +74,7 @@ class Index:
                 yield Stretch(file, start - first, stop - first)
 
     def payloads(self, items: Sequence[Item]) -> Iterator[bytes]:
-        for item, record in zip(items, self.records.shards.container.read(items), strict=True):
+        for item, record in zip(items, self.records.container.read(items), strict=True):
             if isinstance(record, DataError):
                 raise DataError(f"{self.records.locate(item)}: {record.message}", record.hint)
             yield record.payload
@@ -84,7 +84,7 @@ class Index:
         digest, is_certain = hashlib.sha256(), True
         checksums = {
             (paths.join(folder, shard.name), shard.bytes): shard.checksum
-            for folder, manifest in self.records.shards.manifests.items()
+            for folder, manifest in self.records.manifests.items()
             for shard in (manifest.shards if manifest else ())
         }
         for index in self.files:
@@ -93,6 +93,6 @@ class Index:
             is_certain &= bool(checksum)
         if not is_certain and len(self):
             positions = {n * (len(self) - 1) // (_PROBES - 1) for n in range(_PROBES)}
-            for record in self.records.shards.container.read([*map(self.item, sorted(positions))]):
+            for record in self.records.container.read([*map(self.item, sorted(positions))]):
                 digest.update(record.payload if isinstance(record, Record) else b"damaged")
         return digest.hexdigest()[:16]

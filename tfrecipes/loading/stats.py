@@ -9,10 +9,10 @@ from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import to_text
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.layout import Layout
+from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.pixels import Packing
 from tfrecipes.builtin.schemas.reading import Source
-from tfrecipes.engine.source.shards import evenly
-from tfrecipes.loading.records import ReadRecord, StoredDataset
+from tfrecipes.contracts.conversion import Schema
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import (
     KINDS,
@@ -25,6 +25,8 @@ from tfrecipes.model.records.features import (
 )
 from tfrecipes.model.records.profile import Profile, Profiler, signature_of
 from tfrecipes.storage import paths
+from tfrecipes.stored.dataset import ParsedRecord, StoredDataset
+from tfrecipes.stored.sampling import sample_evenly
 
 _WHOLE_BYTES = 2**26  # a dataset up to this size is read whole
 _SAMPLE_RECORDS, _SAMPLE_BYTES, _FEWEST = 2000, 2**27, 16
@@ -52,6 +54,7 @@ class DatasetStats:
     fields: dict[str, SeenImage] = field(default_factory=dict)  # the main one first
     roles: dict[str, tuple[str, str]] = field(default_factory=dict)  # each with its evidence
     unexplained: dict[str, str] = field(default_factory=dict)  # as in a layout
+    unparsed_images: set[str] = field(default_factory=set)
     formats: dict[str, Counter[str]] = field(default_factory=dict)
     sizes: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     images: list[tuple[Image, int]] = field(default_factory=list)  # a few, with their stored bytes
@@ -64,19 +67,25 @@ class DatasetStats:
     faults: list[str] = field(default_factory=list)
 
 
+def layout_of(schema: Schema, features: Features) -> Layout | None:
+    return schema.layouts.of(features) if isinstance(schema, Auto) else None
+
+
 def gather_stats(records: StoredDataset) -> DatasetStats:
-    items, total = records.shards.sample()
-    stats = DatasetStats(round(total), round(total) == len(items), class_names=dict(records.labels))
+    items, total = records.sample()
+    stats = DatasetStats(
+        round(total), round(total) == len(items), class_names=dict(records.sidecars().labels)
+    )
     weight = sum(item.weight for item in items)
     if weight > _WHOLE_BYTES or not stats.exact:
         affordable = _SAMPLE_BYTES * len(items) // max(1, weight)
-        items = evenly(items, max(_FEWEST, min(_SAMPLE_RECORDS, affordable)))
+        items = sample_evenly(items, max(_FEWEST, min(_SAMPLE_RECORDS, affordable)))
     stats.sampled = len(items) < stats.total
     if not stats.exact and (stated := _manifest_count(records)) is not None:
         stats.total, stats.exact = stated, True
     profiler = Profiler()
     keep_every = 1 + len(items) // _KEPT_IMAGES
-    read = records.read_each(items)
+    read = records.parse(items)
     for _ in items:
         with collecting() as notes:
             record = next(read)
@@ -88,9 +97,9 @@ def gather_stats(records: StoredDataset) -> DatasetStats:
 
 
 def _manifest_count(records: StoredDataset) -> int | None:
-    manifests = [manifest for manifest in records.shards.manifests.values() if manifest]
+    manifests = [manifest for manifest in records.manifests.values() if manifest]
     known = {(shard.name, shard.bytes): shard.records for m in manifests for shard in m.shards}
-    counts = [known.get((shard.file.name, shard.file.size)) for shard in records.shards.files]
+    counts = [known.get((shard.file.name, shard.file.size)) for shard in records.files]
     return None if None in counts else sum(filter(None, counts))
 
 
@@ -98,7 +107,7 @@ def _count(
     stats: DatasetStats,
     profiler: Profiler,
     records: StoredDataset,
-    record: ReadRecord,
+    record: ParsedRecord,
     *,
     keep: bool,
 ) -> None:
@@ -118,7 +127,7 @@ def _count(
             if step is not None:
                 stats.sequences[key] = KINDS[type(step)]
     source = sample.origin if sample and isinstance(sample.origin, Source) else None
-    layout = source.layout if source else records.layout_of(features)
+    layout = source.layout if source else layout_of(records.schema, features)
     forms = []
     for own, (images, packings), _ in source.fields if source else ():
         if images and (own.key not in stats.fields or images[0].format == "raw"):
@@ -141,12 +150,13 @@ def _count(
 def _count_roles(stats: DatasetStats, layout: Layout, features: Features) -> None:
     if layout.images:
         stats.unexplained |= layout.unexplained
+        stats.unparsed_images.update(layout.left_alone)
     for key, role in layout.roles.items():
         if key not in stats.roles or (features[key] and not stats.roles[key][1]):
             stats.roles[key] = str(role), layout.evidence.get(key, "")
 
 
-def _count_classes(stats: DatasetStats, record: ReadRecord, key: str | None) -> None:
+def _count_classes(stats: DatasetStats, record: ParsedRecord, key: str | None) -> None:
     item, features, sample, _ = record
     assert features is not None
     label = features[key] if key else None

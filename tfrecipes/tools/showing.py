@@ -5,10 +5,10 @@ from collections.abc import Callable
 from PIL.Image import Image
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.engine.source.shards import evenly
-from tfrecipes.loading.records import StoredDataset
 from tfrecipes.model.sample import images_of
 from tfrecipes.storage import paths
+from tfrecipes.stored.dataset import StoredDataset
+from tfrecipes.stored.sampling import sample_evenly
 from tfrecipes.tools.sheet import contact_sheet
 
 
@@ -17,7 +17,7 @@ def sheet_of(
 ) -> tuple[Image, int]:
     """The sheet, and how many images it has."""
     samples, errors = [], []
-    for item, _, sample, error in records.read_each(evenly(records.shards.sample()[0], count)):
+    for item, _, sample, error in records.parse(sample_evenly(records.sample()[0], count)):
         try:
             if sample is None:
                 raise error or DataError("no image")
@@ -31,4 +31,4 @@ def sheet_of(
         raise errors[0] if errors else DataError(f"{records.source}: there are no records")
     for failure in errors:
         warn(failure.message)
-    return contact_sheet(samples, records.labels, side), len(samples)
+    return contact_sheet(samples, records.sidecars().labels, side), len(samples)

@@ -37,7 +37,9 @@ def opened(job: Job, source: Input, observer: Observer) -> Iterator[Context]:
             raise ConfigError(f"{name} has no effect here: the input is read as it is", hint)
     with work_folder(None) as work, open_context(job, source, work, observer) as context:
         if shards := context.shards:
-            for warning in filter(None, [*shards.gaps(), shards.clash()]):
+            for warning in filter(
+                None, [*shards.missing_shard_warnings(), shards.class_conflict()]
+            ):
                 observer.warn(warning)
         yield context
 

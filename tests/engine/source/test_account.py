@@ -25,7 +25,7 @@ def test_files_that_no_sample_uses_are_named_and_clutter_is_not():
     for number in range(9):
         save(f"in/extra/{number}.jpg", JPEG)
     (warning,) = run("reshard", input="in").warnings
-    assert "10 files passed over" in warning and "boxes.csv, extra/0.jpg and 8 like it" in warning
+    assert "10 files ignored" in warning and "boxes.csv, extra/0.jpg and 8 like it" in warning
 
 
 def test_our_own_output_has_nothing_to_name():
@@ -63,7 +63,8 @@ def test_an_unfinished_output_is_not_taken_for_a_whole_input():
     for name in "ab":
         write_records(f"in/{name}.tfrecord", [{"image": JPEG}])
     run(input="in", output="half", rank=0, world_size=2)
-    assert "half is incomplete: the job that writes it" in run(input="half").warnings[0]
+    with pytest.raises(DataError, match="half is incomplete: the job that writes it"):
+        run(input="half")
 
 
 def test_a_duplicate_is_counted_in_its_own_split():

@@ -78,7 +78,7 @@ class LabelMe(WithDemo):
         refuse_archive(source)
         files = list(entries.plain_entries(source))
         jsons = [entry for entry in files if paths.suffix(entry.name) == ".json"]
-        contents = sidecars.read_each(entry.file for entry in jsons)
+        contents = sidecars.parse(entry.file for entry in jsons)
         parsed = [self._parse(*pair) for pair in zip(jsons, contents, strict=True)]
         images = [] if self.images else sidecars.photos_among(files, jsons)
         finder = Finder(source.root, images) if images else Finder.under(self.images or source.root)

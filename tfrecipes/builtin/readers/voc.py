@@ -163,7 +163,7 @@ def _root_and_rest(name: str) -> tuple[str, str]:
 
 
 def _parsed(wanted: list[_Wanted]) -> Iterator[Annotation | DataError]:
-    contents = sidecars.read_each(xml.file for *_, xml in wanted if isinstance(xml, Entry))
+    contents = sidecars.parse(xml.file for *_, xml in wanted if isinstance(xml, Entry))
     for *_, xml in wanted:
         if not isinstance(xml, Entry):
             yield xml or _NOTHING

@@ -92,7 +92,7 @@ class Yolo(WithDemo):
     def _annotated(
         self, images: list[_Image], description: Description, root: str
     ) -> Iterator[Found | Item]:
-        contents = sidecars.read_each(image.label for image in images if image.label)
+        contents = sidecars.parse(image.label for image in images if image.label)
         for key, split, path, file, label in images:
             data = next(contents) if label else b""
             try:

@@ -12,7 +12,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from tfrecipes.base.errors import DataError, NoImageError
+from tfrecipes.base.errors import DataError, NoImageError, UnknownPixelFormatError
 from tfrecipes.base.limits import limits
 from tfrecipes.imaging.formats import Encoding, Pixels, Size, format_of
 from tfrecipes.model.images.image import Image
@@ -30,7 +30,7 @@ from tfrecipes.model.records.features import (
 PLANES = "planes"  # the role of a shape that is [channels, height, width]
 
 
-class MisfitError(NoImageError):
+class MisfitError(UnknownPixelFormatError):
     """Not an encoded image, and not as many values as the stated size needs."""
 
 
@@ -89,7 +89,7 @@ def from_bytes(data: bytes, stated: StatedSize, storage: Storage, *, exact: bool
         channels = 1 if per_pixel in (2, 4, 8) else per_pixel
     channels = channels or {1: 1, 3: 3, 12: 3, 24: 3}.get(per_pixel, 0)
     if not channels or (exact and per_pixel != channels):
-        raise NoImageError(
+        raise UnknownPixelFormatError(
             f"{per_pixel} bytes a pixel could be several channels, or one wide number",
             "say which, such as schema.dtype=uint8 or schema.dtype=float32",
         )
@@ -104,7 +104,7 @@ def _dtype(data: bytes, size: int, is_map: bool) -> str:
         return f"f{size}" if _are_floats(data, size) and any(data) else f"i{size}"
     if _are_floats(data, size):
         return f"f{size}"
-    raise NoImageError(
+    raise UnknownPixelFormatError(
         f"raw pixels of {size} bytes a value, whose type is not stated",
         f"give it, such as schema.dtype={'uint16' if size == 2 else f'int{8 * size}'}",
     )
@@ -135,7 +135,9 @@ def _shape(
         height = width = math.isqrt(pixels)
     hint = "if they are raw pixels, give schema.shape=[height,width,channels]"
     if not height or not width or min(height, width) < 0:
-        raise NoImageError(f"{length:,} values in no image format, and with no stated size", hint)
+        raise UnknownPixelFormatError(
+            f"{length:,} values in no image format, and with no stated size", hint
+        )
     channels = channels or 0
     unit = height * width * (channels or 1) * (itemsize or 1)
     if channels < 0 or length % unit or (itemsize and channels and length != unit):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tfrecipes.base.errors import DataError, NoImageError
+from tfrecipes.base.errors import DataError, NoImageError, UnknownPixelFormatError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some, to_text
 from tfrecipes.builtin.schemas.annotations import CoordinateKeys, ObjectKeys, split_frames
@@ -267,7 +267,9 @@ def _why(features: Features, doubts: dict[str, NoImageError]) -> NoImageError:
         values = byte_values(feature)
         if values and len(values[0]) >= SMALLEST_UNNAMED and not TEXT.fullmatch(values[0]):
             hint = f"if it holds raw pixels, give schema.images=[{key}] schema.shape=[h,w,c]"
-            return NoImageError(f"no image: {key} is in no image format, and has no size", hint)
+            return UnknownPixelFormatError(
+                f"no image: {key} is in no image format, and has no size", hint
+            )
     for key, feature in sorted(features.items()):
         if _is_path(feature):
             hint = "convert the images themselves: tfrecipes input=FOLDER output=OUT"

@@ -30,6 +30,7 @@ from tfrecipes.model.records.profile import (
 from tfrecipes.model.sample import Sample, current_key, images_of, map_images, renumbered
 from tfrecipes.storage.item import Item, read_ahead
 from tfrecipes.storage.local import scratch
+from tfrecipes.stored.dataset import read_sample
 
 T = TypeVar("T")
 _OF_A_FILE = (FileNotFoundError, PermissionError, IsADirectoryError)
@@ -188,7 +189,7 @@ class Converter:
         features = None
         try:
             features = read.features
-            sample = _call(job.schema, job.schema.instance.read, dict(features)) if look else None
+            sample = _call(job.schema, read_sample, read, job.schema.instance) if look else None
         except NoImageError:
             if job.changes_images:
                 raise

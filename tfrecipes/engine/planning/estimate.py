@@ -1,7 +1,6 @@
 """Projects the size and time of a job from a sample that is converted in memory."""
 
 import math
-import random
 import time
 import zlib
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from tfrecipes.engine.execution.items import stored_bytes
 from tfrecipes.engine.source.table import Items
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
+from tfrecipes.stored.sampling import sample_by_size
 
 ROUGH_SAMPLE = 16  # items, where a size need only be about right
 _COMPRESSION_PROBE = 2**16  # bytes of each record
@@ -67,7 +67,7 @@ def sample_input(context: Context, count: int) -> InputSample:
     unseen = max(0.0, 1 - len(population) / total)
     error = float(weights.std() / max(weights.mean(), 1)) * math.sqrt(unseen / len(population))
     total = min(total, settings.limit or total)
-    items = _stratify_by_size(population, count, settings.seed)
+    items = sample_by_size(population, _weights(population), count, settings.seed)
     is_plain = isinstance(population, Items) and not population.table.has_spills
     stored = (
         float(weights.sum() if is_plain else stored_bytes(population)) / len(population) * total
@@ -77,16 +77,6 @@ def sample_input(context: Context, count: int) -> InputSample:
 
 def _weights(items: Sequence[Item]) -> NDArray[np.int64]:
     return items.weights if isinstance(items, Items) else np.array([i.weight for i in items])
-
-
-def _stratify_by_size(items: Sequence[Item], count: int, seed: int) -> list[Item]:
-    """Return one random item from each of `count` bands of size."""
-    if len(items) <= count:
-        return list(items)
-    rng = random.Random(seed)
-    by_size = np.argsort(_weights(items), kind="stable")
-    chosen = (int(band[rng.choice(range(len(band)))]) for band in np.array_split(by_size, count))
-    return [items[position] for position in sorted(chosen)]
 
 
 def _trial(converter: Converter, item: Item) -> _Trial:
@@ -142,7 +132,7 @@ def project(context: Context, sample: InputSample, *, strict: bool = True) -> Pr
 def mean_record_size(context: Context, items: Sequence[Item]) -> float:
     """Estimate the mean size of the items' records. Every rank gets the same answer."""
     sample = InputSample(
-        items=_stratify_by_size(items, ROUGH_SAMPLE, context.job.settings.seed),
+        items=sample_by_size(items, _weights(items), ROUGH_SAMPLE, context.job.settings.seed),
         total=len(items),
         mean_weight=int(_weights(items).sum()) / len(items),
         total_error=0,

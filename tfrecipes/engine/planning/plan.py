@@ -18,9 +18,9 @@ from tfrecipes.engine.planning.keys import duplicates_among, finds_duplicates, s
 from tfrecipes.engine.planning.shard import Shard
 from tfrecipes.engine.planning.splits import Held, assign_splits, usual_name
 from tfrecipes.engine.settings import SPLIT_NAME
-from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.engine.source.table import Items, ItemTable
 from tfrecipes.storage.item import Item
+from tfrecipes.stored.dataset import StoredDataset
 
 _SHARD_SIZE = "128MB"
 
@@ -47,7 +47,7 @@ def plan(context: Context, hold: Holder | None = None) -> list[Shard]:
     return shards
 
 
-def _plan_rewrite(context: Context, source: ShardSet, hold: Holder | None) -> list[Shard]:
+def _plan_rewrite(context: Context, source: StoredDataset, hold: Holder | None) -> list[Shard]:
     """One shard for each of the input's, under its name unless the container changes."""
     job = context.job
     shards = [Shard("", file.split, source=file) for file in source.files]
@@ -76,7 +76,7 @@ def _plan_rewrite(context: Context, source: ShardSet, hold: Holder | None) -> li
     ]
 
 
-def _names(source: ShardSet) -> list[str]:
+def _names(source: StoredDataset) -> list[str]:
     alike = Counter(shard.file.name for shard in source.files)
     keys: dict[str, str] = {}
     for file, key, split in source.files:

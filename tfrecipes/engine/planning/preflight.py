@@ -17,10 +17,10 @@ from tfrecipes.engine.observer import Observer
 from tfrecipes.engine.planning.estimate import ROUGH_SAMPLE, project, sample_input
 from tfrecipes.engine.planning.keys import finds_duplicates
 from tfrecipes.engine.planning.shard import Shard
-from tfrecipes.engine.source.shards import evenly
 from tfrecipes.model.records.example import Record
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
+from tfrecipes.stored.sampling import sample_evenly
 
 _PREVIEW_DIVISOR = 10  # a preview takes this much less than `sample`, since every run pays for it
 _MIN_PREVIEW_RECORDS = 8  # of each split
@@ -32,14 +32,16 @@ _CHANGES = ("dropped", "rewritten", "added", "unchanged")
 def warn_before_run(context: Context) -> None:
     """Warn of what would make the output a surprise, and refuse inputs whose classes clash."""
     job, settings, shards = context.job, context.job.settings, context.shards
-    if shards and not settings.join_classes and (clash := shards.clash()):
+    if shards and not settings.join_classes and (clash := shards.class_conflict()):
         raise DataError(clash, "join them with +recipe=merge, or add join_classes=true")
+    if shards and settings.on_error == "fail":
+        shards.check_complete()
     keeps_names = settings.keeps_shards and not settings.shard_name
     names = [shard.file.name for shard in shards.files] if shards and keeps_names else []
     container_warnings = job.container.optional.warnings
     for warning in container_warnings(job.config, names) if container_warnings else ():
         context.observer.warn(warning)
-    for warning in shards.gaps() if shards else ():
+    for warning in shards.missing_shard_warnings() if shards else ():
         context.observer.warn(warning)
     if (settings.budget or settings.dry_run) and finds_duplicates(job):
         context.observer.warn("the projection counts duplicates too, so the output may be smaller")
@@ -75,9 +77,9 @@ def _preview_records(context: Context) -> Iterator[Record]:
 
 def _sample_split(context: Context, split: str, count: int) -> list[Item]:
     if context.shards:
-        return evenly(context.shards.of_split(split).sample(most=8 * count)[0], count)
+        return context.shards.of_split(split).sample_few(count)
     items = context.items()
-    return evenly(items.only(items.split_numbers == items.table.splits[split]), count)
+    return sample_evenly(items.only(items.split_numbers == items.table.splits[split]), count)
 
 
 class FeatureChange(NamedTuple):
@@ -94,7 +96,7 @@ def feature_changes(
     """Convert some items, and return the change to each feature and the warnings that arose."""
     by_key: dict[str, list[FeatureChange]] = {}
     all_notes: list[str] = []
-    for result in context.map(_record_changes, evenly(items, _FEATURE_SAMPLE)):
+    for result in context.map(_record_changes, sample_evenly(items, _FEATURE_SAMPLE)):
         if isinstance(result, tuple):
             changes, notes = result
             all_notes += notes

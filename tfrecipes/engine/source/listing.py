@@ -14,14 +14,14 @@ from tfrecipes.engine.code_hash import code_hash
 from tfrecipes.engine.context import Context, asking
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.job import Classes
-from tfrecipes.engine.source.account import account_for
-from tfrecipes.engine.source.shards import ShardSet
+from tfrecipes.engine.source.checks import check_inputs_read
 from tfrecipes.engine.source.table import ItemTable
 from tfrecipes.model.classes import ClassMap, label_pairs
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
+from tfrecipes.stored.dataset import StoredDataset
 
 
 def list_input(context: Context) -> None:
@@ -37,14 +37,16 @@ def list_input(context: Context) -> None:
 
 def _open_shards(context: Context, container: Container) -> None:
     job = context.job
-    shards = ShardSet(container, context.source, job.reader.optional.records_per_shard)
+    shards = StoredDataset(
+        container, context.source, job.schema.instance, job.reader.optional.records_per_shard
+    )
     context.shards = shards
     context.labels, context.sidecars = shards.sidecars()
-    schema = asking(job.schema, partial(shards.adapt, job.schema.instance))
+    schema = asking(job.schema, lambda: shards.schema)
     held = job.schema.holding(schema)
     context.job = replace(job, schema=held, layout=code_hash(held.optional.conclusions or schema))
     used = HashSet(shard.file.path for shard in shards.files)
-    account_for(job, context.source, used, [*context.files_read, *shards.companions()])
+    check_inputs_read(job, context.source, used, context.files_read, shards.metadata_paths())
     if len(shards.by_folder) == 1:
         return
     each = {folder: found.labels for folder, found in shards.folder_sidecars.items()}
@@ -79,7 +81,7 @@ def _scan(context: Context) -> None:
         raise DataError(f"{source}: {job.reader} found no samples")
     if key := table.repeated_key():
         raise Error(f"{job.reader} gave two samples the same key, {key}")
-    account_for(job, source, table.paths, context.files_read)
+    check_inputs_read(job, source, table.paths, context.files_read)
     table.paths = HashSet()  # frees the memory
 
 

@@ -14,6 +14,7 @@ from tfrecipes.engine.output.ledger import WRITTEN, Entry
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads
+from tfrecipes.stored.dataset import read_sample
 
 
 class OldSample(NamedTuple):
@@ -60,7 +61,5 @@ def _from_records(context: Context, previous: Contents, receipt: Receipt) -> Ite
 def _stored_traits(converter: Converter, item: Item) -> Traits:
     job = converter.job
     (record,) = job.previous_container.instance.read([item])
-    if isinstance(record, DataError):
-        raise record
-    sample = job.writing_schema.instance.read(dict(record.features))
+    sample = read_sample(record, job.writing_schema.instance)
     return Traits(sample.name, image_hash(sample.image))

@@ -5,14 +5,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfrecipes.engine.source.shards import evenly
 from tfrecipes.imaging.formats import Size
 from tfrecipes.loading.parsing import ImageSpec
 from tfrecipes.loading.pipeline.parser import Example
-from tfrecipes.loading.records import StoredDataset
+from tfrecipes.loading.stats import layout_of
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import STEPS_SUFFIX
 from tfrecipes.model.records.roles import Role
+from tfrecipes.stored.dataset import StoredDataset
 
 _LOOKED_AT = 64
 
@@ -25,9 +25,9 @@ class Geometry:
         self._owners: dict[str, str] = {}  # the picture that each key is measured in
         self._planes: set[str] = set()  # shapes that start with the channels
         self.refusals: list[str] = []
-        sample = evenly(records.shards.sample(most=8 * _LOOKED_AT)[0], _LOOKED_AT)
-        for read in records.read_each(sample):
-            if layout := read.features and records.layout_of(read.features):
+        sample = records.sample_few(_LOOKED_AT)
+        for read in records.parse(sample):
+            if layout := read.features and layout_of(records.schema, read.features):
                 self.refusals += layout.refusals
                 for objects in layout.objects:
                     self._owners |= dict.fromkeys(objects.stored_keys(), objects.owner)

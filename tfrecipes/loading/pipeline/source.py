@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrecipes.config.containers import container_name
 from tfrecipes.loading.index import Index, Stretch
 from tfrecipes.loading.pipeline.options import Options
 from tfrecipes.model.manifest import TFRECORD
@@ -41,12 +42,12 @@ def serialised(index: Index, options: Options) -> Any:
 def _tensorflow_can_open(index: Index) -> bool:
     urls = (f.shard.file.path for f in index.files if paths.is_url(f.shard.file.path))
     schemes = {url.partition("://")[0] for url in urls}
-    is_tfrecord = index.records.container_name == TFRECORD
+    is_tfrecord = container_name(index.records.container) == TFRECORD
     return is_tfrecord and schemes.issubset(tf.io.gfile.get_registered_schemes())
 
 
 def _by_tensorflow(index: Index, stretches: list[Stretch], options: Options) -> Any:
-    shards = [index.records.shards.files[one.file] for one in stretches]
+    shards = [index.records.files[one.file] for one in stretches]
     kinds = index.records.compressions(shards)
     columns = (
         [shard.file.path for shard in shards],

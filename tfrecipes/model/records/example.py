@@ -8,7 +8,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from tfrecipes.base.errors import DataError, NoImageError
+from tfrecipes.base.errors import DataError, NotAnExampleError
 from tfrecipes.base.text import to_bytes, to_text
 from tfrecipes.model.records.features import (
     STEPS_SUFFIX,
@@ -73,7 +73,7 @@ def parse(payload: bytes) -> Features:
     except DecodeError:
         record = None
     if record is None or len(UnknownFieldSet(record)):
-        raise NoImageError(
+        raise NotAnExampleError(
             "not a tf.train.Example message", "+recipe=reshard works on records of any kind"
         )
     features = {_key(entry.key): _read(entry.value) for entry in record.context.entries}

@@ -18,10 +18,10 @@ from tfrecipes.base.notes import collecting, note
 from tfrecipes.base.text import count, some
 from tfrecipes.contracts.file_formats import Exporter, ExporterMembers
 from tfrecipes.engine.context import Context
-from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.local import scratch
+from tfrecipes.stored.dataset import StoredDataset
 from tfrecipes.tools.extract.folder import ExportFolder
 from tfrecipes.tools.extract.staging import Staged, stage
 
@@ -45,7 +45,7 @@ def extract(
     """`folder` is empty. It stays so, unless the export is whole."""
     assert context.shards
     shards = context.shards if split is None else context.shards.of_split(split)
-    for message in filter(None, [*shards.gaps(), shards.clash()]):
+    for message in filter(None, [*shards.missing_shard_warnings(), shards.class_conflict()]):
         context.observer.warn(message)
     is_new, work = not folder.exists(), folder.absolute() / ".unfinished"
     (work / "staged").mkdir(parents=True)
@@ -69,7 +69,7 @@ def extract(
 
 def _read(
     context: Context,
-    shards: ShardSet,
+    shards: StoredDataset,
     exporter: Exporter,
     staging: str,
     export: ExportFolder,
@@ -105,7 +105,7 @@ def _read(
 
 
 def _batches(
-    context: Context, shards: ShardSet, most: int | None
+    context: Context, shards: StoredDataset, most: int | None
 ) -> Iterator[tuple[list[Item], float]]:
     """Items, and the bytes of input that each stands for. Small shards share a batch."""
     waiting = shards.files[::-1]
@@ -131,7 +131,7 @@ def _write(context: Context, exporter: Exporter, name: str, export: ExportFolder
         )
     assert context.shards
     nameless = any(label is not None and text is None for label, text in export.classes)
-    if nameless and (clash := context.shards.clash()):
+    if nameless and (clash := context.shards.class_conflict()):
         raise DataError(clash, "join the inputs with +recipe=merge, and extract its output")
     export.name_classes(context.shards.sidecars().labels)
     if exporter.holds is not None:

@@ -5,13 +5,15 @@ from collections import Counter
 from statistics import median
 from typing import Any
 
+from tfrecipes.base.errors import NotAnExampleError
 from tfrecipes.base.text import redact
+from tfrecipes.config.containers import container_name
 from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.loading.parsing import plan_parsing
-from tfrecipes.loading.records import StoredDataset
 from tfrecipes.loading.stats import DatasetStats, gather_stats
 from tfrecipes.model.manifest import TFRECORD
 from tfrecipes.storage.store import store_for
+from tfrecipes.stored.dataset import StoredDataset
 from tfrecipes.tools.inspect.findings import findings
 from tfrecipes.tools.inspect.snippet import parsing_code
 
@@ -20,7 +22,7 @@ _SNIFFED_FILES = 64
 
 
 def describe_records(records: StoredDataset, settings: list[str]) -> dict[str, Any]:
-    shards = records.shards.files
+    shards = records.files
     compressions = records.compressions(shards[:: 1 + len(shards) // _SNIFFED_FILES])
     stats = gather_stats(records)
     kinds = set(compressions.values())
@@ -58,17 +60,19 @@ def describe_records(records: StoredDataset, settings: list[str]) -> dict[str, A
         "classes": _classes(Counter(label for _, label in stats.labels), stats),
         "objects": _classes(stats.objects, stats),
         "findings": [finding._asdict() for finding in findings(stats, records, kinds, settings)],
-        "container": records.container_name,
+        "container": container_name(records.container),
         "code": (
             _code(records, stats, compressions)
-            if records.container_name == TFRECORD
+            if container_name(records.container) == TFRECORD
             else _dataset_code(records)
         ),
     }
 
 
 def _unframed(stats: DatasetStats) -> int:
-    return stats.read - stats.examples - sum("not a tf.train" in e.message for e in stats.no_image)
+    return (
+        stats.read - stats.examples - sum(isinstance(e, NotAnExampleError) for e in stats.no_image)
+    )
 
 
 def _image(stats: DatasetStats, key: str) -> dict[str, Any]:
@@ -103,20 +107,19 @@ def _dataset_code(records: StoredDataset) -> str:
 
 
 def _code(records: StoredDataset, stats: DatasetStats, compressions: dict[str, str]) -> str:
-    files = [redact(shard.file.path) for shard in records.shards.files]
+    files = [redact(shard.file.path) for shard in records.files]
     lines = ["import tensorflow as tf", ""]
     if stats.profile:
         lines += [parsing_code(plan_parsing(stats)), ""]
-    lines.append(f"files = {_files_expression(records.shards.files) or repr(files)}")
+    lines.append(f"files = {_files_expression(records.files) or repr(files)}")
     kinds = {kind: "" if kind == "none" else kind.upper() for kind in compressions.values()}
     if len(kinds) == 1:
         option = "".join(f", compression_type={kind!r}" for kind in kinds.values() if kind)
         lines.append(f"dataset = tf.data.TFRecordDataset(files{option})")
     else:
-        each = records.compressions(records.shards.files)
+        each = records.compressions(records.files)
         types = [
-            each.get(shard.file.path, "none").upper().replace("NONE", "")
-            for shard in records.shards.files
+            each.get(shard.file.path, "none").upper().replace("NONE", "") for shard in records.files
         ]
         lines[-1] = f"files = tf.data.Dataset.from_tensor_slices(({files!r}, {types!r}))"
         lines.append("dataset = files.flat_map(tf.data.TFRecordDataset)")

@@ -12,8 +12,8 @@ from tfrecipes.base.text import count, redact
 from tfrecipes.builtin.schemas.layout import keep_setting
 from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import LOSSY, Encoding
-from tfrecipes.loading.records import StoredDataset
 from tfrecipes.loading.stats import DatasetStats
+from tfrecipes.stored.dataset import StoredDataset
 
 _DECLARE_PIXELS = "it to schema.images or schema.masks"
 _DECLARE_COORDINATES = (
@@ -38,7 +38,7 @@ def findings(
         words = [f"input={redact(given)}", f"output={output}", *settings, *more]
         return shlex.join(["tfrecipes", f"+recipe={recipe}", *words])
 
-    yield from (Finding("incomplete", gap) for gap in records.gaps)
+    yield from (Finding("incomplete", gap) for gap in records.warnings())
     if stats.faults:
         message = f"{count(len(stats.faults), 'damaged record')}, such as {stats.faults[0]}"
         yield Finding(
@@ -69,7 +69,7 @@ def findings(
         yield Finding("note", f"{message} ({count(times, 'record')})")
     for key, remark in sorted(stats.unexplained.items()):
         if remark:
-            declare = _DECLARE_PIXELS if "coordinates" not in remark else _DECLARE_COORDINATES
+            declare = _DECLARE_PIXELS if key in stats.unparsed_images else _DECLARE_COORDINATES
             fix = f"to have it follow a resize, add {declare}; or else {keep_setting([key])}"
             yield Finding("note", f"{key} {remark}", fix)
 

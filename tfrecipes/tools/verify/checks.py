@@ -18,8 +18,6 @@ from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.engine.output.folder import crc32c_of
-from tfrecipes.engine.source.gaps import is_unfinished
-from tfrecipes.engine.source.shards import ShardSet
 from tfrecipes.model.manifest import MANIFEST
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.sample import images_of
@@ -28,6 +26,8 @@ from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.local import scratch
 from tfrecipes.storage.store import in_threads
+from tfrecipes.stored.completeness import is_unfinished
+from tfrecipes.stored.dataset import StoredDataset
 
 _SLACK = 1e-5  # float32 rounding takes a box this far past the edge
 _BATCH = 2**30  # bytes of input that are listed, and perhaps inflated, at a time
@@ -79,7 +79,7 @@ def _batches(shards: list[ShardFile], workers: int) -> Iterator[list[ShardFile]]
         yield batch
 
 
-def _add(verdict: Verdict, shards: ShardSet, item: Item, found: Any) -> None:
+def _add(verdict: Verdict, shards: StoredDataset, item: Item, found: Any) -> None:
     verdict.records += 1
     if isinstance(found, NoImageError) and not isinstance(found, MisfitError):
         verdict.imageless += 1
@@ -142,7 +142,7 @@ def _box_faults(objects: Objects) -> Iterator[str]:
             yield f"{len(objects)} boxes have {len(objects.columns[name])} of {name}"
 
 
-def _against_manifests(shards: ShardSet, counts: Counter[str]) -> Iterator[str]:
+def _against_manifests(shards: StoredDataset, counts: Counter[str]) -> Iterator[str]:
     files = {shard.file.path: shard.file for shard in shards.files}
     for folder, manifest in sorted(shards.manifests.items()):
         whole_folder = shards.source.holds_whole(folder)

@@ -57,7 +57,7 @@ def verify_records(job: Job, source: Input, observer: Observer) -> Verification:
         finally:
             observer.stop()
     assert context.shards
-    for gap in () if verdict.faults else context.shards.gaps():
+    for gap in () if verdict.faults else context.shards.missing_shard_warnings():
         observer.warn(gap)
     if verdict.no_image and not verdict.images:
         observer.warn(f"only checksums were checked: {verdict.no_image[0][1]}")

@@ -29,7 +29,7 @@ class Claim(NamedTuple):
     split: str
 
 
-def read_each(files: Iterable[File]) -> Iterator[bytes | DataError]:
+def parse(files: Iterable[File]) -> Iterator[bytes | DataError]:
     """One request a file, and many at a time."""
 
     def read(file: File) -> bytes | DataError:

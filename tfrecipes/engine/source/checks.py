@@ -1,0 +1,156 @@
+"""Check that a job reads all of its input, and that its output is not its input."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.hash_set import HashSet
+from tfrecipes.base.notes import note
+from tfrecipes.base.text import count, some
+from tfrecipes.engine.job import Job
+from tfrecipes.model.manifest import PRIVATE, read_manifest
+from tfrecipes.storage import paths
+from tfrecipes.storage.input import Input
+from tfrecipes.storage.store import canonical, is_inside, is_same, store_for
+from tfrecipes.stored.dataset import StoredDataset
+
+_DOCUMENTATION = re.compile(
+    r"(readme|licen[cs]e|copying|notice|changelog)([._-].*)?|.*\.md", re.IGNORECASE
+)
+
+
+def check_inputs_read(
+    job: Job,
+    source: Input,
+    sample_files: HashSet,
+    files_read: Iterable[str],
+    metadata: Iterable[str] = (),
+) -> None:
+    """Refuse an input that is not read at all, and report the other files that go unused.
+
+    Args:
+        job: Its reader and settings decide what is an error.
+        source: The job's input.
+        sample_files: The paths of the files that hold samples.
+        files_read: The paths of the other files that the reader opened, such as tables.
+        metadata: The paths of manifests and indexes, which need not be read.
+    """
+    hashes = source.files.hashes
+    is_read = sample_files.contains_hashes(hashes) | HashSet(files_read).contains_hashes(hashes)
+    is_unused = ~(is_read | HashSet(metadata).contains_hashes(hashes))
+    files = (source.files[position] for position in np.flatnonzero(is_unused).tolist())
+    unused = [
+        file.path
+        for file in files
+        if not _DOCUMENTATION.fullmatch(file.name) and [file.path] != source.paths
+    ]
+    # A plugin may open an annotation file in a way that is not seen here. In a merge, though,
+    # every input is a dataset of its own.
+    is_certain = job.reader.is_built_in or (job.settings.join_classes and is_read.any())
+    if len(source.given) > 1 and is_certain:
+        _check_each_input(job, source, is_read, is_unused, unused)
+    if job.settings.on_error == "fail":
+        _check_links(source, unused)
+    if unused:
+        names = [path.removeprefix(source.root).lstrip("/") for path in unused]
+        note(f"{count(len(unused), 'file')} ignored by {job.reader.name}: {some(_grouped(names))}")
+
+
+def _check_each_input(
+    job: Job,
+    source: Input,
+    is_read: NDArray[np.bool_],
+    is_unused: NDArray[np.bool_],
+    unused: Sequence[str],
+) -> None:
+    """Raise unless something of each input is read, or it holds nothing but metadata."""
+    read = _inputs_holding(source, (file.path for file in compress(source.files, is_read)))
+    used = _inputs_holding(source, (file.path for file in compress(source.files, ~is_unused)))
+    only_metadata = used - _inputs_holding(source, unused)
+    for given in source.given:
+        if given not in read and given not in only_metadata:
+            raise DataError(
+                f"{given}: reader={job.reader.name} reads the other inputs, but nothing of this",
+                "convert each kind of input by itself, then join them with +recipe=merge",
+            )
+
+
+def _inputs_holding(source: Input, files: Iterable[str]) -> set[str]:
+    """Return the inputs, as they were given, that are or contain any of the files."""
+    reached: set[str] = set()
+    input_paths = set(source.paths)
+    for path in files:
+        reached |= {path} & input_paths
+        while (path := paths.parent(path)) not in reached:
+            reached.add(path)
+    return {given for given, matches in source.matches.items() if not reached.isdisjoint(matches)}
+
+
+def _check_links(source: Input, unused: Sequence[str]) -> None:
+    """Refuse a broken link without an extension, which may have been a folder of any size."""
+    for path in sorted(set(source.files.broken).intersection(unused)):
+        if not paths.suffix(path):
+            hint = "fix or remove the link; or add on_error=skip to go on without it"
+            raise DataError(f"{paths.shown(path)}: the link is broken", hint)
+
+
+def _grouped(names: Sequence[str]) -> Iterator[str]:
+    """Yield one name for each top folder and extension, so that no kind of file hides another."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for name in names:
+        top = name.partition("/")[0] if "/" in name else ""
+        groups.setdefault((top, paths.suffix(name)), []).append(name)
+    for first, *rest in groups.values():
+        yield from [first, *rest] if len(rest) < 2 else [f"{first} and {len(rest):,} like it"]
+
+
+def check_output_is_not_input(source: Input, output: str) -> None:
+    """Refuse an output that is the input or lies inside it, however either is spelt."""
+    # A glob that matches the output would read it on the next run.
+    globs = [
+        given for given, matches in source.matches.items() if matches != [paths.absolute(given)]
+    ]
+    overlaps = [path for path in source.folders if is_inside(output, path)]
+    overlaps += [glob for glob in globs if fnmatchcase(canonical(output), canonical(glob))]
+    overlaps += [path for path in source.paths if len(source.paths) == 1 and is_same(path, output)]
+    if overlaps:
+        raise ConfigError(
+            f"the output {paths.shown(output)} is, or is inside, "
+            f"the input {paths.shown(overlaps[0])}",
+            "choose an output beside the input, which is never changed",
+        )
+
+
+def check_output_holds_no_input_shards(dataset: StoredDataset, output: str, work: str) -> None:
+    """Refuse an output folder in which the input's shards lie, even through a link or a mount."""
+    manifest = read_manifest(output)
+    for folder, shards in dataset.by_folder.items():
+        links = [shard.file.path for shard in shards if os.path.islink(shard.file.path)]
+        real_folders = {folder, *(paths.parent(canonical(link)) for link in links)}
+        looks_alike = manifest is not None and manifest == dataset.manifests[folder]
+        if any(is_same(real, output) for real in real_folders) or (
+            looks_alike and _is_same_storage(output, folder, work)
+        ):
+            raise ConfigError(
+                f"the output {output} is the folder of the input {shards[0].file.name}",
+                "choose another output: the input is never overwritten",
+            )
+
+
+def _is_same_storage(output: str, folder: str, work: str) -> bool:
+    """Detect a bucket that is also mounted locally, by writing a probe file through one path."""
+    probe = f"{PRIVATE}/probe-{os.urandom(8).hex()}"
+    empty_file = Path(work, "probe")
+    empty_file.touch()
+    store_for(output).publish(str(empty_file), f"{output}/{probe}")
+    try:
+        return store_for(folder).exists(f"{folder}/{probe}")
+    finally:
+        store_for(output).remove(f"{output}/{probe}")

@@ -1,0 +1,1 @@
+"""Opens, samples and reads datasets that already exist, in any container."""
