@@ -12,12 +12,11 @@ from PIL import Image as Pillow
 from PIL import ImageEnhance
 
 from tfrecipes import Image, Sample
-from tfrecipes.builtin.codecs.opencv import OpenCV
+from tfrecipes.builtin.codecs import OpenCV
 from tfrecipes.contracts.conversion import running
-from tfrecipes.imaging.similarity.groups import kept_for
-from tfrecipes.imaging.similarity.signature import SIGNATURE, Signatures
-from tfrecipes.model.images.codec import current_codec
-from tfrecipes.model.images.likeness import signature_of
+from tfrecipes.imaging.similarity import SIGNATURE, Signatures, kept_for
+from tfrecipes.model.images.decoding import current_codec
+from tfrecipes.model.images.duplicates import signature_of
 
 _STEP = 10_000
 

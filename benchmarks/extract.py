@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import tfrecipes
-from tfrecipes.base.processes.cores import usable_cores
+from tfrecipes.base.processes import usable_cores
 from tfrecipes.builtin.readers import demo
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cloudpickle
 import pytest
 
-from tfrecipes.builtin.executors.local import Local
+from tfrecipes.builtin.executors import Local
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 from tfrecipes import Image, Sample
 from tfrecipes.base.limits import using
 from tfrecipes.base.notes import collecting
-from tfrecipes.builtin.codecs.opencv import OpenCV
+from tfrecipes.builtin.codecs import OpenCV
 from tfrecipes.contracts.conversion import running, with_formats_of
-from tfrecipes.model.images.codec import current_codec
+from tfrecipes.model.images.decoding import current_codec
 from tfrecipes.model.images.encoder import Encoder
 
 DEFAULTS = {

@@ -11,7 +11,7 @@ from .base.errors import Drop as Drop
 from .base.errors import Error as Error
 from .base.notes import note as note
 from .base.package import __version__ as __version__
-from .builtin.codecs.opencv import OpenCV as OpenCV
+from .builtin.codecs import OpenCV as OpenCV
 from .config.registry import hookimpl as hookimpl
 from .config.registry import registry as registry
 from .contracts.conversion import Listing as Listing

@@ -16,7 +16,7 @@ from PIL import Image
 
 from benchmarks.vision import halves
 from tfrecipes.imaging.formats import Pixels
-from tfrecipes.imaging.jpeg_tables import Shape
+from tfrecipes.imaging.jpeg import Shape
 
 SHARE = 0.735  # of the bytes of JPEG 90; the rest of a record does not shrink
 START = Shape(luma_rise=2.1, chroma_rise=12, chroma=0.8, power=1.4)  # from earlier, wider runs

@@ -26,7 +26,7 @@ from helpers import (
 
 import tfrecipes
 from tfrecipes import ConfigError, Error
-from tfrecipes.base.processes.cores import cgroup_cores, usable_cores
+from tfrecipes.base.processes import cgroup_cores, usable_cores
 from tfrecipes.engine.execution.ranks import find_rank
 from tfrecipes.storage import remote
 

@@ -5,10 +5,8 @@ import pytest
 from helpers import decode, encode, opened, picture, psnr
 from storing import stored
 
-from tfrecipes.builtin.codecs.opencv import OpenCV
-from tfrecipes.builtin.codecs.pil import Pil
-from tfrecipes.builtin.codecs.tf import TensorFlow
-from tfrecipes.imaging.jpeg_tables import vision_tables
+from tfrecipes.builtin.codecs import OpenCV, Pil, TensorFlow
+from tfrecipes.imaging.jpeg import vision_tables
 
 
 class Unaware:

@@ -7,7 +7,7 @@ from helpers import decode, imagenet_shards, opened, psnr, records
 from PIL import JpegImagePlugin
 
 import tfrecipes
-from tfrecipes.imaging.jpeg_tables import vision_tables
+from tfrecipes.imaging.jpeg import vision_tables
 
 
 def test_steps_fit_a_baseline_jpeg_and_never_grow_with_quality():

@@ -14,7 +14,7 @@ from storing import stored
 
 from tfrecipes import DataError, Image
 from tfrecipes.builtin.transforms.pixels import Color, Resize
-from tfrecipes.model.images.masks import stored_mask
+from tfrecipes.model.images.encoder import stored_mask
 
 
 def bands(count, dtype="uint16"):

@@ -7,9 +7,9 @@ from PIL import Image as Pillow
 from PIL import ImageDraw, ImageEnhance
 
 from tfrecipes import Image, Sample
-from tfrecipes.imaging.similarity import groups
-from tfrecipes.imaging.similarity.signature import SIGNATURE
-from tfrecipes.model.images.likeness import is_blank, signature_of
+from tfrecipes.imaging import similarity
+from tfrecipes.imaging.similarity import SIGNATURE
+from tfrecipes.model.images.duplicates import is_blank, signature_of
 
 COPIES = [
     lambda image: encode(image, quality=50),
@@ -29,7 +29,7 @@ def signatures(images):
 
 
 def kept(images, splits=None):
-    return groups.kept_for(signatures(images), splits or ["train"] * len(images)).tolist()
+    return similarity.kept_for(signatures(images), splits or ["train"] * len(images)).tolist()
 
 
 def check_planted_copies(originals):
@@ -120,9 +120,9 @@ def test_matching_looks_at_a_fixed_number_of_pairs_for_each_picture(crowd, monke
     made["size"], made["detailed"] = 200, crowd != "blank"
     cells = rng.integers(30, 220, (count // 2 if crowd == "different" else 1, 256))
     made["grey"] = np.resize(cells, (count, 256)) + rng.integers(-2, 3, (count, 256))
-    counting = groups._count_bits
-    monkeypatch.setattr(groups, "_count_bits", lambda x: looked.append(len(x)) or counting(x))
-    found = groups.kept_for(made, ["train"] * count)
+    counting = similarity._count_bits
+    monkeypatch.setattr(similarity, "_count_bits", lambda x: looked.append(len(x)) or counting(x))
+    found = similarity.kept_for(made, ["train"] * count)
     assert len(set(found)) == {"different": count // 2, "near one": 1, "blank": count}[crowd]
     assert sum(looked) < 70 * count
 

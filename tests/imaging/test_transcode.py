@@ -6,9 +6,9 @@ from helpers import decode, encode, opened, picture
 from storing import stored
 
 from tfrecipes import Error
-from tfrecipes.builtin.codecs.opencv import OpenCV
+from tfrecipes.builtin.codecs import OpenCV
 from tfrecipes.builtin.transforms.pixels import Color, Resize
-from tfrecipes.imaging.resample import FILTERS
+from tfrecipes.imaging.geometry import FILTERS
 
 PHOTO = encode(picture(40, 60))
 

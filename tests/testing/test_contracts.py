@@ -11,7 +11,7 @@ import pytest
 
 import tfrecipes
 from tfrecipes import Drop, Image, Listing, Sample
-from tfrecipes.builtin.codecs.pil import Pil
+from tfrecipes.builtin.codecs import Pil
 from tfrecipes.builtin.readers.image_folder import ImageFolder
 from tfrecipes.config.registry import entries
 from tfrecipes.testing import (

@@ -6,7 +6,7 @@ from dataclasses import make_dataclass
 import numpy as np
 import pytest
 
-from tfrecipes.builtin.metrics.pixels import Psnr, Ssim
+from tfrecipes.builtin.metrics import Psnr, Ssim
 from tfrecipes.testing import check_metric
 
 

@@ -1,17 +1,15 @@
 """The built-in plugins and recipes, registered by the same hook as anyone else's."""
 
 from tfrecipes.base.package import shipped
-from tfrecipes.builtin.codecs.opencv import OpenCV
-from tfrecipes.builtin.codecs.pil import Pil
-from tfrecipes.builtin.codecs.tf import TensorFlow
+from tfrecipes.builtin.codecs import OpenCV, Pil, TensorFlow
 from tfrecipes.builtin.containers.tfrecord.container import TFRecord
-from tfrecipes.builtin.executors.local import Local
+from tfrecipes.builtin.executors import Local
 from tfrecipes.builtin.exporters.coco import Coco as CocoExporter
 from tfrecipes.builtin.exporters.folders import Folders, Table
 from tfrecipes.builtin.exporters.folders import Segmentation as SegmentationExporter
 from tfrecipes.builtin.exporters.voc import Voc as VocExporter
 from tfrecipes.builtin.exporters.yolo import Yolo as YoloExporter
-from tfrecipes.builtin.metrics.pixels import Psnr, Ssim
+from tfrecipes.builtin.metrics import Psnr, Ssim
 from tfrecipes.builtin.readers.arrays import NumPy
 from tfrecipes.builtin.readers.cifar import Cifar
 from tfrecipes.builtin.readers.coco import Coco

@@ -16,7 +16,7 @@ from tfrecipes.config.registry import RECIPES_VARIABLE, entries, take_warnings
 from tfrecipes.config.request import from_arguments, from_keywords
 from tfrecipes.engine.output.folder import Receipt
 from tfrecipes.engine.runner import run_job
-from tfrecipes.imaging.resample import FILTERS
+from tfrecipes.imaging.geometry import FILTERS
 from tfrecipes.storage.input import listing_progress
 
 

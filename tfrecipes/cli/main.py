@@ -138,8 +138,7 @@ def _call(function: str, arguments: list[str]) -> int:
 
 
 def _start_workers_early(arguments: list[str]) -> None:
-    from tfrecipes.base.processes.cores import usable_cores
-    from tfrecipes.base.processes.pool import start_spares
+    from tfrecipes.base.processes import start_spares, usable_cores
 
     if not any(word.startswith(("-", "workers=", "executor=")) for word in arguments):
         start_spares(min(2, usable_cores()), _PRELOAD)

@@ -8,7 +8,7 @@ from tfrecipes.builtin.containers.tfrecord.sniff import sniff
 from tfrecipes.config.containers import fitting_containers, stated_container
 from tfrecipes.config.registry import Entry, entries, lookup
 from tfrecipes.contracts.conversion import ReaderMembers
-from tfrecipes.imaging.foreign import refuse_foreign
+from tfrecipes.imaging.formats import refuse_foreign
 from tfrecipes.model.manifest import TFRECORD
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input

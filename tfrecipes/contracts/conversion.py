@@ -15,7 +15,7 @@ from tfrecipes.contracts.file_formats import Container
 from tfrecipes.contracts.members import Members
 from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import AddedFormats, Encoding, Header, Pixels, added_formats
-from tfrecipes.model.images.codec import RunningCodec, Transcode
+from tfrecipes.model.images.decoding import RunningCodec, Transcode
 from tfrecipes.model.images.image import background
 from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Features

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.notes import collecting
-from tfrecipes.base.processes.cores import usable_cores
+from tfrecipes.base.processes import usable_cores
 from tfrecipes.contracts.conversion import size_of, with_formats_of
 from tfrecipes.engine.context import Context, asking, rank_of
 from tfrecipes.engine.job import Job

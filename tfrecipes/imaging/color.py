@@ -1,5 +1,9 @@
 """Changes of channels and of bit depth."""
 
+import functools
+import io
+from typing import Any
+
 import numpy as np
 
 from tfrecipes.base.errors import DataError
@@ -89,3 +93,64 @@ def viewable(pixels: Pixels) -> Pixels:
         low, high = min(0.0, float(pixels.min())), float(pixels.max())
         pixels = to_uint8(pixels, (low, max(high, low + 1e-6)))
     return with_channels(pixels if pixels.shape[2] <= 4 else pixels[..., :3], 3)
+
+
+_MODES = {b"GRAY": "L", b"RGB ": "RGB", b"CMYK": "CMYK"}
+_SAME = 4  # levels by which the many profiles that are called sRGB differ
+
+
+def profile_mode(profile: bytes) -> str:
+    """Pillow's name for the colours that it describes."""
+    return _MODES.get(profile[16:20], "")
+
+
+@functools.lru_cache(32)
+def _transform(profile: bytes) -> Any:
+    from PIL import ImageCms
+
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        srgb = ImageCms.createProfile("sRGB")
+        return ImageCms.buildTransform(source, srgb, profile_mode(profile), "RGB")
+    except (OSError, ImageCms.PyCMSError):
+        return None
+
+
+def _applied(pixels: Pixels, profile: bytes) -> Pixels:
+    from PIL import Image
+
+    image = Image.frombytes(profile_mode(profile), pixels.shape[1::-1], pixels.tobytes())
+    return np.asarray(_transform(profile).apply(image))
+
+
+@functools.lru_cache(256)
+def differs_from_srgb(profile: bytes) -> bool:
+    """Whether colours differ from what they would be as sRGB. It is tried, as names mislead."""
+    mode = profile_mode(profile)
+    if mode not in ("L", "RGB") or _transform(profile) is None:
+        return bool(profile)
+    levels = np.arange(0, 256, 15, dtype=np.uint8)
+    chart = np.stack(np.meshgrid(*[levels] * len(mode)), axis=-1).reshape(1, -1, len(mode))
+    return bool(np.abs(_applied(chart, profile).astype(int) - chart).max() > _SAME)
+
+
+def can_apply_profile(profile: bytes, cmyk: bool) -> bool:
+    """`cmyk` says whether the image still has its four inks."""
+    return (profile_mode(profile) == "CMYK") == cmyk and _transform(profile) is not None
+
+
+def to_srgb(pixels: Pixels, profile: bytes) -> Pixels:
+    """8-bit sRGB from grey, RGB or CMYK. Grey stays grey, and alpha is kept."""
+    mode = profile_mode(profile)
+    if mode == "CMYK":
+        return _applied(pixels, profile)
+    if pixels.dtype != np.uint8:
+        note("values were scaled to 8 bits to apply the colour profile")
+        pixels = to_uint8(pixels)
+    colours = 3 if pixels.shape[2] >= 3 else 1
+    if mode == "RGB" and colours == 3:
+        converted = _applied(pixels[..., :3], profile)
+    else:  # only its tone curve can apply
+        greys = np.arange(256, dtype=np.uint8).repeat(len(mode)).reshape(1, 256, -1)
+        converted = _applied(greys, profile)[0, :, 1][pixels[..., :colours]]
+    return np.concatenate([converted, pixels[..., colours:]], axis=2)

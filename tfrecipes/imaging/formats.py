@@ -1,15 +1,19 @@
 """What is known about image formats without reading any pixels."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Set
+import struct
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextvars import ContextVar
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tfrecipes.base.errors import DataError
 from tfrecipes.base.file_names import IMAGE_EXTENSIONS
-from tfrecipes.imaging.foreign import HEAD
+from tfrecipes.storage import paths
+from tfrecipes.storage.file import File
 
 # Always [height, width, channels]: grey, grey and alpha, RGB or RGBA.
 Pixels: TypeAlias = NDArray[Any]
@@ -108,3 +112,86 @@ def canonical(spelling: str) -> str:
     """`jpeg` for `JPG`, and so on."""
     name = spelling.lower().lstrip(".").removeprefix("image/")
     return SPELLINGS.get(name, name)
+
+
+HEAD = 512  # bytes from the start of a file that tell its format
+
+_KINDS = {
+    "a DICOM image": rb".{128}DICM",
+    "a JPEG XL image": rb"\0\0\0\x0cJXL |\xff\x0a",
+    "an OpenEXR image": rb"v/1\x01",
+    "a Radiance HDR image": rb"#\?(RADIANCE|RGBE)",
+    "a Photoshop document": rb"8BPS\0[\x01\x02]",
+    "a FITS image": rb"SIMPLE  = ",
+    "a NIfTI volume": rb".{344}n[+i]1\0|....n[+i]2\0",
+    "a camera's raw file": rb"....ftypcrx |FUJIFILMCCD-RAW|IIR[OS]\x08\0|IIU\0[\x08\x18]\0",
+    "an SVG drawing": rb"\s*(<[?!][^>]*>\s*)*<svg",
+    "a PDF document": rb"%PDF-",
+}
+
+
+def foreign_kind(head: bytes) -> str:
+    """Such as "a DICOM image", from the first `HEAD` bytes. Empty if it is none that is known."""
+    head = head[:HEAD]
+    return next((kind for kind, magic in _KINDS.items() if re.match(magic, head, re.DOTALL)), "")
+
+
+def unsupported_format_error(kind: str) -> DataError:
+    hint = "export it as JPEG, PNG or TIFF, or choose a codec plugin that adds its format"
+    return DataError(f"{kind}, which the codec cannot read", hint)
+
+
+def refuse_foreign(files: Iterable[File]) -> None:
+    """For an input in which no image was found: says so if its first files are of a known kind."""
+    for file in islice(files, 20):
+        if file.size and (kind := foreign_kind(file.read(0, HEAD))):
+            error = unsupported_format_error(kind)
+            raise DataError(f"{paths.shown(file.path)}: {error.message}", error.hint)
+
+
+def not_an_image_error(data: bytes) -> DataError:
+    """For bytes that are in no readable format."""
+    if kind := foreign_kind(data):
+        return unsupported_format_error(kind)
+    if data.startswith(b"version https://git-lfs"):
+        return DataError(
+            "a Git LFS pointer, not an image", "fetch the real file with: git lfs pull"
+        )
+    return DataError(f"not an image: it starts with {data[:16]!r}" if data else "empty file")
+
+
+_ORIENTATION_TAG = 0x0112
+# What makes each orientation upright: transpose first, then flip left-right, then top-bottom.
+TURNS = {
+    1: (False, False, False),
+    2: (False, True, False),
+    3: (False, True, True),
+    4: (False, False, True),
+    5: (True, False, False),
+    6: (True, True, False),
+    7: (True, True, True),
+    8: (True, False, True),
+}
+
+
+def orientation_in(tiff: bytes) -> int:
+    """Read by hand, since Pillow's EXIF parser costs more than copying a whole photo."""
+    order = "<" if tiff.startswith(b"II") else ">"
+    try:
+        (start,) = struct.unpack_from(order + "I", tiff, 4)
+        (entries,) = struct.unpack_from(order + "H", tiff, start)
+        for position in range(start + 2, start + 2 + 12 * entries, 12):
+            tag, kind = struct.unpack_from(order + "HH", tiff, position)
+            if tag == _ORIENTATION_TAG:
+                (value,) = struct.unpack_from(order + "HI"[kind == 4], tiff, position + 8)
+                return int(value) if value in TURNS else 1
+    except struct.error:
+        pass  # viewers ignore a broken EXIF block too
+    return 1
+
+
+def turn(pixels: Pixels, orientation: int) -> Pixels:
+    transpose, mirror, flip = TURNS[orientation]
+    if transpose:
+        pixels = pixels.swapaxes(0, 1)
+    return pixels[:: -1 if flip else 1, :: -1 if mirror else 1]

@@ -11,8 +11,7 @@ from PIL import Image, ImageFile, UnidentifiedImageError
 
 from tfrecipes.base.errors import DataError, describe
 from tfrecipes.imaging import opencv, png
-from tfrecipes.imaging.exif import TURNS
-from tfrecipes.imaging.formats import LOSSY, Encoding, Header, Pixels
+from tfrecipes.imaging.formats import LOSSY, TURNS, Encoding, Header, Pixels
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _GREY = ("1", "L", "LA", "La", "I", "I;16", "I;16B", "I;16L")
@@ -149,3 +148,39 @@ def _save(image: Image.Image, kind: str, options: dict[Any, Any]) -> bytes:
     stream = io.BytesIO()
     image.save(stream, kind.upper(), **options)
     return stream.getvalue()
+
+
+_SRGB_PRIMARIES = (1, 2)  # BT.709's, and unstated
+
+
+@contextmanager
+def _open_heic(data: bytes) -> Iterator[Any]:
+    try:
+        import pillow_heif
+    except ImportError:
+        message = "a HEIC image, which needs the extra heic"
+        raise DataError(message, "pip install 'tfrecipes[heic]'") from None
+    pillow_heif.options.DECODE_THREADS = 1  # the workers already use every core
+    try:
+        yield pillow_heif.open_heif(data, convert_hdr_to_8bit=False)
+    except Exception as error:
+        raise DataError(f"an unreadable HEIC: {' '.join(describe(error).split())}") from error
+
+
+def read_heic_header(data: bytes) -> Header:
+    """libheif turns the picture upright by itself, and reports the upright size."""
+    with _open_heic(data) as file:
+        (width, height), (bands, _, depth) = file.size, file.mode.partition(";")
+        profile = file.info.get("icc_profile") or b""
+        primaries = file.info.get("nclx_profile", {}).get("color_primaries", 1)
+        if not profile and primaries not in _SRGB_PRIMARIES:
+            profile = b"nclx"  # no ICC profile, so it cannot be applied, but its loss is told
+        dtype = "uint16" if depth else "uint8"
+        return Header(
+            "heic", height, width, len(bands), dtype, 1, False, len(file), profile=profile
+        )
+
+
+def decode_heic(data: bytes) -> Pixels:
+    with _open_heic(data) as file:
+        return np.atleast_3d(np.array(file))

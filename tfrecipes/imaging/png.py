@@ -5,8 +5,7 @@ import zlib
 from collections.abc import Iterator
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.imaging.exif import orientation_in
-from tfrecipes.imaging.formats import Header
+from tfrecipes.imaging.formats import Header, orientation_in
 
 _PALETTE = 3
 _METADATA = (b"tEXt", b"zTXt", b"iTXt", b"iCCP")

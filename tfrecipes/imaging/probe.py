@@ -2,8 +2,8 @@
 
 from tfrecipes.base.errors import DataError, Error, describe
 from tfrecipes.base.limits import limits
-from tfrecipes.imaging import foreign, jpeg, png
-from tfrecipes.imaging.formats import Header, added_formats, format_of
+from tfrecipes.imaging import jpeg, png
+from tfrecipes.imaging.formats import Header, added_formats, format_of, not_an_image_error
 
 _PIXEL_BYTES = 8  # of 16-bit RGBA. Wider pixels count as several against the limit
 
@@ -17,12 +17,12 @@ def probe(data: bytes) -> Header:
     elif kind == "png":
         header = png.read_header(data)
     elif kind is None or kind == "jxl":
-        raise foreign.refusal(data)
+        raise not_an_image_error(data)
     else:
-        from tfrecipes.imaging import heic, pillow, tiff
+        from tfrecipes.imaging import pillow, tiff
 
-        own = {"tiff": tiff, "heic": heic}.get(kind)
-        header = own.read_header(data) if own else pillow.read_header(data, kind)
+        read = {"tiff": tiff.read_header, "heic": pillow.read_heic_header}.get(kind)
+        header = read(data) if read else pillow.read_header(data, kind)
     check_size(header.height, header.width)
     if header.extra_bands:
         _check_bands(header)

@@ -12,9 +12,8 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError, describe
 from tfrecipes.base.limits import limits
-from tfrecipes.imaging import foreign, pillow
-from tfrecipes.imaging.exif import TURNS, turn
-from tfrecipes.imaging.formats import Header, Pixels
+from tfrecipes.imaging import pillow
+from tfrecipes.imaging.formats import TURNS, Header, Pixels, turn, unsupported_format_error
 
 SCIENTIFIC = "scientific"  # the quirk of what tifffile reads
 
@@ -73,20 +72,20 @@ def _extra_bands(photometric: int, samples: int, extras: tuple[int, ...]) -> int
 
 def _check_layout(page: Any, size: int) -> None:
     if page.is_dng or (page.is_reduced and page.subifds):  # the first page is a thumbnail
-        raise foreign.cannot_read("a camera's raw file")
+        raise unsupported_format_error("a camera's raw file")
     ends = [a + b for a, b in zip(page.dataoffsets, page.databytecounts, strict=True)]
     if len(ends) < math.prod(page.chunked) or max(ends) > size:
         raise DataError("damaged TIFF: some of its image data is missing")
     if math.prod(page.chunks) > max(limits.get().pixels, page.size):
         raise DataError("damaged TIFF: its tiles are far larger than the image")
     if page.dtype is None or page.dtype.kind not in "buif":
-        raise foreign.cannot_read(f"a TIFF of {page.dtype or 'unknown'} values")
+        raise unsupported_format_error(f"a TIFF of {page.dtype or 'unknown'} values")
     if page.imagedepth > 1:
-        raise foreign.cannot_read("a TIFF volume")
+        raise unsupported_format_error("a TIFF volume")
     as_rgb = page.photometric == _YCBCR and page.compression in _JPEG
     if _photometric(page) not in (_GREY, _RGB) and not as_rgb:
         colours = getattr(page.photometric, "name", "unknown")
-        raise foreign.cannot_read(f"an unusual TIFF of {colours} colours")
+        raise unsupported_format_error(f"an unusual TIFF of {colours} colours")
 
 
 def _photometric(page: Any) -> int:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, cast
 
 from tfrecipes.base.errors import ConfigError, DataError
-from tfrecipes.builtin.codecs.tf import require_tensorflow
+from tfrecipes.builtin.codecs import require_tensorflow
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.config.containers import open_dataset
 from tfrecipes.config.typed import build, plain

@@ -8,14 +8,14 @@ import simplejpeg
 
 from tfrecipes.base.errors import NoImageError, UnknownPixelFormatError
 from tfrecipes.base.limits import limits, using
-from tfrecipes.builtin.codecs.opencv import OpenCV
+from tfrecipes.builtin.codecs import OpenCV
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.reading import read_images
 from tfrecipes.contracts.conversion import running
 from tfrecipes.imaging.formats import Header, Pixels
-from tfrecipes.model.images.codec import current_codec
+from tfrecipes.model.images.decoding import current_codec
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints, Steps
 from tfrecipes.model.records.keys import is_per_object

@@ -8,8 +8,7 @@ import numpy as np
 
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
-from tfrecipes.imaging.exif import TURNS
-from tfrecipes.imaging.formats import Pixels, Size
+from tfrecipes.imaging.formats import TURNS, Pixels, Size
 from tfrecipes.imaging.geometry import Scale, Step, Window
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Bytes, Ints, as_feature

@@ -7,10 +7,8 @@ from numbers import Integral
 from typing import Any
 
 from tfrecipes.base.notes import note
-from tfrecipes.imaging.exif import TURNS
-from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.imaging.geometry import Scale, Step, Turn, Window
-from tfrecipes.imaging.resample import FILTERS
+from tfrecipes.imaging.formats import TURNS, Pixels, Size
+from tfrecipes.imaging.geometry import FILTERS, Scale, Step, Turn, Window
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Ints

@@ -33,7 +33,7 @@ from tfrecipes.builtin.transforms.pixels import Resize
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.request import from_keywords
 from tfrecipes.engine.convert.converter import Converter, Loaded
-from tfrecipes.imaging import resample
+from tfrecipes.imaging.geometry import with_pic_scale
 from tfrecipes.model.records.example import Record
 
 CODECS = ["pil", "opencv", "tf"]
@@ -112,7 +112,7 @@ def test_both_simd_resamplers_match_pillow(name, size):
     pixels = picture(90, 120)
     ideal = Image.fromarray(pixels).resize(size[::-1], Image.Resampling[name.upper()])
     assert psnr(resized(pixels, size=size, filter=name), ideal) > 48
-    assert psnr(resample.with_pic_scale(pixels, size, name, False, (90, 120)), ideal) > 48
+    assert psnr(with_pic_scale(pixels, size, name, False, (90, 120)), ideal) > 48
 
 
 @pytest.mark.parametrize("size", [(144, 192), (20, 31), (1, 1), (48, 200), (331, 7)])

@@ -18,8 +18,7 @@ from tfrecipes.builtin.readers.common.evidence import ending_in, named_after_ima
 from tfrecipes.builtin.readers.common.listing import Batch, KeptImages, WithDemo, batches
 from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS, listed_by_table
 from tfrecipes.contracts.conversion import Listing
-from tfrecipes.imaging.foreign import refuse_foreign
-from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.imaging.formats import SUFFIXES, refuse_foreign
 from tfrecipes.model.classes import UNLABELLED, ClassMap
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.labels import number_classes

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfrecipes.base.errors import ConfigError, Drop
-from tfrecipes.imaging.similarity.groups import kept_for
-from tfrecipes.imaging.similarity.signature import SIGNATURE
-from tfrecipes.model.images.likeness import digest_of, is_blank, signature_of
+from tfrecipes.imaging.similarity import SIGNATURE, kept_for
+from tfrecipes.model.images.duplicates import digest_of, is_blank, signature_of
 from tfrecipes.model.sample import Sample
 
 

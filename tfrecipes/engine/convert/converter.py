@@ -14,9 +14,8 @@ from tfrecipes.engine.convert.traits import Traits
 from tfrecipes.engine.job import AnyPlugin, Job
 from tfrecipes.engine.stamps import stable_hash
 from tfrecipes.model.images import image as images
-from tfrecipes.model.images.codec import current_codec
-from tfrecipes.model.images.encoder import Encoder
-from tfrecipes.model.images.growth import growth_reason
+from tfrecipes.model.images.decoding import current_codec
+from tfrecipes.model.images.encoder import Encoder, growth_reason
 from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Features, as_feature
 from tfrecipes.model.records.profile import (

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from tfrecipes.base.errors import ConfigError, Error
 from tfrecipes.base.limits import using
-from tfrecipes.base.processes.system import require_posix
+from tfrecipes.base.processes import require_posix
 from tfrecipes.engine.execution.ranks import Rank
 from tfrecipes.model.manifest import PRIVATE
 from tfrecipes.storage import paths

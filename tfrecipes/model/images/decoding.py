@@ -1,10 +1,48 @@
 """Chooses who decodes an image, and makes sure that damage is noticed whoever does."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import NamedTuple
+
 from tfrecipes.base.errors import DataError, Error
 from tfrecipes.base.notes import note
 from tfrecipes.imaging import jpeg, png
-from tfrecipes.imaging.formats import Header, Pixels, added_formats
-from tfrecipes.model.images.codec import RunningCodec, current_codec
+from tfrecipes.imaging.formats import (
+    JPEG_OPTIONS,
+    Box,
+    Encoding,
+    Header,
+    Pixels,
+    Size,
+    added_formats,
+)
+
+Transcode = Callable[[bytes, Header, Size, str, Encoding, Box], bytes | None]
+
+
+class RunningCodec(NamedTuple):
+    """A codec plugin's members, with the optional ones filled in."""
+
+    decodes: tuple[str, ...]
+    encodes: tuple[str, ...]
+    decode: Callable[[bytes, Header, int], Pixels]
+    encode: Callable[[Pixels, Encoding], bytes]
+    is_fallback: bool
+    jpeg_options: tuple[str, ...]
+    transcode: Transcode | None
+
+    def lacks(self, encoding: Encoding) -> str:
+        """What it could not do if it were asked for this encoding. Empty if it can do it all."""
+        if encoding.format not in self.encodes:
+            return encoding.format.upper()
+        for option in JPEG_OPTIONS if encoding.format == "jpeg" else ():
+            if getattr(encoding, option) and option not in self.jpeg_options:
+                return f"JPEG with {option}"
+        return ""
+
+
+# Outside a job, Pillow decodes.
+current_codec: ContextVar[RunningCodec | None] = ContextVar("codec", default=None)
 
 
 def decode(data: bytes, header: Header, reduce: int = 1, *, mask: bool = False) -> Pixels:
@@ -18,10 +56,10 @@ def decode(data: bytes, header: Header, reduce: int = 1, *, mask: bool = False) 
         if header.format == "jpeg":
             jpeg.check_decoded(data, pixels)
         return pixels
-    from tfrecipes.imaging import heic, pillow, tiff
+    from tfrecipes.imaging import pillow, tiff
 
     if header.format == "heic":
-        return _as_stated(heic.decode(data), header)
+        return _as_stated(pillow.decode_heic(data), header)
     if header.quirk == tiff.SCIENTIFIC:
         return _as_stated(tiff.decode(data, header), header)
     if header.format == "jpeg":

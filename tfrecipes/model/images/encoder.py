@@ -5,10 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from tfrecipes.base.errors import DataError
+from tfrecipes.base.errors import DataError, Error
 from tfrecipes.base.limits import Limits
 from tfrecipes.base.notes import note
-from tfrecipes.imaging import color, icc, jpeg
+from tfrecipes.imaging import color, jpeg
 from tfrecipes.imaging.formats import (
     LARGEST_SIDE,
     LOSSY,
@@ -16,14 +16,12 @@ from tfrecipes.imaging.formats import (
     Encoding,
     Pixels,
     added_formats,
+    format_of,
 )
-from tfrecipes.imaging.geometry import Scale
-from tfrecipes.imaging.jpeg_tables import vision_tables
-from tfrecipes.imaging.resample import library_name
-from tfrecipes.model.images.codec import RunningCodec
-from tfrecipes.model.images.encoding import encoded, transcoded
+from tfrecipes.imaging.geometry import Scale, as_one_scale, library_name
+from tfrecipes.imaging.jpeg import vision_tables
+from tfrecipes.model.images.decoding import RunningCodec
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.images.masks import stored_mask
 from tfrecipes.model.sample import Sample, moved
 
 _ANY_VALUES = ("raw", "tiff")  # they hold any count of bands, of any number type
@@ -205,7 +203,11 @@ class Encoder:
 
     def _encoded(self, image: Image, target: str) -> Image:
         image = self._fitted(image, target)
-        if (profile := image.header.profile) and not image.to_srgb and icc.matters(profile):
+        if (
+            (profile := image.header.profile)
+            and not image.to_srgb
+            and color.differs_from_srgb(profile)
+        ):
             note(_PROFILE_DROPPED)
         if target == "raw":
             return Image.from_array(self.pixels(image))
@@ -246,3 +248,113 @@ def unused_settings(format: str) -> list[str]:
     unused = ["quality", "chroma"] if format not in LOSSY else ["chroma"] * (format == "webp")
     unused += ["jpeg_tables", "jpeg_optimize"] * (format != "jpeg")
     return unused + ["png_level"] * (format != "png")
+
+
+def transcoded(codec: RunningCodec, image: Image, encoding: Encoding) -> Image | None:
+    """From bytes to bytes in one step, if the codec can and only geometry changes."""
+    header = image.header
+    if not codec.transcode or not isinstance(image.source, bytes) or codec.lacks(encoding):
+        return None
+    if header.quirk or image.to_srgb or image.channels != header.channels:
+        return None
+    if (geometry := as_one_scale(image.steps, (header.height, header.width))) is None:
+        return None
+    box, filter = geometry
+    data = codec.transcode(image.source, header, image.size, filter, encoding, box)
+    if data is None:
+        return None
+    result = _from_codec(data, encoding)
+    if (result.size, result.channels) != (image.size, image.channels):
+        raise Error(f"the codec's transcode gave {result!r} for {image!r}")
+    return result
+
+
+def encoded(
+    codec: RunningCodec, pixels: Pixels, encoding: Encoding, extra_bands: int, *, lossless: bool
+) -> Image:
+    kind, channels, lacking = encoding.format, pixels.shape[2], codec.lacks(encoding)
+    ordinary = pixels.dtype == np.uint8 and channels in (1, 3, 4) and not (lossless or extra_bands)
+    if ordinary and not lacking:
+        return _from_codec(codec.encode(pixels, encoding), encoding)
+    from tfrecipes.imaging import pillow, tiff
+
+    if kind == "tiff" and (
+        extra_bands or channels > 4 or pixels.dtype not in (np.uint8, np.uint16)
+    ):
+        return Image.from_bytes(tiff.encode(pixels, extra_bands))
+    if kind == "heic" or kind in added_formats.get().signatures:
+        message = f"a changed {kind.upper()} image cannot be stored in that format"
+        raise DataError(message, "choose another, such as format=jpeg or format=png")
+    if ordinary and not codec.is_fallback:
+        note(f"Pillow encoded what the codec cannot: {lacking}")
+    return Image.from_bytes(pillow.encode(pixels, encoding, lossless=lossless))
+
+
+def _from_codec(data: object, encoding: Encoding) -> Image:
+    if not isinstance(data, bytes) or format_of(data) != encoding.format:
+        raise Error(f"the codec did not return the bytes of a {encoding.format.upper()} image")
+    return Image.from_bytes(data)
+
+
+_ENCODING = Encoding("png", png_level=6)
+
+
+def stored_mask(
+    mask: Image, format: str, *, from_files: bool, new_keys: bool, check: bool
+) -> Image:
+    """`format` is that of the images. TensorFlow would turn a new mask's palette into luminance."""
+    palette = mask.header.quirk == "palette"
+    raw = mask.format == "raw" and (format == "raw" or (format == "keep" and not new_keys))
+    readable = not from_files or (mask.format == "png" and not palette)
+    if not mask.changed and mask.format != "raw" and readable:
+        if check:
+            mask.check()
+        return mask
+    pixels = mask.pixels()
+    fits_png = pixels.dtype in (np.uint8, np.uint16) and pixels.shape[2] <= 4
+    if raw or (not fits_png and "raw" in (mask.format, format)):
+        return Image.from_array(pixels, mask=True)
+    from tfrecipes.imaging import pillow, tiff
+
+    if palette and mask.format == "png" and not from_files:
+        data = pillow.encode_indices(pixels, mask.source)
+    elif not fits_png and not from_files:
+        data = tiff.encode(pixels, pixels.shape[2] - 1)
+    else:
+        data = pillow.encode(pixels if fits_png else _as_class_numbers(pixels), _ENCODING)
+    return Image.from_bytes(data, mask=True)
+
+
+def _as_class_numbers(pixels: Pixels) -> Pixels:
+    with np.errstate(invalid="ignore"):
+        numbers = pixels.astype(np.uint16)
+    if pixels.shape[2] > 4 or not np.array_equal(numbers, pixels):
+        raise DataError(f"a mask of {pixels.dtype} values that PNG cannot hold", "use format=raw")
+    return numbers.astype(np.uint8) if numbers.max() < 256 else numbers
+
+
+def growth_reason(before: Image, after: Image) -> str:
+    """Empty if it did not grow."""
+    if after.source is before.source or _weight(after) <= _weight(before):
+        return ""
+    if after.size[0] * after.size[1] > before.size[0] * before.size[1]:
+        return "images were enlarged"
+    if after.format == "raw":
+        return "raw pixels take far more room than encoded images"
+    if before.format == "raw":
+        return "the images are too small or too noisy to gain from encoding"
+    if after.format in LOSSY and before.header.lossless:
+        return f"these images take less room as {before.format.upper()}"
+    if after.format in LOSSY:
+        return "images were re-encoded at a higher quality than they had"
+    if not before.header.lossless:
+        return (
+            f"{after.format.upper()} is lossless, and takes more room than {before.format.upper()}"
+        )
+    return (
+        f"images were re-encoded as {after.format.upper()} with light compression (see png_level)"
+    )
+
+
+def _weight(image: Image) -> int:
+    return len(image.source) if isinstance(image.source, bytes) else int(image.source.nbytes)

@@ -7,11 +7,10 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
-from tfrecipes.imaging import color, icc, jpeg
+from tfrecipes.imaging import color, jpeg
 from tfrecipes.imaging.formats import Header, Pixels, Size
-from tfrecipes.imaging.geometry import Scale, Step, Turn, then
+from tfrecipes.imaging.geometry import Scale, Step, Turn, reduction, resample_reduced, then
 from tfrecipes.imaging.probe import check_size, probe
-from tfrecipes.imaging.resample import reduction, resample_reduced
 from tfrecipes.model.images.decoding import decode
 
 # The running job's background.
@@ -120,20 +119,20 @@ class Image(NamedTuple):
     def in_srgb(self) -> "Image":
         """With its colour profile applied. One that has none, or sRGB's, stays as it is."""
         profile, inks = self.header.profile, None
-        if self.to_srgb or not profile or not icc.matters(profile):
+        if self.to_srgb or not profile or not color.differs_from_srgb(profile):
             return self
-        if icc.mode_of(profile) == "CMYK" and isinstance(self.source, bytes):
+        if color.profile_mode(profile) == "CMYK" and isinstance(self.source, bytes):
             from tfrecipes.imaging import pillow
 
             self.check()
             inks = pillow.decode_inks(self.source, self.header)
-        if not icc.can_apply(profile, cmyk=inks is not None):
+        if not color.can_apply_profile(profile, cmyk=inks is not None):
             note("a colour profile that is unreadable, or does not fit its image, was not applied")
             return self
         if inks is None:
             return self._replace(to_srgb=True)
         header = self.header._replace(profile=b"")
-        return self._replace(header=header, source=icc.to_srgb(inks, profile))
+        return self._replace(header=header, source=color.to_srgb(inks, profile))
 
     def upright(self) -> "Image":
         """As a viewer shows it, for a reader whose annotations refer to that view."""
@@ -149,7 +148,7 @@ class Image(NamedTuple):
         """Decode, and make the changes: [height, width, channels]. Copy it before writing to it."""
         pixels, steps = self._scaled_source()
         if self.to_srgb:
-            pixels = icc.to_srgb(pixels, self.header.profile)
+            pixels = color.to_srgb(pixels, self.header.profile)
         for step in steps:
             pixels = step.move_pixels(pixels, self._is_weighted(pixels))
         return np.ascontiguousarray(color.with_channels(pixels, self.channels, background.get()))

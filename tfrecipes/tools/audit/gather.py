@@ -11,10 +11,9 @@ import numpy as np
 from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
-from tfrecipes.imaging.similarity.groups import Positions, kept_for
-from tfrecipes.imaging.similarity.signature import SIGNATURE, Signatures
+from tfrecipes.imaging.similarity import SIGNATURE, Positions, Signatures, kept_for
 from tfrecipes.model.classes import Class, class_of, classes_of
-from tfrecipes.model.images.likeness import is_blank, signature_of
+from tfrecipes.model.images.duplicates import is_blank, signature_of
 from tfrecipes.storage.item import Item
 from tfrecipes.tools.audit.result import Findings, Group, Member
 from tfrecipes.tools.survey import Unreadable, named, names_as_read, survey, unreadable

@@ -10,8 +10,8 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
 from tfrecipes.model.classes import Class, class_of, classes_of
+from tfrecipes.model.images.duplicates import digest_of
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.images.likeness import digest_of
 from tfrecipes.model.objects import as_column
 from tfrecipes.model.records.features import Floats, as_feature
 from tfrecipes.model.sample import Sample

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrecipes.base.processes.cores import usable_cores
-from tfrecipes.base.processes.pool import ProcessPool
+from tfrecipes.base.processes import ProcessPool, usable_cores
 from tfrecipes.contracts.conversion import Figures, as_rgb, as_score
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
@@ -25,7 +24,7 @@ from tfrecipes.engine.planning.quality import (
 )
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.formats import Encoding
-from tfrecipes.imaging.resample import resample
+from tfrecipes.imaging.geometry import resample
 from tfrecipes.model.images.image import Image
 from tfrecipes.storage.item import Item
 from tfrecipes.tools.sweeps.measure import Measurement, Place, place_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from tfrecipes.base.errors import Error, describe
-from tfrecipes.base.processes.cores import usable_cores
+from tfrecipes.base.processes import usable_cores
 from tfrecipes.config.multirun import multirun, runs_elsewhere
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.job import Job

@@ -12,8 +12,7 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.file_names import NON_IMAGE_EXTENSIONS
 from tfrecipes.base.limits import limits
 from tfrecipes.builtin.readers.common.archives import ZipMember, tar_members, zip_members
-from tfrecipes.imaging.foreign import HEAD
-from tfrecipes.imaging.formats import SUFFIXES, format_of
+from tfrecipes.imaging.formats import HEAD, SUFFIXES, format_of
 from tfrecipes.storage.file import File
 from tfrecipes.storage.inflate import check_expansion
 from tfrecipes.storage.input import Input

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from tfrecipes.base.processes.pool import ProcessPool
+from tfrecipes.base.processes import ProcessPool
 
 
 @dataclass(frozen=True)

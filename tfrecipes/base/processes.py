@@ -1,12 +1,13 @@
 """A child process that runs functions, one at a time, and never outlives its parent.
 
 It is a fresh interpreter rather than a fork, which would be unsafe beside TensorFlow's threads.
-Unlike multiprocessing's, it does not import the caller's main script again.
-"""
+Unlike multiprocessing's, it does not import the caller's main script again."""
 
 import contextlib
+import functools
 import gc
 import importlib
+import math
 import os
 import pickle
 import queue
@@ -15,10 +16,13 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor
-from typing import Any, BinaryIO
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
 
 import cloudpickle
+
+from tfrecipes.base.errors import Error
 
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -30,7 +34,7 @@ _ENVIRONMENT = {
 _START = """
 import sys
 sys.path[:] = sys.argv[2:]
-from tfrecipes.base.processes.worker import serve
+from tfrecipes.base.processes import serve
 serve(sys.argv[1].split())
 """
 
@@ -126,3 +130,102 @@ def _portable(error: Exception) -> Exception:
     if os.environ.get("TFRECIPES_DEBUG"):
         error.add_note(f"In the worker:\n{trace}")
     return error
+
+
+T = TypeVar("T")
+
+_spares: list[Worker] = []
+
+
+def start_spares(count: int, preload: Sequence[str]) -> None:
+    """Start workers for the next pool now, so that their imports overlap the caller's own."""
+    require_posix()
+    _spares.extend(Worker(preload) for _ in range(count))
+
+
+class ProcessPool(Executor):
+    """Each of its threads feeds one worker. Workers start when there is work for them."""
+
+    def __init__(self, workers: int) -> None:
+        self._threads = ThreadPoolExecutor(workers)
+        self._lock = threading.Lock()
+        self._all, self._idle = _spares[:], _spares[:workers]
+        for surplus in _spares[workers:]:
+            surplus.kill()
+        _spares.clear()
+        self._closed = False
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return self._threads.submit(self._run, functools.partial(fn, *args, **kwargs))
+
+    def _run(self, task: Callable[[], T]) -> T:
+        with self._lock:
+            if self._closed:
+                raise BrokenExecutor("the pool is closed")
+            if not self._idle:
+                self._all.append(Worker())
+                self._idle.append(self._all[-1])
+            worker = self._idle.pop()
+        try:
+            result: T = worker.call(task)
+        except BrokenExecutor:
+            worker.close()
+            raise
+        except Exception:
+            self._idle.append(worker)
+            raise
+        self._idle.append(worker)
+        return result
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Stops at once: whoever wants a result waits for it first."""
+        with self._lock:
+            self._closed = True
+        for worker in self._all:
+            worker.kill()
+        self._threads.shutdown(cancel_futures=True)
+        for worker in self._all:
+            worker.close()
+
+
+def require_posix() -> None:
+    """Workers need process groups, and outputs need file locks."""
+    try:
+        import fcntl  # noqa: F401
+    except ImportError:
+        raise Error("Windows is not supported", "run tfrecipes under WSL") from None
+
+
+def usable_cores(ranks_here: int = 1) -> int:
+    """Follows CPU affinity and cgroup limits, shared between the ranks of this host."""
+    if not hasattr(os, "sched_getaffinity"):
+        return max(1, (os.cpu_count() or 1) // ranks_here)
+    own = shared = os.sched_getaffinity(0)
+    if ranks_here > 1:
+        # A launcher that binds each rank has shared the cores out already: its own set is larger.
+        with contextlib.suppress(OSError):
+            shared = own | os.sched_getaffinity(os.getppid())
+    return max(1, min(len(own), int(min(len(shared), cgroup_cores()) // ranks_here)))
+
+
+def cgroup_cores(
+    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> float:
+    """The tightest CPU quota on this process's group or any group above it."""
+    groups = [Path(".")]
+    with contextlib.suppress(OSError):
+        for line in membership.read_text().splitlines():
+            group = Path(line.split(":", 2)[-1].lstrip("/"))
+            groups += [group, *group.parents]
+    cores = math.inf
+    for group in set(groups):
+        v1 = root / "cpu" / group
+        for files in (
+            [root / group / "cpu.max"],
+            [v1 / "cpu.cfs_quota_us", v1 / "cpu.cfs_period_us"],
+        ):
+            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                quota, period = map(int, " ".join(file.read_text() for file in files).split())
+                if quota > 0:
+                    cores = min(cores, math.ceil(quota / period))
+    return cores

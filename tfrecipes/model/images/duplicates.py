@@ -7,7 +7,7 @@ import numpy as np
 from tfrecipes.base.notes import collecting
 from tfrecipes.imaging.color import has_alpha
 from tfrecipes.imaging.geometry import Scale
-from tfrecipes.imaging.similarity.signature import THUMBNAIL, signature
+from tfrecipes.imaging.similarity import THUMBNAIL, signature
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample, images_of
 

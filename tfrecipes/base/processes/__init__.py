@@ -1,1 +1,0 @@
-"""Worker processes, and how many of them this machine can feed."""

@@ -1,1 +1,0 @@
-"""Codecs: who decodes and encodes the pixels."""

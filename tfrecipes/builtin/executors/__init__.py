@@ -1,1 +1,0 @@
-"""Executors: where the tasks of a job run."""

@@ -1,1 +1,0 @@
-"""Metrics: how much of an image its encoding has kept."""
