@@ -8,7 +8,8 @@ TURBO_CHECK := $(CC) -fsyntax-only $(TURBO)/kernel/transcode.c 2>/dev/null
 NO_TURBO := $(shell $(TURBO_CHECK) || echo $(TURBO))
 PLUGINS := $(filter-out $(NO_TURBO),$(wildcard plugins/tfrecipes-*))
 PACKAGES := $(filter-out %.egg-info,$(wildcard plugins/*/tfrecipes_*))
-EDITABLE := -e '.[dev]' $(foreach plugin,$(PLUGINS),-e '$(plugin)[test]')
+PINS := tests/release/constraints.txt
+EDITABLE := -c $(PINS) -e '.[dev]' $(foreach plugin,$(PLUGINS),-e '$(plugin)[test]')
 DEV := .venv-dev/bin
 
 # The tests start hundreds of processes, and each would compile the source again.
@@ -57,7 +58,7 @@ settings: .venv-dev/ready
 	touch $@
 
 # uv is several times faster than pip, but does not read pip's settings, such as a mirror.
-.venv-dev/ready: pyproject.toml $(PLUGINS:=/pyproject.toml) $(wildcard $(TURBO)/kernel/*)
+.venv-dev/ready: pyproject.toml $(PINS) $(PLUGINS:=/pyproject.toml) $(wildcard $(TURBO)/kernel/*)
 	$(or $(PYTHON),$(error Python 3.11 to 3.13 is needed)) -m venv .venv-dev
 	$(DEV)/pip install -q uv
 	$(DEV)/uv pip install -q --compile-bytecode --python $(DEV)/python $(EDITABLE) \

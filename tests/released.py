@@ -1,37 +1,74 @@
-"""What release 0.1.0 did, as tests/release holds it.
+"""The jobs whose released outputs are pinned in tests/release, and the script that records them.
 
-Running this file with that release on PYTHONPATH records it again, which a newer image library
-calls for: until then, only the part that no library decides can be compared.
+The bytes also depend on the libraries in tests/release/constraints.txt, which `make test` installs.
+To upgrade one, edit that file, then run this one with each release on PYTHONPATH.
 """
 
 import hashlib
+import io
 import json
 import os
 import shutil
+import tarfile
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from helpers import ROOT, class_folders, imagenet_shards, manifest, opened, records
+import pyarrow as pa
+import pyarrow.parquet as pq
+from helpers import ROOT, class_folders, encode, imagenet_shards, manifest, opened, picture, records
 
 import tfrecipes
 
 RELEASE = ROOT / "tests/release"
-LIBRARIES = ("numpy", "pillow", "opencv-python-headless")
 RECIPES = (
     *("cifar", "coco", "csv", "example", "image_folder", "imagenet", "imagenet_resize"),
     *("imagenet_upscale", "mnist", "numpy", "parquet", "reshard", "resize", "segmentation"),
     *("shrink", "voc", "webdataset", "yolo"),
 )
-# Jobs of which the release wrote the first of two shards.
+# Jobs of which 0.1.0 wrote the first of two shards.
 UNFINISHED = {
     "records": {"recipe": "resize", "resize": {"size": 8}},
     "photos": {"shards": 2},
 }
 
+CONTAINERS = ("tfrecord", "arrayrecord", "webdataset", "parquet")
+HALVES = {"train": 0.5, "validation": 0.5}
+SMALL = {"recipe": "resize", "resize": {"size": 8}}
+# The jobs of 0.2.0, by output folder. Its archive holds their inputs and outputs.
+FROM_PHOTOS = {
+    f"photos_{name}": {"input": "photos", "container": name, "splits": HALVES}
+    for name in CONTAINERS
+}
+FINISHED = {
+    **FROM_PHOTOS,
+    **{
+        f"{source}_{name}": {"input": source, "container": name, **SMALL}
+        for source in ("records", "tars", "table")
+        for name in CONTAINERS
+    },
+}
+HALF_DONE = {
+    f"half_{name}": {"input": "photos", "container": name, "shards": 2} for name in CONTAINERS
+}
+# Recipes that 0.2.0 ran on their demo sets, into each container.
+DEMOS = [
+    *((recipe, "tfrecord") for recipe in ("box_table", "imagenet_compact", "labelme", "merge")),
+    *((r, c) for r in ("coco", "csv", "segmentation") for c in CONTAINERS[1:]),
+]
 
-def libraries():
-    return {"machine": os.uname().machine} | {name: version(name) for name in LIBRARIES}
+
+def differences_from_recording():
+    """List what differs here from the machine and libraries that recorded the pinned bytes."""
+    lines = (RELEASE / "constraints.txt").read_text().splitlines()
+    pins = [line.split("==") for line in lines if not line.startswith("#")]
+    if os.uname().machine != "x86_64":
+        return [os.uname().machine]
+    return [f"{name} {version(name)}" for name, pinned in pins if version(name) != pinned]
+
+
+def checksums(folder):
+    return {shard["name"]: shard["checksum"] for shard in manifest(folder)["shards"]}
 
 
 def demo_result(recipe):
@@ -50,7 +87,7 @@ def demo_result(recipe):
     ]
     content = [[pair for pair in record if not pair[0].endswith("sha256")] for record in content]
     return {
-        "shards": {shard["name"]: shard["checksum"] for shard in manifest(output)["shards"]},
+        "shards": checksums(output),
         "content": hashlib.sha256(repr(content).encode()).hexdigest()[:16],
     }
 
@@ -61,9 +98,9 @@ def backdate(folder):
         os.utime(path, (10**9, 10**9))
 
 
-def record():
+def record_0_1_0():
     results = {recipe: demo_result(recipe) for recipe in RECIPES}
-    text = json.dumps({"libraries": libraries(), "recipes": results}, indent=1)
+    text = json.dumps({"recipes": results}, indent=1)
     (RELEASE / "checksums.json").write_text(text + "\n")
     imagenet_shards("records", shards=2, each=2, size=(12, 16))
     class_folders("photos", each=2)
@@ -76,7 +113,78 @@ def record():
             shutil.copytree(folder, RELEASE / "unfinished" / folder)
 
 
+def demo_checksums(recipe, container):
+    shutil.rmtree("tfrecipes-out", ignore_errors=True)
+    return checksums(tfrecipes.run(recipe, container=container, workers=1).output)
+
+
+def nameless_rows(count):
+    return [{"image": picture(8, 8, seed), "label": seed % 2} for seed in range(count)]
+
+
+def small_photos(folder, classes):
+    for seed, name in enumerate(classes):
+        Path(folder, name).mkdir(parents=True)
+        for n in range(4):
+            pixels = picture(12, 16, [seed, n, *name.encode()])
+            Path(folder, name, f"{n}.jpg").write_bytes(encode(pixels))
+
+
+def write_foreign_inputs():
+    """Write a WebDataset tar and a Hugging Face Parquet file, as other tools lay them out."""
+    images = [encode(picture(12, 16, seed)) for seed in range(4)]
+    Path("tars").mkdir()
+    with tarfile.open("tars/train-000000.tar", "w") as tar:
+        for n, image in enumerate(images):
+            members = {"jpg": image, "cls": b"%d" % (n % 2), "txt": b"photo %d" % n}
+            for extension, data in (members | {"json": b'{"score": 0.%d}' % n}).items():
+                member = tarfile.TarInfo(f"{n:04}.{extension}")
+                member.size = len(data)
+                tar.addfile(member, io.BytesIO(data))
+    columns = {
+        "image": [{"bytes": image, "path": f"{n}.jpg"} for n, image in enumerate(images)],
+        "label": [0, 1, 0, 1],
+        "caption": [f"photo {n}" for n in range(4)],
+    }
+    features = {
+        "image": {"_type": "Image"},
+        "label": {"_type": "ClassLabel", "names": ["cat", "dog"]},
+        "caption": {"_type": "Value", "dtype": "string"},
+    }
+    table = pa.table(
+        columns, metadata={"huggingface": json.dumps({"info": {"features": features}})}
+    )
+    Path("table/data").mkdir(parents=True)
+    pq.write_table(table, "table/data/train-00000-of-00001.parquet")
+
+
+def record_0_2_0():
+    results = {f"{recipe} {name}": demo_checksums(recipe, name) for recipe, name in DEMOS}
+    (RELEASE / "0.2.0-checksums.json").write_text(json.dumps(results, indent=1) + "\n")
+
+    Path("archive").mkdir()
+    os.chdir("archive")
+    small_photos("photos", ["cat", "dog"])
+    imagenet_shards("records", shards=2, each=2, size=(12, 16))
+    write_foreign_inputs()
+    backdate(".")
+    for output, settings in FINISHED.items():
+        tfrecipes.run(output=output, workers=1, **settings)
+    for output, settings in HALF_DONE.items():
+        tfrecipes.run(output=output, rank=0, world_size=2, **settings)
+    tfrecipes.write(nameless_rows(8), "rows", splits=HALVES)
+
+    # The new class sorts first, so the update's class numbers are not those of a fresh build.
+    shutil.copytree("photos", "grown")
+    tfrecipes.run(input="grown", output="updated", splits=HALVES)
+    small_photos("grown", ["ant"])
+    backdate("grown")
+    tfrecipes.run(input="grown", output="updated", update=True)
+    shutil.make_archive(str(RELEASE / "0.2.0"), "gztar")
+
+
 if __name__ == "__main__":
-    assert tfrecipes.__version__ == "0.1.0"
-    os.chdir(tempfile.mkdtemp())
-    record()
+    assert not differences_from_recording()
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        {"0.1.0": record_0_1_0, "0.2.0": record_0_2_0}[tfrecipes.__version__]()

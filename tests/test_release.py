@@ -1,16 +1,51 @@
-"""What users made with release 0.1.0 stays as it is, opens, and can be finished."""
+"""What users made with an earlier release stays as it is, opens, resumes and updates."""
 
 import json
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import class_folders, cli, manifest, records
-from released import RECIPES, RELEASE, UNFINISHED, backdate, demo_result, libraries
+from helpers import class_folders, cli, manifest, records, shard_bytes
+from released import (
+    DEMOS,
+    FINISHED,
+    FROM_PHOTOS,
+    HALF_DONE,
+    HALVES,
+    RECIPES,
+    RELEASE,
+    UNFINISHED,
+    backdate,
+    checksums,
+    demo_checksums,
+    demo_result,
+    differences_from_recording,
+    nameless_rows,
+    small_photos,
+)
 
 import tfrecipes
 
 RECORDED = json.loads((RELEASE / "checksums.json").read_text())
+
+
+def require_recorded_libraries():
+    """Skip a comparison of bytes where the libraries differ. In CI that is a failure."""
+    if differences := differences_from_recording():
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop(f"the released bytes were not recorded with {', '.join(differences)}")
+
+
+def test_ci_cannot_skip_the_comparison_of_bytes(monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    monkeypatch.setattr("released.version", lambda name: "0.0")
+    with pytest.raises(pytest.fail.Exception, match="not recorded with"):
+        require_recorded_libraries()
+
+
+# Release 0.1.0
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -18,8 +53,7 @@ def test_each_recipe_gives_the_released_shards(recipe):
     result, released = demo_result(recipe), RECORDED["recipes"][recipe]
     assert result["content"] == released["content"]
     assert list(result["shards"]) == list(released["shards"])
-    if libraries() != RECORDED["libraries"]:
-        pytest.skip("the features agree, but other image libraries may give other bytes")
+    require_recorded_libraries()
     assert result["shards"] == released["shards"]
 
 
@@ -50,3 +84,94 @@ def test_a_finished_output_of_the_release_opens_and_takes_another_split():
     tfrecipes.run(input=class_folders(), output="out")
     counts = {name: split["records"] for name, split in manifest("out")["splits"].items()}
     assert counts == {"train": 8, "validation": 2}
+
+
+# Release 0.2.0
+
+
+@pytest.fixture
+def archive():
+    """Unpack the inputs and outputs of release 0.2.0 into the current folder."""
+    subprocess.run(["tar", "-xzf", RELEASE / "0.2.0.tar.gz", "--no-same-owner"], check=True)
+
+
+def placement(folder):
+    """Return {pixels: (split, label)} for each record."""
+    return {
+        example["image"].tobytes(): (split, example["label"])
+        for split in manifest(folder)["splits"]
+        for example in tfrecipes.Dataset(folder, split)
+    }
+
+
+def inodes(folder):
+    return {name: Path(folder, name).stat().st_ino for name in checksums(folder)}
+
+
+@pytest.mark.parametrize("recipe, container", DEMOS)
+def test_each_demo_gives_the_released_shards_in_each_container(recipe, container):
+    require_recorded_libraries()
+    released = json.loads((RELEASE / "0.2.0-checksums.json").read_text())
+    assert demo_checksums(recipe, container) == released[f"{recipe} {container}"]
+
+
+@pytest.mark.parametrize("output", FINISHED)
+def test_a_job_gives_the_released_shards(archive, output):
+    require_recorded_libraries()
+    tfrecipes.run(output="fresh", **FINISHED[output])
+    assert shard_bytes("fresh") == shard_bytes(output)
+    assert manifest("fresh")["labels"] == manifest(output)["labels"]
+
+
+def test_write_gives_the_released_shards(archive):
+    require_recorded_libraries()
+    tfrecipes.write(nameless_rows(8), "fresh", splits=HALVES)
+    assert shard_bytes("fresh") == shard_bytes("rows")
+
+
+def test_an_update_gives_the_released_shards(archive):
+    require_recorded_libraries()
+    tfrecipes.run(input="photos", output="first", splits=HALVES)
+    tfrecipes.run(input="grown", output="fresh", previous="first")
+    assert shard_bytes("fresh") == shard_bytes("updated")
+
+
+@pytest.mark.parametrize("output", [*FINISHED, "rows", "updated"])
+def test_a_released_output_opens_whole(archive, output):
+    assert tfrecipes.verify(output).ok
+    assert len(placement(output)) == manifest(output)["records"]
+
+
+@pytest.mark.parametrize("output", FINISHED)
+def test_running_a_released_job_again_replaces_no_shard(archive, output):
+    require_recorded_libraries()
+    before = inodes(output)
+    assert tfrecipes.run(output=output, **FINISHED[output]).reused == len(before)
+    assert inodes(output) == before
+
+
+@pytest.mark.parametrize("output", HALF_DONE)
+def test_a_half_done_job_resumes(archive, output):
+    require_recorded_libraries()
+    result = tfrecipes.run(output=output, **HALF_DONE[output])
+    assert (result.reused, result.remaining) == (1, ())
+    tfrecipes.run(output="fresh", **HALF_DONE[output])
+    assert shard_bytes(output) == shard_bytes("fresh")
+
+
+@pytest.mark.parametrize("output", [*FROM_PHOTOS, "updated"])
+def test_updating_a_released_output_keeps_splits_and_class_numbers(archive, output):
+    settings = FROM_PHOTOS.get(output, {"input": "grown"})
+    before = placement(output)
+    small_photos(settings["input"], ["aardvark"])
+    result = tfrecipes.run(output=output, update=True, **settings)
+    assert (result.added, result.changed, result.kept) == (4, 0, len(before))
+    assert before.items() <= placement(output).items()
+
+
+def test_updating_released_rows_without_names_keeps_their_splits(archive):
+    before = placement("rows")
+    tfrecipes.write(nameless_rows(12)[::-1], "rows", update=True)
+    after = placement("rows")
+    assert len(after) == 12
+    assert before.items() <= after.items()
