@@ -1,5 +1,10 @@
 """Every error says what happened and where; its hint says what to do."""
 
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Self
+
 from tfrecipes.base.text import redact
 
 
@@ -7,6 +12,7 @@ class Error(Exception):
     """A failure that stops the run whatever `on_error` says, such as a full disk."""
 
     exit_status = 1
+    _location = ""
 
     def __init__(self, message: str, hint: str = "") -> None:
         self.message, self.hint = redact(message), redact(hint)
@@ -14,6 +20,18 @@ class Error(Exception):
 
     def __str__(self) -> str:
         return f"{self.message}\nhint: {self.hint}" if self.hint else self.message
+
+    def at(self, location: str) -> Self:
+        """Return this error with `location`, such as a path, before its message.
+
+        The type and the hint are kept. A location that was added last is not added again.
+        """
+        if location == self._location:
+            return self
+        located = copy.copy(self)
+        Error.__init__(located, f"{location}: {self.message}", self.hint)
+        located._location = location
+        return located
 
 
 class ConfigError(Error):
@@ -57,3 +75,38 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return str(error.strerror)
     return redact(f"{type(error).__name__}: {error}".removesuffix(": "))
+
+
+class error_context:
+    """Put a location before the message of any `Error` that a `with` block raises.
+
+    Pass a function where the location is costly to work out. This is a class, since a generator
+    would be several times slower, and it is entered for every sample.
+    """
+
+    def __init__(self, location: str | Callable[[], str]) -> None:
+        self._location = location
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Error):
+            location = self._location if isinstance(self._location, str) else self._location()
+            if (located := error.at(location)) is not error:
+                raise located from error
+
+
+@contextmanager
+def plugin_errors(plugin: object, kind: type[Error] = Error, hint: str = "") -> Iterator[None]:
+    """Turn an unexpected exception of a plugin into an error of `kind` that names the plugin.
+
+    An `Error` or a `Drop` was raised on purpose, and passes unchanged.
+    """
+    try:
+        yield
+    except (Error, Drop):
+        raise
+    except Exception as error:
+        path = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
+        raise kind(f"{plugin} failed: {path}{describe(error)}", hint) from error
