@@ -5,10 +5,13 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 import tfrecipes
 
@@ -65,23 +68,26 @@ class User:
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_text(text)
 
-    def install(self, package, code):
+    def install(self, package, code, version="1.0"):
         module = package.replace("-", "_")
-        facts = f"{module}/{module}-1.0.dist-info"
+        facts = f"{module}/{module}.dist-info"
         self.write(f"{module}/{module}.py", code)
         self.write(
             f"{module}/stamped.yaml", "# Stamp in blue.\ntransforms: [stamp]\nstamp: {ink: blue}"
         )
-        self.write(f"{facts}/METADATA", f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.0\n")
+        self.write(
+            f"{facts}/METADATA", f"Metadata-Version: 2.1\nName: {package}\nVersion: {version}\n"
+        )
         self.write(f"{facts}/entry_points.txt", f"[tfrecipes]\n{module} = {module}\n")
         self.packages.append(str(self.folder / module))
 
     def python(self, *arguments, status=0, **variables):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("TFRECIPES_")}
+        search_path = filter(None, [*self.packages, os.environ.get("PYTHONPATH")])
         done = subprocess.run(
             [sys.executable, *arguments],
             cwd=self.folder,
-            env={**inherited, "PYTHONPATH": os.pathsep.join(self.packages), **variables},
+            env={**inherited, "PYTHONPATH": os.pathsep.join(search_path), **variables},
             capture_output=True,
             text=True,
         )
@@ -112,6 +118,24 @@ def test_settings_are_overridden_and_reach_the_workers(user):
     assert "green is hard to stamp" in done.stdout + done.stderr
     manifest = json.loads((user.folder / "out/manifest.json").read_text())
     assert manifest["versions"]["acme-stamp"] == "1.0"
+
+
+def test_an_upgrade_keeps_finished_shards_only_under_the_same_revision(user):
+    job = "transforms=[stamp] workers=1"
+    user.convert(job)
+    user.install("acme-stamp", STAMP + "tfrecipes_revision = '1.0'", version="1.1")
+    assert "1 finished earlier" in user.convert(job).stdout
+    user.install("acme-stamp", STAMP, version="1.2")
+    assert "acme-stamp was 1.0" in user.convert(job, status=2).stderr
+
+
+@pytest.mark.parametrize("package", sorted(path.name for path in ROOT.glob("plugins/*")))
+def test_our_packages_state_their_version_and_the_core_that_they_need(package):
+    project = tomllib.loads((ROOT / "plugins" / package / "pyproject.toml").read_text())["project"]
+    (core,) = (r for r in map(Requirement, project["dependencies"]) if r.name == "tfrecipes")
+    assert tfrecipes.__version__ in core.specifier
+    assert "0.2.0" not in core.specifier  # which knows no tfrecipes_revision
+    assert Version("0.1.0") < Version(project["version"]) <= Version(tfrecipes.__version__)
 
 
 def test_shipped_recipe_runs_in_a_sweep(user):

@@ -34,7 +34,7 @@ BUILT_IN = [
     (kind, name)
     for kind in CHECKS
     for name, entry in entries(kind).items()
-    if entry.package == "tfrecipes"
+    if entry.package.name == "tfrecipes"
 ]
 
 
@@ -266,7 +266,9 @@ def test_a_run_stops_at_plugins_that_would_write_unusable_records(monkeypatch):
     with pytest.raises(AssertionError, match="the bytes of an image"):
         check_reader(ReadsBareImages())
     entries("reader")
-    monkeypatch.setattr(tfrecipes.registry, "_entries", dict(tfrecipes.registry._entries))
+    monkeypatch.setattr(
+        tfrecipes.registry, "_registrations", dict(tfrecipes.registry._registrations)
+    )
     tfrecipes.registry.add_reader("bare", ReadsBareImages)
     tfrecipes.registry.add_codec("always_png", AlwaysPng)
     with pytest.raises(tfrecipes.Error, match=r"reader bare .* returned the bytes of an image"):

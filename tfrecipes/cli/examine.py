@@ -228,8 +228,11 @@ def _is_setting(word: str) -> bool:
 def job_for(source: Input, settings: list[str]) -> "Job":
     """Return a job that reads `source` as records, unless `settings` choose another reader."""
     from tfrecipes.config.jobs import prepare
+    from tfrecipes.config.registry import take_warnings
     from tfrecipes.config.request import from_arguments
 
+    for warning in take_warnings():
+        terminal.warn(warning)
     request = from_arguments(["reader=tfrecord", "launcher=none", *settings])
     request.values["input"] = source.given
     return prepare(request, {tuple(source.given): source}).job

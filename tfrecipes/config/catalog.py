@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.package import shipped
 from tfrecipes.config import recipes
-from tfrecipes.config.registry import GROUPS, Entry, entries
+from tfrecipes.config.registry import GROUPS, Registration, entries
 from tfrecipes.config.typed import choices_of, defaults_of, in_words, settings_of
 from tfrecipes.contracts import registry
 from tfrecipes.engine.settings import Settings
@@ -41,11 +41,18 @@ def described() -> list[Described]:
     return [_describe(entry) for kind in KINDS for entry in entries(kind).values()]
 
 
-def _describe(entry: Entry) -> Described:
+def _describe(entry: Registration) -> Described:
     if entry.kind == "recipe":
         text = decode_text(entry.value.read_bytes())
         comment = re.match(r"(?:#\s*@package.*\n)?#\s*(.*)", text)
-        return Described(*entry[:3], comment[1].strip() if comment else "", [], text)
+        return Described(
+            entry.kind,
+            entry.name,
+            entry.package.name,
+            comment[1].strip() if comment else "",
+            [],
+            text,
+        )
     plugin = entry.value
     defaults, meanings = defaults_of(plugin), _meanings(plugin)
     settings = [
@@ -59,11 +66,15 @@ def _describe(entry: Entry) -> Described:
     ]
     purpose = (inspect.getdoc(plugin) or "").partition("\n")[0]
     return Described(
-        *entry[:3], "" if purpose.startswith(f"{plugin.__name__}(") else purpose, settings
+        entry.kind,
+        entry.name,
+        entry.package.name,
+        "" if purpose.startswith(f"{plugin.__name__}(") else purpose,
+        settings,
     )
 
 
-def _block(entry: Entry) -> str:
+def _block(entry: Registration) -> str:
     return entry.name if entry.kind == "transform" else entry.kind
 
 

@@ -6,7 +6,7 @@ from tfrecipes.base.errors import ConfigError, DataError, Error, describe
 from tfrecipes.base.text import printable, redact, some
 from tfrecipes.builtin.containers.tfrecord.sniff import sniff
 from tfrecipes.config.containers import fitting_containers, stated_container
-from tfrecipes.config.registry import Entry, entries, lookup
+from tfrecipes.config.registry import Registration, entries, lookup
 from tfrecipes.contracts.conversion import ReaderMembers
 from tfrecipes.imaging.formats import refuse_foreign
 from tfrecipes.model.manifest import TFRECORD
@@ -14,7 +14,7 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 
 
-def detect(source: Input) -> Entry:
+def detect(source: Input) -> Registration:
     """Specific readers are asked first. Those marked `generic` fit almost anything."""
     if stated_container(source) not in (None, TFRECORD):
         return lookup("reader", "records")
@@ -51,13 +51,15 @@ def detect(source: Input) -> Entry:
     )
 
 
-def _fits(entry: Entry, source: Input, faults: list[Error]) -> bool:
+def _fits(entry: Registration, source: Input, faults: list[Error]) -> bool:
     """One reader's trouble with an input that is not its own must not stop the rest."""
     try:
         return bool(entry.value.detect(source))
     except Exception as error:
         message = f"{source}: reader={entry.name} could not look at it: {describe(error)}"
-        if entry.package != "tfrecipes":  # like a package that fails to load, it costs a warning
+        if (
+            entry.package.name != "tfrecipes"
+        ):  # like a package that fails to load, it costs a warning
             logging.getLogger("tfrecipes").warning("warning: %s", printable(redact(message)))
         else:
             hint = "name the reader that fits with reader=; `tfrecipes list` shows them"

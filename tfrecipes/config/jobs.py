@@ -15,7 +15,7 @@ from tfrecipes.config.compose import compose, root_defaults
 from tfrecipes.config.containers import container_of
 from tfrecipes.config.detect import detect
 from tfrecipes.config.functions import as_plugin
-from tfrecipes.config.registry import GROUPS, Entry, entries, lookup, not_found
+from tfrecipes.config.registry import GROUPS, Package, Registration, entries, lookup, not_found
 from tfrecipes.config.request import Request
 from tfrecipes.config.typed import build, defaults_of, plain, settings_of
 from tfrecipes.contracts.conversion import SAME_NAME, ReaderMembers, with_formats_of
@@ -90,7 +90,7 @@ def prepare_with_reader(request: Request, name: str, reader: type) -> Job:
         raise ConfigError("output is empty", "name a folder")
     layers = recipes.layers(request.recipe) if request.recipe else []
     config = compose(replace(request, choices={**request.choices, "reader": "auto"}), layers)
-    own = Entry("reader", name, BUILT_IN, __version__, reader)
+    own = Registration("reader", name, Package(BUILT_IN, __version__), reader)
     recipe = Path(request.recipe).stem if request.recipe else None
     job = _build(recipe, config | {"input": None}, request, own)
     _check(job, request, layers)
@@ -156,7 +156,7 @@ def demo_input(job: Job) -> Input:
 
 
 def _build(
-    recipe: str | None, config: dict[str, Any], request: Request, reader: Entry | None = None
+    recipe: str | None, config: dict[str, Any], request: Request, reader: Registration | None = None
 ) -> Job:
     typed = request.overrides
     blocks = {name: config.pop(name, None) for name in (*GROUPS, *entries("transform"))}
@@ -179,10 +179,7 @@ def _build(
         name = block.pop(NAME_KEY) if key in GROUPS else key
         entry = reader if reader and key == "reader" else lookup(kind, name)
         instance: Any = build(entry.value, block, f"{key}.", typed)
-        version = entry.version or _code_version(instance)
-        plugins[key] = Plugin(
-            kind, entry.name, entry.package, version, instance, KINDS[kind].of(instance)
-        )
+        plugins[key] = _as_plugin(entry, instance)
     resolved, root = plain(settings), root_defaults()
     chosen = {key: value for key, value in resolved.items() if value != root[key]}
     for key, plugin in plugins.items():
@@ -222,8 +219,14 @@ def _previous_container(settings: Settings) -> Any:
     if not folder or not (manifest := read_manifest(paths.normal(folder))):
         return None
     entry = lookup("container", manifest.container)
-    instance = entry.value()
-    return Plugin(*entry[:4], instance, KINDS["container"].of(instance))
+    return _as_plugin(entry, entry.value())
+
+
+def _as_plugin(registration: Registration, instance: Any) -> Any:
+    kind, name, package, _ = registration
+    version = package.version or _code_version(instance)
+    optional = KINDS[kind].of(instance)
+    return Plugin(kind, name, package.name, version, instance, optional, package.revision)
 
 
 def _without_credentials(value: Any) -> Any:

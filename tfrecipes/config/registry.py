@@ -1,4 +1,4 @@
-"""Every plugin and recipe, by kind and name."""
+"""Load the installed plugin packages, and look up plugins and recipes by kind and name."""
 
 import inspect
 import os
@@ -14,18 +14,20 @@ from tfrecipes.base.errors import ConfigError, describe
 from tfrecipes.base.package import __version__
 from tfrecipes.base.text import did_you_mean
 from tfrecipes.builtin.containers.packages import PACKAGES, install_hint
-from tfrecipes.contracts.registry import Registry, recipes_in
+from tfrecipes.contracts.registry import KINDS, Registry, recipes_in
 from tfrecipes.engine.job import BUILT_IN, FROM_PYTHON
 from tfrecipes.engine.settings import Settings
 
 PLUGINS_VARIABLE = "TFRECIPES_PLUGINS"
 RECIPES_VARIABLE = "TFRECIPES_RECIPES"
+# The config groups, each with the kind of plugin that it chooses: `codec=pil`.
 GROUPS = {kind: kind for kind in ("reader", "schema", "codec", "container", "metric", "executor")}
 GROUPS["output_schema"] = "schema"
-_NOT_FOR_TRANSFORMS = {*GROUPS, "recipe", "hydra", "defaults", *Settings.__annotations__}
+# A transform's settings go under its name, so it cannot share a name with another top-level key.
+_TOP_LEVEL_KEYS = {*GROUPS, "recipe", "hydra", "defaults", *Settings.__annotations__}
 
-# Only these built-in names are out of bounds. Those added since give way to anyone else's, which
-# may have had the name first.
+# The built-in names of release 0.1.0. Those added since give way to anyone else's, which may have
+# had the name first.
 _RESERVED = {
     "reader": "tfrecord image_folder imagenet csv mnist cifar numpy coco voc yolo segmentation",
     "transform": "resize center_crop color filter dedupe",
@@ -37,6 +39,7 @@ _RESERVED = {
     "reshard resize segmentation shrink voc yolo",
 }
 _HOOK = "tfrecipes_register"
+_REVISION = "tfrecipes_revision"
 
 hookimpl = pluggy.HookimplMarker("tfrecipes")
 
@@ -49,88 +52,105 @@ class _Hooks:
 
 class _Manager(pluggy.PluginManager):
     def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
-        """The name of the hook is enough; `@hookimpl` is optional."""
+        """Recognise the hook by its name alone, so that `@hookimpl` is optional."""
         if name != _HOOK:
             return None
         return super().parse_hookimpl_opts(plugin, name) or {}
 
 
-class Entry(NamedTuple):
+class Package(NamedTuple):
+    """The distribution that provides a plugin. A script has neither a version nor a revision."""
+
+    name: str
+    version: str = ""
+    revision: str = ""  # the version that last changed its bytes, if the package declares one
+
+
+class Registration(NamedTuple):
+    """A plugin class or a recipe, under the name that users choose it by."""
+
     kind: str
     name: str
-    package: str
-    version: str  # empty for a plugin from a script
+    package: Package
     value: Any  # a dataclass, or the path of a recipe
 
 
-class _Installed(Registry):
-    """Loads the installed packages on first use, and knows which package gave what."""
+class _InstalledRegistry(Registry):
+    """The registry that jobs use. It loads the installed packages on first use."""
 
     def __init__(self) -> None:
-        self._entries: dict[tuple[str, str], list[Entry]] = {}
-        self._failures: dict[str, BaseException] = {}
+        # By kind and name. Several registrations of one name are a conflict.
+        self._registrations: dict[tuple[str, str], list[Registration]] = {}
+        self._failures: dict[str, BaseException] = {}  # by package
         self._warnings: list[str] = []
-        self._package = FROM_PYTHON, ""
-        self._loaded = False
+        self._registering = Package(FROM_PYTHON)
+        self._is_loaded = False
 
-    def _keep(self, kind: str, name: str, value: type | Path) -> None:
-        if kind == "transform" and name in _NOT_FOR_TRANSFORMS:
+    def _store(self, kind: str, name: str, value: type | Path) -> None:
+        if kind == "transform" and name in _TOP_LEVEL_KEYS:
             raise ConfigError(f"a transform cannot be called {name}, which is a setting")
-        self._add(Entry(kind, name, *self._package, value))
-
-    def _add(self, entry: Entry) -> None:
         self._load()
-        rivals = self._entries.setdefault((entry.kind, entry.name), [])
-        rivals[:] = [r for r in rivals if r.package != entry.package]  # a notebook cell runs again
-        if entry.name not in _RESERVED.get(entry.kind, "").split():
-            rivals[:] = [rival for rival in rivals if rival.package != BUILT_IN]
-        if rivals and entry.package == FROM_PYTHON:
-            raise ConfigError(_clash([*rivals, entry]), "choose another name")
-        rivals.append(entry)
+        package = self._registering.name
+        registration = Registration(kind, name, self._registering, value)
+        replaced = {package}  # as when a notebook cell runs again
+        if name not in _RESERVED.get(kind, "").split():
+            replaced.add(BUILT_IN)
+        existing = self._registrations.get((kind, name), [])
+        others = [other for other in existing if other.package.name not in replaced]
+        if others and package == FROM_PYTHON:
+            raise ConfigError(_conflict_message([*others, registration]), "choose another name")
+        self._registrations[kind, name] = [*others, registration]
+        if isinstance(value, type) and package != BUILT_IN:  # the tests check the built-in ones
+            for problem in KINDS[kind].misspellings(value):
+                self._warnings.append(f"{kind} {name} ({package}): {problem}")
 
     def _load(self) -> None:
-        if self._loaded:
+        """Register the built-in plugins and those of the chosen packages, once."""
+        if self._is_loaded:
             return
-        self._loaded = True
+        self._is_loaded = True
         from tfrecipes.builtin import register as builtin
 
         manager = _Manager("tfrecipes")
         manager.add_hookspecs(_Hooks)
-        self._install(manager, BUILT_IN, __version__, lambda: builtin)
-        chosen = os.environ.get(PLUGINS_VARIABLE)
-        allowed = None if chosen is None else {_plain(name) for name in chosen.split(",")}
-        absent = (allowed or set()) - {""}
-        for point in sorted(metadata.entry_points(group="tfrecipes"), key=lambda point: point.name):
-            package, version = (
-                (point.dist.name, point.dist.version) if point.dist else (point.name, "0")
-            )
-            names = {_plain(package), _plain(point.name)}
-            absent -= names
-            if allowed is not None and allowed.isdisjoint(names):
-                continue
+        self._call_hook(manager, Package(BUILT_IN, __version__), lambda: builtin)
+        for package, entry_point in self._chosen_entry_points():
             # Each is loaded by itself, so that one broken package costs no more than a warning.
-            before = {key: list(entries) for key, entries in self._entries.items()}
+            before = dict(self._registrations), list(self._warnings)
             try:
-                self._install(manager, package, version, point.load)
+                self._call_hook(manager, package, entry_point.load)
             except (Exception, SystemExit) as error:
-                self._entries, self._failures[package] = before, error
+                self._registrations, self._warnings = before
+                self._failures[package.name] = error
         self._warnings += self._failure_messages()
-        self._warnings += [
-            f"{PLUGINS_VARIABLE} names {name}, which is not installed" for name in sorted(absent)
-        ]
-        self._warnings += [_clash(rivals) for rivals in self._entries.values() if len(rivals) > 1]
+        conflicts = [same for same in self._registrations.values() if len(same) > 1]
+        self._warnings += map(_conflict_message, conflicts)
 
-    def _failure_messages(self) -> list[str]:
-        return [f"the plugin {p} failed to load: {describe(e)}" for p, e in self._failures.items()]
+    def _chosen_entry_points(self) -> list[tuple[Package, metadata.EntryPoint]]:
+        """Return the entry points that TFRECIPES_PLUGINS allows, and warn of unknown names."""
+        variable = os.environ.get(PLUGINS_VARIABLE)
+        wanted = set(map(_normalized, (variable or "").split(","))) - {""}
+        chosen, installed = [], set()
+        for point in sorted(metadata.entry_points(group="tfrecipes"), key=lambda point: point.name):
+            dist = point.dist
+            package = Package(dist.name, dist.version) if dist else Package(point.name, "0")
+            names = {_normalized(package.name), _normalized(point.name)}
+            installed |= names
+            if variable is None or names & wanted:
+                chosen.append((package, point))
+        for name in sorted(wanted - installed):
+            self._warnings.append(f"{PLUGINS_VARIABLE} names {name}, which is not installed")
+        return chosen
 
-    def _install(
-        self, manager: _Manager, package: str, version: str, load: Callable[[], Any]
-    ) -> None:
-        self._package = package, version
+    def _call_hook(self, manager: _Manager, package: Package, load: Callable[[], Any]) -> None:
+        """Import a package with `load`, and have it register its plugins."""
+        self._registering = package  # importing it may register some, too
         try:
-            plugin = load()
+            plugin = module = load()
             if inspect.isfunction(plugin):  # the entry point may name the hook itself
+                module = inspect.getmodule(plugin)
                 plugin = type("Plugin", (), {_HOOK: staticmethod(plugin)})()
+            self._registering = package._replace(revision=str(getattr(module, _REVISION, "")))
             others = manager.get_plugins()
             manager.register(plugin)
             if not manager.get_hookcallers(plugin):
@@ -139,57 +159,60 @@ class _Installed(Registry):
         except pluggy.PluginValidationError as error:
             raise ConfigError(f"its hook must be written {_HOOK}(registry)") from error
         finally:
-            self._package = FROM_PYTHON, ""
+            self._registering = Package(FROM_PYTHON)
+
+    def _failure_messages(self) -> list[str]:
+        return [f"the plugin {p} failed to load: {describe(e)}" for p, e in self._failures.items()]
 
 
-def _clash(rivals: list[Entry]) -> str:
-    packages = " and ".join(entry.package for entry in rivals)
-    return f"both {packages} provide the {rivals[0].kind} {rivals[0].name}"
+def _conflict_message(registrations: list[Registration]) -> str:
+    packages = " and ".join(registration.package.name for registration in registrations)
+    return f"both {packages} provide the {registrations[0].kind} {registrations[0].name}"
 
 
-def _plain(package: str) -> str:
+def _normalized(package: str) -> str:
+    """Return a distribution's name as packaging tools compare it."""
     return re.sub(r"[-_.]+", "-", package.strip().lower())
 
 
-registry = _Installed()
+registry = _InstalledRegistry()
 
 
-def entries(kind: str) -> dict[str, Entry]:
-    """Recipes on the user's search path come before any others of the same name."""
+def entries(kind: str) -> dict[str, Registration]:
+    """Return everything of one kind, sorted by name. Recipes on the user's search path win."""
     registry._load()
-    found = {
-        name: rivals[0] for (k, name), rivals in registry._entries.items() if k == kind and rivals
-    }
-    folders = os.environ.get(RECIPES_VARIABLE, "") if kind == "recipe" else ""
-    for folder in reversed([folder for folder in folders.split(os.pathsep) if folder]):
-        found |= {f.stem: Entry(kind, f.stem, folder, "", f) for f in recipes_in(Path(folder))}
-    return dict(sorted(found.items()))
+    by_name = {name: same[0] for (k, name), same in registry._registrations.items() if k == kind}
+    search_path = os.environ.get(RECIPES_VARIABLE, "") if kind == "recipe" else ""
+    for folder in filter(None, reversed(search_path.split(os.pathsep))):
+        for file in recipes_in(Path(folder)):
+            by_name[file.stem] = Registration(kind, file.stem, Package(folder), file)
+    return dict(sorted(by_name.items()))
 
 
-def lookup(kind: str, name: str) -> Entry:
+def lookup(kind: str, name: str) -> Registration:
+    """Return the plugin or recipe of that name, or raise if it is absent or ambiguous."""
     known = entries(kind)
     if kind == "container" and name in PACKAGES.keys() - known:
         raise not_found(kind, f"{name} without the package {PACKAGES[name]}", install_hint(name))
     if name not in known:
         raise not_found(kind, name, did_you_mean(name, known))
-    rivals = registry._entries.get((kind, name), [])
-    if len(rivals) > 1 and known[name] == rivals[0] and rivals[0].package != BUILT_IN:
-        raise ConfigError(
-            _clash(rivals), f"choose one, such as {PLUGINS_VARIABLE}={rivals[0].package}"
-        )
-    return known[name]
+    first, same = known[name], registry._registrations.get((kind, name), [])
+    if len(same) > 1 and first == same[0] and first.package.name != BUILT_IN:
+        hint = f"choose one, such as {PLUGINS_VARIABLE}={first.package.name}"
+        raise ConfigError(_conflict_message(same), hint)
+    return first
 
 
 def not_found(kind: str, name: str, hint: str) -> ConfigError:
-    error = ConfigError(
-        "; ".join([f"there is no {kind} {name}", *registry._failure_messages()]), hint
-    )
+    """Return the error for an unknown name. It lists the packages that failed to load."""
+    message = "; ".join([f"there is no {kind} {name}", *registry._failure_messages()])
+    error = ConfigError(message, hint)
     error.__cause__ = next(iter(registry._failures.values()), None)  # for --debug
     return error
 
 
 def take_warnings() -> list[str]:
-    """What went wrong while loading plugins. Each is given once."""
+    """Return the warnings from loading and registering plugins. Each is returned only once."""
     registry._load()
     warnings, registry._warnings = registry._warnings, []
     return warnings

@@ -63,7 +63,7 @@ class Registry:
         if not path.exists():
             raise ConfigError(f"{path}: no such recipe or folder")
         for file in recipes_in(path) if path.is_dir() else [path]:
-            self._keep("recipe", file.stem, file)
+            self._store("recipe", file.stem, file)
 
     def _add_plugin(self, kind: str, name: str, plugin: type) -> None:
         if not re.fullmatch(r"[A-Za-z][\w-]*", name):
@@ -74,9 +74,9 @@ class Registry:
             raise ConfigError(f"{kind} {name} has no {', '.join(missing)}")
         if NAME_KEY in plugin.__dataclass_fields__:
             raise ConfigError(f"{kind} {name} cannot have a setting called {NAME_KEY}")
-        self._keep(kind, name, plugin)
+        self._store(kind, name, plugin)
 
-    def _keep(self, kind: str, name: str, value: type | Path) -> None:
+    def _store(self, kind: str, name: str, value: type | Path) -> None:
         """The registry that jobs use keeps what it is given. Any other only checks it."""
 
 

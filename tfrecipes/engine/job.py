@@ -43,6 +43,7 @@ class Plugin(Generic[T, M]):
     version: str  # of its package or, for a plugin from a script, a hash of its code
     instance: T
     optional: M
+    revision: str = ""  # the version that last changed its package's bytes, if that declares one
 
     def holding(self, instance: object) -> Self:
         """The same plugin, once it has adapted itself to an input."""
@@ -139,9 +140,14 @@ class Job:
         return versions
 
     @cached_property
+    def revisions(self) -> dict[str, str]:
+        """Return `versions`, with each package's declared revision in place of its version."""
+        return self.versions | {p.package: p.revision for p in self.plugins() if p.revision}
+
+    @cached_property
     def fingerprint(self) -> str:
         """Of all that decides the bytes of the shards, apart from the input."""
-        versions = {name: version for name, version in self.versions.items() if name != BUILT_IN}
+        versions = {name: version for name, version in self.revisions.items() if name != BUILT_IN}
         return fingerprint(affecting_bytes(self.settings, self.chosen), self.fitted, versions)
 
     @cached_property
@@ -149,7 +155,11 @@ class Job:
         """Of what decides each record, wherever it is put. Other libraries give as good a one."""
         chosen = affecting_bytes(self.settings, self.chosen)
         chosen = {key: value for key, value in chosen.items() if key not in PLACEMENT}
-        plugins = [p.version for p in self.plugins() if not p.is_built_in and p.kind != "container"]
+        plugins = [
+            p.revision or p.version
+            for p in self.plugins()
+            if not p.is_built_in and p.kind != "container"
+        ]
         return fingerprint(chosen, self.fitted, self.layout, plugins)
 
     @cached_property

@@ -34,6 +34,8 @@ def workers_copy(plugin: T, kind: str) -> T:
     )
     missing = [member for member in KINDS[kind].required if not hasattr(plugin, member)]
     require(not missing, f"the {kind} has no {', '.join(missing)}")
+    misspelt = KINDS[kind].misspellings(type(plugin))
+    require(not misspelt, f"in the {kind}, {' '.join(misspelt)}")
     try:
         copy: T = pickle.loads(cloudpickle.dumps(plugin))
     except Exception as error:

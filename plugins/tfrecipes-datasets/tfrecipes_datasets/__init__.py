@@ -8,6 +8,8 @@ from tfrecipes_datasets.parquet.reader import Parquet
 from tfrecipes_datasets.webdataset.container import WebDatasetTars
 from tfrecipes_datasets.webdataset.reader import WebDataset
 
+tfrecipes_revision = "0.1.0"  # the last version that changed the bytes
+
 
 def tfrecipes_register(registry: Registry) -> None:
     registry.add_reader("webdataset", WebDataset)

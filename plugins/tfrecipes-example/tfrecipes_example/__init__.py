@@ -7,6 +7,8 @@ from tfrecipes_example.compact import Compact
 from tfrecipes_example.mirror import Mirror
 from tfrecipes_example.prefixed import Prefixed
 
+tfrecipes_revision = "0.1.0"  # the last version that changed the bytes
+
 
 def tfrecipes_register(registry: Registry) -> None:
     registry.add_reader("prefixed", Prefixed)

@@ -38,7 +38,7 @@ class Width:
 @pytest.fixture(autouse=True)
 def width(monkeypatch):
     registry._load()
-    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
+    monkeypatch.setattr(registry, "_registrations", dict(registry._registrations))
     registry.add_metric("width", Width)
     cloudpickle.register_pickle_by_value(sys.modules[__name__])  # workers cannot import tests
     for side in (20, 30):

@@ -1,5 +1,6 @@
 """Makes a folder a job's: finds what is done, and refuses what is in the way."""
 
+import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -111,6 +112,7 @@ def _record(
         witnesses_of(context.source),
         origin_of(old, context.source),
         {str(number): name for number, name in sorted(job.classes.names.items())},
+        os.getcwd(),
     )
     is_same = old and (old.shards, old.labels) == (new.shards, new.labels)
     return old if old and is_same and not job.settings.overwrite else new

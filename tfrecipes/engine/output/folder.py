@@ -72,6 +72,7 @@ class SplitRecord:
     witnesses: list[str] = field(default_factory=list)  # a few of its files
     origin: str = ""  # changes when another input takes the place of the first
     input_labels: dict[str, str] = field(default_factory=dict)
+    working_directory: str = ""  # where relative paths in `config` start; since release 0.3.0
 
     @property
     def path(self) -> str:

@@ -28,7 +28,7 @@ def is_same_job(record: SplitRecord, job: Job) -> bool:
     old, new, chosen = (
         affecting_bytes(job.settings, c) for c in (record.config, job.config, job.chosen)
     )
-    libraries = {**record.versions, BUILT_IN: ""} == {**job.versions, BUILT_IN: ""}
+    libraries = {**record.versions, BUILT_IN: ""} == {**job.revisions, BUILT_IN: ""}
     is_masked = "***" in json.dumps(old)
     return not record.records and libraries and not is_masked and agree(old, new, chosen)
 
