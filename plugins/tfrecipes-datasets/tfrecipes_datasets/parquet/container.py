@@ -19,7 +19,7 @@ from tfrecipes.containers import (
 from tfrecipes_datasets.common import card
 from tfrecipes_datasets.common.fields import CATEGORY, LABEL, Fields, choose
 from tfrecipes_datasets.common.values import features_of, values_of, with_layout
-from tfrecipes_datasets.foreign.annotations import as_record
+from tfrecipes_datasets.foreign import as_record
 from tfrecipes_datasets.parquet import columns, writing
 from tfrecipes_datasets.parquet.files import parquet_files
 from tfrecipes_datasets.parquet.groups import Footer, footer_of, row_at

@@ -10,7 +10,7 @@ from itertools import accumulate
 from typing import Any
 
 from tfrecipes import DataError, File
-from tfrecipes_datasets.foreign.styles import Style
+from tfrecipes_datasets.foreign import Style
 from tfrecipes_datasets.parquet import columns
 from tfrecipes_datasets.parquet.files import opened, rows_in
 from tfrecipes_datasets.parquet.reader import Parquet, Roles

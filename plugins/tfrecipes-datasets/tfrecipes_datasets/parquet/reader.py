@@ -8,10 +8,16 @@ from typing import Any, ClassVar, NamedTuple
 from tfrecipes import ClassMap, ConfigError, DataError, File, Image, Input, Item, Listing, Sample
 from tfrecipes_datasets import demo
 from tfrecipes_datasets.common import card
-from tfrecipes_datasets.foreign import annotations
-from tfrecipes_datasets.foreign.features import BOX_NAME
-from tfrecipes_datasets.foreign.masks import looks_like_mask
-from tfrecipes_datasets.foreign.styles import BoxOrder, Style, best_style, find_style
+from tfrecipes_datasets.foreign import (
+    BOX_NAME,
+    BoxOrder,
+    Style,
+    best_style,
+    extract_boxes,
+    find_style,
+    looks_like_mask,
+    restore_boxes,
+)
 from tfrecipes_datasets.parquet import columns
 from tfrecipes_datasets.parquet.files import opened, parquet_files, rows_in
 from tfrecipes_datasets.parquet.rows import RowStore
@@ -136,10 +142,10 @@ class Parquet:
             raise row
         cells, features = row
         sample = self._sample(roles, cells, features, item.key).replace(label=item.label, text=text)
-        return annotations.lift(sample, style)
+        return extract_boxes(sample, style)
 
     def finish_sample(self, sample: Sample, own_keys: bool) -> Sample:
-        return annotations.finish(sample, own_keys)
+        return restore_boxes(sample, own_keys)
 
     def sample_of(self, schema: Any, roles: Roles, row: dict[str, Any], key: str) -> Sample:
         """Without its label."""

@@ -23,8 +23,7 @@ from tfrecipes.containers import (
 from tfrecipes_datasets.common import card
 from tfrecipes_datasets.common.fields import Fields, choose
 from tfrecipes_datasets.common.values import features_of, values_of, with_layout
-from tfrecipes_datasets.foreign.annotations import as_record
-from tfrecipes_datasets.foreign.styles import Style
+from tfrecipes_datasets.foreign import Style, as_record
 from tfrecipes_datasets.webdataset import members, writing
 from tfrecipes_datasets.webdataset.reader import WebDataset, is_typical, labels_of
 from tfrecipes_datasets.webdataset.tars import Run, is_own, samples_in, scan, tars_in

@@ -13,9 +13,15 @@ from typing import Any
 from tfrecipes import DataError, File, Image, Input, Item, Listing, Sample
 from tfrecipes_datasets import demo
 from tfrecipes_datasets.common import card
-from tfrecipes_datasets.foreign import annotations
-from tfrecipes_datasets.foreign.masks import looks_like_mask
-from tfrecipes_datasets.foreign.styles import BoxOrder, Style, best_style, find_style
+from tfrecipes_datasets.foreign import (
+    BoxOrder,
+    Style,
+    best_style,
+    extract_boxes,
+    find_style,
+    looks_like_mask,
+    restore_boxes,
+)
 from tfrecipes_datasets.webdataset.tars import Member, is_image, is_own, samples_in, scan, tars_in
 
 _UNREADABLE = (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile)
@@ -75,10 +81,10 @@ class WebDataset:
         key, places, style = item.data
         data = item.read()
         members = [(ending, data[start : start + size]) for ending, start, size in places]
-        return annotations.lift(self.sample_of(key, members), style)
+        return extract_boxes(self.sample_of(key, members), style)
 
     def finish_sample(self, sample: Sample, own_keys: bool) -> Sample:
-        return annotations.finish(sample, own_keys)
+        return restore_boxes(sample, own_keys)
 
     def sample_of(self, key: str, members: list[tuple[str, bytes]]) -> Sample:
         parts = dict(members)

@@ -1,1 +1,0 @@
-"""Tells what the columns and members of other people's datasets are."""
