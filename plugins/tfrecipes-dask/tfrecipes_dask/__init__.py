@@ -13,12 +13,13 @@ class Dask:
     """Whole shards as tasks on a Dask cluster."""
 
     address: str | None = None
-    """Of the scheduler, such as tcp://host:8786. Unset: a cluster is started on this machine."""
+    """The scheduler's address, such as tcp://host:8786. Unset: start a cluster on this machine."""
     timeout: float = 30
     """Seconds to wait for the scheduler, and then for its first worker."""
 
     @contextmanager
     def open(self, workers: int) -> Iterator[Executor]:
+        """Connect to the cluster, or start one with `workers` processes, and yield its pool."""
         from tfrecipes_dask.cluster import DaskPool, connect
 
         with connect(self.address, workers, self.timeout) as client:
@@ -26,4 +27,5 @@ class Dask:
 
 
 def tfrecipes_register(registry: Registry) -> None:
+    """Register `executor=dask`."""
     registry.add_executor("dask", Dask)

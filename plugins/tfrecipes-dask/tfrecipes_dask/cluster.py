@@ -19,6 +19,7 @@ _dask: Any = distributed  # it is typed only in part
 
 @contextmanager
 def connect(address: str | None, workers: int, timeout: float) -> Iterator[Any]:
+    """Yield a client once its cluster has a worker. With no `address`, start a local cluster."""
     with ExitStack() as stack:
         target = address or stack.enter_context(_local_cluster(workers))
         try:
@@ -57,9 +58,9 @@ def _local_cluster(workers: int) -> Iterator[Any]:
 
 @contextmanager
 def _main_script_hidden() -> Iterator[None]:
-    """A new worker would import it, and so start the job again if it has no `__main__` guard.
+    """Keep new workers from importing the main script, which could start the job again.
 
-    Workers have no need of it: plugins from a script reach them by value.
+    Workers do not need it: plugins from a script reach them by value.
     """
     main = vars(sys.modules["__main__"])
     hidden = {name: value for name, value in main.items() if name in ("__file__", "__spec__")}
@@ -71,34 +72,38 @@ def _main_script_hidden() -> Iterator[None]:
 
 
 class DaskPool(Executor):
+    """Runs tasks on a Dask cluster. A killed worker fails its task with `BrokenExecutor`."""
+
     def __init__(self, client: Any) -> None:
         self._client = client
-        self._held: set[Any] = set()  # Dask forgets a task once its future is dropped
+        self._remote_futures: set[Any] = set()  # Dask forgets a task once its future is dropped
 
     @property
     def workers(self) -> int:
-        """tfrecipes keeps this many busy. It is asked again as the cluster grows."""
+        """The number of tasks that the cluster can run at once, which changes as it grows."""
         return max(1, sum(self._client.nthreads().values()))
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         # One opaque callable, or Dask would search the arguments for tasks of its own.
         task = _Task(functools.partial(fn, *args, **kwargs))
         remote = self._client.submit(task, pure=False, retries=2)
-        self._held.add(remote)
+        self._remote_futures.add(remote)
         future: Future[T] = Future()
-        future.add_done_callback(lambda _: self._held.discard(remote))
-        remote.add_done_callback(functools.partial(_settle, future))
+        future.add_done_callback(lambda _: self._remote_futures.discard(remote))
+        remote.add_done_callback(functools.partial(_copy_result, future))
         return future
 
 
 class _Task:
+    """A call that returns a tfrecipes error as a value, so that Dask does not retry it."""
+
     def __init__(self, call: Callable[[], Any]) -> None:
         self._call = call
 
     def __call__(self) -> Any:
         try:
             return self._call()
-        except Error as error:  # bad input is bad on every worker, so Dask must not retry it
+        except Error as error:  # bad input is bad on every worker
             return _Failed(error)
 
 
@@ -106,7 +111,8 @@ class _Failed(NamedTuple):
     error: Error
 
 
-def _settle(future: Future[Any], remote: Any) -> None:
+def _copy_result(future: Future[Any], remote: Any) -> None:
+    """Give `future` the result or error of a finished Dask future."""
     if not future.set_running_or_notify_cancel():
         return
     try:

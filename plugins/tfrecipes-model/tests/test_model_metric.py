@@ -25,7 +25,7 @@ RED_TO_GREEN = (math.e - 1) / (math.e + 2)
 
 
 @pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
+def in_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
@@ -141,13 +141,13 @@ def test_an_open_shape_takes_its_size_from_the_settings_and_its_layout_from_a_tr
     assert score(metric, RED, GREEN) == pytest.approx(-RED_TO_GREEN)
 
 
-@pytest.mark.parametrize("ending", ["keras", "h5"])
-def test_a_keras_model_gives_the_same_figures(ending):
+@pytest.mark.parametrize("extension", ["keras", "h5"])
+def test_a_keras_model_gives_the_same_figures(extension):
     import keras
 
     layers = keras.Input((8, 8, 3)), keras.layers.GlobalAveragePooling2D(), keras.layers.Softmax()
-    keras.Sequential(layers).save(f"model.{ending}")
-    metric = Model(f"model.{ending}", **PLAIN)
+    keras.Sequential(layers).save(f"model.{extension}")
+    metric = Model(f"model.{extension}", **PLAIN)
     assert score(metric, RED, GREEN) == pytest.approx(-RED_TO_GREEN, rel=1e-5)
 
 
@@ -192,8 +192,45 @@ def test_what_cannot_work_is_refused(model, settings, message):
         Model(mean_colour(**model), **settings).observe(flat(RED))
 
 
+def from_means(output, body):
+    """An ONNX file whose output is `body` of `m`, the mean of each channel."""
+    text = f"""<ir_version: 8, opset_import: ["": 13]> net (float[1,3,8,8] x) => ({output} y) {{
+        m = ReduceMean<axes=[2,3], keepdims=0>(x) {body} }}"""
+    onnx.save(onnx.parser.parse_model(text), "model.onnx")
+    return "model.onnx"
+
+
+RANKING = "k = Constant<value_ints=[3]>() v, i = TopK(m, k)"
+# The means that are over a threshold, as a detector keeps its confident boxes.
+ABOVE = "t = Constant<value_float={}>() g = Greater(m, t) f = Squeeze(g) y = Compress(m, f)"
+
+
+@pytest.mark.parametrize(
+    ("output", "body", "answers", "message"),
+    [
+        ("int64[1,3]", f"{RANKING} y = Identity(i)", "auto", "int64 values, not scores"),
+        ("int64[1,3]", f"{RANKING} y = Identity(i)", "logits", "int64 values, not scores"),
+        ("float[1,3]", f"{RANKING} y = Cast<to=1>(i)", "auto", "whole numbers"),
+        ("bool[1,3]", "y = Cast<to=9>(m)", "auto", "bool values, not scores"),
+        ("string[1,3]", "y = Cast<to=8>(m)", "embedding", "not an array of numbers"),
+        ("seq(float[1,3])", "y = SequenceConstruct(m)", "auto", "not an array of numbers"),
+        ("float[n]", ABOVE.format(0.1), "auto", r"changes shape .* from \[3\] to \[2\]"),
+        ("float[n]", ABOVE.format(0.1), "embedding", "changes shape"),
+        ("float[n]", ABOVE.format(0.9), "auto", "is empty"),
+    ],
+)
+def test_an_output_that_is_not_scores_is_refused(output, body, answers, message):
+    with pytest.raises(ConfigError, match=message):
+        Model(from_means(output, body), answers=answers, **PLAIN).observe(flat(YELLOW))
+
+
+def test_a_quantised_embedding_is_scored_when_it_is_declared():
+    metric = Model(from_means("int8[1,3]", "y = Cast<to=3>(m)"), answers="embedding", **PLAIN)
+    assert score(metric, RED, YELLOW) == pytest.approx(math.sqrt(0.5))
+
+
 @pytest.mark.parametrize("name", ["weights.pt", "model.keras"])
-def test_a_file_that_is_no_model_is_named(name):
+def test_a_file_that_is_no_model_is_reported(name):
     with pytest.raises(ConfigError, match=f"{name} is not a file"):
         Model(name)
     Path(name).write_text("<html>")

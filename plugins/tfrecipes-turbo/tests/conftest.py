@@ -11,6 +11,6 @@ def turbo():
     """The package. Where CI is set, its absence is a failure."""
     if not (find_spec("tfrecipes_turbo") and find_spec("tfrecipes_turbo._kernel")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(HINT)
-    import tfrecipes_turbo.codec
+    import tfrecipes_turbo
 
     return tfrecipes_turbo

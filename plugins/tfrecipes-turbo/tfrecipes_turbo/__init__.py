@@ -1,10 +1,48 @@
 """A tfrecipes codec that resizes a JPEG's own planes."""
 
-from tfrecipes import Registry
-from tfrecipes_turbo.codec import Turbo
+from dataclasses import dataclass
+
+from tfrecipes import Encoding, Header, OpenCV, Registry
+from tfrecipes_turbo import _kernel
+
+FILTERS = ("bicubic", "lanczos", "bilinear", "box")  # in the order of kernel/resize.h
+
+
+@dataclass(frozen=True)
+class Turbo(OpenCV):
+    """The fastest from JPEG to JPEG: it resizes the file's own planes. OpenCV does the rest."""
+
+    def transcode(
+        self,
+        data: bytes,
+        header: Header,
+        size: tuple[int, int],
+        filter: str,
+        encoding: Encoding,
+        box: tuple[float, float, float, float],
+    ) -> bytes | None:
+        """Crop a JPEG to `box` and resize it, or return None if the kernel cannot."""
+        if header.format != "jpeg" or encoding.format != "jpeg" or filter not in FILTERS:
+            return None
+        top, left, bottom, right = box
+        # Decoding at twice the target size loses nothing visible.
+        max_reduction = min((bottom - top) / size[0], (right - left) / size[1]) / 2
+        reduce = next((factor for factor in (8, 4, 2) if factor <= max_reduction), 1)
+        return _kernel.transcode(
+            data,
+            reduce,
+            box,
+            size,
+            FILTERS.index(filter),
+            encoding.quality,
+            encoding.chroma == "420",
+            encoding.jpeg_optimize,
+            b"".join(map(bytes, encoding.jpeg_tables or ())),
+        )
 
 tfrecipes_revision = "0.1.0"  # the last version that changed the bytes
 
 
 def tfrecipes_register(registry: Registry) -> None:
+    """Register `codec=turbo`."""
     registry.add_codec("turbo", Turbo)

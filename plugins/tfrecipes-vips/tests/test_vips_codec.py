@@ -1,10 +1,12 @@
 import io
 import json
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
 import pytest
+from packaging.requirements import Requirement
 from tfrecipes_vips import Vips
 
 import tfrecipes
@@ -22,6 +24,12 @@ def saved(image, kind):
 
 def decode(data, reduce=1):
     return Vips().decode(data, Image.from_bytes(data).header, reduce)
+
+
+def test_binaries_that_cannot_limit_their_threads_are_not_installed():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    versions = {r.name: r.specifier for r in map(Requirement, project["dependencies"])}
+    assert list(versions["pyvips-binary"].filter(["8.16.0", "8.18.4", "8.18.5"])) == ["8.18.5"]
 
 
 def test_keeps_the_codec_contract():
