@@ -16,10 +16,10 @@ from PIL import Image
 
 from benchmarks.vision import halves
 from tfrecipes.imaging.formats import Pixels
-from tfrecipes.imaging.jpeg import Shape
+from tfrecipes.imaging.jpeg import TableCurve
 
 SHARE = 0.735  # of the bytes of JPEG 90; the rest of a record does not shrink
-START = Shape(luma_rise=2.1, chroma_rise=12, chroma=0.8, power=1.4)  # from earlier, wider runs
+START = TableCurve(luma_rise=2.1, chroma_rise=12, chroma=0.8, power=1.4)  # from earlier, wider runs
 FACTORS = (1.6, 1.25)
 MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
@@ -69,7 +69,7 @@ class Search:
         )
         return float(distance)
 
-    def distance(self, shape: Shape, subsampling: str) -> float:
+    def distance(self, shape: TableCurve, subsampling: str) -> float:
         fine, coarse = 0.5, 40.0
         for _ in range(9):
             step = (fine * coarse) ** 0.5
@@ -86,7 +86,7 @@ def main(folder: str, model: str) -> None:
         before = None
         while best != before:
             before = best
-            for name in Shape._fields:
+            for name in TableCurve._fields:
                 values = (round(getattr(best, name) * factor**n, 2) for n in (0, 1, -1))
                 shapes = [best._replace(**{name: value}) for value in values]
                 best = min(shapes, key=lambda shape: distance(shape, subsampling))

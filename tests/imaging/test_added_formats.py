@@ -33,7 +33,7 @@ def add_codec():
     tfrecipes.registry.add_codec("scans", Scans)
 
 
-def test_its_files_are_found_by_ending_or_content_and_decoded_in_workers():
+def test_its_files_are_found_by_extension_or_content_and_decoded_in_workers():
     add_codec()
     save("in/ill/a.dcm", SCAN)
     save("in/ill/cut.dcm", SCAN[:133])

@@ -21,7 +21,7 @@ def repaint(sample, rng):
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
-def test_a_profile_is_applied_on_request_and_named_when_dropped(format):
+def test_a_profile_is_applied_on_request_and_reported_when_dropped(format):
     data = encode(PIXELS, format, icc_profile=SWAPPED)
     image, notes = stored(data, APPLY, format="png")
     assert psnr(decode(image.data), np.asarray(opened(data))[..., ::-1]) > 45
@@ -60,7 +60,7 @@ def test_nothing_is_said_or_re_encoded_where_no_colour_is_at_stake():
     assert not stored(srgb, quality=80)[1]
 
 
-def test_a_broken_profile_is_named_and_the_image_kept():
+def test_a_broken_profile_is_reported_and_the_image_kept():
     data = encode(PIXELS, icc_profile=SWAPPED[:90])
     image, notes = stored(data, APPLY)
     assert image.data == data and "was not applied" in notes

@@ -54,7 +54,7 @@ def test_raw_keeps_every_value_of_every_band(dtype, options):
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])
 @pytest.mark.parametrize("format", ["keep", "jpeg"])
-def test_an_unnamed_fourth_band_is_left_out_by_name_and_never_blended(dtype, format):
+def test_an_unnamed_fourth_band_is_left_out_with_a_warning_and_never_blended(dtype, format):
     pixels = bands(4, "uint8").astype(dtype) * (257 if dtype == "uint16" else 1)
     image, notes = stored(tiff(pixels, photometric="rgb", extrasamples=[0]), format=format)
     assert psnr(decode(image.data), bands(3, "uint8")) > 32
@@ -76,7 +76,7 @@ def test_a_fourth_band_does_not_weight_the_others_in_a_resize():
     assert stored(data, Color("rgba"))[0].pixels()[..., 3].min() == 255
 
 
-def test_values_with_no_picture_in_them_are_refused_with_a_hint_that_works():
+def test_values_with_no_image_in_them_are_refused_with_a_hint_that_works():
     with pytest.raises(DataError, match=r"(?s)6 plain bands.*format=raw"):
         stored(tiff(bands(6)))
     floats = tiff(np.array([[[0], [0.4], [np.nan], [2]]], np.float32))
@@ -164,7 +164,7 @@ def test_heic_without_its_extra_names_it(monkeypatch):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_sound_file_that_cannot_be_read_is_called_what_it_is(data, name):
+def test_a_valid_file_that_cannot_be_read_is_called_what_it_is(data, name):
     with pytest.raises(DataError, match=f"{name}.*cannot read"):
         stored(data)
 

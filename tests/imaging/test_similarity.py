@@ -60,7 +60,7 @@ def product(colour, spot=False):
     return encode(image)
 
 
-def test_another_colour_or_one_detail_makes_another_picture():
+def test_another_colour_or_one_detail_makes_another_image():
     red, green = (200, 40, 40), (20, 132, 40)  # equally light
     assert kept([product(red), product(green), product(red, spot=True)]) == [0, 1, 2]
 
@@ -71,12 +71,12 @@ def test_a_copy_that_was_stored_upright_matches_the_turned_original():
     assert kept([encode(pixels), turned]) == [0, 0]
 
 
-def test_pictures_without_detail_match_only_by_their_bytes():
+def test_images_without_detail_match_only_by_their_bytes():
     grey, lighter = (encode(np.full((40, 40), level, np.uint8)) for level in (100, 104))
     assert kept([grey, lighter, grey]) == [0, 1, 0]
 
 
-def test_pairs_that_share_one_picture_are_not_copies():
+def test_pairs_that_share_one_image_are_not_copies():
     def pair(seed):
         return Sample(as_image(picture()), others={"right": Sample(as_image(picture(seed=seed)))})
 
@@ -96,7 +96,7 @@ def fade(steps):
     return [(one * (1 - t) + other * t).astype(np.uint8) for t in np.linspace(0, 1, steps)]
 
 
-def test_small_steps_do_not_join_different_pictures():
+def test_small_steps_do_not_join_different_images():
     frames = fade(120)
     found = kept(frames)
     assert 5 < len(set(found)) < 60
@@ -113,7 +113,7 @@ def test_no_leak_hides_in_a_chain():
 
 
 @pytest.mark.parametrize("crowd", ["different", "near one", "blank"])
-def test_matching_looks_at_a_fixed_number_of_pairs_for_each_picture(crowd, monkeypatch):
+def test_matching_looks_at_a_fixed_number_of_pairs_for_each_image(crowd, monkeypatch):
     rng, count, looked = np.random.default_rng(0), 6000, []
     made = np.zeros(count, SIGNATURE)
     made["digest"] = np.frombuffer(rng.bytes(16 * count), "V16")

@@ -1,7 +1,8 @@
-"""A child process that runs functions, one at a time, and never outlives its parent.
+"""Runs functions in worker processes, and counts the cores that they may use.
 
-It is a fresh interpreter rather than a fork, which would be unsafe beside TensorFlow's threads.
-Unlike multiprocessing's, it does not import the caller's main script again."""
+A worker is a fresh interpreter rather than a fork, which would be unsafe beside TensorFlow's
+threads. Unlike multiprocessing's, it does not import the caller's main script again.
+"""
 
 import contextlib
 import functools
@@ -37,11 +38,16 @@ sys.path[:] = sys.argv[2:]
 from tfrecipes.base.processes import serve
 serve(sys.argv[1].split())
 """
+T = TypeVar("T")
+
+_spares: list["Worker"] = []
 
 
 class Worker:
+    """A child process that runs functions, one at a time, and never outlives its parent."""
+
     def __init__(self, preload: Sequence[str] = ()) -> None:
-        """It imports the modules of `preload` while it waits for its first call."""
+        """Start the process, which imports the modules in `preload` before its first call."""
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, " ".join(preload), *map(str, sys.path)],
             stdin=subprocess.PIPE,
@@ -51,7 +57,7 @@ class Worker:
         )
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Raises what the function raised, or `BrokenExecutor` if the process died."""
+        """Return or raise what the function does, or raise `BrokenExecutor` if the worker dies."""
         process = self._process
         assert process.stdin and process.stdout
         request = cloudpickle.dumps((function, arguments))  # items may hold a script's classes
@@ -69,10 +75,12 @@ class Worker:
         raise outcome
 
     def kill(self) -> None:
+        """End the process. A call in another thread then raises `BrokenExecutor`."""
         self._process.kill()
         self._process.wait()
 
     def close(self) -> None:
+        """End the process, and close its pipes."""
         self.kill()
         for pipe in (self._process.stdin, self._process.stdout):
             with contextlib.suppress(OSError):
@@ -81,10 +89,11 @@ class Worker:
 
 
 def serve(preload: list[str]) -> None:
+    """Run a worker's main loop: answer pickled calls from standard input on standard output."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    _quieten()
+    _redirect_output()
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+    threading.Thread(target=_receive_requests, args=(requests, inbox), daemon=True).start()
     gc.set_threshold(20_000)  # samples make many short-lived containers, and no cycles
     for module in preload:
         with contextlib.suppress(Exception):  # the call that needs it will say what is wrong
@@ -95,14 +104,14 @@ def serve(preload: list[str]) -> None:
             function, arguments = pickle.loads(request)
             reply = pickle.dumps((True, function(*arguments)), pickle.HIGHEST_PROTOCOL)
         except Exception as error:
-            reply = pickle.dumps((False, _portable(error)))
+            reply = pickle.dumps((False, _picklable(error)))
         with contextlib.suppress(BrokenPipeError):
             pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
             replies.flush()
 
 
-def _quieten() -> None:
-    """Python's prints reach standard error. The warnings of native decoders go nowhere."""
+def _redirect_output() -> None:
+    """Send Python's prints to standard error, and discard the warnings of native decoders."""
     sys.stdout = sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)
@@ -111,7 +120,7 @@ def _quieten() -> None:
     os.dup2(2, 1)
 
 
-def _listen(requests: BinaryIO, inbox: queue.SimpleQueue[bytes]) -> None:
+def _receive_requests(requests: BinaryIO, inbox: queue.SimpleQueue[bytes]) -> None:
     try:
         while True:
             inbox.put(pickle.load(requests))
@@ -119,7 +128,8 @@ def _listen(requests: BinaryIO, inbox: queue.SimpleQueue[bytes]) -> None:
         os._exit(0)  # the pipe closes when the parent dies, even by kill -9
 
 
-def _portable(error: Exception) -> Exception:
+def _picklable(error: Exception) -> Exception:
+    """Return the error, or a stand-in if it would not survive pickling."""
     import traceback
 
     trace = "".join(traceback.format_exception(error))
@@ -132,11 +142,6 @@ def _portable(error: Exception) -> Exception:
     return error
 
 
-T = TypeVar("T")
-
-_spares: list[Worker] = []
-
-
 def start_spares(count: int, preload: Sequence[str]) -> None:
     """Start workers for the next pool now, so that their imports overlap the caller's own."""
     require_posix()
@@ -144,7 +149,10 @@ def start_spares(count: int, preload: Sequence[str]) -> None:
 
 
 class ProcessPool(Executor):
-    """Each of its threads feeds one worker. Workers start when there is work for them."""
+    """A pool in which a worker's death fails only the task that it was running.
+
+    Each of its threads feeds one worker. Workers start when there is work for them.
+    """
 
     def __init__(self, workers: int) -> None:
         self._threads = ThreadPoolExecutor(workers)
@@ -178,7 +186,7 @@ class ProcessPool(Executor):
         return result
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Stops at once: whoever wants a result waits for it first."""
+        """Kill the workers at once, without waiting for their tasks."""
         with self._lock:
             self._closed = True
         for worker in self._all:
@@ -189,7 +197,7 @@ class ProcessPool(Executor):
 
 
 def require_posix() -> None:
-    """Workers need process groups, and outputs need file locks."""
+    """Refuse to run on Windows: workers need process groups, and outputs need file locks."""
     try:
         import fcntl  # noqa: F401
     except ImportError:
@@ -197,21 +205,21 @@ def require_posix() -> None:
 
 
 def usable_cores(ranks_here: int = 1) -> int:
-    """Follows CPU affinity and cgroup limits, shared between the ranks of this host."""
+    """Return this rank's share of the cores that CPU affinity and cgroup limits allow."""
     if not hasattr(os, "sched_getaffinity"):
         return max(1, (os.cpu_count() or 1) // ranks_here)
-    own = shared = os.sched_getaffinity(0)
+    allowed = shared = os.sched_getaffinity(0)
     if ranks_here > 1:
         # A launcher that binds each rank has shared the cores out already: its own set is larger.
         with contextlib.suppress(OSError):
-            shared = own | os.sched_getaffinity(os.getppid())
-    return max(1, min(len(own), int(min(len(shared), cgroup_cores()) // ranks_here)))
+            shared = allowed | os.sched_getaffinity(os.getppid())
+    return max(1, min(len(allowed), int(min(len(shared), cgroup_cores()) // ranks_here)))
 
 
 def cgroup_cores(
     root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
 ) -> float:
-    """The tightest CPU quota on this process's group or any group above it."""
+    """Return the tightest CPU quota on this process's cgroup or any above it, or infinity."""
     groups = [Path(".")]
     with contextlib.suppress(OSError):
         for line in membership.read_text().splitlines():

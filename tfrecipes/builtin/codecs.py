@@ -1,4 +1,4 @@
-"""TODO"""
+"""The built-in codecs. Each imports its library only when it is first used."""
 
 import contextlib
 import functools
@@ -13,7 +13,7 @@ from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
 from tfrecipes.imaging import jpeg, opencv
 from tfrecipes.imaging.formats import JPEG_OPTIONS, Box, Encoding, Header, Pixels, Size
-from tfrecipes.imaging.geometry import reduction, resample_reduced
+from tfrecipes.imaging.geometry import jpeg_reduction, resample_reduced
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,19 @@ class OpenCV:
     jpeg_options: ClassVar = JPEG_OPTIONS
 
     def decode(self, data: bytes, header: Header, reduce: int) -> Pixels:
+        """Return RGB pixels as stored, and a JPEG's `reduce` times smaller.
+
+        Raises:
+            DataError: OpenCV cannot decode the image.
+        """
         return opencv.decode(data, header, reduce)
 
     def encode(self, pixels: Pixels, encoding: Encoding) -> bytes:
+        """Encode RGB pixels. Pillow does so where OpenCV lacks an option.
+
+        Raises:
+            DataError: OpenCV cannot encode the image.
+        """
         if encoding.format == "jpeg" and encoding.jpeg_tables:
             return Pil().encode(pixels, encoding)  # the same libjpeg, with a way to pass tables
         # Only some of its builds have AVIF, and those always subsample.
@@ -59,15 +69,18 @@ class OpenCV:
     def transcode(
         self, data: bytes, header: Header, size: Size, filter: str, encoding: Encoding, box: Box
     ) -> bytes | None:
-        """The bytes that the ordinary path gives, without the two swaps of red and blue."""
+        """Resize a whole JPEG to a JPEG, or return None for anything else.
+
+        The bytes are those of `decode` and `encode`, without their two swaps of red and blue.
+        """
         if (type(self).decode, type(self).encode) != (OpenCV.decode, OpenCV.encode):
-            return None  # a subclass's own must not be bypassed
+            return None  # a subclass's overrides must not be bypassed
         full = header.height, header.width
         if (header.format, encoding.format, box) != ("jpeg", "jpeg", (0, 0, *full)):
             return None
         if size == full or encoding.jpeg_tables:
             return None
-        reduce = reduction(full, size, filter)
+        reduce = jpeg_reduction(full, size, filter)
         try:
             pixels = opencv.decode(data, header, reduce, bgr=True)
         except DataError:
@@ -79,12 +92,14 @@ class OpenCV:
 
 
 def require_tensorflow(purpose: str) -> None:
+    """Raise `ConfigError` if TensorFlow is not installed, without importing it."""
     if find_spec("tensorflow") is None:
         raise ConfigError(f"{purpose} needs TensorFlow", "pip install 'tfrecipes[tf]'")
 
 
 @functools.cache
 def _tensorflow() -> Any:
+    """Import TensorFlow on first use, and configure it for a worker."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     import tensorflow as tf
 

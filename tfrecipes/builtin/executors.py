@@ -1,3 +1,5 @@
+"""The built-in executor."""
+
 from dataclasses import dataclass
 from typing import ClassVar
 

@@ -1,3 +1,5 @@
+"""The built-in metrics, which compare pixels before and after encoding."""
+
 from dataclasses import dataclass
 from typing import ClassVar
 

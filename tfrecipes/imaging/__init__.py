@@ -1,1 +1,1 @@
-"""Image headers, pixels and resampling. Knows nothing of records."""
+"""Image formats, pixels and resampling. This package knows nothing of records."""

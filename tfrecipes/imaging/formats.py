@@ -1,4 +1,4 @@
-"""What is known about image formats without reading any pixels."""
+"""Identifies image formats, and defines the headers and encodings that all formats share."""
 
 import re
 import struct
@@ -37,86 +37,9 @@ _MAGIC = re.compile(
 )
 
 
-class Header(NamedTuple):
-    """What an image says about itself."""
+HEAD = 512  # bytes from the start of a file that identify its format
 
-    format: str  # jpeg, png, webp, avif, gif, bmp, tiff, heic, jpeg2000, ppm, raw or a codec's own
-    height: int
-    width: int
-    channels: int  # once decoded: a palette counts as RGB or RGBA, and CMYK as RGB
-    dtype: str = "uint8"
-    orientation: int = 1  # as EXIF numbers them
-    lossless: bool = True
-    frames: int = 1
-    quirk: str = ""  # why decoders disagree about it, such as "CMYK" or "palette"
-    extra_bands: int = 0  # the last channels, which are neither colour nor alpha
-    profile: bytes = b""  # its embedded ICC colour profile
-
-    @property
-    def decoded_bytes(self) -> int:
-        return self.height * self.width * self.channels * np.dtype(self.dtype).itemsize
-
-
-class Encoding(NamedTuple):
-    """How a codec is asked to store pixels."""
-
-    format: str
-    quality: int = 95
-    chroma: str = "420"
-    png_level: int = 1
-    # Only a codec that names these in its `jpeg_options` is given anything but their defaults.
-    jpeg_optimize: bool = False
-    jpeg_tables: tuple[list[int], list[int]] | None = None  # luma and chroma, in place of quality
-
-
-class AddedFormats(NamedTuple):
-    """The formats that the running job's codec brings with it."""
-
-    signatures: Mapping[str, bytes] = {}  # by name, a pattern for the first `HEAD` bytes
-    suffixes: tuple[str, ...] = ()
-    read_header: Callable[[bytes], Header] | None = None
-
-
-added_formats: ContextVar[AddedFormats] = ContextVar("added_formats", default=AddedFormats())  # noqa: B039 (immutable)
-
-
-class _Suffixes(Set[str]):
-    def __contains__(self, ending: object) -> bool:
-        return ending in IMAGE_EXTENSIONS or ending in added_formats.get().suffixes
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(IMAGE_EXTENSIONS.union(added_formats.get().suffixes))
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-    @classmethod
-    def _from_iterable(cls, endings: Any) -> frozenset[Any]:
-        return frozenset(endings)
-
-
-# How the names of image files end, those of the running job's added formats included.
-SUFFIXES: Set[str] = _Suffixes()
-
-
-def format_of(data: bytes) -> str | None:
-    """The format that the first `HEAD` bytes announce."""
-    for name, signature in added_formats.get().signatures.items():
-        if re.match(signature, data[:HEAD], re.DOTALL):
-            return name
-    match = _MAGIC.match(data)
-    return match.lastgroup if match else None
-
-
-def canonical(spelling: str) -> str:
-    """`jpeg` for `JPG`, and so on."""
-    name = spelling.lower().lstrip(".").removeprefix("image/")
-    return SPELLINGS.get(name, name)
-
-
-HEAD = 512  # bytes from the start of a file that tell its format
-
-_KINDS = {
+_UNSUPPORTED = {
     "a DICOM image": rb".{128}DICM",
     "a JPEG XL image": rb"\0\0\0\x0cJXL |\xff\x0a",
     "an OpenEXR image": rb"v/1\x01",
@@ -130,37 +53,7 @@ _KINDS = {
 }
 
 
-def foreign_kind(head: bytes) -> str:
-    """Such as "a DICOM image", from the first `HEAD` bytes. Empty if it is none that is known."""
-    head = head[:HEAD]
-    return next((kind for kind, magic in _KINDS.items() if re.match(magic, head, re.DOTALL)), "")
-
-
-def unsupported_format_error(kind: str) -> DataError:
-    hint = "export it as JPEG, PNG or TIFF, or choose a codec plugin that adds its format"
-    return DataError(f"{kind}, which the codec cannot read", hint)
-
-
-def refuse_foreign(files: Iterable[File]) -> None:
-    """For an input in which no image was found: says so if its first files are of a known kind."""
-    for file in islice(files, 20):
-        if file.size and (kind := foreign_kind(file.read(0, HEAD))):
-            error = unsupported_format_error(kind)
-            raise DataError(f"{paths.shown(file.path)}: {error.message}", error.hint)
-
-
-def not_an_image_error(data: bytes) -> DataError:
-    """For bytes that are in no readable format."""
-    if kind := foreign_kind(data):
-        return unsupported_format_error(kind)
-    if data.startswith(b"version https://git-lfs"):
-        return DataError(
-            "a Git LFS pointer, not an image", "fetch the real file with: git lfs pull"
-        )
-    return DataError(f"not an image: it starts with {data[:16]!r}" if data else "empty file")
-
-
-_ORIENTATION_TAG = 0x0112
+_ORIENTATION_TAG, _LONG = 0x0112, 4
 # What makes each orientation upright: transpose first, then flip left-right, then top-bottom.
 TURNS = {
     1: (False, False, False),
@@ -174,23 +67,144 @@ TURNS = {
 }
 
 
-def orientation_in(tiff: bytes) -> int:
-    """Read by hand, since Pillow's EXIF parser costs more than copying a whole photo."""
+class Header(NamedTuple):
+    """The properties of an image that can be read without decoding it."""
+
+    format: str  # jpeg, png, webp, avif, gif, bmp, tiff, heic, jpeg2000, ppm, raw or an added one
+    height: int
+    width: int
+    channels: int  # once decoded: a palette counts as RGB or RGBA, and CMYK as RGB
+    dtype: str = "uint8"
+    orientation: int = 1  # as EXIF numbers them
+    lossless: bool = True
+    frames: int = 1
+    quirk: str = ""  # why decoders disagree about it, such as "CMYK" or "palette"
+    extra_bands: int = 0  # the last channels, which are neither colour nor alpha
+    profile: bytes = b""  # its embedded ICC colour profile
+
+    @property
+    def decoded_bytes(self) -> int:
+        """The size of the decoded pixels, in bytes."""
+        return self.height * self.width * self.channels * np.dtype(self.dtype).itemsize
+
+
+class Encoding(NamedTuple):
+    """The format and settings with which a codec is asked to encode pixels."""
+
+    format: str
+    quality: int = 95
+    chroma: str = "420"
+    png_level: int = 1
+    # Only a codec that names these in its `jpeg_options` is given anything but their defaults.
+    jpeg_optimize: bool = False
+    jpeg_tables: tuple[list[int], list[int]] | None = None  # luma and chroma, in place of quality
+
+
+class AddedFormats(NamedTuple):
+    """The formats that the running job's codec adds to the built-in ones."""
+
+    signatures: Mapping[str, bytes] = {}  # by name, a pattern for the first `HEAD` bytes
+    suffixes: tuple[str, ...] = ()
+    read_header: Callable[[bytes], Header] | None = None
+
+
+added_formats: ContextVar[AddedFormats] = ContextVar("added_formats", default=AddedFormats())  # noqa: B039 (immutable)
+
+
+class _Suffixes(Set[str]):
+    """A live view of the built-in file extensions and those of `added_formats`."""
+
+    def __contains__(self, suffix: object) -> bool:
+        return suffix in IMAGE_EXTENSIONS or suffix in added_formats.get().suffixes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(IMAGE_EXTENSIONS.union(added_formats.get().suffixes))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    @classmethod
+    def _from_iterable(cls, suffixes: Any) -> frozenset[Any]:
+        return frozenset(suffixes)
+
+
+# The file extensions of images, including those that the running job's codec adds.
+SUFFIXES: Set[str] = _Suffixes()
+
+
+def format_of(data: bytes) -> str | None:
+    """Return the name of the format that the first `HEAD` bytes identify, or None."""
+    for name, signature in added_formats.get().signatures.items():
+        if re.match(signature, data[:HEAD], re.DOTALL):
+            return name
+    match = _MAGIC.match(data)
+    return match.lastgroup if match else None
+
+
+def canonical(spelling: str) -> str:
+    """Return the standard name of a format, such as `jpeg` for `.JPG` or `image/jpg`."""
+    name = spelling.lower().lstrip(".").removeprefix("image/")
+    return SPELLINGS.get(name, name)
+
+
+def _unsupported_kind(head: bytes) -> str:
+    """Return a phrase such as "a DICOM image" for a known but unreadable format, or else ""."""
+    head = head[:HEAD]
+    return next(
+        (kind for kind, magic in _UNSUPPORTED.items() if re.match(magic, head, re.DOTALL)), ""
+    )
+
+
+def unsupported_format_error(kind: str) -> DataError:
+    """Return the error for a format that no codec reads, given a phrase that describes it."""
+    hint = "export it as JPEG, PNG or TIFF, or choose a codec plugin that adds its format"
+    return DataError(f"{kind}, which the codec cannot read", hint)
+
+
+def refuse_foreign(files: Iterable[File]) -> None:
+    """Raise `DataError` if one of the first files is in a known but unreadable format.
+
+    This explains an input in which no image was found.
+    """
+    for file in islice(files, 20):
+        if file.size and (kind := _unsupported_kind(file.read(0, HEAD))):
+            error = unsupported_format_error(kind)
+            raise DataError(f"{paths.shown(file.path)}: {error.message}", error.hint)
+
+
+def not_an_image_error(data: bytes) -> DataError:
+    """Return an error that says what these unreadable bytes are, as far as that is known."""
+    if kind := _unsupported_kind(data):
+        return unsupported_format_error(kind)
+    if data.startswith(b"version https://git-lfs"):
+        return DataError(
+            "a Git LFS pointer, not an image", "fetch the real file with: git lfs pull"
+        )
+    return DataError(f"not an image: it starts with {data[:16]!r}" if data else "empty file")
+
+
+def read_orientation(tiff: bytes) -> int:
+    """Return the orientation in an EXIF block, or 1 if it has none.
+
+    Pillow's EXIF parser would cost more than copying a whole photo.
+    """
     order = "<" if tiff.startswith(b"II") else ">"
     try:
         (start,) = struct.unpack_from(order + "I", tiff, 4)
         (entries,) = struct.unpack_from(order + "H", tiff, start)
         for position in range(start + 2, start + 2 + 12 * entries, 12):
-            tag, kind = struct.unpack_from(order + "HH", tiff, position)
+            tag, field_type = struct.unpack_from(order + "HH", tiff, position)
             if tag == _ORIENTATION_TAG:
-                (value,) = struct.unpack_from(order + "HI"[kind == 4], tiff, position + 8)
+                code = "I" if field_type == _LONG else "H"
+                (value,) = struct.unpack_from(order + code, tiff, position + 8)
                 return int(value) if value in TURNS else 1
     except struct.error:
         pass  # viewers ignore a broken EXIF block too
     return 1
 
 
-def turn(pixels: Pixels, orientation: int) -> Pixels:
+def apply_orientation(pixels: Pixels, orientation: int) -> Pixels:
+    """Return an upright view of pixels that have this EXIF orientation."""
     transpose, mirror, flip = TURNS[orientation]
     if transpose:
         pixels = pixels.swapaxes(0, 1)

@@ -1,4 +1,8 @@
-"""The three steps that all geometry is made of. Each moves pixels and points alike."""
+"""The three steps that all geometry is made of, and the resampler that every codec shares.
+
+Each step moves pixels, points and masks alike. Points are (x, y), from 0 to 1. Resampling is
+antialiased, with half-pixel centres, as Pillow's is.
+"""
 
 import functools
 import threading
@@ -10,10 +14,19 @@ import numpy as np
 
 from tfrecipes.imaging import opencv
 from tfrecipes.imaging.color import cast, full_scale
-from tfrecipes.imaging.formats import TURNS, Box, Pixels, Size, turn
+from tfrecipes.imaging.formats import TURNS, Box, Pixels, Size, apply_orientation
+
+ANTIALIASED = ("bicubic", "lanczos", "bilinear", "box")
+FILTERS = (*ANTIALIASED, "nearest", "tf1")
+
+_thread = threading.local()
+
+Extent = tuple[float, float]  # height and width, in source pixels
 
 
 class Scale(NamedTuple):
+    """A resize to `size`."""
+
     size: Size
     filter: str
     corrects: bool = False  # takes the place of the scale just before it
@@ -28,12 +41,13 @@ class Scale(NamedTuple):
         return points
 
     def for_mask(self, image: Size, mask: Size) -> "Scale":
-        height, width = _in_proportion(self.size, image, mask)
+        """Return the matching step for a mask, which may have another size than its image."""
+        height, width = _to_mask_scale(self.size, image, mask)
         return Scale((max(1, height), max(1, width)), "nearest", self.corrects)
 
 
 class Window(NamedTuple):
-    """A crop. Where it reaches past the image, it pads."""
+    """A crop, which pads where it reaches past the image."""
 
     corner: tuple[int, int]  # top, left
     size: Size
@@ -41,6 +55,7 @@ class Window(NamedTuple):
     mask_fill: int = 0
 
     def is_inside(self, size: Size) -> bool:
+        """Return whether the window needs no padding in an image of this size."""
         (top, left), (height, width) = self.corner, self.size
         return 0 <= top <= size[0] - height and 0 <= left <= size[1] - width
 
@@ -63,13 +78,13 @@ class Window(NamedTuple):
         return np.asarray((points * size[::-1] - self.corner[::-1]) / self.size[::-1])
 
     def for_mask(self, image: Size, mask: Size) -> "Window":
-        height, width = _in_proportion(self.size, image, mask)
-        corner = _in_proportion(self.corner, image, mask)
+        height, width = _to_mask_scale(self.size, image, mask)
+        corner = _to_mask_scale(self.corner, image, mask)
         return Window(corner, (max(1, height), max(1, width)), self.mask_fill)
 
 
 class Turn(NamedTuple):
-    """A flip or quarter turn: what makes an image of this EXIF orientation upright."""
+    """The flip or quarter turn that makes an image of this EXIF orientation upright."""
 
     orientation: int
 
@@ -77,7 +92,7 @@ class Turn(NamedTuple):
         return (size[1], size[0]) if TURNS[self.orientation][0] else size
 
     def move_pixels(self, pixels: Pixels, alpha: bool) -> Pixels:
-        return turn(pixels, self.orientation)
+        return apply_orientation(pixels, self.orientation)
 
     def move_points(self, points: Pixels, size: Size) -> Pixels:
         transpose, *flips = TURNS[self.orientation]
@@ -91,15 +106,15 @@ class Turn(NamedTuple):
 Step = Scale | Window | Turn
 
 
-def _in_proportion(pair: tuple[int, int], image: Size, mask: Size) -> tuple[int, int]:
-    """A mask may be stored at another resolution than its image."""
+def _to_mask_scale(pair: tuple[int, int], image: Size, mask: Size) -> tuple[int, int]:
+    """Convert (y, x) from the pixels of an image to those of its mask."""
     return round(pair[0] * mask[0] / image[0]), round(pair[1] * mask[1] / image[1])
 
 
 def as_one_scale(steps: tuple[Step, ...], size: Size) -> tuple[Box, str] | None:
-    """The part of an image of this size that the steps show, and the filter that scales it.
+    """Return the box of the source that the steps show, and the filter that scales it.
 
-    None unless they are crops, and at most one scale.
+    Return None unless the steps are crops and at most one scale. `size` is that of the source.
     """
     top = left = 0.0
     down = across = 1.0  # source pixels to one of the result
@@ -117,29 +132,21 @@ def as_one_scale(steps: tuple[Step, ...], size: Size) -> tuple[Box, str] | None:
     return (top, left, bottom, right), filter or "bicubic"
 
 
-def then(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
+def append_step(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
     """Append a step, keeping a scale ahead of a turn, where a reduced decode can serve it."""
     if steps and isinstance(step, Scale):
         last = steps[-1]
         if isinstance(last, Turn):
-            return (*then(steps[:-1], step._replace(size=last.size_after(step.size))), last)
+            return (*append_step(steps[:-1], step._replace(size=last.size_after(step.size))), last)
         if isinstance(last, Scale) and step.corrects:
             return (*steps[:-1], last._replace(size=step.size))
     return (*steps, step)
 
 
-ANTIALIASED = ("bicubic", "lanczos", "bilinear", "box")
-FILTERS = (*ANTIALIASED, "nearest", "tf1")
-
-_thread = threading.local()
-
-Extent = tuple[float, float]
-
-
 def resample(
     pixels: Pixels, size: Size, filter: str, *, alpha: bool = False, extent: Extent | None = None
 ) -> Pixels:
-    """Scale to `size`.
+    """Resize pixels to `size`.
 
     With `alpha`, colours are weighted by the last channel, which avoids dark fringes.
     `extent` is the part of `pixels` that the image covers: after a reduced decode, the last row
@@ -148,42 +155,49 @@ def resample(
     height, width, channels = pixels.shape
     extent = extent or (height, width)
     if filter == "nearest":
-        return pixels.take(_centres(height, size[0]), 0).take(_centres(width, size[1]), 1)
+        return pixels.take(_nearest_indices(height, size[0]), 0).take(
+            _nearest_indices(width, size[1]), 1
+        )
     if filter == "tf1":
-        return _align_corners(pixels, size)
+        return _resample_tf1(pixels, size)
     if pixels.dtype != np.uint8 or not (alpha or channels in (1, 3)):
-        return _by_channel(pixels, size, filter, alpha, extent)
+        return _resample_by_channel(pixels, size, filter, alpha, extent)
     if filter == "bilinear" and not alpha and size[0] >= height and size[1] >= width:
         # Enlarging needs no antialiasing, and OpenCV's bilinear is the quickest.
         return np.atleast_3d(np.asarray(opencv.library().resize(pixels, size[::-1])))
-    return _simd()(pixels, size, filter, alpha, extent)
+    return _simd_resampler()(pixels, size, filter, alpha, extent)
 
 
-def reduction(old: Size, new: Size, filter: str) -> int:
-    """How much smaller a JPEG can be decoded. Twice the target size loses nothing visible."""
-    room = min(old[0] / new[0], old[1] / new[1]) / 2
-    if room < 2 or filter not in ANTIALIASED:
+def jpeg_reduction(old: Size, new: Size, filter: str) -> int:
+    """Return the factor by which a JPEG may shrink as it is decoded: 1, 2, 4 or 8.
+
+    Keeping twice the target size loses nothing visible.
+    """
+    max_reduction = min(old[0] / new[0], old[1] / new[1]) / 2
+    if max_reduction < 2 or filter not in ANTIALIASED:
         return 1
-    return 8 if room >= 8 else 4 if room >= 4 else 2
+    return 8 if max_reduction >= 8 else 4 if max_reduction >= 4 else 2
 
 
 def resample_reduced(pixels: Pixels, full: Size, reduce: int, size: Size, filter: str) -> Pixels:
-    """Scale an image of the size `full`, which was decoded `reduce` times smaller."""
+    """Resize an image whose size is `full`, but which was decoded `reduce` times smaller."""
     extent = min(full[0] / reduce, pixels.shape[0]), min(full[1] / reduce, pixels.shape[1])
     return resample(pixels, size, filter, extent=extent)
 
 
-def library_name() -> str:
+def resampler_name() -> str:
+    """Return the name of the distribution that resamples 8-bit images on this machine."""
     return "cykooz.resizer" if find_spec("cykooz_resizer") else "pic-scale"
 
 
 @functools.cache
-def _simd() -> Callable[[Pixels, Size, str, bool, Extent], Pixels]:
-    return with_cykooz if library_name() == "cykooz.resizer" else with_pic_scale
+def _simd_resampler() -> Callable[[Pixels, Size, str, bool, Extent], Pixels]:
+    return _with_cykooz if resampler_name() == "cykooz.resizer" else with_pic_scale
 
 
 @functools.cache
 def _cykooz() -> tuple[Any, dict[str, Any], dict[int, Any]]:
+    """Return cykooz.resizer, its algorithm for each filter, and its pixel types by channels."""
     import cykooz_resizer as lib
 
     kinds, types = lib.FilterType, lib.PixelType
@@ -192,7 +206,7 @@ def _cykooz() -> tuple[Any, dict[str, Any], dict[int, Any]]:
     return lib, algorithms, {1: types.U8, 2: types.U8x2, 3: types.U8x3, 4: types.U8x4}
 
 
-def with_cykooz(pixels: Pixels, size: Size, filter: str, alpha: bool, extent: Extent) -> Pixels:
+def _with_cykooz(pixels: Pixels, size: Size, filter: str, alpha: bool, extent: Extent) -> Pixels:
     lib, algorithms, types = _cykooz()
     height, width, channels = pixels.shape
     box = None if extent == (height, width) else lib.CropBox(0, 0, extent[1], extent[0])
@@ -205,6 +219,7 @@ def with_cykooz(pixels: Pixels, size: Size, filter: str, alpha: bool, extent: Ex
 
 
 def with_pic_scale(pixels: Pixels, size: Size, filter: str, alpha: bool, extent: Extent) -> Pixels:
+    """Resample with pic-scale, which stands in where cykooz.resizer has no wheel."""
     import pic_scale
     from PIL import Image
 
@@ -223,8 +238,10 @@ def _with_pillow(image: Any, size: Size, filter: str, extent: Extent) -> Pixels:
     return np.asarray(image.resize(size[::-1], kind, (0, 0, extent[1], extent[0])))
 
 
-def _by_channel(pixels: Pixels, size: Size, filter: str, alpha: bool, extent: Extent) -> Pixels:
-    """Any number type and any count of channels."""
+def _resample_by_channel(
+    pixels: Pixels, size: Size, filter: str, alpha: bool, extent: Extent
+) -> Pixels:
+    """Resample any number type and any count of channels, as 32-bit floats."""
     from PIL import Image
 
     planes = [pixels[..., c].astype(np.float32) for c in range(pixels.shape[2])]
@@ -239,14 +256,15 @@ def _by_channel(pixels: Pixels, size: Size, filter: str, alpha: bool, extent: Ex
     return cast(scaled, pixels.dtype)
 
 
-def _centres(old: int, new: int) -> Pixels:
+def _nearest_indices(old: int, new: int) -> Pixels:
+    """Return the source index under the centre of each new row or column."""
     return (2 * np.arange(new) + 1) * old // (2 * new)
 
 
-def _align_corners(pixels: Pixels, size: Size) -> Pixels:
-    """TensorFlow 1's bilinear with `align_corners=True`, then a cast that truncates."""
-    top, bottom, down = _neighbours(pixels.shape[0], size[0])
-    left, right, across = _neighbours(pixels.shape[1], size[1])
+def _resample_tf1(pixels: Pixels, size: Size) -> Pixels:
+    """Resample as TensorFlow 1's bilinear does with `align_corners=True`, and truncate."""
+    top, bottom, down = _tf1_neighbours(pixels.shape[0], size[0])
+    left, right, across = _tf1_neighbours(pixels.shape[1], size[1])
     result = np.empty((*size, pixels.shape[2]), pixels.dtype)
     for start in range(0, size[0], 64):  # in bands, to keep the float copies small
         band = slice(start, start + 64)
@@ -259,7 +277,8 @@ def _align_corners(pixels: Pixels, size: Size) -> Pixels:
     return result
 
 
-def _neighbours(old: int, new: int) -> tuple[Pixels, Pixels, Pixels]:
+def _tf1_neighbours(old: int, new: int) -> tuple[Pixels, Pixels, Pixels]:
+    """Return the two source indices for each new row or column, and the second one's weight."""
     step = np.float32(old - 1) / np.float32(new - 1) if new > 1 else np.float32(0)
     position = np.arange(new, dtype=np.float32) * step
     before = np.floor(position)

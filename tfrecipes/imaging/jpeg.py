@@ -1,4 +1,4 @@
-"""The structure of a JPEG file, and how to tell one that has lost image data."""
+"""Reads JPEG headers, detects lost image data, and makes quantisation tables for models."""
 
 import math
 import re
@@ -6,7 +6,7 @@ import struct
 from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.imaging.formats import Header, Pixels, orientation_in
+from tfrecipes.imaging.formats import Header, Pixels, read_orientation
 
 _FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL, _PROGRESSIVE = (0xC0, 0xC1), 0xC2
@@ -19,14 +19,14 @@ _HARMLESS = re.compile("extraneous bytes|JFIF revision|Invalid SOS|Adobe color|I
 
 
 def _segments(data: bytes) -> list[tuple[int, int, int]]:
-    """Marker, start and end of each segment up to the first scan. Stray bytes are passed over."""
+    """Return marker, start and end of each segment up to the first scan. Skip stray bytes."""
     segments, end, size = [], 2, len(data)
     while end + 4 <= size:
         start, marker = end, data[end + 1]
         if data[start] != 0xFF or marker not in _MARKERS:
-            if not (found := _MARKER.search(data, start)):
+            if not (match := _MARKER.search(data, start)):
                 break
-            end = found.start()
+            end = match.start()
             continue
         end = start + 2 + (data[start + 2] << 8 | data[start + 3])
         segments.append((marker, start, end))
@@ -36,12 +36,13 @@ def _segments(data: bytes) -> list[tuple[int, int, int]]:
 
 
 def read_header(data: bytes) -> Header:
-    orientation, frame, pieces = 1, None, []
+    """Read a JPEG's header from its segments."""
+    orientation, frame, profile_chunks = 1, None, []
     for marker, start, end in _segments(data):
         if marker == _APP1 and not frame and data.startswith(b"Exif\0", start + 4):
-            orientation = orientation_in(data[start + 10 : end])
+            orientation = read_orientation(data[start + 10 : end])
         elif marker == _APP2 and data.startswith(b"ICC_PROFILE\0", start + 4):
-            pieces.append(data[start + 16 : end])  # each starts with its number, and their count
+            profile_chunks.append(data[start + 16 : end])  # starts with its number and the count
         elif marker in _FRAMES and not frame and end - start >= 10:
             frame = marker, *struct.unpack_from(">BHHB", data, start + 4)
     if not frame:
@@ -51,14 +52,21 @@ def read_header(data: bytes) -> Header:
         raise DataError(f"a {bits}-bit JPEG, which common decoders cannot read")
     quirk = "CMYK" if components == 4 else "arithmetic" if marker > _PROGRESSIVE else ""
     channels = 1 if components == 1 else 3
-    profile = b"".join([piece[2:] for piece in sorted(pieces)])
+    profile = b"".join([chunk[2:] for chunk in sorted(profile_chunks)])
     return Header(
-        "jpeg", height, width, channels, "uint8", orientation, False, 1, quirk, 0, profile
+        "jpeg",
+        height,
+        width,
+        channels,
+        orientation=orientation,
+        lossless=False,
+        quirk=quirk,
+        profile=profile,
     )
 
 
 def check_end(data: bytes) -> None:
-    """The cheap half of `check`: a file that was simply cut short has no end marker."""
+    """Raise `DataError` if the file lacks its end marker. This is the cheap half of `check`."""
     if not data.endswith(_END):
         _, _, scan = _segments(data)[-1]
         if data.rfind(_END, scan) < 0:
@@ -66,19 +74,21 @@ def check_end(data: bytes) -> None:
 
 
 def check(data: bytes) -> None:
-    """Run through all the image data, at an eighth of the size. Raises if any is missing."""
+    """Raise `DataError` if any image data is missing, by decoding at an eighth of the size."""
     check_end(data)
-    fault = _strict_fault(data)
-    if fault and _HARMLESS.search(fault):
+    complaint = _decoder_complaint(data)
+    if complaint and _HARMLESS.search(complaint):
         # Only the first warning is reported, so remove its likely cause and look again.
         segments = _segments(data)
         kept = (data[a:b] for marker, a, b in segments if marker not in (_APP0, _APP2))
-        fault = _strict_fault(b"".join([data[:2], *kept, data[segments[-1][2] :]]))
-    if fault and not _HARMLESS.search(fault):
-        raise DataError(f"damaged JPEG: {fault.removeprefix('Corrupt JPEG data: ')}")
+        _, _, scan = segments[-1]
+        complaint = _decoder_complaint(b"".join([data[:2], *kept, data[scan:]]))
+    if complaint and not _HARMLESS.search(complaint):
+        raise DataError(f"damaged JPEG: {complaint.removeprefix('Corrupt JPEG data: ')}")
 
 
-def _strict_fault(data: bytes) -> str:
+def _decoder_complaint(data: bytes) -> str:
+    """Return libjpeg's first warning or error for the file, or "" if it has none."""
     import simplejpeg
 
     space = "CMYK" if read_header(data).quirk == "CMYK" else "GRAY"
@@ -90,7 +100,7 @@ def _strict_fault(data: bytes) -> str:
 
 
 def check_decoded(data: bytes, pixels: Pixels) -> None:
-    """Like `check`, for a file that a lenient decoder has just read, and nearly free.
+    """Do what `check` does, almost for free, given the pixels from a lenient decoder.
 
     Where a sequential JPEG lacks data, libjpeg paints mid-grey up to the end of the image or of
     the restart interval. Only files that show such grey, or that are progressive, need `check`.
@@ -104,22 +114,22 @@ def check_decoded(data: bytes, pixels: Pixels) -> None:
         check_end(data)
 
 
-def first_picture(data: bytes) -> bytes:
-    """The main picture of a multi-picture (MPO) file, with its image data untouched."""
+def first_image(data: bytes) -> bytes:
+    """Return the main image of an MPO file with its data untouched, or any other JPEG as it is."""
     segments = _segments(data)
     for marker, start, end in segments:
         if marker == _APP2 and data.startswith(b"MPF\0", start + 4):
-            if b"hdrgm:" in data:  # a gain map is no second picture
+            if b"hdrgm:" in data:  # a gain map is not a second image
                 break
-            position = segments[-1][2]
-            while (found := _MARKER.search(data, position)) and found[0] != _END:
-                position = found.end() + int.from_bytes(data[found.end() : found.end() + 2])
-            return data[:start] + data[end : found.end() if found else None]
+            _, _, position = segments[-1]
+            while (match := _MARKER.search(data, position)) and match[0] != _END:
+                position = match.end() + int.from_bytes(data[match.end() : match.end() + 2])
+            return data[:start] + data[end : match.end() if match else None]
     return data
 
 
-class Shape(NamedTuple):
-    """Steps grow from the lowest frequency to the highest, along one curve for both tables."""
+class TableCurve(NamedTuple):
+    """The curve along which quantisation steps grow from the lowest frequency to the highest."""
 
     luma_rise: float  # the highest frequency's step, over the lowest's
     chroma_rise: float
@@ -127,7 +137,7 @@ class Shape(NamedTuple):
     power: float  # of the curve; above 1, the steps rise late
 
     def tables(self, step: float) -> tuple[list[int], list[int]]:
-        """`step` is luma's lowest."""
+        """Return the luma and chroma tables, given luma's lowest step."""
         return self._table(step, self.luma_rise), self._table(step * self.chroma, self.chroma_rise)
 
     def _table(self, step: float, rise: float) -> list[int]:
@@ -138,10 +148,13 @@ class Shape(NamedTuple):
 
 # Found by benchmarks/vision/search.py. A quality takes about the bytes that it takes with the
 # standard tables, at 4:4:4.
-_VISION = Shape(luma_rise=2.1, chroma_rise=7.5, chroma=0.8, power=1.79)
+_VISION = TableCurve(luma_rise=2.1, chroma_rise=7.5, chroma=0.8, power=1.79)
 _STEP_AT_50 = 23
 
 
 def vision_tables(quality: int) -> tuple[list[int], list[int]]:
-    """The luma and chroma steps, row by row, scaled as libjpeg scales the standard ones."""
+    """Return luma and chroma tables that keep the detail that models use, row by row.
+
+    `quality` scales them as libjpeg scales the standard tables.
+    """
     return _VISION.tables(_STEP_AT_50 * (50 / quality if quality < 50 else 2 - quality / 50))

@@ -1,4 +1,4 @@
-"""PSNR and SSIM, as scikit-image defines them by default."""
+"""Computes PSNR and SSIM, as scikit-image defines them by default."""
 
 import math
 
@@ -14,7 +14,8 @@ _BAND = 2**16  # values at a time, which the processor's cache can hold
 
 
 def psnr(reference: Pixels, pixels: Pixels) -> float:
-    if _same(reference, pixels):
+    """Return the peak signal-to-noise ratio in decibels, at most `IDENTICAL`."""
+    if _are_equal(reference, pixels):
         return IDENTICAL
     difference = np.subtract(reference, pixels, dtype=np.float32)
     error = np.square(difference, out=difference).mean(dtype=np.float64)
@@ -22,28 +23,28 @@ def psnr(reference: Pixels, pixels: Pixels) -> float:
 
 
 def ssim(reference: Pixels, pixels: Pixels) -> float:
-    """The mean over all channels and all 7×7 windows. A tiny image gets a smaller window."""
-    if _same(reference, pixels):
+    """Return the mean SSIM over all channels and 7×7 windows. A tiny image gets smaller ones."""
+    if _are_equal(reference, pixels):
         return 1.0
     window = max(side for side in range(1, _WINDOW + 1, 2) if side <= min(reference.shape[:2]))
     band = max(4 * _WINDOW, _BAND // reference[0].size)
     total, count = 0.0, 0
     for top in range(0, len(reference) - window + 1, band):
         rows = slice(top, top + band + window - 1)
-        scores = _scores(reference[rows], pixels[rows], window)
+        scores = _ssim_map(reference[rows], pixels[rows], window)
         total, count = total + float(scores.sum(dtype=np.float64)), count + scores.size
     return total / count
 
 
-def _same(reference: Pixels, pixels: Pixels) -> bool:
+def _are_equal(reference: Pixels, pixels: Pixels) -> bool:
     return np.array_equal(reference, pixels, equal_nan=reference.dtype.kind == "f")
 
 
-def _scores(x: Pixels, y: Pixels, window: int) -> Pixels:
-    """Written in the sum and the difference of the images, so that 32-bit floats are enough."""
+def _ssim_map(x: Pixels, y: Pixels, window: int) -> Pixels:
+    """Return each window's SSIM, from the images' sum and difference so that float32 is enough."""
 
     def moments(values: Pixels) -> tuple[Pixels, Pixels]:
-        """The square of each window's mean, and its variance."""
+        """Return the square of each window's mean, and its variance."""
         blur, box = opencv.library().blur, (window, window)
         squared_mean = np.square(blur(values, box))
         return squared_mean, blur(np.square(values), box) - squared_mean

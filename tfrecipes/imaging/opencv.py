@@ -1,4 +1,4 @@
-"""Decoding and encoding with OpenCV. Pixels are RGB, unless `bgr` asks for its own order."""
+"""Decodes and encodes with OpenCV. Pixels are RGB, unless `bgr` asks for its native order."""
 
 import functools
 from typing import Any
@@ -11,6 +11,7 @@ from tfrecipes.imaging.formats import Encoding, Header, Pixels
 
 @functools.cache
 def library() -> Any:
+    """Import `cv2` on first use, and limit it to one thread."""
     import cv2
 
     cv2.setNumThreads(1)  # the workers already use every core
@@ -18,6 +19,7 @@ def library() -> Any:
 
 
 def decode(data: bytes, header: Header, reduce: int = 1, *, bgr: bool = False) -> Pixels:
+    """Decode without applying EXIF orientation. A JPEG comes back `reduce` times smaller."""
     if header.channels not in (1, 3):
         return decode_unchanged(data)
     cv2 = library()
@@ -29,6 +31,7 @@ def decode(data: bytes, header: Header, reduce: int = 1, *, bgr: bool = False) -
 
 
 def decode_unchanged(data: bytes) -> Pixels:
+    """Decode with the channels and bit depth that the file has."""
     return _swap_red_and_blue(_imdecode(data, library().IMREAD_UNCHANGED))
 
 
@@ -44,10 +47,12 @@ def _imdecode(data: bytes, flags: int) -> Pixels:
 
 
 def writes_avif() -> bool:
+    """Return whether this build of OpenCV can encode AVIF."""
     return bool(library().haveImageWriter(".avif"))
 
 
 def encode(pixels: Pixels, encoding: Encoding, *, bgr: bool = False) -> bytes:
+    """Encode pixels as JPEG, PNG, AVIF or WebP."""
     cv2 = library()
     if encoding.format == "jpeg":
         sampling = getattr(cv2, f"IMWRITE_JPEG_SAMPLING_FACTOR_{encoding.chroma}")

@@ -1,4 +1,4 @@
-"""Decoding and encoding with Pillow: the `pil` codec, and the fallback of every other."""
+"""Decodes and encodes with Pillow, the fallback of every codec, and with pillow-heif."""
 
 import io
 import warnings
@@ -14,70 +14,75 @@ from tfrecipes.imaging import opencv, png
 from tfrecipes.imaging.formats import LOSSY, TURNS, Encoding, Header, Pixels
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
-_GREY = ("1", "L", "LA", "La", "I", "I;16", "I;16B", "I;16L")
+_GREY_MODES = ("1", "L", "LA", "La", "I", "I;16", "I;16B", "I;16L")
 _BITS_TAG, _ORIENTATION_TAG = 258, 274
+_SRGB_PRIMARIES = (1, 2)  # BT.709's, and unstated
 
 
 @contextmanager
-def opened(data: bytes, kind: str) -> Iterator[Image.Image]:
-    stream = io.BytesIO(png.without_metadata(data) if kind == "png" else data)
+def open_image(data: bytes, format: str) -> Iterator[Image.Image]:
+    """Open an image, and turn any failure while it is open into a `DataError`."""
+    stream = io.BytesIO(png.without_metadata(data) if format == "png" else data)
     # max_pixels takes the place of Pillow's own limit, which 200-megapixel photos exceed.
     limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(stream) as image:
             yield image
     except UnidentifiedImageError as error:
-        raise DataError(f"damaged {kind.upper()}: its header is unreadable") from error
+        raise DataError(f"damaged {format.upper()}: its header is unreadable") from error
     except DataError:
         raise
     except Exception as error:  # its parsers trust a header, and so can raise anything
-        raise DataError(f"damaged {kind.upper()}: {describe(error)}") from error
+        raise DataError(f"damaged {format.upper()}: {describe(error)}") from error
     finally:
         Image.MAX_IMAGE_PIXELS = limit
 
 
-def read_header(data: bytes, kind: str) -> Header:
-    with opened(data, kind) as image:
-        return header_of(image, data, kind)
+def read_header(data: bytes, format: str) -> Header:
+    """Read the header of an image in any format that Pillow opens."""
+    with open_image(data, format) as image:
+        return header_of(image, data, format)
 
 
-def header_of(image: Image.Image, data: bytes, kind: str) -> Header:
+def header_of(image: Image.Image, data: bytes, format: str) -> Header:
+    """Return the header of an image that is already open."""
     bits = max(getattr(image, "tag_v2", {}).get(_BITS_TAG, (8,)))
-    deep = image.mode.startswith("I") or (bits == 16 and image.mode in ("RGB", "RGBA"))
-    channels = (1 if image.mode in _GREY else 3) + image.has_transparency_data
+    is_16_bit = image.mode.startswith("I") or (bits == 16 and image.mode in ("RGB", "RGBA"))
+    channels = (1 if image.mode in _GREY_MODES else 3) + image.has_transparency_data
     # Pillow turns a TIFF upright by itself, and reports the upright size.
-    orientation = 1 if kind == "tiff" else image.getexif().get(_ORIENTATION_TAG, 1)
-    if kind == "webp":
-        lossless = 0 <= data.find(b"VP8L") < data.find(b"VP8 ") % (len(data) + 1)
+    orientation = 1 if format == "tiff" else image.getexif().get(_ORIENTATION_TAG, 1)
+    if format == "webp":
+        lossless_at, lossy_at = data.find(b"VP8L"), data.find(b"VP8 ")
+        lossless = lossless_at >= 0 and (lossy_at < 0 or lossless_at < lossy_at)
     else:
-        lossless = kind not in LOSSY and image.info.get("compression") != "jpeg"
+        lossless = format not in LOSSY and image.info.get("compression") != "jpeg"
     profile = image.info.get("icc_profile") if image.mode != "LAB" else None  # that becomes sRGB
     frames = getattr(image, "n_frames", 1)
     return Header(
-        kind,
+        format,
         image.height,
         image.width,
         channels,
-        "uint16" if deep else "uint8",
-        orientation if orientation in TURNS else 1,
-        lossless,
-        frames,
-        "animated" if frames > 1 else "palette" if image.mode == "P" else "",
+        dtype="uint16" if is_16_bit else "uint8",
+        orientation=orientation if orientation in TURNS else 1,
+        lossless=lossless,
+        frames=frames,
+        quirk="animated" if frames > 1 else "palette" if image.mode == "P" else "",
         profile=profile if isinstance(profile, bytes) else b"",
     )
 
 
-def decode_inks(data: bytes, header: Header) -> Pixels | None:
-    """The four channels of a CMYK image. None for any other."""
-    with opened(data, header.format) as image:
+def decode_cmyk(data: bytes, header: Header) -> Pixels | None:
+    """Return the four channels of a CMYK image, or None for any other image."""
+    with open_image(data, header.format) as image:
         return np.asarray(image) if image.mode == "CMYK" else None
 
 
 def decode(data: bytes, header: Header, reduce: int = 1, *, indices: bool = False) -> Pixels:
-    """The first frame, as stored. With `indices`, a palette image gives its indices."""
+    """Decode the first frame as stored. With `indices`, a palette image gives its indices."""
     if header.dtype == "uint16" and header.channels > 1:
-        return _decode_deep_colour(data, header)
-    with opened(data, header.format) as image:
+        return _decode_16_bit_colour(data, header)
+    with open_image(data, header.format) as image:
         if reduce > 1:
             image.draft(None, (header.width // reduce, header.height // reduce))
         if header.dtype == "uint16":
@@ -86,11 +91,11 @@ def decode(data: bytes, header: Header, reduce: int = 1, *, indices: bool = Fals
         return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
 
 
-def _decode_deep_colour(data: bytes, header: Header) -> Pixels:
-    """Pillow has 16 bits for plain grey alone, and would cut the rest to 8."""
+def _decode_16_bit_colour(data: bytes, header: Header) -> Pixels:
+    """Decode with OpenCV, since Pillow keeps 16 bits only for plain grey."""
     pixels = opencv.decode_unchanged(data)
     if header.channels == 2 and pixels.shape[2] == 1:
-        with opened(data, header.format) as image:
+        with open_image(data, header.format) as image:
             opaque = pixels != image.info.get("transparency")
         return np.concatenate([pixels, opaque * np.uint16(65535)], axis=2)
     return pixels[..., [0, 3]] if header.channels == 2 else pixels
@@ -101,6 +106,7 @@ def _to_pillow(pixels: Pixels) -> Image.Image:
 
 
 def encode(pixels: Pixels, encoding: Encoding, *, lossless: bool = False) -> bytes:
+    """Encode pixels in any format that Pillow writes. `lossless` applies to WebP."""
     if pixels.dtype == np.uint16 and pixels.shape[2] > 1:
         return opencv.encode(
             pixels[..., [0, 0, 0, 1]] if pixels.shape[2] == 2 else pixels, encoding
@@ -135,26 +141,24 @@ def _encode_jpeg(pixels: Pixels, encoding: Encoding) -> bytes:
 
 
 def encode_indices(indices: Pixels, like: bytes) -> bytes:
-    """A palette PNG with the palette of the image `like`."""
+    """Encode indices as a PNG with the palette of the PNG `like`."""
     image = _to_pillow(indices)
-    with opened(like, "png") as original:
+    with open_image(like, "png") as original:
         colours = original.getpalette() or []
         kept = {k: v for k, v in original.info.items() if k == "transparency"}
     image.putpalette(colours + [0] * (768 - len(colours)))
     return _save(image, "png", kept)
 
 
-def _save(image: Image.Image, kind: str, options: dict[Any, Any]) -> bytes:
+def _save(image: Image.Image, format: str, options: dict[Any, Any]) -> bytes:
     stream = io.BytesIO()
-    image.save(stream, kind.upper(), **options)
+    image.save(stream, format.upper(), **options)
     return stream.getvalue()
-
-
-_SRGB_PRIMARIES = (1, 2)  # BT.709's, and unstated
 
 
 @contextmanager
 def _open_heic(data: bytes) -> Iterator[Any]:
+    """Open a HEIC image, and turn any failure while it is open into a `DataError`."""
     try:
         import pillow_heif
     except ImportError:
@@ -168,19 +172,27 @@ def _open_heic(data: bytes) -> Iterator[Any]:
 
 
 def read_heic_header(data: bytes) -> Header:
-    """libheif turns the picture upright by itself, and reports the upright size."""
+    """Read a HEIC header. Its size is the upright one, since libheif applies the orientation."""
     with _open_heic(data) as file:
         (width, height), (bands, _, depth) = file.size, file.mode.partition(";")
         profile = file.info.get("icc_profile") or b""
         primaries = file.info.get("nclx_profile", {}).get("color_primaries", 1)
         if not profile and primaries not in _SRGB_PRIMARIES:
-            profile = b"nclx"  # no ICC profile, so it cannot be applied, but its loss is told
+            profile = b"nclx"  # not ICC, so it cannot be applied, but its loss is reported
         dtype = "uint16" if depth else "uint8"
         return Header(
-            "heic", height, width, len(bands), dtype, 1, False, len(file), profile=profile
+            "heic",
+            height,
+            width,
+            len(bands),
+            dtype,
+            lossless=False,
+            frames=len(file),
+            profile=profile,
         )
 
 
 def decode_heic(data: bytes) -> Pixels:
+    """Decode the main image of a HEIC file, upright."""
     with _open_heic(data) as file:
         return np.atleast_3d(np.array(file))

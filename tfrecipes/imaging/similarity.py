@@ -1,4 +1,8 @@
-"""The few hundred bytes that stand for a picture, and the rule that calls two of them copies."""
+"""Finds exact and near duplicates among images, for `audit` and `dedupe` alike.
+
+A signature of a few hundred bytes stands for each image. The search takes time that grows as
+sorting does.
+"""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -10,7 +14,7 @@ from numpy.typing import NDArray
 from tfrecipes.imaging.color import viewable
 from tfrecipes.imaging.formats import Pixels, Size
 
-THUMBNAIL = 32, 32  # what a signature is made from, whatever the picture's shape
+THUMBNAIL = 32, 32  # what a signature is made from, whatever the image's shape
 CELLS = 256
 
 SIGNATURE = np.dtype(
@@ -26,52 +30,61 @@ Signatures: TypeAlias = NDArray[Any]
 
 _YCBCR = np.array([[77, 150, 29], [-43, -85, 128], [128, -107, -21]])  # times 256
 # In grey levels, of 255:
-_LEAST_CONTRAST = 2.0  # standard deviation of the cells
-_NOISE = 6.0  # what saving again does to a cell of a large picture
-_NOISE_PER_PIXEL = 320.0  # and more, over the shorter side: a small picture's cells are few pixels
-_CLIPPING = 24.0  # the most that a highlight falls behind, when a picture is brightened
+_MIN_CONTRAST = 2.0  # standard deviation of the cells
+_NOISE = 6.0  # what saving again does to a cell of a large image
+_NOISE_PER_PIXEL = 320.0  # and more, over the shorter side: a small image's cells are few pixels
+_CLIPPING = 24.0  # the most that a highlight falls behind, when an image is brightened
 _TINT = 6.0
 # As shares:
 _TONE = 1.3  # the largest change of contrast or brightness
 _UNEXPLAINED = 0.2  # of the contrast, by which all the cells together may differ
 
+Positions: TypeAlias = NDArray[np.intp]
+Hashes: TypeAlias = NDArray[np.uint8]
+
+_HASH_BYTES = 32
+_MAX_DIFFERING_BITS = 28  # in which the hashes of two copies differ
+_SORTS, _NEIGHBOURS = 16, 4
+_CHUNK = 4096  # rows at a time, which keeps the working arrays small
+
 
 def signature(digest: bytes, size: Size, thumbnail: Pixels | None) -> bytes:
-    """With no thumbnail, it matches only what has the same digest."""
-    made = np.zeros((), SIGNATURE)
-    made["digest"], made["size"] = digest, size
+    """Return the signature of an image. With no thumbnail, it matches only an equal digest."""
+    result = np.zeros((), SIGNATURE)
+    result["digest"], result["size"] = digest, size
     if thumbnail is not None:
         planes = viewable(thumbnail).astype(np.int64) @ _YCBCR.T
-        made["grey"] = np.rint(planes[..., 0].reshape(16, 2, 16, 2).mean((1, 3)) / 256).ravel()
-        made["tint"] = (planes[..., 1:].reshape(4, 8, 4, 8, 2).mean((1, 3)) / 257).round().ravel()
-        made["detailed"] = made["grey"].std() >= _LEAST_CONTRAST
-    return made.tobytes()
+        result["grey"] = np.rint(planes[..., 0].reshape(16, 2, 16, 2).mean((1, 3)) / 256).ravel()
+        result["tint"] = (planes[..., 1:].reshape(4, 8, 4, 8, 2).mean((1, 3)) / 257).round().ravel()
+        result["detailed"] = result["grey"].std() >= _MIN_CONTRAST
+    return result.tobytes()
 
 
-def alike(ones: Signatures, others: Signatures) -> NDArray[np.bool_]:
-    """For each pair of detailed signatures, whether they show one picture.
+def _are_near_duplicates(ones: Signatures, others: Signatures) -> NDArray[np.bool_]:
+    """Return, for each pair of detailed signatures, whether they show the same image.
 
     Once brightness and contrast are evened out, every cell must agree. A mean over the cells would
-    join pictures that differ in one place, as two digits or two products on white do.
+    join images that differ in one place, as two digits or two products on white do.
     """
-    (a, a_mean, a_spread), (b, b_mean, b_spread) = _standardised(ones), _standardised(others)
-    spread, lighter = (a_spread + b_spread) / 2, np.abs(a_mean - b_mean)
+    (a, a_mean, a_spread), (b, b_mean, b_spread) = _standardise(ones), _standardise(others)
+    spread, brightness_gap = (a_spread + b_spread) / 2, np.abs(a_mean - b_mean)
     difference = np.abs(a - b)
     side = np.minimum(ones["size"].min(1), others["size"].min(1))
     noise = _NOISE_PER_PIXEL / np.maximum(side, 16)
-    clipping = np.minimum(2 * (lighter + np.abs(a_spread - b_spread)), _CLIPPING)
+    clipping = np.minimum(2 * (brightness_gap + np.abs(a_spread - b_spread)), _CLIPPING)
     tints = ones["tint"].astype(np.float32), others["tint"].astype(np.float32)
     tint_change = np.abs(tints[0] - tints[1]) - (_TONE - 1) * np.abs(tints).max(0)
     return np.asarray(
         (difference.max(1) * spread <= _NOISE + np.hypot(noise, clipping))
         & (np.square(difference).mean(1) <= _UNEXPLAINED**2)
         & (np.maximum(a_spread, b_spread) <= _TONE * np.minimum(a_spread, b_spread))
-        & (lighter <= (_TONE - 1) * np.maximum(np.minimum(a_mean, b_mean), 100))
+        & (brightness_gap <= (_TONE - 1) * np.maximum(np.minimum(a_mean, b_mean), 100))
         & (tint_change.max(1) <= _TINT)
     )
 
 
-def _standardised(signatures: Signatures) -> tuple[Pixels, Pixels, Pixels]:
+def _standardise(signatures: Signatures) -> tuple[Pixels, Pixels, Pixels]:
+    """Return the grey cells with mean 0 and deviation 1, and their former mean and deviation."""
     cells = signatures["grey"].astype(np.float32)
     mean = cells.mean(1)
     cells -= mean[:, None]
@@ -79,112 +92,109 @@ def _standardised(signatures: Signatures) -> tuple[Pixels, Pixels, Pixels]:
     return cells / spread[:, None], mean, spread
 
 
-Positions: TypeAlias = NDArray[np.intp]
-Hashes: TypeAlias = NDArray[np.uint8]
-
-_HASH_BYTES = 32
-_MOST_BITS = 28  # in which the hashes of two copies differ
-_SORTS, _NEIGHBOURS = 16, 4
-_CHUNK = 4096  # rows at a time, which keeps the working arrays small
-
-
 def kept_for(signatures: Signatures, splits: Sequence[str]) -> Positions:
-    """For each sample, the position of the copy to keep: its own, if it is that one or has none.
+    """Return the position of the copy to keep for each sample, which may be the sample itself.
 
-    That is a copy in a test split, or else in any other but train; then the largest, and the first.
+    A copy in a test split is preferred, then one outside train, then the largest, then the first.
     """
     names = sorted(set(splits), key=lambda s: (s.startswith("train"), not s.startswith("test"), s))
-    rank_of = {name: rank for rank, name in enumerate(names)}
-    ranks = np.fromiter(map(rank_of.__getitem__, splits), np.intp, len(splits))
-    best_first = np.lexsort((-signatures["size"].prod(1, np.int64), ranks))
-    _, first, same = np.unique(signatures["digest"][best_first], True, True)
+    priority_of = {name: priority for priority, name in enumerate(names)}
+    priorities = np.fromiter(map(priority_of.__getitem__, splits), np.intp, len(splits))
+    best_first = np.lexsort((-signatures["size"].prod(1, np.int64), priorities))
+    _, first, same = np.unique(
+        signatures["digest"][best_first], return_index=True, return_inverse=True
+    )
     kept = np.empty_like(best_first)
     kept[best_first] = best_first[first[same]]
     distinct = best_first[np.sort(first)]
     rows = distinct[signatures["detailed"][distinct]]
     near = np.arange(len(kept))
-    near[rows] = rows[_Search(signatures, rows).leaders(ranks[rows])]
+    near[rows] = rows[_NearDuplicateSearch(signatures, rows).leaders(priorities[rows])]
     return near[kept]
 
 
-class _Search:
-    """Among some rows of the signatures, of which the earlier are the better to keep."""
+class _NearDuplicateSearch:
+    """Groups some rows of the signatures, which are ordered with the best to keep first."""
 
     def __init__(self, signatures: Signatures, rows: Positions) -> None:
         self._signatures, self._rows = signatures, rows
         # Each bit says which of two random halves of the cells is the lighter. The sums are whole
         # numbers that float32 holds exactly, so that every machine gets the same bits.
-        halves = (_shuffles(8 * _HASH_BYTES, CELLS).T % 2 * 2 - 1).astype(np.float32)
+        halves = (_permutations(8 * _HASH_BYTES, CELLS).T % 2 * 2 - 1).astype(np.float32)
         self._hashes: Hashes = np.empty((len(rows), _HASH_BYTES), np.uint8)
         for part in _chunks(len(rows)):
             cells = signatures["grey"][rows[part]].astype(np.float32)
             self._hashes[part] = np.packbits(cells @ halves > 0, axis=1)
 
-    def leaders(self, ranks: Positions) -> Positions:
-        leaders = self._linked()
+    def leaders(self, priorities: Positions) -> Positions:
+        """Return the first row of each row's group. `priorities` are those of the rows' splits."""
+        leaders = self._chain_roots()
         followers = np.flatnonzero(leaders != np.arange(len(leaders)))
-        strays = followers[~self._match(leaders[followers], followers)]
-        chained = np.flatnonzero(np.isin(leaders, leaders[strays]))
+        indirect = followers[~self._match(leaders[followers], followers)]
+        chained = np.flatnonzero(np.isin(leaders, leaders[indirect]))
         chained = chained[np.argsort(leaders[chained], kind="stable")]
         for chain in np.split(chained, np.flatnonzero(np.diff(leaders[chained])) + 1):
-            self._cut(chain, ranks, leaders)
+            self._split_chain(chain, priorities, leaders)
         return leaders
 
-    def _linked(self) -> Positions:
-        """For each row, the first that a chain of matches leads to.
+    def _chain_roots(self) -> Positions:
+        """Return, for each row, the first row that a chain of matches leads to.
 
         Copies have nearly the same hash, so sorting by a few of its bytes tends to make them
         neighbours. Each sort takes other bytes, and gives them another chance.
         """
         roots = np.arange(len(self._rows))
-        for chosen in _shuffles(_SORTS, _HASH_BYTES)[:, :8]:
+        for chosen in _permutations(_SORTS, _HASH_BYTES)[:, :8]:
             keys = np.ascontiguousarray(self._hashes[:, chosen]).view(">u8").ravel()
             order = np.argsort(keys.astype(np.uint64), kind="stable")
             for gap in range(1, _NEIGHBOURS + 1):
                 apart = roots[order[:-gap]] != roots[order[gap:]]
                 ones, others = order[:-gap][apart], order[gap:][apart]
-                found = self._match(ones, others)
-                roots = _joined(roots, ones[found], others[found])
+                matches = self._match(ones, others)
+                roots = _union(roots, ones[matches], others[matches])
         return roots
 
-    def _cut(self, chain: Positions, ranks: Positions, leaders: Positions) -> None:
-        """Small steps lead from any picture to any other, as in a film: group only direct matches.
+    def _split_chain(self, chain: Positions, priorities: Positions, leaders: Positions) -> None:
+        """Split a chain into groups of direct matches, and update `leaders`.
 
-        A follower still brings in its matches from other splits, so that no leak goes unseen.
+        Small steps lead from any image to any other, as in a film. A follower still brings in its
+        matches from other splits, so that no leak goes unseen.
         """
-        free = chain
+        ungrouped = chain
         for row in chain.tolist():
-            if not len(free):
+            if not len(ungrouped):
                 return
-            if free[0] == row:
-                leaders[row], free = row, free[1:]
+            if ungrouped[0] == row:
+                leaders[row], ungrouped = row, ungrouped[1:]
                 start = 0
             else:
-                start = _first_above(ranks, free, ranks[row])
-            if start < len(free):
-                found = start + np.flatnonzero(
-                    self._match(np.full(len(free) - start, row), free[start:])
+                start = _first_above(priorities, ungrouped, priorities[row])
+            if start < len(ungrouped):
+                matches = start + np.flatnonzero(
+                    self._match(np.full(len(ungrouped) - start, row), ungrouped[start:])
                 )
-                leaders[free[found]] = leaders[row]
-                free = np.delete(free, found)
+                leaders[ungrouped[matches]] = leaders[row]
+                ungrouped = np.delete(ungrouped, matches)
 
     def _match(self, ones: Positions, others: Positions) -> NDArray[np.bool_]:
-        found = np.zeros(len(ones), bool)
+        """Return whether each pair of rows are near duplicates, comparing their hashes first."""
+        matches = np.zeros(len(ones), bool)
         for part in _chunks(len(ones)):
             a, b = ones[part], others[part]
             differing = _count_bits(self._hashes.take(a, 0) ^ self._hashes.take(b, 0))
-            if len(close := np.flatnonzero(differing <= _MOST_BITS)):
+            if len(close := np.flatnonzero(differing <= _MAX_DIFFERING_BITS)):
                 pairs = (self._signatures.take(self._rows[side[close]]) for side in (a, b))
-                found[part][close] = alike(*pairs)
-        return found
+                matches[part][close] = _are_near_duplicates(*pairs)
+        return matches
 
 
-def _first_above(ranks: Positions, rows: Positions, rank: int) -> int:
-    return int(rows.searchsorted(ranks.searchsorted(rank, "right")))
+def _first_above(priorities: Positions, rows: Positions, priority: int) -> int:
+    """Return the index of the first of `rows` whose priority number is above `priority`."""
+    return int(rows.searchsorted(priorities.searchsorted(priority, "right")))
 
 
-def _joined(roots: Positions, ones: Positions, others: Positions) -> Positions:
-    """Union-find, for many pairs at once."""
+def _union(roots: Positions, ones: Positions, others: Positions) -> Positions:
+    """Join the sets of many pairs at once, as in union-find, and return the new roots."""
     while (apart := roots[ones] != roots[others]).any():
         ones, others = ones[apart], others[apart]
         a, b = roots[ones], roots[others]
@@ -201,8 +211,8 @@ def _count_bits(hashes: Hashes) -> Positions:
     return np.asarray(_BITS_IN.take(hashes.view(np.uint16)).sum(1))
 
 
-def _shuffles(count: int, length: int) -> Positions:
-    """Fixed for good, which NumPy does not promise of its generators."""
+def _permutations(count: int, length: int) -> Positions:
+    """Return fixed random permutations. NumPy's generators may change between releases."""
     noise = np.frombuffer(hashlib.shake_128(b"tfrecipes").digest(4 * count * length), "<u4")
     return noise.reshape(count, length).argsort(1, kind="stable")
 

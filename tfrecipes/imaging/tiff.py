@@ -1,4 +1,4 @@
-"""TIFF. Pillow reads pictures, and tifffile reads what holds other bands or number types."""
+"""Reads and writes TIFF: ordinary images with Pillow, other bands and types with tifffile."""
 
 import io
 import logging
@@ -13,24 +13,34 @@ import numpy as np
 from tfrecipes.base.errors import DataError, describe
 from tfrecipes.base.limits import limits
 from tfrecipes.imaging import pillow
-from tfrecipes.imaging.formats import TURNS, Header, Pixels, turn, unsupported_format_error
+from tfrecipes.imaging.formats import (
+    TURNS,
+    Header,
+    Pixels,
+    apply_orientation,
+    unsupported_format_error,
+)
 
 SCIENTIFIC = "scientific"  # the quirk of what tifffile reads
 
 _SUBFILE_TYPE, _BITS, _PHOTOMETRIC, _ORIENTATION, _SAMPLES, _PLANAR = 254, 258, 262, 274, 277, 284
 _SUB_IMAGES, _EXTRA_SAMPLES, _SAMPLE_FORMAT, _DNG_VERSION = 330, 338, 339, 50706
 _WHITE_IS_ZERO, _GREY, _RGB, _YCBCR = 0, 1, 2, 6  # photometric interpretations
-_ALPHA = (1, 2)  # kinds of extra sample
+_UNSPECIFIED, _PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA = 0, 1, 2  # kinds of extra sample
 _JPEG = (6, 7)  # compressions
 
 
 def read_header(data: bytes) -> Header:
-    with suppress(DataError), pillow.opened(data, "tiff") as image:  # tifffile says what is wrong
-        if _is_picture(image.tag_v2):  # type: ignore[attr-defined]
+    """Read the header of a TIFF's first page. Its quirk is `SCIENTIFIC` if it needs tifffile."""
+    with (
+        suppress(DataError),
+        pillow.open_image(data, "tiff") as image,
+    ):  # tifffile says what is wrong
+        if _pillow_reads_exactly(image.tag_v2):  # type: ignore[attr-defined]
             return pillow.header_of(image, data, "tiff")
-    with _opened(data) as file:
+    with _open_tiff(data) as file:
         page = file.pages.first
-        _check_layout(page, len(data))
+        _check_readable(page, len(data))
         height, width = int(page.imagelength), int(page.imagewidth)
         if TURNS[_orientation(page)][0]:
             height, width = width, height
@@ -48,8 +58,8 @@ def read_header(data: bytes) -> Header:
         )
 
 
-def _is_picture(tags: Mapping[int, Any]) -> bool:
-    """Whether Pillow gives every value that the file holds, as the file means it."""
+def _pillow_reads_exactly(tags: Mapping[int, Any]) -> bool:
+    """Return whether Pillow gives every value that the file holds, as the file means it."""
     if _DNG_VERSION in tags or (tags.get(_SUBFILE_TYPE, 0) & 1 and _SUB_IMAGES in tags):
         return False
     bits, samples = max(tags.get(_BITS, (1,))), tags.get(_SAMPLES, 1)
@@ -64,13 +74,15 @@ def _is_picture(tags: Mapping[int, Any]) -> bool:
 
 
 def _extra_bands(photometric: int, samples: int, extras: tuple[int, ...]) -> int:
-    alpha = bool(extras) and extras[0] in _ALPHA
+    """Return the number of samples in a pixel that are neither colour nor alpha."""
+    alpha = bool(extras) and extras[0] in (_PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA)
     if samples == 3 and not alpha:  # GIS tools call RGB of more than 8 bits three grey bands
         return 0
     return max(0, samples - (1 if photometric == _GREY else 3) - alpha)
 
 
-def _check_layout(page: Any, size: int) -> None:
+def _check_readable(page: Any, size: int) -> None:
+    """Raise `DataError` for a page that is damaged, or is not a plain grey or RGB image."""
     if page.is_dng or (page.is_reduced and page.subifds):  # the first page is a thumbnail
         raise unsupported_format_error("a camera's raw file")
     ends = [a + b for a, b in zip(page.dataoffsets, page.databytecounts, strict=True)]
@@ -89,7 +101,7 @@ def _check_layout(page: Any, size: int) -> None:
 
 
 def _photometric(page: Any) -> int:
-    """Values with no fixed range have no white, so whether theirs is zero makes no difference."""
+    """Return the photometric interpretation, ignoring "white is zero" for types with no white."""
     ranged = page.dtype in (np.bool_, np.uint8, np.uint16) and _PHOTOMETRIC in page.tags
     return _GREY if page.photometric == _WHITE_IS_ZERO and not ranged else int(page.photometric)
 
@@ -100,39 +112,40 @@ def _orientation(page: Any) -> int:
 
 
 @contextmanager
-def _opened(data: bytes) -> Iterator[Any]:
+def _open_tiff(data: bytes) -> Iterator[Any]:
+    """Open a file with tifffile, and turn any failure while it is open into a `DataError`."""
     import tifffile
 
     logger = logging.getLogger("tifffile")  # what matters is raised
-    was, logger.disabled = logger.disabled, True
+    was_disabled, logger.disabled = logger.disabled, True
     try:
         with np.errstate(all="ignore"), tifffile.TiffFile(io.BytesIO(data)) as file:
             yield file
     except DataError:
         raise
     except Exception as error:
-        lacking = isinstance(error, ImportError) or "imagecodecs" in str(error)
-        if lacking and not find_spec("imagecodecs"):
+        needs_codec = isinstance(error, ImportError) or "imagecodecs" in str(error)
+        if needs_codec and not find_spec("imagecodecs"):
             message = "a TIFF whose compression needs the extra tiff"
             raise DataError(message, "pip install 'tfrecipes[tiff]'") from error
         raise DataError(f"damaged TIFF: {describe(error)}") from error
     finally:
-        logger.disabled = was
+        logger.disabled = was_disabled
 
 
 def decode(data: bytes, header: Header) -> Pixels:
-    """Every band of a scientific TIFF's first page, upright as Pillow's TIFFs are."""
-    with _opened(data) as file:
+    """Decode every band of a scientific TIFF's first page, upright as Pillow's TIFFs are."""
+    with _open_tiff(data) as file:
         page = file.pages.first
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # plane, row, column, sample
         pixels = np.moveaxis(planes, 0, 2).reshape(*planes.shape[1:3], header.channels)
         if page.dtype.kind == "b":
             pixels = pixels * np.uint8(255)
-        return turn(pixels.astype(header.dtype, copy=False), _orientation(page))
+        return apply_orientation(pixels.astype(header.dtype, copy=False), _orientation(page))
 
 
 def decode_colour(data: bytes, header: Header) -> Pixels:
-    """Without the extra bands. Pillow needs no extra for any common compression."""
+    """Decode without the extra bands. Pillow is tried first, as it reads more compressions."""
     channels = header.channels - header.extra_bands
     if header.dtype == "uint8":
         with suppress(DataError):
@@ -141,16 +154,17 @@ def decode_colour(data: bytes, header: Header) -> Pixels:
 
 
 def encode(pixels: Pixels, extra_bands: int) -> bytes:
-    """Any count of bands and any number type, without loss."""
+    """Encode any count of bands and any number type, without loss."""
     import tifffile
 
-    stream, named = io.BytesIO(), pixels.shape[2] - extra_bands
+    stream, channels = io.BytesIO(), pixels.shape[2] - extra_bands
+    alpha = [_STRAIGHT_ALPHA] if channels in (2, 4) else []
     tifffile.imwrite(
         stream,
         pixels if pixels.shape[2] > 1 else pixels[..., 0],
-        photometric="rgb" if named >= 3 else "minisblack",
+        photometric="rgb" if channels >= 3 else "minisblack",
         planarconfig="contig" if pixels.shape[2] > 1 else None,
-        extrasamples=[2] * (named in (2, 4)) + [0] * extra_bands,
+        extrasamples=alpha + [_UNSPECIFIED] * extra_bands,
         compression="zlib",
         metadata=None,
         maxworkers=1,

@@ -40,6 +40,7 @@ class Turbo(OpenCV):
             b"".join(map(bytes, encoding.jpeg_tables or ())),
         )
 
+
 tfrecipes_revision = "0.1.0"  # the last version that changed the bytes
 
 

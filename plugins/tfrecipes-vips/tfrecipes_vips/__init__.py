@@ -68,6 +68,7 @@ class Vips:
 def _one_line(error: Exception) -> str:
     return " ".join(str(error).split())
 
+
 tfrecipes_revision = "0.1.0"  # the last version that changed the bytes
 
 

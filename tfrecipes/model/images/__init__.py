@@ -1,1 +1,1 @@
-"""A lazy image, and when and by whom it is decoded and encoded."""
+"""The lazy `Image`, and the rules for decoding and encoding it."""

@@ -1,4 +1,4 @@
-"""Chooses who decodes an image, and makes sure that damage is noticed whoever does."""
+"""Decodes an image with the job's codec or a fallback, and detects damage with either."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -31,8 +31,8 @@ class RunningCodec(NamedTuple):
     jpeg_options: tuple[str, ...]
     transcode: Transcode | None
 
-    def lacks(self, encoding: Encoding) -> str:
-        """What it could not do if it were asked for this encoding. Empty if it can do it all."""
+    def unsupported(self, encoding: Encoding) -> str:
+        """Return what the codec lacks for this encoding, such as "AVIF", or "" if nothing."""
         if encoding.format not in self.encodes:
             return encoding.format.upper()
         for option in JPEG_OPTIONS if encoding.format == "jpeg" else ():
@@ -46,38 +46,40 @@ current_codec: ContextVar[RunningCodec | None] = ContextVar("codec", default=Non
 
 
 def decode(data: bytes, header: Header, reduce: int = 1, *, mask: bool = False) -> Pixels:
-    """The stored pixels. A JPEG's may come back `reduce` times smaller."""
+    """Return the pixels as stored. A JPEG's may come back `reduce` times smaller."""
     codec = current_codec.get()
     if codec and header.format in added_formats.get().signatures:
-        return _of_added_format(codec, data, header)
+        return _decode_added_format(codec, data, header)
     if header.format == "png":
         png.check(data)
-    if codec and not mask and (pixels := _with_codec(codec, data, header, reduce)) is not None:
+    if codec and not mask and (pixels := _try_codec(codec, data, header, reduce)) is not None:
         if header.format == "jpeg":
             jpeg.check_decoded(data, pixels)
         return pixels
     from tfrecipes.imaging import pillow, tiff
 
     if header.format == "heic":
-        return _as_stated(pillow.decode_heic(data), header)
+        return _check_size(pillow.decode_heic(data), header)
     if header.quirk == tiff.SCIENTIFIC:
-        return _as_stated(tiff.decode(data, header), header)
+        return _check_size(tiff.decode(data, header), header)
     if header.format == "jpeg":
         jpeg.check(data)
     pixels = pillow.decode(data, header, reduce, indices=mask)
     if codec and not mask and not codec.is_fallback:
         kind = f"{header.quirk} {header.format.upper()}".strip()
         note(f"Pillow decoded what the codec cannot: {kind}")
-    return pixels if reduce > 1 or mask else _as_stated(pixels, header)
+    return pixels if reduce > 1 or mask else _check_size(pixels, header)
 
 
-def _as_stated(pixels: Pixels, header: Header) -> Pixels:
+def _check_size(pixels: Pixels, header: Header) -> Pixels:
+    """Return the pixels, or raise `DataError` if their size is not the one in the header."""
     if pixels.shape[:2] != (header.height, header.width):
         raise DataError(f"damaged {header.format.upper()}: it is not of the size that it states")
     return pixels
 
 
-def _with_codec(codec: RunningCodec, data: bytes, header: Header, reduce: int) -> Pixels | None:
+def _try_codec(codec: RunningCodec, data: bytes, header: Header, reduce: int) -> Pixels | None:
+    """Decode with the codec, or return None if it cannot or its result has the wrong shape."""
     if header.quirk or header.format not in codec.decodes:
         return None
     try:
@@ -90,7 +92,8 @@ def _with_codec(codec: RunningCodec, data: bytes, header: Header, reduce: int) -
     return pixels if right_size and channels == header.channels else None
 
 
-def _of_added_format(codec: RunningCodec, data: bytes, header: Header) -> Pixels:
+def _decode_added_format(codec: RunningCodec, data: bytes, header: Header) -> Pixels:
+    """Decode a format that only the codec reads, and check the result against its header."""
     pixels = codec.decode(data, header, 1)
     stated = (header.height, header.width, header.channels)
     if pixels.shape != stated or pixels.dtype != header.dtype:

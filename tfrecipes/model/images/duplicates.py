@@ -1,4 +1,4 @@
-"""What is compared when samples are checked for copies."""
+"""Reduces samples to digests and signatures for finding duplicates, and detects blank images."""
 
 import hashlib
 
@@ -15,7 +15,7 @@ _BLANK_RANGE = 6  # levels of 255 between the darkest pixel and the lightest
 
 
 def digest_of(sample: Sample) -> bytes:
-    """Of the sample's images as they were stored, without its masks."""
+    """Return a digest of the sample's images as they were stored, without its masks."""
     digest = hashlib.sha256()
     for image in images_of(sample):
         if not image.is_mask:
@@ -26,9 +26,9 @@ def digest_of(sample: Sample) -> bytes:
 
 
 def signature_of(sample: Sample) -> bytes:
-    """A JPEG is decoded at a reduced size."""
+    """Return the sample's signature for finding duplicates. A JPEG is decoded at reduced size."""
     image = sample.image
-    # One picture cannot stand for a pair or a film.
+    # One thumbnail cannot stand for a pair or a film.
     is_single = not sample.others and image.header.frames == 1
     with collecting():  # notes on how the thumbnail was made say nothing of the output
         thumbnail = image.moved(Scale(THUMBNAIL, "bilinear")).pixels() if is_single else None
@@ -36,7 +36,7 @@ def signature_of(sample: Sample) -> bytes:
 
 
 def is_blank(image: Image) -> bool:
-    """Whether it has one colour throughout, or is wholly transparent. This decodes all of it."""
+    """Return whether the image is one flat colour, or wholly transparent. This decodes it."""
     if image.header.frames > 1:
         return False
     pixels = image.pixels()

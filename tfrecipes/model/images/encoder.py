@@ -18,17 +18,25 @@ from tfrecipes.imaging.formats import (
     added_formats,
     format_of,
 )
-from tfrecipes.imaging.geometry import Scale, as_one_scale, library_name
+from tfrecipes.imaging.geometry import Scale, as_one_scale, resampler_name
 from tfrecipes.imaging.jpeg import vision_tables
 from tfrecipes.model.images.decoding import RunningCodec
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample, moved
 
+_FORMATS_BY_SETTING = {
+    "quality": LOSSY,
+    "chroma": ("jpeg", "avif"),
+    "jpeg_tables": ("jpeg",),
+    "jpeg_optimize": ("jpeg",),
+    "png_level": ("png",),  # masks always get the same level
+}
 _ANY_VALUES = ("raw", "tiff")  # they hold any count of bands, of any number type
 _PROFILE_DROPPED = (
     "a colour profile that is not sRGB was dropped "
     "(transforms=[color] color.profile=srgb applies it first)"
 )
+_MASK_ENCODING = Encoding("png", png_level=6)
 
 
 class EncoderSettings(Protocol):
@@ -55,7 +63,7 @@ class EncoderSettings(Protocol):
 
 
 class Encoder:
-    """`from_files` images are new to TFRecords, so they are made safe for TensorFlow to read."""
+    """Prepares images for storage under one job's settings."""
 
     def __init__(
         self,
@@ -67,7 +75,16 @@ class Encoder:
         rgb: bool,
         default_format: str,
     ) -> None:
-        """`new_keys` is for records that are made afresh. The last two are their schema's."""
+        """Set up the encoder for one kind of input.
+
+        Args:
+            settings: The job's root settings.
+            codec: The job's codec.
+            from_files: The images are new to records, so make them safe for TensorFlow to read.
+            new_keys: The records are made afresh, so `default_format` applies.
+            rgb: The schema stores only RGB.
+            default_format: The schema's format for `format=keep`.
+        """
         self._settings, self._codec = settings, codec
         self._background = settings.background_colour
         self._from_files, self._new_keys, self._rgb = from_files, new_keys, rgb
@@ -77,24 +94,29 @@ class Encoder:
         quality = settings.quality or defaults.quality
         tables = vision_tables(quality) if settings.jpeg_tables == "vision" else None
         self._encoding = Encoding(
-            "", quality, settings.chroma, level, settings.jpeg_optimize, tables
+            format="",
+            quality=quality,
+            chroma=settings.chroma,
+            png_level=level,
+            jpeg_optimize=settings.jpeg_optimize,
+            jpeg_tables=tables,
         )
         # Setting how a format is written asks for it to be written again.
-        self._asked_for = {*LOSSY} if settings.quality is not None else set()
+        self._reencoded_formats = {*LOSSY} if settings.quality is not None else set()
         if settings.png_level is not None:
-            self._asked_for.add("png")
+            self._reencoded_formats.add("png")
         if settings.jpeg_optimize or tables:
-            self._asked_for.add("jpeg")
+            self._reencoded_formats.add("jpeg")
 
     def capped(self, sample: Sample) -> Sample:
-        """Hold an enlargement to what TensorFlow can decode and the format can store."""
+        """Limit an enlargement to what TensorFlow can decode and the format can store."""
         image = sample.image
         height, width = image.size
         if height <= image.header.height and width <= image.header.width:
             return sample
         if sorted(image.size) == sorted((image.header.height, image.header.width)):
             return sample  # only turned
-        target = self._target(image)
+        target = self._target_format(image)
         pixels = (TENSORFLOW_MAX_BYTES - 1) // self._channels(image, target)
         by_bytes = math.sqrt(min(pixels, Limits().pixels) / (height * width))
         side, longer = LARGEST_SIDE.get(target, 2**31), max(height, width)
@@ -109,7 +131,7 @@ class Encoder:
         return moved(sample, Scale((max(1, size[0]), max(1, size[1])), "bicubic", corrects=True))
 
     def stored(self, image: Image) -> Image:
-        """The image as it goes into the record."""
+        """Return the image as it goes into the record: its original bytes, or newly encoded."""
         if image.is_mask:
             check = self._settings.check == "decode"
             return stored_mask(
@@ -119,13 +141,13 @@ class Encoder:
                 new_keys=self._new_keys,
                 check=check,
             )
-        target, header = self._target(image), image.header
-        if self._can_stay(image, target):
+        target, header = self._target_format(image), image.header
+        if self._can_keep_bytes(image, target):
             stored = self._checked(image)
         else:
             if header.frames > 1 and not self._from_files:
                 raise DataError(f"an animation of {header.frames} frames would lose all but one")
-            stored = self._encoded(image, target)
+            stored = self._encode(image, target)
         if header.frames > 1 and self._from_files:
             note("only the first frame or page of the image counts")
         if target == "jpeg" and math.prod(stored.size) * stored.channels >= TENSORFLOW_MAX_BYTES:
@@ -133,27 +155,28 @@ class Encoder:
         return stored
 
     def pixels(self, image: Image) -> Pixels:
-        """The pixels that get encoded, in the depth and channels of the output."""
-        target = self._target(image)
-        image = self._fitted(image, target)
+        """Return the pixels that get encoded, in the depth and channels of the output."""
+        target = self._target_format(image)
+        image = self._without_unusable_bands(image, target)
         pixels = image.pixels()
         if pixels.dtype != np.uint8 and not self._keeps_type(image, pixels, target):
-            pixels = self._in_8_bits(image, pixels)
+            pixels = self._to_uint8(image, pixels)
         channels = self._channels(image, target)
         if channels > 4 and target not in _ANY_VALUES:
             raise DataError(f"{target.upper()} cannot hold {channels} channels", "use format=raw")
         return color.with_channels(pixels, channels, self._background)
 
-    def _fitted(self, image: Image, target: str) -> Image:
-        """Where a fourth channel can only be alpha, no other band may take its place."""
+    def _without_unusable_bands(self, image: Image, target: str) -> Image:
+        """Drop extra bands where the target would take a fourth channel for alpha."""
         return image if target in _ANY_VALUES and not self._rgb else image.without_bands()
 
     def _keeps_type(self, image: Image, pixels: Pixels, target: str) -> bool:
+        """Return whether pixels that are not 8-bit keep their number type in the target."""
         if target == "raw" and image.format != "raw":
             return _holds_measurements(image) and self._settings.value_range is None
         return target in _ANY_VALUES or (target == "png" and pixels.dtype == np.uint16)
 
-    def _in_8_bits(self, image: Image, pixels: Pixels) -> Pixels:
+    def _to_uint8(self, image: Image, pixels: Pixels) -> Pixels:
         value_range = self._settings.value_range
         if pixels.dtype == np.uint16:
             note("16-bit values were scaled to 8 bits (format=png keeps them)")
@@ -164,7 +187,7 @@ class Encoder:
             )
         return color.to_uint8(pixels, value_range)
 
-    def _target(self, image: Image) -> str:
+    def _target_format(self, image: Image) -> str:
         if self._format != "keep":
             return self._format
         fits_png = image.header.dtype == "uint8" and image.channels <= 4
@@ -176,33 +199,35 @@ class Encoder:
         return "png" if image.header.lossless or alpha else "jpeg"
 
     def _channels(self, image: Image, target: str) -> int:
+        """Return the number of channels that the image has in the target format."""
         if self._rgb:
             return 3
         alpha = color.has_alpha(image.channels)
         if target in ("jpeg", "bmp") and alpha:
             return image.channels - 1
         if target == "webp" or (target in ("avif", "gif") and alpha):
-            return max(image.channels, 3 + alpha)
+            return max(image.channels, 4 if alpha else 3)
         return image.channels
 
-    def _can_stay(self, image: Image, target: str) -> bool:
+    def _can_keep_bytes(self, image: Image, target: str) -> bool:
         misread = self._from_files and target == "jpeg" and bool(image.header.quirk)
         needs_flattening = self._rgb and color.has_alpha(image.channels)
         return target == image.format and not (
-            image.changed or target in self._asked_for or misread or needs_flattening
+            image.changed or target in self._reencoded_formats or misread or needs_flattening
         )
 
     def _checked(self, image: Image) -> Image:
+        """Return an image that keeps its bytes, after the check that the settings ask for."""
         if image.format == "jpeg" and self._from_files:
-            image = image._replace(source=jpeg.first_picture(image.source))
+            image = image._replace(source=jpeg.first_image(image.source))
         if self._settings.check == "decode":
             image.check()
         elif self._settings.check == "header" and image.format == "jpeg":
             jpeg.check_end(image.source)
         return image
 
-    def _encoded(self, image: Image, target: str) -> Image:
-        image = self._fitted(image, target)
+    def _encode(self, image: Image, target: str) -> Image:
+        image = self._without_unusable_bands(image, target)
         if (
             (profile := image.header.profile)
             and not image.to_srgb
@@ -221,10 +246,11 @@ class Encoder:
             encoding = encoding._replace(chroma="444")  # nobody asked for it to lose detail
         lossless = self._stays_lossless(image, target)
         direct = not lossless and image.channels == self._channels(image, target)
-        if direct and (result := transcoded(self._codec, image, encoding)):
+        if direct and (result := _transcode(self._codec, image, encoding)):
             return result
         pixels = self.pixels(image)
-        return encoded(self._codec, pixels, encoding, image.header.extra_bands, lossless=lossless)
+        extra_bands = image.header.extra_bands
+        return _encode_pixels(self._codec, pixels, encoding, extra_bands, lossless=lossless)
 
     def _stays_lossless(self, image: Image, target: str) -> bool:
         kept = self._format == "keep" and self._settings.quality is None
@@ -232,28 +258,26 @@ class Encoder:
 
 
 def _holds_measurements(image: Image) -> bool:
-    """Whether it comes in a format for values of any type, which need not stand for light."""
+    """Return whether the format allows values of any type, which need not stand for light."""
     return image.format == "tiff" or image.format in added_formats.get().signatures
 
 
 def image_libraries() -> list[str]:
-    """The distributions whose versions have a say in the bytes of any job's images."""
-    return ["numpy", "pillow", "opencv-python-headless", "opencv-python", library_name()]
+    """Return the distributions whose versions affect the bytes of any job's images."""
+    return ["numpy", "pillow", "opencv-python-headless", "opencv-python", resampler_name()]
 
 
 def unused_settings(format: str) -> list[str]:
-    """Those that cannot change an image of this format. Masks always get the same PNG level."""
+    """Return the settings that cannot change an image of this format."""
     if format == "keep":
         return []
-    unused = ["quality", "chroma"] if format not in LOSSY else ["chroma"] * (format == "webp")
-    unused += ["jpeg_tables", "jpeg_optimize"] * (format != "jpeg")
-    return unused + ["png_level"] * (format != "png")
+    return [setting for setting, formats in _FORMATS_BY_SETTING.items() if format not in formats]
 
 
-def transcoded(codec: RunningCodec, image: Image, encoding: Encoding) -> Image | None:
-    """From bytes to bytes in one step, if the codec can and only geometry changes."""
+def _transcode(codec: RunningCodec, image: Image, encoding: Encoding) -> Image | None:
+    """Go from bytes to bytes in one step, or return None unless the codec can do so here."""
     header = image.header
-    if not codec.transcode or not isinstance(image.source, bytes) or codec.lacks(encoding):
+    if not codec.transcode or not isinstance(image.source, bytes) or codec.unsupported(encoding):
         return None
     if header.quirk or image.to_srgb or image.channels != header.channels:
         return None
@@ -263,46 +287,48 @@ def transcoded(codec: RunningCodec, image: Image, encoding: Encoding) -> Image |
     data = codec.transcode(image.source, header, image.size, filter, encoding, box)
     if data is None:
         return None
-    result = _from_codec(data, encoding)
+    result = _codec_result(data, encoding)
     if (result.size, result.channels) != (image.size, image.channels):
         raise Error(f"the codec's transcode gave {result!r} for {image!r}")
     return result
 
 
-def encoded(
+def _encode_pixels(
     codec: RunningCodec, pixels: Pixels, encoding: Encoding, extra_bands: int, *, lossless: bool
 ) -> Image:
-    kind, channels, lacking = encoding.format, pixels.shape[2], codec.lacks(encoding)
+    """Encode with the codec if it can, and otherwise with Pillow or tifffile."""
+    format, channels, unsupported = encoding.format, pixels.shape[2], codec.unsupported(encoding)
     ordinary = pixels.dtype == np.uint8 and channels in (1, 3, 4) and not (lossless or extra_bands)
-    if ordinary and not lacking:
-        return _from_codec(codec.encode(pixels, encoding), encoding)
+    if ordinary and not unsupported:
+        return _codec_result(codec.encode(pixels, encoding), encoding)
     from tfrecipes.imaging import pillow, tiff
 
-    if kind == "tiff" and (
+    if format == "tiff" and (
         extra_bands or channels > 4 or pixels.dtype not in (np.uint8, np.uint16)
     ):
         return Image.from_bytes(tiff.encode(pixels, extra_bands))
-    if kind == "heic" or kind in added_formats.get().signatures:
-        message = f"a changed {kind.upper()} image cannot be stored in that format"
+    if format == "heic" or format in added_formats.get().signatures:
+        message = f"a changed {format.upper()} image cannot be stored in that format"
         raise DataError(message, "choose another, such as format=jpeg or format=png")
     if ordinary and not codec.is_fallback:
-        note(f"Pillow encoded what the codec cannot: {lacking}")
+        note(f"Pillow encoded what the codec cannot: {unsupported}")
     return Image.from_bytes(pillow.encode(pixels, encoding, lossless=lossless))
 
 
-def _from_codec(data: object, encoding: Encoding) -> Image:
+def _codec_result(data: object, encoding: Encoding) -> Image:
+    """Return a codec's output as an image, after checking that it has the requested format."""
     if not isinstance(data, bytes) or format_of(data) != encoding.format:
         raise Error(f"the codec did not return the bytes of a {encoding.format.upper()} image")
     return Image.from_bytes(data)
 
 
-_ENCODING = Encoding("png", png_level=6)
-
-
 def stored_mask(
     mask: Image, format: str, *, from_files: bool, new_keys: bool, check: bool
 ) -> Image:
-    """`format` is that of the images. TensorFlow would turn a new mask's palette into luminance."""
+    """Return a mask as it is stored: without loss, in a form that TensorFlow reads as numbers.
+
+    `format` is that of the images. TensorFlow would turn a new mask's palette into luminance.
+    """
     palette = mask.header.quirk == "palette"
     raw = mask.format == "raw" and (format == "raw" or (format == "keep" and not new_keys))
     readable = not from_files or (mask.format == "png" and not palette)
@@ -321,11 +347,12 @@ def stored_mask(
     elif not fits_png and not from_files:
         data = tiff.encode(pixels, pixels.shape[2] - 1)
     else:
-        data = pillow.encode(pixels if fits_png else _as_class_numbers(pixels), _ENCODING)
+        data = pillow.encode(pixels if fits_png else _as_class_numbers(pixels), _MASK_ENCODING)
     return Image.from_bytes(data, mask=True)
 
 
 def _as_class_numbers(pixels: Pixels) -> Pixels:
+    """Convert whole numbers to the smallest type that PNG holds, or raise `DataError`."""
     with np.errstate(invalid="ignore"):
         numbers = pixels.astype(np.uint16)
     if pixels.shape[2] > 4 or not np.array_equal(numbers, pixels):
@@ -334,27 +361,27 @@ def _as_class_numbers(pixels: Pixels) -> Pixels:
 
 
 def growth_reason(before: Image, after: Image) -> str:
-    """Empty if it did not grow."""
-    if after.source is before.source or _weight(after) <= _weight(before):
+    """Return why an image grew, for the closing summary, or "" if it did not."""
+    if after.source is before.source or _stored_size(after) <= _stored_size(before):
         return ""
     if after.size[0] * after.size[1] > before.size[0] * before.size[1]:
         return "images were enlarged"
     if after.format == "raw":
-        return "raw pixels take far more room than encoded images"
+        return "raw pixels take far more space than encoded images"
     if before.format == "raw":
         return "the images are too small or too noisy to gain from encoding"
     if after.format in LOSSY and before.header.lossless:
-        return f"these images take less room as {before.format.upper()}"
+        return f"these images take less space as {before.format.upper()}"
     if after.format in LOSSY:
         return "images were re-encoded at a higher quality than they had"
     if not before.header.lossless:
         return (
-            f"{after.format.upper()} is lossless, and takes more room than {before.format.upper()}"
+            f"{after.format.upper()} is lossless, and takes more space than {before.format.upper()}"
         )
     return (
         f"images were re-encoded as {after.format.upper()} with light compression (see png_level)"
     )
 
 
-def _weight(image: Image) -> int:
+def _stored_size(image: Image) -> int:
     return len(image.source) if isinstance(image.source, bytes) else int(image.source.nbytes)

@@ -9,7 +9,14 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.imaging import color, jpeg
 from tfrecipes.imaging.formats import Header, Pixels, Size
-from tfrecipes.imaging.geometry import Scale, Step, Turn, reduction, resample_reduced, then
+from tfrecipes.imaging.geometry import (
+    Scale,
+    Step,
+    Turn,
+    append_step,
+    jpeg_reduction,
+    resample_reduced,
+)
 from tfrecipes.imaging.probe import check_size, probe
 from tfrecipes.model.images.decoding import decode
 
@@ -18,30 +25,56 @@ background: ContextVar[color.Colour] = ContextVar("background", default=color.WH
 
 
 class Image(NamedTuple):
-    """Stored bytes or an array, with the changes that are still to be made to it.
+    """An encoded image or an array of pixels, with the changes that are still to be made to it.
 
-    Create one with `from_bytes` or `from_array`. Geometry belongs to `Sample`, which moves the
-    annotations too.
+    Create one with `from_bytes` or `from_array`. It is immutable, and nothing is decoded until
+    `pixels` is called, so an image that does not change keeps its bytes. Resize, crop and flip
+    through `Sample`, which moves the annotations too.
+
+    Attributes:
+        header: The properties of the source, before any change.
+        source: The encoded bytes, or an array.
+        size: Height and width, after the changes.
+        channels: The number of channels, after the changes.
+        is_mask: Whether the values are class numbers, which are never blended or stored with loss.
+        steps: The pending resizes, crops and turns.
+        to_srgb: Whether the colour profile is still to be applied.
     """
 
-    header: Header  # of the source, before any change
-    source: Any  # encoded bytes, or an array
-    size: Size  # height and width, after the changes
+    header: Header
+    source: Any
+    size: Size
     channels: int
     is_mask: bool = False
     steps: tuple[Step, ...] = ()
-    to_srgb: bool = False  # its colour profile is still to be applied
+    to_srgb: bool = False
 
     @classmethod
     def from_bytes(cls, data: bytes, *, mask: bool = False) -> "Image":
-        """An encoded image. A mask keeps its exact values, and gives palette indices."""
+        """Create an image from the bytes of an image file, reading only its header.
+
+        Args:
+            data: A JPEG, PNG or other supported format, which is detected from the content.
+            mask: Keep the exact values, and give a palette image's indices in place of colours.
+
+        Raises:
+            DataError: The format is unknown, the header is damaged, or the image is too large.
+        """
         header = probe(data)
         channels = 1 if mask and header.quirk == "palette" else header.channels
         return cls(header, data, (header.height, header.width), channels, mask)
 
     @classmethod
     def from_array(cls, pixels: Pixels, *, mask: bool = False) -> "Image":
-        """Pixels shaped [height, width] or [height, width, channels], in RGB order."""
+        """Create an image from pixels, without copying them. Its format is `raw`.
+
+        Args:
+            pixels: An array of [height, width] or [height, width, channels], in RGB order.
+            mask: The values are class numbers, and must stay exact.
+
+        Raises:
+            DataError: The array has another number of axes, is empty, or is over `max_pixels`.
+        """
         if pixels.ndim not in (2, 3):
             raise DataError(f"an array of shape {pixels.shape} is not an image")
         pixels = pixels if pixels.ndim == 3 else pixels[..., None]
@@ -57,11 +90,12 @@ class Image(NamedTuple):
 
     @property
     def format(self) -> str:
+        """The format of the source, such as `jpeg` or `png`, or `raw` for an array."""
         return self.header.format
 
     @property
     def changed(self) -> bool:
-        """Whether the image is no longer what its source holds."""
+        """Whether the image differs from its source, and must be encoded before it is stored."""
         if self.steps or self.to_srgb:
             return True
         if self.channels != self.header.channels and not self.is_mask:
@@ -70,26 +104,44 @@ class Image(NamedTuple):
 
     @property
     def data(self) -> bytes:
-        """The bytes to store. Images reach a schema's `write` ready for this."""
+        """The bytes to store: the encoded image, or the buffer of raw pixels.
+
+        Raises:
+            ValueError: The image has `changed`. Those given to a schema's `write` have not.
+        """
         if self.changed:
             raise ValueError("this image has changed, and has not been encoded yet")
         return self.source if isinstance(self.source, bytes) else bytes(self.source.tobytes())
 
     def with_pixels(self, pixels: Pixels) -> "Image":
-        """New pixels in this image's place. `format=keep` stores them in its format."""
-        fresh = Image.from_array(pixels, mask=self.is_mask)
+        """Return an image of new pixels, which `format=keep` stores in this image's format.
+
+        Args:
+            pixels: An array as for `from_array`. It may have another size.
+
+        Raises:
+            DataError: The array is not an image.
+        """
+        new = Image.from_array(pixels, mask=self.is_mask)
         old = self.header
-        header = fresh.header._replace(
+        header = new.header._replace(
             format=old.format,
             lossless=old.lossless,
             frames=old.frames,
-            extra_bands=old.extra_bands if fresh.channels == old.channels else 0,
+            extra_bands=old.extra_bands if new.channels == old.channels else 0,
             profile=b"" if self.to_srgb else old.profile,
         )
-        return fresh._replace(header=header)
+        return new._replace(header=header)
 
     def with_channels(self, channels: int) -> "Image":
-        """As grey (1), grey and alpha (2), RGB (3) or RGBA (4)."""
+        """Return the image with other channels. Removed alpha is blended on the job's background.
+
+        Args:
+            channels: 1 for grey, 2 for grey and alpha, 3 for RGB, or 4 for RGBA.
+
+        Raises:
+            DataError: The image has several bands and no colour form, or is damaged.
+        """
         if self.header.extra_bands:
             return self.without_bands().with_channels(channels)
         if self.channels < min(channels, self.header.channels):  # what was removed stays removed
@@ -97,7 +149,11 @@ class Image(NamedTuple):
         return self._replace(channels=channels)
 
     def without_bands(self) -> "Image":
-        """Its colour and alpha alone, if it has other bands too, such as near infrared."""
+        """Return the colour and alpha alone, without extra bands such as near infrared.
+
+        Raises:
+            DataError: The image has extra bands but no three of colour, or is damaged.
+        """
         header = self.header
         if not header.extra_bands:
             return self
@@ -111,50 +167,72 @@ class Image(NamedTuple):
 
             pixels = tiff.decode_colour(self.source, header)
         else:
-            whole = isinstance(self.source, bytes)
-            pixels = (decode(self.source, header) if whole else self.source)[..., :kept]
+            is_encoded = isinstance(self.source, bytes)
+            pixels = (decode(self.source, header) if is_encoded else self.source)[..., :kept]
         header = header._replace(channels=kept, extra_bands=0)
         return self._replace(header=header, source=pixels, channels=kept)
 
     def in_srgb(self) -> "Image":
-        """With its colour profile applied. One that has none, or sRGB's, stays as it is."""
-        profile, inks = self.header.profile, None
+        """Return the image converted from its ICC colour profile to sRGB.
+
+        An image with no profile, or with one that matches sRGB, is returned as it is. So is one
+        whose profile cannot be applied, with a warning.
+
+        Raises:
+            DataError: A CMYK image is damaged. Others are not decoded yet.
+        """
+        profile, cmyk = self.header.profile, None
         if self.to_srgb or not profile or not color.differs_from_srgb(profile):
             return self
         if color.profile_mode(profile) == "CMYK" and isinstance(self.source, bytes):
             from tfrecipes.imaging import pillow
 
             self.check()
-            inks = pillow.decode_inks(self.source, self.header)
-        if not color.can_apply_profile(profile, cmyk=inks is not None):
+            cmyk = pillow.decode_cmyk(self.source, self.header)
+        if not color.can_apply_profile(profile, cmyk=cmyk is not None):
             note("a colour profile that is unreadable, or does not fit its image, was not applied")
             return self
-        if inks is None:
+        if cmyk is None:
             return self._replace(to_srgb=True)
         header = self.header._replace(profile=b"")
-        return self._replace(header=header, source=color.to_srgb(inks, profile))
+        return self._replace(header=header, source=color.to_srgb(cmyk, profile))
 
     def upright(self) -> "Image":
-        """As a viewer shows it, for a reader whose annotations refer to that view."""
+        """Return the image with its EXIF orientation applied, as a viewer shows it.
+
+        A reader calls this when its annotations refer to that view.
+        """
         if self.header.orientation == 1:
             return self
         turned = self.moved(Turn(self.header.orientation))
         return turned._replace(header=self.header._replace(orientation=1))
 
     def moved(self, step: Step) -> "Image":
-        return self._replace(size=step.size_after(self.size), steps=then(self.steps, step))
+        """Return the image with one more pending step. This does not move any annotations."""
+        return self._replace(size=step.size_after(self.size), steps=append_step(self.steps, step))
 
     def pixels(self) -> Pixels:
-        """Decode, and make the changes: [height, width, channels]. Copy it before writing to it."""
+        """Decode the image and apply its pending changes. The result is not cached.
+
+        Returns:
+            An array of [height, width, channels], in RGB order. Copy it before writing to it.
+
+        Raises:
+            DataError: The image is damaged.
+        """
         pixels, steps = self._scaled_source()
         if self.to_srgb:
             pixels = color.to_srgb(pixels, self.header.profile)
         for step in steps:
-            pixels = step.move_pixels(pixels, self._is_weighted(pixels))
+            pixels = step.move_pixels(pixels, self._weights_by_alpha(pixels))
         return np.ascontiguousarray(color.with_channels(pixels, self.channels, background.get()))
 
     def check(self) -> None:
-        """Raise `DataError` if the stored image is damaged."""
+        """Check that the encoded source is intact, which is quicker for a JPEG than `pixels`.
+
+        Raises:
+            DataError: Image data is missing, or fails its checksum.
+        """
         if isinstance(self.source, bytes):
             if self.format == "jpeg":
                 jpeg.check(self.source)
@@ -162,20 +240,25 @@ class Image(NamedTuple):
                 decode(self.source, self.header, mask=self.is_mask)
 
     def _scaled_source(self) -> tuple[Pixels, tuple[Step, ...]]:
-        """The pixels after a leading scale, which a reduced decode serves, and the other steps."""
+        """Return the pixels after any leading scale, and the remaining steps.
+
+        A leading scale lets a JPEG be decoded at a reduced size.
+        """
         pixels, header = self.source, self.header
         first = self.steps[0] if self.steps and isinstance(self.steps[0], Scale) else None
         full = header.height, header.width
-        reduce = reduction(full, first.size, first.filter) if first and self.format == "jpeg" else 1
+        reduce = (
+            jpeg_reduction(full, first.size, first.filter) if first and self.format == "jpeg" else 1
+        )
         if isinstance(pixels, bytes):
             pixels = decode(pixels, header, reduce, mask=self.is_mask)
         if first is None:
             return pixels, self.steps
         if pixels.shape[0] == header.height:  # a codec may ignore `reduce`
-            return first.move_pixels(pixels, self._is_weighted(pixels)), self.steps[1:]
+            return first.move_pixels(pixels, self._weights_by_alpha(pixels)), self.steps[1:]
         return resample_reduced(pixels, full, reduce, first.size, first.filter), self.steps[1:]
 
-    def _is_weighted(self, pixels: Pixels) -> bool:
-        """The fourth channel of raw pixels may be depth or infrared, so it weights nothing."""
+    def _weights_by_alpha(self, pixels: Pixels) -> bool:
+        """Return whether the last channel is alpha. In raw pixels it may be depth or infrared."""
         plain = self.format == "raw" or self.is_mask or self.header.extra_bands
         return color.has_alpha(pixels.shape[2]) and not plain
