@@ -13,8 +13,8 @@ from benchmarks.vision import halves
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.request import from_arguments
 from tfrecipes.engine.observer import Observer
-from tfrecipes.tools.sweeps.launch import Outcome, Task, launch
-from tfrecipes.tools.sweeps.ranges import Range, difference, mean_range
+from tfrecipes.tools.sweeps.compare import Interval, mean_interval, paired_difference
+from tfrecipes.tools.sweeps.jobs import JobOutcome, JobToRun, launch
 
 # The third takes about the bytes of the second, and so shows what the tables add.
 JOBS = {
@@ -24,20 +24,20 @@ JOBS = {
 }
 
 
-def outcomes(records: Path, model: str) -> list[Outcome]:
+def outcomes(records: Path, model: str) -> list[JobOutcome]:
     path, *settings = shlex.split(model)
     common = [f"input={records}", "dry_run=true", "metric=model", f"metric.path={path}", *settings]
-    tasks: list[Task] = []
-    for own in JOBS.values():
-        job, source, _ = prepare(from_arguments([*own.split(), *common]))
+    tasks: list[JobToRun] = []
+    for arguments in JOBS.values():
+        job, source, _ = prepare(from_arguments([*arguments.split(), *common]))
         assert source
         tasks.append((job, source, Observer()))
     return launch(tasks, [], str(records.parent))
 
 
-def shown(found: Range | None) -> str:
-    assert found
-    return f"{found['mean']:.4f} ±{found['high'] - found['mean']:.4f}"
+def shown(interval: Interval | None) -> str:
+    assert interval
+    return f"{interval['mean']:.4f} ±{interval['high'] - interval['mean']:.4f}"
 
 
 def main(folder: str, *models: str) -> None:
@@ -46,18 +46,18 @@ def main(folder: str, *models: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         records = inputs.shards(Path(scratch, "in"), photos, len(photos), 1)
         for model in models:
-            found = outcomes(records, model)
-            for name, outcome in zip(JOBS, found, strict=True):
-                if not (outcome.result and found[0].result):
+            results = outcomes(records, model)
+            for name, outcome in zip(JOBS, results, strict=True):
+                if not (outcome.result and results[0].result):
                     raise SystemExit(f"{name}: {outcome.error}")
-                scores, figures = outcome.verdict.scores, outcome.verdict.figures
+                scores, figures = outcome.scores.by_sample, outcome.scores.figures
                 cells = [
                     Path(shlex.split(model)[0]).stem,
                     name,
-                    f"{outcome.result.bytes / found[0].result.bytes:.1%}",
-                    shown(mean_range(list(scores.values()))),
-                    shown(difference(found[0].verdict.scores, scores)),
-                    f"{mean_range(figures['agreement'])['mean']:.0%}" if figures else "",
+                    f"{outcome.result.bytes / results[0].result.bytes:.1%}",
+                    shown(mean_interval(list(scores.values()))),
+                    shown(paired_difference(results[0].scores.by_sample, scores)),
+                    f"{mean_interval(figures['agreement'])['mean']:.0%}" if figures else "",
                 ]
                 print(f"| {' | '.join(cells)} |", flush=True)
 

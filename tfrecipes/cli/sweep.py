@@ -13,8 +13,7 @@ from tfrecipes.engine.planning.preflight import warn_if_low_disk_space
 from tfrecipes.engine.source.checks import check_output_is_not_input
 from tfrecipes.storage import paths
 from tfrecipes.tools.sweeps.compare import compare
-from tfrecipes.tools.sweeps.jobs import plan_sweep
-from tfrecipes.tools.sweeps.launch import Task, launch
+from tfrecipes.tools.sweeps.jobs import JobToRun, launch, plan_sweep
 from tfrecipes.tools.sweeps.page import sweep_page
 from tfrecipes.tools.sweeps.table import sweep_lines
 
@@ -22,7 +21,7 @@ from tfrecipes.tools.sweeps.table import sweep_lines
 def sweep(settings: list[str], hydra: list[str]) -> int:
     params, hydra = without_params(hydra)
     output, jobs = plan_sweep([*params, *settings])
-    tasks: dict[str, Task] = {}
+    tasks: dict[str, JobToRun] = {}
     for job in jobs:
         if job.prepared and not job.same_as:
             own = job.prepared.job

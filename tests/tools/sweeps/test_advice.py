@@ -11,14 +11,11 @@ import numpy as np
 import pytest
 
 from tfrecipes import ConfigError, Result
-from tfrecipes.tools.sweeps.compare import compare
-from tfrecipes.tools.sweeps.jobs import plan_sweep
-from tfrecipes.tools.sweeps.judge import Changed, Verdict
-from tfrecipes.tools.sweeps.launch import Outcome
-from tfrecipes.tools.sweeps.measure import Measurement
+from tfrecipes.tools.sweeps.compare import compare, mean_interval
+from tfrecipes.tools.sweeps.jobs import JobOutcome, plan_sweep
+from tfrecipes.tools.sweeps.measure import Measurement, Scores, WorstImage
 from tfrecipes.tools.sweeps.page import sweep_page
 from tfrecipes.tools.sweeps.plot import plot
-from tfrecipes.tools.sweeps.ranges import mean_range
 from tfrecipes.tools.sweeps.table import score_cells, sweep_lines
 
 
@@ -38,17 +35,17 @@ def report_of(arguments, *jobs, metric=None):
             job.prepared = job.prepared._replace(job=replace(own, metric=plugin))
         result = Result("out", len(scores), 0, size, 1000, 1, own.settings.quality or 50)
         sample = [Measurement("a", 0, (side, side), 30, 0.9, 1, 1, crop, crop)]
-        outcomes[job.name] = Outcome(result, None, sample, Verdict(dict(enumerate(scores))))
+        outcomes[job.name] = JobOutcome(result, None, sample, Scores(dict(enumerate(scores))))
     return compare(output, planned, outcomes), outcomes
 
 
 def test_a_range_is_two_standard_errors_and_a_share_has_wilsons():
     error = 2 * math.sqrt(5 / 3) / 2
-    assert mean_range([1, 2, 3, 4]) == pytest.approx(
+    assert mean_interval([1, 2, 3, 4]) == pytest.approx(
         {"mean": 2.5, "low": 2.5 - error, "high": 2.5 + error}
     )
-    assert mean_range([True] * 16) == pytest.approx({"mean": 1, "low": 0.8, "high": 1})
-    assert mean_range([0.5]) == {"mean": 0.5, "low": None, "high": None}
+    assert mean_interval([True] * 16) == pytest.approx({"mean": 1, "low": 0.8, "high": 1})
+    assert mean_interval([0.5]) == {"mean": 0.5, "low": None, "high": None}
 
 
 def test_the_smallest_job_that_ties_with_the_best_is_recommended():
@@ -110,7 +107,9 @@ def test_a_sweep_has_one_metric():
 def test_names_captions_and_notes_stay_text_on_the_page():
     report, outcomes = report_of(["quality=20"], (100, 8, [1]), metric=Whole())
     report["metric"]["notes"] = ["<i>note"]
-    outcomes["job"].verdict.worst = [Changed("<i>name", 1, [b"\xff\xd8\xff"] * 2, ["<i>said", ""])]
+    outcomes["job"].scores.worst = [
+        WorstImage("<i>name", 1, [b"\xff\xd8\xff"] * 2, ["<i>said", ""])
+    ]
     page = sweep_page(report, outcomes)
     assert "<i>" not in page and all(f"&lt;i&gt;{w}" in page for w in ("note", "name", "said"))
 

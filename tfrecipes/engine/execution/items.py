@@ -139,8 +139,7 @@ def _apply(converter: Converter, action: Action[Any], item: Item, so_far: ItemRe
             debugging = os.environ.get("TFRECIPES_DEBUG")
             return ItemResult(error if debugging else _without_traceback(error), [])
         except Error as error:
-            where = locate(converter.job, item)
-            raise type(error)(f"{where}: {error.message}", error.hint) from error
+            raise error.at(locate(converter.job, item)) from error
 
 
 def _without_traceback(error: DataError | Drop) -> DataError | Drop:

@@ -1,1 +1,1 @@
-"""Sweeps: many jobs on one input, measured so that they can be compared."""
+"""Runs many jobs on one input, and compares their size, speed and quality."""

@@ -1,5 +1,8 @@
-"""The content of sweep.json: each job's figures, and which jobs are worth choosing."""
+"""Builds sweep.json: each job's figures, and which jobs are worth choosing."""
 
+import math
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
@@ -8,13 +11,12 @@ import numpy as np
 from tfrecipes.base.text import redact
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.output.folder import FORMAT_VERSION
-from tfrecipes.tools.sweeps.jobs import SweepJob
-from tfrecipes.tools.sweeps.judge import Verdict
-from tfrecipes.tools.sweeps.launch import Outcome
-from tfrecipes.tools.sweeps.measure import Measurement
-from tfrecipes.tools.sweeps.ranges import difference, includes_zero, mean_range
+from tfrecipes.tools.sweeps.jobs import JobOutcome, SweepJob
+from tfrecipes.tools.sweeps.measure import Measurement, Scores
 
-Row = dict[str, Any]
+Report = dict[str, Any]  # the content of sweep.json
+Row = dict[str, Any]  # one of its jobs
+Interval = dict[str, Any]  # mean, low and high; one image gives no low or high
 
 CAVEAT = (
     "PSNR and SSIM compare each image with its pixels before encoding, "
@@ -22,16 +24,17 @@ CAVEAT = (
 )
 
 
-def compare(output: str, jobs: list[SweepJob], outcomes: dict[str, Outcome]) -> dict[str, Any]:
+def compare(output: str, jobs: list[SweepJob], outcomes: dict[str, JobOutcome]) -> Report:
+    """Return the report of a sweep, from the outcomes of its jobs by name."""
     rows = [_row(output, job, outcomes) for job in jobs]
-    rivals = measured(rows)
-    sound = {job.name: job.prepared.job for job in jobs if job.prepared}
-    metric = next(iter(sound.values())).metric
-    contest = _Contest(rivals, sound, outcomes, metric.optional.against_original)
-    for row in rivals:
-        row["pareto"] = not any(contest.beats(other, row) for other in rivals)
-        row["ties"] = [other["name"] for other in rivals if contest.ties(row, other)]
-    notes = (note for outcome in outcomes.values() for note in outcome.verdict.notes)
+    scored = scored_rows(rows)
+    valid = {job.name: job.prepared.job for job in jobs if job.prepared}
+    metric = next(iter(valid.values())).metric
+    comparison = _Comparison(scored, valid, outcomes, metric.optional.against_original)
+    for row in scored:
+        row["pareto"] = not any(comparison.beats(other, row) for other in scored)
+        row["ties"] = [other["name"] for other in scored if comparison.ties(row, other)]
+    notes = (note for outcome in outcomes.values() for note in outcome.scores.notes)
     return {
         "format_version": FORMAT_VERSION,
         "note": CAVEAT,
@@ -40,20 +43,22 @@ def compare(output: str, jobs: list[SweepJob], outcomes: dict[str, Outcome]) -> 
             "against_original": metric.optional.against_original,
             "notes": list(dict.fromkeys(map(redact, notes))),
         },
-        "choices": contest.choices(metric.name, metric.optional.levels),
-        "recommended": contest.recommended(metric.optional.levels),
+        "choices": comparison.choices(metric.name, metric.optional.levels),
+        "recommended": comparison.recommended(metric.optional.levels),
         "jobs": rows,
     }
 
 
-def measured(rows: list[Row]) -> list[Row]:
+def scored_rows(rows: list[Row]) -> list[Row]:
+    """Return the jobs that have a score and do not repeat another job."""
     return [row for row in rows if "score" in row and not row.get("same_as")]
 
 
-def _row(output: str, job: SweepJob, outcomes: dict[str, Outcome]) -> Row:
+def _row(output: str, job: SweepJob, outcomes: dict[str, JobOutcome]) -> Row:
+    """Return one job's row, without the columns that compare it with others."""
     values = {key: redact(value) for key, value in job.values.items()}
     row: Row = {"name": job.name, "values": values, "command": job.command(output)}
-    outcome = outcomes.get((job.same_as or job).name, Outcome(error=job.error))
+    outcome = outcomes.get((job.same_as or job).name, JobOutcome(error=job.error))
     if job.same_as:
         row["same_as"] = job.same_as.name
     if (result := outcome.result) is None:
@@ -79,12 +84,12 @@ def _row(output: str, job: SweepJob, outcomes: dict[str, Outcome]) -> Row:
         "quality_chosen": bool(settings.budget) or settings.min_score is not None,
         "pareto": False,
     }
-    if outcome.measurements and outcome.verdict.scores:
-        row |= _quality(outcome.measurements) | _scores(outcome.verdict)
+    if outcome.measurements and outcome.scores.by_sample:
+        row |= _measured_columns(outcome.measurements) | _score_columns(outcome.scores)
     return row
 
 
-def _quality(sample: list[Measurement]) -> Row:
+def _measured_columns(sample: list[Measurement]) -> Row:
     return {
         "sample": len(sample),
         "mean_pixels": round(fmean(m.size[0] * m.size[1] for m in sample)),
@@ -96,56 +101,68 @@ def _quality(sample: list[Measurement]) -> Row:
     }
 
 
-def _scores(verdict: Verdict) -> Row:
-    scores = list(verdict.scores.values())
+def _score_columns(job_scores: Scores) -> Row:
+    scores = list(job_scores.by_sample.values())
     return {
-        "score": mean_range(scores) | {"worst": min(scores), "sample": len(scores)},
+        "score": mean_interval(scores) | {"worst": min(scores), "sample": len(scores)},
         "figures": {
-            name: mean_range(values) | {"share": np.asarray(values).dtype == bool}
-            for name, values in verdict.figures.items()
+            name: mean_interval(values) | {"share": np.asarray(values).dtype == bool}
+            for name, values in job_scores.figures.items()
         },
     }
 
 
-class _Contest:
-    def __init__(
-        self, rows: list[Row], jobs: dict[str, Job], outcomes: dict[str, Outcome], any_size: bool
-    ) -> None:
-        self._rows, self._any_size = rows, any_size
-        self._settings = [jobs[row["name"]].settings for row in rows]
-        self._scores = {name: outcome.verdict.scores for name, outcome in outcomes.items()}
+class _Comparison:
+    """Compares the scored jobs of a sweep with each other."""
 
-    def _scale(self, row: Row) -> int:
-        """Scores are comparable between the jobs for which this is equal."""
-        return 0 if self._any_size else int(row["mean_pixels"])
+    def __init__(
+        self,
+        rows: list[Row],
+        jobs: dict[str, Job],
+        outcomes: dict[str, JobOutcome],
+        against_original: bool,
+    ) -> None:
+        self._rows, self._against_original = rows, against_original
+        self._settings = [jobs[row["name"]].settings for row in rows]
+        self._scores = {name: outcome.scores.by_sample for name, outcome in outcomes.items()}
+
+    def _resolution(self, row: Row) -> int:
+        """Return a number that is equal for jobs whose scores can be compared."""
+        return 0 if self._against_original else int(row["mean_pixels"])
 
     def beats(self, one: Row, other: Row) -> bool:
-        mine, theirs = ((-row["bytes"], row["score"]["mean"]) for row in (one, other))
-        alike = self._scale(one) == self._scale(other)
-        return alike and mine != theirs and mine[0] >= theirs[0] and mine[1] >= theirs[1]
+        """Return whether `one` is smaller or scores higher, and is worse in neither way."""
+        if self._resolution(one) != self._resolution(other):
+            return False
+        gains = other["bytes"] - one["bytes"], one["score"]["mean"] - other["score"]["mean"]
+        return bool(min(gains) >= 0 and max(gains) > 0)
 
     def ties(self, one: Row, other: Row) -> bool:
-        if one is other or self._scale(one) != self._scale(other):
+        """Return whether the sample cannot tell the scores of two jobs apart."""
+        if one is other or self._resolution(one) != self._resolution(other):
             return False
-        gap = difference(self._scores[one["name"]], self._scores[other["name"]])
-        return gap is not None and includes_zero(gap)
+        gap = paired_difference(self._scores[one["name"]], self._scores[other["name"]])
+        return gap is not None and _includes_zero(gap)
 
     def choices(self, metric: str, levels: tuple[float, ...]) -> list[Row]:
-        """At each resolution, the smallest job that reaches each level."""
+        """Return the smallest job that reaches each level, at each resolution."""
         choices: dict[str, Row] = {}
-        for scale in sorted(set(map(self._scale, self._rows))):
-            alike = [row for row in self._rows if self._scale(row) == scale]
+        for resolution in sorted(set(map(self._resolution, self._rows))):
+            comparable = [row for row in self._rows if self._resolution(row) == resolution]
             for level in levels:
-                if good := [row for row in alike if row["score"]["mean"] >= level]:
-                    best = min(good, key=_size)
+                if good := [row for row in comparable if row["score"]["mean"] >= level]:
+                    best = min(good, key=itemgetter("bytes"))
                     choice = {metric: level, "name": best["name"], "bytes": best["bytes"]}
                     choices.setdefault(best["name"], choice)
         return list(choices.values())
 
     def recommended(self, levels: tuple[float, ...]) -> Row | None:
-        """None where the jobs are not alternatives, or where the metric's levels are the advice."""
-        scales = set(map(self._scale, self._rows))
-        if len(scales) != 1 or len({settings.input for settings in self._settings}) != 1:
+        """Return the smallest job that reaches `min_score`, or else that ties with the best.
+
+        Return None if the jobs are not alternatives, or if the metric's levels are the advice.
+        """
+        resolutions = set(map(self._resolution, self._rows))
+        if len(resolutions) != 1 or len({settings.input for settings in self._settings}) != 1:
             return None
         best = max(self._rows, key=lambda row: (row["score"]["mean"], -row["bytes"]))
         targets = {settings.min_score for settings in self._settings}
@@ -153,14 +170,45 @@ class _Contest:
         if target is None and levels:
             return None
         good = [r for r in self._rows if target is not None or r is best or self.ties(r, best)]
-        chosen = min(good, key=_size)
+        chosen = min(good, key=itemgetter("bytes"))
         return {
             **{key: chosen[key] for key in ("name", "bytes", "command")},
             "min_score": target,
             "best": best["name"],
-            "behind_best": difference(self._scores[best["name"]], self._scores[chosen["name"]]),
+            "behind_best": paired_difference(
+                self._scores[best["name"]], self._scores[chosen["name"]]
+            ),
         }
 
 
-def _size(row: Row) -> int:
-    return int(row["bytes"])
+def mean_interval(values: Sequence[float]) -> Interval:
+    """Return the mean of a sample, with its confidence interval of about 95%."""
+    array, count = np.asarray(values), len(values)
+    centre = mean = float(array.mean())
+    if array.dtype == bool:  # Wilson's interval: 20 out of 20 does not prove 100%
+        centre = (mean * count + 2) / (count + 4)
+        error = 2 * math.sqrt(mean * (1 - mean) * count + 1) / (count + 4)
+    elif count > 1:
+        error = 2 * float(array.std(ddof=1)) / math.sqrt(count)
+    else:
+        return {"mean": mean, "low": None, "high": None}
+    return {"mean": mean, "low": centre - error, "high": centre + error}
+
+
+def paired_difference(one: Mapping[Any, float], other: Mapping[Any, float]) -> Interval | None:
+    """Return the mean difference in score, image by image, or None if no image is shared.
+
+    Pairing cancels how hard each image is.
+    """
+    differences = [
+        score - other[sample_id] for sample_id, score in one.items() if sample_id in other
+    ]
+    return mean_interval(differences) if differences else None
+
+
+def _includes_zero(interval: Interval) -> bool:
+    return bool(
+        interval["mean"] == 0
+        if interval["low"] is None
+        else interval["low"] <= 0 <= interval["high"]
+    )

@@ -1,45 +1,49 @@
-"""Size against quality, as inline SVG."""
+"""Plots size against quality, as inline SVG."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from html import escape
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tfrecipes.base.text import format_size, printable
+from tfrecipes.base.text import format_size
 from tfrecipes.imaging.metrics import IDENTICAL
-from tfrecipes.tools.sweeps.labels import Box, Point, placed
-
-Row = dict[str, Any]
+from tfrecipes.tools import markup
+from tfrecipes.tools.sweeps.compare import Row
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 460, 310, 58, 26, 22, 42
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777", "#8856e0")
 _DASHES = ("none", "6 3", "2 3")  # for when the colours run out
-_CHOOSE_QUALITY = ("quality", "budget", "min_score")
+_QUALITY_SETTINGS = ("quality", "budget", "min_score")
+Point = tuple[float, float]
+
+_LETTER, _LINE, _DOT = 7.0, 14.0, 5.5  # a letter's width, a line's height and a dot's radius
 
 
 class _Mark(NamedTuple):
+    """One job's dot."""
+
     row: Row
     at: Point
     series: int
 
 
-def series_of(rows: list[Row]) -> dict[str, list[Row]]:
-    """Jobs that differ in quality alone lie on one line."""
+def group_into_series(rows: list[Row]) -> dict[str, list[Row]]:
+    """Group the jobs that differ in quality alone, under a name of their other values."""
     series = defaultdict(list)
     for row in sorted(rows, key=lambda row: row["bytes"]):
-        others = [f"{k}={v}" for k, v in row["values"].items() if k not in _CHOOSE_QUALITY]
+        others = [f"{k}={v}" for k, v in row["values"].items() if k not in _QUALITY_SETTINGS]
         series[", ".join(others) or "all jobs"].append(row)
     return dict(sorted(series.items()))
 
 
 def swatch(series: int) -> str:
+    """Return a short line in a series' style, for the legend."""
     line = f'<path d="M0 5H24" stroke-width="3" {_stroke(series)}/>'
     return f'<svg width="24" height="10" aria-hidden="true">{line}</svg>'
 
 
 def plot(rows: list[Row], key: str, title: str, recommended: str | None = None) -> str:
-    """Of each row's mean under `key`, with its range if it has one."""
+    """Plot each row's size against its mean under `key`, with its interval if it has one."""
     shown = [row for row in rows if key != "psnr" or row["psnr"]["mean"] < IDENTICAL]
     if not shown:
         return ""
@@ -47,20 +51,21 @@ def plot(rows: list[Row], key: str, title: str, recommended: str | None = None) 
     ends = (row[key].get(end) for row in shown for end in ("mean", "low", "high"))
     scores = [end for end in ends if end is not None]
     logarithmic = max(sizes) > 8 * min(sizes)
-    x = _scale(sizes, _LEFT, _WIDTH - _RIGHT, math.log if logarithmic else float)
-    y = _scale(scores, _HEIGHT - _BOTTOM, _TOP, float)
-    label = escape(f"size against {title}")
+    x = _axis(sizes, _LEFT, _WIDTH - _RIGHT, math.log if logarithmic else float)
+    y = _axis(scores, _HEIGHT - _BOTTOM, _TOP, float)
+    label = markup.text(f"size against {title}")
     parts = [f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{label}">']
     for tick in _ticks(min(sizes), max(sizes), logarithmic):
         parts.append(f'<path class="grid" d="M{x(tick):.1f} {_TOP}V{_HEIGHT - _BOTTOM}"/>')
-        parts.append(_text(x(tick), _HEIGHT - _BOTTOM + 16, format_size(tick), "middle"))
+        parts.append(_svg_text(x(tick), _HEIGHT - _BOTTOM + 16, format_size(tick), "middle"))
     for tick in _ticks(min(scores), max(scores), False):
         parts.append(f'<path class="grid" d="M{_LEFT} {y(tick):.1f}H{_WIDTH - _RIGHT}"/>')
-        parts.append(_text(_LEFT - 6, y(tick) + 4, f"{tick:.5g}", "end"))
-    parts.append(_text(_LEFT, 12, title, "start"))
-    parts.append(_text(_WIDTH / 2, _HEIGHT - 6, "size" + " (log scale)" * logarithmic, "middle"))
+        parts.append(_svg_text(_LEFT - 6, y(tick) + 4, f"{tick:.5g}", "end"))
+    parts.append(_svg_text(_LEFT, 12, title, "start"))
+    x_title = "size (log scale)" if logarithmic else "size"
+    parts.append(_svg_text(_WIDTH / 2, _HEIGHT - 6, x_title, "middle"))
     marks, names = [], {row["name"] for row in shown}
-    for series, members in enumerate(series_of(rows).values()):
+    for series, members in enumerate(group_into_series(rows).values()):
         line = [
             _Mark(row, (x(max(1, row["bytes"])), y(row[key]["mean"])), series)
             for row in members
@@ -88,22 +93,23 @@ def _stroke(series: int) -> str:
 
 def _dot(mark: _Mark, ringed: bool) -> str:
     centre, colour = 'cx="{:.1f}" cy="{:.1f}"'.format(*mark.at), _colour(mark.series)
-    fill = colour if mark.row["pareto"] else "var(--paper)"
-    return f'<circle class="ring" {centre} r="8"/>' * ringed + (
+    fill = colour if mark.row["pareto"] else "Canvas"
+    ring = f'<circle class="ring" {centre} r="8"/>' if ringed else ""
+    return ring + (
         f'<circle {centre} r="4" style="fill:{fill}" stroke="{colour}" stroke-width="2">'
-        f"<title>{escape(printable(mark.row['name']))}</title></circle>"
+        f"<title>{markup.text(mark.row['name'])}</title></circle>"
     )
 
 
 def _labels(marks: list[_Mark]) -> Iterator[str]:
-    """The front's come first. A dot with no room beside it keeps only its tooltip."""
+    """Yield a quality label for each dot that has space for one, the Pareto front first."""
     lossy = [m for m in marks if m.row["psnr"]["mean"] < IDENTICAL and m.row["quality"]]
     lossy.sort(key=lambda mark: not mark.row["pareto"])
     wanted = [(mark.at, f"q{mark.row['quality']}") for mark in lossy]
-    room = Box(_LEFT, _TOP - 4, _WIDTH, _HEIGHT - _BOTTOM)
-    boxes = placed(wanted, [mark.at for mark in marks], room)
+    bounds = _Rectangle(_LEFT, _TOP - 4, _WIDTH, _HEIGHT - _BOTTOM)
+    boxes = _place_labels(wanted, [mark.at for mark in marks], bounds)
     for mark, (_, text), box in zip(lossy, wanted, boxes, strict=True):
-        if box:  # textLength holds it to its box in any font
+        if box:  # textLength keeps it to its box in any font
             yield (
                 f'<text class="label" x="{box.left:.1f}" y="{box.bottom - 3:.1f}" '
                 f'textLength="{box.right - box.left:.1f}" style="fill:{_colour(mark.series)}">'
@@ -111,13 +117,14 @@ def _labels(marks: list[_Mark]) -> Iterator[str]:
             )
 
 
-def _text(x: float, y: float, text: str, anchor: str) -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(text)}</text>'
+def _svg_text(x: float, y: float, text: str, anchor: str) -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{markup.text(text)}</text>'
 
 
-def _scale(
+def _axis(
     values: list[float], start: float, stop: float, warp: Callable[[float], float]
 ) -> Callable[[float], float]:
+    """Return a function that maps the range of `values` to between two coordinates."""
     low, high = warp(min(values)), warp(max(values))
     if low == high:
         return lambda value: (start + stop) / 2
@@ -125,6 +132,7 @@ def _scale(
 
 
 def _ticks(low: float, high: float, logarithmic: bool) -> list[float]:
+    """Return a few round numbers from `low` to `high`."""
     if low == high:
         return [low]
     if logarithmic:
@@ -134,3 +142,43 @@ def _ticks(low: float, high: float, logarithmic: bool) -> list[float]:
     unit = 10 ** math.floor(math.log10((high - low) / 5))
     step = next(m * unit for m in (1, 2, 5, 10) if (high - low) / (m * unit) <= 5)
     return [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+class _Rectangle(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    def overlaps(self, other: "_Rectangle") -> bool:
+        across = self.left < other.right and other.left < self.right
+        return across and self.top < other.bottom and other.top < self.bottom
+
+    def contains(self, other: "_Rectangle") -> bool:
+        across = self.left <= other.left and other.right <= self.right
+        return across and self.top <= other.top and other.bottom <= self.bottom
+
+
+def _place_labels(
+    labels: list[tuple[Point, str]], dots: list[Point], bounds: _Rectangle
+) -> list[_Rectangle | None]:
+    """Return a place for each label, clear of dots and earlier labels, or None if there is none."""
+    taken = [_Rectangle(x - _DOT, y - _DOT, x + _DOT, y + _DOT) for x, y in dots]
+    boxes = []
+    for point, text in labels:
+        inside = filter(bounds.contains, _label_candidates(point, _LETTER * len(text)))
+        box = next((box for box in inside if not any(map(box.overlaps, taken))), None)
+        boxes.append(box)
+        taken += [box] if box else []
+    return boxes
+
+
+def _label_candidates(point: Point, width: float) -> Iterator[_Rectangle]:
+    """Yield the places around a point, the likeliest to be free first.
+
+    Curves rise to the right, so those are the upper left and the lower right.
+    """
+    reach_x, reach_y = _DOT + 1 + width / 2, _DOT + 1 + _LINE / 2
+    for dx, dy in ((-0.8, -1), (0.8, 1), (-1, 0), (1, 0), (0, -1), (0, 1), (0.8, -1), (-0.8, 1)):
+        x, y = point[0] + dx * reach_x, point[1] + dy * reach_y
+        yield _Rectangle(x - width / 2, y - _LINE / 2, x + width / 2, y + _LINE / 2)
