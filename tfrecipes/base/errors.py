@@ -60,6 +60,10 @@ class UnknownPixelFormatError(NoImageError):
     """A record may hold raw pixels, and a schema setting could say how to read them."""
 
 
+class SizeMismatchError(UnknownPixelFormatError):
+    """A feature is in no image format, and has more or fewer values than its stated size needs."""
+
+
 class CoordinateRangeError(DataError):
     """Coordinates that should run from 0 to 1 do not, so they are probably in pixels."""
 

@@ -1,4 +1,8 @@
-"""The vocabulary of the two files that describe a TensorFlow Datasets folder."""
+"""Reads and builds the tree of features in the `features.json` of TensorFlow Datasets (TFDS).
+
+A node is a dict with a `pythonClassName`, and one more key: its kind, such as `image`. The value of
+that key is the node's body.
+"""
 
 import json
 from collections.abc import Iterator
@@ -6,11 +10,13 @@ from typing import Any, NamedTuple
 
 FEATURES = "features.json"
 INFO = "dataset_info.json"
+NUMERIC_DTYPES = {"bool", "float16", "float32", "float64"}
+NUMERIC_DTYPES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 
 Node = dict[str, Any]
 
 _PACKAGE = "tensorflow_datasets.core.features"
-_CLASSES = {
+_CLASS_BY_KIND = {
     "featuresDict": "features_dict.FeaturesDict",
     "image": "image_feature.Image",
     "boundingBox": "bounding_boxes.BBoxFeature",
@@ -19,53 +25,63 @@ _CLASSES = {
     "tensor": "tensor_feature.Tensor",
     "sequence": "sequence_feature.Sequence",
 }
-_KINDS_OF_CLASSES = {path.partition(".")[2]: kind for kind, path in _CLASSES.items()}
-_KINDS_OF_CLASSES |= {"Video": "video", "LabeledImage": "image", "Dataset": "sequence"}
-NUMBERS = {"bool", "float16", "float32", "float64"}
-NUMBERS |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_KIND_BY_CLASS = {path.partition(".")[2]: kind for kind, path in _CLASS_BY_KIND.items()}
+_KIND_BY_CLASS |= {"Video": "video", "LabeledImage": "image", "Dataset": "sequence"}
 
 
 def node(kind: str, **body: Any) -> Node:
-    return {"pythonClassName": f"{_PACKAGE}.{_CLASSES[kind]}", kind: body}
+    """Return a new node of this kind."""
+    return {"pythonClassName": f"{_PACKAGE}.{_CLASS_BY_KIND[kind]}", kind: body}
 
 
 def shape(*dimensions: int) -> Node:
+    """Return the `shape` of a node's body. A dimension that varies is -1."""
     return {"dimensions": [str(dimension) for dimension in dimensions]}
 
 
 class Leaf(NamedTuple):
-    """A feature that is neither a dict nor a sequence of others."""
+    """A feature that is neither a dict nor a sequence of others, with its place in the tree."""
 
     key: str
     node: Node
     lengths: tuple[int, ...] = ()  # of the sequences around it; -1 where that varies
-    sequence: str = ""  # the key of the outermost
+    sequence: str = ""  # the key of the outermost one
 
     @property
     def kind(self) -> str:
+        """The kind of its node, such as `image` or `classLabel`."""
         return next((name for name, body in self.node.items() if isinstance(body, dict)), "")
 
     @property
     def body(self) -> Node:
+        """The settings of its node. Changing them changes the tree."""
         return self.node.get(self.kind, {})  # type: ignore[no-any-return]
 
     @property
     def dimensions(self) -> tuple[int, ...]:
+        """The shape of one value."""
         return tuple(map(int, self.body.get("shape", {}).get("dimensions", ())))
 
     @property
+    def depth(self) -> int:
+        """The number of sequences that its values are in. A video counts as one."""
+        return len(self.lengths) + (1 if self.kind == "video" else 0)
+
+    @property
     def stored_key(self) -> str:
-        """Of its values in a record."""
+        """The key of its values in a record."""
         return f"{self.key}/ragged_flat_values" if self.depth > 1 else self.key
 
     @property
-    def depth(self) -> int:
-        """How many sequences its values are in. A video is one."""
-        return len(self.lengths) + (self.kind == "video")
+    def is_mask(self) -> bool:
+        """Whether an image's values are classes or measurements, and not light."""
+        body = self.body
+        return body.get("dtype") == "float32" or bool(body.get("useColormap")) or "label" in body
 
 
-def leaves(root: Node, around: Leaf | None = None) -> Iterator[Leaf]:
-    here = (around or Leaf("", root))._replace(node=root)
+def leaves(root: Node, parent: Leaf | None = None) -> Iterator[Leaf]:
+    """Yield every leaf below `root`."""
+    here = (parent or Leaf("", root))._replace(node=root)
     if "featuresDict" in root:
         for name, child in root["featuresDict"].get("features", {}).items():
             yield from leaves(child, here._replace(key=f"{here.key}/{name}" if here.key else name))
@@ -78,22 +94,22 @@ def leaves(root: Node, around: Leaf | None = None) -> Iterator[Leaf]:
 
 
 def is_feature(root: Node) -> bool:
-    """Whether it names a class of TFDS. Other tools write a features.json too."""
+    """Return whether `root` names a class of TFDS. Other tools write a features.json too."""
     return str(root.get("pythonClassName") or root.get("type")).startswith(_PACKAGE)
 
 
-def modern(root: Node) -> Node:
-    """Older versions of TFDS gave each feature as its `type` and `content`."""
+def upgrade(root: Node) -> Node:
+    """Return a tree in today's form. Older versions gave each feature a `type` and `content`."""
     if "type" not in root:
         return root
-    content, name = root["content"], root["type"].rpartition(".")[2]
-    kind = _KINDS_OF_CLASSES.get(name)
+    content = root["content"]
+    kind = _KIND_BY_CLASS.get(root["type"].rpartition(".")[2])
     if root.get("proto_cls") and kind:
         body = json.loads(content) if isinstance(content, str) else content
     elif kind == "featuresDict":
-        body = {"features": {key: modern(child) for key, child in content.items()}}
+        body = {"features": {key: upgrade(child) for key, child in content.items()}}
     elif kind == "sequence":
-        body = {"feature": modern(content["feature"]), "length": str(content["length"] or -1)}
+        body = {"feature": upgrade(content["feature"]), "length": str(content["length"] or -1)}
     elif kind in ("image", "video", "tensor", "boundingBox") and "labels" not in content:
         body = {_camel_case(key): value for key, value in content.items() if value is not None}
         if "shape" in body:
@@ -110,7 +126,3 @@ def modern(root: Node) -> Node:
 def _camel_case(name: str) -> str:
     first, *rest = name.split("_")
     return first + "".join(map(str.capitalize, rest))
-
-
-def labels_file(key: str) -> str:
-    return f"{key.replace('/', '-')}.labels.txt"

@@ -49,11 +49,11 @@ def example_of(
     """`decode` is told whether an image is the main one. Only the `keys` are decoded."""
     layout = schema.layouts.of(features)
     fields = [] if schema.images else _one_jpeg(features, layout)
-    fields = fields or _any_images(features, layout, schema)
+    fields = fields or _any_images(features, layout)
     example: dict[str, Any] = {key: features[key] for key in keys or features if key in features}
     for field, _ in fields:
         example.pop(field.key, None)
-    singles = layout.singles
+    singles = layout.single_value_keys
     for key, feature in example.items():
         is_single = feature and len(feature) == 1 and key in singles
         example[key] = feature[0] if is_single else _value(key, feature)
@@ -63,7 +63,7 @@ def example_of(
     for number, (field, images) in enumerate(fields):
         key = "image" if number == 0 and "image" not in features else field.key
         if keys is None or key in keys:
-            is_one = len(images) == 1 and not (field.storage.stacked or is_per_object(key))
+            is_one = len(images) == 1 and not (field.spec.stacked or is_per_object(key))
             arrays = [decode(image, number == 0) for image in images]
             example[key] = arrays[0] if is_one else arrays
     return example if keys is None else {key: example[key] for key in keys}
@@ -71,7 +71,7 @@ def example_of(
 
 def _one_jpeg(features: Features, layout: Layout) -> _Fields:
     """The commonest record. libjpeg finds its size far sooner than a full probe does."""
-    field = layout.images[0] if len(layout.images) == 1 and not layout.doubts else None
+    field = layout.images[0] if len(layout.images) == 1 and not layout.decode_errors else None
     values = features[field.key] if field else None
     if not field or type(values) is not Bytes or len(values) != 1 or values[0][:2] != b"\xff\xd8":
         return []
@@ -85,9 +85,9 @@ def _one_jpeg(features: Features, layout: Layout) -> _Fields:
     return [(field, [Image(header, values[0], (height, width), header.channels)])]
 
 
-def _any_images(features: Features, layout: Layout, schema: Auto) -> _Fields:
+def _any_images(features: Features, layout: Layout) -> _Fields:
     try:
-        return [(field, read.images) for field, read in read_images(features, layout, schema, {})]
+        return [(field, read.images) for field, read in read_images(features, layout, {})]
     except UnknownPixelFormatError:
         raise
     except NoImageError:

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from tfrecipes.builtin.schemas.pixels import PLANES, Packing
+from tfrecipes.builtin.schemas.pixels import PLANAR_SHAPE, Packing
 from tfrecipes.imaging.formats import TENSORFLOW_FORMATS
 from tfrecipes.loading.stats import DatasetStats, SeenImage
 from tfrecipes.model.records.features import STEPS_SUFFIX
@@ -90,7 +90,7 @@ def _image(
         field.key,
         target,
         field.is_mask,
-        field.storage.stacked or not is_one,
+        field.spec.stacked or not is_one,
         packing,
         "raw" in column.formats,
         not only_raw,
@@ -98,18 +98,18 @@ def _image(
         column.shape[2] if only_raw else channels or channels_of(column),
         column.dtypes[0] if "raw" in column.formats or len(column.dtypes) == 1 else "uint8",
         len(column.channels) > 1 and not {"jpeg", "png", "raw"}.issuperset(column.formats),
-        field.storage.stacked,
+        field.spec.stacked,
     )
 
 
 def _sides(seen: SeenImage) -> tuple[Stored | int, ...]:
-    keys, shape = seen.field.size_keys, seen.field.storage.shape
+    keys, shape = seen.field.size_keys, seen.field.spec.shape
     if shape:
         return shape[:2]
     if "height" in keys and "width" in keys:
         return Stored(keys["height"]), Stored(keys["width"])
     if "shape" in keys:
         return Stored(keys["shape"], 0), Stored(keys["shape"], 1)
-    if PLANES in keys:
-        return Stored(keys[PLANES], 1), Stored(keys[PLANES], 2)
+    if PLANAR_SHAPE in keys:
+        return Stored(keys[PLANAR_SHAPE], 1), Stored(keys[PLANAR_SHAPE], 2)
     return seen.image.size

@@ -11,7 +11,7 @@ from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.pixels import Packing
-from tfrecipes.builtin.schemas.reading import Source
+from tfrecipes.builtin.schemas.reading import RecordOrigin
 from tfrecipes.contracts.conversion import Schema
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import (
@@ -126,7 +126,7 @@ def _count(
         for step in feature[:1] if type(feature) is Steps else ():
             if step is not None:
                 stats.sequences[key] = KINDS[type(step)]
-    source = sample.origin if sample and isinstance(sample.origin, Source) else None
+    source = sample.origin if sample and isinstance(sample.origin, RecordOrigin) else None
     layout = source.layout if source else layout_of(records.schema, features)
     forms = []
     for own, (images, packings), _ in source.fields if source else ():
@@ -149,8 +149,8 @@ def _count(
 
 def _count_roles(stats: DatasetStats, layout: Layout, features: Features) -> None:
     if layout.images:
-        stats.unexplained |= layout.unexplained
-        stats.unparsed_images.update(layout.left_alone)
+        stats.unexplained |= layout.maybe_stale
+        stats.unparsed_images.update(layout.unparsed_images)
     for key, role in layout.roles.items():
         if key not in stats.roles or (features[key] and not stats.roles[key][1]):
             stats.roles[key] = str(role), layout.evidence.get(key, "")

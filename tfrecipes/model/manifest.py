@@ -1,4 +1,4 @@
-"""What the manifest of a finished output says, for those who read the output."""
+"""Reads the manifest of a finished output, and other JSON files beside its shards."""
 
 import json
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ TFRECORD = "tfrecord"
 
 
 class ListedShard(NamedTuple):
+    """A shard as the manifest lists it. The fields are its keys there."""
+
     name: str
     split: str
     records: int
@@ -26,33 +28,39 @@ class ListedShard(NamedTuple):
 
 @dataclass(frozen=True)
 class Manifest:
+    """The parts of `manifest.json` that readers of the output need."""
+
     shards: tuple[ListedShard, ...]
     labels: dict[int, str]
     layout: dict[str, str]  # the role of each feature; release 0.1.0 wrote none
     container: str
-    files: tuple[str, ...]  # the others that describe the folder
+    files: tuple[str, ...]  # the other files that describe the folder
     config: dict[str, Any]
 
 
 def read_manifest(folder: str) -> Manifest | None:
-    """None if the folder has none, or has another program's."""
+    """Return the manifest in `folder`, or None if it has none or has another program's."""
     data = read_json(folder, MANIFEST)
+    if "format_version" not in data:
+        return None
     try:
         fields = ListedShard._fields
         shards = tuple(ListedShard(*(shard[name] for name in fields)) for shard in data["shards"])
         labels = {int(number): name for number, name in data["labels"].items()}
-        is_ours = "format_version" in data
     except (KeyError, TypeError, ValueError, AttributeError):
         return None
-    if not is_ours:
-        return None
-    container, files = data.get("container", TFRECORD), tuple(data.get("files", ()))
-    layout, config = data.get("layout", {}), data.get("config", {})
-    return Manifest(shards, labels, layout, container, files, config)
+    return Manifest(
+        shards,
+        labels,
+        layout=data.get("layout", {}),
+        container=data.get("container", TFRECORD),
+        files=tuple(data.get("files", ())),
+        config=data.get("config", {}),
+    )
 
 
 def read_json(folder: str, name: str) -> dict[str, Any]:
-    """A JSON object beside some shards. Empty if the file is absent, or holds something else."""
+    """Return the JSON object in a file. Empty if the file is absent, or holds something else."""
     path = paths.join(folder, name)
     note_read(path)
     try:
@@ -60,7 +68,7 @@ def read_json(folder: str, name: str) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return {}
     except ValueError as error:
-        note(f"{name} beside the shards was not used, since it is not sound JSON: {error}")
+        note(f"{name} beside the shards was not used, since it is not valid JSON: {error}")
         return {}
     except ForbiddenError:  # without the right to list, a store says this of absent files too
         note(f"{name} beside the shards could not be read, if there is one")

@@ -16,26 +16,44 @@ from tfrecipes.model.records.features import Bytes, Ints, as_feature
 
 @dataclass(frozen=True, eq=False)
 class Objects:
-    """One row an object. A column may hold the same number of values for each.
+    """The objects in one image, as a table with a row for each. `len` counts them.
 
-    The column `NAME/visibility` has a value for each of the points called NAME, 0 where it is not
-    labelled, and `NAME/num` may count the others. A crop keeps both true.
+    `Sample.resize`, `crop` and `turn` keep all of it true to the image.
+
+    Attributes:
+        boxes: An array of [objects, 4]: xmin, ymin, xmax and ymax, from 0 to 1.
+        columns: Lists or arrays by name, such as `label`, `text` or `is_crowd`. Each has one value
+            for each object, or the same number for each. `NAME/visibility` has a flag for each of
+            the points called NAME, 0 where it is not labelled, and `NAME/num` may count the others.
+        areas: Each object's area, in pixels.
+        masks: Each object's mask, over the whole image.
+        points: Arrays of [objects, points, 2] by name: x and y, from 0 to 1.
+        point_counts: For points whose number differs from object to object, how many in each row
+            are not padding.
+        fixed: If true, a crop drops no object, and a box that it misses gets no area.
     """
 
-    boxes: Pixels  # [objects, 4]: xmin, ymin, xmax, ymax, from 0 to 1
-    columns: Mapping[str, Any] = field(default_factory=dict)  # "label", "text", "is_crowd", ...
-    areas: Pixels | None = None  # in pixels
+    boxes: Pixels
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    areas: Pixels | None = None
     masks: Sequence[Image] | None = None
-    points: Mapping[str, Pixels] = field(default_factory=dict)  # [objects, points, 2]: x, y
-    # For points whose number differs from object to object: how many of each row are not padding.
+    points: Mapping[str, Pixels] = field(default_factory=dict)
     point_counts: Mapping[str, Pixels] = field(default_factory=dict)
-    fixed: bool = False  # a crop leaves out none of them, and empties the boxes that it misses
+    fixed: bool = False
 
     def __len__(self) -> int:
         return len(self.boxes)
 
     def with_labels(self, new: Callable[[int], int], names: Mapping[int, str]) -> "Objects":
-        """With each label mapped, and each class text that `names` has for the new number."""
+        """Renumber the column `label`.
+
+        Args:
+            new: Gives the new number for each old one.
+            names: Class names by new number, which replace those in the column `text`.
+
+        Returns:
+            A changed copy, or these objects if they have no integer labels.
+        """
         labels, texts = (as_column(name, self.columns.get(name)) for name in ("label", "text"))
         if type(labels) is not Ints:
             return self
@@ -46,41 +64,60 @@ class Objects:
         return replace(self, columns={**self.columns, **changed})
 
     def select(self, rows: Sequence[int]) -> "Objects":
-        """Keep these objects, in every column."""
+        """Keep some of the objects, with their columns, areas, masks and points.
 
-        def pick(name: str, given: Any) -> Any:
-            if isinstance(given, np.ndarray) and len(given) == len(self):
-                return given[index]
-            if not (values := as_column(name, given)):
+        Args:
+            rows: The positions of those to keep, in the order that they are to have.
+
+        Returns:
+            New `Objects`.
+
+        Raises:
+            IndexError: There is no such row.
+        """
+
+        def select_column(name: str, column: Any) -> Any:
+            if isinstance(column, np.ndarray) and len(column) == len(self):
+                return column[index]
+            if not (values := as_column(name, column)):
                 return values
             each = len(values) // max(len(self), 1)
             return type(values)(values[row * each + i] for row in rows for i in range(each))
 
         index = list(rows)
         return Objects(
-            self.boxes[index],
-            {name: pick(name, values) for name, values in self.columns.items()},
-            None if self.areas is None else self.areas[index],
-            None if self.masks is None else [self.masks[row] for row in rows],
-            {name: points[index] for name, points in self.points.items()},
-            {name: counts[index] for name, counts in self.point_counts.items()},
-            self.fixed,
+            boxes=self.boxes[index],
+            columns={name: select_column(name, values) for name, values in self.columns.items()},
+            areas=None if self.areas is None else self.areas[index],
+            masks=None if self.masks is None else [self.masks[row] for row in rows],
+            points={name: points[index] for name, points in self.points.items()},
+            point_counts={name: counts[index] for name, counts in self.point_counts.items()},
+            fixed=self.fixed,
         )
 
     def moved(self, step: Step, size: Size) -> "Objects":
-        """Follow a step of an image that was `size` before it."""
+        """Follow one change of the image's geometry. `Sample`'s methods call this.
+
+        Args:
+            step: The resize, crop or turn.
+            size: The image's height and width before it.
+
+        Returns:
+            The objects as they lie in the changed image. A crop clips the boxes, and drops those
+            that it misses unless they are `fixed`.
+        """
         if not len(self):
             return self
         masks = self.masks
         if masks is not None:
-            # Padding belongs to no object, whatever value it has in a map of classes.
+            # Padding belongs to no object, whatever value it has in a mask of classes.
             mask_step = step._replace(mask_fill=0) if isinstance(step, Window) else step
             masks = [mask.moved(mask_step.for_mask(size, mask.size)) for mask in masks]
         if isinstance(step, Scale):
             ratio = step.size[0] * step.size[1] / (size[0] * size[1])
             areas = None if self.areas is None else self.areas * ratio
-            unaffected = masks is None and areas is None
-            return self if unaffected else replace(self, masks=masks, areas=areas)
+            is_unaffected = masks is None and areas is None
+            return self if is_unaffected else replace(self, masks=masks, areas=areas)
         corners = step.move_points(self.boxes.reshape(-1, 2, 2), size)
         points = {name: step.move_points(values, size) for name, values in self.points.items()}
         if not isinstance(step, Window):
@@ -92,6 +129,7 @@ class Objects:
         return moved._clipped(self) if isinstance(step, Window) else moved
 
     def _clipped(self, before: "Objects") -> "Objects":
+        """Clip the boxes after a crop, shrink their areas, and drop those that lie outside."""
         boxes = self.boxes.clip(0, 1)
         whole, visible = _box_areas(self.boxes), _box_areas(boxes)
         areas = None if self.areas is None else self.areas.copy()
@@ -103,40 +141,42 @@ class Objects:
                     share = np.count_nonzero(self.masks[row].pixels()) / max(pixels, 1)
                 areas[row] *= share
         outside = (self.boxes[:, :2] >= 1).any(axis=1) | (self.boxes[:, 2:] <= 0).any(axis=1)
-        gone = outside & (boxes != self.boxes).any(axis=1)
-        if gone.any() and self.fixed:
+        missed = outside & (boxes != self.boxes).any(axis=1)
+        if missed.any() and self.fixed:
             note("boxes that lay outside the crop were kept, with no area")
-            areas = None if areas is None else np.where(gone, 0, areas)
-            gone[:] = False
-        elif gone.any():
+            areas = None if areas is None else np.where(missed, 0, areas)
+            missed[:] = False
+        elif missed.any():
             note("objects that lay outside the crop were left out")
-        return replace(self, boxes=boxes, areas=areas).select(np.flatnonzero(~gone).tolist())
+        return replace(self, boxes=boxes, areas=areas).select(np.flatnonzero(~missed).tolist())
 
     def _with_visibility(self, before: "Objects") -> "Objects":
-        """Points that a crop has cut off become unlabelled, and those that were do not move."""
+        """Mark the points that a crop has cut off as unlabelled, and keep those at (0, 0)."""
         columns, points = dict(self.columns), dict(self.points)
         for name, new in self.points.items():
             flags, old = as_column("", columns.get(f"{name}/visibility")), before.points[name]
             if not flags or 2 * len(flags) != new.size:
                 continue
-            was = np.reshape(flags, new.shape[:2])
-            cut = (was != 0) & is_outside(new) & ~is_outside(old)
-            unplaced = (was == 0) & ~old.any(axis=-1)
+            old_flags = np.reshape(flags, new.shape[:2])
+            cut = (old_flags != 0) & is_outside(new) & ~is_outside(old)
+            unplaced = (old_flags == 0) & ~old.any(axis=-1)
             points[name] = np.where((cut | unplaced)[..., None], 0, new)
-            now = np.where(cut, 0, was)
-            columns[f"{name}/visibility"] = as_feature(now)
+            new_flags = np.where(cut, 0, old_flags)
+            columns[f"{name}/visibility"] = as_feature(new_flags)
             counts = as_column("", columns.get(f"{name}/num"))
-            if counts == np.count_nonzero(was, axis=1).tolist() and name not in self.point_counts:
-                columns[f"{name}/num"] = as_feature(np.count_nonzero(now, axis=1))
+            counts_labelled = counts == np.count_nonzero(old_flags, axis=1).tolist()
+            if counts_labelled and name not in self.point_counts:
+                columns[f"{name}/num"] = as_feature(np.count_nonzero(new_flags, axis=1))
         return replace(self, columns=columns, points=points)
 
 
 def is_outside(points: Pixels) -> Pixels:
+    """Return, for each relative point, whether it lies outside the image."""
     return np.asarray(((points < 0) | (points > 1)).any(axis=-1))
 
 
 def as_column(name: str, values: Any) -> Any:
-    """Like `as_feature`, but it takes a row for each object, and lists that are empty."""
+    """Convert a column to a feature. Unlike `as_feature`, it takes nested and empty lists."""
     if type(values) in (list, tuple) and not values:
         return {"label": Ints(), "text": Bytes()}.get(name)
     if type(values) in (list, tuple) and isinstance(values[0], list | tuple | np.ndarray):

@@ -19,33 +19,51 @@ _LABEL_LISTS = {"image/class/label", "image/object/class/label", "image/object/b
 
 @dataclass(eq=False)
 class Origin:
-    """What anyone may know of the record that a built-in schema read a sample from."""
+    """What code outside the built-in schemas may know of the record that a sample came from."""
 
     images: Mapping[str, Sequence[Image]]  # by key, the main one first
 
     def images_in(self, sample: "Sample") -> Mapping[str, Sequence[Image]]:
-        """What has become of them in a sample that was made of this one."""
+        """Return the images by key as they are in `sample`, once transforms have changed it."""
         raise NotImplementedError
 
 
 @dataclass(eq=False)
 class Sample:
-    """An image with its annotations. Methods return a new sample and decode nothing."""
+    """An image with its annotations. Its methods return a new sample, and decode nothing.
+
+    Attributes:
+        image: The main image.
+        name: Usually the name of its file.
+        label: The number of its class.
+        text: The name of its class.
+        features: Further values by key, which go into the record as they are: numbers, strings,
+            bytes, or lists of one of them.
+        objects: Its boxes, with all that belongs to each.
+        masks: Masks of the whole image, by name.
+        points: Arrays of [points, 2] by name: x and y, from 0 to 1.
+        more_objects: Further sets of boxes, by name.
+        others: The record's other images, by name. Each passes through the transforms by itself,
+            with the same random draws.
+        origin: What a schema's `read` leaves for its `write`.
+        is_moved: Whether it has been resized, cropped or turned.
+
+    Raises:
+        TypeError: `image` is no `Image`, or `label` is no integer.
+    """
 
     image: Image
-    name: str | None = None  # usually the file's
+    name: str | None = None
     label: int | None = None
-    text: str | None = None  # the name of the class
-    # Carried into the record as they are: numbers, strings, bytes, or lists of one of them.
+    text: str | None = None
     features: Mapping[str, Any] = field(default_factory=dict)
     objects: Objects | None = None
-    masks: Mapping[str, Image] = field(default_factory=dict)  # of the whole image
-    points: Mapping[str, Pixels] = field(default_factory=dict)  # [points, 2]: x, y, from 0 to 1
-    more_objects: Mapping[str, Objects] = field(default_factory=dict)  # further sets of boxes
-    # The record's other images. Each passes through the transforms with the same random draws.
+    masks: Mapping[str, Image] = field(default_factory=dict)
+    points: Mapping[str, Pixels] = field(default_factory=dict)
+    more_objects: Mapping[str, Objects] = field(default_factory=dict)
     others: Mapping[str, "Sample"] = field(default_factory=dict)
-    origin: Any = None  # what a schema's `read` leaves for its `write`
-    is_moved: bool = False  # whether it has been resized, cropped or turned
+    origin: Any = None
+    is_moved: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.image, Image):
@@ -54,36 +72,87 @@ class Sample:
             raise TypeError(f"a label is a whole number, not {self.label!r}: names go in text")
 
     def replace(self, **changes: Any) -> "Sample":
-        """A copy with these fields changed."""
+        """Return a copy with some attributes changed.
+
+        Args:
+            **changes: New values, by attribute. Annotations do not follow a new `image`.
+
+        Raises:
+            TypeError: There is no such attribute, or the image or label has a wrong type.
+        """
         return Sample(**{**self.__dict__, **changes})
 
     def with_pixels(self, pixels: Pixels) -> "Sample":
-        """New pixels of the same height and width, so that the annotations stay true."""
+        """Return a copy with new pixels of the same size, so that the annotations stay true.
+
+        Args:
+            pixels: An array of [height, width] or [height, width, channels], in RGB order. Its
+                number type is the image's, or uint8.
+
+        Raises:
+            ValueError: The height or width differs from the image's.
+            TypeError: The number type is another one.
+        """
         if pixels.shape[:2] != self.image.size:
             raise ValueError("with_pixels keeps the size: change it with resize, crop or turn")
         # Floats have no fixed white, so a dark image would be taken to run from 0 to 1.
-        if pixels.dtype.name not in (own := self.image.header.dtype, "uint8"):
-            raise TypeError(f"with_pixels got {pixels.dtype}: clip it, and add .astype('{own}')")
+        if pixels.dtype.name not in (dtype := self.image.header.dtype, "uint8"):
+            raise TypeError(f"with_pixels got {pixels.dtype}: clip it, and add .astype('{dtype}')")
         return self.replace(image=self.image.with_pixels(pixels))
 
     def resize(self, size: Size, filter: str = "bicubic") -> "Sample":
-        """Scale to (height, width)."""
+        """Scale the image and its annotations.
+
+        Args:
+            size: The new height and width.
+            filter: The resampling filter, as for `resize.filter`. Masks always use nearest.
+
+        Returns:
+            The scaled sample, or this one if it has that size already.
+
+        Raises:
+            ValueError: A side is under 1, or the filter is unknown.
+        """
         if filter not in FILTERS or min(size) < 1:
             raise ValueError(f"cannot resize to {size} with the filter {filter!r}")
         size = int(size[0]), int(size[1])
         return self if size == self.image.size else moved(self, Scale(size, filter))
 
     def crop(self, top: int, left: int, size: Size, fill: int = 0, mask_fill: int = 0) -> "Sample":
-        """Keep a window of (height, width). What reaches past the image is padded."""
+        """Cut a window out of the image and its annotations. What lies past an edge is padded.
+
+        Args:
+            top: The window's first row, which may be negative.
+            left: Its first column, which may be negative.
+            size: Its height and width.
+            fill: The value of padding in the image.
+            mask_fill: The value of padding in `masks`.
+
+        Returns:
+            The cropped sample, or this one if the window is the whole image. Boxes are clipped,
+            and objects outside the window are dropped.
+
+        Raises:
+            ValueError: A side is under 1.
+        """
         if min(size) < 1:
             raise ValueError(f"cannot crop to {size}")
         window = Window((int(top), int(left)), (int(size[0]), int(size[1])), fill, mask_fill)
-        return self if window[:2] == ((0, 0), self.image.size) else moved(self, window)
+        is_whole = window.corner == (0, 0) and window.size == self.image.size
+        return self if is_whole else moved(self, window)
 
     def turn(self, orientation: int) -> "Sample":
-        """Flip or rotate, by EXIF's numbers.
+        """Flip or rotate the image and its annotations.
 
-        2 mirrors left and right, 4 top and bottom; 6, 3 and 8 turn 90, 180 and 270° clockwise.
+        Args:
+            orientation: An EXIF orientation. 2 mirrors left and right, and 4 top and bottom. 6, 3
+                and 8 turn 90, 180 and 270° clockwise, and 5 and 7 mirror along a diagonal.
+
+        Returns:
+            The turned sample, or this one for orientation 1.
+
+        Raises:
+            ValueError: The orientation is not from 1 to 8.
         """
         if orientation not in TURNS:
             raise ValueError("an orientation is EXIF's, from 1 to 8: 2 mirrors, and 6 turns 90°")
@@ -91,7 +160,7 @@ class Sample:
 
 
 def moved(sample: Sample, step: Step) -> Sample:
-    """The one operation that moves an image and all its annotations together."""
+    """Apply one change of geometry to an image and all its annotations. Nothing else moves them."""
     size = sample.image.size
     return sample.replace(
         image=sample.image.moved(step.for_mask(size, size) if sample.image.is_mask else step),
@@ -104,7 +173,7 @@ def moved(sample: Sample, step: Step) -> Sample:
 
 
 def images_of(sample: Sample) -> Iterator[Image]:
-    """Every image and mask of a record."""
+    """Yield every image and mask of a sample, and of its other images."""
     yield sample.image
     yield from sample.masks.values()
     for objects in (sample.objects, *sample.more_objects.values()):
@@ -115,37 +184,37 @@ def images_of(sample: Sample) -> Iterator[Image]:
 
 
 def map_images(sample: Sample, change: Callable[[Image], Image]) -> Sample:
-    """The sample with every image and mask changed, in ways that keep their geometry."""
+    """Return the sample with `change` applied to every image and mask. It must keep their sizes."""
 
-    def of_objects(objects: Objects) -> Objects:
+    def change_masks(objects: Objects) -> Objects:
         return (
             replace(objects, masks=list(map(change, objects.masks))) if objects.masks else objects
         )
 
     return sample.replace(
         image=change(sample.image),
-        objects=None if sample.objects is None else of_objects(sample.objects),
+        objects=None if sample.objects is None else change_masks(sample.objects),
         masks={key: change(mask) for key, mask in sample.masks.items()},
-        more_objects={key: of_objects(more) for key, more in sample.more_objects.items()},
+        more_objects={key: change_masks(more) for key, more in sample.more_objects.items()},
         others={key: map_images(other, change) for key, other in sample.others.items()},
     )
 
 
 def images_by_key(sample: Sample) -> Mapping[str, Sequence[Image]]:
-    """The images and masks of a sample that was just read, by key, the main one first.
+    """Return the images and masks of a sample that was just read, by key, the main one first.
 
     Where its schema does not say which features they were, they go by their names in the sample.
     """
     if isinstance(sample.origin, Origin):
         return sample.origin.images
-    found = {"image": [sample.image]} | {name: [mask] for name, mask in sample.masks.items()}
+    by_key = {"image": [sample.image]} | {name: [mask] for name, mask in sample.masks.items()}
     if sample.objects is not None and sample.objects.masks:
-        found["objects/mask"] = list(sample.objects.masks)
-    return found | {name: [other.image] for name, other in sample.others.items()}
+        by_key["objects/mask"] = list(sample.objects.masks)
+    return by_key | {name: [other.image] for name, other in sample.others.items()}
 
 
 def relabelled(sample: Sample, offset: int) -> Sample:
-    """With `offset` added to the label of the image, and to that of each object."""
+    """Return the sample with `offset` added to its label, and to that of each object."""
 
     def shifted(label: int) -> int:
         if 0 <= label < -offset:
@@ -158,7 +227,7 @@ def relabelled(sample: Sample, offset: int) -> Sample:
 def renumbered(
     sample: Sample, numbers: Mapping[int, int], names: Mapping[int, str] | None = None
 ) -> Sample:
-    """With the labels of its images and objects mapped. Those that `numbers` lacks stay.
+    """Return the sample with all its labels mapped by `numbers`. Those that it lacks stay.
 
     `names` are by the new numbers. They replace the class text of whatever has one.
     """
@@ -186,5 +255,5 @@ current_key: ContextVar[str] = ContextVar("key", default="")
 
 
 def name_of(sample: Sample) -> str:
-    """Its stored file name, or else where it lies in the input."""
+    """Return what reports call a sample: its file name, or else the key of its item."""
     return sample.name or current_key.get()

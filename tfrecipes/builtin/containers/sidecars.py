@@ -36,7 +36,7 @@ def read_sidecars(shards: Sequence[ShardFile]) -> Sidecars:
 
 def _labels(texts: dict[str, str]) -> dict[int, str]:
     of_tfds = {name.removesuffix(".labels.txt"): name for name in texts if ".labels." in name}
-    preferred = [of_tfds[key] for key in names.named(tuple(of_tfds), "label")]
+    preferred = [of_tfds[key] for key in names.keys_for_role(tuple(of_tfds), "label")]
     for name in (label_files.TEXT_FILE, *preferred, *texts):
         if name in texts:
             try:

@@ -1,1 +1,6 @@
-"""Schemas: which features of a record are its images and their annotations."""
+"""The built-in schemas, which tell the images and annotations among a record's features.
+
+`inference/` works out a `Layout` from the settings and some sampled records. `reading.py` applies
+it to make a `Sample` of a record, and `writing.py` makes a record of a sample. `named.py` has the
+plugins, which join those three steps.
+"""

@@ -1,249 +1,319 @@
-"""Boxes and points as records store them, in any order and units."""
+"""Reads and writes boxes and points in a record, with the columns that belong to each box."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfrecipes.base.errors import CoordinateRangeError, DataError
+from tfrecipes.base.text import some
+from tfrecipes.builtin.schemas.pixels import self_contained
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.model.boxes import BOX_ORDERS, from_corners, to_corners
+from tfrecipes.model.boxes import BOX_ORDERS, CORNERS, from_corners, to_corners
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects, as_column, is_outside
 from tfrecipes.model.records import roles
-from tfrecipes.model.records.features import Feature, Features, Floats, Ints, Steps
+from tfrecipes.model.records.features import NUMERIC, Bytes, Feature, Features, Floats, Ints, Steps
 from tfrecipes.model.records.roles import Role
 
-_RELATIVE_AT_MOST = 2  # sloppy relative boxes reach a little past 1, and pixel boxes far past it
+_MAX_RELATIVE = 2  # sloppy relative boxes reach a little past 1, and pixel boxes far past it
 
 
 class CoordinateKeys(NamedTuple):
-    """The keys of a set of boxes (4 coordinates each) or points (2): one each, or one for all."""
+    """The features that hold a set of boxes or points: one for each coordinate, or one for all.
+
+    Its values are hashed, in this order, into `Layouts.conclusions`.
+    """
 
     keys: tuple[str, ...]
-    width: int
+    arity: int  # 4 coordinates for a box, and 2 for a point
     order: str = "xyxy"
     in_pixels: bool = False
     evidence: str = ""
 
-    def count(self, features: Features) -> int:
-        return len(features[self.keys[0]] or ()) * len(self.keys) // self.width
+    @property
+    def key(self) -> str:
+        """The first key, which stands for the set."""
+        return self.keys[0]
 
-    def misfit(self, features: Features) -> DataError | None:
-        """Why the features are not such coordinates, if they are not."""
+    def count(self, features: Features) -> int:
+        """Return the number of boxes or points in a record."""
+        return len(features[self.keys[0]] or ()) * len(self.keys) // self.arity
+
+    def error_in(self, features: Features) -> DataError | None:
+        """Return why a record's features are not valid coordinates, or None if they are."""
         lists: list[Any] = [features[key] or Floats() for key in self.keys]
         length = len(lists[0])
-        if any(type(values) is not Floats and type(values) is not Ints for values in lists):
+        if not all(isinstance(values, NUMERIC) for values in lists):
             return DataError(f"these coordinates are not numbers: {', '.join(self.keys)}")
-        if any(len(values) != length for values in lists) or len(lists) * length % self.width:
+        if any(len(values) != length for values in lists) or len(lists) * length % self.arity:
             return DataError(f"lists of coordinates differ in length: {', '.join(self.keys)}")
-        for key, values in (
-            () if self.in_pixels or not length else zip(self.keys, lists, strict=True)
-        ):
-            if type(values) is Ints or max(values) > _RELATIVE_AT_MOST:
-                return CoordinateRangeError(f"the coordinates in {key} are not between 0 and 1")
+        if length and not self.in_pixels:
+            for key, values in zip(self.keys, lists, strict=True):
+                if type(values) is Ints or max(values) > _MAX_RELATIVE:
+                    return CoordinateRangeError(f"the coordinates in {key} are not between 0 and 1")
         return None
 
     def read(self, features: Features, size: Size) -> Pixels:
+        """Return the boxes' corners or the points, from 0 to 1, for an image of `size`."""
         lists: list[Any] = [features[key] or () for key in self.keys]
-        values = np.array(lists, np.float64).T.reshape(-1, self.width)
-        values = to_corners(values, self.order)
-        return values / (size[::-1] * (self.width // 2)) if self.in_pixels else values
+        values = to_corners(np.array(lists, np.float64).T.reshape(-1, self.arity), self.order)
+        return values / self._pixel_scale(size) if self.in_pixels else values
 
     def write(self, values: Pixels, size: Size, record: Features) -> None:
-        """Each key keeps the kind that it has in `record`."""
-        values = np.reshape(values, (-1, self.width))
+        """Store what `read` returns in `record`. Each key keeps the kind that it has there."""
+        values = np.reshape(values, (-1, self.arity))
         if self.in_pixels:
-            values = values * (size[::-1] * (self.width // 2))
+            values = values * self._pixel_scale(size)
         values = from_corners(values, self.order)
         lists = values.T if len(self.keys) > 1 else values.reshape(1, -1)
         for key, numbers in zip(self.keys, lists, strict=True):
-            record[key] = numbers_like(record.get(key, Floats()), numbers)
+            _write_numbers(key, numbers, record)
+
+    def _pixel_scale(self, size: Size) -> tuple[int, ...]:
+        height, width = size
+        return (width, height) * (self.arity // 2)
 
     def roles(self, name: str, of: str = "") -> dict[str, Role]:
-        together = BOX_ORDERS[self.order] if self.width == 4 else ("x", "y")
-        each = [together] if len(self.keys) == 1 else [(one,) for one in together]
-        pairs = zip(self.keys, each, strict=True)
-        return {key: Role(name, own, self.in_pixels, of) for key, own in pairs}
+        """Return the role of each key: `name`, with the coordinates that the key holds."""
+        axes = BOX_ORDERS[self.order] if self.arity == 4 else ("x", "y")
+        per_key = [axes] if len(self.keys) == 1 else [(axis,) for axis in axes]
+        return {
+            key: Role(name, coordinates, self.in_pixels, of)
+            for key, coordinates in zip(self.keys, per_key, strict=True)
+        }
 
 
-def numbers_like(old: Feature, numbers: Pixels) -> Feature:
-    if type(old) is Ints:
-        return Ints(np.rint(numbers).astype(np.int64).tolist())
-    return None if old is None and not len(numbers) else Floats(numbers.tolist())
+STANDARD_BOXES = CoordinateKeys(tuple(f"image/object/bbox/{corner}" for corner in CORNERS), 4)
 
 
-def x_and_y(name: str) -> CoordinateKeys:
-    """Where new points go."""
+def point_keys(name: str) -> CoordinateKeys:
+    """Return the keys `NAME/x` and `NAME/y`."""
     stem = name.removesuffix("/x")
     return CoordinateKeys((f"{stem}/x", f"{stem}/y"), 2)
 
 
-STANDARD_BOXES = CoordinateKeys(tuple(f"image/object/bbox/{c}" for c in BOX_ORDERS["xyxy"]), 4)
+def _write_numbers(key: str, numbers: Pixels, record: Features) -> None:
+    """Store numbers as the kind that `key` has in `record`, or else as floats."""
+    old = record.get(key, Floats())
+    if type(old) is Ints:
+        record[key] = Ints(np.rint(numbers).astype(np.int64).tolist())
+    elif old is not None or len(numbers):
+        record[key] = Floats(numbers.tolist())
 
 
 class ObjectKeys(NamedTuple):
+    """The features that hold one `Objects`: a set of boxes, and all that belongs to each box.
+
+    Points are ragged if their number differs from object to object. The column `NAME/num` then
+    counts each object's points, and any other column `NAME/...` has a value for each point.
+    """
+
     boxes: CoordinateKeys
     prefix: str  # what the keys of new columns start with
-    columns: Mapping[str, str] = {}  # keys by column name
+    columns: Mapping[str, str] = {}  # keys, by column name
     area: str = ""
     masks: str = ""
     points: Mapping[str, CoordinateKeys] = {}  # by name
-    ragged: frozenset[str] = frozenset()  # the points whose column NAME/num says whose they are
-    owner: str = ""  # the key of its picture
+    ragged: frozenset[str] = frozenset()  # the names of ragged points
+    owner: str = ""  # the key of the image
     fixed: bool = False  # the number of boxes cannot change
-    per_frame: bool = False  # each frame of the owner has one box, or one step of a feature list
-    doubtful: tuple[str, ...] = ()  # lists that may have to do with the boxes, but are not theirs
+    per_frame: bool = False  # each frame of the image has one box, or one step of a feature list
+    possible_columns: tuple[str, ...] = ()  # keys with too little evidence, which are carried whole
 
     def stored_keys(self) -> list[str]:
-        """All but the masks'."""
-        points = [key for own in self.points.values() for key in own.keys]
-        return [*self.boxes.keys, *self.columns.values(), *[self.area] * bool(self.area), *points]
+        """Return every key but that of the masks, which an `ImageField` reads and writes."""
+        keys = [*self.boxes.keys, *self.columns.values()]
+        if self.area:
+            keys.append(self.area)
+        for points in self.points.values():
+            keys += points.keys
+        return keys
 
     def roles(self, of: str = "") -> dict[str, Role]:
-        found = {key: Role(roles.column_role(name), of=of) for name, key in self.columns.items()}
-        found |= {self.area: Role(roles.OBJECT_AREA, of=of)} if self.area else {}
-        found |= {self.masks: Role(roles.OBJECT_MASK, of=of)} if self.masks else {}
+        """Return the role of each key. `of` names the set of boxes, unless it is the main one."""
+        names = {key: roles.column_role(name) for name, key in self.columns.items()}
+        for key, name in (self.area, roles.OBJECT_AREA), (self.masks, roles.OBJECT_MASK):
+            if key:
+                names[key] = name
+        by_key = {key: Role(name, of=of) for key, name in names.items()}
         for points in self.points.values():
-            found |= points.roles(roles.OBJECT_POINT, of)
-        return found | self.boxes.roles(roles.BOX, of)
+            by_key |= points.roles(roles.OBJECT_POINT, of)
+        return by_key | self.boxes.roles(roles.BOX, of)
 
-    def misfits(self, features: Features) -> dict[str, DataError]:
-        """Why each key that has not its share of values for every box has not."""
-        count, found = self.boxes.count(features), {}
+    def column_errors(self, features: Features) -> dict[str, DataError]:
+        """Return `{key: error}` for the columns, area and points that do not match the boxes."""
+        boxes, errors = self.boxes.count(features), {}
         totals = {name: _total(features[self.columns[f"{name}/num"]]) for name in self.ragged}
-        for name, key in (*self.columns.items(), *[("area", self.area)] * bool(self.area)):
+        columns = (
+            [*self.columns.items(), ("area", self.area)] if self.area else self.columns.items()
+        )
+        for name, key in columns:
             length = len(features[key] or ())
             group, _, last = name.rpartition("/")
             if group in totals and last != "num":
-                fits = length == totals[group]
+                matches = length == totals[group]
             elif group in totals or key == self.area:
-                fits = length == count
+                matches = length == boxes
             else:
-                fits = length % count == 0 if count else length == 0
-            if not fits:
-                found[key] = DataError(f"{key} has {length} values for {count} boxes")
+                matches = _divides_among(length, boxes)
+            if not matches:
+                errors[key] = DataError(f"{key} has {length} values for {boxes} boxes")
         for name, points in self.points.items():
             length = points.count(features)
-            fits = length == totals[name] if name in totals else length % max(count, 1) == 0
-            why = (
-                None
-                if fits
-                else DataError(f"{points.keys[0]} has {length} points for {count} boxes")
-            )
-            if why := points.misfit(features) or why:
-                found[points.keys[0]] = why
-        return found
+            matches = length == totals[name] if name in totals else _divides_among(length, boxes)
+            if error := points.error_in(features):
+                errors[points.key] = error
+            elif not matches:
+                errors[points.key] = DataError(
+                    f"{points.key} has {length} points for {boxes} boxes"
+                )
+        return errors
 
-    def without(self, keys: Mapping[str, DataError]) -> "ObjectKeys":
-        """Points that differ in number go together with their columns."""
-        points = {name: own for name, own in self.points.items() if own.keys[0] not in keys}
-        lost = {name.rpartition("/")[0] for name, key in self.columns.items() if key in keys}
-        lost = (lost | (self.points.keys() - points.keys())) & self.ragged
+    def geometric_keys(self) -> list[str]:
+        """Return the keys beside the boxes whose values may change although no box is dropped."""
+        keys = [self.area, *(key for points in self.points.values() for key in points.keys)]
+        return keys + [key for name, key in self.columns.items() if _group(name) in self.ragged]
+
+    def without(self, keys: Collection[str]) -> "ObjectKeys":
+        """Return a copy that lacks `keys`. Ragged points and their columns only leave together."""
+        groups = {name for name, points in self.points.items() if points.key in keys}
+        groups |= {_group(name) for name, key in self.columns.items() if key in keys}
+        groups &= self.ragged
         return self._replace(
             columns={
                 name: key
                 for name, key in self.columns.items()
-                if key not in keys and name.rpartition("/")[0] not in lost
+                if key not in keys and _group(name) not in groups
             },
             area="" if self.area in keys else self.area,
-            points={name: own for name, own in points.items() if name not in lost},
-            ragged=self.ragged - lost,
+            points={
+                name: points
+                for name, points in self.points.items()
+                if points.key not in keys and name not in groups
+            },
+            ragged=self.ragged - groups,
         )
 
     def read(self, features: Features, size: Size, masks: Sequence[Image] | None) -> Objects:
+        """Return the objects of an image of `size`. Ragged points are padded to one length."""
         boxes = self.boxes.read(features, size)
         columns: dict[str, Any] = {name: features[key] for name, key in self.columns.items()}
         counts = {name: np.array(columns[f"{name}/num"] or (), int) for name in self.ragged}
         points = {}
-        for name, own in self.points.items():
-            values = own.read(features, size)
-            if name in counts:
-                points[name] = _padded(values, counts[name])
-                for column in _columns_of(name, columns):
-                    old = columns[column]
-                    padded = _padded(np.array(old, object), counts[name])
-                    columns[column] = old and type(old)(padded.ravel().tolist())
-            else:
+        for name, coordinates in self.points.items():
+            values = coordinates.read(features, size)
+            if name not in counts:
                 points[name] = values.reshape(len(boxes), len(values) // max(len(boxes), 1), 2)
+                continue
+            points[name] = _pad(values, counts[name])
+            for column, flat in _point_columns(name, columns):
+                padded = _pad(np.array(flat, object), counts[name])
+                columns[column] = type(flat)(padded.ravel().tolist())
         areas = np.array(features[self.area] or (), np.float64) if self.area else None
         return Objects(boxes, columns, areas, masks, points, counts, self.fixed)
 
     def write(self, objects: Objects, size: Size, record: Features) -> "ObjectKeys":
-        """All but the masks. Returns the keys, with those that new columns and points got."""
+        """Store all but the masks in `record`. Return the keys that were used, new ones too."""
         used = self._replace(
             columns={name: self.columns.get(name, self.prefix + name) for name in objects.columns},
             area="" if objects.areas is None else self.area or self.prefix + "area",
             points={
                 name: self.points.get(name)
-                or x_and_y(self.prefix + name.removesuffix("/x").rpartition("/")[2])
+                or point_keys(self.prefix + name.removesuffix("/x").rpartition("/")[2])
                 for name in objects.points
             },
         )
-        objects = _unpadded(objects) if objects.point_counts else objects
+        if objects.point_counts:
+            objects = _remove_padding(objects)
         self.boxes.write(objects.boxes, size, record)
         for name, values in objects.columns.items():
             record[used.columns[name]] = as_column(name, values)
         if objects.areas is not None:
-            areas = np.asarray(objects.areas)
-            record[used.area] = numbers_like(record.get(used.area, Floats()), areas)
+            _write_numbers(used.area, np.asarray(objects.areas), record)
         for name, values in objects.points.items():
             used.points[name].write(values, size, record)
         return used
 
-
-def split_frames(features: Features, keys: Sequence[str], frames: int) -> list[Features]:
-    """What each frame has of these features."""
-    parts: list[Features] = [{} for _ in range(frames)]
-    for key in keys:
-        values: Any = features[key] or Floats()
-        each, rest = divmod(len(values), frames)
-        if rest or (type(values) is Steps and each != 1):
-            raise DataError(f"{key} has {len(values)} values for {frames} frames")
-        for index, part in enumerate(parts):
-            own = values[index * each : (index + 1) * each]
-            part[key] = own[0] if type(values) is Steps else type(values)(own)
-    return parts
+    def write_new_masks(self, masks: Sequence[Image], record: Features) -> "ObjectKeys":
+        """Store masks that have no key yet in `record`. Return a copy that has their key."""
+        key = self.prefix + "mask"
+        record[key] = Bytes(map(self_contained, masks))
+        return self._replace(masks=key)
 
 
-def join_frames(parts: Sequence[Features], original: Features) -> Features:
-    joined: dict[str, Any] = {}
-    for key, first in parts[0].items():
-        if type(original.get(key)) is Steps:
-            joined[key] = Steps(part[key] for part in parts)
-        else:
-            values = [value for part in parts for value in part[key] or ()]
-            joined[key] = None if first is None else type(first)(values)  # type: ignore[arg-type]
-    return joined
+def _group(column: str) -> str:
+    """Return the points that a column is about: `keypoint`, for `keypoint/num`."""
+    return column.rpartition("/")[0]
 
 
-def _total(counts: Feature) -> int:
-    return sum(counts) if type(counts) is Ints and min(counts, default=0) >= 0 else -bool(counts)
+def _divides_among(length: int, boxes: int) -> bool:
+    return length % boxes == 0 if boxes else length == 0
 
 
-def _columns_of(points: str, columns: Mapping[str, Any]) -> list[str]:
-    """Those with a value for each point."""
-    return [name for name in columns if name.startswith(f"{points}/") and name != f"{points}/num"]
+def _total(counts: Feature) -> int | None:
+    """Return the sum of a `num` column, or None if its values are not counts."""
+    if not counts:
+        return 0
+    return sum(counts) if type(counts) is Ints and min(counts) >= 0 else None
 
 
-def _padded(values: Pixels, counts: Pixels) -> Pixels:
-    real = np.arange(counts.max(initial=0)) < counts[:, None]
-    rows = np.zeros((*real.shape, *values.shape[1:]), values.dtype)
-    rows[real] = values
+def _point_columns(points: str, columns: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """Return the name and values of each non-empty column that has a value for each point."""
+    return [
+        (name, values)
+        for name, values in columns.items()
+        if name.startswith(f"{points}/") and name != f"{points}/num" and values
+    ]
+
+
+def _pad(values: Pixels, counts: Pixels) -> Pixels:
+    """Cut `values` into rows of these lengths, and fill the shorter rows with zeros."""
+    is_real = np.arange(counts.max(initial=0)) < counts[:, None]
+    rows = np.zeros((*is_real.shape, *values.shape[1:]), values.dtype)
+    rows[is_real] = values
     return rows
 
 
-def _unpadded(objects: Objects) -> Objects:
-    """Such points have no flag for being out of sight, so those outside the image are left out."""
+def _remove_padding(objects: Objects) -> Objects:
+    """Flatten ragged points. Those outside the image are dropped, unless a flag can hide them."""
     columns, points = dict(objects.columns), dict(objects.points)
     for name, counts in objects.point_counts.items():
-        real = np.arange(points[name].shape[1]) < counts[:, None]
+        is_real = np.arange(points[name].shape[1]) < counts[:, None]
         if f"{name}/visibility" not in columns:
-            real &= ~is_outside(points[name])
-        points[name] = points[name][real]
-        for column in _columns_of(name, columns):
-            old = columns[column]
-            columns[column] = old and type(old)(np.array(old, object)[real.ravel()].tolist())
-        columns[f"{name}/num"] = Ints(real.sum(axis=1).tolist())
+            is_real &= ~is_outside(points[name])
+        points[name] = points[name][is_real]
+        for column, padded in _point_columns(name, columns):
+            columns[column] = type(padded)(np.array(padded, object)[is_real.ravel()].tolist())
+        columns[f"{name}/num"] = Ints(is_real.sum(axis=1).tolist())
     return replace(objects, columns=columns, points=points)
+
+
+def split_frames(features: Features, keys: Sequence[str], count: int) -> list[Features]:
+    """Divide the features under `keys` evenly among `count` frames, or raise `DataError`."""
+    frames: list[Features] = [{} for _ in range(count)]
+    for key in keys:
+        values: Any = features[key] or Floats()
+        each, rest = divmod(len(values), count)
+        if rest or (type(values) is Steps and each != 1):
+            raise DataError(f"{key} has {len(values)} values for {count} frames")
+        for index, frame in enumerate(frames):
+            share = values[index * each : (index + 1) * each]
+            frame[key] = share[0] if type(values) is Steps else type(values)(share)
+    return frames
+
+
+def join_frames(frames: Sequence[Features], original: Features) -> Features:
+    """Undo `split_frames`. A key becomes a feature list if it was one in `original`."""
+    joined: dict[str, Any] = {}
+    if uneven := {key for frame in frames for key in frame.keys() ^ frames[0].keys()}:
+        hint = "make the transform treat the objects of every frame alike"
+        raise DataError(f"only some frames have {some(sorted(uneven))}", hint)
+    for key, first in frames[0].items():
+        if type(original.get(key)) is Steps:
+            joined[key] = Steps(frame[key] for frame in frames)
+        else:
+            values: list[Any] = [value for frame in frames for value in frame[key] or ()]
+            joined[key] = None if first is None else type(first)(values)
+    return joined

@@ -1,4 +1,8 @@
-"""A feature that holds images, and how they get out of it and back in."""
+"""Reads and writes a feature that holds images, and keeps their metadata true.
+
+Metadata are the features that describe an image: its height, width, channels, shape, pixel count,
+format, colour space and hash.
+"""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -7,10 +11,10 @@ from typing import Any, NamedTuple
 from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.builtin.schemas.pixels import (
     ENCODED,
-    PLANES,
+    PLANAR_SHAPE,
     Packing,
+    PixelSpec,
     StatedSize,
-    Storage,
     pack,
     pack_stack,
     parse_tensor,
@@ -19,87 +23,121 @@ from tfrecipes.builtin.schemas.pixels import (
 )
 from tfrecipes.imaging.formats import Size, canonical, format_of
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.records import keys as names
-from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints, byte_values
+from tfrecipes.model.records.features import (
+    NUMERIC,
+    Bytes,
+    Feature,
+    Features,
+    Floats,
+    Ints,
+    byte_values,
+)
+from tfrecipes.model.records.keys import subject_words
+
+SIZE_ROLES = ("height", "width")
+SHAPE_ROLES = ("shape", PLANAR_SHAPE)
+COLORSPACES = {1: b"GRAY", 2: b"GRAYA", 3: b"RGB", 4: b"RGBA"}
+_COLORSPACE_CHANNELS = {name: channels for channels, name in COLORSPACES.items()}
+_COLORSPACE_CHANNELS |= {b"GREY": 1, b"GRAYSCALE": 1, b"L": 1, b"CMYK": 0}  # CMYK decodes to RGB
+_FORMATS = {"jpeg", "png", "gif", "bmp", "webp", "avif", "tiff", "raw"}
+_HASHES = {32: "sha256", 20: "sha1", 16: "md5"}  # by the size of the digest
+_HEX_HASHES = {2 * size: name for size, name in _HASHES.items()}
 
 
 class Unpacked(NamedTuple):
+    """The images of one feature in one record, and the form in which they were stored."""
+
     images: list[Image]
     packings: list[Packing]
 
 
 class ImageField(NamedTuple):
+    """A feature that holds one or more images or masks."""
+
     key: str
     is_mask: bool = False
-    storage: Storage = Storage()
-    size_keys: Mapping[str, str] = {}  # by role: what raw pixels take their shape from
-    metadata_keys: Mapping[str, str] = {}  # by role: what is kept true of it
-    owner: str = ""  # the key of the picture that a mask lies over
+    spec: PixelSpec = PixelSpec()
+    size_keys: Mapping[str, str] = {}  # by role: the features that give raw pixels their shape
+    metadata_keys: Mapping[str, str] = {}  # by role: the features that are kept true of it
+    owner: str = ""  # for a mask, the key of the image that it annotates
     evidence: str = ""
-    sized_as: str = ""  # the key of an encoded picture, where no feature states a raw mask's size
+    size_from: str = ""  # for a raw mask with no stated size, the key of an encoded image
+
+    def with_spec(self, **changes: Any) -> "ImageField":
+        """Return a copy whose `PixelSpec` has these changes."""
+        return self._replace(spec=self.spec._replace(**changes))
+
+    def as_planar(self) -> "ImageField":
+        """Return a copy that takes the pixels, and their stated shape, to start with channels."""
+        planar = self.with_spec(channels_first=True)
+        return planar._replace(size_keys=with_planar_shape(self.size_keys))
 
     def read(self, features: Features) -> Unpacked:
+        """Unpack this feature's images from a record. It raises what `unpack` does."""
         feature = features[self.key]
-        is_one = type(feature) is Bytes and len(feature) == 1 and not self.storage.stays_raw
-        if is_one and format_of(data := byte_values(feature)[0]):  # it needs no stated size
+        is_single = type(feature) is Bytes and len(feature) == 1 and not self.spec.stays_raw
+        if is_single and format_of(data := byte_values(feature)[0]):  # it needs no stated size
             try:
                 return Unpacked([Image.from_bytes(data, mask=self.is_mask)], [ENCODED])
             except DataError:
                 pass  # raw pixels can start like any format
-        numbers = type(feature) is Ints or type(feature) is Floats
-        values: list[Any] = [feature] if numbers else byte_values(feature)
+        values: list[Any] = [feature] if isinstance(feature, NUMERIC) else byte_values(feature)
         if not values or not all(values):
             raise NoImageError("it is empty, so there are no pixels")
-        if self.storage.stacked and not numbers:
-            tensor = parse_tensor(byte_values(feature)[0])
-            if tensor is not None and not tensor.size:  # no objects
-                return Unpacked([], [])
-        found = Unpacked([], [])
+        unpacked = Unpacked([], [])
+        if self.spec.stacked and isinstance(values[0], bytes):
+            tensor = parse_tensor(values[0])
+            if tensor is not None and not tensor.size:  # the masks of no objects
+                return unpacked
         for index, value in enumerate(values):
             stated = self._stated_size(features, index)
-            image, packing = unpack(value, stated, self.storage, mask=self.is_mask)
-            found.images.append(image)
-            found.packings.append(packing)
-        if self.storage.stacked:
-            planes = found.images[0].source.transpose(2, 0, 1)
-            return found._replace(images=[Image.from_array(plane, mask=True) for plane in planes])
-        return found
+            image, packing = unpack(value, stated, self.spec, mask=self.is_mask)
+            unpacked.images.append(image)
+            unpacked.packings.append(packing)
+        if self.spec.stacked:
+            planes = unpacked.images[0].source.transpose(2, 0, 1)
+            return unpacked._replace(images=[Image.from_array(p, mask=True) for p in planes])
+        return unpacked
+
+    def first_image(self, features: Features) -> Image:
+        """Return the first of this feature's images in a record."""
+        return self.read(features).images[0]
 
     def _stated_size(self, features: Features, index: int) -> StatedSize:
-        if pictures := self.sized_as and byte_values(features.get(self.sized_as)):
-            return StatedSize(*Image.from_bytes(pictures[0]).size)
+        if self.size_from and (encoded := byte_values(features.get(self.size_from))):
+            return StatedSize(*Image.from_bytes(encoded[0]).size)
         return stated_size(features, self.size_keys, index)
 
-    def written(self, images: Sequence[Image], size: Size, old: Feature, was: Unpacked) -> Feature:
-        """The feature that holds `images` as `old` held what it `was`. `size` is their owner's."""
-        if len(images) == len(was.images) and all(map(_is_same, images, was.images)):
+    def write(
+        self, images: Sequence[Image], before: Unpacked, old: Feature, owner_size: Size
+    ) -> Feature:
+        """Return a feature that holds `images` in the way that `old` held those `before`."""
+        if len(images) == len(before.images) and all(map(_is_unchanged, images, before.images)):
             return old
-        if self.storage.stacked:
-            if not was.images:
+        if self.spec.stacked:
+            if not before.images:
                 raise DataError(f"{self.key} was empty, so it cannot take masks")
-            return pack_stack(images, size, was.images[0].header.dtype, was.packings[0])
-        if self.storage.stays_raw and any(image.format != "raw" for image in images):
+            return pack_stack(images, owner_size, before.images[0].header.dtype, before.packings[0])
+        if self.spec.stays_raw and any(image.format != "raw" for image in images):
             if not self.is_mask:
                 hint = "leave format as it is, or add output_schema=tfds"
                 raise DataError(f"{self.key} can hold only raw pixels", hint)
             images = [Image.from_array(mask.pixels(), mask=True) for mask in images]
-        return pack(images, old, was.packings)
+        return pack(images, old, before.packings)
 
 
-def _is_same(new: Image, old: Image) -> bool:
+def _is_unchanged(new: Image, old: Image) -> bool:
     return new.source is old.source and not new.changed
 
 
-COLORSPACES = {1: b"GRAY", 2: b"GRAYA", 3: b"RGB", 4: b"RGBA"}
-_CHANNELS_OF = {b"GRAY": 1, b"GREY": 1, b"GRAYSCALE": 1, b"L": 1, b"GRAYA": 2, b"RGB": 3}
-_CHANNELS_OF |= {b"RGBA": 4, b"CMYK": 0}
-_FORMATS = {"jpeg", "png", "gif", "bmp", "webp", "avif", "tiff", "raw"}
-_HASHES = {32: "sha256", 20: "sha1", 16: "md5"}  # by the size of the digest
+def with_planar_shape(keys: Mapping[str, str]) -> dict[str, str]:
+    """Return keys by role, in which the shape is taken to start with the channels."""
+    return {PLANAR_SHAPE if role == "shape" else role: key for role, key in keys.items()}
 
 
-def fits(role: str, feature: Feature, images: Sequence[Image]) -> bool:
-    """Whether a feature is of the kind that could play this role, true of the images or not."""
-    if role in ("shape", PLANES):
+def could_describe(role: str, feature: Feature, images: Sequence[Image]) -> bool:
+    """Return whether a feature has the right form for a metadata role, even if it is wrong."""
+    if role in SHAPE_ROLES:
         return type(feature) is Ints and len(feature) in (2, 3)
     if not feature or len(feature) not in (1, len(images)):
         return False
@@ -107,107 +145,117 @@ def fits(role: str, feature: Feature, images: Sequence[Image]) -> bool:
         if role == "format":
             return canonical(feature[0].decode("latin-1")) in _FORMATS
         if role == "hash":
-            return bool(_digest(None, feature[0]))
-        return role == "colorspace" and feature[0].upper() in _CHANNELS_OF
-    if role in ("height", "width"):
-        return type(feature) is Ints or type(feature) is Floats
+            return _hash_name(feature[0]) is not None
+        return role == "colorspace" and feature[0].upper() in _COLORSPACE_CHANNELS
+    if role in SIZE_ROLES:
+        return isinstance(feature, NUMERIC)
     if role == "channels":
         return type(feature) is Ints and feature[0] in (1, 3, 4, images[0].channels)
     return role == "pixels" and type(feature) is Ints
 
 
-def agrees(role: str, feature: Feature, images: Sequence[Image], stored: Feature) -> bool:
-    """Whether it is true of the images, which `stored` holds."""
-    if not (feature and fits(role, feature, images)):
+def describes(role: str, feature: Feature, images: Sequence[Image], stored: Feature) -> bool:
+    """Return whether a metadata feature is true of the images, which the feature `stored` holds."""
+    if not (feature and could_describe(role, feature, images)):
         return False
-    image = images[0]
-    if role in ("shape", PLANES):
-        sides = feature[1:] + feature[:1] if role == PLANES else feature
-        return sides == [*image.size, image.channels][: len(feature)]
-    return feature == _restated(role, feature, images, images, stored)
+    if role in SHAPE_ROLES:
+        sides = feature[1:] + feature[:1] if role == PLANAR_SHAPE else feature
+        return sides == [*images[0].size, images[0].channels][: len(feature)]
+    return feature == _updated_feature(role, feature, images, images, stored)
 
 
-def restate(
-    field: ImageField, keys: Mapping[str, str], was: Unpacked, images: list[Image], record: Features
+def update_metadata(
+    field: ImageField,
+    keys: Mapping[str, str],
+    before: Unpacked,
+    images: Sequence[Image],
+    record: Features,
 ) -> None:
-    """Rewrite the metadata under `keys` in `record`, where the new images already stand."""
-    before, after = was.images[0], images[0]
+    """Make the metadata under `keys` true of `images`, which `record` must hold already."""
+    old, new = before.images[0], images[0]
+    is_raw = new.format == "raw"
     for role, key in keys.items():
-        old = record[key]
         if role == "shape":
-            needs_channels = after.format == "raw" and after.channels > 1 and before.format != "raw"
-            needs_channels |= after.format == "raw" and after.channels != before.channels
-            short = len(old or ()) == 2 and not needs_channels
-            record[key] = Ints(after.size if short else (*after.size, after.channels))
-        elif role == PLANES:
-            size, channels = after.size, len(images) if field.storage.stacked else after.channels
-            interleaved = after.format == "raw" and not was.packings[0].channels_first
-            record[key] = Ints((*size, channels) if interleaved else (channels, *size))
+            is_newly_raw = old.format != "raw" and new.channels > 1
+            needs_channels = is_raw and (is_newly_raw or new.channels != old.channels)
+            is_short = len(record[key] or ()) == 2 and not needs_channels
+            record[key] = Ints(new.size if is_short else (*new.size, new.channels))
+        elif role == PLANAR_SHAPE:
+            channels = len(images) if field.spec.stacked else new.channels
+            is_interleaved = is_raw and not before.packings[0].channels_first
+            record[key] = Ints((*new.size, channels) if is_interleaved else (channels, *new.size))
         else:
-            record[key] = _restated(role, old, was.images, images, record[field.key])
-    reshaped = (before.format, before.size, before.channels) != ("raw", after.size, after.channels)
-    if after.format == "raw" and reshaped and not after.is_mask:
-        _state_shape(field.key, keys, was, images, record)
+            stored = record[field.key]
+            record[key] = _updated_feature(role, record[key], before.images, images, stored)
+    is_same_array = (old.format, old.size, old.channels) == ("raw", new.size, new.channels)
+    if is_raw and not is_same_array and not new.is_mask:
+        _add_missing_size(field.key, keys, before, images, record)
 
 
-def _restated(
+def _add_missing_size(
+    key: str, keys: Mapping[str, str], before: Unpacked, images: Sequence[Image], record: Features
+) -> None:
+    """Add the height, width and channels that new raw pixels need, where the record lacks them."""
+    if not keys.keys().isdisjoint(SHAPE_ROLES) or before.packings[0].kind == "tensor":
+        return
+    old, new = before.images[0], images[0]
+    height, width = new.size
+    if "pixels" in keys and height == width and record[keys["pixels"]] == [height * width]:
+        return
+    folder, slash, _ = key.rpartition("/")
+    prefix = folder + slash or "".join(f"{word}_" for word in sorted(subject_words(key)))
+    has_same_channels = old.format == "raw" and old.channels == new.channels
+    for role in SIZE_ROLES if has_same_channels else (*SIZE_ROLES, "channels"):
+        if role not in keys and prefix + role not in record:
+            record[prefix + role] = Ints(_updated_number(role, 0, image, image) for image in images)
+
+
+def _updated_feature(
     role: str, old: Any, before: Sequence[Image], after: Sequence[Image], stored: Feature
 ) -> Feature:
+    """Return a feature of the same kind as `old`, with the values that are true `after`."""
     if type(old) is Bytes:
-        texts = zip(old, after, byte_values(stored) or [b""], strict=False)
-        return Bytes([_text(role, *values) for values in texts])
-    numbers = [_number(role, *values) for values in zip(old, before, after, strict=False)]
+        rows = zip(old, after, byte_values(stored) or [b""], strict=False)
+        return Bytes([_updated_text(role, *row) for row in rows])
+    numbers = [_updated_number(role, *row) for row in zip(old, before, after, strict=False)]
     return Ints(numbers) if type(old) is Ints else Floats(map(float, numbers))
 
 
-def _state_shape(
-    key: str, keys: Mapping[str, str], was: Unpacked, images: list[Image], record: Features
-) -> None:
-    """Raw pixels cannot be read without their shape, so add what the record lacks."""
-    if keys.keys() & {"shape", PLANES} or was.packings[0].kind == "tensor":
-        return
-    height, width = images[0].size
-    if "pixels" in keys and record[keys["pixels"]] == [height * height] == [width**2]:
-        return
-    folder, slash, _ = key.rpartition("/")
-    prefix = folder + slash or "".join(f"{word}_" for word in sorted(names.subject(key)))
-    before = was.images[0]
-    channels_known = (before.format, before.channels) == ("raw", images[0].channels)
-    for role in ("height", "width") if channels_known else ("height", "width", "channels"):
-        if role not in keys and prefix + role not in record:
-            record[prefix + role] = Ints([_number(role, 0, image, image) for image in images])
+def _updated_number(role: str, old: int, before: Image, after: Image) -> int:
+    height, width = after.size
+    if role == "pixels":  # some writers count every channel
+        counts_channels = old != before.size[0] * before.size[1]
+        return height * width * (after.channels if counts_channels else 1)
+    if role == "channels":
+        return after.channels
+    return height if role == "height" else width
 
 
-def _number(role: str, old: int, before: Image, after: Image) -> int:
-    if role == "pixels":
-        return _pixel_count(after) * (1 if old == _pixel_count(before) else after.channels)
-    return after.channels if role == "channels" else after.size[role == "width"]
-
-
-def _text(role: str, old: bytes, image: Image, stored: bytes) -> bytes:
+def _updated_text(role: str, old: bytes, image: Image, stored: bytes) -> bytes:
+    """Return the image's hash, colour space or format, spelt as `old` is."""
     if role == "hash":
-        return _digest(stored, old)
+        return _hash_like(old, stored)
     if role == "colorspace":
-        still_true = _CHANNELS_OF.get(old.upper()) == image.channels
-        new = old if still_true else COLORSPACES.get(image.channels, old)
+        if _COLORSPACE_CHANNELS.get(old.upper()) == image.channels:
+            return old
+        new = COLORSPACES.get(image.channels, old)
+    elif canonical(old.decode("latin-1")) == image.format:
+        return old
     else:
-        prefix = b"image/" if old.startswith(b"image/") else b""
-        still_true = canonical(old.decode("latin-1")) == image.format
-        new = old if still_true else prefix + image.format.encode()
-    return old if still_true else new.upper() if old.isupper() else new.lower()
+        new = (b"image/" if old.startswith(b"image/") else b"") + image.format.encode()
+    return new.upper() if old.isupper() else new.lower()
 
 
-def _digest(data: bytes | None, like: bytes) -> bytes:
-    """A hash of the same kind and spelling as `like`, or nothing if that is no hash."""
-    is_hex = like.isalnum() and len(like) in (32, 40, 64)
-    name = _HASHES.get(len(like) // 2 if is_hex else len(like))
-    if name is None or data is None:
-        return like if name else b""
-    digest = hashlib.new(name, data, usedforsecurity=False)
-    if not is_hex:
-        return digest.digest()
-    return (digest.hexdigest().upper() if like.isupper() else digest.hexdigest()).encode()
+def _hash_name(digest: bytes) -> str | None:
+    """Return the algorithm that a digest's length implies, whether it is in hex or binary."""
+    return (digest.isalnum() and _HEX_HASHES.get(len(digest))) or _HASHES.get(len(digest))
 
 
-def _pixel_count(image: Image) -> int:
-    return image.size[0] * image.size[1]
+def _hash_like(old: bytes, data: bytes) -> bytes:
+    """Hash `data` with the algorithm and spelling of `old`. Empty if that is no digest."""
+    if (name := _hash_name(old)) is None:
+        return b""
+    new = hashlib.new(name, data, usedforsecurity=False)
+    if len(old) == new.digest_size:
+        return new.digest()
+    return (new.hexdigest().upper() if old.isupper() else new.hexdigest()).encode()

@@ -1,111 +1,137 @@
-"""The role of each feature of a record. It is decided once, and applied to every record alike."""
+"""A layout gives each feature of a record its role, and lists those that may go stale.
 
-import json
+A feature goes stale when it depends on the image's geometry, but is carried unchanged through a
+resize, crop or turn.
+"""
+
 import re
-import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import NamedTuple
 
 from tfrecipes.base.errors import NoImageError
 from tfrecipes.builtin.schemas.annotations import CoordinateKeys, ObjectKeys
 from tfrecipes.builtin.schemas.images import ImageField
-from tfrecipes.builtin.schemas.pixels import PLANES
-from tfrecipes.model.records import keys as names
+from tfrecipes.builtin.schemas.pixels import PLANAR_SHAPE
+from tfrecipes.builtin.schemas.settings import keep_setting
 from tfrecipes.model.records import roles
-from tfrecipes.model.records.features import STEPS_SUFFIX, Feature, Floats, Ints, Steps, byte_values
-from tfrecipes.model.records.keys import is_per_object
+from tfrecipes.model.records.features import (
+    NUMERIC,
+    STEPS_SUFFIX,
+    Bytes,
+    Feature,
+    Ints,
+    Steps,
+    byte_values,
+)
+from tfrecipes.model.records.keys import is_per_object, suggests_coordinates
 from tfrecipes.model.records.roles import Role
 
-# The kinds of evidence, strongest first.
-DECLARED, TFDS, MANIFEST, STANDARD = "declared", "features.json", "manifest", "standard key"
-PAYLOAD, VALUES, NAME_AND_VALUES = "its bytes", "its values", "its name and values"
-PLAIN_TEXT = "plain text"
+# The evidence for a role, as `inspect` shows it. The first four are the strongest, in this order.
+BY_DECLARATION = "declared"
+BY_TFDS = "features.json"
+BY_MANIFEST = "manifest"
+BY_STANDARD_KEY = "standard key"
+BY_BYTES = "its bytes"
+BY_LENGTH = "its length fits the stated size"
+BY_FEW_VALUES = "it has few values"
+BY_AGREEMENT = "agrees with the image"
+BY_BOX_COUNT = "in step with the boxes"
+BY_NAME_AND_VALUES = "its name and values"
+BY_PLAIN_TEXT = "plain text"
 
+# The roles that hold one value: the attribute of `Sample` for each, and its kind of feature.
+SCALAR_ROLES = {
+    roles.LABEL: ("label", Ints),
+    roles.TEXT: ("text", Bytes),
+    roles.FILENAME: ("name", Bytes),
+}
 
-@dataclass
-class Layout:
-    keys: tuple[str, ...]
-    images: list[ImageField] = field(default_factory=list)  # the main one first, and masks last
-    objects: list[ObjectKeys] = field(default_factory=list)
-    points: list[tuple[CoordinateKeys, str]] = field(default_factory=list)  # with their pictures
-    scalars: dict[str, str] = field(default_factory=dict)  # the label, text and filename
-    evidence: dict[str, str] = field(default_factory=dict)  # by key, for those with a role
-    # Metadata that only its values spoke for, so that each record has to bear it out.
-    to_check: set[str] = field(default_factory=set)
-    kept: set[str] = field(default_factory=set)  # known not to depend on the geometry
-    texts: list[str] = field(default_factory=list)  # kept because they were plain text
-    # What may depend on the geometry, and will not follow it. Each has a remark, or none.
-    unexplained: dict[str, str] = field(default_factory=dict)
-    left_alone: dict[str, str] = field(default_factory=dict)  # pixels, maybe; with remarks
-    refusals: list[str] = field(default_factory=list)  # why the geometry must not change
-    notes: list[str] = field(default_factory=list)  # for each record that is read
-    doubts: dict[str, NoImageError] = field(default_factory=dict)  # why a key is not read as pixels
-    warning: str = ""  # for a record whose geometry has changed
-
-    @cached_property
-    def singles(self) -> frozenset[str]:
-        """The keys under which one value is a value, rather than a list that is short."""
-        keys = (key for key in self.keys if not key.endswith(STEPS_SUFFIX))
-        return frozenset(key for key in keys if not is_per_object(key))
-
-    @cached_property
-    def roles(self) -> dict[str, Role]:
-        found = {key: Role(roles.KEPT if key in self.kept else roles.CARRIED) for key in self.keys}
-        found |= {key: Role(role) for role, key in self.scalars.items()}
-        for number, image in enumerate(self.images):
-            name = roles.MASK if image.is_mask else roles.OTHER_IMAGE
-            found[image.key] = Role(name if number else roles.IMAGE)
-            for role, key in image.metadata_keys.items():
-                found[key] = Role("shape" if role == PLANES else role, of=image.key * bool(number))
-        for number, objects in enumerate(self.objects):
-            found |= objects.roles(objects.boxes.keys[0] * bool(number))
-        for points, _ in self.points:
-            found |= points.roles(roles.POINT)
-        return found
-
-
-def stale_warning(unexplained: Mapping[str, str], advice: str) -> str:
-    """The one warning about all that was carried past a change of geometry."""
-    if not unexplained:
-        return ""
-    keys = sorted(unexplained)
-    remarks = "; ".join(f"{key} {unexplained[key]}" for key in keys if unexplained[key])
-    return (
-        f"the geometry changed, but these features did not: {', '.join(keys)}"
-        f"{f' ({remarks})' if remarks else ''}. If they depend on it, {advice}; "
-        f"if not, add {keep_setting(keys)}"
-    )
-
-
-def keep_setting(keys: Iterable[str]) -> str:
-    """As it is typed into a shell."""
-    bare = dict.fromkeys(key.removesuffix(STEPS_SUFFIX) for key in keys)
-    return shlex.quote(f"schema.keep=[{','.join(map(_spelt, bare))}]")
-
-
-def _spelt(key: str) -> str:
-    is_word = re.fullmatch(r"(?!(null|true|false|inf|nan)$)[a-z][\w/.-]*", key, re.ASCII | re.I)
-    return key if is_word else json.dumps(key, ensure_ascii=False)
-
-
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f\x7f]")
+_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f\x7f]")
 # JSON or XML with numbers in it, a row of numbers, or base64.
-_DATA = re.compile(
+_DATA_AS_TEXT = re.compile(
     rb"\s*([\[{(<][^\d]*\d.*[\]})>]|([-+]?[\d.]+[\s,;]+){3,}[-+]?[\d.]+|[\w+/=-]{256,})\s*",
     re.DOTALL,
 )
 
 
+class ImagePoints(NamedTuple):
+    """Points that belong to a whole image, and not to its objects."""
+
+    coordinates: CoordinateKeys
+    owner: str  # the key of that image
+
+
+@dataclass
+class Layout:
+    """The role of each feature, for all records that have one set of keys.
+
+    Inference fills it in, and nothing changes it afterwards. It holds all that reading and
+    rewriting need to know of the settings, the sidecars and the sampled records.
+    """
+
+    keys: tuple[str, ...]
+    declared_images: tuple[str, ...] = ()  # `schema.images`, which every record must have
+
+    # The features that have a role.
+    images: list[ImageField] = field(default_factory=list)  # the main one first, and masks last
+    objects: list[ObjectKeys] = field(default_factory=list)
+    points: list[ImagePoints] = field(default_factory=list)
+    scalars: dict[str, str] = field(default_factory=dict)  # keys, by one of `SCALAR_ROLES`
+    evidence: dict[str, str] = field(default_factory=dict)  # by key: one of the `BY_` constants
+    # Metadata whose only evidence is that it agreed with the image, so each record must agree too.
+    checked_keys: set[str] = field(default_factory=set)
+
+    # The features that are copied unchanged.
+    kept: set[str] = field(default_factory=set)  # known not to depend on the geometry
+    plain_text_keys: list[str] = field(default_factory=list)  # kept because they were plain text
+    maybe_stale: dict[str, str] = field(default_factory=dict)  # each with a remark, or ""
+    unparsed_images: dict[str, str] = field(default_factory=dict)  # maybe pixels; with a remark
+
+    # What to tell the user.
+    decode_errors: dict[str, NoImageError] = field(default_factory=dict)  # of likely image keys
+    geometry_errors: list[str] = field(default_factory=list)  # why the geometry must not change
+    notes: list[str] = field(default_factory=list)  # for each record that is read
+    stale_warning: str = ""  # for each record whose geometry changes
+
+    def is_unassigned(self, key: str) -> bool:
+        """Return whether `key` is a feature that has no role yet, and is not kept."""
+        return key in self.keys and key not in self.evidence and key not in self.kept
+
+    @cached_property
+    def single_value_keys(self) -> frozenset[str]:
+        """The keys under which one value is a scalar, and not a list that happens to be short."""
+        keys = (key for key in self.keys if not key.endswith(STEPS_SUFFIX))
+        return frozenset(key for key in keys if not is_per_object(key))
+
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        """The role of every key, as a manifest stores it."""
+        by_key = {key: Role(roles.KEPT if key in self.kept else roles.CARRIED) for key in self.keys}
+        by_key |= {key: Role(role) for role, key in self.scalars.items()}
+        for image in self.images:
+            is_main = image is self.images[0]
+            name = roles.MASK if image.is_mask else roles.OTHER_IMAGE
+            by_key[image.key] = Role(roles.IMAGE if is_main else name)
+            for role, key in image.metadata_keys.items():
+                name = "shape" if role == PLANAR_SHAPE else role
+                by_key[key] = Role(name, of="" if is_main else image.key)
+        for objects in self.objects:
+            by_key |= objects.roles(of="" if objects is self.objects[0] else objects.boxes.key)
+        for points in self.points:
+            by_key |= points.coordinates.roles(roles.POINT)
+        return by_key
+
+
 def is_plain_text(feature: Feature) -> bool:
-    """An empty feature counts too, since there is nothing in it to go stale."""
+    """Return whether a feature holds only prose, or nothing. Such a feature cannot go stale."""
     if type(feature) is Steps:
         return all(map(is_plain_text, feature))
-    if type(feature) is Ints or type(feature) is Floats:
+    if isinstance(feature, NUMERIC):
         return not feature
     return not any(
-        _CONTROL.search(text) or _DATA.fullmatch(text) or not _is_utf8(text)
+        _CONTROL_CHARACTER.search(text) or _DATA_AS_TEXT.fullmatch(text) or not _is_utf8(text)
         for text in byte_values(feature)
     )
 
@@ -114,11 +140,17 @@ def _is_utf8(data: bytes) -> bool:
     return data.isascii() or data.decode(errors="ignore").encode() == data
 
 
-def is_vouched_for(key: str, keep: Sequence[str]) -> bool:
-    bare = key.removesuffix(STEPS_SUFFIX)
-    return key in keep or bare in keep or any("*" in own and fnmatchcase(bare, own) for own in keep)
+def stale_remark(key: str) -> str:
+    """Return what the warning says about a key, going by its name. It decides nothing."""
+    return "may hold pixel coordinates" if suggests_coordinates(key) else ""
 
 
-def remark(key: str) -> str:
-    """A hint for the user, which decides nothing."""
-    return "may hold pixel coordinates" if names.suggests_coordinates(key) else ""
+def stale_warning(remarks: Mapping[str, str], advice: str) -> str:
+    """Return the warning that lists the keys of `remarks` as possibly stale."""
+    keys = sorted(remarks)
+    details = "; ".join(f"{key} {remarks[key]}" for key in keys if remarks[key])
+    return (
+        f"the geometry changed, but these features did not: {', '.join(keys)}"
+        f"{f' ({details})' if details else ''}. If they depend on it, {advice}; "
+        f"if not, add {keep_setting(keys)}"
+    )

@@ -1,4 +1,4 @@
-"""The built-in schemas. All read by the same rules; they differ in the keys that they write."""
+"""The schemas that `schema=NAME` selects. They read alike, but write different keys."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -8,129 +8,132 @@ from typing import Any, ClassVar, Self
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.notes import collecting, note
-from tfrecipes.builtin.schemas import reading, writing
+from tfrecipes.builtin.schemas import writing
 from tfrecipes.builtin.schemas.annotations import CoordinateKeys
-from tfrecipes.builtin.schemas.inference.evidence import Described, describe
+from tfrecipes.builtin.schemas.inference.evidence import SidecarInfo, parse_sidecars
 from tfrecipes.builtin.schemas.inference.layouts import Layouts
-from tfrecipes.builtin.schemas.layout import is_plain_text, is_vouched_for, remark, stale_warning
-from tfrecipes.builtin.schemas.reading import Source
+from tfrecipes.builtin.schemas.reading import RecordOrigin, read_record
 from tfrecipes.builtin.schemas.settings import SchemaSettings
-from tfrecipes.builtin.schemas.writing import NewRecord, Standard, under
+from tfrecipes.builtin.schemas.writing import CLASS_KEYS, OutputKeys, RecordBuilder
 from tfrecipes.model.boxes import BoxOrder
-from tfrecipes.model.records import keys as names
 from tfrecipes.model.records import roles
-from tfrecipes.model.records.features import Features, as_feature
+from tfrecipes.model.records.features import Features
+from tfrecipes.model.records.keys import object_prefix
 from tfrecipes.model.sample import Sample, relabelled
 
-_FOR_FILES = "convert first, then transform the records with schema.boxes or schema.points"
-_SIZED = under("image/", "height", "width", "format", "filename", image="encoded")
-_CLASSIFIED = _SIZED | under(
-    "image/", "channels", "colorspace", label="class/label", text="class/text"
-)
+_IMAGE_KEYS = {
+    "height": "image/height",
+    "width": "image/width",
+    "format": "image/format",
+    "filename": "image/filename",
+    "image": "image/encoded",
+}
+_COLOUR_KEYS = {"channels": "image/channels", "colorspace": "image/colorspace"}
+_MASK_KEYS = {
+    "mask": "image/segmentation/class/encoded",
+    "mask_format": "image/segmentation/class/format",
+}
 
 
 @dataclass(frozen=True)
 class Auto(SchemaSettings):
     """Finds images and their annotations in any record. New records get ImageNet-style keys."""
 
-    standard: ClassVar[Standard] = Standard(
-        _CLASSIFIED | under("image/segmentation/class/", mask="encoded", mask_format="format"),
-        upper_case=True,
+    default_keys: ClassVar[OutputKeys] = OutputKeys(
+        _IMAGE_KEYS | _COLOUR_KEYS | CLASS_KEYS | _MASK_KEYS, upper_case_format=True
     )
     layouts: Layouts = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "layouts", Layouts(self, Described()))
+        object.__setattr__(self, "layouts", Layouts(self, SidecarInfo()))
         if self.shape is not None and (len(self.shape) not in (2, 3) or min(self.shape) < 1):
             raise ConfigError("shape must be [height,width] or [height,width,channels]")
         if any(len(keys) not in (1, 2) for keys in self.points):
             raise ConfigError("each entry of points is one or two keys", "such as points=[[x,y]]")
 
     def with_sidecars(self, sidecars: Mapping[str, str]) -> Self:
-        return self._with_layouts(describe(sidecars), ())
+        """Return a copy that knows what the files beside the shards say."""
+        return self._with_layouts(parse_sidecars(sidecars), ())
 
     def with_records(self, records: Sequence[Features]) -> Self:
-        return self._with_layouts(self.layouts.described, records)
+        """Return a copy whose layouts are inferred from these sampled records."""
+        return self._with_layouts(self.layouts.sidecars, records)
 
-    def _with_layouts(self, described: Described, records: Sequence[Features]) -> Self:
+    def _with_layouts(self, sidecars: SidecarInfo, records: Sequence[Features]) -> Self:
         schema = copy(self)
-        with collecting():  # these records get their notes when their turn comes
-            object.__setattr__(schema, "layouts", Layouts(schema, described, records))
+        with collecting():  # the notes about these records are counted when they are converted
+            object.__setattr__(schema, "layouts", Layouts(schema, sidecars, records))
         return schema
 
     @property
     def conclusions(self) -> object:
+        """What inference has decided. An update reuses records only while this stays the same."""
         return self.layouts.conclusions
 
     def read(self, features: Features) -> Sample:
-        return reading.read(features, self.layouts.of(features), self)
+        """Return the sample in a record."""
+        return read_record(features, self.layouts.of(features), self)
 
     def write(self, sample: Sample) -> Features:
-        if isinstance(sample.origin, Source):
-            writing.check_carried(sample, sample.origin)
+        """Return a sample's record, and warn of the features that may have gone stale."""
+        if isinstance(sample.origin, RecordOrigin):
+            writing.check_record_features(sample, sample.origin)
         elif sample.is_moved and sample.features:
-            self._name_carried(sample)
+            writing.check_reader_features(sample, self.keep)
         if self.label_offset:
             sample = relabelled(sample, self.label_offset)
-        return self._new_record(sample).features
+        return self._build(sample).features
 
     def feature_roles(self, sample: Sample, features: Features) -> Mapping[str, str]:
-        source, known = sample.origin, dict[str, Any]()
-        if isinstance(source, Source):
-            known = dict.fromkeys(source.layout.kept, roles.KEPT)
-        if isinstance(source, Source) and source.settings is self:
-            # A feature that is empty here has the role that it has where it is not.
-            known |= source.layout.roles
-            known |= {
-                k: role for k, role in self.layouts.roles.items() if not source.features.get(k)
-            }
+        """Return the role of each feature that `write` made of `sample`."""
+        origin, known = sample.origin, dict[str, Any]()
+        if isinstance(origin, RecordOrigin):
+            known = dict.fromkeys(origin.layout.kept, roles.KEPT)
+            if origin.schema is self:
+                known |= origin.layout.roles
+                # A feature that is empty here takes its role from the records where it is not.
+                sampled = self.layouts.roles
+                known |= {key: sampled[key] for key in sampled if not origin.features.get(key)}
         if not known.keys() >= features.keys():
             with collecting():
-                known |= self._new_record(sample).roles
-        return {key: str(known.get(key) or self._role_of_carried(key)) for key in features}
-
-    def _role_of_carried(self, key: str) -> str:
-        is_kept = is_vouched_for(key, self.keep) or names.is_standard_constant(key)
-        return roles.KEPT if is_kept else roles.CARRIED
-
-    def _name_carried(self, sample: Sample) -> None:
-        """Such as the other columns of a table."""
-        unexplained = {
-            key: remark(key)
-            for key, value in sample.features.items()
-            if self._role_of_carried(key) == roles.CARRIED and not is_plain_text(as_feature(value))
+                known |= self._build(sample).roles
+        return {
+            key: str(known.get(key) or writing.default_role(key, self.keep)) for key in features
         }
-        if unexplained:
-            note(stale_warning(unexplained, _FOR_FILES))
 
-    def _new_record(self, sample: Sample) -> NewRecord:
-        source = sample.origin
-        if not isinstance(source, Source):
-            return writing.write(sample, self._standard, {})
-        if source.settings is self:
-            return writing.rewrite(sample, source, self._standard)
-        for own in source.layout.images:
-            if own.storage.stays_raw and own.storage.is_map and own.storage.dtype == "uint16":
-                note(f"{own.key} has two bytes a pixel, which were taken for whole numbers")
-        return writing.write(sample, self._standard, source.scalars)
+    def _build(self, sample: Sample) -> RecordBuilder:
+        """Rewrite the sample's record if this schema read it, and otherwise make a new one."""
+        origin = sample.origin
+        if not isinstance(origin, RecordOrigin):
+            return writing.new_record(sample, self._output_keys, {})
+        if origin.schema is self:
+            return writing.rewrite_record(sample, origin, self._output_keys)
+        for image in origin.layout.images:
+            spec = image.spec
+            if spec.stays_raw and spec.prefer_one_channel and spec.dtype == "uint16":
+                note(f"{image.key} has two bytes a pixel, which were taken for whole numbers")
+        return writing.new_record(sample, self._output_keys, origin.scalars)
 
     @cached_property
-    def _standard(self) -> Standard:
-        own = self.standard
-        chosen: dict[Any, str] = dict(zip(("image",), self.images, strict=False))
-        chosen |= dict(zip(("mask",), self.masks, strict=False)) | self.keys
-        own = own._replace(keys={**own.keys, **chosen})
+    def _output_keys(self) -> OutputKeys:
+        """The schema's default keys, overridden by those that the settings declare."""
+        by_role = dict(self.default_keys.by_role)
+        for role, declared in ("image", self.images), ("mask", self.masks):
+            if declared:
+                by_role[role] = declared[0]
+        by_role.update(self.keys.items())
+        keys = self.default_keys._replace(by_role=by_role)
         if not self.boxes:
-            return own
+            return keys
         boxes = CoordinateKeys(self.boxes, 4, self.box_order, self.units == "pixels")
-        return own._replace(boxes=boxes, objects=names.object_prefix(self.boxes[0]))
+        return keys._replace(boxes=boxes, object_prefix=object_prefix(boxes.key))
 
 
 @dataclass(frozen=True)
 class Custom(Auto):
     """A layout declared wholly in YAML. New records hold only the keys that it names."""
 
-    standard: ClassVar[Standard] = Standard({"label": "label"})
+    default_keys: ClassVar[OutputKeys] = OutputKeys({"label": "label"})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -145,8 +148,10 @@ class ImageNet(Auto):
     images: tuple[str, ...] = ("image/encoded",)
     rgb: bool = True
 
-    standard: ClassVar[Standard] = Standard(
-        _CLASSIFIED | {"synset": "image/class/synset"}, object_label="bbox/label", upper_case=True
+    default_keys: ClassVar[OutputKeys] = OutputKeys(
+        _IMAGE_KEYS | _COLOUR_KEYS | CLASS_KEYS | {"synset": "image/class/synset"},
+        object_label="bbox/label",
+        upper_case_format=True,
     )
 
 
@@ -157,8 +162,8 @@ class Detection(Auto):
     images: tuple[str, ...] = ("image/encoded",)
     rgb: bool = True
 
-    standard: ClassVar[Standard] = Standard(
-        _SIZED | under("image/", "source_id", hash="key/sha256")
+    default_keys: ClassVar[OutputKeys] = OutputKeys(
+        _IMAGE_KEYS | {"source_id": "image/source_id", "hash": "image/key/sha256"}
     )
 
 
@@ -169,10 +174,8 @@ class DeepLab(Auto):
     images: tuple[str, ...] = ("image/encoded",)
     rgb: bool = True
 
-    standard: ClassVar[Standard] = Standard(
-        _SIZED
-        | under("image/", "channels")
-        | under("image/segmentation/class/", mask="encoded", mask_format="format")
+    default_keys: ClassVar[OutputKeys] = OutputKeys(
+        _IMAGE_KEYS | {"channels": "image/channels"} | _MASK_KEYS
     )
 
 
@@ -183,8 +186,8 @@ class Tfds(Auto):
     boxes: tuple[str, ...] = ("objects/bbox",)
     box_order: BoxOrder = "yxyx"
 
-    standard: ClassVar[Standard] = Standard(
-        under("", "image", "label", filename="file_name", mask="segmentation_mask"),
+    default_keys: ClassVar[OutputKeys] = OutputKeys(
+        {"image": "image", "label": "label", "filename": "file_name", "mask": "segmentation_mask"},
         object_label="label",
         object_text="text",
     )
@@ -195,8 +198,9 @@ class Raw(Auto):
     """Raw pixels in image_raw, with height, width, depth and label."""
 
     default_format: ClassVar[str] = "raw"
-    standard: ClassVar[Standard] = Standard(
-        under("", "height", "width", "label", image="image_raw", channels="depth")
+    default_keys: ClassVar[OutputKeys] = OutputKeys(
+        {role: role for role in ("height", "width", "label")}
+        | {"image": "image_raw", "channels": "depth"}
     )
 
 
@@ -204,4 +208,6 @@ class Raw(Auto):
 class Mnist(Raw):
     """The keys of TensorFlow's classic MNIST example: pixels, label and image_raw."""
 
-    standard: ClassVar[Standard] = Standard(under("", "pixels", "label", image="image_raw"))
+    default_keys: ClassVar[OutputKeys] = OutputKeys(
+        {"pixels": "pixels", "label": "label", "image": "image_raw"}
+    )

@@ -1,282 +1,310 @@
-"""Applies a layout: takes a record apart into a `Sample`."""
+"""Makes a `Sample` of a record by applying its layout, or says why the record has no image."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, NoImageError, UnknownPixelFormatError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some, to_text
-from tfrecipes.builtin.schemas.annotations import CoordinateKeys, ObjectKeys, split_frames
-from tfrecipes.builtin.schemas.images import ImageField, Unpacked, agrees, fits
-from tfrecipes.builtin.schemas.inference.candidates import SMALLEST_UNNAMED, TEXT
-from tfrecipes.builtin.schemas.layout import Layout
+from tfrecipes.builtin.schemas.annotations import ObjectKeys, split_frames
+from tfrecipes.builtin.schemas.images import (
+    SIZE_ROLES,
+    ImageField,
+    Unpacked,
+    could_describe,
+    describes,
+)
+from tfrecipes.builtin.schemas.inference.candidates import is_large_binary
+from tfrecipes.builtin.schemas.layout import SCALAR_ROLES, ImagePoints, Layout
 from tfrecipes.builtin.schemas.pixels import stated_size
-from tfrecipes.builtin.schemas.settings import SchemaSettings
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
-from tfrecipes.model.records import keys as names
-from tfrecipes.model.records.features import Bytes, Feature, Features, Ints, byte_values
+from tfrecipes.model.records.features import Feature, Features, Ints, byte_values
+from tfrecipes.model.records.keys import is_standard_image, suggests_pixels
 from tfrecipes.model.sample import Origin, Sample
 from tfrecipes.storage import paths
 
-WRONG_SIZE = "the stated height and width were not the image's"
-# The sample's field for each role, and the kind of feature that holds it.
-SCALARS = {"label": ("label", Ints), "text": ("text", Bytes), "filename": ("name", Bytes)}
+_RESHARD_HINT = "+recipe=reshard works on records of any kind"
+_MAX_PATH_LENGTH = 4096
 
 
-class ReadImages(NamedTuple):
+class ParsedImages(NamedTuple):
+    """What one image feature held in a record."""
+
     field: ImageField
     unpacked: Unpacked
-    metadata_keys: Mapping[str, str]
+    metadata_keys: Mapping[str, str]  # those of the field that are valid in this record
 
 
-class ReadObjects(NamedTuple):
+class ParsedObjects(NamedTuple):
+    """What one set of boxes held in a record."""
+
     keys: ObjectKeys
-    frames: list[Objects]  # one, unless each frame has its own
-    is_first: bool  # of its picture's sets
-    misfits: Mapping[str, DataError]  # the columns that were left out, and why
+    frames: list[Objects]  # one, unless each frame has separate boxes
+    is_main: bool  # it is its image's `objects`, and not among its `more_objects`
+    column_errors: Mapping[str, DataError]  # by key, for the columns that were not read
 
 
 @dataclass(eq=False)
-class Source(Origin):
-    """The record that a sample came from, and what was taken out of it."""
+class RecordOrigin(Origin):
+    """The record that a sample was read from, and what was parsed out of it.
 
-    settings: SchemaSettings
+    A part is one image of the record with its annotations: the sample, or one of its `others`.
+    """
+
+    schema: object  # the one that read it
     layout: Layout
     features: Features
-    fields: list[ReadImages]
-    objects: list[ReadObjects] = field(default_factory=list)
-    points: list[tuple[CoordinateKeys, str]] = field(default_factory=list)
-    scalars: dict[str, str] = field(default_factory=dict)
-    # By key, how the record contradicts its layout. Those features were left as they are.
-    faults: dict[str, DataError] = field(default_factory=dict)
+    # By key, how the record contradicts its layout. Those features are carried unchanged.
+    faults: dict[str, DataError]
+    fields: list[ParsedImages] = field(default_factory=list)
+    objects: list[ParsedObjects] = field(default_factory=list)
+    points: list[ImagePoints] = field(default_factory=list)
+    scalars: dict[str, str] = field(default_factory=dict)  # keys, by role
 
     def parts(self, sample: Sample) -> dict[str, Sample]:
-        """The sample's pictures by name: the key, with `#1` and so on for further frames."""
+        """Return the parts of a sample, by the names that `frame_names` gave them."""
         return {self.fields[0].field.key: sample, **sample.others}
 
-    def objects_in(self, parts: Mapping[str, Sample], read: ReadObjects) -> list[Objects | None]:
-        owners = [parts.get(name) for name in _names(read.keys.owner, len(read.frames))]
-        key = read.keys.boxes.keys[0]
-        return [
-            None if o is None else o.objects if read.is_first else o.more_objects.get(key)
-            for o in owners
-        ]
-
     def images_in(self, sample: Sample) -> dict[str, list[Image]]:
-        parts, found = self.parts(sample), dict[str, list[Image]]()
-        for name, part in parts.items():
-            for own, image in ((name, part.image), *part.masks.items()):
-                key = own if own in self.features else own.partition("#")[0]
-                found.setdefault(key, []).append(image)
-        for read in self.objects:
-            if read.keys.masks:
-                (objects,) = self.objects_in(parts, read)
-                found[read.keys.masks] = list(objects.masks or ()) if objects else []
-        return found
+        parts, by_key = self.parts(sample), dict[str, list[Image]]()
+        for part_name, part in parts.items():
+            for name, image in ((part_name, part.image), *part.masks.items()):
+                key = name if name in self.features else name.partition("#")[0]
+                by_key.setdefault(key, []).append(image)
+        for parsed in self.objects:
+            if parsed.keys.masks:
+                (objects,) = current_objects(parsed, parts)
+                by_key[parsed.keys.masks] = list(objects.masks or ()) if objects else []
+        return by_key
 
 
-def read_images(
-    features: Features, layout: Layout, settings: SchemaSettings, faults: dict[str, DataError]
-) -> list[tuple[ImageField, Unpacked]]:
-    """Raises `NoImageError` if there is no main image. Others that are none go into `faults`."""
-    if layout.doubts or settings.images or not layout.images:
-        check(features, layout, settings)
-    found = []
-    for own in layout.images:
-        try:
-            found.append((own, own.read(features)))
-        except NoImageError as doubt:
-            if is_promised(own.key, settings):
-                raise DataError(f"{own.key}: {doubt.message}", doubt.hint) from None
-            if not own.owner and not found:
-                raise type(doubt)(f"{own.key}: {doubt.message}", doubt.hint) from None
-            faults[own.key] = DataError(f"{own.key}: {doubt.message}")
-        except DataError as error:
-            raise DataError(f"{own.key}: {error.message}", error.hint) from None
-    return found
+def frame_names(key: str, count: int) -> list[str]:
+    """Return the names that a feature's images have in a sample: `KEY`, `KEY#1` and so on."""
+    return [f"{key}#{index}" if index else key for index in range(count)]
 
 
-def read(features: Features, layout: Layout, settings: SchemaSettings) -> Sample:
+def current_objects(parsed: ParsedObjects, parts: Mapping[str, Sample]) -> list[Objects | None]:
+    """Return what the transforms have made of each frame's objects. None if they are gone."""
+    owners = map(parts.get, frame_names(parsed.keys.owner, len(parsed.frames)))
+    if parsed.is_main:
+        return [owner.objects if owner else None for owner in owners]
+    return [owner.more_objects.get(parsed.keys.boxes.key) if owner else None for owner in owners]
+
+
+def read_record(features: Features, layout: Layout, schema: object) -> Sample:
+    """Return the sample in a record, with a `RecordOrigin`. It raises what `read_images` does."""
     faults: dict[str, DataError] = {}
-    unpacked = read_images(features, layout, settings, faults)
-    images = {own.key: found.images for own, found in unpacked}
-    source = Source(images, settings, layout, features, [], faults=faults)
-    free = dict(features)
+    fields = read_images(features, layout, faults)
+    images = {image_field.key: unpacked.images for image_field, unpacked in fields}
+    origin = RecordOrigin(images, schema, layout, features, faults)
     parts: dict[str, Sample] = {}
-    for own, found in unpacked:
-        keys = _metadata_keys(own, found.images, source)
-        source.fields.append(ReadImages(own, found, keys))
-        for key in (own.key, *keys.values()):
-            del free[key]
-        if not own.owner:
-            parts |= zip(_names(own.key, len(found.images)), map(Sample, found.images), strict=True)
-    for objects in layout.objects:
-        _attach_objects(objects, parts, source, free)
-    taken = [read.keys.masks for read in source.objects]
-    for own, found in unpacked:
-        if own.owner and own.key not in taken:
-            _attach_masks(own, found.images, parts)
-    for points, picture in layout.points:
-        _attach_points(points, picture, parts, source, free)
-    sample = parts.pop(unpacked[0][0].key)
+    parsed_keys = list(images)
+    for image_field, unpacked in fields:
+        metadata_keys = _valid_metadata_keys(image_field, unpacked.images, origin)
+        origin.fields.append(ParsedImages(image_field, unpacked, metadata_keys))
+        parsed_keys += metadata_keys.values()
+        if not image_field.owner:
+            names = frame_names(image_field.key, len(unpacked.images))
+            parts |= zip(names, map(Sample, unpacked.images), strict=True)
+    for keys in layout.objects:
+        parsed_keys += _attach_objects(keys, parts, origin)
+    object_masks = [parsed.keys.masks for parsed in origin.objects]
+    for image_field, unpacked in fields:
+        if image_field.owner and image_field.key not in object_masks:
+            _attach_masks(image_field, unpacked.images, parts)
+    for points in layout.points:
+        parsed_keys += _attach_points(points, parts, origin)
+    sample = parts.pop(origin.fields[0].field.key)
     for role, key in layout.scalars.items():
-        attribute, kind = SCALARS[role]
-        value: Any = features[key]
-        if type(value) is kind and len(value) == 1:
-            setattr(sample, attribute, value[0] if kind is Ints else to_text(value[0]))
-            source.scalars[role] = key
-            del free[key]
+        attribute, kind = SCALAR_ROLES[role]
+        values: Any = features[key]
+        if type(values) is kind and len(values) == 1:
+            setattr(sample, attribute, values[0] if kind is Ints else to_text(values[0]))
+            origin.scalars[role] = key
+            parsed_keys.append(key)
     for message in layout.notes:
         note(message)
-    sample.features, sample.others, sample.origin = free, parts, source
+    carried = dict(features)
+    for key in parsed_keys:
+        del carried[key]
+    sample.features, sample.others, sample.origin = carried, parts, origin
     return sample
 
 
-def _names(key: str, count: int) -> Iterator[str]:
-    return (f"{key}#{index}" if index else key for index in range(count))
+def read_images(
+    features: Features, layout: Layout, faults: dict[str, DataError]
+) -> list[tuple[ImageField, Unpacked]]:
+    """Unpack a record's images. An optional feature that holds none is added to `faults`.
+
+    Raises:
+        NoImageError: The record has no main image.
+        DataError: An image is damaged, or a required one is missing.
+    """
+    if layout.decode_errors or layout.declared_images or not layout.images:
+        _check_has_images(features, layout)
+    fields = []
+    for image_field in layout.images:
+        key = image_field.key
+        try:
+            fields.append((image_field, image_field.read(features)))
+        except DataError as error:
+            if not isinstance(error, NoImageError) or _is_required(key, layout):
+                raise _with_key(DataError, key, error) from None
+            if not image_field.owner and not fields:
+                raise _with_key(type(error), key, error) from None
+            faults[key] = _with_key(DataError, key, error)
+    return fields
 
 
-def _metadata_keys(own: ImageField, images: Sequence[Image], source: Source) -> Mapping[str, str]:
-    """Those that this record bears out."""
-    features, keys = source.features, own.metadata_keys if images else {}
-    for role, key in keys.items():
-        if key in source.layout.to_check:
-            if agrees(role, features[key], images, features[own.key]):
-                continue
-        elif fits(role, features[key], images):
+def _valid_metadata_keys(
+    image_field: ImageField, images: Sequence[Image], origin: RecordOrigin
+) -> Mapping[str, str]:
+    """Return the field's metadata keys that are valid in this record, and note the faults."""
+    if not images:
+        return {}
+    features, keys = origin.features, image_field.metadata_keys
+    for role, key in image_field.metadata_keys.items():
+        must_agree = key in origin.layout.checked_keys
+        if must_agree:
+            is_valid = describes(role, features[key], images, features[image_field.key])
+        else:
+            is_valid = could_describe(role, features[key], images)
+        if is_valid:
             continue
-        lost = ("height", "width") if role in ("height", "width") else (role,)
-        keys = {other: name for other, name in keys.items() if other not in lost}
-        if key in source.layout.to_check or role in ("height", "width"):
-            source.faults[key] = DataError(
-                f"{key} is the {role} of {own.key} in other records, but not here"
-            )
-    if "height" in keys and stated_size(features, keys)[:2] != images[0].size:
-        note(WRONG_SIZE)
+        invalid_roles = SIZE_ROLES if role in SIZE_ROLES else (role,)
+        keys = {other: keys[other] for other in keys if other not in invalid_roles}
+        if must_agree or role in SIZE_ROLES:
+            message = f"{key} is the {role} of {image_field.key} in other records, but not here"
+            origin.faults[key] = DataError(message)
+    if "height" in keys:
+        stated = stated_size(features, keys)
+        if (stated.height, stated.width) != images[0].size:
+            note("the stated height and width were not the image's")
     return keys
 
 
-def _attach_masks(own: ImageField, masks: Sequence[Image], parts: dict[str, Sample]) -> None:
-    first = parts.get(own.owner) or next(iter(parts.values()))
-    for index, (name, mask) in enumerate(zip(_names(own.key, len(masks)), masks, strict=True)):
-        owner = first if own.storage.stacked else parts.get(f"{own.owner}#{index}", first)
-        owner.masks = {**owner.masks, name: mask}
+def _attach_masks(mask_field: ImageField, masks: Sequence[Image], parts: dict[str, Sample]) -> None:
+    """Give each mask to the frame of the same number, or else to the first."""
+    first = parts.get(mask_field.owner) or next(iter(parts.values()))
+    for index, name in enumerate(frame_names(mask_field.key, len(masks))):
+        part = first if mask_field.spec.stacked else parts.get(f"{mask_field.owner}#{index}", first)
+        part.masks = {**part.masks, name: masks[index]}
 
 
-def _attach_objects(
-    keys: ObjectKeys, parts: dict[str, Sample], source: Source, free: Features
-) -> None:
-    first, features = keys.boxes.keys[0], source.features
-    frames = len(source.images.get(keys.owner, ()))
+def _attach_objects(keys: ObjectKeys, parts: dict[str, Sample], origin: RecordOrigin) -> list[str]:
+    """Give a set of boxes to its image, and return the keys that were parsed."""
     try:
-        if not frames:
-            raise DataError(f"{first} belongs to {keys.owner}, which is no image here")
-        pieces = (
-            split_frames(features, keys.stored_keys(), frames) if keys.per_frame else [features]
-        )
+        frames = _features_by_frame(keys, origin)
     except DataError as error:
-        source.faults[first] = DataError(error.message)
-        return
-    misfits: dict[str, DataError] = {}
-    for piece in pieces:
-        if why := keys.boxes.misfit(piece):
-            source.faults[first] = why
-            return
-        misfits |= keys.misfits(piece)
-    masks = source.images.get(keys.masks)
-    if masks is not None and len(masks) != keys.boxes.count(features):
-        misfits[keys.masks] = DataError(
-            f"{keys.masks} has {len(masks)} masks for {keys.boxes.count(features)} boxes"
-        )
+        origin.faults[keys.boxes.key] = error.with_traceback(None)
+        return []
+    errors: dict[str, DataError] = {}
+    for frame in frames:
+        errors |= keys.column_errors(frame)
+    masks = origin.images.get(keys.masks)
+    if masks is not None and len(masks) != (boxes := keys.boxes.count(origin.features)):
+        errors[keys.masks] = DataError(f"{keys.masks} has {len(masks)} masks for {boxes} boxes")
         masks = None
-    if misfits:
-        # Other columns only go wrong when boxes are left out.
-        moving = [keys.area, *(key for own in keys.points.values() for key in own.keys)]
-        moving += [
-            key for name, key in keys.columns.items() if name.rpartition("/")[0] in keys.ragged
-        ]
-        source.faults |= {key: why for key, why in misfits.items() if key in moving}
-        keys = keys.without(misfits)
+    if errors:  # the other columns go wrong only when a box is dropped, which writing refuses
+        origin.faults |= {key: errors[key] for key in errors if key in keys.geometric_keys()}
+        keys = keys.without(errors)
     if masks is None and keys.masks:
         keys = keys._replace(masks="")
-    owners = [parts[name] for name in _names(keys.owner, len(pieces))]
-    found = [keys.read(piece, o.image.size, masks) for piece, o in zip(pieces, owners, strict=True)]
-    is_first = owners[0].objects is None
-    for owner, objects in zip(owners, found, strict=True):
-        if is_first:
-            owner.objects = objects
+    parsed = ParsedObjects(keys, [], parts[keys.owner].objects is None, errors)
+    for name, frame in zip(frame_names(keys.owner, len(frames)), frames, strict=True):
+        part = parts[name]
+        objects = keys.read(frame, part.image.size, masks)
+        parsed.frames.append(objects)
+        if parsed.is_main:
+            part.objects = objects
         else:
-            owner.more_objects = {**owner.more_objects, first: objects}
-    source.objects.append(ReadObjects(keys, found, is_first, misfits))
-    for key in keys.stored_keys():
-        del free[key]
+            part.more_objects = {**part.more_objects, keys.boxes.key: objects}
+    origin.objects.append(parsed)
+    return keys.stored_keys()
+
+
+def _features_by_frame(keys: ObjectKeys, origin: RecordOrigin) -> list[Features]:
+    """Return the features of each frame that has separate boxes. Raise if any box is invalid."""
+    count = len(origin.images.get(keys.owner, ()))
+    if not count:
+        raise DataError(f"{keys.boxes.key} belongs to {keys.owner}, which is no image here")
+    frames = [origin.features]
+    if keys.per_frame:
+        frames = split_frames(origin.features, keys.stored_keys(), count)
+    for frame in frames:
+        if error := keys.boxes.error_in(frame):
+            raise error
+    return frames
 
 
 def _attach_points(
-    points: CoordinateKeys, picture: str, parts: dict[str, Sample], source: Source, free: Features
-) -> None:
-    first, owner = points.keys[0], parts.get(picture)
-    if why := points.misfit(source.features) or (
-        None if owner else DataError(f"{picture} is no image here")
-    ):
-        source.faults[first] = why
-    elif owner:
-        owner.points = {**owner.points, first: points.read(source.features, owner.image.size)}
-        source.points.append((points, picture))
-        for key in points.keys:
-            del free[key]
+    points: ImagePoints, parts: dict[str, Sample], origin: RecordOrigin
+) -> Sequence[str]:
+    """Give a set of points to its image, and return the keys that were parsed."""
+    coordinates, part = points.coordinates, parts.get(points.owner)
+    error = coordinates.error_in(origin.features)
+    if error or part is None:
+        origin.faults[coordinates.key] = error or DataError(f"{points.owner} is no image here")
+        return ()
+    values = coordinates.read(origin.features, part.image.size)
+    part.points = {**part.points, coordinates.key: values}
+    origin.points.append(points)
+    return coordinates.keys
 
 
-_RESHARD = "+recipe=reshard works on records of any kind"
+def _is_required(key: str, layout: Layout) -> bool:
+    """Return whether a record counts as damaged unless `key` holds an image."""
+    return key in layout.declared_images or is_standard_image(key)
 
 
-def is_promised(key: str, settings: SchemaSettings) -> bool:
-    """A record is damaged if such a feature holds anything but an image."""
-    return key in settings.images or names.promises_image(key)
+def _with_key(kind: type[DataError], key: str, error: DataError) -> DataError:
+    """Return `error` as this `kind`, with the key at the start of its message."""
+    return kind(f"{key}: {error.message}", error.hint)
 
 
-def check(features: Features, layout: Layout, settings: SchemaSettings) -> None:
-    """Raises unless the layout has an image, and every one that was promised."""
-    for key in settings.images:
+def _check_has_images(features: Features, layout: Layout) -> None:
+    """Raise unless the layout has a main image, and every required one."""
+    for key in layout.declared_images:
         if key not in features:
             raise DataError(
                 f"no feature {key}; the record has {some(sorted(features), 12)}",
                 "schema=auto finds images under any key, and output_schema= converts",
             )
-        if not any(features[key] or ()) and not any(own.key == key for own in layout.images):
+        if not any(features[key] or ()) and all(image.key != key for image in layout.images):
             raise DataError(f"{key}: it is empty, so there are no pixels")
-    for key, doubt in layout.doubts.items():
-        if is_promised(key, settings):
-            raise DataError(f"{key}: {doubt.message}", doubt.hint)
+    for key, error in layout.decode_errors.items():
+        if _is_required(key, layout):
+            raise _with_key(DataError, key, error)
     if not layout.images:
-        raise _why(features, layout.doubts)
+        raise _no_image_error(features, layout)
 
 
-def _why(features: Features, doubts: dict[str, NoImageError]) -> NoImageError:
-    for key, feature in sorted(features.items()):
-        values = byte_values(feature)
-        if values and not any(values) and names.suggests_pixels(key):
-            return NoImageError(f"no pixels: {key} is empty", _RESHARD)
-    for key, doubt in doubts.items():
-        if not _is_path(features[key]):
-            return type(doubt)(f"{key}: {doubt.message}", doubt.hint)
-    for key, feature in sorted(features.items()):
-        values = byte_values(feature)
-        if values and len(values[0]) >= SMALLEST_UNNAMED and not TEXT.fullmatch(values[0]):
+def _no_image_error(features: Features, layout: Layout) -> DataError:
+    """Return the most specific explanation of why a record has no image."""
+    values_by_key = {key: byte_values(features[key]) for key in sorted(features)}
+    for key, values in values_by_key.items():
+        if values and not any(values) and suggests_pixels(key):
+            return NoImageError(f"no pixels: {key} is empty", _RESHARD_HINT)
+    for key, error in layout.decode_errors.items():
+        if not _is_image_path(features[key]):
+            return _with_key(type(error), key, error)
+    for key, values in values_by_key.items():
+        if values and is_large_binary(values[0]):
             hint = f"if it holds raw pixels, give schema.images=[{key}] schema.shape=[h,w,c]"
-            return UnknownPixelFormatError(
-                f"no image: {key} is in no image format, and has no size", hint
-            )
-    for key, feature in sorted(features.items()):
-        if _is_path(feature):
+            message = f"no image: {key} is in no image format, and has no size"
+            return UnknownPixelFormatError(message, hint)
+    for key in values_by_key:
+        if _is_image_path(features[key]):
             hint = "convert the images themselves: tfrecipes input=FOLDER output=OUT"
             return NoImageError(f"no pixels: {key} holds only the path of an image file", hint)
-    return NoImageError(f"no image among the features {some(sorted(features))}", _RESHARD)
+    return NoImageError(f"no image among the features {some(values_by_key)}", _RESHARD_HINT)
 
 
-def _is_path(feature: Feature) -> bool:
+def _is_image_path(feature: Feature) -> bool:
     values = byte_values(feature)
-    return bool(values) and len(values[0]) < 4096 and paths.suffix(to_text(values[0])) in SUFFIXES
+    if not values or len(values[0]) >= _MAX_PATH_LENGTH:
+        return False
+    return paths.suffix(to_text(values[0])) in SUFFIXES

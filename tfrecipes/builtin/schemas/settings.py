@@ -1,9 +1,15 @@
-"""What can be declared about a record. Every built-in schema takes these settings."""
+"""The settings that every built-in schema takes, which declare what the records do not say."""
 
+import json
+import re
+import shlex
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Literal
 
 from tfrecipes.model.boxes import BoxOrder
+from tfrecipes.model.records.features import STEPS_SUFFIX
 
 KeyRole = Literal[
     "height", "width", "channels", "format", "colorspace", "hash", "label", "text", "filename"
@@ -11,10 +17,14 @@ KeyRole = Literal[
 Dtype = Literal[
     "uint8", "int8", "uint16", "int16", "uint32", "int32", "int64", "float16", "float32", "float64"
 ]
+# What Hydra's command line reads as a string without quotes.
+_PLAIN_WORD = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z][\w/.-]*", re.ASCII | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class SchemaSettings:
+    """What the user declares about the records. It overrides all other evidence."""
+
     images: tuple[str, ...] = ()
     """Keys that hold images. When empty, they are found by their payloads."""
     masks: tuple[str, ...] = ()
@@ -43,3 +53,21 @@ class SchemaSettings:
     """Added to each label that is written, such as -1 to count from 0."""
     rgb: bool = False
     """Store no alpha, and make grey images RGB whenever they are re-encoded."""
+
+
+def is_listed(key: str, keys: Sequence[str]) -> bool:
+    """Return whether a setting lists `key`. A feature list may be given without its `[]`."""
+    return key in keys or key.removesuffix(STEPS_SUFFIX) in keys
+
+
+def matches_keep(key: str, keep: Sequence[str]) -> bool:
+    """Return whether `schema.keep` lists `key`, or has a pattern that matches it."""
+    name = key.removesuffix(STEPS_SUFFIX)
+    return is_listed(key, keep) or any("*" in entry and fnmatchcase(name, entry) for entry in keep)
+
+
+def keep_setting(keys: Iterable[str]) -> str:
+    """Return `schema.keep=[...]` for these keys, quoted so that it can be pasted into a shell."""
+    names = dict.fromkeys(key.removesuffix(STEPS_SUFFIX) for key in keys)
+    quoted = (n if _PLAIN_WORD.fullmatch(n) else json.dumps(n, ensure_ascii=False) for n in names)
+    return shlex.quote(f"schema.keep=[{','.join(quoted)}]")

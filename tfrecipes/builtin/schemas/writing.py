@@ -1,7 +1,8 @@
-"""Writes a sample under the keys of a well-known schema."""
+"""Makes a record of a sample: a new one under a schema's keys, or the one that it came from."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import CoordinateRangeError, DataError
@@ -11,298 +12,326 @@ from tfrecipes.builtin.schemas.annotations import (
     CoordinateKeys,
     ObjectKeys,
     join_frames,
+    point_keys,
     split_frames,
-    x_and_y,
 )
-from tfrecipes.builtin.schemas.images import COLORSPACES, restate
-from tfrecipes.builtin.schemas.layout import is_plain_text, keep_setting
+from tfrecipes.builtin.schemas.images import COLORSPACES, update_metadata
+from tfrecipes.builtin.schemas.layout import (
+    SCALAR_ROLES,
+    is_plain_text,
+    stale_remark,
+    stale_warning,
+)
 from tfrecipes.builtin.schemas.pixels import self_contained
-from tfrecipes.builtin.schemas.reading import SCALARS, ReadObjects, Source
-from tfrecipes.imaging.formats import Pixels, Size, format_of
+from tfrecipes.builtin.schemas.reading import ParsedObjects, RecordOrigin, current_objects
+from tfrecipes.builtin.schemas.settings import keep_setting, matches_keep
+from tfrecipes.imaging.formats import Size, format_of
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import Bytes, Feature, Features, Ints, as_feature
+from tfrecipes.model.records.keys import is_standard_invariant
 from tfrecipes.model.records.roles import Role
 from tfrecipes.model.sample import Sample
 
-_CLASS = {"label": "image/class/label", "text": "image/class/text"}
-_IDS = ("synset", "source_id")
+CLASS_KEYS = {"label": "image/class/label", "text": "image/class/text"}
+_RAW_SIZE_KEYS = {"height": "height", "width": "width", "channels": "channels"}
+_ID_ROLES = ("synset", "source_id")  # a carried feature of such a name takes the schema's key
 
 
-class Standard(NamedTuple):
-    """Keys by role. A carried feature whose name is a role, such as `synset`, takes that key."""
+class OutputKeys(NamedTuple):
+    """The keys under which a schema writes a new record, and whatever a transform adds."""
 
-    keys: Mapping[str, str]
+    by_role: Mapping[str, str]
     boxes: CoordinateKeys = STANDARD_BOXES
-    objects: str = "image/object/"  # what the keys of per-object columns start with
-    object_label: str = "class/label"
+    object_prefix: str = "image/object/"
+    object_label: str = "class/label"  # these two follow that prefix
     object_text: str = "class/text"
-    upper_case: bool = False  # `JPEG` or `jpeg`
+    upper_case_format: bool = False  # `JPEG` or `jpeg`
 
 
-def under(prefix: str, *roles: str, **renamed: str) -> dict[str, str]:
-    return {role: prefix + name for role, name in ({r: r for r in roles} | renamed).items()}
+class RecordBuilder:
+    """Collects a record's features, and the roles of those that are new. No key is used twice."""
 
-
-class NewRecord:
-    """Features, with the roles of those that were added. No key is used twice."""
-
-    def __init__(self, standard: Standard) -> None:
-        self.standard = standard
+    def __init__(self, keys: OutputKeys) -> None:
+        self.keys = keys
         self.features: Features = {}
         self.roles: dict[str, Role | str] = {}
 
     def add(self, key: str, feature: Feature, role: Role | str) -> None:
+        """Add a feature, or raise `DataError` if its key already has values."""
         if self.features.get(key):
             hint = "give it another name, or make new records with output_schema=auto"
             raise DataError(f"the sample's {role} cannot be written, since {key} is taken", hint)
         self.features[key], self.roles[key] = feature, role
 
     def add_image(self, name: str, data: bytes, role: str) -> None:
-        """Frames, whose names end in `#1` and so on, join the first."""
-        key, frame, _ = name.partition("#")
-        if frame and type(values := self.features.get(key)) is Bytes:
+        """Add an image. A frame, whose name is `KEY#NUMBER`, is appended to the feature `KEY`."""
+        key, is_frame, _ = name.partition("#")
+        if is_frame and type(values := self.features.get(key)) is Bytes:
             values.append(data)
         else:
             self.add(key, Bytes([data]), role)
 
-    def add_points(self, name: str, points: Pixels, size: Size) -> None:
-        keys, written = x_and_y(name), Features()
-        keys.write(points, size, written)
-        self._add_all(written, keys.roles(roles.POINT))
+    def add_masks(self, part: Sample, prefix: str) -> None:
+        """Add an image's masks. The main image's first mask takes the schema's key for one."""
+        by_role = self.keys.by_role
+        for index, (name, mask) in enumerate(part.masks.items()):
+            is_main = index == 0 and not prefix and "#" not in "".join(part.masks)
+            key = by_role.get("mask", name) if is_main else name
+            has_stated_size = "height" in by_role and mask.size == part.image.size and not prefix
+            data = mask.data if has_stated_size else self_contained(mask)
+            self.add_image(key, data, roles.MASK)
+            if is_main and "mask_format" in by_role:
+                format = mask.format if has_stated_size else format_of(data) or "raw"
+                self.add(by_role["mask_format"], as_feature(format), Role("format", of=key))
 
-    def add_objects(self, objects: Objects, size: Size, prefix: str) -> None:
-        standard, written = self.standard, Features()
-        boxes, own = standard.boxes, prefix + standard.objects
-        if prefix:
-            boxes = boxes._replace(keys=tuple(prefix + key for key in boxes.keys))
-        columns = {"label": own + standard.object_label, "text": own + standard.object_text}
-        keys = ObjectKeys(boxes, own, columns).write(objects, size, written)
-        if objects.masks is not None:
-            keys = keys._replace(masks=own + "mask")
-            written[keys.masks] = Bytes(map(self_contained, objects.masks))
-        self._add_all(written, keys.roles(boxes.keys[0] if prefix else ""))
+    def add_annotations(self, part: Sample, prefix: str, written: Container[object] = ()) -> None:
+        """Add an image's points and objects, but not the point names and `Objects` in `written`."""
+        size = part.image.size
+        for name, points in part.points.items():
+            if name not in written:
+                keys, features = point_keys(name), Features()
+                keys.write(points, size, features)
+                self._add_all(features, keys.roles(roles.POINT))
+        if part.objects is not None and part.objects not in written:
+            self._add_objects(part.objects, size, prefix)
+        for name, objects in part.more_objects.items():
+            if objects not in written:
+                self._add_objects(objects, size, f"{name.rpartition('/')[0] or name}/")
 
-    def add_more_objects(self, name: str, objects: Objects, size: Size) -> None:
-        self.add_objects(objects, size, f"{name.rpartition('/')[0] or name}/")
-
-    def add_details(self, other: Sample, prefix: str) -> None:
-        """What a plugin has given to one of the other images."""
+    def add_attributes(self, other: Sample, prefix: str) -> None:
+        """Add the label, text, name and features that a plugin gave to one of the other images."""
         if other.others:
             raise DataError(f"{prefix[:-1]} has other images of its own", "give them to the sample")
-        details = {"label": other.label, "text": other.text, "filename": other.name}
-        for name, value in (*details.items(), *other.features.items()):
+        scalars = [(role, getattr(other, name)) for role, (name, _) in SCALAR_ROLES.items()]
+        for name, value in (*scalars, *other.features.items()):
             if value is not None:
                 self.add(prefix + name, as_feature(value), roles.CARRIED)
 
-    def _add_all(self, written: Features, known: Mapping[str, Role]) -> None:
-        for key, feature in written.items():
-            self.add(key, feature, known[key])
+    def _add_objects(self, objects: Objects, size: Size, prefix: str) -> None:
+        boxes, column_prefix = self.keys.boxes, prefix + self.keys.object_prefix
+        if prefix:
+            boxes = boxes._replace(keys=tuple(prefix + key for key in boxes.keys))
+        columns = {
+            "label": column_prefix + self.keys.object_label,
+            "text": column_prefix + self.keys.object_text,
+        }
+        features = Features()
+        used = ObjectKeys(boxes, column_prefix, columns).write(objects, size, features)
+        if objects.masks is not None:
+            used = used.write_new_masks(objects.masks, features)
+        self._add_all(features, used.roles(of=boxes.key if prefix else ""))
+
+    def _add_all(self, features: Features, role_by_key: Mapping[str, Role]) -> None:
+        for key, feature in features.items():
+            self.add(key, feature, role_by_key[key])
 
 
-def write(sample: Sample, standard: Standard, came_with: Mapping[str, str]) -> NewRecord:
-    """A label, text or name that the schema has no key for keeps the one that it `came_with`."""
-    image, keys, new = sample.image, standard.keys, NewRecord(standard)
+def new_record(sample: Sample, keys: OutputKeys, old_keys: Mapping[str, str]) -> RecordBuilder:
+    """Write a sample under a schema's keys.
+
+    `old_keys` are those that its label, text and file name came from, by role. Each is used where
+    the schema has no key for that role.
+    """
+    image, builder = sample.image, RecordBuilder(keys)
     data, (height, width) = image.data, image.size
-    keys = {**({} if "label" in keys else _CLASS), **came_with, **keys}
+    by_role = {**({} if "label" in keys.by_role else CLASS_KEYS), **old_keys, **keys.by_role}
+    has_stated_size = "height" in by_role or ("pixels" in by_role and height == width)
+    if image.format == "raw" and not has_stated_size:
+        by_role |= _RAW_SIZE_KEYS
     values: dict[str, Any] = {
         "image": Bytes((data,)),
         "height": Ints((height,)),
         "width": Ints((width,)),
         "channels": Ints((image.channels,)),
         "pixels": Ints((height * width,)),
-        "format": (image.format.upper() if standard.upper_case else image.format),
+        "format": image.format.upper() if keys.upper_case_format else image.format,
         "colorspace": COLORSPACES.get(image.channels),
-        "hash": hashlib.sha256(data).hexdigest() if "hash" in keys else None,
+        "hash": hashlib.sha256(data).hexdigest() if "hash" in by_role else None,
         "filename": sample.name,
         "source_id": sample.name,
         "label": sample.label,
         "text": sample.text,
     }
-    is_square = "pixels" in keys and height == width
-    if image.format == "raw" and "height" not in keys and not is_square:
-        keys |= under("", "height", "width", "channels")
-    for role, key in keys.items():
+    for role, key in by_role.items():
         if (value := values.get(role)) is not None:
-            new.features[key] = as_feature(value)
-            new.roles[key] = roles.KEPT if role in _IDS else role
-    _add_annotations(sample, new, "")
+            builder.features[key] = as_feature(value)
+            builder.roles[key] = roles.KEPT if role in _ID_ROLES else role
+    if sample.masks:
+        builder.add_masks(sample, "")
+    builder.add_annotations(sample, "")
     for name, other in sample.others.items():
-        new.add_image(name, other.image.data, roles.OTHER_IMAGE)
-        _add_annotations(other, new, f"{name}/")
-        new.add_details(other, f"{name}/")
-    _add_carried(sample, keys, new)
-    return new
+        builder.add_image(name, other.image.data, roles.OTHER_IMAGE)
+        builder.add_masks(other, f"{name}/")
+        builder.add_annotations(other, f"{name}/")
+        builder.add_attributes(other, f"{name}/")
+    _add_carried(sample, by_role, builder)
+    return builder
 
 
-def _add_annotations(sample: Sample, new: NewRecord, prefix: str) -> None:
-    keys, size = new.standard.keys, sample.image.size
-    for index, (name, mask) in enumerate(sample.masks.items()):
-        is_main = index == 0 and not prefix and "#" not in "".join(sample.masks)
-        key = keys.get("mask", name) if is_main else name
-        is_sized = "height" in keys and mask.size == size and not prefix
-        data = mask.data if is_sized else self_contained(mask)
-        new.add_image(key, data, roles.MASK)
-        if is_main and "mask_format" in keys:
-            new.add(
-                keys["mask_format"],
-                as_feature(mask.format if is_sized else format_of(data) or "raw"),
-                Role("format", of=key),
-            )
-    for name, points in sample.points.items():
-        new.add_points(name, points, size)
-    if sample.objects is not None:
-        new.add_objects(sample.objects, size, prefix)
-    for name, more in sample.more_objects.items():
-        new.add_more_objects(name, more, size)
-
-
-def _add_carried(sample: Sample, keys: Mapping[str, str], new: NewRecord) -> None:
+def _add_carried(sample: Sample, by_role: Mapping[str, str], builder: RecordBuilder) -> None:
+    """Add `sample.features`, and rename each one whose key the schema needs."""
+    boxes, record = builder.keys.boxes, builder.features
     # A reader of TFDS's keys takes these for boxes, so nothing else may be stored in them.
-    boxes, record = new.standard.boxes, new.features
     reserved = boxes.keys if boxes.order == "yxyx" and not boxes.in_pixels else ()
     for key, value in sample.features.items():
         feature = as_feature(value)
         clashes = key in reserved or record.get(key, feature) != feature
-        if key in _IDS and key in keys:
-            key = keys[key]
-        elif clashes and key != keys.get("source_id"):  # the record's own id beats the file name
+        if key in _ID_ROLES and key in by_role:
+            key = by_role[key]
+        elif clashes and key != by_role.get("source_id"):  # the record's id beats the file name
             note(f"the schema needs the key {key}, so that feature became {key}_original")
             key += "_original"
         record[key] = feature
 
 
-_IN_PIXELS = "declare them with schema.boxes or schema.points, and schema.units=pixels"
-
-
-def check_carried(sample: Sample, source: Source) -> None:
-    """Names what stays as it was though the image does not, and refuses what must be wrong."""
-    layout, before = source.layout, source.fields[0].unpacked.images[0]
-    is_moved = sample.is_moved or sample.image.size != before.size
-    is_moved = is_moved or any(other.is_moved for other in sample.others.values())
-    is_encoded_anew = sample.image.source is not before.source
-    for key, fault in source.faults.items():
-        if is_moved or (is_encoded_anew and key in layout.to_check):
-            hint = f"declare it with schema.keys or schema.boxes, or add {keep_setting([key])}"
-            is_in_pixels = isinstance(fault, CoordinateRangeError)
-            raise DataError(
-                fault.message, "if all are in pixels, " + _IN_PIXELS if is_in_pixels else hint
-            )
-        note(f"{key} does not fit the layout of the other records, and was kept as it is")
-    if not is_moved:
-        for key, remark in layout.left_alone.items() if is_encoded_anew else ():
-            note(f"{key} {remark}, and was left alone (see schema.images, schema.masks)")
-        return
-    if layout.refusals:
-        raise DataError(layout.refusals[0], "declare it with schema.boxes and schema.box_order")
-    if layout.warning and not layout.unexplained.keys().isdisjoint(_still_there(sample, source)):
-        note(layout.warning)
-    for key in layout.texts:
-        if not is_plain_text(source.features[key]):
-            note(f"{key} is plain text in other records but not here, and was kept as it is")
-
-
-def _still_there(sample: Sample, source: Source) -> list[str]:
-    """A transform may have dropped some."""
-    return [
-        *sample.features,
-        *(key for read in source.objects for key in read.keys.columns.values()),
-    ]
-
-
-def rewrite(sample: Sample, source: Source, standard: Standard) -> NewRecord:
-    """What a transform has added goes under the keys of `standard`."""
-    original, parts = source.features, source.parts(sample)
-    new = NewRecord(standard)
-    record = new.features = {key: as_feature(value) for key, value in sample.features.items()}
-    for read in source.objects:
-        _write_objects(read, parts, source, new)
-    for points, picture in source.points:
-        if (owner := parts.get(picture)) and points.keys[0] in owner.points:
-            record.update((key, original[key]) for key in points.keys)
-            points.write(owner.points[points.keys[0]], owner.image.size, record)
-    images = source.images_in(sample)
-    for own, was, metadata_keys in source.fields:
-        if (now := images.pop(own.key, None)) is None and was.images:
-            continue
-        size = parts.get(own.owner, sample).image.size
-        record[own.key] = own.written(now or [], size, original[own.key], was)
-        record.update((key, original[key]) for key in metadata_keys.values())
-        if now and was.images:
-            restate(own, metadata_keys, was, now, record)
-    for key, added in images.items():
-        role = roles.MASK if added[0].is_mask else roles.OTHER_IMAGE
-        new.add(key, Bytes(map(self_contained, added)), role)
-    for role, (attribute, _) in SCALARS.items():
+def rewrite_record(sample: Sample, origin: RecordOrigin, keys: OutputKeys) -> RecordBuilder:
+    """Put a sample back into the record that it came from. Additions go under `keys`."""
+    builder, parts = RecordBuilder(keys), origin.parts(sample)
+    record = builder.features = {key: as_feature(value) for key, value in sample.features.items()}
+    written: list[object] = []
+    for parsed in origin.objects:
+        current = current_objects(parsed, parts)
+        written += current
+        if parsed.keys.owner in parts:  # otherwise they were dropped with their image
+            _rewrite_objects(parsed, current, parts, origin, builder)
+    for coordinates, owner in origin.points:
+        written.append(coordinates.key)
+        if (part := parts.get(owner)) and coordinates.key in part.points:
+            record.update({key: origin.features[key] for key in coordinates.keys})
+            coordinates.write(part.points[coordinates.key], part.image.size, record)
+    _rewrite_images(sample, parts, origin, builder)
+    for role, (attribute, _) in SCALAR_ROLES.items():
         if (value := getattr(sample, attribute)) is None:
             continue
-        if role in source.scalars:
-            record[source.scalars[role]] = as_feature(value)
+        if role in origin.scalars:
+            record[origin.scalars[role]] = as_feature(value)
         else:
-            new.add(role, as_feature(value), role)
-    _write_additions(parts, source, new)
-    return new
+            builder.add(role, as_feature(value), role)
+    for index, (name, part) in enumerate(parts.items()):
+        builder.add_annotations(part, f"{name}/" if index else "", written)
+        if index:
+            builder.add_attributes(part, f"{name}/")
+    return builder
 
 
-def _write_objects(
-    read: ReadObjects, parts: Mapping[str, Sample], source: Source, new: NewRecord
+def _rewrite_images(
+    sample: Sample, parts: Mapping[str, Sample], origin: RecordOrigin, builder: RecordBuilder
 ) -> None:
-    keys, original = read.keys, source.features
+    record, images_by_key = builder.features, origin.images_in(sample)
+    for field, before, metadata_keys in origin.fields:
+        if field.key not in images_by_key and before.images:  # a transform has removed it
+            continue
+        images = images_by_key.pop(field.key, [])
+        owner_size = parts.get(field.owner, sample).image.size
+        record[field.key] = field.write(images, before, origin.features[field.key], owner_size)
+        for key in metadata_keys.values():
+            record[key] = origin.features[key]
+        if images and before.images:
+            update_metadata(field, metadata_keys, before, images, record)
+    for key, added in images_by_key.items():
+        role = roles.MASK if added[0].is_mask else roles.OTHER_IMAGE
+        builder.add(key, Bytes(map(self_contained, added)), role)
+
+
+def _rewrite_objects(
+    parsed: ParsedObjects,
+    current: Sequence[Objects | None],
+    parts: Mapping[str, Sample],
+    origin: RecordOrigin,
+    builder: RecordBuilder,
+) -> None:
+    keys, original = parsed.keys, origin.features
     stored = {key: original[key] for key in keys.stored_keys()}
-    found = source.objects_in(parts, read)
-    if keys.owner not in parts:  # they went with their picture
+    in_pixels = keys.boxes.in_pixels or any(points.in_pixels for points in keys.points.values())
+    is_rescaled = in_pixels and parts[keys.owner].image.size != origin.images[keys.owner][0].size
+    if not is_rescaled and current == parsed.frames:  # `Objects` compare by identity
+        builder.features |= stored
         return
-    size = parts[keys.owner].image.size
-    same_size = not keys.boxes.in_pixels and not any(own.in_pixels for own in keys.points.values())
-    same_size = same_size or size == source.images[keys.owner][0].size
-    if same_size and all(now is was for now, was in zip(found, read.frames, strict=True)):
-        new.features |= stored
-        return
-    pieces = split_frames(stored, list(stored), len(found)) if keys.per_frame else [dict(stored)]
-    for index, (now, was, piece) in enumerate(zip(found, read.frames, pieces, strict=True)):
-        objects = was.select([]) if now is None else now
-        if len(objects) != len(was):
-            _check_new_count(read)
-        frame = parts.get(f"{keys.owner}#{index}", parts[keys.owner])
-        used = keys.write(objects, frame.image.size, piece)
+    frames = split_frames(stored, list(stored), len(current)) if keys.per_frame else [dict(stored)]
+    for index, (objects, before, frame) in enumerate(
+        zip(current, parsed.frames, frames, strict=True)
+    ):
+        if objects is None:
+            objects = before.select([])
+        if len(objects) != len(before):
+            _check_box_count_can_change(parsed)
+        part = parts.get(f"{keys.owner}#{index}", parts[keys.owner])
+        used = keys.write(objects, part.image.size, frame)
         if objects.masks and not keys.masks:
-            used = used._replace(masks=keys.prefix + "mask")
-            piece[used.masks] = Bytes(map(self_contained, objects.masks))
+            used = used.write_new_masks(objects.masks, frame)
         for key in stored.keys() - used.stored_keys():  # a transform has removed it
-            del piece[key]
-    written = join_frames(pieces, original) if keys.per_frame else pieces[0]
-    for key, feature in written.items():
-        if key in stored or not original.get(key, True):
-            new.features[key] = feature
+            del frame[key]
+    for key, feature in (join_frames(frames, original) if keys.per_frame else frames[0]).items():
+        was_empty = key in original and not original[key]
+        if key in stored or was_empty:
+            builder.features[key] = feature
         else:
-            new.add(key, feature, used.roles()[key])
+            builder.add(key, feature, used.roles()[key])
 
 
-def _check_new_count(read: ReadObjects) -> None:
-    first = read.keys.boxes.keys[0]
-    if read.keys.fixed:
-        raise DataError(
-            f"the number of boxes in {first} cannot change", "add output_schema=detection"
-        )
-    for key, why in read.misfits.items():
-        raise DataError(
-            f"{why.message}, so no box can be left out", f"mend it, or add {keep_setting([key])}"
-        )
-    for key in read.keys.doubtful:
+def _check_box_count_can_change(parsed: ParsedObjects) -> None:
+    if parsed.keys.fixed:
+        message = f"the number of boxes in {parsed.keys.boxes.key} cannot change"
+        raise DataError(message, "add output_schema=detection")
+    for key, error in parsed.column_errors.items():
+        hint = f"fix it, or add {keep_setting([key])}"
+        raise DataError(f"{error.message}, so no box can be left out", hint)
+    for key in parsed.keys.possible_columns:
         note(f"{key} had a value for each box, but was kept whole (see schema.columns)")
 
 
-def _write_additions(parts: Mapping[str, Sample], source: Source, new: NewRecord) -> None:
-    read = {id(objects) for own in source.objects for objects in source.objects_in(parts, own)}
-    points = {own.keys[0] for own, _ in source.points}
-    for number, (name, part) in enumerate(parts.items()):
-        prefix = f"{name}/" if number else ""
-        if part.objects is not None and id(part.objects) not in read:
-            new.add_objects(part.objects, part.image.size, prefix)
-        for key, more in part.more_objects.items():
-            if id(more) not in read:
-                new.add_more_objects(key, more, part.image.size)
-        for key in part.points.keys() - points:
-            new.add_points(key, part.points[key], part.image.size)
-        if number:
-            new.add_details(part, prefix)
+def check_record_features(sample: Sample, origin: RecordOrigin) -> None:
+    """Warn of a record's features that may be stale now, and raise for those that must be."""
+    layout, before = origin.layout, origin.fields[0].unpacked.images[0]
+    is_moved = (
+        sample.is_moved
+        or sample.image.size != before.size
+        or any(other.is_moved for other in sample.others.values())
+    )
+    is_reencoded = sample.image.source is not before.source
+    for key, fault in origin.faults.items():
+        if is_moved or (is_reencoded and key in layout.checked_keys):
+            raise DataError(fault.message, _hint_for_fault(key, fault))
+        note(f"{key} does not fit the layout of the other records, and was kept as it is")
+    if not is_moved:
+        if is_reencoded:
+            for key, remark in layout.unparsed_images.items():
+                note(f"{key} {remark}, and was left unchanged (see schema.images, schema.masks)")
+        return
+    if layout.geometry_errors:
+        hint = "declare it with schema.boxes and schema.box_order"
+        raise DataError(layout.geometry_errors[0], hint)
+    if layout.stale_warning:  # unless the transforms have dropped every key that it is about
+        columns = (parsed.keys.columns.values() for parsed in origin.objects)
+        if not layout.maybe_stale.keys().isdisjoint(chain(sample.features, *columns)):
+            note(layout.stale_warning)
+    for key in layout.plain_text_keys:
+        if not is_plain_text(origin.features[key]):
+            note(f"{key} is plain text in other records but not here, and was kept as it is")
+
+
+def _hint_for_fault(key: str, fault: DataError) -> str:
+    if isinstance(fault, CoordinateRangeError):
+        return (
+            "if all are in pixels, "
+            "declare them with schema.boxes or schema.points, and schema.units=pixels"
+        )
+    return f"declare it with schema.keys or schema.boxes, or add {keep_setting([key])}"
+
+
+def check_reader_features(sample: Sample, keep: Sequence[str]) -> None:
+    """Warn of the features that a reader gave, such as a table's columns, that may be stale now."""
+    remarks = {
+        key: stale_remark(key)
+        for key, value in sample.features.items()
+        if default_role(key, keep) == roles.CARRIED and not is_plain_text(as_feature(value))
+    }
+    if remarks:
+        advice = "convert first, then transform the records with schema.boxes or schema.points"
+        note(stale_warning(remarks, advice))
+
+
+def default_role(key: str, keep: Sequence[str]) -> str:
+    """Return the role of a feature that no layout covers: kept or carried."""
+    return roles.KEPT if matches_keep(key, keep) or is_standard_invariant(key) else roles.CARRIED

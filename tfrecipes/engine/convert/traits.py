@@ -50,7 +50,7 @@ def of_record(
     if sample is not None:
         content ^= stable_hash(*_classes(sample, class_names)) if class_names else 0
         return Traits(sample.name, image_hash(sample.image), content)
-    keys = names.named(tuple(features), "filename")
+    keys = names.keys_for_role(tuple(features), "filename")
     name = next((to_text(value) for key in keys for value in byte_values(features[key])), None)
     values = (value for feature in features.values() for value in byte_values(feature))
     return Traits(name, _hash(max(values, key=len, default=b"")), content)  # most likely its image

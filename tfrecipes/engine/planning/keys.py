@@ -32,7 +32,7 @@ def _keys_of(converter: Converter, item: Item) -> PlanningKeys:
     loaded = converter.load(item)
     sample, features = loaded.sample, loaded.features or {}
     label = sample.label if sample else None
-    for key in names.named(tuple(features), "label") if sample is None else ():
+    for key in names.keys_for_role(tuple(features), "label") if sample is None else ():
         if type(values := features[key]) is Ints and len(values) == 1:
             label = values[0]
             break

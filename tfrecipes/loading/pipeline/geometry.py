@@ -28,7 +28,7 @@ class Geometry:
         sample = records.sample_few(_LOOKED_AT)
         for read in records.parse(sample):
             if layout := read.features and layout_of(records.schema, read.features):
-                self.refusals += layout.refusals
+                self.refusals += layout.geometry_errors
                 for objects in layout.objects:
                     self._owners |= dict.fromkeys(objects.stored_keys(), objects.owner)
                 for points, picture in layout.points:

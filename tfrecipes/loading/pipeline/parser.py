@@ -75,7 +75,7 @@ def decode_image(data: Any, spec: ImageSpec, example: Example) -> Any:
     if packing.kind == "tensor":
         image = tf.io.parse_tensor(data, dtype)
         shape = [None, None, None if spec.is_stacked else spec.channels]
-        image = image[..., None] if packing.flat else image
+        image = image[..., None] if packing.is_2d else image
         image = tf.ensure_shape(image, shape[::-1] if packing.channels_first else shape)
     elif packing.kind in ("floats", "ints"):
         image = tf.reshape(tf.cast(data, dtype), _shape(spec, spec.channels, example))

@@ -1,4 +1,4 @@
-"""Example and SequenceExample messages, to and from a dict of features."""
+"""A `Record`, and its wire format: TensorFlow's Example and SequenceExample messages."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -23,9 +23,13 @@ from tfrecipes.model.records.features import (
 
 
 def message_class(messages: dict[str, dict[str, str]], root: str, one_of: str = "") -> Any:
-    """Fields are numbered from 1, and `*` marks a repeated type.
+    """Build a protobuf class from a short description, so that no generated code can go stale.
 
-    The message named by `one_of` holds only one of its fields, in a group called `kind`.
+    Args:
+        messages: The type of each field of each message. Fields are numbered from 1, and `*` marks
+            a repeated type.
+        root: The message whose class is returned.
+        one_of: A message that holds only one of its fields, in a group called `kind`.
     """
     fields = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name=f"{root}.proto", syntax="proto3")
@@ -61,13 +65,18 @@ _MESSAGES = {
     "FeatureLists": {"entries": "*ListEntry"},
     "Record": {"context": "Features", "lists": "FeatureLists"},
 }
-_KINDS: dict[str | None, Any] = {"bytes_list": Bytes, "float_list": Floats, "int64_list": Ints}
-_FIELDS = {kind: name for name, kind in _KINDS.items() if name}
+_KIND_BY_FIELD: dict[str | None, Any] = {
+    "bytes_list": Bytes,
+    "float_list": Floats,
+    "int64_list": Ints,
+}
+_FIELD_BY_KIND = {kind: name for name, kind in _KIND_BY_FIELD.items() if name}
 _Record = message_class(_MESSAGES, "Record", one_of="Feature")
-_key = lru_cache(4096)(to_text)  # every record has much the same keys, and their hashes are kept
+_decode_key = lru_cache(4096)(to_text)  # keys repeat, and a cached string keeps its hash
 
 
 def parse(payload: bytes) -> Features:
+    """Return the features of a serialised message, or raise `NotAnExampleError`."""
     try:
         record = _Record.FromString(payload)
     except DecodeError:
@@ -76,19 +85,21 @@ def parse(payload: bytes) -> Features:
         raise NotAnExampleError(
             "not a tf.train.Example message", "+recipe=reshard works on records of any kind"
         )
-    features = {_key(entry.key): _read(entry.value) for entry in record.context.entries}
+    features = {
+        _decode_key(entry.key): _read_feature(entry.value) for entry in record.context.entries
+    }
     for entry in record.lists.entries:
-        features[to_text(entry.key) + STEPS_SUFFIX] = Steps(map(_read, entry.value.steps))
+        features[to_text(entry.key) + STEPS_SUFFIX] = Steps(map(_read_feature, entry.value.steps))
     return features
 
 
-def _read(message: Any) -> Feature:
+def _read_feature(message: Any) -> Feature:
     kind = message.WhichOneof("kind")
-    return _KINDS[kind](getattr(message, kind).value[:]) if kind else None
+    return _KIND_BY_FIELD[kind](getattr(message, kind).value[:]) if kind else None
 
 
 def serialize(features: Mapping[str, Feature]) -> bytes:
-    """Keys are sorted, so equal features give equal bytes."""
+    """Serialise features, or raise `DataError`. Keys are sorted, so equal ones give equal bytes."""
     record = _Record()
     record.context.SetInParent()
     add = record.context.entries.add
@@ -99,27 +110,36 @@ def serialize(features: Mapping[str, Feature]) -> bytes:
                 entry = record.lists.entries.add(key=to_bytes(key.removesuffix(STEPS_SUFFIX)))
                 entry.value.SetInParent()
                 for step in feature:
-                    _write(entry.value.steps.add(), as_feature(step))
+                    _write_feature(entry.value.steps.add(), as_feature(step))
             else:
-                _write(add(key=to_bytes(key)).value, feature)
+                _write_feature(add(key=to_bytes(key)).value, feature)
         except (TypeError, ValueError) as error:
             raise DataError(f"feature {key} cannot be stored: {error}") from error
     return record.SerializeToString()  # type: ignore[no-any-return]
 
 
-def _write(message: Any, feature: Feature) -> None:
+def _write_feature(message: Any, feature: Feature) -> None:
     if feature:
-        getattr(message, _FIELDS[type(feature)]).value.extend(feature)
+        getattr(message, _FIELD_BY_KIND[type(feature)]).value.extend(feature)
     elif feature is None:
         message.SetInParent()
     else:
-        getattr(message, _FIELDS[type(feature)]).SetInParent()
+        getattr(message, _FIELD_BY_KIND[type(feature)]).SetInParent()
 
 
 class Record:
-    """Features, or the bytes of a serialised Example: each is made from the other when needed.
+    """What a container stores for one sample, as features or as a serialised Example.
 
-    So a record that nothing changes keeps its bytes, even if they are no Example at all.
+    Each form is made from the other when it is first needed. So a record that nothing changes
+    keeps its bytes, even if they are no Example at all.
+
+    Args:
+        payload: The serialised message.
+        features: `Bytes`, `Ints` or `Floats`, by key.
+        layout: The role of each feature, where the schema has given one.
+
+    Raises:
+        TypeError: There is neither a payload nor features.
     """
 
     __slots__ = ("_features", "_payload", "layout")
@@ -133,17 +153,18 @@ class Record:
         if payload is None and features is None:
             raise TypeError("a Record needs a payload or features")
         self._payload, self._features = payload, features
-        self.layout = layout or {}  # the role of each feature, where its schema has said
+        self.layout = layout or {}
 
     @property
     def features(self) -> Features:
-        """Raises `DataError` if the record is no Example."""
+        """The features by key. Raises `DataError` if the payload is no Example."""
         if self._features is None:
             self._features = parse(self.payload)
         return self._features
 
     @property
     def payload(self) -> bytes:
+        """The serialised Example. Raises `DataError` if a feature cannot be stored."""
         if self._payload is None:
             self._payload = serialize(self.features)
         return self._payload

@@ -8,19 +8,34 @@ from tfrecipes.base.text import to_bytes
 
 
 class Bytes(list[bytes]):
-    """A `bytes_list` feature."""
+    """A feature of byte strings: TensorFlow's `bytes_list`.
+
+    It is a plain list, whose type says how it is stored even when it is empty. Encode text first,
+    as in `Bytes([b"cat"])`. Writing a record raises `DataError` for values of any other type.
+    """
 
 
 class Ints(list[int]):
-    """An `int64_list` feature."""
+    """A feature of integers: TensorFlow's `int64_list`.
+
+    It is a plain list, whose type says how it is stored even when it is empty: `Ints([3, 7])`.
+    Writing a record raises `DataError` for a value that is no integer, or does not fit 64 bits.
+    """
 
 
 class Floats(list[float]):
-    """A `float_list` feature."""
+    """A feature of real numbers: TensorFlow's `float_list`.
+
+    It is a plain list, whose type says how it is stored even when it is empty: `Floats([0.5])`.
+    A record stores each value in 32 bits. Writing one raises `DataError` for what is no number.
+    """
 
 
 class Steps(list["Feature"]):
-    """A feature list of a SequenceExample. Its key is its name followed by `STEPS_SUFFIX`."""
+    """A feature list of a SequenceExample, with one `Bytes`, `Ints` or `Floats` for each step.
+
+    Its key is its name followed by `STEPS_SUFFIX`, since the context may use that name too.
+    """
 
 
 STEPS_SUFFIX = "[]"
@@ -29,6 +44,8 @@ STEPS_SUFFIX = "[]"
 Feature: TypeAlias = Bytes | Ints | Floats | Steps | None
 Features: TypeAlias = dict[str, Feature]
 
+NUMERIC = (Ints, Floats)
+# The name of each kind, as profiles and reports spell it.
 KINDS: dict[type, str] = {
     Bytes: "bytes",
     Ints: "int64",
@@ -39,7 +56,11 @@ KINDS: dict[type, str] = {
 
 
 def as_feature(value: Any) -> Feature:
-    """Give a kind to a number, a string, bytes, an array or a list of them."""
+    """Convert a number, a string, bytes, an array or a list of them to a feature.
+
+    Raises:
+        TypeError: The value is of another type, mixes text with numbers, or is an empty plain list.
+    """
     if type(value) in KINDS:
         return value  # type: ignore[no-any-return]
     if hasattr(value, "ravel"):
@@ -47,8 +68,8 @@ def as_feature(value: Any) -> Feature:
         if value.dtype.kind in "fiub":
             return Floats(numbers) if value.dtype.kind == "f" else Ints(map(int, numbers))
         value = numbers
-    many = isinstance(value, Iterable) and not isinstance(value, str | bytes | dict)
-    values = list(value) if many else [value]
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes | dict)
+    values = list(value) if is_list else [value]
     if not values:
         raise TypeError("an empty list has no kind: use Bytes(), Ints() or Floats()")
     if all(isinstance(v, str | bytes) for v in values):
@@ -64,7 +85,7 @@ def as_feature(value: Any) -> Feature:
 
 
 def byte_values(feature: Feature) -> list[bytes]:
-    """The byte strings of a feature, or of every step of a feature list."""
+    """Return the byte strings of a feature, or of every step of a feature list."""
     if type(feature) is Bytes:
         return feature
     if type(feature) is Steps:
@@ -73,7 +94,7 @@ def byte_values(feature: Feature) -> list[bytes]:
 
 
 def with_byte_values(feature: Feature, values: list[bytes]) -> Feature:
-    """The inverse of `byte_values`: the same structure, holding `values`."""
+    """Return a feature of the same structure that holds `values`. This undoes `byte_values`."""
     if type(feature) is not Steps:
         return Bytes(values)
     rest = iter(values)

@@ -1,4 +1,4 @@
-"""The part that a feature plays in its record, as a manifest's `layout` and `inspect` spell it.
+"""The role that a feature has in its record, as a manifest's `layout` and `inspect` spell it.
 
 A role is a name, then for coordinates what they are, then `in pixels` unless they run from 0 to 1:
 `box xmin`, `box xmin,ymin,width,height in pixels`, `object point x`. It ends with `of KEY` if it
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 IMAGE, OTHER_IMAGE, MASK = "image", "other image", "mask"
 LABEL, TEXT, FILENAME = "label", "text", "filename"
-# Each is true of an image, and is restated when the image changes.
+# Each is true of an image, and is updated when the image changes.
 METADATA = ("height", "width", "channels", "shape", "pixels", "format", "colorspace", "hash")
 BOX, POINT, OBJECT_POINT = "box", "point", "object point"
 OBJECT_LABEL, OBJECT_TEXT = "object label", "object text"
@@ -19,30 +19,40 @@ CARRIED, KEPT = "carried", "kept"
 
 
 class Role(NamedTuple):
+    """A feature's role. `str(role)` gives its text in a layout, and `Role.parse` reads that.
+
+    Attributes:
+        name: Such as `image`, `label`, `box` or `object area`.
+        coordinates: For boxes and points, the ones that the feature holds, in order.
+        in_pixels: Whether those are in pixels. Otherwise they run from 0 to 1.
+        of: The key of the image or boxes that it belongs to. Empty for the main ones.
+    """
+
     name: str
     coordinates: tuple[str, ...] = ()
     in_pixels: bool = False
     of: str = ""
 
     def __str__(self) -> str:
-        parts = self.name, ",".join(self.coordinates), "in pixels" * self.in_pixels
-        return " ".join(filter(None, parts)) + (self.of and f" of {self.of}")
+        parts = self.name, ",".join(self.coordinates), "in pixels" if self.in_pixels else ""
+        return " ".join(filter(None, parts)) + (f" of {self.of}" if self.of else "")
 
     @classmethod
     def parse(cls, text: str) -> "Role":
-        own, _, of = text.partition(" of ")
-        bare = own.removesuffix(" in pixels")
+        """Return the role that `text` spells. Any unknown text becomes the role's name."""
+        with_units, _, of = text.partition(" of ")
+        bare = with_units.removesuffix(" in pixels")
         name, _, coordinates = bare.rpartition(" ")
         if name not in (BOX, POINT, OBJECT_POINT):
             return cls(bare, of=of)
-        return cls(name, tuple(coordinates.split(",")), bare != own, of)
+        return cls(name, tuple(coordinates.split(",")), bare != with_units, of)
 
     @property
     def is_per_object(self) -> bool:
-        """Such a feature is a list, even where it has one value."""
+        """Whether the feature has values for each box, and so is a list even with one value."""
         return self.name == BOX or self.name.startswith("object ")
 
 
 def column_role(name: str) -> str:
-    """Of one of the columns of `Objects`."""
+    """Return the role of a column of `Objects`."""
     return {"label": OBJECT_LABEL, "text": OBJECT_TEXT}.get(name, OBJECT_COLUMN)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import count, redact
-from tfrecipes.builtin.schemas.layout import keep_setting
+from tfrecipes.builtin.schemas.settings import keep_setting
 from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import LOSSY, Encoding
 from tfrecipes.loading.stats import DatasetStats

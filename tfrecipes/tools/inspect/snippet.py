@@ -94,7 +94,7 @@ def _image_lines(image: ImageSpec) -> list[str]:
         lines.append("data = tf.io.decode_compressed(data, 'ZLIB')")
     shape = _shape(image, image.channels)
     if packing.kind == "tensor":
-        lines.append(f"image = tf.io.parse_tensor(data, {dtype})" + "[..., None]" * packing.flat)
+        lines.append(f"image = tf.io.parse_tensor(data, {dtype})" + "[..., None]" * packing.is_2d)
     elif packing.kind in ("floats", "ints"):
         lines.append(f"image = tf.reshape(tf.cast(data, {dtype}), {shape})")
     elif not image.is_encoded:

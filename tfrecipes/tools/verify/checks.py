@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tfrecipes.base.errors import DataError, NoImageError
+from tfrecipes.base.errors import DataError, NoImageError, SizeMismatchError
 from tfrecipes.base.limits import using
 from tfrecipes.base.text import redact
 from tfrecipes.builtin.schemas.annotations import STANDARD_BOXES
-from tfrecipes.builtin.schemas.pixels import MisfitError, stated_size
-from tfrecipes.builtin.schemas.reading import Source
+from tfrecipes.builtin.schemas.pixels import stated_size
+from tfrecipes.builtin.schemas.reading import RecordOrigin
 from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.convert.converter import Converter
@@ -81,7 +81,7 @@ def _batches(shards: list[ShardFile], workers: int) -> Iterator[list[ShardFile]]
 
 def _add(verdict: Verdict, shards: StoredDataset, item: Item, found: Any) -> None:
     verdict.records += 1
-    if isinstance(found, NoImageError) and not isinstance(found, MisfitError):
+    if isinstance(found, NoImageError) and not isinstance(found, SizeMismatchError):
         verdict.imageless += 1
         if len(verdict.no_image) < 1000:
             verdict.no_image.append((redact(shards.optional.locate(item)), found.message))
@@ -95,7 +95,7 @@ def _check(converter: Converter, item: Item) -> tuple[int, list[str]]:
     """How many images the record holds, and its faults."""
     features = converter.read_record(item).features
     sample = converter.job.schema.instance.read(dict(features))
-    faults = list(_layout_faults(sample.origin)) if isinstance(sample.origin, Source) else []
+    faults = list(_layout_faults(sample.origin)) if isinstance(sample.origin, RecordOrigin) else []
     images = list(images_of(sample))
     for image in images:
         try:
@@ -108,17 +108,19 @@ def _check(converter: Converter, item: Item) -> tuple[int, list[str]]:
     return len(images), faults
 
 
-def _layout_faults(source: Source) -> Iterator[str]:
+def _layout_faults(source: RecordOrigin) -> Iterator[str]:
     features, layout = source.features, source.layout
     yield from (fault.message for fault in source.faults.values())
     for objects in source.objects:
-        yield from (why.message for key, why in objects.misfits.items() if key not in source.faults)
+        yield from (
+            why.message for key, why in objects.column_errors.items() if key not in source.faults
+        )
         for name in ("class/label", "class/text"):
             key, boxes = objects.keys.prefix + name, objects.keys.boxes.count(features)
-            if key in objects.keys.doubtful and len(features[key] or ()) != boxes:
+            if key in objects.keys.possible_columns and len(features[key] or ()) != boxes:
                 yield f"{key} has {len(features[key] or ())} values for {boxes} boxes"
     is_unread = all(key in features and key not in layout.evidence for key in STANDARD_BOXES.keys)
-    if is_unread and (why := STANDARD_BOXES.misfit(features)):
+    if is_unread and (why := STANDARD_BOXES.error_in(features)):
         yield why.message
     for own, (images, _), keys in source.fields:
         for index, image in enumerate(images):

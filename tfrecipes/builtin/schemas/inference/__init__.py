@@ -1,1 +1,5 @@
-"""Decides a layout from evidence: declarations, sidecars, standard keys, and a sample of values."""
+"""Infers a layout from the settings, the sidecar files, standard keys and sampled records.
+
+It sees records only as dicts of features, whichever container they came from. Start reading at
+`layouts.py`, which runs the steps in order: `images.py`, `metadata.py` and `annotations.py`.
+"""

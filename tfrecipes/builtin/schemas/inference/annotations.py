@@ -1,308 +1,367 @@
-"""Finds boxes and points."""
+"""Infers boxes and points, and what belongs to each box: columns, an area, a mask and points."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
-from tfrecipes.builtin.schemas import layout as by
 from tfrecipes.builtin.schemas.annotations import (
     STANDARD_BOXES,
     CoordinateKeys,
     ObjectKeys,
+    point_keys,
     split_frames,
-    x_and_y,
 )
 from tfrecipes.builtin.schemas.images import ImageField
-from tfrecipes.builtin.schemas.inference.evidence import Evidence, readable
-from tfrecipes.builtin.schemas.inference.metadata import is_free
-from tfrecipes.builtin.schemas.layout import Layout
+from tfrecipes.builtin.schemas.inference.evidence import Evidence, map_intact
+from tfrecipes.builtin.schemas.layout import (
+    BY_BOX_COUNT,
+    BY_DECLARATION,
+    BY_NAME_AND_VALUES,
+    BY_STANDARD_KEY,
+    ImagePoints,
+    Layout,
+)
 from tfrecipes.builtin.schemas.pixels import parse_tensor
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records import roles
-from tfrecipes.model.records.features import STEPS_SUFFIX, Features, Floats, Ints, byte_values
+from tfrecipes.model.records.features import (
+    NUMERIC,
+    STEPS_SUFFIX,
+    Features,
+    Ints,
+    Steps,
+    byte_values,
+)
 
-_STANDARD_POINTS = [x_and_y(f"image/object/{name}") for name in ("keypoint", "densepose")]
-
-
-def find_annotations(layout: Layout, evidence: Evidence) -> None:
-    pictures = {field.key: field for field in layout.images if not field.owner}
-    sets, points = [], []
-    for offer in _offers(evidence):
-        if not all(is_free(key, layout, evidence) for key in offer.keys):
-            continue
-        owner = names.closest(offer.keys[0], list(pictures))
-        if not _is_borne_out(offer, pictures[owner], evidence):
-            continue
-        layout.evidence |= dict.fromkeys(offer.keys, offer.evidence)
-        if offer.width == 2:
-            points.append(offer)
-        else:
-            sets.append(_object_keys(offer, pictures[owner], evidence))
-    # A set nested in another, such as `object/part/`, takes its columns first.
-    for objects in sorted(sets, key=lambda objects: -len(objects.boxes.keys[0])):
-        layout.objects.append(with_columns(objects, points, layout, evidence))
-    order = [objects.boxes for objects in sets]
-    layout.objects.sort(key=lambda objects: order.index(objects.boxes))
-    for own in points:
-        if own.keys[0].endswith(STEPS_SUFFIX):  # only those of objects are followed there
-            layout.evidence = {k: why for k, why in layout.evidence.items() if k not in own.keys}
-        else:
-            layout.points.append((own, names.closest(own.keys[0], list(pictures))))
-
-
-def _offers(evidence: Evidence) -> Iterator[CoordinateKeys]:
-    """Keys that may be coordinates, with the strongest evidence first."""
-    settings, described = evidence.settings, evidence.described
-    pixels = settings.units == "pixels"
-
-    def stored(keys: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(key if key in evidence.present else key + STEPS_SUFFIX for key in keys)
-
-    groups = [settings.boxes] if len(settings.boxes) == 4 else [(key,) for key in settings.boxes]
-    boxes = [CoordinateKeys(stored(g), 4, settings.box_order, pixels, by.DECLARED) for g in groups]
-    is_default = settings.boxes == type(settings).boxes and not pixels
-    is_default = is_default and settings.box_order == type(settings).box_order
-    yield from () if is_default else boxes
-    for group in settings.points:
-        yield CoordinateKeys(stored(group), 2, "xyxy", pixels, by.DECLARED)
-    yield from described.coordinates
-    yield from (own._replace(evidence=by.STANDARD) for own in boxes if is_default)
-    for own in (STANDARD_BOXES, *_STANDARD_POINTS):
-        yield own._replace(evidence=by.STANDARD)
-    for group in (*names.corner_keys(evidence.keys), *names.keypoint_keys(evidence.keys)):
-        yield CoordinateKeys(group, len(group), evidence=by.NAME_AND_VALUES)
-
-
-def _is_borne_out(offer: CoordinateKeys, picture: ImageField, evidence: Evidence) -> bool:
-    """What has only its name for it must fit throughout. Else a misfit is its record's fault."""
-
-    def fits(record: Features) -> bool:
-        if not all(key in record for key in offer.keys):
-            return False
-        if not offer.keys[0].endswith(STEPS_SUFFIX):
-            return not offer.misfit(record)
-        steps = split_frames(record, offer.keys, len(picture.read(record).images))
-        return not any(map(offer.misfit, steps))
-
-    if offer.evidence == by.DECLARED:
-        return True
-    in_steps = offer.keys[0].endswith(STEPS_SUFFIX)
-    keys = [offer.keys[0], picture.key]
-    is_empty = all(key in evidence.empty for key in offer.keys)
-    share = evidence.share(offer, keys, fits, default=is_empty and not in_steps)
-    return share == 1 if offer.evidence == by.NAME_AND_VALUES else share >= 0.5
-
-
-def _object_keys(boxes: CoordinateKeys, picture: ImageField, evidence: Evidence) -> ObjectKeys:
-    key, described = boxes.keys[0], evidence.described
-
-    def has_a_box_a_frame(records: list[Features]) -> bool:
-        counts = [(boxes.count(r), len(byte_values(r[picture.key]))) for r in records]
-        return all(own == frames for own, frames in counts) and max(counts)[0] > 1
-
-    in_steps = key.endswith(STEPS_SUFFIX)
-    one_each = not in_steps and evidence.judge(
-        "frames", [key, picture.key], has_a_box_a_frame, False
-    )
-    return ObjectKeys(
-        boxes,
-        described.prefixes.get(key) or names.object_prefix(key),
-        owner=picture.key,
-        fixed=one_each or key in described.fixed,
-        per_frame=in_steps or (one_each and key not in evidence.empty),
-    )
-
-
-_IN_STEP = "in step with the boxes"
-_COLUMN_NAMES = {
-    **dict.fromkeys(("class/label", "bbox/label", "label", "labels", "classes"), "label"),
-    "image/class/label": "label",
-    **dict.fromkeys(("class/text", "image/class/text", "text"), "text"),
+_STANDARD_POINTS = [point_keys(f"image/object/{name}") for name in ("keypoint", "densepose")]
+# The names that `Objects` has for two of its columns: by key without its prefix, and by role.
+_COLUMN_BY_KEY = {
+    **dict.fromkeys(("class/label", "bbox/label", "image/class/label"), "label"),
+    **dict.fromkeys(("labels", "classes"), "label"),
+    **dict.fromkeys(("class/text", "image/class/text"), "text"),
 }
-_NAMES_OF_ROLES = {roles.OBJECT_LABEL: "label", roles.OBJECT_TEXT: "text"}
+_COLUMN_BY_ROLE = {roles.OBJECT_LABEL: "label", roles.OBJECT_TEXT: "text"}
 
 
-class _Lengths:
-    """How the length of a feature goes with the number of boxes."""
-
-    def __init__(self, objects: ObjectKeys, evidence: Evidence) -> None:
-        self.boxes, self.prefix, self.evidence = objects.boxes, objects.prefix, evidence
-        self.first = self.boxes.keys[0]
-        self.in_steps = self.first.endswith(STEPS_SUFFIX)
-        self.is_alone = self.first in evidence.described.fixed  # then a label is the image's
-        self.grouped = not names.words(self.prefix).isdisjoint({"object", "objects"})
-        self.several = (
-            evidence.share("several", [self.first], lambda r: self.boxes.count(r) > 1) > 0
-        )
-
-    def share(self, key: str, masks: ImageField | None = None, *, exactly: bool) -> float:
-        """Of the records with boxes, those in which it has one value a box, or as many for each."""
-
-        def test(record: Features) -> bool:
-            own, boxes = record[key], record[self.first]
-            if masks:
-                pairs = [(len(masks.read(record).images), self.boxes.count(record))]
-            elif self.in_steps:
-                steps: Any = zip(own or (), boxes or (), strict=False)
-                pairs = [(len(a or ()), len(b or ()) * len(self.boxes.keys) // 4) for a, b in steps]
-                pairs += [(1, 0)] * (len(own or ()) != len(boxes or ()))
-            else:
-                pairs = [(len(own or ()), self.boxes.count(record))]
-            return all(
-                n == count or (not (exactly or masks) and count and n % count == 0)
-                for n, count in pairs
+def infer_annotations(layout: Layout, evidence: Evidence) -> None:
+    """Fill in `layout.objects` and `layout.points`."""
+    images = {field.key: field for field in layout.images if not field.owner}
+    finders, points = [], []
+    for candidate in _candidates(evidence):
+        if not all(map(layout.is_unassigned, candidate.keys)):
+            continue
+        image = images[names.closest_key(candidate.key, images)]
+        if not _matches_sample(candidate, image, evidence):
+            continue
+        layout.evidence |= dict.fromkeys(candidate.keys, candidate.evidence)
+        if candidate.arity == 2:
+            points.append(candidate)
+        else:
+            finders.append(_ColumnFinder(candidate, image, layout, evidence))
+    # A set nested in another, such as `object/part/`, has longer keys and takes its columns first.
+    by_boxes: dict[CoordinateKeys, ObjectKeys] = {}
+    for finder in sorted(finders, key=lambda finder: -len(finder.boxes.key)):
+        taken_masks = [objects.masks for objects in by_boxes.values()]
+        by_boxes[finder.boxes] = finder.find(points, taken_masks)
+    layout.objects = [by_boxes[finder.boxes] for finder in finders]
+    for coordinates in points:
+        if coordinates.key.endswith(STEPS_SUFFIX):  # in a feature list, only objects' points move
+            for key in coordinates.keys:
+                layout.evidence.pop(key, None)
+        else:
+            layout.points.append(
+                ImagePoints(coordinates, names.closest_key(coordinates.key, images))
             )
 
-        claim = "in step", exactly or bool(masks), masks and masks.storage
-        return self.evidence.share(claim, [key, self.first], test, key in self.evidence.empty)
 
-    def why(self, key: str, masks: ImageField | None = None, *, spatial: bool = False) -> str:
-        """The evidence that it belongs to the boxes, if there is any."""
-        evidence = self.evidence
-        if key.endswith(STEPS_SUFFIX) != self.in_steps or "/ragged_" in key:
-            return ""
-        if (key in evidence.empty) != (self.first in evidence.empty) and not spatial:
-            return ""
-        if key.removesuffix(STEPS_SUFFIX) in evidence.settings.columns:
-            return by.DECLARED
-        if self.prefix and key.startswith(self.prefix):
-            share = self.share(key, masks, exactly=False)
-            is_standard = names.is_standard_column(key)
-            if share == 1 or (is_standard and share > 0.5):
-                return by.STANDARD if is_standard else _IN_STEP
-            return ""
-        # Where objects have a prefix of their own, what lies outside it is the whole image's.
-        is_named = names.suggests_column(key) and (self.several or not self.prefix)
-        is_named = is_named or (spatial and self.several and not self.prefix)
-        is_named = is_named and not self.is_alone and (not self.grouped or names.is_per_object(key))
-        stated = evidence.described.columns.get(key, "")
-        if (is_named or stated) and self.share(key, masks, exactly=not stated) == 1:
-            return stated or _IN_STEP
-        return ""
+def _candidates(evidence: Evidence) -> Iterator[CoordinateKeys]:
+    """Yield the keys that may hold boxes or points, with the strongest evidence first."""
+    settings, defaults = evidence.settings, type(evidence.settings)
+    in_pixels = settings.units == "pixels"
 
+    def declared(keys: tuple[str, ...], arity: int, order: str) -> CoordinateKeys:
+        stored = tuple(key if key in evidence.present else key + STEPS_SUFFIX for key in keys)
+        return CoordinateKeys(stored, arity, order, in_pixels, BY_DECLARATION)
 
-def with_columns(
-    objects: ObjectKeys, points: list[CoordinateKeys], layout: Layout, evidence: Evidence
-) -> ObjectKeys:
-    """The points that it takes are removed from `points`."""
-    lengths, prefix = _Lengths(objects, evidence), objects.prefix
-    columns: dict[str, str] = {}
-    own_points, ragged, area = {}, set(), ""
-    for own in list(points):
-        stem = own.keys[0].removesuffix(STEPS_SUFFIX).removesuffix("/x")
-        name = stem.removeprefix(prefix)
-        if counted := _counted_columns(own, stem, lengths, layout):
-            columns |= {key.removeprefix(prefix): key for key in counted}
-            layout.evidence |= dict.fromkeys(counted, own.evidence)
-            ragged.add(name)
-        elif not lengths.why(own.keys[0], spatial=True):
-            continue
-        own_points[name] = own
-        points.remove(own)
-    for key in evidence.keys:
-        if key in layout.evidence or not (why := lengths.why(key)):
-            continue
-        layout.evidence[key] = why
-        name = key.removesuffix(STEPS_SUFFIX).removeprefix(prefix)
-        role = evidence.described.roles.get(key, roles.Role("")).name
-        is_area = "area" in names.words(name) or role == roles.OBJECT_AREA
-        if is_area and not area and key not in layout.kept and _is_area(key, lengths, layout):
-            area = key
-        else:
-            short = _NAMES_OF_ROLES.get(role) or _COLUMN_NAMES.get(name, name)
-            columns[name if short in columns else short] = key
-    masks = "" if objects.per_frame else _masks(lengths, layout)
-    rest = [
-        key for key in evidence.keys if key not in layout.evidence and key not in evidence.empty
-    ]
-    rest += [field.key for field in layout.images if field.owner and field.key != masks]
-    # TFDS must find as many values in each member of a sequence.
-    is_stuck = lengths.first in evidence.described.prefixes and any(
-        k.startswith(prefix) for k in rest
-    )
-    return objects._replace(
-        columns=columns,
-        area=area,
-        masks=masks,
-        points=own_points,
-        ragged=frozenset(ragged),
-        fixed=objects.fixed or is_stuck,
-        doubtful=tuple(
-            key for key in rest if key not in layout.kept and _is_doubtful(key, lengths)
-        ),
-    )
+    groups = [settings.boxes] if len(settings.boxes) == 4 else [(key,) for key in settings.boxes]
+    boxes = [declared(keys, 4, settings.box_order) for keys in groups]
+    standard = [STANDARD_BOXES, *_STANDARD_POINTS]
+    if (settings.boxes, settings.box_order) == (
+        defaults.boxes,
+        defaults.box_order,
+    ) and not in_pixels:
+        standard = (
+            boxes + standard
+        )  # they are the schema's defaults, which the user did not declare
+    else:
+        yield from boxes
+    yield from (declared(keys, 2, "xyxy") for keys in settings.points)
+    yield from evidence.sidecars.coordinates
+    yield from (coordinates._replace(evidence=BY_STANDARD_KEY) for coordinates in standard)
+    for keys in (*names.corner_keys(evidence.keys), *names.keypoint_keys(evidence.keys)):
+        yield CoordinateKeys(keys, len(keys), evidence=BY_NAME_AND_VALUES)
 
 
-def _counted_columns(
-    points: CoordinateKeys, stem: str, lengths: _Lengths, layout: Layout
-) -> list[str]:
-    """Where `num` gives each object its own number of points: it, and the lists beside them."""
-    evidence, num, x = lengths.evidence, f"{stem}/num", points.keys[0]
-    if num not in evidence.present or not (lengths.prefix and stem.startswith(lengths.prefix)):
-        return []
+def _matches_sample(candidate: CoordinateKeys, image: ImageField, evidence: Evidence) -> bool:
+    """Return whether enough sampled records have valid coordinates under a candidate's keys.
 
-    def counts_them(records: list[Features]) -> bool:
-        counts = [own for record in records if type(own := record[num]) is Ints]
-        adds_up = list(map(sum, counts)) == list(map(points.count, records))
-        return adds_up and any(len(set(own)) > 1 for own in counts)
+    Declared keys need none, those known only by their names need all, and the others need half.
+    """
+    if candidate.evidence == BY_DECLARATION:
+        return True
+    is_feature_list = candidate.key.endswith(STEPS_SUFFIX)
 
-    if not (stem.endswith("/densepose") or evidence.judge("counts", [num, x], counts_them, False)):
-        return []
+    def is_valid(record: Features) -> bool:
+        if not all(key in record for key in candidate.keys):
+            return False
+        frames = [record]
+        if is_feature_list:
+            frames = split_frames(record, candidate.keys, len(image.read(record).images))
+        return not any(map(candidate.error_in, frames))
 
-    def has_one_each(key: str) -> bool:
-        if key in evidence.empty or x in evidence.empty:
-            return key in evidence.empty and x in evidence.empty
-        return (
-            evidence.share("as long", [key, x], lambda r: len(r[key] or ()) == points.count(r))
-            > 0.5
+    has_no_objects = evidence.empty.issuperset(candidate.keys) and not is_feature_list
+    rate = evidence.pass_rate(candidate, [candidate.key, image.key], is_valid, has_no_objects)
+    return rate == 1 if candidate.evidence == BY_NAME_AND_VALUES else rate >= 0.5
+
+
+class _ColumnFinder:
+    """Finds the features that belong to one set of boxes, by their keys and their lengths."""
+
+    def __init__(
+        self, boxes: CoordinateKeys, image: ImageField, layout: Layout, evidence: Evidence
+    ) -> None:
+        self.boxes, self._image, self._layout, self._evidence = boxes, image, layout, evidence
+        self._prefix = evidence.sidecars.box_prefixes.get(boxes.key) or names.object_prefix(
+            boxes.key
+        )
+        self._has_object_prefix = not names.words(self._prefix).isdisjoint({"object", "objects"})
+        self._is_feature_list = boxes.key.endswith(STEPS_SUFFIX)
+        self._is_fixed_by_tfds = boxes.key in evidence.sidecars.fixed_boxes
+        # With one box in every record, any scalar would have the length of a column.
+        rate = evidence.pass_rate("several boxes", [boxes.key], lambda r: boxes.count(r) > 1)
+        self._has_several_boxes = rate > 0
+
+    def find(self, free_points: list[CoordinateKeys], taken_masks: list[str]) -> ObjectKeys:
+        """Return the keys of the boxes and all that is theirs, which leaves `free_points`."""
+        layout, evidence = self._layout, self._evidence
+        has_box_per_frame = self._has_box_per_frame()
+        per_frame = self._is_feature_list or (
+            has_box_per_frame and self.boxes.key not in evidence.empty
+        )
+        columns: dict[str, str] = {}
+        points, ragged = self._take_points(free_points, columns)
+        area = self._take_columns(columns)
+        masks = "" if per_frame else self._take_masks(taken_masks)
+        rest = [k for k in evidence.keys if k not in layout.evidence and k not in evidence.empty]
+        rest += [field.key for field in layout.images if field.owner and field.key != masks]
+        # All members of a TFDS sequence must stay equally long, even those that were not taken.
+        is_tfds_sequence = self.boxes.key in evidence.sidecars.box_prefixes
+        has_unread_member = is_tfds_sequence and any(map(self._is_under_prefix, rest))
+        return ObjectKeys(
+            self.boxes,
+            self._prefix,
+            columns=columns,
+            area=area,
+            masks=masks,
+            points=points,
+            ragged=ragged,
+            owner=self._image.key,
+            fixed=has_box_per_frame or self._is_fixed_by_tfds or has_unread_member,
+            per_frame=per_frame,
+            possible_columns=tuple(
+                key for key in rest if key not in layout.kept and self._is_possible_column(key)
+            ),
         )
 
-    beside = [key for key in evidence.keys if key.startswith(f"{stem}/") and key != num]
-    return [num, *(key for key in beside if key not in layout.evidence and has_one_each(key))]
+    def _has_box_per_frame(self) -> bool:
+        """Return whether the image is a list of frames, with as many boxes in a plain list."""
 
+        def test(records: list[Features]) -> bool:
+            boxes = [self.boxes.count(record) for record in records]
+            frames = [len(byte_values(record[self._image.key])) for record in records]
+            return boxes == frames and max(boxes) > 1
 
-def _is_area(key: str, lengths: _Lengths, layout: Layout) -> bool:
-    """In pixels, and no larger than its image. Areas that never pass 1 are shares of the image."""
-    picture = layout.images[0]
+        keys = [self.boxes.key, self._image.key]
+        return not self._is_feature_list and self._evidence.verdict(
+            "box per frame", keys, test, False
+        )
 
-    def test(records: list[Features]) -> bool:
-        lists: list[Any] = [record[key] for record in records]
-        if any(type(areas) not in (Ints, Floats) for areas in lists) or max(map(max, lists)) <= 1:
+    def _take_points(
+        self, free_points: list[CoordinateKeys], columns: dict[str, str]
+    ) -> tuple[dict[str, CoordinateKeys], frozenset[str]]:
+        """Return the boxes' points by name, and the ragged ones, whose columns join `columns`."""
+        points, ragged = {}, set()
+        for coordinates in list(free_points):
+            stem = coordinates.key.removesuffix(STEPS_SUFFIX).removesuffix("/x")
+            name = stem.removeprefix(self._prefix)
+            if self._is_ragged(coordinates, stem):
+                ragged.add(name)
+                for key in (f"{stem}/num", *self._point_columns(coordinates, stem)):
+                    columns[key.removeprefix(self._prefix)] = key
+                    self._layout.evidence[key] = coordinates.evidence
+            elif not self._column_evidence(coordinates.key, is_spatial=True):
+                continue
+            points[name] = coordinates
+            free_points.remove(coordinates)
+        return points, frozenset(ragged)
+
+    def _is_ragged(self, points: CoordinateKeys, stem: str) -> bool:
+        """Return whether `STEM/num` gives each object a different number of points."""
+        count_key = f"{stem}/num"
+        if count_key not in self._evidence.present or not self._is_under_prefix(stem):
             return False
-        return names.is_standard_column(key) or all(readable(fits_the_image, records))
 
-    def fits_the_image(record: Features) -> bool:
-        height, width = picture.read(record).images[0].size
-        areas: Any = record[key]
-        return bool(max(areas) <= 2 * height * width)
+        def test(records: list[Features]) -> bool:
+            counts = [values for record in records if type(values := record[count_key]) is Ints]
+            adds_up = list(map(sum, counts)) == list(map(points.count, records))
+            return adds_up and any(len(set(values)) > 1 for values in counts)
 
-    in_pixels = lengths.evidence.judge("area", [key, picture.key], test, True)
-    return in_pixels and not lengths.in_steps and lengths.share(key, exactly=True) > 0.5
+        keys = [count_key, points.key]
+        return stem.endswith("/densepose") or self._evidence.verdict("ragged", keys, test, False)
 
+    def _point_columns(self, points: CoordinateKeys, stem: str) -> list[str]:
+        """Return the unassigned keys under `stem` that have a value for each point."""
+        evidence = self._evidence
 
-def _masks(lengths: _Lengths, layout: Layout) -> str:
-    """The key of a mask for each box. They may be the channels of one array."""
-    taken = {objects.masks for objects in layout.objects}
-    for number, field in enumerate(layout.images):
-        if not field.owner:
-            continue
-        ways = [field]
-        if lengths.evidence.share("tensor", [field.key], partial(_is_tensor, field.key)) == 1:
-            ways.insert(0, field._replace(storage=field.storage._replace(stacked=True)))
-        for way in ways:
-            if field.key not in taken and lengths.why(field.key, way, spatial=True):
-                layout.images[number] = way
-                return field.key
-    return ""
+        def has_value_per_point(key: str) -> bool:
+            if key in evidence.empty or points.key in evidence.empty:
+                return key in evidence.empty and points.key in evidence.empty
+            rate = evidence.pass_rate(
+                "per point", [key, points.key], lambda r: len(r[key] or ()) == points.count(r)
+            )
+            return rate > 0.5
 
+        keys = (key for key in evidence.keys if key.startswith(f"{stem}/") and key != f"{stem}/num")
+        return [
+            key for key in keys if key not in self._layout.evidence and has_value_per_point(key)
+        ]
 
-def _is_tensor(key: str, record: Features) -> bool:
-    values = byte_values(record[key])
-    return len(values) == 1 and getattr(parse_tensor(values[0]), "ndim", 0) == 3
+    def _take_columns(self, columns: dict[str, str]) -> str:
+        """Add the boxes' columns to `columns`, and return the key of their area, or ""."""
+        layout, area = self._layout, ""
+        for key in self._evidence.keys:
+            if key in layout.evidence or not (reason := self._column_evidence(key)):
+                continue
+            layout.evidence[key] = reason
+            name = key.removesuffix(STEPS_SUFFIX).removeprefix(self._prefix)
+            role = self._evidence.sidecars.roles.get(key, roles.Role("")).name
+            may_be_area = "area" in names.words(name) or role == roles.OBJECT_AREA
+            if may_be_area and not area and key not in layout.kept and self._is_pixel_area(key):
+                area = key
+            else:
+                usual_name = _COLUMN_BY_ROLE.get(role) or _COLUMN_BY_KEY.get(name, name)
+                columns[name if usual_name in columns else usual_name] = key
+        return area
 
+    def _is_pixel_area(self, key: str) -> bool:
+        """Return whether a column is an area in pixels. One that never passes 1 is relative."""
+        image = self._layout.images[0]
 
-def _is_doubtful(key: str, lengths: _Lengths) -> bool:
-    if lengths.prefix and key.startswith(lengths.prefix):
-        return True
-    is_named = not lengths.grouped or names.suggests_column(key)
-    return lengths.several and is_named and lengths.share(key, exactly=True) == 1
+        def fits_image(record: Features) -> bool:
+            height, width = image.first_image(record).size
+            areas: Any = record[key]
+            return bool(max(areas) <= 2 * height * width)
+
+        def test(records: list[Features]) -> bool:
+            lists: list[Any] = [record[key] for record in records]
+            if not all(isinstance(areas, NUMERIC) for areas in lists) or max(map(max, lists)) <= 1:
+                return False
+            return names.is_standard_column(key) or all(map_intact(fits_image, records))
+
+        in_pixels = self._evidence.verdict("pixel area", [key, image.key], test, True)
+        return in_pixels and not self._is_feature_list and self._match_rate(key, exact=True) > 0.5
+
+    def _take_masks(self, taken_masks: list[str]) -> str:
+        """Return the key that has a mask for each box, or "". They may be a tensor's channels."""
+        for index, field in enumerate(self._layout.images):
+            if not field.owner:
+                continue
+            readings = (
+                [field.with_spec(stacked=True), field] if self._is_3d_tensor(field) else [field]
+            )
+            if field.key in taken_masks:
+                continue
+            for reading in readings:
+                if self._column_evidence(field.key, reading, is_spatial=True):
+                    self._layout.images[index] = reading
+                    return field.key
+        return ""
+
+    def _is_3d_tensor(self, field: ImageField) -> bool:
+        def test(record: Features) -> bool:
+            values = byte_values(record[field.key])
+            tensor = parse_tensor(values[0]) if len(values) == 1 else None
+            return tensor is not None and tensor.ndim == 3
+
+        return self._evidence.pass_rate("3D tensor", [field.key], test) == 1
+
+    def _column_evidence(
+        self, key: str, masks: ImageField | None = None, *, is_spatial: bool = False
+    ) -> str:
+        """Return the evidence that `key` belongs to the boxes, or "" if there is too little.
+
+        `masks` is how to read it, if it holds masks. `is_spatial` is for masks and points.
+        """
+        evidence = self._evidence
+        if key.endswith(STEPS_SUFFIX) != self._is_feature_list or "/ragged_" in key:
+            return ""
+        if (key in evidence.empty) != (self.boxes.key in evidence.empty) and not is_spatial:
+            return ""
+        if key.removesuffix(STEPS_SUFFIX) in evidence.settings.columns:
+            return BY_DECLARATION
+        if self._is_under_prefix(key):
+            rate = self._match_rate(key, masks, exact=False)
+            if names.is_standard_column(key):
+                return BY_STANDARD_KEY if rate > 0.5 else ""
+            return BY_BOX_COUNT if rate == 1 else ""
+        if stated_by := evidence.sidecars.columns.get(key):
+            return stated_by if self._match_rate(key, masks, exact=False) == 1 else ""
+        is_likely = self._may_belong_without_prefix(key, is_spatial)
+        return BY_BOX_COUNT if is_likely and self._match_rate(key, masks, exact=True) == 1 else ""
+
+    def _may_belong_without_prefix(self, key: str, is_spatial: bool) -> bool:
+        if self._is_fixed_by_tfds:  # a label beside a single box is the image's
+            return False
+        if self._has_object_prefix and not names.is_per_object(key):  # and so is all outside that
+            return False
+        if names.suggests_column(key):
+            return self._has_several_boxes or not self._prefix
+        return is_spatial and self._has_several_boxes and not self._prefix
+
+    def _is_possible_column(self, key: str) -> bool:
+        """Return whether a key that was not taken deserves a warning when a box is dropped."""
+        if self._is_under_prefix(key):
+            return True
+        has_likely_key = not self._has_object_prefix or names.suggests_column(key)
+        return self._has_several_boxes and has_likely_key and self._match_rate(key, exact=True) == 1
+
+    def _is_under_prefix(self, key: str) -> bool:
+        return bool(self._prefix) and key.startswith(self._prefix)
+
+    def _match_rate(self, key: str, masks: ImageField | None = None, *, exact: bool) -> float:
+        """Return the share of records in which `key` has a value, or a mask, for each box.
+
+        Unless `exact`, it may also have the same number of values for each.
+        """
+        exact = exact or masks is not None
+
+        def matches(length: int, boxes: int) -> bool:
+            return length == boxes or (not exact and boxes > 0 and length % boxes == 0)
+
+        def test(record: Features) -> bool:
+            values: Any = record[key]
+            if masks:
+                return matches(len(masks.read(record).images), self.boxes.count(record))
+            if not self._is_feature_list:
+                return matches(len(values), self.boxes.count(record))
+            box_steps: Any = record[self.boxes.key]
+            if type(values) is not Steps or len(values) != len(box_steps):
+                return False
+            return all(
+                matches(len(step or ()), self.boxes.count({self.boxes.key: boxes}))
+                for step, boxes in zip(values, box_steps, strict=True)
+            )
+
+        name = "per box", exact, masks and masks.spec
+        return self._evidence.pass_rate(
+            name, [key, self.boxes.key], test, key in self._evidence.empty
+        )

@@ -1,271 +1,297 @@
-"""Whether the values of one feature can be read as images throughout a sample, and how."""
+"""Tests one feature on the sampled records: can it be read as images, and what do they look like?
+
+A feature that can is a candidate. Raw values may have an image's length by chance, so `images.py`
+decides which candidates really are images or masks.
+"""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.builtin.schemas.images import ImageField
-from tfrecipes.builtin.schemas.inference.evidence import Evidence, readable
-from tfrecipes.builtin.schemas.pixels import PLANES, Storage, looks_planar
-from tfrecipes.imaging.formats import Pixels, format_of
-from tfrecipes.model.records import keys as names
-from tfrecipes.model.records.features import Feature, Features, Floats, Ints, byte_values
+from tfrecipes.builtin.schemas.inference.evidence import Evidence, map_intact
+from tfrecipes.builtin.schemas.pixels import (
+    Packing,
+    PixelSpec,
+    StatedSize,
+    looks_planar,
+    parse_tensor,
+)
+from tfrecipes.imaging.formats import Header, Pixels, format_of
+from tfrecipes.model.records.features import NUMERIC, Feature, Features, Ints, byte_values
+from tfrecipes.model.records.keys import metadata_keys_for, suggests_mask, suggests_pixels
 
-SMALLEST_UNNAMED = 64  # fewer values than this are pixels only if the key says so
-TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1f]*")
-_BASE64_IMAGES = (b"/9j/", b"_9j_", b"iVBORw0K")
-_SIZE_ROLES = ("height", "width", "channels", "pixels", "shape")
+_MIN_PIXEL_VALUES = 64  # fewer values than this are pixels only if the key says so
+_MAX_SHORT_TEXT = 256  # bytes
+_TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1f]*")
+_BASE64_SIGNATURES = (b"/9j/", b"_9j_", b"iVBORw0K")  # of JPEG and PNG
+
+_MAX_CLASSES = 64  # values in one image: more than a mask's classes, fewer than a photo's shades
+_DECODED_RECORDS = 12  # about this many are decoded for a test of their pixels
+_TESTED_SIDE = 256  # and about this many rows and columns of each are looked at
 
 
 class Candidate(NamedTuple):
-    """A feature that can be read as images. For raw pixels, that may be chance."""
+    """A feature that can be read as images, and what they were like in the sampled records."""
 
     field: ImageField
-    kind: str  # as in `Packing`; "encoded" if any of them is
+    kind: str  # as in `Packing`; "encoded" if any of the images is
     lossless: bool = False
     channels: frozenset[int] = frozenset()  # a palette counts as one
     dtype: str = "uint8"
-    flat: bool = False
-    sizes_vary: bool = False  # and its length kept step with them, which is hardly chance
-    always: bool = True  # no record of the sample failed
+    is_2d: bool = False
+    sizes_vary: bool = False  # a length that follows varying sizes is hardly chance
+    always_readable: bool = True
+
+    def is_stored_like(self, other: "Candidate") -> bool:
+        """Return whether both have the same packing, channels and number type."""
+        attributes = ("kind", "lossless", "channels", "dtype")
+        return all(getattr(self, name) == getattr(other, name) for name in attributes)
 
 
-def examine(
-    key: str, evidence: Evidence, *, as_map: bool, sized_as: str = ""
+def find_candidate(
+    key: str, evidence: Evidence, *, as_mask: bool, size_from: str = ""
 ) -> Candidate | NoImageError | None:
-    """An error says why it cannot be read. None is for what does not even look like pixels."""
-    settings, described = evidence.settings, evidence.described
-    is_listed = key in settings.images or key in settings.masks or key in described.arrays
-    is_listed = is_listed or key in described.pictures or key in described.masks
-    if not is_listed and not evidence.share("pixels?", [key], lambda r: _may_be(key, r[key])):
+    """Try to read a feature as images in the sampled records.
+
+    Returns:
+        The candidate, or why it cannot be read, or None if it does not even look like pixels.
+    """
+    settings, sidecars = evidence.settings, evidence.sidecars
+    lists = settings.images, settings.masks, sidecars.arrays, sidecars.other_images, sidecars.masks
+    is_declared = any(key in keys for keys in lists)
+    if not is_declared and not evidence.pass_rate(
+        "may be pixels", [key], lambda record: _may_be_pixels(key, record[key])
+    ):
         return None
-    found = names.companions(names.metadata_like(evidence.keys), key) | settings.keys
-    size_keys = {r: found[r] for r in _SIZE_ROLES if r in found and found[r] in evidence.present}
+    field = _stated_field(key, evidence, as_mask)._replace(size_from=size_from)
+    is_expected = is_declared or as_mask or suggests_pixels(key)
+
+    def best_reading(records: list[Features]) -> Candidate | NoImageError:
+        """Return the first reading that works for every record, or else the likeliest one."""
+        results = []
+        for reading in _readings(field, records[0]):
+            result = _try_reading(reading, records, is_expected)
+            if isinstance(result, Candidate) and result.always_readable:
+                return result
+            results.append(result)
+        return results[0]
+
+    name = "candidate", as_mask, size_from, *field.size_keys.items()
+    return evidence.verdict(name, [key], best_reading, None)
+
+
+def _stated_field(key: str, evidence: Evidence, as_mask: bool) -> ImageField:
+    """Return a field with all that settings, sidecars and other keys say of its shape and type."""
+    settings, sidecars = evidence.settings, evidence.sidecars
+    by_role = metadata_keys_for(key, evidence.keys) | settings.keys
+    size_keys = {
+        role: by_role[role]
+        for role in (*StatedSize._fields, "shape")
+        if by_role.get(role) in evidence.present
+    }
     shape = settings.shape or ()
-    storage = Storage(shape, settings.dtype or "", settings.channels_first or None)
-    if as_map:
-        storage = storage._replace(shape=shape[:2], dtype="", is_map=True)
-    storage = storage._replace(dtype=storage.dtype or described.dtypes.get(key, ""))
-    if key in described.arrays and not shape:
-        storage = described.arrays[key]
-        if key.endswith("/value") and not storage.shape:
+    if key in sidecars.arrays and not shape:
+        spec = sidecars.arrays[key]
+        if key.endswith("/value") and not spec.shape:
             size_keys = {"shape": f"{key.removesuffix('/value')}/shape"}
-    field = ImageField(key, as_map, storage, size_keys, sized_as=sized_as)
-    patient = is_listed or as_map or names.suggests_pixels(key)
-
-    def test(records: list[Features]) -> Candidate | NoImageError:
-        tries = [_with_axis_order(field, records[0])]
-        if "channels" in size_keys:  # `depth` may count bits, or metres
-            others = {role: key for role, key in tries[0].size_keys.items() if role != "channels"}
-            tries.append(tries[0]._replace(size_keys=others))
-        first = _read_all(tries[0], records, patient)
-        if len(tries) > 1 and not (isinstance(first, Candidate) and first.always):
-            second = _read_all(tries[1], records, patient)
-            return second if isinstance(second, Candidate) and second.always else first
-        return first
-
-    return evidence.judge(("images", as_map, sized_as, *size_keys.items()), [key], test, None)
+    else:
+        # The declared channels and number type are the image's, and not its mask's.
+        declared_dtype = None if as_mask else settings.dtype
+        spec = PixelSpec(
+            shape=shape[:2] if as_mask else shape,
+            dtype=declared_dtype or sidecars.dtypes.get(key, ""),
+            channels_first=settings.channels_first or None,
+            prefer_one_channel=as_mask,
+        )
+    return ImageField(key, as_mask, spec, size_keys)
 
 
-def _may_be(key: str, feature: Feature) -> bool:
-    if type(feature) is Ints or type(feature) is Floats:
-        return len(feature) >= SMALLEST_UNNAMED or (len(feature) > 3 and names.suggests_pixels(key))
-    value = next(iter(byte_values(feature)), b"")
-    if is_encoded(value) or (value and names.suggests_pixels(key)):
-        return True
-    large = len(value) >= SMALLEST_UNNAMED
-    return large and (not TEXT.fullmatch(value) or names.suggests_mask(key))
-
-
-def is_encoded(value: bytes) -> bool:
-    """Text may start as a PPM file does."""
-    is_text = value.startswith(b"P") and value.isascii()
-    return bool(format_of(value) or value.startswith(_BASE64_IMAGES)) and not is_text
-
-
-def _with_axis_order(field: ImageField, record: Features) -> ImageField:
+def _readings(field: ImageField, record: Features) -> Iterator[ImageField]:
+    """Yield the ways to read a field, the likeliest first."""
     shape = record.get(field.size_keys.get("shape", ""))
-    if type(shape) is not Ints or len(shape) != 3:
-        return field
-    if not (looks_planar(shape) or (field.storage.channels_first and shape[0] < shape[2])):
-        return field
-    size_keys = {PLANES if role == "shape" else role: key for role, key in field.size_keys.items()}
-    return field._replace(size_keys=size_keys, storage=field.storage._replace(channels_first=True))
+    if type(shape) is Ints and len(shape) == 3:
+        is_declared_planar = field.spec.channels_first and shape[0] < shape[2]
+        if is_declared_planar or looks_planar(shape):
+            field = field.as_planar()
+    yield field
+    if "channels" in field.size_keys:  # `depth` may count bits, or metres
+        size_keys = {role: key for role, key in field.size_keys.items() if role != "channels"}
+        yield field._replace(size_keys=size_keys)
 
 
-def _read_all(
-    field: ImageField, records: list[Features], patient: bool
+def _try_reading(
+    field: ImageField, records: list[Features], is_expected: bool
 ) -> Candidate | NoImageError:
-    """Unless `patient`, a list of numbers is given up at its first misfit."""
-    headers, packings, doubts, damaged = [], [], [], False
+    """Read a field in every record. An unexpected list of numbers must work in all of them."""
+    headers: list[Header] = []
+    packings: list[Packing] = []
+    first_error, is_damaged = None, False
     for record in records:
         try:
-            found = field.read(record)
-        except NoImageError as doubt:
-            doubts.append(type(doubt)(doubt.message, doubt.hint))  # without the traceback's records
-            if not patient and not byte_values(record[field.key]):
-                return doubts[0]
+            unpacked = field.read(record)
+        except NoImageError as error:
+            # A copy, since the traceback would keep the records alive.
+            first_error = first_error or type(error)(error.message, error.hint)
+            if not is_expected and not byte_values(record[field.key]):
+                return first_error
         except DataError:
-            damaged = True  # it is named when its turn comes
+            is_damaged = True  # it is reported when that record is converted
         else:
-            headers += [image.header for image in found.images]
-            packings += found.packings
-    if not headers:
-        return Candidate(field, "encoded") if damaged else next(iter(doubts), NoImageError("empty"))
-    raw = [header for header in headers if header.format == "raw"]
-    dtypes = {header.dtype for header in raw}
-    # A map that is all zeros reads as whole numbers, and a dark one as bytes.
-    dtype = max(dtypes, key=lambda name: (name[0] == "f", np.dtype(name).itemsize), default="")
+            headers += [image.header for image in unpacked.images]
+            packings += unpacked.packings
+    if headers:
+        return _summarise(field, headers, packings)._replace(always_readable=first_error is None)
+    return Candidate(field, "encoded") if is_damaged else first_error or NoImageError("empty")
+
+
+def _summarise(field: ImageField, headers: list[Header], packings: list[Packing]) -> Candidate:
+    """Return the candidate for these images, with one number type for all their raw pixels."""
     kinds = {packing.kind for packing in packings}
-    one_width = len({np.dtype(name).itemsize for name in dtypes}) == 1
-    if (
-        raw
-        and not field.storage.dtype
-        and (kinds == {"ints"} or one_width)
-        and "tensor" not in kinds
-    ):
-        field = field._replace(storage=field.storage._replace(dtype=dtype))
+    dtypes = {header.dtype for header in headers if header.format == "raw"}
+    # A mask of zeros reads as integers, and a dark list of numbers as bytes, so take the widest.
+    dtype = max(dtypes, key=lambda name: (name[0] == "f", np.dtype(name).itemsize), default="")
+    has_one_itemsize = len({np.dtype(name).itemsize for name in dtypes}) == 1
+    if not field.spec.dtype and "tensor" not in kinds and (kinds == {"ints"} or has_one_itemsize):
+        field = field.with_spec(dtype=dtype)
     return Candidate(
         field,
-        "encoded" if "encoded" in kinds else packings[0].kind,
-        all(header.lossless for header in headers),
-        frozenset(1 if header.quirk == "palette" else header.channels for header in headers),
-        dtype or headers[0].dtype,
-        packings[0].flat,
-        len({(header.height, header.width) for header in headers}) > 1,
-        not doubts,
+        kind="encoded" if "encoded" in kinds else packings[0].kind,
+        lossless=all(header.lossless for header in headers),
+        channels=frozenset(1 if h.quirk == "palette" else h.channels for h in headers),
+        dtype=dtype or headers[0].dtype,
+        is_2d=packings[0].is_2d,
+        sizes_vary=len({(header.height, header.width) for header in headers}) > 1,
     )
 
 
-_FEW = 64  # values in one image: more than its classes, and fewer than a photo's shades
-_DECODED = 12  # records
-_SIDE = 256  # about this many rows and columns of each are looked at
+def _may_be_pixels(key: str, feature: Feature) -> bool:
+    if isinstance(feature, NUMERIC):
+        return len(feature) >= _MIN_PIXEL_VALUES or (len(feature) > 3 and suggests_pixels(key))
+    value = next(iter(byte_values(feature)), b"")
+    if is_encoded_image(value) or is_large_binary(value) or (value and suggests_pixels(key)):
+        return True
+    return len(value) >= _MIN_PIXEL_VALUES and suggests_mask(key)
+
+
+def is_encoded_image(value: bytes) -> bool:
+    """Return whether a value starts as an image file does, perhaps in base64."""
+    is_text = value.startswith(b"P") and value.isascii()  # which may start as a PPM file does
+    return bool(format_of(value) or value.startswith(_BASE64_SIGNATURES)) and not is_text
+
+
+def is_large_binary(value: bytes) -> bool:
+    """Return whether a value is long enough to be raw pixels, and is not text."""
+    return len(value) >= _MIN_PIXEL_VALUES and not _TEXT.fullmatch(value)
+
+
+def is_always_short(key: str, evidence: Evidence) -> bool:
+    """Return whether a feature is a few words or numbers, as `image_source` or `image_mean` is."""
+
+    def is_short(record: Features) -> bool:
+        if values := byte_values(record[key]):
+            return len(values[0]) < _MAX_SHORT_TEXT and bool(_TEXT.fullmatch(values[0]))
+        return len(record[key] or ()) < _MIN_PIXEL_VALUES
+
+    return evidence.pass_rate("short", [key], is_short) == 1
 
 
 def has_few_values(field: ImageField, evidence: Evidence) -> bool:
-    """In most records. A single channel may also have many, if they lie in large even patches."""
+    """Return whether most images have few colours, or one channel in large uniform regions."""
 
-    def few(pixels: Pixels) -> bool:
-        rows = pixels[:: 1 + len(pixels) // _SIDE]
-        spots = np.ascontiguousarray(rows[:, :: 1 + pixels.shape[1] // _SIDE])
-        colours = spots.view(f"V{spots.shape[2] * spots.itemsize}").ravel()
-        if len(set(colours.tolist())) <= max(2, min(_FEW, len(colours) // 16)):
+    def test(pixels: Pixels) -> bool:
+        rows = pixels[:: 1 + len(pixels) // _TESTED_SIDE]
+        grid = np.ascontiguousarray(rows[:, :: 1 + pixels.shape[1] // _TESTED_SIDE])
+        colours = grid.view(f"V{grid.shape[2] * grid.itemsize}").ravel()
+        if len(set(colours.tolist())) <= max(2, min(_MAX_CLASSES, len(colours) // 16)):
             return True
-        return pixels.shape[2] == 1 and _evenness(rows) > 0.9
+        return pixels.shape[2] == 1 and _uniformity(rows) > 0.9
 
-    return _mostly("few values", field, evidence, few)
-
-
-def is_patchy(field: ImageField, evidence: Evidence) -> bool:
-    """As a mask is even after lossy compression."""
-    return _mostly("patchy", field, evidence, lambda pixels: _evenness(pixels) > 0.5)
+    return _most_images_pass("few values", field, evidence, test)
 
 
-def is_coherent(field: ImageField, evidence: Evidence) -> bool:
-    """Neighbouring rows are alike, as they are in an image and are not in other numbers."""
-
-    def coherent(pixels: Pixels) -> bool:
-        values = np.nan_to_num(pixels[:_SIDE, :_SIDE].astype(float), posinf=0, neginf=0)
-        steps = np.abs(np.diff(values, axis=0)).sum() / values.size
-        return bool(steps <= 0.75 * np.abs(values - values.mean(axis=(0, 1))).mean())
-
-    return _mostly("coherent", field, evidence, coherent)
+def has_uniform_regions(field: ImageField, evidence: Evidence) -> bool:
+    """Return whether most images are mainly flat, as a mask is even after lossy compression."""
+    return _most_images_pass("uniform", field, evidence, lambda pixels: _uniformity(pixels) > 0.5)
 
 
-def _mostly(
-    claim: str, field: ImageField, evidence: Evidence, test: Callable[[Pixels], bool]
+def is_smooth(field: ImageField, evidence: Evidence) -> bool:
+    """Return whether neighbouring rows are alike, as they are in images but not in embeddings."""
+
+    def test(pixels: Pixels) -> bool:
+        corner = pixels[:_TESTED_SIDE, :_TESTED_SIDE].astype(float)
+        values = np.nan_to_num(corner, posinf=0, neginf=0)
+        row_difference = np.abs(np.diff(values, axis=0)).sum() / values.size
+        return bool(row_difference <= 0.75 * np.abs(values - values.mean(axis=(0, 1))).mean())
+
+    return _most_images_pass("smooth", field, evidence, test)
+
+
+def _most_images_pass(
+    name: str, field: ImageField, evidence: Evidence, test: Callable[[Pixels], bool]
 ) -> bool:
-    def of(record: Features) -> bool:
-        return all(test(mask.pixels()) for mask in as_mask.read(record).images[:1])
+    exact = field._replace(is_mask=True)  # so that a palette gives its indices
 
-    def mostly(records: list[Features]) -> bool:
-        results = list(readable(of, records[:: 1 + len(records) // _DECODED]))
+    def passes(record: Features) -> bool:
+        return all(test(image.pixels()) for image in exact.read(record).images[:1])
+
+    def most_pass(records: list[Features]) -> bool:
+        results = list(map_intact(passes, records[:: 1 + len(records) // _DECODED_RECORDS]))
         return 2 * sum(results) >= len(results) > 0
 
-    as_mask = field._replace(is_mask=True)
-    return evidence.judge(claim, [field.key], mostly, False)
+    return evidence.verdict(name, [field.key], most_pass, False)
 
 
-def _evenness(pixels: Pixels) -> float:
-    """The share of pixels that are as their left neighbours."""
+def _uniformity(pixels: Pixels) -> float:
+    """Return the share of pixels that equal their left neighbour."""
     same = (pixels[:, 1:] == pixels[:, :-1]).all(axis=2)
     return float(same.mean()) if same.size else 0
 
 
-def raw_mask(found: Candidate, picture: ImageField | None, evidence: Evidence) -> ImageField | None:
-    """How to read raw values under a mask's name, if they can be shown to lie over the picture."""
-    field = found.field
-    if not found.always:
-        return None
-    if found.kind == "tensor" or field.key in evidence.described.arrays:  # it has its own shape
-        ways = [field, _other_axis_order(field)] if picture and not found.flat else [field]
-        fitting = (way for way in ways if not picture or _lies_over(way, picture, evidence))
-        if (best := next(fitting, None)) is None:
-            return None
-        return _raw_for_good(best) if best != field or found.channels - {1, 3} else best
-    is_bytes = found.kind == "bytes"
-    if found.channels - {1, 3 if is_bytes else 1} or (is_bytes and _holds_planes(field, evidence)):
-        return None
-    # Its length may be chance, unless that kept step with sizes that vary.
-    is_named, is_few = names.names_mask(field.key), has_few_values(field, evidence)
-    is_image = is_coherent(field, evidence) and (is_named or is_few or is_bytes)
-    is_likely = found.sizes_vary or is_image or (is_named and is_few)
-    return with_sure_type(found, evidence) if is_likely else None
-
-
-def with_sure_type(found: Candidate, evidence: Evidence) -> ImageField:
-    """Two bytes a pixel may be a half float or two channels. Resizing is right for all three."""
-    field = found.field
-    if (found.kind, found.dtype) != ("bytes", "uint16") or not field.storage.is_map:
-        return field
-    small = evidence.share(
-        "small", [field.key], lambda r: field.read(r).images[0].source.max() < 256
-    )
-    return field if small == 1 else _raw_for_good(field)
-
-
-def _raw_for_good(field: ImageField) -> ImageField:
-    return field._replace(storage=field.storage._replace(stays_raw=True))
-
-
-def _other_axis_order(field: ImageField) -> ImageField:
-    storage = field.storage
-    if storage.channels_first or storage.float_png:
-        return field
-    shape = (*storage.shape[1:], *storage.shape[:1])
-    size_keys = {PLANES if role == "shape" else role: key for role, key in field.size_keys.items()}
-    storage = storage._replace(shape=shape, channels_first=True)
-    return field._replace(storage=storage, size_keys=size_keys)
-
-
-def _lies_over(mask: ImageField, picture: ImageField, evidence: Evidence) -> bool:
-    """At the picture's size, or at another resolution."""
-
-    def test(record: Features) -> bool:
-        height, width = picture.read(record).images[0].size
-        rows, columns = mask.read(record).images[0].size
-        in_proportion = abs(rows * width - columns * height) < max(height, width) / 2
-        return (rows, columns) == (height, width) or (in_proportion and min(rows, columns) > 4)
-
-    return evidence.share(("over", mask.storage), [mask.key, picture.key], test) == 1
-
-
-def _holds_planes(field: ImageField, evidence: Evidence) -> bool:
-    """Several bytes a pixel may be a stack of masks. Read the right way, a mask has fewer edges."""
+def looks_like_mask_stack(field: ImageField, evidence: Evidence) -> bool:
+    """Return whether raw bytes have clearly fewer edges when read as planes than as channels."""
 
     def edges(array: Pixels) -> int:
         return sum(int(np.count_nonzero(np.diff(array, axis=axis))) for axis in (0, 1))
 
     def test(record: Features) -> bool:
-        found = field.read(record)
-        if found.packings[0].base64 or found.packings[0].channels_first:
+        images, packings = field.read(record)
+        if packings[0].base64 or packings[0].channels_first:
             return False
-        height, width = found.images[0].size
+        height, width = images[0].size
         data = np.frombuffer(byte_values(record[field.key])[0], np.uint8)
         planes = np.moveaxis(data.reshape(-1, height, width), 0, 2)
         return edges(planes) < 0.75 * edges(data.reshape(height, width, -1))
 
-    return evidence.share("planes", [field.key], test) > 0.25
+    return evidence.pass_rate("mask stack", [field.key], test) > 0.25
+
+
+def has_same_aspect_ratio(mask: ImageField, image: ImageField, evidence: Evidence) -> bool:
+    """Return whether a mask always has its image's size, or that shape at another resolution."""
+
+    def test(record: Features) -> bool:
+        height, width = image.first_image(record).size
+        rows, columns = mask.first_image(record).size
+        in_proportion = abs(rows * width - columns * height) < max(height, width) / 2
+        return (rows, columns) == (height, width) or (in_proportion and min(rows, columns) > 4)
+
+    return evidence.pass_rate(("aspect ratio", mask.spec), [mask.key, image.key], test) == 1
+
+
+def has_values_per_pixel(key: str, image: ImageField, evidence: Evidence) -> bool:
+    """Return whether a feature has some values for each pixel of an image, as optical flow does."""
+
+    def test(record: Features) -> bool:
+        height, width = size = image.first_image(record).size
+        values = byte_values(record[key])
+        if values and (tensor := parse_tensor(values[0])) is not None:
+            return size in (tensor.shape[:2], tensor.shape[1:3])
+        return len(values[0] if values else record[key] or ()) % (height * width) == 0
+
+    def first_passes(records: list[Features]) -> bool:
+        return any(map_intact(test, records[:1]))
+
+    return evidence.verdict("per pixel", [key, image.key], first_passes, False)

@@ -1,232 +1,321 @@
-"""Finds the features that hold pictures and masks."""
+"""Decides which features are images and which are masks, and which image is the main one."""
 
-from tfrecipes.base.errors import DataError
-from tfrecipes.builtin.schemas import layout as by
+from enum import IntEnum
+from typing import NamedTuple
+
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.inference.candidates import (
-    SMALLEST_UNNAMED,
-    TEXT,
     Candidate,
-    examine,
+    find_candidate,
     has_few_values,
-    is_coherent,
-    is_patchy,
-    raw_mask,
-    with_sure_type,
+    has_same_aspect_ratio,
+    has_uniform_regions,
+    has_values_per_pixel,
+    is_always_short,
+    is_smooth,
+    looks_like_mask_stack,
 )
 from tfrecipes.builtin.schemas.inference.evidence import Evidence
-from tfrecipes.builtin.schemas.layout import Layout
-from tfrecipes.builtin.schemas.pixels import Storage, parse_tensor, stated_size
+from tfrecipes.builtin.schemas.layout import (
+    BY_BYTES,
+    BY_DECLARATION,
+    BY_FEW_VALUES,
+    BY_LENGTH,
+    BY_MANIFEST,
+    BY_NAME_AND_VALUES,
+    BY_STANDARD_KEY,
+    BY_TFDS,
+    Layout,
+)
+from tfrecipes.builtin.schemas.pixels import MASK_STACK, stated_size
 from tfrecipes.model.records import keys as names
-from tfrecipes.model.records.features import Feature, Features, Floats, byte_values
+from tfrecipes.model.records.features import Features, Floats
 
-_MAIN, _OBJECT_MASKS = "image/encoded", "image/object/mask"
+_OBJECT_MASKS = "image/object/mask"
+_USUAL_CHANNELS = {1, 3, 4}
 
 
-def find_images(layout: Layout, keys: list[str], evidence: Evidence) -> None:
-    found: dict[str, Candidate] = {}
-    unread: list[str] = []
-    for key in keys:
-        result = examine(key, evidence, as_map=_may_be_map(key, evidence))
+class _KnownRole(NamedTuple):
+    """What the settings, a sidecar or a standard key say that a feature is."""
+
+    is_mask: bool
+    evidence: str
+
+
+class _Confidence(IntEnum):
+    """How sure it is that a candidate is an image."""
+
+    NONE = 0
+    LENGTH_FITS = 1  # raw values, under any key
+    KEY_MENTIONS_IMAGE = 2  # such as `image_embedding`
+    KEY_MEANS_IMAGE = 3  # such as `left_image`
+    CERTAIN = 4  # it is encoded, or has a known role
+
+
+def infer_images(layout: Layout, evidence: Evidence) -> None:
+    """Fill in `layout.images`, and record the features that may hold pixels but are not read."""
+    candidates, unreadable = _find_candidates(layout, evidence)
+    masks = {key: c for key, c in candidates.items() if _is_named_mask(c, evidence)}
+    images = _select_images([c for key, c in candidates.items() if key not in masks], evidence)
+    if len(images) > 1:
+        images.sort(key=lambda field: _main_image_order(field, evidence))
+        images = _mark_unnamed_masks(images, candidates, layout, evidence)
+    main = images[0] if images else None
+    if main and candidates[main.key].kind == "encoded":
+        for key in unreadable:  # a raw mask with no stated size may have its image's
+            if (known := _known_role(key, evidence)) and known.is_mask:
+                retried = find_candidate(key, evidence, as_mask=True, size_from=main.key)
+                if isinstance(retried, Candidate):
+                    masks[key] = retried
+                    del layout.decode_errors[key]
+    mask_fields = [field for c in masks.values() if (field := _mask_field(c, main, evidence))]
+    # A mask is no stand-in for an image that is missing or cannot be read.
+    if images or not (layout.decode_errors or any(map(names.suggests_pixels, evidence.empty))):
+        _add_fields(images, mask_fields, layout)
+    if layout.images:
+        others = [key for key in candidates if key not in masks]
+        _record_unparsed([*others, *masks, *unreadable], layout, evidence)
+
+
+def _find_candidates(layout: Layout, evidence: Evidence) -> tuple[dict[str, Candidate], list[str]]:
+    """Return the candidates by key, and the keys that look like pixels but cannot be read."""
+    candidates, unreadable = {}, []
+    for key in evidence.keys:
+        if key in evidence.empty or key in layout.kept:
+            continue
+        known = _known_role(key, evidence)
+        as_mask = known.is_mask if known else names.suggests_mask(key) or names.suggests_labels(key)
+        result = find_candidate(key, evidence, as_mask=as_mask)
         if isinstance(result, Candidate):
-            found[key] = result
+            candidates[key] = result
         elif result is not None:
-            unread.append(key)
-            if _promises_pixels(key, evidence):
-                layout.doubts[key] = result
-    maps = {key: found.pop(key) for key in list(found) if _is_map(found[key], evidence)}
-    pictures = _sorted(_pictures(found, evidence), evidence)
-    fields = _with_masks_by_values(pictures, found, layout, evidence)
-    first = fields[0] if fields else None
-    if first and found[first.key].kind == "encoded":
-        for key in [key for key in unread if (_stated_role(key, evidence) or (False,))[0]]:
-            sized = examine(key, evidence, as_map=True, sized_as=first.key)
-            if isinstance(sized, Candidate):  # a known mask may take its size from its picture
-                maps[key] = sized
-                del layout.doubts[key]
-    fields = [*fields, *filter(None, (_mask(own, first, evidence) for own in maps.values()))]
-    # A mask is no stand-in for a picture that is missing or cannot be read.
-    if pictures or not (layout.doubts or any(map(names.suggests_pixels, evidence.empty))):
-        _add(fields, bool(pictures), layout, evidence)
-    for key in (*found, *maps, *unread) if layout.images else ():
-        if key in layout.doubts:
-            layout.left_alone[key] = "may hold pixels, but could not be read"
-        elif key not in layout.evidence and _covers(key, layout.images[0], evidence):
-            layout.left_alone.setdefault(key, "has the size of an image")
+            unreadable.append(key)
+            if _should_hold_pixels(key, evidence):
+                layout.decode_errors[key] = result
+    return candidates, unreadable
 
 
-def _add(fields: list[ImageField], has_picture: bool, layout: Layout, evidence: Evidence) -> None:
-    """Each mask goes to the picture whose key is most like its own, if there is a picture."""
-    if evidence.settings.images:
-        for field in [f for f in fields if not (f.is_mask or f.key in evidence.settings.images)]:
-            layout.left_alone[field.key] = "holds an image that is not in schema.images"
-            fields.remove(field)
-    owners = [field.key for field in fields if not field.is_mask or field is fields[0]]
-    if not has_picture:
-        owners = [field.key for field in fields]
+def _known_role(key: str, evidence: Evidence) -> _KnownRole | None:
+    settings, sidecars = evidence.settings, evidence.sidecars
+    if key in settings.masks or key in settings.images:
+        return _KnownRole(key in settings.masks, BY_DECLARATION)
+    if stated_by := sidecars.masks.get(key) or sidecars.other_images.get(key):
+        return _KnownRole(key in sidecars.masks, stated_by)
+    if key in ("image/encoded", _OBJECT_MASKS, "image/segmentation/class/encoded"):
+        return _KnownRole(key != "image/encoded", BY_STANDARD_KEY)
+    return None
+
+
+def _should_hold_pixels(key: str, evidence: Evidence) -> bool:
+    if _known_role(key, evidence) or names.is_standard_image(key):
+        return True
+    return names.suggests_pixels(key) and not is_always_short(key, evidence)
+
+
+def _is_named_mask(candidate: Candidate, evidence: Evidence) -> bool:
+    """Return whether a candidate is known as a mask, or has a mask's key and fitting pixels.
+
+    The key is not enough: `label` may be the large image of a super-resolution pair.
+    """
+    field = candidate.field
+    if not field.is_mask or _known_role(field.key, evidence):
+        return field.is_mask
+    is_grey = candidate.channels == {1}
+    if names.suggests_mask(field.key):
+        return candidate.lossless or is_grey or has_uniform_regions(field, evidence)
+    if candidate.kind != "encoded":
+        return True
+    return candidate.lossless and (is_grey or has_uniform_regions(field, evidence))
+
+
+def _select_images(candidates: list[Candidate], evidence: Evidence) -> list[ImageField]:
+    """Return the surest candidates as images, with the others that have further evidence."""
+    confidences = [_confidence(candidate, evidence) for candidate in candidates]
+    highest = max(confidences, default=_Confidence.NONE)
+    if highest is _Confidence.NONE:
+        return []
+    best = candidates[confidences.index(highest)]
+    return [
+        candidate.field._replace(is_mask=False, evidence=_image_evidence(candidate, evidence))
+        for candidate, confidence in zip(candidates, confidences, strict=True)
+        if confidence is highest or _is_further_image(candidate, confidence, best, evidence)
+    ]
+
+
+def _confidence(candidate: Candidate, evidence: Evidence) -> _Confidence:
+    if candidate.kind == "encoded" or _known_role(candidate.field.key, evidence):
+        return _Confidence.CERTAIN
+    key = candidate.field.key.removesuffix("/value")  # as TFDS stores a tensor of varying shape
+    if names.suggests_pixels(key):
+        is_noun = names.means_image(key)
+        return _Confidence.KEY_MEANS_IMAGE if is_noun else _Confidence.KEY_MENTIONS_IMAGE
+    if candidate.always_readable and not candidate.is_2d and candidate.channels <= _USUAL_CHANNELS:
+        return _Confidence.LENGTH_FITS
+    return _Confidence.NONE
+
+
+def _is_further_image(
+    candidate: Candidate, confidence: _Confidence, best: Candidate, evidence: Evidence
+) -> bool:
+    """Return whether raw values beside the surer image `best` are an image too."""
+    field, is_like_best = candidate.field, candidate.is_stored_like(best)
+    if confidence < _Confidence.KEY_MENTIONS_IMAGE:
+        return False
+    if not is_like_best and not candidate.channels <= _USUAL_CHANNELS:
+        return False
+    has_separate_size = field.size_keys and field.size_keys != best.field.size_keys
+    if has_separate_size or candidate.sizes_vary:
+        return True
+    if confidence is _Confidence.KEY_MEANS_IMAGE:
+        return is_like_best or is_smooth(field, evidence)
+    return is_like_best and candidate.kind not in ("floats", "ints") and is_smooth(field, evidence)
+
+
+def _image_evidence(candidate: Candidate, evidence: Evidence) -> str:
+    if known := _known_role(candidate.field.key, evidence):
+        return known.evidence
+    if candidate.field.key in evidence.sidecars.arrays:
+        return BY_TFDS
+    return BY_BYTES if candidate.kind == "encoded" else BY_LENGTH
+
+
+def _main_image_order(field: ImageField, evidence: Evidence) -> tuple[int, bool, int, str]:
+    """Return a sort key: declared images first, then those of the stated size, then plain keys."""
+
+    def has_stated_size(record: Features) -> bool:
+        stated = stated_size(record, field.size_keys)
+        return (stated.height, stated.width) == field.first_image(record).size
+
+    declared = evidence.settings.images
+    position = declared.index(field.key) if field.key in declared else len(declared)
+    rate = evidence.pass_rate(
+        ("stated size", *field.size_keys.items()), [field.key], has_stated_size
+    )
+    return position, rate <= 0.5, len(names.subject_words(field.key)), field.key
+
+
+def _mark_unnamed_masks(
+    images: list[ImageField], candidates: dict[str, Candidate], layout: Layout, evidence: Evidence
+) -> list[ImageField]:
+    """Turn the images whose pixels show that they are masks into masks, and move them last."""
+    may_be_masks = [
+        field
+        for field in images
+        if candidates[field.key].lossless and not _known_role(field.key, evidence)
+    ]
+    with_few_values = {field.key for field in may_be_masks if has_few_values(field, evidence)}
+    if len(with_few_values) == len(images):  # there is no photo, so the keys must decide
+        with_few_values = {
+            field.key for field in images[1:] if not names.suggests_pixels(field.key)
+        }
+    fields = []
+    for field in images:
+        is_grey_target = candidates[field.key].channels == {1} and names.suggests_target(field.key)
+        if field.key in with_few_values:
+            field = field._replace(is_mask=True, evidence=BY_FEW_VALUES)
+        elif is_grey_target and field in may_be_masks and field is not images[0]:
+            layout.notes.append(f"{field.key} was taken for a mask (see schema.images)")
+            field = field._replace(is_mask=True, evidence=BY_NAME_AND_VALUES)
+        fields.append(field)
+    # What is called just `image` stays the main one, even as a mask.
+    return sorted(fields, key=lambda field: field.is_mask and bool(names.subject_words(field.key)))
+
+
+def _mask_field(
+    candidate: Candidate, image: ImageField | None, evidence: Evidence
+) -> ImageField | None:
+    """Return how to read a named mask, or None if its raw values may be something else."""
+    key = candidate.field.key
+    known = _known_role(key, evidence)
+    reason = known.evidence if known else BY_NAME_AND_VALUES
+    field: ImageField | None
+    if candidate.kind in ("encoded", "float PNG"):
+        field = candidate.field
+    elif key == _OBJECT_MASKS and evidence.pass_rate(
+        "floats", [key], lambda record: type(record[key]) is Floats
+    ):
+        field = candidate.field._replace(spec=MASK_STACK)
+    else:
+        field = _raw_mask_field(candidate, image, evidence)
+        if field is None and reason in (BY_DECLARATION, BY_MANIFEST):
+            field = _keep_raw_if_type_is_unsure(candidate, evidence)
+    return field and field._replace(evidence=reason)
+
+
+def _raw_mask_field(
+    candidate: Candidate, image: ImageField | None, evidence: Evidence
+) -> ImageField | None:
+    """Return how to read raw values as a mask, if they can be shown to cover the image."""
+    field = candidate.field
+    if not candidate.always_readable:
+        return None
+    if candidate.kind == "tensor" or field.key in evidence.sidecars.arrays:
+        return _shaped_mask_field(candidate, image, evidence)
+    is_bytes = candidate.kind == "bytes"
+    if not candidate.channels <= ({1, 3} if is_bytes else {1}):
+        return None
+    if is_bytes and looks_like_mask_stack(field, evidence):
+        return None
+    # The length may be chance, so the sizes, the key or the pixels must add to it.
+    is_named, is_few = names.means_mask(field.key), has_few_values(field, evidence)
+    is_image = is_smooth(field, evidence) and (is_named or is_few or is_bytes)
+    if candidate.sizes_vary or is_image or (is_named and is_few):
+        return _keep_raw_if_type_is_unsure(candidate, evidence)
+    return None
+
+
+def _shaped_mask_field(
+    candidate: Candidate, image: ImageField | None, evidence: Evidence
+) -> ImageField | None:
+    """Return a mask that states its shape, in the axis order in which it covers the image."""
+    field, spec = candidate.field, candidate.field.spec
+    if image and not has_same_aspect_ratio(field, image, evidence):
+        if candidate.is_2d or spec.channels_first or spec.float_png:
+            return None
+        shape = (*spec.shape[1:], *spec.shape[:1])
+        planar = field.as_planar().with_spec(shape=shape)
+        is_covering = has_same_aspect_ratio(planar, image, evidence)
+        return planar.with_spec(stays_raw=True) if is_covering else None
+    return field if candidate.channels <= {1, 3} else field.with_spec(stays_raw=True)
+
+
+def _keep_raw_if_type_is_unsure(candidate: Candidate, evidence: Evidence) -> ImageField:
+    """Return the field, which must stay raw if its uint16 may be a half float or two channels.
+
+    Resizing is right for all three, but encoding is not. Values under 256 settle it.
+    """
+    field = candidate.field
+    if (candidate.kind, candidate.dtype) != (
+        "bytes",
+        "uint16",
+    ) or not field.spec.prefer_one_channel:
+        return field
+    rate = evidence.pass_rate(
+        "under 256", [field.key], lambda record: field.first_image(record).source.max() < 256
+    )
+    return field if rate == 1 else field.with_spec(stays_raw=True)
+
+
+def _add_fields(images: list[ImageField], masks: list[ImageField], layout: Layout) -> None:
+    """Add the fields to the layout, giving each mask to the image whose key is most like its."""
+    fields = []
+    for field in (*images, *masks):
+        if field.is_mask or not layout.declared_images or field.key in layout.declared_images:
+            fields.append(field)
+        else:
+            layout.unparsed_images[field.key] = "holds an image that is not in schema.images"
+    # The main image has no owner even if it is a mask. With no image at all, no mask has one.
+    owners = [f.key for f in fields if not f.is_mask or f is fields[0] or not images]
     for field in sorted(fields, key=lambda field: field.key not in owners):
-        owner = "" if field.key in owners else names.closest(field.key, owners)
+        owner = "" if field.key in owners else names.closest_key(field.key, owners)
         layout.images.append(field._replace(owner=owner))
         layout.evidence[field.key] = field.evidence
 
 
-def _stated_role(key: str, evidence: Evidence) -> tuple[bool, str] | None:
-    """Whether it is a mask, and on whose word."""
-    settings, described = evidence.settings, evidence.described
-    if key in settings.masks:
-        return True, by.DECLARED
-    if key in settings.images:
-        return False, by.DECLARED
-    if key in described.masks:
-        return True, described.masks[key]
-    if key in described.pictures:
-        return False, described.pictures[key]
-    if key in (_MAIN, _OBJECT_MASKS, "image/segmentation/class/encoded"):
-        return key != _MAIN, by.STANDARD
-    return None
-
-
-def _may_be_map(key: str, evidence: Evidence) -> bool:
-    stated = _stated_role(key, evidence)
-    return stated[0] if stated else names.suggests_mask(key) or names.suggests_labels(key)
-
-
-def _is_map(found: Candidate, evidence: Evidence) -> bool:
-    """A name must be borne out: a `label` may be the large picture of a super-resolution pair."""
-    key = found.field.key
-    if not found.field.is_mask or _stated_role(key, evidence):
-        return found.field.is_mask
-    is_grey = found.channels == {1}
-    if names.suggests_mask(key):
-        return found.lossless or is_grey or is_patchy(found.field, evidence)
-    if found.kind != "encoded" or (found.lossless and is_grey):
-        return True
-    return found.lossless and is_patchy(found.field, evidence)
-
-
-def _pictures(found: dict[str, Candidate], evidence: Evidence) -> list[ImageField]:
-    """Raw values can have a picture's length by chance, so beside a surer one they need more."""
-
-    def doubt(candidate: Candidate) -> int:
-        key = candidate.field.key
-        if candidate.kind == "encoded" or _stated_role(key, evidence):
-            return 0
-        if names.suggests_pixels(key.removesuffix("/value")):
-            return 1 if names.names_pixels(key.removesuffix("/value")) else 2
-        is_plausible = candidate.always and not candidate.flat and candidate.channels <= {1, 3, 4}
-        return 3 if is_plausible else 4
-
-    def joins(candidate: Candidate) -> bool:
-        field, is_twin = candidate.field, candidate[1:5] == best[1:5]
-        has_own_size = bool(field.size_keys) and field.size_keys != best.field.size_keys
-        if doubt(candidate) > 2 or not (is_twin or candidate.channels <= {1, 3, 4}):
-            return False
-        if has_own_size or candidate.sizes_vary:
-            return True
-        if doubt(candidate) == 1:
-            return is_twin or is_coherent(field, evidence)
-        is_list = candidate.kind in ("floats", "ints")
-        return is_twin and not is_list and is_coherent(field, evidence)
-
-    if min(map(doubt, found.values()), default=4) == 4:
-        return []
-    best = min(found.values(), key=doubt)
-    fields = []
-    for key, candidate in found.items():
-        if doubt(candidate) == doubt(best) or joins(candidate):
-            stated = _stated_role(key, evidence)
-            why = by.PAYLOAD if candidate.kind == "encoded" else "its length fits the stated size"
-            why = by.TFDS if key in evidence.described.arrays else why
-            fields.append(
-                candidate.field._replace(is_mask=False, evidence=stated[1] if stated else why)
-            )
-    return fields
-
-
-def _sorted(pictures: list[ImageField], evidence: Evidence) -> list[ImageField]:
-    declared = evidence.settings.images
-
-    def rank(field: ImageField) -> tuple[object, ...]:
-        def is_as_stated(record: Features) -> bool:
-            return stated_size(record, field.size_keys)[:2] == field.read(record).images[0].size
-
-        position = declared.index(field.key) if field.key in declared else len(declared)
-        claim = "as stated", *field.size_keys.items()
-        differs = evidence.share(claim, [field.key], is_as_stated) <= 0.5
-        return position, differs, len(names.subject(field.key)), field.key
-
-    return sorted(pictures, key=rank) if len(pictures) > 1 else pictures
-
-
-def _with_masks_by_values(
-    pictures: list[ImageField], found: dict[str, Candidate], layout: Layout, evidence: Evidence
-) -> list[ImageField]:
-    """Beside a photo, a lossless image of a few values is a mask whatever its key."""
-    if len(pictures) < 2:
-        return pictures
-    open_to_it = [
-        f for f in pictures if found[f.key].lossless and not _stated_role(f.key, evidence)
-    ]
-    few = {field.key for field in open_to_it if has_few_values(field, evidence)}
-    if len(few) == len(pictures):  # no photo
-        few = {field.key for field in pictures[1:] if not names.suggests_pixels(field.key)}
-    fields = []
-    for field in pictures:
-        if field.key in few:
-            field = field._replace(is_mask=True, evidence="it has few values")
-        elif field in open_to_it and field is not pictures[0] and _is_target(found[field.key]):
-            layout.notes.append(f"{field.key} was taken for a mask (see schema.images)")
-            field = field._replace(is_mask=True, evidence=by.NAME_AND_VALUES)
-        fields.append(field)
-    # What is called just `image` stays the main one.
-    return sorted(fields, key=lambda field: field.is_mask and bool(names.subject(field.key)))
-
-
-def _is_target(found: Candidate) -> bool:
-    return found.channels == {1} and names.suggests_target(found.field.key)
-
-
-def _mask(found: Candidate, picture: ImageField | None, evidence: Evidence) -> ImageField | None:
-    key, field = found.field.key, found.field
-    stated = _stated_role(key, evidence)
-    why = stated[1] if stated else by.NAME_AND_VALUES
-    if found.kind in ("encoded", "float PNG"):
-        return field._replace(evidence=why)
-    if key == _OBJECT_MASKS and evidence.share("floats", [key], lambda r: type(r[key]) is Floats):
-        stack = Storage(channels_first=True, is_map=True, stacked=True)
-        return field._replace(storage=stack, evidence=why)
-    fitting = raw_mask(found, picture, evidence)
-    if fitting is None and why in (by.DECLARED, by.MANIFEST):
-        fitting = with_sure_type(found, evidence)
-    return fitting and fitting._replace(evidence=why)
-
-
-def _promises_pixels(key: str, evidence: Evidence) -> bool:
-    def is_short(feature: Feature) -> bool:
-        """Such as an `image_source` or an `image_mean`."""
-        if values := byte_values(feature):
-            return len(values[0]) < 4 * SMALLEST_UNNAMED and bool(TEXT.fullmatch(values[0]))
-        return len(feature or ()) < SMALLEST_UNNAMED
-
-    if _stated_role(key, evidence) or names.promises_image(key):
-        return True
-    return (
-        names.suggests_pixels(key)
-        and evidence.share("short", [key], lambda r: is_short(r[key])) < 1
-    )
-
-
-def _covers(key: str, picture: ImageField, evidence: Evidence) -> bool:
-    """Whether it has some values for each pixel, as optical flow does."""
-
-    def test(records: list[Features]) -> bool:
-        try:
-            size = picture.read(records[0]).images[0].size
-        except DataError:
-            return False
-        values = byte_values(records[0][key])
-        if values and (tensor := parse_tensor(values[0])) is not None:
-            return size in (tensor.shape[:2], tensor.shape[1:3])
-        return len(values[0] if values else records[0][key] or ()) % (size[0] * size[1]) == 0
-
-    return evidence.judge("covers", [key, picture.key], test, False)
+def _record_unparsed(keys: list[str], layout: Layout, evidence: Evidence) -> None:
+    """Record which of these keys may hold pixels that the layout does not read."""
+    for key in keys:
+        if key in layout.decode_errors:
+            layout.unparsed_images[key] = "may hold pixels, but could not be read"
+        elif key not in layout.evidence and has_values_per_pixel(key, layout.images[0], evidence):
+            layout.unparsed_images.setdefault(key, "has the size of an image")

@@ -1,125 +1,139 @@
-"""The layouts of one input."""
+"""Runs the steps of inference, and caches a layout for each set of keys in an input."""
 
 from collections.abc import Sequence
 
-from tfrecipes.builtin.schemas import layout as by
-from tfrecipes.builtin.schemas.inference.annotations import find_annotations
-from tfrecipes.builtin.schemas.inference.candidates import is_encoded
+from tfrecipes.builtin.schemas.inference.annotations import infer_annotations
+from tfrecipes.builtin.schemas.inference.candidates import is_encoded_image
 from tfrecipes.builtin.schemas.inference.evidence import (
-    Described,
     Evidence,
-    Signature,
+    KeySet,
+    SidecarInfo,
     Verdicts,
-    signature_of,
+    key_set_of,
 )
-from tfrecipes.builtin.schemas.inference.images import find_images
-from tfrecipes.builtin.schemas.inference.metadata import find_metadata, find_scalars
+from tfrecipes.builtin.schemas.inference.images import infer_images
+from tfrecipes.builtin.schemas.inference.metadata import infer_metadata, infer_scalars
 from tfrecipes.builtin.schemas.layout import (
+    BY_DECLARATION,
+    BY_PLAIN_TEXT,
+    BY_STANDARD_KEY,
     Layout,
     is_plain_text,
-    is_vouched_for,
-    remark,
+    stale_remark,
     stale_warning,
 )
-from tfrecipes.builtin.schemas.settings import SchemaSettings
-from tfrecipes.model.records import keys as names
-from tfrecipes.model.records import roles
+from tfrecipes.builtin.schemas.settings import SchemaSettings, is_listed, matches_keep
 from tfrecipes.model.records.features import Features, byte_values
+from tfrecipes.model.records.keys import is_standard_invariant
+from tfrecipes.model.records.roles import Role
 
-_MOST_REMEMBERED = 1024  # every record may have keys of its own
-_ADVICE = "declare them with schema.boxes, schema.points, schema.images or schema.masks"
+_MAX_CACHED_LAYOUTS = 1024  # every record may have different keys
+_STALE_ADVICE = "declare them with schema.boxes, schema.points, schema.images or schema.masks"
 
 
 class Layouts:
-    """One for each set of keys. It keeps what a sample of records showed, but not the records."""
+    """The layouts of one input. It keeps the verdicts on the sampled records, but not the records.
+
+    Attributes:
+        roles: The role of each key, from the first layout with an image in which it has values.
+        conclusions: What decides how records are read. It is hashed into stored fingerprints, so
+            a change to its structure makes every update convert all records again.
+    """
 
     def __init__(
-        self, settings: SchemaSettings, described: Described, sample: Sequence[Features] = ()
+        self, settings: SchemaSettings, sidecars: SidecarInfo, sampled: Sequence[Features] = ()
     ) -> None:
-        self.settings, self.described = settings, described
+        self.settings, self.sidecars = settings, sidecars
+        self.roles: dict[str, Role] = {}
         self._verdicts: Verdicts = {}
-        self._layouts: dict[Signature, Layout] = {}
-        # Of the whole sample, so that all its records give the same answers and the same warning.
-        self.roles: dict[str, roles.Role] = {}
-        self._unexplained: dict[str, str] = {}
-        for signature in dict.fromkeys(map(signature_of, sample)):
-            evidence = Evidence(signature, sample, self._verdicts, settings, described)
-            self._layouts[signature] = layout = _decide(evidence)
-            self._verdicts |= evidence.new
-            self._unexplained |= layout.unexplained if layout.images else {}
-            for key, role in layout.roles.items():
-                if key not in evidence.empty and layout.images:
-                    self.roles.setdefault(key, role)
+        self._layouts: dict[KeySet, Layout] = {}
+        self._maybe_stale: dict[str, str] = {}  # of all layouts, so that they give one warning
+        for key_set in dict.fromkeys(map(key_set_of, sampled)):
+            evidence = Evidence(key_set, settings, sidecars, sampled, self._verdicts)
+            self._layouts[key_set] = layout = _infer_layout(evidence)
+            self._verdicts |= evidence.new_verdicts
+            if layout.images:
+                self._maybe_stale |= layout.maybe_stale
+                for key, role in layout.roles.items():
+                    if key not in evidence.empty:
+                        self.roles.setdefault(key, role)
         for layout in self._layouts.values():
-            self._add_warning(layout)
-        storages = {f.key: f.storage for layout in self._layouts.values() for f in layout.images}
-        self.conclusions = sorted(self.roles.items()), sorted(storages.items()), described
+            self._set_stale_warning(layout)
+        specs = {f.key: f.spec for layout in self._layouts.values() for f in layout.images}
+        self.conclusions = sorted(self.roles.items()), sorted(specs.items()), sidecars.for_hashing()
 
     def of(self, features: Features) -> Layout:
-        signature = signature_of(features)
-        layout = self._layouts.get(signature) or self._decide(signature, features, self._verdicts)
-        if layout.images or not any(
-            is_encoded(v) for f in features.values() for v in byte_values(f)[:1]
-        ):
+        """Return the layout of a record. It is inferred now if no sampled record had its keys."""
+        layout = self._layouts.get(key_set_of(features)) or self._infer(features, self._verdicts)
+        if layout.images or not _has_encoded_image(features):
             return layout
-        return self._decide(signature, features, {})  # the sample had no image where this has one
+        return self._infer(features, {})  # the sampled records had no image where this has one
 
-    def _decide(self, signature: Signature, features: Features, known: Verdicts) -> Layout:
-        evidence = Evidence(signature, [features], known, self.settings, self.described)
-        layout = _decide(evidence)
-        self._add_warning(layout)
+    def _infer(self, features: Features, verdicts: Verdicts) -> Layout:
+        """Infer a layout from `verdicts`, and from this one record where they do not suffice."""
+        key_set = key_set_of(features)
+        evidence = Evidence(key_set, self.settings, self.sidecars, [features], verdicts)
+        layout = _infer_layout(evidence)
+        self._set_stale_warning(layout)
         # What rests on this record's values must not decide for the next one.
-        if not evidence.new and len(self._layouts) < _MOST_REMEMBERED:
-            self._layouts[signature] = layout
+        if not evidence.new_verdicts and len(self._layouts) < _MAX_CACHED_LAYOUTS:
+            self._layouts[key_set] = layout
         return layout
 
-    def _add_warning(self, layout: Layout) -> None:
-        if layout.unexplained:
-            layout.warning = stale_warning(self._unexplained | layout.unexplained, _ADVICE)
+    def _set_stale_warning(self, layout: Layout) -> None:
+        if layout.maybe_stale:
+            remarks = self._maybe_stale | layout.maybe_stale
+            layout.stale_warning = stale_warning(remarks, _STALE_ADVICE)
 
 
-def _decide(evidence: Evidence) -> Layout:
-    layout, keep = Layout(evidence.keys), evidence.settings.keep
-    layout.kept = {key for key in evidence.keys if key.removesuffix("[]") in keep or key in keep}
-    unclaimed = [
-        key for key in evidence.keys if key not in evidence.empty and key not in layout.kept
-    ]
-    find_images(layout, unclaimed, evidence)
+def _has_encoded_image(features: Features) -> bool:
+    return any(
+        values and is_encoded_image(values[0]) for values in map(byte_values, features.values())
+    )
+
+
+def _infer_layout(evidence: Evidence) -> Layout:
+    """Run each step in turn. A step assigns only keys that the earlier ones have left."""
+    settings = evidence.settings
+    layout = Layout(evidence.keys, settings.images)
+    # A key that is listed in full is held back from the steps. A pattern only silences warnings.
+    layout.kept = {key for key in evidence.keys if is_listed(key, settings.keep)}
+    infer_images(layout, evidence)
     if layout.images:
-        find_metadata(layout, evidence)
-        find_annotations(layout, evidence)
-    find_scalars(layout, evidence)
-    _sort_the_rest(layout, evidence)
+        infer_metadata(layout, evidence)
+        infer_annotations(layout, evidence)
+    infer_scalars(layout, evidence)
+    _classify_carried(layout, evidence)
     return layout
 
 
-def _sort_the_rest(layout: Layout, evidence: Evidence) -> None:
-    """Into what is known not to depend on the geometry, and what may. Columns only lose rows."""
-    described, settings = evidence.described, evidence.settings
+def _classify_carried(layout: Layout, evidence: Evidence) -> None:
+    """Mark each feature whose values are copied, columns too, as kept or as possibly stale."""
+    sidecars = evidence.sidecars
     columns = {key: name for objects in layout.objects for name, key in objects.columns.items()}
     for key in evidence.keys:
         if key in layout.evidence and key not in columns:
             continue
-        why = ""
-        if is_vouched_for(key, settings.keep) or layout.evidence.get(key) == by.DECLARED:
-            why = by.DECLARED
-            layout.left_alone.pop(key, None)
-        elif key in described.refusals:
-            layout.refusals.append(described.refusals[key])
-        elif key in described.kept:
-            why = described.kept[key]
-        elif names.is_standard_constant(key) or columns.get(key) in ("label", "text"):
-            why = by.STANDARD
-        elif key not in layout.left_alone and _is_text(key, evidence):
-            why = by.PLAIN_TEXT
-            layout.texts.append(key)
-        if why:
+        kept_by = ""
+        if matches_keep(key, evidence.settings.keep) or layout.evidence.get(key) == BY_DECLARATION:
+            kept_by = BY_DECLARATION
+            layout.unparsed_images.pop(key, None)
+        elif key in sidecars.geometry_errors:
+            layout.geometry_errors.append(sidecars.geometry_errors[key])
+        elif key in sidecars.kept:
+            kept_by = sidecars.kept[key]
+        elif is_standard_invariant(key) or columns.get(key) in ("label", "text"):
+            kept_by = BY_STANDARD_KEY
+        elif key not in layout.unparsed_images and _is_always_plain_text(key, evidence):
+            kept_by = BY_PLAIN_TEXT
+            layout.plain_text_keys.append(key)
+        if kept_by:
             layout.kept.add(key)
-            layout.evidence.setdefault(key, why)
-            layout.unexplained.pop(key, None)
+            layout.evidence.setdefault(key, kept_by)
+            layout.maybe_stale.pop(key, None)
         elif key not in evidence.empty:
-            layout.unexplained.setdefault(key, layout.left_alone.get(key) or remark(key))
+            layout.maybe_stale.setdefault(key, layout.unparsed_images.get(key) or stale_remark(key))
 
 
-def _is_text(key: str, evidence: Evidence) -> bool:
-    return evidence.share("text", [key], lambda record: is_plain_text(record[key])) == 1
+def _is_always_plain_text(key: str, evidence: Evidence) -> bool:
+    return evidence.pass_rate("plain text", [key], lambda record: is_plain_text(record[key])) == 1

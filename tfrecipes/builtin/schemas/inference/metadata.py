@@ -1,131 +1,168 @@
-"""Finds the features that describe an image, and its label, class text and file name."""
+"""Infers the features that describe each image, and the label, class text and file name."""
 
-from tfrecipes.builtin.schemas import layout as by
-from tfrecipes.builtin.schemas.images import ImageField, agrees, fits
+from tfrecipes.builtin.schemas.images import (
+    SHAPE_ROLES,
+    SIZE_ROLES,
+    ImageField,
+    could_describe,
+    describes,
+    with_planar_shape,
+)
 from tfrecipes.builtin.schemas.inference.evidence import Evidence
-from tfrecipes.builtin.schemas.layout import Layout
-from tfrecipes.builtin.schemas.pixels import PLANES, stated_size
+from tfrecipes.builtin.schemas.layout import (
+    BY_AGREEMENT,
+    BY_DECLARATION,
+    BY_MANIFEST,
+    BY_NAME_AND_VALUES,
+    BY_STANDARD_KEY,
+    SCALAR_ROLES,
+    Layout,
+)
+from tfrecipes.builtin.schemas.pixels import PLANAR_SHAPE, stated_size
 from tfrecipes.model.records import keys as names
-from tfrecipes.model.records import roles
-from tfrecipes.model.records.features import Bytes, Features, Floats, Ints
-
-SCALARS = {roles.LABEL: Ints, roles.TEXT: Bytes, roles.FILENAME: Bytes}
-_AGREES = "agrees with the image"
+from tfrecipes.model.records.features import NUMERIC, Features
 
 
-def find_metadata(layout: Layout, evidence: Evidence) -> None:
-    """A key that several images could share goes to the first that it is true of."""
-    keys = names.metadata_like(evidence.keys)
-    for number, field in enumerate(layout.images):
-        named = names.companions(keys, field.key, shared=not field.owner)
-        if field.size_keys.get("shape", field.size_keys.get(PLANES, "")).endswith("/shape"):
-            named = named | {r: k for r, k in field.size_keys.items() if r in ("shape", PLANES)}
-        if PLANES in field.size_keys and "shape" in named:
-            named = {PLANES if role == "shape" else role: key for role, key in named.items()}
-        declared = {} if number else _declared(evidence)
-        offered = {
-            role: key
-            for role, key in (named | declared).items()
-            if role not in SCALARS and is_free(key, layout, evidence) and key not in evidence.empty
-        }
-        found = _size(field, offered, layout, evidence)
-        for role, key in offered.items():
-            if role not in ("height", "width") and (why := _why(role, key, field, evidence)):
-                found[role], layout.evidence[key] = key, why
-                # A word such as `jpeg` could mean nothing else, so a wrong one is put right.
-                if why == _AGREES and role != "format":
-                    layout.to_check.add(key)
-        layout.images[number] = field._replace(metadata_keys=found)
+def infer_metadata(layout: Layout, evidence: Evidence) -> None:
+    """Fill in each image's `metadata_keys`. A shared key goes to the first that it describes."""
+    for index, field in enumerate(layout.images):
+        candidates = _metadata_candidates(field, layout, evidence)
+        accepted = {}
+        if "height" in candidates and "width" in candidates:
+            size_keys = {role: candidates[role] for role in SIZE_ROLES}
+            accepted = size_keys if _accept_size(size_keys, field, layout, evidence) else {}
+        for role, key in candidates.items():
+            if role not in SIZE_ROLES and (
+                reason := _metadata_evidence(role, key, field, evidence)
+            ):
+                accepted[role], layout.evidence[key] = key, reason
+                # A word such as `jpeg` could mean nothing else, so a wrong one is corrected.
+                if reason == BY_AGREEMENT and role != "format":
+                    layout.checked_keys.add(key)
+        layout.images[index] = field._replace(metadata_keys=accepted)
 
 
-def _declared(evidence: Evidence) -> dict[str, str]:
-    return {str(role): key for role, key in evidence.settings.keys.items()}
+def _metadata_candidates(field: ImageField, layout: Layout, evidence: Evidence) -> dict[str, str]:
+    """Return the unassigned keys that may describe an image, by role."""
+    by_role = names.metadata_keys_for(field.key, evidence.keys, shared=not field.owner)
+    for role, key in field.size_keys.items():
+        if role in SHAPE_ROLES and key.endswith("/shape"):  # as beside a tensor of TFDS
+            by_role[role] = key
+    if PLANAR_SHAPE in field.size_keys:
+        by_role = with_planar_shape(by_role)
+    if field is layout.images[0]:
+        by_role.update(evidence.settings.keys.items())
+    return {
+        role: key
+        for role, key in by_role.items()
+        if role not in SCALAR_ROLES and layout.is_unassigned(key) and key not in evidence.empty
+    }
 
 
-def is_free(key: str, layout: Layout, evidence: Evidence) -> bool:
-    return key in evidence.present and key not in layout.evidence and key not in layout.kept
-
-
-def _authority(role: str, key: str, field: ImageField, evidence: Evidence) -> str:
+def _evidence_from_key(role: str, key: str, field: ImageField, evidence: Evidence) -> str:
+    """Return the evidence for a metadata key that is declared or standard, and otherwise ""."""
     if key in evidence.settings.keys.values():
-        return by.DECLARED
+        return BY_DECLARATION
     folder, _, last = field.key.rpartition("/")
-    standard = f"{folder}/key/sha256" if role == "hash" else f"{folder}/{role}"
-    return by.STANDARD if last == "encoded" and key == standard and role != "shape" else ""
+    standard_key = f"{folder}/key/sha256" if role == "hash" else f"{folder}/{role}"
+    return BY_STANDARD_KEY if last == "encoded" and key == standard_key and role != "shape" else ""
 
 
-def _why(role: str, key: str, field: ImageField, evidence: Evidence) -> str:
-    def fitting(record: Features) -> bool:
-        return fits(role, record[key], field.read(record).images)
+def _metadata_evidence(role: str, key: str, field: ImageField, evidence: Evidence) -> str:
+    """Return the evidence that `key` has this role for an image, or "" if there is too little."""
 
-    def true(record: Features) -> bool:
-        return agrees(role, record[key], field.read(record).images, record[field.key])
+    def has_right_form(record: Features) -> bool:
+        return could_describe(role, record[key], field.read(record).images)
 
-    if authority := _authority(role, key, field, evidence):
-        return authority if evidence.share(("fits", role), [key, field.key], fitting) > 0.5 else ""
-    share = evidence.share(("agrees", role), [key, field.key], true)
-    return _AGREES if share == 1 or (role == "format" and share > 0.5) else ""
+    def is_true(record: Features) -> bool:
+        return describes(role, record[key], field.read(record).images, record[field.key])
 
-
-def _size(
-    field: ImageField, offered: dict[str, str], layout: Layout, evidence: Evidence
-) -> dict[str, str]:
-    """Two numbers do not match by chance, so a few that are wrong or swapped are mistakes."""
-    if not ("height" in offered and "width" in offered):
-        return {}
-    pair = {role: offered[role] for role in ("height", "width")}
-    may_be_a_box = bool(names.words(pair["height"]) & {"h"})
-
-    def fitting(record: Features) -> bool:
-        return all(fits(role, record[key], field.read(record).images) for role, key in pair.items())
-
-    def true(record: Features) -> bool:
-        size, stated = field.read(record).images[0].size, stated_size(record, pair)[:2]
-        return fitting(record) and (stated == size or (stated == size[::-1] and not may_be_a_box))
-
-    keys = [*pair.values(), field.key]
-    if evidence.share("size fits", keys, fitting) <= 0.5:
-        return {}
-    why = _authority("height", pair["height"], field, evidence)
-    if not why:
-        share = evidence.share("size", keys, true)
-        if share < 1 if may_be_a_box else share <= 0.5:
-            if not may_be_a_box and field is layout.images[0]:
-                layout.unexplained[pair["height"]] = f"and {pair['width']} are not the image's size"
-            return {}
-        if may_be_a_box:
-            layout.to_check.update(pair.values())
-    layout.evidence |= dict.fromkeys(pair.values(), why or _AGREES)
-    return pair
+    keys = [key, field.key]
+    if reason := _evidence_from_key(role, key, field, evidence):
+        return reason if evidence.pass_rate(("form", role), keys, has_right_form) > 0.5 else ""
+    rate = evidence.pass_rate(("true", role), keys, is_true)
+    return BY_AGREEMENT if rate == 1 or (role == "format" and rate > 0.5) else ""
 
 
-def find_scalars(layout: Layout, evidence: Evidence) -> None:
-    stated = _declared(evidence)
-    for role, kind in SCALARS.items():
-        offers = [
-            (key, by.MANIFEST) for key, r in evidence.described.roles.items() if r.name == role
-        ]
-        offers += [
-            (key, by.STANDARD if key.startswith("image/") else by.NAME_AND_VALUES)
-            for key in names.named(evidence.keys, role)
-            if not _is_coordinate(key, evidence)
-        ]
-        for key, why in [(stated[role], by.DECLARED)] if role in stated else offers:
+def _accept_size(
+    size_keys: dict[str, str], field: ImageField, layout: Layout, evidence: Evidence
+) -> bool:
+    """Return whether two keys are an image's height and width, and record that in the layout.
 
-            def is_one(record: Features, key: str = key, kind: type = kind) -> bool:
-                return type(record[key]) is kind and len(record[key] or ()) == 1
+    Two numbers do not match by chance, so a few that are wrong or swapped are mistakes. But `h` and
+    `w` may be the sides of a box, and must always match.
+    """
+    height_key, width_key = size_keys["height"], size_keys["width"]
+    may_be_box = "h" in names.words(height_key)
 
-            is_taken = key not in evidence.present or key in layout.evidence
-            if not is_taken and evidence.share(("one", role), [key], is_one) > 0:
-                layout.scalars[role], layout.evidence[key] = key, why
+    def has_right_form(record: Features) -> bool:
+        images = field.read(record).images
+        return all(could_describe(role, record[key], images) for role, key in size_keys.items())
+
+    def is_true(record: Features) -> bool:
+        size, stated = field.first_image(record).size, stated_size(record, size_keys)
+        is_swapped = (stated.width, stated.height) == size and not may_be_box
+        return has_right_form(record) and ((stated.height, stated.width) == size or is_swapped)
+
+    keys = [height_key, width_key, field.key]
+    if evidence.pass_rate("form of size", keys, has_right_form) <= 0.5:
+        return False
+    reason = _evidence_from_key("height", height_key, field, evidence)
+    if not reason:
+        rate = evidence.pass_rate("true size", keys, is_true)
+        if may_be_box:
+            if rate < 1:
+                return False
+            layout.checked_keys.update(size_keys.values())
+        elif rate <= 0.5:
+            if field is layout.images[0]:
+                layout.maybe_stale[height_key] = f"and {width_key} are not the image's size"
+            return False
+    layout.evidence |= dict.fromkeys(size_keys.values(), reason or BY_AGREEMENT)
+    return True
+
+
+def infer_scalars(layout: Layout, evidence: Evidence) -> None:
+    """Fill in `layout.scalars`: for each role, the first candidate that ever has one value."""
+    for role in SCALAR_ROLES:
+        for key, reason in _scalar_candidates(role, evidence):
+            is_free = key in evidence.present and key not in layout.evidence
+            if is_free and _is_ever_scalar(role, key, evidence):
+                layout.scalars[role], layout.evidence[key] = key, reason
                 break
 
 
-def _is_coordinate(key: str, evidence: Evidence) -> bool:
-    """A `y` is a label beside an `x` that is an image, and not beside one that is a number."""
+def _scalar_candidates(role: str, evidence: Evidence) -> list[tuple[str, str]]:
+    """Return the keys that may have a role, each with its evidence, the strongest first."""
+    candidates = [
+        (key, BY_MANIFEST) for key, known in evidence.sidecars.roles.items() if known.name == role
+    ]
+    candidates += [
+        (key, BY_STANDARD_KEY if key.startswith("image/") else BY_NAME_AND_VALUES)
+        for key in names.keys_for_role(evidence.keys, role)
+        if not _is_y_coordinate(key, evidence)
+    ]
+    declared = [
+        (key, BY_DECLARATION) for name, key in evidence.settings.keys.items() if name == role
+    ]
+    return declared or candidates
 
-    def is_number(record: Features) -> bool:
-        return type(record[x]) in (Ints, Floats) and len(record[x] or ()) == len(record[key] or ())
 
-    x = key.replace("y", "x").replace("Y", "X")
-    return "y" in names.words(key) and evidence.share("number", [x, key], is_number) > 0
+def _is_ever_scalar(role: str, key: str, evidence: Evidence) -> bool:
+    _, kind = SCALAR_ROLES[role]
+
+    def test(record: Features) -> bool:
+        return type(record[key]) is kind and len(record[key] or ()) == 1
+
+    return evidence.pass_rate(("scalar", role), [key], test) > 0
+
+
+def _is_y_coordinate(key: str, evidence: Evidence) -> bool:
+    """Return whether `key` is a `y` beside a numeric `x`. Beside an image `x`, it is a label."""
+    x_key = key.replace("y", "x").replace("Y", "X")
+
+    def test(record: Features) -> bool:
+        xs = record[x_key]
+        return isinstance(xs, NUMERIC) and len(xs) == len(record[key] or ())
+
+    return "y" in names.words(key) and evidence.pass_rate("x and y", [x_key, key], test) > 0
