@@ -1,7 +1,7 @@
 """What the author of a container needs, besides the names in `tfrecipes` itself."""
 
-from tfrecipes.builtin.containers.helpers import class_names, record_of
-from tfrecipes.builtin.containers.sidecars import read_sidecars
+from tfrecipes.base.limits import check_expansion, check_record_size
+from tfrecipes.builtin.containers.helpers import class_names, read_sidecars, record_of
 from tfrecipes.builtin.tfds_metadata import tfds_files
 from tfrecipes.contracts.file_formats import (
     Assembled,
@@ -29,6 +29,8 @@ __all__ = [
     "Role",
     "ShardFile",
     "Sidecars",
+    "check_expansion",
+    "check_record_size",
     "class_names",
     "read_ahead",
     "read_sidecars",

@@ -157,7 +157,7 @@ def test_a_read_only_folder_is_named():
 
 
 @pytest.mark.parametrize(
-    ("does", "reason"), [("remove", "no such file"), ("change", "changed while")]
+    ("does", "reason"), [("remove", "no such file"), ("change", "changed after")]
 )
 def test_an_input_that_changes_or_vanishes_is_rejected(env, does, reason):
     class_folders()

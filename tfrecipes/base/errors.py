@@ -41,15 +41,28 @@ class ConfigError(Error):
 
 
 class ForbiddenError(Error):
-    """A store has turned a request down."""
+    """A store has refused a request."""
 
 
 class DataError(Error):
-    """Bad input. Raised for one sample, it is what `on_error=skip` passes over."""
+    """Bad input. Raised for one sample, it is what `on_error=skip` skips."""
+
+
+class FileChangedError(DataError):
+    """A file is no longer as it was when it was listed."""
+
+    def __init__(
+        self, message: str = "the file changed after it was listed", hint: str = ""
+    ) -> None:
+        super().__init__(message, hint)
+
+
+class TruncatedError(DataError):
+    """A file ends in the middle of a record."""
 
 
 class NoImageError(DataError):
-    """A record that is sound, but holds no image that can be read."""
+    """A record is intact, but holds no image that can be read."""
 
 
 class NotAnExampleError(NoImageError):
@@ -73,7 +86,7 @@ class Drop(Exception):
 
 
 def describe(error: BaseException) -> str:
-    """One phrase for any exception."""
+    """Return one phrase that describes any exception."""
     if isinstance(error, Error):
         return error.message
     if isinstance(error, OSError) and error.strerror:

@@ -6,14 +6,14 @@ _current: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 
 
 def note(message: str) -> None:
-    """Count `message` for the closing summary, which names the first sample that it applied to."""
+    """Count `message` for the closing summary, which reports the first sample that it applied to."""
     collected = _current.get()
     if collected is not None and message not in collected:
         collected.append(message)
 
 
 class collecting:
-    """Gathers the notes of a `with` block. A class, since it is entered for every sample."""
+    """Collect the notes of a `with` block. This is a class, since each sample enters it."""
 
     def __init__(self, notes: list[str] | None = None) -> None:
         self._notes = [] if notes is None else notes

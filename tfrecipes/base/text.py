@@ -1,15 +1,15 @@
-"""Sizes, counts and users' text, as they are read and shown."""
+"""Parses and formats sizes, counts, tables and users' text."""
 
 import re
 from collections.abc import Container, Iterable, Sequence
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgtp])(i?))?b?\s*", re.IGNORECASE)
 _URL_USER = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]+:[^\s@]*)@")
-_URL_QUERY = re.compile(r"(://[^\s?]*)\?[^\s=]*=[^\s'\"]*")
+_URL_QUERY = re.compile(r"(https?://[^\s?]*|://[^\s?]*(?=\?[^\s=]*=))\?[^\s'\"]*[^\s'\":]")
 
 
 def parse_size(size: int | str) -> int:
-    """Bytes in a size such as `20GB` or `64MiB`."""
+    """Return the bytes in a size such as `20GB` or `64MiB`. Raises `ValueError` for other text."""
     match = _SIZE.fullmatch(str(size))
     if not match:
         raise ValueError(f"{size!r} is not a size such as 200MB or 1.5GiB")
@@ -19,6 +19,7 @@ def parse_size(size: int | str) -> int:
 
 
 def format_size(size: float) -> str:
+    """Return a number of bytes to three digits, such as `1.25 MB`."""
     if size < 999.5:
         return f"{size:.0f} B"
     for unit in ("kB", "MB", "GB", "TB", "PB"):  # noqa: B007 (the last unit is used below)
@@ -29,24 +30,27 @@ def format_size(size: float) -> str:
 
 
 def format_duration(seconds: float) -> str:
+    """Return a duration in seconds, minutes or hours."""
     if seconds < 100:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number with its noun, such as `1 box` or `1,200 boxes`."""
     plural = "" if number == 1 else "es" if noun.endswith(("s", "x")) else "s"
     return f"{number:,} {noun}{plural}"
 
 
 def some(names: Iterable[object], most: int = 6) -> str:
-    """The first few names, for a message."""
+    """Return the first few names and how many more there are, for a message."""
     listed = [str(name) for name in names]
     rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + rest
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """Return a hint with the known name that is closest to a misspelt one, or with all of them."""
     from difflib import get_close_matches
 
     choices = sorted(known)
@@ -69,16 +73,17 @@ def redact(text: str) -> str:
 
 
 def to_bytes(text: str) -> bytes:
-    """UTF-8, keeping the bytes of a file name that was not UTF-8."""
+    """Encode text as UTF-8, keeping the bytes of a file name that was not UTF-8."""
     return text.encode("utf-8", "surrogateescape")
 
 
 def to_text(data: bytes) -> str:
+    """Decode UTF-8, so that `to_bytes` gives even invalid bytes back."""
     return data.decode("utf-8", "surrogateescape")
 
 
 def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
-    """Plain aligned columns. Those numbered in `right` are set flush right."""
+    """Return the lines of a table. The columns numbered in `right` are aligned right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [

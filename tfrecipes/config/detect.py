@@ -4,7 +4,7 @@ import logging
 
 from tfrecipes.base.errors import ConfigError, DataError, Error, describe
 from tfrecipes.base.text import printable, redact, some
-from tfrecipes.builtin.containers.tfrecord.sniff import sniff
+from tfrecipes.builtin.containers.tfrecord.files import sniff
 from tfrecipes.config.containers import fitting_containers, stated_container
 from tfrecipes.config.registry import Registration, entries, lookup
 from tfrecipes.contracts.conversion import ReaderMembers

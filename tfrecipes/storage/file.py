@@ -1,186 +1,182 @@
 """One input file, as it was when it was listed."""
 
-import hashlib
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import BinaryIO, NamedTuple
 
-from tfrecipes.base.errors import DataError, describe
+from tfrecipes.base.errors import DataError, FileChangedError, describe
 from tfrecipes.storage import local, paths, remote
-from tfrecipes.storage.inflate import Inflater, check_expansion, compression_of
-from tfrecipes.storage.local import make_folder, scratch_folder
+from tfrecipes.storage.inflate import GZIP_MAGIC, Inflater, unzip
 from tfrecipes.storage.store import store_for
 
-_CHANGED = "the file changed while the job was running"
 _ZIP = "zip:"
-_ONE_READ = 2**26  # bytes; the system may answer a far larger request only in part
-
+_LARGEST_PREAD = 2**26  # bytes; the system may answer a far larger request only in part
 
 # While a job lists its input: the paths of the files that have been read whole.
 files_read: ContextVar[set[str] | None] = ContextVar("files_read", default=None)
 
 
 def note_read(path: str) -> None:
+    """Record that listing has used a file, so that it is not reported as unread."""
     if (read := files_read.get()) is not None:
         read.add(path)
 
 
-class Spill(NamedTuple):
-    """A local, seekable copy of a file's content, made by whichever process first needs it."""
+class LocalCopy(NamedTuple):
+    """A seekable copy of a file's content, made by whichever process first needs it."""
 
     path: str
     method: str  # "copy", "gzip", "zlib", or "zip:" and a member's name
 
 
 class File(NamedTuple):
-    """A local or remote file. Reading it fails if it has changed since it was listed."""
+    """A local or remote file. Reading it raises `DataError` if it has changed since it was listed.
+
+    Attributes:
+        path: An absolute path, or a URL without its query.
+        size: The stored size, in bytes.
+        stamp: A value that changes with the file, such as its modification time or ETag.
+        spill: The local copy that is read in its place, if there is one.
+        query: The query of an HTTP URL, with its `?`. It may be a signature, so it is only ever
+            sent to the server.
+    """
 
     path: str
     size: int
     stamp: local.Stamp
-    spill: Spill | None = None
+    spill: LocalCopy | None = None
+    query: str = ""
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> "File":
-        full = paths.absolute(paths.normal(path))
+        """Return the file at a path or URL. Raises `DataError` if there is none."""
+        location = paths.absolute(paths.normal(path))
         try:
-            return cls(full, *store_for(full).stat(full))
+            size, stamp = store_for(location).stat(location)
         except OSError as error:
-            raise DataError(f"{path}: {_reason(error, full)}") from error
+            raise _read_error(error, location).at(str(path)) from error
+        bare, query = paths.split_query(location)
+        return cls(bare, size, stamp, query=query)
+
+    def __repr__(self) -> str:
+        return f"File({paths.without_credentials(self.path)!r}, {self.size}, {self.stamp!r})"
 
     @property
     def name(self) -> str:
+        """The last part of the path."""
         return paths.name(self.path)
 
     @property
     def is_remote(self) -> bool:
+        """Whether each read is a request over the network."""
         return self.spill is None and paths.is_url(self.path)
 
     def read(self, offset: int = 0, size: int | None = None) -> bytes:
-        """`size` bytes from `offset`, or all that there are."""
+        """Return up to `size` bytes from `offset`, or all that follow it."""
         whole = offset == 0 and size is None
         if whole:
             note_read(self.path)
-        if not self.is_remote:
-            if size is not None and size <= _ONE_READ and not self.spill:
-                return self._read_range(offset, size)
-            with self.open() as stream:
-                stream.seek(offset)
-                return stream.read(-1 if size is None else size)
-        expected = max(0, self.size - offset if size is None else min(size, self.size - offset))
-        try:
-            data = (
-                remote.read(self.path) if whole else remote.read_range(self.path, offset, expected)
-            )
-        except FileNotFoundError as error:
-            raise DataError(_reason(error, self.path)) from error
-        if len(data) != expected:
-            raise DataError(_CHANGED)
-        return data
-
-    def _read_range(self, offset: int, size: int) -> bytes:
-        """With no stream, which costs more to make than a record does to read."""
-        try:
-            descriptor = os.open(self.path, os.O_RDONLY)
-        except (FileNotFoundError, PermissionError) as error:
-            raise DataError(_reason(error, self.path)) from error
-        try:
-            status = os.fstat(descriptor)
-            if (status.st_size, status.st_mtime_ns) != (self.size, self.stamp):
-                raise DataError(_CHANGED)
-            return os.pread(descriptor, size, offset)
-        finally:
-            os.close(descriptor)
+        if self.is_remote:
+            try:
+                if whole:
+                    return remote.read_whole(self._version)
+                return remote.read_range(self._version, offset, self.size if size is None else size)
+            except FileNotFoundError as error:
+                raise _read_error(error, self.path) from error
+        if size is not None and size <= _LARGEST_PREAD and not self.spill:
+            return self._pread(offset, size)
+        with self.open() as stream:
+            stream.seek(offset)
+            return stream.read(-1 if size is None else size)
 
     def open(self) -> BinaryIO:
-        """A seekable binary stream."""
+        """Return a seekable binary stream of the content."""
         if self.spill:
             if not os.path.exists(self.spill.path):
-                self._write_spill(self.spill)
+                self._write_copy(self.spill)
             return local.open_file(self.spill.path)
+        if self.is_remote:
+            return remote.open_stream(self.name, self.size, self.read)
         try:
-            stream = store_for(self.path).open_file(self.path)
-            if self.is_remote:
-                facts = remote.stat(self.path)
-            else:
-                status = os.fstat(stream.fileno())
-                facts = status.st_size, status.st_mtime_ns
+            stream = local.open_file(self.path)
         except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-            raise DataError(_reason(error, self.path)) from error
-        if facts != (self.size, self.stamp):
+            raise _read_error(error, self.path) from error
+        status = os.fstat(stream.fileno())
+        if (status.st_size, status.st_mtime_ns) != (self.size, self.stamp):
             stream.close()
-            raise DataError(_CHANGED)
+            raise FileChangedError
         return stream
 
     def inflated(self) -> "File":
-        """The content of a gzip file, with random access; any other file as it is."""
-        if compression_of(self.read(0, 3)) != "gzip":
+        """Return the content of a gzip file with random access, or any other file as it is."""
+        if self.read(0, len(GZIP_MAGIC)) != GZIP_MAGIC:
             return self
         file, fault = self.spilled("gzip")
         if fault:
-            raise DataError(f"{paths.shown(self.path)}: {fault}", "fetch the file again")
+            raise DataError(fault, "fetch the file again").at(paths.shown(self.path))
         return file
 
     def unzipped(self, member: str) -> "File":
-        """One member of a zip file, with random access."""
+        """Return one member of a zip file, with random access."""
         return self.spilled(_ZIP + member)[0]
 
     def spilled(self, method: str) -> tuple["File", str]:
-        """Make a seekable local copy now. Also gives the fault of a damaged stream."""
-        name = hashlib.sha256(os.fsencode(f"{self.path}\0{self.stamp}\0{method}")).hexdigest()[:24]
-        spill = Spill(os.path.join(scratch_folder(), name), method)
-        return self._replace(spill=spill), self._write_spill(spill)
+        """Copy the file to the scratch folder now, so that it is local and seekable.
+
+        Args:
+            method: "copy" to keep its bytes, or "gzip" or "zlib" to inflate them.
+
+        Returns:
+            The file, whose `spill.path` is the copy, and what was wrong with a damaged stream.
+        """
+        copy = LocalCopy(local.scratch_path(*self._version, method), method)
+        return self._replace(spill=copy), self._write_copy(copy)
 
     def content_size(self) -> int:
-        """Like `size`, but of the inflated content where there is one."""
+        """Return `size`, or that of the inflated content where there is one."""
         if not self.spill:
             return self.size
         with self.open() as stream:
             return stream.seek(0, os.SEEK_END)
 
-    def _write_spill(self, spill: Spill) -> str:
-        make_folder(os.path.dirname(spill.path))
-        with self._replace(spill=None).open() as source, _whole_file(spill.path) as target:
-            if spill.method == "copy":
-                shutil.copyfileobj(source, target, 2**23)
-            elif spill.method.startswith(_ZIP):
-                _unzip(source, spill.method.removeprefix(_ZIP), target)
-            else:
-                inflater = Inflater(source, spill.method)
-                target.writelines(inflater)
-                return inflater.fault
-        return ""
+    @property
+    def _version(self) -> remote.Version:
+        return remote.Version(self.path + self.query, self.size, self.stamp)
+
+    def _pread(self, offset: int, size: int) -> bytes:
+        """Read a local range without a stream, which costs more to make than a record to read."""
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY)
+        except (FileNotFoundError, PermissionError) as error:
+            raise _read_error(error, self.path) from error
+        try:
+            status = os.fstat(descriptor)
+            if (status.st_size, status.st_mtime_ns) != (self.size, self.stamp):
+                raise FileChangedError
+            return os.pread(descriptor, size, offset)
+        finally:
+            os.close(descriptor)
+
+    def _write_copy(self, copy: LocalCopy) -> str:
+        """Write the local copy, and return what was wrong with a damaged stream."""
+        local.make_folder(os.path.dirname(copy.path))
+        fault = ""
+        with local.temporary_beside(copy.path) as temporary:
+            with self._replace(spill=None).open() as source, open(temporary, "wb") as target:
+                if copy.method == "copy":
+                    shutil.copyfileobj(source, target, 2**23)
+                elif copy.method.startswith(_ZIP):
+                    unzip(source, copy.method.removeprefix(_ZIP), target)
+                else:
+                    inflater = Inflater(source, copy.method)
+                    target.writelines(inflater)
+                    fault = inflater.fault
+            os.replace(temporary, copy.path)
+        return fault
 
 
-def _unzip(source: BinaryIO, member: str, target: BinaryIO) -> None:
-    import zipfile
-    import zlib
-
-    try:
-        with zipfile.ZipFile(source) as archive:
-            info = archive.getinfo(member)
-            check_expansion(info.compress_size, info.file_size)
-            with archive.open(info) as content:
-                shutil.copyfileobj(content, target, 2**20)
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise DataError(f"{member} is damaged: {error}") from error
-
-
-@contextmanager
-def _whole_file(path: str) -> Iterator[BinaryIO]:
-    temporary = f"{path}.{os.urandom(4).hex()}"
-    try:
-        with open(temporary, "wb") as target:
-            yield target
-        os.replace(temporary, path)
-    finally:
-        local.remove(temporary)
-
-
-def _reason(error: OSError, path: str) -> str:
+def _read_error(error: OSError, path: str) -> DataError:
     if not isinstance(error, FileNotFoundError):
-        return describe(error)
-    return "the link is broken" if os.path.islink(path) else "no such file"
+        return DataError(describe(error))
+    return DataError("the link is broken" if os.path.islink(path) else "no such file")

@@ -1,12 +1,13 @@
-"""Gzip and zlib streams, inflated as far as damage allows."""
+"""Inflates gzip and zlib streams as far as damage allows, and members of zip files."""
 
 import contextlib
+import shutil
 import zlib
 from collections.abc import Generator, Iterator
 from typing import BinaryIO
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.base.limits import FREE_EXPANSION, limits
+from tfrecipes.base.limits import check_expansion
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
 WINDOW_BITS = {"gzip": 31, "zlib": 15}
@@ -14,7 +15,7 @@ _BLOCK = 2**14  # deflate expands 1,032 times at most, so a block stays under 17
 
 
 def compression_of(head: bytes) -> str | None:
-    """What the first bytes look like. Other data can imitate both."""
+    """Return "gzip" or "zlib" if the first bytes look like that. Other data can imitate both."""
     if head.startswith(GZIP_MAGIC):
         return "gzip"
     if len(head) > 1 and head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0:
@@ -22,13 +23,18 @@ def compression_of(head: bytes) -> str | None:
     return None
 
 
-def check_expansion(compressed: int, inflated: int) -> None:
-    most = limits.get().expansion
-    if inflated > max(FREE_EXPANSION, most * compressed):
-        raise DataError(
-            f"expands to more than {most} times its compressed size",
-            "if the file is sound, raise max_expansion",
-        )
+def unzip(archive: BinaryIO, member: str, target: BinaryIO) -> None:
+    """Write one member of a zip file to `target`. Raises `DataError` if it is damaged."""
+    import zipfile
+
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            info = opened.getinfo(member)
+            check_expansion(info.compress_size, info.file_size)
+            with opened.open(info) as content:
+                shutil.copyfileobj(content, target, 2**20)
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise DataError(f"{member} is damaged: {error}") from error
 
 
 class Inflater:
@@ -46,10 +52,11 @@ class Inflater:
             yield block
 
     def _members(self) -> Iterator[bytes]:
+        """Yield the blocks of each member in turn. After damage, gzip resumes at the next."""
         while True:
             start = self._stream.tell()
-            whole = yield from self._member()
-            if not whole:
+            is_intact = yield from self._member()
+            if not is_intact:
                 self._stream.seek(start + 1)
                 if self._compression != "gzip" or not self._seek_to_member():
                     return
@@ -57,11 +64,12 @@ class Inflater:
                 return
 
     def _member(self) -> Generator[bytes, None, bool]:
+        """Yield the blocks of one member, and return whether it was intact."""
         decoder = zlib.decompressobj(WINDOW_BITS[self._compression])
         while not decoder.eof:
             block = self._stream.read(_BLOCK)
             if not block:
-                self._fail("is truncated")
+                self._record_fault("is truncated")
                 return False
             before = decoder.copy()
             try:
@@ -71,16 +79,17 @@ class Inflater:
                 with contextlib.suppress(zlib.error):
                     for position in range(len(block)):
                         yield before.decompress(block[position : position + 1])
-                self._fail("is corrupt")
+                self._record_fault("is corrupt")
                 return False
         self._stream.seek(-len(decoder.unused_data), 1)
         return True
 
-    def _fail(self, reason: str) -> None:
+    def _record_fault(self, reason: str) -> None:
         where = f"by compressed byte {self._stream.tell():,}"
         self.fault = self.fault or f"the {self._compression} stream {reason} {where}"
 
     def _skip_padding(self) -> bool:
+        """Move past any zero bytes, and return whether more data follows."""
         while block := self._stream.read(_BLOCK):
             if rest := block.lstrip(b"\0"):
                 self._stream.seek(-len(rest), 1)
@@ -88,9 +97,10 @@ class Inflater:
         return False
 
     def _seek_to_member(self) -> bool:
+        """Move to the next gzip header, and return whether there is one."""
         while len(block := self._stream.read(2**20)) >= len(GZIP_MAGIC):
-            found = block.find(GZIP_MAGIC)
-            self._stream.seek(found - len(block) if found >= 0 else 1 - len(GZIP_MAGIC), 1)
-            if found >= 0:
+            position = block.find(GZIP_MAGIC)
+            self._stream.seek(position - len(block) if position >= 0 else 1 - len(GZIP_MAGIC), 1)
+            if position >= 0:
                 return True
         return False

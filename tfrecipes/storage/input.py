@@ -10,45 +10,57 @@ from functools import cached_property, partial
 from itertools import chain, islice, takewhile
 from typing import Any, TypeVar, overload
 
-from tfrecipes.base.errors import ConfigError, DataError, describe
+from tfrecipes.base.errors import ConfigError, DataError, ForbiddenError, describe
 from tfrecipes.storage import paths
 from tfrecipes.storage.disk_list import DiskList
-from tfrecipes.storage.file import File
+from tfrecipes.storage.file import File, LocalCopy
 from tfrecipes.storage.local import BROKEN, Stamp
 from tfrecipes.storage.store import in_threads, store_for
 
-Row = tuple[str, int, Stamp]
+T = TypeVar("T")
+# The fields of a `File`. Plain tuples are several times faster to make and to pickle.
+FileFields = tuple[str, int, Stamp, LocalCopy | None, str]
+
 _CHUNK = 2048
+_CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 _as_file = partial(tuple.__new__, File)
 
-# Is told, again and again, how many files have been found so far.
+# Is called, again and again, with the number of files that have been listed so far.
 listing_progress: ContextVar[Callable[[int], None] | None] = ContextVar("listing", default=None)
 
 
-class FileList(Sequence[File]):
-    """Kept in chunks on the disk, with what most readers ask of it counted on the way."""
+def is_clutter(name: str) -> bool:
+    """Return whether a file or folder was left by an operating system or an editor."""
+    return name.startswith(".") or name.lower() in _CLUTTER
 
-    def __init__(self, rows: Iterable[Row]) -> None:
+
+class FileList(Sequence[File]):
+    """Millions of files, kept on disk, with what most readers ask of them counted on the way."""
+
+    def __init__(self, files: Iterable[FileFields]) -> None:
         self._chunks, self._length = DiskList[list[tuple[Any, ...]]](), 0
-        self._latest: tuple[int, list[File]] = -1, []
+        self._latest_chunk: tuple[int, list[File]] = -1, []
         self.suffixes: Counter[str] = Counter()
         self.folders: dict[str, None] = {}
-        self.hashes = array("q")  # of each path, in this process
-        self.broken: list[str] = []  # links that lead nowhere
-        rest, report = iter(rows), listing_progress.get()
+        self.hashes = array("q")  # of each path, for `HashSet.contains_hashes`
+        self.broken: list[str] = []  # the paths of broken links
+        rest, report = map(tuple, files), listing_progress.get()
         while chunk := list(islice(rest, _CHUNK)):
-            self._chunks.append([(*row, None) for row in chunk])
-            self._length += len(chunk)
-            found, _, stamps = zip(*chunk, strict=True)
-            folders, _, names = zip(*[path.rpartition("/") for path in found], strict=True)
-            for ending, number in Counter([name[name.rfind(".") :] for name in names]).items():
-                self.suffixes[paths.suffix(ending)] += number
-            self.folders.update(dict.fromkeys(folders))
-            self.hashes.extend(map(hash, found))
-            if BROKEN in stamps:
-                self.broken += [path for path, _, stamp in chunk if stamp == BROKEN]
+            self._add(chunk)
             if report:
                 report(self._length)
+
+    def _add(self, chunk: list[tuple[Any, ...]]) -> None:
+        self._chunks.append(chunk)
+        self._length += len(chunk)
+        file_paths, _, stamps, *_ = zip(*chunk, strict=True)
+        folders, _, names = zip(*[path.rpartition("/") for path in file_paths], strict=True)
+        for suffix, number in Counter([name[name.rfind(".") :] for name in names]).items():
+            self.suffixes[paths.suffix(suffix)] += number
+        self.folders.update(dict.fromkeys(folders))
+        self.hashes.extend(map(hash, file_paths))
+        if BROKEN in stamps:
+            self.broken += [file.path for file in map(_as_file, chunk) if file.stamp == BROKEN]
 
     def __len__(self) -> int:
         return self._length
@@ -67,10 +79,11 @@ class FileList(Sequence[File]):
         return self._chunk(number)[within]
 
     def _chunk(self, number: int) -> list[File]:
-        latest = self._latest
-        if latest[0] != number:
-            latest = self._latest = number, list(map(_as_file, self._chunks[number]))
-        return latest[1]
+        latest_number, files = self._latest_chunk
+        if latest_number != number:
+            files = list(map(_as_file, self._chunks[number]))
+            self._latest_chunk = number, files
+        return files
 
     # Plugins may treat it as the list that it stands for.
 
@@ -84,27 +97,36 @@ class FileList(Sequence[File]):
         return isinstance(other, list | FileList) and list(self) == list(other)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FileList, ([file[:3] for file in self],)
-
-
-T = TypeVar("T")
-
-_CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
-
-
-def is_clutter(name: str) -> bool:
-    """Whether a file or folder was left by an operating system or an editor."""
-    return name.startswith(".") or name.lower() in _CLUTTER
+        return FileList, (list(self),)
 
 
 class Input:
-    """The files and folders that a job reads."""
+    """The files and folders that a job reads.
+
+    Args:
+        given: A path, URL or glob, or several of them.
+
+    Attributes:
+        given: Those, normalised.
+        matches: The absolute paths that each of them matches.
+        paths: All those matches, each once. Like `File.path`, none has the query of a URL.
+
+    Raises:
+        ConfigError: One of them matches nothing.
+    """
 
     def __init__(self, given: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> None:
         patterns = [given] if isinstance(given, str | os.PathLike) else given
         self.given = [paths.normal(pattern) for pattern in patterns]
-        self.matches = {given: list(map(paths.absolute, _expand(given))) for given in self.given}
-        self.paths = list(dict.fromkeys(chain.from_iterable(self.matches.values())))
+        self.matches: dict[str, list[str]] = {}
+        self._queries: dict[str, list[str]] = {}  # with which each path was given
+        for pattern in dict.fromkeys(self.given):
+            self.matches[pattern] = list(map(paths.absolute, _expand(pattern)))
+            query = paths.split_query(pattern)[1]
+            for path in self.matches[pattern]:
+                if query not in self._queries.setdefault(path, []):
+                    self._queries[path].append(query)
+        self.paths = list(self._queries)
         if not self.paths:
             raise ConfigError("input is empty", "name a file, a folder or a glob")
 
@@ -114,79 +136,99 @@ class Input:
     @cached_property
     def folders(self) -> list[str]:
         """Those of `paths` that are folders."""
-        answers = self._each(lambda path: store_for(path).is_folder(path), self.paths)
+        answers = self._map(lambda path: store_for(path).is_folder(path), self.paths)
         return [path for path, is_folder in zip(self.paths, answers, strict=True) if is_folder]
 
     @cached_property
     def files(self) -> FileList:
-        """Every file named or below a named folder, in order, without hidden files."""
+        """Every file that was given or lies below a given folder, in order, without clutter."""
         try:
             return FileList(self._walk())
         except OSError as error:
             where = paths.shown(os.fsdecode(error.filename or str(self)))
             raise DataError(f"{where}: {describe(error)}", "it must be readable") from error
 
-    def _walk(self) -> Iterator[Row]:
-        folders = set(self.folders)
-        named = [path for path in self.paths if path not in folders]
-        files = dict(zip(named, self._each(File.at, named), strict=True))
-        rows = chain.from_iterable(
-            store_for(path).walk(path, is_clutter) if path in folders else [files[path][:3]]
-            for path in self.paths
-        )
-        overlap = folders and any(self.holds_whole(paths.parent(path)) for path in self.paths)
-        return iter(dict.fromkeys(rows)) if overlap else rows
-
     @property
     def suffixes(self) -> Counter[str]:
-        """How many files have each ending, in lower case and with its dot."""
+        """How many files have each extension, in lower case and with its dot."""
         return self.files.suffixes
 
     @cached_property
     def subfolders(self) -> list[str]:
-        """The folders that hold files, in order, as paths below `root`. That one is empty."""
-        return [folder.removeprefix(self.root).lstrip("/") for folder in self.files.folders]
+        """The folders that hold files, in order, as paths below `root`, which itself is ""."""
+        return list(map(self._below_root, self.files.folders))
 
     @cached_property
     def root(self) -> str:
         """The deepest folder that holds everything."""
-        folders = set(self.folders)
-        parts = [(p if p in folders else paths.parent(p)).split("/") for p in self.paths]
+        parts = [(p if p in self._folder_set else paths.parent(p)).split("/") for p in self.paths]
         common = takewhile(lambda names: len(set(names)) == 1, zip(*parts, strict=False))
         return "/".join(names[0] for names in common) or "/"
 
     def holds_whole(self, folder: str) -> bool:
-        """Whether a folder was named, or lies in one that was."""
+        """Return whether a folder was given, or lies in one that was."""
         while folder not in self._folder_set:
             if (above := paths.parent(folder)) == folder:
                 return False
             folder = above
         return True
 
+    def relative(self, file: File) -> str:
+        """Return a file's path below `root`, which holds no credentials and so may be stored."""
+        name = self._below_root(file.path)
+        if file.query and len(self._queries.get(file.path, ())) > 1:
+            return paths.with_query_tag(name, file.query)
+        return name
+
+    def split_of(self, file: File) -> str:
+        """Return the split in a file's path below `root`, or in the name of `root`, or "train"."""
+        in_path = paths.split_in(self._below_root(file.path))
+        return in_path or paths.split_named(paths.name(self.root)) or "train"
+
     @cached_property
     def _folder_set(self) -> set[str]:
         return set(self.folders)
 
-    def relative(self, file: File) -> str:
-        return file.path.removeprefix(self.root).lstrip("/")
+    def _below_root(self, path: str) -> str:
+        if "@" not in path:
+            return path.removeprefix(self.root).lstrip("/")
+        root = paths.without_credentials(self.root)
+        return paths.without_credentials(path).removeprefix(root).lstrip("/")
 
-    def split_of(self, file: File) -> str:
-        """The split in a file's name, its folders below `root` or the name of `root` itself."""
-        named = paths.split_in(self.relative(file)) or paths.split_named(paths.name(self.root))
-        return named or "train"
+    def _walk(self) -> Iterator[FileFields]:
+        locations = [path + query for path in self.paths for query in self._queries[path]]
+        single = [location for location in locations if location not in self._folder_set]
+        files = dict(zip(single, self._map(File.at, single), strict=True))
+        listed = chain.from_iterable(
+            [files[location]] if location in files else _files_below(location)
+            for location in locations
+        )
+        overlap = self.folders and any(self.holds_whole(paths.parent(p)) for p in self.paths)
+        return iter(dict.fromkeys(listed)) if overlap else listed
 
-    def _each(self, function: Callable[[str], T], values: list[str]) -> list[T]:
-        return in_threads(function, values, 8 if paths.is_url(self.paths[0]) else 1)
+    def _map(self, function: Callable[[str], T], values: list[str]) -> list[T]:
+        return in_threads(function, values, 8 if any(map(paths.is_url, self.paths)) else 1)
+
+
+def _files_below(folder: str) -> Iterator[FileFields]:
+    for path, size, stamp in store_for(folder).walk(folder, is_clutter):
+        yield path, size, stamp, None, ""
 
 
 def _expand(pattern: str) -> list[str]:
-    store = store_for(pattern)
-    if store.exists(pattern):
-        return [pattern]
-    if not glob.has_magic(pattern):
-        hint = "write several inputs as a list: input=[a,b]" if "," in pattern else "check the path"
+    """Return the paths that a path or a glob stands for, without the query of a URL."""
+    store, path = store_for(pattern), paths.split_query(pattern)[0]
+    is_glob = glob.has_magic(path)
+    try:
+        if store.exists(pattern):
+            return [path]
+    except ForbiddenError:  # which may just mean that no file has this very name
+        if not is_glob:
+            raise
+    if not is_glob:
+        hint = "write several inputs as a list: input=[a,b]" if "," in path else "check the path"
         raise ConfigError(f"{pattern}: no such file or folder", hint)
-    matches = [path for path in store.glob(pattern) if not is_clutter(paths.name(path))]
+    matches = [match for match in store.glob(path) if not is_clutter(paths.name(match))]
     if not matches:
         raise ConfigError(f"{pattern}: no file matches", "check the pattern")
     return matches

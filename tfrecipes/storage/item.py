@@ -1,4 +1,4 @@
-"""Where one sample is stored, and reading many such places with few requests."""
+"""Where one sample is stored, and how to read many such places with few requests."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -6,99 +6,55 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.base.limits import limits
-from tfrecipes.base.text import format_size
+from tfrecipes.base.limits import check_record_size, limits
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.store import in_threads
 
-_BATCH_BYTES = 8 * 2**20
-_BATCH_ITEMS = 512
-_REMOTE_GAP = 2**17  # reading this much in vain costs less than another request
+_BATCH_BYTES, _BATCH_ITEMS = 8 * 2**20, 512
+# Reading this many bytes between two items costs less than another request, or system call.
+_REMOTE_GAP, _LOCAL_GAP = 2**17, 2**12
 _SMALL = 2**14  # local items above this size gain nothing from sharing a read
 
 
 class Item(NamedTuple):
-    """A cheap, picklable pointer to one sample. Items are what is shuffled, split and sharded."""
+    """A cheap, picklable pointer to one sample. Items are what is shuffled, split and sharded.
 
-    key: str  # unique, and the same wherever the input is kept; a relative path, say
+    Attributes:
+        key: A name that is unique, and the same wherever the input is kept: a relative path, say.
+        file: The file that holds the sample.
+        offset: Where in the file the sample starts.
+        size: Its length in bytes, or None for the whole file.
+        split: The split that the input puts it in.
+        label: Its class number, if that is known without reading it.
+        data: Whatever else the reader needs in order to read the sample.
+    """
+
+    key: str
     file: File
     offset: int = 0
-    size: int | None = None  # None: the whole file
+    size: int | None = None
     split: str = "train"
     label: int | None = None
-    data: Any = None  # whatever else the reader needs in order to read the sample
+    data: Any = None
 
     @property
     def weight(self) -> int:
+        """The number of bytes that the sample takes in the input."""
         return self.file.size if self.size is None else self.size
 
     def read(self) -> bytes:
-        """The bytes that `file`, `offset` and `size` point to."""
+        """Return the item's bytes. Raises `DataError` if they are over `max_record_size`."""
         if self.weight > limits.get().record_size:
-            raise DataError(
-                f"{format_size(self.weight)} is more than one record may hold",
-                "if the file is sound, raise max_record_size",
-            )
+            check_record_size(self.weight)
         batch = _batch.get()
         data = batch.take(self) if batch else None
         return self.file.read(self.offset, self.size) if data is None else data
 
     def where(self) -> str:
+        """Return the item's location, for a message."""
         path = paths.shown(self.file.path)
         return path if self.size is None else f"{path}: {self.key}"
-
-
-class _Batch:
-    """Fetches all its items when the first is read. A reader that reads none pays nothing."""
-
-    def __init__(self, items: list[Item]) -> None:
-        self._items = items
-        self._fetched: dict[int, bytes] | None = None
-
-    def take(self, item: Item) -> bytes | None:
-        if self._fetched is None:
-            self._fetched = {}
-            runs = list(_adjacent(self._items))
-            if item.file.is_remote:
-                in_threads(self._fetch, runs)
-            else:
-                for run in runs:
-                    self._fetch(run)
-        return self._fetched.pop(id(item), None)
-
-    def _fetch(self, run: list[Item]) -> None:
-        assert self._fetched is not None
-        file, start = run[0].file, run[0].offset
-        end = max(item.offset + item.weight for item in run)
-        with contextlib.suppress(DataError):  # each item meets the error again, and is named
-            data = file.read() if run[0].size is None else file.read(start, end - start)
-            for item in run:
-                self._fetched[id(item)] = data[
-                    item.offset - start : item.offset - start + item.weight
-                ]
-
-
-_batch: ContextVar[_Batch | None] = ContextVar("batch", default=None)
-
-
-def _adjacent(items: list[Item]) -> Iterator[list[Item]]:
-    """Runs of items that one read can cover."""
-    worthwhile = [
-        item
-        for item in items
-        if (item.weight <= _BATCH_BYTES if item.file.is_remote else (item.size or _SMALL) < _SMALL)
-    ]
-    run: list[Item] = []
-    for item in sorted(worthwhile, key=lambda item: (item.file.path, item.offset)):
-        if run:
-            gap = item.offset - run[-1].offset - run[-1].weight
-            if item.file != run[-1].file or gap > (_REMOTE_GAP if item.file.is_remote else 2**12):
-                yield run
-                run = []
-        run.append(item)
-    if run:
-        yield run
 
 
 def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
@@ -117,3 +73,51 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
         yield from batch
     finally:
         _batch.set(None)
+
+
+class _Batch:
+    """Fetches all its items when the first is read. A reader that reads none pays nothing."""
+
+    def __init__(self, items: list[Item]) -> None:
+        self._unfetched = items
+        self._fetched: dict[int, bytes] = {}  # by the id of the item
+
+    def take(self, item: Item) -> bytes | None:
+        """Return an item's bytes, or None if it must read them itself."""
+        if self._unfetched:
+            runs, self._unfetched = _adjacent_runs(self._unfetched), []
+            in_threads(self._fetch, runs, 8 if item.file.is_remote else 1)
+        return self._fetched.pop(id(item), None)
+
+    def _fetch(self, run: list[Item]) -> None:
+        file, start = run[0].file, run[0].offset
+        end = max(item.offset + item.weight for item in run)
+        with contextlib.suppress(DataError):  # each item meets the error again, and reports it
+            data = file.read() if run[0].size is None else file.read(start, end - start)
+            for item in run:
+                offset = item.offset - start
+                self._fetched[id(item)] = data[offset : offset + item.weight]
+
+
+_batch: ContextVar[_Batch | None] = ContextVar("batch", default=None)
+
+
+def _adjacent_runs(items: list[Item]) -> Iterator[list[Item]]:
+    """Yield runs of items that one read can cover."""
+    largest = min(_BATCH_BYTES, limits.get().record_size)
+    worthwhile = [
+        item
+        for item in items
+        if (item.weight <= largest if item.file.is_remote else (item.size or _SMALL) < _SMALL)
+    ]
+    run: list[Item] = []
+    for item in sorted(worthwhile, key=lambda item: (item.file.path, item.offset)):
+        if run:
+            last = run[-1]
+            gap = item.offset - last.offset - last.weight
+            if item.file != last.file or gap > (_REMOTE_GAP if item.file.is_remote else _LOCAL_GAP):
+                yield run
+                run = []
+        run.append(item)
+    if run:
+        yield run

@@ -1,74 +1,85 @@
-"""The local disk. `remote` has the same functions for URLs."""
+"""The local disk, and its scratch folder. `remote` has the same storage functions for URLs."""
 
 import atexit
 import contextlib
 import functools
 import glob as globbing
+import hashlib
 import os
 import shutil
-import stat as modes
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from itertools import filterfalse
+from stat import S_ISDIR, S_ISREG
 from typing import BinaryIO
 
 from tfrecipes.storage import paths
 
-Stamp = int | str  # changes when a file does: a modification time or an ETag
-BROKEN = -1  # the stamp of a link that leads nowhere
+Stamp = int | str  # changes when a file does: a modification time, an ETag or a content hash
+BROKEN = -1  # the stamp of a broken link
+
+# The running job's scratch folder.
+scratch: ContextVar[str | None] = ContextVar("scratch", default=None)
 
 
 def stat(path: str) -> tuple[int, Stamp]:
+    """Return a file's size and stamp."""
     status = os.stat(path)
     return status.st_size, status.st_mtime_ns
 
 
 def is_folder(path: str) -> bool:
+    """Return whether a path is a folder, or a link to one."""
     return os.path.isdir(path)
 
 
 def exists(path: str) -> bool:
+    """Return whether anything is at a path, even a broken link."""
     return os.path.lexists(path)
 
 
 def sizes(folder: str) -> dict[str, int]:
-    """The size of each file directly in a folder, which need not exist."""
-    found = {}
+    """Return the size of each file directly in a folder, which need not exist."""
+    by_name = {}
     with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
         for entry in entries:
             with contextlib.suppress(FileNotFoundError):  # another rank may be replacing it
                 if not entry.is_dir():
-                    found[entry.name] = entry.stat(follow_symlinks=False).st_size
-    return found
+                    by_name[entry.name] = entry.stat(follow_symlinks=False).st_size
+    return by_name
 
 
 def walk(
-    folder: str, skip: Callable[[str], bool], above: tuple[tuple[int, int], ...] = ()
+    folder: str, skip: Callable[[str], bool], ancestors: tuple[tuple[int, int], ...] = ()
 ) -> Iterator[tuple[str, int, Stamp]]:
-    """Path, size and stamp of every file below, in order. Links are followed; loops end."""
-    here = os.stat(folder)
-    if (here.st_dev, here.st_ino) in above:
+    """Yield the path, size and stamp of each file below a folder, sorted by name.
+
+    Files and folders whose name `skip` accepts are left out. Links are followed, but not in a loop.
+    """
+    status = os.stat(folder)
+    inode = status.st_dev, status.st_ino
+    if inode in ancestors:
         return
-    start, descriptor = folder.rstrip("/") + "/", os.open(folder, os.O_RDONLY)
+    prefix, descriptor = folder.rstrip("/") + "/", os.open(folder, os.O_RDONLY)
     try:
         for name in filterfalse(skip, sorted(os.listdir(descriptor))):
             try:
-                status = os.stat(name, dir_fd=descriptor)  # the system need not follow the path
+                status = os.stat(name, dir_fd=descriptor)  # faster than resolving a whole path
             except PermissionError as error:
-                raise PermissionError(error.errno, error.strerror, start + name) from None
+                raise PermissionError(error.errno, error.strerror, prefix + name) from None
             except OSError:
-                yield start + name, 0, BROKEN  # reading it gives the error
+                yield prefix + name, 0, BROKEN  # reading it gives the error
                 continue
-            if modes.S_ISREG(status.st_mode):
-                yield start + name, status.st_size, status.st_mtime_ns
-            elif modes.S_ISDIR(status.st_mode):
-                yield from walk(start + name, skip, (*above, (here.st_dev, here.st_ino)))
+            if S_ISREG(status.st_mode):
+                yield prefix + name, status.st_size, status.st_mtime_ns
+            elif S_ISDIR(status.st_mode):
+                yield from walk(prefix + name, skip, (*ancestors, inode))
     finally:
         os.close(descriptor)
 
 
 def glob(pattern: str) -> list[str]:
-    # Folders that exist are taken literally, even with brackets in their names.
+    """Return the paths that match. Folders that exist are taken literally, even with brackets."""
     folder = paths.parent(pattern)
     while folder and not os.path.isdir(folder):
         folder = paths.parent(folder)
@@ -76,10 +87,12 @@ def glob(pattern: str) -> list[str]:
 
 
 def open_file(path: str) -> BinaryIO:
+    """Open a file for reading."""
     return open(path, "rb", buffering=2**12)  # naming the size saves a system call
 
 
 def read(path: str) -> bytes:
+    """Return all of a file."""
     with open(path, "rb") as file:
         return file.read()
 
@@ -94,12 +107,13 @@ def publish(source: str, path: str) -> None:
 
 
 def move(source: str, path: str) -> None:
-    """Within one folder's tree. Does nothing if another process has been quicker."""
+    """Move a file within one disk. Does nothing if another process has already moved it."""
     with contextlib.suppress(FileNotFoundError):
         publish(source, path)
 
 
 def remove(path: str) -> None:
+    """Remove a file, if it exists."""
     with contextlib.suppress(FileNotFoundError):
         os.remove(path)
 
@@ -112,14 +126,30 @@ def _sync(path: str) -> None:
         os.close(descriptor)
 
 
-scratch: ContextVar[str | None] = ContextVar("scratch", default=None)
+# Temporary files
 
 
 def scratch_folder() -> str:
-    """A folder for temporary files. One machine's workers share it; it ends with the job."""
+    """Return a folder for temporary files, which one machine's workers share until the job ends."""
     folder = scratch.get() or _process_folder()
     make_folder(folder)
     return folder
+
+
+def scratch_path(*key: object) -> str:
+    """Return a path in the scratch folder that is the same for the same key, in any process."""
+    name = hashlib.sha256(os.fsencode("\0".join(map(str, key)))).hexdigest()[:24]
+    return os.path.join(scratch_folder(), name)
+
+
+@contextlib.contextmanager
+def temporary_beside(path: str) -> Iterator[str]:
+    """Give an unused path next to `path`, and remove any file that is left there afterwards."""
+    temporary = f"{path}.{os.urandom(8).hex()}"
+    try:
+        yield temporary
+    finally:
+        remove(temporary)
 
 
 def make_folder(folder: str) -> None:
@@ -142,6 +172,6 @@ def _remove_at_exit(folder: str) -> None:
     owner = os.getpid()  # a forked child, such as a DataLoader's, must leave it alone
 
     @atexit.register
-    def remove() -> None:
+    def remove_folder() -> None:
         if os.getpid() == owner:
             shutil.rmtree(folder, ignore_errors=True)

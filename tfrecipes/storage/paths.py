@@ -1,11 +1,15 @@
-"""Path arithmetic that treats local paths and URLs alike."""
+"""Path arithmetic that treats local paths and URLs alike, and the splits that paths stand for."""
 
+import hashlib
 import os
 import posixpath
 import re
 
 _URL = re.compile(r"[a-zA-Z][\w+.-]+(://|::)")
 _LOCAL_URL = re.compile(r"\A(file|local)://(localhost(?=/))?")
+_BEFORE_QUERY = re.compile(r"(\w+::)*https?://[^?]*(?=\?)")
+# Outside HTTP, a name with no password is part of the address, as in abfs://container@account.
+_LOGIN = re.compile(r"(https?://|://(?=[^/@]*:))[^/]*@")
 _SPLIT_WORDS = {
     "train": "train",
     "training": "train",
@@ -17,11 +21,11 @@ _SPLIT_WORDS = {
     "testing": "test",
 }
 # A word ends where the letters do, or at a capital as in `trainA` and `testSet`.
-_JOINT = "(?<=[a-z])(?=[A-Z])"
+_CASE_CHANGE = "(?<=[a-z])(?=[A-Z])"
 _SPLIT_WORD = re.compile(
-    f"(?:(?<![a-zA-Z])|{_JOINT})"
+    f"(?:(?<![a-zA-Z])|{_CASE_CHANGE})"
     f"(?ai:{'|'.join(sorted(_SPLIT_WORDS, reverse=True))})"
-    f"(?:(?![a-zA-Z])|{_JOINT})"
+    f"(?:(?![a-zA-Z])|{_CASE_CHANGE})"
 )
 # These have other meanings too, as in dev_boards, so they count only at the end of a name.
 _HELD_OUT = re.compile(
@@ -30,25 +34,46 @@ _HELD_OUT = re.compile(
 
 
 def is_url(path: str) -> bool:
+    """Return whether a path is an fsspec URL."""
     return "://" in path and _URL.match(path) is not None
 
 
+def split_query(path: str) -> tuple[str, str]:
+    """Split an HTTP URL before its `?`. In any other path, that is a letter or a wildcard."""
+    if "?" in path and (match := _BEFORE_QUERY.match(path)):
+        return match[0], path[match.end() :]
+    return path, ""
+
+
+def without_credentials(path: str) -> str:
+    """Return a URL without its password and query, fit to be stored. Other paths are unchanged."""
+    return _LOGIN.sub(r"\1", split_query(path)[0]) if is_url(path) else path
+
+
+def with_query_tag(path: str, query: str) -> str:
+    """Return `a-1f2e3d4c.jpg` for `a.jpg`, to tell apart URLs that differ only in their query."""
+    start, extension = posixpath.splitext(path)
+    return f"{start}-{hashlib.sha256(os.fsencode(query)).hexdigest()[:8]}{extension}"
+
+
 def normal(path: str | os.PathLike[str]) -> str:
-    """A path as users give it, made ready for use."""
+    """Return a path as users give it without `file://` or a final slash, and with `~` expanded."""
     text = _LOCAL_URL.sub("", os.fspath(path))
     if is_url(text):
-        return text.rstrip("/")
+        url, query = split_query(text)
+        return text if query else url.rstrip("/")
     if text.startswith("~") and not os.path.lexists(text):
         text = os.path.expanduser(text)
     return text.rstrip("/") or text[:1]
 
 
 def absolute(path: str) -> str:
-    """A path that means the same in a worker with another working directory."""
+    """Return a path that means the same in a worker with another working directory."""
     return path if is_url(path) else os.path.abspath(path)
 
 
 def join(folder: str, *names: str) -> str:
+    """Join names to a folder, and resolve `..`. A name that is a URL stands for itself."""
     if any(is_url(name) for name in names):
         return names[-1]
     joined = posixpath.join(folder, *names)
@@ -59,47 +84,52 @@ def join(folder: str, *names: str) -> str:
 
 
 def parent(path: str) -> str:
-    return posixpath.dirname(path)
+    """Return the folder that holds a path."""
+    return posixpath.dirname(split_query(path)[0] if "?" in path else path)
 
 
 def name(path: str) -> str:
-    return path.rpartition("/")[2]
+    """Return the last part of a path, which never holds the credentials of a URL."""
+    return (without_credentials(path) if "://" in path else path).rpartition("/")[2]
 
 
 def stem(path: str) -> str:
+    """Return a path's name without its extension."""
     return posixpath.splitext(name(path))[0]
 
 
 def suffix(path: str) -> str:
-    _, dot, ending = name(path).rpartition(".")
-    return dot + ending.lower() if dot else ""
+    """Return a path's extension in lower case, with its dot, or "" if it has none."""
+    _, dot, extension = name(path).rpartition(".")
+    return dot + extension.lower() if dot else ""
 
 
 def is_within(path: str, folder: str) -> bool:
+    """Return whether a path is spelt as that folder, or as something below it."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 def shown(path: str) -> str:
-    """A path under the working directory, as the user would type it."""
+    """Return a path for a message: relative, if it is under the working directory."""
     return path.removeprefix(os.getcwd().rstrip("/") + "/")
 
 
 def split_named(word: str) -> str | None:
-    """The split that a whole word such as `Valid` or `train2017` stands for."""
+    """Return the split that a whole word such as `Valid` or `train2017` stands for."""
     return _SPLIT_WORDS.get(word.lower().rstrip("0123456789"))
 
 
 def split_folder(name: str) -> str | None:
-    """Like `split_named`, for a folder inside a dataset, which may be `dev` or `eval` too."""
+    """Return the split that a folder inside a dataset stands for, which may be dev or eval too."""
     return name.lower() if name.lower() in ("dev", "eval") else split_named(name)
 
 
 def split_in(path: str) -> str | None:
-    """The split that a word of the path names. The last such word wins."""
+    """Return the split that a word of the path stands for. The last such word wins."""
     usual = [_SPLIT_WORDS[word.lower()] for word in _SPLIT_WORD.findall(path)]
     return next(reversed(usual or _HELD_OUT.findall(path.lower())), None)
 
 
 def without_split(name: str) -> str:
-    """`A` for `trainA` and for `A_test`."""
+    """Return a name without its split word: `A` for `trainA` and for `A_test`."""
     return _HELD_OUT.sub("", _SPLIT_WORD.sub("", name)).strip("_-. ")

@@ -1,4 +1,4 @@
-"""Storage behind an fsspec URL, with bounded retries. `local` has the same functions."""
+"""Storage behind an fsspec URL, with retries and timeouts. `local` has the same functions."""
 
 import contextlib
 import glob as globbing
@@ -8,23 +8,42 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, TypeVar
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
-from tfrecipes.base.errors import ConfigError, Error, ForbiddenError, describe
-from tfrecipes.storage.local import Stamp, scratch_folder
+from tfrecipes.base.errors import ConfigError, Error, FileChangedError, ForbiddenError, describe
+from tfrecipes.storage import local, paths
+from tfrecipes.storage.local import Stamp
 
 T = TypeVar("T")
 
 _PAUSES = (0.2, 1.0, 4.0)  # seconds before each new attempt
-_BLOCK = 2**20
-_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
+_LONGEST_PAUSE = 60  # whatever Retry-After asks for
+_TIMEOUT = 30.0  # seconds without a byte from an HTTP server
+_HTTP, _S3 = ("http", "https"), ("s3", "s3a")
+_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
 # In these stores an object appears only once its upload is complete.
-_ATOMIC_UPLOADS = {*_EXTRAS, "abfs", "az"}
-_STAMP_FIELDS = ("ETag", "etag", "generation", "mtime", "LastModified", "created")
+_ATOMIC_UPLOADS = {*_S3, "gs", "gcs", "abfs", "az"}
+# What stores call a file's version. The first that a file has is its stamp, so append new ones.
+_VERSION_FIELDS = (
+    *("ETag", "etag", "generation", "mtime", "LastModified", "created"),
+    *("Last-Modified", "blob_id", "sha", "modificationTime", "modified", "modify", "CRC"),
+)
+_CONTENT_STAMP = "sha256:"  # starts the stamp of a file that has none of those
+
+_urls_without_ranges: set[str] = set()
 
 
-_unranged: set[str] = set()
+class Version(NamedTuple):
+    """A remote file as it was when it was listed. Reading any other version of it fails."""
+
+    url: str
+    size: int
+    stamp: Stamp
+
+
+# Requests
 
 
 def _scheme(url: str) -> str:
@@ -32,11 +51,19 @@ def _scheme(url: str) -> str:
 
 
 def _file_system(url: str) -> tuple[Any, str]:
+    """Return the fsspec file system of a URL, and the path within it."""
     import fsspec
 
+    # Other ranks change the folder, so a cached listing would be stale.
+    options: dict[str, Any] = {"use_listings_cache": False}
     try:
-        # Other ranks change the folder, so a cached listing would be stale.
-        filesystem, path = fsspec.core.url_to_fs(url, use_listings_cache=False)
+        if _scheme(url) in _HTTP:
+            from aiohttp import ClientTimeout
+
+            options["timeout"] = ClientTimeout(sock_connect=_TIMEOUT, sock_read=_TIMEOUT)
+            if re.fullmatch(r"[!-~]+\?[!-~]+", url):  # a signature covers the exact spelling
+                options["encoded"] = True
+        filesystem, path = fsspec.core.url_to_fs(url, **options)
     except ImportError as error:
         extra = _EXTRAS.get(_scheme(url))
         hint = f"pip install 'tfrecipes[{extra}]'" if extra else str(error)
@@ -47,7 +74,11 @@ def _file_system(url: str) -> tuple[Any, str]:
 
 
 def _call(url: str, action: Callable[[Any, str], T]) -> T:
-    """Run `action(filesystem, path)`, again after a failure that may pass."""
+    """Return `action(filesystem, path)`, and try again after a temporary failure.
+
+    Raises `FileNotFoundError` for a missing file, `ForbiddenError` for a refused request, and
+    `Error` for any other failure.
+    """
     filesystem, path = _file_system(url)
     pauses = iter(_PAUSES)
     while True:
@@ -56,156 +87,277 @@ def _call(url: str, action: Callable[[Any, str], T]) -> T:
         except FileNotFoundError:
             raise
         except Exception as error:  # each store has exception classes of its own
-            refused = isinstance(error, PermissionError) or "Credentials" in type(error).__name__
-            if refused or (pause := next(pauses, None)) is None:
-                hint = "check the address and your credentials, then run the same command again"
-                kind = ForbiddenError if isinstance(error, PermissionError) else Error
-                raise kind(f"{url}: {describe(error)}", hint) from error
-            time.sleep(pause)
+            _raise_if_permanent(url, error)
+            if (pause := next(pauses, None)) is None:
+                hint = "check the address and the connection, then run the same command again"
+                raise Error(f"{url}: {_describe_failure(error)}", hint) from error
+            time.sleep(max(pause, _retry_after(error)))
 
 
-def resolved(url: str) -> tuple[str, str]:
-    """The first of its file system's names, and its host and path."""
+def _raise_if_permanent(url: str, error: Exception) -> None:
+    status = _http_status(error)
+    if status in (404, 410):
+        raise FileNotFoundError(paths.without_credentials(url)) from error
+    message, hint = f"{url}: {_describe_failure(error)}", "check the address and your credentials"
+    if _scheme(url) in _S3:
+        hint += "; a requester-pays bucket needs FSSPEC_S3_REQUESTER_PAYS=true"
+    elif paths.split_query(url)[1]:
+        hint += "; a signed URL may have expired"
+    if isinstance(error, PermissionError) or (400 <= status < 500 and status not in (408, 429)):
+        raise ForbiddenError(message, hint) from error
+    if "Credentials" in type(error).__name__:  # botocore and google-auth found none
+        raise Error(message, "check your credentials") from error
+
+
+def _http_status(error: Exception) -> int:
+    """Return the status of a failed HTTP response, or 0 for any other error."""
+    status = getattr(error, "status", 0)
+    return status if isinstance(status, int) else 0
+
+
+def _describe_failure(error: Exception) -> str:
+    if status := _http_status(error):
+        return f"HTTP {status} {getattr(error, 'message', '')}".rstrip()
+    return "the request timed out" if isinstance(error, TimeoutError) else describe(error)
+
+
+def _retry_after(error: Exception) -> int:
+    """Return the seconds that a failed HTTP response asks us to wait, or 0."""
+    seconds = (getattr(error, "headers", None) or {}).get("Retry-After", "")
+    return min(int(seconds), _LONGEST_PAUSE) if seconds.isdecimal() else 0
+
+
+def _get(url: str, span: range | None) -> tuple[bytes, dict[str, Any]]:
+    """Return a range of a file, or all of it, and what the store says of the file."""
+    from tfrecipes.storage import ranges
+
+    if _scheme(url) in _HTTP:
+        return _call(url, partial(ranges.get_http, span=span))
+    return _call(
+        url, partial(ranges.get_s3 if _scheme(url) in _S3 else ranges.get_other, span=span)
+    )
+
+
+def _info(url: str) -> dict[str, Any]:
+    # fsspec's `info` turns every HTTP failure into "not found", and a signed URL refuses its HEAD.
+    if _scheme(url) in _HTTP:
+        return {**_get(url, range(1))[1], "type": "file"}
+    return dict(_call(url, lambda filesystem, path: filesystem.info(path)))
+
+
+# Versions
+
+
+def _stated_size(info: dict[str, Any]) -> int | None:
+    # A store that inflates an object on its way states the compressed size.
+    return None if info.get("contentEncoding") == "gzip" else info.get("size")
+
+
+def _stated_versions(info: dict[str, Any]) -> list[str]:
+    return [str(info[field]) for field in _VERSION_FIELDS if info.get(field)]
+
+
+def _version_of(url: str, info: dict[str, Any]) -> Version:
+    """Return a file's version. If the store states no size or no version, download it to tell."""
+    size, stamp = _stated_size(info), next(iter(_stated_versions(info)), "")
+    return Version(url, size, stamp) if size is not None and stamp else _download(url, stamp)
+
+
+def _is_same_version(version: Version, info: dict[str, Any]) -> bool:
+    """Return whether `info` agrees with a version in all that it states."""
+
+    def unquoted(stamp: Stamp) -> str:
+        return str(stamp).removeprefix("W/").strip('"')
+
+    stated = _stated_versions(info)
+    is_same_stamp = not stated or unquoted(version.stamp) in map(unquoted, stated)
+    return is_same_stamp and _stated_size(info) in (None, version.size)
+
+
+def _check_version(version: Version, info: dict[str, Any]) -> None:
+    if _is_same_version(version, info):
+        return
+    # The stamp may come from a listing, where some stores spell it in another way.
+    if _scheme(version.url) in (*_HTTP, *_S3) or not any(
+        _is_same_version(version, entry) for entry in _list(version.url)
+    ):
+        raise FileChangedError
+
+
+def _copy_path(version: Version) -> str:
+    return local.scratch_path(*version)
+
+
+def _download(url: str, stamp: Stamp) -> Version:
+    """Copy a file to the scratch folder, and return its version. An empty `stamp` is worked out."""
+    with local.temporary_beside(os.path.join(local.scratch_folder(), "download")) as temporary:
+        _call(url, lambda filesystem, path: filesystem.get_file(path, temporary))
+        size = os.path.getsize(temporary)
+        if stamp:
+            _check_version(Version(url, size, stamp), _info(url))
+        else:
+            with open(temporary, "rb") as file:
+                stamp = _CONTENT_STAMP + hashlib.file_digest(file, "sha256").hexdigest()
+        version = Version(url, size, stamp)
+        os.replace(temporary, _copy_path(version))
+    _urls_without_ranges.add(url)
+    return version
+
+
+def _read_copy(version: Version, span: range) -> bytes:
+    if not os.path.exists(_copy_path(version)):
+        stamp = "" if _has_content_stamp(version) else version.stamp
+        if _download(version.url, stamp) != version:
+            raise FileChangedError
+    with open(_copy_path(version), "rb") as file:
+        file.seek(span.start)
+        return file.read(len(span))
+
+
+def _has_content_stamp(version: Version) -> bool:
+    return str(version.stamp).startswith(_CONTENT_STAMP)
+
+
+# Reading
+
+
+def stat(path: str) -> tuple[int, Stamp]:
+    """Return a file's size and stamp."""
+    version = _version_of(path, _info(path))
+    return version.size, version.stamp
+
+
+def read(path: str) -> bytes:
+    """Return all of a file, whatever its version."""
+    return _get(path, None)[0]
+
+
+def read_whole(version: Version) -> bytes:
+    """Return all of a file. Raises `FileChangedError` if it has been replaced."""
+    if _has_content_stamp(version):
+        return _read_copy(version, range(version.size))
+    data, info = _get(version.url, None)
+    _check_version(version, {**info, "size": len(data)})
+    return data
+
+
+def read_range(version: Version, offset: int, size: int) -> bytes:
+    """Return up to `size` bytes of a file. Raises `FileChangedError` if it has been replaced."""
+    span = range(offset, min(offset + size, version.size))
+    if not span:
+        return b""
+    if version.url not in _urls_without_ranges and not _has_content_stamp(version):
+        data, info = _get(version.url, span)
+        _check_version(version, info)
+        if len(data) == len(span):
+            return data
+    return _read_copy(version, span)
+
+
+def open_file(path: str) -> BinaryIO:
+    """Open a file as it is now for reading."""
+    version = _version_of(path, _info(path))
+    return open_stream(paths.name(path), version.size, partial(read_range, version))
+
+
+def open_stream(name: str, size: int, read_at: Callable[[int, int], bytes]) -> BinaryIO:
+    """Return a seekable stream over a function that takes an offset and a number of bytes."""
+    from tfrecipes.storage.ranges import RangeFile
+
+    return io.BufferedReader(RangeFile(name, size, read_at))
+
+
+# Listing
+
+
+def canonical(url: str) -> tuple[str, str]:
+    """Return the first name of a URL's file system, and its host and path without credentials."""
     filesystem, path = _file_system(url)
     protocol, host = filesystem.protocol, urlsplit(url).hostname or ""
-    path = path.partition("://")[2] or path
+    path = paths.without_credentials(path).partition("://")[2] or path
     name = protocol if isinstance(protocol, str) else protocol[0]
     return name, path if path.lstrip("/").lower().startswith(host) else f"{host}/{path}"
 
 
-def _copy_of(url: str) -> str:
-    """Where a file is kept whose server cannot give parts of it."""
-    return os.path.join(scratch_folder(), hashlib.sha256(os.fsencode(url)).hexdigest()[:24])
-
-
-def _fetched(url: str) -> str:
-    _unranged.add(url)
-    if not os.path.exists(copy := _copy_of(url)):
-        temporary = f"{copy}.{os.urandom(4).hex()}"
-        _call(url, lambda fs, p: fs.get_file(p, temporary))
-        os.replace(temporary, copy)
-    return copy
-
-
-def _facts(url: str, info: dict[str, Any]) -> tuple[int, Stamp]:
-    # A store that inflates an object on its way states the size of another thing.
-    is_known = info.get("size") is not None and info.get("contentEncoding") != "gzip"
-    size = info["size"] if is_known else os.path.getsize(_fetched(url))
-    return size, next((str(info[f]) for f in _STAMP_FIELDS if info.get(f)), "")
-
-
-def stat(path: str) -> tuple[int, Stamp]:
-    return _facts(path, _call(path, lambda fs, p: fs.info(p)))
-
-
-def _kind(path: str) -> str | None:
+def _type_of(url: str) -> str | None:
     # fsspec's own `exists` and `isdir` turn every failure into "no".
     try:
-        return str(_call(path, lambda fs, p: fs.info(p))["type"])
+        return str(_info(url)["type"])
     except FileNotFoundError:
         return None
 
 
+def _list(url: str) -> list[dict[str, Any]]:
+    return list(_call(url, lambda filesystem, path: filesystem.ls(path, detail=True)))
+
+
 def is_folder(path: str) -> bool:
-    return _kind(path) == "directory"
+    """Return whether a URL is a folder. HTTP has none."""
+    return _scheme(path) not in _HTTP and _type_of(path) == "directory"
 
 
 def exists(path: str) -> bool:
-    return _kind(path) is not None
+    """Return whether there is a file or a folder at a URL."""
+    return _type_of(path) is not None
 
 
 def sizes(folder: str) -> dict[str, int]:
+    """Return the size of each file directly in a folder, which need not exist."""
     try:
-        entries = _call(folder, lambda fs, p: fs.ls(p, detail=True))
+        entries = _list(folder)
     except FileNotFoundError:
         return {}
     return {e["name"].rpartition("/")[2]: e["size"] for e in entries if e["type"] == "file"}
 
 
 def walk(folder: str, skip: Callable[[str], bool]) -> Iterator[tuple[str, int, Stamp]]:
-    root, found = _call(folder, lambda fs, p: (p, fs.find(p, detail=True)))
-    # Sorted by parts, as a local walk is, so that both give the same shards.
-    for parts, path in sorted((path[len(root) :].lstrip("/").split("/"), path) for path in found):
-        if parts[-1] and not any(map(skip, parts)):
-            url = "/".join([folder, *parts])
-            yield url, *_facts(url, found[path])
+    """Yield the URL, size and stamp of each file below a folder, in the order of a local walk."""
+    for names, info in _find(folder):
+        if not any(map(skip, names)):
+            yield _version_of("/".join([folder, *names]), info)
+
+
+def _find(folder: str) -> list[tuple[list[str], dict[str, Any]]]:
+    """Return each file below a folder, as the names that lead to it and its info."""
+    root, infos = _call(folder, lambda filesystem, path: (path, filesystem.find(path, detail=True)))
+    files = ((path[len(root) :].lstrip("/").split("/"), info) for path, info in infos.items())
+    return sorted(((names, info) for names, info in files if names[-1]), key=lambda file: file[0])
 
 
 def glob(pattern: str) -> list[str]:
-    # Folders that exist are taken literally, even with brackets in their names.
+    """Return the URLs that match. Folders that exist are taken literally, even with brackets."""
     folder = pattern.rpartition("/")[0]
     while globbing.has_magic(folder) and not is_folder(folder):
         folder = folder.rpartition("/")[0]
+    rest = pattern[len(folder) + 1 :]
     if globbing.has_magic(folder):
         from fsspec.utils import glob_translate
 
-        wanted = re.compile(glob_translate(pattern[len(folder) + 1 :]))
-        below = (path for path, _, _ in walk(folder, lambda name: False))
-        return sorted(path for path in below if wanted.match(path[len(folder) + 1 :]))
-    inner, found = _call(pattern, lambda fs, p: (p, fs.glob(p)))
-    prefix = pattern.removesuffix(inner)
-    return sorted(prefix + path for path in found)
+        below = ("/".join(names) for names, _ in _find(folder))
+        matches = list(filter(re.compile(glob_translate(rest)).match, below))
+    else:
+        # A store's paths may lack part of the URL, such as the account in bucket@account.
+        inner, found = _call(pattern, lambda filesystem, path: (path, filesystem.glob(path)))
+        start = inner.removesuffix(rest).lstrip("/")
+        matches = [path.lstrip("/").removeprefix(start) for path in found]
+    return sorted(f"{folder}/{match}" for match in matches)
 
 
-def read(path: str) -> bytes:
-    return bytes(_call(path, lambda fs, p: fs.cat_file(p)))
-
-
-def read_range(path: str, offset: int, size: int) -> bytes:
-    if size <= 0:
-        return b""
-    if path not in _unranged:
-        data = bytes(_call(path, lambda fs, p: fs.cat_file(p, start=offset, end=offset + size)))
-        if len(data) <= size:  # a server that ignores the range sends all of the file
-            return data
-    with open(_fetched(path), "rb") as file:
-        return os.pread(file.fileno(), size, offset)
-
-
-class _Ranges(io.RawIOBase):
-    """A seekable file whose every read is one ranged request."""
-
-    def __init__(self, url: str) -> None:
-        self._url, self._size, self._position = url, stat(url)[0], 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readall(self) -> bytes:
-        return self._take(self._size)
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._take(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def _take(self, most: int) -> bytes:
-        data = read_range(self._url, self._position, min(most, self._size - self._position))
-        self._position += len(data)
-        return data
-
-
-def open_file(path: str) -> BinaryIO:
-    return io.BufferedReader(_Ranges(path), _BLOCK)
+# Writing
 
 
 def publish(source: str, path: str) -> None:
-    def upload(fs: Any, target: str) -> None:
+    """Move a finished local file to a URL, where it appears whole or not at all."""
+
+    def upload(filesystem: Any, target: str) -> None:
         if _scheme(path) in _ATOMIC_UPLOADS:
-            fs.put_file(source, target)
+            filesystem.put_file(source, target)
             return
         folder = f"{target.rpartition('/')[0]}/.uploads"
         temporary = f"{folder}/{os.urandom(8).hex()}"
-        fs.makedirs(folder, exist_ok=True)
-        fs.put_file(source, temporary)
-        fs.mv(temporary, target)
+        filesystem.makedirs(folder, exist_ok=True)
+        filesystem.put_file(source, temporary)
+        filesystem.mv(temporary, target)
 
     try:
         _call(path, upload)
@@ -215,19 +367,22 @@ def publish(source: str, path: str) -> None:
 
 
 def move(source: str, path: str) -> None:
-    def rename(fs: Any, target: str) -> None:
-        origin = fs._strip_protocol(source)
+    """Move a file within one store. Does nothing if another process has already moved it."""
+
+    def rename(filesystem: Any, target: str) -> None:
+        origin = _file_system(source)[1]
         if _scheme(path) in _ATOMIC_UPLOADS:
-            fs.cp_file(origin, target)
-            fs.rm_file(origin)
-        elif fs.exists(origin):
-            fs.makedirs(target.rpartition("/")[0], exist_ok=True)
-            fs.mv(origin, target)
+            filesystem.cp_file(origin, target)
+            filesystem.rm_file(origin)
+        elif filesystem.exists(origin):
+            filesystem.makedirs(target.rpartition("/")[0], exist_ok=True)
+            filesystem.mv(origin, target)
 
     with contextlib.suppress(FileNotFoundError):
         _call(path, rename)
 
 
 def remove(path: str) -> None:
+    """Remove a file, if it exists."""
     with contextlib.suppress(FileNotFoundError):
-        _call(path, lambda fs, p: fs.rm_file(p))
+        _call(path, lambda filesystem, inner: filesystem.rm_file(inner))

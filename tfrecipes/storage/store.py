@@ -1,4 +1,4 @@
-"""Picks the storage for a path."""
+"""Chooses local or remote storage for a path, and tells whether two paths are the same place."""
 
 import os
 import posixpath
@@ -7,39 +7,42 @@ from contextvars import copy_context
 from typing import BinaryIO, Protocol, TypeVar
 
 from tfrecipes.storage import local, paths, remote
+from tfrecipes.storage.local import Stamp
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 class Store(Protocol):
-    def stat(self, path: str) -> tuple[int, local.Stamp]: ...
+    """The functions that the modules `local` and `remote` both have."""
+
+    def stat(self, path: str) -> tuple[int, Stamp]: ...
     def is_folder(self, path: str) -> bool: ...
     def exists(self, path: str) -> bool: ...
     def sizes(self, folder: str) -> dict[str, int]: ...
     def walk(
         self, folder: str, skip: Callable[[str], bool]
-    ) -> Iterator[tuple[str, int, local.Stamp]]: ...
+    ) -> Iterator[tuple[str, int, Stamp]]: ...
     def glob(self, pattern: str) -> list[str]: ...
     def open_file(self, path: str) -> BinaryIO: ...
     def read(self, path: str) -> bytes: ...
     def publish(self, source: str, path: str) -> None: ...
     def move(self, source: str, path: str) -> None: ...
-
     def remove(self, path: str) -> None: ...
 
 
 def store_for(path: str) -> Store:
+    """Return the module that handles a path or a URL."""
     return remote if paths.is_url(path) else local
 
 
 def in_threads(function: Callable[[T], R], values: Iterable[T], threads: int = 8) -> list[R]:
-    """Map over I/O, whose waits overlap."""
-    from concurrent.futures import ThreadPoolExecutor
-
+    """Apply a function to each value in threads, so that their waits for I/O overlap."""
     listed = list(values)
     if len(listed) < 2 or threads < 2:
         return [function(value) for value in listed]
+    from concurrent.futures import ThreadPoolExecutor
+
     context = copy_context()
     pool = ThreadPoolExecutor(threads)
     try:
@@ -49,31 +52,33 @@ def in_threads(function: Callable[[T], R], values: Iterable[T], threads: int = 8
 
 
 def canonical(path: str) -> str:
-    """One spelling for a place: links followed, and a URL as its own file system reads it."""
+    """Return one spelling for a place: with links followed, or a URL without its credentials."""
     path = paths.normal(path)
-    if paths.is_url(path):  # in a chain such as simplecache::s3://..., the last link holds the data
-        path = paths.normal(path.rpartition("::")[2] if "::" in path.partition("[")[0] else path)
+    if paths.is_url(path) and "::" in path.partition("[")[0]:
+        # In a chain such as simplecache::s3://..., the last link holds the data.
+        path = paths.normal(path.rpartition("::")[2])
     if not paths.is_url(path):
         return os.path.realpath(path)
-    protocol, inner = remote.resolved(path)
+    protocol, inner = remote.canonical(path)
     return f"{protocol}://{posixpath.normpath('/' + inner).strip('/')}"
 
 
 def is_same(one: str, other: str) -> bool:
-    return _is_same(canonical(one), canonical(other))
+    """Return whether two paths or URLs are the same place, however each is spelt."""
+    return _is_same_canonical(canonical(one), canonical(other))
 
 
 def is_inside(path: str, folder: str) -> bool:
-    """Whether it is that folder, or lies anywhere below it."""
+    """Return whether a path is that folder or lies below it, however each is spelt."""
     path, folder = canonical(path), canonical(folder)
-    while not _is_same(path, folder):
+    while not _is_same_canonical(path, folder):
         if (above := paths.parent(path)) == path or not above:
             return False
         path = above
     return True
 
 
-def _is_same(one: str, other: str) -> bool:
+def _is_same_canonical(one: str, other: str) -> bool:
     if one == other or paths.is_url(one) or paths.is_url(other):
         return one == other
     try:  # a second mount, or another letter case

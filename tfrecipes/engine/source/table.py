@@ -96,7 +96,7 @@ class ItemTable:
         for split in dict.fromkeys(splits):
             self.splits.setdefault(split, len(self.splits))
         self.split_numbers.extend(map(self.splits.__getitem__, splits))
-        paths, _, _, spills = zip(*files, strict=True)
+        paths, _, _, spills, _ = zip(*files, strict=True)
         self.paths.update({*paths, *stamper.files})
         self.has_spills |= any(spills)
         room = max(0, _IN_MEMORY - start)
@@ -107,7 +107,7 @@ class ItemTable:
         if position < _IN_MEMORY:
             return self._first[position]  # type: ignore[no-any-return]
         row = self._rest[position - _IN_MEMORY]
-        return Item(row[4], File(*row[:4]), *row[5:])
+        return Item(row[5], File(*row[:5]), *row[6:])
 
     def all(self) -> Items:
         return Items(self, np.arange(len(self.weights)))

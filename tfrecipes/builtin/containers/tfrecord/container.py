@@ -1,14 +1,20 @@
+"""The TFRecord container."""
+
+import os
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, ClassVar
+
+import google_crc32c
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.file_names import NON_TFRECORD_EXTENSIONS
+from tfrecipes.builtin.containers.helpers import read_sidecars
 from tfrecipes.builtin.containers.packages import container_holding
-from tfrecipes.builtin.containers.sidecars import read_sidecars
-from tfrecipes.builtin.containers.tfrecord import assembly, files, framing
+from tfrecipes.builtin.containers.tfrecord import files, framing
 from tfrecipes.builtin.containers.tfrecord.sampling import sample_records
-from tfrecipes.builtin.containers.tfrecord.sniff import sniff
 from tfrecipes.builtin.tfds_metadata import tfds_files
 from tfrecipes.contracts.file_formats import (
     Assembled,
@@ -19,9 +25,11 @@ from tfrecipes.contracts.file_formats import (
     Sidecars,
 )
 from tfrecipes.model.records.example import Record
+from tfrecipes.storage.inflate import WINDOW_BITS
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item, read_ahead
 
+_BLOCK = 2**20
 _FORMAT_WARNINGS = {
     "avif": "TensorFlow, TFDS and DALI cannot decode AVIF; tfrecipes.Dataset and Pillow can",
     "webp": "WebP needs a recent TensorFlow, and decode_image(..., expand_animations=False); "
@@ -68,7 +76,7 @@ class TFRecord:
         return files.locate_record(item)
 
     def compression_of(self, shard: ShardFile) -> str:
-        return sniff(shard.file)
+        return files.sniff(shard.file)
 
     def read_sidecars(self, shards: Sequence[ShardFile]) -> Sidecars:
         return read_sidecars(shards)
@@ -77,7 +85,22 @@ class TFRecord:
         return framing.frame(record.payload)
 
     def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
-        return assembly.assemble(parts, shard)
+        """Join the parts. Frames concatenate, so without compression the first part just grows."""
+        compression = shard.compression
+        if compression == "none":
+            path, crc, blocks = parts[0].path, parts[0].crc32c, _blocks(parts[1:])
+        else:
+            path, crc, blocks = f"{parts[0].path}.z", 0, _compressed(_blocks(parts), compression)
+        # "ab" would begin an empty shard if an interruption had just removed the part.
+        with open(path, "r+b" if compression == "none" else "wb") as file:
+            file.seek(0, os.SEEK_END)
+            for block in blocks:
+                file.write(block)
+                crc = google_crc32c.extend(crc, block)
+        if compression == "zlib":  # no reader of indexes reads zlib
+            return Assembled(path, {}, crc)
+        sizes = list(chain.from_iterable(part.sizes for part in parts))
+        return Assembled(path, {files.index_path(shard.name): files.format_index(sizes)}, crc)
 
     def describe(self, dataset: FinishedDataset) -> Mapping[str, str]:
         plain = all(config["compression"] == "none" for config in dataset.configs)
@@ -85,8 +108,31 @@ class TFRecord:
 
     def warnings(self, settings: Mapping[str, Any], kept_names: Sequence[str]) -> Iterator[str]:
         compression = settings["compression"]
-        found = _FORMAT_WARNINGS.get(settings["format"]), _COMPRESSION_WARNINGS.get(compression)
-        yield from filter(None, found)
+        applicable = (
+            _FORMAT_WARNINGS.get(settings["format"]),
+            _COMPRESSION_WARNINGS.get(compression),
+        )
+        yield from filter(None, applicable)
         misnamed = [name for name in kept_names if name.endswith(".gz")]
         if misnamed and compression != "gzip":
             yield f"{misnamed[0]} keeps its name, but is gzip only with compression=gzip"
+
+
+def _blocks(parts: Sequence[Part]) -> Iterator[bytes]:
+    """Yield the parts' bytes in equal blocks, since a compressor's output depends on the cuts."""
+    block = b""
+    for part in parts:
+        with open(part.path, "rb", buffering=0) as file:
+            while more := file.read(_BLOCK - len(block)):
+                block += more
+                if len(block) == _BLOCK:
+                    yield block
+                    block = b""
+        os.remove(part.path)
+    yield block
+
+
+def _compressed(blocks: Iterable[bytes], compression: str) -> Iterator[bytes]:
+    compressor = zlib.compressobj(wbits=WINDOW_BITS[compression])
+    yield from map(compressor.compress, blocks)
+    yield compressor.flush()

@@ -1,49 +1,127 @@
-"""Finds the TFRecord files of an input, and the records of each."""
+"""Recognises TFRecord files and their compression, and lists the records of each."""
 
+import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
-from tfrecipes.base.errors import DataError
+from tfrecipes.base.errors import DataError, ForbiddenError, TruncatedError
 from tfrecipes.base.file_names import NON_TFRECORD_EXTENSIONS
-from tfrecipes.builtin.containers.tfrecord import index
-from tfrecipes.builtin.containers.tfrecord.framing import unframe
-from tfrecipes.builtin.containers.tfrecord.scan import Span, scan
-from tfrecipes.builtin.containers.tfrecord.sniff import sniff
+from tfrecipes.builtin.containers.packages import SIGNATURES, install_hint
+from tfrecipes.builtin.containers.tfrecord.framing import (
+    HEADER_SIZE,
+    Span,
+    length_in,
+    next_frame,
+    scan,
+    unframe,
+)
 from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.model.manifest import read_json
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
+from tfrecipes.storage.inflate import Inflater, compression_of
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
+from tfrecipes.storage.store import store_for
 
 _SHARD_NAME = re.compile(r"\.(tfrec(ords?)?|records?|tfr)\b|\d+-of-\d+", re.IGNORECASE)
+_HEAD = 2**12
+_SEARCH = 2**24  # how far into a file with a damaged start to look for a record
+_OTHER_FILES = {
+    rb"version https://git-lfs": ("a Git LFS pointer", "fetch the real file with: git lfs pull"),
+    rb"(?i)\s*<(!doctype html|html|head)": ("an HTML page", "the download failed; fetch it again"),
+    rb"\xff\xd8\xff": ("a JPEG image", "to convert images: tfrecipes input=FOLDER output=OUT"),
+    rb"\x89PNG": ("a PNG image", "to convert images: tfrecipes input=FOLDER output=OUT"),
+    rb"PK\x03\x04": ("a zip archive", "unpack it first"),
+    SIGNATURES["webdataset"]: (
+        "a tar archive",
+        f"unpack it first, unless it is a WebDataset, which needs: {install_hint('webdataset')}",
+    ),
+    SIGNATURES["parquet"]: (
+        "a Parquet file",
+        f"it must hold images, and needs: {install_hint('parquet')}",
+    ),
+    SIGNATURES["arrayrecord"]: ("an ArrayRecord file", install_hint("arrayrecord")),
+    rb"\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ": (
+        "compressed, but not by gzip or zlib",
+        "unpack it first",
+    ),
+    rb"[\t\n\r -~]{12,}\Z": ("a text file", "check the path"),
+}
+
+
+def sniff(file: File, *, search: bool = True) -> str:
+    """Return the compression of a TFRecord file: "none", "gzip" or "zlib".
+
+    With `search`, a file whose first header is damaged still counts if a later one is valid.
+    For any other file, raises a `DataError` that says what it is.
+    """
+    head = file.read(0, _HEAD)
+    # The checksum comes first, because a plain file can start like a compressed one.
+    if not head or length_in(head) is not None:
+        return "none"
+    compression = compression_of(head) or "none"
+    if compression != "none":
+        head, fault = _inflated_head(file, compression, HEADER_SIZE)
+        if length_in(head) is not None or not (head or fault):
+            return compression
+    for pattern, (kind, hint) in _OTHER_FILES.items():
+        if re.match(pattern, head):
+            raise DataError(f"not a TFRecord file: it is {kind}", hint)
+    if search:
+        if _holds_frame(file.read(0, _SEARCH)) and not (compression != "none" and head):
+            return "none"
+        if compression != "none":
+            content, fault = _inflated_head(file, compression, _SEARCH)
+            if _holds_frame(content) or (fault and len(content) < HEADER_SIZE):
+                return compression
+        elif file.size < HEADER_SIZE:
+            raise DataError("truncated inside its first header, or not a TFRecord file")
+    raise DataError("not a TFRecord file, or corrupt from its first byte", "check the path")
+
+
+def _holds_frame(data: bytes) -> bool:
+    return next_frame(io.BytesIO(data), 0, len(data)) < len(data)
+
+
+def _inflated_head(file: File, compression: str, size: int) -> tuple[bytes, str]:
+    """Return at least the first `size` inflated bytes, and what was wrong with the stream."""
+    content = bytearray()
+    with file.open() as stream:
+        inflater = Inflater(stream, compression)
+        for block in inflater:
+            content += block
+            if len(content) >= size:
+                break
+    return bytes(content), inflater.fault
 
 
 def is_record_file(file: File, *, search: bool = False) -> bool:
-    """A file named like a shard counts whatever it holds, so that damage is never passed over."""
+    """Return whether a file is a TFRecord shard. One that is named so counts, even if ruined."""
     if paths.suffix(file.path) in NON_TFRECORD_EXTENSIONS:
         return False
     if _SHARD_NAME.search(file.name):
         return True
-    named_for_split = bool(re.match(r"(train|val|test)[a-z]*[-_]?\d*$", file.name))
+    is_named_like_split = bool(re.match(r"(train|val|test)[a-z]*[-_]?\d*$", file.name))
     try:
-        sniff(file, search=search or named_for_split)
+        sniff(file, search=search or is_named_like_split)
     except DataError:
         return False
-    return file.size > 0 or named_for_split
+    return file.size > 0 or is_named_like_split
 
 
 def find_record_files(source: Input) -> list[ShardFile]:
-    """The shards among the input's files. Sidecar files are passed over."""
-    typed = set(map(paths.absolute, source.given))
-    sure = {f.path for f in source.files if f.path in typed or is_record_file(f, search=True)}
+    """Return the shards among the input's files."""
+    given = {paths.absolute(paths.split_query(path)[0]) for path in source.given}
+    certain = {f.path for f in source.files if f.path in given or is_record_file(f, search=True)}
     # part-7 is a shard if part-6 is, even if it is empty or ruined.
-    families = {_without_numbers(path) for path in sure}
+    families = {_without_numbers(path) for path in certain}
     files = [file for file in source.files if _without_numbers(file.path) in families]
-    stated = {folder: _tfds_splits(folder) for folder in {paths.parent(f.path) for f in files}}
+    tfds_splits = {folder: _tfds_splits(folder) for folder in {paths.parent(f.path) for f in files}}
 
     def split_of(file: File) -> str:
-        splits = (s for s in stated[paths.parent(file.path)] if f"-{s}.tfrecord" in file.name)
+        splits = (s for s in tfds_splits[paths.parent(file.path)] if f"-{s}.tfrecord" in file.name)
         return max(splits, key=len, default=None) or source.split_of(file)
 
     return [ShardFile(file, source.relative(file), split_of(file)) for file in files]
@@ -54,13 +132,13 @@ def _without_numbers(path: str) -> str:
 
 
 def _tfds_splits(folder: str) -> list[str]:
-    """As TFDS's metadata gives them, which may have any names."""
+    """Return the splits in TFDS's metadata, which may have any names."""
     listed = read_json(folder, "dataset_info.json").get("splits") or ()
     return [split["name"] for split in listed if isinstance(split, dict) and "name" in split]
 
 
 def list_records(shard: ShardFile, *, whole: bool = False) -> Iterator[Item]:
-    """An item for each record, and one that raises when read for each damaged stretch.
+    """Yield an item for each record, and for each damaged stretch one that raises when read.
 
     Compressed files are inflated into the scratch folder. A caller that will read the `whole`
     file gets a remote one there too, and its frames as they are. Others go by its index, if any.
@@ -72,48 +150,71 @@ def list_records(shard: ShardFile, *, whole: bool = False) -> Iterator[Item]:
             file, fault = file.spilled(compression)
         elif file.is_remote and whole:
             file, _ = file.spilled("copy")
-        yield from as_items(shard._replace(file=file), _spans(file, fault, not whole))
+        indexed = None if whole or file.spill else _read_index(file)
+        yield from as_items(shard._replace(file=file), indexed or _spans(file, fault))
     except DataError as error:
         yield Item(shard.key, shard.file, split=shard.split, data=error)
 
 
-def _spans(file: File, stream_fault: str, indexed: bool) -> Iterator[Span]:
-    if indexed and not file.spill and (spans := index.read(file)) is not None:
-        yield from spans
-        return
+def _spans(file: File, stream_fault: str) -> Iterator[Span]:
+    """Scan a file. If it was inflated from a damaged stream, blame that for an early end."""
+    stream_error = DataError(stream_fault) if stream_fault else None
+    last = Span(0, 0)
     with file.open() as stream:
-        last = Span(0, 0)
         for last in scan(stream):
-            if stream_fault and last.fault.startswith("truncated"):
-                last = last._replace(fault=stream_fault)
+            if stream_error and isinstance(last.error, TruncatedError):
+                last = last._replace(error=stream_error)
             yield last
-    if stream_fault and last.fault != stream_fault:
-        yield Span(last.offset + last.size, 0, stream_fault)
+    if stream_error and last.error is not stream_error:
+        yield Span(last.end, 0, stream_error)
 
 
 def as_items(shard: ShardFile, spans: Iterable[Span]) -> Iterator[Item]:
-    for number, (offset, size, fault) in enumerate(spans):
-        error = DataError(fault) if fault else None
-        key = f"{shard.key}#{number}"
-        yield Item(key, shard.file, offset, size, shard.split, None, error)
+    """Yield an item for each span, numbered from 0."""
+    for number, (offset, size, error) in enumerate(spans):
+        # Release 0.1.0's fingerprints of unfinished jobs depend on this exact type.
+        damage = error and DataError(error.message)
+        yield Item(f"{shard.key}#{number}", shard.file, offset, size, shard.split, None, damage)
 
 
 def read_record(item: Item) -> bytes:
+    """Return a record's payload. Raises `DataError` if it is damaged."""
     if isinstance(item.data, DataError):
         raise DataError(item.data.message, item.data.hint)
     return unframe(item.read())
 
 
-def record_number(item: Item) -> int | None:
-    """Counted from 0 within the file. None where the fault is the whole file's."""
-    return None if item.size is None else int(item.key.rpartition("#")[2])
-
-
 def locate_record(item: Item) -> str:
+    """Return a record's file, number and offset, for a message."""
     path = paths.shown(item.file.path)
     if item.size is None:
         return path
-    inflated = (
-        " of the inflated data" if item.file.spill and item.file.spill.method != "copy" else ""
-    )
-    return f"{path}: record {record_number(item)} at byte {item.offset:,}{inflated}"
+    where = f"{path}: record {item.key.rpartition('#')[2]} at byte {item.offset:,}"
+    is_inflated = item.file.spill and item.file.spill.method != "copy"
+    return f"{where} of the inflated data" if is_inflated else where
+
+
+# Indexes, as DALI and the `tfrecord` package read them: one `offset size` line for each record.
+
+
+def index_path(shard: str) -> str:
+    """Return the path of a shard's index."""
+    return paths.join(paths.parent(shard), "index", f"{paths.name(shard)}.idx")
+
+
+def format_index(sizes: Sequence[int]) -> bytes:
+    """Return the index of a shard whose frames have these sizes."""
+    lines = zip(accumulate(sizes, initial=0), sizes, strict=False)
+    return "".join(f"{offset} {size}\n" for offset, size in lines).encode()
+
+
+def _read_index(shard: File) -> list[Span] | None:
+    """Return the spans of an uncompressed shard, if it has an index that covers it exactly."""
+    try:
+        numbers = list(map(int, store_for(shard.path).read(index_path(shard.path)).split()))
+    except (OSError, ValueError, ForbiddenError):  # S3 refuses an absent key that it may not list
+        return None
+    offsets, sizes = numbers[::2], numbers[1::2]
+    if list(accumulate(sizes, initial=0)) != [*offsets, shard.size]:
+        return None
+    return list(map(Span, offsets, sizes))

@@ -1,44 +1,173 @@
-"""A frame is a length, the length's checksum, a payload and the payload's checksum."""
+"""Writes and checks TFRecord frames, and finds them in a stream that may be damaged.
 
-import struct
+A frame is a length, the length's checksum, a payload and the payload's checksum.
+"""
 
+import os
+from collections.abc import Iterator
+from itertools import chain
+from typing import BinaryIO, NamedTuple
+
+from google_crc32c import extend as extend_crc32c
 from google_crc32c import value as crc32c
 
-from tfrecipes.base.errors import DataError
+from tfrecipes.base.errors import DataError, TruncatedError
+from tfrecipes.base.limits import limits
+from tfrecipes.base.text import format_size
 
-HEADER = struct.Struct("<QI")
-FOOTER_SIZE = 4
-OVERHEAD = HEADER.size + FOOTER_SIZE
+HEADER_SIZE, FOOTER_SIZE = 12, 4
+OVERHEAD = HEADER_SIZE + FOOTER_SIZE
+
+_BLOCK = 2**18
+_PROOF_REACH = 2**26  # how far to look for proof of where a record with a bad header ends
 
 
 def mask(crc: int) -> bytes:
+    """Return a CRC32C as TFRecord stores it: rotated, with a constant added."""
     return ((((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")
 
 
 def checksum(data: bytes) -> bytes:
+    """Return the masked CRC32C of some bytes."""
     return mask(crc32c(data))
 
 
 def header_for(length: int) -> bytes:
+    """Return the header of a frame whose payload has this length."""
     packed = length.to_bytes(8, "little")
     return packed + checksum(packed)
 
 
 def frame(payload: bytes) -> bytes:
+    """Return a payload with its header and checksum."""
     return b"".join((header_for(len(payload)), payload, checksum(payload)))
 
 
 def length_in(header: bytes) -> int | None:
-    """The payload length that a header states, or None if it is not a sound header."""
+    """Return the payload length that a header states, or None if the header is invalid."""
     packed = header[:8]
     return int.from_bytes(packed, "little") if checksum(packed) == header[8:12] else None
 
 
 def unframe(data: bytes) -> bytes:
-    """The payload of one whole frame, with both checksums verified."""
-    payload = data[HEADER.size : -FOOTER_SIZE]
+    """Return the payload of one whole frame. Raises `DataError` if either checksum fails."""
+    payload = data[HEADER_SIZE:-FOOTER_SIZE]
     if length_in(data) != len(data) - OVERHEAD:
         raise DataError("corrupt: its length fails its checksum")
     if checksum(payload) != data[-FOOTER_SIZE:]:
         raise DataError("corrupt: its data fails its checksum")
     return payload
+
+
+class Span(NamedTuple):
+    """A frame whose payload has yet to be checked or, with an `error`, a damaged stretch."""
+
+    offset: int
+    size: int
+    error: DataError | None = None
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+
+def scan(stream: BinaryIO, offset: int = 0) -> Iterator[Span]:
+    """Yield spans that cover the stream from `offset` to its end."""
+    end = stream.seek(0, os.SEEK_END)
+    largest = limits.get().record_size
+    previous: Span | None = None  # yielded only once the next header shows that it was whole
+    while offset < end:
+        stream.seek(offset)
+        length = length_in(stream.read(HEADER_SIZE))
+        if length is not None and length <= largest and offset + length + OVERHEAD <= end:
+            span = Span(offset, length + OVERHEAD)
+        elif length is not None:
+            span = _span_of_long_frame(stream, offset, end, length)
+        else:
+            span = _span_of_bad_header(stream, offset, end, previous)
+        if previous and span.offset != previous.offset:
+            yield previous
+        previous, offset = span, span.offset + span.size
+    if previous:
+        yield previous
+
+
+def _span_of_long_frame(stream: BinaryIO, offset: int, end: int, length: int) -> Span:
+    """Return the span of a frame that is longer than `max_record_size`, or than the file."""
+    missing = offset + length + OVERHEAD - end
+    if length <= limits.get().record_size:
+        error = TruncatedError(f"truncated: the file ends {missing:,} bytes too soon")
+        return Span(offset, end - offset, error)
+    fault = f"its length of {format_size(length)} is over max_record_size"
+    if missing <= 0:
+        return Span(offset, length + OVERHEAD, DataError(fault))
+    resume = next_frame(stream, offset + 1, end)
+    return Span(offset, resume - offset, DataError(f"corrupt: {fault}"))
+
+
+def _span_of_bad_header(stream: BinaryIO, offset: int, end: int, previous: Span | None) -> Span:
+    """Return the damaged stretch around a bad header. It may replace the `previous` span."""
+    resume = _proven_end(stream, offset, end)
+    if resume is None and previous and not previous.error and not _is_intact(stream, previous):
+        # Bytes are missing from the previous record, so intact records may start inside it.
+        resume = next_frame(stream, previous.offset + HEADER_SIZE, end)
+        if resume < offset:
+            error = DataError("corrupt: part of its data is missing")
+            return Span(previous.offset, resume - previous.offset, error)
+    if end - offset < HEADER_SIZE:
+        error = TruncatedError("truncated: the file ends inside its header")
+        return Span(offset, end - offset, error)
+    resume = resume or next_frame(stream, offset + 1, end)
+    return Span(offset, resume - offset, DataError("corrupt: its length fails its checksum"))
+
+
+def _proven_end(stream: BinaryIO, offset: int, end: int) -> int | None:
+    """Return where a record with a bad header ends, if one of its checksums can still show it.
+
+    Without this, frames stored inside its payload would be taken for records.
+    """
+    stream.seek(offset)
+    header = stream.read(HEADER_SIZE)
+    reach = min(end, offset + _PROOF_REACH)
+    crc, summed = 0, offset + HEADER_SIZE
+    for boundary in chain(
+        _headers(stream, offset + OVERHEAD, reach), [end] if reach == end else []
+    ):
+        length = boundary - offset - OVERHEAD
+        if length < 0:
+            break
+        stream.seek(summed)
+        crc = extend_crc32c(crc, stream.read(boundary - FOOTER_SIZE - summed))
+        summed = boundary - FOOTER_SIZE
+        implied = header_for(length)
+        if implied[:8] == header[:8] or implied[8:] == header[8:]:
+            return boundary
+        if mask(crc) == stream.read(FOOTER_SIZE):
+            return boundary
+    return None
+
+
+def next_frame(stream: BinaryIO, start: int, stop: int) -> int:
+    """Return the offset of the first valid header in a range, or else `stop`."""
+    return next(_headers(stream, start, stop), stop)
+
+
+def _is_intact(stream: BinaryIO, span: Span) -> bool:
+    stream.seek(span.offset + HEADER_SIZE)
+    return checksum(stream.read(span.size - OVERHEAD)) == stream.read(FOOTER_SIZE)
+
+
+def _headers(stream: BinaryIO, start: int, stop: int) -> Iterator[int]:
+    """Yield the offset of each valid header in a range."""
+    import numpy as np
+
+    for base in range(start, stop, _BLOCK):
+        stream.seek(base)
+        block = stream.read(min(_BLOCK, stop - base) + HEADER_SIZE - 1)
+        if len(block) < HEADER_SIZE:
+            return
+        # A length ends in four zero bytes, and its checksum does not consist of them.
+        words = np.ndarray((len(block) - 3,), "<u4", block, strides=(1,))
+        for position in np.flatnonzero((words[4:-4] == 0) & (words[8:] != 0)).tolist():
+            if length_in(block[position : position + HEADER_SIZE]) is not None:
+                yield base + position

@@ -1,133 +1,182 @@
 """Lists the members of tar and zip archives, in the order of an unpacked folder."""
 
+import contextlib
+import io
 import os
+import struct
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.limits import check_record_size
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import is_clutter
 
 
 class ZipMember(NamedTuple):
-    method: int
+    """How a member of a zip file is packed. Item stamps depend on the order of these fields."""
+
+    method: int  # -1 if it is encrypted
     compressed_size: int
     size: int
     crc: int
 
 
-Member = tuple[str, int, int, ZipMember | None]  # name, offset, size
-_END = bytes(tarfile.BLOCKSIZE)
+class Member(NamedTuple):
+    """Where a file lies in an archive. In a zip file, that includes its header."""
+
+    name: str
+    offset: int
+    size: int
+    zipped: ZipMember | None = None
+
+
+_END_OF_TAR = bytes(tarfile.BLOCKSIZE)
+_ZIP_HEADER = struct.Struct("<26xHH")  # ends with the lengths of a name and an extra field
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800  # flags of a zip member
 
 
 def tar_members(stream: BinaryIO, end: int) -> Iterator[Member]:
-    """Tars inside it count as folders. Only one of them is listed at a time."""
-    members = _tar_files(stream, 0, end)
-    places = [(_place(member), position) for position, member in enumerate(members)]
-    groups: list[tuple[list[str], list[int]]] = []  # what lies at or below one place
-    for place, position in sorted(places):
-        if groups and place[: len(groups[-1][0])] == groups[-1][0]:
+    """Yield the files of a tar. Inner tars count as folders, and are listed one at a time."""
+    members = _list_tar(stream, 0, end)
+    by_path = sorted((_unpacked_path(member), position) for position, member in enumerate(members))
+    groups: list[tuple[list[str], list[int]]] = []  # the members at or below one path
+    for path, position in by_path:
+        if groups and path[: len(groups[-1][0])] == groups[-1][0]:
             groups[-1][1].append(position)
         else:
-            groups.append((place, [position]))
+            groups.append((path, [position]))
     for _, positions in groups:
-        yield from _in_order(m for p in sorted(positions) for m in _opened(stream, members[p]))
+        yield from _sorted(m for p in sorted(positions) for m in _expand(stream, members[p]))
 
 
 def _is_tar(member: Member) -> bool:
-    return member[0].lower().endswith(".tar") and member[2] > 0
+    return member.name.lower().endswith(".tar") and member.size > 0
 
 
-def _place(member: Member) -> list[str]:
-    return (member[0][:-4] if _is_tar(member) else member[0]).split("/")
+def _unpacked_path(member: Member) -> list[str]:
+    return (member.name[: -len(".tar")] if _is_tar(member) else member.name).split("/")
 
 
-def _opened(stream: BinaryIO, member: Member) -> list[Member]:
+def _expand(stream: BinaryIO, member: Member) -> list[Member]:
+    """Return the files of an inner tar, or else the member itself."""
     if not _is_tar(member):
         return [member]
-    name, offset, size, _ = member
-    return _tar_files(stream, offset, offset + size, f"{name[:-4]}/")
+    folder = member.name[: -len(".tar")]
+    return _list_tar(stream, member.offset, member.offset + member.size, f"{folder}/")
 
 
-def _in_order(members: Iterable[Member]) -> list[Member]:
-    latest = {member[0]: member for member in members}  # as when unpacking, a later one wins
+def _sorted(members: Iterable[Member]) -> list[Member]:
+    latest = {member.name: member for member in members}  # as when unpacking, a later one wins
     return [latest[name] for name in sorted(latest, key=lambda name: name.split("/"))]
 
 
-def _tar_files(stream: BinaryIO, start: int, end: int, prefix: str = "") -> list[Member]:
-    found = _plain_tar(stream, start, end) or _any_tar(stream, start, end)
-    return [(prefix + name, at, size, None) for raw, at, size in found if (name := _visible(raw))]
+def _list_tar(stream: BinaryIO, start: int, end: int, prefix: str = "") -> list[Member]:
+    files = _list_plain_tar(stream, start, end) or _list_any_tar(stream, start, end)
+    return [
+        Member(prefix + name, at, size) for raw, at, size in files if (name := _clean_name(raw))
+    ]
 
 
-def _plain_tar(stream: BinaryIO, offset: int, end: int) -> list[tuple[str, int, int]]:
-    """Several times as fast as `tarfile`, for a sound tar of short names. Empty for any other."""
-    found: list[tuple[str, int, int]] = []
+def _list_plain_tar(stream: BinaryIO, offset: int, end: int) -> list[tuple[str, int, int]]:
+    """Return each file's name, offset and size, or [] unless the tar is intact with short names.
+
+    This takes a third of `tarfile`'s time. Every rank lists every member before it converts the
+    first, so `tarfile` would add over half a minute to a job on ImageNet's tars.
+    """
+    files: list[tuple[str, int, int]] = []
     while offset < end:
         stream.seek(offset)
         header = stream.read(tarfile.BLOCKSIZE)
-        if header == _END:
-            return found
+        if header == _END_OF_TAR:
+            return files
         try:
             size, checksum = int(header[124:136].strip(b"\0 "), 8), int(header[148:154], 8)
         except ValueError:
             break
-        filled = header.replace(b"\0", b"")
-        sound = len(header) == len(_END) and checksum == sum(filled) - sum(header[148:156]) + 256
-        if not sound or header[345] or not (header[156:157] == b"0" or header[156:157] == b"5"):
+        # The checksum's own field counts as spaces. Summing is faster without the zeros.
+        expected = sum(header.replace(b"\0", b"")) - sum(header[148:156]) + 256
+        if (
+            len(header) < tarfile.BLOCKSIZE or checksum != expected or header[345]
+        ):  # a name's prefix
             break
-        offset += tarfile.BLOCKSIZE
-        if header[156:157] == b"0" and size >= 0:
-            found.append((os.fsdecode(header[:100].partition(b"\0")[0]), offset, size))
+        offset, kind = offset + tarfile.BLOCKSIZE, header[156:157]
+        if kind == tarfile.REGTYPE and size >= 0:
+            files.append((os.fsdecode(header[:100].partition(b"\0")[0]), offset, size))
             offset += size + -size % tarfile.BLOCKSIZE
-        elif size:
+        elif kind != tarfile.DIRTYPE or size:
             break
     return []
 
 
-def _any_tar(stream: BinaryIO, start: int, end: int) -> Iterator[tuple[str, int, int]]:
+def _list_any_tar(stream: BinaryIO, start: int, end: int) -> Iterator[tuple[str, int, int]]:
+    """Yield each file's name, offset and size. A link has those of its target."""
     stream.seek(start)
     with tarfile.open(fileobj=stream, mode="r:") as archive:
         members = archive.getmembers()
         stream.seek(archive.offset)
         # tarfile takes a damaged or missing header for the end of the archive.
-        if archive.offset >= end or stream.read(tarfile.BLOCKSIZE).strip(b"\0"):
+        if archive.offset >= end or any(stream.read(tarfile.BLOCKSIZE)):
             raise tarfile.ReadError(f"it breaks off at byte {archive.offset:,}")
-    stored = {paths.join("/", member.name): member for member in members}
+    by_path = {paths.join("/", member.name): member for member in members}
     for member in members:
         target = member
         if member.islnk() or member.issym():
             base = paths.parent(member.name) if member.issym() else ""
-            target = stored.get(paths.join("/", base, member.linkname), member)
+            target = by_path.get(paths.join("/", base, member.linkname), member)
         if not target.isdir():
             yield member.name, target.offset_data, target.size
 
 
 def zip_members(stream: BinaryIO) -> list[Member]:
+    """Return the files of a zip archive."""
     with zipfile.ZipFile(stream) as archive:
-        members = sorted(archive.infolist(), key=lambda member: member.header_offset)
-        ends = [member.header_offset for member in members[1:]] + [archive.start_dir]
-    found = []
-    for member, end in zip(members, ends, strict=False):
-        if not member.is_dir() and (name := _visible(_zip_name(member))):
-            method = -1 if member.flag_bits & 1 else member.compress_type
-            zipped = ZipMember(method, member.compress_size, member.file_size, member.CRC)
-            found.append((name, member.header_offset, end - member.header_offset, zipped))
-    return _in_order(found)
+        infos = sorted(archive.infolist(), key=lambda info: info.header_offset)
+        ends = [info.header_offset for info in infos[1:]] + [archive.start_dir]
+    members = []
+    for info, end in zip(infos, ends, strict=False):
+        if not info.is_dir() and (name := _clean_name(_zip_name(info))):
+            method = -1 if info.flag_bits & _ENCRYPTED else info.compress_type
+            zipped = ZipMember(method, info.compress_size, info.file_size, info.CRC)
+            members.append(Member(name, info.header_offset, end - info.header_offset, zipped))
+    return _sorted(members)
 
 
-def _zip_name(member: zipfile.ZipInfo) -> str:
-    """Many tools write UTF-8 names without saying so."""
+def unzip_member(data: bytes, member: ZipMember) -> bytes:
+    """Return the content of a zip member, given its stored bytes from the start of its header.
+
+    `ZipFile.open` would have each worker parse the directory of the whole archive, and would keep
+    neighbouring members of a remote one from sharing a request.
+    """
+    # zipfile sets no bound on what the other methods inflate at once.
+    if member.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise DataError("it is encrypted, or packed by a rare method", "unpack the archive first")
+    check_record_size(member.size, stored=member.compressed_size)
+    info = zipfile.ZipInfo()
+    info.compress_type, info.compress_size, info.file_size, info.CRC = member
+    stream = io.BytesIO(data)
     try:
-        return (
-            member.filename
-            if member.flag_bits & 0x800
-            else member.filename.encode("cp437").decode()
-        )
-    except UnicodeError:
-        return member.filename
+        stream.seek(_ZIP_HEADER.size + sum(_ZIP_HEADER.unpack_from(data)))
+        content = zipfile.ZipExtFile(stream, "r", info).read(member.size + 1)
+        if len(content) == member.size:
+            return content
+    except (zipfile.BadZipFile, zlib.error, EOFError, struct.error):
+        pass
+    raise DataError("it fails the archive's checksum")
 
 
-def _visible(name: str) -> str | None:
+def _zip_name(info: zipfile.ZipInfo) -> str:
+    """Return a member's name, which many tools write in UTF-8 without saying so."""
+    if not info.flag_bits & _UTF8_NAME:
+        with contextlib.suppress(UnicodeError):
+            return info.filename.encode("cp437").decode()
+    return info.filename
+
+
+def _clean_name(name: str) -> str | None:
+    """Return a member's name as a safe relative path, or None for clutter."""
     parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
     return None if not parts or any(map(is_clutter, parts)) else "/".join(parts)

@@ -3,24 +3,26 @@
 import re
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.file_names import NON_IMAGE_EXTENSIONS
-from tfrecipes.base.limits import limits
-from tfrecipes.builtin.readers.common.archives import ZipMember, tar_members, zip_members
+from tfrecipes.builtin.readers.common.archives import (
+    ZipMember,
+    tar_members,
+    unzip_member,
+    zip_members,
+)
 from tfrecipes.imaging.formats import HEAD, SUFFIXES, format_of
+from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
-from tfrecipes.storage.inflate import check_expansion
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.text import decode_text
 
 _ARCHIVE = re.compile(r"\.(tar|tar\.gz|tgz|zip)$", re.IGNORECASE)
-_ZIP_HEADER = 30
 
 
 class Entry(NamedTuple):
@@ -75,27 +77,9 @@ def data_of(item: Item) -> Any:
 
 
 def read_item(item: Item) -> bytes:
+    """Return the bytes of the file that `Entry.item` made an item of."""
     data = item.read()
-    if not isinstance(item.data, _Zipped):
-        return data
-    member = item.data.member
-    if member.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise DataError("it is encrypted, or packed by a rare method", "unpack the archive first")
-    if member.size > limits.get().record_size:
-        raise DataError("it unpacks to more than one record may hold", "see max_record_size")
-    check_expansion(member.compressed_size, member.size)
-    start = (
-        _ZIP_HEADER + int.from_bytes(data[26:28], "little") + int.from_bytes(data[28:30], "little")
-    )
-    data = data[start : start + member.compressed_size]
-    try:
-        if member.method == zipfile.ZIP_DEFLATED:
-            data = zlib.decompressobj(-15).decompress(data, member.size + 1)
-    except zlib.error:
-        data = b"\0"
-    if len(data) != member.size or zlib.crc32(data) != member.crc:
-        raise DataError("it fails the archive's checksum")
-    return data
+    return unzip_member(data, item.data.member) if isinstance(item.data, _Zipped) else data
 
 
 def is_archive(name: str) -> bool:
@@ -107,6 +91,8 @@ def without_archive_ending(name: str) -> str:
 
 
 def plain_entries(source: Input) -> Iterator[Entry]:
+    if any(map(paths.is_url, source.paths)):  # a name must not hold a URL's credentials
+        return (Entry(source.relative(file), file) for file in source.files)
     start = len(source.root.rstrip("/")) + 1
     return (as_entry((file.path[start:], file, 0, None, None)) for file in source.files)
 

@@ -20,7 +20,7 @@ def ending_in(source: Input, *endings: str) -> Iterator[File]:
         return iter(())
     if source not in _known:
         images = frozenset(SUFFIXES)
-        others = (f[:3] for f in source.files if f.path[f.path.rfind(".") :].lower() not in images)
+        others = (f for f in source.files if f.path[f.path.rfind(".") :].lower() not in images)
         with using(listing_progress, None):
             _known[source] = FileList(others)
     wanted = set(endings)
