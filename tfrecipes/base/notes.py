@@ -6,7 +6,7 @@ _current: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 
 
 def note(message: str) -> None:
-    """Count `message` for the closing summary, which reports the first sample that it applied to."""
+    """Count `message` for the closing summary, which also reports its first sample."""
     collected = _current.get()
     if collected is not None and message not in collected:
         collected.append(message)

@@ -1,9 +1,10 @@
 """One input file, as it was when it was listed."""
 
+import copyreg
 import os
 import shutil
 from contextvars import ContextVar
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from tfrecipes.base.errors import DataError, FileChangedError, describe
 from tfrecipes.storage import local, paths, remote
@@ -58,6 +59,11 @@ class File(NamedTuple):
             raise _read_error(error, location).at(str(path)) from error
         bare, query = paths.split_query(location)
         return cls(bare, size, stamp, query=query)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # `write` stamps a row by its pickle, which must stay as it was before files had a query.
+        fields = self if self.query else (self.path, self.size, self.stamp, self.spill)
+        return copyreg.__newobj__, (File, *fields)  # type: ignore[attr-defined]
 
     def __repr__(self) -> str:
         return f"File({paths.without_credentials(self.path)!r}, {self.size}, {self.stamp!r})"

@@ -56,7 +56,7 @@ def sample_records(shards: Sequence[ShardFile], seed: int, most: int) -> tuple[l
 
 
 def _choose_files(shards: list[ShardFile]) -> list[tuple[ShardFile, float]]:
-    """Choose files by their share of the bytes, and return each with the bytes that it stands for."""
+    """Choose files by their share of the bytes, each with the bytes that it stands for."""
     sizes = [shard.file.size for shard in shards]
     picks: dict[int, float] = {}
     rest = sum(sizes)
