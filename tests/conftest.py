@@ -33,7 +33,7 @@ def in_own_folder(tmp_path, monkeypatch):
 def no_worker_unless_asked(monkeypatch):
     """Starting workers is most of a small job. The command, and `workers=2`, start real ones."""
     real = Local.open
-    monkeypatch.setattr("tfrecipes.engine.opening.usable_cores", lambda ranks_here: 1)
+    monkeypatch.setattr("tfrecipes.engine.fitting.usable_cores", lambda ranks_here: 1)
     monkeypatch.setattr(Local, "open", lambda self, n: real(self, n) if n > 1 else InThisProcess(1))
 
 

@@ -17,7 +17,7 @@ from .config.registry import registry as registry
 from .contracts.conversion import Listing as Listing
 from .contracts.file_formats import Export as Export
 from .contracts.registry import Registry as Registry
-from .engine.result import Result as Result
+from .engine.runner import Result as Result
 from .imaging.formats import Encoding as Encoding
 from .imaging.formats import Header as Header
 from .loading.dataset import Dataset as Dataset

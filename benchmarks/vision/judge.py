@@ -12,7 +12,7 @@ from benchmarks import inputs
 from benchmarks.vision import halves
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.request import from_arguments
-from tfrecipes.engine.observer import Observer
+from tfrecipes.engine.context import Observer
 from tfrecipes.tools.sweeps.compare import Interval, mean_interval, paired_difference
 from tfrecipes.tools.sweeps.jobs import JobOutcome, JobToRun, launch
 

@@ -13,7 +13,7 @@ def test_spooling_changes_no_byte(monkeypatch):
     files = list(tfrecipes.Input("photos").files)
     monkeypatch.setattr("tfrecipes.storage.disk_list._BUFFER_BYTES", 300)
     monkeypatch.setattr("tfrecipes.storage.input._CHUNK", 4)
-    monkeypatch.setattr("tfrecipes.engine.source.table._IN_MEMORY", 2)
+    monkeypatch.setattr("tfrecipes.engine.item_table._IN_MEMORY", 2)
     tfrecipes.run(**job, output="large")
     assert shard_bytes("large") == shard_bytes("small")
     spooled = pickle.loads(pickle.dumps(tfrecipes.Input("photos").files))

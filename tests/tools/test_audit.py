@@ -22,7 +22,7 @@ from tfrecipes import ConfigError, DataError
 from tfrecipes.builtin.readers import demo
 from tfrecipes.cli.examine import job_for
 from tfrecipes.cli.main import main
-from tfrecipes.engine.observer import Observer
+from tfrecipes.engine.context import Observer
 from tfrecipes.storage.input import Input
 from tfrecipes.tools.audit.run import audit
 

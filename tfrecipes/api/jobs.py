@@ -14,10 +14,9 @@ from tfrecipes.base.text import printable
 from tfrecipes.config.jobs import demo_input, prepare, prepare_with_reader
 from tfrecipes.config.registry import take_warnings
 from tfrecipes.config.request import from_keywords
-from tfrecipes.engine.observer import Observer
+from tfrecipes.engine.context import Observer
 from tfrecipes.engine.output.locks import work_folder
-from tfrecipes.engine.result import Result
-from tfrecipes.engine.runner import run_job
+from tfrecipes.engine.runner import Result, run_job
 from tfrecipes.storage import paths
 
 _log = logging.getLogger("tfrecipes")
@@ -80,5 +79,5 @@ def write(
             spooled = spool(tables_in(rows), reader, work, skip=skip)
         for message in notes:
             observer.warn(message)
-        job = replace(job, reader=job.reader.holding(reader.with_spool(spooled)))
+        job = replace(job, reader=job.reader.with_instance(reader.with_spool(spooled)))
         return run_job(job, RowInput(spooled.splits), observer)

@@ -14,7 +14,6 @@ from tfrecipes.cli.reporting import Progress, announced_input, listing_lines, su
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.registry import RECIPES_VARIABLE, entries, take_warnings
 from tfrecipes.config.request import from_arguments, from_keywords
-from tfrecipes.engine.output.folder import Receipt
 from tfrecipes.engine.runner import run_job
 from tfrecipes.imaging.geometry import FILTERS
 from tfrecipes.storage.input import listing_progress
@@ -85,11 +84,9 @@ def _rejoined(before: str, argument: str) -> str | None:
 
 
 class _LinePerFile(Progress):
-    def shard_done(self, receipt: Receipt) -> None:
-        images = receipt.tally.records
-        sizes = receipt.tally.input_bytes, receipt.bytes
-        before, after = (format_size(size / max(images, 1)) for size in sizes)
-        terminal.show([f"{receipt.name}: {count(images, 'image')}, mean size {before} => {after}"])
+    def shard_done(self, name: str, records: int, input_bytes: int, size: int) -> None:
+        before, after = (format_size(total / max(records, 1)) for total in (input_bytes, size))
+        terminal.show([f"{name}: {count(records, 'image')}, mean size {before} => {after}"])
 
 
 def resize(arguments: list[str]) -> int:

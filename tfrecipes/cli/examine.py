@@ -135,7 +135,7 @@ def extract(arguments: list[str]) -> int:
     """Write the records' images and annotations to files, and return 1 if any is unreadable."""
     from tfrecipes.builtin.exporters.folders import TABLE
     from tfrecipes.cli.reporting import Progress
-    from tfrecipes.engine.opening import open_context
+    from tfrecipes.engine.fitting import open_context
     from tfrecipes.engine.output.locks import work_folder
     from tfrecipes.tools.extract.run import extract as run_extract
 

@@ -9,8 +9,8 @@ from typing import Any
 from tfrecipes.base.text import count, format_duration, format_size, redact, some, table
 from tfrecipes.cli import terminal
 from tfrecipes.config.jobs import Prepared, demo_input
-from tfrecipes.engine.observer import Observer
-from tfrecipes.engine.result import Result
+from tfrecipes.engine.context import Observer
+from tfrecipes.engine.runner import Result
 from tfrecipes.storage.input import Input
 from tfrecipes.tools.inspect.snippet import decoding_lines
 
@@ -118,8 +118,8 @@ def summary(result: Result) -> list[str]:
             f"{format_size(result.input_bytes)}{_ratio(result)}",
             f"  time     {format_duration(result.seconds)}",
             *(
-                ["", *table([["feature", "role", "will be"], *map(list, result._fates)])]
-                if result._fates
+                ["", *table([["feature", "role", "will be"], *map(list, result._feature_changes)])]
+                if result._feature_changes
                 else []
             ),
         ]
@@ -135,7 +135,7 @@ def summary(result: Result) -> list[str]:
     ]
     if result.bytes > 1.01 * result.input_bytes > 0:
         lines.append(f"  The output grew because {_why_larger(result)}.")
-    reasons = Counter(reject["reason"] for reject in result._tally.rejects)
+    reasons = Counter(reject["reason"] for reject in result._stats.rejects)
     lines += [f"  rejected {n:,}: {reason}" for reason, n in reasons.most_common(_REASONS_SHOWN)]
     if reasons and not result.remaining:
         lines.append(f"  {result.output}/rejects.jsonl names each rejected sample.")
@@ -144,7 +144,7 @@ def summary(result: Result) -> list[str]:
             f"Still to come, from other ranks or jobs: {count(len(result.remaining), 'shard')} "
             f"({some(result.remaining, 3)}). Whoever finishes last publishes the dataset."
         )
-    if result._tally.unpacked and (code := decoding_lines(result._tally.profile)):
+    if result._stats.unpacked and (code := decoding_lines(result._stats.profile)):
         lines += [
             "",
             "The pixels are now encoded. In your reading code, parse them as a string and",
@@ -158,7 +158,7 @@ def _ratio(result: Result) -> str:
 
 
 def _why_larger(result: Result) -> str:
-    tally = result._tally
+    tally = result._stats
     if tally.grew and 10 * tally.grew.total() >= result.records:
         return tally.grew.most_common(1)[0][0]
     reasons = [reason for reason, _ in tally.grew.most_common(1)]

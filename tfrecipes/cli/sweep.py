@@ -7,10 +7,10 @@ from tfrecipes.cli import terminal
 from tfrecipes.cli.reporting import Progress, announced_input
 from tfrecipes.config.jobs import demo_input
 from tfrecipes.config.multirun import without_params
+from tfrecipes.engine.input_checks import check_output_is_not_input
 from tfrecipes.engine.output.folder import OutputFolder
 from tfrecipes.engine.output.locks import work_folder
 from tfrecipes.engine.planning.preflight import warn_if_low_disk_space
-from tfrecipes.engine.source.checks import check_output_is_not_input
 from tfrecipes.storage import paths
 from tfrecipes.tools.sweeps.compare import compare
 from tfrecipes.tools.sweeps.jobs import JobToRun, launch, plan_sweep

@@ -22,9 +22,9 @@ from tfrecipes.contracts.conversion import SAME_NAME, ReaderMembers, with_format
 from tfrecipes.contracts.registry import KINDS, NAME_KEY
 from tfrecipes.engine.code_hash import code_hash
 from tfrecipes.engine.context import rank_of
+from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.job import BUILT_IN, Job, Plugin
 from tfrecipes.engine.settings import Settings
-from tfrecipes.engine.stamps import stable_hash
 from tfrecipes.model.manifest import read_manifest
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
@@ -77,7 +77,7 @@ def prepare(request: Request, inputs: dict[Any, Input] | None = None) -> Prepare
     config["output"] = config.get("output") or f"{DEFAULT_OUTPUT}/{name or 'records'}"
     job = _build(name, config, request)
     if source and (with_container := job.reader.optional.with_container):
-        job = replace(job, reader=job.reader.holding(with_container(container_of(source))))
+        job = replace(job, reader=job.reader.with_instance(with_container(container_of(source))))
     _check(job, request, layers)
     return Prepared(job, source, detected)
 

@@ -180,6 +180,8 @@ class SchemaMembers(Members):
     default_format: str = "keep"
     # What `write` adds to each label.
     label_offset: int = 0
+    # It has no fixed keys for annotations, so a reader may put them back under the keys they had.
+    keeps_reader_keys: bool = False
     # The schema, adapted to the text of the files beside the input's shards.
     with_sidecars: Callable[[Mapping[str, str]], Schema] | None = None
     # The schema, adapted to records from all over the input. It comes after `with_sidecars`.

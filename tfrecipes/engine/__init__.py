@@ -1,1 +1,1 @@
-"""Runs a job: plan, convert, commit, resume. Knows no plugin by name, and no Hydra."""
+"""Runs a job: fits, plans, converts and publishes it. Knows no plugin by name, and no Hydra."""

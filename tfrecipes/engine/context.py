@@ -1,17 +1,16 @@
-"""A job, with its input listed and its workers at hand."""
+"""What every step of a run is given: the job, its listed input, its workers and its observer."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from tfrecipes.base.errors import DataError, Drop, Error, describe
+from tfrecipes.base.errors import DataError, Drop
+from tfrecipes.base.text import redact
 from tfrecipes.engine.execution.items import Action, map_items
 from tfrecipes.engine.execution.ranks import Rank, find_rank
-from tfrecipes.engine.job import AnyPlugin, Job
-from tfrecipes.engine.observer import Observer
-from tfrecipes.engine.source.table import Items, ItemTable
-from tfrecipes.model.labels import LABEL_MAP
+from tfrecipes.engine.item_table import Items, ItemTable
+from tfrecipes.engine.job import Job
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.stored.dataset import StoredDataset
@@ -19,59 +18,87 @@ from tfrecipes.stored.dataset import StoredDataset
 T = TypeVar("T")
 
 
+class Observer:
+    """Receives a run's messages and progress. This base class only collects the warnings."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+
+    def say(self, message: str) -> None:
+        """Receive an informational message."""
+
+    def warn(self, message: str) -> None:
+        """Receive a warning."""
+        self.warnings.append(redact(message))
+
+    def start(self, weight: int) -> None:
+        """Begin to show progress, towards `weight` bytes of input."""
+
+    def advance(self, weight: float, samples: int) -> None:
+        """Add bytes and samples to the progress."""
+
+    def shard_done(self, name: str, records: int, input_bytes: int, size: int) -> None:
+        """Receive the counts of a shard that has been committed."""
+
+    def stop(self) -> None:
+        """Stop showing progress."""
+
+
 @dataclass
+class ListedInput:
+    """What listing an input gave: its shards if it holds records, or else its items."""
+
+    shards: StoredDataset | None = None
+    table: ItemTable | None = None  # for records, filled in only when it is needed
+    labels: Mapping[int, str] = field(default_factory=dict)
+    # In place of `labels`, where several inputs of files are joined: by their items' key prefix.
+    labels_by_input: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    files_read: set[str] = field(default_factory=set)  # tables, lists of classes and the like
+
+
+@dataclass(frozen=True)
 class Context:
+    """A job, with its input listed and its workers started."""
+
     job: Job
     source: Input
+    listed: ListedInput
     pool: Executor
     workers: int
     rank: Rank
     scratch: str
     observer: Observer
-    shards: StoredDataset | None = None  # of an input of records
-    table: ItemTable | None = None  # an input of records is listed only if that is needed
-    labels: Mapping[int, str] = field(default_factory=dict)  # of the output
-    sidecars: Mapping[str, str] = field(default_factory=dict)
-    files_read: set[str] = field(default_factory=set)  # in listing: tables, lists of classes, ...
 
-    def rename_classes(self, labels: Mapping[int, str]) -> None:
-        """The input's own lists of classes are then no longer carried on."""
-        if labels == self.labels:
-            return
-        old = {" ".join(name.split()) for name in self.labels.values()} - {""}
-        self.labels = labels
-        self.sidecars = {
-            name: text
-            for name, text in self.sidecars.items()
-            # A list of other classes, such as coarser ones, is still true.
-            if not (name.endswith(LABEL_MAP) or (old and old <= {*text.splitlines()}))
-        }
+    @property
+    def shards(self) -> StoredDataset | None:
+        """The input's shards, or None if it does not hold records."""
+        return self.listed.shards
+
+    @property
+    def labels(self) -> Mapping[int, str]:
+        """The output's class names, by number."""
+        return self.job.classes.output
 
     def items(self) -> Items:
-        if self.table is None:
-            assert self.shards
-            self.table = ItemTable(self.shards.all_records(self.workers), self.job.settings.seed)
-        return self.table.all()
+        """Return all items of the input. Records are listed by the first call."""
+        listed = self.listed
+        if listed.table is None:
+            assert listed.shards
+            records = listed.shards.all_records(self.workers)
+            listed.table = ItemTable(records, self.job.settings.seed)
+        return listed.table.all()
 
     def input_splits(self) -> list[str]:
+        """Return the names of the splits that the input gives."""
         if self.shards:
             return sorted({shard.split for shard in self.shards.files})
         return sorted(self.items().table.splits)
 
     def map(self, action: Action[T], items: Sequence[Item]) -> Iterator[T | DataError | Drop]:
+        """Apply `action` to each item in the workers, and yield its result or error, in order."""
         return map_items(self.pool, self.workers, self.job, action, items)
 
 
 def rank_of(job: Job) -> Rank:
+    """Return this process's rank, from the job's settings or the launcher's environment."""
     return find_rank(job.settings.launcher, job.settings.rank, job.settings.world_size)
-
-
-def asking(plugin: AnyPlugin, action: Callable[[], T]) -> T:
-    """Whatever a plugin raises outside a sample stops the job, and names the plugin."""
-    try:
-        return action()
-    except Error:
-        raise
-    except Exception as error:
-        path = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
-        raise Error(f"{plugin} failed: {path}{describe(error)}") from error

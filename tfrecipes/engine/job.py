@@ -1,4 +1,4 @@
-"""Everything that decides what a run does."""
+"""A job: the settings and plugins that decide what a run does, and their fingerprints."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -24,7 +24,7 @@ from tfrecipes.contracts.conversion import (
 )
 from tfrecipes.contracts.file_formats import Container, ContainerMembers
 from tfrecipes.contracts.members import Members
-from tfrecipes.engine.fingerprint import affecting_bytes, fingerprint
+from tfrecipes.engine.hashing import fingerprint
 from tfrecipes.engine.settings import PLACEMENT, Settings
 from tfrecipes.model.images.encoder import image_libraries
 
@@ -35,7 +35,7 @@ BUILT_IN, FROM_PYTHON = "tfrecipes", "python"  # in place of a package's name
 
 @dataclass(frozen=True)
 class Plugin(Generic[T, M]):
-    """A plugin with its settings filled in."""
+    """A plugin with its settings filled in, and its optional members looked up."""
 
     kind: str
     name: str
@@ -45,8 +45,8 @@ class Plugin(Generic[T, M]):
     optional: M
     revision: str = ""  # the version that last changed its package's bytes, if that declares one
 
-    def holding(self, instance: object) -> Self:
-        """The same plugin, once it has adapted itself to an input."""
+    def with_instance(self, instance: object) -> Self:
+        """Return the same plugin with an instance that has been fitted to an input."""
         return replace(self, instance=cast(T, instance), optional=self.optional.of(instance))
 
     @property
@@ -61,16 +61,21 @@ AnyPlugin = Plugin[object, Members]
 
 
 @dataclass(frozen=True)
-class Classes:
-    """How a job renumbers classes, beyond what its transforms do."""
+class ClassNumbering:
+    """A job's classes at each step, and its renumberings as `{old: new}`, in the order of use."""
 
-    names: Mapping[int, str] = field(default_factory=dict)  # as the transforms first see them
-    # Before the transforms, so that several inputs agree: by the start of their items' keys.
+    # Makes several inputs agree. There is one for each input, by the prefix of its items' keys.
     joined: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
-    # After them, so that the numbers of a previous output hold.
-    kept: Mapping[int, int] = field(default_factory=dict)
+    input: Mapping[int, str] = field(default_factory=dict)
+    # Gives classes the numbers that they had in a previous output.
+    pinned: Mapping[int, int] = field(default_factory=dict)
+    names: Mapping[int, str] = field(default_factory=dict)  # as the first transform sees them
+    # After the transforms, undoes any shift that a new class has caused in their numbering.
+    restored: Mapping[int, int] = field(default_factory=dict)
+    output: Mapping[int, str] = field(default_factory=dict)  # with the schema's label offset
 
     def joined_for(self, key: str) -> Mapping[int, int]:
+        """Return the renumbering of the input that holds the item with this key."""
         while key and key not in self.joined:
             key = key.rpartition("/")[0]
         return self.joined.get(key, {})
@@ -78,6 +83,8 @@ class Classes:
 
 @dataclass(frozen=True)
 class Job:
+    """The resolved settings and plugins of one run."""
+
     recipe: str | None
     config: Mapping[str, Any]  # the resolved settings as plain data, with no credentials
     # Those that are not at their defaults, credentials and all. A new setting thus changes nothing.
@@ -89,82 +96,98 @@ class Job:
     schema: Plugin[Schema, SchemaMembers]
     output_schema: Plugin[Schema, SchemaMembers] | None
     container: Plugin[Container, ContainerMembers]
-    previous_container: Plugin[Container, ContainerMembers]
+    previous_container: Plugin[Container, ContainerMembers]  # of the output that it builds on
     metric: Plugin[Metric, MetricMembers]
     executor: Plugin[Executor, ExecutorMembers]
-    # The rest is known once the job is running.
-    scratch: str | None = None  # the folder for temporary files
-    classes: Classes = field(default_factory=Classes)
-    fitted: tuple[str, ...] = ()  # a hash of each transform that has adapted itself to the classes
-    layout: str = ""  # and one of the schema, once it has seen an input of records
+    scratch: str | None = None  # the folder for temporary files, once the job is running
+    # `fit_job` fills in the rest.
+    classes: ClassNumbering = field(default_factory=ClassNumbering)
+    sidecars: Mapping[str, str] = field(default_factory=dict)  # the input's that are still true
+    transform_hashes: tuple[str, ...] = ()  # of those that were fitted to the classes
+    schema_hash: str = ""  # of what the schema concluded from an input of records
 
     @property
     def writing_schema(self) -> Plugin[Schema, SchemaMembers]:
+        """The schema that makes the output's records."""
         return self.output_schema or self.schema
 
     @property
     def label_offset(self) -> int:
+        """What the writing schema adds to each label."""
         return self.writing_schema.optional.label_offset
 
     @property
+    def finds_duplicates(self) -> bool:
+        """Whether a transform drops samples that repeat others."""
+        return any(transform.optional.identity for transform in self.transforms)
+
+    @property
     def changes_images(self) -> bool:
-        """Whether the settings ask for anything that a record without an image cannot give."""
-        s = self.settings
-        encoding = s.format != "keep" or s.quality or s.png_level is not None or s.budget
-        tuning = s.min_score is not None or s.jpeg_optimize or s.jpeg_tables != "standard"
-        renumbering = self.label_offset or self.classes.joined or self.classes.kept
-        return bool(self.transforms or self.output_schema or encoding or tuning or renumbering)
+        """Whether the job asks for anything that a record without an image cannot give."""
+        s, classes = self.settings, self.classes
+        encodes = s.format != "keep" or s.quality or s.png_level is not None or s.budget
+        tunes = s.min_score is not None or s.jpeg_optimize or s.jpeg_tables != "standard"
+        renumbers = self.label_offset or classes.joined or classes.pinned or classes.restored
+        return bool(self.transforms or self.output_schema or encodes or tunes or renumbers)
 
     def with_settings(self, **changes: Any) -> "Job":
+        """Return the job with some root settings changed, as if the user had given them."""
         shown = {k: redact(v) if isinstance(v, str) else v for k, v in changes.items()}
         chosen = {k: v for k, v in {**self.chosen, **changes}.items() if v is not None}
         settings = replace(self.settings, **changes)
         return replace(self, settings=settings, config={**self.config, **shown}, chosen=chosen)
 
     def plugins(self) -> Iterator[AnyPlugin]:
-        """Those that have a say in the bytes."""
+        """Yield the plugins that affect the output's bytes."""
         yield from (self.reader, *self.transforms, self.codec, self.schema, self.writing_schema)
         yield self.container
 
     @cached_property
     def versions(self) -> dict[str, str]:
+        """The version of each package and library that affects the output's bytes."""
         versions = {BUILT_IN: __version__}
         libraries = ["protobuf", *image_libraries()]
         for plugin in self.plugins():
-            python = plugin.package == FROM_PYTHON
-            versions[f"{plugin.kind} {plugin.name}" if python else plugin.package] = plugin.version
+            is_script = plugin.package == FROM_PYTHON
+            name = f"{plugin.kind} {plugin.name}" if is_script else plugin.package
+            versions[name] = plugin.version
             libraries += plugin.optional.libraries
         for library in libraries:
-            if found := next(iter(metadata.distributions(name=library)), None):
-                versions[library] = found.version
+            if distribution := next(iter(metadata.distributions(name=library)), None):
+                versions[library] = distribution.version
         return versions
 
     @cached_property
     def revisions(self) -> dict[str, str]:
-        """Return `versions`, with each package's declared revision in place of its version."""
+        """`versions`, with each package's declared revision in place of its version."""
         return self.versions | {p.package: p.revision for p in self.plugins() if p.revision}
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of all that decides the bytes of the shards, apart from the input."""
+        """A hash of all that decides the bytes of the shards, apart from the input."""
         versions = {name: version for name, version in self.revisions.items() if name != BUILT_IN}
-        return fingerprint(affecting_bytes(self.settings, self.chosen), self.fitted, versions)
+        settings = self.settings.affecting_bytes(self.chosen)
+        return fingerprint(settings, self.transform_hashes, versions)
 
     @cached_property
     def record_fingerprint(self) -> str:
-        """Of what decides each record, wherever it is put. Other libraries give as good a one."""
-        chosen = affecting_bytes(self.settings, self.chosen)
-        chosen = {key: value for key, value in chosen.items() if key not in PLACEMENT}
+        """A hash of all that decides a record, apart from its sample and where it is put.
+
+        Libraries are left out, since another version of one gives an equally good record.
+        """
+        settings = self.settings.affecting_bytes(self.chosen)
+        settings = {key: value for key, value in settings.items() if key not in PLACEMENT}
         plugins = [
-            p.revision or p.version
-            for p in self.plugins()
-            if not p.is_built_in and p.kind != "container"
+            plugin.revision or plugin.version
+            for plugin in self.plugins()
+            if not plugin.is_built_in and plugin.kind != "container"
         ]
-        return fingerprint(chosen, self.fitted, self.layout, plugins)
+        restored = sorted(self.classes.restored.items())
+        return fingerprint(settings, self.transform_hashes, self.schema_hash, plugins, *restored)
 
     @cached_property
     def pickled(self) -> bytes:
-        """By value where need be, so that a plugin defined in a notebook reaches the workers."""
+        """The job for the workers. Plugins from a notebook or script are pickled by value."""
         import cloudpickle
 
-        return bytes(cloudpickle.dumps(replace(self)))
+        return bytes(cloudpickle.dumps(replace(self, sidecars={})))

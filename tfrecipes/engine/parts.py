@@ -10,8 +10,7 @@ import google_crc32c
 from tfrecipes.base.errors import DataError, Drop, NoImageError
 from tfrecipes.base.text import redact
 from tfrecipes.contracts.file_formats import Part
-from tfrecipes.engine.convert.converter import STAGES, Converted, Converter, Dropped
-from tfrecipes.engine.convert.traits import Traits
+from tfrecipes.engine.converter import PIPELINE, Converted, Converter, Dropped
 from tfrecipes.engine.execution.items import (
     ItemResult,
     converter_for,
@@ -20,12 +19,12 @@ from tfrecipes.engine.execution.items import (
     run_pipeline,
     stored_bytes,
 )
+from tfrecipes.engine.hashing import ContentHasher
+from tfrecipes.engine.identity import SampleIdentity
+from tfrecipes.engine.item_table import Work
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.output.commit import WrittenPart
-from tfrecipes.engine.output.ledger import DROPPED, ERROR, WRITTEN, Entry
-from tfrecipes.engine.output.tally import Tally
-from tfrecipes.engine.planning.shard import Work
-from tfrecipes.engine.stamps import Stamper
+from tfrecipes.engine.output.ledger import DROPPED, ERROR, WRITTEN, LedgerRow, ShardStats
 from tfrecipes.model.records.profile import Profiler
 from tfrecipes.storage.item import Item
 
@@ -33,34 +32,34 @@ from tfrecipes.storage.item import Item
 def write_part(pickled: bytes, work: Work, folder: str, isolated: bool) -> WrittenPart:
     """Convert the items of `work` for a pickled job, and write their records into `folder`."""
     started, job = time.perf_counter(), converter_for(pickled).job
-    tally, profiler, sizes, crc = Tally(), Profiler(), array("q"), 0
-    stamps, entries = iter(Stamper().of_items(work.items)), []
+    stats, profiler, sizes, crc = ShardStats(), Profiler(), array("q"), 0
+    stamps, rows = iter(ContentHasher().stamp_items(work.items)), []
     layout: Mapping[str, str] = {}
     path = os.path.join(folder, os.urandom(8).hex())
     with open(path, "wb", buffering=2**20) as file:
         for item, (result, notes) in _results_in_order(pickled, work, isolated):
             if not isinstance(result, Converted):
-                fate = _reject(tally, job, item, result, work.duplicates.get(item.key))
-                traits = result.traits if isinstance(result, Dropped) else Traits()
-                entries.append(Entry(item.key, next(stamps), fate, *traits))
+                outcome = _reject(stats, job, item, result, work.duplicates.get(item.key))
+                identity = result.identity if isinstance(result, Dropped) else SampleIdentity()
+                rows.append(LedgerRow(item.key, next(stamps), outcome, identity))
                 continue
             file.write(result.packed)
             crc = google_crc32c.extend(crc, result.packed)
             sizes.append(len(result.packed))
-            entries.append(Entry(item.key, next(stamps), WRITTEN, *result.traits))
+            rows.append(LedgerRow(item.key, next(stamps), WRITTEN, result.identity))
             profiler.add(result.signature, result.images)
             if result.record.layout is not layout:
                 layout = result.record.layout
-                tally.layout = {**layout, **tally.layout}
-            tally.unpacked += result.unpacked
+                stats.layout = {**layout, **stats.layout}
+            stats.unpacked += result.unpacked
             if result.grew:
-                tally.grew[result.grew] += 1
+                stats.grew[result.grew] += 1
             for message in notes:
-                tally.note(message, [redact(locate(job, item))])
-    tally.records, tally.profile = len(sizes), profiler.profile()
-    tally.input_bytes = stored_bytes(work.items)
-    tally.inflated = any(i.file.spill and i.file.spill.method != "copy" for i in work.items)
-    return WrittenPart(Part(path, sizes, crc), tally, entries, time.perf_counter() - started)
+                stats.add_note(message, [redact(locate(job, item))])
+    stats.records, stats.profile = len(sizes), profiler.profile()
+    stats.input_bytes = stored_bytes(work.items)
+    stats.inflated = any(i.file.spill and i.file.spill.method != "copy" for i in work.items)
+    return WrittenPart(Part(path, sizes, crc), stats, rows, time.perf_counter() - started)
 
 
 def _results_in_order(
@@ -72,30 +71,34 @@ def _results_in_order(
     is_exact = not any(transform.optional.duplicates for transform in converter.job.transforms)
     reason = "exact duplicate" if is_exact else "duplicate"
     unique = [item for item in items if item.key not in duplicates]
-    converted = run_pipeline(pickled, STAGES, [i for i in unique if i.key not in copies], isolated)
+    converted = run_pipeline(
+        pickled, PIPELINE, [i for i in unique if i.key not in copies], isolated
+    )
     to_copy = [copies[item.key].record for item in unique if item.key in copies]
     records = converter.job.previous_container.instance.read(to_copy)
     with converter.active():
         for item in items:
             if item.key in duplicates:
-                yield item, ItemResult(Dropped(reason, _traits(pickled, item, isolated)), [])
+                yield item, ItemResult(Dropped(reason, _identify(pickled, item, isolated)), [])
             elif item.key not in copies:
                 yield next(converted)
             elif isinstance(record := next(records), DataError):  # convert its source again
-                yield item, run_one(pickled, STAGES, item, isolated)
+                yield item, run_one(pickled, PIPELINE, item, isolated)
             else:
                 copy = copies[item.key]
                 record.layout = copy.layout
-                yield item, ItemResult(converter.copy(record, copy.traits), [])
+                yield item, ItemResult(converter.copy(record, copy.identity), [])
         next(converted, None)  # ends it, so that its context variables are reset before ours
 
 
-def _traits(pickled: bytes, item: Item, isolated: bool) -> Traits:
-    traits = run_one(pickled, [Converter.read_traits], item, isolated).value
-    return traits if isinstance(traits, Traits) else Traits()
+def _identify(pickled: bytes, item: Item, isolated: bool) -> SampleIdentity:
+    identity = run_one(pickled, [Converter.identify], item, isolated).value
+    return identity if isinstance(identity, SampleIdentity) else SampleIdentity()
 
 
-def _reject(tally: Tally, job: Job, item: Item, why: DataError | Drop, original: str | None) -> str:
+def _reject(
+    stats: ShardStats, job: Job, item: Item, why: DataError | Drop, original: str | None
+) -> str:
     """Add the item to the rejects and return their kind, or raise if its error stops the job.
 
     `original` is the key of the sample that the item duplicates, if any.
@@ -110,5 +113,5 @@ def _reject(tally: Tally, job: Job, item: Item, why: DataError | Drop, original:
         hints = [why.hint] if isinstance(why, NoImageError) else [why.hint, skip]
         raise DataError(f"{where}: {why.message}", "; or ".join(filter(None, hints))) from why
     reject = {"source": where, "key": item.key, "kind": kind, "reason": reason}
-    tally.rejects.append(reject | {"of": original} if original else reject)
+    stats.rejects.append(reject | {"of": original} if original else reject)
     return kind

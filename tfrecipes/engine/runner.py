@@ -1,77 +1,108 @@
-"""Runs one job from its input to its manifest."""
+"""Runs one job from its input to its manifest, and reports the result."""
 
 import errno
 import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from tfrecipes.base.errors import Error, describe
+from tfrecipes.base.errors import Error, describe, plugin_errors
 from tfrecipes.base.text import count, parse_size, redact, some
-from tfrecipes.engine.context import Context, asking, rank_of
+from tfrecipes.engine.context import Context, Observer, rank_of
+from tfrecipes.engine.fitting import fit_job, start_job
+from tfrecipes.engine.input_checks import (
+    check_output_holds_no_input_shards,
+    check_output_is_not_input,
+)
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.observer import Observer
-from tfrecipes.engine.opening import open_context
-from tfrecipes.engine.output.contents import Contents
+from tfrecipes.engine.output.commit import finish_journals
 from tfrecipes.engine.output.folder import OutputFolder, Receipt
-from tfrecipes.engine.output.journal import finish_journals
+from tfrecipes.engine.output.ledger import ShardStats
 from tfrecipes.engine.output.locks import work_folder
-from tfrecipes.engine.output.tally import Tally
 from tfrecipes.engine.planning import estimate
-from tfrecipes.engine.planning.plan import plan
+from tfrecipes.engine.planning.plan import plan_shards
 from tfrecipes.engine.planning.preflight import (
     feature_changes,
     warn_before_run,
     warn_if_low_disk_space,
-    with_fitted_container,
 )
-from tfrecipes.engine.planning.quality import with_chosen_quality
-from tfrecipes.engine.result import Result
-from tfrecipes.engine.source.checks import (
-    check_output_holds_no_input_shards,
-    check_output_is_not_input,
-)
-from tfrecipes.engine.update.update import Update
-from tfrecipes.engine.writing import Written, find_update, write
+from tfrecipes.engine.previous import PreviousOutput, find_previous
+from tfrecipes.engine.update import Changes, Update
+from tfrecipes.engine.writing import Written, write_dataset
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a job did. In a dry run, the figures are projections."""
+
+    output: str
+    records: int
+    rejected: int  # bad samples that were skipped, and samples that a transform dropped
+    bytes: int
+    input_bytes: int
+    seconds: float
+    quality: int | None  # the one that `budget` or `min_score` chose, if one was set
+    shards: tuple[str, ...] = ()  # paths
+    reused: int = 0  # shards that an earlier run, or another rank, had finished
+    # Shards that are still to come. Until then the folder has its old manifest, or none.
+    remaining: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    dry_run: bool = False
+    bytes_error: int = 0  # of a projection
+    # Samples, against the previous output, where there is one.
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+    kept: int = 0
+    # The rest is for the command line's summary.
+    _feature_changes: tuple[tuple[str, str, str], ...] = field(default=(), repr=False)
+    _stats: ShardStats = field(default_factory=ShardStats, repr=False)
+    _sampled: int = field(default=0, repr=False)  # the samples behind a projection
+    _padding: str = field(default="", repr=False)  # why the container takes more disk space
+    _converted: int = field(default=0, repr=False)  # samples that this very run read
 
 
 def run_job(
     job: Job, source: Input, observer: Observer, after: Callable[[Context], None] | None = None
 ) -> Result:
-    """`after` is called once the job is done, while its workers are still there."""
-    started = time.perf_counter()
+    """Run a job on an input, or only project its result if `dry_run` is set.
+
+    `after` is called with the fitted job's context at the end, while the workers are still there.
+    Raises `ConfigError` for bad settings, `DataError` for bad input, and `Error` for the rest.
+    """
+    started, dry_run = time.perf_counter(), job.settings.dry_run
     output = paths.absolute(paths.normal(job.settings.output or ""))
     check_output_is_not_input(source, output)
     if (rank := rank_of(job)).source:
         observer.say(f"rank {rank.number} of {rank.world_size}, from {rank.source}")
-    dry = job.settings.dry_run
-    with _explaining_failures(output), work_folder(None if dry else output) as work:
+    with explain_os_errors(output), work_folder(None if dry_run else output) as work:
         folder = OutputFolder(output, work)
         # First of all, since the job may read its class names from the folder.
-        just_published = not dry and finish_journals(folder)
-        with open_context(job, source, work, observer) as context:
-            if context.shards and not dry:
-                check_output_holds_no_input_shards(context.shards, output, work)
-            warn_before_run(context)
-            context.job = with_fitted_container(context)
-            context.job = with_chosen_quality(context)
-            if dry:
-                result = _projected(context, folder)
+        just_published = not dry_run and finish_journals(folder)
+        with start_job(job, source, work, observer) as unfitted:
+            if unfitted.shards and not dry_run:
+                check_output_holds_no_input_shards(unfitted.shards, output, work)
+            warn_before_run(unfitted)
+            if dry_run:
+                previous = find_previous(unfitted, folder)
+                context = replace(unfitted, job=fit_job(unfitted, previous))
+                result = _project_result(context, folder, previous)
             else:
-                written = write(context, folder, just_published=just_published)
-                result = _result(context, folder, written, started)
+                written = write_dataset(unfitted, folder, just_published=just_published)
+                context, result = written.plan.context, _report_result(folder, written, started)
             if after:
                 after(context)
             return result
 
 
-def _result(context: Context, folder: OutputFolder, written: Written, started: float) -> Result:
+def _report_result(folder: OutputFolder, written: Written, started: float) -> Result:
+    """Give the warnings that the finished shards hold, and return the job's result."""
+    context, update, receipts = written.plan.context, written.plan.update, written.progress.receipts
     job, observer = context.job, context.observer
-    receipts, missing, is_published = written.outcome
-    total = Tally.sum(receipt.tally for receipt in receipts)
+    total = ShardStats.sum(receipt.stats for receipt in receipts)
     size = sum(receipt.bytes for receipt in receipts)
     if job.settings.budget and size > parse_size(job.settings.budget):
         observer.warn("the output is over its budget: the sample misled (raise sample)")
@@ -79,74 +110,75 @@ def _result(context: Context, folder: OutputFolder, written: Written, started: f
         examples = total.examples[message]
         more = ", ..." if times > len(examples) else ""
         observer.warn(f"{message}: {count(times, 'sample')} ({some(examples)}{more})")
-    if is_published:
+    if written.progress.is_published:
         _review_names(context, folder, receipts)
-    own = Tally.sum(receipt.tally for receipt in written.receipts)
-    result = Result(
-        redact(str(folder)),
-        total.records,
-        len(total.rejects),
-        size,
-        total.input_bytes,
-        time.perf_counter() - started,
-        job.settings.quality,
-        tuple(redact(folder.at(receipt.name)) for receipt in receipts),
-        len(receipts) - len(written.receipts),
-        tuple(missing),
-        tuple(observer.warnings),
-        _tally=total,
-        _padding=context.job.container.optional.padding,
-        _converted=own.records + len(own.rejects),
+    return Result(
+        output=redact(str(folder)),
+        records=total.records,
+        rejected=len(total.rejects),
+        bytes=size,
+        input_bytes=total.input_bytes,
+        seconds=time.perf_counter() - started,
+        quality=job.settings.quality,
+        shards=tuple(redact(folder.at(receipt.name)) for receipt in receipts),
+        reused=len(receipts) - len(written.receipts),
+        remaining=tuple(written.progress.missing),
+        warnings=tuple(observer.warnings),
+        **(update.changes if update else Changes())._asdict(),
+        _stats=total,
+        _padding=job.container.optional.padding,
+        _converted=sum(r.stats.records + len(r.stats.rejects) for r in written.receipts),
     )
-    return _with_changes(result, written.update)
-
-
-def _with_changes(result: Result, update: Update | None) -> Result:
-    return replace(result, **update.changes._asdict()) if update else result
 
 
 def _review_names(context: Context, folder: OutputFolder, receipts: list[Receipt]) -> None:
+    """Show every sample's name to the transforms that ask for them, and give their warnings."""
     for transform in context.job.transforms:
         if review := transform.optional.review_names:
-            names = (e.name or e.key for receipt in receipts for e in folder.entries(receipt) or ())
-            for warning in asking(transform, lambda: list(review(names))):  # noqa: B023
+            rows = (row for r in receipts for row in folder.read_ledger(r.ledger) or ())
+            with plugin_errors(transform):
+                warnings = list(review(row.identity.name or row.key for row in rows))
+            for warning in warnings:
                 context.observer.warn(warning)
 
 
-def _projected(context: Context, folder: OutputFolder) -> Result:
-    settings = context.job.settings
-    update = (
-        find_update(context, Contents(folder)) if settings.update or settings.previous else None
-    )
-    if update:
-        plan(context, update.hold)
-        context.observer.say(update.summary())
+def _project_result(
+    context: Context, folder: OutputFolder, previous: PreviousOutput | None
+) -> Result:
+    """Convert a sample of the input in memory, and return what the whole job would give."""
+    settings, observer, changes = context.job.settings, context.observer, Changes()
+    if previous:
+        update = Update(context, previous)
+        plan_shards(context, update.pin_splits)
+        observer.say(update.summary())
+        changes = update.changes
     sample = estimate.sample_input(context, settings.sample)
     projection = estimate.project(context, sample)
-    fates, notes = feature_changes(context, sample.items)
+    changed_features, notes = feature_changes(context, sample.items)
     for message in notes:
-        context.observer.warn(message)
+        observer.warn(message)
     if not paths.is_url(folder.path):
-        warn_if_low_disk_space(context.observer, folder.path, projection.bytes + projection.error)
-    result = Result(
-        redact(str(folder)),
-        projection.records,
-        projection.rejected,
-        projection.bytes,
-        projection.input_bytes,
-        projection.seconds,
-        settings.quality,
-        warnings=tuple(context.observer.warnings),
+        warn_if_low_disk_space(observer, folder.path, projection.bytes + projection.error)
+    return Result(
+        output=redact(str(folder)),
+        records=projection.records,
+        rejected=projection.rejected,
+        bytes=projection.bytes,
+        input_bytes=projection.input_bytes,
+        seconds=projection.seconds,
+        quality=settings.quality,
+        warnings=tuple(observer.warnings),
         dry_run=True,
         bytes_error=projection.error,
+        **changes._asdict(),
         _sampled=projection.sampled,
-        _fates=fates,
+        _feature_changes=changed_features,
     )
-    return _with_changes(result, update)
 
 
 @contextmanager
-def _explaining_failures(output: str) -> Iterator[None]:
+def explain_os_errors(output: str) -> Iterator[None]:
+    """Turn an `OSError` into an `Error` that says what to do."""
     try:
         yield
     except OSError as error:

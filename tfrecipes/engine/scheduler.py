@@ -15,11 +15,11 @@ from tfrecipes.base.limits import limits, using
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.execution.items import converter_for
 from tfrecipes.engine.execution.tasks import Task, TaskRunner
+from tfrecipes.engine.item_table import Shard
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.output.commit import WrittenPart, commit
+from tfrecipes.engine.output.commit import WrittenPart, commit_shard
 from tfrecipes.engine.output.folder import OutputFolder, Receipt
 from tfrecipes.engine.parts import write_part
-from tfrecipes.engine.planning.shard import Shard
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.local import make_folder, scratch
 from tfrecipes.stored.dataset import list_records
@@ -54,7 +54,7 @@ def write_shard(
     try:
         items = list(list_items(job, shard, part_folder))
         part = write_part(pickled, shard.work(items), part_folder, isolated)
-        return commit(job, folder, shard, [part])
+        return commit_shard(job, folder, shard, [part])
     finally:
         shutil.rmtree(part_folder, ignore_errors=True)
 
@@ -103,18 +103,20 @@ class Scheduler:
 
     def _on_committed(self, receipt: Receipt) -> None:
         self.receipts.append(receipt)
-        self._context.observer.shard_done(receipt)
+        self._context.observer.shard_done(
+            receipt.name, receipt.stats.records, receipt.stats.input_bytes, receipt.bytes
+        )
 
     def _shard_tasks(self, shards: Sequence[Shard]) -> Iterator[Task]:
         """Yield one task for each shard."""
         job = self._context.job
         for shard in shards:
-            run = partial(write_shard, job.pickled, job.versions, self._folder, shard.alone())
+            run = partial(write_shard, job.pickled, job.versions, self._folder, shard.detached())
             yield Task(run, partial(self._on_shard_written, shard))
 
     def _on_shard_written(self, shard: Shard, receipt: Receipt) -> None:
-        tally = receipt.tally
-        self._context.observer.advance(shard.weight, tally.records + len(tally.rejects))
+        stats = receipt.stats
+        self._context.observer.advance(shard.weight, stats.records + len(stats.rejects))
         self._on_committed(receipt)
 
     def _part_tasks(self, shards: Sequence[Shard]) -> Iterator[Task]:
@@ -175,7 +177,7 @@ class Scheduler:
 
     def _commit(self, state: _OpenShard) -> Receipt:
         parts = [part for _, part in sorted(state.parts.items())]
-        receipt = commit(self._context.job, self._folder, state.shard, parts)
+        receipt = commit_shard(self._context.job, self._folder, state.shard, parts)
         shutil.rmtree(state.folder, ignore_errors=True)
         return receipt
 

@@ -2,39 +2,42 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.limits import Limits
 from tfrecipes.base.text import parse_size
+from tfrecipes.model.images.encoder import unused_settings
+from tfrecipes.storage import paths
 
 SPLIT_NAME = re.compile(r"\w[\w.-]*")
 # Changing these never changes a written record. The input is compared by itself.
 NO_EFFECT_ON_BYTES = (
     *("input", "output", "executor", "workers", "launcher", "rank", "world_size"),
-    *(
-        "on_error",
-        "overwrite",
-        "update",
-        "previous",
-        "dry_run",
-        "budget",
-        "metric",
-        "min_score",
-        "sample",
-    ),
+    *("on_error", "overwrite", "update", "previous", "dry_run"),
+    *("budget", "metric", "min_score", "sample"),
     *("max_pixels", "max_record_size", "max_expansion"),
 )
+GROUP_SETTINGS = ("group", "group_pattern")
+DRAW_SETTINGS = ("splits", *GROUP_SETTINGS)  # these decide how samples are drawn into splits
 # These decide where a record goes, and not what it holds.
 PLACEMENT = (
     *("container", "compression", "shards", "shard_size", "shard_name", "shuffle", "limit"),
-    *("splits", "group", "group_pattern"),
+    *DRAW_SETTINGS,
 )
+
+
+def standard_split_name(split: str) -> str:
+    """Return a split's standard name, such as `validation` for `val`. `test1` stays as it is."""
+    return split if split[-1:].isdigit() else paths.split_named(split) or split
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The root settings of a job. Creating them raises `ConfigError` if any is invalid."""
+
     input: str | tuple[str, ...] | None
     output: str | None
     transforms: tuple[str, ...]
@@ -77,6 +80,13 @@ class Settings:
     alternatives: ClassVar = (("shards",), ("shard_size",))
 
     def __post_init__(self) -> None:
+        self._check_ranges()
+        self._check_combinations()
+        self._check_splits()
+        self._check_shard_name()
+        _ = self.background_colour  # parsing it checks it
+
+    def _check_ranges(self) -> None:
         for name, (low, high) in {"quality": (1, 100), "png_level": (0, 9)}.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise ConfigError(f"{name} runs from {low} to {high}, not {value}")
@@ -91,6 +101,14 @@ class Settings:
                     raise ValueError("it must be above 0")
             except ValueError as error:
                 raise ConfigError(f"{name}: {error}") from None
+        if not math.isfinite(self.min_score or 0):
+            raise ConfigError(f"min_score must be a finite number, not {self.min_score}")
+        if self.value_range and not self.value_range[0] < self.value_range[1]:
+            raise ConfigError("value_range is [black,white], with black the lower")
+        if self.limits.record_size >= 2**31:
+            raise ConfigError("max_record_size must be under 2GiB, the limit of protobuf")
+
+    def _check_combinations(self) -> None:
         if self.shards is not None and self.shard_size is not None:
             raise ConfigError("shards and shard_size both set the number of shards", "give one")
         choosers = [name for name in ("budget", "min_score") if getattr(self, name) is not None]
@@ -99,17 +117,8 @@ class Settings:
         if choosers and self.format in ("png", "raw"):
             hint = "use format=jpeg, webp or avif"
             raise ConfigError(f"{choosers[0]} chooses a quality, and {self.format} has none", hint)
-        if not math.isfinite(self.min_score or 0):
-            raise ConfigError(f"min_score must be a finite number, not {self.min_score}")
-        if self.value_range and not self.value_range[0] < self.value_range[1]:
-            raise ConfigError("value_range is [black,white], with black the lower")
-        if self.limits.record_size >= 2**31:
-            raise ConfigError("max_record_size must be under 2GiB, the limit of protobuf")
         if self.update and self.previous:
             raise ConfigError("update=true means that the output is its own previous", "give one")
-        self._check_splits()
-        self._check_shard_name()
-        _ = self.background_colour
 
     def _check_splits(self) -> None:
         if self.splits is None:
@@ -141,12 +150,19 @@ class Settings:
         if first == second or "/" in first or first.startswith("."):
             raise ConfigError("shard_name must be a plain file name with {index} in it", hint)
 
+    def affecting_bytes(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the entries of a config that can change the output's bytes under this format."""
+        unused = {*NO_EFFECT_ON_BYTES, *unused_settings(self.format)}
+        return {key: value for key, value in config.items() if key not in unused}
+
     @property
     def limits(self) -> Limits:
+        """The limits on what is read and decoded."""
         return Limits(self.max_pixels, parse_size(self.max_record_size), self.max_expansion)
 
     @property
     def background_colour(self) -> tuple[int, int, int]:
+        """The setting `background` as red, green and blue."""
         digits = {"white": "ffffff", "black": "000000", "gray": "808080", "grey": "808080"}
         text = digits.get(self.background.lower(), self.background.removeprefix("#"))
         if not re.fullmatch("[0-9a-fA-F]{6}", text):

@@ -1,124 +1,121 @@
 """Plans a job against its output folder, writes this rank's shards, and publishes them."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import count
+from tfrecipes.engine.conflicts import (
+    check_folder,
+    files_read_from,
+    only_rejected_inputs_changed,
+    refusal,
+    warn_before_overwrite,
+)
 from tfrecipes.engine.context import Context
+from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.execution.items import locate
-from tfrecipes.engine.output import rivals
-from tfrecipes.engine.output.claim import Claim, claim, with_fingerprints
-from tfrecipes.engine.output.contents import Contents
-from tfrecipes.engine.output.folder import OutputFolder, Receipt
-from tfrecipes.engine.output.locks import lock_splits, publishing
-from tfrecipes.engine.output.publish import Outcome, publish
-from tfrecipes.engine.planning.plan import plan
+from tfrecipes.engine.fitting import fit_job
+from tfrecipes.engine.item_table import Shard
+from tfrecipes.engine.output.commit import save_upload_stamp
+from tfrecipes.engine.output.folder import (
+    FolderContents,
+    OutputFolder,
+    Receipt,
+    crc32c_of,
+    infer_draw,
+)
+from tfrecipes.engine.output.ledger import LedgerRow
+from tfrecipes.engine.output.locks import lock_splits, publishing_lock
+from tfrecipes.engine.output.provenance import add_fingerprints, is_same_job, new_split_state
+from tfrecipes.engine.output.publish import Progress, Publication, publish
+from tfrecipes.engine.output.reuse import Decision, Existing, Request, plan_writes
+from tfrecipes.engine.planning.plan import plan_shards
 from tfrecipes.engine.planning.preflight import require_disk_space
-from tfrecipes.engine.planning.shard import Shard
+from tfrecipes.engine.previous import PreviousOutput, find_previous
 from tfrecipes.engine.scheduler import Scheduler
-from tfrecipes.engine.update.update import Update
-from tfrecipes.storage import paths
-from tfrecipes.storage.store import is_same
+from tfrecipes.engine.settings import DRAW_SETTINGS
+from tfrecipes.engine.update import Update
+from tfrecipes.storage.item import Item
+from tfrecipes.storage.store import in_threads, store_for
+
+
+class Plan(NamedTuple):
+    """A fitted job, its shards, and its use of a previous output."""
+
+    context: Context
+    shards: list[Shard]
+    update: Update | None
+
+    @property
+    def splits(self) -> list[str]:
+        return sorted({shard.split for shard in self.shards})
 
 
 class Written(NamedTuple):
-    outcome: Outcome
+    """What `write_dataset` did."""
+
+    plan: Plan
+    progress: Progress
     receipts: list[Receipt]  # of the shards that this very run wrote
-    update: Update | None
 
 
-def find_update(context: Context, contents: Contents) -> Update | None:
-    """What `previous` or `update` asks for. With nothing to update yet, it is a first build."""
-    settings, folder = context.job.settings, contents.folder
-    if settings.previous and not is_same(settings.previous, folder.path):
-        previous = Contents(
-            OutputFolder(paths.absolute(paths.normal(settings.previous)), folder.scratch)
-        )
-        if not previous.manifest:
-            hint = "name the folder of a finished job, which has a manifest.json"
-            raise ConfigError(f"previous: {settings.previous} is no output of tfrecipes", hint)
-        return Update(context, previous, in_place=False)
-    if (settings.update or settings.previous) and contents.manifest:
-        return Update(context, contents, in_place=True)
-    return None
+def write_dataset(context: Context, folder: OutputFolder, *, just_published: bool) -> Written:
+    """Fit and plan the context's job, write the shards that this rank lacks, and publish them.
 
-
-def write(context: Context, folder: OutputFolder, *, just_published: bool) -> Written:
-    """`just_published`: this run has finished the publishing that an earlier one began."""
-    contents = Contents(folder)
-    update = find_update(context, contents)
-    shards = with_fingerprints(context, contents, plan(context, update.hold if update else None))
-    job = context.job
-    _refuse_known_failures(context, shards)
-    if update:
-        context.observer.say(update.summary())
-    splits = sorted({shard.split for shard in shards})
-    with lock_splits(folder.path, splits, job.fingerprint, context.rank):
-        with publishing(folder.path):
-            contents = Contents(folder)  # planning takes time, and other ranks go on
-        stale = rivals.stale_in(contents, shards)
-        if stale and not (update and update.in_place):
-            shards, update = _displace(context, contents, shards, update)
-        afresh = job.settings.overwrite and contents.has_finished(splits)
-        afresh = afresh and not (just_published and not stale)
-        dropped = (
-            update.splits.keys() - {s.split for s in shards}
-            if update and update.in_place
-            else set()
-        )
-        for split in sorted(dropped):
-            context.observer.warn(f"the split {split} has no samples any more, and is removed")
-        held = claim(context, contents, shards, dropped, afresh=afresh)
-        todo = update.with_copies(held.todo) if update else held.todo
-        if held.target != folder:
-            require_disk_space(context, folder.path, todo)
-        receipts = _convert(context, held, todo)
-        return Written(publish(context, held), receipts, update)
-
-
-def _displace(
-    context: Context, contents: Contents, shards: list[Shard], update: Update | None
-) -> tuple[list[Shard], Update | None]:
-    """The plan that may take the place of shards that differ from it. Raises if there is none."""
-    splits = {shard.split for shard in shards}
-    stale = sorted({receipt.split for receipt in rivals.stale_in(contents, shards)})
-    if context.job.settings.overwrite:
-        for warning in _overwrite_warnings(context, contents, shards):
-            context.observer.warn(warning)
-        return shards, update
-    if all(rivals.has_same_settings(contents.splits.get(split), context) for split in stale):
-        if not contents.has_finished(splits):
-            return shards, update
-        if rivals.is_only_mended(context, contents, shards):
-            if update or any(shard.items is None for shard in shards):
-                return shards, update
-            update = Update(context, contents, in_place=True)  # so that no sample changes its split
-            return with_fingerprints(context, contents, plan(context, update.hold)), update
-    raise rivals.refusal(context, contents, shards, stale[0])
-
-
-def _overwrite_warnings(context: Context, contents: Contents, shards: list[Shard]) -> Iterator[str]:
-    if moved := rivals.would_move(context, contents, shards):
-        yield f"{moved}: to keep each in its split, stop and use update=true in place of overwrite"
-    splits = {shard.split for shard in shards}
-    replaced = {record.job for name, record in contents.splits.items() if name in splits}
-    for name, other in contents.splits.items():
-        if name not in splits and other.job in replaced and name in (other.config["splits"] or ()):
-            yield (
-                f"the old split {name} stays in {contents.folder}, but was drawn together with one "
-                "that is replaced, so they may now share samples: use an empty folder"
+    `just_published` says that this run has finished the publishing that an earlier one began.
+    Raises `ConfigError` if the folder holds something that the job may not replace.
+    """
+    plan = _make_plan(context, FolderContents(folder), find_previous(context, folder))
+    _check_known_failures(plan)
+    if plan.update:
+        context.observer.say(plan.update.summary())
+    with lock_splits(folder.path, plan.splits, plan.context.job.fingerprint, context.rank):
+        with publishing_lock(folder.path):  # planning takes time, and other ranks go on
+            contents, stage = FolderContents(folder), FolderContents(folder.stage)
+        decision = _decide(plan, contents, stage, just_published)
+        if decision.action == "update":
+            plan = _make_plan(
+                context, contents, PreviousOutput.of(context, contents, in_place=True)
             )
+            decision = _decide(plan, contents, stage, just_published)
+        if decision.action == "refuse":
+            raise refusal(plan.context, contents, plan.shards, decision.stale)
+        if decision.stale and context.job.settings.overwrite and not _is_in_place(plan):
+            warn_before_overwrite(plan.context, contents, plan.shards)
+
+        publication = _plan_publication(plan, contents, decision)
+        check_folder(plan.context, contents, publication)
+        todo = _find_unfinished(plan.context, publication.rank_shards, decision, contents, stage)
+        if todo or not decision.use_stage:
+            _prepare_target(stage if decision.use_stage else contents, publication, todo)
+        if plan.update:
+            todo = plan.update.add_copies(todo)
+        if decision.use_stage:
+            require_disk_space(plan.context, folder.path, todo)
+        receipts = _write_shards(plan.context, publication, todo)
+        return Written(plan, publish(plan.context, publication), receipts)
 
 
-def _refuse_known_failures(context: Context, shards: Sequence[Shard]) -> None:
-    """What the listing already shows, such as a missing label, must not stop a job hours later."""
-    table = context.table
+def _make_plan(context: Context, contents: FolderContents, previous: PreviousOutput | None) -> Plan:
+    context = replace(context, job=fit_job(context, previous))
+    update = Update(context, previous) if previous else None
+    shards = plan_shards(context, update.pin_splits if update else None)
+    return Plan(context, add_fingerprints(context, contents.splits, shards), update)
+
+
+def _is_in_place(plan: Plan) -> bool:
+    return plan.update is not None and plan.update.previous.in_place
+
+
+def _check_known_failures(plan: Plan) -> None:
+    """Raise now for an error that the listing shows, such as a missing label, not hours later."""
+    context, table = plan.context, plan.context.listed.table
     if context.job.settings.on_error == "skip" or context.shards or not (table and table.failures):
         return
-    planned = {
-        p for shard in shards if shard.items is not None for p in shard.items.positions.tolist()
-    }
+    runs = (shard.items.positions.tolist() for shard in plan.shards if shard.items is not None)
+    planned = {position for run in runs for position in run}
     if bad := [table.at(position) for position in table.failures if position in planned]:
         first = min(bad, key=lambda item: (len(item.key), item.key))
         skip = f"add on_error=skip to leave out {count(len(bad), 'such sample')}"
@@ -126,14 +123,159 @@ def _refuse_known_failures(context: Context, shards: Sequence[Shard]) -> None:
         raise DataError(f"{locate(context.job, first)}: {first.data.message}", hint)
 
 
-def _convert(context: Context, held: Claim, todo: Sequence[Shard]) -> list[Receipt]:
-    scheduler = Scheduler(context, held.target)
+def _decide(
+    plan: Plan, contents: FolderContents, stage: FolderContents, just_published: bool
+) -> Decision:
+    """Gather the facts that `plan_writes` needs, and return its decision."""
+    context, splits, update = plan.context, plan.splits, plan.update
+    planned = {shard.id: shard.fingerprint for shard in plan.shards}
+
+    def present(place: FolderContents) -> list[Receipt]:
+        return [r for r in place.receipts.values() if r.split in splits and r.name in place.sizes]
+
+    differing = {r.split for r in present(contents) if planned.get(r.id) != r.fingerprint}
+    existing = Existing(
+        shards={receipt.id: receipt.fingerprint for receipt in present(contents)},
+        staged={receipt.id: receipt.fingerprint for receipt in present(stage)},
+        has_manifest=contents.manifest is not None,
+        is_finished=contents.has_finished(splits),
+        is_same_job=all(is_same_job(contents.splits.get(split), context) for split in differing),
+        only_rejected_inputs_changed=lambda: only_rejected_inputs_changed(
+            context, contents, plan.shards
+        ),
+    )
+    request = Request(
+        overwrite=context.job.settings.overwrite,
+        update="in place" if _is_in_place(plan) else "from elsewhere" if update else None,
+        has_untracked_inputs=update is not None and update.has_untracked_inputs,
+        keeps_shards=any(shard.items is None for shard in plan.shards),
+        just_published=just_published,
+    )
+    return plan_writes(existing, planned, request)
+
+
+def _plan_publication(plan: Plan, contents: FolderContents, decision: Decision) -> Publication:
+    context, folder, rank = plan.context, contents.folder, plan.context.rank
+    dropped = (
+        set(plan.update.splits) - set(plan.splits) if plan.update and _is_in_place(plan) else set()
+    )
+    for split in sorted(dropped):
+        context.observer.warn(f"the split {split} has no samples any more, and is removed")
+    states = {
+        split: new_split_state(
+            context, split, plan.shards, contents.splits.get(split), _draw_of(plan, split)
+        )
+        for split in plan.splits
+    }
+    return Publication(
+        folder=folder,
+        target=folder.stage if decision.use_stage else folder,
+        shards=plan.shards,
+        rank_shards=plan.shards[rank.number :: rank.world_size],
+        states=states,
+        dropped=dropped,
+        history=_new_history(plan, contents),
+        force_rewrite=decision.force_rewrite,
+        files_read=files_read_from(context, folder),
+    )
+
+
+def _draw_of(plan: Plan, split: str) -> dict[str, Any] | None:
+    """Return the settings to store as a split's draw, or None if the input gives the split."""
+    config = plan.context.job.config
+    if plan.update and split in plan.update.pinned_splits:
+        return {name: config[name] for name in DRAW_SETTINGS}
+    return infer_draw(split, config)
+
+
+def _new_history(plan: Plan, contents: FolderContents) -> Mapping[str, Sequence[LedgerRow]]:
+    """Return the history of each split for which it changes. An overwrite forgets the old one."""
+    history: dict[str, Sequence[LedgerRow]] = {}
+    if plan.context.job.settings.overwrite:
+        others = contents.splits.keys() - set(plan.splits)
+        history = dict.fromkeys(contents.folder.splits_with_history() - others, ())
+    return {**history, **(plan.update.history if plan.update else {})}
+
+
+def _find_unfinished(
+    context: Context,
+    shards: Sequence[Shard],
+    decision: Decision,
+    contents: FolderContents,
+    stage: FolderContents,
+) -> list[Shard]:
+    """Return the shards that are missing or damaged, or whose rejected samples now convert."""
+
+    def intact_receipt(shard: Shard) -> Receipt | None:
+        for place, ids in ((stage, decision.reuse_staged), (contents, decision.reuse)):
+            if shard.id in ids:
+                receipt = place.receipts[shard.id]
+                if _is_intact(place, receipt):
+                    return receipt
+                where = f"{place.folder}/{receipt.name}"
+                context.observer.warn(f"{where} has been damaged, and is written again")
+        return None
+
+    return [
+        shard
+        for shard, receipt in zip(shards, in_threads(intact_receipt, shards), strict=True)
+        if receipt is None or _should_retry(context, shard, receipt.errors)
+    ]
+
+
+def _is_intact(contents: FolderContents, receipt: Receipt) -> bool:
+    """Return whether a shard has its size, its checksum and its side files."""
+    folder = contents.folder
+    has_side_files = all(map(folder.exists, receipt.side_files or ()))
+    if contents.sizes[receipt.name] != receipt.bytes or not has_side_files:
+        return False
+    store, path = store_for(folder.path), folder.at(receipt.name)
+    if receipt.stamp and (receipt.bytes, receipt.stamp) == tuple(store.stat(path)):
+        return True
+    with store.open_file(path) as stream:
+        is_intact = crc32c_of(stream) == receipt.crc32c
+    if is_intact:
+        save_upload_stamp(folder, receipt)
+    return is_intact
+
+
+def _should_retry(context: Context, shard: Shard, rejected: set[str]) -> bool:
+    """Try a shard's rejected samples again, and return whether the shard would now differ."""
+    if not rejected or context.job.settings.on_error == "fail":
+        return bool(rejected)
+    items = context.shards.records(shard.source) if context.shards and shard.source else shard.items
+    retried = [item for item in items or () if item.key in rejected]
+    results = context.map(_try_converting, retried)
+    return len(retried) < len(rejected) or any(not isinstance(r, DataError) for r in results)
+
+
+def _try_converting(converter: Converter, item: Item) -> None:
+    converter.convert(item)
+
+
+def _prepare_target(target: FolderContents, publication: Publication, todo: list[Shard]) -> None:
+    """Remove the shards that are in the way, and store the states of the job's splits.
+
+    A rank removes no planned shard but its own, since another rank may just have written it.
+    """
+    planned, to_write = {s.id for s in publication.shards}, {shard.id for shard in todo}
+    for id, receipt in target.receipts.items():
+        if id in to_write or (receipt.split in publication.states and id not in planned):
+            for name in receipt.files:
+                target.folder.remove(name)
+    for split, state in publication.states.items():
+        if not state.has_same_plan(target.splits.get(split)):
+            target.folder.write(state.path, state.to_json())
+
+
+def _write_shards(context: Context, publication: Publication, todo: list[Shard]) -> list[Receipt]:
+    scheduler = Scheduler(context, publication.target)
     context.observer.start(sum(shard.weight for shard in todo))
     try:
         scheduler.run(todo)
     except DataError as error:
-        if kept := len(held.mine) - len(todo) + len(scheduler.receipts):
-            reuse = f"{count(kept, 'finished shard')} will be reused"
+        if finished := len(publication.rank_shards) - len(todo) + len(scheduler.receipts):
+            reuse = f"{count(finished, 'finished shard')} will be reused"
             raise DataError(error.message, "; ".join(filter(None, [error.hint, reuse]))) from error
         raise
     finally:

@@ -9,6 +9,7 @@ from typing import Any
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import some, to_bytes, to_text
 from tfrecipes.model.classes import ClassMap
+from tfrecipes.model.records import keys
 from tfrecipes.storage.file import File
 from tfrecipes.storage.text import read_text
 
@@ -116,3 +117,28 @@ def as_label_map(labels: Mapping[int, str]) -> str:
         f'item {{\n  id: {number}\n  name: "{"".join(map(escape, name))}"\n}}\n'
         for number, name in sorted(labels.items())
     )
+
+
+def label_files(
+    labels: Mapping[int, str], feature_keys: Iterable[str], sidecars: Mapping[str, str]
+) -> dict[str, str]:
+    """Return the text of each file that lists a dataset's classes, by its name.
+
+    The input's label maps are carried on. A dataset whose objects have class names also gets one.
+    """
+    files = {name: text for name, text in sidecars.items() if name.endswith(LABEL_MAP)}
+    if labels:
+        files[TEXT_FILE] = as_text(labels)
+        if any("object" in keys.words(key) and key.endswith("class/text") for key in feature_keys):
+            files.setdefault(LABEL_MAP, as_label_map(labels))
+    return files
+
+
+def without_label_files(sidecars: Mapping[str, str], labels: Mapping[int, str]) -> dict[str, str]:
+    """Return the sidecars that do not list these classes. A list of other classes stays."""
+    names = {" ".join(name.split()) for name in labels.values()} - {""}
+    return {
+        name: text
+        for name, text in sidecars.items()
+        if not (name.endswith(LABEL_MAP) or (names and names <= {*text.splitlines()}))
+    }

@@ -1,6 +1,7 @@
 """Reads the manifest of a finished output, and other JSON files beside its shards."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -76,3 +77,8 @@ def read_json(folder: str, name: str) -> dict[str, Any]:
     except RecursionError:
         raise DataError(f"{paths.shown(path)}: it is nested too deeply") from None
     return content if isinstance(content, dict) else {}
+
+
+def implied_side_files(shard: str, config: Mapping[str, Any]) -> list[str]:
+    """Return the side files of a shard whose receipt is lost, or is of release 0.1.0."""
+    return [] if config.get("compression") == "zlib" else [f"index/{shard}.idx"]

@@ -8,11 +8,10 @@ from typing import NamedTuple, TypeVar
 from tfrecipes.base.errors import ConfigError, DataError, Drop
 from tfrecipes.base.limits import using
 from tfrecipes.base.text import redact
-from tfrecipes.engine.context import Context
+from tfrecipes.engine.context import Context, Observer
 from tfrecipes.engine.execution.items import Action
+from tfrecipes.engine.fitting import open_context
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.observer import Observer
-from tfrecipes.engine.opening import open_context
 from tfrecipes.engine.output.locks import work_folder
 from tfrecipes.model.classes import Class
 from tfrecipes.storage.input import Input

@@ -32,7 +32,7 @@ from tfrecipes import Sample
 from tfrecipes.builtin.transforms.pixels import Resize
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.request import from_keywords
-from tfrecipes.engine.convert.converter import Converter, Loaded
+from tfrecipes.engine.converter import Converter, Loaded
 from tfrecipes.imaging.geometry import with_pic_scale
 from tfrecipes.model.records.example import Record
 

@@ -181,7 +181,7 @@ def test_a_second_way_into_the_output_is_found_by_what_shows_through_it(monkeypa
     run(input=class_folders())
     Path("mount").symlink_to("out")
     for guard in ("is_same", "is_inside"):  # as for a bucket that is also mounted
-        monkeypatch.setattr(f"tfrecipes.engine.source.checks.{guard}", lambda one, other: False)
+        monkeypatch.setattr(f"tfrecipes.engine.input_checks.{guard}", lambda one, other: False)
     with pytest.raises(ConfigError, match="is the folder of the input"):
         run("resize", input="mount", overwrite=True)
 

@@ -31,7 +31,7 @@ def report_of(arguments, *jobs, metric=None):
     for job, (size, side, scores) in zip(planned, jobs, strict=True):
         own = job.prepared.job
         if metric:
-            plugin = replace(own.metric.holding(metric), name="whole")
+            plugin = replace(own.metric.with_instance(metric), name="whole")
             job.prepared = job.prepared._replace(job=replace(own, metric=plugin))
         result = Result("out", len(scores), 0, size, 1000, 1, own.settings.quality or 50)
         sample = [Measurement("a", 0, (side, side), 30, 0.9, 1, 1, crop, crop)]

@@ -15,7 +15,7 @@ from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.hash_set import hash_each, is_repeated
 from tfrecipes.base.text import redact
 from tfrecipes.contracts.conversion import Listing
-from tfrecipes.engine.stamps import stable_hash
+from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.model.classes import UNLABELLED, ClassMap
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Bytes, Features, Floats, Ints

@@ -51,6 +51,11 @@ class Auto(SchemaSettings):
         if any(len(keys) not in (1, 2) for keys in self.points):
             raise ConfigError("each entry of points is one or two keys", "such as points=[[x,y]]")
 
+    @property
+    def keeps_reader_keys(self) -> bool:
+        """Whether annotations may keep a reader's keys. The named schemas prescribe their own."""
+        return type(self) is Auto
+
     def with_sidecars(self, sidecars: Mapping[str, str]) -> Self:
         """Return a copy that knows what the files beside the shards say."""
         return self._with_layouts(parse_sidecars(sidecars), ())

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from tfrecipes.base.errors import DataError, Drop, Error
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.processes import Worker
-from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.execution.tasks import TaskRunner
 from tfrecipes.engine.job import Job
 from tfrecipes.storage.file import File

@@ -1,1 +1,1 @@
-"""The output folder: what is finished, and how it is replaced safely."""
+"""The output folder: what it holds, what may be reused, and how it changes safely."""

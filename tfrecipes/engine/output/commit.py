@@ -1,4 +1,8 @@
-"""Has the container join the parts of a shard, and gives it its name only when it is whole."""
+"""Changes an output folder so that a crash at any moment loses nothing.
+
+A shard is committed by a rename, after its receipt. A change of many files is first written to a
+journal, whose steps any later run can finish. Each step may be taken twice, and by several ranks.
+"""
 
 import os
 from dataclasses import replace
@@ -6,76 +10,123 @@ from itertools import chain
 from typing import NamedTuple
 
 from tfrecipes.base.errors import ConfigError, Error
-from tfrecipes.base.text import some
+from tfrecipes.base.text import some, to_bytes
 from tfrecipes.contracts.file_formats import NewShard, Part
+from tfrecipes.engine.hashing import digest_bytes
+from tfrecipes.engine.item_table import Shard
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.output import ledger
-from tfrecipes.engine.output.folder import OutputFolder, Receipt, crc32c_of
-from tfrecipes.engine.output.tally import Tally
-from tfrecipes.engine.planning.shard import Shard
+from tfrecipes.engine.output.folder import OutputFolder, Receipt, by_number, crc32c_of, encode_json
+from tfrecipes.engine.output.ledger import LedgerRow, ShardStats, encode_ledger
+from tfrecipes.engine.output.locks import publishing_lock
+from tfrecipes.model.manifest import JOURNALS, MANIFEST
 from tfrecipes.storage import paths
-from tfrecipes.storage.store import store_for
+from tfrecipes.storage.store import in_threads, store_for
 
 
 class WrittenPart(NamedTuple):
     """A part that a worker has written, with its counts and ledger rows."""
 
     part: Part
-    tally: Tally
-    entries: list[ledger.Entry]
+    stats: ShardStats
+    rows: list[LedgerRow]
     seconds: float
 
 
-def commit(job: Job, folder: OutputFolder, shard: Shard, parts: list[WrittenPart]) -> Receipt:
-    tally = Tally.sum(part.tally for part in parts)
-    name = shard.name(job.settings.shard_name, tally.records)
+def commit_shard(job: Job, folder: OutputFolder, shard: Shard, parts: list[WrittenPart]) -> Receipt:
+    """Assemble a shard from its parts, write its receipt and ledger, and then give it its name.
+
+    Raises `Error` if another run has taken over the split, or a foreign file is in the way.
+    """
+    stats = ShardStats.sum(part.stats for part in parts)
+    name = shard.name(job.settings.shard_name, stats.records)
     # Object stores have no locks, so a run that has been displaced finds out here.
-    owner = folder.split(shard.split)
-    if owner is None or owner.shards.get(shard.id) != shard.fingerprint:
+    state = folder.read_state(shard.split)
+    if state is None or state.shards.get(shard.id) != shard.fingerprint:
         raise Error(f"another run has taken over {folder}", "give each job its own output")
-    labels = {int(number): text for number, text in owner.labels.items()}
-    new = NewShard(name, shard.split, labels, job.settings.compression)
+    new = NewShard(name, shard.split, by_number(state.labels), job.settings.compression)
     assembled = job.container.instance.assemble([written.part for written in parts], new)
-    path, side_files = assembled.path, assembled.side_files
-    taken = [n for n in (name, *side_files) if n != shard.id and folder.exists(n)]
-    if taken and not folder.receipt(shard.id):
-        raise not_ours(folder, taken)
-    with open(path, "rb") as file:
+    in_the_way = [n for n in (name, *assembled.side_files) if n != shard.id and folder.exists(n)]
+    if in_the_way and not folder.read_receipt(shard.id):
+        raise foreign_files_error(folder, in_the_way)
+    with open(assembled.path, "rb") as file:
         crc = crc32c_of(file) if assembled.crc32c is None else f"{assembled.crc32c:08x}"
-    size = os.path.getsize(path)
     receipt = Receipt(
-        shard.id,
-        name,
-        shard.split,
-        shard.fingerprint,
-        size,
-        crc,
-        tally,
-        [*side_files],
-        assembled.summary,
+        id=shard.id,
+        name=name,
+        split=shard.split,
+        fingerprint=shard.fingerprint,
+        bytes=os.path.getsize(assembled.path),
+        crc32c=crc,
+        stats=stats,
+        side_files=list(assembled.side_files),
+        summary=assembled.summary,
     )
-    folder.save_receipt(receipt)
-    for side_name, data in side_files.items():
+    folder.write_receipt(receipt)
+    for side_name, data in assembled.side_files.items():
         folder.write(side_name, data)
-    folder.write(receipt.ledger, ledger.to_bytes(chain.from_iterable(p.entries for p in parts)))
-    store_for(folder.path).publish(path, folder.at(name))
-    return stamped(folder, receipt)
+    folder.write(receipt.ledger, encode_ledger(chain.from_iterable(part.rows for part in parts)))
+    store_for(folder.path).publish(assembled.path, folder.at(name))
+    return save_upload_stamp(folder, receipt)
 
 
-def stamped(folder: OutputFolder, receipt: Receipt) -> Receipt:
-    """Remember the stamp of an uploaded shard that is known to be whole."""
+def save_upload_stamp(folder: OutputFolder, receipt: Receipt) -> Receipt:
+    """Add a remote shard's file stamp to its receipt, once the shard is known to be intact."""
     if not paths.is_url(folder.path):
         return receipt
     try:
-        receipt = replace(receipt, stamp=store_for(folder.path).stat(folder.at(receipt.name))[1])
+        _, stamp = store_for(folder.path).stat(folder.at(receipt.name))
     except FileNotFoundError:  # another rank has published it already
         return receipt
-    folder.save_receipt(receipt)
+    receipt = replace(receipt, stamp=stamp)
+    folder.write_receipt(receipt)
     return receipt
 
 
-def not_ours(folder: OutputFolder, names: list[str]) -> ConfigError:
+def foreign_files_error(folder: OutputFolder, names: list[str]) -> ConfigError:
+    """Return the error for files that are in a job's way, and are not ours to replace."""
     return ConfigError(
         f"{folder} already holds {some(names, 3)}, which tfrecipes did not write",
         "move that away, or choose another output: such files are never replaced",
     )
+
+
+class Journal(NamedTuple):
+    """The steps that change a dataset, in their order. All paths are within its folder."""
+
+    removes: list[str]
+    moves: list[str]  # from the stage
+    writes: dict[str, str]
+
+
+def apply_journal(folder: OutputFolder, journal: Journal) -> None:
+    """Store a journal, take its steps, and remove it."""
+    data = encode_json(journal._asdict())
+    name = f"{JOURNALS}/{digest_bytes(data)}.json"
+    folder.write(name, data)
+    _take_steps(folder, journal)
+    folder.remove(name)
+
+
+def finish_journals(folder: OutputFolder) -> bool:
+    """Take the steps of any journals that interrupted runs left, and return whether there were."""
+    if not folder.sizes(JOURNALS):
+        return False
+    with publishing_lock(folder.path):
+        for name in sorted(folder.sizes(JOURNALS)):
+            if data := folder.read_json(f"{JOURNALS}/{name}"):
+                _take_steps(folder, Journal(data["removes"], data["moves"], data["writes"]))
+                folder.remove(f"{JOURNALS}/{name}")
+    return True
+
+
+def _take_steps(folder: OutputFolder, journal: Journal) -> None:
+    def move(name: str) -> None:
+        store_for(folder.path).move(folder.stage.at(name), folder.at(name))
+
+    # The manifest goes first and comes back last, so that it is never seen beside other shards.
+    folder.remove(MANIFEST)
+    in_threads(folder.remove, journal.removes, folder.threads)
+    in_threads(move, journal.moves, folder.threads)
+    for name in sorted(journal.writes, key=lambda name: name == MANIFEST):
+        if folder.read(name) != (data := to_bytes(journal.writes[name])):
+            folder.write(name, data)

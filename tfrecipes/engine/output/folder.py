@@ -1,28 +1,47 @@
-"""The output folder: its shards, and the receipts that say which of them are finished."""
+"""The output folder: its shards, and the receipts and split states that say what is finished."""
 
 import json
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO
 
 import google_crc32c
 
 from tfrecipes.base.errors import Error
-from tfrecipes.engine.output import ledger
-from tfrecipes.engine.output.tally import Tally, known_fields
-from tfrecipes.model.manifest import PRIVATE, TFRECORD
+from tfrecipes.engine.output.ledger import ERROR, LedgerRow, ShardStats, decode_ledger, known_fields
+from tfrecipes.engine.planning.splits import is_in_draw
+from tfrecipes.engine.settings import DRAW_SETTINGS
+from tfrecipes.model.manifest import (
+    MANIFEST,
+    PRIVATE,
+    TFRECORD,
+    Manifest,
+    implied_side_files,
+    read_manifest,
+)
 from tfrecipes.storage import paths
 from tfrecipes.storage.local import Stamp
 from tfrecipes.storage.store import in_threads, store_for
 
-FORMAT_VERSION, _NEWEST_VERSION = 1, 2
-_RECEIPTS, _SPLITS, _LEDGERS = (f"{PRIVATE}/{name}" for name in ("receipts", "splits", "ledgers"))
+# Of the files under `PRIVATE`. Release 0.2.0 refuses it, and would misread our ledgers otherwise.
+FORMAT_VERSION = 3
+_RECEIPTS, _SPLITS, _LEDGERS, _HISTORY = (
+    f"{PRIVATE}/{name}" for name in ("receipts", "splits", "ledgers", "history")
+)
+# The key on disk of each field of a split's state that has another name.
+_STATE_KEYS = {
+    "job_fingerprint": "job",
+    "record_fingerprint": "records",
+    "input_paths": "places",
+    "probe_files": "witnesses",
+    "input_generation": "origin",
+}
 
 
 @dataclass(frozen=True)
 class Receipt:
-    """Written just before its shard gets its name. Together, the two mean "finished"."""
+    """The facts of a shard, written just before it gets its name. With both, it is finished."""
 
     id: str
     name: str
@@ -30,68 +49,100 @@ class Receipt:
     fingerprint: str
     bytes: int
     crc32c: str
-    tally: Tally
-    side_files: list[str]  # such as its index
+    stats: ShardStats
+    side_files: list[str] | None  # such as its index; None in a receipt of release 0.1.0
     summary: str = ""  # for the container
     stamp: Stamp | None = None  # of an uploaded shard, so that it need not be fetched to be checked
 
     @property
     def path(self) -> str:
+        """The path of the receipt within the folder."""
         return f"{_RECEIPTS}/{self.id}.json"
 
     @property
     def ledger(self) -> str:
+        """The path of the shard's ledger within the folder."""
         return f"{_LEDGERS}/{self.id}.jsonl"
 
     @property
     def files(self) -> list[str]:
-        """The shard comes first: without its receipt, it would look like someone else's file."""
-        return [self.name, *self.side_files, self.ledger, self.path]
+        """All the shard's files, in the order of removal: it must never outlive its receipt."""
+        return [self.name, *(self.side_files or ()), self.ledger, self.path]
 
     @property
     def errors(self) -> set[str]:
         """The keys of the bad samples that were skipped."""
-        return {reject["key"] for reject in self.tally.rejects if reject["kind"] == ledger.ERROR}
+        return {reject["key"] for reject in self.stats.rejects if reject["kind"] == ERROR}
 
 
 @dataclass(frozen=True)
-class SplitRecord:
-    """The job that a split belongs to, and the shards that it will have."""
+class SplitState:
+    """What a folder stores about one split: the job that it belongs to, and its planned shards.
+
+    Class numbers are strings here, as in JSON.
+    """
 
     name: str
-    job: str
+    job_fingerprint: str  # empty if the state was lost
     shards: dict[str, str]  # fingerprints by id
     recipe: str | None
     config: dict[str, Any]
     versions: dict[str, str]
     labels: dict[str, str]
     sidecars: dict[str, str]
-    # Release 0.1.0 wrote none of the rest.
-    records: str = ""  # the fingerprint of what decides each record
-    places: list[str] = field(default_factory=list)  # where the input was
-    witnesses: list[str] = field(default_factory=list)  # a few of its files
-    origin: str = ""  # changes when another input takes the place of the first
+    # Since release 0.2.0.
+    record_fingerprint: str = ""
+    input_paths: list[str] = field(default_factory=list)
+    probe_files: list[str] = field(default_factory=list)  # a few of the input's files
+    input_generation: str = ""  # changes when another input takes the place of the first
     input_labels: dict[str, str] = field(default_factory=dict)
-    working_directory: str = ""  # where relative paths in `config` start; since release 0.3.0
+    # Since format version 3.
+    draw: dict[str, Any] | None = None  # the settings that drew it; None if the input gave it
+    working_directory: str = ""  # where relative paths in `config` start
+    pinned_labels: dict[str, str] | None = None  # the classes as the transforms saw them
+    join_fingerprint: str | None = None  # of the renumbering that joined several inputs
 
     @property
     def path(self) -> str:
-        return split_path(self.name)
+        """The path of the state within the folder."""
+        return f"{_SPLITS}/{self.name}.json"
 
     @property
     def container(self) -> str:
+        """The name of the shards' container."""
         return str(self.config.get("container", {}).get("plugin", TFRECORD))
 
-    def names_agree(self, labels: Mapping[int, str]) -> bool:
-        """Whether the input's class numbers still mean what they did."""
-        return all(labels.get(int(n), name) == name for n, name in self.input_labels.items())
+    def has_same_plan(self, other: "SplitState | None") -> bool:
+        """Return whether both states have the same shards and classes."""
+        return other is not None and (self.shards, self.labels) == (other.shards, other.labels)
 
     def to_json(self) -> bytes:
-        return to_json(vars(self), self.container)
+        """Return the content of the state's file."""
+        return encode_json({_STATE_KEYS.get(name, name): v for name, v in vars(self).items()})
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "SplitState":
+        """Return the state that any release stored."""
+        data = data | {name: data[key] for name, key in _STATE_KEYS.items() if key in data}
+        data.setdefault("draw", infer_draw(data["name"], data["config"]))
+        return cls(**known_fields(cls, data))
+
+
+def infer_draw(split: str, config: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Return the settings that drew a split, or None if a job's `config` does not draw it."""
+    is_drawn = config.get("splits") and is_in_draw(split, config["splits"])
+    return {name: config.get(name) for name in DRAW_SETTINGS} if is_drawn else None
+
+
+def history_path(split: str) -> str:
+    """Return the path of the ledger of the samples that have left a split."""
+    return f"{_HISTORY}/{split}.jsonl"
 
 
 @dataclass(frozen=True)
 class OutputFolder:
+    """A local or remote folder that jobs write into. Its methods take paths within it."""
+
     path: str
     scratch: str  # on the same file system, if `path` is local
 
@@ -100,14 +151,16 @@ class OutputFolder:
 
     @property
     def stage(self) -> "OutputFolder":
-        """Where shards wait that are to change a dataset, until all of them are there."""
+        """The folder where shards that will change a dataset wait until all of them are there."""
         return OutputFolder(self.at(f"{PRIVATE}/staged"), self.scratch)
 
     @property
     def threads(self) -> int:
+        """How many of its files are worth handling at once."""
         return 16 if paths.is_url(self.path) else 1
 
     def at(self, name: str) -> str:
+        """Return the full path of a file. Raises `Error` if it lies outside the folder."""
         if ".." in name.split("/"):  # names come from manifests and receipts, which anyone can edit
             raise Error(f"{self} lists {name}, which lies outside it", "choose another output")
         return f"{self.path}/{name}"
@@ -116,82 +169,152 @@ class OutputFolder:
         return store_for(self.path).exists(self.at(name))
 
     def sizes(self, subfolder: str = "") -> dict[str, int]:
+        """Return the size of each file that is directly in the folder, or in a subfolder."""
         return store_for(self.path).sizes(self.at(subfolder).rstrip("/"))
 
     def read(self, name: str) -> bytes | None:
+        """Return a file's content, or None if it does not exist."""
         try:
             return store_for(self.path).read(self.at(name))
         except FileNotFoundError:
             return None
 
     def write(self, name: str, data: bytes) -> None:
-        """A whole small file, or nothing."""
+        """Write a small file atomically."""
         temporary = os.path.join(self.scratch, os.urandom(8).hex())
         with open(temporary, "wb") as file:
             file.write(data)
         store_for(self.path).publish(temporary, self.at(name))
 
-    def update(self, name: str, data: bytes) -> None:
-        """Leave a file alone if it is right already, as when another rank has just written it."""
-        if self.read(name) != data:
-            self.write(name, data)
-
     def remove(self, name: str) -> None:
         store_for(self.path).remove(self.at(name))
 
-    def receipt(self, id: str) -> Receipt | None:
-        if not (data := self.read_json(f"{_RECEIPTS}/{id}.json")):
-            return None
-        data.setdefault("side_files", [f"index/{data['name']}.idx"])  # as release 0.1.0 had it
-        return Receipt(**known_fields(Receipt, data | {"tally": Tally.from_json(data["tally"])}))
-
-    def receipts(self) -> dict[str, Receipt]:
-        ids = [name.removesuffix(".json") for name in self.sizes(_RECEIPTS)]
-        found = in_threads(self.receipt, ids, self.threads)
-        return {receipt.id: receipt for receipt in found if receipt}
-
-    def save_receipt(self, receipt: Receipt) -> None:
-        self.write(receipt.path, to_json({**vars(receipt), "tally": receipt.tally.to_json()}))
-
-    def entries(self, receipt: Receipt) -> list[ledger.Entry] | None:
-        """None for a shard without a ledger."""
-        return ledger.from_bytes(self.read(receipt.ledger) or b"")
-
-    def discard(self, receipt: Receipt) -> None:
-        for name in receipt.files:
-            self.remove(name)
-
-    def split(self, name: str) -> SplitRecord | None:
-        data = self.read_json(split_path(name))
-        return SplitRecord(**known_fields(SplitRecord, data)) if data else None
-
-    def splits(self) -> dict[str, SplitRecord]:
-        found = (self.split(name.removesuffix(".json")) for name in sorted(self.sizes(_SPLITS)))
-        return {record.name: record for record in found if record}
-
     def read_json(self, name: str) -> dict[str, Any] | None:
-        """One of our own files, without its version. None if it is absent or damaged."""
+        """Return one of our JSON files, or None if it is absent or damaged.
+
+        Raises `Error` if it has a newer format.
+        """
         try:
             data = json.loads(self.read(name) or b"")
-            is_newer = data.pop("format_version") > _NEWEST_VERSION
+            is_newer = data.pop("format_version") > FORMAT_VERSION
         except (ValueError, KeyError, TypeError, AttributeError):
             return None
         if is_newer:
             raise Error(f"{self}/{name} was written by a newer tfrecipes", "upgrade tfrecipes")
         return dict(data)
 
+    def read_receipt(self, id: str) -> Receipt | None:
+        if not (data := self.read_json(f"{_RECEIPTS}/{id}.json")):
+            return None
+        data = {"side_files": None, **data, "stats": ShardStats.from_json(data["tally"])}
+        return Receipt(**known_fields(Receipt, data))
 
-def split_path(name: str) -> str:
-    return f"{_SPLITS}/{name}.json"
+    def write_receipt(self, receipt: Receipt) -> None:
+        data = {name: value for name, value in vars(receipt).items() if name != "stats"}
+        self.write(receipt.path, encode_json({**data, "tally": receipt.stats.to_json()}))
+
+    def read_state(self, split: str) -> SplitState | None:
+        data = self.read_json(f"{_SPLITS}/{split}.json")
+        return SplitState.from_json(data) if data else None
+
+    def read_states(self) -> dict[str, SplitState]:
+        """Return the state of every split, in the order of their files' names."""
+        states = (self.read_state(n.removesuffix(".json")) for n in sorted(self.sizes(_SPLITS)))
+        return {state.name: state for state in states if state}
+
+    def read_ledger(self, name: str) -> list[LedgerRow] | None:
+        """Return a ledger's rows, or None if it is absent or damaged."""
+        return decode_ledger(self.read(name) or b"")
+
+    def splits_with_history(self) -> set[str]:
+        """Return the splits that samples have left, including those that have none any more."""
+        return {name.removesuffix(".jsonl") for name in self.sizes(_HISTORY)}
 
 
-def to_json(data: dict[str, Any], container: str = TFRECORD) -> bytes:
-    """Version 2 keeps release 0.1.0 from taking another container's shards for TFRecords."""
-    version = FORMAT_VERSION if container == TFRECORD else _NEWEST_VERSION
+class FolderContents:
+    """A snapshot of what an output folder holds."""
+
+    def __init__(self, folder: OutputFolder) -> None:
+        self.folder = folder
+        self.sizes = folder.sizes()  # listed first, so that every shard of ours has a receipt
+        ids = [name.removesuffix(".json") for name in folder.sizes(_RECEIPTS)]
+        receipts = in_threads(folder.read_receipt, ids, folder.threads)
+        self.receipts = {receipt.id: receipt for receipt in receipts if receipt}
+        self.splits = folder.read_states()
+        self.manifest = read_manifest(folder.path) if MANIFEST in self.sizes else None
+        self.manifest_json = (self.manifest and folder.read_json(MANIFEST)) or {}
+        if self.manifest:
+            self._add_receipts_from_manifest(self.manifest)
+        for id, receipt in self.receipts.items():
+            if receipt.side_files is None:
+                state = self.splits.get(receipt.split)
+                side_files = implied_side_files(receipt.name, state.config if state else {})
+                self.receipts[id] = replace(receipt, side_files=side_files)
+
+    def _add_receipts_from_manifest(self, manifest: Manifest) -> None:
+        """Stand in for lost receipts and states: a copy made with `cp out/*` is a dataset too."""
+        with_receipt = {receipt.name for receipt in self.receipts.values()}
+        lost = {shard.split for shard in manifest.shards} - self.splits.keys()
+        labels = {str(number): name for number, name in manifest.labels.items()}
+        for split in sorted(lost):
+            config = self.manifest_json.get("splits", {}).get(split, {}).get("config")
+            config = config or manifest.config
+            draw = infer_draw(split, config)
+            self.splits[split] = SplitState(split, "", {}, None, config, {}, labels, {}, draw=draw)
+        for name, split, records, size, checksum in manifest.shards:
+            if name not in with_receipt:
+                crc, stats = checksum.partition(":")[2], ShardStats(records)
+                self.receipts[name] = Receipt(name, name, split, "", size, crc, stats, None)
+            if split in lost:
+                self.splits[split].shards[name] = ""
+
+    def finished_receipt(self, id: str, fingerprint: str) -> Receipt | None:
+        """Return the receipt of a shard that has this fingerprint and its full size, or None."""
+        receipt = self.receipts.get(id)
+        if receipt is None or receipt.fingerprint != fingerprint:
+            return None
+        return receipt if self.sizes.get(receipt.name) == receipt.bytes else None
+
+    def progress(self, splits: Iterable[str]) -> tuple[list[Receipt], list[str]]:
+        """Return the receipts of these splits' finished shards, and the ids of the others."""
+        planned = [pair for split in splits for pair in self.splits[split].shards.items()]
+        receipts = {id: self.finished_receipt(id, fingerprint) for id, fingerprint in planned}
+        return [r for r in receipts.values() if r], [id for id, r in receipts.items() if not r]
+
+    def has_finished(self, splits: Iterable[str]) -> bool:
+        """Return whether a job that wrote any of these splits has ended."""
+        existing = self.splits.keys() & set(splits)
+        if self.manifest:
+            return any(shard.split in existing for shard in self.manifest.shards)
+        _, unfinished = self.progress(existing)
+        return bool(existing) and not unfinished
+
+
+def labels_of(states: Iterable[SplitState]) -> dict[int, str]:
+    """Return the class names of several splits together. Where they differ, the first counts."""
+    labels: dict[int, str] = {}
+    for state in states:
+        labels = by_number(state.labels) | labels
+    return dict(sorted(labels.items()))
+
+
+def by_number(labels: Mapping[str, str]) -> dict[int, str]:
+    """Return stored class names with integer keys."""
+    return {int(number): name for number, name in labels.items()}
+
+
+def as_stored(labels: Mapping[int, str]) -> dict[str, str]:
+    """Return class names as JSON stores them: in order, with string keys."""
+    return {str(number): name for number, name in sorted(labels.items())}
+
+
+def encode_json(data: dict[str, Any], version: int = FORMAT_VERSION) -> bytes:
+    """Return the content of one of our JSON files, which starts with its format version."""
     return json.dumps({"format_version": version, **data}, indent=1).encode() + b"\n"
 
 
 def crc32c_of(stream: BinaryIO) -> str:
+    """Return the CRC32C of the rest of a stream, in hex."""
     crc = 0
     while block := stream.read(2**23):
         crc = google_crc32c.extend(crc, block)

@@ -1,46 +1,96 @@
-"""Each shard's list of its samples, by which a later run tells what has changed."""
+"""What is recorded about a shard's samples: their counts, and the ledger that lists each one."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, NamedTuple
 
-from tfrecipes.engine.convert.traits import Traits
+from tfrecipes.engine.identity import SampleIdentity
+from tfrecipes.model.records import profile as profiles
+from tfrecipes.model.records.profile import Column, Profile
 
-WRITTEN, DROPPED, ERROR = "written", "dropped", "error"
+WRITTEN, DROPPED, ERROR = "written", "dropped", "error"  # what became of a sample
+_COLUMNS = "key", "stamp", "fate", "name", "image", "content", "group"
+_EXAMPLES_PER_NOTE = 3
 
 
-class Entry(NamedTuple):
-    """The entries that were written are in the order of the shard's records."""
+class LedgerRow(NamedTuple):
+    """One sample of a shard. The rows that were written are in the order of its records."""
 
-    key: str
+    key: str  # the item's; empty for a record of release 0.1.0, which kept no ledgers
     stamp: int
-    fate: str
-    name: str | None = None
-    image: int = 0
-    content: int = 0
-    group: str | None = None
-
-    @property
-    def traits(self) -> Traits:
-        return Traits(*self[3:])
+    outcome: str
+    identity: SampleIdentity
 
 
-def file_of(key: str) -> str:
-    """A key such as SHARD#7 is a position in a file. Any other is a file's own."""
-    file, mark, number = key.rpartition("#")
-    return file if mark and number.isdecimal() else key
-
-
-def to_bytes(entries: Iterable[Entry]) -> bytes:
-    """A line of JSON for the names of the columns, and one for all the rows."""
-    lines = Entry._fields, list(entries)
+def encode_ledger(rows: Iterable[LedgerRow]) -> bytes:
+    """Return a ledger file: one line of JSON for the column names, and one for all the rows."""
+    lines = _COLUMNS, [(key, stamp, outcome, *identity) for key, stamp, outcome, identity in rows]
     return "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()
 
 
-def from_bytes(data: bytes) -> list[Entry] | None:
-    """None if it is damaged. Columns that a later release has added are passed over."""
+def decode_ledger(data: bytes) -> list[LedgerRow] | None:
+    """Return a ledger's rows, or None if it is damaged. Columns of later releases are ignored."""
     try:
         _, rows = map(json.loads, data.splitlines())
-        return [Entry(*row[: len(Entry._fields)]) for row in rows]
+        return [
+            LedgerRow(key, stamp, outcome, SampleIdentity(name, image, content, group))
+            for key, stamp, outcome, name, image, content, group, *_ in rows
+        ]
     except (ValueError, TypeError):
         return None
+
+
+@dataclass
+class ShardStats:
+    """The counts of a part, of a shard, or of all the shards of a job."""
+
+    records: int = 0
+    input_bytes: int = 0  # as stored, so compressed if the input was
+    rejects: list[dict[str, str]] = field(default_factory=list)
+    notes: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, list[str]] = field(default_factory=dict)  # the first samples of each note
+    unpacked: int = 0  # raw images that became encoded ones
+    inflated: bool = False  # whether any input was compressed
+    grew: Counter[str] = field(default_factory=Counter)  # images that became larger, by reason
+    profile: Profile = field(default_factory=dict)
+    layout: dict[str, str] = field(default_factory=dict)  # the role of each feature
+
+    def add_note(self, message: str, sources: Iterable[str], times: int = 1) -> None:
+        """Count a warning, and remember the first samples that it applied to."""
+        self.notes[message] += times
+        self.examples[message] = [*self.examples.get(message, []), *sources][:_EXAMPLES_PER_NOTE]
+
+    @classmethod
+    def sum(cls, parts: Iterable["ShardStats"]) -> "ShardStats":
+        """Return the counts of several parts or shards together."""
+        total = cls()
+        for stats in parts:
+            total.records += stats.records
+            total.input_bytes += stats.input_bytes
+            total.rejects += stats.rejects
+            total.unpacked += stats.unpacked
+            total.inflated |= stats.inflated
+            total.grew += stats.grew
+            total.layout = stats.layout | total.layout
+            profiles.merge(total.profile, stats.profile)
+            for message, times in stats.notes.items():
+                total.add_note(message, stats.examples[message], times)
+        return total
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the counts as a receipt stores them."""
+        return {**vars(self), "profile": {key: asdict(c) for key, c in self.profile.items()}}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "ShardStats":
+        """Return the counts that `to_json` stored."""
+        counters = {name: Counter(data[name]) for name in ("notes", "grew")}
+        profile = {key: Column(**known_fields(Column, c)) for key, c in data["profile"].items()}
+        return cls(**known_fields(cls, {**data, **counters, "profile": profile}))
+
+
+def known_fields(kind: Any, data: dict[str, Any]) -> dict[str, Any]:
+    """Return the items of `data` that are fields of a dataclass. A later release may add others."""
+    return {field.name: data[field.name] for field in fields(kind) if field.name in data}

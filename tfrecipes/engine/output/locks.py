@@ -1,4 +1,4 @@
-"""File locks, which the system releases however a process ends."""
+"""File locks and work folders. The system releases a lock however its process ends."""
 
 import contextlib
 import errno
@@ -20,39 +20,40 @@ _is_publishing = ContextVar("is_publishing", default=False)
 
 
 def _lock(file: BinaryIO, *, shared: bool = False, wait: bool = False) -> bool:
+    """Lock a file until it is closed, and return False if another process has locked it."""
     import fcntl
 
+    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     try:
-        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB * (not wait))
+        fcntl.flock(file, mode if wait else mode | fcntl.LOCK_NB)
     except OSError as error:
         # A file system without locks refuses nobody. Each commit still checks whose split it is.
         return error.errno not in (errno.EAGAIN, errno.EACCES)
     return True
 
 
-def _is_held(path: str) -> bool:
+def _is_locked(path: str) -> bool:
     with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
         return not _lock(file, shared=True)
     return False
 
 
-def _lock_file(output: str, name: str) -> BinaryIO:
+def _open_lock_file(output: str, name: str) -> BinaryIO:
     os.makedirs(folder := os.path.join(output, PRIVATE, "locks"), exist_ok=True)
     return open(os.path.join(folder, name), "ab")
 
 
 @contextlib.contextmanager
 def lock_splits(output: str, splits: Iterable[str], job: str, rank: Rank) -> Iterator[None]:
-    """Admit the other ranks of this run to these splits, and nobody else."""
+    """Lock splits against all but this run's other ranks. Raises `Error` if they are in use."""
     with contextlib.ExitStack() as stack:
         for split in () if paths.is_url(output) else splits:
             run = f"{split} {job} {rank.world_size} "
-            own = stack.enter_context(_lock_file(output, f"{run}{rank.number}"))
-            locked, folder = _lock(own), os.path.dirname(own.name)
-            rivals = [
-                n for n in os.listdir(folder) if n.startswith(f"{split} ") and not n.startswith(run)
-            ]
-            if not locked or any(_is_held(os.path.join(folder, name)) for name in rivals):
+            file = stack.enter_context(_open_lock_file(output, f"{run}{rank.number}"))
+            locked, folder = _lock(file), os.path.dirname(file.name)
+            names = (name for name in os.listdir(folder) if name.startswith(f"{split} "))
+            other_runs = [name for name in names if not name.startswith(run)]
+            if not locked or any(_is_locked(os.path.join(folder, name)) for name in other_runs):
                 raise Error(
                     f"another run is writing the split {split} in {paths.shown(output)}",
                     "wait for it to end, or choose another output",
@@ -61,19 +62,22 @@ def lock_splits(output: str, splits: Iterable[str], job: str, rank: Rank) -> Ite
 
 
 @contextlib.contextmanager
-def publishing(output: str) -> Iterator[None]:
-    """On a disk, one process at a time looks at a folder in order to change it."""
+def publishing_lock(output: str) -> Iterator[None]:
+    """Wait for the sole right to inspect and change a local folder. The lock is re-entrant."""
     if paths.is_url(output) or _is_publishing.get():
         yield
         return
-    with _lock_file(output, "publishing") as file, using(_is_publishing, True):
+    with _open_lock_file(output, "publishing") as file, using(_is_publishing, True):
         _lock(file, wait=True)
         yield
 
 
 @contextlib.contextmanager
 def work_folder(output: str | None) -> Iterator[str]:
-    """A private folder for unfinished files: inside a local output, so that a rename commits."""
+    """Yield a private folder for unfinished files, and remove it afterwards.
+
+    It lies inside a local output, so that a rename can commit a file.
+    """
     require_posix()
     local = output is not None and not paths.is_url(output)
     if output is not None and local:
@@ -90,41 +94,42 @@ def work_folder(output: str | None) -> Iterator[str]:
     try:
         # The lock comes first, or another run would clear the folder away. It lies beside the
         # folder, since a mounted bucket cannot rename one.
-        with open(_lock_of(folder), "ab") as lock:
+        with open(_lock_path(folder), "ab") as lock:
             _lock(lock)
             os.mkdir(folder)
             os.chmod(folder, os.stat(parent).st_mode)
             yield folder
     except BaseException:
-        _clear(folder)
+        _remove_work_folder(folder)
         with contextlib.suppress(OSError):  # a run that wrote nothing leaves nothing
             for empty in created if local else ():
                 os.rmdir(empty)
         raise
     finally:
-        _clear(folder)
+        _remove_work_folder(folder)
 
 
-def _lock_of(folder: str) -> str:
+def _lock_path(folder: str) -> str:
     return os.path.join(os.path.dirname(folder), f".{os.path.basename(folder)}")
 
 
 def _missing_folders(path: str) -> Iterator[str]:
+    """Yield `path` and each of its parents, up to the first that exists."""
     while not os.path.lexists(path):
         yield path
         path = os.path.dirname(path)
 
 
 def clear_abandoned(parent: str, *, any_host: bool = False) -> None:
-    """Remove what killed runs left. A lock does not always show on another host."""
+    """Remove the work folders of killed runs: this host's, since locks may not show on others."""
     for name in os.listdir(parent):
         folder = os.path.join(parent, name)
-        ours = any_host or name.startswith(f"{os.uname().nodename} ")
-        if ours and os.path.isdir(folder) and not _is_held(_lock_of(folder)):
-            _clear(folder)
+        is_eligible = any_host or name.startswith(f"{os.uname().nodename} ")
+        if is_eligible and os.path.isdir(folder) and not _is_locked(_lock_path(folder)):
+            _remove_work_folder(folder)
 
 
-def _clear(folder: str) -> None:
+def _remove_work_folder(folder: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     with contextlib.suppress(OSError):
-        os.remove(_lock_of(folder))
+        os.remove(_lock_path(folder))

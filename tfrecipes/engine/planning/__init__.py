@@ -1,1 +1,1 @@
-"""Decides which samples go into which shard."""
+"""Decides, before anything is written, what goes into which shard and at what quality."""

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.engine.context import Context
-from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.execution.items import stored_bytes
-from tfrecipes.engine.source.table import Items
+from tfrecipes.engine.item_table import Items
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
 from tfrecipes.stored.sampling import sample_by_size
@@ -68,7 +68,7 @@ def sample_input(context: Context, count: int) -> InputSample:
     error = float(weights.std() / max(weights.mean(), 1)) * math.sqrt(unseen / len(population))
     total = min(total, settings.limit or total)
     items = sample_by_size(population, _weights(population), count, settings.seed)
-    is_plain = isinstance(population, Items) and not population.table.has_spills
+    is_plain = isinstance(population, Items) and not population.table.has_local_copies
     stored = (
         float(weights.sum() if is_plain else stored_bytes(population)) / len(population) * total
     )

@@ -4,19 +4,16 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
-from tfrecipes.base.errors import DataError, Error
+from tfrecipes.base.errors import DataError, Error, plugin_errors
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import format_size
-from tfrecipes.engine.context import Context, asking
-from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.context import Context, Observer
+from tfrecipes.engine.converter import Converter
+from tfrecipes.engine.item_table import Shard
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.observer import Observer
 from tfrecipes.engine.planning.estimate import ROUGH_SAMPLE, project, sample_input
-from tfrecipes.engine.planning.keys import finds_duplicates
-from tfrecipes.engine.planning.shard import Shard
 from tfrecipes.model.records.example import Record
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
@@ -43,7 +40,7 @@ def warn_before_run(context: Context) -> None:
         context.observer.warn(warning)
     for warning in shards.missing_shard_warnings() if shards else ():
         context.observer.warn(warning)
-    if (settings.budget or settings.dry_run) and finds_duplicates(job):
+    if (settings.budget or settings.dry_run) and job.finds_duplicates:
         context.observer.warn("the projection counts duplicates too, so the output may be smaller")
 
 
@@ -52,8 +49,9 @@ def with_fitted_container(context: Context) -> Job:
     job = context.job
     if (with_records := job.container.optional.with_records) is None:
         return job
-    fitted = asking(job.container, partial(with_records, _preview_records(context)))
-    return replace(job, container=job.container.holding(fitted))
+    with plugin_errors(job.container):
+        fitted = with_records(_preview_records(context))
+    return replace(job, container=job.container.with_instance(fitted))
 
 
 def _preview_records(context: Context) -> Iterator[Record]:
@@ -79,7 +77,7 @@ def _sample_split(context: Context, split: str, count: int) -> list[Item]:
     if context.shards:
         return context.shards.of_split(split).sample_few(count)
     items = context.items()
-    return sample_evenly(items.only(items.split_numbers == items.table.splits[split]), count)
+    return sample_evenly(items.select(items.split_numbers == items.table.splits[split]), count)
 
 
 class FeatureChange(NamedTuple):

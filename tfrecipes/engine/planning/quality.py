@@ -13,7 +13,7 @@ from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import format_size, parse_size
 from tfrecipes.contracts.conversion import Figures, as_rgb, as_score
 from tfrecipes.engine.context import Context
-from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.planning.estimate import project, sample_input
 from tfrecipes.model.images.image import Image

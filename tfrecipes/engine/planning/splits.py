@@ -1,4 +1,4 @@
-"""Divides samples between splits, keeping the balance of classes, and each group whole."""
+"""Draws samples into splits, keeping the balance of classes, and each group whole."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -9,74 +9,104 @@ from numpy.typing import NDArray
 
 from tfrecipes.base.text import some
 from tfrecipes.engine.context import Context
-from tfrecipes.engine.convert.traits import group_by_pattern
-from tfrecipes.engine.planning.keys import PlanningKeys
-from tfrecipes.engine.source.table import Items
-from tfrecipes.engine.stamps import stable_hash
-from tfrecipes.storage import paths
+from tfrecipes.engine.converter import group_by_pattern
+from tfrecipes.engine.hashing import stable_hash
+from tfrecipes.engine.item_table import Items
+from tfrecipes.engine.settings import standard_split_name
+
+_EPSILON = 1e-9
 
 
-class Held(NamedTuple):
-    """The splits that a previous output gave."""
+class PinnedSplits(NamedTuple):
+    """The splits that samples and groups must keep, because a previous output gave them."""
 
-    samples: Mapping[int, str]  # by position
-    groups: Mapping[str, str]
+    samples: Mapping[int, str] = {}  # by the item's index
+    groups: Mapping[str, str] = {}
 
 
-def usual_name(split: str) -> str:
-    """`validation` for `val`. Numbered folds, such as `test1` and `test2`, stay apart."""
-    return split if split[-1:].isdigit() else paths.split_named(split) or split
+class PlanningKeys(NamedTuple):
+    """What planning needs of a sample, and only reading it can tell."""
+
+    label: int | None = None
+    group: str | None = None
+    identities: tuple[bytes, ...] = ()  # one for each transform that looks for duplicates
 
 
 def assign_splits(
     context: Context,
     items: Items,
     keys: Sequence[PlanningKeys] | None,
-    held: Held,
-    repeats: Mapping[int, int],
+    pinned: PinnedSplits,
+    duplicates: Mapping[int, int],
 ) -> tuple[list[str], NDArray[np.uint16]]:
-    """The names of the splits, and for each item a position among them."""
-    settings = context.job.settings
-    names = list(
-        dict.fromkeys([*items.table.splits, *(settings.splits or ()), *held.samples.values()])
-    )
-    numbers, is_kept = items.split_numbers, np.ones(len(items), bool)
-    is_kept[list(repeats)] = False
-    follows = np.zeros(len(items), bool)
-    if settings.splits:
+    """Return the names of the splits, and for each item the index of its split among them.
+
+    `keys` is None if the samples have not been read. `duplicates` maps the index of each duplicate
+    to that of its original.
+    """
+    shares = context.job.settings.splits
+    names = list(dict.fromkeys([*items.table.splits, *(shares or ()), *pinned.samples.values()]))
+    numbers, is_original = items.split_numbers, np.ones(len(items), bool)
+    is_original[list(duplicates)] = False
+    is_drawn = np.zeros(len(items), bool)
+    if shares:
         # A split that `splits` does not name, such as an official test set, stays as it is.
-        pooled = {"train", *map(usual_name, settings.splits)}
-        follows = np.array([usual_name(name) in pooled for name in names])[numbers]
-        follows = follows if (follows & is_kept).any() else ~np.zeros_like(follows)
-        pool = np.flatnonzero(follows & is_kept).tolist()
-        # A copy that takes the place of an old sample takes its split too.
-        old = {kept: held.samples[p] for p, kept in repeats.items() if p in held.samples}
-        old |= held.samples
-        labels, groups, fixed = [], [], {}
-        for place, (position, item) in enumerate(zip(pool, items.only(pool), strict=True)):
-            group = keys[position].group if keys else None
-            if settings.group_pattern and not keys:
-                group = group_by_pattern(settings.group_pattern, item.key)
-            labels.append(keys[position].label if keys else item.label)
-            groups.append(item.key if group is None else f"group {group}" if keys else group)
-            if split := old.get(position) or held.groups.get(group or ""):
-                fixed[place] = split
-        chosen = stratify(labels, groups, settings.splits, settings.seed, fixed)
-        homes = (
-            Counter(group for group, _ in set(zip(groups, chosen, strict=True))) if fixed else {}
-        )
-        if torn := sorted(g.removeprefix("group ") for g, splits in homes.items() if splits > 1):
-            context.observer.warn(
-                f"these groups are in more than one split, since samples keep theirs: {some(torn)}"
-            )
-        names += sorted(set(chosen) - set(names))
-        numbers[pool] = list(map(names.index, chosen))
-    # A duplicate is counted in its own split, or in its twin's if its own is drawn or is gone.
-    filled = set(np.unique(numbers[is_kept]).tolist())
-    for position, kept in repeats.items():
-        if follows[position] or numbers[position] not in filled:
-            numbers[position] = numbers[kept] if numbers[kept] in filled else min(filled)
+        is_drawn = np.array([is_in_draw(name, shares) for name in names])[numbers]
+        if not (is_drawn & is_original).any():
+            is_drawn = np.ones(len(items), bool)
+        # An original takes the split of a known sample that has become its duplicate.
+        inherited = {duplicates[n]: pinned.samples[n] for n in duplicates if n in pinned.samples}
+        pinned = pinned._replace(samples={**inherited, **pinned.samples})
+        pool = np.flatnonzero(is_drawn & is_original).tolist()
+        drawn = _draw(context, items, pool, keys, pinned)
+        names += sorted(set(drawn) - set(names))
+        numbers[pool] = list(map(names.index, drawn))
+    else:
+        numbers[list(pinned.samples)] = list(map(names.index, pinned.samples.values()))
+    # A duplicate is counted in its own split, or in its original's if its own is drawn or is empty.
+    in_use = set(np.unique(numbers[is_original]).tolist())
+    for index, original in duplicates.items():
+        if is_drawn[index] or numbers[index] not in in_use:
+            numbers[index] = numbers[original] if numbers[original] in in_use else min(in_use)
     return names, numbers
+
+
+def is_in_draw(split: str, shares: Mapping[str, float]) -> bool:
+    """Return whether the samples that an input puts into `split` are drawn anew under `shares`."""
+    return standard_split_name(split) in {"train", *map(standard_split_name, shares)}
+
+
+def _draw(
+    context: Context,
+    items: Items,
+    pool: list[int],
+    keys: Sequence[PlanningKeys] | None,
+    pinned: PinnedSplits,
+) -> list[str]:
+    """Return the split of each item whose index is in `pool`, and warn of divided groups."""
+    settings = context.job.settings
+    assert settings.splits
+    labels, groups, fixed = [], [], {}
+    for place, (index, item) in enumerate(zip(pool, items.select(pool), strict=True)):
+        if keys:
+            label, group = keys[index].label, keys[index].group
+            groups.append(item.key if group is None else f"group {group}")
+        else:
+            label, pattern = item.label, settings.group_pattern
+            group = group_by_pattern(pattern, item.key) if pattern else None
+            groups.append(item.key if group is None else group)
+        labels.append(label)
+        if split := pinned.samples.get(index) or pinned.groups.get(group or ""):
+            fixed[place] = split
+    drawn = stratify(labels, groups, settings.splits, settings.seed, fixed)
+    if fixed:
+        split_counts = Counter(group for group, _ in set(zip(groups, drawn, strict=True)))
+        if divided := sorted(g.removeprefix("group ") for g, n in split_counts.items() if n > 1):
+            context.observer.warn(
+                "these groups are in more than one split, "
+                f"since samples keep theirs: {some(divided)}"
+            )
+    return drawn
 
 
 def stratify(
@@ -86,49 +116,53 @@ def stratify(
     seed: int,
     fixed: Mapping[int, str],
 ) -> list[str]:
-    """The split of each sample. A group counts as its commonest label.
+    """Return the split of each sample, so that every class is divided by `shares`.
 
-    The samples in `fixed` stay where they are, and the rest of their groups join them.
+    A group stays whole, and counts as its commonest label. The samples in `fixed`, by index, keep
+    their splits, and the rest of their groups join them.
     """
     total = sum(shares.values())
     shares = {name: share / total for name, share in shares.items()}
-    # A group goes by the position of its first sample. Most have no others, and need no list.
-    first: dict[str, int] = {}
-    others: dict[int, list[int]] = defaultdict(list)
-    for position, group in enumerate(groups):
-        if first.setdefault(group, position) != position:
-            others[first[group]].append(position)
+    # A group goes by the index of its first sample, its leader. Most have no others, and no list.
+    leaders: dict[str, int] = {}
+    followers: dict[int, list[int]] = defaultdict(list)
+    for index, group in enumerate(groups):
+        if leaders.setdefault(group, index) != index:
+            followers[leaders[group]].append(index)
 
     def members(leader: int) -> list[int]:
-        return [leader, *others.get(leader, ())]
+        return [leader, *followers.get(leader, ())]
 
-    by_label: dict[Hashable, list[int]] = defaultdict(list)
-    for leader in first.values():
+    leaders_by_label: dict[Hashable, list[int]] = defaultdict(list)
+    for leader in leaders.values():
         label = labels[leader]
-        if leader in others:
-            label = Counter(labels[p] for p in members(leader)).most_common(1)[0][0]
-        by_label[label].append(leader)
+        if leader in followers:
+            label = Counter(labels[index] for index in members(leader)).most_common(1)[0][0]
+        leaders_by_label[label].append(leader)
 
-    homes = {first[groups[position]]: split for position, split in fixed.items()}
-    chosen = [""] * len(groups)
-    owed = dict.fromkeys(shares, 0.0)  # over all classes so far, which settles the remainders
-    for label in sorted(by_label, key=lambda label: stable_hash(seed, "class", label)):
-        size = sum(len(members(leader)) for leader in by_label[label])
-        due = {name: share * size for name, share in shares.items()}
-        owed = {name: owed[name] + due[name] for name in shares}
-        for leader in sorted(
-            by_label[label], key=lambda p: (p not in homes, stable_hash(seed, "split", groups[p]))
-        ):
-            count = len(members(leader))
-            if leader in homes:
-                split = homes[leader]
-            elif room := [name for name in shares if due[name] > count - 1e-9]:
-                split = max(room, key=lambda name: due[name] / shares[name])
+    fixed_groups = {leaders[groups[index]]: split for index, split in fixed.items()}
+
+    def turn(leader: int) -> tuple[bool, int]:
+        return leader not in fixed_groups, stable_hash(seed, "split", groups[leader])
+
+    drawn = [""] * len(groups)
+    total_deficit = dict.fromkeys(shares, 0.0)  # over all classes so far; settles the remainders
+    for label in sorted(leaders_by_label, key=lambda label: stable_hash(seed, "class", label)):
+        class_size = sum(len(members(leader)) for leader in leaders_by_label[label])
+        deficit = {name: share * class_size for name, share in shares.items()}
+        total_deficit = {name: total_deficit[name] + deficit[name] for name in shares}
+        for leader in sorted(leaders_by_label[label], key=turn):
+            size = len(members(leader))
+            if leader in fixed_groups:
+                split = fixed_groups[leader]
+            elif fitting := [name for name in shares if deficit[name] > size - _EPSILON]:
+                split = max(fitting, key=lambda name: deficit[name] / shares[name])
             else:
-                split = max([n for n in shares if due[n] > 1e-9] or shares, key=owed.__getitem__)
+                short = [name for name in shares if deficit[name] > _EPSILON]
+                split = max(short or shares, key=total_deficit.__getitem__)
             if split in shares:
-                due[split] -= count
-                owed[split] -= count
-            for position in members(leader):
-                chosen[position] = fixed.get(position, split)
-    return chosen
+                deficit[split] -= size
+                total_deficit[split] -= size
+            for index in members(leader):
+                drawn[index] = fixed.get(index, split)
+    return drawn

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.engine.context import Context
-from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.converter import Converter
 from tfrecipes.imaging.similarity import SIGNATURE, Positions, Signatures, kept_for
 from tfrecipes.model.classes import Class, class_of, classes_of
 from tfrecipes.model.images.duplicates import is_blank, signature_of

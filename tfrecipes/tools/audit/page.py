@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Iterator, Sequence
 
-from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.converter import Converter
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.color import viewable
 from tfrecipes.imaging.formats import Encoding

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tfrecipes.base.text import printable, redact
-from tfrecipes.engine.context import Context
+from tfrecipes.engine.context import Context, Observer
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.observer import Observer
 from tfrecipes.storage.input import Input
 from tfrecipes.tools import markup
 from tfrecipes.tools.audit import page, text

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from tfrecipes.base.text import count, printable, redact, some
+from tfrecipes.engine.context import Observer
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.observer import Observer
 from tfrecipes.storage.input import Input
 from tfrecipes.tools import markup
 from tfrecipes.tools.diff.pairing import Pairing, changes

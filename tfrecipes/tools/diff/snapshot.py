@@ -8,7 +8,7 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.engine.context import Context
-from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.converter import Converter
 from tfrecipes.model.classes import Class, class_of, classes_of
 from tfrecipes.model.images.duplicates import digest_of
 from tfrecipes.model.images.image import Image

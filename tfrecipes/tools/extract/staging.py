@@ -16,7 +16,7 @@ from tfrecipes.base.notes import collecting, note
 from tfrecipes.base.text import to_bytes, to_text
 from tfrecipes.contracts import file_formats as parts
 from tfrecipes.contracts.file_formats import ExportedSample, Exporter, ExporterMembers
-from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.converter import Converter
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.formats import SUFFIXES, Encoding, canonical
 from tfrecipes.model.boxes import clip_boxes

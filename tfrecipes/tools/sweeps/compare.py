@@ -10,7 +10,6 @@ import numpy as np
 
 from tfrecipes.base.text import redact
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.output.folder import FORMAT_VERSION
 from tfrecipes.tools.sweeps.jobs import JobOutcome, SweepJob
 from tfrecipes.tools.sweeps.measure import Measurement, Scores
 
@@ -36,7 +35,7 @@ def compare(output: str, jobs: list[SweepJob], outcomes: dict[str, JobOutcome]) 
         row["ties"] = [other["name"] for other in scored if comparison.ties(row, other)]
     notes = (note for outcome in outcomes.values() for note in outcome.scores.notes)
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": 1,
         "note": CAVEAT,
         "metric": {
             "name": metric.name,

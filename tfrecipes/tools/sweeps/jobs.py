@@ -12,12 +12,10 @@ from tfrecipes.base.text import redact, to_bytes
 from tfrecipes.config.jobs import Prepared, prepare
 from tfrecipes.config.multirun import multirun, runs_elsewhere
 from tfrecipes.config.request import expand, from_arguments
-from tfrecipes.engine.context import Context, rank_of
+from tfrecipes.engine.context import Context, Observer, rank_of
+from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.observer import Observer
-from tfrecipes.engine.result import Result
-from tfrecipes.engine.runner import run_job
-from tfrecipes.engine.stamps import stable_hash
+from tfrecipes.engine.runner import Result, run_job
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.tools.sweeps.measure import Measurement, Scorer, Scores, measure, open_scorer

@@ -13,7 +13,7 @@ import numpy as np
 from tfrecipes.base.processes import ProcessPool, usable_cores
 from tfrecipes.contracts.conversion import Figures, as_rgb, as_score
 from tfrecipes.engine.context import Context
-from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.execution.tasks import TaskRunner
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.planning.estimate import sample_input

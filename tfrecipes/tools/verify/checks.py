@@ -16,7 +16,7 @@ from tfrecipes.builtin.schemas.pixels import stated_size
 from tfrecipes.builtin.schemas.reading import RecordOrigin
 from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.engine.context import Context
-from tfrecipes.engine.convert.converter import Converter
+from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.output.folder import crc32c_of
 from tfrecipes.model.manifest import MANIFEST
 from tfrecipes.model.objects import Objects

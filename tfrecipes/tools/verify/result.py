@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfrecipes.base.text import count, printable
+from tfrecipes.engine.context import Observer
+from tfrecipes.engine.fitting import open_context
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.observer import Observer
-from tfrecipes.engine.opening import open_context
 from tfrecipes.engine.output.locks import work_folder
 from tfrecipes.storage.input import Input
 from tfrecipes.tools import markup

@@ -1,1 +1,0 @@
-"""Takes one sample from its reader to its record."""

@@ -1,0 +1,387 @@
+"""Converts one item: reads its sample, transforms and encodes it, and packs its record."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
+
+from tfrecipes.base.errors import ConfigError, DataError, Drop, Error, NoImageError, plugin_errors
+from tfrecipes.base.limits import limits, using
+from tfrecipes.base.text import did_you_mean, format_size, to_text
+from tfrecipes.contracts.conversion import WRAP_THE_IMAGE, running, with_formats_of
+from tfrecipes.engine.hashing import stable_hash
+from tfrecipes.engine.identity import (
+    SampleIdentity,
+    has_class_mask,
+    identify_record,
+    identify_sample,
+)
+from tfrecipes.engine.job import AnyPlugin, Job
+from tfrecipes.model.images import image as images
+from tfrecipes.model.images.decoding import current_codec
+from tfrecipes.model.images.encoder import Encoder, growth_reason
+from tfrecipes.model.records.example import Record
+from tfrecipes.model.records.features import Features, as_feature
+from tfrecipes.model.records.profile import (
+    Form,
+    Signature,
+    forms_in,
+    forms_of,
+    is_image,
+    signature_of,
+)
+from tfrecipes.model.sample import Sample, current_key, images_of, map_images, renumbered
+from tfrecipes.storage.item import Item, read_ahead
+from tfrecipes.storage.local import scratch
+from tfrecipes.stored.dataset import read_sample
+
+T = TypeVar("T")
+_ERRORS_OF_ONE_FILE = (FileNotFoundError, PermissionError, IsADirectoryError)
+_MAX_CACHED_LAYOUTS = 1024  # every record may have keys of its own
+
+# The item whose turn it is, and what the reader's batch gave for it.
+_prefetched: ContextVar[tuple[Item, Any] | None] = ContextVar("prefetched", default=None)
+
+
+class Loaded(NamedTuple):
+    """What was read for an item."""
+
+    sample: Sample | None  # None for a record that is copied as it is
+    record: Record | None = None  # None unless the input holds records
+    features: Features | None = None  # the record's, if it is an Example
+    identity: SampleIdentity = SampleIdentity()
+
+
+Conversion = tuple[Loaded, Sample | None]  # what was read, and what has become of it so far
+
+
+class Converted(NamedTuple):
+    """A finished record, with what its shard's statistics and ledger need to know."""
+
+    record: Record
+    packed: bytes  # for the container
+    signature: Signature
+    images: list[tuple[str, Form]]
+    identity: SampleIdentity
+    unpacked: bool = False  # a record's raw pixels became an encoded image
+    grew: str = ""  # why the image is larger than it was
+
+
+class Dropped(Drop):
+    """A drop that carries the identity of its sample, for the ledger."""
+
+    def __init__(self, reason: str, identity: SampleIdentity) -> None:
+        super().__init__(reason, identity)
+        self.identity = identity
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Converter:
+    """Applies a job's plugins to items, in a worker. Use its methods within `active()`."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self._needs_samples = job.settings.check != "none" or job.changes_images
+        self._renumbers = bool(job.classes.joined or job.classes.pinned)
+        self._layouts: dict[tuple[str, ...], Mapping[str, str]] = {}
+        self._codec, schema = running(job.codec.instance), job.writing_schema.optional
+        has_fixed_columns = job.container.optional.with_records is not None
+        self._keeps_reader_keys = schema.keeps_reader_keys and not (
+            has_fixed_columns or job.label_offset
+        )
+        self._encoders = {
+            from_files: Encoder(
+                job.settings,
+                self._codec,
+                from_files=from_files,
+                new_keys=from_files or job.output_schema is not None,
+                rgb=schema.rgb,
+                default_format=schema.default_format,
+            )
+            for from_files in (False, True)
+        }
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Make the job's codec, background, limits and scratch folder the current ones."""
+        settings = self.job.settings
+        with (
+            using(current_codec, self._codec),
+            with_formats_of(self.job.codec.instance),
+            using(images.background, settings.background_colour),
+            using(limits, settings.limits),
+            using(scratch, self.job.scratch),
+        ):
+            yield
+
+    def fetching(self, items: Sequence[Item]) -> Iterator[Item]:
+        """Yield the items, and serve each one's `load` from reads that they share."""
+        read_batch = self.job.reader.optional.read_batch
+        if read_batch is None:
+            yield from read_ahead(items)
+            return
+        results = iter(read_batch(items))
+        try:
+            for item in items:
+                _prefetched.set((item, _call(self.job.reader, next, results)))
+                yield item
+        finally:
+            _prefetched.set(None)
+
+    # The steps of a conversion.
+
+    def convert(self, item: Item) -> Converted:
+        """Take an item through all the steps. Raises `DataError` or `Drop` to reject it."""
+        return self.finish(self.encode(self.prepare(item)))
+
+    def preview(self, item: Item) -> Record:
+        """Return an item's record with its layout, even if the job copies records unread."""
+        loaded = self.load(item)
+        sample = loaded.sample and self.transformed(loaded, item)
+        return self.finish(self.encode((loaded, sample))).record
+
+    def prepare(self, item: Item) -> Conversion:
+        """Load, identify and transform an item's sample."""
+        loaded = self.load_with_identity(item)
+        try:
+            return loaded, loaded.sample and self.transformed(loaded, item)
+        except Drop as drop:
+            raise Dropped(str(drop), loaded.identity) from drop
+
+    def encode(self, conversion: Conversion) -> Conversion:
+        """Give each image of the sample the bytes that will be stored."""
+        loaded, sample = conversion
+        store = self.encoder_for(loaded).stored
+        return loaded, sample and _call(self.job.codec, map_images, sample, store)
+
+    def finish(self, conversion: Conversion) -> Converted:
+        """Have the schema make a record of the encoded sample, and the container pack it."""
+        loaded, encoded = conversion
+        if encoded is None or loaded.sample is None:
+            assert loaded.record is not None
+            return self.copy(loaded.record, loaded.identity)
+        schema, reader = self.job.writing_schema, self.job.reader
+        if finish_sample := reader.optional.finish_sample:
+            encoded = _call(reader, finish_sample, encoded, self._keeps_reader_keys)
+        features = _call(schema, _write_features, schema.instance.write, encoded)
+        if loaded.record and features == loaded.features and _same_kinds(features, loaded.features):
+            record = loaded.record
+        else:
+            record = Record(features=features)
+        record.layout = self._layout(encoded, features)
+        return Converted(
+            record,
+            self._pack(record),
+            signature_of(features),
+            forms_of(encoded, features),
+            loaded.identity,
+            unpacked=loaded.record is not None and _count_raw(encoded) < _count_raw(loaded.sample),
+            grew=growth_reason(loaded.sample.image, encoded.image),
+        )
+
+    def copy(self, record: Record, identity: SampleIdentity) -> Converted:
+        """Pack a record as it is."""
+        try:
+            features = record.features
+        except NoImageError:
+            features = {}
+        signature, forms = signature_of(features), forms_in(features)
+        return Converted(record, self._pack(record), signature, forms, identity)
+
+    def encoder_for(self, loaded: Loaded) -> Encoder:
+        """Return the encoder for a sample, which depends on whether it came from a record."""
+        return self._encoders[loaded.record is None]
+
+    def _layout(self, sample: Sample, features: Features) -> Mapping[str, str]:
+        keys, schema = tuple(features), self.job.writing_schema
+        if keys not in self._layouts:
+            if len(self._layouts) > _MAX_CACHED_LAYOUTS:
+                self._layouts.clear()
+            roles = schema.optional.feature_roles
+            self._layouts[keys] = _call(schema, roles, sample, features) if roles else {}
+        return self._layouts[keys]
+
+    def _pack(self, record: Record) -> bytes:
+        packed = _call(self.job.container, self.job.container.instance.pack, record)
+        if len(packed) > limits.get().record_size:
+            hint = "store smaller images, or raise max_record_size"
+            raise DataError(f"its record would take {format_size(len(packed))}", hint)
+        return packed
+
+    # Reading.
+
+    def load(self, item: Item, *, needs_sample: bool = True) -> Loaded:
+        """Read an item, with its classes numbered as the transforms expect them.
+
+        A record gives no sample unless `needs_sample`, nor if it has no image and may be copied.
+        """
+        job, read = self.job, self._read(item)
+        if isinstance(read, Sample):
+            if (orientation := read.image.header.orientation) != 1:
+                # Standing an image upright is no change of geometry: its table saw it that way.
+                read = read.turn(orientation).replace(is_moved=False)
+            return Loaded(self._pin_classes(read, item) if self._renumbers else read)
+        features = sample = None
+        try:
+            features = read.features
+            if needs_sample:
+                sample = _call(job.schema, read_sample, read, job.schema.instance)
+        except NoImageError:
+            if job.changes_images:
+                raise
+        if sample and self._renumbers:
+            sample = self._pin_classes(sample, item)
+        return Loaded(sample, read, features)
+
+    def _pin_classes(self, sample: Sample, item: Item) -> Sample:
+        classes = self.job.classes
+        return _renumber(_renumber(sample, classes.joined_for(item.key)), classes.pinned)
+
+    def identify(self, item: Item) -> SampleIdentity:
+        """Read an item for its identity, without decoding it."""
+        return self.load_with_identity(item).identity
+
+    def load_with_identity(self, item: Item) -> Loaded:
+        """Read as much of an item as the job needs, and compute its identity."""
+        loaded = self.load(item, needs_sample=self._needs_samples)
+        sample, record, features, _ = loaded
+        names = self.job.classes.names
+        if record is not None:
+            identity = identify_record(
+                record, features or {}, sample, names, renumbered=self._renumbers
+            )
+        else:
+            identity = _call(self.job.reader, identify_sample, sample, names)
+        if group := self.group_of(loaded, item, identity.name):
+            identity = identity._replace(group=group)
+        return Loaded(sample, record, features, identity)
+
+    def group_of(self, loaded: Loaded, item: Item, name: str | None) -> str | None:
+        """Return a sample's group, by the setting `group` or `group_pattern`, or None."""
+        settings, features = self.job.settings, loaded.features
+        if settings.group:
+            if features is None:
+                features = dict(loaded.sample.features) if loaded.sample else {}
+            return _group_by_feature(features, settings.group)
+        pattern = settings.group_pattern
+        return group_by_pattern(pattern, name or item.key) if pattern else None
+
+    def read_record(self, item: Item) -> Record:
+        """Read an item of an input of records, without asking a schema."""
+        record = self._read(item)
+        assert isinstance(record, Record)
+        return record
+
+    def _read(self, item: Item) -> Sample | Record:
+        reader, prefetched = self.job.reader, _prefetched.get()
+        if prefetched is not None and prefetched[0] is item:
+            _, read = prefetched
+        else:
+            read = _call(reader, reader.instance.read, item)
+        if isinstance(read, Sample | Record):
+            return read
+        if isinstance(read, DataError):
+            raise read
+        if not isinstance(read, bytes):
+            raise Error(f"{reader} returned {type(read).__name__}, not a Sample")
+        if is_image(read):
+            raise Error(f"{reader} returned the bytes of an image", WRAP_THE_IMAGE)
+        return Record(read)
+
+    # Transforming.
+
+    def transformed(self, loaded: Loaded, item: Item) -> Sample:
+        """Return the loaded sample after the job's transforms, which also see its other images."""
+        sample, encoder = loaded.sample, self.encoder_for(loaded)
+        assert sample is not None
+        if self.job.transforms:
+            current_key.set(item.key)
+            if sample.others:
+                others = {
+                    name: self._apply_transforms(other, item, encoder, is_main=False)
+                    for name, other in sample.others.items()
+                }
+                sample = sample.replace(others=others)
+            sample = self._apply_transforms(sample, item, encoder, is_main=True)
+        return _renumber(sample, self.job.classes.restored)
+
+    def _apply_transforms(
+        self, sample: Sample, item: Item, encoder: Encoder, *, is_main: bool
+    ) -> Sample:
+        for transform in self.job.transforms:
+            if transform.optional.whole_record and not is_main:
+                continue
+            rng = None
+            if not transform.optional.ignores_rng:
+                from numpy.random import default_rng
+
+                rng = default_rng(stable_hash(self.job.settings.seed, transform.name, item.key))
+            result = _call(transform, transform.instance, sample, rng)
+            if not isinstance(result, Sample):
+                hint = "return the sample, or raise tfrecipes.Drop(reason)"
+                raise Error(f"{transform} returned {type(result).__name__}, not a Sample", hint)
+            if result.origin is None:  # it was built anew, but its record must come back whole
+                result = result.replace(origin=sample.origin)
+            sample = result
+        return encoder.capped(sample)
+
+
+PIPELINE = Converter.prepare, Converter.encode, Converter.finish
+
+
+def group_by_pattern(pattern: str, name: str) -> str:
+    """Return what `pattern`, or its first group, matches in a sample's name."""
+    match = re.search(pattern, name)
+    if not match:
+        raise ConfigError(f"group_pattern does not match {name}", "it must match every sample")
+    return match[1] if match.groups() else match[0]
+
+
+def _group_by_feature(features: Mapping[str, Any], key: str) -> str | None:
+    if key not in features:
+        hint = did_you_mean(key, features) if features else "use group_pattern"
+        raise ConfigError(f"group: there is no feature {key}", hint)
+    values = as_feature(features[key]) or ()
+    return " ".join(to_text(v) if isinstance(v, bytes) else str(v) for v in values) or None
+
+
+def _call(plugin: AnyPlugin, function: Callable[..., T], *arguments: Any) -> T:
+    """Call a plugin for one sample, and blame the sample for a failure unless the machine failed.
+
+    It runs several times a record, so it enters `plugin_errors` only after a failure.
+    """
+    try:
+        return function(*arguments)
+    except Exception as error:
+        is_system = isinstance(error, OSError) and error.errno
+        is_system = is_system and not isinstance(error, _ERRORS_OF_ONE_FILE)
+        kind = Error if is_system or isinstance(error, MemoryError | ImportError) else DataError
+        with plugin_errors(plugin, kind, "" if is_system else "--debug shows where"):
+            raise
+
+
+def _renumber(sample: Sample, numbers: Mapping[int, int]) -> Sample:
+    if not numbers:
+        return sample
+    if has_class_mask(sample):
+        raise Error(
+            "its classes need other numbers, and the values of its mask cannot follow",
+            "give every input the same numbers, with reader.labels",
+        )
+    return renumbered(sample, numbers)
+
+
+def _write_features(write: Callable[[Sample], Any], sample: Sample) -> Features:
+    return {key: as_feature(value) for key, value in write(sample).items()}
+
+
+def _same_kinds(features: Features, others: Features) -> bool:
+    """Return whether equal features also have the same kinds, as [1] and [1.0] do not."""
+    return all(type(value) is type(features[key]) for key, value in others.items())
+
+
+def _count_raw(sample: Sample) -> int:
+    return sum(image.format == "raw" for image in images_of(sample))

@@ -1,1 +1,0 @@
-"""What a job reads, and the account of what it does not."""

@@ -1,0 +1,326 @@
+"""Matches a job's samples with a previous output's, to pin their splits and copy their records.
+
+An update is a fresh build with pinned splits and class numbers. Copying a record only saves time,
+so it is done only where nothing that made the record can have changed.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from tfrecipes.base.errors import ConfigError, Drop
+from tfrecipes.engine.code_hash import is_self_contained
+from tfrecipes.engine.context import Context
+from tfrecipes.engine.converter import Converter
+from tfrecipes.engine.identity import Matcher, SampleIdentity, legacy_identity
+from tfrecipes.engine.item_table import Items, RecordCopy, Shard
+from tfrecipes.engine.job import FROM_PYTHON
+from tfrecipes.engine.output.folder import SplitState, history_path
+from tfrecipes.engine.output.ledger import ERROR, WRITTEN, LedgerRow
+from tfrecipes.engine.output.provenance import (
+    has_same_classes,
+    has_same_input_paths,
+    is_other_input,
+)
+from tfrecipes.engine.planning.splits import PinnedSplits, is_in_draw
+from tfrecipes.engine.previous import (
+    OldSample,
+    PreviousOutput,
+    list_old_records,
+    read_old_samples,
+    stored_identity,
+)
+from tfrecipes.engine.settings import GROUP_SETTINGS
+from tfrecipes.storage.item import Item
+
+
+class NewSample(NamedTuple):
+    """A sample of the input that had to be read in order to be recognised."""
+
+    item_index: int
+    key: str
+    is_file: bool  # its key is the path of its file, and not a position
+    # Its identity, then any that it would have in the forms that earlier releases stored.
+    identities: Sequence[SampleIdentity]
+
+
+class Match(NamedTuple):
+    """The old sample that a sample of the input is."""
+
+    old: OldSample
+    is_unchanged: bool
+    reusable_as: SampleIdentity | None = None  # its identity, if it is proven to be unchanged
+
+
+class Changes(NamedTuple):
+    """How many samples differ from the previous output's."""
+
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+    kept: int = 0
+
+
+# What makes two samples one, from the strongest evidence to the weakest. A file that has moved to
+# another class folder has only its image in common with what it was. A key may be a position, so
+# it only breaks ties.
+_EVIDENCE: tuple[Callable[[str, SampleIdentity], tuple[Hashable, ...]], ...] = (
+    lambda key, identity: (key, identity.content),
+    lambda key, identity: (identity.content,),
+    lambda key, identity: (identity.name, identity.image),
+    lambda key, identity: (key, identity.image),
+    lambda key, identity: (identity.image,),
+    lambda key, identity: (key, identity.name),
+    lambda key, identity: (identity.name,),
+)
+
+
+def match_samples(matcher: Matcher[OldSample, NewSample]) -> dict[int, Match]:
+    """Return the match of each new sample that has one, by its item's index."""
+    pairs = []
+    forms = max((len(new.identities) for new in matcher.new), default=0)
+    for evidence in _EVIDENCE:
+        for form in range(forms):
+            pairs += matcher.pair_by(partial(_old_key, evidence), partial(_new_key, evidence, form))
+    # An unreadable file has nothing else to go by.
+    pairs += matcher.pair_by(lambda old: old.row.key, lambda new: new.key if new.is_file else None)
+    matches = {}
+    for old, new in pairs:
+        content, current = old.row.identity.content, new.identities[0]
+        is_same = content is not None and any(content == i.content for i in new.identities)
+        is_proven = is_same and content == current.content
+        # Of a record with no ledger, too little is known to call it unchanged.
+        is_unchanged = is_same and bool(old.row.key)
+        matches[new.item_index] = Match(old, is_unchanged, current if is_proven else None)
+    return matches
+
+
+def _old_key(evidence: Callable[..., tuple[Hashable, ...]], old: OldSample) -> Hashable:
+    values = evidence(old.row.key, old.row.identity)
+    return values if all(values) else None
+
+
+def _new_key(evidence: Callable[..., tuple[Hashable, ...]], form: int, new: NewSample) -> Hashable:
+    return evidence(new.key, new.identities[form]) if form < len(new.identities) else None
+
+
+class Update:
+    """One fitted job's use of a previous output. `pin_splits` must be called first."""
+
+    def __init__(self, context: Context, previous: PreviousOutput) -> None:
+        self._context, self.previous = context, previous
+        self.splits = dict(previous.splits)  # with the candidates that prove to be the job's
+        self.pinned_splits: set[str] = set()  # whose samples stay in them, whatever the input says
+        self.history: dict[str, list[LedgerRow]] = {}  # the samples that have left each split
+        self.changes = Changes()
+        self._matches: dict[int, Match] = {}
+        scripts = [p.instance for p in context.job.plugins() if p.package == FROM_PYTHON]
+        self.has_untracked_inputs = not all(map(is_self_contained, scripts))
+
+    def pin_splits(self, items: Items) -> PinnedSplits:
+        """Match the items with the previous samples, and return the splits that they must keep.
+
+        Raises `ConfigError` if splits were drawn, and not one of their samples is in the input.
+        """
+        context, contents = self._context, self.previous.contents
+        self._items = items
+        old = read_old_samples(context, contents, self.splits)
+        unmatched = self._match_by_stamp(old) + self._read_history()
+        candidates = read_old_samples(context, contents, self.previous.candidates)
+        matcher = Matcher(unmatched, self._read_new_samples([*unmatched, *candidates]))
+        self._matches |= match_samples(matcher)
+        absent = matcher.old + self._match_candidates(candidates, matcher.new)
+        if old and not self._matches and any(state.draw for state in self.splits.values()):
+            raise ConfigError(
+                f"no sample of {contents.folder} is in the input, so no split can be kept",
+                "check the input; if its records have no names, update once with the settings "
+                "that wrote them; or start afresh with overwrite=true, without update",
+            )
+        for sample in absent:
+            if sample.row.identity.image:
+                self.history.setdefault(sample.split, []).append(sample.row._replace(stamp=0))
+        self._count_changes(absent)
+        self._choose_pinned_splits()
+        pinned = {i: m.old.split for i, m in self._matches.items()}
+        pinned = {index: split for index, split in pinned.items() if split in self.pinned_splits}
+        if not context.job.settings.splits:  # with no draw, only the default split is open to pins
+            pinned = {i: split for i, split in pinned.items() if items[i].split == "train"}
+        groups = {
+            sample.row.identity.group: sample.split
+            for sample in (*absent, *(match.old for match in self._matches.values()))
+            if sample.row.identity.group and sample.split in self.pinned_splits
+        }
+        return PinnedSplits(pinned, groups)
+
+    def _match_by_stamp(self, old: list[OldSample]) -> list[OldSample]:
+        """Match, without reading them, the items whose stamps are unchanged. Return the rest."""
+        trusted = {name for name, state in self.splits.items() if self._trusts_stamps(state)}
+        matcher = Matcher(old, list(enumerate(self._items.stamps.tolist())))
+        for sample, (index, _) in matcher.pair_by(
+            lambda old: old.row.stamp if old.split in trusted and old.row.key else None,
+            lambda index_and_stamp: index_and_stamp[1],
+        ):
+            self._matches[index] = Match(sample, True, sample.row.identity)
+        return matcher.old
+
+    def _trusts_stamps(self, state: SplitState) -> bool:
+        """Return whether an item with the same stamp still has the identity in the ledger."""
+        job = self._context.job
+        same_groups = all(state.config.get(name) == job.config[name] for name in GROUP_SETTINGS)
+        same_input = not is_other_input(state, self._context.source)
+        return same_groups and same_input and has_same_classes(state, job)
+
+    def _read_history(self) -> list[OldSample]:
+        """Return the samples that have left the job's splits, or splits that are gone."""
+        contents = self.previous.contents
+        others = contents.splits.keys() - self.splits.keys()
+        samples = []
+        for split in sorted(contents.folder.splits_with_history() - others):
+            self.history[split] = []
+            rows = contents.folder.read_ledger(history_path(split))
+            if rows is None:
+                where = f"{contents.folder}/{history_path(split)}"
+                self._context.observer.warn(f"{where} is damaged, so its samples count as new")
+            samples += [OldSample(row, split) for row in rows or ()]
+        return samples
+
+    def _read_new_samples(self, old: Sequence[OldSample]) -> list[NewSample]:
+        """Identify the items that have no match yet, in each form that the `old` samples need."""
+        indexes = [index for index in range(len(self._items)) if index not in self._matches]
+        items = self._items.select(indexes)
+        if not old:
+            return []
+        identify = partial(
+            _identify,
+            as_checksums=any(isinstance(sample.row.identity.image, int) for sample in old),
+            as_stored=any(not (sample.row.key or sample.row.identity.name) for sample in old),
+        )
+        samples = []
+        results = self._context.map(identify, items)
+        for index, item, identities in zip(indexes, items, results, strict=True):
+            is_file = item.size is None and item.key.endswith(item.file.name)
+            known = identities if isinstance(identities, list) else [SampleIdentity()]
+            samples.append(NewSample(index, item.key, is_file, known))
+        return samples
+
+    def _match_candidates(self, old: list[OldSample], new: list[NewSample]) -> list[OldSample]:
+        """Take over each other split of which the input holds most, and return what it lacks.
+
+        A few matches prove nothing, since two splits may share duplicates.
+        """
+        matcher = Matcher(old, new)
+        matches = match_samples(matcher)
+        present = Counter(match.old.split for match in matches.values())
+        absent = Counter(sample.split for sample in matcher.old)
+        for name, state in self.previous.candidates.items():
+            if present[name] > absent[name]:
+                self.splits[name] = state
+            elif self.previous.in_place:
+                warning = f"the split {name} is not in this input, and stays as it is"
+                self._context.observer.warn(warning)
+        self._matches |= {i: m for i, m in matches.items() if m.old.split in self.splits}
+        return [sample for sample in matcher.old if sample.split in self.splits]
+
+    def _choose_pinned_splits(self) -> None:
+        """Decide which splits keep their samples. In the others, the input's own splits count."""
+        context, shares = self._context, self._context.job.settings.splits
+        given = context.input_splits()
+        matched = {match.old.split for match in self._matches.values()}
+        for name, state in self.splits.items():
+            # A folder that this same input gave, with no draw beside it, was emptied on purpose.
+            was_emptied = has_same_input_paths(state, context.source) and not shares
+            is_lost = name in matched and name not in given and not was_emptied
+            if state.draw or (shares and is_in_draw(name, shares)) or is_lost:
+                self.pinned_splits.add(name)
+            if is_lost and not shares:
+                context.observer.warn(
+                    f"the input does not give the split {name}: its samples stay in it, "
+                    "but new samples go to train (add splits= to share them out)"
+                )
+        if shares or self.pinned_splits:
+            self.pinned_splits |= self.history.keys() - self.splits.keys()
+
+    def _count_changes(self, absent: Sequence[OldSample]) -> None:
+        present = [match for match in self._matches.values() if match.old.receipt]
+        counts = Counter((match.old.row.outcome, match.is_unchanged) for match in present)
+        self.changes = Changes(
+            added=len(self._items) - len(present) + counts[ERROR, False],
+            changed=sum(
+                n for (outcome, same), n in counts.items() if outcome != ERROR and not same
+            ),
+            removed=sum(bool(old.receipt) and old.row.outcome == WRITTEN for old in absent),
+            kept=counts[WRITTEN, True],
+        )
+
+    def summary(self) -> str:
+        """Return one line that counts the changes, and says why records are not copied, if so."""
+        added, changed, removed, kept = self.changes
+        line = f"{added:,} added, {changed:,} changed, {removed:,} removed, {kept:,} kept"
+        if any(not state.record_fingerprint for state in self.splits.values()):
+            return f"{line}; {self.previous.contents.folder} has no ledger, so all count as changed"
+        if kept and self.has_untracked_inputs:
+            return f"{line}; your code may read values that can change, so all are converted again"
+        if kept and not self._copyable_splits():
+            return f"{line}; the settings have changed, so all are converted again"
+        return line
+
+    def _copyable_splits(self) -> set[str]:
+        """Return the splits whose records this job would make again in just the same way."""
+        job = self._context.job
+        if job.settings.overwrite or self.has_untracked_inputs:
+            return set()
+        return {
+            name
+            for name, state in self.splits.items()
+            if state.record_fingerprint == job.record_fingerprint
+            and state.container == job.container.name
+        }
+
+    def add_copies(self, shards: Sequence[Shard]) -> list[Shard]:
+        """Return the shards, with each unchanged sample pointed to its previous record."""
+        job, contents = self._context.job, self.previous.contents
+        copyable = self._copyable_splits() if shards else set()
+        records: dict[str, list[Item]] = {}
+        copies = {}
+        for index, (old, _, identity) in self._matches.items():
+            receipt = old.receipt
+            if not (identity and receipt and old.row.outcome == WRITTEN and old.split in copyable):
+                continue
+            key = self._items[index].key
+            # The key seeds the transforms' random draws, and names a sample that has no name.
+            if job.transforms and key != old.row.key:
+                continue
+            if receipt.id not in records:
+                is_there = contents.sizes.get(receipt.name) == receipt.bytes
+                records[receipt.id] = (
+                    list_old_records(job, contents.folder, receipt) if is_there else []
+                )
+            if len(records[receipt.id]) == receipt.stats.records:
+                record = records[receipt.id][old.index_in_shard]
+                copies[key] = RecordCopy(record, identity, receipt.stats.layout)
+        return [replace(shard, copies=copies) for shard in shards]
+
+
+def _identify(
+    converter: Converter, item: Item, *, as_checksums: bool, as_stored: bool
+) -> list[SampleIdentity]:
+    """Return an item's identity, then the forms of it that releases 0.2.0 and 0.1.0 stored."""
+    loaded = converter.load_with_identity(item)
+    identities = [loaded.identity]
+    if as_checksums:
+        names = converter.job.classes.names
+        identities.append(
+            legacy_identity(loaded.sample, loaded.record, loaded.features or {}, names)
+        )
+    if as_stored:
+        loaded = converter.load(item)
+        try:
+            _, encoded = converter.encode(
+                (loaded, loaded.sample and converter.transformed(loaded, item))
+            )
+        except Drop:
+            encoded = None
+        identities += [stored_identity(encoded)] if encoded else []
+    return identities
