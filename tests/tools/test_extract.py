@@ -24,8 +24,8 @@ from pycocotools.coco import COCO
 from scanning import JPEG, scan
 
 import tfrecipes
-from tfrecipes.builtin.exporters.yolo import outline_of
-from tfrecipes.builtin.readers.common.annotations import mask_of
+from tfrecipes.builtin.exporters.yolo import trace_outline
+from tfrecipes.builtin.readers.common.annotations import draw_mask
 from tfrecipes.builtin.readers.voc import Voc
 from tfrecipes.cli import examine
 from tfrecipes.model.boxes import CORNERS
@@ -132,9 +132,9 @@ def test_an_outline_keeps_holes_pieces_and_the_box(seed):
     coarse = np.random.default_rng(seed).random((6, 9)) > 0.5
     mask = np.pad(cv2.resize(coarse.astype(np.uint8), (9 + 5 * seed, 6 + 3 * seed)), 4)
     box = np.array([1.5, 2, mask.shape[1] - 1, mask.shape[0] - 2.25])
-    outline = outline_of(mask > 0, box)
+    outline = trace_outline(mask > 0, box)
     assert [*outline.min(axis=0), *outline.max(axis=0)] == box.tolist()
-    drawn = mask_of([outline.ravel().tolist()], box, *[mask.shape] * 3)
+    drawn = draw_mask([outline.ravel().tolist()], box, *[mask.shape] * 3)
     assert np.array_equal(drawn.pixels()[..., 0], mask)
 
 

@@ -118,7 +118,7 @@ def test_arrays_keep_their_splits_and_masks_are_no_samples():
     images = np.zeros((5, 8, 8), np.uint8)
     np.savez("a.npz", Xtrain=images, ytrain=images, testX=images[:2], testY=np.arange(2))
     counts, warnings = convert("", input="a.npz")
-    assert counts == {"train": 5, "test": 2} and "passed over: a.npz/ytrain" in warnings
+    assert counts == {"train": 5, "test": 2} and "skipped: a.npz/ytrain" in warnings
 
 
 def test_two_idx_datasets_in_one_folder_are_asked_about():

@@ -136,4 +136,4 @@ def test_imagenet_unpacked_beside_its_archive_is_read_once():
     both = [(f"n00000001_{n}.JPEG", JPEG) for n in (1, 2)]
     save("in/n00000001.tar", tar(both, tarfile.GNU_FORMAT))
     found = scan()
-    assert list(found.classes) == [name for name, _ in both] and "1 image passed" in found.notes
+    assert list(found.classes) == [name for name, _ in both] and "1 image skipped" in found.notes

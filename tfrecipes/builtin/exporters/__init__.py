@@ -1,1 +1,1 @@
-"""Exporters: records back to the files that other tools read."""
+"""The built-in exporters, which write records back to the files that other tools read."""

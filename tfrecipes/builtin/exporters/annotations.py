@@ -1,4 +1,4 @@
-"""Masks, keypoints and columns, in the forms that several formats want them."""
+"""Extract from a sample the masks, keypoints and columns that several exporters write."""
 
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from tfrecipes.model.sample import Sample
 
 
 def column(objects: Objects, name: str, default: Any) -> list[Any]:
-    """A value for each object, of the default's kind."""
+    """Return a column's value for each object, or `default` for all if its type differs."""
     values = [to_text(v) if isinstance(v, bytes) else v for v in objects.columns.get(name) or ()]
     if len(values) == len(objects) and all(type(value) is type(default) for value in values):
         return values
@@ -26,29 +26,34 @@ def column(objects: Objects, name: str, default: Any) -> list[Any]:
 
 
 def object_masks(sample: Sample) -> list[Pixels] | None:
-    """True inside each object, at the image's size."""
+    """Return a boolean mask for each object, at the image's size, or None if there are none."""
     if sample.objects is None or sample.objects.masks is None:
         return None
-    return [_fitted(mask, sample.image.size).pixels()[..., 0] != 0 for mask in sample.objects.masks]
+    return [
+        _scaled_to(mask, sample.image.size).pixels()[..., 0] != 0 for mask in sample.objects.masks
+    ]
 
 
-def saved_class_mask(sample: Sample, save: Save) -> Path | None:
-    """As it is stored, if that is a PNG of the image's size."""
+def save_class_mask(sample: Sample, save: Save) -> Path | None:
+    """Save the first class mask as a PNG of the image's size, and return its path or None."""
     if not sample.masks:
         return None
-    mask = _fitted(next(iter(sample.masks.values())), sample.image.size)
+    mask = _scaled_to(next(iter(sample.masks.values())), sample.image.size)
     as_stored = mask.format == "png" and not mask.changed
     return save(mask if as_stored else Image.from_array(mask.pixels(), mask=True))
 
 
-def _fitted(mask: Image, size: Size) -> Image:
+def _scaled_to(mask: Image, size: Size) -> Image:
     if mask.size != size:
         note("a mask was not of its image's size, and was scaled to it")
     return Sample(mask).resize(size, "nearest").image
 
 
 def keypoints(objects: Objects | None) -> Pixels | None:
-    """[objects, points, 3]: x and y from 0 to 1, and COCO's visibility. Unlabelled, all are 0."""
+    """Return [objects, points, 3] of relative x, y and COCO's visibility, or None.
+
+    All three are 0 for a point that is not labelled.
+    """
     if not objects or (points := objects.points.get("keypoint")) is None or not points.size:
         return None
     stated = objects.columns.get("keypoint/visibility") or ()
@@ -58,11 +63,15 @@ def keypoints(objects: Objects | None) -> Pixels | None:
     return np.where(visibility > 0, np.concatenate([points, visibility], axis=2), 0)
 
 
-def add_keypoint_names(objects: Objects, each: int, names: dict[int, list[str]]) -> None:
-    """Those of the first object of each class."""
+def add_keypoint_names(
+    objects: Objects, points_per_object: int, names: dict[int, list[str]]
+) -> None:
+    """Add each class's keypoint names to `names`. The first object of a class decides."""
     texts = byte_values(objects.columns.get("keypoint/text"))
-    if len(texts) == each * len(objects):
+    if len(texts) == points_per_object * len(objects):
         for row, label in enumerate(objects.columns["label"]):
-            own = list(map(to_text, texts[row * each : (row + 1) * each]))
-            if names.setdefault(label, own) != own:
-                note("objects of one class name their keypoints differently; the first names won")
+            object_names = list(
+                map(to_text, texts[row * points_per_object : (row + 1) * points_per_object])
+            )
+            if names.setdefault(label, object_names) != object_names:
+                note("objects of one class name their keypoints differently; the first was used")

@@ -1,3 +1,5 @@
+"""Export records as COCO: a folder of images and a JSON file for each split."""
+
 import json
 from collections import Counter
 from collections.abc import Iterator
@@ -20,6 +22,7 @@ from tfrecipes.contracts.file_formats import (
     Save,
 )
 from tfrecipes.imaging.formats import Pixels
+from tfrecipes.model.boxes import from_corners
 from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
 
@@ -39,27 +42,29 @@ class Coco:
     needs: ClassVar = (BOXES,)
 
     def prepare(self, sample: Sample, features: Features, save: Save) -> _Prepared:
+        """Return a sample's numeric id, and its object masks as run lengths."""
         masks = annotations.object_masks(sample)
         return _Prepared(_source_id(sample), list(map(_run_lengths, masks)) if masks else None)
 
     def write(self, export: Export) -> None:
-        own_image_ids, own_object_ids = _usable_ids(export)
+        """Move the images into place, and stream each split's JSON file in three passes."""
+        keep_image_ids, keep_object_ids = _can_keep_ids(export)
         splits = dict.fromkeys(sample.split for sample in export.samples())
 
-        def numbered() -> Iterator[tuple[ExportedSample, int]]:
+        def with_ids() -> Iterator[tuple[ExportedSample, int]]:
             for number, sample in enumerate(export.samples(), 1):
-                yield sample, sample.prepared.id if own_image_ids else number
+                yield sample, sample.prepared.id if keep_image_ids else number
 
         with ExitStack() as stack:
             files = {
-                split: _Lists(
+                split: _JsonLists(
                     stack.enter_context(export.create("annotations", f"instances_{split}.json"))
                 )
                 for split in splits
             }
             for file in files.values():
                 file.begin("images")
-            for sample, id in numbered():
+            for sample, id in with_ids():
                 name = export.place(sample.image, sample.split, sample.name).rpartition("/")[2]
                 height, width = sample.size
                 files[sample.split].add(
@@ -68,11 +73,11 @@ class Coco:
             for file in files.values():
                 file.begin("annotations")
             counts: Counter[str] = Counter()
-            for sample, id in numbered():
-                for entry in _annotations(sample):
+            for sample, id in with_ids():
+                for element in _annotations(sample):
                     counts[sample.split] += 1
-                    own = entry["id"] if own_object_ids else counts[sample.split]
-                    files[sample.split].add(entry | {"id": own, "image_id": id})
+                    object_id = element["id"] if keep_object_ids else counts[sample.split]
+                    files[sample.split].add(element | {"id": object_id, "image_id": id})
             categories = _categories(export)
             for file in files.values():
                 file.begin("categories")
@@ -81,19 +86,20 @@ class Coco:
                 file.end()
 
 
-class _Lists:
-    """A JSON object of lists, written one entry at a time."""
+class _JsonLists:
+    """Writes a JSON object of lists one element at a time, so that it is never all in memory."""
 
     def __init__(self, file: TextIO) -> None:
         self._file, self._separator = file, ""
         file.write('{"info": {},\n"licenses": [')
 
     def begin(self, key: str) -> None:
+        """Close the current list, and open one under `key`."""
         self._file.write(f'],\n"{key}": [')
         self._separator = "\n"
 
-    def add(self, entry: dict[str, Any]) -> None:
-        self._file.write(self._separator + json.dumps(entry))
+    def add(self, element: dict[str, Any]) -> None:
+        self._file.write(self._separator + json.dumps(element))
         self._separator = ",\n"
 
     def end(self) -> None:
@@ -101,22 +107,22 @@ class _Lists:
 
 
 def _source_id(sample: Sample) -> int | None:
-    """Where it is a number, which COCO's ids are."""
+    """Return a sample's source id if it is a number, as COCO's ids must be."""
     values = sample.features.get("image/source_id") or sample.features.get("source_id") or [""]
     text = to_text(values[0]) if isinstance(values[0], bytes) else str(values[0])
     if text.isdecimal() and len(text) < 19:
         return int(text)
     if text not in ("", sample.name):
-        note("a source id is no number, so all images were numbered anew")
+        note("a source id is not a number, so all images were renumbered")
     return None
 
 
-def _usable_ids(export: Export) -> tuple[bool, bool]:
-    """Whether every image has an id of its own in its split, and whether every object has."""
+def _can_keep_ids(export: Export) -> tuple[bool, bool]:
+    """Return whether all images have unique ids within their split, and whether all objects do."""
 
     def is_new(id: int | None, scope: str) -> bool:
         if id is not None and export.unique(str(id), scope) != str(id):
-            note(f"ids are repeated among the {scope}, so all were numbered anew")
+            note(f"ids are repeated among the {scope}, so all were renumbered")
             return False
         return id is not None
 
@@ -130,23 +136,24 @@ def _usable_ids(export: Export) -> tuple[bool, bool]:
 
 
 def _run_lengths(mask: Pixels) -> list[int]:
-    """Down the columns, starting with the background."""
+    """Return a mask's run lengths: down the columns, starting with the background."""
     changes = np.flatnonzero(np.diff(mask.ravel("F"), prepend=False))
     runs: list[int] = np.diff(changes, prepend=0, append=mask.size).tolist()
     return runs
 
 
 def _annotations(sample: ExportedSample) -> Iterator[dict[str, Any]]:
+    """Yield COCO's annotation for each object of a sample, without its `image_id`."""
     if not (objects := sample.objects):
         return
     (height, width), runs = sample.size, sample.prepared.runs
     corners = (objects.boxes * (width, height, width, height)).round(_DECIMALS)
-    boxes = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(_DECIMALS).tolist()
+    boxes = from_corners(corners, "xywh").round(_DECIMALS).tolist()
     ids, crowds = annotations.column(objects, "id", -1), annotations.column(objects, "is_crowd", 0)
     points = annotations.keypoints(objects)
     for row, box in enumerate(boxes):
         area = sum(runs[row][1::2]) if runs else box[2] * box[3]
-        entry = {
+        element = {
             "id": ids[row],
             "category_id": objects.columns["label"][row],
             "bbox": box,
@@ -156,12 +163,15 @@ def _annotations(sample: ExportedSample) -> Iterator[dict[str, Any]]:
         }
         if points is not None:
             scaled = (points[row] * (width, height, 1)).round(_DECIMALS).tolist()
-            entry["keypoints"] = [value for x, y, seen in scaled for value in (x, y, int(seen))]
-            entry["num_keypoints"] = int(np.count_nonzero(points[row, :, 2]))
-        yield entry
+            element["keypoints"] = [
+                value for x, y, visibility in scaled for value in (x, y, int(visibility))
+            ]
+            element["num_keypoints"] = int(np.count_nonzero(points[row, :, 2]))
+        yield element
 
 
 def _categories(export: Export) -> list[dict[str, Any]]:
+    """Return COCO's category for each class, with its keypoint names if it has keypoints."""
     names: dict[int, list[str]] = {}
     counts: dict[int, int] = {}
     for sample in export.samples() if KEYPOINTS in export.parts else ():
@@ -172,6 +182,6 @@ def _categories(export: Export) -> list[dict[str, Any]]:
     for number, name in sorted(export.labels.items()):
         categories.append({"id": number, "name": name, "supercategory": ""})
         if number in counts:
-            own = names.get(number) or [str(point + 1) for point in range(counts[number])]
-            categories[-1] |= {"keypoints": own, "skeleton": []}
+            point_names = names.get(number) or [str(point + 1) for point in range(counts[number])]
+            categories[-1] |= {"keypoints": point_names, "skeleton": []}
     return categories

@@ -1,4 +1,4 @@
-"""Formats that are nothing but folders of images."""
+"""Export records as folders of images: by class, with masks, or with a table of all features."""
 
 import base64
 import csv
@@ -11,8 +11,8 @@ import numpy as np
 
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
-from tfrecipes.builtin.exporters.annotations import saved_class_mask
-from tfrecipes.contracts.file_formats import LABEL, MASK, Export, Save
+from tfrecipes.builtin.exporters.annotations import save_class_mask
+from tfrecipes.contracts.file_formats import LABEL, MASK, Export, ExportedSample, Save
 from tfrecipes.model import labels as label_files
 from tfrecipes.model.records.features import Feature, Features, Floats, Steps
 from tfrecipes.model.sample import Sample, images_by_key
@@ -26,6 +26,7 @@ class Folders:
     holds: ClassVar = (LABEL,)
 
     def write(self, export: Export) -> None:
+        """Move each image into the folder of its split and class."""
         folders = {number: export.unique(name) for number, name in sorted(export.labels.items())}
         renamed = [(export.labels[n], to) for n, to in folders.items() if export.labels[n] != to]
         if renamed:
@@ -47,9 +48,11 @@ class Segmentation:
     needs: ClassVar = (MASK,)
 
     def prepare(self, sample: Sample, features: Features, save: Save) -> Path | None:
-        return saved_class_mask(sample, save)
+        """Save a sample's class mask, if it has one."""
+        return save_class_mask(sample, save)
 
     def write(self, export: Export) -> None:
+        """Move each image and its mask into place, under the same name."""
         for sample in export.samples():
             name = export.unique(sample.name, sample.split)
             export.place(sample.image, "images", sample.split, name)
@@ -70,6 +73,7 @@ class _Row(NamedTuple):
     cells: dict[str, str]
 
     def columns(self) -> list[str]:
+        """Return the names of the row's columns, in order."""
         return ["image", *list(self.files)[1:], "split", *self.cells]
 
 
@@ -80,10 +84,11 @@ class Table:
     holds: ClassVar = None
 
     def prepare(self, sample: Sample, features: Features, save: Save) -> _Row:
-        files = {
-            key: [save(image) for image in images[0 if position else 1 :]]
-            for position, (key, images) in enumerate(images_by_key(sample).items())
-        }
+        """Save the images other than the main one, and format the other features as cells."""
+        files: dict[str, list[Path]] = {}
+        for key, images in images_by_key(sample).items():
+            is_main = not files  # then its first image is already saved
+            files[key] = [save(image) for image in (images[1:] if is_main else images)]
         row = _Row(files, {})
         taken = set(row.columns())
         for key, feature in sorted(features.items()):
@@ -92,44 +97,55 @@ class Table:
                 while column in taken:
                     column += "_original"
                 taken.add(column)
-                row.cells[column] = _cell(feature)
+                row.cells[column] = _format_cell(feature)
         return row
 
     def write(self, export: Export) -> None:
+        """Move the images into place, and write a row for each sample."""
         columns = {column: None for s in export.samples() for column in s.prepared.columns()}
         with export.create(TABLE) as file:
             table = csv.writer(file)
             table.writerow(map(escape, columns))
             for sample in export.samples():
-                cells: dict[str, str] = {}
-                for key, files in sample.prepared.files.items():
-                    # The main image keeps its name. Others go into a folder for their key.
-                    folder = (sample.split, key) if cells else (sample.split,)
-                    files = files if cells else [sample.image, *files]
-                    placed = [export.place(path, *folder, sample.name) for path in files]
-                    cells[key if cells else "image"] = (
-                        placed[0] if len(placed) == 1 else json.dumps(placed)
-                    )
+                cells = _place_images(sample, export)
                 cells |= {"split": sample.split, **sample.prepared.cells}
                 table.writerow(escape(cells.get(column, "")) for column in columns)
 
 
-def _cell(feature: Feature) -> str:
-    values = _values(feature)
+def _place_images(sample: ExportedSample, export: Export) -> dict[str, str]:
+    """Move a sample's images into place, and return the cells that hold their paths.
+
+    The main image goes into its split's folder, and each other into a subfolder for its key.
+    """
+    cells: dict[str, str] = {}
+    for key, files in sample.prepared.files.items():
+        is_main = not cells
+        folder = (sample.split,) if is_main else (sample.split, key)
+        files = [sample.image, *files] if is_main else files
+        placed = [export.place(path, *folder, sample.name) for path in files]
+        cells["image" if is_main else key] = placed[0] if len(placed) == 1 else json.dumps(placed)
+    return cells
+
+
+def _format_cell(feature: Feature) -> str:
+    """Return one value as it is, and several as a JSON list."""
+    values = _plain_values(feature)
     if len(values) > 1:
         return json.dumps(values, ensure_ascii=False)
     return str(values[0]) if values else ""
 
 
-def _values(feature: Feature) -> list[Any]:
+def _plain_values(feature: Feature) -> list[Any]:
+    """Return a feature's values as JSON can hold them, and floats in their shortest form."""
     if type(feature) is Steps:
-        return list(map(_values, feature))
+        return list(map(_plain_values, feature))
     if type(feature) is Floats:
         return [float(str(np.float32(value))) for value in feature]
-    return [_text(value) if isinstance(value, bytes) else value for value in feature or ()]
+    return [_as_text(value) if isinstance(value, bytes) else value for value in feature or ()]
 
 
-def _text(value: bytes) -> str:
+def _as_text(value: bytes) -> str:
+    """Return bytes as text or, if they are binary, as `base64:` and their encoding."""
     try:
         if b"\0" not in value:
             return value.decode()

@@ -1,3 +1,5 @@
+"""Export records as a Pascal VOC root."""
+
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,9 +26,11 @@ class Voc:
     needs: ClassVar = (BOXES, MASK)
 
     def prepare(self, sample: Sample, features: Features, save: Save) -> Path | None:
-        return annotations.saved_class_mask(sample, save)
+        """Save a sample's class mask, if it has one."""
+        return annotations.save_class_mask(sample, save)
 
     def write(self, export: Export) -> None:
+        """Write the images, XML files, masks, lists of splits and label map."""
         names = {n: printable(name).strip() or str(n) for n, name in export.labels.items()}
         if changed := [names[n] for n in names if names[n] != export.labels[n]]:
             note(f"XML cannot hold these names as they were: {some(changed)}")
@@ -46,23 +50,24 @@ class Voc:
                 if BOXES in export.parts:
                     add_to_list("Main", sample.split, id)
                     with export.create("Annotations", f"{id}.xml") as file:
-                        file.write(_xml(sample, image, names))
+                        file.write(_annotation_xml(sample, image, names))
                 if sample.prepared:
                     add_to_list("Segmentation", sample.split, id)
                     export.place(sample.prepared, "SegmentationClass", id)
-        if names:
-            of_boxes = BOXES in export.parts
-            with export.create(
-                label_files.LABEL_MAP if of_boxes else label_files.TEXT_FILE
-            ) as file:
-                file.write((label_files.as_label_map if of_boxes else label_files.as_text)(names))
+        if names and BOXES in export.parts:
+            with export.create(label_files.LABEL_MAP) as file:
+                file.write(label_files.as_label_map(names))
+        elif names:
+            with export.create(label_files.TEXT_FILE) as file:
+                file.write(label_files.as_text(names))
 
 
-def _xml(sample: ExportedSample, image: str, names: dict[int, str]) -> str:
+def _annotation_xml(sample: ExportedSample, image: str, names: dict[int, str]) -> str:
+    """Return the text of a sample's XML file. `image` is the name of its image file."""
     root, (height, width) = ElementTree.Element("annotation"), sample.size
-    _add(root, folder="JPEGImages", filename=image)
-    _add(root, size={"width": width, "height": height, "depth": sample.channels})
-    _add(root, segmented=int(bool(sample.prepared)))
+    _add_elements(root, folder="JPEGImages", filename=image)
+    _add_elements(root, size={"width": width, "height": height, "depth": sample.channels})
+    _add_elements(root, segmented=int(bool(sample.prepared)))
     if objects := sample.objects:
         corners = np.rint(objects.boxes * (width, height, width, height)).astype(int)
         # Rounding must not make a small box empty.
@@ -79,15 +84,16 @@ def _xml(sample: ExportedSample, image: str, names: dict[int, str]) -> str:
                 "difficult": difficult[row],
                 "bndbox": dict(zip(CORNERS, box, strict=True)),
             }
-            _add(root, object=fields)
+            _add_elements(root, object=fields)
     ElementTree.indent(root)
     return ElementTree.tostring(root, "unicode") + "\n"
 
 
-def _add(parent: ElementTree.Element, **children: Any) -> None:
+def _add_elements(parent: ElementTree.Element, **children: Any) -> None:
+    """Add a child element for each keyword. A dict becomes nested elements."""
     for tag, value in children.items():
         child = ElementTree.SubElement(parent, tag)
         if isinstance(value, dict):
-            _add(child, **value)
+            _add_elements(child, **value)
         else:
             child.text = str(value)

@@ -1,4 +1,4 @@
-"""A mask as the one polygon that YOLO has room for."""
+"""Export records as a YOLO dataset, and trace masks into the polygons that it needs."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -18,8 +18,12 @@ from tfrecipes.contracts.file_formats import (
     Save,
 )
 from tfrecipes.imaging.formats import Pixels
+from tfrecipes.model.boxes import box_polygon, from_corners
 from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
+
+_BOX_TOLERANCE = 0.25  # pixels by which an outline may fall short of its box
+_MAX_OVERHANG = 1.5  # pixels by which a mask may pass its box: tools differ on where a pixel ends
 
 
 @dataclass(frozen=True)
@@ -33,31 +37,36 @@ class Yolo:
 
     @property
     def holds(self) -> tuple[str, ...]:
+        """Return the parts of a sample that this format stores."""
         return (BOXES,) if self.boxes_only else (BOXES, KEYPOINTS, OBJECT_MASKS)
 
     def prepare(self, sample: Sample, features: Features, save: Save) -> list[str] | None:
-        """The outline of each object."""
+        """Return the outline of each object as text, or None if the sample is not written so."""
         objects, size = sample.objects, sample.image.size[::-1]
         if self.boxes_only or not objects or annotations.keypoints(objects) is not None:
             return None
         outlines = []
         for mask, box in zip(annotations.object_masks(sample) or (), objects.boxes, strict=False):
-            left, top, right, bottom = pixels = box * (size * 2)
-            if (outline := outline_of(mask, pixels)) is None:
+            pixels = box * (size * 2)
+            if (outline := trace_outline(mask, pixels)) is None:
                 note("an object's mask was empty, so its outline is its box")
-                outline = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
-            outlines.append(_numbers((outline / size).ravel().tolist()))
+                outline = np.reshape(box_polygon(pixels), (-1, 2))
+            outlines.append(_format_numbers((outline / size).ravel().tolist()))
         return outlines or None
 
     def write(self, export: Export) -> None:
+        """Write the images, a label file for each, and data.yaml."""
         used: set[int] = set()
         points, names = 0, dict[int, list[str]]()
         for sample in export.samples():
             if objects := sample.objects:
                 used.update(objects.columns["label"])
-                if not self.boxes_only and (found := annotations.keypoints(objects)) is not None:
-                    points = max(points, found.shape[1])
-                    annotations.add_keypoint_names(objects, found.shape[1], names)
+                if (
+                    not self.boxes_only
+                    and (keypoints := annotations.keypoints(objects)) is not None
+                ):
+                    points = max(points, keypoints.shape[1])
+                    annotations.add_keypoint_names(objects, keypoints.shape[1], names)
         if points and OBJECT_MASKS in export.parts:
             note("YOLO holds keypoints or outlines but not both, so object masks were left out")
         kept = [
@@ -72,7 +81,7 @@ class Yolo:
             name = export.unique(sample.name, sample.split)
             export.place(sample.image, "images", sample.split, name)
             with export.create("labels", sample.split, f"{name}.txt") as file:
-                file.writelines(_rows(sample, classes, points))
+                file.writelines(_label_rows(sample, classes, points))
         config: dict[str, Any] = {
             "val" if split == "validation" and "val" not in splits else split: folder
             for split, folder in splits.items()
@@ -81,59 +90,58 @@ class Yolo:
         if points:
             config["kpt_shape"] = [points, 3]
         if names:
-            config["kpt_names"] = {classes[number]: own for number, own in sorted(names.items())}
+            config["kpt_names"] = {
+                classes[number]: point_names for number, point_names in sorted(names.items())
+            }
         with export.create("data.yaml") as file:
             yaml.safe_dump(config, file, allow_unicode=True, sort_keys=False)
 
 
-def _rows(sample: ExportedSample, classes: dict[int, int], points: int) -> Iterator[str]:
+def _label_rows(sample: ExportedSample, classes: dict[int, int], points: int) -> Iterator[str]:
+    """Yield the lines of a sample's label file, each with `points` keypoints."""
     if not (objects := sample.objects):
         return
     # Even millionths have their centre in six decimals, so a box at the edge stays inside.
-    first, last = np.hsplit(2 * (objects.boxes / 2).round(6), 2)
-    table = np.hstack([(first + last) / 2, last - first, np.zeros((len(objects), 3 * points))])
-    if points and (found := annotations.keypoints(objects)) is not None:
-        table[:, 4 : 4 + found[0].size] = found.reshape(len(objects), -1)
+    boxes = from_corners(2 * (objects.boxes / 2).round(6), "cxcywh")
+    table = np.hstack([boxes, np.zeros((len(objects), 3 * points))])
+    if points and (keypoints := annotations.keypoints(objects)) is not None:
+        table[:, 4 : 4 + keypoints[0].size] = keypoints.reshape(len(objects), -1)
     outlines = None if points else sample.prepared
-    rows = outlines or map(_numbers, table.tolist())
+    rows = outlines or map(_format_numbers, table.tolist())
     for label, row in zip(objects.columns["label"], rows, strict=True):
         yield f"{classes[label]} {row}\n"
 
 
-def _numbers(values: Iterable[float]) -> str:
+def _format_numbers(values: Iterable[float]) -> str:
     return " ".join(f"{value:.6f}".rstrip("0").rstrip(".") for value in values)
 
 
-_CLOSE_ENOUGH = 0.25  # pixels
-_ROUNDING = 1.5  # pixels by which a mask may pass its box: tools differ on where a pixel ends
+def trace_outline(mask: Pixels, box: Pixels) -> Pixels | None:
+    """Return one polygon along the edges of a mask's pixels, or None if the mask is empty.
 
-
-def outline_of(mask: Pixels, box: Pixels) -> Pixels | None:
-    """[corners, 2] in pixels, along the edges of the mask's pixels, and as wide and high as `box`.
-
+    It is [vertices, 2] in pixels, and reaches each side of `box`, since YOLO takes the box from it.
     Separate pieces and holes are joined by lines that go there and back, and so enclose nothing.
     """
-    rings = _rings(mask)
-    if not rings:
+    contours = _contours(mask)
+    if not contours:
         return None
-    outline = _joined(rings)
-    if (outline.min(axis=0) < box[:2] - _ROUNDING).any() or (
-        outline.max(axis=0) > box[2:] + _ROUNDING
-    ).any():
+    outline = _join_contours(contours)
+    if ((outline < box[:2] - _MAX_OVERHANG) | (outline > box[2:] + _MAX_OVERHANG)).any():
         note("a mask reached outside its box, and YOLO takes the box from the outline")
     else:
         outline = outline.clip(box[:2], box[2:])
     for side, edge in enumerate(box):
         axis, inwards = side % 2, 1 if side < 2 else -1
         nearest = int(np.argmin(inwards * outline[:, axis]))
-        if inwards * (outline[nearest, axis] - edge) > _CLOSE_ENOUGH:
+        if inwards * (outline[nearest, axis] - edge) > _BOX_TOLERANCE:
             there_and_back = outline[[nearest, nearest]]
             there_and_back[0, axis] = edge
             outline = np.insert(outline, nearest + 1, there_and_back, axis=0)
     return outline
 
 
-def _rings(mask: Pixels) -> list[Pixels]:
+def _contours(mask: Pixels) -> list[Pixels]:
+    """Return the polygon around each piece and each hole of a mask."""
     import cv2
 
     rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
@@ -142,19 +150,20 @@ def _rings(mask: Pixels) -> list[Pixels]:
     inside = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].astype(np.uint8)
     # OpenCV traces the centres of pixels. At twice the size, each centre is nearest to one corner.
     doubled = inside.repeat(2, axis=0).repeat(2, axis=1)
-    rings = []
+    contours = []
     for contour in cv2.findContours(doubled, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
         ring = (contour[:, 0] + 1) // 2 + (columns[0], rows[0])
-        rings.append(ring[(ring != np.roll(ring, 1, axis=0)).any(axis=1)].astype(float))
-    return rings
+        contours.append(ring[(ring != np.roll(ring, 1, axis=0)).any(axis=1)].astype(float))
+    return contours
 
 
-def _joined(rings: list[Pixels]) -> Pixels:
-    main, *others = sorted(rings, key=len, reverse=True)
-    landmarks = np.arange(0, len(main), max(1, len(main) // 256))
+def _join_contours(contours: list[Pixels]) -> Pixels:
+    """Return the longest contour, with a detour from a nearby vertex around each other one."""
+    main, *others = sorted(contours, key=len, reverse=True)
+    anchors = np.arange(0, len(main), max(1, len(main) // 256))
     detours: dict[int, list[Pixels]] = {}
     for ring in others:
-        start = int(landmarks[abs(main[landmarks] - ring[0]).sum(axis=1).argmin()])
+        start = int(anchors[abs(main[anchors] - ring[0]).sum(axis=1).argmin()])
         ring = np.roll(ring, -abs(ring - main[start]).sum(axis=1).argmin(), axis=0)
         detours.setdefault(start, []).extend([ring, ring[:1], main[start : start + 1]])
     pieces, done = [], 0

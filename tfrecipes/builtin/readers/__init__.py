@@ -1,1 +1,1 @@
-"""Readers: each lists the samples of one kind of input, and reads one on request."""
+"""The built-in readers. Each lists the samples of one kind of input, and reads one on request."""

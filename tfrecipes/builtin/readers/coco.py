@@ -1,4 +1,4 @@
-"""One COCO file, checked and cut down to what its samples need."""
+"""Read COCO and LVIS datasets, where one JSON file annotates many images."""
 
 import reprlib
 from collections import defaultdict
@@ -12,22 +12,27 @@ from tfrecipes.base.text import count, some, to_bytes
 from tfrecipes.builtin.readers.common import evidence
 from tfrecipes.builtin.readers.common.annotations import (
     OUTLINES_LEFT_OUT,
-    Annotated,
-    Found,
+    AnnotatedImage,
+    Annotation,
     Outline,
     RunLengths,
     Shape,
-    as_items,
-    box_around,
+    all_shapes,
     read_annotated,
     require_pycocotools,
+    to_items,
 )
-from tfrecipes.builtin.readers.common.evidence import ending_in
-from tfrecipes.builtin.readers.common.finder import Finder
-from tfrecipes.builtin.readers.common.listing import WithDemo, failed, load_json, refuse_archive
+from tfrecipes.builtin.readers.common.finder import ImageFinder
+from tfrecipes.builtin.readers.common.listing import (
+    WithDemo,
+    empty_file_error,
+    failed_item,
+    load_json,
+    refuse_archive,
+)
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
-from tfrecipes.model.boxes import Corners
+from tfrecipes.model.boxes import Corners, bounding_box, box_to_corners
 from tfrecipes.model.records.features import Ints
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
@@ -37,16 +42,24 @@ from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import store_for
 from tfrecipes.storage.text import read_text
 
+_EXTRA_COLUMNS: dict[str, type] = {"is_crowd": Ints, "id": Ints}
+_KNOWN_SECTIONS = {"info", "licenses", "images", "categories"}
+_KNOWN_FIELDS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation"}
+_KNOWN_FIELDS |= {"keypoints", "num_keypoints"}
+_ABBREVIATED = reprlib.Repr()
+_ABBREVIATED.maxlevel, _ABBREVIATED.maxdict = 2, 8
 
-class Picture(NamedTuple):
+
+class _ListedImage(NamedTuple):
+    """One element of a file's `images`, with its annotations."""
+
     id: str
     name: str
-    path: str  # what to look for; LVIS gives a folder too
+    path: str  # what to search for; LVIS gives a folder too
     size: Size | None
-    shapes: tuple[Shape, ...]
-
-
-_Listed = tuple[Picture, File, str]  # with its annotation file and its split
+    json_file: File
+    split: str
+    shapes: tuple[Shape, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -67,112 +80,135 @@ class Coco(WithDemo):
 
     @staticmethod
     def detect(source: Input) -> bool:
+        """Return whether the input has instances, or keypoints and no other annotations."""
         return evidence.has_coco(source) or (
-            evidence.has_coco(source, keypoints=True) and not evidence.is_described(source)
+            evidence.has_coco(source, keypoints=True)
+            and not evidence.has_self_describing_annotations(source)
         )
 
     def scan(self, source: Input) -> Listing:
+        """List the images of every annotation file. Category ids are the labels."""
         refuse_archive(source)
-        files = _annotation_files(source)
-        splits = [_split_of(file, source) for file in files]
-        if any(splits) and (
-            others := [f.name for f, s in zip(files, splits, strict=True) if not s]
-        ):
-            note(f"{some(others)} went into train, for want of a split in the name")
+        splits = {file: _split_of(file, source) for file in _annotation_files(source)}
+        if any(splits.values()) and (unsplit := [f.name for f in splits if not splits[f]]):
+            note(f"{some(unsplit)} went into train, since no split is in the name")
         labels: dict[int, str] = {}
-        found: list[Found | Item] = []
-        by_folder: dict[str, list[_Listed]] = defaultdict(list)
-        for file, split in zip(files, splits, strict=True):
-            pictures, classes = parse(file, self.masks)
-            for number, name in classes.items():
-                if labels.setdefault(number, name) != name:
-                    raise DataError(
-                        f"{paths.shown(file.path)}: category {number} is {name}, "
-                        f"but {labels[number]} in another file",
-                        "convert each by itself, and join the outputs with +recipe=merge",
-                    )
-            listed = by_folder[self.images or _image_folder(file)]
-            for picture in _distinct(pictures, file, split or "train"):
-                if isinstance(picture, Item):
-                    found.append(picture)
-                else:
-                    listed.append((picture, file, split or "train"))
-        for folder, listed in by_folder.items():
-            found += _with_images(Finder.under(folder), listed)
-        _mind_background(labels, found)
-        return Listing(as_items(found, ids_by_split=True), labels)
+        images: list[AnnotatedImage | Item] = []
+        by_image_folder: dict[str, list[_ListedImage]] = defaultdict(list)
+        for file, split in splits.items():
+            listed, categories = _parse(file, split or "train", self.masks)
+            _add_categories(labels, categories, file)
+            unique, failures = _check_ids(listed)
+            by_image_folder[self.images or _image_folder(file)] += unique
+            images += failures
+        for folder, listed in by_image_folder.items():
+            images += _find_images(ImageFinder.in_folder(folder), listed)
+        _check_category_0(labels, images)
+        return Listing(to_items(images, ids_by_split=True), labels)
 
     def read(self, item: Item) -> Sample:
-        return read_annotated(item, DETAILS, masks=self.masks, areas=True)
+        """Return an image with its objects."""
+        return read_annotated(item, _EXTRA_COLUMNS, masks=self.masks, areas=True)
 
 
 def _annotation_files(source: Input) -> list[File]:
+    """Return the files of instances or, if there are none, those of keypoints."""
     for keypoints in (False, True):
-        jsons = ending_in(source, ".json")
-        if files := list(evidence.coco_files(source, jsons, keypoints=keypoints)):
+        jsons = evidence.files_with_suffix(source, ".json")
+        recognised = set()
+        for file in evidence.coco_candidates(source, jsons, keypoints=keypoints):
+            if evidence.is_coco(file):
+                recognised.add(file)
+            elif evidence.is_empty(file):  # it may have been a whole split
+                raise empty_file_error(paths.shown(file.path))
+        if recognised:
             break
-    named = set(source.paths)
-    # A JSON file that the user names is read or refused, whatever it looks like.
-    meant = {*files} | {
-        f for f in source.files if f.path in named and (not files or f.name.endswith(".json"))
-    }
-    if not meant:
+    # A JSON file that the user gave as input is read or refused, whatever it looks like.
+    given = set(source.paths)
+    files = [
+        file
+        for file in source.files
+        if file in recognised
+        or (file.path in given and (file.name.endswith(".json") or not recognised))
+    ]
+    if not files:
         raise DataError(f"{source}: holds no COCO annotation file", "give it as the input")
-    return [file for file in source.files if file in meant]
+    return files
 
 
 def _split_of(file: File, source: Input) -> str | None:
+    """Return the split in the name of an annotation file, or of its folder."""
     folder = paths.parent(file.path)
-    named = paths.split_named if folder == source.root else paths.split_folder
-    return paths.split_in(file.name) or named(paths.name(folder))
+    split_of_folder = paths.split_named if folder == source.root else paths.split_folder
+    return paths.split_in(file.name) or split_of_folder(paths.name(folder))
 
 
 def _image_folder(file: File) -> str:
-    """annotations/instances_train2017.json has its images in train2017 or images/train2017."""
+    """Return a file's image folder, such as train2017 for annotations/instances_train2017.json."""
     here = paths.parent(file.path)
     name = paths.stem(file.path).removeprefix("instances_").removeprefix("person_keypoints_")
-    above = paths.parent(here)
-    nested = paths.name(here).lower().startswith(("annotation", "label"))
-    for base in [here, above] if nested else [here]:
+    is_subfolder = paths.name(here).lower().startswith(("annotation", "label"))
+    bases = [here, paths.parent(here)] if is_subfolder else [here]
+    for base in bases:
         for folder in (name, f"images/{name}", f"{name}.zip", "images", "data"):
             if store_for(base).exists(path := paths.join(base, folder)):
                 return path
-    return above if nested else here
+    return bases[-1]
 
 
-def _distinct(pictures: list[Picture], file: File, split: str) -> Iterator[Picture | Item]:
-    """Where two images have one id, nothing tells whose the annotations are."""
-    names: dict[str, dict[str, Picture]] = defaultdict(dict)
-    for picture in pictures:
-        if names[picture.id].setdefault(picture.path, picture) is not picture:
-            note(f"{paths.shown(file.path)} lists an image twice, and it was taken once")
-    for id, same in names.items():
-        if len(same) == 1:
-            yield from same.values()
+def _add_categories(labels: dict[int, str], categories: dict[int, str], file: File) -> None:
+    for number, name in categories.items():
+        if labels.setdefault(number, name) != name:
+            raise DataError(
+                f"{paths.shown(file.path)}: category {number} is {name}, "
+                f"but {labels[number]} in another file",
+                "convert each by itself, and join the outputs with +recipe=merge",
+            )
+
+
+def _check_ids(listed: list[_ListedImage]) -> tuple[list[_ListedImage], list[Item]]:
+    """Return the images whose id is unique, and failed items for those that share one."""
+    by_id: dict[str, dict[str, _ListedImage]] = defaultdict(dict)
+    for image in listed:
+        if by_id[image.id].setdefault(image.path, image) is not image:
+            note(f"{paths.shown(image.json_file.path)} lists an image twice, and it was taken once")
+    unique: list[_ListedImage] = []
+    failures = []
+    for id, by_path in by_id.items():
+        if len(by_path) == 1:
+            unique += by_path.values()
             continue
-        error = DataError(f"the id {id} is given to {some(same)}", "give each image its own id")
-        yield from (failed(f"{split}/{p.name}", file, split, error) for p in same.values())
+        error = DataError(f"the id {id} is given to {some(by_path)}", "give each image its own id")
+        for image in by_path.values():
+            key = f"{image.split}/{image.name}"
+            failures.append(failed_item(key, image.json_file, image.split, error))
+    return unique, failures
 
 
-def _with_images(finder: Finder, listed: list[_Listed]) -> Iterator[Found | Item]:
-    images = finder.find_all([(picture.path, split) for picture, _, split in listed])
-    if all(isinstance(image, DataError) for image in images):  # LVIS's two folders, poured into one
-        images = finder.find_all([(picture.name, split) for picture, _, split in listed])
-    for (picture, file, split), image in zip(listed, images, strict=True):
-        if isinstance(image, DataError):
-            yield failed(f"image {picture.id}", file, split, image)
+def _find_images(
+    finder: ImageFinder, listed: list[_ListedImage]
+) -> Iterator[AnnotatedImage | Item]:
+    """Yield each listed image with its file, or a failed item if that is missing."""
+    files = finder.find_all([(image.path, image.split) for image in listed])
+    if all(isinstance(file, DataError) for file in files):  # LVIS's two folders, merged into one
+        files = finder.find_all([(image.name, image.split) for image in listed])
+    for image, file in zip(listed, files, strict=True):
+        if isinstance(file, DataError):
+            yield failed_item(f"image {image.id}", image.json_file, image.split, file)
         else:
-            annotated = Annotated(picture.name, picture.id, picture.size, picture.shapes)
-            image = image._replace(name=f"{split}/{picture.name}")
-            yield Found(image, split, annotated, f"{paths.stem(file.path)}/{picture.id}")
+            yield AnnotatedImage(
+                file._replace(name=f"{image.split}/{image.name}"),
+                image.split,
+                Annotation(image.name, image.id, image.size, image.shapes),
+                long_id=f"{paths.stem(image.json_file.path)}/{image.id}",
+            )
 
 
-def _mind_background(labels: dict[int, str], found: list[Found | Item]) -> None:
-    """The Object Detection API refuses a label map whose class 0 has any other name."""
+def _check_category_0(labels: dict[int, str], images: list[AnnotatedImage | Item]) -> None:
+    """Remove category 0 if it is unused, or else warn: the Object Detection API reserves it."""
     if labels.get(0, "background") == "background":
         return
-    shapes = (shape for one in found if isinstance(one, Found) for shape in one.annotated.shapes)
-    if any(shape.label == 0 for shape in shapes):
+    if any(shape.label == 0 for shape in all_shapes(images)):
         note(
             f"{labels[0]} has the id 0, which the Object Detection API keeps for background; "
             "schema.label_offset=1 moves every id up"
@@ -181,138 +217,135 @@ def _mind_background(labels: dict[int, str], found: list[Found | Item]) -> None:
         del labels[0]
 
 
-DETAILS: dict[str, type] = {"is_crowd": Ints, "id": Ints}
-_READ = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation", "keypoints"}
-_READ |= {"num_keypoints"}
-_FAULTS = (KeyError, TypeError, ValueError, AttributeError, OverflowError, IndexError)
-_SECTIONS = {"info", "licenses", "images", "categories"}
-_SHORT = reprlib.Repr()
-_SHORT.maxlevel, _SHORT.maxdict = 2, 8
-
-
-def parse(file: File, masks: bool) -> tuple[list[Picture], dict[int, str]]:
-    """The images, and the classes by number."""
-
-    def slim(entry: dict[str, Any]) -> dict[str, Any]:
-        """Outlines are most of a file, so they go as soon as each is parsed."""
-        if entry.get("bbox") and entry.pop("segmentation", None):
-            note(OUTLINES_LEFT_OUT)
-        return entry
-
+def _parse(file: File, split: str, masks: bool) -> tuple[list[_ListedImage], dict[int, str]]:
+    """Return the images and the categories of one file. Raises `DataError` if it is malformed."""
     where = paths.shown(file.path)
-    content = load_json(read_text(file), where, object_hook=None if masks else slim)
+    content = load_json(read_text(file), where, object_hook=None if masks else _drop_outline)
     labels: dict[int, str] = {}
-    keypoints: dict[int, tuple[str, ...]] = {}
-    shapes, pictures = defaultdict(list), []
-    unread: set[str] = set()
-    entry: Any = None
+    keypoint_names: dict[int, tuple[str, ...]] = {}
+    shapes, images = defaultdict(list), []
+    unknown_fields: set[str] = set()
+    fields: Any = None  # of the element that is being parsed, for the error message
     try:
-        for entry in content.get("categories") or ():
-            number, name = _whole(entry["id"]), _text(entry["name"] or entry["id"])
+        for fields in content.get("categories") or ():
+            number, name = _integer(fields["id"]), _text(fields["name"] or fields["id"])
             if labels.setdefault(number, name) != name:
                 raise ValueError(f"category {number} is both {labels[number]} and {name}")
-            keypoints[number] = tuple(map(_text, entry.get("keypoints") or ()))
-        for position, entry in enumerate(content.get("annotations") or ()):
-            if "segments_info" in entry:
+            keypoint_names[number] = tuple(map(_text, fields.get("keypoints") or ()))
+        for position, fields in enumerate(content.get("annotations") or ()):
+            if "segments_info" in fields:
                 hint = "give the file of instances, or class masks with +recipe=segmentation"
                 raise DataError(f"{where}: panoptic annotations are not read", hint)
-            shape = _shape(entry, position, labels, keypoints, masks)
-            shapes[_text(entry["image_id"])].append(shape)
-            unread.update(key for key in entry.keys() - _READ if entry[key])
-        for entry in content["images"]:
-            pictures.append(_picture(entry))
-    except _FAULTS as error:
-        what = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
-        place = f" in {_SHORT.repr(entry)}" if entry else ""
-        raise DataError(f"{where}: not COCO instance annotations: {what}{place}") from error
-    if unread:
-        note(f"{where}: these fields of its annotations were left out: {some(sorted(unread))}")
-    if orphans := sum(len(shapes[id]) for id in shapes.keys() - {p.id for p in pictures}):
+            shape = _parse_shape(fields, position, labels, keypoint_names, masks)
+            shapes[_text(fields["image_id"])].append(shape)
+            unknown_fields.update(key for key in fields.keys() - _KNOWN_FIELDS if fields[key])
+        for fields in content["images"]:
+            images.append(_parse_image(fields, file, split))
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
+        element = f" in {_ABBREVIATED.repr(fields)}" if fields else ""
+        raise DataError(f"{where}: not COCO instance annotations: {reason}{element}") from error
+    if unknown_fields:
+        names = some(sorted(unknown_fields))
+        note(f"{where}: these fields of its annotations were left out: {names}")
+    if orphans := sum(len(shapes[id]) for id in shapes.keys() - {image.id for image in images}):
         note(f"{where}: {count(orphans, 'annotation')} of no listed image were left out")
-    if "annotations" not in content and (others := content.keys() - _SECTIONS):
-        note(f"{where} has no `annotations`, and {some(sorted(others))} was not read")
-    return [p._replace(shapes=tuple(shapes.get(p.id, ()))) for p in pictures], labels
+    if "annotations" not in content and (sections := content.keys() - _KNOWN_SECTIONS):
+        note(f"{where} has no `annotations`, and {some(sorted(sections))} was not read")
+    return [image._replace(shapes=tuple(shapes.get(image.id, ()))) for image in images], labels
 
 
-def _picture(entry: dict[str, Any]) -> Picture:
-    size = _whole(entry.get("height") or 0), _whole(entry.get("width") or 0)
-    if entry.get("file_name") or "coco_url" not in entry:
-        name = path = _text(entry["file_name"])
+def _drop_outline(fields: dict[str, Any]) -> dict[str, Any]:
+    """Remove an annotation's outline as soon as it is parsed: outlines are most of a file."""
+    if fields.get("bbox") and fields.pop("segmentation", None):
+        note(OUTLINES_LEFT_OUT)
+    return fields
+
+
+def _parse_image(fields: dict[str, Any], file: File, split: str) -> _ListedImage:
+    size = _integer(fields.get("height") or 0), _integer(fields.get("width") or 0)
+    if fields.get("file_name") or "coco_url" not in fields:
+        name = path = _text(fields["file_name"])
     else:
-        url = _text(entry["coco_url"])
+        url = _text(fields["coco_url"])
         folder, name = paths.name(paths.parent(url)), paths.name(url)
         path = f"{folder}/{name}" if paths.split_in(folder) else name
-    return Picture(_text(entry["id"]), name, path, size if min(size) > 0 else None, ())
+    stated_size = size if min(size) > 0 else None
+    return _ListedImage(_text(fields["id"]), name, path, stated_size, file, split)
 
 
-def _shape(
-    entry: dict[str, Any],
+def _parse_shape(
+    fields: dict[str, Any],
     position: int,
     labels: dict[int, str],
     keypoint_names: dict[int, tuple[str, ...]],
     masks: bool,
 ) -> Shape:
-    label = _whole(entry["category_id"])
+    """Parse one element of `annotations`. Its position stands in for an id that is no number."""
+    label = _integer(fields["category_id"])
     if label not in labels:
         raise ValueError(f"category {label} is not among the categories")
-    outline = _outline(entry.get("segmentation"))
-    keypoints = tuple(_numbers(entry.get("keypoints") or []))
+    outline = _parse_outline(fields.get("segmentation"))
+    keypoints = tuple(_numbers(fields.get("keypoints") or []))
     if len(keypoints) % 3:
         raise ValueError("keypoints must be x, y and visibility for each point")
-    if entry.get("bbox"):
-        x, y, width, height = _numbers(entry["bbox"])
-        box = x, y, x + width, y + height
-    elif entry.keys().isdisjoint(("bbox", "segmentation", "keypoints")):
+    if fields.get("bbox"):
+        _, _, width, height = bbox = _numbers(fields["bbox"])
+        box = box_to_corners(bbox, "xywh")
+    elif fields.keys().isdisjoint(("bbox", "segmentation", "keypoints")):
         raise KeyError("bbox")
     else:
-        box = _box_of(outline, keypoints)
-        width, height = box[2] - box[0], box[3] - box[1]
+        xmin, ymin, xmax, ymax = box = _enclosing_box(outline, keypoints)
+        width, height = xmax - xmin, ymax - ymin
         if outline and not masks:
             note(OUTLINES_LEFT_OUT)
-    id, area = _text(entry.get("id", position)), entry.get("area")
-    number = int(id) if id.isdecimal() and int(id) < 2**63 else position
-    parts = _numbers(area if isinstance(area, list) else [] if area is None else [area])
+    id, area = _text(fields.get("id", position)), fields.get("area")
+    numeric_id = int(id) if id.isdecimal() and int(id) < 2**63 else position
+    areas = [] if area is None else _numbers(area if isinstance(area, list) else [area])
     return Shape(
         labels[label],
         box,
         label,
-        (_whole(entry.get("iscrowd") or 0), number),
-        sum(parts) if parts else width * height,
-        outline if masks else None,
-        keypoints,
-        keypoint_names[label],
+        extras=(_integer(fields.get("iscrowd") or 0), numeric_id),
+        area=sum(areas) if areas else width * height,
+        outline=outline if masks else None,
+        keypoints=keypoints,
+        keypoint_names=keypoint_names[label],
     )
 
 
-def _outline(given: Any) -> Outline:
-    if not given:
+def _parse_outline(segmentation: Any) -> Outline:
+    """Parse run lengths, a list of polygons, or one flat polygon."""
+    if not segmentation:
         return None
-    if isinstance(given, dict):
-        (height, width), counts = map(_whole, given["size"]), given["counts"]
-        counts = counts if isinstance(counts, str) else list(map(_whole, counts))
+    if isinstance(segmentation, dict):
+        (height, width), counts = map(_integer, segmentation["size"]), segmentation["counts"]
+        counts = counts if isinstance(counts, str) else list(map(_integer, counts))
         return RunLengths((height, width), counts)
-    return [_numbers(part) for part in (given if isinstance(given[0], list) else [given])]
+    polygons = segmentation if isinstance(segmentation[0], list) else [segmentation]
+    return [_numbers(polygon) for polygon in polygons]
 
 
-def _box_of(outline: Outline, keypoints: tuple[float, ...]) -> Corners:
+def _enclosing_box(outline: Outline, keypoints: tuple[float, ...]) -> Corners:
+    """Return the box around an outline or, without one, around the labelled keypoints."""
     if isinstance(outline, RunLengths):
         try:
             return outline.box()
         except DataError as error:
-            raise ValueError(error.message) from error
+            raise ValueError(error.message) from error  # so that `_parse` says where it is
     polygons = [part for part in outline or () if isinstance(part, list)]
-    corners = [value for part in polygons for value in part[: len(part) // 2 * 2]]
+    vertices = [value for polygon in polygons for value in polygon[: len(polygon) // 2 * 2]]
     labelled = (keypoints[i : i + 2] for i in range(0, len(keypoints), 3) if keypoints[i + 2])
-    return box_around(corners or [value for point in labelled for value in point] or [0, 0])
+    return bounding_box(vertices or [value for point in labelled for value in point] or [0, 0])
 
 
 def _numbers(values: Any) -> list[float]:
     if not isinstance(values, list):
-        raise TypeError(f"{_SHORT.repr(values)} is not a list of numbers")
+        raise TypeError(f"{_ABBREVIATED.repr(values)} is not a list of numbers")
     return list(map(float, values))
 
 
-def _whole(value: Any) -> int:
+def _integer(value: Any) -> int:
     number = value if type(value) is int else int(float(value))
     if abs(number) >= 2**63:
         raise ValueError("a number is too large")
@@ -320,8 +353,9 @@ def _whole(value: Any) -> int:
 
 
 def _text(value: Any) -> str:
+    """Return a name or an id as text, so that 7, 7.0 and "7" are equal."""
     if isinstance(value, list | dict) or value is None:
-        raise TypeError(f"{_SHORT.repr(value)} is neither a name nor a number")
+        raise TypeError(f"{_ABBREVIATED.repr(value)} is neither a name nor a number")
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    to_bytes(text)  # JSON can spell half a character, which no record can hold
+    to_bytes(text)  # raises for a lone surrogate, which JSON can spell but no record can hold
     return text

@@ -1,4 +1,8 @@
-"""Pictures of one coloured shape on a textured ground, with its box and mask."""
+"""Generate a small dataset for each reader, so that every recipe runs with no input.
+
+Each image shows one coloured shape on a textured background. This module imports Pillow, so the
+readers import it only when they need it.
+"""
 
 import gzip
 import io
@@ -13,6 +17,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from tfrecipes.builtin.containers.tfrecord import framing
+from tfrecipes.model.boxes import CORNERS
 from tfrecipes.model.records import example
 from tfrecipes.model.records.features import as_feature
 
@@ -21,6 +26,8 @@ _SIZES = ((500, 375), (375, 500), (500, 333), (400, 400))
 
 
 class Scene(NamedTuple):
+    """One image with all its annotations."""
+
     name: str
     split: str
     label: int
@@ -48,17 +55,18 @@ class Scene(NamedTuple):
 
 
 def scenes(count: int = 24) -> Iterator[Scene]:
+    """Yield the same scenes every time. The last quarter are validation."""
     rng = random.Random(0)
     grain = Image.frombytes("L", (500, 500), rng.randbytes(500 * 500)).convert("RGB")
     grain = grain.filter(ImageFilter.BoxBlur(0.6))
     for number in range(count):
         width, height = size = _SIZES[number % len(_SIZES)]
-        ground = Image.frombytes("RGB", (4, 3), rng.randbytes(36))
-        image = ground.resize(size, Image.Resampling.BILINEAR)
+        background = Image.frombytes("RGB", (4, 3), rng.randbytes(36))
+        image = background.resize(size, Image.Resampling.BILINEAR)
         side = rng.randrange(120, 240)
         left, top = rng.randrange(width - side), rng.randrange(height - side)
         label = number % len(CLASSES)
-        outline = [(left + x * side, top + y * side) for x, y in _unit_shape(label)]
+        outline = [(left + x * side, top + y * side) for x, y in _unit_outline(label)]
         ImageDraw.Draw(image).polygon(outline, tuple(rng.randbytes(3)), "white", 3)
         image = Image.blend(image, grain.crop((0, 0, width, height)), 0.2)
         split = "train" if number < count * 3 // 4 else "validation"
@@ -67,7 +75,8 @@ def scenes(count: int = 24) -> Iterator[Scene]:
         )
 
 
-def _unit_shape(label: int) -> list[tuple[float, float]]:
+def _unit_outline(label: int) -> list[tuple[float, float]]:
+    """Return the outline of a class's shape, inside a square from 0 to 1."""
     if CLASSES[label] == "circle":
         angles = np.linspace(0, 2 * np.pi, 48, endpoint=False)
         return [(0.5 + float(np.cos(a)) / 2, 0.5 + float(np.sin(a)) / 2) for a in angles]
@@ -78,21 +87,22 @@ def _unit_shape(label: int) -> list[tuple[float, float]]:
     )
 
 
-def save(path: Path, content: bytes | str) -> None:
-    """Adds to the file if it is there."""
+def _append(path: Path, content: bytes | str) -> None:
+    """Append to a file, and create it and its folder if necessary."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
 def _add_record(folder: Path, scene: Scene, features: dict[str, Any]) -> None:
+    """Append a record to the shard that a scene belongs to."""
     shards = 2 if scene.split == "train" else 1
     name = f"{scene.split}-{int(scene.name) % shards:05d}-of-{shards:05d}"
     payload = example.serialize({key: as_feature(value) for key, value in features.items()})
-    save(folder / name, framing.frame(payload))
+    _append(folder / name, framing.frame(payload))
 
 
-def _imagenet_records(folder: Path) -> None:
+def _write_imagenet_records(folder: Path) -> None:
     for scene in scenes():
         width, height = scene.image.size
         corners = np.divide(scene.box, [width, height, width, height])
@@ -109,14 +119,13 @@ def _imagenet_records(folder: Path) -> None:
             "class/text": scene.text,
             "object/bbox/label": scene.label + 1,
         }
-        names = ("xmin", "ymin", "xmax", "ymax")
         features |= {
-            f"object/bbox/{name}": value for name, value in zip(names, corners, strict=True)
+            f"object/bbox/{name}": value for name, value in zip(CORNERS, corners, strict=True)
         }
         _add_record(folder, scene, {f"image/{key}": value for key, value in features.items()})
 
 
-def _raw_records(folder: Path) -> None:
+def _write_raw_records(folder: Path) -> None:
     for scene in scenes():
         width, height = scene.image.size
         size = {"height": height, "width": width, "depth": 3}
@@ -125,74 +134,77 @@ def _raw_records(folder: Path) -> None:
         )
 
 
-def _image_folder(folder: Path) -> None:
+def _write_image_folder(folder: Path) -> None:
     for scene in scenes():
-        save(folder / scene.split / scene.text / f"{scene.name}.jpg", scene.jpeg())
+        _append(folder / scene.split / scene.text / f"{scene.name}.jpg", scene.jpeg())
 
 
-def _csv(folder: Path) -> None:
-    save(folder / "labels.csv", "image,label,split,side\n")
+def _write_csv(folder: Path) -> None:
+    _append(folder / "labels.csv", "image,label,split,side\n")
     for scene in scenes():
-        save(folder / "images" / f"{scene.name}.jpg", scene.jpeg())
+        _append(folder / "images" / f"{scene.name}.jpg", scene.jpeg())
         side = scene.box[2] - scene.box[0]
-        save(folder / "labels.csv", f"images/{scene.name}.jpg,{scene.text},{scene.split},{side}\n")
+        _append(
+            folder / "labels.csv", f"images/{scene.name}.jpg,{scene.text},{scene.split},{side}\n"
+        )
 
 
-def _box_table(folder: Path) -> None:
+def _write_box_table(folder: Path) -> None:
     for split in sorted({scene.split for scene in scenes()}):
-        save(folder / f"{split}.csv", "filename,width,height,class,xmin,ymin,xmax,ymax\n")
+        _append(folder / f"{split}.csv", "filename,width,height,class,xmin,ymin,xmax,ymax\n")
     for scene in scenes():
-        save(folder / "images" / f"{scene.name}.jpg", scene.jpeg())
+        _append(folder / "images" / f"{scene.name}.jpg", scene.jpeg())
         cells = (f"{scene.name}.jpg", *scene.image.size, scene.text, *scene.box)
-        save(folder / f"{scene.split}.csv", ",".join(map(str, cells)) + "\n")
+        _append(folder / f"{scene.split}.csv", ",".join(map(str, cells)) + "\n")
 
 
-def _imagenet(folder: Path) -> None:
+def _write_imagenet(folder: Path) -> None:
     validation = 0
     for scene in scenes():
         if int(scene.name) < len(CLASSES):
-            save(folder / "LOC_synset_mapping.txt", f"{scene.synset} {scene.text}\n")
+            _append(folder / "LOC_synset_mapping.txt", f"{scene.synset} {scene.text}\n")
         if scene.split == "train":
-            save(
+            _append(
                 folder / "train" / scene.synset / f"{scene.synset}_{scene.name}.JPEG", scene.jpeg()
             )
         else:
             validation += 1
-            save(folder / "validation" / f"ILSVRC2012_val_{validation:08d}.JPEG", scene.jpeg())
-            save(folder / "synset_labels.txt", f"{scene.synset}\n")
+            _append(folder / "validation" / f"ILSVRC2012_val_{validation:08d}.JPEG", scene.jpeg())
+            _append(folder / "synset_labels.txt", f"{scene.synset}\n")
 
 
 def _thumbnails(split: str, side: int, mode: str) -> tuple[Any, Any]:
+    """Return the images, scaled to a square, and the labels of `train` or of the other split."""
     chosen = [scene for scene in scenes() if (scene.split == "train") == (split == "train")]
     images = [np.asarray(scene.image.resize((side, side)).convert(mode)) for scene in chosen]
     return np.stack(images), np.array([scene.label for scene in chosen], np.uint8)
 
 
-def _mnist(folder: Path) -> None:
+def _write_mnist(folder: Path) -> None:
     for split in ("train", "t10k"):
         for kind, array in zip(("images", "labels"), _thumbnails(split, 28, "L"), strict=True):
             header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
             content = gzip.compress(header + array.tobytes(), mtime=0)
-            save(folder / f"{split}-{kind}-idx{array.ndim}-ubyte.gz", content)
+            _append(folder / f"{split}-{kind}-idx{array.ndim}-ubyte.gz", content)
 
 
-def _cifar(folder: Path) -> None:
-    save(folder / "batches.meta.txt", "\n".join(CLASSES))
+def _write_cifar(folder: Path) -> None:
+    _append(folder / "batches.meta.txt", "\n".join(CLASSES))
     for split, name in (("train", "data_batch_1.bin"), ("test", "test_batch.bin")):
         for image, label in zip(*_thumbnails(split, 32, "RGB"), strict=True):
-            save(folder / name, bytes([label]) + image.transpose(2, 0, 1).tobytes())
+            _append(folder / name, bytes([label]) + image.transpose(2, 0, 1).tobytes())
 
 
-def _numpy(folder: Path) -> None:
+def _write_numpy(folder: Path) -> None:
     (x_train, y_train), (x_test, y_test) = (_thumbnails(s, 64, "RGB") for s in ("train", "test"))
     np.savez(folder / "shapes.npz", x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test)
 
 
-def _coco(folder: Path) -> None:
+def _write_coco(folder: Path) -> None:
     categories = [{"id": number, "name": name} for number, name in enumerate(CLASSES, 1)]
     files: dict[str, Any] = {}
     for number, scene in enumerate(scenes(), 1):
-        save(folder / scene.split / f"{scene.name}.jpg", scene.jpeg())
+        _append(folder / scene.split / f"{scene.name}.jpg", scene.jpeg())
         file = files.setdefault(
             scene.split, {"images": [], "annotations": [], "categories": categories}
         )
@@ -210,17 +222,17 @@ def _coco(folder: Path) -> None:
         file["images"].append(image)
         file["annotations"].append(annotation)
     for split, file in files.items():
-        save(folder / "annotations" / f"instances_{split}.json", json.dumps(file))
+        _append(folder / "annotations" / f"instances_{split}.json", json.dumps(file))
 
 
-def _voc(folder: Path) -> None:
+def _write_voc(folder: Path) -> None:
     for scene in scenes():
-        save(folder / "JPEGImages" / f"{scene.name}.jpg", scene.jpeg())
+        _append(folder / "JPEGImages" / f"{scene.name}.jpg", scene.jpeg())
         listing = "train.txt" if scene.split == "train" else "val.txt"
-        save(folder / "ImageSets" / "Main" / listing, f"{scene.name}\n")
-        corners = zip(("xmin", "ymin", "xmax", "ymax"), scene.box, strict=True)
+        _append(folder / "ImageSets" / "Main" / listing, f"{scene.name}\n")
+        corners = zip(CORNERS, scene.box, strict=True)
         box = "".join(f"<{name}>{value}</{name}>" for name, value in corners)
-        save(
+        _append(
             folder / "Annotations" / f"{scene.name}.xml",
             f"<annotation><filename>{scene.name}.jpg</filename>"
             f"<size><width>{scene.image.width}</width><height>{scene.image.height}</height></size>"
@@ -228,57 +240,60 @@ def _voc(folder: Path) -> None:
         )
 
 
-def _yolo(folder: Path) -> None:
+def _write_yolo(folder: Path) -> None:
     names = ", ".join(CLASSES)
-    save(folder / "data.yaml", f"train: images/train\nval: images/validation\nnames: [{names}]\n")
+    _append(
+        folder / "data.yaml", f"train: images/train\nval: images/validation\nnames: [{names}]\n"
+    )
     for scene in scenes():
-        save(folder / "images" / scene.split / f"{scene.name}.jpg", scene.jpeg())
+        _append(folder / "images" / scene.split / f"{scene.name}.jpg", scene.jpeg())
         (width, height), (left, top, right, bottom) = scene.image.size, scene.box
         centre = f"{(left + right) / 2 / width:.6f} {(top + bottom) / 2 / height:.6f}"
         size = f"{(right - left) / width:.6f} {(bottom - top) / height:.6f}"
-        save(
+        _append(
             folder / "labels" / scene.split / f"{scene.name}.txt",
             f"{scene.label} {centre} {size}\n",
         )
 
 
-def _labelme(folder: Path) -> None:
+def _write_labelme(folder: Path) -> None:
     for scene in scenes():
-        save(folder / scene.split / f"{scene.name}.jpg", scene.jpeg())
+        _append(folder / scene.split / f"{scene.name}.jpg", scene.jpeg())
         annotation = {
             "shapes": [{"label": scene.text, "points": scene.outline, "shape_type": "polygon"}],
             "imagePath": f"{scene.name}.jpg",
             "imageHeight": scene.image.height,
             "imageWidth": scene.image.width,
         }
-        save(folder / scene.split / f"{scene.name}.json", json.dumps(annotation))
+        _append(folder / scene.split / f"{scene.name}.json", json.dumps(annotation))
 
 
-def _segmentation(folder: Path) -> None:
+def _write_segmentation(folder: Path) -> None:
     for scene in scenes():
-        save(folder / "images" / scene.split / f"{scene.name}.jpg", scene.jpeg())
+        _append(folder / "images" / scene.split / f"{scene.name}.jpg", scene.jpeg())
         masks = folder / "masks" / scene.split
         masks.mkdir(parents=True, exist_ok=True)
         scene.mask().save(masks / f"{scene.name}.png")
 
 
-SETS: dict[str, Callable[[Path], None]] = {
-    "imagenet_records": _imagenet_records,
-    "raw_records": _raw_records,
-    "image_folder": _image_folder,
-    "csv": _csv,
-    "box_table": _box_table,
-    "imagenet": _imagenet,
-    "mnist": _mnist,
-    "cifar": _cifar,
-    "numpy": _numpy,
-    "coco": _coco,
-    "voc": _voc,
-    "yolo": _yolo,
-    "labelme": _labelme,
-    "segmentation": _segmentation,
+_WRITERS: dict[str, Callable[[Path], None]] = {
+    "imagenet_records": _write_imagenet_records,
+    "raw_records": _write_raw_records,
+    "image_folder": _write_image_folder,
+    "csv": _write_csv,
+    "box_table": _write_box_table,
+    "imagenet": _write_imagenet,
+    "mnist": _write_mnist,
+    "cifar": _write_cifar,
+    "numpy": _write_numpy,
+    "coco": _write_coco,
+    "voc": _write_voc,
+    "yolo": _write_yolo,
+    "labelme": _write_labelme,
+    "segmentation": _write_segmentation,
 }
 
 
 def write(name: str, folder: Path) -> None:
-    SETS[name](folder)
+    """Write the demo dataset called `name` into `folder`."""
+    _WRITERS[name](folder)

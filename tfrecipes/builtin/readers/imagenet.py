@@ -1,4 +1,4 @@
-"""ImageNet's side files: the words of each synset, and the synset of each validation image."""
+"""Read ImageNet from its tars or folders, with its synset words, validation labels and boxes."""
 
 import io
 import re
@@ -6,25 +6,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress
-from operator import not_
 from typing import ClassVar
 
-from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.errors import ConfigError, DataError, error_context
 from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count
 from tfrecipes.builtin.readers.common import entries
-from tfrecipes.builtin.readers.common.annotations import checked_objects
+from tfrecipes.builtin.readers.common.annotations import build_objects
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.listing import (
-    Batch,
-    KeptImages,
+    ArchivedImages,
+    FolderBatch,
     WithDemo,
-    batches,
-    failed,
+    empty_file_error,
+    failed_item,
+    folder_batches,
     read_or_fail,
 )
-from tfrecipes.builtin.readers.voc import parse_annotation
+from tfrecipes.builtin.readers.voc import parse_voc
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.classes import UNLABELLED
 from tfrecipes.model.images.image import Image
@@ -37,7 +37,11 @@ from tfrecipes.storage.item import Item
 from tfrecipes.storage.local import BROKEN
 from tfrecipes.storage.store import store_for
 
-_NAME = re.compile(r"ILSVRC\d{4}_(img_|val_\d|test_\d)|(^|/)n\d{8}(/|\.tar$)")
+_IMAGENET_PATH = re.compile(r"ILSVRC\d{4}_(img_|val_\d|test_\d)|(^|/)n\d{8}(/|\.tar$)")
+_SYNSET = re.compile(r"(?<![a-zA-Z])n\d{8}(?!\d)")
+_LABELS_FILE = re.compile(r"synset_labels|val_solution|validation_ground_truth|val_annotations")
+_WORDS_FILE = re.compile(r"synset_mapping|imagenet_metadata|^(synset_)?words\.txt")
+_HINT = "give reader.validation_labels: a list of synsets, LOC_val_solution.csv or the devkit"
 
 
 @dataclass(frozen=True)
@@ -57,180 +61,177 @@ class ImageNet(WithDemo):
 
     @staticmethod
     def detect(source: Input) -> bool:
-        if any(_NAME.search(f"{folder}/") for folder in source.subfolders):
+        """Return whether any folder or file is named after a synset or ILSVRC."""
+        if any(_IMAGENET_PATH.search(f"{folder}/") for folder in source.subfolders):
             return True
         names = (f.path for f in source.files if "ILSVRC" in f.path or f.path.endswith(".tar"))
-        return any(_NAME.search(path.removeprefix(source.root)) for path in names)
+        return any(_IMAGENET_PATH.search(path.removeprefix(source.root)) for path in names)
 
     def scan(self, source: Input) -> Listing:
-        contents = _Contents(source)
-        others = contents.others
-        given = _given("validation_labels", self.validation_labels)
-        validation = ValidationLabels(given or [e for e in others if is_label_file(e.name)], others)
-        word_files = _given("words", self.words) or [e for e in others if is_words_file(e.name)]
-        words = validation.words | read_words(word_files)
-        xmls = _given("boxes", self.boxes) or others
-        boxes = {paths.stem(e.name): e for e in xmls if paths.suffix(e.name) == ".xml"}
-
-        listed = read_words(_given("synsets", self.synsets))
-        # Validation labels name all 1,000 classes, so a partial copy gets the usual numbers too.
-        synsets = sorted(listed or contents.synsets | validation.synsets)
-        numbers = {synset: number for number, synset in enumerate(synsets, 1)}
+        """List the images lazily. Labels count from 1 over the sorted synsets."""
+        inventory = _Inventory(source)
+        others = inventory.other_files
+        label_files = _setting_files("validation_labels", self.validation_labels)
+        validation = _ValidationLabels(label_files or _matching(_LABELS_FILE, others), others)
+        word_files = _setting_files("words", self.words) or _matching(_WORDS_FILE, others)
+        words = validation.words | _read_words(word_files)
         if not words:
             note("no synset words were found, so class/text holds the synset (see reader.words)")
-        shared = {synset: (synset, words.get(synset) or synset, None) for synset in synsets}
+        box_files = _setting_files("boxes", self.boxes) or others
+        xmls = {paths.stem(f.name): f for f in box_files if paths.suffix(f.name) == ".xml"}
 
-        def item(entry: Entry, split: str | None, synset: str | None) -> Item:
-            split = split or paths.split_in(entry.name) or "train"
-            try:
-                synset = synset or _synset_in(entry.name)
-                if not synset and split != "test":
-                    synset = validation.synset_of(paths.stem(entry.name))
-            except DataError as error:
-                if entry.file.stamp != BROKEN:  # or else reading it says what is wrong
-                    return failed(entry.name, entry.file, split, error)
-            if synset and synset not in numbers:
+        # Validation labels have all 1,000 classes, so a partial copy gets the usual numbers too.
+        all_synsets = _read_words(_setting_files("synsets", self.synsets))
+        synsets = sorted(all_synsets or inventory.synsets | validation.synsets)
+        numbers = {synset: number for number, synset in enumerate(synsets, 1)}
+        texts = {synset: words.get(synset) or synset for synset in synsets}
+
+        # An item's data is its synset, its class text, and its XML file or None.
+        def item(image: Entry, split: str | None, synset: str | None) -> Item:
+            split, stem = split or paths.split_in(image.name) or "train", paths.stem(image.name)
+            synset = synset or _synset_in(image.name)
+            if not synset and split != "test":
+                synset = validation.synset_of(stem)
+                if not synset and image.file.stamp != BROKEN:  # reading a broken link says so
+                    error = DataError("no label is known for it", _HINT)
+                    return failed_item(image.name, image.file, split, error)
+            if not synset:
+                return image.item(split, UNLABELLED, ("", "", xmls.get(stem)))
+            if synset not in numbers:
                 raise DataError(f"{self.synsets} lacks the synset {synset}")
-            data = shared[synset] if synset else ("", "", None)
-            xml = boxes and boxes.get(paths.stem(entry.name))
-            label = numbers[synset] if synset else UNLABELLED
-            return entry.item(split, label, (*data[:2], xml) if xml else data)
+            return image.item(split, numbers[synset], (synset, texts[synset], xmls.get(stem)))
 
-        def items(batch: Batch) -> list[Item]:
-            # The folder comes first: Imagenette trains on some of ILSVRC's validation files.
+        def items(batch: FolderBatch) -> list[Item]:
+            # The folder outranks the file name: Imagenette trains on some of ILSVRC's validation.
             split = paths.split_in(batch.folder) or paths.split_named(paths.name(source.root))
             synset = _synset_in(batch.folder)
-            if split and synset in numbers and not boxes:  # nearly all of ImageNet
-                label, data = numbers[synset], shared[synset]
-                return [entry.item(split, label, data) for entry in batch.images]
-            return [item(entry, split, synset) for entry in batch.images]
+            if split and synset in numbers and not xmls:  # a shortcut for nearly all of ImageNet
+                label, data = numbers[synset], (synset, texts[synset], None)
+                return [image.item(split, label, data) for image in batch.images]
+            return [item(image, split, synset) for image in batch.images]
 
-        labels = {numbers[synset]: text for synset, text, _ in shared.values()}
-        return Listing(chain.from_iterable(map(items, contents.images())), labels)
+        labels = {numbers[synset]: text for synset, text in texts.items()}
+        return Listing(chain.from_iterable(map(items, inventory.batches())), labels)
 
     def read(self, item: Item) -> Sample:
+        """Return an image with its class, and with the boxes of its XML file if it has one."""
         image = Image.from_bytes(read_or_fail(item))
         synset, text, xml = entries.data_of(item)
         boxes, size = [], image.size
         if xml:
-            annotation = parse_annotation(xml.read(), xml.where())
+            document = parse_voc(xml.read(), xml.where())
             # ImageNet's boxes refer to the size in the XML, which need not be the image's.
-            boxes, size = [o.box for o in annotation.objects], annotation.size or size
+            boxes, size = [shape.box for shape in document.shapes], document.size or size
             if size != image.size and size == image.upright().size:
                 image = image.upright()
-        objects = checked_objects(boxes, size, {"label": Ints([item.label or 0] * len(boxes))})
+        objects = build_objects(boxes, size, {"label": Ints([item.label or 0] * len(boxes))})
         return Sample(image, paths.name(item.key), item.label, text, {"synset": synset}, objects)
 
 
-class _Contents:
-    """What one pass over the files finds. The images themselves come from a second."""
+class _Inventory:
+    """The synsets and side files of an input, from one pass. `batches` makes a second pass."""
 
     def __init__(self, source: Input) -> None:
         self.synsets: set[str] = set()
-        self.others: list[Entry] = []  # what is neither an image nor an archive
-        self._source, self._packed, self._has_loose = source, KeptImages(), False
-        for batch in batches(entries.plain_entries(source)):
+        self.other_files: list[Entry] = []  # neither images nor archives
+        self._source, self._archived, self._has_images_on_disk = source, ArchivedImages(), False
+        for batch in folder_batches(entries.plain_entries(source)):
             self._add(batch)
-            self._has_loose |= bool(batch.images)
-        archives = [entry for entry in self.others if entries.is_archive(entry.name)]
-        self.others = [entry for entry in self.others if not entries.is_archive(entry.name)]
+            self._has_images_on_disk |= bool(batch.images)
+        archives = [file for file in self.other_files if entries.is_archive(file.name)]
+        self.other_files = [file for file in self.other_files if not entries.is_archive(file.name)]
         for archive in archives:
-            self._unpack(archive)
+            self._list_archive(archive)
 
-    def _add(self, batch: Batch) -> None:
-        self.others += batch.others
-        names = [entry.name for entry in batch.images]
-        self.synsets.update(
-            filter(None, map(_synset_in, names[:1] if _synset_in(batch.folder) else names))
-        )
+    def _add(self, batch: FolderBatch) -> None:
+        self.other_files += batch.others
+        images = batch.images[:1] if _synset_in(batch.folder) else batch.images
+        self.synsets.update(filter(None, (_synset_in(image.name) for image in images)))
 
-    def _unpack(self, archive: Entry) -> None:
-        twice = 0
-        for batch in batches(entries.members_of(archive, _prefix(archive))):
-            if batch.images and self._has_loose:  # the archive may lie unpacked beside itself
-                loose = self._loose.contains_each(paths.name(entry.name) for entry in batch.images)
-                twice += sum(loose)
-                batch = batch._replace(images=list(compress(batch.images, map(not_, loose))))
+    def _list_archive(self, archive: Entry) -> None:
+        """Add an archive's members, except for images that were unpacked beside it."""
+        prefix, skipped = f"{entries.without_archive_ending(archive.name)}/", 0
+        for batch in folder_batches(entries.members_of(archive, prefix)):
+            if batch.images and self._has_images_on_disk:
+                on_disk = self._names.contains_each(paths.name(i.name) for i in batch.images)
+                skipped += int(on_disk.sum())
+                batch = batch._replace(images=list(compress(batch.images, ~on_disk)))
             self._add(batch)
-            self._packed.add(batch)
-        if twice:
-            what = f"{count(twice, 'image')} passed over, as files of the same names lie beside it"
-            note(f"{archive.where()}: {what}")
+            self._archived.add(batch)
+        if skipped:
+            images = count(skipped, "image")
+            note(f"{archive.where()}: {images} skipped, as files of the same names lie beside it")
 
     @cached_property
-    def _loose(self) -> HashSet:
+    def _names(self) -> HashSet:
         return HashSet(file.name for file in self._source.files)
 
-    def images(self) -> Iterator[Batch]:
-        return chain(batches(entries.plain_entries(self._source)), self._packed)
+    def batches(self) -> Iterator[FolderBatch]:
+        """Return the batches of images on disk, and then of those in archives."""
+        return chain(folder_batches(entries.plain_entries(self._source)), self._archived)
 
 
-def _prefix(archive: Entry) -> str:
-    return f"{entries.without_archive_ending(archive.name)}/"
-
-
-def _synset_in(name: str) -> str | None:
-    match = SYNSET.search(name)
+def _synset_in(path: str) -> str | None:
+    match = _SYNSET.search(path)
     return match[0] if match else None
 
 
-def _given(setting: str, path: str | None) -> list[Entry]:
+def _matching(name: re.Pattern[str], files: list[Entry]) -> list[Entry]:
+    return [file for file in files if name.search(paths.name(file.name))]
+
+
+def _setting_files(setting: str, path: str | None) -> list[Entry]:
+    """Return the files, other than images, in the file, folder or archive that a setting gives."""
     if path is None:
         return []
-    try:
-        return _Contents(Input(path)).others
-    except ConfigError as error:
-        raise ConfigError(f"reader.{setting}: {error.message}", error.hint) from error
+    with error_context(f"reader.{setting}"):
+        source = Input(path)
+    return _Inventory(source).other_files
 
 
-SYNSET = re.compile(r"(?<![a-zA-Z])n\d{8}(?!\d)")
-_LABEL_FILE = re.compile(r"synset_labels|val_solution|validation_ground_truth|val_annotations")
-_WORDS_FILE = re.compile(r"synset_mapping|imagenet_metadata|^(synset_)?words\.txt")
-_HINT = "give reader.validation_labels: a list of synsets, LOC_val_solution.csv or the devkit"
+def _read_lines(file: Entry) -> list[str]:
+    """Return the stripped lines that are not blank. Raises `DataError` if there are none."""
+    lines = list(filter(None, map(str.strip, file.text().splitlines())))
+    if not lines:
+        raise empty_file_error(file.where())
+    return lines
 
 
-def is_label_file(name: str) -> bool:
-    return bool(_LABEL_FILE.search(paths.name(name)))
+def _read_words(files: list[Entry]) -> dict[str, str]:
+    """Return `{synset: words}` from lines that start with a synset."""
+    matches = (re.match(r"(n\d{8})[\s,;]*(.*)", line) for f in files for line in _read_lines(f))
+    return {match[1]: match[2].strip('"') for match in matches if match}
 
 
-def is_words_file(name: str) -> bool:
-    return bool(_WORDS_FILE.search(paths.name(name)))
+class _ValidationLabels:
+    """The synsets of validation images, read from the best of `candidates`.
 
+    They are matched by an image's name or number, never by its position: a copy may be partial.
+    """
 
-def read_words(files: list[Entry]) -> dict[str, str]:
-    words = {}
-    for line in (line for file in files for line in file.text().splitlines()):
-        if match := re.match(r"\s*(n\d{8})[\s,;]*(.*)", line):
-            words[match[1]] = match[2].strip().strip('"')
-    return words
-
-
-class ValidationLabels:
-    """Matched by an image's name or number, never by its position, since a copy may be partial."""
-
-    def __init__(self, candidates: list[Entry], others: list[Entry]) -> None:
-        self._by_name: dict[str, str] = {}
+    def __init__(self, candidates: list[Entry], other_files: list[Entry]) -> None:
+        self._by_stem: dict[str, str] = {}
         self._by_number: list[str] = []
-        self.words: dict[str, str] = {}
-        files = [file for file in candidates if is_label_file(file.name)] or candidates[:1]
+        self.words: dict[str, str] = {}  # only the devkit has them
+        files = _matching(_LABELS_FILE, candidates) or candidates[:1]
         if not files:
             return
         file = min(files, key=lambda file: "ground_truth" in file.name)  # that one needs SciPy
-        lines = [line.strip() for line in file.text().splitlines() if line.strip()]
-        if lines and all(line.isdecimal() for line in lines):
-            self._read_devkit(file, lines, [*candidates, *others])
-        elif all(SYNSET.fullmatch(line) for line in lines):
+        lines = _read_lines(file)
+        if all(line.isdecimal() for line in lines):
+            self._read_devkit(file, lines, candidates + other_files)
+        elif all(_SYNSET.fullmatch(line) for line in lines):
             self._by_number = lines
         else:
             for line in lines:
                 if match := re.match(r"""["']?([^\s,;"']+)["'\s,;]+(n\d{8})""", line):
-                    self._by_name[paths.stem(match[1])] = match[2]
-            if not self._by_name:
+                    self._by_stem[paths.stem(match[1])] = match[2]
+            if not self._by_stem:
                 raise DataError(f"{file.where()}: names no synsets", _HINT)
 
-    def _read_devkit(self, file: Entry, lines: list[str], files: list[Entry]) -> None:
-        """The devkit's ids are in no order that the synsets show: only meta.mat knows them."""
-        meta = next((entry for entry in files if paths.name(entry.name) == "meta.mat"), None)
+    def _read_devkit(self, file: Entry, ids: list[str], files: list[Entry]) -> None:
+        """Translate the devkit's class ids, whose order only its meta.mat knows, into synsets."""
+        meta = next((other for other in files if paths.name(other.name) == "meta.mat"), None)
         beside = paths.join(paths.parent(file.file.path), "meta.mat")
         if meta is None and store_for(beside).exists(beside):
             meta = Entry("meta.mat", File.at(beside))
@@ -241,21 +242,24 @@ class ValidationLabels:
         except ImportError:
             hint = "pip install 'tfrecipes[devkit]'"
             raise ConfigError("the devkit's meta.mat needs SciPy", hint) from None
-        rows = loadmat(io.BytesIO(meta.read()), squeeze_me=True)["synsets"]
+        if not (content := meta.read()):
+            raise empty_file_error(meta.where())
+        rows = loadmat(io.BytesIO(content), squeeze_me=True)["synsets"]
         synsets = {str(int(row["ILSVRC2012_ID"])): str(row["WNID"]) for row in rows}
-        if unknown := set(lines) - synsets.keys():
+        if unknown := set(ids) - synsets.keys():
             raise DataError(f"{file.where()}: {min(unknown)} is not an id in meta.mat", _HINT)
-        self._by_number = [synsets[line] for line in lines]
+        self._by_number = [synsets[id] for id in ids]
         self.words = {str(row["WNID"]): str(row["words"]) for row in rows}
 
     @property
     def synsets(self) -> set[str]:
-        return {*self._by_number, *self._by_name.values()}
+        return {*self._by_number, *self._by_stem.values()}
 
-    def synset_of(self, stem: str) -> str:
-        if stem in self._by_name:
-            return self._by_name[stem]
+    def synset_of(self, stem: str) -> str | None:
+        """Return the synset of the image with this stem, or None if it is unknown."""
+        if stem in self._by_stem:
+            return self._by_stem[stem]
         number = re.search(r"\d+$", stem)
         if number and 1 <= int(number[0]) <= len(self._by_number):
             return self._by_number[int(number[0]) - 1]
-        raise DataError("no label is known for it", _HINT)
+        return None

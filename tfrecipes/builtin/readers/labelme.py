@@ -1,3 +1,5 @@
+"""Read LabelMe datasets, where each image has a JSON sidecar."""
+
 import base64
 import contextlib
 import math
@@ -8,32 +10,42 @@ from typing import Any, ClassVar, NamedTuple
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
-from tfrecipes.builtin.readers.common import entries, evidence, sidecars
+from tfrecipes.builtin.readers.common import entries, evidence
 from tfrecipes.builtin.readers.common.annotations import (
     OUTLINES_LEFT_OUT,
-    Found,
-    Patch,
+    AnnotatedImage,
+    Bitmap,
     Polygon,
     Shape,
-    as_items,
-    box_around,
+    all_shapes,
     read_annotated,
     require_pycocotools,
+    to_items,
 )
 from tfrecipes.builtin.readers.common.entries import Entry
-from tfrecipes.builtin.readers.common.finder import Finder
+from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.listing import (
     WithDemo,
-    failed,
+    failed_item,
     folder_split,
     load_json,
     read_or_fail,
     refuse_archive,
 )
-from tfrecipes.builtin.readers.common.mask_pairing import has_masks
-from tfrecipes.builtin.readers.common.sidecars import Claim
+from tfrecipes.builtin.readers.common.mask_pairing import folder_roles, has_mask_folder
+from tfrecipes.builtin.readers.common.sidecars import (
+    Sidecar,
+    annotate,
+    background_images,
+    class_names,
+    match_images,
+    original_images,
+    read_each,
+    with_labels,
+)
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
+from tfrecipes.model.boxes import bounding_box, box_polygon
 from tfrecipes.model.labels import number_classes
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
@@ -41,10 +53,12 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.text import decode_text
 
-_CIRCLE_CORNERS = 64
+_CIRCLE_VERTICES = 64
 
 
-class _Annotation(NamedTuple):
+class _Document(NamedTuple):
+    """The content of one JSON file."""
+
     image_path: str
     embeds_image: bool
     size: Size | None
@@ -70,81 +84,97 @@ class LabelMe(WithDemo):
 
     @staticmethod
     def detect(source: Input) -> bool:
+        """Return whether the input has LabelMe files, and nothing that they were converted to."""
         return evidence.has_labelme(source) and not (
-            evidence.is_described(source) or has_masks(source)
+            evidence.has_self_describing_annotations(source) or has_mask_folder(source)
         )
 
     def scan(self, source: Input) -> Listing:
+        """List the image of each JSON file, and then the images that have none."""
         refuse_archive(source)
-        files = list(entries.plain_entries(source))
-        jsons = [entry for entry in files if paths.suffix(entry.name) == ".json"]
-        contents = sidecars.parse(entry.file for entry in jsons)
-        parsed = [self._parse(*pair) for pair in zip(jsons, contents, strict=True)]
-        images = [] if self.images else sidecars.photos_among(files, jsons)
-        finder = Finder(source.root, images) if images else Finder.under(self.images or source.root)
-        claims = [
-            Claim(
-                entry.name[:-5], getattr(known, "image_path", ""), folder_split(source, entry.name)
+        files, roles = list(entries.plain_entries(source)), folder_roles(source)
+        jsons = [file for file in files if paths.suffix(file.name) == ".json"]
+        contents = zip(jsons, read_each(json.file for json in jsons), strict=True)
+        documents = [_parse(data, json.where(), self.masks) for json, data in contents]
+        sidecars = [
+            Sidecar(
+                id=json.name[: -len(".json")],
+                image_name=document.image_path if isinstance(document, _Document) else "",
+                split=folder_split(source, json.name),
             )
-            for entry, known in zip(jsons, parsed, strict=True)
+            for json, document in zip(jsons, documents, strict=True)
         ]
-        matches = sidecars.images_for(finder, claims)
-        found: list[Found | Item] = []
-        for entry, claim, known, image in zip(jsons, claims, parsed, matches, strict=True):
-            if known is None and isinstance(image, DataError):
-                note(f"{entry.where()} is not LabelMe's, and was passed over")
-            elif not isinstance(known, _Annotation):
-                error = known or DataError("not a LabelMe annotation: it has no `shapes`")
-                found.append(failed(claim.id, entry.file, claim.split, error))
-            elif isinstance(image, Entry):
-                found.append(sidecars.described(image, claim.split, known.size, known.shapes))
-            elif known.embeds_image:
-                name = claim.id + paths.suffix(known.image_path)
-                image = entry._replace(name=name)
-                found.append(sidecars.described(image, claim.split, known.size, known.shapes))
+        originals = [] if self.images else original_images(files, jsons, roles)
+        if originals:
+            finder = ImageFinder(source.root, originals)
+        else:
+            finder = ImageFinder.in_folder(self.images or source.root)
+        matches = match_images(finder, sidecars)
+        images = []
+        for json, sidecar, document, match in zip(jsons, sidecars, documents, matches, strict=True):
+            if document is None and isinstance(match, DataError):
+                note(f"{json.where()} is not a LabelMe file, and was skipped")
             else:
-                found.append(failed(claim.id, entry.file, claim.split, image))
-        for image in sidecars.unannotated(images, claims, matches):
+                images.append(_annotated_image(json, sidecar, document, match))
+        for image in background_images(originals, sidecars, matches, roles):
             note("images with no JSON file were kept, with no boxes")
-            found.append(sidecars.described(image, folder_split(source, image.name), None, ()))
-        labels = number_classes(sidecars.class_names(found), self.labels, 1)
-        return Listing(as_items(sidecars.numbered(found, labels)), labels)
-
-    def _parse(self, entry: Entry, data: bytes | DataError) -> _Annotation | DataError | None:
-        if isinstance(data, DataError):
-            return data
-        try:
-            content = load_json(decode_text(data), entry.where())
-            if not isinstance(content, dict) or "shapes" not in content:
-                return None
-            height, width = (int(content.get(key) or 0) for key in ("imageHeight", "imageWidth"))
-            if any((content.get("flags") or {}).values()):
-                note("the flags of images were left out")
-            return _Annotation(
-                _text(content.get("imagePath") or ""),
-                bool(content.get("imageData")),
-                (height, width) if height > 0 and width > 0 else None,
-                _objects(content["shapes"], self.masks),
-            )
-        except DataError as error:
-            return DataError(error.message, error.hint)
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            what = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
-            return DataError(f"not a LabelMe annotation: {what}")
+            images.append(annotate(image, folder_split(source, image.name), None, ()))
+        classes = number_classes(class_names(all_shapes(images)), self.labels, 1)
+        return Listing(to_items(with_labels(images, classes)), classes)
 
     def read(self, item: Item) -> Sample:
+        """Return an image, from its file or from inside its JSON, with its objects."""
         data = read_or_fail(item)
         if paths.suffix(item.file.path) == ".json":
-            with contextlib.suppress(ValueError, TypeError):  # it is then named as no image
+            with contextlib.suppress(ValueError, TypeError):  # then it is reported as no image
                 data = base64.b64decode(load_json(decode_text(data), item.where())["imageData"])
         return read_annotated(item, {}, masks=self.masks, data=data)
 
 
-def _objects(shapes: list[dict[str, Any]], masks: bool) -> list[Shape]:
-    groups: dict[tuple[str, Any], list[tuple[Polygon, Polygon | Patch]]] = defaultdict(list)
+def _annotated_image(
+    json: Entry, sidecar: Sidecar, document: _Document | DataError | None, image: Entry | DataError
+) -> AnnotatedImage | Item:
+    """Join a JSON file to its image, or to the one that it embeds. Failing that, fail its item."""
+    if not isinstance(document, _Document):
+        error = document or DataError("not a LabelMe annotation: it has no `shapes`")
+        return failed_item(sidecar.id, json.file, sidecar.split, error)
+    if isinstance(image, DataError):
+        if not document.embeds_image:
+            return failed_item(sidecar.id, json.file, sidecar.split, image)
+        image = json._replace(name=sidecar.id + paths.suffix(document.image_path))
+    return annotate(image, sidecar.split, document.size, document.shapes)
+
+
+def _parse(data: bytes | DataError, where: str, masks: bool) -> _Document | DataError | None:
+    """Return the content of a JSON file, its error, or None if it is not a LabelMe file."""
+    if isinstance(data, DataError):
+        return data
+    try:
+        content = load_json(decode_text(data), where)
+        if not isinstance(content, dict) or "shapes" not in content:
+            return None
+        height, width = (int(content.get(key) or 0) for key in ("imageHeight", "imageWidth"))
+        if any((content.get("flags") or {}).values()):
+            note("the flags of images were left out")
+        return _Document(
+            image_path=_text(content.get("imagePath") or ""),
+            embeds_image=bool(content.get("imageData")),
+            size=(height, width) if height > 0 and width > 0 else None,
+            shapes=_parse_shapes(content["shapes"], masks),
+        )
+    except DataError as error:
+        return DataError(error.message, error.hint)  # without its traceback
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
+        return DataError(f"not a LabelMe annotation: {reason}")
+
+
+def _parse_shapes(shapes: list[dict[str, Any]], masks: bool) -> list[Shape]:
+    """Return one object for each label and group. A shape with no group is an object by itself."""
+    groups: dict[tuple[str, Any], list[tuple[Polygon, Polygon | Bitmap]]] = defaultdict(list)
     for position, shape in enumerate(shapes):
         kind = _text(shape.get("shape_type") or "polygon")
-        corners = [float(value) for x, y in shape["points"] for value in (x, y)]
+        points = [float(value) for x, y in shape["points"] for value in (x, y)]
         if kind in ("point", "points", "line", "linestrip"):
             note(f"shapes of the type {kind} enclose nothing, and were left out")
             continue
@@ -152,11 +182,11 @@ def _objects(shapes: list[dict[str, Any]], masks: bool) -> list[Shape]:
             note(OUTLINES_LEFT_OUT)
         group = shape.get("group_id")
         key = _text(shape["label"]), position if group is None else _text(group)
-        groups[key].append(_extent_and_outline(kind, corners, shape))
+        groups[key].append(_extent_and_outline(kind, points, shape))
     return [
         Shape(
             label,
-            box_around([value for extent, _ in parts for value in extent]),
+            bounding_box([value for extent, _ in parts for value in extent]),
             outline=[outline for _, outline in parts] if masks else None,
         )
         for (label, _), parts in groups.items()
@@ -164,24 +194,25 @@ def _objects(shapes: list[dict[str, Any]], masks: bool) -> list[Shape]:
 
 
 def _extent_and_outline(
-    kind: str, corners: Polygon, shape: dict[str, Any]
-) -> tuple[Polygon, Polygon | Patch]:
-    left, top, right, bottom = box_around(corners)
-    if kind == "mask":  # its corners are the first and the last pixel
-        patch = Patch(int(left), int(top), base64.b64decode(shape["mask"]))
-        return [left, top, right + 1, bottom + 1], patch
+    kind: str, points: Polygon, shape: dict[str, Any]
+) -> tuple[Polygon, Polygon | Bitmap]:
+    """Return the points that a shape's box must enclose, and what its mask is drawn from."""
+    left, top, right, bottom = box = bounding_box(points)
+    if kind == "mask":  # its points are the first and the last pixel
+        bitmap = Bitmap(int(left), int(top), base64.b64decode(shape["mask"]))
+        return [left, top, right + 1, bottom + 1], bitmap
     if kind == "rectangle":
-        corners = [left, top, right, top, right, bottom, left, bottom]
+        points = box_polygon(box)
     elif kind == "circle":
-        x, y, *edge = corners
+        x, y, *edge = points
         radius = math.dist((x, y), edge)
-        angles = (2 * math.pi * n / _CIRCLE_CORNERS for n in range(_CIRCLE_CORNERS))
-        corners = [v for a in angles for v in (x + radius * math.cos(a), y + radius * math.sin(a))]
-    return corners, corners
+        angles = (2 * math.pi * n / _CIRCLE_VERTICES for n in range(_CIRCLE_VERTICES))
+        points = [v for a in angles for v in (x + radius * math.cos(a), y + radius * math.sin(a))]
+    return points, points
 
 
 def _text(value: Any) -> str:
     if not isinstance(value, str | int):
-        raise TypeError(f"a {type(value).__name__} stands where a name belongs")
-    to_bytes(str(value))  # JSON can spell half a character, which no record can hold
+        raise TypeError(f"expected a name, but got a {type(value).__name__}")
+    to_bytes(str(value))  # raises for a lone surrogate, which JSON can spell but no record can hold
     return str(value)

@@ -1,4 +1,4 @@
-"""What the values or colours of a mask stand for."""
+"""Read semantic segmentation datasets, where each image has a mask of class numbers or colours."""
 
 import re
 from collections import Counter
@@ -8,27 +8,26 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common import entries, evidence
 from tfrecipes.builtin.readers.common.entries import Entry
-from tfrecipes.builtin.readers.common.evidence import beginning
-from tfrecipes.builtin.readers.common.image_sets import ById, image_sets
+from tfrecipes.builtin.readers.common.image_sets import FilesById, read_image_sets
 from tfrecipes.builtin.readers.common.listing import (
     WithDemo,
-    failed,
+    failed_item,
     folder_split,
     read_or_fail,
     refuse_archive,
     with_distinct_keys,
 )
 from tfrecipes.builtin.readers.common.mask_pairing import (
-    Masks,
-    divide,
-    has_masks,
-    has_masks_beside,
-    id_of,
+    MaskFinder,
+    folder_roles,
+    has_mask_folder,
+    has_masks_beside_images,
+    separate_masks,
 )
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Pixels
@@ -41,10 +40,32 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.text import read_lines
 
+# The label maps of CVAT, Roboflow, CamVid (two) and `extract`.
+_LABEL_MAPS = ("labelmap.txt", "_classes.csv", "label_colors.txt", "class_dict.csv", "labels.txt")
+_RGB = r"(?P<r>\d{1,3})[\s,]+(?P<g>\d{1,3})[\s,]+(?P<b>\d{1,3})"
+_COLOUR_LINES = (
+    re.compile(rf"(?P<name>[^:]+):(?:{_RGB})?:.*"),  # cat:10,200,90::
+    re.compile(rf"{_RGB}[\s,]+(?P<name>\D.*)"),  # 10 200 90 cat
+    re.compile(rf"(?P<name>[^,]+), *{_RGB}"),  # cat,10,200,90
+)
+_VALUE_LINE = re.compile(r"(\d{1,9})\s*,\s*(.+)")  # 1, cat
 
-class Classes(NamedTuple):
+_IGNORE_LABEL = 255
+_AMBIGUOUS = -1  # in place of the class of a colour that several classes have
+_VOC_BORDER_COLOUR = 0xE0E0C0
+
+
+class MaskClasses(NamedTuple):
+    """What the values or colours of a dataset's masks stand for."""
+
     names: dict[int, str]
     colours: dict[int, int]  # the class of each 0xRRGGBB
+
+
+class _Pair(NamedTuple):
+    image: Entry
+    mask: Entry
+    split: str
 
 
 @dataclass(frozen=True)
@@ -70,131 +91,149 @@ class Segmentation(WithDemo):
 
     @staticmethod
     def detect(source: Input) -> bool:
-        return has_masks(source) or (has_masks_beside(source) and not evidence.is_described(source))
+        """Return whether the images have masks, in a folder or beside them."""
+        return has_mask_folder(source) or (
+            has_masks_beside_images(source) and not evidence.has_self_describing_annotations(source)
+        )
 
     def scan(self, source: Input) -> Listing:
+        """List the images that ImageSets/Segmentation lists, or else all, each with its mask."""
         refuse_archive(source)
-        files = list(entries.plain_entries(source))
+        files, roles = list(entries.plain_entries(source)), folder_roles(source)
         images, masks = self._images_and_masks(source, files)
-        classes, finder = self._classes(files), Masks(masks, images, self.ending)
+        classes, finder = self._classes(files), MaskFinder(masks, images, roles, self.ending)
+        by_id = FilesById(
+            (f"{roles.of(image).subfolder}/{paths.stem(image.name)}".lstrip("/"), image)
+            for image in images
+        )
+        listed = read_image_sets(files, "Segmentation", self.sets, by_id)
+        every_image = (("", folder_split(source, image.name), image) for image in images)
         items, pairs = [], []
-        by_id = ById((id_of(image), image) for image in images)
-        sets = image_sets(files, "Segmentation", self.sets, by_id)
-        for id, split, origin in sets or [("", folder_split(source, i.name), i) for i in images]:
+        for id, split, origin in listed or every_image:
+            image = None
             try:
-                image = by_id.get(id) if sets else origin
+                image = by_id.get(id) if listed else origin
                 if image is None:
                     raise DataError(f"there is no image {id}")
-                origin, id = image, ""
-                pairs.append((image, finder.find(image), split))
+                pairs.append(_Pair(image, finder.find(image), split))
             except DataError as error:
-                items.append(failed(id or origin.name, origin.file, split, error))
-        stems = Counter((split, paths.stem(image.name)) for image, _, split in pairs)
+                key, file = (image.name, image.file) if image else (id, origin.file)
+                items.append(failed_item(key, file, split, error))
+        stems = Counter((pair.split, paths.stem(pair.image.name)) for pair in pairs)
         for image, mask, split in pairs:
-            name = paths.stem(image.name)
-            name = name if stems[split, name] == 1 else image.name.rpartition(".")[0]
+            stem = paths.stem(image.name)
+            name = stem if stems[split, stem] == 1 else image.name.rpartition(".")[0]
             items.append(image.item(split, data=(name, mask, classes.colours)))
-        owners = Counter(mask for _, mask in {pair[:2] for pair in pairs})
-        if shared := sorted(mask.name for mask, times in owners.items() if times > 1):
-            note(f"several images were given one mask: {some(shared, 3)}")
-        outside = [m for m in masks if not source.holds_whole(paths.parent(m.file.path))]
-        if not sets and (spare := len({*outside} - owners.keys())):  # the job names the input's own
-            note(f"{count(spare, 'mask')} with no image passed over")
+        _report_masks(source, pairs, [] if listed else masks)
         return Listing(with_distinct_keys(items), classes.names)
+
+    def read(self, item: Item) -> Sample:
+        """Return an image with its mask of class numbers, which must have the same size."""
+        image = Image.from_bytes(read_or_fail(item))
+        name, mask_file, colours = entries.data_of(item)
+        with error_context(f"its mask {mask_file.where()}"):
+            stored = Image.from_bytes(mask_file.read(), mask=True).upright()
+            mask = to_class_numbers(stored, colours, self.binary)
+        if mask.size == image.upright().size:
+            image = image.upright()
+        if mask.size != image.size:
+            (mask_height, mask_width), (height, width) = mask.size, image.size
+            raise DataError(
+                f"its mask is {mask_width}×{mask_height}, but it is {width}×{height}",
+                "width and height look swapped" if mask.size == (width, height) else "",
+            )
+        return Sample(image, name, masks={"mask": mask})
 
     def _images_and_masks(
         self, source: Input, files: list[Entry]
     ) -> tuple[list[Entry], list[Entry]]:
-        images, masks = divide(files, self.ending)
+        """Return the images and the masks, from the folders in the settings or else by name."""
+        images, masks = separate_masks(files, folder_roles(source), self.ending)
         if self.images or self.masks:
-            given = [_under(folder) if folder else None for folder in (self.images, self.masks)]
-            elsewhere = {entry.file for side in given for entry in side or ()}
-            rest = [entry for entry in files if entry.is_image() and entry.file not in elsewhere]
-            images, masks = given[0] or images or rest, given[1] or masks or rest
-            images = [e for e in images if e.file not in elsewhere] if not self.images else images
+            given_images, given_masks = _images_in(self.images), _images_in(self.masks)
+            given = {image.file for image in given_images + given_masks}
+            rest = [file for file in files if file.is_image() and file.file not in given]
+            images, masks = given_images or images or rest, given_masks or masks or rest
+            if not self.images:
+                images = [image for image in images if image.file not in given]
         if not images or not masks:
             hint = "name them with reader.images=FOLDER and reader.masks=FOLDER"
             raise DataError(f"{source}: found no folder of {'masks' if images else 'images'}", hint)
         return images, masks
 
-    def _classes(self, files: list[Entry]) -> Classes:
+    def _classes(self, files: list[Entry]) -> MaskClasses:
+        """Read the label map that `labels` names, or else the input's."""
         if self.labels:
-            return read_classes(self.labels)
-        for name in CLASS_FILES:
-            if own := [e for e in files if paths.name(e.name) == name and states_values(e.file)]:
-                first, *others = (read_classes(entry.file.path) for entry in own)
+            return read_mask_classes(self.labels)
+        for name in _LABEL_MAPS:
+            maps = [f for f in files if paths.name(f.name) == name and not _is_bare_list(f.file)]
+            if maps:
+                first, *others = (read_mask_classes(label_map.file.path) for label_map in maps)
                 if any(other != first for other in others):
-                    shown = some(entry.where() for entry in own)
+                    shown = some(label_map.where() for label_map in maps)
                     raise DataError(f"{shown} differ", "choose one with reader.labels=FILE")
                 return first
-        return Classes({}, {})
-
-    def read(self, item: Item) -> Sample:
-        image = Image.from_bytes(read_or_fail(item))
-        name, entry, colours = entries.data_of(item)
-        try:
-            stored = Image.from_bytes(entry.read(), mask=True).upright()
-            mask = as_classes(stored, colours, self.binary)
-        except DataError as error:
-            raise DataError(f"its mask {entry.where()}: {error.message}", error.hint) from error
-        image = image.upright() if mask.size == image.upright().size else image
-        if mask.size != image.size:
-            sizes = (f"{width}×{height}" for height, width in (mask.size, image.size))
-            swapped = "width and height look swapped" if mask.size == image.size[::-1] else ""
-            raise DataError("its mask is {}, but it is {}".format(*sizes), swapped)
-        return Sample(image, name, masks={"mask": mask})
+        return MaskClasses({}, {})
 
 
-def _under(folder: str) -> list[Entry]:
-    try:
-        return [entry for entry in entries.plain_entries(Input(folder)) if entry.is_image()]
-    except ConfigError as error:
-        raise ConfigError(f"reader: {error.message}", error.hint) from error
+def _images_in(folder: str | None) -> list[Entry]:
+    if not folder:
+        return []
+    with error_context("reader"):
+        source = Input(folder)
+    return [file for file in entries.plain_entries(source) if file.is_image()]
 
 
-# As CVAT, Roboflow, CamVid and `extract` call them.
-CLASS_FILES = ("labelmap.txt", "_classes.csv", "label_colors.txt", "class_dict.csv", "labels.txt")
-IGNORED = 255
-_SHARED = -1  # the class of a colour that several have
-_VOC_BORDER = 0xE0E0C0
-_RGB = r"(?P<r>\d{1,3})[\s,]+(?P<g>\d{1,3})[\s,]+(?P<b>\d{1,3})"
-_COLOURED = (
-    re.compile(rf"(?P<name>[^:]+):(?:{_RGB})?:.*"),
-    re.compile(rf"{_RGB}[\s,]+(?P<name>\D.*)"),
-    re.compile(rf"(?P<name>[^,]+), *{_RGB}"),
-)
-_VALUED = re.compile(r"(\d{1,9})\s*,\s*(.+)")
+def _report_masks(source: Input, pairs: list[_Pair], expected: list[Entry]) -> None:
+    """Warn of masks that several images share, and of `expected` masks that no image uses."""
+    uses = Counter(mask for _, mask in {(pair.image, pair.mask) for pair in pairs})
+    if shared := sorted(mask.name for mask, times in uses.items() if times > 1):
+        note(f"several images were given one mask: {some(shared, 3)}")
+    # The engine reports unused files below the input.
+    unused = {mask for mask in expected if mask not in uses}
+    if outside := [m for m in unused if not source.holds_whole(paths.parent(m.file.path))]:
+        note(f"{count(len(outside), 'mask')} with no image skipped")
 
 
-def states_values(file: File) -> bool:
-    """A bare list in labels.txt may count from 0, from 1 or, as LabelMe's does, from -1."""
-    return file.name != "labels.txt" or bool(re.match(rb"\W*\d+ *:", beginning(file)))
+def _is_bare_list(file: File) -> bool:
+    """Return whether a labels.txt has names without numbers, which may count from 1, 0 or -1."""
+    if file.name != "labels.txt":
+        return False
+    text = evidence.peek(file)
+    return bool(text.strip()) and not re.match(r"\W*\d+ *:", text)
 
 
-def read_classes(path: str) -> Classes:
-    """From a list of names with their colours or pixel values, or from any file of labels."""
+def read_mask_classes(path: str) -> MaskClasses:
+    """Read class names with their colours or pixel values, or any file that `read_labels` takes."""
     lines = [line for line in read_lines(setting_file("reader.labels", path)) if line[0] != "#"]
-    rows = (
-        lines[1:] if path.endswith(".csv") and not re.search(r"\d", "".join(lines[:1])) else lines
-    )
-    for pattern in _COLOURED:
-        matches = [match for row in rows if (match := pattern.fullmatch(row))]
-        if rows and len(matches) == len(rows):
+    if path.endswith(".csv") and lines and not re.search(r"\d", lines[0]):
+        del lines[0]  # the header
+    for pattern in _COLOUR_LINES:
+        matches = [match for line in lines if (match := pattern.fullmatch(line))]
+        if lines and len(matches) == len(lines):
             colours: dict[int, int] = {}
             for number, match in enumerate(matches):
                 if match["r"]:
-                    red, green, blue = (int(match[channel]) for channel in "rgb")
-                    colour = red << 16 | green << 8 | blue
-                    colours[colour] = _SHARED if colour in colours else number
-            return Classes({n: match["name"].strip() for n, match in enumerate(matches)}, colours)
-    valued = [match for row in rows if (match := _VALUED.fullmatch(row))]
-    if rows and len(valued) == len(rows):
-        return Classes({int(match[1]): match[2] for match in valued}, {})
-    return Classes(read_labels(path), {})
+                    colour = int(match["r"]) << 16 | int(match["g"]) << 8 | int(match["b"])
+                    colours[colour] = _AMBIGUOUS if colour in colours else number
+            return MaskClasses(dict(enumerate(m["name"].strip() for m in matches)), colours)
+    matches = [match for line in lines if (match := _VALUE_LINE.fullmatch(line))]
+    if lines and len(matches) == len(lines):
+        return MaskClasses({int(match[1]): match[2] for match in matches}, {})
+    return MaskClasses(read_labels(path), {})
 
 
-def as_classes(mask: Image, colours: Mapping[int, int], binary: bool) -> Image:
-    """One channel of class numbers."""
+def to_class_numbers(mask: Image, colours: Mapping[int, int], binary: bool) -> Image:
+    """Return a mask as one channel of class numbers.
+
+    Args:
+        mask: The mask as it is stored: grey, palette or colour.
+        colours: The class of each 0xRRGGBB, if the label map gives colours.
+        binary: Whether to store 0 for black and 1 for all else.
+
+    Raises:
+        DataError: The mask has a colour that belongs to no class, or to several.
+    """
     if binary:
         pixels = mask.pixels()[..., : 3 if mask.channels > 2 else 1].max(axis=2)
         is_object = pixels > (127 if mask.format == "jpeg" else 0)
@@ -205,13 +244,14 @@ def as_classes(mask: Image, colours: Mapping[int, int], binary: bool) -> Image:
         return Image.from_array(np.minimum(mask.pixels(), 1), mask=True)
     pixels = mask.pixels()
     is_grey = mask.channels < 3 or not (pixels[..., :3] != pixels[..., :1]).any()
-    if colours and (classes := _by_colour(mask, pixels, colours, is_grey)) is not None:
-        same = mask.channels == 1 and np.array_equal(classes, pixels[..., 0])
-        return mask if same else Image.from_array(classes, mask=True)
+    if colours and (classes := _look_up_colours(mask, pixels, colours, is_grey)) is not None:
+        unchanged = mask.channels == 1 and np.array_equal(classes, pixels[..., 0])
+        return mask if unchanged else Image.from_array(classes, mask=True)
     if not is_grey:
         raise DataError("it is in colour", "give each colour's class with reader.labels=FILE")
     grey = pixels[..., 0]
-    if mask.header.quirk != "palette" and grey.max() == IGNORED and not (grey % IGNORED).any():
+    is_palette = mask.header.quirk == "palette"
+    if not is_palette and grey.max() == _IGNORE_LABEL and not (grey % _IGNORE_LABEL).any():
         note(
             "a mask holds only 0 and 255, and DeepLab ignores 255; "
             "if white is the object, reader.binary=true stores it as 1"
@@ -219,24 +259,27 @@ def as_classes(mask: Image, colours: Mapping[int, int], binary: bool) -> Image:
     return mask if mask.channels == 1 else Image.from_array(pixels[..., :1], mask=True)
 
 
-def _by_colour(
+def _look_up_colours(
     mask: Image, pixels: Pixels, colours: Mapping[int, int], is_grey: bool
 ) -> Pixels | None:
-    """None for a mask that holds class numbers already."""
+    """Return the class of each pixel's colour, or None if the mask holds class numbers already."""
     if mask.header.quirk == "palette":
         pixels = Image.from_bytes(mask.source).upright().pixels()
     elif mask.channels == 1 and pixels.max() <= max(colours.values()):
         return None
     weights = (0x10000, 0x100, 1) if pixels.shape[2] > 2 else (0x10101,)
     packed = sum(pixels[..., i].astype(np.int64) * weight for i, weight in enumerate(weights))
-    seen, positions = np.unique(packed, return_inverse=True)
-    known = {_VOC_BORDER: IGNORED, **colours}
-    if unknown := [colour for colour in seen.tolist() if known.get(colour, -1) < 0]:
-        if is_grey:
-            return None
-        shown = ",".join(map(str, (unknown[0] >> 16, unknown[0] >> 8 & 255, unknown[0] & 255)))
-        whose = "several classes have" if unknown[0] in known else "no class has"
-        raise DataError(f"{whose} its colour {shown}", "mend the label map, or the mask")
-    numbers = np.array([known[colour] for colour in seen.tolist()])
+    present, positions = np.unique(packed, return_inverse=True)
+    classes = {_VOC_BORDER_COLOUR: _IGNORE_LABEL, **colours}
+    for colour in present.tolist():
+        if classes.get(colour, _AMBIGUOUS) == _AMBIGUOUS:
+            if is_grey:
+                return None
+            owners = "several classes have" if colour in classes else "no class has"
+            raise DataError(
+                f"{owners} its colour {colour >> 16},{colour >> 8 & 255},{colour & 255}",
+                "fix the label map, or the mask",
+            )
     dtype = np.uint8 if max(colours.values()) < 256 else np.uint16
-    return np.asarray(numbers.astype(dtype)[positions].reshape(pixels.shape[:2]))
+    numbers = np.array([classes[colour] for colour in present.tolist()]).astype(dtype)
+    return np.asarray(numbers[positions].reshape(pixels.shape[:2]))

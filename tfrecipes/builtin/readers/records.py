@@ -1,3 +1,5 @@
+"""Read existing shards, through the container that stores them."""
+
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
@@ -31,33 +33,40 @@ class Records:
 
     @property
     def records_per_shard(self) -> int | None:
+        """Return how many records to take from each shard, or None for all."""
         return self.limit_per_file
 
     def with_container(self, container: Container) -> Self:
+        """Return a copy of this reader that reads shards of `container`."""
         reader = copy(self)
         object.__setattr__(reader, "input_container", container)
         return reader
 
     def scan(self, source: Input) -> Listing:
+        """List the records of every shard."""
         container, items = self.input_container, []
         for shard in container.find_shards(source):
             items += list(container.list_records(shard, whole=False))[: self.limit_per_file]
         return Listing(items)
 
     def read(self, item: Item) -> Record:
+        """Return one record. Raises `DataError` if it is damaged."""
         (record,) = self.read_batch([item])
         if isinstance(record, DataError):
             raise record
         return record
 
     def read_batch(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
+        """Return each item's record, or its error."""
         return self.input_container.read(items)
 
     def locate(self, item: Item) -> str:
+        """Return where a record lies in its shard, for messages."""
         return ContainerMembers.of(self.input_container).locate(item)
 
     def write_demo(self, folder: Path) -> None:
-        from tfrecipes.builtin.readers import demo  # which imports Pillow
+        """Write the demo shards into `folder`."""
+        from tfrecipes.builtin.readers import demo  # imports Pillow
 
         demo.write(self.demo, folder)
 
@@ -68,4 +77,5 @@ class TFRecords(Records):
 
     @staticmethod
     def detect(source: Input) -> bool:
+        """Return whether the input has TFRecord files."""
         return TFRecord().detect(source)

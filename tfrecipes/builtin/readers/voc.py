@@ -1,4 +1,4 @@
-"""Pascal VOC's annotation files, which ImageNet uses too."""
+"""Read Pascal VOC datasets, where each image has an XML sidecar. ImageNet's boxes use it too."""
 
 import contextlib
 import math
@@ -7,31 +7,47 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, ParseError, fromstring
 
-from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.errors import ConfigError, DataError, error_context
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
-from tfrecipes.builtin.readers.common import entries, evidence, sidecars
+from tfrecipes.builtin.readers.common import entries, evidence
 from tfrecipes.builtin.readers.common.annotations import (
     OUTLINES_LEFT_OUT,
-    Found,
+    AnnotatedImage,
     Shape,
-    as_items,
-    box_around,
+    all_shapes,
     read_annotated,
     require_pycocotools,
+    to_items,
 )
 from tfrecipes.builtin.readers.common.entries import Entry
-from tfrecipes.builtin.readers.common.evidence import ending_in
-from tfrecipes.builtin.readers.common.finder import Finder
-from tfrecipes.builtin.readers.common.image_sets import ById, image_sets
-from tfrecipes.builtin.readers.common.listing import WithDemo, failed, folder_split, refuse_archive
-from tfrecipes.builtin.readers.common.sidecars import Claim
-from tfrecipes.builtin.readers.masks import read_classes
+from tfrecipes.builtin.readers.common.finder import ImageFinder
+from tfrecipes.builtin.readers.common.image_sets import FilesById, read_image_sets
+from tfrecipes.builtin.readers.common.listing import (
+    WithDemo,
+    empty_file_error,
+    failed_item,
+    folder_split,
+    refuse_archive,
+)
+from tfrecipes.builtin.readers.common.mask_pairing import folder_roles
+from tfrecipes.builtin.readers.common.sidecars import (
+    Sidecar,
+    annotate,
+    background_images,
+    class_names,
+    match_images,
+    original_images,
+    read_each,
+    with_labels,
+)
+from tfrecipes.builtin.readers.masks import read_mask_classes
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
-from tfrecipes.model.boxes import CORNERS
+from tfrecipes.model.boxes import CORNERS, bounding_box
+from tfrecipes.model.classes import ClassMap
 from tfrecipes.model.labels import number_classes, read_labels
 from tfrecipes.model.records.features import Bytes, Ints
 from tfrecipes.model.sample import Sample
@@ -40,23 +56,31 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.text import decode_text
 
-
-class Annotation(NamedTuple):
-    filename: str
-    size: Size | None
-    objects: tuple[Shape, ...]
-
-
-_CLASSES = (
+_VOC_CLASSES = (
     *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
     *("diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa"),
     *("train", "tvmonitor"),
 )
-_FOLDERS = ("Annotations", "JPEGImages", "ImageSets")
-_NOTHING = Annotation("", None, ())
+_ROOT_FOLDERS = ("Annotations", "JPEGImages", "ImageSets")
+_EXTRA_COLUMNS: dict[str, type] = {"difficult": Ints, "truncated": Ints, "view": Bytes}
+_MAX_DEPTH = 32
 
-# An id, its split, the file to name in an error, and its XML file if it has one.
-_Wanted = tuple[str, str, Entry, Entry | DataError | None]
+
+class VocDocument(NamedTuple):
+    """The content of one XML file."""
+
+    filename: str
+    size: Size | None
+    shapes: tuple[Shape, ...]
+
+
+class _Example(NamedTuple):
+    """An image id that is to become a sample."""
+
+    id: str
+    split: str
+    origin: Entry  # the file to report in an error: its XML, or the list that has the id
+    xml: Entry | DataError | None
 
 
 @dataclass(frozen=True)
@@ -81,202 +105,214 @@ class Voc(WithDemo):
 
     @staticmethod
     def detect(source: Input) -> bool:
+        """Return whether the input has VOC's XML files."""
         return evidence.has_voc(source)
 
     def scan(self, source: Input) -> Listing:
+        """List the images of every VOC root in the input. VOCdevkit has one for each year."""
         refuse_archive(source)
-        roots: dict[str, list[Entry]] = defaultdict(list)  # VOCdevkit holds one for each year
-        for entry in entries.plain_entries(source):
-            roots[_root_and_rest(entry.name)[0]].append(entry)
-        elsewhere = Finder.under(self.images) if self.images else None
-        found = [one for files in roots.values() for one in self._samples(source, files, elsewhere)]
-        labels = self._labels(source, found)
-        return Listing(as_items(sidecars.numbered(found, labels)), labels)
+        by_root: dict[str, list[Entry]] = defaultdict(list)
+        for file in entries.plain_entries(source):
+            root, _ = _split_at_root(file.name)
+            by_root[root].append(file)
+        finder = ImageFinder.in_folder(self.images) if self.images else None
+        images = [i for files in by_root.values() for i in self._scan_root(source, files, finder)]
+        classes = self._classes(source, images)
+        return Listing(to_items(with_labels(images, classes)), classes)
 
-    def _labels(self, source: Input, found: list[Found | Item]) -> dict[int, str]:
-        names = sidecars.class_names(found)
-        if not self.labels and (own := _own_labels(source, names)):
-            return own
+    def read(self, item: Item) -> Sample:
+        """Return an image with its objects."""
+        return read_annotated(item, _EXTRA_COLUMNS, masks=self.masks)
+
+    def _classes(self, source: Input, images: list[AnnotatedImage | Item]) -> ClassMap:
+        """Number the classes by `labels`, the input's label map, VOC's order, or their names."""
+        names = class_names(all_shapes(images))
+        if self.labels:
+            return number_classes(names, self.labels, 1)
+        if label_map := _read_label_map(source, names):
+            return label_map
         # A subset of VOC keeps the numbers that every VOC model uses.
-        first = [one.image.file if isinstance(one, Found) else one.file for one in found[:1]]
-        is_voc = names <= {*_CLASSES} and any("VOC20" in file.path for file in first)
-        return number_classes(_CLASSES if is_voc and not self.labels else names, self.labels, 1)
+        files = (i.file.file if isinstance(i, AnnotatedImage) else i.file for i in images[:1])
+        is_voc = names.issubset(_VOC_CLASSES) and any("VOC20" in file.path for file in files)
+        return ClassMap.from_names(_VOC_CLASSES if is_voc else names, 1)
 
-    def _samples(
-        self, source: Input, files: list[Entry], elsewhere: Finder | None
-    ) -> Iterator[Found | Item]:
-        xmls = [entry for entry in files if paths.suffix(entry.name) == ".xml"]
+    def _scan_root(
+        self, source: Input, files: list[Entry], finder: ImageFinder | None
+    ) -> Iterator[AnnotatedImage | Item]:
+        """Yield the images of one root. `finder` is given if they lie elsewhere."""
+        xmls = [file for file in files if paths.suffix(file.name) == ".xml"]
         if not xmls:
             return
-        proper = [entry for entry in files if "/JPEGImages/" in f"/{entry.name}"]
-        images = sidecars.photos_among(proper, xmls) or sidecars.photos_among(files, xmls)
-        listed = self._listed(files, xmls)
-        wanted = listed or [(x.name[:-4], folder_split(source, x.name), x, x) for x in xmls]
-        parsed = list(_parsed(wanted))
-        claims = [
-            Claim(id, known.filename if isinstance(known, Annotation) else "", split)
-            for (id, split, _, _), known in zip(wanted, parsed, strict=True)
+        roles = folder_roles(source)
+        jpeg_images = [file for file in files if "/JPEGImages/" in f"/{file.name}"]
+        originals = original_images(jpeg_images, xmls, roles) or original_images(files, xmls, roles)
+        listed = self._listed_examples(files, xmls)
+        examples = listed or [
+            _Example(xml.name[: -len(".xml")], folder_split(source, xml.name), xml, xml)
+            for xml in xmls
         ]
-        matches = sidecars.images_for(elsewhere or Finder(source.root, images), claims)
-        for (id, split, origin, _), known, image in zip(wanted, parsed, matches, strict=True):
-            if isinstance(known, DataError):
-                yield failed(id, origin.file, split, known)
+        documents = list(_read_documents(examples))
+        sidecars = [
+            Sidecar(example.id, doc.filename if isinstance(doc, VocDocument) else "", example.split)
+            for example, doc in zip(examples, documents, strict=True)
+        ]
+        matches = match_images(finder or ImageFinder(source.root, originals), sidecars)
+        for example, document, image in zip(examples, documents, matches, strict=True):
+            if isinstance(document, DataError):
+                yield failed_item(example.id, example.origin.file, example.split, document)
             elif isinstance(image, DataError):
-                yield failed(id, origin.file, split, image)
+                yield failed_item(example.id, example.origin.file, example.split, image)
             else:
-                shapes = known.objects
+                shapes = document.shapes
                 if not self.masks and any(shape.outline for shape in shapes):
                     note(OUTLINES_LEFT_OUT)
                     shapes = tuple(shape._replace(outline=None) for shape in shapes)
-                yield sidecars.described(image, split, known.size, shapes)
-        if not listed and not elsewhere:
-            for image in sidecars.unannotated(images, claims, matches):
-                yield sidecars.described(image, folder_split(source, image.name), None, ())
+                yield annotate(image, example.split, document.size, shapes)
+        if not listed and not finder:
+            for image in background_images(originals, sidecars, matches, roles):
+                yield annotate(image, folder_split(source, image.name), None, ())
 
-    def _listed(self, files: list[Entry], xmls: list[Entry]) -> list[_Wanted]:
-        by_id = ById((_root_and_rest(xml.name)[1][:-4], xml) for xml in xmls)
-        sets = image_sets(files, "Main", self.sets, by_id)
-        if self.sets and not sets:
-            raise ConfigError("reader.sets is given, but ImageSets/Main lists no image for it")
-        wanted: list[_Wanted] = []
-        for id, split, listing in sets:
+    def _listed_examples(self, files: list[Entry], xmls: list[Entry]) -> list[_Example]:
+        """Return the ids in ImageSets/Main, each with its XML file if it has one."""
+        by_id = FilesById((_split_at_root(xml.name)[1][: -len(".xml")], xml) for xml in xmls)
+        examples = []
+        for id, split, list_file in read_image_sets(files, "Main", self.sets, by_id):
             try:
                 xml = by_id.get(id)
-                wanted.append((id, split, xml or listing, xml))
+                examples.append(_Example(id, split, xml or list_file, xml))
             except DataError as error:
-                wanted.append((id, split, listing, error))
-        if sets and (left := len({*xmls} - {origin for _, _, origin, _ in wanted})):
-            note(f"{count(left, 'annotation')} in no list of ImageSets/Main were left out")
-        if bare := [id for id, _, _, xml in wanted if xml is None]:
-            note(f"{count(len(bare), 'listed image')} with no XML got no boxes: {some(bare, 3)}")
-        return wanted
+                examples.append(_Example(id, split, list_file, error))
+        if self.sets and not examples:
+            raise ConfigError("reader.sets is given, but ImageSets/Main lists no image for it")
+        if examples and (unlisted := set(xmls) - {example.origin for example in examples}):
+            note(f"{count(len(unlisted), 'annotation')} in no list of ImageSets/Main were left out")
+        if ids := [example.id for example in examples if example.xml is None]:
+            note(f"{count(len(ids), 'listed image')} with no XML got no boxes: {some(ids, 3)}")
+        return examples
 
-    def read(self, item: Item) -> Sample:
-        return read_annotated(item, DETAILS, masks=self.masks)
 
-
-def _root_and_rest(name: str) -> tuple[str, str]:
-    """What comes before and after a folder such as Annotations."""
+def _split_at_root(name: str) -> tuple[str, str]:
+    """Return what comes before and after a folder such as Annotations in a path."""
     parts = name.split("/")
-    mark = next((i for i, part in enumerate(parts) if part in _FOLDERS), None)
-    return ("", name) if mark is None else ("/".join(parts[:mark]), "/".join(parts[mark + 1 :]))
+    for position, part in enumerate(parts):
+        if part in _ROOT_FOLDERS:
+            return "/".join(parts[:position]), "/".join(parts[position + 1 :])
+    return "", name
 
 
-def _parsed(wanted: list[_Wanted]) -> Iterator[Annotation | DataError]:
-    contents = sidecars.parse(xml.file for *_, xml in wanted if isinstance(xml, Entry))
-    for *_, xml in wanted:
-        if not isinstance(xml, Entry):
-            yield xml or _NOTHING
+def _read_documents(examples: list[_Example]) -> Iterator[VocDocument | DataError]:
+    """Yield the content of each example's XML file, or its error. With no file, it is blank."""
+    contents = read_each(e.xml.file for e in examples if isinstance(e.xml, Entry))
+    for example in examples:
+        if not isinstance(example.xml, Entry):
+            yield example.xml or VocDocument("", None, ())
             continue
         data = next(contents)
         try:
-            yield data if isinstance(data, DataError) else parse_annotation(data, xml.where())
+            yield data if isinstance(data, DataError) else parse_voc(data, example.xml.where())
         except DataError as error:
-            yield DataError(error.message, error.hint)
+            yield DataError(error.message, error.hint)  # without its traceback
 
 
-def _own_labels(source: Input, names: set[str]) -> dict[int, str] | None:
-    """From the label map that VoTT, CVAT or `extract` leaves in the dataset."""
-    files = list(ending_in(source, ".pbtxt"))
-    maps: list[dict[int, str]] = [read_labels(file.path, 1, names) for file in files]
+def _read_label_map(source: Input, names: set[str]) -> ClassMap | None:
+    """Return the label map that VoTT, CVAT or `extract` left in the input, if it has all names."""
+    files = list(evidence.files_with_suffix(source, ".pbtxt"))
+    maps = [read_labels(file.path, 1, names) for file in files]
     if not files:
-        files = [f for f in ending_in(source, ".txt") if f.name == "labelmap.txt"]
-        maps = [_from_one(read_classes(file.path).names) for file in files]
-    if maps and all(labels == maps[0] for labels in maps) and names <= {*maps[0].values()}:
+        files = [f for f in evidence.files_with_suffix(source, ".txt") if f.name == "labelmap.txt"]
+        for file in files:
+            listed = read_mask_classes(file.path).names.values()
+            maps.append(ClassMap(enumerate((n for n in listed if n != "background"), 1)))
+    if not maps:
+        return None
+    agree = maps.count(maps[0]) == len(maps)
+    if agree and names.issubset(maps[0].values()):
         return maps[0]
-    if maps:
-        reason = "they differ" if maps.count(maps[0]) < len(maps) else "it lacks a class"
-        shown = some(paths.shown(file.path) for file in files)
-        note(f"{shown} did not number the classes, since {reason}; see reader.labels")
+    shown = some(paths.shown(file.path) for file in files)
+    reason = "it lacks a class" if agree else "they differ"
+    note(f"{shown} did not number the classes, since {reason}; see reader.labels")
     return None
 
 
-def _from_one(labels: dict[int, str]) -> dict[int, str]:
-    return dict(enumerate((name for name in labels.values() if name != "background"), 1))
+def parse_voc(data: bytes, where: str) -> VocDocument:
+    """Parse one XML file. Raises `DataError`, which starts with `where`, if it is malformed."""
+    root = _parse_xml(data, where)
+    with error_context(where):
+        _normalize_tags(root)
+        if root.tag != "annotation":
+            raise DataError(f"not a VOC annotation: it starts with <{root.tag}>")
+        height, width = (_number(_text(root, p) or "0", p) for p in ("size/height", "size/width"))
+        size = (round(height), round(width)) if height >= 1 and width >= 1 else None
+        # A person's `part` is no object. LabelMe's web tool keeps what was deleted, and marks it.
+        objects = root.findall("object") + root.findall("objects/object")
+        shapes = tuple(_parse_object(o) for o in objects if not _flag(o, "deleted"))
+        return VocDocument(_text(root, "filename"), size, shapes)
 
 
-DETAILS: dict[str, type] = {"difficult": Ints, "truncated": Ints, "view": Bytes}
-_DEEPEST = 32
-
-
-def parse_annotation(data: bytes, where: str) -> Annotation:
-    root = _tree(data, where)
-    level = [root]
-    for _ in range(_DEEPEST):
-        for element in level:
-            element.tag = element.tag.rpartition("}")[2].lower()
-        if not (level := [child for element in level for child in element]):
-            break
-    else:
-        raise DataError(f"{where}: its XML is nested too deeply", "check the file")
-    if root.tag != "annotation":
-        raise DataError(f"{where}: not a VOC annotation: it starts with <{root.tag}>")
-    height, width = (_number(root, f"size/{side}", where, 0) for side in ("height", "width"))
-    size = (round(height), round(width)) if height >= 1 and width >= 1 else None
-    # A person's `part` is no object. LabelMe's web tool keeps what was deleted, and marks it.
-    elements = root.findall("object") + root.findall("objects/object")
-    shapes = tuple(_shape(element, where) for element in elements if not _flag(element, "deleted"))
-    return Annotation(_text(root, "filename"), size, shapes)
-
-
-def _shape(element: ElementTree.Element, where: str) -> Shape:
-    if not (name := _text(element, "name")):
-        raise DataError(f"{where}: an object has no <name>")
-    polygons = [p for found in element.findall("polygon") if (p := _polygon(found, where))]
-    if polygons and element.find("bndbox") is None:
-        box = box_around([value for polygon in polygons for value in polygon])
-    else:
-        xmin, ymin, xmax, ymax = (_number(element, f"bndbox/{c}", where) for c in CORNERS)
-        box = xmin, ymin, xmax, ymax
-    pose = _text(element, "pose") or "Unspecified"
-    details = _flag(element, "difficult"), _flag(element, "truncated"), pose
-    return Shape(name, box, details=details, outline=[*polygons] or None)
-
-
-def _polygon(element: ElementTree.Element, where: str) -> list[float]:
-    """Either <x1>, <y1>, <x2> and so on, or an element with <x> and <y> for each corner."""
-    if corners := [child for child in element if child.find("x") is not None]:
-        return [_number(corner, axis, where) for corner in corners for axis in "xy"]
-    texts = {child.tag: child.text or "" for child in element}
-    numbers = sorted(int(tag[1:]) for tag in texts if re.fullmatch(r"x\d{1,9}", tag))
-    tags = [f"{axis}{number}" for number in numbers for axis in "xy"]
-    return [_as_number(texts.get(tag, "").strip(), f"polygon/{tag}", where) for tag in tags]
-
-
-def _flag(element: ElementTree.Element, name: str) -> int:
-    return int(_text(element, name).lower() in ("1", "1.0", "true", "yes"))
-
-
-def _tree(data: bytes, where: str) -> ElementTree.Element:
+def _parse_xml(data: bytes, where: str) -> Element:
+    # Editors re-encode a file without updating its declaration, so `utf` in it proves nothing.
     declared = re.match(rb"""\s*<\?xml[^>]*encoding=["']([\w-]+)""", data)
     encoding = declared[1].decode() if declared and b"utf" not in declared[1].lower() else None
     try:
         text = decode_text(data, encoding)
+        if not text.strip():
+            raise empty_file_error(where)
         if "<!ENTITY" in text:  # entities can expand without bound
             raise DataError(f"{where}: declares XML entities, which no annotation needs")
-        return ElementTree.fromstring(
-            re.sub(r"^\s*<\?xml.*?\?>", "", text, flags=re.DOTALL).strip()
-        )
-    except (ElementTree.ParseError, UnicodeError, LookupError) as error:
+        return fromstring(re.sub(r"^\s*<\?xml.*?\?>", "", text, flags=re.DOTALL).strip())
+    except (ParseError, UnicodeError, LookupError) as error:
         raise DataError(f"{where}: not well-formed XML: {error}") from error
 
 
-def _text(element: ElementTree.Element, path: str) -> str:
+def _normalize_tags(root: Element) -> None:
+    """Put every tag in lower case, without its namespace."""
+    level = [root]
+    for _ in range(_MAX_DEPTH):
+        for element in level:
+            element.tag = element.tag.rpartition("}")[2].lower()
+        level = [child for element in level for child in element]
+        if not level:
+            return
+    raise DataError("its XML is nested too deeply", "check the file")
+
+
+def _parse_object(element: Element) -> Shape:
+    if not (name := _text(element, "name")):
+        raise DataError("an object has no <name>")
+    polygons = list(filter(None, map(_parse_polygon, element.findall("polygon"))))
+    if polygons and element.find("bndbox") is None:
+        box = bounding_box([value for polygon in polygons for value in polygon])
+    else:
+        tags = (f"bndbox/{corner}" for corner in CORNERS)
+        xmin, ymin, xmax, ymax = (_number(_text(element, tag), tag) for tag in tags)
+        box = xmin, ymin, xmax, ymax
+    pose = _text(element, "pose") or "Unspecified"
+    extras = _flag(element, "difficult"), _flag(element, "truncated"), pose
+    return Shape(name, box, extras=extras, outline=[*polygons] or None)
+
+
+def _parse_polygon(element: Element) -> list[float]:
+    """Parse either <x1>, <y1>, <x2> and so on, or an element with <x> and <y> for each vertex."""
+    if vertices := [child for child in element if child.find("x") is not None]:
+        return [_number(_text(vertex, axis), axis) for vertex in vertices for axis in "xy"]
+    texts = {child.tag: (child.text or "").strip() for child in element}
+    numbers = sorted(int(tag[1:]) for tag in texts if re.fullmatch(r"x\d{1,9}", tag))
+    tags = [f"{axis}{number}" for number in numbers for axis in "xy"]
+    return [_number(texts.get(tag, ""), f"polygon/{tag}") for tag in tags]
+
+
+def _text(element: Element, path: str) -> str:
     return (element.findtext(path) or "").strip()
 
 
-def _number(
-    element: ElementTree.Element, path: str, where: str, default: float | None = None
-) -> float:
-    text = _text(element, path)
-    if not text and default is not None:
-        return default
-    return _as_number(text, path, where)
+def _flag(element: Element, name: str) -> int:
+    return int(_text(element, name).lower() in ("1", "1.0", "true", "yes"))
 
 
-def _as_number(text: str, path: str, where: str) -> float:
+def _number(text: str, path: str) -> float:
+    """Parse the text of the element at `path`, which may have a decimal comma."""
     with contextlib.suppress(ValueError):
         number = float(re.sub(r",(?=\d\d?$)", ".", text))
-        if math.isfinite(number) or not path.startswith("size"):  # a faulty box is only left out
+        if math.isfinite(number) or not path.startswith("size"):  # an invalid box is only left out
             return number
-    raise DataError(f"{where}: <{path}> is {text[:40]!r}, not a number")
+    raise DataError(f"<{path}> is {text[:40]!r}, not a number")

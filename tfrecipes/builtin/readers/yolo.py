@@ -1,51 +1,60 @@
-"""The rows of a YOLO label file: boxes, outlines or poses."""
+"""Read YOLO datasets, where each image has a label file with a row for each object."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar, NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count
-from tfrecipes.builtin.readers.common import entries, evidence, sidecars
+from tfrecipes.builtin.readers.common import entries, evidence
 from tfrecipes.builtin.readers.common.annotations import (
     OUTLINES_LEFT_OUT,
-    Annotated,
-    Found,
+    AnnotatedImage,
+    Annotation,
     Shape,
-    as_items,
-    box_around,
+    all_shapes,
     read_annotated,
     require_pycocotools,
+    to_items,
 )
 from tfrecipes.builtin.readers.common.entries import Entry
-from tfrecipes.builtin.readers.common.evidence import ending_in
-from tfrecipes.builtin.readers.common.listing import WithDemo, failed, folder_split, refuse_archive
-from tfrecipes.builtin.readers.common.mask_pairing import has_masks
+from tfrecipes.builtin.readers.common.finder import file_at
+from tfrecipes.builtin.readers.common.listing import (
+    WithDemo,
+    failed_item,
+    folder_split,
+    refuse_archive,
+)
+from tfrecipes.builtin.readers.common.mask_pairing import folder_roles, has_mask_folder
+from tfrecipes.builtin.readers.common.sidecars import original_images, read_each
 from tfrecipes.builtin.readers.yolo_config import (
-    MOST_CLASSES,
-    NAME_FILES,
-    Description,
-    Files,
-    Pose,
-    describe,
-    listed_images,
+    CLASS_FILES,
+    MAX_CLASSES,
+    Skeleton,
+    YoloConfig,
+    read_config,
 )
 from tfrecipes.contracts.conversion import Listing
+from tfrecipes.model.boxes import bounding_box, box_to_corners
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
-from tfrecipes.storage.input import Input
+from tfrecipes.storage.input import Input, is_clutter
 from tfrecipes.storage.item import Item
+from tfrecipes.storage.store import store_for
 from tfrecipes.storage.text import decode_text, read_lines
 
 
-class _Image(NamedTuple):
+class _Example(NamedTuple):
+    """An image that is to become a sample, with its label file."""
+
     key: str
     split: str
     path: str
-    file: File | None
-    label: File | None
+    file: File | None  # None: a list has the path, but there is no such image
+    label_file: File | None
 
 
 @dataclass(frozen=True)
@@ -67,145 +76,224 @@ class Yolo(WithDemo):
 
     @staticmethod
     def detect(source: Input) -> bool:
+        """Return whether the input has a YOLO YAML, or label files and no other annotations."""
         if evidence.yolo_yamls(source):
             return True
-        return bool(evidence.darknet_files(source) or evidence.has_yolo_rows(source)) and not (
-            evidence.is_described(source) or evidence.has_labelme(source) or has_masks(source)
+        return bool(evidence.darknet_files(source) or evidence.has_yolo_labels(source)) and not (
+            evidence.has_self_describing_annotations(source)
+            or evidence.has_labelme(source)
+            or has_mask_folder(source)
         )
 
     def scan(self, source: Input) -> Listing:
+        """List the images of each split. One whose label file is absent or empty has no boxes."""
         refuse_archive(source)
-        description, files = describe(source, self.images, self.labels), Files(source)
+        config, index = read_config(source, self.images, self.labels), _FileIndex(source)
         root = paths.absolute(self.images) if self.images else source.root
-        images: list[_Image] = []
-        for split, place in description.places:
-            images += _images_of(place, split, root, source, files)
-        if not description.places:
-            images = _all_images(source, files)
-        found = list(self._annotated(images, description, root))
-        names = description.names
+        examples = [] if config.splits else _list_whole_input(source, index)
+        for split, path in config.splits:
+            examples += _list_split(path, split, root, source, index)
+        images = list(self._annotate(examples, config, root))
+        names = config.names
         if names is None:
-            shapes = (s for one in found if isinstance(one, Found) for s in one.annotated.shapes)
-            names = {n: str(n) for n in range(max((shape.label for shape in shapes), default=0))}
-        return Listing(as_items(found), {number + 1: name for number, name in names.items()})
+            classes = max((shape.label for shape in all_shapes(images)), default=0)
+            names = {number: str(number) for number in range(classes)}
+        return Listing(to_items(images), {number + 1: name for number, name in names.items()})
 
-    def _annotated(
-        self, images: list[_Image], description: Description, root: str
-    ) -> Iterator[Found | Item]:
-        contents = sidecars.parse(image.label for image in images if image.label)
-        for key, split, path, file, label in images:
-            data = next(contents) if label else b""
+    def read(self, item: Item) -> Sample:
+        """Return an image with its objects."""
+        return read_annotated(item, {}, masks=self.masks, relative=True)
+
+    def _annotate(
+        self, examples: list[_Example], config: YoloConfig, root: str
+    ) -> Iterator[AnnotatedImage | Item]:
+        """Yield each image with the shapes of its label file, or a failed item."""
+        contents = read_each(example.label_file for example in examples if example.label_file)
+        for key, split, path, file, label_file in examples:
+            data = next(contents) if label_file else b""
             try:
                 if file is None:
                     raise DataError("no such file", "if it is elsewhere, give reader.images=ROOT")
                 if isinstance(data, DataError):
                     raise data
-                shapes: tuple[Shape, ...] = ()
-                if label:
-                    _, names, pose = description
-                    where = paths.shown(label.path)
-                    shapes = parse_rows(decode_text(data), where, names, pose, self.masks)
+                shapes = _parse_labels(data, label_file, config, self.masks) if label_file else ()
             except DataError as error:
-                yield failed(key, file or File(path, 0, 0), split, error)
+                yield failed_item(key, file or File(path, 0, 0), split, error)
                 continue
             name = paths.name(path)
-            full_id = path.removeprefix(f"{root}/") if paths.is_within(path, root) else key
-            yield Found(Entry(key, file), split, Annotated(name, name, None, shapes), full_id)
-
-    def read(self, item: Item) -> Sample:
-        return read_annotated(item, {}, masks=self.masks, relative=True)
+            long_id = path.removeprefix(f"{root}/") if paths.is_within(path, root) else key
+            annotation = Annotation(name, name, None, shapes)
+            yield AnnotatedImage(Entry(key, file), split, annotation, long_id)
 
 
-def _images_of(place: str, split: str, root: str, source: Input, files: Files) -> list[_Image]:
-    """Of a folder, or of a list of images."""
-    found: list[tuple[str, str, File | None]]
-    if files.is_folder(place):
-        inside = (entry for entry in entries.plain_entries(Input(place)) if entry.is_image())
-        found = [(entry.name, entry.file.path, entry.file) for entry in inside]
+class _FileIndex:
+    """Looks up files by path. Remote ones come from folder listings, not from a request each."""
+
+    def __init__(self, source: Input) -> None:
+        self._listed_folders: set[str] = set()
+        self._files: dict[str, File] = {}
+        self._folders: set[str] = set()
+        self._ask_is_folder = cache(lambda path: store_for(path).is_folder(path))
+        if paths.is_url(source.root):
+            self._add(source.folders, source.files)
+
+    def prefetch(self, wanted: Iterable[str]) -> None:
+        """List the remote folders of these paths, in one walk if they have a common parent."""
+        folders = {paths.parent(path) for path in wanted if paths.is_url(path)}
+        unlisted = {folder for folder in folders if not self._is_listed(folder)}
+        if not unlisted:
+            return
+        common = min(unlisted)
+        while common and not all(paths.is_within(folder, common) for folder in unlisted):
+            common = paths.parent(common)
+        for folder in [common] if "://" in common else unlisted:
+            self._add([folder], (File(*row) for row in store_for(folder).walk(folder, is_clutter)))
+
+    def get(self, path: str) -> File | None:
+        """Return the file at `path`, or None."""
+        if self._is_listed(paths.parent(path)):
+            return self._files.get(path)
+        return file_at(path) if store_for(path).exists(path) else None
+
+    def is_folder(self, path: str) -> bool:
+        return path in self._folders if self._is_listed(path) else self._ask_is_folder(path)
+
+    def in_labels_folder(self, path: str) -> str:
+        """Return `path` with its last `images` folder replaced by `labels`, if that exists."""
+        for folder in ("/images/", "/JPEGImages/"):  # Darknet knows both
+            before, separator, after = path.rpartition(folder)
+            if separator and self.is_folder(f"{before}/labels"):
+                return f"{before}/labels/{after}"
+        return path
+
+    def _add(self, folders: Iterable[str], files: Iterable[File]) -> None:
+        self._listed_folders.update(folders)
+        for file in files:
+            self._files[file.path] = file
+            folder = paths.parent(file.path)
+            while folder and folder not in self._folders:
+                self._folders.add(folder)
+                folder = paths.parent(folder)
+
+    def _is_listed(self, folder: str) -> bool:
+        while self._listed_folders and "://" in folder:
+            if folder in self._listed_folders:
+                return True
+            folder = paths.parent(folder)
+        return False
+
+
+def _list_split(
+    location: str, split: str, root: str, source: Input, index: _FileIndex
+) -> list[_Example]:
+    """Return the images at `location`, which is a folder or a list of paths."""
+    images: list[tuple[str, str, File | None]]  # the name, path and file of each
+    if index.is_folder(location):
+        files = entries.plain_entries(Input(location))
+        images = [(file.name, file.file.path, file.file) for file in files if file.is_image()]
     else:
-        listed = listed_images(place, read_lines(File.at(place)), root, files)
-        files.expect(listed)
-        found = [(paths.name(path), path, files.get(path)) for path in listed]
-    labels = _labels_for([path for _, path, _ in found], files)
-    if not any(labels) and split != "test":
-        note(f"no image in {paths.shown(place)} has a label file, so none has boxes")
-    folder = files.label_path(f"{place}/").rstrip("/")
-    if files.is_folder(folder) and not source.holds_whole(folder):  # the job names the input's own
-        texts = {f for f in ending_in(Input(folder), ".txt") if f.name not in NAME_FILES}
-        if spare := len(texts.difference(labels)):
-            note(f"{paths.shown(folder)}: {count(spare, 'label file')} with no image passed over")
+        listed = _read_image_list(location, root, index)
+        index.prefetch(listed)
+        images = [(paths.name(path), path, index.get(path)) for path in listed]
+    label_files = _find_label_files([path for _, path, _ in images], index)
+    if not any(label_files) and split != "test":
+        note(f"no image in {paths.shown(location)} has a label file, so none has boxes")
+    folder = index.in_labels_folder(f"{location}/").rstrip("/")
+    # The engine reports unused files below the input.
+    if index.is_folder(folder) and not source.holds_whole(folder):
+        texts = evidence.files_with_suffix(Input(folder), ".txt")
+        if unused := {file for file in texts if file.name not in CLASS_FILES} - set(label_files):
+            note(f"{paths.shown(folder)}: {count(len(unused), 'label file')} with no image skipped")
     return [
-        _Image(f"{split}/{name}", split, path, file, label)
-        for (name, path, file), label in zip(found, labels, strict=True)
+        _Example(f"{split}/{name}", split, path, file, label_file)
+        for (name, path, file), label_file in zip(images, label_files, strict=True)
     ]
 
 
-def _all_images(source: Input, files: Files) -> list[_Image]:
-    everything = list(entries.plain_entries(source))
-    texts = [entry for entry in everything if paths.suffix(entry.name) == ".txt"]
-    images = sidecars.photos_among(everything, texts)
-    labels = _labels_for([image.file.path for image in images], files)
-    if not any(labels):
+def _read_image_list(list_path: str, root: str, index: _FileIndex) -> list[str]:
+    """Return the paths that a list's lines stand for, if the dataset has moved as a whole."""
+    lines = [line.replace("\\", "/") for line in read_lines(File.at(list_path))]
+    folders = list(dict.fromkeys(map(paths.parent, lines)))
+    prefix = folders[0].split("/") if folders else []
+    for parts in (folder.split("/") for folder in folders):
+        while prefix != parts[: len(prefix)]:
+            prefix.pop()
+    bases = list(dict.fromkeys([paths.parent(list_path), root]))
+    # Only folders that all lines share are dropped, so north/1.jpg never becomes south/1.jpg.
+    moves = [(base, dropped) for dropped in range(len(prefix) + 1) for base in bases]
+
+    def moved(line: str, base: str, dropped: int) -> str:
+        return paths.join(base, "/".join(line.split("/")[dropped:]))
+
+    probes = lines[:: max(1, len(lines) // 4)]
+    working = (move for move in moves if any(index.get(moved(line, *move)) for line in probes))
+    move = next(working, moves[0])
+    return [moved(line, *move) for line in lines]
+
+
+def _list_whole_input(source: Input, index: _FileIndex) -> list[_Example]:
+    """Return the images of a dataset that does not say where its splits are."""
+    files = list(entries.plain_entries(source))
+    texts = [file for file in files if paths.suffix(file.name) == ".txt"]
+    images = original_images(files, texts, folder_roles(source))
+    label_files = _find_label_files([image.file.path for image in images], index)
+    if not any(label_files):
         raise DataError(
             f"{source}: holds no dataset YAML, and no image with a label file",
             "a.jpg needs a.txt beside it, and images/a.jpg needs labels/a.txt",
         )
-    # A folder without one label file may hold copies, and those would be taken to show nothing.
-    labelled = {paths.parent(i.name) for i, label in zip(images, labels, strict=True) if label}
-    kept = (
-        (image, label)
-        for image, label in zip(images, labels, strict=True)
-        if (folder := paths.parent(image.name)) in labelled
-        or paths.split_in(folder)
-        or "/images/" in f"/{folder}/"
-    )
-    return [
-        _Image(image.name, folder_split(source, image.name), image.file.path, image.file, label)
-        for image, label in kept
-    ]
+    pairs = list(zip(images, label_files, strict=True))
+    labelled_folders = {paths.parent(image.name) for image, label_file in pairs if label_file}
+    examples = []
+    for image, label_file in pairs:
+        folder = paths.parent(image.name)
+        # Another folder without any label file may hold copies, which would count as background.
+        if folder in labelled_folders or paths.split_in(folder) or "/images/" in f"/{folder}/":
+            split = folder_split(source, image.name)
+            examples.append(_Example(image.name, split, image.file.path, image.file, label_file))
+    return examples
 
 
-def _labels_for(images: list[str], files: Files) -> list[File | None]:
+def _find_label_files(images: list[str], index: _FileIndex) -> list[File | None]:
+    """Return each image's label file: under `labels` or, if none is there, beside the image."""
     beside = [path.removesuffix(paths.name(path)) + paths.stem(path) + ".txt" for path in images]
-    wanted = list(map(files.label_path, beside))
-    files.expect(wanted)
-    found = list(map(files.get, wanted))
-    return found if any(found) or wanted == beside else list(map(files.get, beside))
+    under_labels = list(map(index.in_labels_folder, beside))
+    index.prefetch(under_labels)
+    files = list(map(index.get, under_labels))
+    return files if any(files) or under_labels == beside else list(map(index.get, beside))
 
 
-def parse_rows(
-    text: str, where: str, names: Mapping[int, str] | None, pose: Pose | None, masks: bool
-) -> tuple[Shape, ...]:
+def _parse_labels(data: bytes, file: File, config: YoloConfig, masks: bool) -> tuple[Shape, ...]:
+    """Parse the content of a label file. Raises `DataError`, with the line, for a bad row."""
     shapes = []
-    for line_number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(decode_text(data).splitlines(), 1):
         if line.strip() and not line.lstrip().startswith("#"):
             try:
-                shapes.append(_shape(line, names, pose, masks))
+                shapes.append(_parse_row(line, config, masks))
             except DataError as error:
-                raise DataError(
-                    f"{where}: line {line_number} {error.message}", error.hint
-                ) from None
+                message = f"{paths.shown(file.path)}: line {number} {error.message}"
+                raise DataError(message, error.hint) from None
     return tuple(shapes)
 
 
-def _shape(line: str, names: Mapping[int, str] | None, pose: Pose | None, masks: bool) -> Shape:
+def _parse_row(line: str, config: YoloConfig, masks: bool) -> Shape:
+    """Parse a class number followed by a box, an outline, or a box with keypoints."""
     try:
         first, *values = map(float, line.replace(",", ".").split())
     except ValueError:
         raise DataError(f"is not a row of numbers: {line[:60]}") from None
     number = int(first) if first.is_integer() else -1
-    if number not in (range(MOST_CLASSES) if names is None else names):
+    if number not in (range(MAX_CLASSES) if config.names is None else config.names):
         raise DataError(f"has the class {first:g}, which is not among the classes")
-    pose = pose or _evident_pose(values[4:])
-    keypoints = _keypoints(values[4:], pose) if pose and len(values) > 5 else ()
-    is_outline = len(values) >= 6 and len(values) % 2 == 0 and not pose
+    skeleton = config.skeleton or _infer_skeleton(values[4:])
+    keypoints = _parse_keypoints(values[4:], skeleton) if skeleton and len(values) > 5 else ()
+    is_outline = len(values) >= 6 and len(values) % 2 == 0 and not skeleton
     if is_outline:
-        box = box_around(values)
+        box = bounding_box(values)
         if not masks:
             note(OUTLINES_LEFT_OUT)
     elif len(values) in (4, 5) or keypoints:
-        x, y, width, height = values[:4]
-        box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        box = box_to_corners(values[:4], "cxcywh")
         if len(values) == 5:
             note("a sixth number in a row, such as a confidence, was left out")
     else:
@@ -213,30 +301,34 @@ def _shape(line: str, names: Mapping[int, str] | None, pose: Pose | None, masks:
     if max(box) > 2:
         raise DataError("is in pixels, but YOLO's coordinates run from 0 to 1")
     return Shape(
-        str(number) if names is None else names[number],
+        str(number) if config.names is None else config.names[number],
         box,
         number + 1,
         outline=[values] if is_outline and masks else None,
         keypoints=keypoints,
-        keypoint_names=pose.names.get(number, ()) if pose else (),
+        keypoint_names=skeleton.names.get(number, ()) if skeleton else (),
     )
 
 
-def _evident_pose(rest: list[float]) -> Pose | None:
-    """No outline has a 2 in it, nor an odd count of numbers."""
-    flags = set(rest[2::3])
-    if rest and len(rest) % 3 == 0 and flags <= {0, 1, 2} and (2 in flags or len(rest) % 2):
-        return Pose(len(rest) // 3, 3, {})
+def _infer_skeleton(values: list[float]) -> Skeleton | None:
+    """Return a skeleton if the numbers after a box must be keypoints with their visibility.
+
+    No outline has a 2 in it, nor an odd count of numbers.
+    """
+    flags = set(values[2::3])
+    if values and len(values) % 3 == 0 and flags <= {0, 1, 2} and (2 in flags or len(values) % 2):
+        return Skeleton(len(values) // 3, 3, {})
     return None
 
 
-def _keypoints(rest: list[float], pose: Pose) -> tuple[float, ...]:
-    expected = pose.points * pose.values
-    if len(rest) not in (expected, expected + 1):  # a prediction ends with its confidence
+def _parse_keypoints(values: list[float], skeleton: Skeleton) -> tuple[float, ...]:
+    """Return the x, y and visibility of each point, from the numbers after a box."""
+    expected = skeleton.points * skeleton.values_per_point
+    if len(values) not in (expected, expected + 1):  # a prediction ends with its confidence
         raise DataError(
-            f"has {len(rest)} numbers after its box, but kpt_shape calls for {expected}"
+            f"has {len(values)} numbers after its box, but kpt_shape calls for {expected}"
         )
-    if pose.values == 3:
-        return tuple(rest[:expected])
-    pairs = zip(rest[:expected:2], rest[1:expected:2], strict=True)
-    return tuple(v for x, y in pairs for v in (x, y, 2 if min(x, y) >= 0 and (x or y) else 0))
+    if skeleton.values_per_point == 3:
+        return tuple(values[:expected])
+    points = zip(values[:expected:2], values[1:expected:2], strict=True)
+    return tuple(v for x, y in points for v in (x, y, 2 if min(x, y) >= 0 and (x or y) else 0))

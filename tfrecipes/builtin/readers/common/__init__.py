@@ -1,1 +1,1 @@
-"""What readers share: finding images, numbering classes and checking boxes."""
+"""Code that several readers share."""

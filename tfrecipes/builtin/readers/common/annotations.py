@@ -1,7 +1,15 @@
-"""The mask of one object, drawn as pycocotools draws it."""
+"""What the COCO, VOC, YOLO and LabelMe readers parse their files into, and its way to a sample.
+
+A reader's `scan` builds an `AnnotatedImage` for each image, and `to_items` turns those into items.
+Its `read` then calls `read_annotated`, which checks the boxes and draws the masks.
+
+An item's data is hashed into its stamp. So adding or reordering a field of `Annotation`, `Shape`,
+`RunLengths` or `Bitmap` makes every existing dataset look changed.
+"""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from importlib.util import find_spec
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,7 +24,7 @@ from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.listing import read_or_fail, with_distinct_keys
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.probe import check_size
-from tfrecipes.model.boxes import Corners, clip_boxes
+from tfrecipes.model.boxes import Corners, box_polygon, box_to_corners, clip_boxes
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Bytes, Ints
@@ -24,35 +32,34 @@ from tfrecipes.model.sample import Sample
 from tfrecipes.storage.item import Item
 
 OUTLINES_LEFT_OUT = "outlines were reduced to their boxes; reader.masks=true stores them as masks"
-_REACH = 16  # image sides. Drawing takes memory for the whole outline, however far it goes.
+# In image sides. Drawing takes memory for the whole outline, however far outside it goes.
+_MAX_OUTLINE_EXTENT = 16
+_KEYPOINT_TOLERANCE = 0.01  # of the image: a point this far outside was meant for the edge
 
 
 class RunLengths(NamedTuple):
+    """A mask in COCO's run-length encoding."""
+
     size: Size
     counts: list[int] | str
 
-    def code(self) -> Any:
-        """As pycocotools takes it."""
-        require_pycocotools()
-        from pycocotools import mask as codes
-
+    def compressed(self) -> Any:
+        """Return the form that pycocotools takes. Raises `DataError` if the counts are invalid."""
+        coco_masks = _coco_masks()
         check_size(*self.size)
         if isinstance(self.counts, str):
             return self._asdict()
         if sum(self.counts) != self.size[0] * self.size[1] or min(self.counts) < 0:
             raise DataError("the run lengths of a mask do not add up to its size")
-        return codes.frPyObjects(self._asdict(), *self.size)
+        return coco_masks.frPyObjects(self._asdict(), *self.size)
 
     def box(self) -> Corners:
-        code = self.code()
-        from pycocotools import mask as codes
-
-        x, y, width, height = codes.toBbox(code).tolist()
-        return x, y, x + width, y + height
+        """Return the mask's bounding box, in pixels."""
+        return box_to_corners(_coco_masks().toBbox(self.compressed()).tolist(), "xywh")
 
 
-class Patch(NamedTuple):
-    """A small image of the object, and where its corner lies."""
+class Bitmap(NamedTuple):
+    """A small mask of an object, and the position of its corner in the image."""
 
     left: int
     top: int
@@ -60,200 +67,149 @@ class Patch(NamedTuple):
 
 
 Polygon: TypeAlias = list[float]  # x, y, x, y and so on
-Outline: TypeAlias = RunLengths | list[Polygon | Patch] | None
-
-
-def require_pycocotools() -> None:
-    if find_spec("pycocotools") is None:
-        raise ConfigError("masks need pycocotools", "pip install 'tfrecipes[coco]'")
-
-
-def mask_of(outline: Outline, box: Corners, units: Size, frame: Size, size: Size) -> Image:
-    """Coordinates run to `units`. They are drawn on `frame`, which is then scaled to `size`."""
-    if isinstance(outline, RunLengths):
-        pixels = _decoded(outline, frame)
-    else:
-        patches = [part for part in outline or () if isinstance(part, Patch)]
-        polygons = [part for part in outline or () if isinstance(part, list) and len(part) >= 6]
-        if not polygons and not patches:
-            note("an object had no outline, so its mask is its box")
-            left, top, right, bottom = np.nan_to_num(box).clip(0, units[::-1] * 2)
-            polygons = [[left, top, right, top, right, bottom, left, bottom]]
-        pixels = _drawn(polygons, units, frame)
-        for patch in patches:
-            _paste(patch, pixels)
-    mask = Image.from_array(pixels, mask=True)
-    if frame == size:
-        return mask
-    return Image.from_array(Sample(mask).resize(size, "nearest").image.pixels(), mask=True)
-
-
-def _drawn(polygons: list[Polygon], units: Size, frame: Size) -> Pixels:
-    from pycocotools import mask as codes
-
-    if not polygons:
-        return np.zeros(frame, np.uint8)
-    scale = np.divide(frame, units)[::-1]
-    scaled = [(np.reshape(p[: len(p) // 2 * 2], (-1, 2)) * scale).ravel() for p in polygons]
-    if not all((abs(polygon) <= _REACH * max(frame)).all() for polygon in scaled):
-        raise DataError("an outline reaches far outside the image", "mend the annotation")
-    code = codes.merge(codes.frPyObjects([polygon.tolist() for polygon in scaled], *frame))
-    return np.ascontiguousarray(codes.decode(code))
-
-
-def _decoded(runs: RunLengths, frame: Size) -> Pixels:
-    from pycocotools import mask as codes
-
-    if runs.size != frame:
-        raise DataError("the mask of an object is not of the image's size")
-    return np.ascontiguousarray(codes.decode(runs.code()))
-
-
-def _paste(patch: Patch, pixels: Pixels) -> None:
-    rows, columns = np.nonzero(Image.from_bytes(patch.png, mask=True).pixels()[..., 0])
-    rows, columns = rows + patch.top, columns + patch.left
-    inside = (rows >= 0) & (rows < len(pixels)) & (columns >= 0) & (columns < pixels.shape[1])
-    pixels[rows[inside], columns[inside]] = 1
-
-
-_KEYPOINT_SLACK = 0.01  # of the image: a point this far outside was meant for the edge
+Outline: TypeAlias = RunLengths | list[Polygon | Bitmap] | None
 
 
 class Shape(NamedTuple):
-    """One object."""
+    """One annotated object, in the units of its annotation file."""
 
     text: str
     box: Corners
     label: int = 0
-    details: tuple[int | str, ...] = ()  # a value for each of the format's own columns
+    extras: tuple[int | str, ...] = ()  # a value for each of the format's extra columns
     area: float = 0
     outline: Outline = None
     keypoints: tuple[float, ...] = ()  # x, y and visibility of each
     keypoint_names: tuple[str, ...] = ()
 
 
-class Annotated(NamedTuple):
-    """The `data` of an item."""
+class Annotation(NamedTuple):
+    """All that is annotated on one image. It is the `data` of the image's item."""
 
     name: str
     source_id: str
-    size: Size | None  # as the annotation states it
+    size: Size | None  # as the annotation file states it
     shapes: tuple[Shape, ...]
-    keypoints: int = 0  # an object; the same throughout a dataset
-    named_keypoints: bool = False
+    keypoints_per_object: int = 0  # the same throughout a dataset
+    has_keypoint_names: bool = False
 
 
-class Found(NamedTuple):
-    """An image with its annotation, before the other images have had their say."""
+class AnnotatedImage(NamedTuple):
+    """An image file with its annotation, before `to_items` reconciles it with the others."""
 
-    image: Entry
+    file: Entry
     split: str
-    annotated: Annotated
-    full_id: str  # for when another image has the same source id
+    annotation: Annotation
+    long_id: str  # replaces the source id, if another image has the same
 
 
-def box_around(coordinates: Sequence[float]) -> Corners:
-    """Of x, y, x, y and so on."""
-    xs, ys = coordinates[::2], coordinates[1::2]
-    return min(xs), min(ys), max(xs), max(ys)
+def all_shapes(images: Iterable[AnnotatedImage | Item]) -> Iterator[Shape]:
+    """Yield the shapes of all images. Failed items have none."""
+    for image in images:
+        if isinstance(image, AnnotatedImage):
+            yield from image.annotation.shapes
 
 
-def as_items(found: Sequence[Found | Item], *, ids_by_split: bool = False) -> list[Item]:
-    """With distinct keys and source ids, and as many keypoints for every object."""
-    sound = [one for one in found if isinstance(one, Found)]
-    pointed = [shape for one in sound for shape in one.annotated.shapes if shape.keypoints]
-    keypoints = max((len(shape.keypoints) // 3 for shape in pointed), default=0)
-    named = any(shape.keypoint_names for shape in pointed)
-    ids, items = iter(_source_ids(sound, ids_by_split)), []
-    for one in found:
-        if isinstance(one, Found):
-            data = one.annotated._replace(
-                source_id=next(ids), keypoints=keypoints, named_keypoints=named
+def to_items(images: Sequence[AnnotatedImage | Item], *, ids_by_split: bool = False) -> list[Item]:
+    """Return items with unique keys and source ids, and one number of keypoints for all objects.
+
+    Failed items are passed through. With `ids_by_split`, source ids may repeat between splits.
+    """
+    with_keypoints = [shape for shape in all_shapes(images) if shape.keypoints]
+    keypoints_per_object = max((len(shape.keypoints) // 3 for shape in with_keypoints), default=0)
+    has_keypoint_names = any(shape.keypoint_names for shape in with_keypoints)
+    valid = [image for image in images if isinstance(image, AnnotatedImage)]
+    source_ids, items = iter(_unique_source_ids(valid, ids_by_split)), []
+    for image in images:
+        if isinstance(image, AnnotatedImage):
+            annotation = image.annotation._replace(
+                source_id=next(source_ids),
+                keypoints_per_object=keypoints_per_object,
+                has_keypoint_names=has_keypoint_names,
             )
-            one = one.image.item(one.split, data=data)
-        items.append(one)
+            items.append(image.file.item(image.split, data=annotation))
+        else:
+            items.append(image)
     return with_distinct_keys(items)
 
 
-def _source_ids(found: list[Found], by_split: bool) -> list[str]:
-    """Where two images have one id, both take their full ids, and failing that a number."""
-    ids = [one.annotated.source_id for one in found]
-    for numbered in (False, True):
-        images: dict[tuple[str, str], dict[tuple[str, int], int]] = defaultdict(dict)
-        places = []
-        for one, id in zip(found, ids, strict=True):
-            same = images[one.split if by_split else "", id]
-            places.append(
-                (same, same.setdefault((one.image.file.path, one.image.offset), len(same)))
-            )
-        if len(images) == len(found):
+def _unique_source_ids(images: list[AnnotatedImage], by_split: bool) -> list[str]:
+    """Return each image's source id. Files that share one get their long ids, then numbers."""
+    ids = [image.annotation.source_id for image in images]
+    for add_number in (False, True):
+        # For each id, the distinct files that have it, numbered from 1.
+        groups: dict[tuple[str, str], dict[tuple[str, int], int]] = defaultdict(dict)
+        memberships = []
+        for image, id in zip(images, ids, strict=True):
+            group = groups[image.split if by_split else "", id]
+            number = group.setdefault((image.file.file.path, image.file.offset), len(group) + 1)
+            memberships.append((group, number))
+        if len(groups) == len(images):
             break
-        for position, (same, rank) in enumerate(places):
-            if len(same) > 1:
-                ids[position] = found[position].full_id + (f" ({rank + 1})" if numbered else "")
+        for position, (group, number) in enumerate(memberships):
+            if len(group) > 1:
+                ids[position] = images[position].long_id + (f" ({number})" if add_number else "")
     return ids
 
 
 def read_annotated(
     item: Item,
-    details: dict[str, type],
+    extra_columns: dict[str, type],
     *,
     masks: bool,
     areas: bool = False,
     relative: bool = False,
     data: bytes | None = None,
 ) -> Sample:
-    """`details` gives the name and kind of each of the format's own columns."""
+    """Return the sample of an item that `to_items` made.
+
+    Args:
+        item: The item, whose data is an `Annotation`.
+        extra_columns: The name and feature type of each value in `Shape.extras`.
+        masks: Whether to draw a mask of each object.
+        areas: Whether the shapes state their areas.
+        relative: Whether coordinates run from 0 to 1, and not in pixels.
+        data: The encoded image, if that is not the item's bytes.
+
+    Raises:
+        DataError: The item had failed, or its annotation does not fit its image.
+    """
     data = read_or_fail(item) if data is None else data
-    annotated: Annotated = entries.data_of(item)
-    image, frame = in_frame(Image.from_bytes(data), annotated.size)
-    shapes, units = annotated.shapes, (1, 1) if relative else frame
+    annotation: Annotation = entries.data_of(item)
+    image, frame = orient_to_annotation(Image.from_bytes(data), annotation.size)
+    shapes, units = annotation.shapes, (1, 1) if relative else frame
     columns: dict[str, Any] = {
         "label": Ints(shape.label for shape in shapes),
         "text": Bytes(to_bytes(shape.text) for shape in shapes),
     }
-    for position, (name, kind) in enumerate(details.items()):
-        values: list[Any] = [shape.details[position] for shape in shapes]
+    for position, (name, kind) in enumerate(extra_columns.items()):
+        values: list[Any] = [shape.extras[position] for shape in shapes]
         columns[name] = kind(map(to_bytes, values) if kind is Bytes else values)
-    points = {"keypoint": _keypoints(annotated, units, columns)} if annotated.keypoints else {}
-    scale = image.size[0] * image.size[1] / (frame[0] * frame[1])
-    objects = checked_objects(
+    points = {}
+    if annotation.keypoints_per_object:
+        points["keypoint"], keypoint_columns = _keypoints(annotation, units)
+        columns |= keypoint_columns
+    area_scale = image.size[0] * image.size[1] / (frame[0] * frame[1])
+    objects = build_objects(
         [shape.box for shape in shapes],
         units,
         columns,
-        [shape.area * scale for shape in shapes] if areas else None,
-        [mask_of(s.outline, s.box, units, frame, image.size) for s in shapes] if masks else None,
-        points,
+        areas=[shape.area * area_scale for shape in shapes] if areas else None,
+        masks=[draw_mask(s.outline, s.box, units, frame, image.size) for s in shapes]
+        if masks
+        else None,
+        points=points,
     )
-    features = {} if annotated.source_id == annotated.name else {"source_id": annotated.source_id}
-    return Sample(image, annotated.name, features=features, objects=objects)
+    has_id = annotation.source_id != annotation.name
+    features = {"source_id": annotation.source_id} if has_id else {}
+    return Sample(image, annotation.name, features=features, objects=objects)
 
 
-def _keypoints(annotated: Annotated, units: Size, columns: dict[str, Any]) -> Pixels:
-    """Adds their columns. A point that is not labelled keeps its place, at 0, 0."""
-    each = annotated.keypoints
-    table = np.zeros((len(annotated.shapes), each, 3))
-    for row, shape in zip(table, annotated.shapes, strict=True):
-        row.flat[: len(shape.keypoints)] = shape.keypoints
-    points = table[..., :2] / units[::-1]
-    visibility = np.nan_to_num(table[..., 2]).clip(0, 2).round().astype(int)
-    inside = (abs(points - 0.5) <= 0.5 + _KEYPOINT_SLACK).all(axis=2)
-    if visibility[~inside].any():
-        note("a keypoint lay outside its image, and was marked as not labelled")
-    visibility[~inside] = 0
-    columns["keypoint/visibility"] = Ints(visibility.ravel().tolist())
-    columns["keypoint/num"] = Ints(np.count_nonzero(visibility, axis=1).tolist())
-    if annotated.named_keypoints:
-        padded = ((*shape.keypoint_names, *[""] * each)[:each] for shape in annotated.shapes)
-        columns["keypoint/text"] = Bytes(to_bytes(name) for names in padded for name in names)
-    return np.where(visibility[..., None] > 0, points.clip(0, 1), 0)
+def orient_to_annotation(image: Image, stated: Size | None) -> tuple[Image, Size]:
+    """Return the image as its annotator saw it, and the size that the coordinates refer to.
 
-
-def in_frame(image: Image, stated: Size | None) -> tuple[Image, Size]:
-    """The image as its annotator saw it, and the size that the coordinates refer to.
-
-    The stated size tells whether that was before or after EXIF rotation. Where it cannot, it
-    was after, as a viewer shows it.
+    The stated size tells whether that was before or after EXIF rotation. Where it cannot, it was
+    after, as a viewer shows it. Raises `DataError` if the stated size is swapped or too large.
     """
     upright = image.upright()
     if stated is None or stated == upright.size:
@@ -261,22 +217,22 @@ def in_frame(image: Image, stated: Size | None) -> tuple[Image, Size]:
     if stated == image.size:
         return image, stated
     (height, width), (true_height, true_width) = stated, upright.size
-    if height * width > (most := limits.get().pixels):
+    if height * width > (limit := limits.get().pixels):
         raise DataError(
-            f"its annotation says {width:,}×{height:,}, over the limit of {most:,} pixels",
-            "mend the annotation; if it is sound, raise max_pixels",
+            f"its annotation says {width:,}×{height:,}, over the limit of {limit:,} pixels",
+            "fix the annotation; if it is correct, raise max_pixels",
         )
-    if stated == upright.size[::-1]:
+    if stated == (true_width, true_height):
         raise DataError(
             f"its annotation says {width}×{height}, but the image is {true_width}×{true_height}: "
             "width and height look swapped",
-            "mend the annotation, or turn the image back",
+            "fix the annotation, or rotate the image back",
         )
     note("the annotation's size is not the image's, so boxes were scaled from the stated size")
     return upright, stated
 
 
-def checked_objects(
+def build_objects(
     boxes: Sequence[Corners],
     size: Size,
     columns: Mapping[str, Any],
@@ -284,15 +240,90 @@ def checked_objects(
     masks: Sequence[Image] | None = None,
     points: Mapping[str, Pixels] | None = None,
 ) -> Objects:
-    """Relative boxes, clipped to the image. Inverted and empty ones are left out, and counted."""
-    given = np.array(boxes, np.float64).reshape(-1, 4) / (size[::-1] * 2)
-    given[np.isinf(given)] = np.nan  # an invalid box, not one to clip
-    clipped, valid = clip_boxes(given, tolerance=1e-12)
-    objects = Objects(
-        clipped,
-        columns,
-        None if areas is None else np.array(areas, np.float64),
-        masks,
-        points or {},
-    )
+    """Return `Objects` with boxes divided by `size` and clipped, and without the invalid ones."""
+    relative = np.array(boxes, np.float64).reshape(-1, 4) / (size[::-1] * 2)
+    relative[np.isinf(relative)] = np.nan  # an invalid box, not one to clip
+    clipped, valid = clip_boxes(relative, tolerance=1e-12)
+    area_array = None if areas is None else np.array(areas, np.float64)
+    objects = Objects(clipped, columns, area_array, masks, points or {})
     return objects if valid.all() else objects.select(np.flatnonzero(valid).tolist())
+
+
+def _keypoints(annotation: Annotation, units: Size) -> tuple[Pixels, dict[str, Any]]:
+    """Return the relative keypoints and their columns. An unlabelled point is at 0, 0."""
+    count = annotation.keypoints_per_object
+    table = np.zeros((len(annotation.shapes), count, 3))
+    for row, shape in zip(table, annotation.shapes, strict=True):
+        row.flat[: len(shape.keypoints)] = shape.keypoints
+    points = table[..., :2] / units[::-1]
+    visibility = np.nan_to_num(table[..., 2]).clip(0, 2).round().astype(int)
+    inside = (abs(points - 0.5) <= 0.5 + _KEYPOINT_TOLERANCE).all(axis=2)
+    if visibility[~inside].any():
+        note("a keypoint lay outside its image, and was marked as not labelled")
+    visibility[~inside] = 0
+    columns: dict[str, Any] = {
+        "keypoint/visibility": Ints(visibility.ravel().tolist()),
+        "keypoint/num": Ints(np.count_nonzero(visibility, axis=1).tolist()),
+    }
+    if annotation.has_keypoint_names:
+        padded = ((*shape.keypoint_names, *[""] * count)[:count] for shape in annotation.shapes)
+        columns["keypoint/text"] = Bytes(to_bytes(name) for names in padded for name in names)
+    return np.where(visibility[..., None] > 0, points.clip(0, 1), 0), columns
+
+
+def require_pycocotools() -> None:
+    """Raise `ConfigError` if pycocotools, which draws the masks, is not installed."""
+    if find_spec("pycocotools") is None:
+        raise ConfigError("masks need pycocotools", "pip install 'tfrecipes[coco]'")
+
+
+@cache
+def _coco_masks() -> Any:
+    """Import and return `pycocotools.mask`."""
+    require_pycocotools()
+    from pycocotools import mask
+
+    return mask
+
+
+def draw_mask(outline: Outline, box: Corners, units: Size, frame: Size, size: Size) -> Image:
+    """Return the mask of one object, drawn as pycocotools draws it. With no outline, it is its box.
+
+    Coordinates run from 0 to `units`. They are drawn at the size `frame`, and scaled to `size`.
+    """
+    if isinstance(outline, RunLengths):
+        if outline.size != frame:
+            raise DataError("the mask of an object is not of the image's size")
+        pixels = np.ascontiguousarray(_coco_masks().decode(outline.compressed()))
+    else:
+        bitmaps = [part for part in outline or () if isinstance(part, Bitmap)]
+        polygons = [part for part in outline or () if isinstance(part, list) and len(part) >= 6]
+        if not polygons and not bitmaps:
+            note("an object had no outline, so its mask is its box")
+            polygons = [box_polygon(np.nan_to_num(box).clip(0, units[::-1] * 2).tolist())]
+        pixels = _fill_polygons(polygons, units, frame)
+        for bitmap in bitmaps:
+            _paste(bitmap, pixels)
+    mask = Image.from_array(pixels, mask=True)
+    if frame == size:
+        return mask
+    return Image.from_array(Sample(mask).resize(size, "nearest").image.pixels(), mask=True)
+
+
+def _fill_polygons(polygons: list[Polygon], units: Size, frame: Size) -> Pixels:
+    if not polygons:
+        return np.zeros(frame, np.uint8)
+    scale = np.divide(frame, units)[::-1]
+    scaled = [(np.reshape(p[: len(p) // 2 * 2], (-1, 2)) * scale).ravel() for p in polygons]
+    if not all((abs(polygon) <= _MAX_OUTLINE_EXTENT * max(frame)).all() for polygon in scaled):
+        raise DataError("an outline reaches far outside the image", "fix the annotation")
+    coco_masks = _coco_masks()
+    runs = coco_masks.frPyObjects([polygon.tolist() for polygon in scaled], *frame)
+    return np.ascontiguousarray(coco_masks.decode(coco_masks.merge(runs)))
+
+
+def _paste(bitmap: Bitmap, pixels: Pixels) -> None:
+    rows, columns = np.nonzero(Image.from_bytes(bitmap.png, mask=True).pixels()[..., 0])
+    rows, columns = rows + bitmap.top, columns + bitmap.left
+    inside = (rows >= 0) & (rows < len(pixels)) & (columns >= 0) & (columns < pixels.shape[1])
+    pixels[rows[inside], columns[inside]] = 1

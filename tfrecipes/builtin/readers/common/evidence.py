@@ -1,138 +1,164 @@
-"""Tells annotation files by how they begin. One that is only looked at does not count as read."""
+"""Find the annotation files of an input, and recognise their format by how they start.
+
+The readers' `detect` methods share these checks, because one format outranks another. A file that
+is only looked at here does not count as read.
+"""
 
 import re
-from collections.abc import Iterator
-from itertools import filterfalse
+from collections.abc import Iterable, Iterator
 from weakref import WeakKeyDictionary
 
+from tfrecipes.base.errors import error_context
+from tfrecipes.base.file_names import YAML_EXTENSIONS
 from tfrecipes.base.limits import using
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import FileList, Input, listing_progress
+from tfrecipes.storage.text import decode_text
 
-_known: WeakKeyDictionary[Input, FileList] = WeakKeyDictionary()
-
-
-def ending_in(source: Input, *endings: str) -> Iterator[File]:
-    """In the input's order. The endings are in lower case, and are not those of images."""
-    if source.suffixes.keys().isdisjoint(endings):
-        return iter(())
-    if source not in _known:
-        images = frozenset(SUFFIXES)
-        others = (f for f in source.files if f.path[f.path.rfind(".") :].lower() not in images)
-        with using(listing_progress, None):
-            _known[source] = FileList(others)
-    wanted = set(endings)
-    return (file for file in _known[source] if paths.suffix(file.path) in wanted)
-
-
-def named_after_images(source: Input, *endings: str) -> Iterator[File]:
-    """Those of these endings that are called like an image, in any folder: a.txt for a.jpg."""
-    if not (stems := {_stem(file) for file in ending_in(source, *endings)}):
-        return iter(())
-    images, shared = frozenset(SUFFIXES), set()
-    for file in source.files:
-        stem, dot, ending = file.path[file.path.rfind("/") + 1 :].rpartition(".")
-        if stem in stems and (dot + ending).lower() in images:
-            shared.add(stem)
-    return (file for file in ending_in(source, *endings) if _stem(file) in shared)
-
-
-def _stem(file: File) -> str:
-    stem = paths.stem(file.path)
-    return paths.stem(stem) if paths.suffix(stem) in SUFFIXES else stem  # as in a.jpg.json
-
-
-_GLANCE = 2**16
-_WORTH_SORTING = 16  # fewer files are sooner looked at than compared with every image's name
+_PEEK_BYTES = 2**16
+_FEW_FILES = 16  # opening this many is faster than comparing their names with every image's
 _KEYPOINTS = "person_keypoints"
 _OTHER_COCO_TASKS = ("captions", _KEYPOINTS, "panoptic", "stuff", "image_info")
 
-
-def beginning(file: File, offset: int = 0) -> bytes:
-    """ASCII words can be found in it whatever the encoding."""
-    return file.read(offset, _GLANCE).replace(b"\0", b"")
+# Found in one pass over the input, for all the readers that ask.
+_non_images: WeakKeyDictionary[Input, FileList] = WeakKeyDictionary()
 
 
-def _one_a_folder(files: Iterator[File]) -> Iterator[File]:
-    seen = set()
+def files_with_suffix(source: Input, *suffixes: str) -> Iterator[File]:
+    """Return the input's files with any of these extensions, which must not be those of images."""
+    if source.suffixes.keys().isdisjoint(suffixes):
+        return iter(())
+    if source not in _non_images:
+        image_suffixes = frozenset(SUFFIXES)
+        files = (
+            f for f in source.files if f.path[f.path.rfind(".") :].lower() not in image_suffixes
+        )
+        with using(listing_progress, None):
+            _non_images[source] = FileList(files)
+    wanted = set(suffixes)
+    return (file for file in _non_images[source] if paths.suffix(file.path) in wanted)
+
+
+def sidecar_files(source: Input, *suffixes: str) -> Iterator[File]:
+    """Return the files with these extensions that share their stem with an image in any folder."""
+    stems = {_sidecar_stem(file) for file in files_with_suffix(source, *suffixes)}
+    if not stems:
+        return iter(())
+    image_suffixes, shared = frozenset(SUFFIXES), set()
+    for file in source.files:
+        stem, dot, extension = file.path[file.path.rfind("/") + 1 :].rpartition(".")
+        if stem in stems and (dot + extension).lower() in image_suffixes:
+            shared.add(stem)
+    return (file for file in files_with_suffix(source, *suffixes) if _sidecar_stem(file) in shared)
+
+
+def _sidecar_stem(file: File) -> str:
+    """Return `a` for both a.json and a.jpg.json."""
+    stem = paths.stem(file.path)
+    return paths.stem(stem) if paths.suffix(stem) in SUFFIXES else stem
+
+
+def peek(file: File, size: int = _PEEK_BYTES, *, with_end: bool = False) -> str:
+    """Return the text of a file's first `size` bytes and, if `with_end`, of its last too."""
+    with error_context(paths.shown(file.path)):
+        data = file.read(0, size)
+        if with_end and file.size > size:
+            data += file.read(max(size, file.size - size), size)
+        return decode_text(data)
+
+
+def is_empty(file: File) -> bool:
+    """Return whether a text file holds nothing, or only whitespace."""
+    return file.size <= _PEEK_BYTES and not peek(file).strip()
+
+
+def _first_in_each_folder(files: Iterable[File]) -> Iterator[File]:
+    """Yield the first file of each folder that is not empty, as a sample of the others."""
+    sampled = set()
     for file in files:
-        if (folder := paths.parent(file.path)) not in seen:
-            seen.add(folder)
+        folder = paths.parent(file.path)
+        if folder not in sampled and not is_empty(file):
+            sampled.add(folder)
             yield file
 
 
-def _json_specimens(source: Input) -> Iterator[File]:
-    """Files that are named after images are of one kind, so one speaks for its folder."""
-    many = source.suffixes[".json"] > _WORTH_SORTING
-    alike = list(named_after_images(source, ".json")) if many else []
-    yield from _one_a_folder(iter(alike))
-    yield from filterfalse(set(alike).__contains__, ending_in(source, ".json"))
+def _representative_jsons(source: Input) -> Iterator[File]:
+    """Yield the JSON files, but only one sidecar of each folder: its sidecars share a format."""
+    many = source.suffixes[".json"] > _FEW_FILES
+    sidecars = dict.fromkeys(sidecar_files(source, ".json") if many else ())
+    yield from _first_in_each_folder(sidecars)
+    yield from (file for file in files_with_suffix(source, ".json") if file not in sidecars)
+
+
+def coco_candidates(source: Input, jsons: Iterable[File], *, keypoints: bool) -> list[File]:
+    """Return those of `jsons` whose names allow them to be COCO instances, or keypoints.
+
+    COCO's download holds files for several tasks. A file that the user gave as input always counts.
+    """
+    if keypoints:
+        return [file for file in jsons if file.name.startswith(_KEYPOINTS)]
+    given = set(source.paths)
+    return [f for f in jsons if f.path in given or not f.name.startswith(_OTHER_COCO_TASKS)]
 
 
 def is_coco(file: File) -> bool:
-    text = beginning(file)
-    if file.size > _GLANCE:
-        text += beginning(file, file.size - _GLANCE)
-    images, categories = b'"images"' in text, b'"categories"' in text
-    unseen = file.size > 2 * _GLANCE
-    return (categories and (images or unseen)) or (images and b'"file_name"' in text)
-
-
-def coco_files(source: Input, among: Iterator[File], *, keypoints: bool) -> Iterator[File]:
-    """COCO's download holds files for several tasks. Those that the user names are all meant."""
-    named = set(source.paths)
-    for file in among:
-        usual = file.path in named or not file.name.startswith(_OTHER_COCO_TASKS)
-        if (file.name.startswith(_KEYPOINTS) if keypoints else usual) and is_coco(file):
-            yield file
+    """Return whether a JSON file has COCO's keys near its start or end."""
+    text = peek(file, with_end=True)
+    has_images, has_categories = '"images"' in text, '"categories"' in text
+    if has_images:
+        return has_categories or '"file_name"' in text
+    return has_categories and file.size > 2 * _PEEK_BYTES  # the images may be in the middle
 
 
 def has_coco(source: Input, *, keypoints: bool = False) -> bool:
-    return any(coco_files(source, _json_specimens(source), keypoints=keypoints))
-
-
-def is_labelme(text: bytes) -> bool:
-    return bool(re.search(rb'"shapes"\s*:\s*\[', text)) and (
-        b'"imagePath"' in text or b'"points"' in text
-    )
+    """Return whether the input has a file of COCO instances, or of keypoints."""
+    jsons = _representative_jsons(source)
+    return any(map(is_coco, coco_candidates(source, jsons, keypoints=keypoints)))
 
 
 def has_labelme(source: Input) -> bool:
-    return any(is_labelme(beginning(file)) for file in _json_specimens(source))
+    """Return whether the input has a LabelMe file."""
+    return any(
+        re.search(r'"shapes"\s*:\s*\[', text) and ('"imagePath"' in text or '"points"' in text)
+        for text in map(peek, _representative_jsons(source))
+    )
 
 
 def has_voc(source: Input) -> bool:
-    for xml in _one_a_folder(ending_in(source, ".xml")):
-        if re.search(rb"<(\w+:)?annotation[\s>/]", beginning(xml), re.IGNORECASE):
-            return not re.search(r"ILSVRC|n\d{8}", source.relative(xml))  # ImageNet's boxes
+    """Return whether the input has Pascal VOC files, other than ImageNet's boxes."""
+    for xml in _first_in_each_folder(files_with_suffix(source, ".xml")):
+        if re.search(r"<(\w+:)?annotation[\s>/]", peek(xml), re.IGNORECASE):
+            return not re.search(r"ILSVRC|n\d{8}", source.relative(xml))
     return False
 
 
 def yolo_yamls(source: Input) -> list[File]:
-    keys = (rb"""\b(names|nc)["']?\s*:""", rb"""\b(train|val|test)["']?\s*:""")
-    texts = ((file, file.read(0, file.size)) for file in ending_in(source, ".yaml", ".yml"))
-    return [
-        file
-        for file, text in texts
-        if all(re.search(key, text.replace(b"\0", b""), re.IGNORECASE) for key in keys)
-    ]
+    """Return the YAML files that give both classes and a split."""
+    keys = (r"""(?i)\b(names|nc)["']?\s*:""", r"""(?i)\b(train|val|test)["']?\s*:""")
+    files = files_with_suffix(source, *YAML_EXTENSIONS)
+    return [file for file in files if _matches_all(keys, peek(file, file.size))]
 
 
 def darknet_files(source: Input) -> list[File]:
-    keys = (rb"(?m)^[ \t]*train[ \t]*=", rb"\b(classes|names)[ \t]*=")
-    files = ending_in(source, ".data")
-    return [file for file in files if all(re.search(key, beginning(file)) for key in keys)]
+    """Return the .data files that give both classes and a training list."""
+    keys = (r"(?m)^[ \t]*train[ \t]*=", r"\b(classes|names)[ \t]*=")
+    return [file for file in files_with_suffix(source, ".data") if _matches_all(keys, peek(file))]
 
 
-def has_yolo_rows(source: Input) -> bool:
-    """Whether text files that are named after images hold a class and fractions."""
-    texts = (file for file in named_after_images(source, ".txt") if file.size > 8)
-    row = rb"(?m)^\W*\d+(\.0*)?([ \t]+-?([01]|[01]?[.,]\d+|\d[.\d]*e-\d+)(?!\S)){4}"
-    return any(re.search(row, beginning(file)[:4096]) for file in _one_a_folder(texts))
+def _matches_all(patterns: Iterable[str], text: str) -> bool:
+    return all(re.search(pattern, text) for pattern in patterns)
 
 
-def is_described(source: Input) -> bool:
-    """Whether annotations here say what they are, which counts for more than the names of files."""
+def has_yolo_labels(source: Input) -> bool:
+    """Return whether the images have .txt sidecars whose rows are a class and four fractions."""
+    shortest_row = len("0 0 0 1 1")
+    texts = (file for file in sidecar_files(source, ".txt") if file.size >= shortest_row)
+    row = r"(?m)^\W*\d+(\.0*)?([ \t]+-?([01]|[01]?[.,]\d+|\d[.\d]*e-\d+)(?!\S)){4}"
+    return any(re.search(row, peek(file, 4096)) for file in _first_in_each_folder(texts))
+
+
+def has_self_describing_annotations(source: Input) -> bool:
+    """Return whether the input has a YOLO YAML, VOC or COCO, which outrank guesses from names."""
     return bool(yolo_yamls(source)) or has_voc(source) or has_coco(source)

@@ -1,4 +1,4 @@
-"""Finds the image that a table or an annotation names, and never a look-alike in its place."""
+"""Find the image that a table or an annotation refers to, and never a similar one in its place."""
 
 import unicodedata
 from collections import Counter, defaultdict
@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from itertools import chain
 from typing import NamedTuple
 
-from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common import entries
@@ -18,211 +18,249 @@ from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.store import store_for
 
-_ELSEWHERE = "if the images are elsewhere, give reader.images=FOLDER"
-_BE_EXACT = "give reader.images=FOLDER, or fuller paths"
 
+class _PathTree:
+    """Images whose paths end in the same `depth` parts. It branches leftwards, on demand."""
 
-class _Namesakes:
-    """Images whose paths end alike, in a tree that grows leftwards as it is asked."""
-
-    def __init__(self, members: list[Entry], depth: int = 1) -> None:
-        self.members, self.depth = members, depth
-        self.ranked: dict[tuple[str, str | None], list[Entry]] = {}
+    def __init__(self, images: list[Entry], depth: int = 1) -> None:
+        self.images, self.depth = images, depth
+        self.best_by_query: dict[tuple[str, str | None], list[Entry]] = {}
 
     @cached_property
-    def by_folder(self) -> dict[str, "_Namesakes"]:
-        """By the next folder to the left. Under "" are those that have no more."""
+    def by_folder(self) -> dict[str, "_PathTree"]:
+        """Group the images by the next folder to the left, or under "" if there is none."""
         groups = defaultdict(list)
-        for entry in self.members:
-            parts = _folded(entry.name).split("/")
-            groups[parts[-1 - self.depth] if len(parts) > self.depth else ""].append(entry)
-        return {folder: _Namesakes(group, self.depth + 1) for folder, group in groups.items()}
+        for image in self.images:
+            parts = _casefold(image.name).split("/")
+            groups[parts[-1 - self.depth] if len(parts) > self.depth else ""].append(image)
+        return {folder: _PathTree(group, self.depth + 1) for folder, group in groups.items()}
 
 
 class _Match(NamedTuple):
-    best: list[Entry]  # several if they fit equally well
-    rivals: list[Entry]  # all that the name could mean
-    shared: int  # how many parts of the name they end with
-    whole: bool  # whether that is all of them
+    """The images that one name could refer to."""
+
+    best: list[Entry]  # several, if they fit equally well
+    candidates: list[Entry]
+    shared_parts: int  # how many parts of the name the candidates' paths end with
+    is_complete: bool  # whether those are all its parts
 
 
-class Finder:
-    """Ignores letter case, backslashes, a missing ending, and folders that the name leaves out."""
+class ImageFinder:
+    """An index of the images among `files`, whose names are relative to `root`.
+
+    A name may differ from its image's path in letter case, use backslashes, or omit the extension
+    or leading folders.
+    """
 
     def __init__(self, root: str, files: Iterable[Entry]) -> None:
         self.root = root
         self._by_stem: dict[str, list[Entry]] = defaultdict(list)
-        self._trees: dict[tuple[str, str, str | None], _Namesakes] = {}
+        self._trees: dict[tuple[str, str, str | None], _PathTree] = {}
         self._split_in = cache(paths.split_in)
         folders = set()
-        for entry in files:
-            if entry.is_image():
-                folder, _, name = entry.name.rpartition("/")
+        for file in files:
+            if file.is_image():
+                folder, _, name = file.name.rpartition("/")
                 folders.add(folder)
-                self._by_stem[_folded(_bare(name))].append(entry)
+                self._by_stem[_casefold(_without_extension(name))].append(file)
         self.count = sum(map(len, self._by_stem.values()))
         self._splits = set(map(self._split_in, folders))
-        parted = (_folded(folder).split("/") for folder in folders)
-        self._folders = {tuple(parts[i:]) for parts in parted for i in range(len(parts))}
+        folder_parts = (_casefold(folder).split("/") for folder in folders)
+        self._folder_tails = {tuple(p[start:]) for p in folder_parts for start in range(len(p))}
 
     @classmethod
-    def under(cls, folder: str) -> "Finder":
-        """`folder` may be an archive."""
-        try:
+    def in_folder(cls, folder: str) -> "ImageFinder":
+        """Index a folder or an archive. Raises `ConfigError` if it does not exist."""
+        with error_context("reader.images"):
             source = Input(folder)
-        except ConfigError as error:
-            raise ConfigError(f"reader.images: {error.message}", error.hint) from error
+        files = entries.plain_entries(source)
         if len(source.files) == 1 and entries.is_archive(source.files[0].name):
-            return cls(source.root, entries.unpacked(next(entries.plain_entries(source)), ""))
-        return cls(source.root, entries.plain_entries(source))
+            return cls(source.root, entries.members_of(next(files), ""))
+        return cls(source.root, files)
 
     def images(self) -> Iterator[Entry]:
+        """Return every image in the index."""
         return chain.from_iterable(self._by_stem.values())
 
     def find(self, name: str, split: str | None = None) -> Entry:
-        """Raises `DataError` if no image fits, or several do equally well."""
-        found = self._chosen(name, self._match(name, split))
-        if isinstance(found, DataError):
-            raise found
-        return found
+        """Return the image that `name` refers to, in `split` if the folders have that split.
 
-    def find_all(self, wanted: Sequence[tuple[str, str | None]]) -> list[Entry | DataError]:
-        """Like `find` for each name and split of one list, whose names bear on each other."""
-        matches = {key: self._match(*key) for key in dict.fromkeys(wanted)}
-        if not any(match.best for match in matches.values()):  # they were all converted, perhaps
-            matches = {key: self._match(*key, any_ending=True) for key in matches}
-            for (name, _), match in matches.items():
-                if match.best:
-                    note(f"no image has its listed ending, so {name} is {match.best[0].name}")
-                    break
-        copies = _places_of_copies(matches.values())
-        meant: dict[str, set[str]] = defaultdict(set)
+        Raises `DataError` if no image fits, or if several fit equally well.
+        """
+        result = self._image_or_error(name, self._match(name, split))
+        if isinstance(result, DataError):
+            raise result
+        return result
+
+    def find_all(self, queries: Sequence[tuple[str, str | None]]) -> list[Entry | DataError]:
+        """Return the image, or the error, for each (name, split) of one table or annotation file.
+
+        Unlike `find`, this uses what the names reveal together: that all images were converted to
+        another format, or that a folder holds masks or thumbnails.
+        """
+        matches = self._match_all(queries)
+        copy_locations = _copy_locations(matches.values())
+        stated_folders: dict[str, set[str]] = defaultdict(set)  # by the image that they lead to
         for (name, _), match in matches.items():
             if len(match.best) == 1:
-                meant[match.best[0].name].add(paths.parent("/".join(_parts(_folded(name)))))
-        found = {}
-        for key, match in matches.items():
-            found[key] = entry = self._chosen(key[0], match)
-            if isinstance(entry, DataError):
-                continue
-            copy = len(match.rivals) == 1 and _place(entry, match.shared) in copies
-            # north/1.jpg and south/1.jpg are not both 1.jpg.
-            if copy or (not match.whole and len(meant[entry.name] - {""}) > 1):
-                found[key] = self._missing(key[0], entry)
-        return [found[key] for key in wanted]
+                folder = "/".join(_path_parts(_casefold(name))[:-1])
+                stated_folders[match.best[0].name].add(folder)
+        results = {}
+        for (name, split), match in matches.items():
+            result = self._image_or_error(name, match)
+            if not isinstance(result, DataError):
+                is_copy = (
+                    len(match.candidates) == 1
+                    and _location(result, match.shared_parts) in copy_locations
+                )
+                # north/1.jpg and south/1.jpg cannot both be 1.jpg.
+                is_contested = not match.is_complete and len(stated_folders[result.name] - {""}) > 1
+                if is_copy or is_contested:
+                    result = self._missing_error(name, result)
+            results[name, split] = result
+        return [results[query] for query in queries]
 
-    def _chosen(self, name: str, match: _Match) -> Entry | DataError:
+    def _match_all(
+        self, queries: Sequence[tuple[str, str | None]]
+    ) -> dict[tuple[str, str | None], _Match]:
+        """Match each query. If none fits, try again without regard to the image format."""
+        matches = {query: self._match(*query) for query in dict.fromkeys(queries)}
+        if any(match.best for match in matches.values()):
+            return matches
+        matches = {query: self._match(*query, any_format=True) for query in matches}
+        for (name, _), match in matches.items():
+            if match.best:
+                note(f"no image has its listed extension, so {name} is {match.best[0].name}")
+                break
+        return matches
+
+    def _image_or_error(self, name: str, match: _Match) -> Entry | DataError:
         if len(match.best) == 1:
             return match.best[0]
         if match.best:
-            names = some(entry.name for entry in match.best[:3])
-            return DataError(f"{name} could be any of {len(match.best):,}: {names}", _BE_EXACT)
-        namesakes = self._by_stem.get(_bare(paths.name(_folded(name.replace("\\", "/")))))
-        return self._missing(name, namesakes[0] if namesakes else None)
+            examples = some(image.name for image in match.best[:3])
+            return DataError(
+                f"{name} could be any of {len(match.best):,}: {examples}",
+                "give reader.images=FOLDER, or fuller paths",
+            )
+        stem = _without_extension(paths.name(_casefold(name.replace("\\", "/"))))
+        return self._missing_error(name, next(iter(self._by_stem.get(stem, ())), None))
 
-    def _missing(self, name: str, namesake: Entry | None) -> DataError:
-        only = f", only {namesake.name}" if namesake else ""
-        return DataError(f"no image {name} under {paths.shown(self.root)}{only}", _ELSEWHERE)
+    def _missing_error(self, name: str, similar: Entry | None) -> DataError:
+        only = f", only {similar.name}" if similar else ""
+        return DataError(
+            f"no image {name} under {paths.shown(self.root)}{only}",
+            "if the images are elsewhere, give reader.images=FOLDER",
+        )
 
-    def _match(self, name: str, split: str | None, any_ending: bool = False) -> _Match:
+    def _match(self, name: str, split: str | None, any_format: bool = False) -> _Match:
+        """Return the images whose paths share the longest ending with `name`."""
         name = name.replace("\\", "/")
-        typed = _parts(name) or [""]
+        exact_parts = _path_parts(name) or [""]
         if name.startswith(("/", "../")) or paths.is_url(name):
             path = paths.join(self.root, name)
-            if (entry := self._by_path.get(path)) or store_for(path).exists(path):
-                entry = entry or Entry(name, _file_at(path))
-                return _Match([entry], [], len(typed), True)
-        parts = [_folded(part) for part in typed]
-        # test/1.jpg is no stand-in for a missing train/1.jpg.
-        within = split if split in self._splits and not self._split_in(paths.parent(name)) else None
-        tree = self._tree(_bare(parts[-1]), "" if any_ending else _kind(parts[-1]), within)
+            if (image := self._by_path.get(path)) or store_for(path).exists(path):
+                return _Match([image or Entry(name, file_at(path))], [], len(exact_parts), True)
+        parts = [_casefold(part) for part in exact_parts]
+        # test/1.jpg is no substitute for a missing train/1.jpg.
+        restrict = split in self._splits and not self._split_in(paths.parent(name))
+        tree = self._tree(
+            stem=_without_extension(parts[-1]),
+            format="" if any_format else _format_of(parts[-1]),
+            split=split if restrict else None,
+        )
         while tree.depth < len(parts) and parts[-1 - tree.depth] in tree.by_folder:
             tree = tree.by_folder[parts[-1 - tree.depth]]
         shared = tree.depth
         if shared < len(parts):
-            # Folders are dropped from a name only if they are not here, and dogs/1.jpg is
-            # cats/1.jpg only in a path of another machine.
-            foreign = name.startswith("/") or ":" in parts[0]
-            if tuple(parts[-1 - shared : -1]) in self._folders:
+            # A name's leading folders are dropped only if they do not exist here, and dogs/1.jpg
+            # can be cats/1.jpg only if the name is a path on another machine.
+            if tuple(parts[-1 - shared : -1]) in self._folder_tails:
                 return _Match([], [], 0, False)
-            tree = tree.by_folder.get("") or (tree if foreign else _Namesakes([]))
-        key = "/".join(typed[-shared:]), split
-        if key not in tree.ranked:
-            tree.ranked[key] = self._best(tree.members, *key)
-        return _Match(tree.ranked[key], tree.members, shared, shared == len(parts))
+            is_absolute = name.startswith("/") or ":" in parts[0]
+            tree = tree.by_folder.get("") or (tree if is_absolute else _PathTree([]))
+        query = "/".join(exact_parts[-shared:]), split
+        if query not in tree.best_by_query:
+            tree.best_by_query[query] = self._best(tree.images, *query)
+        return _Match(tree.best_by_query[query], tree.images, shared, shared == len(parts))
 
     @cached_property
     def _by_path(self) -> dict[str, Entry]:
-        return {e.file.path: e for e in self.images() if e.size is None}
+        return {image.file.path: image for image in self.images() if image.size is None}
 
-    def _tree(self, stem: str, kind: str, split: str | None) -> _Namesakes:
-        if tree := self._trees.get((stem, kind, split)):
+    def _tree(self, stem: str, format: str, split: str | None) -> _PathTree:
+        """Return the images with this stem and, where given, this format and split."""
+        if tree := self._trees.get((stem, format, split)):
             return tree
-        namesakes = self._by_stem.get(stem, [])
-        fitting = [
-            entry
-            for entry in namesakes
-            if (not kind or kind == _kind(entry.name))
-            and (not split or self._split_in(paths.parent(entry.name)) in (split, None))
+        same_stem = self._by_stem.get(stem, [])
+        images = [
+            image
+            for image in same_stem
+            if (not format or format == _format_of(image.name))
+            and (not split or self._split_in(paths.parent(image.name)) in (split, None))
         ]
-        tree = _Namesakes(fitting)
-        if len(namesakes) > 1:
-            self._trees[stem, kind, split] = tree
+        tree = _PathTree(images)
+        if len(same_stem) > 1:  # most stems are unique, and not worth the memory
+            self._trees[stem, format, split] = tree
         return tree
 
-    def _best(self, fitting: list[Entry], typed: str, split: str | None) -> list[Entry]:
-        if len(fitting) < 2:
-            return fitting
+    def _best(self, candidates: list[Entry], name: str, split: str | None) -> list[Entry]:
+        """Return the candidates that fit `name` best: first by letter case, then by path."""
+        if len(candidates) < 2:
+            return candidates
         scores = [
             (
-                _bare(paths.name(entry.name)) == _bare(paths.name(typed)),
-                paths.suffix(entry.name) == paths.suffix(typed),
-                entry.name.count("/") == typed.count("/"),
-                self._split_in(paths.parent(entry.name)) == split,
-                entry.name.endswith(typed),
+                _without_extension(paths.name(image.name)) == _without_extension(paths.name(name)),
+                paths.suffix(image.name) == paths.suffix(name),
+                image.name.count("/") == name.count("/"),
+                self._split_in(paths.parent(image.name)) == split,
+                image.name.endswith(name),
             )
-            for entry in fitting
+            for image in candidates
         ]
         top = max(scores)
-        return [entry for entry, score in zip(fitting, scores, strict=True) if score == top]
+        return [image for image, score in zip(candidates, scores, strict=True) if score == top]
 
 
-def _places_of_copies(matches: Iterable[_Match]) -> set[tuple[str, str]]:
-    """Where masks or thumbnails lie: places that are second choice as often as first."""
-    lead: Counter[tuple[str, str]] = Counter()
-    # Many names may share one long list of rivals.
-    for match in {id(match.rivals): match for match in matches}.values():
-        for entry in match.rivals:
-            chosen = len(match.best) == 1 and match.best[0] is entry
-            lead[_place(entry, match.shared)] += 1 if chosen else -1
-    return {place for place, wins in lead.items() if wins <= 0 and place[0]}
+def _copy_locations(matches: Iterable[_Match]) -> set[tuple[str, str]]:
+    """Return the locations of masks or thumbnails: those that lose as many matches as they win."""
+    net_wins: Counter[tuple[str, str]] = Counter()
+    # Many names may share one long list of candidates, which is counted once.
+    for match in {id(match.candidates): match for match in matches}.values():
+        for image in match.candidates:
+            wins = len(match.best) == 1 and match.best[0] is image
+            net_wins[_location(image, match.shared_parts)] += 1 if wins else -1
+    return {(folder, format) for (folder, format), wins in net_wins.items() if folder and wins <= 0}
 
 
-def _place(entry: Entry, shared: int) -> tuple[str, str]:
-    """What a name leaves unsaid: the folders before it, and the kind of file."""
-    return "/".join(entry.name.split("/")[:-shared]), _kind(entry.name)
+def _location(image: Entry, shared_parts: int) -> tuple[str, str]:
+    """Return the folder that comes before the matched part of an image's path, and its format."""
+    return "/".join(image.name.split("/")[:-shared_parts]), _format_of(image.name)
 
 
-def _file_at(path: str) -> File:
+def file_at(path: str) -> File:
+    """Return the file at `path`. For a broken link, return one that fails when it is read."""
     try:
         return File.at(path)
     except DataError:
-        return File(path, 0, 0)  # a broken link: reading it gives the error
+        return File(path, 0, 0)
 
 
-def _parts(name: str) -> list[str]:
+def _path_parts(name: str) -> list[str]:
     return [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
 
 
-def _kind(name: str) -> str:
-    ending = paths.suffix(name)
-    return canonical(ending) if ending in SUFFIXES else ""
+def _format_of(name: str) -> str:
+    """Return the image format that a name's extension stands for, or ""."""
+    extension = paths.suffix(name)
+    return canonical(extension) if extension in SUFFIXES else ""
 
 
-def _bare(name: str) -> str:
-    ending = paths.suffix(name)
-    return name[: -len(ending)] if ending in SUFFIXES else name
+def _without_extension(name: str) -> str:
+    """Remove an image extension. Any other, as in `scan.v2`, is part of the stem."""
+    extension = paths.suffix(name)
+    return name[: -len(extension)] if extension in SUFFIXES else name
 
 
-def _folded(name: str) -> str:
+def _casefold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()

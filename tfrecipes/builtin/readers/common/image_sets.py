@@ -1,9 +1,9 @@
-"""The lists under a VOC root's ImageSets, which say what belongs to each split."""
+"""Read the lists under a VOC root's ImageSets, which assign image ids to splits."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Generic, TypeVar
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import did_you_mean
@@ -11,66 +11,87 @@ from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.storage import paths
 
-T = TypeVar("T")
+_ID_AND_FLAG = re.compile(r"(.*\S)\s+(-1|0|1)")  # in a class's list: whether the image shows it
+_TRAIN_AND_VALIDATION = ("train", "val", "valid", "validation")
+_HELD_OUT = ("test", "dev", "eval")
 
-_FLAGGED = re.compile(r"(.*\S)\s+(-1|0|1)")  # a list by class says whether each image shows it
-_APART, _HELD_OUT = ("train", "val", "valid", "validation"), ("test", "dev", "eval")
 
+class FilesById:
+    """Files by their id, which is a path without its extension. A unique id may omit folders."""
 
-class ById(Generic[T]):
-    """An id keeps its folders. It may leave them out only where that is no matter of choice."""
-
-    def __init__(self, members: Iterable[tuple[str, T]]) -> None:
-        self._exact: dict[str, list[T]] = defaultdict(list)
-        self._bare: dict[str, list[T]] = defaultdict(list)
-        for id, member in members:
-            self._exact[id].append(member)
-            self._bare[paths.name(id)].append(member)
+    def __init__(self, files: Iterable[tuple[str, Entry]]) -> None:
+        self._by_id: dict[str, list[Entry]] = defaultdict(list)
+        self._by_stem: dict[str, list[Entry]] = defaultdict(list)
+        for id, file in files:
+            self._by_id[id].append(file)
+            self._by_stem[paths.name(id)].append(file)
 
     def __contains__(self, id: str) -> bool:
-        return id in self._exact or id in self._bare
+        return id in self._by_id or id in self._by_stem
 
-    def get(self, id: str) -> T | None:
-        fitting = self._exact.get(id) or self._bare.get(id)
-        if fitting and len(fitting) > 1:
-            raise DataError(f"{len(fitting):,} files are called {id}", "list it with its folder")
-        return fitting[0] if fitting else None
+    def get(self, id: str) -> Entry | None:
+        """Return the file with this id, or None. Raises `DataError` if there are several."""
+        files = self._by_id.get(id) or self._by_stem.get(id)
+        if files and len(files) > 1:
+            raise DataError(f"{len(files):,} files are called {id}", "list it with its folder")
+        return files[0] if files else None
 
 
-def image_sets(
-    files: list[Entry], task: str, chosen: tuple[str, ...], known: ById[T]
-) -> list[tuple[str, str, Entry]]:
-    """Each image id with its split, and the list that names it."""
+class ListedId(NamedTuple):
+    """One line of a list."""
+
+    id: str
+    split: str
+    list_file: Entry
+
+
+def read_image_sets(
+    files: list[Entry], task: str, chosen: tuple[str, ...], known: FilesById
+) -> list[ListedId]:
+    """Return the ids in the lists of ImageSets/`task`, each once for each of its splits.
+
+    Args:
+        files: The files of the VOC root.
+        task: `Main` or `Segmentation`.
+        chosen: The lists of `reader.sets`, or nothing for the default ones.
+        known: The ids that exist, which tell `a 1` the id from `a` with a flag.
+
+    Raises:
+        ConfigError: A chosen list does not exist.
+    """
     lists = {
-        paths.stem(entry.name).lower(): entry
-        for entry in files
-        if paths.parent(entry.name).endswith(f"ImageSets/{task}") and entry.name.endswith(".txt")
+        paths.stem(file.name).lower(): file
+        for file in files
+        if file.name.endswith(".txt") and paths.parent(file.name).endswith(f"ImageSets/{task}")
     }
-    found: dict[tuple[str, str], Entry] = {}
-    for name in map(str.lower, (chosen or _usual(lists)) if lists else ()):
+    if not lists:
+        return []
+    listed: dict[tuple[str, str], ListedId] = {}
+    for name in map(str.lower, chosen or _default_lists(lists)):
         if name not in lists:
             raise ConfigError(f"reader.sets: there is no list {name}", did_you_mean(name, lists))
         split = paths.split_in(name) or name
         for line in filter(None, map(str.strip, lists[name].text().splitlines())):
-            id, flag = _id_and_flag(line.replace("\\", "/"), known)
+            id, flag = _parse_line(line.replace("\\", "/"), known)
             if not (chosen and flag == "-1"):
-                found.setdefault((id, split), lists[name])
-    return [(id, split, origin) for (id, split), origin in found.items()]
+                listed.setdefault((id, split), ListedId(id, split, lists[name]))
+    return list(listed.values())
 
 
-def _usual(lists: Mapping[str, Entry]) -> list[str]:
-    """The lists of the whole dataset, or else those of every class, such as cat_train."""
-    for kinds in ({name: name for name in lists}, {n: n.rpartition("_")[2] for n in lists}):
-        pooled = "trainval" in kinds.values() and "train" not in kinds.values()
-        wanted = (*(("trainval",) if pooled else _APART), *_HELD_OUT)
-        if usual := [name for kind in wanted for name in lists if kinds[name] == kind]:
-            return usual
+def _default_lists(names: Collection[str]) -> list[str]:
+    """Return the lists of the whole dataset, or else those of every class, such as cat_train."""
+    for splits in ({name: name for name in names}, {n: n.rpartition("_")[2] for n in names}):
+        only_trainval = "trainval" in splits.values() and "train" not in splits.values()
+        wanted = (("trainval",) if only_trainval else _TRAIN_AND_VALIDATION) + _HELD_OUT
+        if lists := [name for split in wanted for name in names if splits[name] == split]:
+            return lists
     return []
 
 
-def _id_and_flag(line: str, known: ById[T]) -> tuple[str, str]:
-    flagged = None if line in known else _FLAGGED.fullmatch(line)
-    id, flag = flagged.groups() if flagged else (line, "")
+def _parse_line(line: str, known: FilesById) -> tuple[str, str]:
+    """Return a line's id, without any image extension, and its flag or ""."""
+    match = None if line in known else _ID_AND_FLAG.fullmatch(line)
+    id, flag = match.groups() if match else (line, "")
     if id not in known and paths.suffix(id) in SUFFIXES:
         id = id.rpartition(".")[0]
     return id, flag

@@ -1,4 +1,4 @@
-"""Small things that several readers do while listing."""
+"""Helpers for a reader's `scan`, which turns the files of an input into items."""
 
 import json
 from collections import Counter
@@ -17,29 +17,49 @@ from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 
+_BATCH_FILES = 2048
 
-def failed(key: str, file: File, split: str, error: DataError) -> Item:
-    """A sample that is known to be bad already. It stops the job at once, unless it is skipped."""
+
+class WithDemo:
+    """The base class of built-in readers, each of which has a generated dataset in `demo`."""
+
+    demo_set: ClassVar[str]
+
+    def write_demo(self, folder: Path) -> None:
+        """Write this reader's demo dataset into `folder`."""
+        from tfrecipes.builtin.readers import demo  # imports Pillow
+
+        demo.write(self.demo_set, folder)
+
+
+def failed_item(key: str, file: File, split: str, error: DataError) -> Item:
+    """Return the item of a sample that is known to be bad before it is read.
+
+    It stops the job at once, unless `on_error=skip`. Only the error's text is kept, since its
+    traceback would keep the parsed file in memory.
+    """
     return Item(key, file, 0, 0, split, None, DataError(error.message, error.hint))
 
 
 def read_or_fail(item: Item) -> bytes:
+    """Return an item's bytes, or raise the error of a `failed_item`."""
     if isinstance(item.data, DataError):
         raise DataError(item.data.message, item.data.hint)
     return entries.read_item(item)
 
 
 def with_distinct_keys(items: list[Item]) -> list[Item]:
-    """An image may be listed twice, as in two splits."""
-    seen: Counter[str] = Counter()
+    """Number repeated keys in place, as `a.jpg (2)`. An image may be listed in two splits."""
+    occurrences: Counter[str] = Counter()
     for position, item in enumerate(items):
-        seen[item.key] += 1
-        if seen[item.key] > 1:
-            items[position] = item._replace(key=f"{item.key} ({seen[item.key]})")
+        occurrences[item.key] += 1
+        if occurrences[item.key] > 1:
+            items[position] = item._replace(key=f"{item.key} ({occurrences[item.key]})")
     return items
 
 
 def refuse_archive(source: Input) -> None:
+    """Raise `DataError` if the input is an archive, for readers that need unpacked files."""
     if len(source.files) == 1 and entries.is_archive(source.files[0].name):
         raise DataError(
             f"{source}: this kind of dataset is not read from an archive", "unpack it first"
@@ -47,23 +67,26 @@ def refuse_archive(source: Input) -> None:
 
 
 def folder_split(source: Input, name: str) -> str:
-    """By folders alone: an image called train_12.jpg may well show a train."""
-    named = paths.split_in(paths.parent(name)) or paths.split_named(paths.name(source.root))
-    return named or "train"
+    """Return the split that the folders of the file `name` indicate, or `train`.
+
+    The file's name has no say: train_12.jpg may well show a train.
+    """
+    split = paths.split_in(paths.parent(name)) or paths.split_named(paths.name(source.root))
+    return split or "train"
 
 
-class WithDemo:
-    """A built-in reader, whose demo set is in `tfrecipes.demo`."""
-
-    demo_set: ClassVar[str]
-
-    def write_demo(self, folder: Path) -> None:
-        from tfrecipes.builtin.readers import demo  # which imports Pillow
-
-        demo.write(self.demo_set, folder)
+def empty_file_error(where: str, alternative: str = "") -> DataError:
+    """Return the error for an empty annotation file. `alternative` is added to the hint."""
+    hint = "export or download it again, or remove it if it is not needed"
+    return DataError(
+        f"{where}: the file is empty", f"{hint}; or {alternative}" if alternative else hint
+    )
 
 
 def load_json(text: str, where: str, **options: Any) -> Any:
+    """Parse a user's JSON with `json.loads`. Raises `DataError`, which starts with `where`."""
+    if not text or text.isspace():
+        raise empty_file_error(where)
     try:
         return json.loads(text, **options)
     except RecursionError:
@@ -72,36 +95,38 @@ def load_json(text: str, where: str, **options: Any) -> Any:
         raise DataError(f"{where}: not valid JSON: {error}") from error
 
 
-class Batch(NamedTuple):
-    """Files that follow each other in one folder."""
+class FolderBatch(NamedTuple):
+    """Consecutive files of one folder."""
 
     folder: str
     images: list[Entry]
     others: list[Entry]
 
 
-def batches(files: Iterable[Entry]) -> Iterator[Batch]:
-    for folder, run in groupby(files, lambda entry: entry.name.rpartition("/")[0]):
-        while chunk := list(islice(run, 2048)):
-            ending = "." + chunk[0].name.rpartition(".")[2]
-            if ending.lower() in SUFFIXES and all(e.name.endswith(ending) for e in chunk):
-                yield Batch(folder, chunk, [])  # as most are, and quicker than asking each
+def folder_batches(files: Iterable[Entry]) -> Iterator[FolderBatch]:
+    """Yield the files in small batches, so that a million of them are never in memory at once."""
+    for folder, run in groupby(files, lambda file: file.name.rpartition("/")[0]):
+        while chunk := list(islice(run, _BATCH_FILES)):
+            extension = "." + chunk[0].name.rpartition(".")[2]
+            if extension.lower() in SUFFIXES and all(f.name.endswith(extension) for f in chunk):
+                yield FolderBatch(folder, chunk, [])  # the usual case, and faster than `is_image`
                 continue
-            batch = Batch(folder, [], [])
-            for entry in chunk:
-                (batch.images if entry.is_image() else batch.others).append(entry)
+            batch = FolderBatch(folder, [], [])
+            for file in chunk:
+                (batch.images if file.is_image() else batch.others).append(file)
             yield batch
 
 
-class KeptImages:
-    """The images of archives, which are too slow to list twice."""
+class ArchivedImages:
+    """Batches of images from archives, kept on disk because listing an archive again is slow."""
 
     def __init__(self) -> None:
         self._batches = DiskList[tuple[str, list[tuple[Any, ...]]]]()
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: FolderBatch) -> None:
+        """Keep the images of a batch."""
         self._batches.append((batch.folder, list(map(tuple, batch.images))))
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[FolderBatch]:
         for folder, images in self._batches:
-            yield Batch(folder, list(map(as_entry, images)), [])
+            yield FolderBatch(folder, list(map(as_entry, images)), [])

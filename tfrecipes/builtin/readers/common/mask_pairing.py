@@ -1,168 +1,201 @@
-"""Tells images from masks, and which mask is whose."""
+"""Tell class masks from images by their paths, and pair each image with its mask."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.file_names import (
+    IMAGE_FOLDER,
+    MASK_FOLDER,
+    MASK_SUFFIX,
+    PAIR_SUFFIX,
+    VISUALIZATION_FOLDER,
+)
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 
-_MASK_FOLDER = re.compile(
-    r"(^|[_-])(masks?|annotations?|ann_dir|labels?|gt|gtfine|trimaps|segmentations?(class)?"
-    r"|(train|val|test)annot)($|[_-])",
-    re.IGNORECASE,
-)
-_IMAGE_FOLDER = re.compile(r"images?|imgs?|img_dir|leftimg8bit|photos|frames", re.IGNORECASE)
-_DRAWN_ON = re.compile(r"Segmentation(Object|Class[A-Z])\w*$|Visualization$")
-_ENDING = re.compile(r"[_-](mask|seg|segmentation|label|gt|l|gtfine_labelids|leftimg8bit)$")
-_TRAIN_IDS = "_gtfine_labeltrainids"  # Cityscapes' second set of numbers, if it lacks the first
-_BESIDE = re.compile(r"[_-](mask|seg|segmentation|label|gt)$")
-
-_Key = tuple[str | None, str | None, str, str]  # root, split, sub-folders and name
+# Cityscapes has two sets of class numbers. The second is used only if the first is absent.
+_CITYSCAPES_IDS, _CITYSCAPES_TRAIN_IDS = "_gtfine_labelids", "_gtfine_labeltrainids"
 
 
-@lru_cache(4096)
-def holds_masks(folder: str) -> bool:
-    return any(_MASK_FOLDER.search(part) for part in folder.split("/"))
+class FolderRole(NamedTuple):
+    """What the path of a folder says, as in ROOT/masks/SPLIT/SUBFOLDER."""
 
-
-@lru_cache(4096)
-def is_drawn_on(folder: str) -> bool:
-    """The folders that VOC and its exporters fill with other views of the same images."""
-    return any(_DRAWN_ON.search(part) for part in folder.split("/"))
-
-
-class _Place(NamedTuple):
+    holds_masks: bool
+    holds_visualizations: bool
     root: str  # what comes before `images` or `masks`
     split: str | None
-    below: str
+    subfolder: str
 
 
-@lru_cache(4096)
-def _place(folder: str) -> _Place:
-    parts = re.sub(r"(?i)\b(train|val|test)annot\b", r"\1_masks", folder).split("/")
-    roles = [i for i, f in enumerate(parts) if _MASK_FOLDER.search(f) or _IMAGE_FOLDER.search(f)]
-    below = [
-        part
-        for part in parts[roles[0] + 1 if roles else 0 :]
-        if not (
-            paths.split_named(part) or _MASK_FOLDER.fullmatch(part) or _IMAGE_FOLDER.fullmatch(part)
-        )
-    ]
-    root = "/".join(parts[: roles[0]]) if roles else ""
-    return _Place(root, paths.split_in("/".join(parts)), "/".join(below))
+def classify_folder(folder: str) -> FolderRole:
+    """Return the role of a folder, given its path below the input."""
+    names = folder.split("/")
+    parts = re.sub(r"(?i)\b(train|val|test)annot\b", r"\1_masks", folder).split("/")  # CamVid
+    markers = (i for i, p in enumerate(parts) if MASK_FOLDER.search(p) or IMAGE_FOLDER.search(p))
+    marker = next(markers, None)
+    above, below = ([], parts) if marker is None else (parts[:marker], parts[marker + 1 :])
+    return FolderRole(
+        holds_masks=any(map(MASK_FOLDER.search, names)),
+        holds_visualizations=any(map(VISUALIZATION_FOLDER.search, names)),
+        root="/".join(above),
+        split=paths.split_in("/".join(parts)),
+        subfolder="/".join(
+            p
+            for p in below
+            if not (paths.split_named(p) or MASK_FOLDER.fullmatch(p) or IMAGE_FOLDER.fullmatch(p))
+        ),
+    )
 
 
-def id_of(image: Entry) -> str:
-    """As a list of ImageSets would name it."""
-    return f"{_place(paths.parent(image.name)).below}/{paths.stem(image.name)}".lstrip("/")
+class FolderRoles(dict[str, FolderRole]):
+    """The role of each folder, classified the first time that it is asked for."""
+
+    def __missing__(self, folder: str) -> FolderRole:
+        role = self[folder] = classify_folder(folder)
+        return role
+
+    def of(self, file: Entry) -> FolderRole:
+        """Return the role of the folder that a file is in."""
+        return self[file.name.rpartition("/")[0]]
 
 
-def divide(files: Iterable[Entry], ending: str | None = None) -> tuple[list[Entry], list[Entry]]:
-    """The images, and the masks."""
-    pictures = [e for e in files if not is_drawn_on(paths.parent(e.name)) and e.is_image()]
-    masks = [entry for entry in pictures if holds_masks(paths.parent(entry.name))]
-    images = [entry for entry in pictures if not holds_masks(paths.parent(entry.name))]
+_roles: WeakKeyDictionary[Input, FolderRoles] = WeakKeyDictionary()
+
+
+def folder_roles(source: Input) -> FolderRoles:
+    """Return the roles of an input's folders, which detection and listing share."""
+    return _roles.setdefault(source, FolderRoles())
+
+
+def separate_masks(
+    files: Iterable[Entry], roles: FolderRoles, suffix: str | None = None
+) -> tuple[list[Entry], list[Entry]]:
+    """Return the images and the masks among `files`.
+
+    They are told apart by their folders or, failing that, by how their stems end: in `suffix`, or
+    in a usual one such as `_mask`.
+    """
+    candidates = [f for f in files if not roles.of(f).holds_visualizations and f.is_image()]
+    images = [file for file in candidates if not roles.of(file).holds_masks]
+    masks = [file for file in candidates if roles.of(file).holds_masks]
     if images and masks:
         return images, masks
 
-    def is_mask(entry: Entry) -> bool:
-        stem = paths.stem(entry.name).lower()
-        return stem.endswith(ending.lower()) if ending else bool(_BESIDE.search(stem))
+    def has_suffix(file: Entry) -> bool:
+        stem = _lower_stem(file)
+        return stem.endswith(suffix.lower()) if suffix else bool(MASK_SUFFIX.search(stem))
 
-    beside = list(filter(is_mask, pictures))
-    if beside and len(beside) < len(pictures):
-        return [entry for entry in pictures if not is_mask(entry)], beside
+    suffixed = list(filter(has_suffix, candidates))
+    if 0 < len(suffixed) < len(candidates):
+        return [file for file in candidates if not has_suffix(file)], suffixed
     return images, masks
 
 
-class Masks:
-    """Finds an image's mask by split, sub-folders and name."""
+_Key = tuple[str | None, str | None, str, str]  # root, split, subfolder and lower-case stem
 
-    def __init__(self, masks: list[Entry], images: list[Entry], ending: str | None = None) -> None:
-        self._image_names = {_key(image, _stem(image)) for image in images}
-        self._image_roots = {_place(paths.parent(image.name)).root for image in images}
-        self._mask_roots = {_place(paths.parent(mask.name)).root for mask in masks}
-        if ending is None and not any(_stem(m).endswith("_gtfine_labelids") for m in masks):
-            ending = _TRAIN_IDS if any(_stem(m).endswith(_TRAIN_IDS) for m in masks) else None
+
+class MaskFinder:
+    """An index of masks, which finds an image's mask by its root, split, subfolder and stem.
+
+    `suffix` is what a mask's stem has after its image's. Unset, any usual one is accepted.
+    """
+
+    def __init__(
+        self, masks: list[Entry], images: list[Entry], roles: FolderRoles, suffix: str | None = None
+    ) -> None:
+        self._roles = roles
+        self._images = {self._identity(image, _lower_stem(image)) for image in images}
+        # A root that has both images and masks shares neither with another root.
+        self._complete_roots = {roles.of(image).root for image in images}
+        self._complete_roots &= {roles.of(mask).root for mask in masks}
         self._by_key: dict[_Key, list[Entry]] = defaultdict(list)
-        self._narrowed: dict[tuple[_Key, str], list[Entry]] = {}
+        self._by_exact_stem: dict[tuple[_Key, str], list[Entry]] = {}
+        if suffix is None and not any(_lower_stem(m).endswith(_CITYSCAPES_IDS) for m in masks):
+            has_train_ids = any(_lower_stem(m).endswith(_CITYSCAPES_TRAIN_IDS) for m in masks)
+            suffix = _CITYSCAPES_TRAIN_IDS if has_train_ids else None
         for mask in masks:
-            stem = _stem(mask)
-            if ending and not stem.endswith(ending.lower()):
-                continue
-            if ending:
-                stem = stem[: -len(ending)]
-            elif _key(mask, stem) not in self._image_names:  # a_l.png is a_l.jpg's before a.jpg's
-                stem = _ENDING.sub("", stem)
-            self._by_key[self._root(mask), *_key(mask, stem)].append(mask)
-            if root := _place(paths.parent(mask.name)).root:
-                self._by_key[f"{root}/", *_key(mask, stem)].append(mask)
+            self._add(mask, suffix)
 
-    def _root(self, entry: Entry) -> str | None:
-        """A folder that has both images and masks lends neither to another."""
-        root = _place(paths.parent(entry.name)).root
-        return root if root in self._image_roots and root in self._mask_roots else None
+    def _add(self, mask: Entry, suffix: str | None) -> None:
+        stem = _lower_stem(mask)
+        if suffix:
+            if not stem.endswith(suffix.lower()):
+                return
+            stem = stem[: -len(suffix)]
+        elif self._identity(mask, stem) not in self._images:  # a_l.png is a_l.jpg's before a.jpg's
+            stem = PAIR_SUFFIX.sub("", stem)
+        self._by_key[self._key(mask, stem)].append(mask)
+        if root := self._roles.of(mask).root:
+            self._by_key[f"{root}/", *self._identity(mask, stem)].append(mask)
+
+    def _identity(self, file: Entry, stem: str) -> tuple[str | None, str, str]:
+        """Return what an image and its mask have in common: split, subfolder and stem."""
+        role = self._roles.of(file)
+        return role.split, role.subfolder, stem
+
+    def _key(self, file: Entry, stem: str) -> _Key:
+        root = self._roles.of(file).root
+        return root if root in self._complete_roots else None, *self._identity(file, stem)
 
     def candidates(self, image: Entry) -> list[Entry]:
-        stem, root = _stem(image), self._root(image)
-        split, below, bare = _key(image, _ENDING.sub("", stem))
-        keys = [(root, split, below, stem)]
-        if (split, below, bare) not in self._image_names:
-            keys.append((root, split, below, bare))
-        if below and not _place(paths.parent(image.name)).root:
-            keys.append((f"{below}/", split, "", stem))  # CamVid/train has CamVid/trainannot
+        """Return the masks that fit an image: only those in its letter case, if there are any."""
+        role, stem = self._roles.of(image), _lower_stem(image)
+        keys = [self._key(image, stem)]
+        short_stem = PAIR_SUFFIX.sub("", stem)
+        if self._identity(image, short_stem) not in self._images:
+            keys.append(self._key(image, short_stem))
+        if role.subfolder and not role.root:  # CamVid/train has CamVid/trainannot
+            keys.append((f"{role.subfolder}/", role.split, "", stem))
         key = next((key for key in keys if key in self._by_key), None)
-        return self._in_case(key, paths.stem(image.name)) if key else []
-
-    def _in_case(self, key: _Key, stem: str) -> list[Entry]:
-        """Those with the image's letter case, if there are any."""
-        found = self._by_key[key]
-        if len(found) > 1 and (key, stem) not in self._narrowed:
-            self._narrowed[key, stem] = [m for m in found if paths.name(m.name).startswith(stem)]
-        return self._narrowed.get((key, stem)) or found
+        if key is None:
+            return []
+        masks, exact_stem = self._by_key[key], paths.stem(image.name)
+        if len(masks) > 1 and (key, exact_stem) not in self._by_exact_stem:
+            exact = [mask for mask in masks if paths.name(mask.name).startswith(exact_stem)]
+            self._by_exact_stem[key, exact_stem] = exact
+        return self._by_exact_stem.get((key, exact_stem)) or masks
 
     def find(self, image: Entry) -> Entry:
-        if not (found := self.candidates(image)):
+        """Return an image's mask. Raises `DataError` if none fits, or several do."""
+        masks = self.candidates(image)
+        if not masks:
             raise DataError("it has no mask")
-        if len(found) > 1:
+        if len(masks) > 1:
             raise DataError(
-                f"its mask could be any of {len(found):,}: {some(m.name for m in found[:3])}",
+                f"its mask could be any of {len(masks):,}: {some(m.name for m in masks[:3])}",
                 "give reader.masks=FOLDER or reader.ending=_mask",
             )
-        return found[0]
+        return masks[0]
 
 
-def _stem(entry: Entry) -> str:
-    return paths.stem(entry.name).lower()
+def _lower_stem(file: Entry) -> str:
+    return paths.stem(file.name).lower()
 
 
-def _key(entry: Entry, stem: str) -> tuple[str | None, str, str]:
-    _, split, below = _place(paths.parent(entry.name))
-    return split, below, stem
-
-
-def has_masks(source: Input) -> bool:
-    """Whether a folder of masks is named after images here."""
-    if not any(map(holds_masks, source.subfolders)):
+def has_mask_folder(source: Input) -> bool:
+    """Return whether a folder of masks holds the mask of any of the input's images."""
+    names = (name for folder in source.subfolders for name in folder.split("/"))
+    if not any(map(MASK_FOLDER.search, names)):  # spares most inputs a pass over their files
         return False
-    images, masks = divide(entries.plain_entries(source))
-    in_folders = [mask for mask in masks if holds_masks(paths.parent(mask.name))]
-    return any(map(Masks(in_folders, images).candidates, images))
+    roles = folder_roles(source)
+    images, masks = separate_masks(entries.plain_entries(source), roles)
+    finder = MaskFinder([mask for mask in masks if roles.of(mask).holds_masks], images, roles)
+    return any(map(finder.candidates, images))
 
 
-def has_masks_beside(source: Input) -> bool:
-    """Whether most images have a twin such as a_mask.png."""
-    if not source.suffixes[".png"] or not any(
-        _BESIDE.search(file.path[:-4][-16:].lower()) for file in source.files
-    ):
+def has_masks_beside_images(source: Input) -> bool:
+    """Return whether most images have a PNG mask with a suffix, such as a_mask.png."""
+    stem_ends = (file.path[-20:-4].lower() for file in source.files)  # quicker than whole stems
+    if not source.suffixes[".png"] or not any(map(MASK_SUFFIX.search, stem_ends)):
         return False
-    images, masks = divide(entries.plain_entries(source))
-    lossless = Masks([mask for mask in masks if paths.suffix(mask.name) == ".png"], images)
-    return 2 * sum(bool(lossless.candidates(image)) for image in images) > len(images)
+    roles = folder_roles(source)
+    images, masks = separate_masks(entries.plain_entries(source), roles)
+    finder = MaskFinder([m for m in masks if paths.suffix(m.name) == ".png"], images, roles)
+    return 2 * sum(bool(finder.candidates(image)) for image in images) > len(images)

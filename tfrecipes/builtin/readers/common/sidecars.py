@@ -1,4 +1,4 @@
-"""Annotations that come as a file for each image: reading them, and finding their images."""
+"""Read sidecars, which are annotation files for one image each, and match them to their images."""
 
 import unicodedata
 from collections import defaultdict
@@ -9,10 +9,10 @@ from typing import NamedTuple
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
-from tfrecipes.builtin.readers.common.annotations import Annotated, Found, Shape
+from tfrecipes.builtin.readers.common.annotations import AnnotatedImage, Annotation, Shape
 from tfrecipes.builtin.readers.common.entries import Entry
-from tfrecipes.builtin.readers.common.finder import Finder
-from tfrecipes.builtin.readers.common.mask_pairing import holds_masks, is_drawn_on
+from tfrecipes.builtin.readers.common.finder import ImageFinder
+from tfrecipes.builtin.readers.common.mask_pairing import FolderRoles
 from tfrecipes.imaging.formats import SUFFIXES, Size
 from tfrecipes.model.classes import ClassMap
 from tfrecipes.storage import paths
@@ -20,131 +20,158 @@ from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads
 
-_REQUESTS = 32
+_CONCURRENT_REQUESTS = 32
 
 
-class Claim(NamedTuple):
-    id: str  # the annotation's path, without its ending
-    stated: str  # what it calls its image
+class Sidecar(NamedTuple):
+    """What is known of a sidecar's image before it is found."""
+
+    id: str  # the sidecar's path, without its extension
+    image_name: str  # as the sidecar states it, or ""
     split: str
 
 
-def parse(files: Iterable[File]) -> Iterator[bytes | DataError]:
-    """One request a file, and many at a time."""
+def read_each(files: Iterable[File]) -> Iterator[bytes | DataError]:
+    """Yield the content of each file, or its error. Remote files are fetched concurrently."""
 
     def read(file: File) -> bytes | DataError:
         try:
             return file.read()
         except DataError as error:
-            return DataError(f"{paths.shown(file.path)}: {error.message}", error.hint)
+            return error.at(paths.shown(file.path))
 
-    rest = iter(files)
-    for first in rest:
-        batch = [first, *islice(rest, 4 * _REQUESTS if first.is_remote else 0)]
-        yield from in_threads(read, batch, _REQUESTS) if first.is_remote else [read(first)]
-
-
-def photos_among(files: Iterable[Entry], annotations: Iterable[Entry]) -> list[Entry]:
-    """The images, without masks and without copies that have the boxes drawn on."""
-    annotated = {paths.parent(entry.name) for entry in annotations}
-    images = [entry for entry in files if entry.is_image()]
-
-    def is_derived(name: str) -> bool:
-        folder = paths.parent(name)
-        is_mask = paths.suffix(name) == ".png" and holds_masks(folder)
-        return folder not in annotated and (is_mask or is_drawn_on(folder))
-
-    return [entry for entry in images if not is_derived(entry.name)] or images
+    remaining = iter(files)
+    for file in remaining:
+        if file.is_remote:
+            batch = [file, *islice(remaining, 4 * _CONCURRENT_REQUESTS)]
+            yield from in_threads(read, batch, _CONCURRENT_REQUESTS)
+        else:
+            yield read(file)
 
 
-def images_for(finder: Finder, claims: Sequence[Claim]) -> list[Entry | DataError]:
-    """An image belongs to the one annotation that fits it best."""
-    folders = {folder for claim in claims for folder in claim.id.split("/")[:-1]}
-    found = [_image_for(finder, claim, folders) for claim in claims]
-    rivals: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for claim, (image, fit) in zip(claims, found, strict=True):
+def original_images(
+    files: Iterable[Entry], sidecars: Iterable[Entry], roles: FolderRoles
+) -> list[Entry]:
+    """Return the images among `files`, without masks and visualizations unless those are all."""
+    sidecar_folders = {paths.parent(sidecar.name) for sidecar in sidecars}
+    images = [file for file in files if file.is_image()]
+
+    def is_derived(image: Entry) -> bool:
+        if paths.parent(image.name) in sidecar_folders:
+            return False
+        role = roles.of(image)
+        return role.holds_visualizations or (
+            role.holds_masks and paths.suffix(image.name) == ".png"
+        )
+
+    return [image for image in images if not is_derived(image)] or images
+
+
+def match_images(finder: ImageFinder, sidecars: Sequence[Sidecar]) -> list[Entry | DataError]:
+    """Return the image of each sidecar, or an error. An image goes to the one that fits it best."""
+    sidecar_folders = {folder for sidecar in sidecars for folder in sidecar.id.split("/")[:-1]}
+    matches = [_find_image(finder, sidecar, sidecar_folders) for sidecar in sidecars]
+    ids_by_score: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for sidecar, (image, score) in zip(sidecars, matches, strict=True):
         if isinstance(image, Entry):
-            rivals[image.name][fit].add(claim.id)
-    for position, (image, fit) in enumerate(found):
+            ids_by_score[image.name][score].add(sidecar.id)
+    results: list[Entry | DataError] = []
+    for sidecar, (image, _) in zip(sidecars, matches, strict=True):
         if isinstance(image, Entry):
-            best = rivals[image.name][max(rivals[image.name])]
-            if len(best) > 1 or claims[position].id not in best:
-                others = some(islice((id for id in best if id != claims[position].id), 1))
-                message = f"it has no image of its own: {image.name} also goes with {others}"
-                found[position] = DataError(message, "add its image, or remove it"), fit
-    return [image for image, _ in found]
+            best_ids = ids_by_score[image.name][max(ids_by_score[image.name])]
+            if best_ids != {sidecar.id}:
+                other = next(id for id in best_ids if id != sidecar.id)
+                message = f"it has no image of its own: {image.name} also goes with {other}"
+                image = DataError(message, "add its image, or remove it")
+        results.append(image)
+    return results
 
 
-def _image_for(finder: Finder, claim: Claim, folders: set[str]) -> tuple[Entry | DataError, int]:
-    """By the annotation's own name first, since the name inside is often out of date.
+def _find_image(
+    finder: ImageFinder, sidecar: Sidecar, sidecar_folders: set[str]
+) -> tuple[Entry | DataError, int]:
+    """Return a sidecar's image or an error, and a score: how many parts their paths share.
 
-    Also gives how many parts of the two paths agree.
+    The sidecar's file name is tried first, since the name inside it is often out of date.
     """
-    *above, own = claim.id.split("/")
-    stated = paths.name(claim.stated.replace("\\", "/"))
-    agrees = paths.stem(stated) == own and paths.suffix(stated) in SUFFIXES
-    names = dict.fromkeys([stated, own] if agrees else [own, stated or own])
+    *folders, stem = sidecar.id.split("/")
+    stated = paths.name(sidecar.image_name.replace("\\", "/"))
+    names_agree = paths.stem(stated) == stem and paths.suffix(stated) in SUFFIXES
     failure = None
-    for name in names:
-        for start in range(len(above) + 1):
+    for name in dict.fromkeys([stated, stem] if names_agree else [stem, stated or stem]):
+        for start in range(len(folders) + 1):
             try:
-                image = finder.find("/".join([*above[start:], name]), claim.split)
+                image = finder.find("/".join([*folders[start:], name]), sidecar.split)
             except DataError as error:
                 failure = error
                 continue
-            # south/1.jpg is not for north/1.xml, where south has annotations too.
-            if not folders.intersection(image.name.split("/")[:-1]).difference(above):
-                return image, len(above) - start + 1 if agrees or name == own else 0
+            # south/1.jpg is not north/1.xml's image, if south has sidecars too.
+            if not sidecar_folders.intersection(image.name.split("/")[:-1]).difference(folders):
+                return image, len(folders) - start + 1 if names_agree or name == stem else 0
             failure = DataError(f"it has no image: {image.name} is in another folder")
     assert failure
-    return DataError(failure.message, failure.hint), 0
+    return DataError(failure.message, failure.hint), 0  # without its traceback
 
 
-def described(image: Entry, split: str, size: Size | None, shapes: Iterable[Shape]) -> Found:
+def annotate(
+    image: Entry, split: str, size: Size | None, shapes: Iterable[Shape]
+) -> AnnotatedImage:
+    """Return an image with these shapes, and with its file name as its source id."""
     name = paths.name(image.name)
-    return Found(image, split, Annotated(name, name, size, tuple(shapes)), image.name)
+    return AnnotatedImage(image, split, Annotation(name, name, size, tuple(shapes)), image.name)
 
 
-def unannotated(
-    images: Iterable[Entry], claims: Sequence[Claim], matches: Sequence[Entry | DataError]
+def background_images(
+    images: Iterable[Entry],
+    sidecars: Sequence[Sidecar],
+    matches: Sequence[Entry | DataError],
+    roles: FolderRoles,
 ) -> list[Entry]:
-    """Images that show no objects: not those of a faulty annotation, nor copies of others."""
-    used = {image.name for image in matches if isinstance(image, Entry)}
-    folders = {paths.parent(name) for name in used}
-    stems = {paths.stem(name) for name in used}
-    doubtful = {
+    """Return the images that have no sidecar, and so show no objects.
+
+    Images that an unmatched sidecar may refer to are left out, as are copies of matched images.
+    """
+    matched = {image.name for image in matches if isinstance(image, Entry)}
+    matched_ids = {name.rpartition(".")[0] for name in matched}
+    matched_folders = {paths.parent(name) for name in matched}
+    matched_stems = {paths.stem(name) for name in matched}
+    unmatched_stems = {
         stem
-        for claim, image in zip(claims, matches, strict=True)
+        for sidecar, image in zip(sidecars, matches, strict=True)
         if isinstance(image, DataError)
-        for stem in (paths.name(claim.id), paths.stem(claim.stated.replace("\\", "/")))
+        for stem in (paths.name(sidecar.id), paths.stem(sidecar.image_name.replace("\\", "/")))
     }
-    taken = {name.rpartition(".")[0] for name in used}
 
-    def is_plain(name: str) -> bool:
-        folder, stem = paths.parent(name), paths.stem(name)
-        if name in used or name.rpartition(".")[0] in taken or stem in doubtful:
+    def is_background(image: Entry) -> bool:
+        name, stem = image.name, paths.stem(image.name)
+        if name in matched or name.rpartition(".")[0] in matched_ids or stem in unmatched_stems:
             return False
-        return folder in folders or not (stem in stems or holds_masks(folder))
+        if paths.parent(name) in matched_folders:
+            return True
+        return stem not in matched_stems and not roles.of(image).holds_masks
 
-    return [image for image in images if is_plain(image.name)]
+    return list(filter(is_background, images))
 
 
-def class_names(found: Iterable[Found | Item]) -> set[str]:
-    """People type the name into every file, and not always alike."""
-    names = {s.text for one in found if isinstance(one, Found) for s in one.annotated.shapes}
+def class_names(shapes: Iterable[Shape]) -> set[str]:
+    """Return the shapes' class names, and warn of those that differ only in case or spacing."""
+    names = {shape.text for shape in shapes}
     spellings = defaultdict(list)
     for name in sorted(names):
         spellings[" ".join(unicodedata.normalize("NFKC", name).casefold().split())].append(name)
-    if alike := [" and ".join(map(ascii, same)) for same in spellings.values() if same[1:]]:
-        note(f"classes that differ only in spelling were kept apart: {some(alike)}")
+    if similar := [" and ".join(map(ascii, same)) for same in spellings.values() if len(same) > 1]:
+        note(f"classes that differ only in spelling were kept apart: {some(similar)}")
     return names
 
 
-def numbered(found: Iterable[Found | Item], labels: dict[int, str]) -> list[Found | Item]:
-    numbers = ClassMap(labels).numbers_by_name()
+def with_labels(
+    images: Iterable[AnnotatedImage | Item], classes: ClassMap
+) -> list[AnnotatedImage | Item]:
+    """Give every shape the number of its class name. Failed items stay as they are."""
+    numbers = classes.numbers_by_name()
 
-    def with_numbers(one: Found) -> Found:
-        shapes = tuple(s._replace(label=numbers[s.text]) for s in one.annotated.shapes)
-        return one._replace(annotated=one.annotated._replace(shapes=shapes))
+    def labelled(image: AnnotatedImage) -> AnnotatedImage:
+        shapes = tuple(s._replace(label=numbers[s.text]) for s in image.annotation.shapes)
+        return image._replace(annotation=image.annotation._replace(shapes=shapes))
 
-    return [with_numbers(one) if isinstance(one, Found) else one for one in found]
+    return [labelled(image) if isinstance(image, AnnotatedImage) else image for image in images]

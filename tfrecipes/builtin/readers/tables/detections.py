@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
-from tfrecipes.builtin.readers.common.annotations import checked_objects, in_frame
+from tfrecipes.builtin.readers.common.annotations import build_objects, orient_to_annotation
 from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.listing import with_distinct_keys
 from tfrecipes.builtin.readers.tables.box_columns import BoxColumns, marks_thousands, number
@@ -44,8 +44,8 @@ class Detections(NamedTuple):
     features: dict[str, Feature]
 
     def sample(self, data: bytes) -> Sample:
-        image, size = in_frame(Image.from_bytes(data), self.size)
-        objects = checked_objects(self.boxes, (1, 1) if self.relative else size, self.columns)
+        image, size = orient_to_annotation(Image.from_bytes(data), self.size)
+        objects = build_objects(self.boxes, (1, 1) if self.relative else size, self.columns)
         return Sample(image, self.name, features=self.features, objects=objects)
 
 

@@ -8,7 +8,7 @@ from tfrecipes.base.file_names import TABLE_EXTENSIONS
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common.entries import plain_entries
-from tfrecipes.builtin.readers.common.evidence import ending_in
+from tfrecipes.builtin.readers.common.evidence import files_with_suffix
 from tfrecipes.builtin.readers.tables.box_columns import seems_to_hold_boxes
 from tfrecipes.builtin.readers.tables.columns import column_for, image_name
 from tfrecipes.builtin.readers.tables.lines import is_image_name, name_and_label
@@ -82,7 +82,7 @@ def _tables(source: Input) -> list[File]:
     given = set(source.paths)
     return [
         file
-        for file in ending_in(source, *TABLE_EXTENSIONS, ".gz", ".txt")
+        for file in files_with_suffix(source, *TABLE_EXTENSIONS, ".gz", ".txt")
         if (file.path in given and _is_list(file))
         or (
             paths.suffix(file.path.removesuffix(".gz")) in TABLE_EXTENSIONS
@@ -97,7 +97,11 @@ def _tables(source: Input) -> list[File]:
 def _lists(source: Input) -> list[File]:
     """Those that lie in a folder. They count only where there is no table."""
     given = set(source.paths)
-    return [file for file in ending_in(source, ".txt") if file.path not in given and _is_list(file)]
+    return [
+        file
+        for file in files_with_suffix(source, ".txt")
+        if file.path not in given and _is_list(file)
+    ]
 
 
 def _named(source: Input) -> list[File]:

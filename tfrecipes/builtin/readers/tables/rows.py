@@ -7,8 +7,8 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count
 from tfrecipes.builtin.readers.common.entries import Entry
-from tfrecipes.builtin.readers.common.finder import Finder
-from tfrecipes.builtin.readers.common.listing import failed
+from tfrecipes.builtin.readers.common.finder import ImageFinder
+from tfrecipes.builtin.readers.common.listing import failed_item
 from tfrecipes.builtin.readers.tables.columns import Roles, image_name, stated_split
 from tfrecipes.builtin.readers.tables.parsing import Row, Table
 from tfrecipes.storage import paths
@@ -26,12 +26,12 @@ class Located(NamedTuple):
 def locate(
     source: Input, tables: Sequence[Table], roles: Sequence[Roles], images: str | None
 ) -> list[Located]:
-    finders: dict[str, Finder] = {}
+    finders: dict[str, ImageFinder] = {}
     found: list[Located] = []
     for position, (table, role) in enumerate(zip(tables, roles, strict=True)):
         folder = images or paths.parent(table.file.path)
         if folder not in finders:
-            finders[folder] = Finder.under(folder)
+            finders[folder] = ImageFinder.in_folder(folder)
         found += _located(source, position, table, role, finders[folder])
     used = {place_of(row.image) for row in found if isinstance(row.image, Entry)}
     spare = {place_of(e): e for finder in finders.values() for e in finder.images()}
@@ -41,7 +41,7 @@ def locate(
 
 
 def _located(
-    source: Input, position: int, table: Table, role: Roles, finder: Finder
+    source: Input, position: int, table: Table, role: Roles, finder: ImageFinder
 ) -> Iterator[Located]:
     table_split = source.split_of(table.file)
     names_split = bool(paths.split_in(source.relative(table.file)))
@@ -64,4 +64,4 @@ def place_of(image: Entry) -> tuple[str, int]:
 
 
 def rejected(table: Table, found: Located, error: DataError) -> Item:
-    return failed(f"row {found.row.line}", table.file, found.split, error)
+    return failed_item(f"row {found.row.line}", table.file, found.split, error)

@@ -1,0 +1,156 @@
+"""Infer which folders of images are splits, which are classes, and which only wrap others."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from tfrecipes.base.notes import note
+from tfrecipes.base.text import some
+from tfrecipes.storage import paths
+
+_NEVER_CLASSES = ("images", "imgs", "img", "data", "unknown", "unlabeled", "unlabelled")
+
+
+class Placement(NamedTuple):
+    """Where the images of one folder belong."""
+
+    split: str
+    class_name: str | None
+
+
+Placements = dict[str, Placement]  # by folder
+_Parts = dict[str, list[str]]  # for each folder, the parts of its path that have no role yet
+
+
+def place_folders(folders: set[str], default_split: str) -> Placements:
+    """Return the split and class of each folder that holds images, given their relative paths."""
+    parts = {folder: folder.split("/") if folder else [] for folder in folders}
+    splits = dict.fromkeys(folders, default_split)
+    _strip_common_folders(parts)
+    tops = {path[0] for path in parts.values() if path}
+    top_splits = {top: split for top in tops if (split := paths.split_in(top))}
+    if _tops_are_splits(parts, tops, top_splits):
+        splits |= {f: top_splits.get(path[0], path[0]) for f, path in parts.items() if path}
+        _strip_split_folders(parts, splits, top_splits)
+        _strip_common_folders(parts)
+    elif all(path[1:] and paths.split_folder(path[1]) for path in parts.values()):  # as in cat/test
+        splits = {folder: paths.split_folder(path[1]) or "" for folder, path in parts.items()}
+    return {f: Placement(splits[f], path[0] if path else None) for f, path in parts.items()}
+
+
+def _tops_are_splits(parts: _Parts, tops: set[str], top_splits: dict[str, str]) -> bool:
+    """Return whether the top folders are splits, given those that have a split in their name.
+
+    One folder called `train` among `car` and `bus` is a class. Two such names are splits, and so
+    are `train` and `holdout` if they hold the same classes.
+    """
+    if not top_splits:
+        return False
+    exact_splits = {split for top in tops if (split := paths.split_folder(top))}
+    if len(top_splits) == len(tops) or len(exact_splits) > 1:
+        return True
+    nested = all(len(path) > 1 for path in parts.values() if path and path[0] in top_splits)
+    children = {(path[0], path[1]) for path in parts.values() if len(path) > 1}
+    share_classes = len({child for _, child in children}) < len(children)
+    is_pair = len(tops) == 2 and bool(exact_splits) and share_classes
+    return nested and (is_pair or len(set(top_splits.values())) > 1)
+
+
+def _strip_split_folders(parts: _Parts, splits: dict[str, str], top_splits: dict[str, str]) -> None:
+    """Remove each path's top folder, which is a split, and any wrapper right below it."""
+    is_flat = all(len(path) < 2 for path in parts.values())
+    classes = _classes_in_split_names(top_splits) if is_flat else {}
+    tops, by_split = set(), defaultdict(list)
+    for folder, path in parts.items():
+        by_split[splits[folder]].append(path)
+        if path:
+            tops.add(top := path.pop(0))
+            if top in classes:
+                path.append(classes[top])
+    for top in sorted(tops):
+        split = top_splits.get(top, top)
+        if all(path and _is_wrapper(path[0], top, split) for path in by_split[split]):
+            for path in by_split[split]:
+                path.pop(0)
+
+
+def _classes_in_split_names(top_splits: dict[str, str]) -> dict[str, str]:
+    """Return the class in each name, as in trainA and trainB. Numbered parts are no classes."""
+    names = {top: paths.without_split(top) for top in top_splits}
+    kinds = {(top_splits[top], name.rstrip("0123456789").lower()) for top, name in names.items()}
+    several = len(kinds) > len(set(top_splits.values()))
+    return names if several and all(k and k not in _NEVER_CLASSES for _, k in kinds) else {}
+
+
+def _is_wrapper(name: str, top: str, split: str) -> bool:
+    """Return whether a split's subfolder is no class, as in train/train/forest or test/images."""
+    return name == top or name.lower() in _NEVER_CLASSES or paths.split_named(name) == split
+
+
+def _strip_common_folders(parts: _Parts) -> None:
+    """Remove the leading folders that hold everything, as an archive's top folder does."""
+    while parts and all(parts.values()) and len({path[0] for path in parts.values()}) == 1:
+        first = next(iter(parts.values()))
+        if paths.split_named(first[0]) or any(len(path) == 1 for path in parts.values()):
+            return
+        for path in parts.values():
+            path.pop(0)
+
+
+def place_each_root(folders: set[str], roots: list[str], default_split: str) -> Placements:
+    """Return the placements that the folders would have if each root were the only input."""
+    by_root: dict[str, dict[str, str]] = defaultdict(dict)
+    for folder, root in _root_of_each(folders, roots).items():
+        by_root[root][folder.removeprefix(root).lstrip("/")] = folder
+    placements: Placements = {}
+    for root, by_relative_path in by_root.items():
+        split = paths.split_named(paths.name(root)) or default_split
+        for path, placement in place_folders(set(by_relative_path), split).items():
+            placements[by_relative_path[path]] = placement
+    return placements
+
+
+def place_several_inputs(
+    folders: set[str], roots: list[str], default_split: str, from_glob: bool
+) -> Placements:
+    """Return the placements for several inputs, and warn where their meaning is uncertain.
+
+    Inputs that hold class folders share their classes. Any others are classes or splits themselves.
+    """
+    together = place_folders(folders, default_split)
+    separately = place_each_root(folders, roots, default_split)
+    root_of = _root_of_each(folders, roots)
+    classes: dict[str, set[str]] = {root: set() for root in root_of.values()}
+    for folder, (_, name) in separately.items():
+        if name and name.lower() not in _NEVER_CLASSES:
+            classes[root_of[folder]].add(name)
+    could_be_classes = any(name in root_of[f].split("/") for f, (_, name) in together.items())
+    if len(classes) < 2 or not could_be_classes or not any(classes.values()):
+        return together
+    roots_by_class = Counter(name for names in classes.values() for name in names)
+    shared = sum(number > 1 for number in roots_by_class.values())
+    nested = all(classes.values()) and folders.isdisjoint(roots)
+    if (nested and shared) or (all(classes.values()) and shared > 1):
+        return separately
+    inner = some(sorted(roots_by_class), 3)
+    if nested and not from_glob and any(len(names) > 1 for names in classes.values()):
+        note(
+            f"the classes are the folders inside the inputs ({inner}); "
+            "if each input is a class, add reader.roots=false"
+        )
+        return separately
+    note(
+        f"each input is a class ({some(sorted(classes), 3)}); if the classes are the folders "
+        f"inside them ({inner}), add reader.roots=true"
+    )
+    return together
+
+
+def _root_of_each(folders: set[str], roots: list[str]) -> dict[str, str]:
+    """Return the root that each folder lies in, or "" for none."""
+    known, root_of = set(roots), {}
+    for folder in folders:
+        root = folder
+        while root and root not in known:
+            root = paths.parent(root)
+        root_of[folder] = root
+    return root_of
