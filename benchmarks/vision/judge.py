@@ -29,7 +29,7 @@ def outcomes(records: Path, model: str) -> list[JobOutcome]:
     common = [f"input={records}", "dry_run=true", "metric=model", f"metric.path={path}", *settings]
     tasks: list[JobToRun] = []
     for arguments in JOBS.values():
-        job, source, _ = prepare(from_arguments([*arguments.split(), *common]))
+        job, source, *_ = prepare(from_arguments([*arguments.split(), *common]))
         assert source
         tasks.append((job, source, Observer()))
     return launch(tasks, [], str(records.parent))

@@ -178,7 +178,7 @@ def test_the_same_rows_are_the_same_job_and_no_others_are():
         with pytest.raises(ConfigError, match="its input was different"):
             tfrecipes.write(other, "out", shards=2)
     for file in Path("out").rglob("*.json"):
-        assert "work" not in file.read_text().replace("workers", "")
+        assert "work" not in file.read_text().replace("workers", "").replace("working_dir", "")
 
 
 def test_an_update_keeps_splits_and_class_numbers():

@@ -11,7 +11,7 @@ from tfrecipes.api.rows.spooling import spool
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import printable
-from tfrecipes.config.jobs import demo_input, prepare, prepare_with_reader
+from tfrecipes.config.jobs import demo_input, prepare, prepare_rows
 from tfrecipes.config.registry import take_warnings
 from tfrecipes.config.request import from_keywords
 from tfrecipes.engine.context import Observer
@@ -47,8 +47,9 @@ def run(recipe: str | os.PathLike[str] | None = None, **settings: Any) -> Result
     Raises `ConfigError` for bad settings, `DataError` for bad input, and `Error` for the rest.
     """
     observer = Logger()
-    job, source, _ = prepare(from_keywords(recipe, {"launcher": "none", **settings}))
-    return run_job(job, source or demo_input(job), observer)
+    prepared = prepare(from_keywords(recipe, {"launcher": "none", **settings}))
+    prepared.announce(observer)
+    return run_job(prepared.job, prepared.source or demo_input(prepared.job), observer)
 
 
 def write(
@@ -71,7 +72,9 @@ def write(
     observer = Logger()
     # The settings are checked first, since the rows may not be there to read a second time.
     request = from_keywords(recipe, {"launcher": "none", **settings, "output": output})
-    job = prepare_with_reader(request, "rows", Rows)
+    prepared = prepare_rows(request, Rows)
+    prepared.announce(observer)
+    job = prepared.job
     reader, skip = cast(Rows, job.reader.instance), job.settings.on_error == "skip"
     folder = paths.absolute(paths.normal(output))
     with work_folder(None if job.settings.dry_run else folder) as work:

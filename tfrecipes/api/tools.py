@@ -62,10 +62,10 @@ def show(
 def _job(path: Paths, reader: str, settings: dict[str, Any]) -> tuple[Job, Input]:
     request = from_keywords(None, {"launcher": "none", **settings, "input": path})
     request.choices.setdefault("reader", reader)
-    job, source, _ = prepare(request)
-    if source is None:
+    prepared = prepare(request)
+    if prepared.source is None:
         raise ConfigError("no path was given")
-    return job, source
+    return prepared.job, prepared.source
 
 
 @contextmanager

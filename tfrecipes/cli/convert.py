@@ -121,9 +121,9 @@ def resize(arguments: list[str]) -> int:
         "overwrite": flags.overwrite,
     }
     try:
-        job, source, _ = prepare(from_keywords("imagenet_upscale", settings))
-        assert source is not None
-        result = run_job(job, source, _LinePerFile())
+        prepared = prepare(from_keywords("imagenet_upscale", settings))
+        assert prepared.source is not None
+        result = run_job(prepared.job, prepared.source, _LinePerFile())
     except Error as error:  # hints speak of settings, and this command has flags
         hint = error.hint.replace("overwrite=true", "--overwrite")
         hint = hint.replace("add on_error=skip", "use +recipe=imagenet_upscale on_error=skip")

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from tfrecipes.base.text import count, format_duration, format_size, redact, some, table
+from tfrecipes.base.text import count, format_duration, format_size, some, table
 from tfrecipes.cli import terminal
 from tfrecipes.config.jobs import Prepared, demo_input
 from tfrecipes.engine.context import Observer
@@ -16,13 +16,12 @@ from tfrecipes.tools.inspect.snippet import decoding_lines
 
 
 def announced_input(prepared: Prepared) -> Input:
-    job, source, detected = prepared
-    if source is None:
-        source = demo_input(job)
-        terminal.show([f"No input was given, so this runs on a generated demo set: {source}"])
-    elif detected:
-        recipe = f", recipe={job.recipe}" if job.recipe else ""
-        terminal.tell(redact(f"{source}: detected reader={job.reader.name}{recipe}"))
+    """Tell the user what was decided for them, and return the input, which may be a demo set."""
+    prepared.announce(Progress())
+    if prepared.source:
+        return prepared.source
+    source = demo_input(prepared.job)
+    terminal.show([f"No input was given, so this runs on a generated demo set: {source}"])
     return source
 
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.package import shipped
-from tfrecipes.config import recipes
 from tfrecipes.config.registry import GROUPS, Registration, entries
 from tfrecipes.config.typed import choices_of, defaults_of, in_words, settings_of
 from tfrecipes.contracts import registry
@@ -124,9 +123,11 @@ def choices(chosen: Mapping[str, str]) -> dict[str, list[str]]:
         "container": "tfrecord",
         "executor": "local",
     }
+    from tfrecipes.config.recipes import load_recipes
+
     try:
-        for layer in recipes.layers(chosen["recipe"]) if "recipe" in chosen else ():
-            plugins |= layer["defaults"]
+        for recipe in load_recipes(chosen.get("recipe")):
+            plugins |= recipe.choices
     except ConfigError:
         pass  # the line is still being typed
     blocks = dict(entries("transform"))

@@ -1,9 +1,8 @@
-"""Plain functions as transforms."""
+"""Make plugins of the functions and classes in a Python script, which have no package version."""
 
 import inspect
-from collections.abc import Callable, Container
-from dataclasses import dataclass
-from itertools import count
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from tfrecipes.base.errors import ConfigError, describe
@@ -17,6 +16,8 @@ _HINT = "write it as def transform(sample), or (sample, rng), and return the sam
 
 @dataclass(frozen=True)
 class _Call:
+    """A transform that passes `rng` on in whichever way its function takes it."""
+
     function: Callable[..., Sample]
     takes_rng: Literal["never", "second", "by name"]
 
@@ -26,15 +27,8 @@ class _Call:
         return self.function(sample, rng) if self.takes_rng == "second" else self.function(sample)
 
 
-def name_for(function: Any, taken: Container[str]) -> str:
-    """Such as `blur()`, which no plugin or setting can be called."""
-    inner = getattr(function, "func", function)
-    own = getattr(inner, "__name__", type(inner).__name__).strip("<>")
-    names = (f"{own}()" + f" {number}" * (number > 1) for number in count(1))
-    return next(name for name in names if name not in taken)
-
-
-def as_plugin(name: str, function: Callable[..., Any]) -> Plugin[Transform, TransformMembers]:
+def function_plugin(name: str, function: Callable[..., Any]) -> Plugin[Transform, TransformMembers]:
+    """Return a transform that calls `function`, or raise if no worker could run it."""
     import cloudpickle
 
     if isinstance(function, type):
@@ -50,7 +44,7 @@ def as_plugin(name: str, function: Callable[..., Any]) -> Plugin[Transform, Tran
 
 
 def _call_for(name: str, function: Callable[..., Any]) -> _Call:
-    """A second parameter that has a default, as in `lambda sample, k=k`, keeps it."""
+    """Work out how to call `function`. A default, as in `lambda sample, k=k`, is not replaced."""
     signature = inspect.signature(function)
 
     def accepts(*arguments: None, **keywords: None) -> bool:
@@ -67,6 +61,14 @@ def _call_for(name: str, function: Callable[..., Any]) -> _Call:
 
 
 def _version(function: Callable[..., Any]) -> str:
-    """Its own code counts even if it is installed, since no package's version speaks for it."""
-    own = [getattr(function, name, None) for name in ("__code__", "__defaults__", "__kwdefaults__")]
-    return code_hash([function, own])
+    """Return a hash of a function. Its code counts even if a library provides it."""
+    code = [
+        getattr(function, name, None) for name in ("__code__", "__defaults__", "__kwdefaults__")
+    ]
+    return code_hash([function, code])
+
+
+def script_plugin_version(instance: Any) -> str:
+    """Return a hash of a script plugin's code, and of what it holds besides its settings."""
+    state = {f.name: getattr(instance, f.name, None) for f in fields(instance) if not f.init}
+    return code_hash([type(instance), state])

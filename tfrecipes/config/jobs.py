@@ -1,27 +1,35 @@
-"""Turns a request into a job. Every mistake in the settings is found here, before any work."""
+"""Turn a request into a job. Every mistake in the settings is found here, before any work."""
 
 import os
 import re
 import shutil
-from dataclasses import fields, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.package import __version__
 from tfrecipes.base.text import did_you_mean, redact
-from tfrecipes.config import recipes
-from tfrecipes.config.compose import compose, root_defaults
 from tfrecipes.config.containers import container_of
 from tfrecipes.config.detect import detect
-from tfrecipes.config.functions import as_plugin
+from tfrecipes.config.functions import function_plugin, script_plugin_version
+from tfrecipes.config.recipes import (
+    AUTO,
+    Recipe,
+    chosen_plugins,
+    compose,
+    load_recipes,
+    root_config,
+    set_keys,
+)
 from tfrecipes.config.registry import GROUPS, Package, Registration, entries, lookup, not_found
+from tfrecipes.config.repeat import ROWS, PreviousOutput, Repetition, is_bare
 from tfrecipes.config.request import Request
 from tfrecipes.config.typed import build, defaults_of, plain, settings_of
 from tfrecipes.contracts.conversion import SAME_NAME, ReaderMembers, with_formats_of
 from tfrecipes.contracts.registry import KINDS, NAME_KEY
-from tfrecipes.engine.code_hash import code_hash
-from tfrecipes.engine.context import rank_of
+from tfrecipes.engine.context import Observer, rank_of
 from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.job import BUILT_IN, Job, Plugin
 from tfrecipes.engine.settings import Settings
@@ -30,110 +38,171 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 
 DEFAULT_OUTPUT = "tfrecipes-out"
-_SECRET = re.compile("secret|password|token|credential|api_key|access_key", re.IGNORECASE)
+_SECRET_KEY = re.compile("secret|password|token|credential|api_key|access_key", re.IGNORECASE)
+
+Inputs = dict[object, Input]  # by the value of `input`, so that each is listed only once
 
 
 class Prepared(NamedTuple):
+    """A job that is ready to run, with its input and what the user should hear first."""
+
     job: Job
-    source: (
-        Input | None
-    )  # None: the demo set, which is written only once the job is known to be sound
-    detected: bool
+    source: Input | None  # None for rows, and for a demo set, which is written later
+    notices: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+    def announce(self, observer: Observer) -> None:
+        """Report what was decided on the user's behalf, such as the reader."""
+        for notice in self.notices:
+            observer.say(notice)
+        for warning in self.warnings:
+            observer.warn(warning)
 
 
-def prepare(request: Request, inputs: dict[Any, Input] | None = None) -> Prepared:
-    """`inputs` lets the jobs of a sweep share one listing."""
+def prepare(request: Request, inputs: Inputs | None = None) -> Prepared:
+    """Return the job that a request describes, or raise `ConfigError`.
+
+    An update without settings gets those of the previous job. `inputs` lets the jobs of a sweep
+    share one listing.
+    """
     inputs = {} if inputs is None else inputs
-    layers = recipes.layers(request.recipe) if request.recipe else []
-    reader = request.choices.get("reader") or _last(layers, "defaults", "reader") or "auto"
-    given = request.values.get("input")
-    if given is None and _last(layers, "input") is not None:
-        given = compose(request, layers)["input"]
+    settings = _update_settings(request)
+    if settings is None:
+        return _prepare(request, inputs)
+    if not (settings.previous or settings.output):  # the default output depends on the input
+        if settings.input is None:
+            return _prepare(request, inputs)
+        request = _with_values(request, output=_prepare(request, inputs).job.settings.output)
+    previous = PreviousOutput(settings.previous or settings.output or request.values["output"])
+    if not is_bare(request):
+        prepared = _prepare(request, inputs)
+        warnings = previous.dropped_settings(request, prepared.job, prepared.source)
+        return prepared._replace(warnings=warnings)
+    if settings.input is None:
+        request = _with_values(request, input=previous.stored_input())
+    source = _open_input(request.values["input"], inputs)
+    repetition = previous.repeat(request, source) if source else None
+    if repetition is None:
+        return _prepare(request, inputs)
+    repeats_reader = "reader" in repetition.request.choices
+    prepared = _prepare(repetition.request, inputs, use_readers_recipe=not repeats_reader)
+    return _as_repeated(prepared, repetition)
+
+
+def prepare_rows(request: Request, reader: type) -> Prepared:
+    """Return the job for `tfrecipes.write`, whose reader brings its own input."""
+    for key in sorted({"input", "reader"} & {*request.mentioned_keys()}):
+        raise ConfigError(f"{key} cannot be chosen here: the rows are the input")
+    if not request.values.get("output"):
+        raise ConfigError("output is empty", "name a folder")
+    registration = Registration("reader", ROWS, Package(BUILT_IN, __version__), reader)
+    settings = _update_settings(request)
+    if settings is None:
+        return _prepare_rows(request, registration)
+    previous = PreviousOutput(settings.previous or request.values["output"], registration)
+    if is_bare(request) and (repetition := previous.repeat(request, None)):
+        return _as_repeated(_prepare_rows(repetition.request, registration), repetition)
+    prepared = _prepare_rows(request, registration)
+    return prepared._replace(warnings=previous.dropped_settings(request, prepared.job, None))
+
+
+def _update_settings(request: Request) -> Settings | None:
+    """Return the root settings of an update without a recipe, and None for any other request."""
+    if request.recipe or {"update", "previous"}.isdisjoint(request.set_keys()):
+        return None
+    settings = _root_settings(compose(request, []), request)
+    return settings if settings.update or settings.previous else None
+
+
+def _as_repeated(prepared: Prepared, repetition: Repetition) -> Prepared:
+    job = replace(prepared.job, recipe=prepared.job.recipe or repetition.recipe)
+    notices = [repetition.notice, *prepared.notices]
+    return Prepared(job, prepared.source, notices, repetition.warnings)
+
+
+def _with_values(request: Request, **values: Any) -> Request:
+    return replace(request, values=request.values | values)
+
+
+def _with_reader(request: Request, name: str) -> Request:
+    return replace(request, choices=request.choices | {"reader": name})
+
+
+def _open_input(given: Any, inputs: Inputs) -> Input | None:
     key = tuple(given) if isinstance(given, list) else given
     if given is not None and key not in inputs:
         inputs[key] = Input(given)
-    source = inputs.get(key)
+    return inputs.get(key)
 
-    detected = reader == "auto" and source is not None
-    if reader == "auto":
-        codec = request.choices.get("codec") or _last(layers, "defaults", "codec")
-        with with_formats_of(codec and lookup("codec", codec).value):
+
+def _prepare(request: Request, inputs: Inputs, *, use_readers_recipe: bool = True) -> Prepared:
+    """Choose the reader and its recipe, and build the job."""
+    recipes = load_recipes(request.recipe)
+    given = request.values.get("input")
+    if given is None and any(recipe.values.get("input") is not None for recipe in recipes):
+        given = compose(request, recipes)["input"]
+    source = _open_input(given, inputs)
+
+    choices = chosen_plugins(request, recipes)
+    reader = choices["reader"] or AUTO
+    is_detected = reader == AUTO and source is not None
+    if reader == AUTO:
+        with with_formats_of(choices["codec"] and lookup("codec", str(choices["codec"])).value):
             reader = detect(source).name if source else "image_folder"
-    request = replace(request, choices={**request.choices, "reader": reader})
-    optional = ReaderMembers.of(lookup("reader", reader).value)
-    recipe = reader if optional.recipe == SAME_NAME else optional.recipe
-    if not request.recipe and recipe and recipe in entries("recipe"):
-        request = replace(request, recipe=recipe)
-        layers = recipes.layers(recipe)
-    elif detected and _last(layers, "join_classes") and recipe and recipe in entries("recipe"):
-        layers = [*recipes.layers(recipe), *layers]  # a merge of files writes what each would
+    request = _with_reader(request, reader)
+    members = ReaderMembers.of(lookup("reader", str(reader)).value)
+    readers_recipe = reader if members.recipe == SAME_NAME else members.recipe
+    if use_readers_recipe and readers_recipe in entries("recipe"):
+        if not request.recipe:
+            request, recipes = replace(request, recipe=readers_recipe), load_recipes(readers_recipe)
+        elif is_detected and any(recipe.values.get("join_classes") for recipe in recipes):
+            recipes = [*load_recipes(readers_recipe), *recipes]  # a merge writes what each would
 
-    config = compose(request, layers)
-    name = Path(request.recipe).stem if request.recipe else None
+    config = compose(request, recipes)
     if source is None:
-        _adapt_to_demo(config, request, reader, optional)
+        _adapt_to_demo(config, request, members)
     if config.get("output") == "":
         raise ConfigError("output is empty", "name a folder")
-    config["output"] = config.get("output") or f"{DEFAULT_OUTPUT}/{name or 'records'}"
-    job = _build(name, config, request)
+    config["output"] = (
+        config.get("output") or f"{DEFAULT_OUTPUT}/{_recipe_name(request) or 'records'}"
+    )
+    job = _build_job(config, request)
     if source and (with_container := job.reader.optional.with_container):
         job = replace(job, reader=job.reader.with_instance(with_container(container_of(source))))
-    _check(job, request, layers)
-    return Prepared(job, source, detected)
+    _check_job(job, request, recipes)
+    recipe = f", recipe={job.recipe}" if job.recipe else ""
+    notices = [redact(f"{source}: detected reader={reader}{recipe}")] if is_detected else []
+    return Prepared(job, source, notices)
 
 
-def prepare_with_reader(request: Request, name: str, reader: type) -> Job:
-    """For a reader that brings its own input, and so is not among those that users choose."""
-    for key in sorted({"input", "reader"} & {*request.values, *request.choices}):
-        raise ConfigError(f"{key} cannot be chosen here: the {name} are the input")
-    if not request.values.get("output"):
-        raise ConfigError("output is empty", "name a folder")
-    layers = recipes.layers(request.recipe) if request.recipe else []
-    config = compose(replace(request, choices={**request.choices, "reader": "auto"}), layers)
-    own = Registration("reader", name, Package(BUILT_IN, __version__), reader)
-    recipe = Path(request.recipe).stem if request.recipe else None
-    job = _build(recipe, config | {"input": None}, request, own)
-    _check(job, request, layers)
-    return job
+def _prepare_rows(request: Request, reader: Registration) -> Prepared:
+    recipes = load_recipes(request.recipe)
+    config = compose(_with_reader(request, AUTO), recipes) | {"input": None}
+    job = _build_job(config, request, reader)
+    _check_job(job, request, recipes)
+    return Prepared(job, None)
 
 
-def _check(job: Job, request: Request, layers: list[dict[str, Any]]) -> None:
-    _check_unlisted(job, request, layers[-1] if layers else {})
-    _check_format(job)
-    if job.output_schema and job.schema.optional.label_offset:
-        hint = "use output_schema.label_offset"
-        raise ConfigError("schema.label_offset has no effect with output_schema", hint)
-    rank_of(job)
+def _recipe_name(request: Request) -> str | None:
+    return Path(request.recipe).stem if request.recipe else None
 
 
-def _last(layers: list[dict[str, Any]], *keys: str) -> Any:
-    for layer in reversed(layers):
-        value: Any = layer
-        for key in keys:
-            value = value.get(key)
-        if value is not None:
-            return value
-    return None
-
-
-def _adapt_to_demo(
-    config: dict[str, Any], request: Request, reader: str, optional: ReaderMembers
-) -> None:
+def _adapt_to_demo(config: dict[str, Any], request: Request, reader: ReaderMembers) -> None:
+    """Adapt the config of a job without an input, so that settings can be tried one by one."""
     if config.get("output") is not None:
-        raise ConfigError(
-            "output is set, but input is not", "add input=, or drop output= for a demo"
-        )
-    if optional.write_demo is None:
-        raise ConfigError(f"the reader {reader} has no demo set", "add input=")
-    # Trying one setting after another must just work, and a demo has no use for 1,024 shards.
-    if "overwrite" not in request.keys():  # noqa: SIM118 (not a dict)
+        hint = "add input=, or drop output= for a demo"
+        raise ConfigError("output is set, but input is not", hint)
+    if reader.write_demo is None:
+        raise ConfigError(f"the reader {request.choices['reader']} has no demo set", "add input=")
+    given = request.set_keys()
+    if "overwrite" not in given:
         config["overwrite"] = True
-    if "shards" not in request.keys():  # noqa: SIM118
+    if "shards" not in given:  # a demo has no use for a recipe's 1,024 shards
         config["shards"] = None
 
 
 def demo_input(job: Job) -> Input:
-    """Written once and then left alone, so that a demo run can resume like any other."""
+    """Return the reader's demo set. It is written only once, so that a demo run can resume."""
     reader, optional = job.reader.instance, job.reader.optional
     assert optional.write_demo
     name = optional.demo or job.reader.name
@@ -141,113 +210,140 @@ def demo_input(job: Job) -> Input:
         name += f"-{stable_hash(plain(reader)) % 16**6:06x}"  # its settings may shape the set
     folder = Path(DEFAULT_OUTPUT, "demo-input", name)
     if not folder.exists():
-        fresh = folder.with_name(f".{os.urandom(4).hex()}")
-        fresh.mkdir(parents=True)
+        temporary = folder.with_name(f".{os.urandom(4).hex()}")
+        temporary.mkdir(parents=True)
         try:
-            optional.write_demo(fresh)
-            if not folder.exists():  # another rank may have been quicker
-                fresh.rename(folder)
+            optional.write_demo(temporary)
+            temporary.rename(folder)
         except OSError:
-            if not folder.exists():
+            if not folder.exists():  # otherwise another rank was quicker
                 raise
         finally:
-            shutil.rmtree(fresh, ignore_errors=True)
+            shutil.rmtree(temporary, ignore_errors=True)
     return Input(folder)
 
 
-def _build(
-    recipe: str | None, config: dict[str, Any], request: Request, reader: Registration | None = None
-) -> Job:
-    typed = request.overrides
-    blocks = {name: config.pop(name, None) for name in (*GROUPS, *entries("transform"))}
-    known = [*settings_of(Settings), *blocks]
+def _root_settings(config: dict[str, Any], request: Request) -> Settings:
+    """Build the settings that belong to no plugin, and refuse any unknown key."""
+    blocks, names = [*GROUPS, *entries("transform")], settings_of(Settings)
     for key in config:
-        if key not in known:
-            raise not_found("setting", str(key), did_you_mean(str(key), known))
-    settings = build(Settings, config, "", typed)
+        if key not in names and key not in blocks:
+            raise not_found("setting", str(key), did_you_mean(str(key), [*names, *blocks]))
+    values = {key: value for key, value in config.items() if key not in blocks}
+    return build(Settings, values, "", request.overrides)
+
+
+def _build_job(config: dict[str, Any], request: Request, reader: Registration | None = None) -> Job:
+    """Build the settings and the plugins of a composed config. `reader` replaces the config's."""
+    settings = _root_settings(config, request)
     plugins: dict[str, Any] = {}
-    for key in (*GROUPS, *(name for name in settings.transforms if name not in request.functions)):
-        kind = GROUPS.get(key, "transform")
-        if key not in blocks:
-            lookup(kind, key)
-        block = blocks[key]
-        if block is None and key == "output_schema":
+    for group, kind in GROUPS.items():
+        block = config.get(group)
+        if block is None and group == "output_schema":
             continue
-        if not isinstance(block, dict) or (kind != "transform" and NAME_KEY not in block):
-            hint = f"choose one with {key}=NAME" if key in GROUPS else f"write {key}.SETTING=VALUE"
-            raise ConfigError(f"{key} needs a plugin and its settings", hint)
-        name = block.pop(NAME_KEY) if key in GROUPS else key
-        entry = reader if reader and key == "reader" else lookup(kind, name)
-        instance: Any = build(entry.value, block, f"{key}.", typed)
-        plugins[key] = _as_plugin(entry, instance)
-    resolved, root = plain(settings), root_defaults()
-    chosen = {key: value for key, value in resolved.items() if value != root[key]}
-    for key, plugin in plugins.items():
-        resolved[key] = ({NAME_KEY: plugin.name} if key in GROUPS else {}) | plain(plugin.instance)
-        defaults = {NAME_KEY: root.get(key), **defaults_of(type(plugin.instance))}
-        if own := {k: v for k, v in resolved[key].items() if k not in defaults or v != defaults[k]}:
-            chosen[key] = own
-    plugins |= {name: as_plugin(name, function) for name, function in request.functions.items()}
+        if not (isinstance(block, dict) and NAME_KEY in block):
+            hint = f"choose one with {group}=NAME"
+            raise ConfigError(f"{group} needs a plugin and its settings", hint)
+        values = dict(block)
+        name = values.pop(NAME_KEY)
+        registration = reader if reader and group == "reader" else lookup(kind, name)
+        plugins[group] = _build_plugin(registration, group, values, request)
+    for name in settings.transforms:
+        if name not in request.functions:
+            plugins[name] = _build_plugin(lookup("transform", name), name, config[name], request)
+    resolved, chosen = _describe_settings(settings, plugins)
+    plugins |= {name: function_plugin(name, f) for name, f in request.functions.items()}
     return Job(
-        recipe,
-        _without_credentials(resolved),
-        chosen,
-        settings,
-        plugins["reader"],
-        tuple(plugins[name] for name in settings.transforms),
-        plugins["codec"],
-        plugins["schema"],
-        plugins.get("output_schema"),
-        plugins["container"],
-        _previous_container(settings) or plugins["container"],
-        plugins["metric"],
-        plugins["executor"],
+        recipe=_recipe_name(request),
+        config=_without_credentials(resolved),
+        chosen=chosen,
+        settings=settings,
+        reader=plugins["reader"],
+        transforms=tuple(plugins[name] for name in settings.transforms),
+        codec=plugins["codec"],
+        schema=plugins["schema"],
+        output_schema=plugins.get("output_schema"),
+        container=plugins["container"],
+        previous_container=_previous_container(settings) or plugins["container"],
+        metric=plugins["metric"],
+        executor=plugins["executor"],
     )
 
 
-def _code_version(instance: Any) -> str:
-    """Of a plugin from a script: its code, and what it holds besides its settings."""
-    settings = settings_of(type(instance))
-    held = {
-        f.name: getattr(instance, f.name, None) for f in fields(instance) if f.name not in settings
-    }
-    return code_hash([type(instance), held])
+def _build_plugin(
+    registration: Registration, key: str, values: object, request: Request
+) -> Plugin[Any, Any]:
+    """Build a plugin from the settings under `key`, which is its group or a transform's name."""
+    if not isinstance(values, dict):
+        raise ConfigError(f"{key} needs a block of settings", f"write {key}.SETTING=VALUE")
+    return _as_plugin(registration, build(registration.value, values, f"{key}.", request.overrides))
 
 
-def _previous_container(settings: Settings) -> Any:
+def _as_plugin(registration: Registration, instance: object) -> Plugin[Any, Any]:
+    package = registration.package
+    return Plugin(
+        kind=registration.kind,
+        name=registration.name,
+        package=package.name,
+        version=package.version or script_plugin_version(instance),
+        instance=instance,
+        optional=KINDS[registration.kind].of(instance),
+        revision=package.revision,
+    )
+
+
+def _describe_settings(
+    settings: Settings, plugins: dict[str, Plugin[Any, Any]]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return all settings as plain data, and those of them that are not at their defaults."""
+    root, resolved = root_config(), plain(settings)
+    chosen = {key: value for key, value in resolved.items() if value != root.values[key]}
+    for key, plugin in plugins.items():
+        block = ({NAME_KEY: plugin.name} if key in GROUPS else {}) | plain(plugin.instance)
+        defaults = {NAME_KEY: root.choices.get(key), **defaults_of(type(plugin.instance))}
+        resolved[key] = block
+        if changed := {k: v for k, v in block.items() if k not in defaults or v != defaults[k]}:
+            chosen[key] = changed
+    return resolved, chosen
+
+
+def _previous_container(settings: Settings) -> Plugin[Any, Any] | None:
+    """Return the container of the output that an update starts from, if there is one."""
     folder = settings.previous or (settings.update and settings.output)
     if not folder or not (manifest := read_manifest(paths.normal(folder))):
         return None
-    entry = lookup("container", manifest.container)
-    return _as_plugin(entry, entry.value())
+    registration = lookup("container", manifest.container)
+    return _as_plugin(registration, registration.value())
 
 
-def _as_plugin(registration: Registration, instance: Any) -> Any:
-    kind, name, package, _ = registration
-    version = package.version or _code_version(instance)
-    optional = KINDS[kind].of(instance)
-    return Plugin(kind, name, package.name, version, instance, optional, package.revision)
-
-
-def _without_credentials(value: Any) -> Any:
+def _without_credentials(value: Any, key: str = "") -> Any:
+    """Return plain data with `***` for each secret setting, and for the credentials in URLs."""
     if isinstance(value, dict):
-        return {
-            str(key): "***"
-            if _SECRET.search(str(key)) and isinstance(v, str)
-            else _without_credentials(v)
-            for key, v in value.items()
-        }
+        return {str(k): _without_credentials(member, str(k)) for k, member in value.items()}
     if isinstance(value, list):
         return [_without_credentials(member) for member in value]
-    return redact(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return "***" if _SECRET_KEY.search(key) else redact(value)
+    return value
 
 
-def _check_unlisted(job: Job, request: Request, recipe: dict[str, Any]) -> None:
-    asked = [*request.overrides, *request.values]
-    if "transforms" not in asked:  # whoever shortens a recipe's list means to lose its settings
-        asked += recipes.flat_keys(recipe)
+def _check_job(job: Job, request: Request, recipes: list[Recipe]) -> None:
+    """Raise for settings that are valid by themselves, but not together."""
+    _check_unlisted_transforms(job, request, recipes)
+    _check_output_format(job)
+    if job.output_schema and job.schema.optional.label_offset:
+        hint = "use output_schema.label_offset"
+        raise ConfigError("schema.label_offset has no effect with output_schema", hint)
+    rank_of(job)  # which raises for an impossible rank
+
+
+def _check_unlisted_transforms(job: Job, request: Request, recipes: list[Recipe]) -> None:
+    """Raise if a transform has a setting but is not among the transforms."""
+    keys = request.mentioned_keys()
+    if recipes and "transforms" not in keys:  # shortening a recipe's list drops settings on purpose
+        keys += set_keys(recipes[-1])
     listed = job.settings.transforms
-    for key in asked:
+    for key in keys:
         name = key.partition(".")[0]
         if name in entries("transform") and name not in listed:
             raise ConfigError(
@@ -256,15 +352,13 @@ def _check_unlisted(job: Job, request: Request, recipe: dict[str, Any]) -> None:
             )
 
 
-def _check_format(job: Job) -> None:
+def _check_output_format(job: Job) -> None:
+    """Raise if the container lacks the compression, or the codec cannot write the format."""
     if (compression := job.settings.compression) not in job.container.optional.compressions:
         raise ConfigError(f"container={job.container.name} has no compression={compression}")
     wanted = job.settings.format
     if wanted not in ("keep", "raw", *job.codec.instance.encodes):
-        able = [
-            name
-            for name, e in entries("codec").items()
-            if wanted in getattr(e.value, "encodes", ())
-        ]
-        hint = "use " + " or ".join(f"codec={name}" for name in able)
+        codecs = entries("codec").items()
+        capable = [name for name, codec in codecs if wanted in getattr(codec.value, "encodes", ())]
+        hint = "use " + " or ".join(f"codec={name}" for name in capable)
         raise ConfigError(f"codec={job.codec.name} cannot write {wanted}", hint)

@@ -1,36 +1,94 @@
-"""Reads a recipe, and the recipes that it extends."""
+"""Read recipes, and merge them with the defaults and the user's settings into one config.
 
-from collections.abc import Iterable, Iterator
+The rules are Hydra's, applied with OmegaConf alone. Hydra's composer keeps global state, which may
+belong to the user's own Hydra app.
+"""
+
+import functools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
+from hydra.core.utils import setup_globals
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from tfrecipes.base.errors import ConfigError, describe
+from tfrecipes.base.package import shipped
 from tfrecipes.config.registry import GROUPS, entries, lookup
+from tfrecipes.config.request import Request, parse_value
 from tfrecipes.config.typed import defaults_of
 from tfrecipes.contracts.conversion import TransformMembers
+from tfrecipes.contracts.registry import NAME_KEY
 from tfrecipes.engine.settings import Settings
 from tfrecipes.storage import paths
 from tfrecipes.storage.text import decode_text
 
+AUTO = "auto"  # as a reader's name, it asks for detection
+# A later mapping for one of these replaces an earlier one, and is not merged with it.
+_NOT_MERGED = ("splits", "shards")
 
-def recipe_path(name: str, beside: Path = Path()) -> Path:
+
+class Recipe(NamedTuple):
+    """What one YAML file says, without the recipes that it extends."""
+
+    choices: dict[str, Any]  # the names of plugins, by config group
+    values: dict[str, Any]
+
+
+def load_recipes(name: str | None) -> list[Recipe]:
+    """Return the recipe with this name or path, after all the recipes that it extends."""
+    return list(_with_bases(_find(name), ())) if name else []
+
+
+def _find(name: str, folder: Path = Path()) -> Path:
+    """Return the file of a recipe. A relative path starts from `folder`."""
     if "/" in name or name.endswith((".yaml", ".yml")):
-        path = beside / paths.normal(name)
+        path = folder / paths.normal(name)
         if path.is_file():
             return path
         if "/" in name or path.stem not in entries("recipe"):
             raise ConfigError(f"{name}: no such recipe file")
         name = path.stem
-    if name not in entries("recipe") and (beside / f"{name}.yaml").is_file():
-        return beside / f"{name}.yaml"
+    if name not in entries("recipe") and (folder / f"{name}.yaml").is_file():
+        return folder / f"{name}.yaml"
     return Path(lookup("recipe", name).value)
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def _with_bases(path: Path, extended_by: tuple[Path, ...]) -> Iterator[Recipe]:
+    """Yield the recipes that a file's defaults list extends, and then the file's own."""
+    if path.resolve() in extended_by:
+        raise ConfigError(f"{path}: the recipe extends itself", "give it a name of its own")
+    values, choices = _read_yaml(path), {}
+    defaults = values.pop("defaults", None) or []
+    for entry in defaults if isinstance(defaults, list) else [defaults]:
+        group, name = _parse_default(entry)
+        if group in GROUPS:
+            choices[group] = name
+        elif group != "recipe":
+            hint = f"defaults lists recipes to extend, and `override /GROUP` of {', '.join(GROUPS)}"
+            raise ConfigError(f"{path}: there is no config group {group}", hint)
+        elif name != "_self_":
+            base = _find(str(name).removeprefix("/recipe/").removeprefix("recipe/"), path.parent)
+            yield from _with_bases(base, (*extended_by, path.resolve()))
+    for group in GROUPS:  # `codec: pil` is short for an override
+        if isinstance(values.get(group), str):
+            choices[group] = values.pop(group)
+    yield Recipe(choices, values)
+
+
+def _parse_default(entry: Any) -> tuple[str, Any]:
+    """Return the config group and the name in one entry of a defaults list."""
+    if not (isinstance(entry, dict) and entry):
+        return "recipe", entry
+    key, name = next(iter(entry.items()))
+    return str(key).removeprefix("override ").strip().lstrip("/").partition("@")[0], name
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
     try:
         text = decode_text(path.read_bytes())
         as_typed = yaml.load(text, yaml.BaseLoader)
@@ -40,74 +98,108 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except (OSError, yaml.YAMLError, OmegaConfBaseException) as error:
         mark = getattr(error, "problem_mark", None)
         why = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else describe(error)
-        raise ConfigError(f"{path}: {why.splitlines()[0]}", "mend the recipe") from error
+        raise ConfigError(f"{path}: {why.splitlines()[0]}", "fix the recipe") from error
     for key in ("input", "output", "previous"):  # YAML would make a number of the folder 2024_01
         if values.get(key) is not None:
             values[key] = as_typed[key]
     return dict(values)
 
 
-def layers(name: str) -> list[dict[str, Any]]:
-    """The recipe last, after those that it extends. Plugins are chosen as in Hydra's defaults."""
-    return list(_layers(recipe_path(name), ()))
+@functools.cache
+def root_config() -> Recipe:
+    """Return conf/config.yaml: each group's default plugin, and the root settings' defaults."""
+    values = _read_yaml(shipped("conf") / "config.yaml")
+    groups = [entry for entry in values.pop("defaults") if entry != "_self_"]
+    return Recipe(dict(map(_parse_default, groups)), values)
 
 
-def _layers(path: Path, extending: tuple[Path, ...]) -> Iterator[dict[str, Any]]:
-    if path.resolve() in extending:
-        raise ConfigError(f"{path}: the recipe extends itself", "give it a name of its own")
-    values = read_yaml(path)
-    chosen = {}
-    defaults = values.pop("defaults", None) or []
-    for entry in defaults if isinstance(defaults, list) else [defaults]:
-        key, value = (
-            next(iter(entry.items())) if isinstance(entry, dict) and entry else ("recipe", entry)
-        )
-        group = str(key).removeprefix("override ").strip().lstrip("/").partition("@")[0]
-        if group == "recipe" and value != "_self_":
-            base = recipe_path(
-                str(value).removeprefix("/recipe/").removeprefix("recipe/"), path.parent
-            )
-            yield from _layers(base, (*extending, path.resolve()))
-        elif group in GROUPS:
-            chosen[group] = value
-        elif group != "recipe":
-            hint = f"defaults lists recipes to extend, and `override /GROUP` of {', '.join(GROUPS)}"
-            raise ConfigError(f"{path}: there is no config group {group}", hint)
-    for group in GROUPS:  # `codec: pil` is short for an override
-        if isinstance(values.get(group), str):
-            chosen[group] = values.pop(group)
-    for group, value in chosen.items():
-        if value is not None and (group, value) != ("reader", "auto"):
-            lookup(GROUPS[group], str(value))
-    yield {**values, "defaults": chosen}
+def chosen_plugins(request: Request, recipes: Sequence[Recipe]) -> dict[str, Any]:
+    """Return the name of each group's plugin, or None. The request beats the recipes."""
+    choices = dict(root_config().choices)
+    for recipe in recipes:
+        choices |= recipe.choices
+    return choices | request.choices
 
 
-def displaced(keys: Iterable[str]) -> dict[str, Any]:
-    """The settings that `keys` take the place of, with their defaults.
+def compose(request: Request, recipes: Sequence[Recipe]) -> dict[str, Any]:
+    """Return the resolved config as plain data. Its keys and types are checked later."""
+    setup_globals()  # Hydra's resolvers, such as ${now:%Y}
+    with _omegaconf_errors(request.recipe):
+        config = OmegaConf.merge(_defaults(request, recipes), *_recipe_values(recipes))
+    for key, text in request.overrides.items():
+        with _omegaconf_errors(f"{key}={text}"):
+            OmegaConf.update(config, key, parse_value(text), merge=key not in _NOT_MERGED)
+    for key, value in (_displaced(request.set_keys()) | request.values).items():
+        with _omegaconf_errors(key):
+            OmegaConf.update(config, key, escape_references(value), merge=False)
+    with _omegaconf_errors(None):
+        resolved: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    return dict(resolved)
 
-    A user's `resize.factor` beats a recipe's `resize.size`. Both in one place are an error.
+
+@contextmanager
+def _omegaconf_errors(location: str | None) -> Iterator[None]:
+    """Turn what OmegaConf raises into a `ConfigError` of one line."""
+    try:
+        yield
+    except (OmegaConfBaseException, ValueError, TypeError) as cause:
+        error = ConfigError(str(cause).strip().splitlines()[0])
+        raise (error.at(location) if location else error) from cause
+
+
+def _defaults(request: Request, recipes: Sequence[Recipe]) -> dict[str, Any]:
+    """Return the defaults of the root settings, the chosen plugins and every transform."""
+    config = dict(root_config().values)
+    for group, name in chosen_plugins(request, recipes).items():
+        if (group, name) == ("reader", AUTO):
+            config[group] = {NAME_KEY: AUTO}
+        elif name is not None:
+            config[group] = {NAME_KEY: name, **defaults_of(lookup(GROUPS[group], str(name)).value)}
+    return config | {name: defaults_of(entry.value) for name, entry in entries("transform").items()}
+
+
+def _recipe_values(recipes: Sequence[Recipe]) -> Iterator[dict[str, Any]]:
+    """Yield the mappings that, merged in order, apply the recipes."""
+    for recipe in recipes:
+        resets: dict[str, Any] = {key: None for key in _NOT_MERGED if key in recipe.values}
+        for key, default in _displaced(set_keys(recipe)).items():
+            block, _, name = key.rpartition(".")
+            (resets.setdefault(block, {}) if block else resets)[name] = default
+        yield resets
+        yield {key: value for key, value in recipe.values.items() if key != "hydra"}
+
+
+def _displaced(keys: Iterable[str]) -> dict[str, Any]:
+    """Return the settings that `keys` exclude, with their defaults.
+
+    So a user's `resize.factor` resets a recipe's `resize.size`. Both in one place are an error.
     """
     given = set(keys)
-    reset: dict[str, Any] = {}
+    resets: dict[str, Any] = {}
     blocks = {"": Settings, **{f"{name}.": e.value for name, e in entries("transform").items()}}
-    for prefix, plugin in blocks.items():
-        sides = TransformMembers.of(plugin).alternatives
-        used = [side for side in sides if any(prefix + name in given for name in side)]
+    for prefix, block in blocks.items():
+        alternatives = TransformMembers.of(block).alternatives
+        used = [names for names in alternatives if any(prefix + name in given for name in names)]
         if len(used) == 1:
-            defaults = defaults_of(plugin)
-            reset |= {
-                prefix + n: defaults.get(n) for side in sides if side != used[0] for n in side
-            }
-    return reset
+            defaults = defaults_of(block)
+            excluded = [name for names in alternatives if names != used[0] for name in names]
+            resets |= {prefix + name: defaults.get(name) for name in excluded}
+    return resets
 
 
-def flat_keys(values: dict[str, Any]) -> list[str]:
-    """The keys that are set to something, with those of each block as `block.key`."""
-    inner = [
-        f"{key}.{name}"
-        for key, block in values.items()
-        if isinstance(block, dict)
-        for name, value in block.items()
-        if value is not None
-    ]
-    return [key for key, value in values.items() if value is not None] + inner
+def set_keys(recipe: Recipe) -> list[str]:
+    """Return the keys that a recipe sets to something, with a block's as `block.key`."""
+    keys = [key for key, value in recipe.values.items() if value is not None]
+    for key, block in recipe.values.items():
+        if isinstance(block, dict):
+            keys += [f"{key}.{name}" for name, value in block.items() if value is not None]
+    return keys
+
+
+def escape_references(value: Any) -> Any:
+    """Return `value` with each `${` escaped, so that OmegaConf takes it literally."""
+    if isinstance(value, list):
+        return [escape_references(member) for member in value]
+    if isinstance(value, dict):
+        return {key: escape_references(member) for key, member in value.items()}
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

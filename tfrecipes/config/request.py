@@ -1,11 +1,11 @@
-"""What the user asked for, from command-line arguments or from Python."""
+"""Parse what the user asked for, from command-line arguments or from Python's keywords."""
 
 import glob
 import itertools
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,63 +14,59 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from tfrecipes.base.errors import ConfigError
-from tfrecipes.config.functions import name_for
 from tfrecipes.config.registry import GROUPS, entries
 from tfrecipes.config.typed import plain
+from tfrecipes.contracts.registry import NAME_KEY
 from tfrecipes.storage import paths
 from tfrecipes.storage.store import store_for
 
-_ASSIGNMENT = re.compile(r"(\+{0,2})([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
-# Hydra's grammar would misread these.
-_LITERAL = ("output", "previous", "shard_name", "group", "group_pattern", "background")
+_ASSIGNMENT = re.compile(r"\+{0,2}([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
+# Hydra's grammar would misread the values of these keys, so they are taken as typed.
+_LITERAL_KEYS = ("output", "previous", "shard_name", "group", "group_pattern", "background")
+# So is a value in one of these blocks, if it names a file.
+_BLOCKS_WITH_PATHS = ("reader.", "select.", "relabel.", "metric.")
 _SWEEP_FUNCTION = re.compile(r"(range|choice|glob|sort|shuffle|interval|tag|int|float|str)\(")
+_NEEDS_NO_QUOTES = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z][\w/.-]*", re.I | re.ASCII)
 
 
 @dataclass
 class Request:
+    """The user's settings, before they are merged with a recipe and the defaults."""
+
     recipe: str | None = None
     choices: dict[str, str | None] = field(default_factory=dict)  # plugins, by config group
     overrides: dict[str, str] = field(default_factory=dict)  # values in Hydra's grammar
     values: dict[str, Any] = field(default_factory=dict)  # values to take just as they are
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict)  # among the transforms
 
-    def keys(self) -> list[str]:
-        """Those that are set to something."""
-        typed = [key for key, text in self.overrides.items() if text != "null"]
-        return typed + [key for key, value in self.values.items() if value is not None]
+    def mentioned_keys(self) -> list[str]:
+        """Return every key that the user gave, even as null."""
+        return [*self.choices, *self.overrides, *self.values]
 
-
-def split_argument(argument: str) -> tuple[str, str]:
-    if argument.startswith("~"):
-        return argument[1:].partition("=")[0], "null"
-    match = _ASSIGNMENT.fullmatch(argument)
-    if not match:
-        raise ConfigError(
-            f"cannot make sense of {argument}",
-            "settings are written key=value. Quote a glob, so that the shell leaves it alone",
-        )
-    return match[2], match[3]
+    def set_keys(self) -> list[str]:
+        """Return the keys of the settings that the user gave a value other than null."""
+        overridden = [key for key, text in self.overrides.items() if text != "null"]
+        return overridden + [key for key, value in self.values.items() if value is not None]
 
 
 def from_arguments(arguments: list[str]) -> Request:
+    """Return the request that `key=value` arguments make."""
     request = Request()
-    for key, text in map(split_argument, arguments):
+    for key, text in map(_split_argument, arguments):
         if key == "input":
-            request.values[key] = _input(text)
-        elif key in _LITERAL or (
-            key.startswith(("reader.", "select.", "relabel.", "metric.")) and _exists(text)
-        ):
+            request.values[key] = _parse_input(text)
+        elif key in _LITERAL_KEYS or (key.startswith(_BLOCKS_WITH_PATHS) and _exists(text)):
             request.values[key] = None if text == "null" and key != "output" else _unquoted(text)
         elif key == "recipe" and _exists(text):
             request.recipe = text
-        elif len(options := _sweep_of(key, text)) > 1:
+        elif len(options := _swept_values(key, text)) > 1:
             hint = f"add -m to run a job for each value, or write a list as {key}=[{text}]"
             raise ConfigError(f"{key}={text} has several values", hint)
         elif key == "recipe":
             request.recipe = None if text == "null" else _unquoted(text)
         elif key in GROUPS:
             request.choices[key] = None if text == "null" else _unquoted(text)
-        elif _parse(key, options[0]) is None:
+        elif parse_override(options[0]) is None:
             request.values[key] = text
         else:
             request.overrides[key] = options[0]
@@ -78,23 +74,25 @@ def from_arguments(arguments: list[str]) -> Request:
 
 
 def from_keywords(recipe: Any, settings: dict[str, Any]) -> Request:
+    """Return the request that the arguments of `tfrecipes.run` make."""
     request = Request(None if recipe is None else str(plain(recipe)))
-    if (given := settings.get("input")) is not None:
-        settings = {**settings, "input": _paths(given)}
-    listed = settings.get("transforms")
-    if callable(listed) or isinstance(listed, list | tuple):
-        names = []
-        for one in listed if isinstance(listed, list | tuple) else [listed]:
-            names.append(name_for(one, request.functions) if callable(one) else one)
-            if callable(one):
-                request.functions[names[-1]] = one
-        settings = {**settings, "transforms": names}
+    settings = dict(settings)
+    if settings.get("input") is not None:
+        settings["input"] = _checked_paths(settings["input"])
+    transforms = settings.get("transforms")
+    if callable(transforms):
+        transforms = [transforms]
+    if isinstance(transforms, list | tuple):
+        settings["transforms"] = names = list(transforms)
+        for position, transform in enumerate(transforms):
+            if callable(transform):
+                names[position] = _function_name(transform, request.functions)
+                request.functions[names[position]] = transform
     for key, value in plain(settings).items():
         if isinstance(value, dict) and (key in GROUPS or key in entries("transform")):
-            block = dict(value)
-            if "plugin" in block:
-                request.choices[key] = block.pop("plugin")
-            request.values |= {f"{key}.{name}": member for name, member in block.items()}
+            if NAME_KEY in value:
+                request.choices[key] = value.pop(NAME_KEY)
+            request.values |= {f"{key}.{name}": member for name, member in value.items()}
         elif key in GROUPS:
             request.choices[key] = value
         else:
@@ -102,7 +100,8 @@ def from_keywords(recipe: Any, settings: dict[str, Any]) -> Request:
     return request
 
 
-def _paths(given: Any) -> Any:
+def _checked_paths(given: Any) -> Any:
+    """Return the value of `input`, or raise if it is anything but one path or several."""
     value = given if isinstance(given, list | tuple) else plain(given)
     for path in value if isinstance(value, list | tuple) else [value]:
         if not isinstance(path, str | os.PathLike):
@@ -111,31 +110,35 @@ def _paths(given: Any) -> Any:
     return value
 
 
+def _function_name(function: Any, taken: Container[str]) -> str:
+    """Return an unused name such as `blur()`, which no plugin or setting can have."""
+    inner = getattr(function, "func", function)
+    name = getattr(inner, "__name__", type(inner).__name__).strip("<>") + "()"
+    numbered = (f"{name} {number}" for number in itertools.count(2))
+    return next(n for n in itertools.chain([name], numbered) if n not in taken)
+
+
 def as_arguments(request: Request) -> list[str]:
-    """The choices and values, as the command line would have them."""
+    """Return a request's choices and literal values as command-line arguments."""
+    settings = request.choices | request.values
+    return [f"{key}={_as_override(value)}" for key, value in settings.items()]
 
-    def typed(value: Any) -> str:
-        if isinstance(value, list):
-            return f"[{','.join(map(typed, value))}]"
-        if isinstance(value, dict):
-            return "{" + ",".join(f"{key}:{typed(one)}" for key, one in value.items()) + "}"
-        if not isinstance(value, str):
-            return json.dumps(value)
-        is_word = re.fullmatch(r"(?!(null|true|false|inf|nan)$)[a-z][\w/.-]*", value, re.I | re.A)
-        return value if is_word else QuotedString(value, Quote.double).with_quotes()
 
-    return [f"{key}={typed(value)}" for key, value in (request.choices | request.values).items()]
+def _as_override(value: Any) -> str:
+    """Return a value in Hydra's override grammar."""
+    if isinstance(value, list):
+        return f"[{','.join(map(_as_override, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_as_override(one)}" for key, one in value.items()) + "}"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    is_word = _NEEDS_NO_QUOTES.fullmatch(value)
+    return value if is_word else QuotedString(value, Quote.double).with_quotes()
 
 
 def expand(arguments: list[str]) -> list[tuple[list[str], dict[str, str]]]:
-    """The arguments of each job of a sweep, with its swept values."""
-    axes = {}
-    for key, text in map(split_argument, arguments):
-        literal = key in _LITERAL or (key not in GROUPS and _exists(text))
-        if key == "input" and not literal and not text.startswith("["):
-            axes[key] = [text] if _matches(text) else _split_list(text)
-        else:
-            axes[key] = [text] if literal or key == "input" else _sweep_of(key, text)
+    """Return the arguments of each job of a sweep, with the values that are swept."""
+    axes = {key: _sweep_axis(key, text) for key, text in map(_split_argument, arguments)}
     jobs = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     return [
         ([f"{k}={v}" for k, v in job.items()], {k: v for k, v in job.items() if len(axes[k]) > 1})
@@ -143,20 +146,30 @@ def expand(arguments: list[str]) -> list[tuple[list[str], dict[str, str]]]:
     ]
 
 
-def _sweep_of(key: str, text: str) -> list[str]:
-    if text.startswith("glob(") and (key in GROUPS or key == "recipe"):
-        pattern: Any = getattr(_parse(key, text), "_value", None)
-        if pattern is not None:
-            return list(pattern.filter(list(entries(GROUPS.get(key, key))))) or [text]
+def _sweep_axis(key: str, text: str) -> list[str]:
+    """Return the values that a sweep tries for one argument. A path that exists is one value."""
+    if key in _LITERAL_KEYS or (key not in GROUPS and _exists(text)):
+        return [text]
+    if key != "input":
+        return _swept_values(key, text)
+    if text.startswith("[") or (glob.has_magic(text) and store_for(text).glob(paths.normal(text))):
+        return [text]
+    return _split_list(text)
+
+
+def _swept_values(key: str, text: str) -> list[str]:
+    """Return the values that Hydra's sweep syntax stands for, or else `text` alone."""
     if "," not in text and not _SWEEP_FUNCTION.match(text):
         return [text]
-    override = _parse(key, text)
+    override = parse_override(text)
     if override is None or not override.is_sweep_override():
         return [text]
+    if text.startswith("glob(") and (key in GROUPS or key == "recipe"):
+        pattern: Any = override.value()
+        return list(pattern.filter(list(entries(GROUPS.get(key, key))))) or [text]
     if not override.is_discrete_sweep():
-        raise ConfigError(
-            f"{key}={text} has no end", "list the values, or use range(start,stop,step)"
-        )
+        hint = "list the values, or use range(start,stop,step)"
+        raise ConfigError(f"{key}={text} has no end", hint)
     try:
         values = list(override.sweep_string_iterator())
     except HydraException as error:
@@ -166,38 +179,54 @@ def _sweep_of(key: str, text: str) -> list[str]:
     return values
 
 
-def _parse(key: str, text: str) -> Override | None:
+def parse_override(text: str) -> Override | None:
+    """Parse what follows an argument's `=`. Return None if it is not in Hydra's grammar."""
     try:
-        return OverridesParser.create().parse_override(f"{key}={text}")
+        return OverridesParser.create().parse_override(f"key={text}")
     except HydraException:
         return None
 
 
-def _input(text: str) -> str | list[str]:
+def parse_value(text: str) -> Any:
+    """Return the value of `text` in Hydra's grammar, or None for a sweep or a syntax error."""
+    override = parse_override(text)
+    return None if override is None or override.is_sweep_override() else override.value()
+
+
+def _split_argument(argument: str) -> tuple[str, str]:
+    """Return the key and the value of `key=value`, `+key=value` or `~key`."""
+    if argument.startswith("~"):
+        return argument[1:].partition("=")[0], "null"
+    if not (match := _ASSIGNMENT.fullmatch(argument)):
+        hint = "settings are written key=value. Quote a glob, so that the shell leaves it alone"
+        raise ConfigError(f"cannot make sense of {argument}", hint)
+    return match[1], match[2]
+
+
+def _parse_input(text: str) -> str | list[str]:
+    """Return the path, or the list of paths, that follows `input=`."""
     if not text:
         raise ConfigError("input is empty", "name a file, a folder or a glob")
-    if _exists(text) or not (text.startswith("[") and text.endswith("]")):
-        return text if _exists(text) else _unquoted(text)
-    return [_unquoted(member) for member in _split_list(text[1:-1]) if member]
+    if text.startswith("[") and text.endswith("]") and not _exists(text):
+        return [_unquoted(member) for member in _split_list(text[1:-1]) if member]
+    return _unquoted(text)
 
 
 def _split_list(text: str) -> list[str]:
-    """At commas outside quotes. Paths are not parsed, so they need no escapes."""
+    """Split at the commas outside quotes. Paths are not parsed, so they need no escapes."""
     return [part.strip() for part in re.findall(r"""\s*(?:"[^"]*"|'[^']*'|[^,]+)""", text)]
 
 
 def _unquoted(text: str) -> str:
+    """Remove the quotes around a value, unless they are part of a file's name."""
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" and not _exists(text):
         return text[1:-1]
     return text
 
 
 def _exists(text: str) -> bool:
+    """Return whether a value names a file or a folder."""
     if paths.is_url(text) and "," not in text:
         return True  # there is nothing else that it could be
     path = paths.normal(text)
     return bool(text) and "\0" not in text and store_for(path).exists(path)
-
-
-def _matches(text: str) -> bool:
-    return glob.has_magic(text) and bool(store_for(text).glob(paths.normal(text)))

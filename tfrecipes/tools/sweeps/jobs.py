@@ -83,7 +83,9 @@ def plan_sweep(arguments: list[str]) -> tuple[str, list[SweepJob]]:
         job.same_as = first_with.get(identity)
         first_with.setdefault(identity, job)
         folder = f"{output}/{job.name}"
-        job.prepared = prepared._replace(job=candidate.with_settings(output=folder))
+        if s.update:  # the job's own folder has the settings to repeat
+            prepared = prepare(from_arguments([*job.arguments, f"output={folder}"]), inputs)
+        job.prepared = prepared._replace(job=prepared.job.with_settings(output=folder))
     return output, jobs
 
 

@@ -1,0 +1,319 @@
+"""Recover the previous job's settings, for an update that gives none of its own.
+
+Settings are handled here as a flat mapping, keyed as on the command line (`codec`, `resize.size`),
+without those that are at their defaults.
+"""
+
+import json
+import os
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tfrecipes.base.errors import ConfigError, Error
+from tfrecipes.base.text import redact, some
+from tfrecipes.config.containers import stated_container
+from tfrecipes.config.detect import detect
+from tfrecipes.config.recipes import root_config
+from tfrecipes.config.registry import GROUPS, Registration, entries
+from tfrecipes.config.request import Request, as_arguments
+from tfrecipes.config.typed import defaults_of
+from tfrecipes.contracts.conversion import ReaderMembers
+from tfrecipes.contracts.registry import NAME_KEY
+from tfrecipes.engine.job import FROM_PYTHON, Job
+from tfrecipes.engine.output.folder import OutputFolder
+from tfrecipes.engine.output.provenance import input_paths_of
+from tfrecipes.engine.settings import NO_EFFECT_ON_BYTES, PLACEMENT
+from tfrecipes.model.manifest import JOURNALS, MANIFEST, read_manifest
+from tfrecipes.storage import paths
+from tfrecipes.storage.input import Input
+from tfrecipes.storage.store import canonical, is_same
+
+ROWS = "rows"  # the name of the reader behind `tfrecipes.write`
+_QUALITY_TARGETS = ("budget", "min_score")  # they affect the bytes by choosing a quality
+_NEUTRAL = set(NO_EFFECT_ON_BYTES) - set(_QUALITY_TARGETS)
+# These change no record, but decide which samples get in, so they are repeated unless given.
+_TOLERANCES = ("on_error", "max_pixels", "max_record_size", "max_expansion")
+# A finished dataset keeps these itself, and applies them only to the splits that they drew.
+_SPLIT_SETTINGS = ("splits", "group", "group_pattern")
+# These leave each record as it was read, so they suit any input.
+_HARMLESS = (*PLACEMENT, *_TOLERANCES, "reader", "seed", "check", "join_classes")
+
+
+class PreviousJob(NamedTuple):
+    """The job that wrote one split of an output. Older releases stored less about it."""
+
+    split: str
+    recipe: str | None
+    config: dict[str, Any]
+    versions: dict[str, str]
+    input_paths: list[str]  # canonical; empty if unknown
+    working_directory: str  # empty if unknown
+
+    @property
+    def input(self) -> list[str]:
+        """Return the input as it was typed. It is empty for rows and for a demo."""
+        given = self.config.get("input") or []
+        return [given] if isinstance(given, str) else given
+
+    def has_read(self, source: Input | None) -> bool:
+        """Return whether this job's input was `source`, or rows if that is None."""
+        if source is None:
+            return bool(self.config["reader"][NAME_KEY] == ROWS)
+        return (self.input_paths or _canonical(self.input)) == input_paths_of(source)
+
+
+class Repetition(NamedTuple):
+    """A request with the previous job's settings filled in, and what to tell the user of it."""
+
+    request: Request
+    recipe: str | None  # only its name: its values are in the request
+    notice: str
+    warnings: list[str]
+
+
+def is_bare(request: Request) -> bool:
+    """Return whether a request has no recipe, and no setting that affects the bytes."""
+    return not request.recipe and _blocks(request.mentioned_keys()) <= _NEUTRAL
+
+
+class PreviousOutput:
+    """The output that an update starts from, and the jobs that wrote it."""
+
+    def __init__(self, path: str, rows_reader: Registration | None = None) -> None:
+        """Read the jobs' settings. `rows_reader` is given if the update is of rows."""
+        self._folder = OutputFolder(paths.absolute(paths.normal(path)), scratch="")
+        self._rows_reader = rows_reader
+        is_finished = read_manifest(self._folder.path) is not None
+        self._manifest = self._folder.read_json(MANIFEST) if is_finished else None
+        self._jobs = sorted(self._read_jobs(), key=lambda job: job.split != "train")
+
+    def _read_jobs(self) -> Iterator[PreviousJob]:
+        """Yield each split's job. A copy without `.tfrecipes` has only the manifest to go by."""
+        states = self._folder.read_states()
+        for name, s in states.items():
+            yield PreviousJob(
+                name, s.recipe, s.config, s.versions, s.input_paths, s.working_directory
+            )
+        if manifest := self._manifest:
+            for name in sorted(manifest["splits"].keys() - states.keys()):
+                config = manifest["splits"][name].get("config", manifest["config"])
+                yield PreviousJob(name, manifest["recipe"], config, manifest["versions"], [], "")
+
+    def stored_input(self) -> list[str] | None:
+        """Return the input of the previous job, or None if the folder holds no job.
+
+        Raises `ConfigError` if there were several, or if its paths may now lead elsewhere.
+        """
+        if not self._jobs:
+            return None
+        job, problem = self._jobs[0], ""
+        if not job.input:
+            problem = "it was made from rows in Python or from a demo set"
+        elif any(other.input != job.input for other in self._jobs):
+            problem = f"its splits came from several: {_origins(self._jobs)}"
+        elif any("***" in path for path in job.input):
+            problem = "the credentials in its URL were not stored"
+        elif any(map(_is_relative, job.input)) and _canonical(job.input) != job.input_paths:
+            was = some(job.input_paths or job.input)
+            problem = f"it was {was}, named from a folder that may not be this one"
+        if problem:
+            raise ConfigError(
+                f"{self._folder}: its input cannot be repeated: {problem}", "add input="
+            )
+        return job.input
+
+    def repeat(self, request: Request, source: Input | None) -> Repetition | None:
+        """Add the previous settings to a bare request. `source` is None for rows.
+
+        Returns None if the folder holds no job yet, and raises `ConfigError` if its settings cannot
+        be repeated exactly.
+        """
+        if not self._jobs:
+            if self._folder.sizes(JOURNALS):
+                raise self._refusal("a job was interrupted as it published", "run that job again")
+            return None
+        job = self._job_for(source)
+        settings = self._settings_of(job)
+        self._check_plugins(job, settings)
+        for key, value in settings.items():
+            if "***" in json.dumps(value):
+                raise self._refusal(f"the secret in {key} was not stored", _in_full(settings))
+        if not job.has_read(source) and not self._reader_suits(source, settings):
+            del settings["reader"]
+        for block in _blocks(request.mentioned_keys()):  # such as on_error, or another metric
+            settings = {k: v for k, v in settings.items() if _block(k) != block}
+        warnings = list(self._check_relative_paths(job, settings))
+        if "limit" in settings:
+            limit = f"limit={settings['limit']} is repeated too, so the other samples are left out"
+            warnings.append(f"{limit}; to take them all, {_in_full(settings | {'limit': None})}")
+        repeated = _as_request(settings)
+        request = replace(
+            request,
+            choices=repeated.choices | request.choices,
+            values=repeated.values | request.values,
+        )
+        words = _as_command(settings) or "all at their defaults"
+        notice = redact(f"repeating the settings of {self._folder}: {words}")
+        return Repetition(request, job.recipe, notice, warnings)
+
+    def dropped_settings(self, request: Request, job: Job, source: Input | None) -> list[str]:
+        """Return a warning if an update with settings of its own leaves out previous ones."""
+        accounted_for = {*job.chosen, *_blocks(request.mentioned_keys()), *entries("transform")}
+        accounted_for |= {*_NEUTRAL, *_SPLIT_SETTINGS}
+        previous = next((one for one in self._jobs if one.has_read(source)), None)
+        settings = self._settings_of(previous) if previous else {}
+        dropped = {k: v for k, v in settings.items() if _block(k) not in accounted_for}
+        if not dropped:
+            return []
+        return [
+            f"{self._folder} was made with {_as_command(dropped)}, which this update leaves out: "
+            "the previous settings are repeated only if none are given"
+        ]
+
+    def _job_for(self, source: Input | None) -> PreviousJob:
+        """Return the job that read this input or, for a new input, the folder's only job."""
+        jobs = [job for job in self._jobs if job.has_read(source)] or self._jobs
+        first, *others = (
+            {key: value for key, value in self._settings_of(job).items() if key not in _TOLERANCES}
+            for job in jobs
+        )
+        if any(other != first for other in others):
+            problem = f"its splits came from jobs with different settings: {_origins(jobs)}"
+            raise self._refusal(problem, "name one job's input, or give the settings in full")
+        return jobs[0]
+
+    def _settings_of(self, job: PreviousJob) -> dict[str, Any]:
+        """Return the settings that an update repeats."""
+        skipped = _NEUTRAL - set(_TOLERANCES)
+        if self._manifest:
+            skipped |= set(_SPLIT_SETTINGS)
+        if any(job.config.get(target) is not None for target in _QUALITY_TARGETS):
+            skipped.add("quality")  # it was chosen to meet the target, and is chosen again
+            skipped -= {"sample"} if job.config.get("budget") else {"sample", "metric"}
+        root = root_config()
+        settings = {}
+        for key, value in job.config.items():
+            if key in skipped:
+                continue
+            if key in GROUPS or key in job.config["transforms"]:
+                plugin = self._plugin(key, value.get(NAME_KEY, key))
+                defaults = defaults_of(plugin.value) if plugin else {}
+                defaults[NAME_KEY] = root.choices.get(key)
+                for name, member in value.items():
+                    if name not in defaults or member != defaults[name]:
+                        settings[key if name == NAME_KEY else f"{key}.{name}"] = member
+            elif value != root.values.get(key):
+                settings[key] = value
+        return settings
+
+    def _plugin(self, block: str, name: str) -> Registration | None:
+        if (block, name) == ("reader", ROWS) and self._rows_reader:
+            return self._rows_reader
+        return entries(GROUPS.get(block, "transform")).get(name)
+
+    def _check_plugins(self, job: PreviousJob, settings: dict[str, Any]) -> None:
+        """Raise unless each plugin that the job used is available under its name."""
+        used = [("transform", name) for name in settings.get("transforms", ())]
+        used += [(group, settings[group]) for group in GROUPS if group in settings]
+        for block, name in used:
+            kind, plugin = GROUPS.get(block, block), self._plugin(block, name)
+            from_python = f"{kind} {name}" in job.versions
+            if from_python and not (plugin and plugin.package.name == FROM_PYTHON):
+                problem = f"its {kind} {name} was a function or a class in a Python script"
+                raise self._refusal(problem, "update from that script, with its settings in full")
+            if not plugin and (kind, name) != ("reader", ROWS):
+                raise self._refusal(f"its {kind} {name} is not installed", "install its package")
+
+    def _reader_suits(self, source: Input | None, settings: dict[str, Any]) -> bool:
+        """Return whether the previous reader should read an input that it did not read before.
+
+        Raises `ConfigError` where that is in doubt, or where the other settings may not suit it.
+        """
+        name = settings["reader"]
+        changes_records = any(key not in _HARMLESS for key in settings)
+        rest = {key: value for key, value in settings.items() if _block(key) != "reader"}
+        is_output = source is not None and any(stated_container(Input(p)) for p in source.given)
+        if is_output and changes_records:
+            raise self._refusal(
+                f"{source} is itself an output, and may have had them applied already",
+                "name the original input; or add +recipe=reshard to take these records as they are",
+            )
+        if source is None or name == ROWS:
+            if changes_records:
+                raise self._refusal(f"it was read with reader={name}", _in_full(rest))
+            return False
+        if is_output:
+            return False
+        claims = ReaderMembers.of(entries("reader")[name].value).detect
+        try:
+            if claims is None or detect(source).name == name:
+                return True
+            if not (changes_records or claims(source)):
+                return False
+        except Error:
+            pass  # its hint would lead to an update without the previous settings
+        problem = f"it was read with reader={name}, which is not what detection gives for {source}"
+        raise self._refusal(problem, f"choose the reader, and {_in_full(settings)}")
+
+    def _check_relative_paths(self, job: PreviousJob, settings: dict[str, Any]) -> Iterator[str]:
+        """Raise if a setting now names another file, and yield a warning if that is unknown."""
+        for key, value in settings.items():
+            for path in value if isinstance(value, list) else [value]:
+                if key == _block(key) or not (isinstance(path, str) and _is_relative(path)):
+                    continue
+                was = os.path.join(job.working_directory, path)
+                if not os.path.exists(was):
+                    continue  # it is no path, or the folder has moved
+                if not job.working_directory:
+                    if _canonical(job.input) == job.input_paths and any(
+                        map(_is_relative, job.input)
+                    ):
+                        continue  # the input shows that this is the same folder
+                    yield f"{key}={path} starts from this folder: the previous job's is unknown"
+                elif not is_same(was, path):
+                    raise self._refusal(
+                        f"{key}={path} named a file in {job.working_directory}",
+                        f"run the update from there; or {_in_full(settings)}",
+                    )
+
+    def _refusal(self, problem: str, hint: str) -> ConfigError:
+        return ConfigError(f"{self._folder}: its settings cannot be repeated: {problem}", hint)
+
+
+def _block(key: str) -> str:
+    return key.partition(".")[0]
+
+
+def _blocks(keys: list[str]) -> set[str]:
+    return set(map(_block, keys))
+
+
+def _is_relative(path: str) -> bool:
+    path = paths.normal(path)
+    return bool(path) and not (paths.is_url(path) or os.path.isabs(path))
+
+
+def _canonical(given: list[str]) -> list[str]:
+    return sorted(set(map(canonical, given)))
+
+
+def _origins(jobs: list[PreviousJob]) -> str:
+    return some(f"{job.split} from {' and '.join(job.input) or 'Python'}" for job in jobs)
+
+
+def _as_request(settings: dict[str, Any]) -> Request:
+    choices = {key: value for key, value in settings.items() if key in GROUPS}
+    return Request(choices=choices, values={k: v for k, v in settings.items() if k not in GROUPS})
+
+
+def _as_command(settings: dict[str, Any]) -> str:
+    """Return settings as a shell takes them. `write` chooses its reader itself."""
+    shown = {key: value for key, value in settings.items() if (key, value) != ("reader", ROWS)}
+    return shlex.join(as_arguments(_as_request(shown)))
+
+
+def _in_full(settings: dict[str, Any]) -> str:
+    """Return the hint to repeat the settings by hand."""
+    return f"give the settings in full: {_as_command(settings) or 'transforms=[]'}"
