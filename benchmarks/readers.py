@@ -25,7 +25,7 @@ from tfrecipes.builtin.readers.cifar import Cifar
 from tfrecipes.builtin.readers.image_folder import ImageFolder
 from tfrecipes.builtin.readers.imagenet import ImageNet
 from tfrecipes.builtin.readers.mnist import Mnist
-from tfrecipes.builtin.readers.tables.csv import BoxTable, Csv
+from tfrecipes.builtin.readers.tables.reader import BoxTable, Csv
 from tfrecipes.config.detect import detect
 
 Make = Callable[[Path, int], None]

@@ -2,6 +2,7 @@
 
 from tfrecipes.base.limits import check_expansion, check_record_size
 from tfrecipes.builtin.containers.helpers import class_names, read_sidecars, record_of
+from tfrecipes.builtin.rows.values import note_rounding
 from tfrecipes.builtin.tfds_metadata import tfds_files
 from tfrecipes.contracts.file_formats import (
     Assembled,
@@ -32,6 +33,7 @@ __all__ = [
     "check_expansion",
     "check_record_size",
     "class_names",
+    "note_rounding",
     "read_ahead",
     "read_sidecars",
     "record_of",

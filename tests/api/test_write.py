@@ -1,3 +1,4 @@
+import errno
 import io
 import os
 import tracemalloc
@@ -27,9 +28,8 @@ from PIL import Image
 
 import tfrecipes
 from tfrecipes import ConfigError, DataError, Objects, Sample
-from tfrecipes.api.rows.reader import Rows
-from tfrecipes.api.rows.sources import tables_in
-from tfrecipes.api.rows.spooling import spool
+from tfrecipes.api.rows import Rows
+from tfrecipes.api.spooling import spool_rows
 
 PIXELS = picture(12, 16)
 
@@ -120,6 +120,14 @@ def test_other_values_become_features_of_one_kind_each():
         ({"n": 2**63}, "n: the number does not fit"),
         ({"n": 1e300}, "n: the number does not fit"),
         ({"n": [[1], [1, 2]]}, "n: "),
+        ({"n": np.timedelta64(5, "ns")}, "n: a duration has no unit"),
+        ({"n": [1, None]}, "n: a list cannot hold a missing value"),
+        ({"n": np.ma.array([1, 2], mask=[0, 1])}, "n: an array cannot hold masked values"),
+        ({"n": [[1, "a"]]}, "n: this list cannot be stored"),
+        ({"n": Image.new("I", (2, 2), 70000)}, "n: its values do not fit in a PNG"),
+        ({"label": np.datetime64(1, "ns")}, "label: .* is neither"),
+        ({"image": np.full((4, 4), 0.5)}, "image: its pixels are floats"),
+        ({"image": np.eye(4)}, "image: its pixels are floats"),
         ({"n": object()}, "n: this object cannot be stored"),
     ],
 )
@@ -131,7 +139,7 @@ def test_a_bad_value_names_its_row_and_key(bad, message):
     assert not Path("out/manifest.json").exists()
 
 
-def test_bad_rows_can_be_skipped_and_later_mended():
+def test_bad_rows_can_be_skipped_and_later_fixed():
     given = list(rows(5))
     bad = [given[0], {**given[1], "image": 7}, "no dict", {**given[3], "image": b"x"}, given[4]]
     result = tfrecipes.write(bad, "out", on_error="skip")
@@ -182,14 +190,14 @@ def test_the_same_rows_are_the_same_job_and_no_others_are():
 
 
 def test_an_update_keeps_splits_and_class_numbers():
-    def homes():
+    def splits():
         return {r["n"][0]: s for s in ("train", "test") for r in records("out", s)}
 
     tfrecipes.write(rows(10), "out", splits={"train": 0.5, "test": 0.5})
-    before = homes()
+    before = splits()
     result = tfrecipes.write([*rows(2, first=20, label="ant"), *rows(9)], "out", update=True)
     assert (result.added, result.changed, result.removed, result.kept) == (2, 0, 1, 9)
-    assert all(homes()[n] == before[n] for n in range(9))
+    assert all(splits()[n] == before[n] for n in range(9))
     assert manifest("out")["labels"] == {"0": "cat", "1": "dog", "2": "ant"}
 
 
@@ -264,7 +272,7 @@ def test_a_hugging_face_dataset_keeps_its_bytes_class_numbers_and_splits(monkeyp
 def test_rows_wait_on_the_disk_and_not_in_memory():
     given = ({"image": np.full((256, 256, 3), n % 256, np.uint8)} for n in range(300))
     tracemalloc.start()
-    spool(tables_in(given), Rows(), ".", skip=False)
+    spool_rows(given, Rows(), ".")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < os.path.getsize("contents") / 5
@@ -284,3 +292,75 @@ def test_a_pillow_image_whose_file_is_closed_says_so():
     reduced = Image.open(io.BytesIO(encode(picture(64, 64))))
     reduced.draft("RGB", (32, 32))
     assert in_order([{"image": reduced}])[0]["image/height"] == [32]
+
+
+def test_a_dataframes_ids_with_gaps_stay_exact_and_rounded_times_are_reported():
+    pandas = pytest.importorskip("pandas")
+    columns = {"id": [16777217, None], "age": [3, None], "at": [1700000000.5, 2]}
+    frame = pandas.DataFrame({"image": [PIXELS] * 2, **columns})
+    (warning,) = tfrecipes.write(frame, "out", shuffle=False).warnings
+    assert warning == "the column at is stored as float32, so 1700000000.5 becomes 1700000000"
+    assert [r["id"] for r in records("out")] == [[16777217], []]
+    assert type(records("out")[0]["age"][0]) is float
+
+
+def test_nanoseconds_that_polars_drops_are_reported():
+    polars = pytest.importorskip("polars")
+    times = {"fine": [1001], "coarse": [1000]}
+    frame = polars.DataFrame(times).cast(polars.Datetime("ns")).with_columns(image=encode(PIXELS))
+    (warning,) = tfrecipes.write(frame, "out").warnings
+    assert warning.startswith("the column fine loses its nanoseconds")
+
+
+def test_a_samples_object_columns_that_float32_rounds_are_reported():
+    objects = Objects(np.array([[0, 0, 1, 1.0]]), {"track": [16777217.0], "score": [0.9]})
+    sample = Sample(tfrecipes.Image.from_array(PIXELS), objects=objects)
+    (warning,) = tfrecipes.write([sample], "out").warnings
+    assert warning.startswith("track is stored as float32")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_float_pixels_are_refused_until_a_hint_is_followed(dtype):
+    pixels = (PIXELS / 255).astype(dtype)
+    for row in ({"image": pixels}, Sample(tfrecipes.Image.from_array(pixels))):
+        with pytest.raises(DataError, match=r'format="raw".*value_range=\[0, 1\]'):
+            tfrecipes.write([row], "out")
+    assert in_order([{"image": pixels}], format="raw")[0]["image/encoded"] == [pixels.tobytes()]
+    assert np.array_equal(tfrecipes.Dataset("out")[0]["image"], pixels)
+    (scaled,) = in_order([{"image": pixels}], value_range=[0, 1])
+    assert np.array_equal(decode(scaled["image/encoded"][0]), PIXELS)
+
+
+def test_floats_that_8_bits_hold_exactly_become_png():
+    (record,) = in_order([{"image": PIXELS.astype(np.float32)}])
+    assert np.array_equal(decode(record["image/encoded"][0]), PIXELS)
+
+
+def test_further_images_are_stored_encoded_and_upright_and_follow_transforms():
+    jpeg, turned = encode(PIXELS), encode(PIXELS, "PNG", exif=exif(6))
+    given = [{"image": PIXELS, "b": b} for b in (save("b.jpg", jpeg), PIXELS, turned, None)]
+    by_path, by_array, upright, without = in_order(given, reader={"others": ["b"]})
+    assert by_path["b"] == [jpeg]
+    assert np.array_equal(decode(by_array["b"][0]), PIXELS)
+    assert np.array_equal(decode(upright["b"][0]), np.rot90(PIXELS, -1))
+    assert "b" not in without
+    (small,) = in_order(given[:1], reader={"others": ["b"]}, recipe="resize", resize={"size": 6})
+    assert decode(small["b"][0]).shape == (6, 8, 3)
+
+
+def test_a_further_image_must_be_one():
+    with pytest.raises(ConfigError, match="others names image, which has another role"):
+        tfrecipes.write(rows(), "out", reader={"others": ["image"]})
+    with pytest.raises(DataError, match="row 0: b: there is no such key"):
+        tfrecipes.write(rows(), "out", reader={"others": ["b"]})
+    with pytest.raises(DataError, match=r"^row 0: b: "):
+        tfrecipes.write(rows(1, b=b"<html>"), "out", reader={"others": ["b"]})
+
+
+def test_an_output_that_cannot_be_written_is_explained(monkeypatch):
+    def deny(path, *_):  # since root may write anywhere
+        raise PermissionError(errno.EACCES, "Permission denied", path)
+
+    monkeypatch.setattr(os, "mkdir", deny)
+    with pytest.raises(tfrecipes.Error, match="out: Permission denied\nhint: choose an output"):
+        tfrecipes.write(rows(), "out")

@@ -2,12 +2,12 @@
 
 import logging
 import os
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, cast
 
-from tfrecipes.api.rows.reader import RowInput, Rows
-from tfrecipes.api.rows.sources import tables_in
-from tfrecipes.api.rows.spooling import spool
+from tfrecipes.api.rows import RowInput, Rows
+from tfrecipes.api.spooling import spool_rows
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import printable
@@ -16,7 +16,7 @@ from tfrecipes.config.registry import take_warnings
 from tfrecipes.config.request import from_keywords
 from tfrecipes.engine.context import Observer
 from tfrecipes.engine.output.locks import work_folder
-from tfrecipes.engine.runner import Result, run_job
+from tfrecipes.engine.runner import Result, explain_os_errors, run_job
 from tfrecipes.storage import paths
 
 _log = logging.getLogger("tfrecipes")
@@ -76,11 +76,15 @@ def write(
     prepared.announce(observer)
     job = prepared.job
     reader, skip = cast(Rows, job.reader.instance), job.settings.on_error == "skip"
+    formats = {job.settings.format, job.writing_schema.optional.default_format}
+    exact_pixels = formats == {"keep"} and job.settings.value_range is None
     folder = paths.absolute(paths.normal(output))
-    with work_folder(None if job.settings.dry_run else folder) as work:
+    with ExitStack() as stack:
+        with explain_os_errors(folder):  # but not those of the rows' own iterator
+            work = stack.enter_context(work_folder(None if job.settings.dry_run else folder))
         with collecting() as notes:
-            spooled = spool(tables_in(rows), reader, work, skip=skip)
+            spool = spool_rows(rows, reader, work, skip=skip, exact_pixels=exact_pixels)
         for message in notes:
             observer.warn(message)
-        job = replace(job, reader=job.reader.with_instance(reader.with_spool(spooled)))
-        return run_job(job, RowInput(spooled.splits), observer)
+        job = replace(job, reader=job.reader.with_instance(reader.with_spool(spool)))
+        return run_job(job, RowInput(spool.splits), observer)

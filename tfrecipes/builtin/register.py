@@ -19,7 +19,7 @@ from tfrecipes.builtin.readers.labelme import LabelMe
 from tfrecipes.builtin.readers.masks import Segmentation
 from tfrecipes.builtin.readers.mnist import Mnist
 from tfrecipes.builtin.readers.records import Records, TFRecords
-from tfrecipes.builtin.readers.tables.csv import BoxTable, Csv
+from tfrecipes.builtin.readers.tables.reader import BoxTable, Csv
 from tfrecipes.builtin.readers.voc import Voc
 from tfrecipes.builtin.readers.yolo import Yolo
 from tfrecipes.builtin.schemas.named import Auto, Custom, DeepLab, Detection, Raw, Tfds

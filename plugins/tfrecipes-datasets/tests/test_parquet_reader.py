@@ -155,3 +155,20 @@ def test_truncated_file_is_an_error(pets):
     path.write_bytes(path.read_bytes()[:-50])
     with pytest.raises(DataError, match="damaged Parquet"):
         samples_of(pets)
+
+
+def test_rounded_floats_and_dropped_nulls_are_reported(folder, picture, convert):
+    columns = {
+        "image": [{"bytes": picture(n), "path": f"{n}.jpg"} for n in range(2)],
+        "time": [1700000000.5, 2.0],
+        "weight": [0.1, None],
+        "id": [2**60 + 1, None],
+        "scores": [[1, None, 3], []],
+    }
+    pq.write_table(pa.table(columns), folder / "train.parquet")
+    result, records = convert(workers=1)
+    assert records["0.jpg"]["id"] == 2**60 + 1
+    assert sorted(warning.partition(": 1 sample")[0] for warning in result.warnings) == [
+        "scores has nulls in a list, which were left out",
+        "time is stored as float32, which rounds its values",
+    ]

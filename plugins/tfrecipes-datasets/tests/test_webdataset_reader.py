@@ -2,10 +2,12 @@ import io
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import webdataset
 from tfrecipes_datasets import WebDataset
 
+import tfrecipes
 from tfrecipes import DataError, Input
 from tfrecipes.testing import check_reader
 
@@ -102,3 +104,10 @@ def test_tar_that_breaks_off_is_an_error(folder, kept):
     path.write_bytes(path.read_bytes()[:kept])
     with pytest.raises(DataError, match=r"a\.tar: damaged tar"):
         WebDataset().scan(Input(folder))
+
+
+def test_a_float_whose_shortest_form_rounds_twice_comes_back_from_a_tar(picture, tmp_path):
+    values = [float(np.uint32(0x15AE43FD).view(np.float32)), float(np.float32(0.1))]
+    assert np.float32(float(str(np.float32(values[0])))) != values[0]
+    tfrecipes.write([{"image": picture(0), "v": values}], tmp_path / "out", container="webdataset")
+    assert tfrecipes.Dataset(tmp_path / "out")[0]["v"].tolist() == values

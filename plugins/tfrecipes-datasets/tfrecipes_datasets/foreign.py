@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tfrecipes import Bytes, DataError, Floats, Image, Ints, Objects, Sample, note
-from tfrecipes.containers import Record, record_of
+from tfrecipes.containers import Record, note_rounding, record_of
 
 _NAME = re.compile(
     r"(?<![a-z])(mask|seg|segmap|segmentation|annotation|label|gt|trimap|semantic|depth)s?(?![a-z])",
@@ -257,6 +257,8 @@ class _Taken(NamedTuple):
 
 def extract_boxes(sample: Sample, style: Style | None) -> Sample:
     """The sample with its boxes as `Objects`."""
+    geometry = [style.key, *(k for k, name, _ in style.columns if name == "area")] if style else []
+    note_rounding({key: value for key, value in sample.features.items() if key not in geometry})
     upright, frame = sample.image.upright(), frame_of(sample)
     pairs = (pair for pair in SIZE_KEYS if stated(sample.features, pair) == frame.size)
     taken = _Taken(style, sample.features, upright.size, next(pairs, ()))

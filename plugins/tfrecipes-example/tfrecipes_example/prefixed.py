@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfrecipes import DataError, Image, Input, Item, Listing, Sample
+from tfrecipes import ClassMap, DataError, Image, Input, Item, Listing, Sample
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,8 @@ class Prefixed:
     def scan(self, source: Input) -> Listing:
         files = [f for f in source.files if f.name.lower().endswith((".jpg", ".jpeg", ".png"))]
         classes = [Path(file.name).stem.rpartition(self.separator)[0] for file in files]
-        labels = dict(enumerate(sorted(set(classes) - {""})))
-        numbers = {name: number for number, name in labels.items()}
+        labels = ClassMap.from_names(filter(None, classes))
+        numbers = labels.numbers_by_name()
         items = [
             Item(source.relative(f), f, split=source.split_of(f), label=numbers.get(c), data=c)
             for f, c in zip(files, classes, strict=True)

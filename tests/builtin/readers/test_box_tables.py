@@ -84,7 +84,7 @@ def test_an_image_with_an_empty_row_has_no_boxes():
         ("a.jpg,6,10,30,30,cat,x", "more cells"),
     ],
 )
-def test_a_bad_row_costs_its_whole_image_and_is_named(row, error):
+def test_a_bad_row_costs_its_whole_image_and_is_reported(row, error):
     found = table(HEADER + CORNERS + row)
     assert objects(found) == {"b.jpg": [DOG]}
     assert "boxes.csv: row 5" in found.errors[0] and error in found.errors[0]
@@ -125,6 +125,16 @@ def test_boxes_may_be_kept_as_plain_numbers():
 
 
 @pytest.mark.parametrize("typed", ["Dog", "dog.", "\uff44og"])
-def test_a_class_that_is_typed_in_two_ways_is_named(typed):
+def test_a_class_that_is_typed_in_two_ways_is_reported(typed):
     found = table(f"{CORNERS}b.jpg,1,1,5,5,{typed}")
     assert len(found.labels) == 3 and "were kept apart" in found.notes and typed in found.notes
+
+
+def test_the_rows_of_an_image_must_name_one_further_image():
+    images("x.jpg y.jpg")
+    rows = (f"{a}.jpg,0,0,5,5,cat,{b}.jpg\n" for a, b in ("ax", "ax", "bx", "by"))
+    found = table(HEADER.strip() + ",depth\n" + "".join(rows), others=("depth",))
+    assert [(s.name, len(s.objects), [*s.others]) for s in found.samples] == [
+        ("a.jpg", 2, ["depth"])
+    ]
+    assert "row 5: it names other further images than row 4" in found.errors[0]

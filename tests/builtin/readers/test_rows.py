@@ -5,10 +5,10 @@ import io
 import random
 
 import pytest
-from helpers import save
-from scanning import images, scan
+from helpers import encode, picture, save
+from scanning import JPEG, images, scan
 
-from tfrecipes import DataError
+from tfrecipes import ConfigError, DataError
 from tfrecipes.storage.text import escape, unescape
 
 
@@ -60,7 +60,7 @@ def test_a_table_is_found_however_late_it_names_an_image():
     save("in/z.csv", "file,label\n" + "".join(f"{n}.jpg,a\n" for n in range(300)) + "z.jpg,b")
     found = scan()
     assert found.classes == {"z.jpg": "b"} and len(found.errors) == 300
-    assert "name no images were passed over: in/a0.csv" in found.notes
+    assert "name no images were ignored: in/a0.csv" in found.notes
 
 
 def test_a_folder_may_hold_only_the_table():
@@ -89,12 +89,12 @@ def test_no_look_alike_stands_in_for_a_missing_image(files, rows, found):
     assert len(result.errors) == len(rows.split()) - len(found.split())
 
 
-def test_a_decimal_that_float32_rounds_is_named():
+def test_a_decimal_that_float32_rounds_is_reported():
     notes = table("file,label,at,fine\n0.jpg,a,1700000001.25,0.1234567\n").notes
     assert "the column at is stored as float32" in notes and "fine" not in notes
 
 
-def test_a_line_of_json_that_is_nested_too_deeply_is_named():
+def test_a_line_of_json_that_is_nested_too_deeply_is_reported():
     text = '{"file": "0.jpg"}\n{"file": ' + "[" * 10**5 + "]" * 10**5 + "}"
     assert table(text, ending="jsonl").errors == [
         "in/t.jsonl: row 2: its JSON is nested too deeply"
@@ -121,3 +121,37 @@ def test_any_text_comes_back_from_a_table_and_none_of_it_runs():
 @pytest.mark.parametrize("cell", ["'=1", '\'"quoted"', "'tis", "-1.5", "a\\nb"])
 def test_ordinary_cells_keep_their_meaning(cell):
     assert unescape(cell) == cell
+
+
+def test_a_file_name_may_hold_a_newline():
+    save("in/a\nb.jpg", JPEG)
+    found = table('file,label,was\n"a\nb.jpg",x,"c\nd.jpg"\n0.jpg,y,\n')
+    assert found.classes == {"a\nb.jpg": "x", "0.jpg": "y"}
+
+
+def test_an_id_with_gaps_that_was_saved_as_a_float_is_reported():
+    notes = table("file,label,id\n0.jpg,a,1700000100.0\n1.jpg,a,\n").notes
+    assert "the column id is stored as float32, so 1700000100.0 becomes 1700000128" in notes
+
+
+@pytest.mark.parametrize("text", ["", "file,label\n"])
+def test_an_empty_table_beside_another_stops_the_job(text):
+    images("0.jpg"), save("in/train.csv", "file,label\n0.jpg,a\n"), save("in/val.csv", text)
+    with pytest.raises(DataError, match=r"val\.csv: the table has no rows"):
+        scan()
+
+
+def test_a_column_of_further_images_gives_each_row_its_own():
+    save("in/old/0.png", png := encode(picture(8, 8), "PNG"))
+    rows = "before,after\nold/0.png,0.jpg\n,1.jpg\nold/2.png,2.jpg\n"
+    found = table(rows, "0.jpg 1.jpg 2.jpg", others=("Before",))
+    others = {s.name: {k: o.image.data for k, o in s.others.items()} for s in found.samples}
+    assert others == {"0.jpg": {"before": png}, "1.jpg": {}}
+    assert found.errors == ["in/t.csv: row 4: no image old/2.png under in, only 2.jpg"]
+    assert found.notes == ""
+
+
+@pytest.mark.parametrize(("column", "message"), [("label", "another role"), ("x", "no column x")])
+def test_further_images_need_a_column_of_their_own(column, message):
+    with pytest.raises(ConfigError, match=message):
+        table("file,label\n0.jpg,a\n", label="label", others=(column,))

@@ -99,8 +99,18 @@ def test_a_schema_with_no_key_for_classes_keeps_number_and_name(schema):
 
 
 @pytest.mark.parametrize("typed", ["\uff11\uff12", "\uff11\uff0e\uff15"])
-def test_full_width_digits_that_keep_a_column_text_are_named(typed):
+def test_full_width_digits_that_keep_a_column_text_are_reported(typed):
     save("a.jpg", JPEG), save("b.jpg", JPEG)
     save("t.csv", f"image,label,n\na.jpg,x,{typed}\nb.jpg,x,2\n".encode())
     (warning,) = tfrecipes.run(input="t.csv", output="out").warnings
     assert f"{typed} is not a plain number" in warning
+
+
+def test_further_images_keep_their_bytes_and_an_update_notices_a_changed_one():
+    save("in/a.jpg", JPEG), save("in/b.jpg", JPEG), save("in/t.csv", "image,label,b\na.jpg,x,b.jpg")
+    settings = {"input": "in", "output": "out", "reader": {"others": ["b"]}}
+    assert tfrecipes.run(**settings).warnings == ()
+    assert by_name("out")["a.jpg"]["b"] == [JPEG]
+    save("in/b.jpg", changed := encode(picture(seed=1)))
+    assert tfrecipes.run(**settings, update=True).changed == 1
+    assert by_name("out")["a.jpg"]["b"] == [changed]

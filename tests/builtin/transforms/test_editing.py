@@ -151,7 +151,7 @@ def test_classes_that_are_only_text_can_be_edited():
     assert not names
 
 
-def test_what_cannot_follow_is_refused_or_named():
+def test_what_cannot_follow_is_refused_or_reported():
     masks = {"mask": Image.from_array(np.ones((8, 8), np.uint8), mask=True)}
     segmented = [Sample(IMAGE, masks=masks)]
     assert edited(Relabel(classes={"dog": "hound"}), segmented)[1][1] == "hound"

@@ -140,8 +140,14 @@ def _plain_values(feature: Feature) -> list[Any]:
     if type(feature) is Steps:
         return list(map(_plain_values, feature))
     if type(feature) is Floats:
-        return [float(str(np.float32(value))) for value in feature]
+        return list(map(_shortest, feature))
     return [_as_text(value) if isinstance(value, bytes) else value for value in feature or ()]
+
+
+def _shortest(value: float) -> float:
+    """Return 0.1 for a float32's 0.10000000149, unless that would read back as another float32."""
+    short = float(str(np.float32(value)))
+    return short if np.float32(short) == np.float32(value) else value
 
 
 def _as_text(value: bytes) -> str:

@@ -7,8 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import count, some
-from tfrecipes.builtin.readers.tables.names import KNOWN, simplified
-from tfrecipes.builtin.readers.tables.parsing import Row, Table, read_table
+from tfrecipes.builtin.readers.tables.parsing import HEADER_WORDS, Row, Table, read_table, simplify
 from tfrecipes.model.labels import setting_file
 from tfrecipes.storage.text import read_text
 
@@ -31,8 +30,8 @@ def read_corrections(path: str) -> dict[str, str]:
     """Read `relabel.table` as `{sample name: class}`."""
     corrections: dict[str, tuple[str, int]] = {}
     for row, name, label in _rows(read_table(setting_file("relabel.table", path)), path):
-        if row.fault or not name or not label:
-            reason = row.fault or f"it has no {'class' if name else 'name'}"
+        if row.error or not name or not label:
+            reason = row.error or f"it has no {'class' if name else 'name'}"
             raise DataError(f"{path}: line {row.line}: {reason}", "fix the row, or delete it")
         first_label, first_line = corrections.setdefault(normalize_name(name), (label, row.line))
         if first_label != label:
@@ -46,7 +45,7 @@ def read_corrections(path: str) -> dict[str, str]:
 
 def _rows(table: Table, path: str) -> Iterator[tuple[Row, str, str]]:
     """Yield each row of a table of corrections, with its sample name and its class."""
-    columns = {simplified(column): column for column in table.columns}
+    columns = {simplify(column): column for column in table.columns}
     labels = [columns[word] for word in ("class", "label") if word in columns]
     if len(table.columns) == 2 and len(labels) < 2:  # in this order, unless a heading says not
         name, label = sorted(table.columns, key=lambda c: (c in labels, c != columns.get("name")))
@@ -56,7 +55,7 @@ def _rows(table: Table, path: str) -> Iterator[tuple[Row, str, str]]:
         raise DataError(f"{path}: its columns are {some(table.columns)}", _COLUMNS_HINT)
     if _RECORD_KEY.fullmatch(name):  # what was taken for a header is the first row
         yield Row(1, {}), name, label
-    elif KNOWN.isdisjoint(columns):
+    elif HEADER_WORDS.isdisjoint(columns):
         raise DataError(f"{path}: {name},{label} may be its header or a row", _COLUMNS_HINT)
     for row in table.rows:
         yield row, row.text(name), row.text(label)

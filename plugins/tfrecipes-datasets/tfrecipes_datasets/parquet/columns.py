@@ -72,24 +72,31 @@ def innermost_lists(value: Any, path: list[str]) -> Iterator[list[Any]]:
         yield value
 
 
-def as_features(key: str, kind: Any, values: list[Any]) -> Iterator[tuple[str, Any]]:
-    """The column's type decides a feature's kind, so that it is the same in every record."""
+def as_features(
+    key: str, kind: Any, values: list[Any], gaps: list[str]
+) -> Iterator[tuple[str, Any]]:
+    """Yield a cell's features. The column's type decides their kinds, which all records share.
+
+    Keys whose lists had nulls among their values, which are left out, are added to `gaps`.
+    """
     import pyarrow as pa
 
-    values = [value for value in values if value is not None]
+    count, values = len(values), [value for value in values if value is not None]
+    if 0 < len(values) < count:
+        gaps.append(key)
     kind = getattr(kind, "storage_type", kind)
     if pa.types.is_struct(kind):
         for member in kind:
             inner = [value[member.name] for value in values]
-            yield from as_features(f"{key}/{member.name}", member.type, inner)
+            yield from as_features(f"{key}/{member.name}", member.type, inner, gaps)
     elif pa.types.is_map(kind):
         pairs = [pair for value in values for pair in value]
-        yield from as_features(f"{key}/key", kind.key_type, [pair[0] for pair in pairs])
-        yield from as_features(f"{key}/value", kind.item_type, [pair[1] for pair in pairs])
+        yield from as_features(f"{key}/key", kind.key_type, [pair[0] for pair in pairs], gaps)
+        yield from as_features(f"{key}/value", kind.item_type, [pair[1] for pair in pairs], gaps)
     elif pa.types.is_dictionary(kind):
-        yield from as_features(key, kind.value_type, values)
+        yield from as_features(key, kind.value_type, values, gaps)
     elif hasattr(kind, "value_type"):  # a list, of any of Arrow's sorts
-        yield from as_features(key, kind.value_type, [v for value in values for v in value])
+        yield from as_features(key, kind.value_type, [v for value in values for v in value], gaps)
     elif pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         if any(value >= 2**63 for value in values):
             raise DataError(f"{key} is too large for an int64", "leave it out with reader.skip")

@@ -5,7 +5,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from tfrecipes import ClassMap, ConfigError, DataError, File, Image, Input, Item, Listing, Sample
+from tfrecipes import (
+    ClassMap,
+    ConfigError,
+    DataError,
+    File,
+    Image,
+    Input,
+    Item,
+    Listing,
+    Sample,
+    note,
+)
 from tfrecipes_datasets import demo
 from tfrecipes_datasets.common import card
 from tfrecipes_datasets.foreign import (
@@ -38,6 +49,12 @@ class _Place(NamedTuple):
     rows: int
     text: str | None = None
     style: Style | None = None
+
+
+class _ParsedRow(NamedTuple):
+    images: dict[str, dict[str, Any]]  # `bytes` and `path`, by column
+    features: dict[str, Any]
+    gaps: list[str]  # the keys whose lists had nulls
 
 
 @dataclass(frozen=True)
@@ -123,7 +140,8 @@ class Parquet:
             roles = self.roles_in(schema, file)
             for row in rows_in(table, range(table.num_row_groups), self._wanted(schema)):
                 with suppress(DataError):
-                    sample = self.sample_of(schema, roles, row, "")
+                    parsed = self._parse_row(schema, roles, row)._replace(gaps=[])
+                    sample = self._sample(roles, parsed, "")
                     # Once flat, the eight numbers of a polygon would pass for two boxes.
                     lists = {
                         key: json.dumps(
@@ -140,8 +158,7 @@ class Parquet:
         row = self._store.row(name, number, lambda: self._decoded(item.file, roles, group))
         if isinstance(row, DataError):
             raise row
-        cells, features = row
-        sample = self._sample(roles, cells, features, item.key).replace(label=item.label, text=text)
+        sample = self._sample(roles, row, item.key).replace(label=item.label, text=text)
         return extract_boxes(sample, style)
 
     def finish_sample(self, sample: Sample, own_keys: bool) -> Sample:
@@ -149,9 +166,12 @@ class Parquet:
 
     def sample_of(self, schema: Any, roles: Roles, row: dict[str, Any], key: str) -> Sample:
         """Without its label."""
-        return self._sample(roles, *self._taken_apart(schema, roles, row), key)
+        return self._sample(roles, self._parse_row(schema, roles, row), key)
 
-    def _sample(self, roles: Roles, cells: Any, features: dict[str, Any], key: str) -> Sample:
+    def _sample(self, roles: Roles, row: _ParsedRow, key: str) -> Sample:
+        cells, features, gaps = row
+        for name in gaps:
+            note(f"{name} has nulls in a list, which were left out")
         others = [other for other in roles.others if cells[other]]
         masks = self.masks or [o for o in others if looks_like_mask(o, cells[o].get("bytes"))]
         return Sample(
@@ -195,18 +215,20 @@ class Parquet:
             schema = table.schema_arrow
             for row in rows_in(table, [group], self._wanted(schema)):
                 try:
-                    yield self._taken_apart(schema, roles, row)
+                    yield self._parse_row(schema, roles, row)
                 except DataError as error:
                     yield error
 
-    def _taken_apart(self, schema: Any, roles: Roles, row: dict[str, Any]) -> tuple[Any, Any]:
-        """The cells of the images, and the features."""
+    def _parse_row(self, schema: Any, roles: Roles, row: dict[str, Any]) -> _ParsedRow:
         images = (roles.image, *roles.others, *self.masks)
         features: dict[str, Any] = {}
+        gaps: list[str] = []
         for column in schema:
             if column.name not in (*images, roles.label, *self.skip):
-                features.update(columns.as_features(column.name, column.type, [row[column.name]]))
-        return {name: _cell(row.get(name)) for name in images}, features
+                features.update(
+                    columns.as_features(column.name, column.type, [row[column.name]], gaps)
+                )
+        return _ParsedRow({name: _image_cell(row.get(name)) for name in images}, features, gaps)
 
 
 def _can_label(kind: Any) -> bool:
@@ -233,7 +255,7 @@ def _rows(
         first += len(values)
 
 
-def _cell(value: Any) -> dict[str, Any]:
+def _image_cell(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {} if value is None else {"bytes": value}
 
 

@@ -63,7 +63,9 @@ def _shortest(value: Any) -> Any:
     """0.1 rather than 0.10000000149."""
     if isinstance(value, list):
         return list(map(_shortest, value))
-    return float(str(np.float32(value)))
+    short = float(str(np.float32(value)))
+    # JSON is read as float64 first, and rounding twice can change the last bit.
+    return short if np.float32(short) == np.float32(value) else value
 
 
 def values_in(fields: Fields, members: Mapping[str, bytes]) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Images that a table lists."""
+"""The `csv` and `box_table` readers, of images that a table lists."""

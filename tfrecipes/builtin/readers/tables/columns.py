@@ -1,123 +1,213 @@
-"""Which column holds the images, the classes and the splits, and what their cells mean."""
+"""Decides which columns of a table hold the images, labels, splits and boxes."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import did_you_mean, some
-from tfrecipes.builtin.readers.tables.lines import is_image_name
-from tfrecipes.builtin.readers.tables.names import USUAL, simplified
-from tfrecipes.builtin.readers.tables.parsing import Row, Table
+from tfrecipes.builtin.readers.tables.parsing import USUAL_COLUMNS, Table, is_image_name, simplify
+from tfrecipes.builtin.rows.text import FLAGS, is_missing
+from tfrecipes.model.boxes import BoxOrder
 from tfrecipes.storage import paths
-from tfrecipes.storage.text import Verbatim
 
-_YES, _NO = ("true", "yes", "1"), ("false", "no", "0")
-
-
-class Roles(NamedTuple):
-    image: str
-    label: str | None
-    split: str | None
-
-
-def roles_of(
-    table: Table, image: str | None, label: str | None, split: str | None, taken: Sequence[str] = ()
-) -> Roles:
-    """From the columns that the user named, if any. Those `taken` have a role already."""
-    image = column_for(table, "image", image)
-    if image is None:
-        hint = "name it with reader.image=COLUMN"
-        raise ConfigError(
-            f"{table.where}: no column of images among {some(table.columns, 12)}", hint
-        )
-    split = column_for(table, "split", split)
-    found = None if label == "none" else column_for(table, "label", label, taken)
-    rest = [column for column in table.columns if column not in (image, split, *taken)]
-    if found is None and label is None and rest and paths.split_in(table.file.name) != "test":
-        note(f"{table.where}: no column of labels among {some(rest)} (see reader.label)")
-    if split is None and (flags := [c for c in rest if c != found and _flags_split(table, c)]):
-        # Not taken unasked: is_valid may as well mean that the row is sound.
-        note(f"{table.where}: if {flags[0]} marks a split, add reader.split={flags[0]}")
-    return Roles(image, found, split)
-
-
-def by_simple_name(table: Table) -> dict[str, str]:
-    return {simplified(column): column for column in reversed(table.columns)}
-
-
-def column_for(
-    table: Table, role: str, given: str | None, taken: Collection[str] = ()
-) -> str | None:
-    columns = by_simple_name(table)
-    if given is not None:
-        found = given if given in table.columns else columns.get(simplified(given))
-        if found is None and not (role != "image" and paths.split_in(table.file.name) == "test"):
-            hint = did_you_mean(given, table.columns)
-            raise ConfigError(f"{table.where} has no column {given}", hint)
-        return found
-    named = [columns[name] for name in USUAL[role].split() if name in columns]
-    named = [column for column in named if column not in taken]
-    if role == "image":  # what a column holds says more than what it is called
-        of_files = (c for c in (*named, *table.columns) if _mostly(table, c, is_image_name))
-        return next(of_files, named[0] if named else None)
-    if role == "split":
-        named = [c for c in named if simplified(c) == "split" or _mostly(table, c, _split_in)]
-    return named[0] if named else None
-
-
+# With no order, the names do not say what the numbers are: x may be an edge or the centre.
+_BOX_NAMES: dict[str, BoxOrder | None] = {
+    "xmin ymin xmax ymax": "xyxy",
+    "x1 y1 x2 y2": "xyxy",
+    "left top right bottom": "xyxy",
+    "left top width height": "xywh",
+    "xmin ymin w h": "xywh",
+    "xcenter ycenter width height": "cxcywh",
+    "xcenter ycenter w h": "cxcywh",
+    "x y w h": None,
+    "x y width height": None,
+    "bbox": None,
+}
+_SIZE_NAMES = (("imagewidth", "imageheight"), ("imgwidth", "imgheight"), ("width", "height"))
+# RetinaNet's tables have no header: an image, four corners and a class.
+_RETINANET_BOX, _RETINANET_LABEL = ("column1", "column2", "column3", "column4"), "column5"
 _split_in = lru_cache(256)(paths.split_in)
 
 
+class BoxColumns(NamedTuple):
+    """The columns that describe a row's box."""
+
+    names: tuple[str, ...]  # four, or one whose cells hold four numbers
+    order: BoxOrder
+    size: tuple[str, ...]  # the image's width and height, if the table states them
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.names + self.size
+
+
+class ColumnRoles(NamedTuple):
+    """The columns of one table that are not plain features."""
+
+    image: str
+    label: str | None
+    split: str | None
+    others: tuple[str, ...]  # further images
+    boxes: BoxColumns | None
+
+    @property
+    def columns(self) -> tuple[str | None, ...]:
+        boxes = self.boxes.columns if self.boxes else ()
+        return self.image, self.label, self.split, *self.others, *boxes
+
+
+def find_roles(
+    table: Table,
+    *,
+    image: str | None,
+    label: str | None,
+    split: str | None,
+    others: Sequence[str],
+    boxes: BoxColumns | None,
+) -> ColumnRoles:
+    """Return the columns that the settings name, and detect the rest."""
+    others = tuple(filter(None, (_optional_column(table, name) for name in others)))
+    taken = others + (boxes.columns if boxes else ())
+    if (image := find_image_column(table, image, others)) is None:
+        message = f"{table.where}: no column of images among {some(table.columns, 12)}"
+        raise ConfigError(message, "name it with reader.image=COLUMN")
+    if split is None:
+        splits = _usual_columns(table, "split")
+        split = next(
+            (c for c in splits if simplify(c) == "split" or _mostly(table, c, _split_in)), None
+        )
+    else:
+        split = _optional_column(table, split)
+    rest = [column for column in table.columns if column not in (image, split, *taken)]
+    if label is not None:
+        label = None if label == "none" else _optional_column(table, label)
+    elif boxes and boxes.names == _RETINANET_BOX and _RETINANET_LABEL in table.columns:
+        label = _RETINANET_LABEL
+    else:
+        label = next((c for c in _usual_columns(table, "label") if c not in taken), None)
+        if label is None and rest and not _is_test_table(table):
+            note(f"{table.where}: no column of labels among {some(rest)} (see reader.label)")
+    if split is None and (flags := [c for c in rest if c != label and _is_split_flag(table, c)]):
+        # It is not used unasked: is_valid may as well mean that the row is correct.
+        note(f"{table.where}: if {flags[0]} marks a split, add reader.split={flags[0]}")
+    if clashes := [column for column in others if column in (image, label, split)]:
+        raise ConfigError(f"reader.others names {clashes[0]}, which has another role")
+    return ColumnRoles(image, label, split, others, boxes)
+
+
+def find_image_column(table: Table, name: str | None, taken: Collection[str] = ()) -> str | None:
+    """Return the column called `name` or, without a name, the one that seems to list images."""
+    if name is not None:
+        return _required_column(table, name)
+    usual = [column for column in _usual_columns(table, "image") if column not in taken]
+    candidates = (column for column in (*usual, *table.columns) if column not in taken)
+    # What a column holds says more than what it is called.
+    with_files = (column for column in candidates if _mostly(table, column, is_image_name))
+    return next(with_files, usual[0] if usual else None)
+
+
+def _by_simple_name(table: Table) -> dict[str, str]:
+    return {simplify(column): column for column in reversed(table.columns)}
+
+
+def _usual_columns(table: Table, role: str) -> list[str]:
+    columns = _by_simple_name(table)
+    return [columns[name] for name in USUAL_COLUMNS[role].split() if name in columns]
+
+
+def _lookup(table: Table, name: str) -> str | None:
+    return name if name in table.columns else _by_simple_name(table).get(simplify(name))
+
+
+def _required_column(table: Table, name: str) -> str:
+    if (column := _lookup(table, name)) is None:
+        raise ConfigError(f"{table.where} has no column {name}", did_you_mean(name, table.columns))
+    return column
+
+
+def _optional_column(table: Table, name: str) -> str | None:
+    """Return a column that only the table of a test set may lack."""
+    return _lookup(table, name) if _is_test_table(table) else _required_column(table, name)
+
+
+def _is_test_table(table: Table) -> bool:
+    return paths.split_in(table.file.name) == "test"
+
+
 def _mostly(table: Table, column: str, test: Callable[[str], object]) -> bool:
-    values = [row.cells.get(column) for row in table.rows]
-    return 2 * sum(isinstance(value, str) and bool(test(value)) for value in values) > len(values)
+    cells = [row.cells.get(column) for row in table.rows]
+    return 2 * sum(isinstance(cell, str) and bool(test(cell)) for cell in cells) > len(cells)
 
 
-def _flags_split(table: Table, column: str) -> bool:
-    values = (str(row.cells.get(column)).lower() for row in table.rows)
-    return bool(paths.split_in(column)) and all(value in _YES + _NO for value in values)
+def _is_split_flag(table: Table, column: str) -> bool:
+    cells = (row.text(column).lower() for row in table.rows)
+    return bool(paths.split_in(column)) and all(cell in FLAGS for cell in cells)
 
 
-def image_name(row: Row, column: str) -> str:
-    name = row.cells.get(column)
-    return "" if name is None else str(name)
+def find_box_columns(
+    table: Table, names: tuple[str, ...], order: BoxOrder | None
+) -> BoxColumns | None:
+    """Return the box columns that the settings name, or else any that are detected."""
+    if names == ("none",):
+        return None
+    if names:
+        names = tuple(_required_column(table, name) for name in names)
+        # Four columns are corners, as in `schema.boxes`, unless their names say more.
+        default: BoxOrder | None = "xyxy" if len(names) == 4 else None
+        usual_order = _BOX_NAMES.get(" ".join(map(simplify, names)), default)
+    else:
+        names, usual_order = detect_boxes(table) or ((), None)
+    if not names and order and not table.has_header and _has_numbers(table, _RETINANET_BOX):
+        names = _RETINANET_BOX
+    if not names:
+        _note_possible_boxes(table)
+        return None
+    if not (order := order or usual_order):
+        raise ConfigError(
+            f"{table.where}: it does not say what the numbers of {', '.join(names)} are",
+            "add reader.box_order=xyxy for corners, xywh for left, top, width and height, or "
+            "cxcywh for centre and size; or reader.boxes=none to keep the numbers as they are",
+        )
+    rest = {name: column for name, column in _by_simple_name(table).items() if column not in names}
+    sizes = ((rest[w], rest[h]) for w, h in _SIZE_NAMES if w in rest and h in rest)
+    return BoxColumns(names, order, next(sizes, ()))
 
 
-def class_name(value: Any) -> str:
-    if isinstance(value, list | dict):
-        raise DataError(f"a label is {value}", "add reader.label=none to keep the column as it is")
-    if value is None or value == "" or type(value) is Verbatim:
-        return str(value or "")
-    text = unicodedata.normalize("NFC", str(int(value) if isinstance(value, bool) else value))
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)  # a spreadsheet's 3.0
+def detect_boxes(table: Table) -> tuple[tuple[str, ...], BoxOrder | None] | None:
+    """Return the columns that hold boxes by convention, with their order if their names give it."""
+    if not table.has_header:
+        if table.columns[:6] != ["image", *_RETINANET_BOX, _RETINANET_LABEL]:
+            return None
+        # With a number for the class, it could as well come first.
+        fits = _has_numbers(table, _RETINANET_BOX) and not _has_numbers(table, [_RETINANET_LABEL])
+        return (_RETINANET_BOX, "xyxy") if fits else None
+    columns = _by_simple_name(table)
+    for names, order in _BOX_NAMES.items():
+        is_polygon = names.startswith("x1") and "x3" in columns
+        if all(name in columns for name in names.split()) and not is_polygon:
+            return tuple(columns[name] for name in names.split()), order
+    return None
 
 
-def note_look_alikes(names: Collection[str]) -> None:
-    seen: dict[str, str] = {}
-    for name in sorted(names):
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")
-        if (other := seen.setdefault(plain, name)) != name:
-            note(f"classes that differ only in how they are typed were kept apart: {other}, {name}")
-            return
+def _has_numbers(table: Table, columns: Sequence[str]) -> bool:
+    """Return whether most of the filled cells of these columns look like numbers."""
+    cells = [
+        cell for row in table.rows for c in columns if not is_missing(cell := row.cells.get(c))
+    ]
+    return 2 * sum(bool(re.fullmatch(r"[-+\d.,eE]+", str(cell))) for cell in cells) > len(cells)
 
 
-def are_numbers(names: Collection[str]) -> bool:
-    return all(re.fullmatch(r"0|[1-9]\d{0,17}|-1", name) for name in names)
-
-
-def stated_split(row: Row, column: str | None) -> str | None:
-    value = row.cells.get(column or "")
-    return None if value in (None, "") else _split(str(value), column or "")
-
-
-@lru_cache(256)
-def _split(value: str, column: str) -> str:
-    name = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", value).lower()).strip("_")
-    if name in _YES + _NO and (flagged := paths.split_in(column)):
-        unflagged = "test" if flagged == "train" else "train"
-        return flagged if name in _YES else unflagged
-    return paths.split_named(name) or name
+def _note_possible_boxes(table: Table) -> None:
+    """Warn of columns such as bbox_x1 or Roi.X1, which datasets for classification have too."""
+    likely = [c for c in table.columns if re.search(r"(?i)box|[xy]_?(min|max)|[xy][12]$", c)]
+    if not table.has_header and len(table.columns) > 4:
+        likely = [column for column in table.columns if _has_numbers(table, [column])]
+    if len(likely) >= 4 or any("box" in column.lower() for column in likely):
+        listed = ",".join(likely[:4] if len(likely) >= 4 else likely[:1])
+        note(
+            f"{table.where}: its numbers are kept as they are; if they are boxes, "
+            f"name their columns, as in 'reader.boxes=[{listed}]' (see reader.box_order)"
+        )

@@ -1,57 +1,66 @@
-"""Which files of an input are tables of its images."""
+"""Finds the tables among an input's files, and the images that their rows name."""
 
 import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from tfrecipes.base.errors import DataError
+from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.file_names import TABLE_EXTENSIONS
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import some
-from tfrecipes.builtin.readers.common.entries import plain_entries
+from tfrecipes.base.text import count, some
+from tfrecipes.builtin.readers.common.entries import Entry, plain_entries
 from tfrecipes.builtin.readers.common.evidence import files_with_suffix
-from tfrecipes.builtin.readers.tables.box_columns import seems_to_hold_boxes
-from tfrecipes.builtin.readers.tables.columns import column_for, image_name
-from tfrecipes.builtin.readers.tables.lines import is_image_name, name_and_label
-from tfrecipes.builtin.readers.tables.parsing import Table, read_table
+from tfrecipes.builtin.readers.common.finder import ImageFinder
+from tfrecipes.builtin.readers.common.listing import failed_item
+from tfrecipes.builtin.readers.tables.columns import ColumnRoles, detect_boxes, find_image_column
+from tfrecipes.builtin.readers.tables.parsing import (
+    Row,
+    Table,
+    is_image_name,
+    read_table,
+    split_name_and_label,
+)
+from tfrecipes.builtin.rows.text import parse_split
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
+from tfrecipes.storage.item import Item
 from tfrecipes.storage.text import decode_text, read_text
 
-# These name images, but say nothing of them.
+# These name images, but say nothing about them.
 NOT_ANNOTATIONS = re.compile(r"rejects\.jsonl|.*submission.*", re.IGNORECASE)
-_IMAGENET = re.compile(r"LOC_\w+\.csv", re.IGNORECASE)
-_answers: WeakKeyDictionary[Input, str | None] = WeakKeyDictionary()  # three readers ask
+_IMAGENET_TABLE = re.compile(r"LOC_\w+\.csv", re.IGNORECASE)
+_row_kinds: WeakKeyDictionary[Input, str | None] = WeakKeyDictionary()  # three readers ask
 
 
 def listed_by_table(source: Input) -> str | None:
-    """`boxes` or `images`, by what a row stands for, if tables list the input's images."""
-    if source not in _answers:
-        _answers[source] = _listed(source)
-    return _answers[source]
+    """Return what a row stands for, `images` or `boxes`, if tables list the input's images."""
+    if source not in _row_kinds:
+        _row_kinds[source] = _detect_row_kind(source)
+    return _row_kinds[source]
 
 
-def _listed(source: Input) -> str | None:
-    given = set(source.paths)
-    files = _tables(source) + _lists(source)
-    fits = any(file.path in given for file in files)
-    stems, boxes = set(), False
+def _detect_row_kind(source: Input) -> str | None:
+    files = _table_files(source) + _list_files(source)
+    stems, has_boxes = set(), False
     for file in files:
         try:
             table = read_table(file)
         except DataError:
-            # If it names images, reading it will give the error again.
+            # If it names images, reading it will raise the error again.
             words = re.split(r"[\s,;|\"']+", read_text(file))
             stems |= {_stem(word) for word in words if is_image_name(word)}
             continue
-        if column := column_for(table, "image", None):
-            stems |= {_stem(image_name(row, column)) for row in table.rows}
-            boxes |= seems_to_hold_boxes(table)
+        if column := find_image_column(table, None):
+            stems |= {_stem(row.text(column)) for row in table.rows}
+            has_boxes |= detect_boxes(table) is not None
+    fits = not set(source.paths).isdisjoint(file.path for file in files)
     if stems and not fits:
         images = (entry.name for entry in plain_entries(source) if entry.is_image())
         first = next(images, None)  # with none, they lie elsewhere
         fits = first is None or _stem(first) in stems or not stems.isdisjoint(map(_stem, images))
-    return ("boxes" if boxes else "images") if fits else None
+    return ("boxes" if has_boxes else "images") if fits else None
 
 
 def _stem(name: str) -> str:
@@ -59,43 +68,41 @@ def _stem(name: str) -> str:
     return name.rpartition(".")[0] if is_image_name(name) else name
 
 
-def read_tables(source: Input, image: str | None, encoding: str | None) -> list[Table]:
+def read_tables(source: Input, image_column: str | None, encoding: str | None) -> list[Table]:
+    """Read the input's tables of images; failing those, its lists, or the files that it names."""
     given = set(source.paths)
     tables: list[Table] = []
-    others: list[Table] = []
-    for files in (_tables, _lists, _named):
-        for file in files(source):
+    ignored: list[str] = []
+    for find_files in (_table_files, _list_files, _given_files):
+        for file in find_files(source):
             table = read_table(file, encoding)
             # In a folder, a table that names no images is something else, such as its classes.
-            wanted = file.path in given or column_for(table, "image", image)
-            (tables if wanted else others).append(table)
+            if file.path in given or find_image_column(table, image_column):
+                tables.append(table)
+            else:
+                ignored.append(table.where)
         if tables:
-            if others:
-                note(
-                    f"tables that name no images were passed over: {some(t.where for t in others)}"
-                )
+            if ignored:
+                note(f"tables that name no images were ignored: {some(ignored)}")
             return tables
     raise DataError(f"{source}: holds no table of images", "give the table as the input")
 
 
-def _tables(source: Input) -> list[File]:
+def _table_files(source: Input) -> list[File]:
     given = set(source.paths)
-    return [
-        file
-        for file in files_with_suffix(source, *TABLE_EXTENSIONS, ".gz", ".txt")
-        if (file.path in given and _is_list(file))
-        or (
-            paths.suffix(file.path.removesuffix(".gz")) in TABLE_EXTENSIONS
-            and (
-                file.path in given
-                or not (NOT_ANNOTATIONS.fullmatch(file.name) or _IMAGENET.fullmatch(file.name))
-            )
-        )
-    ]
+
+    def is_table(file: File) -> bool:
+        has_extension = paths.suffix(file.path.removesuffix(".gz")) in TABLE_EXTENSIONS
+        if file.path in given:
+            return has_extension or _is_list(file)
+        is_other = NOT_ANNOTATIONS.fullmatch(file.name) or _IMAGENET_TABLE.fullmatch(file.name)
+        return has_extension and not is_other
+
+    return list(filter(is_table, files_with_suffix(source, *TABLE_EXTENSIONS, ".gz", ".txt")))
 
 
-def _lists(source: Input) -> list[File]:
-    """Those that lie in a folder. They count only where there is no table."""
+def _list_files(source: Input) -> list[File]:
+    """Return the lists of names and labels that lie in the input's folders."""
     given = set(source.paths)
     return [
         file
@@ -104,19 +111,104 @@ def _lists(source: Input) -> list[File]:
     ]
 
 
-def _named(source: Input) -> list[File]:
+def _given_files(source: Input) -> list[File]:
     given = set(source.paths)
     return [file for file in source.files if file.path in given]
 
 
 def _is_list(file: File) -> bool:
-    """Whether a text file starts with an image's name and one word more."""
+    """Return whether a text file starts with an image's name and one more word."""
     if paths.suffix(file.path) != ".txt":
         return False
-    try:
+    with error_context(paths.shown(file.path)):
         lines = decode_text(file.read(0, 4096)).splitlines()
-    except DataError as error:
-        raise DataError(f"{paths.shown(file.path)}: {error.message}", error.hint) from error
     first = next((line.strip() for line in lines if line.strip() and line[:2] != "# "), "")
-    cells = name_and_label(first) or re.split(r"\s*[\t;,]\s*", first)
+    cells = split_name_and_label(first) or re.split(r"\s*[\t;,]\s*", first)
     return len(cells) == 2 and is_image_name(cells[0]) and bool(re.fullmatch(r"[^\s,]+", cells[1]))
+
+
+class WithOthers(NamedTuple):
+    """The data of an item that has further images."""
+
+    data: Any
+    others: dict[str, Entry]  # by column
+
+
+class ImageRow(NamedTuple):
+    """A row of a table, with its split and the files that it names."""
+
+    table: Table
+    roles: ColumnRoles
+    row: Row
+    split: str
+    image: Entry | None  # None if it was not found
+    others: dict[str, Entry]  # further images, by column
+    error: DataError | None
+
+    def item(self, label: int | None, data: Any) -> Item:
+        """Return the item of a row that has no error."""
+        assert self.image is not None
+        data = WithOthers(data, self.others) if self.others else data
+        return self.image.item(self.split, label, data)
+
+    def failed_item(self, error: DataError) -> Item:
+        return failed_item(f"row {self.row.line}", self.table.file, self.split, error)
+
+
+def image_identity(image: Entry) -> tuple[str, int]:
+    """Return what is equal for all the names of one image: its file, and its offset in that."""
+    return image.file.path, image.offset
+
+
+def find_images(
+    source: Input, tables: Sequence[Table], roles: Sequence[ColumnRoles], folder: str | None
+) -> list[ImageRow]:
+    """Return every row with its images, from `folder` or else from below its table."""
+    finders: dict[str, ImageFinder] = {}
+    rows: list[ImageRow] = []
+    for table, table_roles in zip(tables, roles, strict=True):
+        root = folder or paths.parent(table.file.path)
+        if root not in finders:
+            finders[root] = ImageFinder.in_folder(root)
+        rows += _image_rows(source, table, table_roles, finders[root])
+    used = {image_identity(e) for row in rows for e in (row.image, *row.others.values()) if e}
+    images = {image_identity(e): e for finder in finders.values() for e in finder.images()}
+    if unused := [image.name for identity, image in images.items() if identity not in used]:
+        note(f"{count(len(unused), 'image')} in no row of a table skipped, such as {unused[0]}")
+    return rows
+
+
+def _image_rows(
+    source: Input, table: Table, roles: ColumnRoles, finder: ImageFinder
+) -> Iterator[ImageRow]:
+    table_split = source.split_of(table.file)
+    is_named_for_split = bool(paths.split_in(source.relative(table.file)))
+    split_cells = (row.text(roles.split or "") for row in table.rows)
+    stated = [cell and parse_split(cell, roles.split) for cell in split_cells]
+    splits = [split or table_split for split in stated]
+
+    def find(column: str) -> list[Entry | DataError]:
+        names = (row.text(column) for row in table.rows)
+        return finder.find_all(list(zip(names, splits, strict=True)))
+
+    results = {column: find(column) for column in (roles.image, *roles.others)}
+    for i, row in enumerate(table.rows):
+        images, split = {}, splits[i]
+        error = DataError(row.error) if row.error else None
+        if not row.text(roles.image):
+            error = error or DataError("it names no image")
+        for column in filter(row.text, results):  # a further image may be left out
+            if isinstance(result := results[column][i], DataError):
+                error = error or result
+            else:
+                images[column] = result
+        image = images.pop(roles.image, None)
+        if image and not (stated[i] or is_named_for_split):
+            split = next(filter(None, map(paths.split_folder, image.name.split("/")[:-1])), split)
+        yield ImageRow(table, roles, row, split, image, images, error)
+
+
+def feature_columns(tables: Sequence[Table], roles: Sequence[ColumnRoles]) -> list[str]:
+    """Return the columns that have no role in their table, each once."""
+    pairs = zip(tables, roles, strict=True)
+    return list(dict.fromkeys(c for table, r in pairs for c in table.columns if c not in r.columns))

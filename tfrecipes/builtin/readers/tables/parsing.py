@@ -1,27 +1,41 @@
-"""CSV, TSV and JSON Lines, as people and spreadsheets save them."""
+"""Parses CSV, TSV and JSON Lines as people and spreadsheets save them, and loses no row."""
 
+import contextlib
 import csv
+import io
 import json
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tfrecipes.base.errors import DataError
+from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.file_names import JSON_LINES_EXTENSIONS
 from tfrecipes.base.notes import note
-from tfrecipes.builtin.readers.tables.lines import Line, cut, is_image_name
-from tfrecipes.builtin.readers.tables.names import KNOWN, simplified
+from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
-from tfrecipes.storage.text import read_text
+from tfrecipes.storage.text import read_text, unescape
+
+# What the column of each role is usually called, once simplified, in order of preference.
+USUAL_COLUMNS = {
+    "image": "image imagepath filename filepath file path imagename imagefile img imgpath imgname "
+    "images filepaths imageid imgid photo picture id idcode name",
+    "label": "label labels class classname classid classlabel category categoryid target "
+    "diagnosis species breed y imageclasslabel labelname labelid categoryname",
+    "split": "split set subset partition dataset usage",
+}
+HEADER_WORDS = frozenset(f"{USUAL_COLUMNS['image']} {USUAL_COLUMNS['label']}".split())
+_EXTENSION_AND_SPACE = re.compile(r"(\.\w+) +")
 
 
 class Row(NamedTuple):
     line: int
     cells: dict[str, Any]  # text, or in JSON Lines any value
-    fault: str = ""
+    error: str = ""  # why it could not be parsed
 
     def text(self, column: str) -> str:
+        """Return a cell as text, which is empty if the row lacks the column."""
         value = self.cells.get(column)
         return "" if value is None else str(value)
 
@@ -38,124 +52,213 @@ class Table(NamedTuple):
         return paths.shown(self.file.path)
 
 
+class _Line(NamedTuple):
+    number: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+def simplify(column: str) -> str:
+    """Return one spelling for column names such as `Image ID`, `image_id` and `ImageId`."""
+    return re.sub(r"[\W_]+", "", column.casefold())
+
+
+def is_image_name(cell: str) -> bool:
+    return cell[cell.rfind(".") :].lower() in SUFFIXES
+
+
 def read_table(file: File, encoding: str | None = None) -> Table:
+    """Read a table in any of the formats. Raises `DataError` if it has no rows to offer."""
     text = read_text(file, encoding)
-    if text.startswith("PK\x03\x04"):
-        raise DataError(f"{paths.shown(file.path)}: it is a spreadsheet", "save it as CSV")
-    is_json = paths.suffix(file.name.removesuffix(".gz")) in JSON_LINES_EXTENSIONS
-    table = (
-        _json_lines(file, text)
-        if is_json or text.lstrip().startswith("{")
-        else _delimited(file, text)
-    )
-    if not table.rows:
-        raise DataError(f"{paths.shown(file.path)}: the table has no rows")
+    with error_context(paths.shown(file.path)):
+        if text.startswith("PK\x03\x04"):
+            raise DataError("it is a spreadsheet", "save it as CSV")
+        extension = paths.suffix(file.name.removesuffix(".gz"))
+        is_json = extension in JSON_LINES_EXTENSIONS or text.lstrip().startswith("{")
+        table = _parse_json_lines(file, text) if is_json else _parse_delimited(file, text)
+        if not table.rows:
+            raise DataError("the table has no rows")
     return table
 
 
-def _json_lines(file: File, text: str) -> Table:
-    rows = []
-    for line_number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
-        if not line.strip():
-            continue
-        try:
-            cells = json.loads(line)
-            if not isinstance(cells, dict):
-                raise ValueError("it is not an object")
-            rows.append(
-                Row(
-                    line_number,
-                    {k: v.strip() if isinstance(v, str) else v for k, v in cells.items()},
-                )
-            )
-        except RecursionError:
-            rows.append(Row(line_number, {}, "its JSON is nested too deeply"))
-        except ValueError as error:
-            rows.append(Row(line_number, {}, f"not a line of JSON: {error}"))
-    if rows and all(row.fault for row in rows):
-        raise DataError(f"{paths.shown(file.path)}: {rows[0].fault}", "put one object on each line")
+def _parse_json_lines(file: File, text: str) -> Table:
+    lines = enumerate(re.split(r"\r\n|\r|\n", text), 1)
+    rows = [_parse_json_line(number, line) for number, line in lines if line.strip()]
+    if rows and all(row.error for row in rows):
+        raise DataError(rows[0].error, "put one object on each line")
     return Table(file, list(dict.fromkeys(key for row in rows for key in row.cells)), rows)
 
 
-def _delimited(file: File, text: str) -> Table:
-    where = paths.shown(file.path)
+def _parse_json_line(number: int, line: str) -> Row:
     try:
-        lines, delimiter = cut(text)
+        cells = json.loads(line)
+    except RecursionError:
+        return Row(number, {}, "its JSON is nested too deeply")
+    except ValueError as error:
+        return Row(number, {}, f"not a line of JSON: {error}")
+    if not isinstance(cells, dict):
+        return Row(number, {}, "not a line of JSON: it is not an object")
+    return Row(number, {k: v.strip() if isinstance(v, str) else v for k, v in cells.items()})
+
+
+def _parse_delimited(file: File, text: str) -> Table:
+    try:
+        lines, delimiter = _split_cells(text)
     except csv.Error as error:
-        raise DataError(f"{where}: {error}", "check its quotation marks") from error
+        raise DataError(str(error), "check its quotation marks") from error
     if not lines:
         return Table(file, [], [])
-    start = _first_line(lines)
-    header, body = lines[start][1], lines[start + 1 :]
-    if headerless := any(map(is_image_name, header)):
-        body = lines[start:]
-        width = Counter(len(cells) for _, cells in body).most_common(1)[0][0]
-        filled = max((len(cells) for _, cells in body if cells[-1]), default=1)
-        header = _names_for(header, width if width > 1 else filled)
-    kept = {i: name for i, name in enumerate(header) if name and not name.startswith("Unnamed: ")}
-    if repeated := [name for name, n in Counter(kept.values()).items() if n > 1]:
-        raise DataError(f"{where}: two columns are called {repeated[0]}", "rename one")
+    start = _table_start(lines)
+    has_header = not any(map(is_image_name, lines[start].cells))
+    body = lines[start + 1 :] if has_header else lines[start:]
+    header = lines[start].cells if has_header else _invent_header(body)
+    columns = {
+        i: name for i, name in enumerate(header) if name and not name.startswith("Unnamed: ")
+    }
+    if repeated := [name for name, times in Counter(columns.values()).items() if times > 1]:
+        raise DataError(f"two columns are called {repeated[0]}", "rename one")
+    may_have_comments = bool(columns.keys() - {0})
     body = [
         line
         for line in body
-        if line[1] != header and not (kept.keys() - {0} and _is_comment(line[1]))
+        if line.cells != header and not (may_have_comments and _is_comment(line.cells))
     ]
     for i in range(1, len(header)):  # the first is the index that pandas writes
-        if not header[i] and any(any(cells[i : i + 1]) for _, cells in body):
-            note(f"{where}: column {i + 1} has no name, and was passed over")
-    rows = []
-    for number, cells in body:
-        spare = any(cells[len(header) :])
-        fault = f"it has more cells than the header; quote any that hold {delimiter!r}" * spare
-        rows.append(
-            Row(number, {n: cells[i] if i < len(cells) else "" for i, n in kept.items()}, fault)
+        if not header[i] and any(any(line.cells[i : i + 1]) for line in body):
+            note(f"{paths.shown(file.path)}: column {i + 1} has no name, and was ignored")
+    too_many = f"it has more cells than the header; quote any that hold {delimiter!r}"
+    rows = [
+        Row(
+            number,
+            {name: cells[i] if i < len(cells) else "" for i, name in columns.items()},
+            too_many if any(cells[len(header) :]) else "",
         )
-    return Table(file, list(kept.values()), rows, delimiter, not headerless)
+        for number, cells in body
+    ]
+    return Table(file, list(columns.values()), rows, delimiter, has_header)
 
 
-def _first_line(lines: list[Line]) -> int:
-    """Of the table itself. Titles and comments above it fill fewer cells than its rows do."""
-    usual = Counter(map(_filled, lines)).most_common(1)[0][0]
+def _table_start(lines: list[_Line]) -> int:
+    """Return the index of the header or first row. Titles above it fill fewer cells than rows."""
+    usual = Counter(line.filled for line in lines).most_common(1)[0][0]
     start = next(
         i
-        for i, (_, cells) in enumerate(lines)
-        if sum(map(bool, cells)) >= usual and not (cells[0].startswith("# ") and i + 1 < len(lines))
+        for i, line in enumerate(lines)
+        if line.filled >= usual and not (line.cells[0].startswith("# ") and i + 1 < len(lines))
     )
-    above = lines[start - 1][1]
-    if start and not above[0] and all(above[1:]) and len(above) == len(lines[start][1]):
+    above = lines[start - 1].cells
+    if start and not above[0] and all(above[1:]) and len(above) == len(lines[start].cells):
         start -= 1  # pandas gives its index column no name
-    if _is_header(lines[start][1]):
+    if _is_header(lines[start].cells):
         return start
     # But the header may have gaps, and so may the first rows, or most rows.
-    real = [i for i, (_, cells) in enumerate(lines) if not _is_comment(cells)]
-    row = next((i for i in real if any(map(is_image_name, lines[i][1]))), None)
-    earlier = [i for i in real if i < (start if row is None else row)]
-    if headers := [i for i in earlier if _is_header(lines[i][1])]:
-        return max(headers, key=lambda i: _filled(lines[i]))
-    if row is None or start < row:
+    candidates = [i for i, line in enumerate(lines) if not _is_comment(line.cells)]
+    first_row = next((i for i in candidates if any(map(is_image_name, lines[i].cells))), None)
+    earlier = [i for i in candidates if i < (start if first_row is None else first_row)]
+    if headers := [i for i in earlier if _is_header(lines[i].cells)]:
+        return max(headers, key=lambda i: lines[i].filled)
+    if first_row is None or start < first_row:
         return start
-    wide = earlier and 2 * _filled(lines[earlier[-1]]) > max(len(lines[row][1]), 2)
-    return earlier[-1] if wide else row
-
-
-def _filled(line: Line) -> int:
-    return sum(map(bool, line[1]))
+    if earlier and 2 * lines[earlier[-1]].filled > max(len(lines[first_row].cells), 2):
+        return earlier[-1]
+    return first_row
 
 
 def _is_header(cells: list[str]) -> bool:
-    return not any(map(is_image_name, cells)) and not KNOWN.isdisjoint(map(simplified, cells))
+    return not any(map(is_image_name, cells)) and not HEADER_WORDS.isdisjoint(map(simplify, cells))
 
 
 def _is_comment(cells: list[str]) -> bool:
-    """`#1.jpg` and `#1,` are rows with no label."""
+    """Return whether a line is a comment. `#1.jpg` and `#1,` are rows with no label."""
     first = cells[0]
+    if not first.startswith("#") or any(cells[1:]):
+        return False
     is_row = is_image_name(first) or (len(cells) > 1 and " " not in first and first[-1:].isdigit())
-    return first.startswith("#") and not any(cells[1:]) and (first.startswith("# ") or not is_row)
+    return first.startswith("# ") or not is_row
 
 
-def _names_for(first_row: list[str], width: int) -> list[str]:
-    """For a table with no header."""
-    image = next(i for i, cell in enumerate(first_row) if is_image_name(cell))
-    width = max(width, len(first_row))
+def _invent_header(rows: list[_Line]) -> list[str]:
+    """Return `image` and `label` for two columns, or `image`, `column1` and so on for more."""
+    width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+    if width == 1:  # most rows lack their label
+        width = max((len(row.cells) for row in rows if row.cells[-1]), default=1)
+    width = max(width, len(rows[0].cells))
+    image = next(i for i, cell in enumerate(rows[0].cells) if is_image_name(cell))
     others = iter(["label"] if width == 2 else [f"column{n + 1}" for n in range(width)])
     return ["image" if i == image else next(others) for i in range(width)]
+
+
+def _split_cells(text: str) -> tuple[list[_Line], str]:
+    """Return the lines that have any cells, and their delimiter. Raises `csv.Error`."""
+    if declared := re.match(r'"?sep=(.)"?[\r\n]', text):  # as Excel takes it
+        return list(_csv_lines(text, declared[1], check_quotes=True))[1:], declared[1]
+    if lines := _name_and_label_lines(text):
+        return lines, " "
+    delimiter = max("\t;,|", key=lambda delimiter: _count_regular_lines(text, delimiter))
+    return list(_csv_lines(text, delimiter, check_quotes=True)), delimiter
+
+
+def split_name_and_label(line: str) -> list[str]:
+    """Return the two cells of `cat/1.jpg 0`, which may hold spaces, or [] for any other line."""
+    for match in _EXTENSION_AND_SPACE.finditer(line := line.strip()):
+        name, label = line[: match.end(1)], line[match.end() :]
+        if is_image_name(name):
+            return [] if re.search(r"[\t;,|]", name) or label[0] in "\t;,|" else [name, label]
+    return []
+
+
+def _name_and_label_lines(text: str) -> list[_Line]:
+    """Parse lines of a name, a space and a label. Return [] for any other table."""
+    lines = []
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if cells := split_name_and_label(line):
+            name, label = cells
+            # Several numbers are several cells, such as a box's, and no class.
+            is_numeric = re.fullmatch(r"[-\d.\s]+", label)
+            lines.append(_Line(number, [name, *label.split()] if is_numeric else cells))
+        elif line.strip() and not line.startswith("# "):
+            if not lines:
+                return []
+            lines.append(_Line(number, [line.strip()]))
+    return lines
+
+
+def _csv_lines(text: str, delimiter: str, *, check_quotes: bool = False) -> Iterator[_Line]:
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    physical = io.StringIO(text, newline="").readlines()
+    reader, last = csv.reader(physical, delimiter=delimiter, skipinitialspace=True), 0
+    for cells in reader:
+        if check_quotes and reader.line_num > last + 1:
+            _check_quotes(physical[last : reader.line_num], delimiter, last + 1)
+        if any(cleaned := [_clean_cell(cell) for cell in cells]):
+            yield _Line(last + 1, cleaned)
+        last = reader.line_num
+
+
+def _check_quotes(lines: list[str], delimiter: str, number: int) -> None:
+    """Refuse a row of several lines if a stray quotation mark has swallowed the rows below it."""
+    # A swallowed row has its name and its delimiter inside the quotes. `b.jpg",` ends a real cell.
+    starts = [line.partition(delimiter) for line in lines[1:]]
+    swallowed = any(separator and is_image_name(cell.strip()) for cell, separator, _ in starts)
+    trimmed = [re.sub(rf'" +(?={re.escape(delimiter)}|\r|$)', '"', line) for line in lines]
+    with contextlib.suppress(csv.Error):
+        next(csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True))
+        if not swallowed:
+            return
+    raise csv.Error(f"a quotation mark on line {number} is never closed")
+
+
+def _clean_cell(cell: str) -> str:
+    cell = cell.strip().strip("\u200b\ufeff")
+    if cell.startswith('="') and cell.endswith('"'):  # Excel's ="007"
+        return cell[2:-1]
+    return unescape(cell)
+
+
+def _count_regular_lines(text: str, delimiter: str) -> int:
+    """Return how many of the first lines a delimiter splits into the same number of cells."""
+    widths = Counter(len(line.cells) for line in _csv_lines(text[: 2**16], delimiter))
+    return max((lines for width, lines in widths.items() if width > 1), default=0)

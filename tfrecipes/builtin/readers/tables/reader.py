@@ -1,0 +1,173 @@
+"""The `csv` and `box_table` readers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from tfrecipes.base.errors import ConfigError, error_context
+from tfrecipes.base.notes import note
+from tfrecipes.base.text import count
+from tfrecipes.builtin.readers.common import entries
+from tfrecipes.builtin.readers.common.listing import (
+    WithDemo,
+    read_or_fail,
+    refuse_archive,
+    with_distinct_keys,
+)
+from tfrecipes.builtin.readers.tables.boxes import Detections, list_detections
+from tfrecipes.builtin.readers.tables.columns import ColumnRoles, find_box_columns, find_roles
+from tfrecipes.builtin.readers.tables.finding import (
+    ImageRow,
+    WithOthers,
+    feature_columns,
+    find_images,
+    image_identity,
+    listed_by_table,
+    read_tables,
+)
+from tfrecipes.builtin.readers.tables.parsing import Table
+from tfrecipes.builtin.rows.samples import RowScanner, make_sample
+from tfrecipes.builtin.rows.text import parse_column, parse_labels
+from tfrecipes.contracts.conversion import Listing
+from tfrecipes.model.boxes import BoxOrder
+from tfrecipes.model.classes import UNLABELLED
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records.features import Features
+from tfrecipes.model.sample import Sample
+from tfrecipes.storage.input import Input
+from tfrecipes.storage.item import Item
+
+# A table that was extracted from records has these columns, which keep their meaning.
+_LABEL, _TEXT, _FILENAME = "image/class/label", "image/class/text", "image/filename"
+
+
+@dataclass(frozen=True)
+class Csv(WithDemo):
+    """A CSV, TSV or JSON Lines table with a row for each image. Other columns become features."""
+
+    image: str | None = None
+    """The column of image paths or ids. Unset: detected."""
+    label: str | None = None
+    """The column of classes; `none` for no label. Unset: detected."""
+    split: str | None = None
+    """The column of splits, or of flags such as is_valid. Unset: detected, or the table's name."""
+    images: str | None = None
+    """Folder or archive that the paths start from. Unset: the table's folder."""
+    labels: str | None = None
+    """A labels.txt or manifest.json that numbers the classes."""
+    encoding: str | None = None
+    """The table's text encoding. Unset: UTF-8, UTF-16 or Windows-1252, by its content."""
+    boxes: tuple[str, ...] = ()
+    """Four columns with a coordinate each, or one with all four; or `none`. Unset: detected."""
+    box_order: BoxOrder | None = None
+    """What the four coordinates are. Unset: inferred from the names of the columns."""
+    others: tuple[str, ...] = ()
+    """Columns that name further images. Each is stored encoded, under its column's name."""
+
+    demo_set: ClassVar = "csv"
+    generic: ClassVar = True
+
+    def __post_init__(self) -> None:
+        if len(self.boxes) not in (0, 1, 4):
+            raise ConfigError("boxes must name one column or four", "such as [xmin,ymin,xmax,ymax]")
+
+    @staticmethod
+    def detect(source: Input) -> bool:
+        return listed_by_table(source) == "images"
+
+    def scan(self, source: Input) -> Listing:
+        refuse_archive(source)
+        tables = read_tables(source, self.image, self.encoding)
+        roles = list(map(self._roles, tables))
+        has_boxes = any(table_roles.boxes for table_roles in roles)
+        if self.box_order and not has_boxes:
+            hint = "name them, as in 'reader.boxes=[xmin,ymin,xmax,ymax]'"
+            raise ConfigError(f"{source}: reader.box_order is set, but no columns are boxes", hint)
+        rows = find_images(source, tables, roles, self.images)
+        columns = feature_columns(tables, roles)
+        european = any(table.delimiter == ";" for table in tables)
+        if not has_boxes:
+            return _list_images(rows, columns, european, self.labels)
+        for table, table_roles in zip(tables, roles, strict=True):
+            if table_roles.label and not table_roles.boxes:
+                hint = "give the table that you mean as the input"
+                raise ConfigError(f"{table.where} has classes, and another table has boxes", hint)
+            if not table_roles.boxes:
+                note(f"{table.where} has no boxes, so it adds only its images")
+        return list_detections(rows, _parse_features(rows, columns, european), self.labels)
+
+    def _roles(self, table: Table) -> ColumnRoles:
+        return find_roles(
+            table,
+            image=self.image,
+            label=self.label,
+            split=self.split,
+            others=self.others,
+            boxes=find_box_columns(table, self.boxes, self.box_order),
+        )
+
+    def read(self, item: Item) -> Sample:
+        image, data, others = Image.from_bytes(read_or_fail(item)), entries.data_of(item), {}
+        if isinstance(data, WithOthers):
+            for column, entry in data.others.items():
+                with error_context(column):
+                    others[column] = entry.read()
+            data = data.data
+        if isinstance(data, Detections):
+            return data.sample(image, others)
+        name, text, features = data
+        return make_sample(image, name, item.label, text, features, others=others)
+
+
+@dataclass(frozen=True)
+class BoxTable(Csv):
+    """A table with a row for each box, which gives a record for each image."""
+
+    demo_set: ClassVar = "box_table"
+
+    @staticmethod
+    def detect(source: Input) -> bool:
+        return listed_by_table(source) == "boxes"
+
+
+def _list_images(
+    rows: Sequence[ImageRow], columns: list[str], european: bool, labels_path: str | None
+) -> Listing:
+    """Return an item for each row of tables that have no boxes."""
+    is_extracted = all(row.roles.label == _LABEL for row in rows)
+    classes, labels, uses_names = parse_labels(
+        [row.row.cells.get(row.roles.label or "") for row in rows],
+        labels_path,
+        [row.row.cells.get(_TEXT) for row in rows] if is_extracted else (),
+    )
+    columns = [c for c in columns if c != _FILENAME and not (c == _TEXT and uses_names)]
+    features = _parse_features(rows, columns, european)
+    scanner = RowScanner(classes)
+    for label, row_features in zip(labels, features, strict=True):
+        scanner.add(label, row_features)
+    converter = scanner.finish()
+
+    items, images = [], []
+    for row, label, row_features in zip(rows, labels, features, strict=True):
+        if row.error:
+            items.append(row.failed_item(row.error))
+        elif row.image:
+            stated_name = row.roles.image != _FILENAME and row.row.cells.get(_FILENAME)
+            # A plain tuple, since its type is part of the item's stamp.
+            data = str(stated_name or row.image.name), converter.class_name(label), row_features
+            items.append(row.item(label, data))
+            images.append(image_identity(row.image))
+    if unlabelled := sum(item.label == UNLABELLED for item in items):
+        note(f"{count(unlabelled, 'row')} with no label got the label {UNLABELLED}")
+    if repeats := len(images) - len(set(images)):
+        note(f"{count(repeats, 'row')} listed an image again, and each is a record of its own")
+    return Listing(with_distinct_keys(items), classes)
+
+
+def _parse_features(rows: Sequence[ImageRow], columns: list[str], european: bool) -> list[Features]:
+    features: list[Features] = [{} for _ in rows]
+    for column in columns:
+        parsed = parse_column(column, [row.row.cells.get(column) for row in rows], european)
+        for row_features, feature in zip(features, parsed, strict=True):
+            row_features[column] = feature
+    return features

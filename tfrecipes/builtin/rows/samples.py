@@ -1,0 +1,180 @@
+"""Gives a dataset's rows the same class numbers and feature kinds, and makes samples of them.
+
+Both depend on all the rows, so there are two passes:
+
+    scanner = RowScanner()
+    for row in rows:
+        scanner.add(row.label, row.features)
+    converter = scanner.finish()
+    for row in rows:
+        label = converter.label(row.label)
+        text, features = converter.class_name(label), converter.features(row.features)
+        yield make_sample(row.image, row.name, label, text, features)
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.notes import note
+from tfrecipes.builtin.rows.values import PackedImage, first_rounded, unpack_image
+from tfrecipes.model.classes import UNLABELLED, ClassMap
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints
+from tfrecipes.model.sample import Sample
+
+Label: TypeAlias = int | str | None  # as a row gives it: a class number, a class name, or nothing
+
+
+class RowConverter(NamedTuple):
+    """Converts the labels and features of the rows that a `RowScanner` has seen."""
+
+    classes: ClassMap | None  # None if the classes have no names
+    numbers: Mapping[str, int]  # by class name
+    is_labelled: bool  # whether any row has a label
+    kinds: Mapping[str, type | None]  # by key; None if every value was missing
+
+    def label(self, label: Label) -> int | None:
+        """Return the class number. Among labelled rows, one without a label gets `UNLABELLED`."""
+        if label is None:
+            return UNLABELLED if self.is_labelled else None
+        return self.numbers[label] if isinstance(label, str) else label
+
+    def class_name(self, number: int | None) -> str | None:
+        """Return the class text. An unlabelled row gets "", so that it has the others' keys."""
+        return None if self.classes is None or number is None else self.classes.get(number, "")
+
+    def features(self, features: Features) -> Features:
+        """Return the features in the kinds of their keys. A missing value becomes an empty list."""
+        converted = dict(features)
+        for key, feature in features.items():
+            kind = self.kinds[key] or Bytes
+            if feature is None:
+                converted[key] = kind()
+            elif type(feature) is Ints and kind is Floats:
+                converted[key] = Floats(map(float, feature))
+        return converted
+
+
+class RowScanner:
+    """Checks rows one at a time, and collects their classes and the kinds of their features.
+
+    Args:
+        classes: The classes that rows may have. Without them, class names are numbered from 0 in
+            sorted order, as class folders are, and class numbers stay as they are.
+        label_key: What errors call the label.
+    """
+
+    def __init__(self, classes: ClassMap | None = None, label_key: str = "label") -> None:
+        self._label_key = label_key
+        self._classes: ClassMap | None = None
+        self._numbers: dict[str, int] = {}
+        self._names: set[str] = set()  # that rows have used, while there are no `_classes`
+        self._pairs: set[tuple[int, str]] = set()
+        self._has_numbers = self._is_labelled = False
+        self._kinds: dict[str, type | None] = {}
+        self._rounded: dict[str, float] = {}  # a number that float32 would change, by key
+        if classes is not None:
+            self.set_classes(classes)
+
+    def set_classes(self, classes: ClassMap) -> None:
+        """State the classes of the rows that follow. Raises `DataError` if earlier rows differ."""
+        if (self._classes or classes) != classes or not self._names <= {*classes.values()}:
+            raise DataError("the splits have different lists of classes", "give them the same")
+        self._classes, self._numbers = classes, classes.numbers_by_name()
+
+    def add(self, label: Label, features: Features, pairs: Iterable[tuple[int, str]] = ()) -> None:
+        """Take in a row. `pairs` are any class numbers whose names it states.
+
+        Raises `DataError` if the row conflicts with earlier ones. It then has no effect.
+        """
+        if label is not None and label != UNLABELLED:
+            self._check_label(label)
+        kinds = {key: self._joint_kind(key, feature) for key, feature in features.items()}
+        self._kinds.update(kinds)
+        self._pairs.update(pairs)
+        self._is_labelled |= label is not None
+        if isinstance(label, str) and self._classes is None:
+            self._names.add(label)
+        elif label is not None and label != UNLABELLED:
+            self._has_numbers = True
+        for key, feature in features.items():
+            if type(feature) in (Ints, Floats) and key not in self._rounded:
+                self._look_for_rounding(key, feature)
+
+    def finish(self) -> RowConverter:
+        """Warn of numbers that will be rounded, and return the converter for all the rows."""
+        for key, number in self._rounded.items():
+            if self._kinds[key] is Floats:
+                note(f"the column {key} is stored as float32, so {_rounding_example(number)}")
+        classes = self._classes
+        if classes is None:
+            classes = ClassMap.from_names(self._names) or classes_from_pairs(self._pairs) or None
+        numbers = classes.numbers_by_name() if classes else {}
+        return RowConverter(classes, numbers, self._is_labelled, self._kinds)
+
+    def _check_label(self, label: int | str) -> None:
+        is_name = isinstance(label, str)
+        if self._classes is not None:
+            if label not in (self._numbers if is_name else self._classes):
+                message = f"{self._label_key}: {label!r} is not among the classes"
+                raise DataError(message, "add it to the reader's labels")
+        elif self._has_numbers if is_name else self._names:
+            raise DataError(
+                f"{self._label_key}: {label!r} mixes the names of classes with numbers",
+                'give all in one way, or list the names in reader={"labels": [...]}',
+            )
+
+    def _joint_kind(self, key: str, feature: Feature) -> type | None:
+        """Return the kind that a key has with this feature. Integers among floats become floats."""
+        known, kind = self._kinds.get(key), type(feature)
+        if feature is None or kind is known:
+            return known
+        if known is None:
+            return kind
+        if {kind, known} == {Ints, Floats}:
+            return Floats
+        now, before = ("text or bytes" if k is Bytes else "numbers" for k in (kind, known))
+        message = f"{key}: it holds {now}, but earlier rows hold {before}"
+        raise DataError(message, "give None for a missing value")
+
+    def _look_for_rounding(self, key: str, numbers: Any) -> None:
+        if (number := first_rounded(numbers)) is not None:
+            self._rounded[key] = number
+
+
+def _rounding_example(number: float) -> str:
+    with np.errstate(over="ignore"):
+        stored = np.float32(number)
+    # The shortest form of a large float32 can hide the change: 1700000128 prints as 1.7000001e+09.
+    return f"{number} becomes {int(stored) if 2**24 <= abs(stored) < 2**63 else stored!s}"
+
+
+def classes_from_pairs(pairs: Iterable[tuple[int, str]]) -> ClassMap:
+    """Return the classes that rows state, or warn and return none if the rows disagree."""
+    try:
+        return ClassMap.from_pairs(pairs)
+    except DataError as error:
+        note(f"{error.message}, so the classes have no names")
+        return ClassMap()
+
+
+def make_sample(
+    image: Image,
+    name: str | None,
+    label: int | None,
+    text: str | None,
+    features: Features,
+    masks: Mapping[str, PackedImage] | None = None,
+    others: Mapping[str, PackedImage] | None = None,
+) -> Sample:
+    """Return the sample of a converted row, with its masks and further images by column."""
+    sample = Sample(image, name, label, text, features)
+    if masks:
+        sample.masks = {key: unpack_image(key, mask, mask=True) for key, mask in masks.items()}
+    if others:
+        # The engine stands only the main image upright.
+        sample.others = {key: Sample(unpack_image(key, o).upright()) for key, o in others.items()}
+    return sample

@@ -1,0 +1,198 @@
+"""Parses the cells of a table into features, labels and splits.
+
+A cell is text or, in JSON Lines, any JSON value. All the cells of a column decide its type.
+"""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.notes import note
+from tfrecipes.base.text import to_bytes
+from tfrecipes.builtin.rows.samples import classes_from_pairs
+from tfrecipes.model.classes import UNLABELLED, ClassMap
+from tfrecipes.model.labels import number_classes, read_labels
+from tfrecipes.model.records.features import Bytes, Feature, Floats, Ints
+from tfrecipes.storage import paths
+from tfrecipes.storage.text import Verbatim
+
+_TRUE, _FALSE = ("true", "yes", "1"), ("false", "no", "0")
+FLAGS = _TRUE + _FALSE
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+_INTEGER = re.compile(r"[+-]?(0|[1-9]\d{0,17})")
+_DECIMAL = re.compile(r"[+-]?((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+(,\d+)?")
+_CLASS_NUMBER = re.compile(r"0|[1-9]\d{0,17}|-1")
+# Numbers whose separator may mark thousands as well as decimals.
+AMBIGUOUS_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+AMBIGUOUS_COMMA = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+
+def is_missing(cell: Any) -> bool:
+    """Return whether a cell is empty, or says that it is, as `NA` does."""
+    return cell is None or (isinstance(cell, str) and cell.lower() in _MISSING)
+
+
+def parse_column(column: str, cells: Sequence[Any], european: bool = False) -> list[Feature]:
+    """Return a feature for each cell, all of one kind: integers, floats or else text.
+
+    A missing number is an empty list. In a `european` table, a point may mark thousands.
+    """
+    if not all(isinstance(cell, str) or cell is None for cell in cells):
+        return _parse_json_column(cells)
+    texts = [None if is_missing(cell) else cell for cell in cells]
+    present = [text for text in texts if text is not None]
+    if present and not any(type(cell) is Verbatim for cell in cells):
+        if all(map(_INTEGER.fullmatch, present)):
+            return [Ints([int(text)] if text else []) for text in texts]
+        if _are_floats(column, present, european):
+            return [Floats([float(text.replace(",", "."))] if text else []) for text in texts]
+    return [Bytes([to_bytes(cell or "")]) for cell in cells]
+
+
+def _are_floats(column: str, texts: list[str], european: bool) -> bool:
+    """Return whether all are unambiguous numbers. Warn of a column that nearly is one of those."""
+    points = [text for text in texts if "." in text]
+    if european and points and all(map(AMBIGUOUS_POINT.fullmatch, points)):
+        note(f"the column {column} stays text: {points[0]} could be a decimal, or thousands")
+        return False
+    if all(map(_is_decimal, texts)):
+        return True
+    commas = [text for text in texts if "," in text]
+    if commas and all(map(_DECIMAL_COMMA.fullmatch, texts)):
+        if not all(AMBIGUOUS_COMMA.fullmatch(text.lstrip("+-")) for text in commas):
+            return True
+        why = f"{commas[0]} could hold a decimal comma, or thousands"
+        note(f"the column {column} stays text: {why}")
+    elif outlier := _first_outlier(texts):
+        note(f"the column {column} stays text, because {outlier} is not a plain number")
+    return False
+
+
+def _is_decimal(text: str) -> bool:
+    return bool(_DECIMAL.fullmatch(text)) and math.isfinite(float(text))
+
+
+def _first_outlier(texts: list[str]) -> str | None:
+    """Return what keeps a mostly numeric column from being one. Ids like 007 are meant as text."""
+    numeric = [t for t in texts if re.fullmatch(r"\W{0,2}\d[\d\s.,'\u2019\uff0e]*\W{0,2}", t)]
+    outliers = (t for t in texts if not _is_decimal(t) and not (t.isascii() and t.isdecimal()))
+    return next(outliers, None) if 2 * len(numeric) > len(texts) else None
+
+
+def _parse_json_column(cells: Sequence[Any]) -> list[Feature]:
+    """Return lists of one kind as features, and anything else as JSON text."""
+    lists = [[] if cell is None else cell if isinstance(cell, list) else [cell] for cell in cells]
+    members = [member for values in lists for member in values]
+    if all(isinstance(member, int) and abs(member) < 2**63 for member in members):
+        return [Ints(map(int, values)) for values in lists]
+    if all(isinstance(m, float) or (isinstance(m, int) and abs(m) < 2**1000) for m in members):
+        return [Floats(map(float, values)) for values in lists]
+    if all(isinstance(member, str) for member in members):
+        return [Bytes(map(to_bytes, values)) for values in lists]
+    return [Bytes([to_bytes(c if isinstance(c, str) else json.dumps(c))]) for c in cells]
+
+
+def parse_class(cell: Any) -> str:
+    """Return a label's cell in one spelling, which is empty if the cell is."""
+    if isinstance(cell, list | dict):
+        raise DataError(f"a label is {cell}", "add reader.label=none to keep the column as it is")
+    if cell is None or cell == "" or type(cell) is Verbatim:
+        return str(cell or "")
+    text = unicodedata.normalize("NFC", str(int(cell) if isinstance(cell, bool) else cell))
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)  # a spreadsheet's 3.0
+
+
+class ParsedLabels(NamedTuple):
+    classes: ClassMap
+    labels: list[int | None]  # one for each cell
+    uses_name_cells: bool
+
+
+def parse_labels(
+    cells: Sequence[Any], labels_path: str | None = None, name_cells: Sequence[Any] = ()
+) -> ParsedLabels:
+    """Return the classes of a column of images' labels, and each cell's class number.
+
+    Whole numbers stay as they are, and names are numbered from 0.
+
+    Args:
+        cells: The column of labels.
+        labels_path: A file that numbers the classes.
+        name_cells: A column that has the class name of each label that is a number.
+    """
+    texts = list(map(parse_class, cells))
+    distinct = set(filter(None, texts))
+    missing = set(filter(is_missing, distinct))
+    if not (distinct - missing and all(text.isdecimal() for text in distinct - missing)):
+        missing = set()  # among names, `none` may be a class
+    distinct -= missing
+    stated = ClassMap()
+    if _are_class_numbers(distinct):
+        rows = zip(texts, name_cells, strict=False)
+        pairs = {(int(text), str(name)) for text, name in rows if name and text in distinct}
+        stated = classes_from_pairs(pair for pair in pairs if pair[0] != UNLABELLED)
+        names = {int(text): text for text in distinct - {"-1"}} | stated
+        names |= read_labels(labels_path) if labels_path else {}
+        classes = ClassMap(sorted(names.items()))
+    else:
+        _refuse_measurements(distinct)
+        classes = _number_names(distinct, labels_path, first=0)
+    numbers = dict.fromkeys(("-1", *missing), UNLABELLED) | {str(n): n for n in classes}
+    if not stated:
+        numbers |= classes.numbers_by_name()
+    unlabelled = UNLABELLED if classes else None
+    labels = [numbers[text] if text else unlabelled for text in texts]
+    return ParsedLabels(classes, labels, bool(stated))
+
+
+def number_box_classes(texts: set[str], labels_path: str | None) -> tuple[ClassMap, dict[str, int]]:
+    """Return the classes of boxes, and each text's number. None gets 0, which is the background."""
+    if not _are_class_numbers(texts) or "-1" in texts:
+        classes = _number_names(texts, labels_path, first=1)
+        return classes, classes.numbers_by_name()
+    classes = read_labels(labels_path) if labels_path else ClassMap()
+    if texts <= set(classes.values()):
+        return classes, classes.numbers_by_name()
+    names = {int(text): text for text in texts} | classes
+    if shift := int(0 in names):
+        note("the classes count from 0, which is the background, so each label is its class plus 1")
+    classes = ClassMap((number + shift, name) for number, name in sorted(names.items()))
+    return classes, {text: int(text) + shift for text in texts}
+
+
+def _are_class_numbers(texts: Collection[str]) -> bool:
+    return all(map(_CLASS_NUMBER.fullmatch, texts))
+
+
+def _refuse_measurements(texts: Collection[str]) -> None:
+    fractions = sorted(text for text in texts if re.fullmatch(r"-?\d*[.,]\d+", text))
+    if 2 * len(fractions) > len(texts):
+        hint = "add reader.label=none to keep the column as numbers"
+        raise DataError(f"labels such as {fractions[0]} are measurements, not classes", hint)
+
+
+def _number_names(names: Collection[str], labels_path: str | None, first: int) -> ClassMap:
+    """Number class names, and warn if two look like one that was typed in different ways."""
+    seen: dict[str, str] = {}
+    for name in sorted(names):
+        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")
+        if (other := seen.setdefault(folded, name)) != name:
+            note(f"classes that differ only in how they are typed were kept apart: {other}, {name}")
+            break
+    return number_classes(names, labels_path, first)
+
+
+@lru_cache(256)
+def parse_split(text: str, column: str) -> str:
+    """Return the split that a cell names, or that a flag in a column such as `is_valid` means."""
+    name = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")
+    if name in FLAGS and (flagged := paths.split_in(column)):
+        unflagged = "test" if flagged == "train" else "train"
+        return flagged if name in _TRUE else unflagged
+    return paths.split_named(name) or name
