@@ -1,11 +1,18 @@
+"""The ArrayRecord container, over a library that takes only local paths and fails quietly."""
+
+import errno
 import json
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import struct
+import threading
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
-from typing import ClassVar
+from typing import Any, BinaryIO, ClassVar, NamedTuple
 
 from tfrecipes import DataError, Error, File, Input, Item
 from tfrecipes.containers import (
@@ -16,15 +23,23 @@ from tfrecipes.containers import (
     Record,
     ShardFile,
     Sidecars,
+    check_record_size,
     read_sidecars,
     sample_shards,
     tfds_files,
 )
-from tfrecipes_arrayrecord import files
 
 _NAME = re.compile(r"\.array_?record(-\d+(-of-\d+)?)?$", re.IGNORECASE)
-_BLOCK = 2**16  # every file is a whole number of these
+_SIGNATURE = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"
+# Grain wants groups of one, and encoded images gain nothing from compression.
+_WRITER_OPTIONS = "group_size:1,uncompressed,max_parallelism:1"
+_READER_OPTIONS = "readahead_buffer_size:0,max_parallelism:0"  # no threads, so it survives a fork
 _BATCH_BYTES = 2**23
+
+# A file is a run of Riegeli chunks, interrupted at each block's start by a block header.
+_BLOCK, _BLOCK_HEADER = 2**16, 24
+_CHUNK_HEADER = struct.Struct("<8xQ8xB7sQB")  # size, type, records, decoded size, compression
+_SMALL_CHUNK, _SMALL_RATIO = 2**20, 64  # a chunk within both is checked after it is decoded
 
 
 @dataclass(frozen=True)
@@ -36,28 +51,30 @@ class ArrayRecord:
     libraries: ClassVar = ("array-record",)
 
     def detect(self, source: Input) -> bool:
-        """Shards have such an ending, or none. That spares a pass over a million photos."""
-        is_likely = any(not own or "record" in own or own == ".riegeli" for own in source.suffixes)
+        """Return whether any file is a shard. Their extensions spare a pass over mere photos."""
+        is_likely = any(s in ("", ".riegeli") or "record" in s for s in source.suffixes)
         return is_likely and any(map(_is_shard, source.files))
 
     def find_shards(self, source: Input) -> list[ShardFile]:
         # part-7 is a shard if part-6 is, even if it is empty or ruined.
         families = {_without_numbers(file) for file in source.files if _is_shard(file)}
-        found = [file for file in source.files if _without_numbers(file) in families]
-        stated = {home: _tfds_splits(home) for home in {posixpath.dirname(f.path) for f in found}}
+        files = [file for file in source.files if _without_numbers(file) in families]
+        tfds_splits = {
+            folder: _tfds_splits(folder) for folder in {posixpath.dirname(f.path) for f in files}
+        }
 
         def split_of(file: File) -> str:
-            splits = stated[posixpath.dirname(file.path)]
-            named = (s for s in splits if re.search(rf"(^|-){re.escape(s)}(\.|-\d)", file.name))
-            return max(named, key=len, default=None) or source.split_of(file)
+            splits = tfds_splits[posixpath.dirname(file.path)]
+            in_name = (s for s in splits if re.search(rf"(^|-){re.escape(s)}(\.|-\d)", file.name))
+            return max(in_name, key=len, default=None) or source.split_of(file)
 
-        return [ShardFile(file, source.relative(file), split_of(file)) for file in found]
+        return [ShardFile(file, source.relative(file), split_of(file)) for file in files]
 
     def list_records(self, shard: ShardFile, *, whole: bool) -> Iterator[Item]:
-        """The library tells no offsets, so an item's is its number, and its size the mean."""
+        """Yield an item for each record. Its offset is the record's number, and its size a mean."""
         try:
             file = shard.file.spilled("copy")[0] if shard.file.is_remote else shard.file
-            count = files.Reader(file).count
+            count = _Reader(file).count
         except DataError as error:
             yield Item(shard.key, shard.file, split=shard.split, data=error)
             return
@@ -69,8 +86,8 @@ class ArrayRecord:
 
     def read(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
         for file, run in groupby(items, lambda item: item.file):
-            for found in _payloads(file, list(run)):
-                yield found if isinstance(found, DataError) else Record(found)
+            for payload in _read_payloads(file, [item.offset for item in run]):
+                yield payload if isinstance(payload, DataError) else Record(payload)
 
     def locate(self, item: Item) -> str:
         return item._replace(key=f"record {item.offset}").where()
@@ -83,7 +100,7 @@ class ArrayRecord:
 
     def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
         path = f"{parts[0].path}.array_record"
-        files.write(path, (record for part in parts for record in part.records()))
+        _write(path, (record for part in parts for record in part.records()))
         return Assembled(path, summary=str(sum(sum(part.sizes) for part in parts)))
 
     def describe(self, dataset: FinishedDataset) -> Mapping[str, str]:
@@ -95,7 +112,7 @@ def _is_shard(file: File) -> bool:
     if _NAME.search(file.name):
         return True
     fits = file.size > 0 and file.size % _BLOCK == 0
-    return fits and file.read(0, len(files.SIGNATURE)) == files.SIGNATURE
+    return fits and file.read(0, len(_SIGNATURE)) == _SIGNATURE
 
 
 def _without_numbers(file: File) -> str:
@@ -103,6 +120,7 @@ def _without_numbers(file: File) -> str:
 
 
 def _tfds_splits(folder: str) -> list[str]:
+    """Return the splits in TFDS's metadata, which may have any names."""
     try:
         info = json.loads(File.at(f"{folder}/dataset_info.json").read())
         return [str(split["name"]) for split in info["splits"]]
@@ -110,13 +128,155 @@ def _tfds_splits(folder: str) -> list[str]:
         return []
 
 
-def _payloads(file: File, items: list[Item]) -> Iterator[bytes | DataError]:
+def _read_payloads(file: File, numbers: list[int]) -> Iterator[bytes | DataError]:
+    """Yield the payload of each of a file's records, or what is wrong with it."""
     done = 0
     try:
-        reader = files.Reader(file) if len(items) > 1 else files.kept_reader(file, os.getpid())
-        step = max(1, _BATCH_BYTES // max(1, items[0].weight))
-        while done < len(items):
-            yield from reader.read([item.offset for item in items[done : done + step]])
-            done += step
+        reader = _Reader(file) if len(numbers) > 1 else _cached_reader(file, os.getpid())
+        for payload in reader.read_within_limits(numbers):
+            yield payload
+            done += 1
     except DataError as error:
-        yield from [error] * (len(items) - done)
+        yield from [error] * (len(numbers) - done)
+
+
+def _write(path: str, records: Iterable[bytes]) -> None:
+    """Write records to a file. A failure raises `OSError`, with its code if that is known."""
+    from array_record.python.array_record_module import ArrayRecordWriter
+
+    try:
+        writer = ArrayRecordWriter(os.fsencode(path), _WRITER_OPTIONS)
+        for record in records:
+            writer.write(record)
+        writer.close()
+    except RuntimeError as error:
+        codes = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        code = next((code for code in codes if os.strerror(code) in str(error)), errno.EIO)
+        raise OSError(code, str(error), path) from error
+
+
+class _Reader:
+    """Reads a file that is local, or has a local copy."""
+
+    def __init__(self, file: File) -> None:
+        self._file, self._lock = file, threading.Lock()
+        self._reader = self._open()
+        self.count: int = self._reader.num_records()
+        self._mean_size = file.size // max(1, self.count)
+
+    def _open(self) -> Any:
+        from array_record.python.array_record_module import ArrayRecordReader
+
+        file = self._file
+        if file.read(0, len(_SIGNATURE)) != _SIGNATURE:
+            raise DataError("not an ArrayRecord file, or corrupt from its first byte")
+        try:
+            path = os.fsencode(file.spill.path if file.spill else file.path)
+            reader = ArrayRecordReader(path, _READER_OPTIONS, file_reader_buffer_size=2**15)
+            if reader.ok():
+                return reader
+        except RuntimeError:
+            pass
+        raise DataError("truncated, or the index at its end is damaged", "fetch it again")
+
+    def read_within_limits(self, numbers: list[int]) -> Iterator[bytes | DataError]:
+        """Yield each record's payload, or its error, reading a few megabytes at a time."""
+        chunks = _large_chunks(self._file, _size_error(self._file.size) is None)
+        batch: list[int] = []
+        batch_bytes = 0
+        for number in numbers:
+            chunk = _chunk_holding(chunks, number)
+            error = _size_error(chunk.size, chunk.records, chunk.stored) if chunk else None
+            if error or batch_bytes > _BATCH_BYTES:
+                yield from self._read(batch)
+                batch, batch_bytes = [], 0
+            if error:
+                yield error
+            else:
+                batch.append(number)
+                batch_bytes += chunk.size // chunk.records if chunk else self._mean_size
+        yield from self._read(batch)
+
+    def _read(self, numbers: Sequence[int]) -> Sequence[bytes | DataError]:
+        if not numbers:
+            return []
+        with self._lock:
+            try:
+                return [_size_error(len(data)) or data for data in self._reader.read(numbers)]
+            except (RuntimeError, UnicodeDecodeError) as error:
+                fault = DataError(f"it is damaged: {str(error).partition(';')[0]}")
+                self._reader = self._open()  # one that has failed stays so
+        if len(numbers) == 1:
+            return [fault]
+        return [result for number in numbers for result in self._read([number])]
+
+
+@lru_cache(64)
+def _cached_reader(file: File, process: int) -> _Reader:
+    """Return this process's reader of a file: for one record, opening costs more than reading."""
+    return _Reader(file)
+
+
+# The library cannot say how large a record is without decoding it, but the chunks' headers do.
+
+
+class _Chunk(NamedTuple):
+    """Records that are decoded together."""
+
+    first: int  # the number of its first record
+    records: int
+    stored: int
+    size: int
+
+
+@lru_cache(4096)
+def _large_chunks(file: File, file_fits: bool) -> list[_Chunk]:
+    """Return the chunks that are large, or highly compressed.
+
+    `file_fits` says that the whole file is within `max_record_size`. If it is not compressed
+    either, no record can be too large, and the headers are left unread.
+    """
+    chunks, first, offset = [], 0, 0
+    with file.open() as stream:
+        while header := _read_chunk_header(stream, offset):
+            stored, kind, count, size, compression = _CHUNK_HEADER.unpack(header)
+            records = int.from_bytes(count, "little")
+            if file_fits and not first and kind == ord("r") and not compression:
+                return []
+            if records and size > min(_SMALL_CHUNK, _SMALL_RATIO * stored):
+                chunks.append(_Chunk(first, records, stored, size))
+            first, offset = first + records, _next_chunk(offset, stored, records)
+            if offset >= file.size:
+                break
+    return chunks
+
+
+def _read_chunk_header(stream: BinaryIO, offset: int) -> bytes | None:
+    """Return a chunk's header and the first byte of its data, or None at the end of the file."""
+    stream.seek(offset)
+    data, in_block = stream.read(_CHUNK_HEADER.size + _BLOCK_HEADER), -offset % _BLOCK
+    header = (data[:in_block] + data[in_block + _BLOCK_HEADER :])[: _CHUNK_HEADER.size]
+    return header if len(header) == _CHUNK_HEADER.size else None
+
+
+def _next_chunk(offset: int, stored: int, records: int) -> int:
+    """Return where a chunk ends. It is padded to a byte a record, and past a block header."""
+    usable, length = _BLOCK - _BLOCK_HEADER, _CHUNK_HEADER.size - 1 + stored
+    block_headers = (length + (offset + usable - 1) % _BLOCK) // usable
+    padded = offset + records
+    padded += max(0, -padded % _BLOCK - usable + 1)
+    return max(offset + length + block_headers * _BLOCK_HEADER, padded)
+
+
+def _chunk_holding(chunks: list[_Chunk], number: int) -> _Chunk | None:
+    position = bisect_right(chunks, number, key=lambda chunk: chunk.first)
+    chunk = chunks[position - 1] if position else None
+    return chunk if chunk and number < chunk.first + chunk.records else None
+
+
+def _size_error(size: int, records: int = 1, stored: int | None = None) -> DataError | None:
+    try:
+        check_record_size(size, records=records, stored=stored)
+    except DataError as error:
+        return error
+    return None

@@ -1,49 +1,126 @@
-"""Opens Parquet files, and turns what the library raises into errors that name the file."""
+"""Opens Parquet files, and decodes their rows within the job's limits."""
 
-from collections.abc import Iterable, Iterator
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
-from tfrecipes import DataError, File, Input
+from tfrecipes import DataError, File, Input, scratch_folder
+from tfrecipes.containers import DiskList, check_expansion, check_record_size
 
-_BATCH_ROWS = 16
+_BATCH_ROWS, _BATCH_BYTES = 16, 2**26
+_VALUE_BYTES = 4  # the least that Parquet decodes a number to
+
+
+class GroupSize(NamedTuple):
+    """The size of some columns of a row group, according to the file's footer."""
+
+    rows: int
+    stored: int
+    unpacked: int  # at least: a value in a dictionary counts once, however many rows have it
+
+    def check(self) -> None:
+        """Raise `DataError` if the group is too large to decode."""
+        check_record_size(self.unpacked, records=self.rows, stored=self.stored)
 
 
 def parquet_files(source: Input) -> list[File]:
+    """Return the input's Parquet files."""
     if ".parquet" not in source.suffixes:  # spares a pass over the files
         return []
     return [file for file in source.files if file.name.lower().endswith(".parquet")]
 
 
 @contextmanager
-def opened(file: File, metadata: Any = None, *, named: bool = True) -> Iterator[Any]:
-    """`metadata` spares reading the footer again. Without `named`, the caller says where."""
+def opened(file: File, metadata: Any = None, *, located: bool = True) -> Iterator[Any]:
+    """Open a file as a `ParquetFile`, and turn what the library raises into a `DataError`.
+
+    Args:
+        file: The file to open.
+        metadata: Its footer, if that has been read already.
+        located: Whether an error starts with the file's path.
+    """
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     with file.open() as stream:
         try:
             # With a buffer, a column is read a page at a time rather than whole.
-            yield pq.ParquetFile(
+            table = pq.ParquetFile(
                 stream,
                 metadata=metadata,
                 buffer_size=2**20,
                 pre_buffer=False,
                 page_checksum_verification=True,
             )
+            check_expansion(file.size, 8 * table.metadata.num_rows)  # each row will be listed
+            yield table
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise  # the machine's trouble, not the file's
-            where = f"{file.path}: " * named
+            where = f"{file.path}: " if located else ""
             raise DataError(f"{where}damaged Parquet: {error}", "fetch it again") from error
 
 
+def group_size(metadata: Any, group: int, names: list[str] | None = None) -> GroupSize:
+    """Return the size of a row group, or of those of its columns that have these names."""
+    row_group, stored, unpacked = metadata.row_group(group), 0, 0
+    prefixes = ("",) if names is None else tuple(f"{name}." for name in names)
+    for number in range(row_group.num_columns):
+        column = row_group.column(number)
+        if f"{column.path_in_schema}.".startswith(prefixes):
+            stored += column.total_compressed_size
+            # Run-length encoding holds any number of equal values in a few bytes.
+            unpacked += max(column.total_uncompressed_size, _VALUE_BYTES * column.num_values)
+    return GroupSize(row_group.num_rows, stored, unpacked)
+
+
 def rows_in(table: Any, groups: Iterable[int], names: list[str] | None = None) -> Iterator[Any]:
+    """Yield each row of some groups as a dict. Raises `DataError` for a group over the limits."""
     for group in groups:
-        count = 0
-        for batch in table.iter_batches(_BATCH_ROWS, [group], names, use_threads=False):
-            count += len(batch)
+        size = group_size(table.metadata, group, names)
+        size.check()
+        # With a dictionary, every row of a batch could be as large as the whole group.
+        affordable = max(_BATCH_BYTES, _BATCH_ROWS * size.stored) // max(1, size.unpacked)
+        batch_rows, rows, decoded = max(1, min(_BATCH_ROWS, affordable)), 0, 0
+        for batch in table.iter_batches(batch_rows, [group], names, use_threads=False):
+            rows, decoded = rows + len(batch), decoded + batch.nbytes
+            check_expansion(size.stored, decoded)
             yield from batch.to_pylist()
-        # The header of a page has no checksum, and the library passes over one of unknown type.
-        if count != table.metadata.row_group(group).num_rows:
+        # The header of a page has no checksum, and the library skips a page of unknown type.
+        if rows != size.rows:
             raise OSError(f"row group {group} has lost rows")
+
+
+def size_of(value: Any) -> int:
+    """Return about how many bytes a decoded row, or one of its values, holds."""
+    if isinstance(value, bytes | str):
+        return len(value)
+    if isinstance(value, dict):
+        return sum(map(size_of, value.values()))
+    if isinstance(value, list | tuple):
+        is_numbers = bool(value) and isinstance(value[0], int | float)
+        return _VALUE_BYTES * len(value) if is_numbers else sum(map(size_of, value))
+    return _VALUE_BYTES
+
+
+class RowStore:
+    """Gives random access to rows, by decoding each group once into a scratch file.
+
+    The workers of a machine share the files of stores that have the same name.
+    """
+
+    def __init__(self, name: str = "") -> None:
+        self._name = name or os.urandom(16).hex()
+
+    def row(self, file: File, group: int, number: int, decode: Callable[[], Iterable[Any]]) -> Any:
+        """Return one of the values that `decode` gives for a group."""
+        key = f"{self._name} {file.path}{file.query} {file.stamp} {group}"
+        path = os.path.join(scratch_folder(), hashlib.sha256(os.fsencode(key)).hexdigest())
+        if not os.path.exists(path):
+            rows = DiskList[Any](path)
+            for row in decode():
+                rows.append(row)
+            rows.save()
+        return DiskList.load(path)[number]

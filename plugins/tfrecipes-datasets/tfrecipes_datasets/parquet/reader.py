@@ -17,6 +17,7 @@ from tfrecipes import (
     Sample,
     note,
 )
+from tfrecipes.containers import check_record_size
 from tfrecipes_datasets import demo
 from tfrecipes_datasets.common import card
 from tfrecipes_datasets.foreign import (
@@ -30,8 +31,14 @@ from tfrecipes_datasets.foreign import (
     restore_boxes,
 )
 from tfrecipes_datasets.parquet import columns
-from tfrecipes_datasets.parquet.files import opened, parquet_files, rows_in
-from tfrecipes_datasets.parquet.rows import RowStore
+from tfrecipes_datasets.parquet.files import (
+    RowStore,
+    group_size,
+    opened,
+    parquet_files,
+    rows_in,
+    size_of,
+)
 
 _UNLABELLED = -1
 
@@ -154,8 +161,9 @@ class Parquet:
 
     def read(self, item: Item) -> Sample:
         roles, group, number, _, text, style = item.data
-        name = f"{item.file.path} {item.file.stamp} {group}"
-        row = self._store.row(name, number, lambda: self._decoded(item.file, roles, group))
+        row = self._store.row(
+            item.file, group, number, lambda: self._decoded(item.file, roles, group)
+        )
         if isinstance(row, DataError):
             raise row
         sample = self._sample(roles, row, item.key).replace(label=item.label, text=text)
@@ -215,6 +223,7 @@ class Parquet:
             schema = table.schema_arrow
             for row in rows_in(table, [group], self._wanted(schema)):
                 try:
+                    check_record_size(size_of(row))
                     yield self._parse_row(schema, roles, row)
                 except DataError as error:
                     yield error
@@ -247,6 +256,7 @@ def _rows(
         facts = table.metadata.row_group(group)
         values = [None] * facts.num_rows
         if roles.label:
+            group_size(table.metadata, group, [roles.label]).check()
             values = table.read_row_group(group, [roles.label]).column(0).to_pylist()
         weight = facts.total_byte_size // max(facts.num_rows, 1)  # for progress and shard sizes
         for row, value in enumerate(values):

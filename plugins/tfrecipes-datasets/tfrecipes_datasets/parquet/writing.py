@@ -1,4 +1,4 @@
-"""Parquet files as Hugging Face writes them. Its features depend on these exact Arrow types."""
+"""Writes Parquet files as Hugging Face does, whose features depend on these exact Arrow types."""
 
 import json
 import marshal
@@ -19,7 +19,7 @@ from tfrecipes_datasets.common.fields import (
     to_json,
 )
 
-OWN_KEY = b"tfrecipes"
+OWN_KEY = b"tfrecipes"  # of the metadata that lists the fields
 _EXTRA_FIELD = Field(EXTRA, (), (), "binary", many=False)
 
 # The hub's viewer likes 100 rows a group. Tiny images take more, or the footer would be huge.
@@ -28,6 +28,7 @@ _MARSHAL_VERSION = 2  # the last without references, in which equal values give 
 
 
 def schema_of(fields: Fields, names: Sequence[str] = ()) -> Any:
+    """Return the Arrow schema of some fields, with metadata that gives the class `names`."""
     import pyarrow as pa
 
     image = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
@@ -40,7 +41,7 @@ def schema_of(fields: Fields, names: Sequence[str] = ()) -> Any:
             feature = {"_type": "Image"}
         elif field.is_class and names:
             feature = {"names": list(names), "_type": "ClassLabel"}
-        for _ in range(field.many + (field.name == BOX)):
+        for _ in range(int(field.many) + int(field.name == BOX)):
             # Every version of the library knows Sequence, and only the newer ones List.
             kind, feature = pa.list_(kind), {"feature": feature, "_type": "Sequence"}
         types[field.name], features[field.name] = kind, feature
@@ -50,10 +51,12 @@ def schema_of(fields: Fields, names: Sequence[str] = ()) -> Any:
 
 
 def card_features(fields: Fields, names: list[str]) -> list[dict[str, Any]]:
+    """Return the features that a dataset card declares for some fields."""
     return card.listed({one.name: card.type_of(one, names) for one in (*fields, _EXTRA_FIELD)})
 
 
 def packed_row(fields: Fields, values: dict[str, Any]) -> bytes:
+    """Return a record's values as a marshalled row, with its highest class number."""
     name = values.get(FILE_NAME)
     for field in fields:
         if field.type == "image" and (value := values.get(field.name)) is not None:
@@ -64,6 +67,7 @@ def packed_row(fields: Fields, values: dict[str, Any]) -> bytes:
 
 
 def values_in(fields: Fields, row: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the values that a row was packed from."""
     values = flattened(dict(row))
     for field in fields:
         if field.type == "image" and (value := values.get(field.name)) is not None:
@@ -72,7 +76,7 @@ def values_in(fields: Fields, row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def write(path: str, fields: Fields, names: Sequence[str], rows: Iterable[bytes]) -> int:
-    """Gives the highest class number in the rows."""
+    """Write packed rows to a file, and return the highest class number in them."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -91,11 +95,12 @@ def write(path: str, fields: Fields, names: Sequence[str], rows: Iterable[bytes]
         for group in _groups(rows):
             table = pa.array([row for row, _ in group], pa.struct(schema))
             writer.write_batch(pa.RecordBatch.from_struct_array(table))
-            highest = max(highest, *(own for _, own in group))
+            highest = max(highest, *(row_highest for _, row_highest in group))
     return highest
 
 
 def _groups(rows: Iterable[bytes]) -> Iterator[list[Any]]:
+    """Yield the unpacked rows of each row group."""
     group, size = [], 0
     for row in rows:
         group.append(marshal.loads(row))

@@ -1,3 +1,5 @@
+"""The WebDataset container."""
+
 import io
 import json
 import tarfile
@@ -24,11 +26,11 @@ from tfrecipes_datasets.common import card
 from tfrecipes_datasets.common.fields import Fields, choose
 from tfrecipes_datasets.common.values import features_of, values_of, with_layout
 from tfrecipes_datasets.foreign import Style, as_record
-from tfrecipes_datasets.webdataset import members, writing
+from tfrecipes_datasets.webdataset import writing
 from tfrecipes_datasets.webdataset.reader import WebDataset, is_typical, labels_of
 from tfrecipes_datasets.webdataset.tars import Run, is_own, samples_in, scan, tars_in
 
-_AGAIN = "fetch it again"
+_FETCH_AGAIN = "fetch it again"
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class WebDatasetTars:
     padding: ClassVar = "a tar adds about 0.8 kB to each image, label and JSON"
 
     def detect(self, source: Input) -> bool:
-        """Other tars are archives, whose folders may be classes."""
+        """Return whether the tars hold samples, and are not archives of class folders."""
         return any(is_own(file) or is_typical(file) for file in tars_in(source)[:4])
 
     def find_shards(self, source: Input) -> list[ShardFile]:
@@ -51,12 +53,12 @@ class WebDatasetTars:
 
     def list_records(self, shard: ShardFile, *, whole: bool) -> Iterator[Item]:
         try:
-            file, runs = _runs(shard.file, whole)
+            file, runs = _list_runs(shard.file, whole)
         except DataError as error:
             yield Item(shard.key, shard.file, split=shard.split, data=error)
             return
         for number, (_, _, start, end, fault) in enumerate(runs):
-            damage = DataError(f"damaged tar: {fault}", _AGAIN) if fault else None
+            damage = DataError(f"damaged tar: {fault}", _FETCH_AGAIN) if fault else None
             yield Item(f"{shard.key}#{number}", file, start, end - start, shard.split, None, damage)
 
     def sample(self, shards: Sequence[ShardFile], seed: int, most: int) -> tuple[list[Item], float]:
@@ -65,7 +67,7 @@ class WebDatasetTars:
     def read(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
         for item in read_ahead(items) if len(items) > 1 else items:
             try:
-                yield item.data if isinstance(item.data, DataError) else _record(item)
+                yield item.data if isinstance(item.data, DataError) else _read_record(item)
             except DataError as error:
                 yield error
 
@@ -74,15 +76,15 @@ class WebDatasetTars:
         return item._replace(key=f"sample {number} at byte {item.offset:,}").where()
 
     def read_sidecars(self, shards: Sequence[ShardFile]) -> Sidecars:
-        beside = read_sidecars(shards)
+        sidecars = read_sidecars(shards)
         for shard in shards:
             with suppress(DataError):
-                head = _head(shard.file)
-                labels = beside.labels or labels_of(
-                    shard.file, None if head else _style(shard.file)
+                head = _cached_head(shard.file)
+                labels = sidecars.labels or labels_of(
+                    shard.file, None if head else _cached_style(shard.file)
                 )
-                return with_layout(beside._replace(labels=labels), head[0] if head else None)
-        return beside
+                return with_layout(sidecars._replace(labels=labels), head[0] if head else None)
+        return sidecars
 
     def with_records(self, records: Iterable[Record]) -> Self:
         fitted = type(self)()
@@ -92,7 +94,7 @@ class WebDatasetTars:
     def pack(self, record: Record) -> bytes:
         values = values_of(self.fields, record)
         highest = card.highest_class(self.fields, values)
-        return writing.packed_sample(members.members_of(self.fields, values), highest)
+        return writing.packed_sample(writing.members_of(self.fields, values), highest)
 
     def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
         return writing.assemble(parts, shard, self.fields)
@@ -101,30 +103,31 @@ class WebDatasetTars:
         shards = dataset.shards
         splits = {}
         for split in dict.fromkeys(shard.split for shard in shards):
-            own = {shard.name: shard.records for shard in shards if shard.split == split}
+            lengths = {shard.name: shard.records for shard in shards if shard.split == split}
             splits[split] = {
                 "name": split,
-                "num_samples": sum(own.values()),
-                "filenames": list(own),
-                "shard_lengths": list(own.values()),
+                "num_samples": sum(lengths.values()),
+                "filenames": list(lengths),
+                "shard_lengths": list(lengths.values()),
             }
-        text = card.write_card(dataset, members.card_features)
+        text = card.write_card(dataset, writing.card_features)
         return {card.CARD: text, "_info.json": json.dumps({"splits": splits}, indent=2)}
 
 
 @lru_cache(4096)
-def _head(file: File) -> tuple[Fields, int] | None:
+def _cached_head(file: File) -> tuple[Fields, int] | None:
     return writing.read_head(file) if is_own(file) else None
 
 
 @lru_cache(4096)
-def _style(file: File) -> Style | None:
+def _cached_style(file: File) -> Style | None:
     return WebDataset().style_of(file)
 
 
-def _runs(file: File, whole: bool) -> tuple[File, list[Run]]:
+def _list_runs(file: File, whole: bool) -> tuple[File, list[Run]]:
+    """Return the file to read the samples from, and each sample or damaged stretch in it."""
     file = file.inflated()
-    head = _head(file)
+    head = _cached_head(file)
     if head and (spans := writing.indexed_spans(file, head[1])):
         return file, [Run("", [], start, end) for start, end in spans]
     if whole and file.is_remote:
@@ -136,22 +139,23 @@ def _runs(file: File, whole: bool) -> tuple[File, list[Run]]:
         runs.append(Run("", [], file.size, file.size, fault))
     marked = (r.members[-1].link.startswith(writing.CHECKSUM_MARK) for r in runs if r.members)
     if runs and runs[0].fault and not head and any(marked):
-        raise DataError("damaged tar: its list of fields cannot be read", _AGAIN)
+        raise DataError("damaged tar: its list of fields cannot be read", _FETCH_AGAIN)
     return file, runs
 
 
-def _record(item: Item) -> Record:
+def _read_record(item: Item) -> Record:
+    """Return a sample as a record: exactly as it was if we wrote it, or else by its members."""
     data = item.read()
     try:
         with tarfile.TarFile(fileobj=io.BytesIO(data)) as archive:
-            ((key, found),) = samples_in(archive)
+            ((key, members),) = samples_in(archive)
     except (tarfile.TarError, ValueError):
-        found = []
-    if not found or found[-1].end != len(data):
-        raise DataError("damaged tar: a header is not as it was written", _AGAIN)
-    parts = [(one.ending, data[one.offset : one.offset + one.size]) for one in found]
-    if not (head := _head(item.file)):
-        return as_record(WebDataset().sample_of(key, parts), _style(item.file))
-    if found[-1].link != writing.checksum(parts):
-        raise DataError("it fails its checksum", _AGAIN)
-    return Record(features=features_of(head[0], members.values_in(head[0], dict(parts))))
+        members = []
+    if not members or members[-1].end != len(data):
+        raise DataError("damaged tar: a header is not as it was written", _FETCH_AGAIN)
+    parts = [(m.extension, data[m.offset : m.offset + m.size]) for m in members]
+    if not (head := _cached_head(item.file)):
+        return as_record(WebDataset().sample_of(key, parts), _cached_style(item.file))
+    if members[-1].link != writing.checksum(parts):
+        raise DataError("it fails its checksum", _FETCH_AGAIN)
+    return Record(features=features_of(head[0], writing.values_in(head[0], dict(parts))))

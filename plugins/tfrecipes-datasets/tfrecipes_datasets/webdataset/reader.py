@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tfrecipes import DataError, File, Image, Input, Item, Listing, Sample
+from tfrecipes.containers import check_record_size
 from tfrecipes_datasets import demo
 from tfrecipes_datasets.common import card
 from tfrecipes_datasets.foreign import (
@@ -75,7 +76,7 @@ class WebDataset:
         ):
             for key, members in samples_in(archive):
                 with contextlib.suppress(DataError):
-                    yield self.sample_of(key, [(m.ending, _data(archive, m)) for m in members])
+                    yield self.sample_of(key, [(m.extension, _data(archive, m)) for m in members])
 
     def read(self, item: Item) -> Sample:
         key, places, style = item.data
@@ -120,6 +121,7 @@ def labels_of(file: File, style: Style | None) -> dict[int, str]:
 
 
 def _data(archive: tarfile.TarFile, member: Member) -> bytes:
+    check_record_size(member.size)
     archive.fileobj.seek(member.offset)
     return archive.fileobj.read(min(member.size, _LARGEST_LOOKED_AT))
 
@@ -139,7 +141,7 @@ def is_typical(file: File) -> bool:
 
 def _is_typical(key: str, members: list[Member]) -> bool:
     """Without a .cls, a folder may be the class, which the built-in readers would keep."""
-    endings = {member.ending for member in members}
+    endings = {member.extension for member in members}
     described = "cls" in endings or ("/" not in key and not endings.isdisjoint(("json", "txt")))
     return described and any(map(is_image, endings))
 
@@ -153,12 +155,12 @@ def _items(file: File, name: str, split: str, style: Style | None) -> Iterator[I
                 raise DataError(f"{file.path}: damaged tar: {fault}", "fetch it again")
             label = None
             for member in members:
-                if member.ending == "cls":
+                if member.extension == "cls":
                     stream.seek(member.offset)
                     with contextlib.suppress(DataError):  # `read` reports it, for this sample alone
                         label = _label(stream.read(min(member.size, 64)))
             start, end = members[0].offset, members[-1].offset + members[-1].size
-            places = tuple((m.ending, m.offset - start, m.size) for m in members)
+            places = tuple((m.extension, m.offset - start, m.size) for m in members)
             seen[key] += 1
             unique = f"{name}/{key}" + (f"#{seen[key]}" if seen[key] > 1 else "")
             yield Item(unique, file, start, end - start, split, label, (key, places, style))

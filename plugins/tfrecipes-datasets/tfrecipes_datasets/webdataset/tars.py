@@ -1,4 +1,4 @@
-"""The samples of a WebDataset tar: runs of members that share a name up to its first dot."""
+"""Finds the samples of a WebDataset tar: runs of members that share a name up to its first dot."""
 
 import os
 import tarfile
@@ -9,15 +9,30 @@ from typing import BinaryIO, NamedTuple
 from tfrecipes import File, Input
 
 BLOCK = tarfile.BLOCKSIZE
-# The first member of our own tars. The format reserves such names, so its readers pass over it.
+# The first member of our own tars. The format reserves such names, so its readers skip it.
 OWN_MEMBER = "__tfrecipes__"
 
-_IMAGES = {"jpg", "jpeg", "png", "webp", "avif", "gif", "bmp", "tif", "tiff", "jp2", "ppm", "pgm"}
+_IMAGE_EXTENSIONS = {
+    "jpg",
+    "jpeg",
+    "png",
+    "webp",
+    "avif",
+    "gif",
+    "bmp",
+    "tif",
+    "tiff",
+    "jp2",
+    "ppm",
+    "pgm",
+}
 _MOST_PADDING = 2**21  # more zeros than any blocking factor leaves: a download that stopped
 
 
 class Member(NamedTuple):
-    ending: str  # all that follows the first dot, such as "jpg" or "seg.png"
+    """One file of a sample."""
+
+    extension: str  # all that follows the first dot, such as "jpg" or "seg.png"
     offset: int
     size: int
     start: int  # of its header
@@ -39,63 +54,76 @@ class Run(NamedTuple):
 
 
 def padded(size: int) -> int:
+    """Return a size rounded up to whole tar blocks."""
     return size + -size % BLOCK
 
 
-def is_image(ending: str) -> bool:
-    return ending.rpartition(".")[2] in _IMAGES
+def is_image(extension: str) -> bool:
+    """Return whether a member's extension is that of an image."""
+    return extension.rpartition(".")[2] in _IMAGE_EXTENSIONS
 
 
 def tars_in(source: Input) -> list[File]:
+    """Return the input's tars, plain or gzipped."""
     if source.suffixes.keys().isdisjoint((".tar", ".gz", ".tgz")):  # spares a pass over the files
         return []
     return [f for f in source.files if f.name.lower().endswith((".tar", ".tar.gz", ".tgz"))]
 
 
 def is_own(file: File) -> bool:
+    """Return whether tfrecipes wrote a tar."""
     return file.read(0, len(OWN_MEMBER) + 1) == f"{OWN_MEMBER}\0".encode()
 
 
 def samples_in(archive: Iterable[tarfile.TarInfo]) -> Iterator[tuple[str, list[Member]]]:
+    """Yield the key and the members of each sample."""
     for key, run in groupby(_members(archive), lambda pair: pair[0]):
         yield key, [member for _, member in run]
 
 
 def _members(archive: Iterable[tarfile.TarInfo]) -> Iterator[tuple[str, Member]]:
+    """Yield each member that belongs to a sample, with the sample's key."""
     for info in archive:
         path = info.name.removeprefix("./")
         folder, slash, name = path.rpartition("/")
-        stem, _, ending = name.partition(".")
+        stem, _, extension = name.partition(".")
         top = path.partition("/")[0]
         is_metadata = top.startswith("__") and top.endswith("__")  # the format reserves these
-        if (info.isfile() or info.islnk() or info.issym()) and stem and ending and not is_metadata:
-            member = Member(ending.lower(), info.offset_data, info.size, info.offset, info.linkname)
+        if (
+            (info.isfile() or info.islnk() or info.issym())
+            and stem
+            and extension
+            and not is_metadata
+        ):
+            member = Member(
+                extension.lower(), info.offset_data, info.size, info.offset, info.linkname
+            )
             yield folder + slash + stem, member
 
 
 def scan(stream: BinaryIO) -> list[Run]:
-    """Every sample and every damaged stretch. A sample beside damage may have lost a member."""
+    """Return each sample and damaged stretch. Damage includes the samples that it touches."""
     gaps: list[Run] = []
     samples = samples_in(_headers(stream, gaps))
     runs = [Run(key, members, members[0].start, members[-1].end) for key, members in samples]
     if not gaps:
         return runs
-    found: list[Run] = []
+    joined: list[Run] = []
     for run in sorted(runs + gaps, key=lambda run: run.start):
-        last = found[-1] if found else None
+        last = joined[-1] if joined else None
         # Only damage joins what it touches: a sample after one that was joined is whole.
         if last and last.end >= run.start and (run.fault or (last.fault and not last.members)):
             members = run.members if run.end > last.end else []
-            found[-1] = Run(
+            joined[-1] = Run(
                 "", members, last.start, max(last.end, run.end), last.fault or run.fault
             )
         else:
-            found.append(run)
-    return found
+            joined.append(run)
+    return joined
 
 
 def _headers(stream: BinaryIO, gaps: list[Run]) -> Iterator[tarfile.TarInfo]:
-    """tarfile by itself takes a damaged or missing header for the end of the archive."""
+    """Yield each header, and add to `gaps` the damage that tarfile would take for the end."""
     size, start, end = stream.seek(0, os.SEEK_END), 0, 0
     while stream.seek(start) < size:
         try:
@@ -112,5 +140,5 @@ def _headers(stream: BinaryIO, gaps: list[Run]) -> Iterator[tarfile.TarInfo]:
     stream.seek(end)
     rest = stream.read(_MOST_PADDING + 1)
     if len(rest) > _MOST_PADDING or rest[:BLOCK] != bytes(BLOCK):
-        place = min(end, size)
-        gaps.append(Run("", [], place, size, f"it breaks off at byte {place:,}"))
+        offset = min(end, size)
+        gaps.append(Run("", [], offset, size, f"it breaks off at byte {offset:,}"))

@@ -1,17 +1,34 @@
-"""Tars that depend on their records alone, with a checksum for each sample, and their indexes."""
+"""Writes records as WebDataset tars with an index, and reads their fields back.
+
+A tar depends on its records alone, and each sample has a checksum.
+"""
 
 import json
 import re
 import struct
 import tarfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
 
 import google_crc32c
+import numpy as np
 
 from tfrecipes import DataError, Error, File
-from tfrecipes.containers import Assembled, NewShard, Part
+from tfrecipes.containers import Assembled, NewShard, Part, check_record_size
+from tfrecipes_datasets.common import card
 from tfrecipes_datasets.common.card import summary_of
-from tfrecipes_datasets.common.fields import Fields, from_json, to_json
+from tfrecipes_datasets.common.fields import (
+    BOX,
+    EXTRA,
+    IMAGE,
+    LABEL,
+    Fields,
+    flattened,
+    from_json,
+    nested,
+    to_json,
+)
 from tfrecipes_datasets.webdataset.tars import BLOCK, OWN_MEMBER, padded
 
 CHECKSUM_MARK = "crc32c:"
@@ -19,10 +36,87 @@ CHECKSUM_MARK = "crc32c:"
 _HIGHEST = struct.Struct("<q")  # before a packed sample: the highest class number in it
 _NAME, _SIZE, _SUM, _LINK = slice(0, 100), slice(124, 135), slice(148, 155), slice(157, 172)
 _LONGEST_STEM = 32  # characters of a key that come from the shard's name
+_EXTRA_EXTENSION = f"{EXTRA}.pb"
+
+
+@lru_cache(16)
+def extensions(fields: Fields) -> dict[str, str]:
+    """Return the extension of each field that has members of its own. `{}` is a list position."""
+    by_field = {}
+    for field in fields:
+        if field.type in ("image", "binary"):
+            # One extension for a field, or Hugging Face loses images. Decoders go by the content.
+            kind = field.format if field.format in ("png", "webp") else "jpg"
+            kind = "png" if "mask" in field.roles[0] and not field.format else kind
+            kind = kind if field.type == "image" else "bin"
+            is_main = field.name == IMAGE and not field.many
+            position = ".{}" if field.many else ""
+            by_field[field.name] = kind if is_main else f"{field.name}{position}.{kind}"
+        elif (field.name, field.type, field.many) == (LABEL, "int64", False):
+            by_field[field.name] = "cls"
+        elif (field.name, field.type, field.many) == ("txt", "string", False):
+            by_field[field.name] = "txt"
+    return by_field
+
+
+def members_of(fields: Fields, values: Mapping[str, Any]) -> list[tuple[str, bytes]]:
+    """Return the extension and the bytes of each member that a record's values become."""
+    members: list[tuple[str, bytes]] = []
+    in_json, by_field = {}, extensions(fields)
+    for field in fields:
+        if (value := values.get(field.name)) is None:
+            continue
+        if (extension := by_field.get(field.name)) is None:
+            is_float = field.type == "float32" and field.name != BOX
+            in_json[field.name] = _shortest(value) if is_float else value
+        elif field.many:
+            in_json[field.name] = [extension.format(position) for position in range(len(value))]
+            members += zip(in_json[field.name], value, strict=True)
+        else:
+            members.append((extension, value if isinstance(value, bytes) else str(value).encode()))
+    if EXTRA in values:
+        members.append((_EXTRA_EXTENSION, values[EXTRA]))
+    return [*members, ("json", json.dumps(nested(in_json), ensure_ascii=False).encode())]
+
+
+def _shortest(value: Any) -> Any:
+    """Return a float32 in its shortest decimal form: 0.1 rather than 0.10000000149."""
+    if isinstance(value, list):
+        return list(map(_shortest, value))
+    short = float(str(np.float32(value)))
+    # JSON is read as float64 first, and rounding twice can change the last bit.
+    return short if np.float32(short) == np.float32(value) else value
+
+
+def values_in(fields: Fields, members: Mapping[str, bytes]) -> dict[str, Any]:
+    """Return the values that a sample's members were made from."""
+    values, by_field = flattened(json.loads(members["json"])), extensions(fields)
+    for field in fields:
+        extension = by_field.get(field.name)
+        if extension and field.many and field.name in values:
+            values[field.name] = [members[name] for name in values[field.name]]
+        elif extension and extension in members:
+            read: Any = {"int64": int, "string": bytes.decode}.get(field.type, bytes)
+            values[field.name] = read(members[extension])
+    return values | {EXTRA: members.get(_EXTRA_EXTENSION)}
+
+
+def card_features(fields: Fields, names: list[str]) -> list[dict[str, Any]]:
+    """Return the features that a dataset card declares for some fields."""
+    by_field = extensions(fields)
+    features, in_json = [], {}
+    for field in fields:
+        if field.name in by_field and not field.many:
+            features.append({"name": by_field[field.name], **card.type_of(field, names)})
+        else:
+            stored = field._replace(type="string") if field.name in by_field else field
+            in_json[field.name] = card.type_of(stored, names)
+    features += [{"name": "json", "struct": card.listed(in_json)}] if in_json else []
+    return features + [{"name": name, "dtype": "string"} for name in ("__key__", "__url__")]
 
 
 def _blank_header() -> bytes:
-    """Mode 644, no owner and no time."""
+    """Return a header with mode 644, no owner and no time."""
     header = bytearray(tarfile.TarInfo().tobuf(tarfile.USTAR_FORMAT))
     header[_SUM] = b" " * 7
     return bytes(header)
@@ -33,18 +127,18 @@ _BLANK_SUM = sum(_BLANK) - sum(_BLANK[_SIZE])
 
 
 def checksum(members: Iterable[tuple[str, bytes]]) -> str:
-    """A tar guards only its headers. This goes where a link would, in a sample's last header."""
+    """Return a sample's checksum, which its last header holds in place of a link's target."""
     crc = 0
-    for ending, data in members:
-        crc = google_crc32c.extend(google_crc32c.extend(crc, ending.encode()), data)
+    for extension, data in members:
+        crc = google_crc32c.extend(google_crc32c.extend(crc, extension.encode()), data)
     return f"{CHECKSUM_MARK}{crc:08x}"
 
 
 def packed_sample(members: Sequence[tuple[str, bytes]], highest: int) -> bytes:
-    """As it will be in the tar, except that the names are still mere endings."""
+    """Return a sample as it will be in the tar, except that its names are mere extensions."""
     blocks: list[bytes | bytearray] = [_HIGHEST.pack(highest)]
-    for position, (ending, data) in enumerate(members, 1):
-        header, name = bytearray(_BLANK), ending.encode()
+    for position, (extension, data) in enumerate(members, 1):
+        header, name = bytearray(_BLANK), extension.encode()
         header[: len(name)], header[_SIZE] = name, b"%011o" % len(data)
         if position == len(members):
             header[_LINK] = checksum(members).encode()
@@ -52,37 +146,37 @@ def packed_sample(members: Sequence[tuple[str, bytes]], highest: int) -> bytes:
     return b"".join(blocks)
 
 
-def _name_members(sample: bytearray, start: bytes) -> Iterator[tuple[bytes, int, int]]:
-    """Puts `start` before each name. Gives the ending, offset and size of each member."""
+def _prefix_names(sample: bytearray, prefix: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """Put `prefix` before each name, and yield each member's extension, offset and size."""
     offset = _HIGHEST.size
     while offset < len(sample):
         header = sample[offset : offset + BLOCK]
-        ending, size = bytes(header[_NAME].rstrip(b"\0")), int(header[_SIZE], 8)
-        name = start + ending
+        extension, size = bytes(header[_NAME].rstrip(b"\0")), int(header[_SIZE], 8)
+        name = prefix + extension
         header[: len(name)] = name
         header[_SUM] = b"%06o\0" % (_BLANK_SUM + sum(name + header[_SIZE] + header[_LINK]))
         sample[offset : offset + BLOCK] = header
-        yield ending, offset + BLOCK - _HIGHEST.size, size
+        yield extension, offset + BLOCK - _HIGHEST.size, size
         offset += BLOCK + padded(size)
 
 
 def assemble(parts: Sequence[Part], shard: NewShard, fields: Fields) -> Assembled:
-    """Keys are numbers, since a file's name may repeat, hold a dot or be too long."""
+    """Write a tar and its index. Keys are numbers: a file's name may repeat or hold a dot."""
     path, count = f"{parts[0].path}.tar", sum(len(part.sizes) for part in parts)
     stem = re.sub(r"[^A-Za-z0-9]+", "-", re.sub(r"(-of-\d+)?\.tar$", "", shard.name))
     if len(stem) > _LONGEST_STEM:
         stem = f"{stem[: _LONGEST_STEM - 9]}-{google_crc32c.value(stem.encode()):08x}"
-    about = json.dumps({"records": count, "fields": json.loads(to_json(fields))}).encode()
-    head = bytearray(packed_sample([(OWN_MEMBER, about)], 0))
-    list(_name_members(head, b""))
+    description = json.dumps({"records": count, "fields": json.loads(to_json(fields))}).encode()
+    head = bytearray(packed_sample([(OWN_MEMBER, description)], 0))
+    list(_prefix_names(head, b""))
     lines, highest = [b"v1.2 %d\n" % count], -1
     with open(path, "wb", buffering=2**20) as file:
         offset = file.write(head[_HIGHEST.size :])
         for number, packed in enumerate(record for part in parts for record in part.records()):
             sample, key = bytearray(packed), f"{stem}_{number:06d}.".encode()
-            members = _name_members(sample, key)
-            places = (b"%s %d %d %s" % (e, offset + at, size, key + e) for e, at, size in members)
-            lines.append(b" ".join(places) + b"\n")
+            members = _prefix_names(sample, key)
+            entries = (b"%s %d %d %s" % (e, offset + at, size, key + e) for e, at, size in members)
+            lines.append(b" ".join(entries) + b"\n")
             highest = max(highest, *_HIGHEST.unpack_from(sample))
             offset += file.write(memoryview(sample)[_HIGHEST.size :])
         file.write(bytes(_size_with_end(offset) - offset))
@@ -91,29 +185,32 @@ def assemble(parts: Sequence[Part], shard: NewShard, fields: Fields) -> Assemble
 
 
 def _size_with_end(size: int) -> int:
+    """Return the size of a tar whose members take `size` bytes."""
     size += 2 * BLOCK
     return size + -size % tarfile.RECORDSIZE
 
 
 def index_name(shard: str) -> str:
+    """Return the path of a tar's index, relative to its folder."""
     return f"index/{shard}.idx"
 
 
 def read_head(file: File) -> tuple[Fields, int]:
-    """The fields of one of our tars, and how many records it was written with."""
+    """Return the fields of one of our tars, and how many records it was written with."""
     try:
         info = tarfile.TarInfo.frombuf(file.read(0, BLOCK), "utf-8", "replace")
+        check_record_size(info.size)
         data = file.read(BLOCK, info.size)
     except tarfile.TarError:
         data = None
     if data is None or info.linkname != checksum([(OWN_MEMBER, data)]):
         raise DataError("damaged tar: its list of fields cannot be read", "fetch it again")
-    about = json.loads(data)
-    return from_json(json.dumps(about["fields"])), about["records"]
+    description = json.loads(data)
+    return from_json(json.dumps(description["fields"])), description["records"]
 
 
 def indexed_spans(file: File, count: int) -> list[tuple[int, int]] | None:
-    """Where each sample starts and ends, if an index covers the tar exactly."""
+    """Return where each sample starts and ends, if an index covers the tar exactly."""
     folder = file.path.removesuffix(file.name)
     try:
         lines = [
