@@ -1,11 +1,15 @@
+import pickle
 import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from helpers import encode, imagenet_record, imagenet_shards, picture, write_records
 
 import tfrecipes
-from tfrecipes import Dataset
+from tfrecipes import ConfigError, Dataset, Image, Sample
 
 
 def test_a_transform_is_given_each_example_however_it_is_read():
@@ -22,6 +26,63 @@ def test_encoded_images_can_stay_encoded_and_raw_pixels_are_arrays():
     assert Dataset("in", decode=False)[0]["image"] == jpeg
     tfrecipes.write([{"image": picture()}], "raw", format="raw")
     assert np.array_equal(Dataset("raw", decode=False)[0]["image"], picture())
+
+
+@dataclass(frozen=True)
+class Reversed:
+    """A schema that no inference could guess: the image's bytes are stored backwards."""
+
+    first_label: int = 0
+
+    def read(self, features):
+        image = Image.from_bytes(features["blob"][0][::-1])
+        return Sample(image, label=features["kind"][0] + self.first_label)
+
+    def write(self, sample):
+        return {"blob": sample.image.data[::-1], "kind": sample.label - self.first_label}
+
+
+def test_a_schema_plugin_says_what_the_image_and_the_label_are():
+    png = encode(picture(), "PNG")
+    write_records("in/train-0", [{"blob": png[::-1], "kind": 2, "note": "x"}])
+    tfrecipes.registry.add_schema("reversed", Reversed)
+    for schema in (Reversed(10), {"plugin": "reversed", "first_label": 10}):
+        example = pickle.loads(pickle.dumps(Dataset("in", schema=schema)))[0]
+        assert np.array_equal(example["image"], picture())
+        assert (example["label"], example["note"]) == (12, b"x")
+    data = Dataset("in", schema="reversed", keys=["image", "label"], decode=False)
+    assert data[0] == {"image": png, "label": 2}
+    with pytest.raises(ConfigError, match="cannot run a schema"):
+        data.to_tf()
+    with pytest.raises(ConfigError, match="a name, a dict of settings or an instance"):
+        Dataset("in", schema=Reversed)
+
+
+def test_a_codec_plugin_does_the_decoding():
+    class Negative(tfrecipes.OpenCV):
+        def decode(self, *arguments, **keywords):
+            return 255 - super().decode(*arguments, **keywords)
+
+    write_records("in/train-0", [imagenet_record(encode(picture()))])
+    usual = Dataset("in", codec="opencv")[0]["image"]
+    assert np.array_equal(Dataset("in", codec=Negative())[0]["image"], 255 - usual)
+
+
+def test_a_named_schema_does_not_import_hydra():
+    imagenet_shards(shards=1, each=1)
+    code = (
+        "import sys, tfrecipes; tfrecipes.Dataset('in', schema='imagenet')[0]; print(*sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert not {"hydra", "omegaconf"} & set(done.stdout.split())
+
+
+def test_unreadable_raw_pixels_are_an_error_and_a_record_without_any_is_not():
+    write_records("raw/train-0", [{"image_raw": bytes(range(256)) * 3}])
+    with pytest.raises(tfrecipes.DataError, match=r"(?s)record 0.*schema\.shape"):
+        Dataset("raw")[0]
+    write_records("plain/train-0", [{"n": 1}])
+    assert Dataset("plain")[0] == {"n": 1}
 
 
 def test_boxes_are_collated_as_lists_even_when_their_numbers_agree():
@@ -42,9 +103,9 @@ def test_the_repr_follows_the_content_and_not_the_place():
         rows = [{"image": picture(4, 4, first + n)} for n in range(3)]
         tfrecipes.write(rows, folder, format="raw")
         write_records(f"{folder}-foreign/train-0", [{"n": first + n} for n in range(3)])
-    for ending in ("", "-foreign"):
-        moved = shutil.copytree(f"a{ending}", f"moved{ending}", copy_function=shutil.copy)
-        assert repr(Dataset(f"a{ending}")) == repr(Dataset(moved)) != repr(Dataset(f"b{ending}"))
+    for suffix in ("", "-foreign"):
+        moved = shutil.copytree(f"a{suffix}", f"moved{suffix}", copy_function=shutil.copy)
+        assert repr(Dataset(f"a{suffix}")) == repr(Dataset(moved)) != repr(Dataset(f"b{suffix}"))
 
 
 def test_grain_resumes_its_own_checkpoint_and_refuses_another():

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import encode, imagenet_shards, picture, write_records
+from tensorflow.python.distribute.input_ops import auto_shard_dataset
 
 import tfrecipes
 from tfrecipes import ConfigError, Dataset, Image, Objects, Sample
@@ -70,6 +71,25 @@ def test_ranks_share_the_records_evenly_whatever_the_files(ranks, compression):
         assert np.shape(labels(even)) == (len(even), 2) == (17 // ranks // 2, 2)
 
 
+@pytest.mark.parametrize("container", ["tfrecord", "arrayrecord", "webdataset", "parquet"])
+def test_tf_distribute_gives_each_record_to_exactly_one_worker(container):
+    numbered()
+    tfrecipes.run(input="in", output="out", container=container, shards=2, workers=1)
+    data, workers = Dataset("out", keys=["label"]), 3  # more workers than files
+
+    def share(rank, shuffle, sharded):
+        shard = (rank, workers) if sharded else None
+        batches = data.to_tf(batch_size=2, shuffle=shuffle, shard=shard)
+        # What a multi-worker strategy does to the dataset that it is given.
+        return [
+            n for part in labels(auto_shard_dataset(batches, workers, rank, workers)) for n in part
+        ]
+
+    for shuffle, sharded in [(False, False), (True, False), (True, True)]:
+        seen = [n for rank in range(workers) for n in share(rank, shuffle, sharded)]
+        assert sorted(seen) == [*range(17)], (shuffle, sharded)
+
+
 def test_a_rank_may_have_no_records():
     assert labels(numbered([2]).to_tf(shard=(0, 3), batch_size=2, shuffle=True)) == []
 
@@ -115,7 +135,7 @@ def test_boxes_areas_and_instance_masks_follow_the_size_and_batch_ragged():
         data.to_tf(batch_size=2)
 
 
-def test_pixel_coordinates_follow_the_size_and_what_is_unknown_is_named(caplog):
+def test_pixel_coordinates_follow_the_size_and_what_is_unknown_is_reported(caplog):
     record = {"image": encode(picture(20, 40)), "where": [10, 5, 20, 10], "eye": [4.0, 4.0]}
     write_records("in/train-0", [record | {"other": [3.0, 7.0]}] * 2)
     schema = {"boxes": ["where"], "box_order": "xywh", "units": "pixels", "points": [["eye"]]}
@@ -180,7 +200,7 @@ def test_bad_arguments_are_refused(options):
         numbered([3]).to_tf(**options)
 
 
-def test_a_python_transform_is_not_passed_over():
+def test_a_python_transform_is_refused():
     numbered([1])
     with pytest.raises(ConfigError, match="cannot run a Python transform"):
         Dataset("in", transform=dict).to_tf()

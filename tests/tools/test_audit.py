@@ -61,7 +61,7 @@ def troubled():
     return root
 
 
-def test_each_kind_of_trouble_is_found(troubled, capsys):
+def test_each_kind_of_problem_is_found(troubled, capsys):
     assert main(["audit", str(troubled), "--json"]) == 1
     found = json.loads(capsys.readouterr().out)
     leak = [
@@ -85,7 +85,7 @@ def test_each_kind_of_trouble_is_found(troubled, capsys):
     ]
 
 
-def test_each_command_mends_its_finding(troubled):
+def test_each_command_fixes_its_finding(troubled):
     save(troubled / "train/dog/bad.jpg", b"no picture")
     save("fixes.csv", "train/dog/same.jpg,cat\n")
     Path("my photos-deduped").mkdir()  # someone else's
@@ -156,7 +156,7 @@ def test_objects_are_counted_where_images_have_no_label():
     assert {name: sum(own.get(name, 0) for own in classes) for name in counted} == counted
 
 
-def test_a_sound_set_passes_and_an_unreadable_sample_does_not(capsys):
+def test_a_valid_set_passes_and_an_unreadable_sample_does_not(capsys):
     class_folders()
     assert main(["audit", "photos"]) == 0
     assert "tfrecipes" not in capsys.readouterr().out
@@ -165,7 +165,7 @@ def test_a_sound_set_passes_and_an_unreadable_sample_does_not(capsys):
     assert "cat/cut.jpg: damaged JPEG" in capsys.readouterr().out
 
 
-def test_records_without_an_image_are_named_and_can_be_left_out():
+def test_records_without_an_image_are_reported_and_can_be_left_out():
     write_records("in/train-0", [imagenet_record(encode(picture())), {"words": "no image"}])
     found = audited("in")
     assert ["record 1" in fault.where for fault in found.unreadable] == [True]

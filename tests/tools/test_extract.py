@@ -2,6 +2,9 @@
 
 import csv
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -29,7 +32,7 @@ from tfrecipes.builtin.readers.common.annotations import draw_mask
 from tfrecipes.builtin.readers.voc import Voc
 from tfrecipes.cli import examine
 from tfrecipes.model.boxes import CORNERS
-from tfrecipes.tools.sheet import contact_sheet
+from tfrecipes.tools.show import contact_sheet
 
 OTHER = encode(picture(40, 60, seed=1))
 RING = CAT_MASK.copy()
@@ -78,7 +81,7 @@ def test_anyones_boxes_come_back_whatever_the_names(format, extract):
         ("train", empty): [],
         ("validation", OTHER): [DOG],
     }
-    assert "no room for camera (1 record)" in said and "inverted, empty" in said
+    assert "cannot hold camera (1 record)" in said and "inverted, empty" in said
     assert {path.name for path in Path().iterdir()} == {"in", "files"}
 
 
@@ -103,7 +106,7 @@ def test_pycocotools_finds_ids_masks_and_keypoints(extract):
     assert np.array_equal(found.annToMask(annotation), RING)
 
 
-def test_yolo_holds_a_pose_and_names_the_mask_beside_it(extract):
+def test_yolo_holds_a_pose_and_reports_the_mask_beside_it(extract):
     write_records("in/train-0", [record(CAT, **POSE, **MASKED)])
     assert "object masks were left out" in extract("yolo")
     row = Path("files/labels/train/a.txt").read_text()
@@ -123,7 +126,7 @@ def test_yolo_holds_a_mask_as_an_outline_unless_told_not_to(extract):
     assert objects_of(sample) == [CAT]
     assert np.array_equal(sample.objects.masks[0].pixels()[..., 0], RING)
     Path("files").rename("first")
-    assert "no room for object masks" in extract("yolo", "exporter.boxes_only=true")
+    assert "cannot hold object masks" in extract("yolo", "exporter.boxes_only=true")
     assert Path("files/labels/train/a.txt").read_text() == "0 0.3 0.5 0.4 0.5\n"
 
 
@@ -193,7 +196,61 @@ def test_a_format_that_fits_nothing_leaves_nothing(extract):
     assert not Path("files").exists()
 
 
-def test_a_damaged_record_is_named_and_the_rest_is_written(extract):
+KILLED_EXTRACT = """
+import os, sys
+from tfrecipes.cli import examine
+def rename(source, target, rename=os.rename):
+    if str(target).endswith(sys.argv[1]):
+        os._exit(9)
+    rename(source, target)
+os.rename = rename
+examine.extract(["in", "-o", "files", "workers=1"])
+"""
+
+
+def kill_extract_before_it_makes(path):
+    write_records("in/train-0", [record(name=f"{n}.jpg") for n in range(3)])
+    assert subprocess.run([sys.executable, "-c", KILLED_EXTRACT, path]).returncode == 9
+
+
+def test_a_killed_extract_can_be_run_again_but_not_over_a_users_file(extract):
+    kill_extract_before_it_makes("train/1.jpg")
+    Path("files/notes.txt").write_text("mine")
+    with pytest.raises(tfrecipes.ConfigError, match="not an empty folder"):
+        extract("table")
+    Path("files/notes.txt").unlink()
+    extract("table")
+    assert sorted(os.listdir("files")) == ["features.csv", "train"]
+    assert sorted(os.listdir("files/train")) == ["0.jpg", "1.jpg", "2.jpg"]
+
+
+def test_an_extract_killed_while_it_publishes_is_finished_by_the_next(extract):
+    kill_extract_before_it_makes("files/train")
+    Path("files/train").write_text("mine")
+    with pytest.raises(tfrecipes.Error, match="now has train, which the export would replace"):
+        extract("table")
+    Path("files/train").rename("mine")
+    with pytest.raises(tfrecipes.ConfigError, match="is now in place"):
+        extract("table")
+    assert sorted(os.listdir("files")) == ["features.csv", "train"]
+    assert len(os.listdir("files/train")) == 3
+
+
+def test_an_unfinished_job_is_no_empty_folder(extract):
+    write_records("in/train-0", [record()])
+    Path("files/.tfrecipes/splits").mkdir(parents=True)
+    with pytest.raises(tfrecipes.ConfigError, match="not an empty folder"):
+        extract("table")
+
+
+def test_an_input_that_lacks_a_shard_is_extracted_only_on_request(extract):
+    write_records("in/train-00000-of-00002", [record()])
+    with pytest.raises(tfrecipes.DataError, match="only 1 of the 2"):
+        extract("table")
+    assert "only 1 of the 2" in extract("table", "on_error=skip")
+
+
+def test_a_damaged_record_is_reported_and_the_rest_is_written(extract):
     flip_bit(write_records("in/train-0", [record(CAT)] * 4), 200)
     write_records("in/test-0", [record(CAT)])
     assert "train-0: record 0" in extract("yolo", "--split", "train", "-n", "3", status=1)
@@ -238,7 +295,7 @@ def test_real_sets_survive_every_format(name, extract):
                 assert text == new_text and (abs(np.subtract(box, new_box)) * size).max() < pixels
 
 
-def test_inputs_whose_numbers_clash_are_not_poured_together(extract):
+def test_inputs_whose_numbers_clash_are_not_merged(extract):
     for name in ("cat", "bear"):
         write_records(f"in/{name}/train-0", [{"image": JPEG, "label": 0}])
         Path(f"in/{name}/labels.txt").write_text(f"0:{name}\n")

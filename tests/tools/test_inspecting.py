@@ -32,7 +32,7 @@ from PIL import Image
 import tfrecipes
 from tfrecipes.config.containers import open_dataset
 from tfrecipes.storage.input import Input
-from tfrecipes.tools.inspect.facts import describe_records
+from tfrecipes.tools.inspect.facts import inspect_dataset
 
 PIXELS = picture(60, 80)
 RAW = {"image_raw": PIXELS.tobytes(), "height": 60, "width": 80, "label": 3}
@@ -69,7 +69,7 @@ def test_inspect_reports_counts_features_and_classes():
 def test_inspect_gives_each_features_role_and_the_evidence():
     row = {"image": encode(PIXELS), "rows": 60, "cols": 80, "label": 1, "bbox": [1, 2, 30, 40]}
     write_records("in/train-0", [row | {"caption": "a dog"}])
-    facts = describe_records(open_dataset(Input("in")), [])
+    facts = inspect_dataset(open_dataset(Input("in"))).as_json()
     assert {key: (f["role"], f["evidence"]) for key, f in facts["features"].items()} == {
         "image": ("image", "its bytes"),
         "rows": ("height", "agrees with the image"),
@@ -99,7 +99,7 @@ FORMS = {
 def test_the_printed_code_gives_what_to_tf_gives(form):
     write_records("in/train-0", FORMS[form])
     scope = {}
-    exec(describe_records(open_dataset(Input("in")), [])["code"], scope)
+    exec(inspect_dataset(open_dataset(Input("in"))).as_json()["code"], scope)
     for printed, ours in zip(scope["dataset"], tfrecipes.Dataset("in").to_tf(), strict=True):
         assert printed.keys() == ours.keys() and ours["image"].shape[:2] == (60, 80)
         assert all(np.array_equal(printed[key], ours[key]) for key in ours)
@@ -108,14 +108,14 @@ def test_the_printed_code_gives_what_to_tf_gives(form):
 @pytest.mark.parametrize("container", ["webdataset", "parquet"])
 def test_other_containers_are_inspected_and_verified(container):
     tfrecipes.run(input=imagenet_shards(shards=1, each=3), output="out", container=container)
-    facts, scope = describe_records(open_dataset(Input("out")), []), {}
+    facts, scope = inspect_dataset(open_dataset(Input("out"))).as_json(), {}
     exec(facts["code"], scope)
     assert (facts["container"], facts["records"]) == (container, 3)
     assert scope["example"]["image"].shape == (60, 80, 3)
     assert "3 records, 3 images: no faults" in cli("verify", "out").stdout
 
 
-def test_inspect_explains_raw_pixels_and_its_command_mends_them():
+def test_inspect_explains_raw_pixels_and_its_command_fixes_them():
     write_records("my data, v2/train-0", [RAW] * 3, "ZLIB")
     assert np.array_equal(run_printed_code("my data, v2")[0]["image"], PIXELS)
     (finding,) = inspect("my data, v2")["findings"]
@@ -190,6 +190,17 @@ def test_verify_checks_the_manifest():
         "00000-of-00003: in the manifest, but missing" in output
         and "00001-of-00003: has 0 records" in output
     )
+
+
+def test_verify_warns_of_an_empty_shard_unless_a_manifest_lists_it():
+    for number, rows in enumerate([[RAW], [], [RAW]]):
+        write_records(f"in/train-0000{number}-of-00003", rows)
+    result = tfrecipes.verify("in", workers=1)
+    assert result.ok
+    (warning,) = result.warnings
+    assert warning.startswith("no records in in/train-00001-of-00003:")
+    tfrecipes.run("reshard", input="in", output="out", workers=1)
+    assert tfrecipes.verify("out", workers=1).warnings == ()
 
 
 def test_show_draws_boxes_and_masks_where_they_are():

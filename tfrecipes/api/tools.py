@@ -15,11 +15,12 @@ from tfrecipes.engine.job import Job
 from tfrecipes.storage.input import Input
 from tfrecipes.stored.dataset import StoredDataset
 from tfrecipes.tools.audit import run as auditing
+from tfrecipes.tools.audit.report import Audit
 from tfrecipes.tools.diff import run as diffing
-from tfrecipes.tools.inspect.facts import describe_records
-from tfrecipes.tools.inspect.result import Inspection
-from tfrecipes.tools.showing import sheet_of
-from tfrecipes.tools.verify.result import Verification, verify_records
+from tfrecipes.tools.inspect.facts import inspect_dataset
+from tfrecipes.tools.inspect.report import Inspection
+from tfrecipes.tools.show import draw_dataset
+from tfrecipes.tools.verify import Verification, verify_records
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -31,7 +32,7 @@ Paths: TypeAlias = Path | Iterable[Path]
 def inspect(path: Paths, split: str | None = None, **settings: Any) -> Inspection:
     """What records hold, what is odd about them, and code that parses them."""
     with _records(path, split, settings) as records:
-        return Inspection.of(describe_records(records, _words(settings)))
+        return inspect_dataset(records, _words(settings))
 
 
 def verify(path: Paths, **settings: Any) -> Verification:
@@ -39,7 +40,7 @@ def verify(path: Paths, **settings: Any) -> Verification:
     return verify_records(*_job(path, "tfrecord", settings), Logger())
 
 
-def audit(path: Paths, **settings: Any) -> auditing.Audit:
+def audit(path: Paths, **settings: Any) -> Audit:
     """Find duplicates, leaks between splits and missing classes, in records or any input."""
     return auditing.audit(*_job(path, "auto", settings), Logger(), _words(settings))
 
@@ -56,7 +57,7 @@ def show(
     if count < 1 or size < 16:
         raise ConfigError("count must be at least 1, and size at least 16")
     with _records(path, split, settings) as records:
-        return sheet_of(records, count, size, Logger().warn)[0]
+        return draw_dataset(records, count, size, Logger().warn)[0]
 
 
 def _job(path: Paths, reader: str, settings: dict[str, Any]) -> tuple[Job, Input]:

@@ -27,22 +27,22 @@ _EXPORTER_PREFIX = "exporter."
 
 def inspect(arguments: list[str]) -> int:
     """Print what the records hold, and code that parses them."""
-    from tfrecipes.tools.inspect.facts import describe_records
-    from tfrecipes.tools.inspect.overview import overview
+    from tfrecipes.tools.inspect.facts import inspect_dataset
 
     parser = _parser("inspect", "Say what TFRecords hold, and print code that parses them.")
     parser.add_argument("--json", action="store_true", help="print the same facts as JSON")
     parser.add_argument("--split", help="only this split")
     flags, source, settings = _parse(parser, arguments)
-    facts = describe_records(_open_dataset(source, settings, flags.split), settings)
-    terminal.show(json.dumps(facts, indent=2).splitlines() if flags.json else overview(facts))
+    result = inspect_dataset(_open_dataset(source, settings, flags.split), settings)
+    report = json.dumps(result.as_json(), indent=2) if flags.json else str(result)
+    terminal.show(report.split("\n"))
     return 0
 
 
 def verify(arguments: list[str]) -> int:
     """Check every record, and return 1 if any is damaged."""
     from tfrecipes.cli.reporting import Progress
-    from tfrecipes.tools.verify.result import verify_records
+    from tfrecipes.tools.verify import verify_records
 
     parser = _parser("verify", "Check checksums, images, sizes, boxes and the manifest.")
     _, source, settings = _parse(parser, arguments)
@@ -71,7 +71,7 @@ def audit(arguments: list[str]) -> int:
     if page and page.suffix.lower() not in (".html", ".htm"):
         raise ConfigError(f"{page}: the page's name must end in .html")
     job = job_for(source, ["reader=auto", *settings])
-    result = run_audit(job, source, Progress(), settings, pictures=page is not None)
+    result = run_audit(job, source, Progress(), settings, thumbnails=page is not None)
     terminal.show([json.dumps(result.as_json())] if flags.json else str(result).split("\n"))
     if page:
         page.parent.mkdir(parents=True, exist_ok=True)
@@ -110,7 +110,7 @@ def diff(arguments: list[str]) -> int:
 
 def show(arguments: list[str]) -> int:
     """Save a contact sheet of records from all over the input."""
-    from tfrecipes.tools.showing import sheet_of
+    from tfrecipes.tools.show import draw_dataset
 
     parser = _parser("show", "Draw a contact sheet with labels, boxes, masks and points.")
     add = parser.add_argument
@@ -124,7 +124,7 @@ def show(arguments: list[str]) -> int:
     if flags.output.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
         raise ConfigError(f"{flags.output}: the sheet's name must end in .png, .jpg or .webp")
     dataset = _open_dataset(source, settings, flags.split)
-    sheet, images = sheet_of(dataset, flags.count, flags.size, terminal.warn)
+    sheet, images = draw_dataset(dataset, flags.count, flags.size, terminal.warn)
     flags.output.parent.mkdir(parents=True, exist_ok=True)
     sheet.save(flags.output)
     terminal.show([f"{flags.output}: {count(images, 'image')}"])
@@ -135,8 +135,6 @@ def extract(arguments: list[str]) -> int:
     """Write the records' images and annotations to files, and return 1 if any is unreadable."""
     from tfrecipes.builtin.exporters.folders import TABLE
     from tfrecipes.cli.reporting import Progress
-    from tfrecipes.engine.fitting import open_context
-    from tfrecipes.engine.output.locks import work_folder
     from tfrecipes.tools.extract.run import extract as run_extract
 
     parser = _parser("extract", "Write images to files, with their annotations.")
@@ -153,21 +151,21 @@ def extract(arguments: list[str]) -> int:
     if flags.count is not None and flags.count < 1:
         raise ConfigError("--count must be at least 1")
     folder: Path = flags.output
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise ConfigError(
-            f"{folder} is not an empty folder", "choose another: nothing is overwritten"
-        )
     exporter_settings = [word for word in settings if word.startswith(_EXPORTER_PREFIX)]
     exporter = _build_exporter(flags.format, exporter_settings)
     job = job_for(source, [word for word in settings if word not in exporter_settings])
     if job.changes_images:
         terminal.warn("extract writes records as they are; to change them, convert them first")
-    progress = Progress()
-    with work_folder(None) as work, open_context(job, source, work, progress) as context:
-        try:
-            result = run_extract(context, exporter, flags.format, folder, flags.split, flags.count)
-        finally:
-            progress.stop()
+    result = run_extract(
+        job,
+        source,
+        Progress(),
+        folder,
+        exporter=exporter,
+        exporter_name=flags.format,
+        split=flags.split,
+        limit=flags.count,
+    )
     for error in result.errors:
         terminal.tell(f"error: {error.message}")
     form = f"and {TABLE}" if flags.format == "table" else f"as {flags.format}"

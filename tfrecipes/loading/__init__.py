@@ -1,1 +1,1 @@
-"""Reads finished datasets, whoever wrote them."""
+"""Reads finished datasets for training: `Dataset` and its `to_tf`."""

@@ -1,106 +1,149 @@
-"""A record as the dict that `Dataset` gives. It applies the layout, but builds no `Sample`."""
+"""Turn records into the dicts that `Dataset` gives, and collate those into batches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Number
 from typing import Any
 
 import numpy as np
 import simplejpeg
 
-from tfrecipes.base.errors import NoImageError, UnknownPixelFormatError
-from tfrecipes.base.limits import limits, using
+from tfrecipes.base.errors import ConfigError, NoImageError, UnknownPixelFormatError
+from tfrecipes.base.limits import using
 from tfrecipes.builtin.codecs import OpenCV
-from tfrecipes.builtin.schemas.images import ImageField
-from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.reading import read_images
-from tfrecipes.contracts.conversion import running
-from tfrecipes.imaging.formats import Header, Pixels
+from tfrecipes.contracts.conversion import Codec, running
+from tfrecipes.imaging.formats import Pixels
 from tfrecipes.model.images.decoding import current_codec
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints, Steps
+from tfrecipes.model.records.features import Feature, Features, Floats, Ints, Steps, byte_values
 from tfrecipes.model.records.keys import is_per_object
+from tfrecipes.model.sample import Sample
 
-_OPENCV = running(OpenCV())
-_CHANNELS = {"Gray": 1, "YCbCr": 3}
-_Fields = list[tuple[ImageField, list[Image]]]
-
-
-def pixels_of(image: Image, channels: int | None = None) -> Pixels:
-    """Of an image that was just read, in an array that may be written to."""
-    header = image.header
-    if header.format == "jpeg" and not header.quirk and channels in (None, header.channels):
-        try:  # strict, so that one pass both decodes it and shows that it is whole
-            space = "RGB" if header.channels == 3 else "GRAY"
-            pixels: Pixels = simplejpeg.decode_jpeg(image.source, space, strict=True)
-            return pixels
-        except ValueError:
-            pass  # the usual way tells damage from harmless oddities
-    with using(current_codec, _OPENCV):
-        pixels = (image.with_channels(channels) if channels else image).pixels()
-    return pixels if pixels.flags.writeable else pixels.copy()
+Example = dict[str, Any]
 
 
-def example_of(
-    features: Features,
-    schema: Auto,
-    decode: Callable[[Image, bool], Any],
-    keys: Sequence[str] | None = None,
-) -> dict[str, Any]:
-    """`decode` is told whether an image is the main one. Only the `keys` are decoded."""
-    layout = schema.layouts.of(features)
-    fields = [] if schema.images else _one_jpeg(features, layout)
-    fields = fields or _any_images(features, layout)
-    example: dict[str, Any] = {key: features[key] for key in keys or features if key in features}
-    for field, _ in fields:
-        example.pop(field.key, None)
-    singles = layout.single_value_keys
-    for key, feature in example.items():
-        is_single = feature and len(feature) == 1 and key in singles
-        example[key] = feature[0] if is_single else _value(key, feature)
-    label = features.get(layout.scalars.get("label", "")) if fields else None
-    if type(label) is Ints and len(label) == 1:
-        example.setdefault("label", label[0])
-    for number, (field, images) in enumerate(fields):
-        key = "image" if number == 0 and "image" not in features else field.key
-        if keys is None or key in keys:
-            is_one = len(images) == 1 and not (field.spec.stacked or is_per_object(key))
-            arrays = [decode(image, number == 0) for image in images]
-            example[key] = arrays[0] if is_one else arrays
-    return example if keys is None else {key: example[key] for key in keys}
+class ExampleBuilder:
+    """Builds the dict for each record, and decodes only the images whose keys are wanted."""
+
+    def __init__(
+        self, keys: Sequence[str] | None, channels: int | None, decode: bool, codec: Codec | None
+    ) -> None:
+        self.keys, self.channels, self.decode = keys, channels, decode
+        self._codec, self._has_default_codec = running(codec or OpenCV()), codec is None
+
+    def from_features(self, features: Features, schema: Auto) -> Example:
+        """Apply a built-in schema's layout directly, which is much faster than a `Sample`."""
+        layout, keys = schema.layouts.of(features), self.keys
+        try:
+            fields = read_images(features, layout, {})
+        except UnknownPixelFormatError:
+            raise
+        except NoImageError:
+            fields = []
+        example: Example = {key: features[key] for key in keys or features if key in features}
+        for field, _ in fields:
+            example.pop(field.key, None)
+        singles = layout.single_value_keys
+        for key, feature in example.items():
+            is_single = feature and len(feature) == 1 and key in singles
+            example[key] = feature[0] if is_single else _as_value(key, feature)
+        label = features.get(layout.scalars.get("label", "")) if fields else None
+        if type(label) is Ints and len(label) == 1:
+            example.setdefault("label", label[0])
+        for number, (field, unpacked) in enumerate(fields):
+            key = "image" if number == 0 and "image" not in features else field.key
+            if keys is None or key in keys:
+                images, channels = unpacked.images, None if number else self.channels
+                if len(images) == 1 and not (field.spec.stacked or is_per_object(key)):
+                    example[key] = self._image_value(images[0], channels)
+                else:
+                    example[key] = [self._image_value(image, channels) for image in images]
+        return example if keys is None else {key: example[key] for key in keys}
+
+    def from_sample(self, features: Features, sample: Sample) -> Example:
+        """Put the images and the label that a plugin's schema has read among the features."""
+        others = {name: other.image for name, other in sample.others.items()}
+        images = {**others, **sample.masks, "image": sample.image}
+        encoded = [[image.source] for image in images.values() if isinstance(image.source, bytes)]
+        example = {k: _as_value(k, f) for k, f in features.items() if byte_values(f) not in encoded}
+        if sample.label is not None:
+            example["label"] = sample.label
+        for key, image in images.items():
+            if self.keys is None or key in self.keys:
+                example[key] = self._image_value(image, self.channels if key == "image" else None)
+        return example if self.keys is None else {key: example[key] for key in self.keys}
+
+    def _image_value(self, image: Image, channels: int | None) -> Pixels | bytes:
+        """Return an array that may be written to, or the stored bytes under `decode=False`."""
+        header, is_as_stored = image.header, not image.changed
+        if not self.decode and header.format != "raw" and is_as_stored:
+            return image.data
+        is_plain_jpeg = header.format == "jpeg" and not header.quirk and is_as_stored
+        if is_plain_jpeg and self._has_default_codec and channels in (None, header.channels):
+            try:  # strict, so that one pass both decodes it and shows that it is intact
+                space = "RGB" if header.channels == 3 else "GRAY"
+                pixels: Pixels = simplejpeg.decode_jpeg(image.source, space, strict=True)
+                return pixels
+            except ValueError:
+                pass  # the codec tells damage from harmless oddities
+        with using(current_codec, self._codec):
+            pixels = (image.with_channels(channels) if channels else image).pixels()
+        return pixels if pixels.flags.writeable else pixels.copy()
 
 
-def _one_jpeg(features: Features, layout: Layout) -> _Fields:
-    """The commonest record. libjpeg finds its size far sooner than a full probe does."""
-    field = layout.images[0] if len(layout.images) == 1 and not layout.decode_errors else None
-    values = features[field.key] if field else None
-    if not field or type(values) is not Bytes or len(values) != 1 or values[0][:2] != b"\xff\xd8":
-        return []
-    try:
-        height, width, space, _ = simplejpeg.decode_jpeg_header(values[0])
-    except (ValueError, KeyError):
-        return []
-    if space not in _CHANNELS or height * width > limits.get().pixels:
-        return []
-    header = Header("jpeg", height, width, _CHANNELS[space], "uint8", 1, False)
-    return [(field, [Image(header, values[0], (height, width), header.channels)])]
-
-
-def _any_images(features: Features, layout: Layout) -> _Fields:
-    try:
-        return [(field, read.images) for field, read in read_images(features, layout, {})]
-    except UnknownPixelFormatError:
-        raise
-    except NoImageError:
-        return []
-
-
-def _value(key: str, feature: Feature) -> Any:
-    """One value as it is, and several as an array or a list. What belongs to boxes is never one."""
+def _as_value(key: str, feature: Feature) -> Any:
+    """Return a single value as it is, and several, or any of boxes, as an array or a list."""
     kind = type(feature)
     if feature and len(feature) == 1 and kind is not Steps and not is_per_object(key):
         return feature[0]
     if kind is Floats or kind is Ints:
         return np.array(feature, np.int64 if kind is Ints else np.float32)
     if type(feature) is Steps:
-        return [_value(key, step) for step in feature]
+        return [_as_value(key, step) for step in feature]
     return list(feature or ())
+
+
+def collate(examples: Sequence[Any], is_ragged: Callable[[str], bool], *, tensors: bool) -> Any:
+    """Batch examples, stacking what is numeric and of one shape, and listing the rest."""
+    try:
+        library = __import__("torch") if tensors else np
+    except ModuleNotFoundError as error:
+        raise ConfigError("collate needs PyTorch", "for arrays, add tensors=False") from error
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(convert, value))
+        if not (tensors and _is_numeric(value)):
+            return value
+        return library.as_tensor(value.copy() if _needs_copy(value) else _narrowed(value))
+
+    def batch(values: Sequence[Any], ragged: bool) -> Any:
+        if all(isinstance(value, Mapping) for value in values):
+            keys = dict.fromkeys(key for value in values for key in value)
+            return {k: batch([value.get(k) for value in values], is_ragged(str(k))) for k in keys}
+        if all(type(value) is tuple for value in values):
+            return tuple(batch(members, ragged) for members in zip(*values, strict=True))
+        if ragged or not all(map(_is_numeric, values)) or len(set(map(np.shape, values))) > 1:
+            return convert(list(values))
+        return library.stack(convert(list(map(_narrowed, values))))
+
+    return batch(examples, ragged=False)
+
+
+def _narrowed(value: Any) -> Any:
+    """Return a Python float as float32, which is what the record held."""
+    return np.float32(value) if type(value) is float else value
+
+
+def _is_numeric(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biuf"
+    return isinstance(value, Number) or hasattr(value, "__dlpack__")
+
+
+def _needs_copy(value: Any) -> bool:
+    """Return whether PyTorch cannot share an array: it is read-only, or mirrored."""
+    if not isinstance(value, np.ndarray):
+        return False
+    return not value.flags.writeable or min(value.strides, default=0) < 0

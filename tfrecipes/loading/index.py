@@ -1,4 +1,4 @@
-"""Where each record of a dataset is, by its position."""
+"""Find each record of a dataset by its position."""
 
 import hashlib
 from array import array
@@ -12,26 +12,25 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import to_bytes
 from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.model.records.example import Record
-from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads
 from tfrecipes.stored.dataset import StoredDataset
 
-_PROBES = 32  # records that speak for the content of shards that have no checksum
+_DIGESTED_RECORDS = 32  # these stand for the content of shards that have no checksum
 
 
-class FileIndex:
-    """Of one file, in a form that is small and cheap to share."""
+class ShardIndex:
+    """The offset and size of each record of one shard, in arrays that are cheap to share."""
 
-    def __init__(self, records: StoredDataset, shard: ShardFile) -> None:
+    def __init__(self, dataset: StoredDataset, shard: ShardFile) -> None:
         self.shard, self.offsets, self.sizes = shard, array("q"), array("q")
-        self.damaged: dict[int, Item] = {}
-        for item in records.records(shard):
-            if item.size is None:
-                raise DataError(f"{records.locate(item)}: {item.data.message}", item.data.hint)
+        self._damaged: dict[int, Item] = {}
+        for item in dataset.records(shard):
+            if item.size is None:  # the whole file is unreadable
+                raise item.data.at(dataset.locate(item))
             if item.data:
-                self.damaged[len(self.offsets)] = item
-            self.shard = shard._replace(file=item.file)
+                self._damaged[len(self.offsets)] = item
+            self.shard = shard._replace(file=item.file)  # which may now be an inflated copy
             self.offsets.append(item.offset)
             self.sizes.append(item.size)
 
@@ -39,60 +38,64 @@ class FileIndex:
         return len(self.offsets)
 
     def item(self, number: int) -> Item:
+        """Return the item of the shard's record with this number."""
         file, key, split = self.shard
-        place = self.offsets[number], self.sizes[number]
-        return self.damaged.get(number) or Item(f"{key}#{number}", file, *place, split)
+        offset, size = self.offsets[number], self.sizes[number]
+        return self._damaged.get(number) or Item(f"{key}#{number}", file, offset, size, split)
 
 
-class Stretch(NamedTuple):
-    """Neighbouring records of one file."""
+class RecordRange(NamedTuple):
+    """Consecutive records of one shard, by their numbers in it."""
 
-    file: int
+    shard: int
     start: int
     stop: int
 
 
 class Index:
-    def __init__(self, records: StoredDataset) -> None:
-        self.records = records
-        self.files = in_threads(partial(FileIndex, records), records.files)
-        self._starts = list(accumulate(map(len, self.files), initial=0))
+    """The records of all the shards of a dataset, numbered from 0."""
+
+    def __init__(self, dataset: StoredDataset) -> None:
+        self.dataset = dataset
+        self.shards = in_threads(partial(ShardIndex, dataset), dataset.files)
+        self._starts = list(accumulate(map(len, self.shards), initial=0))
 
     def __len__(self) -> int:
         return self._starts[-1]
 
     def item(self, position: int) -> Item:
-        if not -len(self) <= position < len(self):
-            raise IndexError(f"there is no record {position} among {len(self)}")
-        position %= len(self)
-        file = bisect_right(self._starts, position) - 1
-        return self.files[file].item(position - self._starts[file])
+        """Return the item at a position, which counts from the end if it is negative."""
+        total = self._starts[-1]
+        if not -total <= position < total:
+            raise IndexError(f"there is no record {position} among {total}")
+        position %= total
+        shard = bisect_right(self._starts, position) - 1
+        return self.shards[shard].item(position - self._starts[shard])
 
-    def stretches(self, positions: range) -> Iterator[Stretch]:
-        for file, (first, end) in enumerate(pairwise(self._starts)):
+    def ranges(self, positions: range) -> Iterator[RecordRange]:
+        """Yield the part of `positions` that lies in each shard."""
+        for shard, (first, end) in enumerate(pairwise(self._starts)):
             if (start := max(first, positions.start)) < (stop := min(end, positions.stop)):
-                yield Stretch(file, start - first, stop - first)
+                yield RecordRange(shard, start - first, stop - first)
 
     def payloads(self, items: Sequence[Item]) -> Iterator[bytes]:
-        for item, record in zip(items, self.records.container.read(items), strict=True):
+        """Yield each item's serialised record, and raise at one that is damaged."""
+        for item, record in zip(items, self.dataset.container.read(items), strict=True):
             if isinstance(record, DataError):
-                raise DataError(f"{self.records.locate(item)}: {record.message}", record.hint)
+                raise record.at(self.dataset.locate(item))
             yield record.payload
 
     def digest(self) -> str:
-        """The same wherever the shards are kept, and another for other records or another order."""
-        digest, is_certain = hashlib.sha256(), True
-        checksums = {
-            (paths.join(folder, shard.name), shard.bytes): shard.checksum
-            for folder, manifest in self.records.manifests.items()
-            for shard in (manifest.shards if manifest else ())
-        }
-        for index in self.files:
-            checksum = checksums.get(index.shard.file[:2], "")
+        """Return a hash of the records and their order, wherever the shards are kept."""
+        digest, has_checksums = hashlib.sha256(), True
+        for index in self.shards:
+            listed = self.dataset.listed_shards.get(index.shard.file.path)
+            checksum = listed.checksum if listed and listed.bytes == index.shard.file.size else ""
             digest.update(to_bytes(checksum) + index.sizes.tobytes())
-            is_certain &= bool(checksum)
-        if not is_certain and len(self):
-            positions = {n * (len(self) - 1) // (_PROBES - 1) for n in range(_PROBES)}
-            for record in self.records.container.read([*map(self.item, sorted(positions))]):
+            has_checksums &= bool(checksum)
+        if not has_checksums and len(self):
+            last = len(self) - 1
+            positions = {n * last // (_DIGESTED_RECORDS - 1) for n in range(_DIGESTED_RECORDS)}
+            for record in self.dataset.container.read([*map(self.item, sorted(positions))]):
                 digest.update(record.payload if isinstance(record, Record) else b"damaged")
         return digest.hexdigest()[:16]

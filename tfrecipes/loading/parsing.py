@@ -1,10 +1,10 @@
-"""How TensorFlow is to parse a dataset, as data. `to_tf` follows it, and `inspect` prints it."""
+"""Plan how TensorFlow parses a dataset. `to_tf` runs the plan, and `inspect` prints it as code."""
 
 from typing import Literal, NamedTuple
 
 from tfrecipes.builtin.schemas.pixels import PLANAR_SHAPE, Packing
 from tfrecipes.imaging.formats import TENSORFLOW_FORMATS
-from tfrecipes.loading.stats import DatasetStats, SeenImage
+from tfrecipes.loading.stats import DatasetStats, FieldExample
 from tfrecipes.model.records.features import STEPS_SUFFIX
 from tfrecipes.model.records.keys import is_per_object
 from tfrecipes.model.records.profile import Column
@@ -14,41 +14,47 @@ ENCODED_STARTS = [b"\xff\xd8\xff", b"\x89PN", b"GIF", b"RIF"]
 
 
 class FeatureSpec(NamedTuple):
+    """How one feature is parsed."""
+
     dtype: str
     form: Literal["scalar", "list", "ragged"]
 
 
-class Stored(NamedTuple):
-    """A number that each record states: a feature, or one place in it."""
+class StatedNumber(NamedTuple):
+    """A number that each record states: a feature, or one value of it."""
 
     key: str
-    place: int | None = None
+    index_in_list: int | None = None
 
 
 class ImageSpec(NamedTuple):
+    """How the images under one key are decoded."""
+
     key: str
     target: str  # its key in the parsed example
     is_mask: bool
-    is_many: bool  # then it is left as it is stored
+    is_many: bool  # a record may hold any number of them
     packing: Packing
     is_raw: bool
     is_encoded: bool  # both, where the records differ
-    sides: tuple[Stored | int, ...]  # height and width, of raw pixels
+    sides: tuple[StatedNumber | int, ...]  # height and width, of raw pixels
     channels: int
     dtype: str
     needs_conversion: bool  # of channels, which TensorFlow does only for JPEG and PNG
     is_stacked: bool = False  # one array, whose channels are masks
 
 
-class Parsing(NamedTuple):
+class ParsePlan(NamedTuple):
+    """How a whole record is parsed."""
+
     features: dict[str, FeatureSpec]
     sequences: dict[str, FeatureSpec]  # the feature lists of a SequenceExample
     images: list[ImageSpec]
     label: str | None  # the key to copy to `label`
 
 
-def plan_parsing(stats: DatasetStats, channels: int | None = None) -> Parsing:
-    """`channels` is what the main image is converted to."""
+def plan_parsing(stats: DatasetStats, channels: int | None = None) -> ParsePlan:
+    """Return the plan for the records that were seen. `channels` converts the main image."""
     features = {}
     for key, column in stats.profile.items():
         if len(column.kinds) == 1 and column.kinds[0] in _DTYPES:
@@ -63,53 +69,67 @@ def plan_parsing(stats: DatasetStats, channels: int | None = None) -> Parsing:
         for key, kind in stats.sequences.items()
     }
     images: list[ImageSpec] = []
-    for key, seen in stats.fields.items():
+    for key, example in stats.fields.items():
         if is_decodable(column := stats.profile[key]):
             target = key if images or "image" in stats.profile else "image"
-            own = None if images else channels
-            images.append(_image(seen, column, target, features.get(key), own))
+            wanted = None if images else channels
+            images.append(_image_spec(example, column, target, features.get(key), wanted))
     label = None if "label" in stats.profile else stats.label_key
-    return Parsing(features, sequences, images, label)
+    return ParsePlan(features, sequences, images, label)
+
+
+def tf_compression(compression: str) -> str:
+    """Return a compression's name as `tf.data.TFRecordDataset` spells it."""
+    return "" if compression == "none" else compression.upper()
 
 
 def is_decodable(column: Column) -> bool:
+    """Return whether a feature holds images, all in formats that TensorFlow can decode."""
     return bool(column.formats) and {*TENSORFLOW_FORMATS, "raw"}.issuperset(column.formats)
 
 
 def channels_of(column: Column) -> int:
+    """Return the number of channels that all of a feature's images are decoded to."""
     return 3 if len(column.channels) > 1 or column.channels == [2] else column.channels[0]
 
 
-def _image(
-    seen: SeenImage, column: Column, target: str, spec: FeatureSpec | None, channels: int | None
+def _image_spec(
+    example: FieldExample,
+    column: Column,
+    target: str,
+    spec: FeatureSpec | None,
+    channels: int | None,
 ) -> ImageSpec:
-    field, packing = seen.field, seen.packing
+    field, packing = example.field, example.packing
     is_one = spec is not None and (spec.form == "scalar" or packing.kind in ("floats", "ints"))
     only_raw = column.formats == ["raw"]
+    has_raw, has_one_dtype = "raw" in column.formats, len(column.dtypes) == 1
+    self_converting = {"jpeg", "png", "raw"}.issuperset(column.formats)
     return ImageSpec(
-        field.key,
-        target,
-        field.is_mask,
-        field.spec.stacked or not is_one,
-        packing,
-        "raw" in column.formats,
-        not only_raw,
-        _sides(seen),
-        column.shape[2] if only_raw else channels or channels_of(column),
-        column.dtypes[0] if "raw" in column.formats or len(column.dtypes) == 1 else "uint8",
-        len(column.channels) > 1 and not {"jpeg", "png", "raw"}.issuperset(column.formats),
-        field.spec.stacked,
+        key=field.key,
+        target=target,
+        is_mask=field.is_mask,
+        is_many=field.spec.stacked or not is_one,
+        packing=packing,
+        is_raw=has_raw,
+        is_encoded=not only_raw,
+        sides=_raw_sides(example),
+        channels=column.shape[2] if only_raw else channels or channels_of(column),
+        dtype=column.dtypes[0] if has_raw or has_one_dtype else "uint8",
+        needs_conversion=len(column.channels) > 1 and not self_converting,
+        is_stacked=field.spec.stacked,
     )
 
 
-def _sides(seen: SeenImage) -> tuple[Stored | int, ...]:
-    keys, shape = seen.field.size_keys, seen.field.spec.shape
+def _raw_sides(example: FieldExample) -> tuple[StatedNumber | int, ...]:
+    """Return the height and width of raw pixels, or where each record states them."""
+    keys, shape = example.field.size_keys, example.field.spec.shape
     if shape:
         return shape[:2]
     if "height" in keys and "width" in keys:
-        return Stored(keys["height"]), Stored(keys["width"])
+        return StatedNumber(keys["height"]), StatedNumber(keys["width"])
     if "shape" in keys:
-        return Stored(keys["shape"], 0), Stored(keys["shape"], 1)
+        return StatedNumber(keys["shape"], 0), StatedNumber(keys["shape"], 1)
     if PLANAR_SHAPE in keys:
-        return Stored(keys[PLANAR_SHAPE], 1), Stored(keys[PLANAR_SHAPE], 2)
-    return seen.image.size
+        return StatedNumber(keys[PLANAR_SHAPE], 1), StatedNumber(keys[PLANAR_SHAPE], 2)
+    return example.image.size

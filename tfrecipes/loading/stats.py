@@ -1,4 +1,4 @@
-"""Counts what a dataset holds: all of it if it is small, and otherwise a sample."""
+"""Count what a dataset holds: all of it if it is small, and otherwise a sample."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -23,18 +23,18 @@ from tfrecipes.model.records.features import (
     Steps,
     byte_values,
 )
-from tfrecipes.model.records.profile import Profile, Profiler, signature_of
-from tfrecipes.storage import paths
-from tfrecipes.stored.dataset import ParsedRecord, StoredDataset
-from tfrecipes.stored.sampling import sample_evenly
+from tfrecipes.model.records.profile import Form, Profile, Profiler, header_form, signature_of
+from tfrecipes.model.sample import Sample
+from tfrecipes.stored.dataset import ParsedRecord, StoredDataset, locate_by_offset
+from tfrecipes.stored.sampling import sample_within_budget
 
-_WHOLE_BYTES = 2**26  # a dataset up to this size is read whole
-_SAMPLE_RECORDS, _SAMPLE_BYTES, _FEWEST = 2000, 2**27, 16
+_READ_WHOLE_BYTES = 2**26  # a dataset up to this size is not sampled
+_SAMPLE_RECORDS, _MIN_SAMPLE_RECORDS, _SAMPLE_BYTES = 2000, 16, 2**27
 _KEPT_IMAGES = 24
 
 
-class SeenImage(NamedTuple):
-    """An example of what a feature holds."""
+class FieldExample(NamedTuple):
+    """A feature that holds images, with one of them and the way that it is packed."""
 
     field: ImageField
     image: Image
@@ -43,18 +43,21 @@ class SeenImage(NamedTuple):
 
 @dataclass
 class DatasetStats:
-    total: int = 0  # records in the dataset
-    exact: bool = True  # whether `total` was counted
+    """What `inspect` reports, and `to_tf` plans from. All but `total` describe the records read."""
+
+    total: int  # records in the dataset
+    exact: bool  # whether `total` was counted
     sampled: bool = False
     read: int = 0
     examples: int = 0  # of those read, how many were Example messages
     profile: Profile = field(default_factory=dict)
-    weights: Counter[str] = field(default_factory=Counter)  # bytes by key
+    bytes_by_key: Counter[str] = field(default_factory=Counter)
     sequences: dict[str, str] = field(default_factory=dict)  # the kind of each feature list
-    fields: dict[str, SeenImage] = field(default_factory=dict)  # the main one first
-    roles: dict[str, tuple[str, str]] = field(default_factory=dict)  # each with its evidence
-    unexplained: dict[str, str] = field(default_factory=dict)  # as in a layout
-    unparsed_images: set[str] = field(default_factory=set)
+    roles: dict[str, str] = field(default_factory=dict)
+    evidence: dict[str, str] = field(default_factory=dict)  # for each role
+    maybe_stale: dict[str, str] = field(default_factory=dict)  # after a resize; with remarks
+    unparsed_images: set[str] = field(default_factory=set)  # keys that may hold pixels
+    fields: dict[str, FieldExample] = field(default_factory=dict)  # the main image first
     formats: dict[str, Counter[str]] = field(default_factory=dict)
     sizes: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     images: list[tuple[Image, int]] = field(default_factory=list)  # a few, with their stored bytes
@@ -67,106 +70,103 @@ class DatasetStats:
     faults: list[str] = field(default_factory=list)
 
 
-def layout_of(schema: Schema, features: Features) -> Layout | None:
-    return schema.layouts.of(features) if isinstance(schema, Auto) else None
-
-
-def gather_stats(records: StoredDataset) -> DatasetStats:
-    items, total = records.sample()
-    stats = DatasetStats(
-        round(total), round(total) == len(items), class_names=dict(records.sidecars().labels)
-    )
-    weight = sum(item.weight for item in items)
-    if weight > _WHOLE_BYTES or not stats.exact:
-        affordable = _SAMPLE_BYTES * len(items) // max(1, weight)
-        items = sample_evenly(items, max(_FEWEST, min(_SAMPLE_RECORDS, affordable)))
-    stats.sampled = len(items) < stats.total
-    if not stats.exact and (stated := _manifest_count(records)) is not None:
+def gather_stats(dataset: StoredDataset) -> DatasetStats:
+    """Read the dataset, or a sample of it, and count what the records hold."""
+    schema = dataset.schema  # fitted first, so that its notes are not counted as a record's
+    items, estimate = dataset.sample()
+    total, names = round(estimate), dict(dataset.sidecars().labels)
+    stats = DatasetStats(total, exact=total == len(items), class_names=names)
+    if not stats.exact or sum(item.weight for item in items) > _READ_WHOLE_BYTES:
+        items = sample_within_budget(
+            items, budget=_SAMPLE_BYTES, at_least=_MIN_SAMPLE_RECORDS, at_most=_SAMPLE_RECORDS
+        )
+    stats.sampled, stats.read = len(items) < total, len(items)
+    if not stats.exact and (stated := dataset.stated_record_count()) is not None:
         stats.total, stats.exact = stated, True
-    profiler = Profiler()
+    profiler, records = Profiler(), dataset.parse(items)
     keep_every = 1 + len(items) // _KEPT_IMAGES
-    read = records.parse(items)
-    for _ in items:
+    for position in range(len(items)):
         with collecting() as notes:
-            record = next(read)
+            record = next(records)
         stats.notes.update(notes)
-        _count(stats, profiler, records, record, keep=stats.read % keep_every == 0)
-        stats.read += 1
+        if record.error and record.is_damaged:
+            locate = locate_by_offset if stats.sampled else dataset.locate
+            stats.faults.append(f"{locate(record.item)}: {record.error.message}")
+        elif record.error:
+            stats.no_image.append(record.error.with_traceback(None))
+        if record.features is not None:
+            forms = _count_record(stats, schema, record, keep_image=position % keep_every == 0)
+            profiler.add(signature_of(record.features), forms)
     stats.profile = profiler.profile()
     return stats
 
 
-def _manifest_count(records: StoredDataset) -> int | None:
-    manifests = [manifest for manifest in records.manifests.values() if manifest]
-    known = {(shard.name, shard.bytes): shard.records for m in manifests for shard in m.shards}
-    counts = [known.get((shard.file.name, shard.file.size)) for shard in records.files]
-    return None if None in counts else sum(filter(None, counts))
+def layout_of(schema: Schema, features: Features) -> Layout | None:
+    """Return a record's layout, or None under a plugin's schema."""
+    return schema.layouts.of(features) if isinstance(schema, Auto) else None
 
 
-def _count(
-    stats: DatasetStats,
-    profiler: Profiler,
-    records: StoredDataset,
-    record: ParsedRecord,
-    *,
-    keep: bool,
-) -> None:
-    item, features, sample, error = record
-    if error and record.is_damaged:
-        place = f"{paths.shown(item.file.path)} at byte {item.offset:,}"
-        stats.faults.append(f"{place if stats.sampled else records.locate(item)}: {error.message}")
-    elif error:
-        stats.no_image.append(error.with_traceback(None))
-    if features is None:
-        return
+def _count_record(
+    stats: DatasetStats, schema: Schema, record: ParsedRecord, *, keep_image: bool
+) -> list[tuple[str, Form]]:
+    """Add one Example to the counts, and return the form of each of its images."""
+    item, features, sample, _ = record
+    assert features is not None
     stats.examples += 1
-    weights = {key: _weight(feature) for key, feature in features.items()}
-    stats.weights.update(weights)
     for key, feature in features.items():
-        for step in feature[:1] if type(feature) is Steps else ():
-            if step is not None:
-                stats.sequences[key] = KINDS[type(step)]
-    source = sample.origin if sample and isinstance(sample.origin, RecordOrigin) else None
-    layout = source.layout if source else layout_of(records.schema, features)
-    forms = []
-    for own, (images, packings), _ in source.fields if source else ():
-        if images and (own.key not in stats.fields or images[0].format == "raw"):
-            stats.fields[own.key] = SeenImage(own, images[0], packings[0])
-        for image in images:
-            forms.append((own.key, image.header[:5]))
-            stats.formats.setdefault(own.key, Counter())[image.format] += 1
-            stats.sizes.setdefault(own.key, []).append(image.size)
-    profiler.add(signature_of(features), forms)
-    if source:
-        stats.notes.update(fault.message for fault in source.faults.values())
-    if source and keep:
-        key, main = next(iter(source.images.items()))
-        stats.images.append((main[0], weights[key] // len(main)))
+        stats.bytes_by_key[key] += _stored_size(feature)
+        if type(feature) is Steps and feature and feature[0] is not None:
+            stats.sequences[key] = KINDS[type(feature[0])]
+    origin = sample.origin if sample and isinstance(sample.origin, RecordOrigin) else None
+    layout = origin.layout if origin else layout_of(schema, features)
     if layout:
         _count_roles(stats, layout, features)
-    _count_classes(stats, record, layout.scalars.get("label") if layout else None)
+    label_key = layout.scalars.get("label") if layout else None
+    _count_classes(stats, item.split, features, sample, label_key)
+    if origin is None:
+        return []
+    stats.notes.update(fault.message for fault in origin.faults.values())
+    if keep_image:
+        key, images = next(iter(origin.images.items()))
+        stats.images.append((images[0], _stored_size(features[key]) // len(images)))
+    return _count_images(stats, origin)
+
+
+def _count_images(stats: DatasetStats, origin: RecordOrigin) -> list[tuple[str, Form]]:
+    forms = []
+    for image_field, (images, packings), _ in origin.fields:
+        key = image_field.key
+        # Raw pixels need more to parse them than an encoded image, so they are the better example.
+        if images and (key not in stats.fields or images[0].format == "raw"):
+            stats.fields[key] = FieldExample(image_field, images[0], packings[0])
+        for image in images:
+            forms.append((key, header_form(image.header)))
+            stats.formats.setdefault(key, Counter())[image.format] += 1
+            stats.sizes.setdefault(key, []).append(image.size)
+    return forms
 
 
 def _count_roles(stats: DatasetStats, layout: Layout, features: Features) -> None:
     if layout.images:
-        stats.unexplained |= layout.maybe_stale
+        stats.maybe_stale |= layout.maybe_stale
         stats.unparsed_images.update(layout.unparsed_images)
     for key, role in layout.roles.items():
-        if key not in stats.roles or (features[key] and not stats.roles[key][1]):
-            stats.roles[key] = str(role), layout.evidence.get(key, "")
+        if key not in stats.roles or (features[key] and not stats.evidence[key]):
+            stats.roles[key], stats.evidence[key] = str(role), layout.evidence.get(key, "")
 
 
-def _count_classes(stats: DatasetStats, record: ParsedRecord, key: str | None) -> None:
-    item, features, sample, _ = record
-    assert features is not None
+def _count_classes(
+    stats: DatasetStats, split: str, features: Features, sample: Sample | None, key: str | None
+) -> None:
+    """Count the class of the image, whose number is under `key`, and those of its objects."""
     label = features[key] if key else None
     if type(label) is Ints and len(label) == 1:
         stats.label_key = key
-        stats.labels.append((item.split, label[0]))
+        stats.labels.append((split, label[0]))
         if sample and sample.text:
             stats.class_names.setdefault(label[0], sample.text)
     elif sample and sample.text:
-        stats.labels.append((item.split, sample.text))
+        stats.labels.append((split, sample.text))
     if sample and sample.objects is not None:
         columns = sample.objects.columns
         texts = [to_text(text) for text in byte_values(columns.get("text"))]
@@ -174,11 +174,12 @@ def _count_classes(stats: DatasetStats, record: ParsedRecord, key: str | None) -
         stats.objects.update(texts or [to_text(n) if isinstance(n, bytes) else n for n in numbers])
 
 
-def _weight(feature: Feature) -> int:
+def _stored_size(feature: Feature) -> int:
+    """Return the bytes that a feature's values take in a record."""
     if type(feature) is Floats:
         return 4 * len(feature)
     if type(feature) is Ints:  # as varints
         return sum(10 if number < 0 else (number.bit_length() + 6) // 7 or 1 for number in feature)
     if type(feature) is Steps:
-        return sum(map(_weight, feature))
+        return sum(map(_stored_size, feature))
     return sum(map(len, byte_values(feature)))

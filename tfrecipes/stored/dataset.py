@@ -126,7 +126,7 @@ class StoredDataset:
             try:
                 return compression_of(shard) if compression_of else "none"
             except DataError as error:
-                return DataError(f"{paths.shown(shard.file.path)}: {error.message}", error.hint)
+                return error.at(paths.shown(shard.file.path))
 
         results = dict(zip((s.file.path for s in shards), in_threads(detect, shards), strict=True))
         known = {path: result for path, result in results.items() if isinstance(result, str)}
@@ -155,6 +155,16 @@ class StoredDataset:
         """Return all that a user should be told: missing shards, unused sidecars, class clashes."""
         _, notes = self._sidecars_and_notes
         return [*self.missing_shard_warnings(), *notes, *filter(None, [self.class_conflict()])]
+
+    def stated_record_count(self) -> int | None:
+        """Return the number of records in the manifests, if they list every shard at its size."""
+        total = 0
+        for shard in self.files:
+            listed = self.listed_shards.get(shard.file.path)
+            if listed is None or listed.bytes != shard.file.size:
+                return None
+            total += listed.records
+        return total
 
     # The files beside the shards.
 
@@ -279,6 +289,11 @@ class StoredDataset:
     def locate(self, item: Item) -> str:
         """Return where a record is, as an error message gives it."""
         return self.optional.locate(item)
+
+
+def locate_by_offset(item: Item) -> str:
+    """Return where a sampled record is. Its number in the file is not known."""
+    return f"{paths.shown(item.file.path)} at byte {item.offset:,}"
 
 
 def list_records(

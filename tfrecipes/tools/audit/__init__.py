@@ -1,1 +1,1 @@
-"""Duplicates, leaks between splits, class balance, and images that show nothing."""
+"""Finds duplicates, leaks between splits, missing classes, and blank or tiny images."""

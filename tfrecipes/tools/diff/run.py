@@ -11,7 +11,7 @@ from tfrecipes.storage.input import Input
 from tfrecipes.tools import markup
 from tfrecipes.tools.diff.pairing import Pairing, changes
 from tfrecipes.tools.diff.snapshot import Entry, Snapshot, snapshot
-from tfrecipes.tools.survey import Unreadable, opened
+from tfrecipes.tools.scan import Unreadable, open_for_scan
 
 _KINDS = "added", "removed", "changed", "moved"
 _IN_TEXT, _IN_HTML = 10, 200  # the most names of each kind
@@ -72,7 +72,7 @@ class Diff:
 
 def diff(old: tuple[Job, Input], new: tuple[Job, Input], observer: Observer) -> Diff:
     def read(job: Job, source: Input) -> Snapshot:
-        with opened(job, source, observer) as context:
+        with open_for_scan(job, source, observer) as context:
             return snapshot(context)
 
     return compare(read(*old), read(*new), (redact(str(old[1])), redact(str(new[1]))))

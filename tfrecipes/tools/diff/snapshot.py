@@ -16,7 +16,7 @@ from tfrecipes.model.objects import as_column
 from tfrecipes.model.records.features import Floats, as_feature
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.item import Item
-from tfrecipes.tools.survey import Unreadable, named, names_as_read, survey, unreadable
+from tfrecipes.tools.scan import Unreadable, class_names, scan, with_name
 
 _HASH = 8  # bytes
 
@@ -44,13 +44,13 @@ class Snapshot(NamedTuple):
 
 
 def snapshot(context: Context) -> Snapshot:
-    found, names = Snapshot([], []), names_as_read(context)
+    found, names = Snapshot([], []), class_names(context)
     shared: dict[Any, Any] = {}  # a million samples have few classes and few sets of keys
-    for item, entry in survey(context, entry_of):
+    for item, entry in scan(context, entry_of):
         if isinstance(entry, DataError):
-            found.unreadable.append(unreadable(context, item, entry))
+            found.unreadable.append(Unreadable.of(context, item, entry))
             continue
-        own = (known and named(known, names) for known in entry.classes)
+        own = (known and with_name(known, names) for known in entry.classes)
         classes = tuple(shared.setdefault(known, known) for known in own)
         found.entries.append(
             entry._replace(

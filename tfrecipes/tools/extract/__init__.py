@@ -1,1 +1,1 @@
-"""Turns records back into files, through an exporter."""
+"""Turns records back into image and annotation files, through an exporter."""

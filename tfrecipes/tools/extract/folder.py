@@ -1,68 +1,137 @@
-"""What an exporter is handed: the samples, kept on the disk, and the folder to fill."""
+"""The output folder of `extract`: what an exporter writes to, and how the result is published.
+
+An export is written below the folder's `.tfrecipes`, and moved into place only when it is whole.
+The next run clears what a killed one left there, and nothing else is ever removed or replaced.
+"""
 
 import itertools
 import os
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
+from tfrecipes.base.errors import ConfigError, Error
 from tfrecipes.base.hash_set import HashSet
+from tfrecipes.base.text import some
 from tfrecipes.contracts.file_formats import ExportedSample
+from tfrecipes.engine.output.locks import clear_abandoned, work_folder
 from tfrecipes.model.classes import NO_CLASS, ClassMap, StoredClass
+from tfrecipes.model.manifest import PRIVATE
 from tfrecipes.model.records.features import Ints
 from tfrecipes.storage.disk_list import DiskList
-from tfrecipes.tools.extract.names import LONGEST_NAME, safe
-from tfrecipes.tools.extract.staging import Staged
+from tfrecipes.tools.extract.staging import MAX_NAME_BYTES, StagedRecord, safe_name
+
+_WORK, _FINISHED = "work", "extracted"  # below PRIVATE: unfinished exports, and a whole one
+
+
+def claim_folder(folder: Path) -> None:
+    """Raise `ConfigError` unless the folder is absent, empty, or holds only a killed export."""
+    hint = "choose another: nothing is overwritten"
+    if (folder / PRIVATE / _FINISHED).is_dir() and _move_into_place(folder):
+        _remove_private_folders(folder)
+        hint = "an interrupted export was whole, and is now in place there"
+    if folder.exists() and not (folder.is_dir() and _holds_only_work(folder)):
+        raise ConfigError(f"{folder} is not an empty folder", hint)
+
+
+def _holds_only_work(folder: Path) -> bool:
+    private = folder / PRIVATE
+    if private.is_dir() and os.listdir(folder) == [PRIVATE]:
+        return set(os.listdir(private)) <= {_WORK}  # anything else is an unfinished job's
+    return not os.listdir(folder)
+
+
+@contextmanager
+def publishing_to(folder: Path) -> Iterator[tuple[Path, Path]]:
+    """Give a folder for temporary files and one for the export, which is published at the end."""
+    try:
+        with work_folder(str(folder.absolute())) as work:
+            temporary, export = Path(work, "staged"), Path(work, "export")
+            temporary.mkdir()
+            export.mkdir()
+            yield temporary, export
+            export.rename(folder / PRIVATE / _FINISHED)
+        _move_into_place(folder)
+        clear_abandoned(str(folder / PRIVATE / _WORK), any_host=True)
+    finally:
+        _remove_private_folders(folder)
+
+
+def _move_into_place(folder: Path) -> bool:
+    """Move what remains of a whole export into the folder, and return whether it is not empty."""
+    finished = folder / PRIVATE / _FINISHED
+    names = sorted(os.listdir(finished))
+    if taken := [name for name in names if os.path.lexists(folder / name)]:
+        raise Error(
+            f"{folder} now has {some(taken)}, which the export would replace",
+            f"move that away, and run the command again; the export waits in {finished}",
+        )
+    for name in names:
+        os.rename(finished / name, folder / name)
+    finished.rmdir()
+    return os.listdir(folder) != [PRIVATE]
+
+
+def _remove_private_folders(folder: Path) -> None:
+    for path in (folder / PRIVATE / _WORK, folder / PRIVATE):
+        with suppress(OSError):  # it is absent, or another run is using it
+            path.rmdir()
 
 
 class ExportFolder:
+    """The `Export` that an exporter is given. It keeps the samples on the disk."""
+
     def __init__(self, folder: Path) -> None:
         self.labels: Mapping[int, str] = {}
         self.parts: Collection[str] = ()
         self.splits: set[str] = set()
-        self._folder, self._repeats = str(folder), itertools.count(2)
-        self._staged = DiskList[tuple[ExportedSample, StoredClass, Sequence[StoredClass]]]()
         self.classes: set[StoredClass] = set()
-        self._numbers: Mapping[StoredClass, int] = {}
-        self._made: dict[tuple[str, ...], str] = {}
-        self._names = HashSet()
+        self._folder = str(folder)
+        self._samples = DiskList[tuple[ExportedSample, StoredClass, Sequence[StoredClass]]]()
+        self._class_numbers: Mapping[StoredClass, int] = {}
+        self._subfolders: dict[tuple[str, ...], str] = {}
+        self._used_names = HashSet()
+        self._counter = itertools.count(2)  # makes a repeated name unique
 
     def __len__(self) -> int:
-        return len(self._staged)
+        return len(self._samples)
 
-    def add(self, staged: Staged) -> None:
-        sample = staged.sample._replace(name=staged.sample.name or f"{len(self):08d}")
-        self._staged.append((sample, staged.own_class, staged.object_classes))
-        self.classes.update(staged.object_classes, [staged.own_class])
+    def add(self, record: StagedRecord) -> None:
+        """Append a record. One without a name is named after its position."""
+        sample = record.sample._replace(name=record.sample.name or f"{len(self):08d}")
+        self._samples.append((sample, record.image_class, record.object_classes))
+        self.classes.update(record.object_classes, [record.image_class])
         self.splits.add(sample.split)
 
-    def name_classes(self, label_map: Mapping[int, str]) -> None:
-        self.labels, self._numbers = ClassMap(label_map).reconcile(self.classes - {NO_CLASS})
+    def number_classes(self, names: Mapping[int, str]) -> None:
+        """Give each class one number and one name, once all the records have been added."""
+        self.labels, self._class_numbers = ClassMap(names).reconcile(self.classes - {NO_CLASS})
 
-    # What the protocol `Export` promises.
+    # The members of the `Export` protocol, which documents them.
 
     def samples(self) -> Iterator[ExportedSample]:
-        for sample, own_class, object_classes in self._staged:
+        for sample, image_class, object_classes in self._samples:
             if (objects := sample.objects) is not None:
-                labels = Ints(map(self._numbers.__getitem__, object_classes))
+                labels = Ints(map(self._class_numbers.__getitem__, object_classes))
                 objects = replace(objects, columns={**objects.columns, "label": labels})
-            yield sample._replace(label=self._numbers.get(own_class), objects=objects)
+            yield sample._replace(label=self._class_numbers.get(image_class), objects=objects)
 
     def unique(self, name: str, scope: str = "") -> str:
-        name = first = safe(name) or "_"
-        while True:
-            key = unicodedata.normalize("NFC", f"{scope}/{name.casefold()}")
-            if key not in self._names:
-                self._names.add(key)
-                return name
-            name = f"{first}-{next(self._repeats)}"
+        name = first_choice = safe_name(name) or "_"
+        while (
+            key := unicodedata.normalize("NFC", f"{scope}/{name.casefold()}")
+        ) in self._used_names:
+            name = f"{first_choice}-{next(self._counter)}"
+        self._used_names.add(key)
+        return name
 
     def place(self, file: Path, *parts: str) -> str:
-        path = stem = self._path(parts)
+        path = first_choice = self._path(parts)
         while os.path.lexists(path + file.suffix):  # another record had this name
-            path = f"{stem}-{next(self._repeats)}"
+            path = f"{first_choice}-{next(self._counter)}"
         os.rename(file, path + file.suffix)
         return (path + file.suffix).removeprefix(f"{self._folder}/")
 
@@ -70,12 +139,13 @@ class ExportFolder:
         return open(self._path(parts), "x", encoding="utf-8", errors="replace", newline="")
 
     def _path(self, parts: tuple[str, ...]) -> str:
+        """Return a safe path inside the export, and create the folders above it."""
         folders = parts[:-1]
-        if folders not in self._made:
-            self._made[folders] = os.path.join(self._folder, *map(_part, folders))
-            os.makedirs(self._made[folders], exist_ok=True)
-        return os.path.join(self._made[folders], _part(parts[-1]))
+        if folders not in self._subfolders:
+            self._subfolders[folders] = os.path.join(self._folder, *map(_safe_part, folders))
+            os.makedirs(self._subfolders[folders], exist_ok=True)
+        return os.path.join(self._subfolders[folders], _safe_part(parts[-1]))
 
 
-def _part(name: str) -> str:
-    return safe(name, LONGEST_NAME + 60) or "_"
+def _safe_part(name: str) -> str:
+    return safe_name(name, MAX_NAME_BYTES + 60) or "_"

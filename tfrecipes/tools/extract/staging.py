@@ -1,9 +1,10 @@
-"""A worker's part: one record's pixels go into temporary files, and the rest comes back."""
+"""Prepare one record for an exporter, in a worker. Its pixels go into temporary files."""
 
 import functools
 import io
 import os
 import pickle
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -27,72 +28,87 @@ from tfrecipes.model.records.features import Bytes, Ints, as_feature
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
-from tfrecipes.tools.extract.names import safe
+from tfrecipes.tools.scan import sample_of
 
-_SLACK = 1e-5  # float32 rounding takes a box this far past the edge
-_SAYS_NOTHING = (0, b"", b"Unspecified")
+MAX_NAME_BYTES = 160  # short enough for a counter and an extension to be added
+_BOX_TOLERANCE = 1e-5  # float32 rounding takes a box this far past the edge
+_DEFAULT_VALUES = (0, b"", b"Unspecified")
 
 
-class Staged(NamedTuple):
+class StagedRecord(NamedTuple):
+    """What a worker sends back for one record."""
+
     sample: ExportedSample  # without its labels, which only all the records together can number
-    own_class: StoredClass
+    image_class: StoredClass
     object_classes: list[StoredClass]
-    parts: set[str]
-    files: int
+    parts: set[str]  # the kinds of annotation that it has
+    files: int  # how many images were saved
     notes: list[str]
 
 
+def safe_name(name: str, max_bytes: int = MAX_NAME_BYTES) -> str:
+    """Return a file name that is not hidden, and cannot lead out of its folder. It may be empty."""
+    plain = re.sub(r'[/\\:*?"<>|\x00-\x1f\x7f-\x9f]', "_", name).strip(". ")
+    return to_bytes(plain)[-max_bytes:].decode("utf-8", "ignore").strip(". ")
+
+
 @functools.lru_cache(1)
-def _unpickled(exporter: bytes) -> tuple[Exporter, ExporterMembers]:
+def _load_exporter(exporter: bytes) -> tuple[Exporter, ExporterMembers]:
     instance = pickle.loads(exporter)
     return instance, ExporterMembers.of(instance)
 
 
-def stage(pickled: bytes, folder: str, converter: Converter, item: Item) -> Staged:
-    exporter, optional = _unpickled(pickled)
-    features = converter.read_record(item).features
+def stage_record(pickled: bytes, folder: str, converter: Converter, item: Item) -> StagedRecord:
+    """Save a record's images in `folder`, and return the rest in the form that exporters take."""
+    exporter, optional = _load_exporter(pickled)
+    record = converter.read_record(item)
     with collecting() as notes:
-        sample = converter.job.schema.instance.read(dict(features))
+        sample = sample_of(converter, record)
         if exporter.holds is None:
             notes.clear()  # what the schema could not place is written all the same
-        name = safe(paths.name((sample.name or "").replace("\\", "/")))
+        name = safe_name(paths.name((sample.name or "").replace("\\", "/")))
         stem = name.rpartition(".")[0] if paths.suffix(name) in SUFFIXES else name
         saved: list[Path] = []
 
         def save(image: Image) -> Path:
-            saved.append(_write(image, folder, name[len(stem) :]))
+            saved.append(_save_image(image, folder, name[len(stem) :]))
             return saved[-1]
 
         image, holds = save(sample.image), exporter.holds or ()
-        found = set() if exporter.holds is None else set(_parts_of(sample, holds))
-        sample = _as_tools_expect(sample, holds)
+        present = set() if exporter.holds is None else set(_parts_of(sample, holds))
+        sample = _normalise_annotations(sample, holds)
         try:
-            prepared = optional.prepare and optional.prepare(sample, features, save)
-        except (Error, OSError, MemoryError):
+            prepared = optional.prepare and optional.prepare(sample, record.features, save)
+        except (Error, OSError, MemoryError):  # a full disk is not the record's fault
             raise
         except Exception as error:
             raise DataError(
                 f"the exporter failed: {describe(error)}", "--debug shows where"
             ) from error
-    own = _stored_class(sample.label, sample.text)
+    image_class = _stored_class(sample.label, sample.text)
     objects = sample.objects if parts.BOXES in holds else None
     exported = ExportedSample(
-        safe(item.split),
-        stem,
-        image,
-        sample.image.size,
-        sample.image.channels,
-        None,
-        None if objects is None else replace(objects, masks=None),
-        prepared,
+        split=safe_name(item.split),
+        name=stem,
+        image=image,
+        size=sample.image.size,
+        channels=sample.image.channels,
+        label=None,
+        objects=None if objects is None else replace(objects, masks=None),
+        prepared=prepared,
     )
-    classes = _object_classes(objects, own) if objects else []
-    own = own if parts.LABEL in holds else NO_CLASS
-    return Staged(exported, own, classes, found, len(saved), notes)
+    return StagedRecord(
+        sample=exported,
+        image_class=image_class if parts.LABEL in holds else NO_CLASS,
+        object_classes=_object_classes(objects, image_class) if objects else [],
+        parts=present,
+        files=len(saved),
+        notes=notes,
+    )
 
 
-def _write(image: Image, folder: str, ending: str) -> Path:
-    """Encoded images byte for byte; raw pixels in a format that loses nothing."""
+def _save_image(image: Image, folder: str, extension: str) -> Path:
+    """Save an encoded image byte for byte, or raw pixels in a format that loses nothing."""
     if image.format != "raw" and not image.changed:
         data, kind = image.data, image.format
     elif (pixels := image.pixels()).dtype in (np.uint8, np.uint16) and image.channels <= 4:
@@ -101,16 +117,17 @@ def _write(image: Image, folder: str, ending: str) -> Path:
         note("pixels that PNG cannot hold were written as .npy")
         np.save(stream := io.BytesIO(), pixels)
         data, kind = stream.getvalue(), "npy"
-    if canonical(ending) != kind:
-        ending = ".jpg" if kind == "jpeg" else f".{kind}"
-    path = Path(folder, os.urandom(12).hex() + ending)
+    if canonical(extension) != kind:
+        extension = ".jpg" if kind == "jpeg" else f".{kind}"
+    path = Path(folder, os.urandom(12).hex() + extension)
     path.write_bytes(data)
     return path
 
 
-def _as_tools_expect(sample: Sample, holds: Collection[str]) -> Sample:
+def _normalise_annotations(sample: Sample, holds: Collection[str]) -> Sample:
+    """Return the sample as labelling tools expect it: upright, with boxes inside the image."""
     if sample.objects and parts.BOXES in holds:
-        boxes, valid = clip_boxes(sample.objects.boxes, tolerance=_SLACK)
+        boxes, valid = clip_boxes(sample.objects.boxes, tolerance=_BOX_TOLERANCE)
         columns = {name: as_column(name, v) for name, v in sample.objects.columns.items()}
         objects = replace(sample.objects, boxes=boxes, columns=columns)
         if not valid.all():
@@ -128,22 +145,25 @@ def _stored_class(label: int | None, text: str | None) -> StoredClass:
     return None if label is None or label < 0 else int(label), text or None
 
 
-def _object_classes(objects: Objects, of_image: StoredClass) -> list[StoredClass]:
+def _object_classes(objects: Objects, image_class: StoredClass) -> list[StoredClass]:
+    """Return the class of each object. One that has none takes the image's."""
+
     def values(name: str, kind: type) -> list[Any]:
-        found: list[Any] = objects.columns.get(name) or []
-        fits = len(found) == len(objects) and type(found) is kind
-        return found if fits else [None] * len(objects)
+        column: list[Any] = objects.columns.get(name) or []
+        fits = len(column) == len(objects) and type(column) is kind
+        return column if fits else [None] * len(objects)
 
     texts = (text and to_text(text) for text in values("text", Bytes))
     classes = list(map(_stored_class, values("label", Ints), texts))
-    if NO_CLASS in classes and of_image == NO_CLASS:
+    if NO_CLASS in classes and image_class == NO_CLASS:
         note("a box has no class, and was called object")
-        of_image = None, "object"
+        image_class = None, "object"
     # ImageNet's boxes have the image's number, and only the image has its name.
-    return [of_image if c in (NO_CLASS, (of_image[0], None)) else c for c in classes]
+    return [image_class if c in (NO_CLASS, (image_class[0], None)) else c for c in classes]
 
 
 def _parts_of(sample: Sample, holds: Collection[str]) -> Iterator[str]:
+    """Yield the name of each kind of annotation that the sample has, as exporters name them."""
     if _stored_class(sample.label, sample.text) != NO_CLASS:
         yield parts.LABEL
     yield from [parts.MASK, *list(sample.masks)[1:]] if sample.masks else ()
@@ -163,9 +183,9 @@ def _parts_of(sample: Sample, holds: Collection[str]) -> Iterator[str]:
     yield from [parts.OBJECT_MASKS] if objects.masks else ()
     yield from [parts.AREA] if objects.areas is not None else ()
     yield from (parts.KEYPOINTS if name == "keypoint" else name for name in objects.points)
-    own = {"label", "text"}
+    covered = {"label", "text"}
     if "keypoint" in objects.points:
-        own |= {"keypoint/visibility", "keypoint/num", "keypoint/text"}
-    for name in objects.columns.keys() - own:
-        if any(v not in _SAYS_NOTHING for v in as_column(name, objects.columns[name]) or ()):
+        covered |= {"keypoint/visibility", "keypoint/num", "keypoint/text"}
+    for name in objects.columns.keys() - covered:
+        if any(v not in _DEFAULT_VALUES for v in as_column(name, objects.columns[name]) or ()):
             yield name

@@ -1,1 +1,1 @@
-"""Says what a dataset holds."""
+"""Reports what a dataset holds, what is wrong with it, and code that reads it."""

@@ -1,48 +1,78 @@
-"""A contact sheet: samples in a grid, with their labels, boxes, masks and points."""
+"""Draw a contact sheet: samples in a grid, with their labels, boxes, masks and points."""
 
 import colorsys
 import functools
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import printable, to_text
 from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import Pixels
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import byte_values
-from tfrecipes.model.sample import Sample
+from tfrecipes.model.sample import Sample, images_of
+from tfrecipes.stored.dataset import StoredDataset, locate_by_offset
+from tfrecipes.stored.sampling import sample_evenly
 
-_GAP, _CAPTION = 8, 36
-_PAPER, _INK, _FAINT = (24, 26, 30), (235, 235, 235), (150, 155, 165)
+_GAP, _CAPTION_HEIGHT = 8, 36
+_BACKGROUND, _TEXT, _FAINT_TEXT = (24, 26, 30), (235, 235, 235), (150, 155, 165)
 _IGNORED = 255  # in a mask of classes
+_FURTHER_IMAGES = 3  # the most that are drawn of one record, besides its main image
+
+
+def draw_dataset(
+    dataset: StoredDataset, count: int, side: int, warn: Callable[[str], None]
+) -> tuple[Image.Image, int]:
+    """Draw `count` records from all over a dataset, and return the sheet and its number of images.
+
+    `warn` is told of each record that cannot be drawn. If none can, its error is raised.
+    """
+    samples, errors = [], []
+    for item, _, sample, error in dataset.parse(sample_evenly(dataset.sample()[0], count)):
+        try:
+            if sample is None:
+                raise error or DataError("no image")
+            for image in images_of(sample):
+                image.check()
+            samples += [sample, *list(sample.others.values())[:_FURTHER_IMAGES]]
+        except DataError as fault:
+            errors.append(fault.at(locate_by_offset(item)))
+    if not samples:
+        raise errors[0] if errors else DataError(f"{dataset.source}: there are no records")
+    for failure in errors:
+        warn(failure.message)
+    return contact_sheet(samples, dataset.sidecars().labels, side), len(samples)
 
 
 def contact_sheet(samples: Sequence[Sample], labels: Mapping[int, str], side: int) -> Image.Image:
+    """Draw the samples in a grid of squares of `side` pixels, each with a caption."""
     columns = min(len(samples), math.ceil(math.sqrt(len(samples) * 1.3)))
-    width, height = side + _GAP, side + _CAPTION + _GAP
+    width, height = side + _GAP, side + _CAPTION_HEIGHT + _GAP
     size = columns * width + _GAP, math.ceil(len(samples) / columns) * height + _GAP
-    sheet = Image.new("RGB", size, _PAPER)
+    sheet = Image.new("RGB", size, _BACKGROUND)
     draw = ImageDraw.Draw(sheet)
     for position, sample in enumerate(samples):
         left, top = _GAP + position % columns * width, _GAP + position // columns * height
-        tile = _tile(sample, labels, side)
+        tile = _draw_tile(sample, labels, side)
         sheet.paste(tile, (left + (side - tile.width) // 2, top + (side - tile.height) // 2))
-        name = sample.text or labels.get(-2 if sample.label is None else sample.label, "")
+        name = sample.text or ("" if sample.label is None else labels.get(sample.label, ""))
         title = f"{'' if sample.label is None else sample.label} {name}".split(maxsplit=1)
-        rows, pixels = sample.image.size
-        detail = f"{pixels}x{rows} {sample.image.format} {sample.name or ''}"
-        lines = [(" ".join(dict.fromkeys(title)), _INK), (detail, _FAINT)]
-        for row, (text, ink) in enumerate(line for line in lines if line[0]):
-            draw.text((left, top + side + 3 + 16 * row), _fitted(text, side), ink, _font())
+        image_height, image_width = sample.image.size
+        detail = f"{image_width}x{image_height} {sample.image.format} {sample.name or ''}"
+        lines = [(" ".join(dict.fromkeys(title)), _TEXT), (detail, _FAINT_TEXT)]
+        for row, (text, colour) in enumerate(line for line in lines if line[0]):
+            draw.text((left, top + side + 3 + 16 * row), _shortened(text, side), colour, _font())
     return sheet
 
 
-def _tile(sample: Sample, labels: Mapping[int, str], side: int) -> Image.Image:
+def _draw_tile(sample: Sample, labels: Mapping[int, str], side: int) -> Image.Image:
+    """Draw one sample with its annotations, scaled to `side` pixels on its longer side."""
     height, width = sample.image.size
     scale = side / max(height, width)
     size = max(1, round(height * scale)), max(1, round(width * scale))
@@ -54,24 +84,26 @@ def _tile(sample: Sample, labels: Mapping[int, str], side: int) -> Image.Image:
         for value in np.unique(values).tolist()[:256]:
             if value and (binary or value != _IGNORED):
                 _tint(pixels, values == value, _colour(value))
-    sets = [objects for objects in (sample.objects, *sample.more_objects.values()) if objects]
-    for objects in sets:
-        for mask, name in zip(objects.masks or (), _names(objects, labels), strict=False):
+    object_sets = [
+        objects for objects in (sample.objects, *sample.more_objects.values()) if objects
+    ]
+    for objects in object_sets:
+        for mask, name in zip(objects.masks or (), _object_names(objects, labels), strict=False):
             _tint(pixels, _mask_values(mask, size) > 0, _colour(name))
     tile = Image.fromarray(pixels.astype(np.uint8))
     draw = ImageDraw.Draw(tile)
-    for objects in sets:
-        _draw_boxes(draw, objects, _names(objects, labels), tile.size)
+    for objects in object_sets:
+        _draw_boxes(draw, objects, _object_names(objects, labels), tile.size)
     for points in sample.points.values():
         _draw_points(draw, points.reshape(1, -1, 2), np.full((1, points.size // 2), 2), tile.size)
-    for objects in sets:
+    for objects in object_sets:
         for name, points in objects.points.items():
             _draw_points(draw, points, _visibility(objects, name), tile.size)
     return tile
 
 
 def _visibility(objects: Objects, name: str) -> Pixels:
-    """Of each point, as COCO numbers it: 0 is not labelled, 1 hidden and 2 visible."""
+    """Return each point's visibility as in COCO: 0 is not labelled, 1 hidden and 2 visible."""
     shape = objects.points[name].shape[:2]
     stated = objects.columns.get(f"{name}/visibility") or ()
     flags = np.reshape(stated, shape) if len(stated) == math.prod(shape) else np.full(shape, 2)
@@ -83,7 +115,7 @@ def _visibility(objects: Objects, name: str) -> Pixels:
 def _draw_points(
     draw: ImageDraw.ImageDraw, points: Pixels, visibility: Pixels, size: tuple[int, int]
 ) -> None:
-    """A point has the same colour in every object, and is hollow where it is hidden."""
+    """Draw each point in the colour of its number, and hollow where it is hidden."""
     places = np.nan_to_num(points, nan=-1).clip(-1, 2) * size
     radius = max(3, max(size) // 100)
     for row, number in np.argwhere(visibility).tolist():
@@ -96,6 +128,7 @@ def _draw_points(
 
 
 def _mask_values(mask: Any, size: tuple[int, int]) -> Pixels:
+    """Return one number for each pixel of the resized mask, also where it has colours."""
     pixels = Sample(mask).resize(size, "nearest").image.pixels()[..., :3].astype(np.int64)
     return np.asarray(pixels @ 256 ** np.arange(pixels.shape[2]))
 
@@ -104,7 +137,7 @@ def _tint(pixels: Pixels, where: Pixels, colour: tuple[int, ...]) -> None:
     pixels[where] = 0.5 * pixels[where] + 0.5 * np.array(colour)
 
 
-def _names(objects: Objects, labels: Mapping[int, str]) -> list[str]:
+def _object_names(objects: Objects, labels: Mapping[int, str]) -> list[str]:
     texts = [to_text(text) for text in byte_values(objects.columns.get("text"))]
     numbered = [labels.get(n) or str(n) for n in objects.columns.get("label") or ()]
     return texts or numbered or [""] * len(objects)
@@ -117,7 +150,7 @@ def _draw_boxes(
     for ((left, top), (right, bottom)), name in zip(np.sort(boxes, axis=1), names, strict=False):
         draw.rectangle((left, top, right, bottom), None, _colour(name), 2)
         if name and right - left > 24:  # or the names would hide the small objects
-            text = _fitted(name, max(60, int(right - left)), 10)
+            text = _shortened(name, max(60, int(right - left)), 10)
             draw.rectangle(
                 (left, top, left + _font(10).getlength(text) + 4, top + 12), _colour(name)
             )
@@ -125,11 +158,13 @@ def _draw_boxes(
 
 
 def _colour(key: object) -> tuple[int, ...]:
+    """Return a bright colour that is always the same for this key."""
     number = key if isinstance(key, int) else zlib.crc32(ascii(key).encode())
     return tuple(round(255 * v) for v in colorsys.hsv_to_rgb(number * 0.618034 % 1, 0.7, 1))
 
 
-def _fitted(text: str, width: int, size: int = 12) -> str:
+def _shortened(text: str, width: int, size: int = 12) -> str:
+    """Return the text, cut short if it would be wider than `width` pixels."""
     text = printable(text.strip()[:120])
     if _font(size).getlength(text) <= width:
         return text

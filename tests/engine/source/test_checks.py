@@ -1,4 +1,4 @@
-"""Every input is read or refused, and every file is used, or is clutter, or is named."""
+"""Every input is read or refused, and every file is used, or is clutter, or is reported."""
 
 import os
 import subprocess
@@ -18,7 +18,7 @@ def run(*recipe, **settings):
     return tfrecipes.run(*recipe, **{"output": "out", **settings})
 
 
-def test_files_that_no_sample_uses_are_named_and_clutter_is_not():
+def test_files_that_no_sample_uses_are_reported_and_clutter_is_not():
     write_records("in/train-0", [{"image": JPEG}])
     for name in ("README.md", "LICENSE", ".DS_Store", "train-0.idx", "boxes.csv"):
         save(f"in/{name}", "a,b\n")
@@ -28,7 +28,7 @@ def test_files_that_no_sample_uses_are_named_and_clutter_is_not():
     assert "10 files ignored" in warning and "boxes.csv, extra/0.jpg and 8 like it" in warning
 
 
-def test_our_own_output_has_nothing_to_name():
+def test_our_own_output_has_nothing_to_report():
     run(input=class_folders(), output="in")
     assert run(input="in").warnings == ()
 
@@ -39,7 +39,7 @@ def test_someone_elses_manifest_hides_no_shards():
     assert run("reshard", input="in").records == 8
 
 
-def test_a_dataset_below_another_is_named():
+def test_a_dataset_below_another_is_reported():
     run(input=class_folders(), output="in"), run(input="photos", output="in/other")
     result = run("reshard", input="in")
     assert result.records == 8 and "other/" in result.warnings[0]

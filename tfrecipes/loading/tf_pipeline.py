@@ -1,0 +1,286 @@
+"""Build the `tf.data` pipeline of `Dataset.to_tf`: read, shuffle, parse and batch."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.text import did_you_mean, printable, some
+from tfrecipes.config.containers import container_name
+from tfrecipes.imaging.formats import TENSORFLOW_FORMATS, Size
+from tfrecipes.loading import tf_ops
+from tfrecipes.loading.examples import Example, ExampleBuilder
+from tfrecipes.loading.index import Index, RecordRange
+from tfrecipes.loading.parsing import ImageSpec, plan_parsing, tf_compression
+from tfrecipes.loading.stats import gather_stats
+from tfrecipes.model.manifest import TFRECORD
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.keys import is_per_object
+from tfrecipes.model.records.roles import Role
+from tfrecipes.storage import paths
+
+_BUFFER_BYTES, _BUFFER_RECORDS = 2**28, 100_000  # what shuffle=True holds at most
+_OPEN_FILES = 16
+_CHUNK_BYTES, _CHUNK_RECORDS = 2**22, 256
+
+# AutoGraph has nothing to convert here, and is slow to find that out.
+_no_autograph = tf.autograph.experimental.do_not_convert
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `Dataset.to_tf`, which documents them."""
+
+    size: int | tuple[int, int] | None = None
+    batch_size: int | None = None
+    shuffle: bool | int = False
+    seed: int | None = None
+    as_supervised: bool = False
+    shard: tuple[int, int] | None = None
+    drop_remainder: bool = False
+
+    def __post_init__(self) -> None:
+        if self.sides and min(self.sides) < 1:
+            raise ConfigError(f"size must be at least 1, not {self.size}")
+        if self.batch_size is not None and self.batch_size < 1:
+            raise ConfigError(f"batch_size must be at least 1, not {self.batch_size}")
+        if self.shuffle < 0:
+            raise ConfigError("shuffle is True, False, or how many records to shuffle among")
+        if self.shard and not 0 <= self.shard[0] < self.shard[1]:
+            raise ConfigError(f"shard is (rank, world_size), with ranks from 0, not {self.shard}")
+
+    @property
+    def sides(self) -> Size | None:
+        """The height and width that `size` stands for."""
+        return (self.size, self.size) if isinstance(self.size, int) else self.size
+
+    @property
+    def shuffle_seed(self) -> int | None:
+        """The seed to shuffle with. It is left random only where no other worker must agree."""
+        return 0 if self.seed is None and self.shard is None else self.seed
+
+    def positions(self, total: int) -> range:
+        """Return this rank's records. Ranks differ by one at most, however the files are cut."""
+        rank, ranks = self.shard or (0, 1)
+        return range(total * rank // ranks, total * (rank + 1) // ranks)
+
+    def records_in_epoch(self, total: int) -> int:
+        """Return how many records this rank gives in each epoch."""
+        if not self.drop_remainder:
+            return len(self.positions(total))
+        batch, ranks = self.batch_size or 1, self.shard[1] if self.shard else 1
+        if total < batch * ranks:
+            hint = "lower batch_size, or leave out drop_remainder"
+            raise ConfigError(f"{total:,} records are too few for a whole batch on each rank", hint)
+        return total // ranks // batch * batch
+
+
+class Pipeline:
+    """Gives in TensorFlow what an `ExampleBuilder` gives in Python, planned from a sample."""
+
+    def __init__(self, index: Index, options: Options, builder: ExampleBuilder) -> None:
+        keys, channels, decode = builder.keys, builder.channels, builder.decode
+        self._index, self._options, self._channels, self._decode = index, options, channels, decode
+        self._stats = stats = gather_stats(index.dataset)
+        if stats.read and not stats.examples:
+            raise DataError(f"{index.dataset.source}: its records are not Example messages")
+        for key, column in stats.profile.items() if decode else ():
+            if others := sorted(set(column.formats) - {*TENSORFLOW_FORMATS, "raw"}):
+                hint = "iterate over the Dataset itself, or rewrite it with format=jpeg"
+                raise DataError(f"TensorFlow cannot decode the {others[0].upper()} in {key}", hint)
+        self._plan = plan_parsing(stats, channels)
+        self._roles = {key: Role.parse(role) for key, role in stats.roles.items()}
+        # With no arguments, a list of images stays as it is stored, as in the code of `inspect`.
+        decodes_lists = options != Options()
+        self._images = [
+            spec
+            for spec in self._plan.images
+            if (decodes_lists or not spec.is_many) and (decode or spec.is_raw)
+        ]
+        self._keys = self._supervised_keys() if options.as_supervised else keys
+        self._resizer = self._checked_resizer() if options.size else None
+
+    def build(self) -> Any:
+        """Return the `tf.data.Dataset`."""
+        options = self._options
+        examples = _serialised_records(self._index, options)
+        # Without a seed, one slow image need not hold up those behind it.
+        in_order = not options.shuffle or options.shuffle_seed is not None
+        examples = examples.map(
+            _no_autograph(self._parse), tf.data.AUTOTUNE, deterministic=in_order
+        )
+        if options.batch_size:
+            specs = tf.nest.flatten(examples.element_spec)
+            is_even = all(spec.shape.is_fully_defined() for spec in specs)
+            batch = examples.batch if is_even else examples.ragged_batch
+            examples = batch(options.batch_size, options.drop_remainder)
+        return examples.prefetch(tf.data.AUTOTUNE).with_options(_distribution_options(options))
+
+    def _parse(self, record: Any) -> Any:
+        """Turn one serialised record into what the dataset gives for it."""
+        example = tf_ops.parse_features(record, self._plan)
+        stored = dict(example)
+        for spec in self._plan.images:
+            if spec in self._images:
+                main = example.get(self._images[0].target) if spec != self._images[0] else None
+                image = tf_ops.decode_feature(tf_ops.pop_stored(example, spec), spec, stored, main)
+                wanted = self._channels if spec == self._plan.images[0] else None
+                example[spec.target] = tf_ops.with_channels(image, wanted) if wanted else image
+            elif not self._decode:
+                example[spec.target] = tf_ops.decode_base64(tf_ops.pop_stored(example, spec), spec)
+        if not self._decode and self._stats.fields and "image" not in example:
+            example["image"] = example.pop(next(iter(self._stats.fields)))  # TensorFlow's or not
+        if self._plan.label:
+            example["label"] = example[self._plan.label]
+        if self._resizer and (size := self._options.sides):
+            example = self._resizer.resize(example, size)
+        for key in set(self._keys or ()) - example.keys():
+            raise ConfigError(f"the records have no {key}", did_you_mean(key, example))
+        example = example if self._keys is None else {key: example[key] for key in self._keys}
+        example = self._with_static_shapes(example) if self._options.batch_size else example
+        return tuple(example.values()) if self._options.as_supervised else example
+
+    def _with_static_shapes(self, example: Example) -> Example:
+        """Fix the shape of what has one shape in all the records, so that it batches densely."""
+        images = {spec.target: spec for spec in self._plan.images}
+        for key, value in example.items():
+            column, role = self._stats.profile.get(key), self._roles.get(key, Role(""))
+            if key in images:
+                if images[key] in self._images and not self._options.size:
+                    example[key] = self._with_static_size(value, images[key])
+            elif (
+                column and value.shape.rank == 1 and not (role.is_per_object or is_per_object(key))
+            ):
+                example[key] = tf.ensure_shape(value, [column.fixed_length(self._stats.examples)])
+        return example
+
+    def _with_static_size(self, image: Any, spec: ImageSpec) -> Any:
+        sizes = sorted(set(self._stats.sizes[spec.key]))
+        if len(sizes) == 1:
+            return tf.ensure_shape(image, [*image.shape[:-3], *sizes[0], image.shape[-1]])
+        shown = some((f"{width}×{height}" for height, width in sizes), 2)
+        hint = "add size=224, or leave out batch_size and batch them after your own crop"
+        raise ConfigError(f"{spec.key} cannot be batched, since its sizes differ: {shown}", hint)
+
+    def _supervised_keys(self) -> list[str]:
+        if not self._stats.fields:
+            raise ConfigError("as_supervised needs images, and the records have none")
+        main = "image" if "image" not in self._stats.profile else next(iter(self._stats.fields))
+        if self._plan.label or "label" in self._stats.profile:
+            return [main, self._stats.label_key or "label"]
+        masks = [key for key, role in self._roles.items() if role.name == roles.MASK]
+        if len(masks) != 1:
+            hint = "leave it out, and choose what the model is given with .map"
+            raise ConfigError("as_supervised needs a label or one mask in each record", hint)
+        return [main, *masks]
+
+    def _checked_resizer(self) -> tf_ops.Resizer:
+        if not self._decode or not self._images:
+            why = "the records have no images" if self._decode else "decode is False"
+            raise ConfigError(f"size cannot be applied, since {why}")
+        resizer = tf_ops.Resizer(self._index.dataset, self._roles, self._images)
+        if resizer.errors and not self._options.as_supervised:
+            hint = 'declare it, as in Dataset(..., schema={"boxes": [KEY], "box_order": "xywh"})'
+            raise DataError(resizer.errors[0], hint)
+        stale = [k for k in self._stats.maybe_stale if self._keys is None or k in self._keys]
+        if stale and not self._options.as_supervised:
+            logging.getLogger("tfrecipes").warning(
+                printable(
+                    f"size changes the images, but not these features: {', '.join(sorted(stale))}. "
+                    'Declare them with Dataset(..., schema={"boxes" or "points" or "keep": [...]})'
+                )
+            )
+        return resizer
+
+
+def _distribution_options(options: Options) -> Any:
+    """Tell `tf.distribute` how to share the dataset among its workers.
+
+    By default it would share out the files, even of a dataset that is one rank's share already,
+    and fail where they are fewer than the workers. Under DATA, every worker produces the whole
+    dataset and keeps its part of each batch, so all must produce it in the same order.
+    """
+    policy, result = tf.data.experimental.AutoShardPolicy, tf.data.Options()
+    result.experimental_distribute.auto_shard_policy = policy.OFF if options.shard else policy.DATA
+    return result
+
+
+def _serialised_records(index: Index, options: Options) -> Any:
+    """Return a dataset of this rank's serialised records, in order or shuffled."""
+    ranges = list(index.ranges(options.positions(len(index))))
+    if not ranges:
+        return tf.data.Dataset.from_tensor_slices(tf.constant([], tf.string))
+    record_size = max(1, sum(sum(shard.sizes) for shard in index.shards) // len(index))
+    if _tensorflow_can_open(index):
+        records = _read_with_tensorflow(index, ranges, options)
+    else:
+        step = max(1, min(_CHUNK_RECORDS, _CHUNK_BYTES // record_size))
+        records = _read_with_container(index, ranges, step, options)
+    count = len(options.positions(len(index)))
+    records = records.apply(tf.data.experimental.assert_cardinality(count))
+    if options.shuffle:
+        affordable = min(_BUFFER_RECORDS, _BUFFER_BYTES // record_size + 1)
+        buffer = min(count, affordable if options.shuffle is True else options.shuffle)
+        records = records.shuffle(buffer, options.shuffle_seed)
+    wanted = options.records_in_epoch(len(index))
+    return records if wanted == count else records.take(wanted)
+
+
+def _tensorflow_can_open(index: Index) -> bool:
+    urls = filter(paths.is_url, (shard.file.path for shard in index.dataset.files))
+    schemes = {url.partition("://")[0] for url in urls}
+    is_tfrecord = container_name(index.dataset.container) == TFRECORD
+    return is_tfrecord and schemes.issubset(tf.io.gfile.get_registered_schemes())
+
+
+def _read_with_tensorflow(index: Index, ranges: list[RecordRange], options: Options) -> Any:
+    shards = [index.dataset.files[r.shard] for r in ranges]
+    compressions = index.dataset.compressions(shards)
+    # A file is read to its end, so that records which were added since are noticed.
+    counts = [-1 if r.stop == len(index.shards[r.shard]) else r.stop - r.start for r in ranges]
+    columns = (
+        [shard.file.path for shard in shards],
+        [tf_compression(compressions[shard.file.path]) for shard in shards],
+        np.array([r.start for r in ranges], np.int64),
+        np.array(counts, np.int64),
+    )
+
+    def read(path: Any, compression: Any, skip: Any, take: Any) -> Any:
+        return tf.data.TFRecordDataset(path, compression).skip(skip).take(take)
+
+    files = tf.data.Dataset.from_tensor_slices(columns)
+    if not options.shuffle:
+        return files.flat_map(_no_autograph(read))
+    files = files.shuffle(len(ranges), options.shuffle_seed)
+    open_files = min(_OPEN_FILES, len(ranges))
+    # Threads only pay where a read waits on the network.
+    calls = tf.data.AUTOTUNE if shards[0].file.is_remote else None
+    return files.interleave(
+        _no_autograph(read), open_files, num_parallel_calls=calls, deterministic=True
+    )
+
+
+def _read_with_container(
+    index: Index, ranges: list[RecordRange], step: int, options: Options
+) -> Any:
+    """Read the records through Python, in chunks of `step`."""
+    chunks = [
+        (shard, start, min(start + step, stop))
+        for shard, first, stop in ranges
+        for start in range(first, stop, step)
+    ]
+
+    def read(chunk: Any) -> Any:
+        shard, start, stop = chunk.tolist()
+        items = list(map(index.shards[shard].item, range(start, stop)))
+        return np.array(list(index.payloads(items)), object)
+
+    def read_in_graph(chunk: Any) -> Any:
+        return tf.ensure_shape(tf.numpy_function(read, [chunk], tf.string, stateful=False), [None])
+
+    order = tf.data.Dataset.from_tensor_slices(np.array(chunks, np.int64))
+    order = order.shuffle(len(chunks), options.shuffle_seed) if options.shuffle else order
+    return order.map(_no_autograph(read_in_graph), tf.data.AUTOTUNE, deterministic=True).unbatch()

@@ -1,0 +1,91 @@
+"""Suggest a command for each finding of an audit. Each writes a new dataset beside the input."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+from tfrecipes.base.text import redact
+from tfrecipes.storage import paths
+from tfrecipes.storage.input import Input
+from tfrecipes.tools.audit.report import Audit, Fix
+
+
+def suggest_fixes(
+    audit: Audit, source: Input, settings: Sequence[str], has_imageless: bool, is_incomplete: bool
+) -> Iterator[Fix]:
+    """Yield a fix for each kind of finding. `settings` are the key=value words that read it."""
+    given = source.given[0] if len(source.given) == 1 else _hydra_list(source.given)
+    skip = ["on_error=skip"] if audit.unreadable or is_incomplete else []
+
+    def fix(finding: str, purpose: str, suffix: str, *words: str) -> Fix:
+        output = _unused_folder(source, suffix)
+        parts = ["tfrecipes", f"input={redact(given)}", f"output={output}", *settings, *words]
+        return Fix(finding, purpose, shlex.join([*parts, *skip]))
+
+    if audit.unreadable:
+        # A job with no transform would copy the records that hold no image.
+        reading = ["transforms=[filter]"] if has_imageless else []
+        yield fix("unreadable", "leave out what cannot be read", "readable", *reading)
+    if any(sample.label for group in audit.conflicts for sample in group):
+        purpose = "correct labels, once fixes.csv lists the wrong ones under the header name,class"
+        words = "transforms=[relabel]", "relabel.table=fixes.csv"
+        yield fix("conflicts", purpose, "relabelled", *words)
+    if audit.duplicates:
+        purpose = "keep one copy of each image" + (", which ends the leaks" if audit.leaks else "")
+        yield fix("duplicates", purpose, "deduped", "transforms=[dedupe]", "dedupe.near=true")
+    if audit.blank:
+        words = "transforms=[filter]", "filter.drop_blank=true"
+        yield fix("blank", "drop the blank images", "no-blanks", *words)
+    if audit.tiny:
+        words = "transforms=[filter]", f"filter.min_size={audit.tiny_below}"
+        yield fix("tiny", "drop the tiny images", "no-tiny", *words)
+    if audit.missing:
+        labelled = [set(counts) for counts in audit.classes.values() if counts]
+        common = sorted(set.intersection(*labelled))
+        if shares := _split_shares(audit):
+            purpose = "give each split every class, by moving samples between the splits"
+            yield fix("missing", purpose, "resplit", f"splits={{{shares}}}")
+        elif common:
+            words = "transforms=[select]", f"select.classes={_hydra_list(common)}"
+            yield fix("missing", "keep the classes that every split has", "common", *words)
+
+
+def _split_shares(audit: Audit) -> str | None:
+    """Return the present shares of train and the incomplete splits, if all would get each class."""
+    sizes = {s: n for s, n in audit.samples.items() if s == "train" or s in audit.missing}
+    if any(sum(audit.classes[split].values()) != size for split, size in sizes.items()):
+        return None  # splits are divided by the labels of whole images
+    names = set().union(*audit.classes.values())
+    rarest = min(sum(audit.classes[split].get(name, 0) for split in sizes) for name in names)
+    thousandths = {split: 1000 * size // sum(sizes.values()) for split, size in sizes.items()}
+    thousandths[max(sizes, key=sizes.__getitem__)] += 1000 - sum(thousandths.values())
+    if rarest * min(thousandths.values()) < 1000:
+        return None
+    return ",".join(f"{split}:{share / 1000:g}" for split, share in thousandths.items())
+
+
+def _hydra_list(words: Sequence[str]) -> str:
+    """Write a list in Hydra's grammar, where a bare word may be a number, null or a function."""
+
+    def quoted(word: str) -> str:
+        if re.fullmatch(r"(?!(null|true|false|inf|nan)$)[a-z][\w/.-]*", word, re.I | re.ASCII):
+            return word
+        escaped = re.sub(r'(\\*)("|$)', lambda m: m[1] * 2 + m[2].replace('"', '\\"'), word)
+        return '"' + escaped.replace("${", "\\${") + '"'
+
+    return f"[{','.join(map(quoted, words))}]"
+
+
+def _unused_folder(source: Input, suffix: str) -> str:
+    """Return a name for a new folder beside the input."""
+    root = source.root
+    if paths.is_url(root):
+        stem = paths.name(root)
+    elif root not in source.folders and paths.is_within(os.getcwd(), root):
+        stem = "records"  # beside the inputs, which lie in the working directory
+    else:
+        stem = paths.shown(root)
+    names = (f"{stem}-{suffix}{number if number > 1 else ''}" for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))

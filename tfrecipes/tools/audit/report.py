@@ -1,0 +1,259 @@
+"""The result of an audit, and how it shows itself as text, HTML and JSON."""
+
+import base64
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from tfrecipes.base.text import count, printable, some, table
+from tfrecipes.tools import markup
+from tfrecipes.tools.markup import text
+from tfrecipes.tools.scan import Unreadable
+
+# The most groups in a section, samples in a group and classes that are shown.
+_TEXT_GROUPS, _TEXT_SAMPLES, _TEXT_CLASSES = 5, 4, 20
+_PAGE_GROUPS, _PAGE_SAMPLES = 60, 8
+
+
+@dataclass(frozen=True, slots=True)
+class AuditedSample:
+    """A sample that a finding is about.
+
+    Attributes:
+        name: Its file name, or else its place in the input.
+        split: The split that it lies in.
+        label: The name of its class, or its number where classes have no names.
+        size: The height and width of its image.
+        position: Its number among the readable samples, which is unique where names are not.
+    """
+
+    name: str
+    split: str
+    label: str | None
+    size: tuple[int, int]
+    position: int = field(repr=False)
+
+    def as_json(self) -> dict[str, Any]:
+        """Return its name, split and label."""
+        return {"name": self.name, "split": self.split, "label": self.label}
+
+
+# Copies of one image. The first is the one that dedupe.near keeps.
+Group: TypeAlias = tuple[AuditedSample, ...]
+
+
+class Fix(NamedTuple):
+    """A shell command that writes a copy of the dataset without one kind of finding."""
+
+    finding: str  # the attribute of the audit that it is for
+    purpose: str
+    command: str
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """The result of `tfrecipes.audit`. It prints as a report, with images in a notebook.
+
+    Attributes:
+        source: The input, as it was given.
+        samples: The number of readable samples in each split.
+        classes: By split and class name, the number of images, or else of objects.
+        missing: By split, the classes that only other splits have.
+        duplicates: Groups of copies of one image: leaks first, then conflicts, then the rest.
+            The first sample of a group is the one that `dedupe.near=true` keeps.
+        exact: The groups whose images all have the same bytes.
+        leaks: The groups that lie in several splits.
+        conflicts: The groups whose classes disagree.
+        blank: The samples whose image shows nothing.
+        tiny: The samples whose shorter side is under `tiny_below` pixels.
+        tiny_below: That limit, which is lower in a dataset of small images.
+        unreadable: The samples that could not be read.
+        mends: A command that fixes each kind of finding.
+        thumbnails: JPEGs of the samples on the page, by position.
+    """
+
+    source: str
+    samples: Mapping[str, int]
+    classes: Mapping[str, Mapping[str, int]]
+    missing: Mapping[str, Sequence[str]]
+    duplicates: Sequence[Group]
+    exact: Sequence[Group]
+    leaks: Sequence[Group]
+    conflicts: Sequence[Group]
+    blank: Sequence[AuditedSample]
+    tiny: Sequence[AuditedSample]
+    tiny_below: int
+    unreadable: Sequence[Unreadable]
+    mends: Sequence[Fix] = ()
+    thumbnails: Mapping[int, bytes] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        """Whether every sample was read, and none has a copy in another split."""
+        return not self.leaks and not self.unreadable
+
+    def as_json(self) -> dict[str, Any]:
+        """Return every finding, as `tfrecipes audit --json` prints them."""
+        groups = {
+            name: [[sample.as_json() for sample in group] for group in getattr(self, name)]
+            for name in ("duplicates", "leaks", "conflicts")
+        }
+        return {
+            "samples": self.samples,
+            **groups,
+            "classes": self.classes,
+            "missing": self.missing,
+            "blank": [sample.as_json() for sample in self.blank],
+            "tiny": [sample.as_json() for sample in self.tiny],
+            "unreadable": [fault._asdict() for fault in self.unreadable],
+            "mends": [fix._asdict() for fix in self.mends],
+        }
+
+    def as_page(self) -> str:
+        """Return one HTML file that has no scripts, and loads nothing from elsewhere."""
+        return markup.page(f"Audit of {self.source}", self._repr_html_())
+
+    def __repr__(self) -> str:
+        return "\n".join(map(printable, _text_lines(self)))
+
+    def _repr_html_(self) -> str:
+        return markup.fragment(list(_html_parts(self)))
+
+
+def _headline(audit: Audit) -> str:
+    splits = ", ".join(f"{split} {samples:,}" for split, samples in audit.samples.items())
+    return f"{count(sum(audit.samples.values()), 'sample')} ({splits})"
+
+
+def _summary(audit: Audit) -> dict[str, str]:
+    """Return a line for each kind of finding, by the name of its attribute."""
+    spare = sum(len(group) - 1 for group in audit.duplicates)
+    leaked = sum(sample.split != group[0].split for group in audit.leaks for sample in group)
+    exact, near = len(audit.exact), len(audit.duplicates) - len(audit.exact)
+    lines = {
+        "duplicates": f"{count(len(audit.duplicates), 'group')} ({exact:,} exact, {near:,} near), "
+        f"with {count(spare, 'sample')} to spare",
+        "leaks": f"{count(len(audit.leaks), 'group')} in several splits, "
+        f"with {count(leaked, 'sample')} to drop",
+        "conflicts": f"{count(len(audit.conflicts), 'group')} with differing labels",
+        "blank": count(len(audit.blank), "image"),
+        "tiny": f"{count(len(audit.tiny), 'image')} with a side under {audit.tiny_below} pixels",
+        "missing": "; ".join(f"{s} has no {some(names)}" for s, names in audit.missing.items()),
+        "unreadable": count(len(audit.unreadable), "sample"),
+    }
+    return {name: line if getattr(audit, name) else "none" for name, line in lines.items()}
+
+
+def _class_rows(audit: Audit) -> list[list[str]]:
+    """Return the table of classes by split, with headings. The commonest class comes first."""
+    splits = list(audit.classes.values())
+    names = sorted(set().union(*splits), key=lambda n: (-sum(s.get(n, 0) for s in splits), n))
+    rows = [[name, *(f"{counts.get(name, 0):,}" for counts in splits)] for name in names]
+    return [["class", *audit.classes], *rows] if rows else []
+
+
+def _sections(audit: Audit) -> dict[str, Sequence[Group]]:
+    """Return the groups by heading. Each appears once, under its most serious finding."""
+    leaks = len(audit.leaks)
+    serious = len({group[0].position for group in (*audit.leaks, *audit.conflicts)})
+    return {
+        "Leaks between splits": audit.duplicates[:leaks],
+        "Conflicting labels within a split": audit.duplicates[leaks:serious],
+        "Other duplicates": audit.duplicates[serious:],
+        "Blank images": [(sample,) for sample in audit.blank],
+        "Tiny images": [(sample,) for sample in audit.tiny],
+    }
+
+
+def _text_lines(audit: Audit) -> Iterator[str]:
+    yield f"{audit.source}: {_headline(audit)}"
+    if rows := _class_rows(audit):
+        if (omitted := len(rows) - 1 - _TEXT_CLASSES) > 1:
+            ellipsis = [f"({omitted:,} more)", *("" for _ in audit.classes)]
+            rows[1 + _TEXT_CLASSES // 2 : -_TEXT_CLASSES // 2] = [ellipsis]
+        yield from ("", *table(rows, range(1, len(rows[0]))))
+    yield from ("", *table(list(_summary(audit).items())))
+    for heading, groups in _sections(audit).items():
+        yield from _text_section(
+            heading, list(map(_text_group, groups[:_TEXT_GROUPS])), len(groups)
+        )
+    faults = [": ".join(fault) for fault in audit.unreadable[:_TEXT_GROUPS]]
+    yield from _text_section("Unreadable", faults, len(audit.unreadable))
+    for fix in audit.mends:
+        yield from ("", f"To {fix.purpose}:", f"  {fix.command}")
+
+
+def _text_section(heading: str, lines: Sequence[str], total: int) -> Iterator[str]:
+    if lines:
+        yield from ("", f"{heading}:", *(f"  {line}" for line in lines))
+    if total > len(lines):
+        yield f"  and {total - len(lines):,} more, which --json lists"
+
+
+def _text_group(group: Group) -> str:
+    names = [
+        f"{s.name} ({s.split})" if s.label is None else f"{s.name} ({s.split}, {s.label})"
+        for s in group[:_TEXT_SAMPLES]
+    ]
+    if len(group) > len(names):
+        names.append(f"{len(group) - len(names):,} more")
+    return " = ".join(names)
+
+
+def positions_on_page(audit: Audit) -> set[int]:
+    """Return the positions of the samples that the HTML page shows."""
+    return {
+        sample.position
+        for groups in _sections(audit).values()
+        for group in groups[:_PAGE_GROUPS]
+        for sample in _samples_on_page(group)
+    }
+
+
+def _samples_on_page(group: Group) -> list[AuditedSample]:
+    """Choose among a large group: one sample of each split and label, before any repeats."""
+    firsts = {(sample.split, sample.label): sample for sample in reversed(group)}
+    varied = sorted(firsts.values(), key=lambda sample: sample is not group[0])
+    return list(dict.fromkeys([*varied, *group[:_PAGE_SAMPLES]]))[:_PAGE_SAMPLES]
+
+
+def _html_parts(audit: Audit) -> Iterator[str]:
+    yield f"<h1>Audit of {text(audit.source)}</h1><p>{text(_headline(audit))}</p><ul>"
+    yield from (f"<li><b>{name}</b>: {text(line)}</li>" for name, line in _summary(audit).items())
+    yield "</ul>"
+    for heading, groups in _sections(audit).items():
+        if groups:
+            yield f'<h2>{heading}</h2><div class="groups">'
+            yield from (_html_group(group, audit.thumbnails) for group in groups[:_PAGE_GROUPS])
+            yield "</div>" + _html_omitted(len(groups) - _PAGE_GROUPS)
+    if audit.unreadable:
+        yield "<h2>Unreadable</h2>"
+        yield markup.table([("where", "why"), *audit.unreadable[:_PAGE_GROUPS]])
+        yield _html_omitted(len(audit.unreadable) - _PAGE_GROUPS)
+    if rows := _class_rows(audit):
+        yield "<h2>Classes</h2>" + markup.table(rows, range(1, len(rows[0])))
+    if audit.mends:
+        yield "<h2>What to do</h2>"
+    yield from (f"<p>To {text(f.purpose)}:</p><pre>{text(f.command)}</pre>" for f in audit.mends)
+
+
+def _html_group(group: Group, thumbnails: Mapping[int, bytes]) -> str:
+    parts = []
+    for sample in _samples_on_page(group):
+        data = base64.b64encode(thumbnails.get(sample.position, b"")).decode()
+        image = f'<img alt="" src="data:image/jpeg;base64,{data}">' if data else ""
+        kept = " · to keep" if sample is group[0] and len(group) > 1 else ""
+        label = "" if sample.label is None else f" · {text(sample.label)}"
+        height, width = sample.size
+        parts.append(
+            f"<figure>{image}<figcaption><span><b>{text(sample.split)}</b>{label}</span>"
+            f'<span>{text(sample.name)}</span><span class="faint">'
+            f"{width}×{height}{kept}</span></figcaption></figure>"
+        )
+    if len({sample.label for sample in group} - {None}) > 1:
+        parts.append("<p><b>Labels differ</b></p>")
+    return f'<div class="group">{"".join(parts)}{_html_omitted(len(group) - _PAGE_SAMPLES)}</div>'
+
+
+def _html_omitted(number: int) -> str:
+    return f'<p class="faint">and {number:,} more, which --json lists</p>' if number > 0 else ""

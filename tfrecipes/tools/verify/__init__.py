@@ -1,1 +1,0 @@
-"""Checks every record of a dataset."""
