@@ -1,4 +1,4 @@
-"""The repository's tests/test_scaling.py also takes workers away from a running cluster."""
+"""The repository's tests/engine/test_scaling.py also takes workers away from a running cluster."""
 
 import socket
 import subprocess
@@ -26,7 +26,7 @@ def test_its_own_cluster_gives_the_same_shards(tmp_path, monkeypatch):
     assert [Path(shard).read_bytes() for shard in result.shards] == local
 
 
-def test_a_scheduler_that_does_not_answer_is_named():
+def test_a_scheduler_that_does_not_answer_is_reported():
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = "tcp://{}:{}".format(*silent.getsockname())

@@ -34,7 +34,7 @@ def opened(data):
     return Image.open(io.BytesIO(data))
 
 
-def picture(height, width, seed=0):
+def scene(height, width, seed=0):
     spots = np.random.default_rng(seed).integers(40, 216, (5, 5, 3), np.uint8)
     return np.asarray(Image.fromarray(spots).resize((width, height)))
 
@@ -72,11 +72,11 @@ def test_neither_colour_nor_position_shifts(turbo, layout, chroma):
             data = jpeg(np.asarray(source.convert("RGB")), layout, 100)
             top, left, bottom, right = box or (0, 0, *old)
             ideal = opened(data).resize(new[::-1], box=(left, top, right, bottom))
-            found = opened(transcoded(turbo.Turbo(), data, new, box, quality=100, chroma=chroma))
-            error = (np.asarray(found, float) - np.asarray(ideal)) @ TO_YCBCR.T
+            result = opened(transcoded(turbo.Turbo(), data, new, box, quality=100, chroma=chroma))
+            error = (np.asarray(result, float) - np.asarray(ideal)) @ TO_YCBCR.T
             # Rounding explains half a level. Half a pixel of the shrunk images is about 1.5.
             assert np.abs(error[4:-4, 4:-4].mean(axis=(0, 1))).max() < 0.5, (old, new, axis)
-            assert psnr(found, ideal) > 38, (old, new, axis)
+            assert psnr(result, ideal) > 38, (old, new, axis)
 
 
 @pytest.mark.parametrize("filter", ["bicubic", "lanczos", "bilinear", "box"])
@@ -89,19 +89,19 @@ def test_flat_colour_survives_any_size(turbo, filter):
             ((1, 900), (3, 5)),
         ]:
             data = jpeg(np.full((*old, 3), (255, 0, 0), np.uint8), layout)
-            found = np.asarray(opened(transcoded(turbo.Turbo(), data, new, filter=filter)), int)
-            assert found.shape == (*new, 3) and np.abs(found - (255, 0, 0)).max() <= 2
+            result = np.asarray(opened(transcoded(turbo.Turbo(), data, new, filter=filter)), int)
+            assert result.shape == (*new, 3) and np.abs(result - (255, 0, 0)).max() <= 2
 
 
 def test_grey_and_progressive_are_served(turbo):
-    for pixels in (picture(75, 101), picture(75, 101)[..., 0]):
+    for pixels in (scene(75, 101), scene(75, 101)[..., 0]):
         data = jpeg(pixels, "420", 98, cv2.IMWRITE_JPEG_PROGRESSIVE, 1)
-        found = opened(transcoded(turbo.Turbo(), data, (51, 67)))
-        assert psnr(found, opened(data).resize((67, 51))) > 38
+        result = opened(transcoded(turbo.Turbo(), data, (51, 67)))
+        assert psnr(result, opened(data).resize((67, 51))) > 38
 
 
 def test_tables_and_optimising_are_obeyed(turbo):
-    data, tables = jpeg(picture(75, 101)), (list(range(1, 65)), list(range(2, 130, 2)))
+    data, tables = jpeg(scene(75, 101)), (list(range(1, 65)), list(range(2, 130, 2)))
     plain, fitted = (
         transcoded(turbo.Turbo(), data, (40, 50), jpeg_tables=tables, jpeg_optimize=optimize)
         for optimize in (False, True)
@@ -112,22 +112,22 @@ def test_tables_and_optimising_are_obeyed(turbo):
 
 def test_it_declines_what_it_cannot_do_right(turbo):
     stream = io.BytesIO()
-    Image.fromarray(picture(40, 60)).save(stream, "JPEG", keep_rgb=True)
+    Image.fromarray(scene(40, 60)).save(stream, "JPEG", keep_rgb=True)
     assert transcoded(turbo.Turbo(), stream.getvalue(), (20, 30)) is None
-    assert transcoded(turbo.Turbo(), jpeg(picture(40, 60)), (20, 30), filter="nearest") is None
+    assert transcoded(turbo.Turbo(), jpeg(scene(40, 60)), (20, 30), filter="nearest") is None
 
 
 def test_a_job_rejects_and_keeps_what_opencv_does(turbo, tmp_path):
-    sound = jpeg(np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8))
-    scan = sound.index(b"\xff\xda")
+    intact = jpeg(np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8))
+    scan = intact.index(b"\xff\xda")
     files = {
-        "sound": jpeg(picture(64, 96)),
-        "grey": jpeg(picture(64, 96)[..., 0]),
-        "stray": sound[:scan] + b"\0\0" + sound[scan:],
-        "trailing": sound + b"more",
-        "cut": sound[:5000],
-        "patched": sound[:5000] + b"\xff\xd9",
-        "hollow": sound[:3000] + sound[9000:],
+        "intact": jpeg(scene(64, 96)),
+        "grey": jpeg(scene(64, 96)[..., 0]),
+        "stray": intact[:scan] + b"\0\0" + intact[scan:],
+        "trailing": intact + b"more",
+        "cut": intact[:5000],
+        "patched": intact[:5000] + b"\xff\xd9",
+        "hollow": intact[:3000] + intact[9000:],
     }
     (tmp_path / "in").mkdir()
     for name, data in files.items():
