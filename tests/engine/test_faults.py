@@ -80,7 +80,7 @@ def test_kills_at_random_moments_never_show_a_partial_shard_or_redo_a_whole_one(
     assert not list(Path("out/.tfrecipes/work").glob("[!.]*"))
 
 
-def test_a_sample_that_crashes_its_worker_is_named(env):
+def test_a_sample_that_crashes_its_worker_is_reported(env):
     imagenet_shards()
     crash = [*JOB, "output=out", "trouble.on=n01_13.JPEG", "trouble.does=segfault"]
     error = cli(*crash, env=env, status=1).stderr

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dask
 import pytest
 from tfrecipes_dask import Dask
 
@@ -12,8 +13,9 @@ import tfrecipes
 from tfrecipes.testing import check_executor
 
 
-def test_it_keeps_the_contract():
-    check_executor(Dask())
+def test_it_keeps_the_contract_however_slowly_its_workers_restart():
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1ms"}):
+        check_executor(Dask())
 
 
 def test_its_own_cluster_gives_the_same_shards(tmp_path, monkeypatch):

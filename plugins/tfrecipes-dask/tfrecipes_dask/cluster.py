@@ -43,6 +43,8 @@ def _local_cluster(workers: int) -> Iterator[Any]:
     with (
         _main_script_hidden(),
         dask.config.set({"logging.distributed": "critical"}),
+        # Dask would drop a worker that takes 15 seconds to restart. With none left, a job hangs.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1d"}),
         _dask.LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
