@@ -13,8 +13,8 @@ BOXES = np.array([[0, 0, 0.2, 0.2], [0.5, 0.5, 1, 1]])
 def test_plain_lists_and_arrays_are_columns(kind):
     columns = {"label": kind([1, 2]), "text": kind(["a", "b"]), "pair": kind([[1, 2], [3, 4]])}
     cropped = Sample(IMAGE, objects=Objects(BOXES, columns)).crop(4, 4, (6, 6))
-    found = relabelled(cropped, 5).objects.columns
-    assert (found["label"], np.ravel(found["pair"]).tolist()) == ([7], [3, 4])
+    shifted = relabelled(cropped, 5).objects.columns
+    assert (shifted["label"], np.ravel(shifted["pair"]).tolist()) == ([7], [3, 4])
     assert not len(cropped.crop(0, 0, (1, 1)).objects.columns["text"])
 
 

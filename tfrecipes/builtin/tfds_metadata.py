@@ -208,7 +208,7 @@ def _update_image(leaf: Leaf, column: Column, is_reformatted: bool, is_recoloure
         if is_reformatted and "image" not in new:
             _replace(leaf, node("sequence", feature=new, length=str(frames[0])) if frames else new)
             return
-        # TFDS decodes a grey file to as many channels as it was told to.
+        # TFDS decodes a grey file to as many channels as its shape says.
         if stored_channels > channels or (is_recoloured and stored_channels > 0):
             channels = _decoded_channels(stored_channels)
         if is_reformatted:

@@ -37,7 +37,9 @@ def test_float_masks_leave_with_their_boxes():
     assert after["image/object/class/label"] == [1, 2]
     assert after["image/object/mask"] == stack(*SPANS)[1:, 1::2, 11:50:2].ravel().tolist()
     assert np.shape(tfrecipes.Dataset("out")[0]["image/object/mask"]) == (2, 20, 20, 1)
-    unsized = {key: own for key, own in record.items() if not key.endswith(("height", "width"))}
+    unsized = {
+        key: values for key, values in record.items() if not key.endswith(("height", "width"))
+    }
     assert rewritten(unsized, resize=CROP)[0]["image/object/mask"] == after["image/object/mask"]
     only = detection(SPANS[0], mask=stack(SPANS[0]).ravel().astype(float).tolist())
     assert rewritten(only, resize=CROP)[0]["image/object/mask"] == []
@@ -54,20 +56,20 @@ def test_a_tensor_of_masks_loses_a_plane_with_each_box(axis, spans):
 
 def test_a_keypoint_that_is_cut_off_is_no_longer_labelled():
     points = {"x": [0.5, 0.1, 0.0], "y": [0.25, 0.5, 0.0], "visibility": [1, 2, 0], "num": 2}
-    record = detection((3, 40), **{f"keypoint_{name}": own for name, own in points.items()})
+    record = detection((3, 40), **{f"keypoint_{name}": values for name, values in points.items()})
     after, warnings = rewritten(record, resize=CROP)
-    found = [after[f"image/object/keypoint/{name}"] for name in points]
-    assert found == [[0.5, 0, 0], [0.25, 0, 0], [1, 0, 0], [1]] and not warnings
+    stored = [after[f"image/object/keypoint/{name}"] for name in points]
+    assert stored == [[0.5, 0, 0], [0.25, 0, 0], [1, 0, 0], [1]] and not warnings
 
 
 @pytest.mark.parametrize("schema", [None, "detection"])
 def test_densepose_points_leave_with_their_object_or_when_they_are_cut_off(schema):
     points = {"num": [2, 0, 3], "part_index": [1, 2, 3, 4, 5], "y": [0.5] * 5}
     points |= {"x": [0.05, 0.1, 0.5, 0.9, 0.75], "u": [0.0, 0.125, 0.25, 0.5, 0.75]}
-    record = detection(*SPANS, **{f"densepose_{name}": own for name, own in points.items()})
+    record = detection(*SPANS, **{f"densepose_{name}": values for name, values in points.items()})
     after, warnings = rewritten(record, resize=CROP, output_schema=schema)
-    found = [after[f"image/object/densepose/{name}"] for name in points]
-    assert found == [[0, 2], [3, 5], [0.5, 0.5], [0.5, 0.875], [0.25, 0.75]]
+    stored = [after[f"image/object/densepose/{name}"] for name in points]
+    assert stored == [[0, 2], [3, 5], [0.5, 0.5], [0.5, 0.875], [0.25, 0.75]]
     assert "geometry" not in warnings
 
 
@@ -109,9 +111,9 @@ def test_labels_that_are_out_of_step_stop_a_crop_but_not_a_resize():
 class Annotate:
     def __call__(self, sample, rng):
         mask = Image.from_array(stack((6, 30))[0], mask=True)
-        found = Objects(np.array([[0.1, 0.2, 0.5, 0.7]]), {"label": [3]})
+        added = Objects(np.array([[0.1, 0.2, 0.5, 0.7]]), {"label": [3]})
         objects = replace(
-            sample.objects or found,
+            sample.objects or added,
             masks=[mask],
             areas=np.array([480.0]),
             points={"keypoint": np.array([[[0.25, 0.5]]])},

@@ -1,4 +1,4 @@
-"""A feature changes only on evidence, and what may have gone stale is named."""
+"""A feature changes only on evidence, and what may have gone stale is reported."""
 
 import hashlib
 import pickle
@@ -42,7 +42,7 @@ def job(rows, resize=None, **settings):
     return records("out"), list(result.warnings)
 
 
-def named_in(warnings):
+def reported_in(warnings):
     (warning,) = warnings
     return set(re.search(r"did not: (.*?)( \(|\. If)", warning)[1].split(", "))
 
@@ -56,7 +56,7 @@ def test_a_number_that_agrees_with_some_images_only_is_carried(key):
     rows = [{"image": GREY, key: n} for n in (1, 3, 2400, 4)]
     assert job(rows) == ([parsed(example(row)) for row in rows], [])
     after, warnings = job(rows, HALF)
-    assert [row[key] for row in after] == [[1], [3], [2400], [4]] and named_in(warnings) == {key}
+    assert [row[key] for row in after] == [[1], [3], [2400], [4]] and reported_in(warnings) == {key}
 
 
 def test_sizes_that_agree_throughout_follow_the_image_in_their_own_kind():
@@ -68,7 +68,7 @@ def test_sizes_that_agree_throughout_follow_the_image_in_their_own_kind():
 def test_the_height_and_width_of_something_else_are_carried():
     rows = [{"image": PHOTO, "height": 170 + n, "width": 50} for n in range(3)]
     after, warnings = job(rows, HALF)
-    assert after[2]["height"] == [172] and named_in(warnings) == {"height", "width"}
+    assert after[2]["height"] == [172] and reported_in(warnings) == {"height", "width"}
 
 
 def test_a_record_that_contradicts_the_layout_is_an_error_that_names_the_key():
@@ -83,7 +83,7 @@ def test_a_record_that_contradicts_the_layout_is_an_error_that_names_the_key():
             schema.write(schema.read(dict(odd)).turn(2))
 
 
-def test_a_record_with_other_keys_is_judged_alike_whichever_comes_first():
+def test_a_record_with_other_keys_is_inferred_alike_whichever_comes_first():
     sample = [features({"image": GREY, "channel": n}) for n in (1, 2)]
     rare = [features({"image": GREY, "channel": 1, "bands": n}) for n in (1, 7)]
     for order in (rare, rare[::-1]):
@@ -93,7 +93,7 @@ def test_a_record_with_other_keys_is_judged_alike_whichever_comes_first():
         assert roles[1]["channel"] == roles[7]["channel"] == "carried"
 
 
-def test_a_feature_that_was_empty_throughout_the_sample_is_judged_when_it_is_not():
+def test_a_feature_that_was_empty_throughout_the_sample_is_inferred_when_it_is_not():
     schema = Auto().with_records([features({"image": PHOTO, "mask": b""})])
     assert list(schema.read(features({"image": PHOTO, "mask": GREY})).masks) == ["mask"]
 
@@ -106,7 +106,7 @@ def test_an_embedding_is_no_image_whatever_its_length(length, raw):
     row = {"image": image, "height": 32, "width": 32, "image_embedding": embedding}
     (after,), warnings = job([row], {"size": 16})
     assert (after["height"], after["image_embedding"]) == ([16], embedding)
-    assert named_in(warnings) == {"image_embedding"}
+    assert reported_in(warnings) == {"image_embedding"}
 
 
 def classes():
@@ -123,7 +123,7 @@ def test_a_few_values_beside_a_photo_stay_few_under_any_key(key, colour):
     assert np.array_equal(decode(after[key][0]).squeeze(), mask[1::2, 1::2]) and not warnings
 
 
-def test_masks_with_no_picture_are_each_resized_as_masks():
+def test_masks_with_no_image_are_each_resized_as_masks():
     (after,), _ = job([dict.fromkeys(("mask", "depth"), encode(classes(), "PNG"))], HALF)
     for key in ("mask", "depth"):
         assert np.array_equal(decode(after[key][0])[..., 0], classes()[1::2, 1::2])
@@ -154,22 +154,22 @@ def test_two_bytes_a_pixel_of_unknown_type_stay_raw(values):
 def test_planes_of_bytes_are_not_taken_for_channels(count):
     planes = np.stack([np.roll(classes(), 3 * n, 1) for n in range(count)]).tobytes()
     (after,), warnings = job([{"image": PHOTO, "height": 40, "width": 60, "masks": planes}], HALF)
-    assert after["masks"] == [planes] and named_in(warnings) == {"masks"}
+    assert after["masks"] == [planes] and reported_in(warnings) == {"masks"}
 
 
-def test_a_tensor_keeps_its_axis_order_and_type_or_is_named():
+def test_a_tensor_keeps_its_axis_order_and_type_or_is_reported():
     stack = np.stack([np.roll(classes(), n, 1) for n in range(6)]).astype("i4")
     tensors = {"instance_masks": stack, "gt_boxes": np.float32([[3, 4, 30, 20]])}
     row = {key: tf.io.serialize_tensor(value).numpy() for key, value in tensors.items()}
     (after,), warnings = job([{"image": PHOTO, **row}], CROP)
     masks = tf.io.parse_tensor(after["instance_masks"][0], tf.int32)
     assert np.array_equal(masks, stack[:, 1::2, 11:50:2])
-    assert after["gt_boxes"] == [row["gt_boxes"]] and named_in(warnings) == {"gt_boxes"}
+    assert after["gt_boxes"] == [row["gt_boxes"]] and reported_in(warnings) == {"gt_boxes"}
 
 
 def test_a_y_beside_an_x_is_no_label():
     _, warnings = job([{"image": PHOTO, "x": 3, "y": 4, "w": 20, "h": 10, "note": "hi"}], CROP)
-    assert named_in(warnings) == set("xywh")
+    assert reported_in(warnings) == set("xywh")
 
 
 def test_a_flip_changes_the_geometry_and_a_new_format_does_not():
@@ -182,7 +182,7 @@ def test_a_flip_changes_the_geometry_and_a_new_format_does_not():
             return sample.turn(2)
 
     tfrecipes.registry.add_transform("flipped", Flip)
-    assert named_in(job(rows, transforms=["flipped"])[1]) == {"angle", "shapes"}
+    assert reported_in(job(rows, transforms=["flipped"])[1]) == {"angle", "shapes"}
 
 
 def test_the_hint_silences_the_warning_and_the_next_job_remembers():
@@ -208,7 +208,7 @@ def standard_records():
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_random_features_come_out_unchanged_and_are_named(seed):
+def test_random_features_come_out_unchanged_and_are_reported(seed):
     rng = random.Random(seed)
     words = "image channel depth height size box point score mask area embedding flow hash format"
 
@@ -235,7 +235,7 @@ def test_random_features_come_out_unchanged_and_are_named(seed):
             assert {key: new[key] for key in kinds} == {key: old[key] for key in kinds}
         warnings = [text for text in warnings if not re.search("outside the crop|each box", text)]
         stale = {key for key, kind in kinds.items() if kind != "text"}
-        assert named_in(warnings) == stale if resize else not warnings
+        assert reported_in(warnings) == stale if resize else not warnings
 
 
 def test_standard_records_give_no_warning():
@@ -244,7 +244,7 @@ def test_standard_records_give_no_warning():
 
 
 @pytest.mark.parametrize("recipe", ["coco", "voc", "yolo", "cifar", "imagenet", "segmentation"])
-def test_our_own_outputs_give_no_warning_about_features(recipe):
+def test_our_outputs_give_no_warning_about_features(recipe):
     small = {"transforms": ["resize"], "resize": {"size": 16}}
     warnings = tfrecipes.run(recipe, **small).warnings
     later = tfrecipes.run("resize", input=f"tfrecipes-out/{recipe}", output="o", resize={"size": 8})

@@ -42,7 +42,7 @@ RAW_FORMS = {
 
 
 @pytest.mark.parametrize("form", RAW_FORMS)
-def test_raw_pixels_in_any_wrapping_shrink_losslessly_and_resize_in_place(form):
+def test_raw_pixels_in_any_packing_shrink_losslessly_and_resize_in_place(form):
     before = {**RAW_FORMS[form], "label": 7}
     key = next(iter(before))
     after, _ = rewritten(before, "shrink", format="png")
@@ -75,7 +75,7 @@ def test_raw_pixels_in_any_wrapping_shrink_losslessly_and_resize_in_place(form):
         ),
     ],
 )
-def test_doubtful_raw_pixels_are_asked_about(record, asked, answer):
+def test_ambiguous_raw_pixels_are_asked_about(record, asked, answer):
     with pytest.raises(DataError, match=asked):
         rewritten(record)
     after, _ = rewritten(record, schema=answer)

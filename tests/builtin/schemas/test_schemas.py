@@ -91,12 +91,12 @@ def test_the_frames_of_a_sequence_example_are_rewritten():
     assert after["t"].feature[0].int64_list.value == [5]
 
 
-def test_an_embedding_that_happens_to_fit_the_image_is_left_alone():
+def test_an_embedding_that_happens_to_fit_the_image_is_left_unchanged():
     after, warnings = rewritten({"image": encode(PIXELS), "embedding": [0.5] * 2400, **SIZE})
     assert after["embedding"] == [0.5] * 2400 and "embedding has the size of an image" in warnings
 
 
-def test_features_that_only_sound_like_an_images_are_left_alone():
+def test_features_that_only_resemble_metadata_are_left_unchanged():
     others = {"h": 5, "w": 6, "audio/encoded": bytes(range(99))}
     after, _ = rewritten({"image": encode(PIXELS), **SIZE, **others})
     assert [after[key] for key in ("height", "width", *others)] == [
@@ -118,7 +118,7 @@ def test_labels_under_another_prefix_follow_their_boxes():
     assert rewritten(record, resize={"size": 20, "mode": "crop"})[0]["labels"] == [2]
 
 
-def test_a_named_schema_names_the_image_that_it_leaves_alone():
+def test_a_standard_schema_reports_the_image_that_it_leaves_unchanged():
     record = imagenet_record(encode(PIXELS), thumbnail=encode(PIXELS))
     after, warnings = rewritten(record, "imagenet_resize")
     assert after["thumbnail"] == [record["thumbnail"]] and "thumbnail holds an image" in warnings

@@ -111,7 +111,7 @@ class ImageField(NamedTuple):
     def write(
         self, images: Sequence[Image], before: Unpacked, old: Feature, owner_size: Size
     ) -> Feature:
-        """Return a feature that holds `images` in the way that `old` held those `before`."""
+        """Return a feature that holds `images` in the form of `old`, which unpacked to `before`."""
         if len(images) == len(before.images) and all(map(_is_unchanged, images, before.images)):
             return old
         if self.spec.stacked:

@@ -31,7 +31,7 @@ _MAX_PATH_LENGTH = 4096
 
 
 class ParsedImages(NamedTuple):
-    """What one image feature held in a record."""
+    """The images that were parsed from one feature of a record."""
 
     field: ImageField
     unpacked: Unpacked
@@ -39,7 +39,7 @@ class ParsedImages(NamedTuple):
 
 
 class ParsedObjects(NamedTuple):
-    """What one set of boxes held in a record."""
+    """The objects that were parsed from one set of boxes in a record."""
 
     keys: ObjectKeys
     frames: list[Objects]  # one, unless each frame has separate boxes
@@ -151,11 +151,11 @@ def read_images(
         try:
             fields.append((image_field, image_field.read(features)))
         except DataError as error:
-            if not isinstance(error, NoImageError) or _is_required(key, layout):
-                raise _with_key(DataError, key, error) from None
-            if not image_field.owner and not fields:
-                raise _with_key(type(error), key, error) from None
-            faults[key] = _with_key(DataError, key, error)
+            _check_is_optional(key, error, layout)
+            is_main = not image_field.owner and not fields
+            if is_main or not isinstance(error, NoImageError):
+                raise error.at(key) from None
+            faults[key] = error.at(key)
     return fields
 
 
@@ -255,14 +255,10 @@ def _attach_points(
     return coordinates.keys
 
 
-def _is_required(key: str, layout: Layout) -> bool:
-    """Return whether a record counts as damaged unless `key` holds an image."""
-    return key in layout.declared_images or is_standard_image(key)
-
-
-def _with_key(kind: type[DataError], key: str, error: DataError) -> DataError:
-    """Return `error` as this `kind`, with the key at the start of its message."""
-    return kind(f"{key}: {error.message}", error.hint)
+def _check_is_optional(key: str, error: DataError, layout: Layout) -> None:
+    """Raise `error` as damage, and not as a `NoImageError`, if `key` must hold an image."""
+    if key in layout.declared_images or is_standard_image(key):
+        raise DataError(error.message, error.hint).at(key) from None
 
 
 def _check_has_images(features: Features, layout: Layout) -> None:
@@ -276,8 +272,7 @@ def _check_has_images(features: Features, layout: Layout) -> None:
         if not any(features[key] or ()) and all(image.key != key for image in layout.images):
             raise DataError(f"{key}: it is empty, so there are no pixels")
     for key, error in layout.decode_errors.items():
-        if _is_required(key, layout):
-            raise _with_key(DataError, key, error)
+        _check_is_optional(key, error, layout)
     if not layout.images:
         raise _no_image_error(features, layout)
 
@@ -290,7 +285,7 @@ def _no_image_error(features: Features, layout: Layout) -> DataError:
             return NoImageError(f"no pixels: {key} is empty", _RESHARD_HINT)
     for key, error in layout.decode_errors.items():
         if not _is_image_path(features[key]):
-            return _with_key(type(error), key, error)
+            return error.at(key)
     for key, values in values_by_key.items():
         if values and is_large_binary(values[0]):
             hint = f"if it holds raw pixels, give schema.images=[{key}] schema.shape=[h,w,c]"

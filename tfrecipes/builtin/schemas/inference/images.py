@@ -55,11 +55,11 @@ class _Confidence(IntEnum):
 def infer_images(layout: Layout, evidence: Evidence) -> None:
     """Fill in `layout.images`, and record the features that may hold pixels but are not read."""
     candidates, unreadable = _find_candidates(layout, evidence)
-    masks = {key: c for key, c in candidates.items() if _is_named_mask(c, evidence)}
+    masks = {key: c for key, c in candidates.items() if _is_mask_by_key(c, evidence)}
     images = _select_images([c for key, c in candidates.items() if key not in masks], evidence)
     if len(images) > 1:
         images.sort(key=lambda field: _main_image_order(field, evidence))
-        images = _mark_unnamed_masks(images, candidates, layout, evidence)
+        images = _mark_masks_by_pixels(images, candidates, layout, evidence)
     main = images[0] if images else None
     if main and candidates[main.key].kind == "encoded":
         for key in unreadable:  # a raw mask with no stated size may have its image's
@@ -112,7 +112,7 @@ def _should_hold_pixels(key: str, evidence: Evidence) -> bool:
     return names.suggests_pixels(key) and not is_always_short(key, evidence)
 
 
-def _is_named_mask(candidate: Candidate, evidence: Evidence) -> bool:
+def _is_mask_by_key(candidate: Candidate, evidence: Evidence) -> bool:
     """Return whether a candidate is known as a mask, or has a mask's key and fitting pixels.
 
     The key is not enough: `label` may be the large image of a super-resolution pair.
@@ -194,7 +194,7 @@ def _main_image_order(field: ImageField, evidence: Evidence) -> tuple[int, bool,
     return position, rate <= 0.5, len(names.subject_words(field.key)), field.key
 
 
-def _mark_unnamed_masks(
+def _mark_masks_by_pixels(
     images: list[ImageField], candidates: dict[str, Candidate], layout: Layout, evidence: Evidence
 ) -> list[ImageField]:
     """Turn the images whose pixels show that they are masks into masks, and move them last."""
@@ -224,7 +224,7 @@ def _mark_unnamed_masks(
 def _mask_field(
     candidate: Candidate, image: ImageField | None, evidence: Evidence
 ) -> ImageField | None:
-    """Return how to read a named mask, or None if its raw values may be something else."""
+    """Return how to read a likely mask, or None if its raw values may be something else."""
     key = candidate.field.key
     known = _known_role(key, evidence)
     reason = known.evidence if known else BY_NAME_AND_VALUES
@@ -257,9 +257,9 @@ def _raw_mask_field(
     if is_bytes and looks_like_mask_stack(field, evidence):
         return None
     # The length may be chance, so the sizes, the key or the pixels must add to it.
-    is_named, is_few = names.means_mask(field.key), has_few_values(field, evidence)
-    is_image = is_smooth(field, evidence) and (is_named or is_few or is_bytes)
-    if candidate.sizes_vary or is_image or (is_named and is_few):
+    has_mask_key, is_few = names.means_mask(field.key), has_few_values(field, evidence)
+    is_image = is_smooth(field, evidence) and (has_mask_key or is_few or is_bytes)
+    if candidate.sizes_vary or is_image or (has_mask_key and is_few):
         return _keep_raw_if_type_is_unsure(candidate, evidence)
     return None
 

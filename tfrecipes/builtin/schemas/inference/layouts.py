@@ -96,7 +96,7 @@ def _infer_layout(evidence: Evidence) -> Layout:
     """Run each step in turn. A step assigns only keys that the earlier ones have left."""
     settings = evidence.settings
     layout = Layout(evidence.keys, settings.images)
-    # A key that is listed in full is held back from the steps. A pattern only silences warnings.
+    # A key that is listed in full gets no image or box role. A pattern only silences warnings.
     layout.kept = {key for key in evidence.keys if is_listed(key, settings.keep)}
     infer_images(layout, evidence)
     if layout.images:

@@ -111,7 +111,7 @@ def test_features_json_counts_without_dataset_info_if_it_is_tfdss_own():
     assert "did not: at. " in through("resize", resize=CROP)[2]
 
 
-def test_a_features_json_that_does_not_parse_is_named():
+def test_a_features_json_that_does_not_parse_is_reported():
     write({}, {})
     save("in/features.json", Path("in/features.json").read_text()[:-9])
     for report in (through("reshard")[2], str(tfrecipes.inspect("in"))):

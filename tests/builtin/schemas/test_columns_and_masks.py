@@ -15,10 +15,14 @@ CROP = {"size": 20, "mode": "crop"}  # loses the first box
 
 
 def test_a_crop_spares_the_lists_of_the_whole_image():
-    own = {"image/class/label": [7, 8], "image/neg_category_ids": [11, 12]}
+    image_lists = {"image/class/label": [7, 8], "image/neg_category_ids": [11, 12]}
     objects = {f"image/object/bbox/{corner}": values for corner, values in CORNERS.items()}
-    after, warnings = rewritten({**IMAGE, **own, **objects, "image/object/id": [1, 2]}, resize=CROP)
-    assert {key: after[key] for key in own} == own and after["image/object/id"] == [2]
+    after, warnings = rewritten(
+        {**IMAGE, **image_lists, **objects, "image/object/id": [1, 2]}, resize=CROP
+    )
+    assert {key: after[key] for key in image_lists} == image_lists and after["image/object/id"] == [
+        2
+    ]
     assert "image/class/label had a value for each box" in warnings
 
 
@@ -36,7 +40,7 @@ def test_a_map_of_classes_gets_no_new_values(key):
     assert np.array_equal(decode(after[key][0])[..., 0], CLASSES[1::2, 1::2])
 
 
-def test_a_target_that_is_a_picture_is_no_mask():
+def test_a_target_that_is_a_image_is_no_mask():
     after, _ = rewritten({**IMAGE, "target": encode(PIXELS, "PNG")}, format="jpeg")
     assert after["target"][0].startswith(b"\xff\xd8")
 
@@ -49,7 +53,7 @@ def test_wide_raw_masks_keep_their_values_in_every_reader(key, dtype):
         assert np.array_equal(next(iter(reader))[key][..., 0], CLASSES[1::2, 1::2])
 
 
-def test_values_for_each_pixel_that_are_left_alone_are_named():
+def test_values_for_each_pixel_that_are_left_unchanged_are_reported():
     flow = np.ones((40, 60, 2), "f4").tobytes()
     after, warnings = rewritten({**IMAGE, "flow": flow, "depth": 2})
     assert (after["flow"], after["depth"]) == ([flow], [2]) and "flow has the size" in warnings
@@ -69,7 +73,7 @@ def test_boxes_written_for_tfds_are_boxes_to_tfds_and_to_a_later_job():
     np.testing.assert_allclose(later, at_once, atol=1e-5)
 
 
-def test_coordinates_in_a_table_are_named_when_the_image_is_resized():
+def test_coordinates_in_a_table_are_reported_when_the_image_is_resized():
     save("a.jpg", IMAGE["image"]), save("a.csv", "image,label,xmin,ymin\na.jpg,cat,5,6\n")
     assert not tfrecipes.run(input="a.csv", output="plain").warnings
     result = tfrecipes.run(input="a.csv", output="out", transforms=["resize"])
