@@ -68,8 +68,7 @@ class Verification:
         return "\n".join(map(printable, [self.summary, *self._details()]))
 
     def _repr_html_(self) -> str:
-        items = "".join(f"<li>{markup.text(line)}</li>" for line in self._details())
-        return markup.fragment([f"<p>{markup.text(self.summary)}</p>", f"<ul>{items}</ul>"])
+        return markup.fragment([markup.element("p", self.summary), markup.bullets(self._details())])
 
     def _details(self) -> Iterator[str]:
         yield from self.faults[:_FAULTS_SHOWN]

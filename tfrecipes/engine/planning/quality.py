@@ -8,7 +8,7 @@ from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
-from tfrecipes.base.errors import ConfigError, DataError, Error, describe
+from tfrecipes.base.errors import ConfigError, DataError, Drop, Error, describe, plugin_errors
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import format_size, parse_size
 from tfrecipes.contracts.conversion import Figures, as_rgb, as_score
@@ -142,11 +142,10 @@ def call_metric(job: Job, member: Callable[..., T], *arguments: Any) -> T:
     Skipping the images on which a metric fails would flatter the mean of the rest.
     """
     try:
-        return member(*arguments)
-    except Exception as error:
-        if isinstance(error, Error) and not isinstance(error, DataError):
-            raise
-        hint = error.hint if isinstance(error, Error) else "--debug shows where"
+        with plugin_errors(job.metric, hint="--debug shows where"):
+            return member(*arguments)
+    except (DataError, Drop) as error:
+        hint = error.hint if isinstance(error, DataError) else ""
         raise Error(f"{job.metric} failed: {describe(error)}", hint) from error
 
 

@@ -1,6 +1,5 @@
 """The result of an audit, and how it shows itself as text, HTML and JSON."""
 
-import base64
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -240,16 +239,15 @@ def _html_parts(audit: Audit) -> Iterator[str]:
 def _html_group(group: Group, thumbnails: Mapping[int, bytes]) -> str:
     parts = []
     for sample in _samples_on_page(group):
-        data = base64.b64encode(thumbnails.get(sample.position, b"")).decode()
-        image = f'<img alt="" src="data:image/jpeg;base64,{data}">' if data else ""
         kept = " · to keep" if sample is group[0] and len(group) > 1 else ""
         label = "" if sample.label is None else f" · {text(sample.label)}"
         height, width = sample.size
-        parts.append(
-            f"<figure>{image}<figcaption><span><b>{text(sample.split)}</b>{label}</span>"
-            f'<span>{text(sample.name)}</span><span class="faint">'
-            f"{width}×{height}{kept}</span></figcaption></figure>"
-        )
+        caption = [
+            markup.element("b", sample.split) + label,
+            text(sample.name),
+            markup.element("span", f"{width}×{height}{kept}", "faint"),
+        ]
+        parts.append(markup.figure(thumbnails.get(sample.position, b""), caption))
     if len({sample.label for sample in group} - {None}) > 1:
         parts.append("<p><b>Labels differ</b></p>")
     return f'<div class="group">{"".join(parts)}{_html_omitted(len(group) - _PAGE_SAMPLES)}</div>'
