@@ -11,6 +11,7 @@ _SPLITS = {"train": 12, "validation": 6}
 
 
 def _samples(count: int) -> Iterator[tuple[str, bytes, int, str]]:
+    """Yield the key, JPEG, label and caption of each sample."""
     import PIL.Image
 
     for number in range(count):
@@ -22,20 +23,22 @@ def _samples(count: int) -> Iterator[tuple[str, bytes, int, str]]:
 
 
 def write_tars(folder: Path) -> None:
+    """Write a WebDataset tar for each split."""
     for split, count in _SPLITS.items():
         with tarfile.open(folder / f"{split}-000000.tar", "w") as archive:
             for key, image, label, caption in _samples(count):
-                for ending, data in (
+                for extension, data in (
                     ("cls", b"%d" % label),
                     ("jpg", image),
                     ("txt", caption.encode()),
                 ):
-                    member = tarfile.TarInfo(f"{key}.{ending}")
+                    member = tarfile.TarInfo(f"{key}.{extension}")
                     member.size = len(data)
                     archive.addfile(member, io.BytesIO(data))
 
 
 def write_parquet(folder: Path) -> None:
+    """Write a Parquet file for each split, with Hugging Face's metadata."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 

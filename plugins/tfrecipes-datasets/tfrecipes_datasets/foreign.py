@@ -1,4 +1,9 @@
-"""Tells masks from further pictures, where `reader.masks` does not say."""
+"""Infers the masks and boxes of other people's tars and Parquet files.
+
+A reader makes features of a sample's fields: flat lists, or JSON text for what is nested. The first
+samples decide a `BoxSpec`. `extract_boxes` then turns those features into `Objects`, which follow
+the pixels, and `restore_boxes` puts them back after the transforms.
+"""
 
 import json
 import re
@@ -11,29 +16,44 @@ import numpy as np
 from tfrecipes import Bytes, DataError, Floats, Image, Ints, Objects, Sample, note
 from tfrecipes.containers import Record, note_rounding, record_of
 
-_NAME = re.compile(
+_MASK_NAME = re.compile(
     r"(?<![a-z])(mask|seg|segmap|segmentation|annotation|label|gt|trimap|semantic|depth)s?(?![a-z])",
     re.IGNORECASE,
 )
+BOX_NAME = re.compile(r"(^|/)b?box(es)?$")
+_KINDS: dict[str, Any] = {"Ints": Ints, "Floats": Floats, "Bytes": Bytes}
+BoxOrder = Literal["xywh", "xyxy", "yxyx", "cxcywh"]
+
+_SIZE_KEYS = (("height", "width"), ("json/height", "json/width"))
+_CLASS_NAME = re.compile(r"(categor(y|ies)|labels?|class(es)?)(_ids?)?")
+_AREA_NAME = re.compile(r"areas?")
+_SAMPLES_WITHOUT_BOXES, _MAX_SAMPLES, _ENOUGH_SAMPLES = 16, 1000, 64
+# Each matrix turns four stored coordinates into xmin, ymin, xmax and ymax.
+_TO_CORNERS = {
+    "xyxy": np.eye(4),
+    "yxyx": np.eye(4)[[1, 0, 3, 2]],
+    "xywh": np.array([[1, 0, 1, 0], [0, 1, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]]),
+    "cxcywh": np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]]),
+}
+_MAX_RELATIVE = 2  # sloppy relative boxes reach a little past 1, and pixel boxes far past it
+_OVERHANG = 0.02  # of the image
+_MOSTLY = 0.9
 
 
 def looks_like_mask(name: str, data: bytes | None) -> bool:
-    return bool(_NAME.search(name) and data and data.startswith(b"\x89PNG"))
+    """Return whether a column or tar member is a PNG that is named like a mask."""
+    return bool(_MASK_NAME.search(name) and data and data.startswith(b"\x89PNG"))
 
 
-BOX_NAME = re.compile(r"(^|/)b?box(es)?$")
-TYPES: dict[str, Any] = {"Ints": Ints, "Floats": Floats, "Bytes": Bytes}
-
-
-def is_nested(value: Any) -> bool:
-    """Whether it is a list of JSON texts that hold lists or objects."""
+def _is_nested(value: Any) -> bool:
+    """Return whether it is a list of JSON texts that hold lists or objects."""
     return isinstance(value, list) and any(
         isinstance(v, str) and v[:1] in "[{" and v for v in value
     )
 
 
-def boxes_in(value: Any) -> Any:
-    """[boxes, 4], from a flat list or the JSON text of a nested one. Otherwise None."""
+def _parse_boxes(value: Any) -> Any:
+    """Return [boxes, 4] from a flat list or the JSON text of a nested one, or else None."""
     try:
         numbers = np.array(json.loads(value) if isinstance(value, str) else value)
     except (ValueError, RecursionError):
@@ -42,52 +62,55 @@ def boxes_in(value: Any) -> Any:
     return numbers.reshape(-1, 4).astype(float) if fits and numbers.size % 4 == 0 else None
 
 
-def typed(value: Any) -> Any:
-    if type(value) in TYPES.values() or not isinstance(value, list):
+def _as_feature(value: Any) -> Any:
+    """Return a list as a feature of its kind, and None for any other value."""
+    if type(value) in _KINDS.values() or not isinstance(value, list):
         return value if isinstance(value, list) else None
     if value and all(isinstance(one, str) for one in value):
         return Bytes(one.encode("utf-8", "replace") for one in value)
     return Ints(map(int, value)) if all(isinstance(one, int) for one in value) else Floats(value)
 
 
-def _entries(value: Any) -> list[dict[str, Any]]:
-    """Those of JSON text such as `[{"bbox": [1, 2, 3, 4], "category": 0}]`."""
-    found = json.loads(value) if isinstance(value, str) and value.startswith("[{") else []
-    fits = all(isinstance(one, dict) and any(map(BOX_NAME.fullmatch, one)) for one in found)
-    return found if fits else []
+def _parse_objects(value: Any) -> list[dict[str, Any]]:
+    """Parse JSON text such as `[{"bbox": [1, 2, 3, 4], "category": 0}]`, or return []."""
+    entries = json.loads(value) if isinstance(value, str) and value.startswith("[{") else []
+    fits = all(isinstance(one, dict) and any(map(BOX_NAME.fullmatch, one)) for one in entries)
+    return entries if fits else []
 
 
-def spread(features: Mapping[str, Any]) -> dict[str, Any]:
-    """With a feature for each field of a JSON list of objects."""
-    found = dict(features)
+def _expand_objects(features: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the features, with one for each field of any JSON list of objects."""
+    result = dict(features)
     for key, value in features.items():
-        if entries := _entries(value):
-            del found[key]
+        if entries := _parse_objects(value):
+            del result[key]
             for name in dict.fromkeys(name for entry in entries for name in entry):
                 values = [entry.get(name) for entry in entries]
                 kinds = set(map(type, values))
                 if BOX_NAME.fullmatch(name):
-                    found[f"{key}/{name}"] = json.dumps(values)
+                    result[f"{key}/{name}"] = json.dumps(values)
                 else:
                     is_plain = kinds == {str} or kinds <= {int, float, bool}
-                    found[f"{key}/{name}"] = values if is_plain else list(map(json.dumps, values))
-    return found
+                    result[f"{key}/{name}"] = values if is_plain else list(map(json.dumps, values))
+    return result
 
 
-def gathered(features: dict[str, Any], original: Mapping[str, Any]) -> dict[str, Any]:
-    """The inverse of `spread`."""
+def _collapse_objects(features: dict[str, Any], original: Mapping[str, Any]) -> dict[str, Any]:
+    """Put the features that `_expand_objects` made back into their JSON lists."""
     for key, text in original.items():
-        if not (entries := _entries(text)):
+        if not (entries := _parse_objects(text)):
             continue
-        before = spread({key: text})
-        now = {own: features.pop(own) for own in before if own in features}
+        before = _expand_objects({key: text})
+        now = {
+            member_key: features.pop(member_key) for member_key in before if member_key in features
+        }
         columns = {}
-        for own, values in now.items():
-            name = own.removeprefix(f"{key}/")
+        for member_key, values in now.items():
+            name = member_key.removeprefix(f"{key}/")
             if isinstance(values, str):
                 columns[name] = json.loads(values)
                 continue
-            is_plain = before[own] == [entry.get(name) for entry in entries]
+            is_plain = before[member_key] == [entry.get(name) for entry in entries]
             values = [one.decode() if isinstance(one, bytes) else one for one in values]
             columns[name] = values if is_plain else list(map(json.loads, values))
         rows = [
@@ -97,40 +120,28 @@ def gathered(features: dict[str, Any], original: Mapping[str, Any]) -> dict[str,
     return features
 
 
-# Each matrix turns four stored coordinates into xmin, ymin, xmax and ymax.
-_TO_CORNERS = {
-    "xyxy": np.eye(4),
-    "yxyx": np.eye(4)[[1, 0, 3, 2]],
-    "xywh": np.array([[1, 0, 1, 0], [0, 1, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]]),
-    "cxcywh": np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]]),
-}
-_RELATIVE_AT_MOST = 2  # sloppy relative boxes reach a little past 1, and pixel boxes far past it
-_OVERHANG = 0.02  # of the image
-_MOSTLY = 0.9
-
-
-def to_corners(boxes: Any, order: str, size: Any) -> Any:
-    """From 0 to 1. `size` is a height and a width, or one such pair a box."""
+def _to_corners(boxes: Any, order: str, size: Any) -> Any:
+    """Return corners from 0 to 1. `size` is a height and a width, or a pair for each box."""
     return boxes @ _TO_CORNERS[order] / np.asarray(size)[..., [1, 0, 1, 0]]
 
 
-def from_corners(corners: Any, order: str, size: Any) -> Any:
+def _from_corners(corners: Any, order: str, size: Any) -> Any:
     return corners * np.asarray(size)[[1, 0, 1, 0]] @ np.linalg.inv(_TO_CORNERS[order])
 
 
 def _infer_order_and_units(
     rows: Sequence[Any], sizes: Sequence[Any], areas: Sequence[float], order: str | None, usual: str
 ) -> tuple[str, bool] | None:
-    """The order, and whether the units are pixels. `usual` wins where two orders fit alike."""
+    """Return the order, and whether the units are pixels. `usual` wins where two fit alike."""
     boxes = np.array(rows).reshape(-1, 4)
-    in_pixels = not len(boxes) or bool(boxes.max() > _RELATIVE_AT_MOST)
+    in_pixels = not len(boxes) or bool(boxes.max() > _MAX_RELATIVE)
     if order or not len(boxes):
         return order or usual, in_pixels
     if not in_pixels:  # xyxy, yxyx and cxcywh are all common, and often all fit
         return None
 
     def score(order: str) -> tuple[float, float, bool]:
-        corners = to_corners(boxes, order, sizes)
+        corners = _to_corners(boxes, order, sizes)
         sides = corners[:, 2:] - corners[:, :2]
         fits = ((sides > 0) & (corners[:, :2] > -_OVERHANG) & (corners[:, 2:] < 1 + _OVERHANG)).all(
             1
@@ -140,14 +151,6 @@ def _infer_order_and_units(
 
     best = max(("xywh", "xyxy"), key=score)
     return (best, True) if score(best)[0] >= _MOSTLY else None
-
-
-BoxOrder = Literal["xywh", "xyxy", "yxyx", "cxcywh"]
-
-SIZE_KEYS = (("height", "width"), ("json/height", "json/width"))
-_CLASS_NAME = re.compile(r"(categor(y|ies)|labels?|class(es)?)(_ids?)?")
-_AREA_NAME = re.compile(r"areas?")
-_LOOKED_AT, _MOST_LOOKED_AT, _ENOUGH = 16, 1000, 64  # samples
 
 
 class Style(NamedTuple):
@@ -165,7 +168,7 @@ class Style(NamedTuple):
 
     @property
     def is_grouped(self) -> bool:
-        """Whether whatever starts with `prefix` belongs to the objects."""
+        """Return whether everything that starts with `prefix` belongs to the objects."""
         return self.prefix not in ("", "json/")
 
     @property
@@ -174,44 +177,52 @@ class Style(NamedTuple):
 
 
 def find_style(samples: Iterable[Sample], key: str | None, order: str | None) -> Style | None:
-    """By the first samples of a dataset. None if they show no boxes, or not what they mean."""
+    """Infer how a dataset stores boxes from its first samples, or return None if unclear."""
     rows, sizes, seen, is_declared = [], [], [], key is not None
-    for number, sample in enumerate(islice(samples, _MOST_LOOKED_AT)):
-        features = spread(sample.features)
+    for number, sample in enumerate(islice(samples, _MAX_SAMPLES)):
+        features = _expand_objects(sample.features)
         key = key or next(filter(BOX_NAME.search, features), None)
         if key and key in features:
-            boxes = boxes_in(features[key])
+            boxes = _parse_boxes(features[key])
             # A flat list of eight numbers may as well be a polygon.
             is_flat = isinstance(features[key], list) and len(features[key]) > 4
             if boxes is None or (is_flat and not is_declared):
                 return None
             seen.append((len(boxes), features))
             rows += boxes.tolist()
-            sizes += [frame_of(sample).size] * len(boxes)
-        if (not key and number >= _LOOKED_AT) or sum(n > 0 for n, _ in seen) >= _ENOUGH:
+            sizes += [_annotated_image(sample).size] * len(boxes)
+        if (not key and number >= _SAMPLES_WITHOUT_BOXES) or sum(
+            n > 0 for n, _ in seen
+        ) >= _ENOUGH_SAMPLES:
             break
     if not key or not seen:
         return None
     seen = [entry for entry in seen if entry[0]] or seen
-    columns = tuple(_columns(Style(key, "", True, ()), seen))
-    area_key = next((own for own, name, _ in columns if name == "area"), None)
+    columns = tuple(_object_columns(Style(key, "", True, ()), seen))
+    area_key = next((column for column, name, _ in columns if name == "area"), None)
     areas = [area for _, features in seen for area in features[area_key]] if area_key else []
     meaning = _infer_order_and_units(rows, sizes, areas, order, "xywh" if "bbox" in key else "xyxy")
     return Style(key, *meaning, columns, bool(rows)) if meaning else None
 
 
-def _columns(style: Style, seen: list[tuple[int, Any]]) -> Iterator[tuple[str, str, str]]:
-    """The features that had one value a box, and lie beside the boxes or are named as theirs."""
+def _object_columns(style: Style, seen: list[tuple[int, Any]]) -> Iterator[tuple[str, str, str]]:
+    """Yield the features that have a value for each box, and are grouped or named as theirs."""
     prefix, taken = style.prefix, set()
     for key in seen[0][1]:
         name = key.removeprefix(prefix)
-        lists = [typed(features.get(key)) for _, features in seen]
-        is_named = _CLASS_NAME.fullmatch(name) or _AREA_NAME.fullmatch(name)
-        if key == style.key or not key.startswith(prefix) or not (is_named or style.is_grouped):
+        lists = [_as_feature(features.get(key)) for _, features in seen]
+        has_usual_name = _CLASS_NAME.fullmatch(name) or _AREA_NAME.fullmatch(name)
+        if (
+            key == style.key
+            or not key.startswith(prefix)
+            or not (has_usual_name or style.is_grouped)
+        ):
             continue
-        if any(own is None or len(own) != n for own, (n, _) in zip(lists, seen, strict=True)):
+        if any(
+            values is None or len(values) != n for values, (n, _) in zip(lists, seen, strict=True)
+        ):
             continue
-        kinds = {type(own).__name__ for own in lists}
+        kinds = {type(values).__name__ for values in lists}
         if len(kinds) > 1 and "Bytes" in kinds:
             continue
         kind, usual = min(kinds), name  # Floats come before Ints
@@ -219,7 +230,7 @@ def _columns(style: Style, seen: list[tuple[int, Any]]) -> Iterator[tuple[str, s
             usual = "label" if kind == "Ints" else "text"
         elif _AREA_NAME.fullmatch(name) and kind != "Bytes":
             usual = "area"
-        elif kind == "Bytes" and all(v.startswith(b"\x89PNG") for own in lists for v in own):
+        elif kind == "Bytes" and all(v.startswith(b"\x89PNG") for values in lists for v in values):
             usual = "mask" if any(lists) else name
         elif name in ("area", "mask", "label", "text"):
             usual = f"{name}_original"
@@ -228,24 +239,27 @@ def _columns(style: Style, seen: list[tuple[int, Any]]) -> Iterator[tuple[str, s
         yield key, usual, kind
 
 
-def frame_of(sample: Sample) -> Image:
-    """What annotations refer to: the upright image, unless the stated size is the stored one's."""
+def _annotated_image(sample: Sample) -> Image:
+    """Return the upright image, unless the stated size shows that the stored one is meant."""
     image, upright = sample.image, sample.image.upright()
-    sizes = [stated(sample.features, pair) for pair in SIZE_KEYS]
+    sizes = [_stated_size(sample.features, pair) for pair in _SIZE_KEYS]
     return image if image.size != upright.size and image.size in sizes else upright
 
 
-def stated(features: Mapping[str, Any], keys: tuple[str, str]) -> tuple[int, ...]:
+def _stated_size(features: Mapping[str, Any], keys: tuple[str, str]) -> tuple[int, ...]:
     lists = (features.get(key) for key in keys)
-    return tuple(n for own in lists if isinstance(own, list) for n in own if type(n) is int)
+    return tuple(
+        n for values in lists if isinstance(values, list) for n in values if type(n) is int
+    )
 
 
 def best_style(styles: Iterable[Style | None]) -> Style | None:
-    found = [style for style in styles if style]
-    return max(found, key=lambda style: style.has_evidence, default=None)
+    """Return the first spec that has seen a box, or failing that the first of any."""
+    candidates = [style for style in styles if style]
+    return max(candidates, key=lambda style: style.has_evidence, default=None)
 
 
-class _Taken(NamedTuple):
+class _Extracted(NamedTuple):
     """What `extract_boxes` took from a sample's features. It travels as the sample's origin."""
 
     style: Style | None
@@ -256,16 +270,16 @@ class _Taken(NamedTuple):
 
 
 def extract_boxes(sample: Sample, style: Style | None) -> Sample:
-    """The sample with its boxes as `Objects`."""
+    """Return the sample with its boxes as `Objects`, and warn of floats that will be rounded."""
     geometry = [style.key, *(k for k, name, _ in style.columns if name == "area")] if style else []
     note_rounding({key: value for key, value in sample.features.items() if key not in geometry})
-    upright, frame = sample.image.upright(), frame_of(sample)
-    pairs = (pair for pair in SIZE_KEYS if stated(sample.features, pair) == frame.size)
-    taken = _Taken(style, sample.features, upright.size, next(pairs, ()))
+    upright, frame = sample.image.upright(), _annotated_image(sample)
+    pairs = (pair for pair in _SIZE_KEYS if _stated_size(sample.features, pair) == frame.size)
+    taken = _Extracted(style, sample.features, upright.size, next(pairs, ()))
     if style is None:
         return sample.replace(origin=taken) if taken.size_keys else sample
-    features = spread(sample.features)
-    boxes = boxes_in(features.pop(style.key, []))
+    features = _expand_objects(sample.features)
+    boxes = _parse_boxes(features.pop(style.key, []))
     if boxes is None:
         raise DataError(f"{style.key} does not hold four numbers a box")
     # Every field of a JSON list of objects is a column, even one that the first samples lacked.
@@ -274,13 +288,13 @@ def extract_boxes(sample: Sample, style: Style | None) -> Sample:
     style = style._replace(columns=(*style.columns, *((key, key, "Bytes") for key in more)))
     columns = {}
     for key, name, kind in style.columns:
-        values = typed(features.get(key, []))
+        values = _as_feature(features.get(key, []))
         if values is not None and len(values) == len(boxes):
             features.pop(key, None)
             widens = not values or (kind == "Floats" and type(values) is Ints)
-            columns[name] = TYPES[kind](values) if widens else values
+            columns[name] = _KINDS[kind](values) if widens else values
     areas, masks = columns.pop("area", None), columns.pop("mask", None)
-    corners = to_corners(boxes, style.order, frame.size if style.in_pixels else (1, 1))
+    corners = _to_corners(boxes, style.order, frame.size if style.in_pixels else (1, 1))
     objects = Objects(corners, columns, None if areas is None else np.array(areas, np.float64))
     orientation = sample.image.header.orientation
     if frame is not sample.image:  # a sample's annotations refer to its stored pixels
@@ -294,7 +308,7 @@ def extract_boxes(sample: Sample, style: Style | None) -> Sample:
 
 
 def as_record(sample: Sample, style: Style | None) -> Record:
-    """With its boxes under the standard keys, so that any tool knows them."""
+    """Return the sample as a record with its boxes under the standard keys."""
     extracted = extract_boxes(sample, style)
     size_keys = extracted.origin.size_keys if extracted.origin else ()
     features = {key: value for key, value in extracted.features.items() if key not in size_keys}
@@ -302,9 +316,9 @@ def as_record(sample: Sample, style: Style | None) -> Record:
 
 
 def restore_boxes(sample: Sample, own_keys: bool) -> Sample:
-    """With `own_keys`, the boxes go back into the features that `extract_boxes` took them from."""
+    """Update the size features and, with `own_keys`, put the boxes back where they were."""
     taken = sample.origin
-    if not isinstance(taken, _Taken):
+    if not isinstance(taken, _Extracted):
         return sample
     features, style, objects = dict(sample.features), taken.style, sample.objects
     for key, length in zip(taken.size_keys, sample.image.size, strict=False):
@@ -314,39 +328,45 @@ def restore_boxes(sample: Sample, own_keys: bool) -> Sample:
             features[key] = Ints([length])
     if style is None or objects is None or taken.objects is None:
         return sample.replace(features=features)
-    before, stored = taken.objects, spread(taken.features)
-    is_still = sample.image.size == taken.size and objects.boxes.shape == before.boxes.shape
-    is_still = is_still and np.allclose(objects.boxes, before.boxes, 0, 1e-9, equal_nan=True)
-    for key, value in stored.items() if style.is_grouped and not is_still else ():
+    before, stored = taken.objects, _expand_objects(taken.features)
+    is_unmoved = sample.image.size == taken.size and objects.boxes.shape == before.boxes.shape
+    is_unmoved = is_unmoved and np.allclose(objects.boxes, before.boxes, 0, 1e-9, equal_nan=True)
+    for key, value in stored.items() if style.is_grouped and not is_unmoved else ():
         # Such as polygons: of another length than the boxes, or JSON text.
-        if key.startswith(style.prefix) and value and (key in features or is_nested(value)):
+        if key.startswith(style.prefix) and value and (key in features or _is_nested(value)):
             note(f"{key} lies beside the boxes, but did not move with them")
     if not own_keys:
         return sample.replace(features=features)
-    if is_still and objects.columns == before.columns and not objects.masks:
-        own = {k: stored[k] for k in (style.key, *(c[0] for c in style.columns)) if k in stored}
+    if is_unmoved and objects.columns == before.columns and not objects.masks:
+        restored = {
+            k: stored[k] for k in (style.key, *(c[0] for c in style.columns)) if k in stored
+        }
     else:
-        own = _as_stored(objects, style, sample.image.size, stored)
-    return sample.replace(features=gathered(features | own, taken.features), objects=None)
+        restored = _as_stored(objects, style, sample.image.size, stored)
+    return sample.replace(
+        features=_collapse_objects(features | restored, taken.features), objects=None
+    )
 
 
 def _as_stored(
     objects: Objects, style: Style, size: tuple[int, int], stored: Mapping[str, Any]
 ) -> dict[str, Any]:
+    """Return the objects as features with the keys, order, units and kinds of the input."""
+
     def like(old: Any, numbers: Any) -> Any:
-        is_whole = type(typed(old)) is Ints
+        is_whole = type(_as_feature(old)) is Ints
         return Ints(np.rint(numbers).astype(int).tolist()) if is_whole else Floats(numbers.tolist())
 
-    boxes = from_corners(objects.boxes, style.order, size if style.in_pixels else (1, 1))
+    boxes = _from_corners(objects.boxes, style.order, size if style.in_pixels else (1, 1))
     boxes, old = boxes.round(6) + 0.0, stored.get(style.key)
-    own = {
+    restored = {
         style.key: json.dumps(boxes.tolist()) if isinstance(old, str) else like(old, boxes.ravel())
     }
     for key, name, _ in style.columns:
         if name == "area" and objects.areas is not None:
-            own[key] = like(stored.get(key), objects.areas)
+            restored[key] = like(stored.get(key), objects.areas)
         elif name == "mask" and objects.masks is not None:
-            own[key] = Bytes(mask.data for mask in objects.masks)
+            restored[key] = Bytes(mask.data for mask in objects.masks)
         elif name in objects.columns:
-            own[key] = objects.columns[name]
-    return {key: value for key, value in own.items() if key in stored}
+            restored[key] = objects.columns[name]
+    return {key: value for key, value in restored.items() if key in stored}

@@ -1,4 +1,4 @@
-"""The dataset card: the README.md from which Hugging Face takes files, splits and types."""
+"""Writes and reads the dataset card: the README.md that gives Hugging Face splits and types."""
 
 import glob
 import posixpath
@@ -24,48 +24,54 @@ import datasets
 data = datasets.load_dataset("path/to/this/folder")
 ```
 """
-_BOXES = "\nEach box in `objects` is x, y, width and height, in pixels.\n"
-_HEAD = re.compile(r"\s*---[ \t]*\r?\n(.*?\n)---[ \t]*(\r?\n|$)", re.DOTALL)
-# Hugging Face's own layout, in which a split may have any name.
-_IN_DATA = re.compile(r"(?:^|/)data/(\w+)-\d{5}-of-\d{5}[^/]*$")
+_BOXES_NOTE = "\nEach box in `objects` is x, y, width and height, in pixels.\n"
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?\n)---[ \t]*(\r?\n|$)", re.DOTALL)
+# Hugging Face's default layout, in which a split may have any name.
+_SPLIT_IN_DATA_FOLDER = re.compile(r"(?:^|/)data/(\w+)-\d{5}-of-\d{5}[^/]*$")
 
 
 def type_of(field: Field, names: Sequence[str]) -> dict[str, Any]:
-    """As a card spells it."""
+    """Return a field's type as a card spells it. `names` are those of the classes."""
     if field.name == BOX:
         return {"sequence": {"sequence": "float64"}}
-    one = {"class_label": {"names": list(names)}} if field.is_class and names else field.type
-    return {"sequence" if field.many else "dtype": one}
+    element = {"class_label": {"names": list(names)}} if field.is_class and names else field.type
+    return {"sequence" if field.many else "dtype": element}
 
 
 def listed(types: dict[str, Any]) -> list[dict[str, Any]]:
-    """The features of a card, from the type of each field by its name."""
+    """Return the features of a card, given the type of each field by its name."""
     return [
-        {"name": name, "struct": [{"name": inner, **kind} for inner, kind in own.items()]}
+        {"name": name, "struct": [{"name": inner, **kind} for inner, kind in spec.items()]}
         if name == OBJECTS
-        else {"name": name, **own}
-        for name, own in nested(types).items()
+        else {"name": name, **spec}
+        for name, spec in nested(types).items()
     ]
 
 
 def highest_class(fields: Fields, values: Mapping[str, Any]) -> int:
-    """Hugging Face refuses a class that has no name, and one below -1 can have none."""
+    """Return a record's highest class number, up to which the card must name classes.
+
+    One below -1 can have no name, so it counts as too high for any list.
+    """
     classes = [-1]
-    for one in fields:
-        if one.is_class and one.name in values:
-            classes += values[one.name] if one.many else [values[one.name]]
+    for field in fields:
+        if field.is_class and field.name in values:
+            classes += values[field.name] if field.many else [values[field.name]]
     return max(classes) if min(classes) >= -1 else 2**62
 
 
 def summary_of(fields: Fields, highest: int) -> str:
-    """What the card needs to know of a shard."""
+    """Return what the card needs to know of a shard: its highest class and its fields."""
     return f"{highest} {to_json(fields)}"
 
 
 def write_card(
     dataset: FinishedDataset, features_of: Callable[[Fields, list[str]], list[dict[str, Any]]]
 ) -> str:
-    """`features_of` lists the card's features, given the fields and the class names."""
+    """Return the text of a dataset's card.
+
+    `features_of` lists the card's features, given the fields and the class names.
+    """
     import yaml
 
     highest = max((int(shard.summary.partition(" ")[0]) for shard in dataset.shards), default=-1)
@@ -79,72 +85,79 @@ def write_card(
     files, sizes = defaultdict(list), defaultdict(list)
     for split, shards in sorted(by_split.items(), key=lambda entry: entry[0] != "train"):
         stated = dict.fromkeys(shard.summary.partition(" ")[2] for shard in shards)
-        own = {one.name: one for text in stated for one in from_json(text)}
+        split_fields = {field.name: field for text in stated for field in from_json(text)}
         name = re.sub(r"\W|(?<=^all)$", "_", split)  # what Hugging Face takes for a split
         while name != split and name in by_split:
             name += "_"
         # A split that another job added may have other types under the same names.
-        config = "default" if _agree(own, fields["default"]) else name
-        fields[config] = fields[config] | own
+        config = "default" if _types_agree(split_fields, fields["default"]) else name
+        fields[config] = fields[config] | split_fields
         files[config].append({"split": name, "path": [glob.escape(s.name) for s in shards]})
         count, size = sum(s.records for s in shards), sum(s.bytes for s in shards)
         sizes[config].append({"name": name, "num_bytes": size, "num_examples": count})
-    features = {name: features_of(tuple(own.values()), names) for name, own in fields.items()}
+    features = {name: features_of(tuple(used.values()), names) for name, used in fields.items()}
     head = {
-        "configs": [{"config_name": name, "data_files": own} for name, own in files.items()],
+        "configs": [{"config_name": name, "data_files": files[name]} for name in files],
         "dataset_info": [
-            {"config_name": name, "features": features[name], "splits": own}
-            for name, own in sizes.items()
+            {"config_name": name, "features": features[name], "splits": sizes[name]}
+            for name in sizes
         ],
     }
     text = yaml.dump(head, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False)
-    return f"---\n{text}---\n{_BODY}{_BOXES * (BOX in fields['default'])}"
+    return f"---\n{text}---\n{_BODY}" + (_BOXES_NOTE if BOX in fields["default"] else "")
 
 
-def _agree(first: Mapping[str, Field], second: Mapping[str, Field]) -> bool:
+def _types_agree(first: Mapping[str, Field], second: Mapping[str, Field]) -> bool:
     return all(
-        (one.type, one.many) == (second[name].type, second[name].many)
-        for name, one in first.items()
+        (field.type, field.many) == (second[name].type, second[name].many)
+        for name, field in first.items()
         if name in second
     )
 
 
 def splits_of(source: Input, files: Sequence[File]) -> list[str]:
-    """A file whose name shows no usual split may have one from the card, or from its place."""
-    stated = {home: list(_patterns(home)) for home in set(map(_home, files))}
+    """Return each file's split: by its name or else by the card, or Hugging Face's layout."""
+    patterns = {
+        folder: list(_split_patterns(folder)) for folder in set(map(_dataset_folder, files))
+    }
 
     def split_of(file: File) -> str:
-        usual, own = source.split_of(file), file.path.removeprefix(_home(file) + "/")
-        if usual != "train" or "train" in own.lower():
+        usual, relative = source.split_of(file), file.path.removeprefix(_dataset_folder(file) + "/")
+        if usual != "train" or "train" in relative.lower():
             return usual
-        named = (split for split, pattern in stated[_home(file)] if fnmatchcase(own, pattern))
-        return next(named, None) or next(iter(_IN_DATA.findall(file.path)), usual)
+        matching = (
+            split
+            for split, pattern in patterns[_dataset_folder(file)]
+            if fnmatchcase(relative, pattern)
+        )
+        return next(matching, None) or next(iter(_SPLIT_IN_DATA_FOLDER.findall(file.path)), usual)
 
     return list(map(split_of, files))
 
 
 def class_lists(file: File) -> dict[str, list[str]]:
-    """The class names that the card beside a file gives, by feature: `json/objects/category`."""
-    info = _read(_home(file)).get("dataset_info")
+    """Return the class names in the card beside a file, by feature: `json/objects/category`."""
+    info = _read_metadata(_dataset_folder(file)).get("dataset_info")
     first = next(iter(_dicts(info)), {})
     return dict(_class_lists(first.get("features"), "", 8))
 
 
 def _class_lists(node: Any, key: str, depth: int) -> Iterator[tuple[str, list[str]]]:
-    for one in _dicts(node) if depth else ():
-        own = f"{key}/{one['name']}".lstrip("/") if "name" in one else key
-        for label in _dicts(one.get("class_label")):
+    for feature in _dicts(node) if depth else ():
+        path = f"{key}/{feature['name']}".lstrip("/") if "name" in feature else key
+        for label in _dicts(feature.get("class_label")):
             names = label.get("names")
             if isinstance(names, dict):
                 names = [names.get(str(n), names.get(n)) for n in range(len(names))]
             if isinstance(names, list):
-                yield own, [str(name) for name in names if not isinstance(name, dict | list)]
+                yield path, [str(name) for name in names if not isinstance(name, dict | list)]
         for inner in ("dtype", "struct", "list", "large_list", "sequence"):
-            yield from _class_lists(one.get(inner), own, depth - 1)
+            yield from _class_lists(feature.get(inner), path, depth - 1)
 
 
-def _patterns(home: str) -> Iterator[tuple[str, str]]:
-    for config in _dicts(_read(home).get("configs")):
+def _split_patterns(folder: str) -> Iterator[tuple[str, str]]:
+    """Yield each split of a folder's card with a glob pattern of its files."""
+    for config in _dicts(_read_metadata(folder).get("configs")):
         for entry in _dicts(config.get("data_files")):
             split, paths = entry.get("split"), entry.get("path")
             for path in paths if isinstance(paths, list) else [paths]:
@@ -153,22 +166,23 @@ def _patterns(home: str) -> Iterator[tuple[str, str]]:
 
 
 def _dicts(node: Any) -> list[dict[str, Any]]:
+    """Return the dicts in a YAML node that should be a dict, or a list of them."""
     return [one for one in (node if isinstance(node, list) else [node]) if isinstance(one, dict)]
 
 
-def _home(file: File) -> str:
+def _dataset_folder(file: File) -> str:
     return posixpath.dirname(file.path).removesuffix("/data")
 
 
-def _read(home: str) -> dict[str, Any]:
-    """Empty where there is no card, or only a README."""
+def _read_metadata(folder: str) -> dict[str, Any]:
+    """Return the YAML at the top of a folder's card, or {} if there is none."""
     import yaml
 
-    for path in (f"{home}/data/{CARD}", f"{home}/{CARD}"):
+    for path in (f"{folder}/data/{CARD}", f"{folder}/{CARD}"):
         try:
-            head = _HEAD.match(File.at(path).read().decode("utf-8-sig", "replace"))
-            if head and isinstance(found := yaml.safe_load(head[1]), dict):
-                return found
+            head = _FRONT_MATTER.match(File.at(path).read().decode("utf-8-sig", "replace"))
+            if head and isinstance(metadata := yaml.safe_load(head[1]), dict):
+                return metadata
         except (Error, yaml.YAMLError, ValueError, RecursionError):
             continue
     return {}

@@ -1,4 +1,7 @@
-"""Which field holds which feature. All the shards of a job agree on it, and each states it."""
+"""Chooses the fields, which are columns or tar members, that hold a job's features.
+
+All the shards of a job have the same fields, and each shard stores their description.
+"""
 
 import json
 import re
@@ -18,7 +21,7 @@ EXTRA = "extra_features"  # a serialised Example of whatever the fields cannot h
 KINDS: dict[type, str] = {Ints: "int64", Floats: "float32", Bytes: "binary"}
 
 # The names that Hugging Face's guides use, in the order of the columns.
-_NAMES = {
+_NAMES_BY_ROLE = {
     "image": IMAGE,
     "label": LABEL,
     "mask": "mask",
@@ -32,12 +35,14 @@ _NAMES = {
     "width": "width",
     "height": "height",
 }
-_PICTURES = ("image", "other image", "mask", "object mask")
+_IMAGE_ROLES = ("image", "other image", "mask", "object mask")
 _LONGEST_NAME = 32  # bytes, so that a member of a tar can carry it
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\udc80-\udcff]")
 
 
 class Field(NamedTuple):
+    """A column or tar member, and the features that it holds. It is stored in each shard."""
+
     name: str  # `objects.area` is `area` within `objects`
     keys: tuple[str, ...]  # one, except for boxes
     roles: tuple[str, ...]
@@ -54,7 +59,9 @@ Fields = tuple[Field, ...]
 
 
 @dataclass
-class _Seen:
+class _FeatureStats:
+    """What a sample of records shows about one feature."""
+
     role: str = ""
     kinds: Counter[str] = field(default_factory=Counter)
     many: bool = False
@@ -64,10 +71,10 @@ class _Seen:
         # An empty list shows little of its role.
         if role and (self.role in ("", "carried") or (feature and not self.kinds.total())):
             self.role = role
-        self.kinds[KINDS[type(feature)]] += bool(feature)
+        self.kinds[KINDS[type(feature)]] += 1 if feature else 0
         self.many |= len(feature) != 1
         if type(feature) is Bytes:
-            self.contents.update(map(_content, filter(None, feature)))
+            self.contents.update(map(_content_type, filter(None, feature)))
 
     def as_field(self, key: str) -> Field:
         role = Role.parse(self.role)
@@ -76,29 +83,31 @@ class _Seen:
         format = ""
         if kind == "binary":
             formats = self.contents - {"string", "binary"}
-            if formats == self.contents and (formats or role.name in _PICTURES):
+            if formats == self.contents and (formats or role.name in _IMAGE_ROLES):
                 kind, format = "image", min(formats) if len(formats) == 1 else ""
             elif role.name in ("text", "filename", "object text") or (
-                self.contents <= {"string"} and role.name not in _PICTURES
+                self.contents <= {"string"} and role.name not in _IMAGE_ROLES
             ):
                 kind = "string"
         return Field("", (key,), (self.role,), kind, self.many or role.is_per_object, format)
 
 
 def choose(records: Iterable[Record]) -> Fields:
-    seen: dict[str, _Seen] = {}
+    """Return the fields that hold the features of these records, in the order of the columns."""
+    seen: dict[str, _FeatureStats] = {}
     for record in records:
         for key, feature in record.features.items():
             if type(feature) in KINDS:
-                seen.setdefault(key, _Seen()).add(feature, record.layout.get(key, ""))
-    found = [seen[key].as_field(key) for key in sorted(seen)]
-    if not any(one.roles[0] for one in found):  # a schema that tells no roles
-        first = next((one for one in found if one.type == "image"), None)
-        found = [one._replace(roles=("image",)) if one is first else one for one in found]
-    return tuple(_named(_with_boxes_joined(found)))
+                seen.setdefault(key, _FeatureStats()).add(feature, record.layout.get(key, ""))
+    fields = [seen[key].as_field(key) for key in sorted(seen)]
+    if not any(one.roles[0] for one in fields):  # a schema that reports no roles
+        first = next((one for one in fields if one.type == "image"), None)
+        fields = [one._replace(roles=("image",)) if one is first else one for one in fields]
+    return tuple(_name_fields(_join_box_fields(fields)))
 
 
-def _content(value: bytes) -> str:
+def _content_type(value: bytes) -> str:
+    """Return the image format of a value, or else "string" or "binary"."""
     if not _CONTROL.search(value[: 2**12].decode("utf-8", "ignore")):
         return "binary" if _CONTROL.search(value.decode("utf-8", "surrogateescape")) else "string"
     try:
@@ -107,36 +116,39 @@ def _content(value: bytes) -> str:
         return "binary"
 
 
-def _with_boxes_joined(found: list[Field]) -> list[Field]:
-    """Boxes are given in pixels, so they need an image that tells its size."""
-    roles = {one: Role.parse(one.roles[0]) for one in found}
+def _join_box_fields(fields: list[Field]) -> list[Field]:
+    """Join the four box coordinates in one field, if an image gives the size to scale them by."""
+    roles = {one: Role.parse(one.roles[0]) for one in fields}
     parts = [one for one, role in roles.items() if role.name == "box" and not role.of]
     coordinates = [name for one in parts for name in roles[one].coordinates]
-    sized = any(one.roles == ("image",) and one.type == "image" and not one.many for one in found)
+    has_size = any(
+        one.roles == ("image",) and one.type == "image" and not one.many for one in fields
+    )
     kinds = {one.type for one in parts}
-    if not (sized and len(coordinates) == len({*coordinates}) == 4 and len(kinds) == 1):
-        return found
-    keys, own_roles = tuple(p.keys[0] for p in parts), tuple(p.roles[0] for p in parts)
-    box = Field(BOX, keys, own_roles, kinds.pop(), many=True)
-    return [box, *(one for one in found if one not in parts)]
+    if not (has_size and len(coordinates) == len({*coordinates}) == 4 and len(kinds) == 1):
+        return fields
+    keys, box_roles = tuple(p.keys[0] for p in parts), tuple(p.roles[0] for p in parts)
+    box = Field(BOX, keys, box_roles, kinds.pop(), many=True)
+    return [box, *(one for one in fields if one not in parts)]
 
 
-def _named(found: list[Field]) -> Iterator[Field]:
+def _name_fields(fields: list[Field]) -> Iterator[Field]:
+    """Yield the fields in order, each with a distinct name: Hugging Face's, where it has one."""
     taken = {OBJECTS, EXTRA}
-    usual = dict(_NAMES)
-    if not any(one.roles == ("object label",) for one in found):
+    usual = dict(_NAMES_BY_ROLE)
+    if not any(one.roles == ("object label",) for one in fields):
         usual["object text"] = CATEGORY
     order = list(usual.values())
 
-    def wanted(one: Field) -> str:
+    def usual_name(one: Field) -> str:
         fits = one.roles != ("image",) or one.type == "image"
         return one.name or (usual.get(one.roles[0], "") if fits else "")
 
-    for one in sorted(found, key=lambda one: [*order, ""].index(wanted(one))):
-        name, number = wanted(one), 1
+    for one in sorted(fields, key=lambda one: [*order, ""].index(usual_name(one))):
+        name, number = usual_name(one), 1
         if not name or name in taken:
-            taken |= {BOX, IMAGE}  # these are read in ways of their own
-            name = _name_for(one.keys[0], Role.parse(one.roles[0]))
+            taken |= {BOX, IMAGE}  # these are read in special ways
+            name = _name_from_key(one.keys[0], Role.parse(one.roles[0]))
         stem = name
         while name in taken:
             number += 1
@@ -145,13 +157,14 @@ def _named(found: list[Field]) -> Iterator[Field]:
         yield one._replace(name=name)
 
 
-def _name_for(key: str, role: Role) -> str:
+def _name_from_key(key: str, role: Role) -> str:
     per_object = role.is_per_object and not role.of
     if key == "image/source_id":
         return "image_id"
-    own = re.sub(r"^(image/|json/)?" + "(objects?/)?" * per_object, "", key)
-    name = re.sub(r"\W+", "_", own.lower()).encode()[:_LONGEST_NAME].decode("utf-8", "ignore")
-    return f"{OBJECTS}." * per_object + (name.strip("_") or "feature")
+    name = re.sub(r"^(image/|json/)?(objects?/)?" if per_object else r"^(image/|json/)?", "", key)
+    name = re.sub(r"\W+", "_", name.lower()).encode()[:_LONGEST_NAME].decode("utf-8", "ignore")
+    name = name.strip("_") or "feature"
+    return f"{OBJECTS}.{name}" if per_object else name
 
 
 def to_json(fields: Fields) -> str:
@@ -160,23 +173,25 @@ def to_json(fields: Fields) -> str:
 
 @lru_cache(64)
 def from_json(text: str | bytes) -> Fields:
+    """Parse the fields that a shard stores. Raises `DataError` if they cannot be read."""
     try:
-        found = [Field(**one) for one in json.loads(text)]
-        return tuple(one._replace(keys=tuple(one.keys), roles=tuple(one.roles)) for one in found)
+        fields = [Field(**one) for one in json.loads(text)]
+        return tuple(one._replace(keys=tuple(one.keys), roles=tuple(one.roles)) for one in fields)
     except (ValueError, TypeError):
         hint = "fetch it again, or upgrade tfrecipes-datasets if a newer one wrote it"
         raise DataError("its list of fields cannot be read", hint) from None
 
 
 def nested(flat: dict[str, Any]) -> dict[str, Any]:
-    """With what belongs to objects under `objects`."""
-    found: dict[str, Any] = {}
+    """Return values by field name, with those of `objects.NAME` inside `objects`."""
+    result: dict[str, Any] = {}
     for name, value in flat.items():
-        group, dot, own = name.rpartition(".")
-        (found.setdefault(group, {}) if dot else found)[own] = value
-    return found
+        group, dot, member = name.rpartition(".")
+        (result.setdefault(group, {}) if dot else result)[member] = value
+    return result
 
 
 def flattened(values: dict[str, Any]) -> dict[str, Any]:
+    """Return the values with those inside `objects` also under `objects.NAME`."""
     inner = values.get(OBJECTS) or {}
     return values | {f"{OBJECTS}.{name}": value for name, value in inner.items()}

@@ -1,4 +1,4 @@
-"""A record as the values of its fields, and back, without losing a feature, a kind or a bit."""
+"""Converts a record to the values of its fields and back, losing no feature, kind or bit."""
 
 import json
 import math
@@ -12,19 +12,34 @@ from tfrecipes.containers import Record, Role, Sidecars
 from tfrecipes_datasets.common.fields import BOX, EXTRA, IMAGE, KINDS, Field, Fields
 
 _USE_EXAMPLES = "container=tfrecord and container=arrayrecord hold it"
-_HIDDEN = (
+_IN_EXTRA = (
     f"does not fit the fields that a sample of records gave, so it went into {EXTRA}, "
     "which only tfrecipes reads (raise sample)"
 )
-_RAW = "holds raw pixels, which other readers do not take for an image (add format=png)"
-_TURNED = (
+_RAW_WARNING = "holds raw pixels, which other readers do not take for an image (add format=png)"
+_EXIF_WARNING = (
     "Hugging Face turns this image by its EXIF orientation, "
     "but its annotations refer to the stored pixels"
 )
+Size = tuple[int, int]
+# For each coordinate: its axis, and its shares of the box's start and of its extent.
+_COORDINATES = {
+    "xmin": (0, 1, 0),
+    "xmax": (0, 1, 1),
+    "xcenter": (0, 1, 0.5),
+    "width": (0, 0, 1),
+    "ymin": (1, 1, 0),
+    "ymax": (1, 1, 1),
+    "ycenter": (1, 1, 0.5),
+    "height": (1, 0, 1),
+}
 
 
 def values_of(fields: Fields, record: Record) -> dict[str, Any]:
-    """By the name of the field. Those of absent features are left out."""
+    """Return a record's values by field name. What no field holds exactly goes under `EXTRA`.
+
+    Raises `DataError` for a record that is not an Example.
+    """
     try:
         rest: dict[str, Any] = dict(record.features)
     except DataError as error:
@@ -36,9 +51,9 @@ def values_of(fields: Fields, record: Record) -> dict[str, Any]:
     for field in fields:
         try:
             if field.name == BOX:
-                value, is_exact = _boxes(field, rest, values[IMAGE])
+                value, is_exact = _box_value(field, rest, values[IMAGE])
             else:
-                value, is_exact = _value(field, rest[field.keys[0]])
+                value, is_exact = _field_value(field, rest[field.keys[0]])
         except (KeyError, ValueError, DataError):
             continue
         values[field.name] = value
@@ -47,46 +62,49 @@ def values_of(fields: Fields, record: Record) -> dict[str, Any]:
             if not is_exact:
                 inexact[key] = feature
         if field.roles[0] == "image" and field.type != "image":
-            note(f"{field.keys[0]} {_RAW}")
+            note(f"{field.keys[0]} {_RAW_WARNING}")
     for key, feature in rest.items():
         if feature is not None and type(feature) not in KINDS:
             what = f"{key} is a feature list of a SequenceExample"
             raise DataError(f"this container has no place for it: {what}", _USE_EXAMPLES)
         if feature:
-            note(f"{key} {_HIDDEN}")
+            note(f"{key} {_IN_EXTRA}")
     if rest or inexact:
         values[EXTRA] = Record(features=rest | inexact).payload
     return values
 
 
 def features_of(fields: Fields, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the features that `values_of` made these values from."""
     features: dict[str, Any] = {}
     for field in fields:
         if (value := values.get(field.name)) is None:
             continue
-        own = value if field.many else [value]
+        members = value if field.many else [value]
         if field.name == BOX:
-            features |= from_pixels(field, value, Image.from_bytes(values[IMAGE]).size)
+            features |= _from_pixel_boxes(field, value, Image.from_bytes(values[IMAGE]).size)
         elif field.type == "int64":
-            features[field.keys[0]] = Ints(own)
+            features[field.keys[0]] = Ints(members)
         elif field.type == "float32":
-            features[field.keys[0]] = Floats(array("f", own))
+            features[field.keys[0]] = Floats(array("f", members))
         else:
-            features[field.keys[0]] = Bytes(map(str.encode, own) if field.type == "string" else own)
+            features[field.keys[0]] = Bytes(
+                map(str.encode, members) if field.type == "string" else members
+            )
     extra = values.get(EXTRA)
     return features | Record(extra).features if extra else features
 
 
-def with_layout(beside: Sidecars, fields: Fields | None) -> Sidecars:
-    """Tells the schema which feature is what, in case their keys do not."""
+def with_layout(sidecars: Sidecars, fields: Fields | None) -> Sidecars:
+    """Add the fields' roles to the sidecars, for a schema that cannot infer them from keys."""
     pairs = (pair for one in fields or () for pair in zip(one.keys, one.roles, strict=True))
     layout = {key: role for key, role in pairs if role}
     texts = {"layout.json": json.dumps(layout)} if layout else {}
-    return beside._replace(texts={**beside.texts, **texts})
+    return sidecars._replace(texts={**sidecars.texts, **texts})
 
 
-def _value(field: Field, feature: Any) -> tuple[Any, bool]:
-    """And whether it gives the feature back. Raises `ValueError` if the field cannot hold it."""
+def _field_value(field: Field, feature: Any) -> tuple[Any, bool]:
+    """Return a feature's value, and whether that is exact. Raises `ValueError` if none fits."""
     kind = KINDS.get(type(feature))
     is_exact = kind == (field.type if field.type in ("int64", "float32") else "binary")
     if not (is_exact or (kind, field.type) == ("int64", "float32")):
@@ -101,39 +119,26 @@ def _value(field: Field, feature: Any) -> tuple[Any, bool]:
     return value, is_exact
 
 
-def _boxes(field: Field, features: Mapping[str, Any], data: bytes) -> tuple[Any, bool]:
-    own = {key: features[key] for key in field.keys}
-    if any(KINDS.get(type(feature)) != field.type for feature in own.values()):
+def _box_value(field: Field, features: Mapping[str, Any], data: bytes) -> tuple[Any, bool]:
+    """Return the boxes in pixels, and whether they are exact. Raises `ValueError` if unfit."""
+    coordinates = {key: features[key] for key in field.keys}
+    if any(KINDS.get(type(feature)) != field.type for feature in coordinates.values()):
         raise ValueError
-    if not any(own.values()):
+    if not any(coordinates.values()):
         return [], True
     image = Image.from_bytes(data)
     if image.header.orientation != 1:
-        note(_TURNED)
-    exact = to_pixels(field, own, image.size)
+        note(_EXIF_WARNING)
+    exact = _to_pixel_boxes(field, coordinates, image.size)
     if not all(math.isfinite(sum(box)) for box in exact):
         raise ValueError
     if field.type == "float32":
-        own = {key: array("f", feature).tolist() for key, feature in own.items()}
+        coordinates = {key: array("f", feature).tolist() for key, feature in coordinates.items()}
     # 12.0 is plainer than 12.0000005, if both stand for the same float32.
     short = [[round(value, 3) for value in box] for box in exact]
-    if from_pixels(field, short, image.size) == own:
+    if _from_pixel_boxes(field, short, image.size) == coordinates:
         return short, True
-    return exact, from_pixels(field, exact, image.size) == own
-
-
-Size = tuple[int, int]
-# Of each coordinate: its axis, and how much it holds of the box's start and of its extent.
-_COORDINATES = {
-    "xmin": (0, 1, 0),
-    "xmax": (0, 1, 1),
-    "xcenter": (0, 1, 0.5),
-    "width": (0, 0, 1),
-    "ymin": (1, 1, 0),
-    "ymax": (1, 1, 1),
-    "ycenter": (1, 1, 0.5),
-    "height": (1, 0, 1),
-}
+    return exact, _from_pixel_boxes(field, exact, image.size) == coordinates
 
 
 @lru_cache(16)
@@ -141,17 +146,18 @@ def _roles(field: Field) -> list[Role]:
     return list(map(Role.parse, field.roles))
 
 
-def to_pixels(field: Field, features: Mapping[str, Any], size: Size) -> list[list[float]]:
-    """Raises `ValueError` if the lists differ in length."""
+def _to_pixel_boxes(field: Field, features: Mapping[str, Any], size: Size) -> list[list[float]]:
+    """Return x, y, width and height in pixels. Raises `ValueError` if lengths differ."""
     axes: tuple[list[Any], list[Any]] = [], []
     for key, role in zip(field.keys, _roles(field), strict=True):
         values = array("f", features[key]) if type(features[key]) is Floats else features[key]
         for position, name in enumerate(role.coordinates):
             axis, *shares = _COORDINATES[name]
             scale = 1 if role.in_pixels else size[1 - axis]
-            own = values[position :: len(role.coordinates)]
-            axes[axis].append((*shares, [value * scale for value in own]))
+            column = values[position :: len(role.coordinates)]
+            axes[axis].append((*shares, [value * scale for value in column]))
     starts, extents = [], []
+    # Each axis has two equations, share of start + share of extent = value. (+ 0.0 clears -0.0)
     for (a, b, first), (c, d, second) in axes:
         pairs, divisor = list(zip(first, second, strict=True)), a * d - b * c
         starts.append([(d * p - b * q) / divisor + 0.0 for p, q in pairs])
@@ -159,7 +165,8 @@ def to_pixels(field: Field, features: Mapping[str, Any], size: Size) -> list[lis
     return list(map(list, zip(*starts, *extents, strict=True)))
 
 
-def from_pixels(field: Field, boxes: list[list[float]], size: Size) -> dict[str, Any]:
+def _from_pixel_boxes(field: Field, boxes: list[list[float]], size: Size) -> dict[str, Any]:
+    """Return the features of boxes that are given as x, y, width and height in pixels."""
     features: dict[str, Any] = {}
     for key, role in zip(field.keys, _roles(field), strict=True):
         scales = (1, 1) if role.in_pixels else size[::-1]
