@@ -364,3 +364,12 @@ def test_an_output_that_cannot_be_written_is_explained(monkeypatch):
     monkeypatch.setattr(os, "mkdir", deny)
     with pytest.raises(tfrecipes.Error, match="out: Permission denied\nhint: choose an output"):
         tfrecipes.write(rows(), "out")
+
+
+def test_a_row_has_the_stamp_that_release_0_2_0_gave_it():
+    black, reader = np.zeros((2, 2), np.uint8), Rows(masks=("m",))
+    row = {"image": black, "m": black, "label": "cat", "n": 1, "w": 0.5, "s": "a", "gap": None}
+    (item,) = reader.with_spool(spool_rows([row], reader, ".")).scan(None).items
+    assert (item.key, item.size, item.label) == ("row 0", 215, 0)
+    digest = b"\xb2\x16Og\xdc\x89:\xf9\xf1\xa2DW"
+    assert item.data == (0, "row 0", None, digest, 7892238888040358502)
