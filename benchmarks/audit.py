@@ -13,7 +13,7 @@ from PIL import ImageEnhance
 
 from tfrecipes import Image, Sample
 from tfrecipes.builtin.codecs import OpenCV
-from tfrecipes.contracts.conversion import running
+from tfrecipes.contracts.conversion import as_running_codec
 from tfrecipes.imaging.similarity import SIGNATURE, Signatures, kept_for
 from tfrecipes.model.images.decoding import current_codec
 from tfrecipes.model.images.duplicates import signature_of
@@ -38,7 +38,7 @@ COPIES: dict[str, Callable[[Pillow.Image], bytes]] = {
 def planted(folder: Path) -> None:
     """The folder must hold different photos."""
     files = [path.read_bytes() for path in sorted(folder.iterdir())]
-    current_codec.set(running(OpenCV()))  # a job's default
+    current_codec.set(as_running_codec(OpenCV()))  # a job's default
     signature_of(Sample(Image.from_bytes(files[0])))  # which loads the libraries
     started = time.process_time()
     signatures = [signature_of(Sample(Image.from_bytes(data))) for data in files]

@@ -6,7 +6,7 @@ from tfrecipes import Image, Sample
 from tfrecipes.base.limits import using
 from tfrecipes.base.notes import collecting
 from tfrecipes.builtin.codecs import OpenCV
-from tfrecipes.contracts.conversion import running, with_formats_of
+from tfrecipes.contracts.conversion import as_running_codec, with_formats_of
 from tfrecipes.model.images.decoding import current_codec
 from tfrecipes.model.images.encoder import Encoder
 
@@ -28,13 +28,17 @@ def stored(data, *transforms, codec=None, from_files=True, **settings):
     codec = codec or OpenCV()
     encoder = Encoder(
         SimpleNamespace(**DEFAULTS | settings),
-        running(codec),
+        as_running_codec(codec),
         from_files=from_files,
         new_keys=from_files,
         rgb=False,
         default_format="keep",
     )
-    with using(current_codec, running(codec)), with_formats_of(codec), collecting() as notes:
+    with (
+        using(current_codec, as_running_codec(codec)),
+        with_formats_of(codec),
+        collecting() as notes,
+    ):
         sample = Sample(Image.from_bytes(data))
         if from_files:
             sample = sample.turn(sample.image.header.orientation)

@@ -14,8 +14,17 @@ from .base.package import __version__ as __version__
 from .builtin.codecs import OpenCV as OpenCV
 from .config.registry import hookimpl as hookimpl
 from .config.registry import registry as registry
+from .contracts.conversion import Codec as Codec
+from .contracts.conversion import Executor as Executor
 from .contracts.conversion import Listing as Listing
+from .contracts.conversion import Metric as Metric
+from .contracts.conversion import Reader as Reader
+from .contracts.conversion import Schema as Schema
+from .contracts.conversion import Transform as Transform
+from .contracts.file_formats import Container as Container
 from .contracts.file_formats import Export as Export
+from .contracts.file_formats import ExportedSample as ExportedSample
+from .contracts.file_formats import Exporter as Exporter
 from .contracts.registry import Registry as Registry
 from .engine.runner import Result as Result
 from .imaging.formats import Encoding as Encoding
@@ -27,6 +36,7 @@ from .model.objects import Objects as Objects
 from .model.records.features import Bytes as Bytes
 from .model.records.features import Floats as Floats
 from .model.records.features import Ints as Ints
+from .model.records.features import Steps as Steps
 from .model.sample import Sample as Sample
 from .storage.file import File as File
 from .storage.input import Input as Input

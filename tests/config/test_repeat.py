@@ -60,7 +60,7 @@ def test_a_bare_update_gives_the_shards_of_a_fresh_build_and_says_so(capsys):
     settings = SMALL | {
         "transforms": ["select", "relabel", "resize"],
         "select": {"exclude": "bad.txt"},
-        "relabel": {"classes": {1: "${hound}"}},
+        "relabel": {"classes": {1: "${hound}", "cat": "kitten"}},
         "codec": "pil",
         "schema": {"rgb": True},
         "container": "parquet",

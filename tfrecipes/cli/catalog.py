@@ -1,4 +1,4 @@
-"""`tfrecipes list`: recipes, plugins and settings."""
+"""The commands that show what is available: `list`, and tab completion."""
 
 import os
 from argparse import ArgumentParser
@@ -12,32 +12,36 @@ from tfrecipes.config.registry import not_found, take_warnings
 
 
 def list_(arguments: list[str]) -> int:
+    """Print an overview of the recipes and plugins, one of them in full, or the root settings."""
     parser = ArgumentParser("tfrecipes list", description="Show recipes, plugins and settings.")
     parser.add_argument("name", nargs="?", help="a kind such as `readers`, a name, or `settings`")
     wanted = parser.parse_args(arguments).name
     for warning in take_warnings():
         terminal.warn(warning)
     if wanted == "settings":
-        terminal.show(_in_full(catalog.root_settings()))
+        terminal.show(_explain_settings(catalog.root_settings()))
         return 0
-    described = catalog.described()
+    descriptions = catalog.describe_all()
     if wanted is None or wanted.removesuffix("s") in catalog.KINDS:
         for kind in [wanted.removesuffix("s")] if wanted else catalog.KINDS:
-            terminal.show([f"{kind}s", *_overview([d for d in described if d.kind == kind]), ""])
+            terminal.show([f"{kind}s", *_overview([d for d in descriptions if d.kind == kind]), ""])
         terminal.show(["`tfrecipes list NAME` explains one; `tfrecipes list settings`, the rest."])
         return 0
-    if not (matches := [entry for entry in described if entry.name == wanted]):
+    if not (matches := [entry for entry in descriptions if entry.name == wanted]):
         raise not_found(
-            "recipe or plugin", wanted, did_you_mean(wanted, {d.name for d in described})
+            "recipe or plugin", wanted, did_you_mean(wanted, {d.name for d in descriptions})
         )
     for entry in matches:
-        body = entry.text.splitlines() if entry.kind == "recipe" else _in_full(entry.settings)
+        body = (
+            entry.text.splitlines() if entry.kind == "recipe" else _explain_settings(entry.settings)
+        )
         terminal.show([f"{entry.kind} {entry.name} ({entry.package}): {entry.purpose}"])
         terminal.show([*(f"  {line}" for line in body), ""])
     return 0
 
 
-def _overview(entries: list[catalog.Described]) -> list[str]:
+def _overview(entries: list[catalog.Description]) -> list[str]:
+    """Return a table of names, purposes and defaults. A long list of settings is shown once."""
     rows = []
     first_with: dict[tuple[str, ...], str] = {}
     for entry in entries:
@@ -51,7 +55,8 @@ def _overview(entries: list[catalog.Described]) -> list[str]:
     return table(rows)
 
 
-def _in_full(settings: list[catalog.Setting]) -> list[str]:
+def _explain_settings(settings: list[catalog.Setting]) -> list[str]:
+    """Return each setting's default, type and meaning, as lines."""
     lines = []
     for setting in settings:
         lines += [f"{setting.key}={setting.default}  ({setting.accepts})"]
@@ -71,9 +76,10 @@ _USAGE = 'add this to your shell\'s start-up file: eval "$(tfrecipes completion 
 
 
 def completion(arguments: list[str]) -> int:
+    """Print a shell's completion script, or answer that script's query."""
     action = arguments[0].removeprefix("install=") if arguments else ""
     if action.startswith("query"):
-        terminal.show(completions(os.environ.get("COMP_LINE", "")))
+        terminal.show(_completions(os.environ.get("COMP_LINE", "")))
     elif action in _SCRIPTS:
         print(_SCRIPTS[action])
     elif action in ("-h", "--help"):
@@ -83,18 +89,19 @@ def completion(arguments: list[str]) -> int:
     return 0
 
 
-def completions(line: str) -> list[str]:
-    from tfrecipes.config import catalog
-
+def _completions(line: str) -> list[str]:
+    """Return the ways to complete the last word of a command line."""
     *before, word = line.split(" ")
     if len(before) > 1 and before[1] in COMMANDS:
         return []
-    chosen = dict(w.lstrip("+").partition("=")[::2] for w in before if "=" in w)
-    choices = catalog.choices(chosen)
+    chosen = dict(argument.lstrip("+").split("=", 1) for argument in before if "=" in argument)
+    choices = catalog.completion_choices(chosen)
     key, equals, typed = word.partition("=")
     if equals:
-        opening = typed[: max(typed.rfind("["), typed.rfind(",")) + 1]  # of a list or a sweep
-        options = [f"{key}={opening}{value}" for value in choices.get(key.lstrip("+"), ())]
+        earlier_values = typed[
+            : max(typed.rfind("["), typed.rfind(",")) + 1
+        ]  # of a list or a sweep
+        options = [f"{key}={earlier_values}{value}" for value in choices.get(key.lstrip("+"), ())]
     else:
         options = [f"{key}=" for key in (*choices, "+recipe")]
         options += COMMANDS if len(before) < 2 else ()

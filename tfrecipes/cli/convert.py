@@ -1,4 +1,4 @@
-"""`tfrecipes key=value ...`: runs a job or a sweep."""
+"""The commands that convert: `tfrecipes key=value ...`, and `tfrecipes resize`."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from tfrecipes.base.errors import ConfigError, Error
 from tfrecipes.base.text import count, did_you_mean, format_size
 from tfrecipes.cli import terminal
 from tfrecipes.cli.main import COMMANDS
-from tfrecipes.cli.reporting import Progress, announced_input, listing_lines, summary
+from tfrecipes.cli.reporting import Progress, announced_input, listing_reporter, summary
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.registry import RECIPES_VARIABLE, entries, take_warnings
 from tfrecipes.config.request import from_arguments, from_keywords
@@ -20,8 +20,9 @@ from tfrecipes.storage.input import listing_progress
 
 
 def run(arguments: list[str]) -> int:
-    flags, settings = _divide(arguments)
-    listing_progress.set(listing_lines())
+    """Run the job or the sweep that the arguments describe, and print its summary."""
+    flags, settings = _split_flags(arguments)
+    listing_progress.set(listing_reporter())
     for warning in take_warnings():
         terminal.warn(warning)
     hydra = [s for s in settings if s.lstrip("+~").startswith(("hydra.", "hydra/"))]
@@ -42,8 +43,8 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _divide(arguments: list[str]) -> tuple[set[str], list[str]]:
-    """Flags may stand anywhere among the settings."""
+def _split_flags(arguments: list[str]) -> tuple[set[str], list[str]]:
+    """Return the flags and the settings, which may be mixed. `--config-dir` is applied here."""
     flags: set[str] = set()
     settings: list[str] = []
     rest = iter(arguments)
@@ -68,15 +69,15 @@ def _divide(arguments: list[str]) -> tuple[set[str], list[str]]:
             raise ConfigError(f"{argument} is a recipe, not a command", f"write +recipe={argument}")
         elif argument is arguments[0] and argument.isalpha():
             raise ConfigError(f"there is no command {argument}", did_you_mean(argument, COMMANDS))
-        elif settings and (merged := _rejoined(settings[-1], argument)):
+        elif settings and (merged := _undo_brace_expansion(settings[-1], argument)):
             settings[-1] = merged
         else:
             settings.append(argument)
     return flags, settings
 
 
-def _rejoined(before: str, argument: str) -> str | None:
-    """Bash expands an unquoted `splits={a:1,b:2}` into `splits=a:1 splits=b:2`."""
+def _undo_brace_expansion(before: str, argument: str) -> str | None:
+    """Join `splits=a:1 splits=b:2`, which bash made of `splits={a:1,b:2}`. Else return None."""
     first = re.fullmatch(r"([\w.+]+)=\{?([\w-]+:(?!//)[^{}]+)\}?", before)
     if first and re.fullmatch(rf"{re.escape(first[1])}=[\w-]+:[^{{}}]+", argument):
         return f"{first[1]}={{{first[2]},{argument.partition('=')[2]}}}"
@@ -84,12 +85,15 @@ def _rejoined(before: str, argument: str) -> str | None:
 
 
 class _LinePerFile(Progress):
+    """Also prints a line for each finished shard, as the original script does."""
+
     def shard_done(self, name: str, records: int, input_bytes: int, size: int) -> None:
         before, after = (format_size(total / max(records, 1)) for total in (input_bytes, size))
         terminal.show([f"{name}: {count(records, 'image')}, mean size {before} => {after}"])
 
 
 def resize(arguments: list[str]) -> int:
+    """Run the recipe `imagenet_upscale` with the flags of Dell's resize_tfrecords_mpi.py."""
     parser = ArgumentParser(
         "tfrecipes resize",
         description="Resize the images of ImageNet TFRecords. Under mpirun, ranks share the files.",

@@ -36,6 +36,7 @@ COMMANDS = {
 }
 
 INTERRUPTED = 130
+# What a worker imports while it waits for its first task.
 _PRELOAD = (
     "tfrecipes.engine.parts",
     "tfrecipes.builtin.schemas.named",
@@ -50,7 +51,7 @@ Convert or rewrite (settings are key=value):
   tfrecipes +recipe=imagenet_resize codec=opencv with no input, a recipe runs on a demo set
   tfrecipes +recipe=resize input='data/train-*' output=small resize.size=320
   tfrecipes +recipe=shrink input=raw output=jpeg raw pixels to JPEG
-  tfrecipes +recipe=reshard input=damaged output=mended on_error=skip
+  tfrecipes +recipe=reshard input=damaged output=repaired on_error=skip
   tfrecipes +recipe=merge 'input=[pets,wild]' output=all
   tfrecipes recipe=./mine.yaml input=... output=...
 
@@ -87,6 +88,7 @@ Exit status: 0 done, 1 bad data or I/O failure, 2 bad usage or settings, 130 int
 
 
 def main(arguments: list[str]) -> int:
+    """Run a command, report any failure, and return the exit status."""
     if "--debug" in arguments:
         arguments = [argument for argument in arguments if argument != "--debug"]
         os.environ["TFRECIPES_DEBUG"] = "1"
@@ -138,6 +140,7 @@ def _call(function: str, arguments: list[str]) -> int:
 
 
 def _start_workers_early(arguments: list[str]) -> None:
+    """Start workers while Hydra is imported, unless the arguments may call for other ones."""
     from tfrecipes.base.processes import start_spares, usable_cores
 
     if not any(word.startswith(("-", "workers=", "executor=")) for word in arguments):
@@ -145,6 +148,7 @@ def _start_workers_early(arguments: list[str]) -> None:
 
 
 def entry_point() -> NoReturn:
+    """Tune the interpreter, run the command in `sys.argv`, and exit."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow the start
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(50_000)  # imports and plans make many objects, and no garbage

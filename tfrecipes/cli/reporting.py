@@ -1,4 +1,4 @@
-"""Says what a job will read, where the user has not."""
+"""What the command line says about a job: its input, its progress, and a closing summary."""
 
 import sys
 import time
@@ -25,12 +25,14 @@ def announced_input(prepared: Prepared) -> Input:
     return source
 
 
-_FIRST_LINE, _NEXT_LINE = 2.0, 10.0  # seconds
-_SETTLED = 1.5  # seconds of work, before which the pace says little
+_FIRST_LINE_SECONDS, _NEXT_LINE_SECONDS = 2.0, 10.0
+_WARM_UP_SECONDS = 1.5  # before this, the pace says little
 _MANY_FILES = 10_000
 
 
 class Progress(Observer):
+    """Shows a progress bar on a terminal, and plain lines anywhere else."""
+
     def __init__(self, prefix: str = "", *, bar: bool = True) -> None:
         super().__init__()
         self._prefix, self._wants_bar = prefix, bar and sys.stderr.isatty()
@@ -46,7 +48,7 @@ class Progress(Observer):
     def start(self, weight: int) -> None:
         self._total, self._done, self._samples = weight, 0.0, 0
         self._started = time.monotonic()
-        self._next_line = self._started + _FIRST_LINE
+        self._next_line = self._started + _FIRST_LINE_SECONDS
         self._first: tuple[float, float] | None = None  # when work was first reported, and how much
         if self._wants_bar and weight:
             from rich import progress
@@ -67,7 +69,7 @@ class Progress(Observer):
         if self._bar:
             self._bar.update(self._task, completed=self._done, description=self._status())
         elif time.monotonic() >= self._next_line or self._done >= self._total * (1 - 1e-9) > 0:
-            self._next_line = time.monotonic() + _NEXT_LINE
+            self._next_line = time.monotonic() + _NEXT_LINE_SECONDS
             self.say(self._status())
 
     def stop(self) -> None:
@@ -79,27 +81,28 @@ class Progress(Observer):
         elapsed = max(time.monotonic() - self._started, 1e-3)
         share = min(1, self._done / self._total) if self._total else 1
         rate = self._samples / elapsed
-        return f"{share:4.0%}  {count(self._samples, 'sample')}  {rate:,.0f}/s  {self._left(share)}"
+        samples = count(self._samples, "sample")
+        return f"{share:4.0%}  {samples}  {rate:,.0f}/s  {self._time_left(share)}"
 
-    def _left(self, share: float) -> str:
-        """By the pace since the first report, which also paid for starting the workers."""
+    def _time_left(self, share: float) -> str:
+        """Estimate the time left by the pace since the first report, when the workers were up."""
         since, before = self._first or (time.monotonic(), self._done)
         seconds, done = time.monotonic() - since, self._done - before
         if share > 1 - 1e-9:
             return "done"
-        if seconds < _SETTLED or done <= 0:
+        if seconds < _WARM_UP_SECONDS or done <= 0:
             return "estimating"
         return f"{format_duration(seconds * (self._total - self._done) / done)} left"
 
 
-def listing_lines() -> Callable[[int], None]:
-    """For `listing_progress`: says now and then how many files have been found."""
-    due = time.monotonic() + _FIRST_LINE
+def listing_reporter() -> Callable[[int], None]:
+    """Return a callback for `listing_progress` that prints the count of files now and then."""
+    due = time.monotonic() + _FIRST_LINE_SECONDS
 
     def report(files: int) -> None:
         nonlocal due
         if files >= _MANY_FILES and time.monotonic() >= due:
-            due = time.monotonic() + _FIRST_LINE
+            due = time.monotonic() + _FIRST_LINE_SECONDS
             terminal.tell(f"listing: {count(files, 'file')} so far")
 
     return report
@@ -109,19 +112,9 @@ _REASONS_SHOWN = 5
 
 
 def summary(result: Result) -> list[str]:
+    """Return the lines that close a run: counts, sizes, rejects, and what to do next."""
     if result.dry_run:
-        return [
-            f"Dry run on {count(result._sampled, 'sample')}; nothing was written. Projected:",
-            f"  records  {result.records:,} ({result.rejected:,} rejected)",
-            f"  size     {format_size(result.bytes)} ± {format_size(result.bytes_error)}, from "
-            f"{format_size(result.input_bytes)}{_ratio(result)}",
-            f"  time     {format_duration(result.seconds)}",
-            *(
-                ["", *table([["feature", "role", "will be"], *map(list, result._feature_changes)])]
-                if result._feature_changes
-                else []
-            ),
-        ]
+        return _dry_run_summary(result)
     reused = f" ({result.reused:,} finished earlier)" if result.reused else ""
     before = result.input_bytes / max(1, result.records + result.rejected)
     after, shards = result.bytes / max(1, result.records), count(len(result.shards), "shard")
@@ -152,15 +145,29 @@ def summary(result: Result) -> list[str]:
     return lines
 
 
+def _dry_run_summary(result: Result) -> list[str]:
+    lines = [
+        f"Dry run on {count(result._sampled, 'sample')}; nothing was written. Projected:",
+        f"  records  {result.records:,} ({result.rejected:,} rejected)",
+        f"  size     {format_size(result.bytes)} ± {format_size(result.bytes_error)}, from "
+        f"{format_size(result.input_bytes)}{_ratio(result)}",
+        f"  time     {format_duration(result.seconds)}",
+    ]
+    if result._feature_changes:
+        lines += ["", *table([["feature", "role", "will be"], *map(list, result._feature_changes)])]
+    return lines
+
+
 def _ratio(result: Result) -> str:
     return f" ({result.bytes / result.input_bytes:.2f}×)" if result.input_bytes else ""
 
 
 def _why_larger(result: Result) -> str:
-    tally = result._stats
-    if tally.grew and 10 * tally.grew.total() >= result.records:
-        return tally.grew.most_common(1)[0][0]
-    reasons = [reason for reason, _ in tally.grew.most_common(1)]
-    reasons += ["the input was compressed"] if tally.inflated else []
+    """Return the main reason why the output is larger than the input."""
+    stats = result._stats
+    if stats.grew and 10 * stats.grew.total() >= result.records:
+        return stats.grew.most_common(1)[0][0]
+    reasons = [reason for reason, _ in stats.grew.most_common(1)]
+    reasons += ["the input was compressed"] if stats.inflated else []
     reasons = reasons or ["each record adds its keys, labels and checksums to the image"]
     return ", and ".join(filter(None, [*reasons, result._padding]))

@@ -1,4 +1,4 @@
-"""Lines for a person. Users' text is shown as text: nothing here reads markup or escapes."""
+"""Print lines for a person. Users' text stays text: nothing here reads markup or escapes."""
 
 import sys
 from collections.abc import Iterable
@@ -18,21 +18,23 @@ def _write(stream: TextIO, line: str) -> None:
 
 
 def show(lines: Iterable[str]) -> None:
-    """Results, on standard output."""
+    """Print results to standard output."""
     for line in lines:
         _write(sys.stdout, line)
 
 
 def tell(line: str) -> None:
-    """Progress and warnings, on standard error."""
+    """Print a line of progress to standard error."""
     _write(sys.stderr, line)
 
 
 def warn(message: str) -> None:
+    """Print a warning to standard error."""
     tell(f"warning: {message}")
 
 
 def report(error: Error) -> None:
+    """Print an error and its hint to standard error."""
     tell(f"error: {error.message}")
     if error.hint:
         tell(f"hint: {error.hint}")

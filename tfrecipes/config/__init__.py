@@ -1,1 +1,1 @@
-"""From recipes, arguments and installed plugins to a job."""
+"""Turns recipes, arguments and installed plugins into a job."""

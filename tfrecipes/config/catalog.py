@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.package import shipped
 from tfrecipes.config.registry import GROUPS, Registration, entries
-from tfrecipes.config.typed import choices_of, defaults_of, in_words, settings_of
+from tfrecipes.config.typed import choices_of, defaults_of, describe_type, settings_of
 from tfrecipes.contracts import registry
 from tfrecipes.engine.settings import Settings
 from tfrecipes.storage.text import decode_text
@@ -21,13 +21,17 @@ KINDS = ("recipe", *registry.KINDS)
 
 
 class Setting(NamedTuple):
+    """One setting, as its help shows it."""
+
     key: str
     default: str
     accepts: str
     meaning: str
 
 
-class Described(NamedTuple):
+class Description(NamedTuple):
+    """One plugin or recipe, as its help shows it."""
+
     kind: str
     name: str
     package: str
@@ -36,104 +40,87 @@ class Described(NamedTuple):
     text: str = ""  # of a recipe
 
 
-def described() -> list[Described]:
+def describe_all() -> list[Description]:
+    """Return a description of every recipe and plugin, ordered by kind and name."""
     return [_describe(entry) for kind in KINDS for entry in entries(kind).values()]
 
 
-def _describe(entry: Registration) -> Described:
-    if entry.kind == "recipe":
-        text = decode_text(entry.value.read_bytes())
+def _describe(registration: Registration) -> Description:
+    """Describe a recipe by its first comment, and a plugin by its docstrings."""
+    kind, name, package, value = registration
+    if kind == "recipe":
+        text = decode_text(value.read_bytes())
         comment = re.match(r"(?:#\s*@package.*\n)?#\s*(.*)", text)
-        return Described(
-            entry.kind,
-            entry.name,
-            entry.package.name,
-            comment[1].strip() if comment else "",
-            [],
-            text,
+        return Description(
+            kind, name, package.name, comment[1].strip() if comment else "", [], text
         )
-    plugin = entry.value
-    defaults, meanings = defaults_of(plugin), _meanings(plugin)
+    block = name if kind == "transform" else kind
+    defaults, meanings = defaults_of(value), _field_docstrings(value)
     settings = [
         Setting(
-            f"{_block(entry)}.{name}",
-            _as_typed(defaults[name]) if name in defaults else "???",
-            in_words(hint),
-            meanings.get(name, ""),
+            key=f"{block}.{field}",
+            default=_format_default(defaults[field]) if field in defaults else "???",
+            accepts=describe_type(hint),
+            meaning=meanings.get(field, ""),
         )
-        for name, hint in settings_of(plugin).items()
+        for field, hint in settings_of(value).items()
     ]
-    purpose = (inspect.getdoc(plugin) or "").partition("\n")[0]
-    return Described(
-        entry.kind,
-        entry.name,
-        entry.package.name,
-        "" if purpose.startswith(f"{plugin.__name__}(") else purpose,
-        settings,
-    )
+    purpose = (inspect.getdoc(value) or "").partition("\n")[0]
+    if purpose.startswith(f"{value.__name__}("):  # what dataclass writes in place of a docstring
+        purpose = ""
+    return Description(kind, name, package.name, purpose, settings)
 
 
-def _block(entry: Registration) -> str:
-    return entry.name if entry.kind == "transform" else entry.kind
-
-
-def _meanings(plugin: type) -> dict[str, str]:
-    """The string that follows each field in the source."""
+def _field_docstrings(plugin: type) -> dict[str, str]:
+    """Return the string that follows each field in the source of a class and its bases."""
     meanings = {}
     for owner in reversed(plugin.__mro__[:-1]):
         try:
             body: Any = ast.parse(textwrap.dedent(inspect.getsource(owner))).body[0]
         except (OSError, TypeError, SyntaxError):
             continue
-        for field, after in pairwise(body.body):
-            text = getattr(getattr(after, "value", None), "value", None)
-            if (
-                isinstance(field, ast.AnnAssign)
-                and isinstance(after, ast.Expr)
-                and isinstance(text, str)
-            ):
-                meanings[ast.unparse(field.target)] = " ".join(text.split())
+        for statements in pairwise(body.body):
+            match statements:
+                case ast.AnnAssign(target=target), ast.Expr(value=ast.Constant(value=str(text))):
+                    meanings[ast.unparse(target)] = " ".join(text.split())
     return meanings
 
 
-def _as_typed(value: Any) -> str:
+def _format_default(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), default=str).replace('"', "")
 
 
 def root_settings() -> list[Setting]:
+    """Return the root settings, each explained by the comment above it in conf/config.yaml."""
     text = (shipped("conf") / "config.yaml").read_text()
     hints = settings_of(Settings)
     return [
         Setting(
-            key, value.strip('"'), in_words(hints[key]) if key in hints else "a plugin", meaning
+            key,
+            value.strip('"'),
+            describe_type(hints[key]) if key in hints else "a plugin",
+            meaning,
         )
         for meaning, key, value in re.findall(r"# (.*)\n[ -]*(\w+): (.+)", text)
     ]
 
 
-def choices(chosen: Mapping[str, str]) -> dict[str, list[str]]:
-    """Every key that can be set, with its likely values, given the plugins chosen so far."""
+def completion_choices(typed: Mapping[str, str]) -> dict[str, list[str]]:
+    """Return every key that can be set with its likely values, given the arguments typed so far."""
+    from tfrecipes.config.recipes import chosen_plugins, load_recipes  # these import Hydra
+    from tfrecipes.config.request import Request
+
     keys = {name: choices_of(hint) for name, hint in settings_of(Settings).items()}
     keys |= {group: list(entries(kind)) for group, kind in GROUPS.items()}
     keys |= {"recipe": list(entries("recipe")), "transforms": list(entries("transform"))}
-    plugins = {
-        "schema": "auto",
-        "codec": "opencv",
-        "metric": "ssim",
-        "container": "tfrecord",
-        "executor": "local",
-    }
-    from tfrecipes.config.recipes import load_recipes
-
     try:
-        for recipe in load_recipes(chosen.get("recipe")):
-            plugins |= recipe.choices
+        recipes = load_recipes(typed.get("recipe"))
     except ConfigError:
-        pass  # the line is still being typed
-    blocks = dict(entries("transform"))
-    for group, name in {**plugins, **chosen}.items():
+        recipes = []  # its name is still being typed
+    blocks = entries("transform")
+    for group, name in (chosen_plugins(Request(), recipes) | dict(typed)).items():
         if group in GROUPS and name in entries(GROUPS[group]):
             blocks[group] = entries(GROUPS[group])[name]
-    for block, entry in blocks.items():
-        keys |= {f"{block}.{n}": choices_of(hint) for n, hint in settings_of(entry.value).items()}
+    for block, plugin in blocks.items():
+        keys |= {f"{block}.{n}": choices_of(hint) for n, hint in settings_of(plugin.value).items()}
     return keys

@@ -303,8 +303,16 @@ def _describe_settings(
         defaults = {NAME_KEY: root.choices.get(key), **defaults_of(type(plugin.instance))}
         resolved[key] = block
         if changed := {k: v for k, v in block.items() if k not in defaults or v != defaults[k]}:
-            chosen[key] = changed
+            chosen[key] = _with_sortable_keys(changed)
     return resolved, chosen
+
+
+def _with_sortable_keys(value: Any) -> Any:
+    """Turn a mapping's keys into text if they mix names and numbers: fingerprints sort them."""
+    if not isinstance(value, dict):
+        return value
+    is_mixed = len(set(map(type, value))) > 1
+    return {str(k) if is_mixed else k: _with_sortable_keys(member) for k, member in value.items()}
 
 
 def _previous_container(settings: Settings) -> Plugin[Any, Any] | None:

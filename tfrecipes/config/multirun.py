@@ -1,4 +1,8 @@
-"""Has Hydra's launcher run the jobs of a sweep: here, in other processes or on a cluster."""
+"""Run the jobs of a sweep through Hydra's launcher: here, in other processes or on a cluster.
+
+Hydra's only public way to a launcher is `hydra.main`, which takes over the process. So this calls
+the classes behind it, and Hydra's version is pinned.
+"""
 
 import contextlib
 import os
@@ -14,12 +18,13 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from tfrecipes.base.errors import ConfigError, Error, describe
 from tfrecipes.base.package import shipped
+from tfrecipes.config.recipes import escape_references
+from tfrecipes.config.request import parse_value
 from tfrecipes.storage import paths
 
 T = TypeVar("T")
@@ -28,7 +33,7 @@ _PARAMS = re.compile(r"\+*hydra\.sweeper\.params(?:\.([^=]+))?=(.*)", re.DOTALL)
 
 
 def without_params(overrides: list[str]) -> tuple[list[str], list[str]]:
-    """The settings that `hydra.sweeper.params` stands for, and Hydra's other overrides."""
+    """Return the settings that `hydra.sweeper.params` stands for, and Hydra's other overrides."""
     settings, others = [], []
     for override in overrides:
         if not (match := _PARAMS.fullmatch(override)):
@@ -36,51 +41,46 @@ def without_params(overrides: list[str]) -> tuple[list[str], list[str]]:
         elif match[1]:
             settings.append(f"{match[1]}={_unquoted(match[2])}")
         else:
-            settings += [f"{key}={values}" for key, values in _mapping(match[2]).items()]
+            settings += [f"{key}={values}" for key, values in _parse_params(match[2]).items()]
     return settings, others
 
 
-def _parsed(text: str) -> Any:
-    with contextlib.suppress(HydraException):
-        override = OverridesParser.create().parse_override(f"params={text}")
-        return None if override.is_sweep_override() else override.value()
-    return None
-
-
 def _unquoted(text: str) -> str:
-    return _parsed(text) or text if text.startswith(("'", '"')) else text
+    is_quoted = text.startswith(("'", '"'))
+    return (parse_value(text) or text) if is_quoted else text
 
 
-def _mapping(text: str) -> dict[str, Any]:
-    if not isinstance(params := _parsed(text), dict):
+def _parse_params(text: str) -> dict[str, Any]:
+    if not isinstance(params := parse_value(text), dict):
         hint = "write the values as settings, such as quality=50,90"
         raise ConfigError("hydra.sweeper.params must be a mapping, as {quality:'50,90'} is", hint)
     return {key: "null" if value is None else value for key, value in params.items()}
 
 
 def runs_elsewhere(overrides: list[str]) -> bool:
-    """Whether jobs may be sent to other processes."""
-    return _choice(overrides, "launcher") != "basic"
+    """Return whether the launcher may send jobs to other processes."""
+    return _hydra_choice(overrides, "launcher") != "basic"
 
 
-def _choice(overrides: list[str], group: str) -> str:
+def _hydra_choice(overrides: list[str], group: str) -> str:
+    """Return the launcher or the sweeper that the overrides choose."""
     pairs = (override.lstrip("+").partition("=") for override in overrides)
     return {key: value for key, _, value in pairs}.get(f"hydra/{group}", "basic")
 
 
 def multirun(run: Callable[[int, int], T], jobs: int, overrides: list[str], output: str) -> list[T]:
-    """`run` is given a job's number, and how many jobs the launcher runs at once."""
-    if (sweeper := _choice(overrides, "sweeper")) != "basic":
+    """Have the launcher call `run(job_number, jobs_at_once)` for each job; return the results."""
+    if (sweeper := _hydra_choice(overrides, "sweeper")) != "basic":
         hint = "list the values to try, such as quality=50,90, or use budget or min_score"
         raise ConfigError(f"hydra/sweeper={sweeper} cannot choose the jobs of a sweep", hint)
     version.setbase("1.3")
     hydra = Hydra("tfrecipes", ConfigLoaderImpl(create_config_search_path(str(shipped("conf")))))
-    with _job_files(output if runs_elsewhere(overrides) else None) as folder:
-        literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", folder)
-        where = f"hydra.sweep.dir={QuotedString(literal, Quote.single).with_quotes()}"
+    with _launcher_folder(output if runs_elsewhere(overrides) else None) as folder:
+        quoted = QuotedString(escape_references(folder), Quote.single).with_quotes()
+        where = f"hydra.sweep.dir={quoted}"
         numbers = f"job={','.join(map(str, range(jobs)))}"
         try:
-            batches = hydra.multirun("sweep", partial(_task, run), [where, *overrides, numbers])
+            batches = hydra.multirun("sweep", partial(_run_job, run), [where, *overrides, numbers])
         except HydraException as error:
             hint = "a launcher is a package of its own, such as hydra-joblib-launcher"
             raise ConfigError(str(error).strip().splitlines()[0], hint) from error
@@ -88,8 +88,11 @@ def multirun(run: Callable[[int, int], T], jobs: int, overrides: list[str], outp
 
 
 @contextlib.contextmanager
-def _job_files(output: str | None) -> Iterator[str]:
-    """A cluster's nodes must see a launcher's files, as they see the output. Failure keeps them."""
+def _launcher_folder(output: str | None) -> Iterator[str]:
+    """Give a folder for the launcher's files, and keep it only if the launcher fails.
+
+    It lies in `output`, which a cluster's nodes can see, or without one in a temporary folder.
+    """
     if output is None:
         with tempfile.TemporaryDirectory(prefix="tfrecipes-") as folder:
             yield folder
@@ -114,5 +117,5 @@ def _job_files(output: str | None) -> Iterator[str]:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _task(run: Callable[[int, int], T], config: Any) -> T:
+def _run_job(run: Callable[[int, int], T], config: Any) -> T:
     return run(config.job, getattr(HydraConfig.get().launcher, "n_jobs", 1))

@@ -17,16 +17,16 @@ from tfrecipes.imaging.formats import SPELLINGS
 
 T = TypeVar("T")
 
-_WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+_TYPE_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 _UNIONS = (typing.Union, types.UnionType)
 
 
 class _Mismatch(Exception):
-    pass
+    """A value does not fit an annotation."""
 
 
 def settings_of(plugin: type) -> dict[str, Any]:
-    """The annotation of each setting."""
+    """Return the annotation of each setting of a dataclass."""
     try:
         hints = typing.get_type_hints(plugin)
     except NameError:  # a name that exists for type checkers only
@@ -35,7 +35,7 @@ def settings_of(plugin: type) -> dict[str, Any]:
 
 
 def defaults_of(plugin: type) -> dict[str, Any]:
-    """As plain data. A setting with no default is left out."""
+    """Return the default of each setting that has one, as plain data."""
     defaults = {}
     for field in dataclasses.fields(plugin):
         if field.init and field.default is not dataclasses.MISSING:
@@ -46,7 +46,7 @@ def defaults_of(plugin: type) -> dict[str, Any]:
 
 
 def plain(value: Any) -> Any:
-    """What YAML and JSON can hold."""
+    """Return a value as the lists, dicts and scalars that YAML and JSON can hold."""
     if isinstance(value, enum.Enum):
         return value.name
     if isinstance(value, os.PathLike):
@@ -61,9 +61,13 @@ def plain(value: Any) -> Any:
 
 
 def build(
-    plugin: type[T], values: abc.Mapping[str, Any], prefix: str, typed: abc.Mapping[str, str]
+    plugin: type[T], values: abc.Mapping[str, Any], prefix: str, as_typed: abc.Mapping[str, str]
 ) -> T:
-    """`typed` holds values as they stood on the command line: as text, `2024_01` is not 202401."""
+    """Return an instance of a dataclass, or raise `ConfigError` for a bad setting.
+
+    `prefix` comes before each key in messages. `as_typed` has the text that each value had on the
+    command line, since a text setting of `2024_01` must not become 202401.
+    """
     hints, arguments = settings_of(plugin), {}
     for name, value in values.items():
         key = f"{prefix}{name}"
@@ -71,40 +75,40 @@ def build(
             known = [prefix + setting for setting in hints]
             hint = did_you_mean(key, known) if known else f"{prefix[:-1]} has no settings"
             raise ConfigError(f"there is no setting {key}", hint)
-        for candidate in (value, typed.get(key, value if type(value) is not int else str(value))):
-            try:
-                arguments[name] = _convert(candidate, hints[name], key, typed)
-                break
-            except _Mismatch:
-                continue
-        else:
-            shown = typed.get(key) or json.dumps(value, default=str)
-            raise ConfigError(f"{key} must be {in_words(hints[name])}, not {shown}")
-    if missing := [
-        name for name in hints if name not in values and name not in defaults_of(plugin)
-    ]:
-        raise ConfigError(f"{prefix}{missing[0]} has no default", f"add {prefix}{missing[0]}=...")
+        arguments[name] = _convert_setting(value, hints[name], key, as_typed)
+    for name in hints:
+        if name not in values and name not in defaults_of(plugin):
+            raise ConfigError(f"{prefix}{name} has no default", f"add {prefix}{name}=...")
     try:
         return plugin(**arguments)
     except Exception as error:
         hint = error.hint if isinstance(error, Error) else ""
-        name = values.get("plugin") or prefix[:-1]
-        raise ConfigError(
-            f"{name}: {describe(error)}" if prefix else describe(error), hint
-        ) from error
+        location = f"{prefix.removesuffix('.')}: " if prefix else ""
+        raise ConfigError(location + describe(error), hint) from error
 
 
-def _convert(value: Any, hint: Any, key: str, typed: abc.Mapping[str, str]) -> Any:
+def _convert_setting(value: Any, hint: Any, key: str, as_typed: abc.Mapping[str, str]) -> Any:
+    """Convert a setting's value or, failing that, its text. Raise `ConfigError` if neither fits."""
+    text = as_typed.get(key, str(value) if type(value) is int else value)
+    for candidate in (value, text):
+        with contextlib.suppress(_Mismatch):
+            return _convert(candidate, hint, key, as_typed)
+    shown = as_typed.get(key) or json.dumps(value, default=str)
+    raise ConfigError(f"{key} must be {describe_type(hint)}, not {shown}")
+
+
+def _convert(value: Any, hint: Any, key: str, as_typed: abc.Mapping[str, str]) -> Any:
+    """Return `value` as the type that `hint` annotates, or raise `_Mismatch`."""
     origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
     if hint is Any or hint is object:
         return value
     if origin in _UNIONS:
-        # A value is what it already is, before it is anything that it could be made into.
+        # Try the value's own type first, and generic types such as lists last.
         for option in sorted(
             arguments, key=lambda o: (o is not type(value), typing.get_origin(o) is not None)
         ):
             try:
-                return _convert(value, option, key, typed)
+                return _convert(value, option, key, as_typed)
             except _Mismatch:
                 continue
     elif origin is Literal:
@@ -113,15 +117,15 @@ def _convert(value: Any, hint: Any, key: str, typed: abc.Mapping[str, str]) -> A
             if str(choice).lower() in (word, str(value).lower()):
                 return choice
     elif origin in (tuple, list, abc.Sequence):
-        return _convert_list(value, origin, arguments, key, typed)
+        return _convert_list(value, origin, arguments, key, as_typed)
     elif origin in (dict, abc.Mapping) and isinstance(value, dict):
         keys, members = arguments or (Any, Any)
         return {
-            _convert(k, keys, key, typed): _convert(v, members, key, typed)
+            _convert(k, keys, key, as_typed): _convert(v, members, key, as_typed)
             for k, v in value.items()
         }
     elif dataclasses.is_dataclass(hint) and isinstance(hint, type) and isinstance(value, dict):
-        return build(hint, value, f"{key}.", typed)
+        return build(hint, value, f"{key}.", as_typed)
     elif isinstance(hint, type) and issubclass(hint, enum.Enum):
         for member in hint:
             if value in (member.name, member.value):
@@ -141,20 +145,21 @@ def _convert(value: Any, hint: Any, key: str, typed: abc.Mapping[str, str]) -> A
 
 
 def _convert_list(
-    value: Any, origin: type, arguments: tuple[Any, ...], key: str, typed: abc.Mapping[str, str]
+    value: Any, origin: type, arguments: tuple[Any, ...], key: str, as_typed: abc.Mapping[str, str]
 ) -> Any:
+    """Convert a list to a list or a tuple. One string stands for a list of one string."""
     any_length = origin is not tuple or not arguments or arguments[-1] is ...
     if any_length and isinstance(value, str) and arguments[:1] == (str,):
         value = [value]
     if not isinstance(value, list) or not (any_length or len(value) == len(arguments)):
         raise _Mismatch
     hints = [arguments[0] if arguments else Any] * len(value) if any_length else arguments
-    members = [_convert(v, hint, key, typed) for v, hint in zip(value, hints, strict=True)]
+    members = [_convert(v, hint, key, as_typed) for v, hint in zip(value, hints, strict=True)]
     return tuple(members) if origin is tuple else members
 
 
 def choices_of(hint: Any) -> list[str]:
-    """The values worth offering for completion."""
+    """Return the values that an annotation lists, for completion and messages."""
     origin = typing.get_origin(hint)
     if origin in _UNIONS:
         return [choice for option in typing.get_args(hint) for choice in choices_of(option)]
@@ -165,10 +170,13 @@ def choices_of(hint: Any) -> list[str]:
     return ["true", "false"] if hint is bool else []
 
 
-def in_words(hint: Any) -> str:
+def describe_type(hint: Any) -> str:
+    """Return an annotation in plain words, such as "a whole number"."""
     origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
     if origin in _UNIONS:
-        return " or ".join(in_words(option) for option in arguments if option is not type(None))
+        return " or ".join(
+            describe_type(option) for option in arguments if option is not type(None)
+        )
     if hint is not bool and (choices := choices_of(hint)):
         return choices[0] if len(choices) == 1 else f"one of {', '.join(choices)}"
     if origin is tuple and arguments and arguments[-1] is not ...:
@@ -177,9 +185,7 @@ def in_words(hint: Any) -> str:
         return "a list such as [a,b]"
     if origin in (dict, abc.Mapping):
         keys = choices_of(arguments[0]) if arguments else []
-        return (
-            "a mapping such as {a:1,b:2}"
-            if not keys
-            else f"a mapping with the keys {', '.join(keys)}"
-        )
-    return _WORDS.get(hint) or str(getattr(hint, "__name__", hint))
+        if keys:
+            return f"a mapping with the keys {', '.join(keys)}"
+        return "a mapping such as {a:1,b:2}"
+    return _TYPE_NAMES.get(hint) or str(getattr(hint, "__name__", hint))

@@ -1,1 +1,1 @@
-"""What each kind of plugin must provide and may provide, one module a kind."""
+"""What each kind of plugin must provide, and what it may provide."""

@@ -1,4 +1,8 @@
-"""A reader lists the samples of an input, and reads one on request."""
+"""The contracts of the plugins that convert samples, from the reader to the executor.
+
+Each kind has a protocol with its required members, and a `Members` dataclass with its optional
+ones. Those marked internal serve built-in plugins, and are left out of the plugin reference.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -23,18 +27,22 @@ from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 
-WRAP_THE_IMAGE = "return Sample(Image.from_bytes(data))"
-SAME_NAME = ""
+WRAP_THE_IMAGE = "return Sample(Image.from_bytes(data))"  # a hint for readers' authors
+SAME_NAME = ""  # as a reader's `recipe`: the one with the reader's name
 
 
 @dataclass(frozen=True)
 class Listing:
-    """What a reader found."""
+    """The samples that a reader found in an input.
 
-    # In an order that depends on the input alone. They are gone through once, so a generator
-    # spares a large input's memory.
+    Attributes:
+        items: One for each sample, in an order that depends on the input alone. They are iterated
+            once, so a generator saves memory on a large input.
+        labels: The class names, by number.
+    """
+
     items: Iterable[Item]
-    labels: Mapping[int, str] = field(default_factory=dict)  # class names by number
+    labels: Mapping[int, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.labels, Mapping) or not all(
@@ -45,15 +53,26 @@ class Listing:
 
 
 class Reader(Protocol):
+    """A plugin that lists the samples of an input, and reads one on request.
+
+    Write it as a dataclass whose fields are its settings, and register it with `add_reader`.
+    """
+
     def scan(self, source: Input) -> Listing:
-        """List the samples without reading their images. Runs once."""
+        """List the samples of `source` without reading their images. Runs once for each job."""
 
     def read(self, item: Item) -> Sample | Record | bytes:
-        """One sample, or a serialised Example for the schema to read. Runs in the workers."""
+        """Return an item's sample, or a serialised Example for the schema to read.
+
+        Runs in the workers, in any order. Raise `DataError` for a bad sample, or `Drop` to leave
+        one out on purpose.
+        """
 
 
 @dataclass(frozen=True)
 class ReaderMembers(Members):
+    """The optional members of a reader."""
+
     required: ClassVar = ("scan", "read")
 
     # A static method: whether an input is of the reader's kind.
@@ -64,16 +83,17 @@ class ReaderMembers(Members):
     recipe: str | None = SAME_NAME
     # Writes a small input into an empty folder.
     write_demo: Callable[[Path], None] | None = None
-    # The name of that input, where other settings do not shape it.
+    # Internal: the name of that input, if no setting affects it.
     demo: str | None = None
     # How an error names a sample.
     locate: Callable[[Item], str] = Item.where
-    # Reads several items at once, giving each one's error in its place.
+    # Internal: reads several items at once, and gives a failed one's error in its place.
     read_batch: Callable[[Sequence[Item]], Iterable[Sample | Record | DataError]] | None = None
-    # Brings the features that `read` gave up to date with a finished sample. The flag says that
-    # nothing has a place of its own for annotations, so they may go back where they came from.
+    # Updates the features that `read` gave to match the transformed sample. The flag is true if
+    # the schema has no keys for annotations, so that they may go back where they came from.
     finish_sample: Callable[[Sample, bool], Sample] | None = None
-    # Of a reader of shards, which can be rewritten one for one without listing them all first.
+    # Internal, for the reader of records: its container, a copy of it with another container,
+    # and how many records to read from each shard.
     input_container: Container | None = None
     with_container: Callable[[Container], Reader] | None = None
     records_per_shard: int | None = None
@@ -84,11 +104,22 @@ if TYPE_CHECKING:
 
 
 class Transform(Protocol):
-    def __call__(self, sample: Sample, rng: "Generator") -> Sample: ...
+    """A plugin that makes one sample from another, or drops it.
+
+    Write it as a dataclass whose fields are its settings, and register it with `add_transform`.
+    """
+
+    def __call__(self, sample: Sample, rng: "Generator") -> Sample:
+        """Return a new sample, and leave the argument unchanged. Raise `Drop` to leave it out.
+
+        Take all randomness from `rng`, which depends on the job's seed and the sample alone.
+        """
 
 
 @dataclass(frozen=True)
 class TransformMembers(Members):
+    """The optional members of a transform."""
+
     required: ClassVar = ("__call__",)
 
     # Groups of settings that exclude each other.
@@ -97,61 +128,80 @@ class TransformMembers(Members):
     ignores_rng: bool = False
     # A sample is dropped if an earlier one gave the same bytes.
     identity: Callable[[Sample], bytes] | None = None
-    # In place of that rule. Given every sample's identity and split, the position of each sample
-    # to drop, with the position of the one that is kept for it.
+    # Internal: replaces that rule. Given every sample's identity and split, it maps the position
+    # of each sample to drop to that of the one that is kept.
     duplicates: Callable[[Sequence[bytes], Sequence[str]], Mapping[int, int]] | None = None
-    # Given the name of every sample that was read, dropped ones too: warnings, when a job ends.
+    # Internal: returns warnings when a job ends, given the name of every sample that was read.
     review_names: Callable[[Iterable[str]], Iterable[str]] | None = None
     # It is called for a record's main image alone, since the others have no name or label.
     whole_record: bool = False
     # Where the input states no class names, they are first learnt by reading all of it.
     needs_labels: bool = False
-    # The transform, adapted to the input's first sample. It comes before `map_labels`.
+    # Internal: returns the transform, fitted to the input's first sample, before `map_labels`.
     with_sample: Callable[[Sample], Transform] | None = None
-    # Given the class names so far, by number: the transform that is fitted to them, and the class
-    # names after it. Called once, before any sample.
+    # Given the class names by number, returns the transform fitted to them, and the class names
+    # after it. Called once, before any sample.
     map_labels: Callable[[Mapping[int, str]], tuple[Transform, Mapping[int, str]]] | None = None
 
 
 class Codec(Protocol):
-    @property
-    def decodes(self) -> tuple[str, ...]: ...
+    """A plugin that turns the bytes of an image into pixels, and back.
+
+    Write it as a dataclass whose fields are its settings, and register it with `add_codec`.
+    """
 
     @property
-    def encodes(self) -> tuple[str, ...]: ...
+    def decodes(self) -> tuple[str, ...]:
+        """The formats that `decode` takes, such as "jpeg". Pillow decodes the others."""
 
-    def decode(self, data: bytes, header: Header, reduce: int) -> Pixels: ...
+    @property
+    def encodes(self) -> tuple[str, ...]:
+        """The formats that `encode` writes."""
 
-    def encode(self, pixels: Pixels, encoding: Encoding) -> bytes: ...
+    def decode(self, data: bytes, header: Header, reduce: int) -> Pixels:
+        """Return a uint8 array of [height, width, channels], in RGB order.
+
+        No EXIF orientation or colour profile is applied. For JPEG, `reduce` may be 2, 4 or 8:
+        divide both sides by it, or ignore it. Raise `DataError` for damaged data.
+        """
+
+    def encode(self, pixels: Pixels, encoding: Encoding) -> bytes:
+        """Return a uint8 array of 1, 3 or 4 channels as a file in `encoding.format`."""
 
 
 @dataclass(frozen=True)
 class CodecMembers(Members):
+    """The optional members of a codec."""
+
     required: ClassVar = ("decodes", "encodes", "decode", "encode")
 
-    # It is Pillow, so nothing is said when Pillow takes over from it.
+    # Internal: it is Pillow itself, so falling back to Pillow gets no warning.
     is_fallback: bool = False
     # Which of `jpeg_optimize` and `jpeg_tables` it obeys. Pillow encodes where another is set.
     jpeg_options: tuple[str, ...] = ()
     # (data, header, size, filter, encoding, box): the encoded image of `box` scaled to `size`, in
     # one step. None declines, and must follow from the arguments alone.
     transcode: Transcode | None = None
-    # Formats of its own, which `decode` is then given: by name, a regular expression for a file's
-    # first 512 bytes; how such files' names end; and the `Header` of such a file's bytes.
+    # The formats that it adds: a regular expression for the first 512 bytes of each, by name;
+    # their file extensions; and a function that reads such a file's header.
     signatures: Mapping[str, bytes] = field(default_factory=dict)
     suffixes: tuple[str, ...] = ()
     read_header: Callable[[bytes], Header] | None = None
 
 
 def with_formats_of(codec: object) -> AbstractContextManager[None]:
-    """Inside it, the formats that a codec adds count as images. A class can only find them."""
+    """Return a context in which the formats that a codec adds count as images.
+
+    Given the codec's class, such files are recognised, but their headers cannot be read.
+    """
     optional = CodecMembers.of(codec)
-    suffixes = tuple(f".{ending.lower().lstrip('.')}" for ending in optional.suffixes)
+    suffixes = tuple(f".{suffix.lower().lstrip('.')}" for suffix in optional.suffixes)
     read_header = None if isinstance(codec, type) else optional.read_header
     return using(added_formats, AddedFormats(optional.signatures, suffixes, read_header))
 
 
-def running(codec: Codec) -> RunningCodec:
+def as_running_codec(codec: Codec) -> RunningCodec:
+    """Return a codec's required and optional members in the form that `Image` calls."""
     optional = CodecMembers.of(codec)
     return RunningCodec(
         codec.decodes,
@@ -165,13 +215,25 @@ def running(codec: Codec) -> RunningCodec:
 
 
 class Schema(Protocol):
-    def read(self, features: Features) -> Sample: ...
+    """A plugin that turns a record into a sample, and a sample into a record.
 
-    def write(self, sample: Sample) -> Mapping[str, Any]: ...
+    Write it as a dataclass whose fields are its settings, and register it with `add_schema`.
+    """
+
+    def read(self, features: Features) -> Sample:
+        """Return the sample in a record, with the features that have no role in `features`.
+
+        The dict is a copy, and may be changed. Raise `DataError` if the record does not fit.
+        """
+
+    def write(self, sample: Sample) -> Mapping[str, Any]:
+        """Return the record's features by key. `sample.image.data` holds the bytes to store."""
 
 
 @dataclass(frozen=True)
 class SchemaMembers(Members):
+    """The optional members of a schema."""
+
     required: ClassVar = ("read", "write")
 
     # No alpha is stored, and re-encoded images have three channels.
@@ -180,23 +242,23 @@ class SchemaMembers(Members):
     default_format: str = "keep"
     # What `write` adds to each label.
     label_offset: int = 0
-    # It has no fixed keys for annotations, so a reader may put them back under the keys they had.
+    # Internal: it has no fixed keys for annotations, so a reader may restore their original keys.
     keeps_reader_keys: bool = False
-    # The schema, adapted to the text of the files beside the input's shards.
+    # Returns the schema, fitted to the text of the files beside the input's shards.
     with_sidecars: Callable[[Mapping[str, str]], Schema] | None = None
-    # The schema, adapted to records from all over the input. It comes after `with_sidecars`.
+    # Returns the schema, fitted to records from all over the input, after `with_sidecars`.
     with_records: Callable[[Sequence[Features]], Schema] | None = None
-    # What it has concluded from those two, where that is less than all that it holds. While it
-    # stays the same, an update may copy records of an earlier output.
+    # Internal: what those two decided, if that is less than its whole state. An update may copy
+    # earlier records only while this stays the same.
     conclusions: object = None
     # The role of each feature that `write` made of a sample. Asked once for each set of keys.
     feature_roles: Callable[[Sample, Features], Mapping[str, str]] | None = None
 
 
-def adapted(
+def fit_schema(
     schema: Schema, sidecars: Mapping[str, str], records: Callable[[], Sequence[Features]]
 ) -> Schema:
-    """The schema, once it has seen what it asks to see of an input."""
+    """Return the schema, fitted to an input's side files and records if it asks to see them."""
     if with_sidecars := SchemaMembers.of(schema).with_sidecars:
         schema = with_sidecars(sidecars)
     if with_records := SchemaMembers.of(schema).with_records:
@@ -209,12 +271,19 @@ Figures = Mapping[str, Sequence[float]]
 
 
 class Metric(Protocol):
+    """A plugin that scores what a job has left of an image. Higher is better.
+
+    Write it as a dataclass whose fields are its settings, and register it with `add_metric`.
+    """
+
     def score(self, reference: Any, result: Any, /) -> float:
-        """Of two arrays of pixels, or of what `observe` made of each."""
+        """Return a finite score for two arrays of pixels, or for what `observe` made of each."""
 
 
 @dataclass(frozen=True)
 class MetricMembers(Members):
+    """The optional members of a metric."""
+
     required: ClassVar = ("score",)
 
     # The reference is the image as it was read, so that resolutions can be compared. Otherwise
@@ -231,29 +300,41 @@ class MetricMembers(Members):
 
 
 def as_rgb(pixels: Pixels, value_range: tuple[float, float] | None) -> Pixels:
-    """The form of both images when the reference is the original, whatever each is stored as."""
+    """Return pixels as 8-bit RGB, the form in which a result is compared with its original."""
     return color.with_channels(color.to_uint8(pixels, value_range), 3, background.get())
 
 
 def as_score(value: object, metric: object) -> float:
+    """Return what `metric` gave as a float, or raise `Error` if it is no finite number."""
     if not isinstance(value, Real) or not math.isfinite(value):
         raise Error(f"{metric} gave the score {value!r}, which is not a finite number")
     return float(value)
 
 
 class Executor(Protocol):
+    """A plugin that decides where a job's tasks run.
+
+    Write it as a dataclass whose fields are its settings, and register it with `add_executor`.
+    """
+
     def open(self, workers: int) -> AbstractContextManager[futures.Executor]:
-        """A task whose worker dies must fail with `concurrent.futures.BrokenExecutor`."""
+        """Return a context manager that gives a pool of about `workers` workers.
+
+        A task whose worker dies must fail with `concurrent.futures.BrokenExecutor`, and the pool
+        must go on taking tasks.
+        """
 
 
 @dataclass(frozen=True)
 class ExecutorMembers(Members):
+    """The optional members of an executor."""
+
     required: ClassVar = ("open",)
 
     # The workers share this machine's disk, so several can fill one shard.
     local: bool = False
 
 
-def size_of(pool: futures.Executor, asked: int) -> int:
-    """An opened pool may say how many tasks it runs at once, which changes as a cluster grows."""
+def pool_size(pool: futures.Executor, asked: int) -> int:
+    """Return how many tasks a pool runs at once, which may change as a cluster grows."""
     return getattr(pool, "workers", asked)

@@ -1,4 +1,4 @@
-"""A container is a kind of file that holds records, such as TFRecord."""
+"""The contracts of the plugins for files: containers of records, and exporters to other tools."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,15 +20,15 @@ from tfrecipes.storage.item import Item
 
 
 class ShardFile(NamedTuple):
-    """A shard of an input."""
+    """One shard of an input, with its path below the input as `key`."""
 
     file: File
-    key: str  # its path below the input
+    key: str
     split: str
 
 
 class Sidecars(NamedTuple):
-    """What the files beside shards say of them."""
+    """The class names and other metadata in the files beside some shards."""
 
     labels: Mapping[int, str]
     texts: Mapping[str, str]  # by file name; a rewrite carries them on
@@ -42,11 +42,14 @@ class Part(NamedTuple):
     crc32c: int
 
     def records(self) -> Iterator[bytes]:
+        """Yield what `Container.pack` returned for each record, in order."""
         with open(self.path, "rb") as file:
             yield from map(file.read, self.sizes)
 
 
 class NewShard(NamedTuple):
+    """What `Container.assemble` may need to know of the shard that it makes."""
+
     name: str
     split: str
     labels: Mapping[int, str]
@@ -54,6 +57,8 @@ class NewShard(NamedTuple):
 
 
 class Assembled(NamedTuple):
+    """A shard's finished file, before the engine gives it its name."""
+
     path: str  # a scratch file beside the parts, or one of them
     side_files: Mapping[str, bytes] = {}  # such as indexes, by their path in the output
     crc32c: int | None = None  # of the file, where that is known without reading it again
@@ -61,6 +66,8 @@ class Assembled(NamedTuple):
 
 
 class FinishedShard(NamedTuple):
+    """A shard of a finished dataset, with the `summary` that `assemble` gave for it."""
+
     name: str
     split: str
     records: int
@@ -69,6 +76,8 @@ class FinishedShard(NamedTuple):
 
 
 class FinishedDataset(NamedTuple):
+    """What a container's `describe` is told of a dataset whose shards are all finished."""
+
     recipe: str | None
     configs: Sequence[Mapping[str, Any]]  # the settings of each split, the main one first
     shards: Sequence[FinishedShard]
@@ -79,53 +88,63 @@ class FinishedDataset(NamedTuple):
 
 
 class Container(Protocol):
+    """A plugin for one kind of file that holds records, such as TFRecord.
+
+    Write it as a dataclass whose fields are its settings, and register it with `add_container`.
+    """
+
     def find_shards(self, source: Input) -> list[ShardFile]:
-        """Those of the input's files that are its shards, damaged ones too."""
+        """Return the files of `source` that are shards of this container, damaged ones too."""
 
     def list_records(self, shard: ShardFile, *, whole: bool) -> Iterable[Item]:
-        """An item for each record, with the key `SHARD#NUMBER`.
+        """Return an item for each record, with the key `SHARD#NUMBER`.
 
         A damaged stretch is an item whose `data` is a `DataError`. `whole` says that all of the
         shard is about to be read, so that a remote one may as well be fetched.
         """
 
     def read(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
-        """One result for each item, in their order. Neighbours may share a request."""
+        """Yield each item's record or error, in order. Neighbours may share a request."""
 
     def pack(self, record: Record) -> bytes:
-        """What `assemble` needs of a record. Runs in the workers, so do the work here."""
+        """Return what `assemble` needs of a record. Runs in the workers, so do the work here.
+
+        Raise `DataError` for a record that the container cannot hold.
+        """
 
     def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
-        """The shard's file. Its bytes must not depend on where the parts were cut."""
+        """Write a shard's file from its parts. The bytes must not depend on where they were cut."""
 
 
 @dataclass(frozen=True)
 class ContainerMembers(Members):
+    """The optional members of a container."""
+
     required: ClassVar = ("find_shards", "list_records", "read", "pack", "assemble")
 
-    # The ending of a new shard's name.
+    # The file extension of a new shard.
     suffix: str = ""
-    # Why small records take much more room in it, to follow "The output grew because".
+    # Why small records take much more space in it, to follow "The output grew because".
     padding: str = ""
     # What the setting `compression` may be.
     compressions: tuple[str, ...] = ("none",)
     # Whether an input holds its shards, where `find_shards` would take long to say so.
     detect: Callable[[Input], bool] | None = None
-    # Given shards, a seed and a number: about that many items at most, from all over the shards
-    # and at a bounded cost, and how many records there are likely to be in all.
+    # Given shards, a seed and a number, returns about that many items from all over the shards,
+    # at a bounded cost, and an estimate of the number of records.
     sample: Callable[[Sequence[ShardFile], int, int], tuple[list[Item], float]] | None = None
     # How an error names a record.
     locate: Callable[[Item], str] = Item.where
-    # How a shard is compressed. Raises `DataError` if the file is no shard at all.
+    # Internal: returns a shard's compression, or raises `DataError` if the file is no shard.
     compression_of: Callable[[ShardFile], str] | None = None
-    # Of the shards of one folder.
+    # Reads the metadata beside the shards of one folder.
     read_sidecars: Callable[[Sequence[ShardFile]], Sidecars] | None = None
-    # The container, adapted to a few converted records from all over the input, each with its
-    # layout. So all the shards of a job can have the same columns. Its `repr` must show the change.
+    # Returns the container, fitted to a few converted records from all over the input, so that
+    # every shard can have the same columns. Its `repr` must show what it has learnt.
     with_records: Callable[[Iterable[Record]], Container] | None = None
-    # The files that other tools expect beside the shards, as text by name.
+    # Returns the files that other tools expect beside the shards, as text by name.
     describe: Callable[[FinishedDataset], Mapping[str, str]] | None = None
-    # Given the job's settings and the names that it keeps, what would be a surprise.
+    # Returns warnings, given the job's settings and the shard names that it keeps.
     warnings: Callable[[Mapping[str, Any], Sequence[str]], Iterable[str]] | None = None
 
 
@@ -133,52 +152,62 @@ class ContainerMembers(Members):
 LABEL, MASK = "label", "mask"
 BOXES, OBJECT_MASKS, KEYPOINTS, AREA = "boxes", "object masks", "keypoints", "area"
 
-Save = Callable[[Image], Path]  # writes an image to a temporary file with the right ending
+Save = Callable[[Image], Path]  # writes an image to a temporary file with the right extension
 
 
 class ExportedSample(NamedTuple):
-    """What is left of a sample once its pixels are in files."""
+    """A sample as `Exporter.write` gets it, once its image is in a temporary file."""
 
     split: str
-    name: str  # safe as a file's, and without an ending; another sample may have it too
+    name: str  # a safe file name without an extension; another sample may have it too
     image: Path  # a temporary file, for `Export.place`
     size: Size
     channels: int
     label: int | None
     objects: Objects | None  # without masks; each has a number in the column `label`
-    prepared: Any
+    prepared: Any  # what the exporter's `prepare` returned
 
 
 class Export(Protocol):
-    """The samples, and the folder that they go into. No path given to it can lead outside."""
+    """The samples to export, and the folder to write into. No path can lead outside it."""
 
     labels: Mapping[int, str]  # names every number that a sample has
     parts: Collection[str]  # that any sample has
 
     def samples(self) -> Iterator[ExportedSample]:
-        """In the order of the records. They come from the disk, as often as they are asked for."""
+        """Yield the samples in record order. Each call reads them from the disk again."""
 
     def unique(self, name: str, scope: str = "") -> str:
-        """A safe name that has not been given out in this scope, in any letter case."""
+        """Return a safe name that has not been returned in this scope, in any letter case."""
 
     def place(self, file: Path, *parts: str) -> str:
-        """Move a temporary file to this path, with its own ending added. Gives the path."""
+        """Move a temporary file to the path `parts` plus its extension, and return that path."""
 
     def create(self, *parts: str) -> TextIO:
-        """Open a new text file at this path."""
+        """Open a new text file at the path `parts`, for writing."""
 
 
 class Exporter(Protocol):
+    """A plugin that writes samples as the files that another tool reads.
+
+    Write it as a dataclass whose fields are its settings, and register it with `add_exporter`.
+    """
+
     @property
     def holds(self) -> Collection[str] | None:
-        """The parts that the format has room for, or None for all. A warning names the others."""
+        """The parts of a sample that the format can store, or None for all.
+
+        The other parts are reported in a warning.
+        """
 
     def write(self, export: Export) -> None:
-        """Runs once, when every record has been read."""
+        """Write the files. Runs once, when every record has been read."""
 
 
 @dataclass(frozen=True)
 class ExporterMembers(Members):
+    """The optional members of an exporter."""
+
     required: ClassVar = ("holds", "write")
 
     # Runs in the workers, for what needs pixels or the record. Its result becomes `prepared`.

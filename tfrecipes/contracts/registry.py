@@ -1,4 +1,4 @@
-"""Where a package adds its plugins and recipes."""
+"""The registry to which packages and scripts add their plugins and recipes."""
 
 import dataclasses
 import os
@@ -31,34 +31,47 @@ NAME_KEY = "plugin"  # holds a plugin's name among its settings
 
 
 class Registry:
-    """What a package's `tfrecipes_register` hook receives, and what `tfrecipes.registry` is."""
+    """What a package's `tfrecipes_register` hook receives, and what `tfrecipes.registry` is.
+
+    Each `add_` method takes the name that users will type, and a dataclass whose fields are the
+    plugin's settings. It raises `ConfigError` if the name is invalid, or the class lacks a
+    required member.
+    """
 
     def add_reader(self, name: str, plugin: type) -> None:
+        """Add a `Reader`, to be chosen with `reader=NAME`."""
         self._add_plugin("reader", name, plugin)
 
     def add_transform(self, name: str, plugin: type) -> None:
+        """Add a `Transform`, to be listed in `transforms=[NAME]`."""
         self._add_plugin("transform", name, plugin)
 
     def add_codec(self, name: str, plugin: type) -> None:
+        """Add a `Codec`, to be chosen with `codec=NAME`."""
         self._add_plugin("codec", name, plugin)
 
     def add_schema(self, name: str, plugin: type) -> None:
+        """Add a `Schema`, to be chosen with `schema=NAME`."""
         self._add_plugin("schema", name, plugin)
 
     def add_container(self, name: str, plugin: type) -> None:
+        """Add a `Container`, to be chosen with `container=NAME`."""
         self._add_plugin("container", name, plugin)
 
     def add_exporter(self, name: str, plugin: type) -> None:
+        """Add an `Exporter`, to be chosen with `tfrecipes extract --as NAME`."""
         self._add_plugin("exporter", name, plugin)
 
     def add_metric(self, name: str, plugin: type) -> None:
+        """Add a `Metric`, to be chosen with `metric=NAME`."""
         self._add_plugin("metric", name, plugin)
 
     def add_executor(self, name: str, plugin: type) -> None:
+        """Add an `Executor`, to be chosen with `executor=NAME`."""
         self._add_plugin("executor", name, plugin)
 
     def add_recipes(self, path: str | os.PathLike[str]) -> None:
-        """A YAML file, or a folder of them. Each recipe is named after its file."""
+        """Add a YAML file, or every one in a folder. Each recipe is named after its file."""
         path = Path(path).absolute()
         if not path.exists():
             raise ConfigError(f"{path}: no such recipe or folder")
@@ -77,8 +90,9 @@ class Registry:
         self._store(kind, name, plugin)
 
     def _store(self, kind: str, name: str, value: type | Path) -> None:
-        """The registry that jobs use keeps what it is given. Any other only checks it."""
+        """Keep a checked plugin or recipe. This base class only checks them, and keeps nothing."""
 
 
 def recipes_in(folder: Path) -> list[Path]:
+    """Return the YAML files in a folder that are not hidden, sorted."""
     return sorted(p for p in folder.glob("*") if p.suffix in (".yaml", ".yml") and p.name[0] != ".")

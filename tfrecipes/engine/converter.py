@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from tfrecipes.base.errors import ConfigError, DataError, Drop, Error, NoImageError, plugin_errors
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.text import did_you_mean, format_size, to_text
-from tfrecipes.contracts.conversion import WRAP_THE_IMAGE, running, with_formats_of
+from tfrecipes.contracts.conversion import WRAP_THE_IMAGE, as_running_codec, with_formats_of
 from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.identity import (
     SampleIdentity,
@@ -87,7 +87,7 @@ class Converter:
         self._needs_samples = job.settings.check != "none" or job.changes_images
         self._renumbers = bool(job.classes.joined or job.classes.pinned)
         self._layouts: dict[tuple[str, ...], Mapping[str, str]] = {}
-        self._codec, schema = running(job.codec.instance), job.writing_schema.optional
+        self._codec, schema = as_running_codec(job.codec.instance), job.writing_schema.optional
         has_fixed_columns = job.container.optional.with_records is not None
         self._keeps_reader_keys = schema.keeps_reader_keys and not (
             has_fixed_columns or job.label_offset

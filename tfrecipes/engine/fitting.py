@@ -11,7 +11,7 @@ from tfrecipes.base.limits import limits, using
 from tfrecipes.base.notes import collecting, note
 from tfrecipes.base.processes import usable_cores
 from tfrecipes.base.text import some
-from tfrecipes.contracts.conversion import size_of, with_formats_of
+from tfrecipes.contracts.conversion import pool_size, with_formats_of
 from tfrecipes.contracts.file_formats import Container
 from tfrecipes.engine.code_hash import code_hash
 from tfrecipes.engine.context import Context, ListedInput, Observer, rank_of
@@ -62,7 +62,7 @@ def start_job(job: Job, source: Input, folder: str, observer: Observer) -> Itera
             else:
                 _list_items(job, source, listed)
         job = replace(job, scratch=folder)
-        yield Context(job, source, listed, pool, size_of(pool, workers), rank, folder, observer)
+        yield Context(job, source, listed, pool, pool_size(pool, workers), rank, folder, observer)
 
 
 @contextlib.contextmanager

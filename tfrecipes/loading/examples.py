@@ -12,7 +12,7 @@ from tfrecipes.base.limits import using
 from tfrecipes.builtin.codecs import OpenCV
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.reading import read_images
-from tfrecipes.contracts.conversion import Codec, running
+from tfrecipes.contracts.conversion import Codec, as_running_codec
 from tfrecipes.imaging.formats import Pixels
 from tfrecipes.model.images.decoding import current_codec
 from tfrecipes.model.images.image import Image
@@ -30,7 +30,7 @@ class ExampleBuilder:
         self, keys: Sequence[str] | None, channels: int | None, decode: bool, codec: Codec | None
     ) -> None:
         self.keys, self.channels, self.decode = keys, channels, decode
-        self._codec, self._has_default_codec = running(codec or OpenCV()), codec is None
+        self._codec, self._has_default_codec = as_running_codec(codec or OpenCV()), codec is None
 
     def from_features(self, features: Features, schema: Auto) -> Example:
         """Apply a built-in schema's layout directly, which is much faster than a `Sample`."""

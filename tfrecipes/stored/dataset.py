@@ -13,7 +13,7 @@ from tfrecipes.base.errors import ConfigError, DataError, ForbiddenError, NoImag
 from tfrecipes.base.file_names import INDEX_EXTENSIONS
 from tfrecipes.base.notes import collecting, note
 from tfrecipes.base.text import did_you_mean
-from tfrecipes.contracts.conversion import Schema, adapted
+from tfrecipes.contracts.conversion import Schema, fit_schema
 from tfrecipes.contracts.file_formats import Container, ContainerMembers, ShardFile, Sidecars
 from tfrecipes.model.manifest import Manifest, read_manifest
 from tfrecipes.model.records.example import Record
@@ -257,7 +257,7 @@ class StoredDataset:
         texts = dict(self.sidecars().texts)
         if layout := self.layout():
             texts["layout.json"] = json.dumps(layout)
-        return adapted(self._unfitted_schema, texts, self._records_for_schema)
+        return fit_schema(self._unfitted_schema, texts, self._records_for_schema)
 
     def _records_for_schema(self) -> list[Features]:
         """Return the records that a schema infers from. They depend on the input alone."""

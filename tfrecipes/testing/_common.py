@@ -21,13 +21,13 @@ T = TypeVar("T")
 
 
 def require(condition: object, message: str) -> None:
-    """Unlike `assert`, it is not switched off by `python -O`."""
+    """Raise `AssertionError` unless `condition` holds. `python -O` would switch `assert` off."""
     if not condition:
         raise AssertionError(message)
 
 
 def workers_copy(plugin: T, kind: str) -> T:
-    """The plugin as a worker receives it."""
+    """Check the rules for every kind of plugin, and return a copy as a worker receives it."""
     require(
         dataclasses.is_dataclass(plugin) and not isinstance(plugin, type),
         f"the {kind} must be an instance of a dataclass",
@@ -44,7 +44,7 @@ def workers_copy(plugin: T, kind: str) -> T:
 
 
 def saved(pixels: Pixels, kind: str, **options: Any) -> bytes:
-    """Encoded by Pillow itself, and so by no code under test."""
+    """Encode pixels with Pillow itself, and so with no code under test."""
     stream = io.BytesIO()
     image = PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.save(stream, kind.upper(), **options)
@@ -52,7 +52,7 @@ def saved(pixels: Pixels, kind: str, **options: Any) -> bytes:
 
 
 def scene(size: Size) -> Sample:
-    """An orange patch on blue, with a box, masks and a point. Any flip or turn moves it."""
+    """Return an orange patch on blue, with a box, masks and a point. Any flip or turn moves it."""
     height, width = size
     top, bottom, left, right = height // 4, height * 9 // 20, width // 5, width * 9 // 20
     pixels = np.full((*size, 3), (30, 40, 90), np.uint8)
@@ -73,7 +73,7 @@ def scene(size: Size) -> Sample:
 
 
 def content(value: Any) -> Any:
-    """A sample, or a part of one, in a form that `==` compares by value."""
+    """Return a sample, or a part of one, in a form that `==` compares by value."""
     if isinstance(value, Image):
         return content(value.pixels())
     if isinstance(value, np.ndarray):

@@ -1,3 +1,5 @@
+"""Checks for a container: round trips, deterministic bytes, and detection of damage."""
+
 import random
 import tempfile
 from collections.abc import Sequence
@@ -25,27 +27,32 @@ _LABELS = {0: "cat", 1: "dog"}
 
 
 def check_container(container: Container) -> None:
-    """Records come back as they went in, the bytes ignore how work was shared, and damage shows."""
-    records = [_record(number) for number in range(7)]
+    """Check that records come back unchanged, that damage shows, and that parts affect no byte.
+
+    Raises `AssertionError` at the first broken promise.
+    """
+    records = [_example_record(number) for number in range(7)]
     if with_records := ContainerMembers.of(workers_copy(container, "container")).with_records:
         container = with_records(iter(records))
         again = with_records(iter(records))
         require(repr(container) == repr(again), "the same records give it another `repr`")
     container = workers_copy(container, "container")
     with tempfile.TemporaryDirectory() as root, using(scratch, f"{root}/scratch"):
-        shard = _written(container, records, [0, 7], Path(root, "whole"))
+        shard = _write_shard(container, records, [0, 7], Path(root, "whole"))
         for cuts in ([0, 7], [0, 1, 1, 5, 7]):
-            other = _written(container, records, cuts, Path(root, f"in {len(cuts)}"))
+            other = _write_shard(container, records, cuts, Path(root, f"in {len(cuts)}"))
             why = "differ from run to run" if len(cuts) == 2 else "depend on where parts were cut"
             require(other.read_bytes() == shard.read_bytes(), f"the bytes of a shard {why}")
         _check_reading(container, shard, records)
-        empty = _written(container, [], [0, 0], Path(root, "empty"))
-        require(_read(container, empty) == [], "a shard without records does not read as empty")
+        empty = _write_shard(container, [], [0, 0], Path(root, "empty"))
+        require(
+            _read_shard(container, empty) == [], "a shard without records does not read as empty"
+        )
         _check_damage(container, shard, records, Path(root))
 
 
-def _record(number: int) -> Record:
-    """Mixed formats, names with dots, empty lists, and bytes that are no text."""
+def _example_record(number: int) -> Record:
+    """Return a record with a dotted name, a mask, lists that may be empty, and binary bytes."""
     rng = np.random.default_rng(number)
     kind, count = ("jpeg", "png")[number % 2], number % 3
     corners = np.sort(rng.random((count, 2, 2)), axis=1).reshape(-1, 4)
@@ -62,9 +69,10 @@ def _record(number: int) -> Record:
     return Record(features=features, layout=Auto().feature_roles(sample, features))
 
 
-def _written(
+def _write_shard(
     container: Container, records: Sequence[Record], cuts: Sequence[int], folder: Path
 ) -> Path:
+    """Write a shard from parts that are cut at the record numbers `cuts`, and return its path."""
     work, parts = folder.with_name(f"{folder.name} parts"), []
     work.mkdir()
     for number, (start, stop) in enumerate(pairwise(cuts)):
@@ -84,24 +92,24 @@ def _written(
     return folder / name
 
 
-def _read(container: Container, path: Path) -> list[Any]:
-    """The content of each record, or the error in its place."""
+def _read_shard(container: Container, path: Path) -> list[Any]:
+    """Return the payload of each record in a shard, or the error in its place."""
     shards = container.find_shards(Input(path.parent))
-    found = [shard.file.name for shard in shards]
-    require(found == [path.name], f"`find_shards` gives {found} for a folder of one shard")
+    actual = [shard.file.name for shard in shards]
+    require(actual == [path.name], f"`find_shards` gives {actual} for a folder of one shard")
     items = list(container.list_records(shards[0], whole=True))
-    sound = iter(container.read([item for item in items if not isinstance(item.data, DataError)]))
-    return [_content(i.data if isinstance(i.data, DataError) else next(sound)) for i in items]
+    intact = iter(container.read([item for item in items if not isinstance(item.data, DataError)]))
+    return [_payload(i.data if isinstance(i.data, DataError) else next(intact)) for i in items]
 
 
-def _content(record: Record | DataError) -> Any:
-    """A payload tells kinds apart, and holds floats as they are stored."""
+def _payload(record: Record | DataError) -> Any:
+    """Return a record's canonical bytes, which tell kinds apart and hold floats as stored."""
     return record if isinstance(record, DataError) else Record(features=record.features).payload
 
 
 def _check_reading(container: Container, path: Path, records: Sequence[Record]) -> None:
     wanted = [record.payload for record in records]
-    require(_read(container, path) == wanted, "records do not come back as they were written")
+    require(_read_shard(container, path) == wanted, "records do not come back as they were written")
     source, optional = Input(path.parent), ContainerMembers.of(container)
     require(not optional.detect or optional.detect(source), "it does not detect its own shard")
     (shard,) = container.find_shards(source)
@@ -110,13 +118,13 @@ def _check_reading(container: Container, path: Path, records: Sequence[Record]) 
     require([item.key for item in items] == keys, "the key of an item must be SHARD#NUMBER")
     require(all(item.size is not None for item in items), "the item of a record needs a size")
     order = random.Random(0).sample(range(len(items)), len(items))
-    together = list(map(_content, container.read([items[n] for n in order])))
-    alone = [_content(record) for n in order for record in container.read([items[n]])]
+    together = list(map(_payload, container.read([items[n] for n in order])))
+    alone = [_payload(record) for n in order for record in container.read([items[n]])]
     require(together == alone == [wanted[n] for n in order], "records cannot be read in any order")
     if optional.sample:
         sampled, total = optional.sample([shard], 0, 100)
-        found = [_content(record) for record in container.read(sampled)]
-        require(found and all(one in wanted for one in found), "`sample` gives unsound items")
+        actual = [_payload(record) for record in container.read(sampled)]
+        require(actual and all(one in wanted for one in actual), "`sample` gives invalid items")
         require(total > 0, "`sample` says that there are no records")
 
 
@@ -125,16 +133,16 @@ def _check_damage(container: Container, path: Path, records: Sequence[Record], r
     assert type(image) is Bytes
     middle = data.find(image[0][200:232])  # unless the shard is compressed
     middle = len(data) // 2 if middle < 0 else middle
-    ruins = {
+    damaged = {
         "is cut short": data[:middle],
         "is cut after five bytes": data[:5],
         "has a flipped bit": data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :],
     }
     wanted = {record.payload for record in records}
-    for how, ruin in ruins.items():
+    for how, damaged_data in damaged.items():
         (root / how).mkdir()
-        (root / how / path.name).write_bytes(ruin)
-        found = _read(container, root / how / path.name)
-        sound = [one for one in found if not isinstance(one, DataError)]
-        require(len(sound) < len(found), f"a shard that {how} gives no DataError")
-        require(wanted.issuperset(sound), f"a shard that {how} gives a wrong record")
+        (root / how / path.name).write_bytes(damaged_data)
+        actual = _read_shard(container, root / how / path.name)
+        intact = [one for one in actual if not isinstance(one, DataError)]
+        require(len(intact) < len(actual), f"a shard that {how} gives no DataError")
+        require(wanted.issuperset(intact), f"a shard that {how} gives a wrong record")

@@ -1,4 +1,4 @@
-"""The contract of a codec, with Pillow on the other side of every round trip."""
+"""Checks for the plugins that work on pixels: codecs, against Pillow, and metrics."""
 
 import contextlib
 import io
@@ -22,7 +22,10 @@ _LOSSY_ERROR = 6  # mean, in levels; swapped channels or a turn cost many times 
 
 
 def check_codec(codec: Codec) -> None:
-    """Check every format in `decodes` and `encodes`: pixels, settings and damaged input."""
+    """Check a codec's pixels, settings and handling of damage, in each format that it lists.
+
+    Raises `AssertionError` at the first broken promise.
+    """
     copy = workers_copy(codec, "codec")
     for kind in (*codec.decodes, *codec.encodes):
         require(kind == canonical(kind), f"the format {kind!r} is spelled {canonical(kind)!r}")
@@ -40,60 +43,64 @@ def check_codec(codec: Codec) -> None:
     require(not added or hasattr(codec, "read_header"), "a codec with signatures needs read_header")
 
 
-def _ramps(height: int, width: int) -> Pixels:
-    """Smooth enough for a lossy format, and different in each channel and direction."""
+def _gradient(height: int, width: int) -> Pixels:
+    """Return an image that suits a lossy format, and differs in each channel and direction."""
     rows, columns = np.mgrid[0:height, 0:width]
     channels = 40 + 200 * columns / width, 20 + 120 * rows / height, np.full(rows.shape, 30)
     return np.stack(channels, axis=2).astype(np.uint8)
 
 
-def _cases(kind: str) -> Iterator[tuple[str, Pixels]]:
-    ramps = _ramps(45, 70)
+def _test_images(kind: str) -> Iterator[tuple[str, Pixels]]:
+    """Yield the kinds of image that a format can store, each with a name for messages."""
+    gradient = _gradient(45, 70)
     yield "pure red", np.full((16, 16, 3), (255, 0, 0), np.uint8)
-    yield "non-square", ramps
+    yield "non-square", gradient
     yield "1×1", np.array([[[200, 100, 50]]], np.uint8)
     if kind not in ("webp", "gif"):  # neither has a grey mode
-        yield "grey", ramps[..., :1].copy()
+        yield "grey", gradient[..., :1].copy()
     if kind in ("png", "webp", "avif", "tiff"):
-        yield "RGBA", np.dstack([ramps, np.full((45, 70), 128, np.uint8)])
+        yield "RGBA", np.dstack([gradient, np.full((45, 70), 128, np.uint8)])
 
 
-def _opened(data: bytes, channels: int) -> Pixels:
+def _pillow_decode(data: bytes, channels: int) -> Pixels:
     return np.atleast_3d(np.asarray(PIL.Image.open(io.BytesIO(data)).convert(_MODES[channels])))
 
 
-def _compare(found: Pixels, expected: Pixels, kind: str, what: str) -> None:
+def _require_close(actual: Pixels, expected: Pixels, kind: str, what: str) -> None:
+    """Require equal pixels or, for a lossy format, nearly equal ones."""
     require(
-        isinstance(found, np.ndarray) and found.dtype == np.uint8,
+        isinstance(actual, np.ndarray) and actual.dtype == np.uint8,
         f"{what} must give an array of uint8",
     )
-    require(found.shape == expected.shape, f"{what} gave {found.shape}, not {expected.shape}")
+    require(actual.shape == expected.shape, f"{what} gave {actual.shape}, not {expected.shape}")
     allowed = _LOSSY_ERROR if kind in LOSSY else 0
-    error = np.abs(found.astype(int) - expected).mean()
-    if error > allowed and found.shape[2] >= 3:
-        swapped = np.abs(found[..., 2::-1].astype(int) - expected[..., :3]).mean() <= allowed
+    error = np.abs(actual.astype(int) - expected).mean()
+    if error > allowed and actual.shape[2] >= 3:
+        swapped = np.abs(actual[..., 2::-1].astype(int) - expected[..., :3]).mean() <= allowed
         require(not swapped, f"{what} swapped red and blue: pixels are in RGB order")
     require(error <= allowed, f"{what} is off by {error:.2f} levels on average")
 
 
 def _check_decoding(codec: Codec, kind: str) -> None:
-    for name, pixels in _cases(kind):
+    for name, pixels in _test_images(kind):
         data = saved(pixels, kind, quality=95) if kind in LOSSY else saved(pixels, kind)
         header = probe(data)
         if not header.quirk:  # such an image never reaches a codec
-            found = codec.decode(data, header, 1)
-            _compare(found, _opened(data, header.channels), kind, f"decoding a {name} {kind}")
+            actual = codec.decode(data, header, 1)
+            _require_close(
+                actual, _pillow_decode(data, header.channels), kind, f"decoding a {name} {kind}"
+            )
     if kind in ("jpeg", "png", "webp", "avif"):
         exif = PIL.Image.Exif()
         exif[_ORIENTATION_TAG] = 6
-        data = saved(_ramps(45, 70), kind, exif=exif)
+        data = saved(_gradient(45, 70), kind, exif=exif)
         what = f"decoding a {kind} whose EXIF orientation must be ignored"
-        _compare(codec.decode(data, probe(data), 1), _opened(data, 3), kind, what)
+        _require_close(codec.decode(data, probe(data), 1), _pillow_decode(data, 3), kind, what)
     _check_damage(codec, kind)
 
 
 def _check_damage(codec: Codec, kind: str) -> None:
-    data = saved(_ramps(45, 70), kind)
+    data = saved(_gradient(45, 70), kind)
     header = probe(data)
     try:
         codec.decode(data[:20], header, 1)
@@ -107,21 +114,21 @@ def _check_damage(codec: Codec, kind: str) -> None:
 
 def _check_reduce(codec: Codec) -> None:
     height, width = 203, 301  # no factor divides them
-    data = saved(_ramps(height, width), "jpeg", quality=95)
+    data = saved(_gradient(height, width), "jpeg", quality=95)
     for reduce in (2, 4, 8):
-        found = codec.decode(data, probe(data), reduce)
-        rows, columns = found.shape[:2]
+        actual = codec.decode(data, probe(data), reduce)
+        rows, columns = actual.shape[:2]
         reduced = abs(rows - height / reduce) < 1 and abs(columns - width / reduce) < 1
         require(
             reduced or (rows, columns) == (height, width),
             f"reduce={reduce} must divide both sides or neither, "
             f"but {height}×{width} became {rows}×{columns}",
         )
-        _compare(found, _ramps(rows, columns), "jpeg", f"decoding with reduce={reduce}")
+        _require_close(actual, _gradient(rows, columns), "jpeg", f"decoding with reduce={reduce}")
 
 
 def _check_encoding(codec: Codec, copy: Codec, kind: str) -> None:
-    for name, pixels in _cases(kind):
+    for name, pixels in _test_images(kind):
         what = f"encoding a {name} {kind}"
         pixels.flags.writeable = False  # as those of Pillow are
         data = codec.encode(pixels, Encoding(kind))
@@ -130,32 +137,34 @@ def _check_encoding(codec: Codec, copy: Codec, kind: str) -> None:
         channels = probe(data).channels
         if kind != "avif":  # its readers differ on whether grey has one channel or three
             require(channels == pixels.shape[2], f"{what} stored {channels} channels")
-        _compare(_opened(data, pixels.shape[2]), pixels, kind, what)
+        _require_close(_pillow_decode(data, pixels.shape[2]), pixels, kind, what)
 
 
 def _check_transcoding(codec: Codec, source: str, kind: str) -> None:
     if (transcode := CodecMembers.of(codec).transcode) is None:
         return
-    data = saved(_ramps(45, 70), source)
+    data = saved(_gradient(45, 70), source)
     header, whole = probe(data), (0, 0, 45, 70)
     for size, box in (((21, 33), whole), ((91, 141), whole), ((15, 25), (12, 19.5, 42, 69.5))):
-        found = transcode(data, header, size, "bicubic", Encoding(kind), box)
-        if found is not None:
+        actual = transcode(data, header, size, "bicubic", Encoding(kind), box)
+        if actual is not None:
             what = f"transcoding the box {box} of a {source} to a {kind} of {size}"
-            require(isinstance(found, bytes) and format_of(found) == kind, f"{what} gave no {kind}")
+            require(
+                isinstance(actual, bytes) and format_of(actual) == kind, f"{what} gave no {kind}"
+            )
             top, left, bottom, right = box
-            ideal = PIL.Image.fromarray(_opened(data, 3)).resize(
+            ideal = PIL.Image.fromarray(_pillow_decode(data, 3)).resize(
                 size[::-1], box=(left, top, right, bottom)
             )
-            _compare(_opened(found, 3), np.asarray(ideal), "jpeg", what)
+            _require_close(_pillow_decode(actual, 3), np.asarray(ideal), "jpeg", what)
     with contextlib.suppress(DataError):
-        found = transcode(data[:-40], header, (21, 33), "bicubic", Encoding(kind), whole)
-        require(found is None, f"transcode must decline a {source} that is cut short")
+        actual = transcode(data[:-40], header, (21, 33), "bicubic", Encoding(kind), whole)
+        require(actual is None, f"transcode must decline a {source} that is cut short")
 
 
 def _check_settings(codec: Codec, kind: str) -> None:
     noise = np.random.default_rng(0).integers(0, 8, (64, 96, 3), np.uint8)
-    pixels = _ramps(64, 96) + noise
+    pixels = _gradient(64, 96) + noise
 
     def size(encoding: Encoding) -> int:
         return len(codec.encode(pixels, encoding))
@@ -183,12 +192,15 @@ def _check_jpeg_options(codec: Codec, pixels: Pixels) -> None:
     if "jpeg_tables" in options:
         tables = list(range(1, 65)), list(range(2, 130, 2))
         data = codec.encode(pixels, Encoding("jpeg", jpeg_tables=tables))
-        found = JpegImageFile(io.BytesIO(data)).quantization
-        require(tuple(found.values()) == tables, "jpeg must hold jpeg_tables, given row by row")
+        actual = JpegImageFile(io.BytesIO(data)).quantization
+        require(tuple(actual.values()) == tables, "jpeg must hold jpeg_tables, given row by row")
 
 
 def check_metric(metric: Metric) -> None:
-    """Check that it repeats itself, takes any image, and gives a damaged one a lower score."""
+    """Check that a metric is deterministic, takes any image, and scores a damaged one lower.
+
+    Raises `AssertionError` at the first broken promise.
+    """
     copy, optional = workers_copy(metric, "metric"), MetricMembers.of(metric)
     image = scene((96, 128)).image.pixels()
     noise = np.random.default_rng(0).integers(0, 128, image.shape, np.uint8)
@@ -206,18 +218,20 @@ def check_metric(metric: Metric) -> None:
     require(levels == sorted(levels, reverse=True), "levels must run from the highest down")
     require(optional.observe or not optional.figures, "figures needs observe")
     require(optional.observe or not optional.caption, "caption needs observe")
-    seen = [_observed(metric, pixels) for pixels in (image, damaged)]
+    observations = [_observe(metric, pixels) for pixels in (image, damaged)]
     if optional.caption:
-        require(isinstance(optional.caption(seen[0]), str), "caption must return text")
+        require(isinstance(optional.caption(observations[0]), str), "caption must return text")
     if optional.figures:
         for labels in ([None, None], [0, 10**6], [0, 0]):
-            for name, values in optional.figures([seen[0]] * 2, seen, labels).items():
-                sound = np.shape(values) == (2,) and np.isfinite(values).all()
-                require(sound, f"the figure {name} must have a finite value for each image")
+            for name, values in optional.figures(
+                [observations[0]] * 2, observations, labels
+            ).items():
+                is_valid = np.shape(values) == (2,) and np.isfinite(values).all()
+                require(is_valid, f"the figure {name} must have a finite value for each image")
 
 
-def _observed(metric: Metric, pixels: Pixels) -> Any:
-    """As it comes back from a worker."""
+def _observe(metric: Metric, pixels: Pixels) -> Any:
+    """Return what the metric sees in an image, as it comes back from a worker."""
     if not (observe := MetricMembers.of(metric).observe):
         return pixels
     observation = observe(pixels)
@@ -228,8 +242,9 @@ def _observed(metric: Metric, pixels: Pixels) -> Any:
 
 
 def _score(metric: Metric, reference: Pixels, result: Pixels) -> float:
+    """Return the score of two images, and check that it is finite and leaves them unchanged."""
     given = reference.copy(), result.copy()
-    score = metric.score(*(_observed(metric, pixels) for pixels in given))
+    score = metric.score(*(_observe(metric, pixels) for pixels in given))
     unchanged = np.array_equal(given[0], reference) and np.array_equal(given[1], result)
     require(unchanged, "it changed the pixels that it was given: copy them first")
     try:

@@ -1,4 +1,4 @@
-"""The contract of a reader."""
+"""Checks for the plugins that make and change samples: readers, transforms and schemas."""
 
 import os
 import pickle
@@ -18,7 +18,7 @@ from tfrecipes.contracts.conversion import (
     Schema,
     SchemaMembers,
     Transform,
-    adapted,
+    fit_schema,
 )
 from tfrecipes.engine.settings import SPLIT_NAME
 from tfrecipes.imaging.formats import Pixels, Size, format_of
@@ -33,7 +33,11 @@ from tfrecipes.testing._common import content, require, saved, scene, workers_co
 
 
 def check_reader(reader: Reader, path: str | os.PathLike[str] | None = None) -> None:
-    """Check its listing and every sample of a small, sound input: by default, its demo set."""
+    """Check a reader's listing and every sample of a small, valid input.
+
+    `path` is that input, by default the reader's demo set. Raises `AssertionError` at the first
+    broken promise.
+    """
     copy = workers_copy(reader, "reader")
     optional: Any = reader
     with tempfile.TemporaryDirectory() as temporary:
@@ -46,13 +50,13 @@ def check_reader(reader: Reader, path: str | os.PathLike[str] | None = None) -> 
             require(optional.detect(Input(path)), "detect does not recognise the input")
         listing = _scan(reader, path)
         _check_listing(listing)
-        sent = _pickled(list(listing.items))
+        sent = _pickle_round_trip(list(listing.items))
         again = _scan(reader, path)
-        require(_outline(again) == _outline(listing), "two scans gave different listings")
+        require(_comparable(again) == _comparable(listing), "two scans gave different listings")
         if Path(path).is_dir():
-            moved = _copied(Path(path).absolute(), Path(temporary, "moved"))
+            moved = _copy_in_reverse(Path(path).absolute(), Path(temporary, "moved"))
             require(
-                _outline(_scan(reader, moved)) == _outline(listing),
+                _comparable(_scan(reader, moved)) == _comparable(listing),
                 "a copy of the input gave other keys or another order: "
                 "sort the items, and make their keys relative",
             )
@@ -71,7 +75,7 @@ def _scan(reader: Reader, path: str | os.PathLike[str]) -> Listing:
 
 
 def _check_listing(listing: Listing) -> None:
-    require(listing.items, "scan found no items")
+    require(listing.items, "scan actual no items")
     for item in listing.items:
         require(isinstance(item, Item), f"scan listed a {type(item).__name__}, not an Item")
         require(SPLIT_NAME.fullmatch(item.split), f"{item.split!r} cannot name a split")
@@ -79,19 +83,19 @@ def _check_listing(listing: Listing) -> None:
     require(times == 1, f"keys must be unique, but {times} items have the key {key}")
 
 
-def _pickled(items: list[Item]) -> list[Item]:
+def _pickle_round_trip(items: list[Item]) -> list[Item]:
     try:
         return list(pickle.loads(pickle.dumps(items)))
     except Exception as error:
         raise AssertionError(f"the items cannot be pickled: {describe(error)}") from error
 
 
-def _outline(listing: Listing) -> object:
+def _comparable(listing: Listing) -> object:
     return [(item.key, item.split, item.label) for item in listing.items], dict(listing.labels)
 
 
-def _copied(folder: Path, parent: Path) -> Path:
-    """Made in reverse, since some file systems list files in the order of their making."""
+def _copy_in_reverse(folder: Path, parent: Path) -> Path:
+    """Copy a folder's last file first, since some file systems list files in creation order."""
     for file in sorted(folder.rglob("*"), reverse=True):
         if file.is_file():
             target = parent / file.relative_to(folder.parent)
@@ -101,6 +105,7 @@ def _copied(folder: Path, parent: Path) -> Path:
 
 
 def _read_item(reader: Reader, item: Item) -> object:
+    """Check an item's sample, and return its content in a comparable form."""
     try:
         sample = reader.read(item)
     except Drop as drop:
@@ -136,9 +141,10 @@ _BLUR = 2  # pixels on each side of an edge that resampling may blend
 
 
 def check_transform(transform: Transform, *, size: Size = (240, 320)) -> None:
-    """Check that it repeats itself, takes any image, and moves annotations with the pixels.
+    """Check that a transform is deterministic, takes any image, and moves annotations with it.
 
     It runs on a patch in an image of `size`, which at least one of 16 seeds must leave visible.
+    Raises `AssertionError` at the first broken promise.
     """
     copy = workers_copy(transform, "transform")
     sample = scene(size)
@@ -164,6 +170,7 @@ def check_transform(transform: Transform, *, size: Size = (240, 320)) -> None:
 
 
 def _apply(transform: Transform, sample: Sample, seed: int) -> Sample | None:
+    """Return the transformed sample, or None if it was dropped."""
     try:
         result = transform(sample, np.random.default_rng(seed))
     except Drop:
@@ -173,7 +180,7 @@ def _apply(transform: Transform, sample: Sample, seed: int) -> Sample | None:
 
 
 def _check_annotations(sample: Sample) -> bool:
-    """Whether enough of the patch was left to tell."""
+    """Check that the annotations lie on the patch. Return False if too little of it is left."""
     objects = sample.objects
     if objects is None or "mask" not in sample.masks or "centre" not in sample.points:
         raise AssertionError("it lost boxes, masks or points: start from sample.replace")
@@ -199,7 +206,7 @@ def _check_annotations(sample: Sample) -> bool:
 
 
 def _fits_patch(pixels: Pixels, box: Pixels) -> bool:
-    """Whether the box holds one colour and is ringed by another, whatever colours they now are."""
+    """Return whether the box holds one colour and is surrounded by another."""
     rows, columns = np.mgrid[0 : pixels.shape[0], 0 : pixels.shape[1]] + 0.5
     beyond = np.max([box[0] - columns, box[1] - rows, columns - box[2], rows - box[3]], axis=0)
     inside = pixels[beyond < -_BLUR].astype(float)
@@ -224,11 +231,14 @@ _UNKNOWN: Features = {
 
 
 def check_schema(schema: Schema) -> None:
-    """Check that it reads what it writes, and keeps the features that are not its own."""
+    """Check that a schema reads what it writes, and keeps the features that it does not know.
+
+    Raises `AssertionError` at the first broken promise.
+    """
     copy = workers_copy(schema, "schema")
-    sample = _stored(schema, scene((40, 60)).replace(points={}))
-    record = _written(schema, sample)
-    require(not _differing(record, _written(copy, sample)), "one sample gave two records")
+    sample = _with_encoded_images(schema, scene((40, 60)).replace(points={}))
+    record = _write_record(schema, sample)
+    require(not _differing_keys(record, _write_record(copy, sample)), "one sample gave two records")
 
     back = _read_record(copy, record)
     require(content(back.image) == content(sample.image), "the image did not survive a round trip")
@@ -237,28 +247,33 @@ def check_schema(schema: Schema) -> None:
         same = len(back.objects) == 1 and np.allclose(back.objects.boxes, sample.objects.boxes)
         require(same, "the boxes did not survive a round trip: they are xmin, ymin, xmax, ymax")
 
-    informed = workers_copy(adapted(schema, {}, lambda: [record]), "schema")
-    again = _read_record(informed, record)
+    fitted = workers_copy(fit_schema(schema, {}, lambda: [record]), "schema")
+    again = _read_record(fitted, record)
     require(content(again.image) == content(back.image), "it reads another image once adapted")
     if feature_roles := SchemaMembers.of(schema).feature_roles:
-        strays = feature_roles(sample, record).keys() - record.keys()
-        require(not strays, f"feature_roles names features that were not written: {sorted(strays)}")
+        unwritten = feature_roles(sample, record).keys() - record.keys()
+        require(
+            not unwritten,
+            f"feature_roles names features that were not written: {sorted(unwritten)}",
+        )
 
-    carried = _written(schema, sample.replace(features=_UNKNOWN))
-    lost = _differing(_UNKNOWN, carried)
+    carried = _write_record(schema, sample.replace(features=_UNKNOWN))
+    lost = _differing_keys(_UNKNOWN, carried)
     require(not lost, f"write lost or changed these of sample.features: {lost}")
-    lost = _differing(carried, _written(copy, _read_record(copy, carried)))
+    lost = _differing_keys(carried, _write_record(copy, _read_record(copy, carried)))
     require(not lost, f"reading and writing a record lost or changed these features: {lost}")
 
     def cropped(whole: Sample) -> Sample:
-        return _stored(schema, whole.crop(2, 4, (30, 50)))
+        return _with_encoded_images(schema, whole.crop(2, 4, (30, 50)))
 
-    stale = _differing(_written(schema, cropped(sample)), _written(copy, cropped(back)))
+    stale = _differing_keys(
+        _write_record(schema, cropped(sample)), _write_record(copy, cropped(back))
+    )
     require(not stale, f"after a crop, these features still describe the old image: {stale}")
 
 
-def _stored(schema: Schema, sample: Sample) -> Sample:
-    """With its images as they reach `write`."""
+def _with_encoded_images(schema: Schema, sample: Sample) -> Sample:
+    """Return the sample with its images as they reach a schema's `write`."""
 
     def store(image: Image) -> Image:
         if getattr(schema, "default_format", None) == "raw" and not image.is_mask:
@@ -269,21 +284,24 @@ def _stored(schema: Schema, sample: Sample) -> Sample:
 
 
 def _read_record(schema: Schema, record: Features) -> Sample:
-    """Without the offset that every `write` adds to a label."""
+    """Read a record, and undo the offset that `write` adds to its labels."""
     sample = schema.read(dict(record))
     require(isinstance(sample, Sample), f"read returned {type(sample).__name__}, not a Sample")
     return relabelled(sample, -getattr(schema, "label_offset", 0))
 
 
-def _written(schema: Schema, sample: Sample) -> Features:
+def _write_record(schema: Schema, sample: Sample) -> Features:
+    """Return a sample's features as they are after being serialised and parsed."""
     features = {key: as_feature(value) for key, value in schema.write(sample).items()}
     return example.parse(example.serialize(features))
 
 
-def _differing(expected: Features, found: Features) -> str:
+def _differing_keys(expected: Features, actual: Features) -> str:
+    """Return the keys of `expected` that `actual` lacks or has changed, joined by commas."""
+
     def same(one: object, other: object) -> bool:
         if type(one) is Floats and type(other) is Floats:  # rounded to 32 bits at each step
             return len(one) == len(other) and np.allclose(one, other, atol=1e-6)
         return type(one) is type(other) and one == other
 
-    return ", ".join(key for key, value in expected.items() if not same(value, found.get(key)))
+    return ", ".join(key for key, value in expected.items() if not same(value, actual.get(key)))

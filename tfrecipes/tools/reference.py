@@ -1,4 +1,4 @@
-"""docs/settings.md, generated from the code so that it cannot drift."""
+"""Generate docs/settings.md from the code, so that it cannot drift."""
 
 from collections.abc import Iterator
 
@@ -18,20 +18,21 @@ Give a setting as `key=value` on the command line, as a key of a recipe, or as a
 
 
 def reference() -> str:
+    """Return the page as Markdown: the root settings, the recipes and the built-in plugins."""
     lines = [_OPENING, *_table(catalog.root_settings())]
-    described = [entry for entry in catalog.described() if entry.package == "tfrecipes"]
+    built_in = [entry for entry in catalog.describe_all() if entry.package == "tfrecipes"]
     lines += ["", "## Recipes", "", "| Recipe | What it does |", "|---|---|"]
-    lines += [f"| `{d.name}` | {d.purpose} |" for d in described if d.kind == "recipe"]
+    lines += [f"| `{d.name}` | {d.purpose} |" for d in built_in if d.kind == "recipe"]
     for kind in catalog.KINDS[1:]:
         lines += ["", f"## {kind.capitalize()}s"]
-        first: list[catalog.Setting] = []
-        for entry in (entry for entry in described if entry.kind == kind):
+        shown: list[catalog.Setting] = []
+        for entry in (entry for entry in built_in if entry.kind == kind):
             lines += ["", f"### {entry.name}", "", entry.purpose]
-            if kind == "schema" and first:  # all take the settings of the first
-                changed = [f"`{s.key}={s.default}`" for s in entry.settings if s not in first]
+            if kind == "schema" and shown:  # all take the settings of the first
+                changed = [f"`{s.key}={s.default}`" for s in entry.settings if s not in shown]
                 lines[-1] += f" It sets {' and '.join(changed)}." if changed else ""
             elif entry.settings:
-                first = entry.settings
+                shown = entry.settings
                 lines += ["", *_table(entry.settings)]
     return "\n".join(lines) + "\n"
 

@@ -23,7 +23,7 @@ class Prefixed:
         return Listing(items, labels)
 
     def read(self, item: Item) -> Sample:
-        if item.label is None:  # raised here, not in scan, so that on_error=skip can pass over it
+        if item.label is None:  # raised here, not in scan, so that on_error=skip can skip it
             raise DataError("its name holds no class", f"name it like cat{self.separator}1.jpg")
         return Sample(Image.from_bytes(item.read()), item.key, item.label, text=item.data)
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from tfrecipes.base.errors import Error
-from tfrecipes.contracts.conversion import size_of
+from tfrecipes.contracts.conversion import pool_size
 
 T = TypeVar("T")
 
@@ -84,7 +84,7 @@ class TaskRunner:
             raise self._errors[min(self._errors)]
 
     def _fill_pool(self, tasks: Iterator[Task]) -> None:
-        capacity = 2 * size_of(self._pool, self._workers)
+        capacity = 2 * pool_size(self._pool, self._workers)
         # A backlog holds the workers back, or their results would fill the memory or the disk.
         backlog = len(self._background) + len(self._unread_results)
         while not self._errors and len(self._running) < capacity and backlog <= capacity:
