@@ -1,10 +1,12 @@
 """How each reader's listing grows with its input: python -m benchmarks.readers [SIZE] [CASE...]
 
 Detects and lists SIZE samples, then ten times as many, and prints the processor time of each.
-The best of three rounds counts. No image is decoded, so the images are empty files.
+The best of three rounds counts. It also prints the ratio of their function calls, which does not
+depend on the machine. No image is decoded, so the images are empty files.
 """
 
 import contextlib
+import cProfile
 import gc
 import io
 import struct
@@ -120,17 +122,26 @@ def seconds(reader: Any, folder: Path) -> float:
     return time.process_time() - started
 
 
+def calls(reader: Any, folder: Path) -> int:
+    with cProfile.Profile() as profile:
+        seconds(reader, folder)
+    return sum(function.callcount for function in profile.getstats())
+
+
 def main(size: int, names: list[str]) -> None:
     gc.set_threshold(50_000)  # as the command does
-    print(f"| Input | {size:,} samples, ms | {10 * size:,}, ms | Ratio |\n|---|--:|--:|--:|")
+    print(f"| Input | {size:,} samples, ms | {10 * size:,}, ms | Ratio | Ratio of calls |")
+    print("|---|--:|--:|--:|--:|")
     for name in names or CASES:
         reader, make = CASES[name]
         with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
             make(Path(small), size)
             make(Path(large), 10 * size)
             rounds = [[seconds(reader, Path(f)) for f in (small, large)] for _ in range(3)]
+            growth = calls(reader, Path(large)) / calls(reader, Path(small))
         first, second = np.min(rounds, axis=0) * 1000
-        print(f"| {name} | {first:.0f} | {second:.0f} | {second / first:.1f} |", flush=True)
+        ratios = f"{second / first:.1f} | {growth:.1f}"
+        print(f"| {name} | {first:.0f} | {second:.0f} | {ratios} |", flush=True)
 
 
 if __name__ == "__main__":

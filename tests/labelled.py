@@ -18,14 +18,14 @@ def objects_of(sample):
     return list(zip(texts, sample.objects.boxes.round(4).tolist(), strict=True))
 
 
-def by_key(found):
-    """The objects of each sound sample."""
-    keys = [item.key for item in found.items if not isinstance(item.data, Exception)]
-    return dict(zip(keys, map(objects_of, found.samples), strict=True))
+def by_key(scanned):
+    """The objects of each valid sample."""
+    keys = [item.key for item in scanned.items if not isinstance(item.data, Exception)]
+    return dict(zip(keys, map(objects_of, scanned.samples), strict=True))
 
 
-def source_ids(found):
-    return sorted(sample.features.get("source_id", sample.name) for sample in found.samples)
+def source_ids(scanned):
+    return sorted(sample.features.get("source_id", sample.name) for sample in scanned.samples)
 
 
 def coco(path, *annotations, images=({},), categories=({"id": 1, "name": "cat"},)):

@@ -10,8 +10,9 @@ from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import some, to_bytes, to_text
 from tfrecipes.model.classes import ClassMap
 from tfrecipes.model.records import keys
+from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
-from tfrecipes.storage.text import read_text
+from tfrecipes.storage.text import empty_file_error, read_text
 
 TEXT_FILE = "labels.txt"
 LABEL_MAP = "label_map.pbtxt"
@@ -31,6 +32,8 @@ def number_classes(names: Iterable[str], path: str | None, first: int = 0) -> Cl
 def read_labels(path: str, first: int = 0, used: Container[str] = ()) -> ClassMap:
     """Read the classes of a manifest.json, or of any file that `parse` takes."""
     text = read_text(setting_file("reader.labels", path))
+    if not text.strip():
+        raise empty_file_error(paths.shown(path))
     if not path.endswith(".json"):
         return parse(text, first, path, used)
     try:

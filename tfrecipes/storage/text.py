@@ -42,6 +42,14 @@ def read_text(file: File, encoding: str | None = None) -> str:
             raise DataError(str(error), "check the encoding") from error
 
 
+def empty_file_error(where: str, alternative: str = "") -> DataError:
+    """Return the error for an empty annotation file. `alternative` is added to the hint."""
+    hint = "export or download it again, or remove it if it is not needed"
+    return DataError(
+        f"{where}: the file is empty", f"{hint}; or {alternative}" if alternative else hint
+    )
+
+
 def read_lines(file: File) -> list[str]:
     """Return the lines of a file that are not blank, stripped."""
     return [line for text in read_text(file).splitlines() if (line := text.strip())]

@@ -38,7 +38,7 @@ CIFAR = {"data_batch_1.bin": bytes(3073 * 6), "batches.meta.txt": b"cat\n"}
     ("reader", "files", "header"),
     [(Mnist, IDX, 16), (NumPy, NPY, 72), (NumPy, NPZ, 900), (Cifar, CIFAR, 1)],
 )
-def test_mutated_headers_give_named_errors(reader, files, header):
+def test_mutated_headers_give_clear_errors(reader, files, header):
     rng, refused = random.Random(0), 0
     for _ in range(250):
         victim = rng.choice([name for name in files if not name.endswith(".txt")])
@@ -51,13 +51,13 @@ def test_mutated_headers_give_named_errors(reader, files, header):
         for name, content in (files | {victim: bytes(data)}).items():
             save(f"in/{name}", content)
         try:
-            found = scan(reader=reader)
+            scanned = scan(reader=reader)
         except Error as error:
             assert error.message.startswith("in"), error
             refused += 1
         else:
-            assert len(found.items) == 6
-            assert sum(item.size for item in found.items) in (PIXELS.size, 3073 * 6)
+            assert len(scanned.items) == 6
+            assert sum(item.size for item in scanned.items) in (PIXELS.size, 3073 * 6)
     assert refused > 50
 
 

@@ -68,7 +68,7 @@ def convert(names, texts=(), **settings):
         ),
     ],
 )
-def test_splits_are_told_from_classes_and_kept_apart(names, texts, expected):
+def test_splits_are_distinguished_from_classes_and_kept_apart(names, texts, expected):
     assert convert(names, texts)[0] == expected
 
 
@@ -93,11 +93,11 @@ def test_the_parts_of_a_split_are_no_classes(folders):
         ("a.jpg b.jpg", {"a.csv": "image,label\na.jpg,x"}, "1 image in no row"),
     ],
 )
-def test_what_is_passed_over_or_repeated_is_named(names, texts, warning):
+def test_what_is_skipped_or_repeated_is_reported(names, texts, warning):
     assert warning in convert(names, texts)[1]
 
 
-def test_a_mask_that_is_taken_for_a_sample_is_named():
+def test_a_mask_that_is_taken_for_a_sample_is_reported():
     assert "a_mask.png looks like a mask" in convert("a.jpg a_mask.png", reader="image_folder")[1]
 
 

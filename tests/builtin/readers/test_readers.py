@@ -43,7 +43,7 @@ def tar(members):
     return stream.getvalue()
 
 
-def test_one_class_map_serves_all_splits_and_clutter_is_passed_over():
+def test_one_class_map_serves_all_splits_and_clutter_is_skipped():
     for name in (
         "train/cat/a.jpg",
         "train/dog/deep/er/b.JPG",
@@ -90,7 +90,7 @@ def test_the_wrapper_of_an_unlabelled_split_is_no_class(folder):
     assert labelled() == {"train": [("lion", 0), ("zebra", 1)], "test": [("", -1)]}
 
 
-def test_a_class_with_no_training_images_is_named():
+def test_a_class_with_no_training_images_is_reported():
     class_folders("in/train", each=1), class_folders("in/test", ("cat", "dogs"), each=1)
     assert "no training images: dogs" in tfrecipes.run(input="in", output="out").warnings[0]
 
@@ -171,17 +171,17 @@ def test_imagenet_tars_convert_with_any_kind_of_validation_labels(labels):
         "train": [("one, first", 1), ("two", 2), ("two", 2)],
         "validation": [("two", 2)],
     }
-    found = by_name("out")
+    scanned = by_name("out")
     assert all(
         opened(r["image/encoded"][0]).mode == "RGB" and r["image/format"] == [b"JPEG"]
-        for r in found.values()
+        for r in scanned.values()
     )
-    first = found["n00000001_1.JPEG"]
+    first = scanned["n00000001_1.JPEG"]
     assert first["image/encoded"] == [JPEG] and first["image/class/synset"] == [b"n00000001"]
     assert boxes(first).tolist() == [[0.25, 0.25, 0.5, 1]] and first["image/object/bbox/label"] == [
         1
     ]
-    assert found["n00000002_1.JPEG"]["image/object/bbox/xmin"] == []
+    assert scanned["n00000002_1.JPEG"]["image/object/bbox/xmin"] == []
 
 
 def test_missing_validation_labels_stop_the_job_before_the_training_set_is_converted():
@@ -205,9 +205,9 @@ def test_the_real_imagenet_sample_gets_the_usual_numbers(labels):
     tfrecipes.run(input=root / "mini", output="out", shards=1, reader=reader)
     synsets = (root / "imagenet_lsvrc_2015_synsets.txt").read_text().split()
     of_validation = (root / "mini/synset_labels.txt").read_text().split()
-    found = by_name("out")
-    assert len(found) == 10
-    for name, record in found.items():
+    scanned = by_name("out")
+    assert len(scanned) == 10
+    for name, record in scanned.items():
         synset = of_validation[int(name[-13:-5]) - 1] if "val" in name else name[:9]
         assert record["image/class/label"] == [sorted(synsets).index(synset) + 1]
 
@@ -238,7 +238,7 @@ def test_mnist_keeps_its_order_and_gives_its_first_5000_to_validation():
     ]
 
 
-def test_an_idx_header_that_claims_too_much_is_named():
+def test_an_idx_header_that_claims_too_much_is_reported():
     save("in/train-images-idx3-ubyte", idx(np.zeros((9, 28, 28), np.uint8))[:2000])
     with pytest.raises(DataError, match="train-images-idx3-ubyte: its header claims 9×28×28"):
         tfrecipes.run(input="in", output="out")
@@ -250,9 +250,9 @@ def test_the_real_mnist_test_set():
     images, labels = (
         gzip.decompress(p.read_bytes()) for p in sorted((SHARED / "mnist/mnist").glob("t10k*"))
     )
-    found = records("out", "test")
-    assert b"".join(r["image_raw"][0] for r in found) == images[16:]
-    assert bytes(r["label"][0] for r in found) == labels[8:]
+    scanned = records("out", "test")
+    assert b"".join(r["image_raw"][0] for r in scanned) == images[16:]
+    assert bytes(r["label"][0] for r in scanned) == labels[8:]
 
 
 @pytest.mark.parametrize(("name", "labels"), [("data_batch_1.bin", b"\7"), ("train.bin", b"\3\7")])
@@ -278,9 +278,9 @@ def test_numpy_arrays_pair_with_their_labels():
         y_test=[1],
     )
     tfrecipes.run(input="a.npz", output="out", shuffle=False)
-    found = records("out", "train") + records("out", "test")
-    assert [r["image/class/label"] for r in found] == [[2], [0], [1], [1]]
-    assert np.array_equal([decode(r["image/encoded"][0]) for r in found], [*images, images[0]])
+    scanned = records("out", "train") + records("out", "test")
+    assert [r["image/class/label"] for r in scanned] == [[2], [0], [1], [1]]
+    assert np.array_equal([decode(r["image/encoded"][0]) for r in scanned], [*images, images[0]])
 
 
 def test_numpy_objects_are_never_unpickled():

@@ -34,9 +34,9 @@ from tfrecipes.config import detect
 )
 def test_several_inputs_are_roots_classes_or_splits(folders, given, expected, note):
     images(" ".join(f"{folder}/1.jpg" for folder in folders.split()))
-    found = scan([f"in/{name}" for name in given.split()])
-    assert [f"{item.split}/{item.data}" for item in found.items] == expected.split()
-    assert note in found.notes if note else not found.notes
+    scanned = scan([f"in/{name}" for name in given.split()])
+    assert [f"{item.split}/{item.data}" for item in scanned.items] == expected.split()
+    assert note in scanned.notes if note else not scanned.notes
 
 
 def test_the_user_may_say_what_the_inputs_are():
@@ -47,8 +47,8 @@ def test_the_user_may_say_what_the_inputs_are():
 
 def test_archives_are_roots_too():
     images("cat/1.jpg dog/1.jpg", "a"), images("cat/2.jpg", "b")
-    found = scan([shutil.make_archive("a", "zip", "a"), "b"])
-    assert found.classes == {"a/cat/1.jpg": "cat", "a/dog/1.jpg": "dog", "b/cat/2.jpg": "cat"}
+    scanned = scan([shutil.make_archive("a", "zip", "a"), "b"])
+    assert scanned.classes == {"a/cat/1.jpg": "cat", "a/dog/1.jpg": "dog", "b/cat/2.jpg": "cat"}
 
 
 @pytest.mark.parametrize("folder", ["cat", "train/n00000001"])
@@ -106,7 +106,7 @@ def test_a_fault_in_detection_is_not_swallowed(monkeypatch, caplog):
     monkeypatch.setattr(detect, "entries", lambda kind: readers | {"faulty": faulty})
     with pytest.raises(tfrecipes.DataError, match=r"reader=faulty .* KeyError"):
         scan()
-    faulty = faulty._replace(package="a-plugin")
+    faulty = faulty._replace(package=faulty.package._replace(name="a-plugin"))
     assert scan().reader == "image_folder" and "reader=faulty" in caplog.text
 
 
@@ -126,14 +126,16 @@ def test_a_tar_of_tars_is_listed_as_if_it_were_unpacked(format, folder):
     inner = tar([("2", b"old"), ("./1", b"b1" * 256), ("2", b"b2"), ("3", b"old")], format)
     outer = [("b-", b"-"), ("b.tar", inner), ("a", None), ("b/3", b"b3"), (f"{folder}/1", b"")]
     (archive,) = plain_entries(Input(save("x.tar", tar([*outer, ("a/1", b"a1")], format))))
-    found = [(entry.name, entry.read()[:2]) for entry in unpacked(archive, "")]
+    scanned = [(entry.name, entry.read()[:2]) for entry in unpacked(archive, "")]
     inside = [("b/1", b"b1"), ("b/2", b"b2"), ("b/3", b"b3")]
-    assert found == [("a/1", b"a1"), *inside, ("b-", b"-"), (f"{folder}/1", b"")]
+    assert scanned == [("a/1", b"a1"), *inside, ("b-", b"-"), (f"{folder}/1", b"")]
 
 
 def test_imagenet_unpacked_beside_its_archive_is_read_once():
     images("train/n00000001/n00000001_1.JPEG")
     both = [(f"n00000001_{n}.JPEG", JPEG) for n in (1, 2)]
     save("in/n00000001.tar", tar(both, tarfile.GNU_FORMAT))
-    found = scan()
-    assert list(found.classes) == [name for name, _ in both] and "1 image skipped" in found.notes
+    scanned = scan()
+    assert (
+        list(scanned.classes) == [name for name, _ in both] and "1 image skipped" in scanned.notes
+    )

@@ -10,13 +10,14 @@ from tfrecipes.base.errors import ConfigError, DataError, error_context
 from tfrecipes.builtin.readers.arrays import binary_files
 from tfrecipes.builtin.readers.common import entries
 from tfrecipes.builtin.readers.common.entries import Entry
-from tfrecipes.builtin.readers.common.listing import WithDemo, empty_file_error
+from tfrecipes.builtin.readers.common.listing import WithDemo
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
+from tfrecipes.storage.text import empty_file_error
 
 _IMAGE_BYTES = 3 * 32 * 32
 _CIFAR_10 = re.compile(r"(data_batch_\d+|test_batch)\.bin")

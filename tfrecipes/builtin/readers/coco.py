@@ -25,7 +25,6 @@ from tfrecipes.builtin.readers.common.annotations import (
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.listing import (
     WithDemo,
-    empty_file_error,
     failed_item,
     load_json,
     refuse_archive,
@@ -40,7 +39,7 @@ from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import store_for
-from tfrecipes.storage.text import read_text
+from tfrecipes.storage.text import empty_file_error, read_text
 
 _EXTRA_COLUMNS: dict[str, type] = {"is_crowd": Ints, "id": Ints}
 _KNOWN_SECTIONS = {"info", "licenses", "images", "categories"}

@@ -29,7 +29,6 @@ from tfrecipes.builtin.readers.common.listing import (
     ArchivedImages,
     FolderBatch,
     WithDemo,
-    empty_file_error,
     folder_batches,
 )
 from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS, listed_by_table
@@ -43,7 +42,7 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.text import read_text
+from tfrecipes.storage.text import empty_file_error, read_text
 
 _ANNOTATION_EXTENSIONS = TEXT_ANNOTATION_EXTENSIONS | BINARY_ANNOTATION_EXTENSIONS
 _WORD = re.compile(r"[\w.-]+")

@@ -19,7 +19,6 @@ from tfrecipes.builtin.readers.common.listing import (
     ArchivedImages,
     FolderBatch,
     WithDemo,
-    empty_file_error,
     failed_item,
     folder_batches,
     read_or_fail,
@@ -36,6 +35,7 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.local import BROKEN
 from tfrecipes.storage.store import store_for
+from tfrecipes.storage.text import empty_file_error
 
 _IMAGENET_PATH = re.compile(r"ILSVRC\d{4}_(img_|val_\d|test_\d)|(^|/)n\d{8}(/|\.tar$)")
 _SYNSET = re.compile(r"(?<![a-zA-Z])n\d{8}(?!\d)")

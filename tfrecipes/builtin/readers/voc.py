@@ -27,7 +27,6 @@ from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.image_sets import FilesById, read_image_sets
 from tfrecipes.builtin.readers.common.listing import (
     WithDemo,
-    empty_file_error,
     failed_item,
     folder_split,
     refuse_archive,
@@ -54,7 +53,7 @@ from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.text import decode_text
+from tfrecipes.storage.text import decode_text, empty_file_error
 
 _VOC_CLASSES = (
     *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),

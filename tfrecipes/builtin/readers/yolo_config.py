@@ -11,14 +11,13 @@ from tfrecipes.base.file_names import YAML_EXTENSIONS
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common import evidence
-from tfrecipes.builtin.readers.common.listing import empty_file_error
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.labels import read_labels
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.store import store_for
-from tfrecipes.storage.text import read_lines, read_text
+from tfrecipes.storage.text import empty_file_error, read_lines, read_text
 
 CLASS_FILES = ("classes.txt", "_darknet.labels")
 MAX_CLASSES = 2**20  # unnamed classes are each given a name, up to the highest number

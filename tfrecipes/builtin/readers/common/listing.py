@@ -16,6 +16,7 @@ from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
+from tfrecipes.storage.text import empty_file_error
 
 _BATCH_FILES = 2048
 
@@ -73,14 +74,6 @@ def folder_split(source: Input, name: str) -> str:
     """
     split = paths.split_in(paths.parent(name)) or paths.split_named(paths.name(source.root))
     return split or "train"
-
-
-def empty_file_error(where: str, alternative: str = "") -> DataError:
-    """Return the error for an empty annotation file. `alternative` is added to the hint."""
-    hint = "export or download it again, or remove it if it is not needed"
-    return DataError(
-        f"{where}: the file is empty", f"{hint}; or {alternative}" if alternative else hint
-    )
 
 
 def load_json(text: str, where: str, **options: Any) -> Any:

@@ -1,3 +1,5 @@
+"""Reading YOLO's descriptions and label files."""
+
 import fsspec
 import numpy as np
 import pytest
@@ -21,8 +23,8 @@ def dataset(yaml, row=ROW):
     labelled("train/images/a", "valid/images/a", row=row), save("in/data.yaml", yaml)
 
 
-def by_split(found):
-    pairs = zip(found.items, found.samples, strict=True)
+def by_split(scanned):
+    pairs = zip(scanned.items, scanned.samples, strict=True)
     return sorted((item.split, objects_of(sample)) for item, sample in pairs)
 
 
@@ -48,8 +50,8 @@ def test_it_needs_no_yaml(name, files):
     labelled(name)
     for path, text in files.items():
         save(f"in/{path}", text)
-    found = scan()
-    assert (by_split(found), found.labels) == ([("train", [CAT])], {1: "cat"})
+    scanned = scan()
+    assert (by_split(scanned), scanned.labels) == ([("train", [CAT])], {1: "cat"})
 
 
 @pytest.mark.parametrize(
@@ -62,8 +64,8 @@ def test_labels_are_found_where_darknet_looks(image, label):
 
 def test_classes_with_no_names_go_by_their_numbers():
     labelled("a", row="2 .3 .5 .4 .5")
-    found = scan()
-    assert found.labels == {1: "0", 2: "1", 3: "2"} and "reader.labels" in found.notes
+    scanned = scan()
+    assert scanned.labels == {1: "0", 2: "1", 3: "2"} and "reader.labels" in scanned.notes
 
 
 def test_captions_are_no_labels():
@@ -76,16 +78,16 @@ def test_paths_from_elsewhere_give_every_split_that_is_here(start):
     folders = {"train": "train", "val": "valid", "test": "test"}
     dataset("".join(f"{key}: {start}{to}/images\n" for key, to in folders.items()) + "nc: 1")
     images("images/stray.jpg")
-    found = scan()
-    assert by_split(found) == [(split, [("0", CAT[1])]) for split in ("train", "validation")]
-    assert "no test split" in found.notes
+    scanned = scan()
+    assert by_split(scanned) == [(split, [("0", CAT[1])]) for split in ("train", "validation")]
+    assert "no test split" in scanned.notes
 
 
 def test_a_list_never_takes_another_folders_image():
     labelled("images/south/1", "images/1")
     save("in/train.txt", "/far/images/north/1.jpg\n/far/images/south/1.jpg")
-    found = scan()
-    assert len(found.samples) == 1 and "images/north/1.jpg" in found.errors[0]
+    scanned = scan()
+    assert len(scanned.samples) == 1 and "images/north/1.jpg" in scanned.errors[0]
 
 
 def test_source_ids_are_unique():
@@ -118,9 +120,9 @@ def test_a_pose_of_another_shape_names_its_line():
 
 def test_an_outline_gives_its_mask():
     labelled("a", row="0 .1 .25 .5 .25 .5 .75 .1 .75"), save("in/classes.txt", "cat")
-    found = scan(masks=True)
-    assert by_key(found) == {"a.jpg": [CAT]}
-    assert np.array_equal(found.samples[0].objects.masks[0].pixels()[..., 0], CAT_MASK)
+    scanned = scan(masks=True)
+    assert by_key(scanned) == {"a.jpg": [CAT]}
+    assert np.array_equal(scanned.samples[0].objects.masks[0].pixels()[..., 0], CAT_MASK)
 
 
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(80))

@@ -1,3 +1,5 @@
+"""Reading Pascal VOC's XML files and lists."""
+
 import numpy as np
 import pytest
 from helpers import save
@@ -20,21 +22,21 @@ def root(*ids, **lists):
         save(f"in/ImageSets/Main/{name}.txt", text)
 
 
-def splits(found):
-    return {item.key.removeprefix("JPEGImages/"): item.split for item in found.items}
+def splits(scanned):
+    return {item.key.removeprefix("JPEGImages/"): item.split for item in scanned.items}
 
 
 @pytest.mark.parametrize("lists", [{}, {"train": "north/1\nsouth\\1\n2"}])
 def test_ids_keep_their_folders(lists):
     root("north/1", "south/1", "2", **lists)
     xml("Annotations/south/1.xml", "dog")
-    found = scan()
-    assert {key: objects[0][0] for key, objects in by_key(found).items()} == {
+    scanned = scan()
+    assert {key: objects[0][0] for key, objects in by_key(scanned).items()} == {
         "JPEGImages/north/1.jpg": "cat",
         "JPEGImages/south/1.jpg": "dog",
         "JPEGImages/2.jpg": "cat",
     }
-    assert source_ids(found) == ["2.jpg", "JPEGImages/north/1.jpg", "JPEGImages/south/1.jpg"]
+    assert source_ids(scanned) == ["2.jpg", "JPEGImages/north/1.jpg", "JPEGImages/south/1.jpg"]
 
 
 def test_an_id_that_could_be_either_of_two_is_an_error():
@@ -54,9 +56,9 @@ def test_nothing_stands_in_for_a_missing_image(present, own, orphan):
     images(present)
     xml(own, more="<filename>first.jpg</filename>")
     xml(orphan, "dog", more="<filename>first.jpg</filename>")
-    found = scan()
-    assert by_key(found) == {present.split()[0]: [CAT]}
-    assert len(found.errors) == 1 and orphan in found.errors[0]
+    scanned = scan()
+    assert by_key(scanned) == {present.split()[0]: [CAT]}
+    assert len(scanned.errors) == 1 and orphan in scanned.errors[0]
 
 
 def test_the_name_inside_is_used_where_the_files_differ_in_name():
@@ -77,9 +79,9 @@ def test_polygons_give_boxes_and_masks():
     images("a.jpg")
     dog = f"<object><name>dog</name><polygon>{nested}</polygon></object>"
     xml("a.xml", shape=f"<polygon>{numbered}</polygon>", more=dog)
-    found = scan(masks=True)
-    assert by_key(found) == {"a.jpg": [DOG, CAT]}
-    assert np.array_equal(found.samples[0].objects.masks[1].pixels()[..., 0], CAT_MASK)
+    scanned = scan(masks=True)
+    assert by_key(scanned) == {"a.jpg": [DOG, CAT]}
+    assert np.array_equal(scanned.samples[0].objects.masks[1].pixels()[..., 0], CAT_MASK)
 
 
 @pytest.mark.parametrize(
@@ -94,8 +96,8 @@ def test_the_datasets_own_label_map_numbers_the_classes(name, text):
     xml("Annotations/a.xml", "zebra"), xml("Annotations/b.xml", "ant")
     assert [sample.objects.columns["label"] for sample in scan().samples] == [[1], [2]]
     xml("Annotations/b.xml", "bee")
-    found = scan()
-    assert found.labels == {1: "bee", 2: "zebra"} and name in found.notes
+    scanned = scan()
+    assert scanned.labels == {1: "bee", 2: "zebra"} and name in scanned.notes
 
 
 def test_lists_by_class_give_the_splits_and_can_be_chosen():
@@ -131,7 +133,7 @@ def test_absurd_files_are_refused_by_name(more, reason):
     assert "in/odd." in error and reason in error
 
 
-def test_classes_that_differ_only_in_spelling_are_pointed_out():
+def test_classes_that_differ_only_in_spelling_are_reported():
     images("a.jpg b.jpg"), xml("a.xml", "café"), xml("b.xml", "Cafe\u0301")
-    found = scan()
-    assert len(found.labels) == 2 and "differ only in spelling" in found.notes
+    scanned = scan()
+    assert len(scanned.labels) == 2 and "differ only in spelling" in scanned.notes

@@ -1,3 +1,8 @@
+"""Pairing images with class masks, and reading the masks' values."""
+
+import cProfile
+import pstats
+
 import numpy as np
 import pytest
 from helpers import encode, save
@@ -5,6 +10,8 @@ from labelled import CAT_MASK
 from PIL import Image
 from scanning import images, scan
 
+from tfrecipes import Input
+from tfrecipes.builtin.readers.common import mask_pairing
 from tfrecipes.builtin.readers.masks import Segmentation
 
 GREEN = (10, 200, 90)
@@ -16,9 +23,9 @@ def mask(path, value=1):
     save(f"in/{path}", encode(pixels, "PNG"))
 
 
-def values(found):
+def values(scanned):
     """The value that each image's mask has inside the cat; outside, it must be 0."""
-    pixels = {sample.name: sample.masks["mask"].pixels()[..., 0] for sample in found.samples}
+    pixels = {sample.name: sample.masks["mask"].pixels()[..., 0] for sample in scanned.samples}
     assert all(np.array_equal(p, CAT_MASK * p.max()) for p in pixels.values())
     return {name: int(p.max()) for name, p in pixels.items()}
 
@@ -48,8 +55,8 @@ def test_an_image_gets_its_own_mask(image, masks, settings):
     images(image)
     for value, path in enumerate(masks, 1):
         mask(path, value)
-    found = scan(reader=Segmentation if settings else None, **settings)
-    assert list(values(found).values()) == [1] and not found.errors
+    scanned = scan(reader=Segmentation if settings else None, **settings)
+    assert list(values(scanned).values()) == [1] and not scanned.errors
 
 
 @pytest.mark.parametrize(
@@ -60,10 +67,10 @@ def test_an_image_gets_its_own_mask(image, masks, settings):
         ("north/images/a.jpg", "north/masks/a.png", "south/images/a.jpg"),
     ],
 )
-def test_a_mask_is_not_lent_to_a_look_alike(own, its_mask, other):
+def test_a_mask_is_not_given_to_a_similar_image(own, its_mask, other):
     images(f"{own} {other}"), mask(its_mask)
-    found = scan()
-    assert len(found.samples) == 1 and found.errors == [f"in/{other}: {other}: it has no mask"]
+    scanned = scan()
+    assert len(scanned.samples) == 1 and scanned.errors == [f"in/{other}: {other}: it has no mask"]
 
 
 def test_listed_ids_keep_their_folders():
@@ -87,9 +94,9 @@ def test_colours_become_the_classes_of_a_label_map(name, text):
     indexed = Image.fromarray(1 - CAT_MASK)
     indexed.putpalette([*GREEN, 0, 0, 0])
     save("in/masks/c.png", encode(indexed, "PNG"))
-    found = scan()
-    assert (values(found), found.labels) == (dict.fromkeys("abc", 1), {0: "sky", 1: "cat"})
-    assert "no class has its colour 9,9,200" in found.errors[0]
+    scanned = scan()
+    assert (values(scanned), scanned.labels) == (dict.fromkeys("abc", 1), {0: "sky", 1: "cat"})
+    assert "no class has its colour 9,9,200" in scanned.errors[0]
 
 
 def test_roboflows_table_names_the_values():
@@ -106,8 +113,42 @@ def test_a_bare_list_of_names_is_not_guessed_at():
 @pytest.mark.parametrize("white", [255, (255, 255, 255)])
 def test_black_and_white_is_warned_of_until_it_is_declared(white):
     images("images/a.jpg"), mask("masks/a.png", white)
-    found = scan()
-    assert values(found) == {"a": 255} and "reader.binary=true" in found.notes
+    scanned = scan()
+    assert values(scanned) == {"a": 255} and "reader.binary=true" in scanned.notes
     assert values(scan(binary=True)) == {"a": 1}
     save("in/labelmap.txt", "background:0,0,0::\ncat:255,255,255::")
     assert values(scan()) == {"a": 1}
+
+
+def test_each_folder_is_classified_once(monkeypatch):
+    classified, classify = [], mask_pairing.classify_folder
+    monkeypatch.setattr(
+        mask_pairing, "classify_folder", lambda name: classified.append(name) or classify(name)
+    )
+    folders = [f"{root}/{kind}" for root in ("north", "south") for kind in ("images", "masks")]
+    for folder in folders:
+        images(f"{folder}/a.png {folder}/b.png")
+    assert scan().reader == "segmentation"
+    assert sorted(classified) == folders
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "images/{n}.jpg masks/{n}.png",
+        "images/{n}/a.jpg masks/{n}/a.png",
+        "{n}/images/a.jpg {n}/masks/a.png",
+        "a{n}/images/a.jpg b{n}/masks/a.png",
+    ],
+)
+def test_listing_makes_calls_in_proportion_to_the_input(pair):
+    def calls(size):
+        for n in range(size):
+            images(pair.format(n=n), f"in{size}")
+        source = Input(f"in{size}")
+        with cProfile.Profile() as profile:
+            assert Segmentation.detect(source)
+            assert len(Segmentation().scan(source).items) == size
+        return pstats.Stats(profile).total_calls
+
+    assert calls(200) <= 10 * calls(20)

@@ -1,3 +1,7 @@
+"""Reading COCO and LVIS files."""
+
+import json
+
 import numpy as np
 import pytest
 from helpers import by_name, save
@@ -6,7 +10,8 @@ from pycocotools import mask as codes
 from scanning import images, scan
 
 import tfrecipes
-from tfrecipes import DataError
+from tfrecipes import DataError, Input
+from tfrecipes.builtin.readers.coco import Coco
 
 BBOX = {"bbox": [6, 10, 24, 20]}
 CODE = codes.encode(np.asfortranarray(CAT_MASK))
@@ -24,12 +29,12 @@ CODE = codes.encode(np.asfortranarray(CAT_MASK))
 )
 def test_an_outline_in_any_form_gives_its_box_and_mask(fields, masks):
     images("images/a.jpg"), coco("in/train.json", fields)
-    found = scan(masks=masks)
-    (sample,) = found.samples
+    scanned = scan(masks=masks)
+    (sample,) = scanned.samples
     assert objects_of(sample) == [CAT] and sample.objects.areas.tolist() == [480]
     if masks:
         assert np.array_equal(sample.objects.masks[0].pixels()[..., 0], CAT_MASK)
-    assert ("reader.masks=true" in found.notes) != masks
+    assert ("reader.masks=true" in scanned.notes) != masks
 
 
 def test_keypoints_get_the_keys_of_the_detection_api():
@@ -59,8 +64,8 @@ def test_category_0_stays_only_if_it_is_used(used, labels):
     images("a.jpg")
     categories = [{"id": 0, "name": "pets"}, {"id": 1, "name": "cat"}]
     coco("in/train.json", {**BBOX, "category_id": used}, categories=categories)
-    found = scan()
-    assert found.labels == labels and ("label_offset=1" in found.notes) == (used == 0)
+    scanned = scan()
+    assert scanned.labels == labels and ("label_offset=1" in scanned.notes) == (used == 0)
 
 
 @pytest.mark.parametrize("folders", [("train2017", "val2017"), ("images", "images")])
@@ -68,9 +73,9 @@ def test_lvis_images_are_found_by_their_urls(folders):
     images(f"{folders[0]}/1.jpg {folders[1]}/2.jpg")
     urls = {1: "http://coco.invalid/train2017/1.jpg", 2: "http://coco.invalid/val2017/2.jpg"}
     listed = [{"id": id, "file_name": None, "coco_url": url} for id, url in urls.items()]
-    found = scan(coco("in/annotations/lvis_v1_val.json", BBOX, images=listed))
-    assert [item.key for item in found.items] == ["validation/1.jpg", "validation/2.jpg"]
-    assert list(map(objects_of, found.samples)) == [[CAT], []]
+    scanned = scan(coco("in/annotations/lvis_v1_val.json", BBOX, images=listed))
+    assert [item.key for item in scanned.items] == ["validation/1.jpg", "validation/2.jpg"]
+    assert list(map(objects_of, scanned.samples)) == [[CAT], []]
 
 
 def test_every_file_is_read_and_its_ids_stay_apart():
@@ -80,12 +85,12 @@ def test_every_file_is_read_and_its_ids_stay_apart():
     assert source_ids(scan()) == sorted(f"part{number}/1" for number in range(40))
 
 
-def test_an_id_that_two_images_share_is_named():
+def test_an_id_that_two_images_share_is_reported():
     images("a.jpg b.jpg c.jpg")
     listed = [{"id": 70413}, {"id": 70413, "file_name": "b.jpg"}, *2 * [{"file_name": "c.jpg"}]]
-    found = scan(coco("in/boxes.json", BBOX, images=listed))
-    assert [(sample.name, objects_of(sample)) for sample in found.samples] == [("c.jpg", [CAT])]
-    assert ["70413 is given to a.jpg, b.jpg" in error for error in found.errors] == [True, True]
+    scanned = scan(coco("in/boxes.json", BBOX, images=listed))
+    assert [(sample.name, objects_of(sample)) for sample in scanned.samples] == [("c.jpg", [CAT])]
+    assert ["70413 is given to a.jpg, b.jpg" in error for error in scanned.errors] == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -112,6 +117,15 @@ def test_files_that_are_not_instances_are_refused_by_name():
             scan(path)
 
 
-def test_fields_that_are_not_stored_are_named():
+def test_fields_that_are_not_stored_are_reported():
     images("a.jpg"), coco("in/train.json", {**BBOX, "attributes": {"occluded": True}, "ignore": 0})
     assert scan().notes.endswith("were left out: attributes")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("shift", ["", "x"])
+def test_a_large_file_is_recognised_by_its_end_in_any_encoding(encoding, shift):
+    images("a.jpg")
+    content = {"info": shift + "🐈" * 50_000} | json.loads(coco("in/a.json", BBOX).read_text())
+    save("in/a.json", json.dumps(content, ensure_ascii=False).encode(encoding))
+    assert Coco.detect(Input("in"))

@@ -1,3 +1,5 @@
+"""Reading LabelMe's JSON files."""
+
 import base64
 import json
 
@@ -31,23 +33,25 @@ def part(left, right):
 )
 def test_shapes_give_boxes_and_masks(shapes):
     images("a.jpg"), labelme("a.json", *shapes)
-    found = scan(masks=True)
-    assert (by_key(found), found.labels) == ({"a.jpg": [CAT]}, {1: "cat"})
-    assert np.array_equal(found.samples[0].objects.masks[0].pixels()[..., 0], CAT_MASK)
+    scanned = scan(masks=True)
+    assert (by_key(scanned), scanned.labels) == ({"a.jpg": [CAT]}, {1: "cat"})
+    assert np.array_equal(scanned.samples[0].objects.masks[0].pixels()[..., 0], CAT_MASK)
 
 
-def test_a_circle_gives_its_box_and_a_line_is_named():
+def test_a_circle_gives_its_box_and_a_line_is_reported():
     circle = {"label": "dog", "shape_type": "circle", "points": [[45, 10], [45, 0]]}
     images("a.jpg b.jpg"), labelme("a.json", circle, RECTANGLE | {"shape_type": "line"})
-    found = scan()
-    assert by_key(found) == {"a.jpg": [(DOG[0], [0.5833, 0, 0.9167, 0.5])], "b.jpg": []}
-    assert "type line" in found.notes and "no JSON file" in found.notes
+    scanned = scan()
+    assert by_key(scanned) == {"a.jpg": [(DOG[0], [0.5833, 0, 0.9167, 0.5])], "b.jpg": []}
+    assert "type line" in scanned.notes and "no JSON file" in scanned.notes
 
 
-def test_a_missing_image_comes_from_its_own_file_or_is_named():
+def test_a_missing_image_comes_from_its_own_file_or_is_reported():
     images("a.jpg"), labelme("a.json"), labelme("c.json", RECTANGLE)
     labelme("b.json", RECTANGLE, imageData=base64.b64encode(JPEG).decode())
     save("in/deep.json", "[" * DEEP + "]" * DEEP)
-    found = scan()
-    assert by_key(found) == {"a.jpg": [], "b.jpg": [CAT]} and found.samples[1].image.data == JPEG
-    assert [error.split(":")[0] for error in found.errors] == ["in/c.json", "in/deep.json"]
+    scanned = scan()
+    assert (
+        by_key(scanned) == {"a.jpg": [], "b.jpg": [CAT]} and scanned.samples[1].image.data == JPEG
+    )
+    assert [error.split(":")[0] for error in scanned.errors] == ["in/c.json", "in/deep.json"]

@@ -48,10 +48,10 @@ def image(id, name="a.jpg", width=80, height=40, data=JPEG):
 
 
 def check_against_pycocotools(path):
-    oracle, found = COCO(path), by_name("out")
-    assert len(found) == len(oracle.imgs)
+    oracle, scanned = COCO(path), by_name("out")
+    assert len(scanned) == len(oracle.imgs)
     for id, known in oracle.imgs.items():
-        record, objects = found[known["file_name"]], oracle.imgToAnns[id]
+        record, objects = scanned[known["file_name"]], oracle.imgToAnns[id]
         assert record["image/source_id"] == [str(id).encode()]
         assert record["image/object/class/label"] == [o["category_id"] for o in objects]
         assert record["image/object/is_crowd"] == [o["iscrowd"] for o in objects]
@@ -183,14 +183,14 @@ def test_yolo_counts_from_one_and_keeps_images_without_labels():
     save("in/train/labels/bad.txt", "7 0.5 0.5 0.1 0.1\n")
     save("in/data.yaml", "path: /somewhere/else\ntrain: ../train/images\nnames: [no, 007]\n")
     tfrecipes.run(input="in/data.yaml", output="out", on_error="skip")
-    found = by_name("out")
+    scanned = by_name("out")
     np.testing.assert_allclose(
-        boxes(found["a.jpg"]), [[0.5, 0.25, 1, 0.75], [0.1, 0.2, 0.5, 0.6]], atol=1e-6
+        boxes(scanned["a.jpg"]), [[0.5, 0.25, 1, 0.75], [0.1, 0.2, 0.5, 0.6]], atol=1e-6
     )
-    assert found["a.jpg"]["image/object/class/label"] == [2, 1]
-    assert found["a.jpg"]["image/object/class/text"] == [b"007", b"no"]
+    assert scanned["a.jpg"]["image/object/class/label"] == [2, 1]
+    assert scanned["a.jpg"]["image/object/class/text"] == [b"007", b"no"]
     assert (
-        found["b.jpg"]["image/object/bbox/xmin"] == []
+        scanned["b.jpg"]["image/object/bbox/xmin"] == []
         and "bad.txt: line 1" in rejects("out")[0]["reason"]
     )
 
@@ -227,9 +227,14 @@ def test_the_real_coco_sample():
 def test_the_real_voc_sample():
     root = SHARED / "detection/voc/VOCdevkit/VOC2007"
     tfrecipes.run(input=root, output="out")
-    found = by_name("out", "train")
-    assert len(found) == 10 and found["000021.jpg"]["image/object/class/label"] == [12, 15, 15, 15]
-    for name, record in found.items():
+    scanned = by_name("out", "train")
+    assert len(scanned) == 10 and scanned["000021.jpg"]["image/object/class/label"] == [
+        12,
+        15,
+        15,
+        15,
+    ]
+    for name, record in scanned.items():
         tree = ElementTree.parse(root / "Annotations" / name.replace("jpg", "xml"))
         expected = [
             [int(o.findtext(f"bndbox/{c}")) for c in ("xmin", "ymin", "xmax", "ymax")]
@@ -246,9 +251,9 @@ def test_the_real_voc_sample():
 def test_the_real_yolo_sample():
     root = SHARED / "detection/yolo"
     tfrecipes.run(input=root, output="out")
-    found = by_name("out")
+    scanned = by_name("out")
     assert (len(records("out", "train")), len(records("out", "validation"))) == (10, 3)
-    for name, record in found.items():
+    for name, record in scanned.items():
         files = list(root.glob(f"labels/*/{name[:-4]}.txt"))
         rows = np.loadtxt(files[0], ndmin=2) if files else np.zeros((0, 5))
         expected = np.hstack([rows[:, 1:3] - rows[:, 3:] / 2, rows[:, 1:3] + rows[:, 3:] / 2])
