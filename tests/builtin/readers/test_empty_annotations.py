@@ -37,7 +37,6 @@ DATASETS = {
     "masks, a label map": ("images/a.jpg masks/a.png", {}, "labelmap.txt"),
     "masks, class names": ("images/a.jpg masks/a.png", {}, "labels.txt"),
     "table": ("a.jpg", {}, "labels.csv"),
-    "table, one split": ("a.jpg b.jpg", {"train.csv": "image,label\na.jpg,cat"}, "val.csv"),
     "list": ("a.jpg", {}, "train.txt"),
     "imagenet, words": (SYNSET_IMAGE, {}, "LOC_synset_mapping.txt"),
     "imagenet, labels": (SYNSET_IMAGE, {}, "LOC_val_solution.csv"),
@@ -62,6 +61,12 @@ def test_an_empty_annotation_file_is_an_error(dataset, content):
     except DataError as raised:
         error = raised.message
     assert error.endswith(f"in/{empty}: the file is empty")
+
+
+def test_an_empty_table_beside_another_is_an_error():
+    write_dataset("a.jpg b.jpg", {"train.csv": "image,label\na.jpg,cat"}, "val.csv")
+    with pytest.raises(DataError, match=r"in/val\.csv: the table has no rows"):
+        scan()
 
 
 def test_the_job_stops_and_its_hint_converts_the_images_alone():

@@ -4,6 +4,7 @@ The readers' `detect` methods share these checks, because one format outranks an
 is only looked at here does not count as read.
 """
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from weakref import WeakKeyDictionary
@@ -15,7 +16,6 @@ from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import FileList, Input, listing_progress
-from tfrecipes.storage.text import decode_text
 
 _PEEK_BYTES = 2**16
 _FEW_FILES = 16  # opening this many is faster than comparing their names with every image's
@@ -61,12 +61,15 @@ def _sidecar_stem(file: File) -> str:
 
 
 def peek(file: File, size: int = _PEEK_BYTES, *, with_end: bool = False) -> str:
-    """Return the text of a file's first `size` bytes and, if `with_end`, of its last too."""
+    """Return the text of a file's first `size` bytes and, if `with_end`, of its last too.
+
+    Only its ASCII is reliable. `decode_text` would misread an excerpt that ends mid-character.
+    """
     with error_context(paths.shown(file.path)):
         data = file.read(0, size)
         if with_end and file.size > size:
             data += file.read(max(size, file.size - size), size)
-        return decode_text(data)
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def is_empty(file: File) -> bool:
