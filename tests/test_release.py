@@ -27,6 +27,7 @@ from released import (
 )
 
 import tfrecipes
+from tfrecipes.engine.converter import Converter
 
 RECORDED = json.loads((RELEASE / "checksums.json").read_text())
 
@@ -175,3 +176,38 @@ def test_updating_released_rows_without_names_keeps_their_splits(archive):
     after = placement("rows")
     assert len(after) == 12
     assert before.items() <= after.items()
+
+
+@pytest.mark.parametrize("output", FROM_PHOTOS)
+def test_an_update_refreshes_the_released_description_files_but_for_edited_ones(archive, output):
+    edited = Path(output, "README.md" if output == "photos_parquet" else "labels.txt")
+    edited.write_text(text := edited.read_text() + "\n")
+    small_photos("photos", ["aardvark"])
+    result = tfrecipes.run(output=output, update=True, **FROM_PHOTOS[output])
+    assert edited.read_text() == text
+    assert [warning.split()[0] for warning in result.warnings] == [str(edited)]
+
+
+def test_the_unedited_description_files_of_release_0_1_0_are_refreshed():
+    shutil.copytree(RELEASE / "finished", "out")
+    assert not tfrecipes.run(input=class_folders(), output="out").warnings
+
+
+def test_a_released_ledger_row_is_copied_only_under_the_same_stamp(archive, monkeypatch):
+    converted, transformed = [], Converter.transformed
+
+    def spy(converter, loaded, item):
+        converted.append(item.key)
+        return transformed(converter, loaded, item)
+
+    monkeypatch.setattr(Converter, "transformed", spy)
+    os.utime("photos/cat/0.jpg", (9, 9))
+    tfrecipes.run(input="photos", previous="photos_tfrecord", output="out", shards=1)
+    assert converted == ["cat/0.jpg"]
+
+
+def test_release_0_2_0_refuses_the_folders_whose_ledgers_it_would_misread():
+    tfrecipes.run(input=class_folders(), output="out")
+    receipts = Path("out/.tfrecipes/receipts").iterdir()
+    assert [json.loads(path.read_text())["format_version"] for path in receipts] == [3]
+    assert manifest("out")["format_version"] == 1

@@ -98,3 +98,10 @@ def test_records_without_images_are_compared_whole(capsys):
     assert "no differences" in capsys.readouterr().out
     assert compared("v1", "v3").changed == ["train-0#1"]
     assert main(["diff", "v1"]) == 2
+
+
+@pytest.mark.parametrize("pixels, expected", [(0.005, []), (0.1, ["a"])])
+def test_a_box_counts_as_changed_only_beyond_the_rounding_of_annotation_files(pixels, expected):
+    write_records("v1/train-0", [record(0, "a")])
+    write_records("v2/train-0", [record(0, "a", **{"image/object/bbox/xmin": 0.1 + pixels / 64})])
+    assert compared("v1", "v2").changed == expected

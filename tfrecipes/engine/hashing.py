@@ -24,6 +24,7 @@ from tfrecipes.storage.item import Item
 # Raise it when the same settings begin to give other bytes. The package's version is in no
 # fingerprint, so that an upgrade costs no rebuild.
 REVISION = 1
+DIGEST_LENGTH = 32  # hex digits
 
 
 def fingerprint(*parts: object) -> str:

@@ -188,10 +188,10 @@ class Update:
 
     def _read_new_samples(self, old: Sequence[OldSample]) -> list[NewSample]:
         """Identify the items that have no match yet, in each form that the `old` samples need."""
+        if not old:  # they can only be additions, so there is no need to read them yet
+            return []
         indexes = [index for index in range(len(self._items)) if index not in self._matches]
         items = self._items.select(indexes)
-        if not old:
-            return []
         identify = partial(
             _identify,
             as_checksums=any(isinstance(sample.row.identity.image, int) for sample in old),
@@ -229,12 +229,14 @@ class Update:
         given = context.input_splits()
         matched = {match.old.split for match in self._matches.values()}
         for name, state in self.splits.items():
-            # A folder that this same input gave, with no draw beside it, was emptied on purpose.
-            was_emptied = has_same_input_paths(state, context.source) and not shares
+            # Release 0.2.0 stored no draws, so any split of a job with `splits` may have had one.
+            was_given = state.pinned_labels is not None or not state.config.get("splits")
+            # If this same input gave the split before, the user has moved its samples on purpose.
+            was_emptied = was_given and has_same_input_paths(state, context.source)
             is_lost = name in matched and name not in given and not was_emptied
             if state.draw or (shares and is_in_draw(name, shares)) or is_lost:
                 self.pinned_splits.add(name)
-            if is_lost and not shares:
+            if is_lost and not (shares or state.draw):
                 context.observer.warn(
                     f"the input does not give the split {name}: its samples stay in it, "
                     "but new samples go to train (add splits= to share them out)"

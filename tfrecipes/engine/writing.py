@@ -183,7 +183,8 @@ def _plan_publication(plan: Plan, contents: FolderContents, decision: Decision) 
 def _draw_of(plan: Plan, split: str) -> dict[str, Any] | None:
     """Return the settings to store as a split's draw, or None if the input gives the split."""
     config = plan.context.job.config
-    if plan.update and split in plan.update.pinned_splits:
+    is_pinned = plan.update and split in plan.update.pinned_splits
+    if is_pinned and split not in plan.context.input_splits():
         return {name: config[name] for name in DRAW_SETTINGS}
     return infer_draw(split, config)
 

@@ -152,7 +152,7 @@ def test_any_history_leaves_the_old_dataset_or_the_new_one(seed):
         assert {name: visible(name) for name in inputs} == inputs and notes.read_text() == "mine"
 
 
-def test_no_room_for_both_is_said_before_any_work(monkeypatch):
+def test_too_little_disk_space_for_both_is_reported_before_any_work(monkeypatch):
     run(input=class_folders())
     before = visible()
     monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(1000))
@@ -245,3 +245,29 @@ def test_an_edited_manifest_leads_to_no_file_outside_the_folder():
     with pytest.raises(Error, match="lies outside"):
         run(input="photos", overwrite=True)
     assert mine.exists() and manifest("out")["records"] == 8
+
+
+def test_an_edited_file_stays_and_is_reported_once_it_is_out_of_date():
+    run(input=class_folders(each=1))
+    edited = save("out/labels.txt", "0:Felis catus\n1:dog\n")
+    save("photos/cat/new.jpg", JPEG)
+    assert not run(input="photos", update=True).warnings
+    save("photos/fox/0.jpg", JPEG)
+    assert "labels.txt was edited" in run(input="photos", update=True).warnings[0]
+    assert Path("out/.tfrecipes/generated/labels.txt").read_text() == "0:cat\n1:dog\n2:fox\n"
+    with pytest.raises(ConfigError, match="its numbers would mean other classes"):
+        run(input=class_folders("others", ("ant",), each=1), overwrite=True)
+    run(input=write_records("unlabelled/train-0", [{"image": JPEG}]), overwrite=True)
+    assert edited.read_text() == "0:Felis catus\n1:dog\n"
+
+
+def test_an_edited_manifest_stays_until_the_shards_change_and_is_then_set_aside():
+    run(input=class_folders(each=1))
+    text = json.dumps(manifest("out") | {"licence": "CC-BY"})
+    save("out/manifest.json", text)
+    run(input="photos")
+    assert Path("out/manifest.json").read_text() == text
+    save("photos/cat/new.jpg", JPEG)
+    assert "your version is now" in run(input="photos", update=True).warnings[0]
+    assert [path.read_text() for path in Path("out").glob("manifest.edited-*")] == [text]
+    assert manifest("out")["records"] == 3

@@ -120,7 +120,7 @@ def test_a_sample_that_was_out_of_reach_is_converted_by_the_next_run():
     assert (result.records, result.reused) == (8, 1)
 
 
-def test_a_mended_image_is_no_different_job_and_moves_no_sample():
+def test_a_repaired_image_is_no_different_job_and_moves_no_sample():
     def splits():
         return {r["image/filename"][0]: s for s in ("train", "test") for r in records("out", s)}
 
@@ -139,7 +139,7 @@ def test_a_mended_image_is_no_different_job_and_moves_no_sample():
         run(**job)
 
 
-def test_a_mended_record_file_is_no_different_job():
+def test_a_repaired_record_file_is_no_different_job():
     flip_bit(imagenet_shards() / "train-00001-of-00003", 100)
     assert run(input="in", on_error="skip").records == 23
     flip_bit("in/train-00001-of-00003", 100)
@@ -147,7 +147,7 @@ def test_a_mended_record_file_is_no_different_job():
     assert (result.records, result.reused) == (24, 2)
 
 
-def test_keys_that_a_later_release_adds_are_passed_over():
+def test_keys_that_a_later_release_adds_are_ignored():
     run(input=class_folders())
     for path in Path("out/.tfrecipes").glob("*/*.json"):
         save(path, json.dumps(json.loads(path.read_text()) | {"added_later": 1}))

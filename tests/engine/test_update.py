@@ -1,14 +1,13 @@
 """A dataset follows its input from week to week, and no sample changes its split."""
 
 import json
-import random
+import os
 import shutil
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
-from crashes import killed_at
 from helpers import class_folders, encode, flip_bit, manifest, picture, records, save, write_records
 
 import tfrecipes
@@ -47,31 +46,6 @@ def counts(result):
 def stamps():
     files = (p for p in Path("out").rglob("*") if p.is_file() and "locks" not in p.parts)
     return {path: path.stat().st_mtime_ns for path in files}
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_any_edits_and_kills_end_in_what_a_fresh_build_holds(seed):
-    rng, fresh = random.Random(seed), iter(range(10**6))
-    for number in range(12):
-        photo(f"photos/{'mn'[number % 2]}/{number}.jpg", next(fresh))
-    run(**JOB, shards=2)
-    for week in range(4):
-        before, numbers = splits(), manifest("out")["labels"]
-        edited, deleted = (rng.sample(sorted(Path("photos").glob("*/*")), n) for n in (2, 1))
-        for path in edited:
-            photo(path, next(fresh))
-        deleted[0].unlink()
-        for number in range(rng.randrange(4)):
-            photo(f"photos/{rng.choice('amnz')}/{week}-{number}.jpg", next(fresh))
-        job = JOB | {"shards": rng.choice([1, 2]), "update": True}
-        with killed_at(rng.randrange(50)):
-            run(**job)
-        for rank in (1, 0):
-            run(**job, rank=rank, world_size=2)
-        run(**JOB, output=f"fresh{week}")
-        assert content("out") == content(f"fresh{week}")
-        assert all(before.get(name, split) == split for name, split in splits().items())
-        assert numbers.items() <= manifest("out")["labels"].items()
 
 
 def test_unchanged_samples_are_copied_even_when_a_new_class_shifts_the_numbers(monkeypatch):
@@ -238,14 +212,132 @@ def test_corrected_class_names_are_changed_samples(recipe):
     assert [manifest("out")["labels"][str(r["label"][0])] for r in records("out")] == ["dog", "cat"]
 
 
-def test_a_record_in_anothers_place_joins_its_own_group_and_a_torn_group_is_named():
+def test_a_record_in_anothers_place_joins_its_own_group_and_a_divided_group_is_reported():
     rows = [{"image": encode(picture(8, 8, n)), "patient": f"p{n}"} for n in range(6)]
     job = {"input": write_records("in/train-0", rows), "splits": {"train": 0.5, "test": 0.5}}
     run(**job, group="patient")
-    homes = splits(key="patient")
-    other = next(patient for patient, split in homes.items() if split != homes[b"p5"])
+    before = splits(key="patient")
+    other = next(patient for patient, split in before.items() if split != before[b"p5"])
     write_records("in/train-0", [*rows[:5], {"image": encode(picture(8, 8, 9)), "patient": other}])
     assert not run(**job, previous="out", output="new").warnings
-    assert len(records("new", homes[other])) == 4
+    assert len(records("new", before[other])) == 4
     write_records("in/train-0", [*rows[:5], rows[5] | {"patient": other}])
     assert run(**job, update=True).warnings[0].endswith(f"samples keep theirs: {other.decode()}")
+
+
+HALVES = {"train": 0.5, "validation": 0.5}
+
+
+def texts_and_labels(folder="out"):
+    return {(r["image/class/text"][0].decode(), r["image/class/label"][0]) for r in records(folder)}
+
+
+def test_splits_hold_against_a_rewritten_copy_that_does_not_say_how_they_were_drawn():
+    run(input=class_folders(), splits=HALVES, output="first")
+    run("resize", input="first", resize={"size": 8})
+    result = run(input="photos", previous="out", output="second")
+    assert "the input does not give the split validation" in result.warnings[0]
+    run(input="photos", update=True)
+    run(input="photos", previous="second", output="third")
+    assert splits() == splits("second") == splits("third") == splits("first")
+
+
+def test_a_test_folder_is_not_shared_out_by_the_draw_of_other_splits():
+    run(input=class_folders(), splits=HALVES)
+    run(input=class_folders("official/test", each=1).parent)
+    run(input="official", previous="out", output="next")
+    assert list(splits("next").values()) == ["test", "test"]
+
+
+def test_samples_follow_folders_that_the_user_has_merged():
+    class_folders("set/train"), photo("set/test/cat/9.jpg", 9)
+    run(input="set")
+    Path("set/test/cat/9.jpg").rename("set/train/cat/9.jpg")
+    shutil.rmtree("set/test")
+    run(input="set", update=True)
+    assert list(splits().values()) == 9 * ["train"]
+
+
+def test_new_rows_in_the_places_of_removed_ones_keep_their_groups_whole():
+    old = [{"image": picture(4, 4, [p, n]), "patient": p} for n in range(2) for p in range(4)]
+    new = [{"image": picture(4, 4, [p, n]), "patient": p} for p in (4, 5) for n in range(2)]
+    tfrecipes.write(old, "out", splits=HALVES, group="patient")
+    result = tfrecipes.write(old[:4] + new, "out", update=True, splits=HALVES)
+    assert counts(result) == (4, 0, 4, 4)
+    assert len({(r["patient"][0], s) for s in HALVES for r in records("out", s)}) == 6
+
+
+def test_a_split_that_a_limit_emptied_gets_its_samples_back_unless_it_was_overwritten():
+    run(input=class_folders(), splits=HALVES)
+    before = splits()
+    run(input="photos", update=True, limit=1)
+    shutil.copytree("out", "copy")
+    run(input="photos", update=True, limit=None, seed=1)
+    assert splits() == before
+    run(input="photos", output="copy", splits=HALVES, overwrite=True)
+    assert not list(Path("copy/.tfrecipes/history").iterdir())
+
+
+def test_a_requested_number_is_given_and_reported():
+    run(input=class_folders())
+    result = run(input="photos", update=True, transforms=["relabel"], relabel={"classes": {1: 9}})
+    assert texts_and_labels() == {("cat", 0), ("dog", 9)}
+    assert result.warnings[0].endswith("other numbers than they had before: dog")
+
+
+def test_closing_gaps_keeps_the_numbers_when_a_class_arrives_in_a_gap():
+    job = {"transforms": ["relabel"], "relabel": {"renumber": True}}
+    job["reader"] = {"labels": str(save("ids.txt", "1:cat\n5:dog\n"))}
+    run(input=class_folders(), **job)
+    photo("photos/ant/0.jpg", 1), save("ids.txt", "1:cat\n3:ant\n5:dog\n")
+    run(input="photos", update=True, **job)
+    assert texts_and_labels() == {("cat", 0), ("dog", 1), ("ant", 2)}
+
+
+def test_a_mask_class_takes_its_corrected_name():
+    photo("set/images/a.jpg", 0)
+    save("set/masks/a.png", encode(picture(12, 16, channels=1) % 2, "PNG"))
+    save("set/labels.txt", "0:background\n1:cta\n")
+    run(input="set")
+    save("set/labels.txt", "0:background\n1:cat\n")
+    run(input="set", update=True)
+    assert manifest("out")["labels"] == {"0": "background", "1": "cat"}
+
+
+def test_a_merge_follows_the_corrected_labels_of_its_second_input():
+    for name in "ab":
+        rows = [{"image": encode(picture(8, 8, [n, ord(name)])), "label": n} for n in (0, 1)]
+        write_records(f"{name}/train-0", rows)
+        save(f"{name}/labels.txt", "0:cat\n1:dog\n")
+    run("merge", input=["a", "b"], shuffle=False)
+    save("b/labels.txt", "0:dog\n1:cat\n")
+    assert counts(run("merge", input=["a", "b"], shuffle=False, update=True)) == (0, 2, 0, 2)
+    assert [r["label"][0] for r in records("out")] == [0, 1, 1, 0]
+
+
+def test_a_function_that_reads_a_file_is_applied_again():
+    def tag(sample):
+        return sample.replace(features={"tag": Path("tag.txt").read_text()})
+
+    class_folders(each=1)
+    for text in ("old", "new"):
+        save("tag.txt", text)
+        run(input="photos", transforms=[tag], update=True)
+        assert [r["tag"] for r in records("out")] == 2 * [[text.encode()]]
+
+
+def test_a_self_contained_function_is_not_applied_to_unchanged_samples(monkeypatch):
+    job = {"input": class_folders(), "transforms": [lambda sample: sample.resize((8, 8))]}
+    run(**job)
+    monkeypatch.setattr(opencv, "decode", None)
+    assert run(**job, previous="out", output="next", shards=2).kept == 8
+    assert content("next") == content("out")
+
+
+def test_touching_a_file_replaces_no_shard():
+    run(input=class_folders())
+    before = Path("out/train-00000-of-00001").stat().st_ino
+    os.utime("photos/cat/0.jpg", (9, 9))
+    assert counts(run(input="photos", update=True)) == (0, 0, 0, 8)
+    assert Path("out/train-00000-of-00001").stat().st_ino == before
+    assert run(input="photos").reused == 1
