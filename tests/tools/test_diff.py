@@ -11,7 +11,7 @@ from tfrecipes.cli.examine import job_for
 from tfrecipes.cli.main import main
 from tfrecipes.engine.context import Observer
 from tfrecipes.storage.input import Input
-from tfrecipes.tools.diff.run import diff
+from tfrecipes.tools.diff import diff
 
 
 def compared(*paths):

@@ -14,9 +14,9 @@ from tfrecipes.config.request import as_arguments, from_keywords
 from tfrecipes.engine.job import Job
 from tfrecipes.storage.input import Input
 from tfrecipes.stored.dataset import StoredDataset
+from tfrecipes.tools import diff as diffing
 from tfrecipes.tools.audit import run as auditing
 from tfrecipes.tools.audit.report import Audit
-from tfrecipes.tools.diff import run as diffing
 from tfrecipes.tools.inspect.facts import inspect_dataset
 from tfrecipes.tools.inspect.report import Inspection
 from tfrecipes.tools.show import draw_dataset

@@ -83,7 +83,7 @@ def audit(arguments: list[str]) -> int:
 def diff(arguments: list[str]) -> int:
     """List the samples that differ between two datasets, and return 1 if there are any."""
     from tfrecipes.cli.reporting import Progress
-    from tfrecipes.tools.diff.run import diff as run_diff
+    from tfrecipes.tools.diff import diff as run_diff
 
     parser = _parser(
         "diff",

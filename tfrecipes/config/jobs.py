@@ -24,7 +24,7 @@ from tfrecipes.config.recipes import (
     set_keys,
 )
 from tfrecipes.config.registry import GROUPS, Package, Registration, entries, lookup, not_found
-from tfrecipes.config.repeat import ROWS, PreviousOutput, Repetition, is_bare
+from tfrecipes.config.repeat import ROWS, PreviousJobs, Repetition, is_bare
 from tfrecipes.config.request import Request
 from tfrecipes.config.typed import build, defaults_of, plain, settings_of
 from tfrecipes.contracts.conversion import SAME_NAME, ReaderMembers, with_formats_of
@@ -73,7 +73,7 @@ def prepare(request: Request, inputs: Inputs | None = None) -> Prepared:
         if settings.input is None:
             return _prepare(request, inputs)
         request = _with_values(request, output=_prepare(request, inputs).job.settings.output)
-    previous = PreviousOutput(settings.previous or settings.output or request.values["output"])
+    previous = PreviousJobs(settings.previous or settings.output or request.values["output"])
     if not is_bare(request):
         prepared = _prepare(request, inputs)
         warnings = previous.dropped_settings(request, prepared.job, prepared.source)
@@ -99,7 +99,7 @@ def prepare_rows(request: Request, reader: type) -> Prepared:
     settings = _update_settings(request)
     if settings is None:
         return _prepare_rows(request, registration)
-    previous = PreviousOutput(settings.previous or request.values["output"], registration)
+    previous = PreviousJobs(settings.previous or request.values["output"], registration)
     if is_bare(request) and (repetition := previous.repeat(request, None)):
         return _as_repeated(_prepare_rows(repetition.request, registration), repetition)
     prepared = _prepare_rows(request, registration)
@@ -316,10 +316,13 @@ def _with_sortable_keys(value: Any) -> Any:
 
 
 def _previous_container(settings: Settings) -> Plugin[Any, Any] | None:
-    """Return the container of the output that an update starts from, if there is one."""
-    folder = settings.previous or (settings.update and settings.output)
+    """Return the container of the output that the job updates or overwrites, if there is one."""
+    is_update = settings.update or settings.previous
+    folder = settings.previous or ((is_update or settings.overwrite) and settings.output)
     if not folder or not (manifest := read_manifest(paths.normal(folder))):
         return None
+    if not is_update and manifest.container not in entries("container"):
+        return None  # an overwrite only wants it in order to recognise its description files
     registration = lookup("container", manifest.container)
     return _as_plugin(registration, registration.value())
 

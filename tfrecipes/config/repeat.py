@@ -78,7 +78,7 @@ def is_bare(request: Request) -> bool:
     return not request.recipe and _blocks(request.mentioned_keys()) <= _NEUTRAL
 
 
-class PreviousOutput:
+class PreviousJobs:
     """The output that an update starts from, and the jobs that wrote it."""
 
     def __init__(self, path: str, rows_reader: Registration | None = None) -> None:
