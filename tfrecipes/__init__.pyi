@@ -42,3 +42,7 @@ from .storage.file import File as File
 from .storage.input import Input as Input
 from .storage.item import Item as Item
 from .storage.local import scratch_folder as scratch_folder
+from .tools.audit.report import Audit as Audit
+from .tools.diff.run import Diff as Diff
+from .tools.inspect.report import Inspection as Inspection
+from .tools.verify import Verification as Verification

@@ -78,3 +78,12 @@ def test_suggested_commands_repeat_the_settings():
     request = from_keywords("resize", settings)
     typed = from_arguments(["+recipe=resize", *as_arguments(request)])
     assert prepare(typed).job.config == prepare(request).job.config
+
+
+def test_every_public_class_and_function_is_documented():
+    public = {name: getattr(tfrecipes, name) for name in tfrecipes.__all__}
+    assert {"Reader", "Exporter", "Steps", "Inspection", "Verification", "Audit", "Diff"} <= {
+        *public
+    }
+    generated = [name for name, one in public.items() if (one.__doc__ or "").startswith(f"{name}(")]
+    assert [name for name, one in public.items() if not one.__doc__] + generated == []

@@ -270,3 +270,19 @@ def test_another_kind_of_input_is_not_read_with_the_previous_reader():
         run(output="small", update=True)
     assert len(run(update=True).shards) == 2
     assert manifest("out")["config"]["reader"]["plugin"] == "image_folder"
+
+
+def test_a_new_input_that_the_previous_reader_only_might_fit_is_refused():
+    save("photos/t.csv", "image,label\ncat/0.jpg,pug\ndog/0.jpg,pug\n")
+    run(**SMALL, reader="image_folder")
+    shutil.move("photos", "moved")
+    with pytest.raises(ConfigError, match="not what detection gives") as raised:
+        run(input="moved", update=True)
+    follow(raised.value.hint, "input=moved", "output=out", "update=true")
+    assert heights() == [8] * 4
+
+
+def test_a_job_that_was_killed_as_it_published_is_no_first_build():
+    save("out/.tfrecipes/publishing/journal.json", "{}")
+    with pytest.raises(ConfigError, match="interrupted as it published"):
+        run(update=True)

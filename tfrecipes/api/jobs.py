@@ -1,4 +1,4 @@
-"""Running a job from Python."""
+"""Run a job from Python: `run` for an input on disk, and `write` for rows in memory."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ _log = logging.getLogger("tfrecipes")
 
 
 class Logger(Observer):
-    """Tells the `tfrecipes` logger, beginning with any plugin that failed to load."""
+    """Reports to the `tfrecipes` logger, starting with any warnings from loading plugins."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -39,12 +39,18 @@ class Logger(Observer):
 
 
 def run(recipe: str | os.PathLike[str] | None = None, **settings: Any) -> Result:
-    """Run a recipe, given by name or path, with the same settings as the command line.
+    """Run a job with the same settings as the command line, and return its result.
 
-    A block of settings is a dict: `resize={"size": 320}`. A plugin is chosen by its name,
-    `codec="pil"`, or with settings: `reader={"plugin": "csv", "label": "breed"}`. Among the
-    `transforms` may be functions that take a `Sample` and return one.
-    Raises `ConfigError` for bad settings, `DataError` for bad input, and `Error` for the rest.
+    Args:
+        recipe: A recipe's name or path. By default, that of the detected reader.
+        **settings: A block of settings is a dict: `resize={"size": 320}`. A plugin is chosen by its
+            name, `codec="pil"`, or with settings: `reader={"plugin": "csv", "label": "breed"}`.
+            Among the `transforms` may be functions that take a `Sample` and return one.
+
+    Raises:
+        ConfigError: The settings are wrong.
+        DataError: The input is bad.
+        Error: Anything else failed, such as the disk.
     """
     observer = Logger()
     prepared = prepare(from_keywords(recipe, {"launcher": "none", **settings}))
@@ -63,7 +69,8 @@ def write(
 
     A row's `image` is a path, encoded bytes, a Pillow image or an array. Its `label` is a number
     or a name, `split` and `filename` are honoured, and other values become features. Other keys
-    are chosen as in `reader={"image": "img", "label": "breed"}`. The settings are those of `run`.
+    are chosen as in `reader={"image": "img", "label": "breed"}`. The settings, the result and the
+    errors are those of `run`.
 
     The rows are read once, and wait on the output's disk until they are converted.
     """

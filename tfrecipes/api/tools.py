@@ -1,4 +1,8 @@
-"""The commands that look at a dataset, as functions. Their settings are those of `run`."""
+"""The commands that look at a dataset, as functions.
+
+Each takes a file, folder, glob or URL, or several, and the settings of `run` that say how to read
+it. Each raises `ConfigError` for bad settings, and `DataError` for an input that it cannot open.
+"""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -30,37 +34,59 @@ Paths: TypeAlias = Path | Iterable[Path]
 
 
 def inspect(path: Paths, split: str | None = None, **settings: Any) -> Inspection:
-    """What records hold, what is odd about them, and code that parses them."""
-    with _records(path, split, settings) as records:
-        return inspect_dataset(records, _words(settings))
+    """Describe what records hold, what is odd about them, and the code that parses them.
+
+    Args:
+        path: The shards, as a file, folder, glob or URL, or several.
+        split: The only split to look at.
+        **settings: How to read the records, such as `schema={"shape": [28, 28]}`.
+    """
+    with _open_records(path, split, settings) as records:
+        return inspect_dataset(records, _as_arguments(settings))
 
 
 def verify(path: Paths, **settings: Any) -> Verification:
-    """Check every checksum, image and box, and the manifest. Faults are returned, not raised."""
-    return verify_records(*_job(path, "tfrecord", settings), Logger())
+    """Check every checksum, image and box, and the manifest. Faults are returned, not raised.
+
+    `path` and `settings` are as for `inspect`.
+    """
+    return verify_records(*_prepare_job(path, "tfrecord", settings), Logger())
 
 
 def audit(path: Paths, **settings: Any) -> Audit:
-    """Find duplicates, leaks between splits and missing classes, in records or any input."""
-    return auditing.audit(*_job(path, "auto", settings), Logger(), _words(settings))
+    """Find duplicates, leaks between splits and missing classes.
+
+    `path` may be records, or any input of `run`, and `settings` say how to read it.
+    """
+    return auditing.audit(*_prepare_job(path, "auto", settings), Logger(), _as_arguments(settings))
 
 
 def diff(old: Paths, new: Paths, **settings: Any) -> diffing.Diff:
-    """The samples that were added, removed, changed or moved to another split."""
-    return diffing.diff(_job(old, "auto", settings), _job(new, "auto", settings), Logger())
+    """Find the samples that were added, removed, changed or moved to another split.
+
+    `old` and `new` may each be records, or any input of `run`. `settings` apply to both.
+    """
+    return diffing.diff(
+        _prepare_job(old, "auto", settings), _prepare_job(new, "auto", settings), Logger()
+    )
 
 
 def show(
     path: Paths, split: str | None = None, *, count: int = 24, size: int = 224, **settings: Any
 ) -> "Image":
-    """A contact sheet of `count` records from all over the input, each `size` pixels long."""
+    """Return a contact sheet of records from all over the input, as a Pillow image.
+
+    It has `count` images, each `size` pixels on its longer side. The other arguments are as for
+    `inspect`.
+    """
     if count < 1 or size < 16:
         raise ConfigError("count must be at least 1, and size at least 16")
-    with _records(path, split, settings) as records:
+    with _open_records(path, split, settings) as records:
         return draw_dataset(records, count, size, Logger().warn)[0]
 
 
-def _job(path: Paths, reader: str, settings: dict[str, Any]) -> tuple[Job, Input]:
+def _prepare_job(path: Paths, reader: str, settings: dict[str, Any]) -> tuple[Job, Input]:
+    """Return a job that reads `path`, with `reader` unless the settings choose another."""
     request = from_keywords(None, {"launcher": "none", **settings, "input": path})
     request.choices.setdefault("reader", reader)
     prepared = prepare(request)
@@ -70,12 +96,15 @@ def _job(path: Paths, reader: str, settings: dict[str, Any]) -> tuple[Job, Input
 
 
 @contextmanager
-def _records(path: Paths, split: str | None, settings: dict[str, Any]) -> Iterator[StoredDataset]:
-    job, source = _job(path, "tfrecord", settings)
+def _open_records(
+    path: Paths, split: str | None, settings: dict[str, Any]
+) -> Iterator[StoredDataset]:
+    """Open stored records, and keep the settings' limits in force while they are used."""
+    job, source = _prepare_job(path, "tfrecord", settings)
     with using(limits, job.settings.limits):
         yield open_dataset(source, split, job.schema.instance)
 
 
-def _words(settings: dict[str, Any]) -> list[str]:
-    """For the commands that a result suggests."""
+def _as_arguments(settings: dict[str, Any]) -> list[str]:
+    """Return the settings as the command line takes them, for the commands in a result."""
     return as_arguments(from_keywords(None, settings))
