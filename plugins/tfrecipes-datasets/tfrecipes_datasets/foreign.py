@@ -7,13 +7,13 @@ the pixels, and `restore_boxes` puts them back after the transforms.
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tfrecipes import Bytes, DataError, Floats, Image, Ints, Objects, Sample, note
+from tfrecipes import Bytes, DataError, File, Floats, Image, Input, Ints, Objects, Sample, note
 from tfrecipes.containers import Record, note_rounding, record_of
 
 _MASK_NAME = re.compile(
@@ -153,8 +153,8 @@ def _infer_order_and_units(
     return (best, True) if score(best)[0] >= _MOSTLY else None
 
 
-class Style(NamedTuple):
-    """How a dataset stores its boxes."""
+class BoxSpec(NamedTuple):
+    """How a dataset stores its boxes. Its fields, in this order, are part of items' stamps."""
 
     key: str
     order: str
@@ -176,7 +176,7 @@ class Style(NamedTuple):
         return next((key for key, name, _ in self.columns if name == "label"), None)
 
 
-def find_style(samples: Iterable[Sample], key: str | None, order: str | None) -> Style | None:
+def infer_box_spec(samples: Iterable[Sample], key: str | None, order: str | None) -> BoxSpec | None:
     """Infer how a dataset stores boxes from its first samples, or return None if unclear."""
     rows, sizes, seen, is_declared = [], [], [], key is not None
     for number, sample in enumerate(islice(samples, _MAX_SAMPLES)):
@@ -198,25 +198,21 @@ def find_style(samples: Iterable[Sample], key: str | None, order: str | None) ->
     if not key or not seen:
         return None
     seen = [entry for entry in seen if entry[0]] or seen
-    columns = tuple(_object_columns(Style(key, "", True, ()), seen))
+    columns = tuple(_object_columns(BoxSpec(key, "", True, ()), seen))
     area_key = next((column for column, name, _ in columns if name == "area"), None)
     areas = [area for _, features in seen for area in features[area_key]] if area_key else []
     meaning = _infer_order_and_units(rows, sizes, areas, order, "xywh" if "bbox" in key else "xyxy")
-    return Style(key, *meaning, columns, bool(rows)) if meaning else None
+    return BoxSpec(key, *meaning, columns, bool(rows)) if meaning else None
 
 
-def _object_columns(style: Style, seen: list[tuple[int, Any]]) -> Iterator[tuple[str, str, str]]:
+def _object_columns(spec: BoxSpec, seen: list[tuple[int, Any]]) -> Iterator[tuple[str, str, str]]:
     """Yield the features that have a value for each box, and are grouped or named as theirs."""
-    prefix, taken = style.prefix, set()
+    prefix, taken = spec.prefix, set()
     for key in seen[0][1]:
         name = key.removeprefix(prefix)
         lists = [_as_feature(features.get(key)) for _, features in seen]
         has_usual_name = _CLASS_NAME.fullmatch(name) or _AREA_NAME.fullmatch(name)
-        if (
-            key == style.key
-            or not key.startswith(prefix)
-            or not (has_usual_name or style.is_grouped)
-        ):
+        if key == spec.key or not key.startswith(prefix) or not (has_usual_name or spec.is_grouped):
             continue
         if any(
             values is None or len(values) != n for values, (n, _) in zip(lists, seen, strict=True)
@@ -253,48 +249,61 @@ def _stated_size(features: Mapping[str, Any], keys: tuple[str, str]) -> tuple[in
     )
 
 
-def best_style(styles: Iterable[Style | None]) -> Style | None:
-    """Return the first spec that has seen a box, or failing that the first of any."""
-    candidates = [style for style in styles if style]
-    return max(candidates, key=lambda style: style.has_evidence, default=None)
+def choose_box_spec(
+    source: Input,
+    files: Sequence[File],
+    splits: Sequence[str],
+    box_spec_of: Callable[[File], BoxSpec | None],
+    key: str | None,
+) -> BoxSpec | None:
+    """Return one spec for a dataset from the first file of each split, preferring one with boxes.
+
+    Raises `DataError` if the user has named the `key` of the boxes, and none fit.
+    """
+    firsts = dict(zip(reversed(splits), reversed(files), strict=True))
+    candidates = [spec for spec in map(box_spec_of, firsts.values()) if spec]
+    if key and not candidates:
+        hint = "check the name, and give reader.box_order"
+        raise DataError(f"{source}: {key} holds no boxes that fit the images", hint)
+    return max(candidates, key=lambda spec: spec.has_evidence, default=None)
 
 
 class _Extracted(NamedTuple):
     """What `extract_boxes` took from a sample's features. It travels as the sample's origin."""
 
-    style: Style | None
+    spec: BoxSpec | None
     features: Mapping[str, Any]  # as they were
     size: tuple[int, int]  # of the upright image
     size_keys: tuple[str, ...]
     objects: Objects | None = None
 
 
-def extract_boxes(sample: Sample, style: Style | None) -> Sample:
+def extract_boxes(sample: Sample, spec: BoxSpec | None) -> Sample:
     """Return the sample with its boxes as `Objects`, and warn of floats that will be rounded."""
-    geometry = [style.key, *(k for k, name, _ in style.columns if name == "area")] if style else []
+    geometry = [spec.key, *(k for k, name, _ in spec.columns if name == "area")] if spec else []
     note_rounding({key: value for key, value in sample.features.items() if key not in geometry})
     upright, frame = sample.image.upright(), _annotated_image(sample)
     pairs = (pair for pair in _SIZE_KEYS if _stated_size(sample.features, pair) == frame.size)
-    taken = _Extracted(style, sample.features, upright.size, next(pairs, ()))
-    if style is None:
+    taken = _Extracted(spec, sample.features, upright.size, next(pairs, ()))
+    if spec is None:
         return sample.replace(origin=taken) if taken.size_keys else sample
     features = _expand_objects(sample.features)
-    boxes = _parse_boxes(features.pop(style.key, []))
+    boxes = _parse_boxes(features.pop(spec.key, []))
     if boxes is None:
-        raise DataError(f"{style.key} does not hold four numbers a box")
+        raise DataError(f"{spec.key} does not hold four numbers a box")
     # Every field of a JSON list of objects is a column, even one that the first samples lacked.
-    known = {*sample.features, *(key for key, _, _ in style.columns)}
-    more = [key for key in features if key not in known and key.startswith(style.prefix)]
-    style = style._replace(columns=(*style.columns, *((key, key, "Bytes") for key in more)))
+    known = {*sample.features, *(key for key, _, _ in spec.columns)}
+    more = [key for key in features if key not in known and key.startswith(spec.prefix)]
+    spec = spec._replace(columns=(*spec.columns, *((key, key, "Bytes") for key in more)))
     columns = {}
-    for key, name, kind in style.columns:
+    for key, name, kind in spec.columns:
         values = _as_feature(features.get(key, []))
         if values is not None and len(values) == len(boxes):
             features.pop(key, None)
             widens = not values or (kind == "Floats" and type(values) is Ints)
             columns[name] = _KINDS[kind](values) if widens else values
     areas, masks = columns.pop("area", None), columns.pop("mask", None)
-    corners = _to_corners(boxes, style.order, frame.size if style.in_pixels else (1, 1))
+    corners = _to_corners(boxes, spec.order, frame.size if spec.in_pixels else (1, 1))
     objects = Objects(corners, columns, None if areas is None else np.array(areas, np.float64))
     orientation = sample.image.header.orientation
     if frame is not sample.image:  # a sample's annotations refer to its stored pixels
@@ -303,13 +312,13 @@ def extract_boxes(sample: Sample, style: Style | None) -> Sample:
     if masks is not None:
         images = [Image.from_bytes(data, mask=True) for data in masks]
         objects = Objects(objects.boxes, objects.columns, objects.areas, images)
-    taken = taken._replace(style=style, objects=Objects(corners, columns))
+    taken = taken._replace(spec=spec, objects=Objects(corners, columns))
     return sample.replace(features=features, objects=objects, origin=taken)
 
 
-def as_record(sample: Sample, style: Style | None) -> Record:
+def as_record(sample: Sample, spec: BoxSpec | None) -> Record:
     """Return the sample as a record with its boxes under the standard keys."""
-    extracted = extract_boxes(sample, style)
+    extracted = extract_boxes(sample, spec)
     size_keys = extracted.origin.size_keys if extracted.origin else ()
     features = {key: value for key, value in extracted.features.items() if key not in size_keys}
     return record_of(extracted.replace(features=features, origin=None))
@@ -320,36 +329,34 @@ def restore_boxes(sample: Sample, own_keys: bool) -> Sample:
     taken = sample.origin
     if not isinstance(taken, _Extracted):
         return sample
-    features, style, objects = dict(sample.features), taken.style, sample.objects
+    features, spec, objects = dict(sample.features), taken.spec, sample.objects
     for key, length in zip(taken.size_keys, sample.image.size, strict=False):
-        if key in features and style and not own_keys:
+        if key in features and spec and not own_keys:
             del features[key]  # the schema states the size beside its boxes
         elif key in features:
             features[key] = Ints([length])
-    if style is None or objects is None or taken.objects is None:
+    if spec is None or objects is None or taken.objects is None:
         return sample.replace(features=features)
     before, stored = taken.objects, _expand_objects(taken.features)
     is_unmoved = sample.image.size == taken.size and objects.boxes.shape == before.boxes.shape
     is_unmoved = is_unmoved and np.allclose(objects.boxes, before.boxes, 0, 1e-9, equal_nan=True)
-    for key, value in stored.items() if style.is_grouped and not is_unmoved else ():
+    for key, value in stored.items() if spec.is_grouped and not is_unmoved else ():
         # Such as polygons: of another length than the boxes, or JSON text.
-        if key.startswith(style.prefix) and value and (key in features or _is_nested(value)):
+        if key.startswith(spec.prefix) and value and (key in features or _is_nested(value)):
             note(f"{key} lies beside the boxes, but did not move with them")
     if not own_keys:
         return sample.replace(features=features)
     if is_unmoved and objects.columns == before.columns and not objects.masks:
-        restored = {
-            k: stored[k] for k in (style.key, *(c[0] for c in style.columns)) if k in stored
-        }
+        restored = {k: stored[k] for k in (spec.key, *(c[0] for c in spec.columns)) if k in stored}
     else:
-        restored = _as_stored(objects, style, sample.image.size, stored)
+        restored = _as_stored(objects, spec, sample.image.size, stored)
     return sample.replace(
         features=_collapse_objects(features | restored, taken.features), objects=None
     )
 
 
 def _as_stored(
-    objects: Objects, style: Style, size: tuple[int, int], stored: Mapping[str, Any]
+    objects: Objects, spec: BoxSpec, size: tuple[int, int], stored: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Return the objects as features with the keys, order, units and kinds of the input."""
 
@@ -357,12 +364,12 @@ def _as_stored(
         is_whole = type(_as_feature(old)) is Ints
         return Ints(np.rint(numbers).astype(int).tolist()) if is_whole else Floats(numbers.tolist())
 
-    boxes = _from_corners(objects.boxes, style.order, size if style.in_pixels else (1, 1))
-    boxes, old = boxes.round(6) + 0.0, stored.get(style.key)
+    boxes = _from_corners(objects.boxes, spec.order, size if spec.in_pixels else (1, 1))
+    boxes, old = boxes.round(6) + 0.0, stored.get(spec.key)
     restored = {
-        style.key: json.dumps(boxes.tolist()) if isinstance(old, str) else like(old, boxes.ravel())
+        spec.key: json.dumps(boxes.tolist()) if isinstance(old, str) else like(old, boxes.ravel())
     }
-    for key, name, _ in style.columns:
+    for key, name, _ in spec.columns:
         if name == "area" and objects.areas is not None:
             restored[key] = like(stored.get(key), objects.areas)
         elif name == "mask" and objects.masks is not None:

@@ -10,7 +10,15 @@ from typing import Any
 
 from tfrecipes import Error, File, Input
 from tfrecipes.containers import FinishedDataset, class_names
-from tfrecipes_datasets.common.fields import BOX, OBJECTS, Field, Fields, from_json, nested, to_json
+from tfrecipes_datasets.common.fields import (
+    BOX,
+    OBJECTS,
+    Field,
+    Fields,
+    from_json,
+    nest_objects,
+    to_json,
+)
 
 CARD = "README.md"
 _BODY = """
@@ -38,13 +46,13 @@ def type_of(field: Field, names: Sequence[str]) -> dict[str, Any]:
     return {"sequence" if field.many else "dtype": element}
 
 
-def listed(types: dict[str, Any]) -> list[dict[str, Any]]:
+def feature_list(types: dict[str, Any]) -> list[dict[str, Any]]:
     """Return the features of a card, given the type of each field by its name."""
     return [
         {"name": name, "struct": [{"name": inner, **kind} for inner, kind in spec.items()]}
         if name == OBJECTS
         else {"name": name, **spec}
-        for name, spec in nested(types).items()
+        for name, spec in nest_objects(types).items()
     ]
 
 

@@ -92,7 +92,7 @@ class _FeatureStats:
         return Field("", (key,), (self.role,), kind, self.many or role.is_per_object, format)
 
 
-def choose(records: Iterable[Record]) -> Fields:
+def choose_fields(records: Iterable[Record]) -> Fields:
     """Return the fields that hold the features of these records, in the order of the columns."""
     seen: dict[str, _FeatureStats] = {}
     for record in records:
@@ -182,7 +182,7 @@ def from_json(text: str | bytes) -> Fields:
         raise DataError("its list of fields cannot be read", hint) from None
 
 
-def nested(flat: dict[str, Any]) -> dict[str, Any]:
+def nest_objects(flat: dict[str, Any]) -> dict[str, Any]:
     """Return values by field name, with those of `objects.NAME` inside `objects`."""
     result: dict[str, Any] = {}
     for name, value in flat.items():
@@ -191,7 +191,7 @@ def nested(flat: dict[str, Any]) -> dict[str, Any]:
     return result
 
 
-def flattened(values: dict[str, Any]) -> dict[str, Any]:
+def unnest_objects(values: dict[str, Any]) -> dict[str, Any]:
     """Return the values with those inside `objects` also under `objects.NAME`."""
     inner = values.get(OBJECTS) or {}
     return values | {f"{OBJECTS}.{name}": value for name, value in inner.items()}

@@ -26,9 +26,9 @@ from tfrecipes.containers import (
     sample_shards,
 )
 from tfrecipes_datasets.common import card
-from tfrecipes_datasets.common.fields import CATEGORY, LABEL, Fields, choose
+from tfrecipes_datasets.common.fields import CATEGORY, LABEL, Fields, choose_fields
 from tfrecipes_datasets.common.values import features_of, values_of, with_layout
-from tfrecipes_datasets.foreign import Style, as_record
+from tfrecipes_datasets.foreign import BoxSpec, as_record
 from tfrecipes_datasets.parquet import columns, writing
 from tfrecipes_datasets.parquet.files import (
     RowStore,
@@ -124,7 +124,7 @@ class ParquetFiles:
 
     def with_records(self, records: Iterable[Record]) -> Self:
         fitted = type(self)()
-        object.__setattr__(fitted, "fields", choose(records))
+        object.__setattr__(fitted, "fields", choose_fields(records))
         return fitted
 
     def pack(self, record: Record) -> bytes:
@@ -169,8 +169,8 @@ class _Footer:
         return Parquet().roles_in(self.schema, self.file)
 
     @cached_property
-    def style(self) -> Style | None:
-        return Parquet().style_of(self.file)
+    def box_spec(self) -> BoxSpec | None:
+        return Parquet().box_spec_of(self.file)
 
     @cached_property
     def label_names(self) -> list[str]:
@@ -183,7 +183,7 @@ class _Footer:
         if self.fields is not None:
             keys = [LABEL, CATEGORY.replace(".", "/")]
         else:
-            keys = [self.roles.label or "", (self.style and self.style.class_key) or ""]
+            keys = [self.roles.label or "", (self.box_spec and self.box_spec.class_key) or ""]
         return next(filter(None, (columns.class_list(self.schema, key) for key in keys)), [])
 
 
@@ -215,7 +215,7 @@ def _record_of_row(footer: _Footer, row: dict[str, Any], key: str) -> Record:
             label = -1 if label is None else int(label)
             text = names[label] if 0 <= label < len(names) else ""
             sample = sample.replace(label=label, text=text if names else None)
-    return as_record(sample, footer.style)
+    return as_record(sample, footer.box_spec)
 
 
 def _row_at(footer: _Footer, number: int) -> Any:

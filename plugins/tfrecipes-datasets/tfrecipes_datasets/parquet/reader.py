@@ -1,3 +1,5 @@
+"""Reads other people's Parquet files as samples."""
+
 import json
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,10 +25,10 @@ from tfrecipes_datasets.common import card
 from tfrecipes_datasets.foreign import (
     BOX_NAME,
     BoxOrder,
-    Style,
-    best_style,
+    BoxSpec,
+    choose_box_spec,
     extract_boxes,
-    find_style,
+    infer_box_spec,
     looks_like_mask,
     restore_boxes,
 )
@@ -49,13 +51,13 @@ class Roles(NamedTuple):
     label: str | None
 
 
-class _Place(NamedTuple):
+class _RowLocation(NamedTuple):
     roles: Roles
     group: int
     row: int  # in its group
-    rows: int
+    rows: int  # of its group; unused, but part of the item's stamp
     text: str | None = None
-    style: Style | None = None
+    box_spec: BoxSpec | None = None
 
 
 class _ParsedRow(NamedTuple):
@@ -87,7 +89,7 @@ class Parquet:
 
     @staticmethod
     def detect(source: Input) -> bool:
-        """Our own files are left to the container, which gives their records back as they were."""
+        """Return whether it is foreign Parquet. Ours is left to the container, which is exact."""
         for file in parquet_files(source)[:1]:
             with suppress(DataError), opened(file) as table:
                 schema = table.schema_arrow
@@ -97,55 +99,54 @@ class Parquet:
     def scan(self, source: Input) -> Listing:
         if not (files := parquet_files(source)):
             raise DataError(f"{source}: holds no .parquet file", "check the path")
-        found: list[tuple[Item, Any]] = []
+        rows: list[tuple[Item, Any]] = []
         names: list[str] = []
         splits = card.splits_of(source, files)
         for file, split in zip(files, splits, strict=True):
             with opened(file) as table:
                 roles = self.roles_in(table.schema_arrow, file)
-                own = columns.declared(table.schema_arrow).get(roles.label or "", {}).get("names")
-                if own and names and own != names:
+                declared = (
+                    columns.declared(table.schema_arrow).get(roles.label or "", {}).get("names")
+                )
+                if declared and names and declared != names:
                     hint = "convert each dataset by itself"
                     raise DataError(f"{file.path}: its classes differ from earlier files'", hint)
-                names = own or names
-                found += _rows(table, roles, file, source.relative(file), split)
-        texts = (value for _, value in found if isinstance(value, str))
+                names = declared or names
+                rows += _list_rows(table, roles, file, source.relative(file), split)
+        texts = (value for _, value in rows if isinstance(value, str))
         labels = ClassMap(enumerate(names)) or ClassMap.from_names(texts)
         numbers = labels.numbers_by_name()
-        firsts = dict(zip(reversed(splits), reversed(files), strict=True))
-        style = best_style(map(self.style_of, firsts.values()))
-        if self.boxes and not style:
-            hint = "check the name, and give reader.box_order"
-            raise DataError(f"{source}: {self.boxes} holds no boxes that fit the images", hint)
+        box_spec = choose_box_spec(source, files, splits, self.box_spec_of, self.boxes)
         items = []
-        for item, value in found:
-            if style:
-                item = item._replace(data=item.data._replace(style=style))
+        for item, value in rows:
+            if box_spec:
+                item = item._replace(data=item.data._replace(box_spec=box_spec))
             if item.data.roles.label:
                 label = value if isinstance(value, int) else numbers.get(value, _UNLABELLED)
                 text = labels.get(label, "") if labels else None
                 item = item._replace(label=int(label), data=item.data._replace(text=text))
             items.append(item)
-        if style and style.class_key and not labels:
+        if box_spec and box_spec.class_key and not labels:
             with opened(files[0]) as table:
                 labels = ClassMap(
-                    enumerate(columns.class_list(table.schema_arrow, style.class_key))
+                    enumerate(columns.class_list(table.schema_arrow, box_spec.class_key))
                 )
         return Listing(items, labels)
 
-    def style_of(self, file: File) -> Style | None:
+    def box_spec_of(self, file: File) -> BoxSpec | None:
+        """Infer how a file stores its boxes, if it has any."""
         with opened(file) as table:
             schema = table.schema_arrow
             if not (self.boxes or "box" in schema.to_string(show_schema_metadata=False)):
                 return None
-        return find_style(self._first_samples(file), self.boxes, self.box_order)
+        return infer_box_spec(self._first_samples(file), self.boxes, self.box_order)
 
     def _first_samples(self, file: File) -> Iterator[Sample]:
-        # Whatever is wrong is named when its turn comes.
+        # Errors are reported later, when the samples are converted.
         with suppress(DataError), opened(file) as table:
             schema = table.schema_arrow
             roles = self.roles_in(schema, file)
-            for row in rows_in(table, range(table.num_row_groups), self._wanted(schema)):
+            for row in rows_in(table, range(table.num_row_groups), self._columns_to_read(schema)):
                 with suppress(DataError):
                     parsed = self._parse_row(schema, roles, row)._replace(gaps=[])
                     sample = self._sample(roles, parsed, "")
@@ -160,20 +161,20 @@ class Parquet:
                     yield sample.replace(features={**sample.features, **lists})
 
     def read(self, item: Item) -> Sample:
-        roles, group, number, _, text, style = item.data
+        roles, group, number, _, text, box_spec = item.data
         row = self._store.row(
-            item.file, group, number, lambda: self._decoded(item.file, roles, group)
+            item.file, group, number, lambda: self._parse_group(item.file, roles, group)
         )
         if isinstance(row, DataError):
             raise row
         sample = self._sample(roles, row, item.key).replace(label=item.label, text=text)
-        return extract_boxes(sample, style)
+        return extract_boxes(sample, box_spec)
 
     def finish_sample(self, sample: Sample, own_keys: bool) -> Sample:
         return restore_boxes(sample, own_keys)
 
     def sample_of(self, schema: Any, roles: Roles, row: dict[str, Any], key: str) -> Sample:
-        """Without its label."""
+        """Return a row as a sample, without its label."""
         return self._sample(roles, self._parse_row(schema, roles, row), key)
 
     def _sample(self, roles: Roles, row: _ParsedRow, key: str) -> Sample:
@@ -197,6 +198,7 @@ class Parquet:
         demo.write_parquet(folder)
 
     def roles_in(self, schema: Any, file: File) -> Roles:
+        """Return the columns of the images and of the label, by the settings or by their types."""
         for name in (self.image, self.label, *self.masks, *self.skip):
             if name is not None and name not in schema.names:
                 hint = f"it has {', '.join(schema.names)}"
@@ -214,14 +216,14 @@ class Parquet:
         others = tuple(name for name in images if name != image)
         return Roles(image, others, self.label or next(usual, None))
 
-    def _wanted(self, schema: Any) -> list[str]:
+    def _columns_to_read(self, schema: Any) -> list[str]:
         return [name for name in schema.names if name not in self.skip]
 
-    def _decoded(self, file: File, roles: Roles, group: int) -> Iterator[Any]:
-        """Each row taken apart, or what is wrong with it."""
+    def _parse_group(self, file: File, roles: Roles, group: int) -> Iterator[Any]:
+        """Yield each row of a group, parsed, or its error."""
         with opened(file) as table:
             schema = table.schema_arrow
-            for row in rows_in(table, [group], self._wanted(schema)):
+            for row in rows_in(table, [group], self._columns_to_read(schema)):
                 try:
                     check_record_size(size_of(row))
                     yield self._parse_row(schema, roles, row)
@@ -247,25 +249,31 @@ def _can_label(kind: Any) -> bool:
     return bool(pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string(), pa.bool_()))
 
 
-def _rows(
+def _list_rows(
     table: Any, roles: Roles, file: File, name: str, split: str
 ) -> Iterator[tuple[Item, Any]]:
-    """Each row's item, and its value in the label column. No other column is read."""
+    """Yield each row's item and its value in the label column. No other column is read."""
     first = 0
     for group in range(table.num_row_groups):
-        facts = table.metadata.row_group(group)
-        values = [None] * facts.num_rows
+        metadata = table.metadata.row_group(group)
+        values = [None] * metadata.num_rows
         if roles.label:
             group_size(table.metadata, group, [roles.label]).check()
             values = table.read_row_group(group, [roles.label]).column(0).to_pylist()
-        weight = facts.total_byte_size // max(facts.num_rows, 1)  # for progress and shard sizes
+        weight = metadata.total_byte_size // max(
+            metadata.num_rows, 1
+        )  # for progress and shard sizes
         for row, value in enumerate(values):
-            place = _Place(roles, group, row, len(values))
-            yield Item(f"{name}#{first + row}", file, size=weight, split=split, data=place), value
+            location = _RowLocation(roles, group, row, len(values))
+            yield (
+                Item(f"{name}#{first + row}", file, size=weight, split=split, data=location),
+                value,
+            )
         first += len(values)
 
 
 def _image_cell(value: Any) -> dict[str, Any]:
+    """Return a cell as `bytes` and `path`, even if its column is plain binary."""
     return value if isinstance(value, dict) else {} if value is None else {"bytes": value}
 
 

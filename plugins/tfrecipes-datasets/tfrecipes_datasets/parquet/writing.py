@@ -14,9 +14,9 @@ from tfrecipes_datasets.common.fields import (
     OBJECTS,
     Field,
     Fields,
-    flattened,
-    nested,
+    nest_objects,
     to_json,
+    unnest_objects,
 )
 
 OWN_KEY = b"tfrecipes"  # of the metadata that lists the fields
@@ -45,14 +45,18 @@ def schema_of(fields: Fields, names: Sequence[str] = ()) -> Any:
             # Every version of the library knows Sequence, and only the newer ones List.
             kind, feature = pa.list_(kind), {"feature": feature, "_type": "Sequence"}
         types[field.name], features[field.name] = kind, feature
-    columns = [(n, pa.struct(kind) if n == OBJECTS else kind) for n, kind in nested(types).items()]
-    info = json.dumps({"info": {"features": nested(features)}})
+    columns = [
+        (n, pa.struct(kind) if n == OBJECTS else kind) for n, kind in nest_objects(types).items()
+    ]
+    info = json.dumps({"info": {"features": nest_objects(features)}})
     return pa.schema(columns, {b"huggingface": info, OWN_KEY: to_json(fields)})
 
 
 def card_features(fields: Fields, names: list[str]) -> list[dict[str, Any]]:
     """Return the features that a dataset card declares for some fields."""
-    return card.listed({one.name: card.type_of(one, names) for one in (*fields, _EXTRA_FIELD)})
+    return card.feature_list(
+        {one.name: card.type_of(one, names) for one in (*fields, _EXTRA_FIELD)}
+    )
 
 
 def packed_row(fields: Fields, values: dict[str, Any]) -> bytes:
@@ -63,12 +67,14 @@ def packed_row(fields: Fields, values: dict[str, Any]) -> bytes:
             path = name if field.name == IMAGE and isinstance(name, str) else None
             cells = [{"bytes": data, "path": path} for data in (value if field.many else [value])]
             values[field.name] = cells if field.many else cells[0]
-    return marshal.dumps((nested(values), card.highest_class(fields, values)), _MARSHAL_VERSION)
+    return marshal.dumps(
+        (nest_objects(values), card.highest_class(fields, values)), _MARSHAL_VERSION
+    )
 
 
 def values_in(fields: Fields, row: Mapping[str, Any]) -> dict[str, Any]:
     """Return the values that a row was packed from."""
-    values = flattened(dict(row))
+    values = unnest_objects(dict(row))
     for field in fields:
         if field.type == "image" and (value := values.get(field.name)) is not None:
             values[field.name] = [cell["bytes"] for cell in value] if field.many else value["bytes"]

@@ -23,9 +23,9 @@ from tfrecipes.containers import (
     sample_shards,
 )
 from tfrecipes_datasets.common import card
-from tfrecipes_datasets.common.fields import Fields, choose
+from tfrecipes_datasets.common.fields import Fields, choose_fields
 from tfrecipes_datasets.common.values import features_of, values_of, with_layout
-from tfrecipes_datasets.foreign import Style, as_record
+from tfrecipes_datasets.foreign import BoxSpec, as_record
 from tfrecipes_datasets.webdataset import writing
 from tfrecipes_datasets.webdataset.reader import WebDataset, is_typical, labels_of
 from tfrecipes_datasets.webdataset.tars import Run, is_own, samples_in, scan, tars_in
@@ -81,14 +81,14 @@ class WebDatasetTars:
             with suppress(DataError):
                 head = _cached_head(shard.file)
                 labels = sidecars.labels or labels_of(
-                    shard.file, None if head else _cached_style(shard.file)
+                    shard.file, None if head else _cached_box_spec(shard.file)
                 )
                 return with_layout(sidecars._replace(labels=labels), head[0] if head else None)
         return sidecars
 
     def with_records(self, records: Iterable[Record]) -> Self:
         fitted = type(self)()
-        object.__setattr__(fitted, "fields", choose(records))
+        object.__setattr__(fitted, "fields", choose_fields(records))
         return fitted
 
     def pack(self, record: Record) -> bytes:
@@ -120,8 +120,8 @@ def _cached_head(file: File) -> tuple[Fields, int] | None:
 
 
 @lru_cache(4096)
-def _cached_style(file: File) -> Style | None:
-    return WebDataset().style_of(file)
+def _cached_box_spec(file: File) -> BoxSpec | None:
+    return WebDataset().box_spec_of(file)
 
 
 def _list_runs(file: File, whole: bool) -> tuple[File, list[Run]]:
@@ -155,7 +155,7 @@ def _read_record(item: Item) -> Record:
         raise DataError("damaged tar: a header is not as it was written", _FETCH_AGAIN)
     parts = [(m.extension, data[m.offset : m.offset + m.size]) for m in members]
     if not (head := _cached_head(item.file)):
-        return as_record(WebDataset().sample_of(key, parts), _cached_style(item.file))
+        return as_record(WebDataset().sample_of(key, parts), _cached_box_spec(item.file))
     if members[-1].link != writing.checksum(parts):
         raise DataError("it fails its checksum", _FETCH_AGAIN)
     return Record(features=features_of(head[0], writing.values_in(head[0], dict(parts))))

@@ -24,10 +24,10 @@ from tfrecipes_datasets.common.fields import (
     IMAGE,
     LABEL,
     Fields,
-    flattened,
     from_json,
-    nested,
+    nest_objects,
     to_json,
+    unnest_objects,
 )
 from tfrecipes_datasets.webdataset.tars import BLOCK, OWN_MEMBER, padded
 
@@ -76,7 +76,7 @@ def members_of(fields: Fields, values: Mapping[str, Any]) -> list[tuple[str, byt
             members.append((extension, value if isinstance(value, bytes) else str(value).encode()))
     if EXTRA in values:
         members.append((_EXTRA_EXTENSION, values[EXTRA]))
-    return [*members, ("json", json.dumps(nested(in_json), ensure_ascii=False).encode())]
+    return [*members, ("json", json.dumps(nest_objects(in_json), ensure_ascii=False).encode())]
 
 
 def _shortest(value: Any) -> Any:
@@ -90,7 +90,7 @@ def _shortest(value: Any) -> Any:
 
 def values_in(fields: Fields, members: Mapping[str, bytes]) -> dict[str, Any]:
     """Return the values that a sample's members were made from."""
-    values, by_field = flattened(json.loads(members["json"])), extensions(fields)
+    values, by_field = unnest_objects(json.loads(members["json"])), extensions(fields)
     for field in fields:
         extension = by_field.get(field.name)
         if extension and field.many and field.name in values:
@@ -111,7 +111,7 @@ def card_features(fields: Fields, names: list[str]) -> list[dict[str, Any]]:
         else:
             stored = field._replace(type="string") if field.name in by_field else field
             in_json[field.name] = card.type_of(stored, names)
-    features += [{"name": "json", "struct": card.listed(in_json)}] if in_json else []
+    features += [{"name": "json", "struct": card.feature_list(in_json)}] if in_json else []
     return features + [{"name": name, "dtype": "string"} for name in ("__key__", "__url__")]
 
 
