@@ -172,6 +172,44 @@ def test_credentials_are_told_from_the_address(url, stored, shown):
     assert redact(f"{url}: no such file") == f"{shown}: no such file"
 
 
+def test_a_table_of_signed_urls_gives_names_without_signatures(web):
+    for name, row in zip(("a.jpg", "getid=1", "getid=2"), ROWS, strict=True):
+        save(f"www/{name}", row["image"])
+    web.accepts = lambda path, query, _: query != "expired"
+    cells = ["a.jpg?sig=SECRET", "get?id=1", "get?id=2", "b.jpg?expired"]
+    save("in/t.csv", "image,label\n" + "".join(f"{web.url}/{cell},cat\n" for cell in cells))
+    job = {"reader": {"plugin": "csv", "image": "image"}, "shuffle": False, "on_error": "skip"}
+    tfrecipes.run(input="in/t.csv", output="out", **job)
+    names = [record["image/filename"][0].decode() for record in records("out")]
+    assert names[0] == f"{web.url}/a.jpg"
+    assert len(set(names)) == 3
+    assert [record["image/encoded"][0] for record in records("out")] == [r["image"] for r in ROWS]
+    assert "HTTP 403" in rejects("out")[0]["reason"]
+    assert files_that_mention("SECRET") + files_that_mention("?expired") == []
+
+
+def test_a_table_of_dead_urls_is_read_from_the_images_beside_it(web):
+    web.failures += 99 * [503]
+    for n, row in enumerate(ROWS):
+        save(f"in/{n}.jpg", row["image"])
+    save("in/t.csv", "image,label\n" + "".join(f"{web.url}/{n}.jpg,cat\n" for n in range(3)))
+    assert tfrecipes.run(input="in", output="out", reader="csv").records == 3
+    assert len(web.failures) > 99 - 3 * 4  # it does not wait for the server for every row
+
+
+def test_rows_that_are_signed_again_are_the_same_rows(web):
+    save("www/a.jpg", ROWS[0]["image"])
+    for signature in ("SECRET1", "SECRET2"):
+        assert tfrecipes.write([{"image": f"{web.url}/a.jpg?s={signature}"}], "out").records == 1
+    assert files_that_mention("SECRET") == []
+
+
+def test_a_zip_too_short_for_its_directory_is_damaged(web):
+    save("www/a.zip", "PK")
+    with pytest.raises(DataError, match="damaged archive"):
+        tfrecipes.run(input=f"{web.url}/a.zip", output="out", reader="image_folder")
+
+
 def test_a_pickled_file_keeps_its_query():
     file = File("https://host/a", 1, "v1", query="?SECRET")
     assert pickle.loads(pickle.dumps(file)) == file

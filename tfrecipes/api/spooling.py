@@ -293,6 +293,8 @@ def _optional_images(
 
 def _pickle(content: RowContent) -> bytes:
     """Pickle a row so that equal rows give equal bytes, in every release."""
+    if isinstance(content.image, File):  # it is read through its item, and may be signed anew
+        content = content._replace(image=content.image._replace(query=""))
     stream = io.BytesIO()
     pickler = pickle.Pickler(stream, 4)
     pickler.fast = True  # no memo, which would tell equal objects from identical ones

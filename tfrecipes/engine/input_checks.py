@@ -17,6 +17,7 @@ from tfrecipes.base.text import count, some
 from tfrecipes.engine.job import Job
 from tfrecipes.model.manifest import PRIVATE, read_manifest
 from tfrecipes.storage import paths
+from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.store import canonical, is_inside, is_same, store_for
 from tfrecipes.stored.dataset import StoredDataset
@@ -59,7 +60,7 @@ def check_inputs_read(
     if job.settings.on_error == "fail":
         _check_links(source, unused)
     if unused:
-        names = [path.removeprefix(source.root).lstrip("/") for path in unused]
+        names = [source.relative(File(path, 0, 0)) for path in unused]
         note(f"{count(len(unused), 'file')} ignored by {job.reader.name}: {some(_grouped(names))}")
 
 

@@ -45,6 +45,12 @@ def split_query(path: str) -> tuple[str, str]:
     return path, ""
 
 
+def origin(path: str) -> str:
+    """Return the scheme and server of an HTTP URL, or "" for any other path."""
+    match = re.match(r"https?://[^/?]*", path)
+    return match[0] if match else ""
+
+
 def without_credentials(path: str) -> str:
     """Return a URL without its password and query, fit to be stored. Other paths are unchanged."""
     return _LOGIN.sub(r"\1", split_query(path)[0]) if is_url(path) else path

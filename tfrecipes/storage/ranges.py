@@ -4,6 +4,8 @@ fsspec's `cat_file` gives bytes alone, so HTTP and S3, whose responses name the 
 through the clients of their file systems. This module imports fsspec: import it only for URLs.
 """
 
+import errno
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -111,6 +113,12 @@ class RangeFile(AbstractBufferedFile):  # type: ignore[misc]
     def __init__(self, name: str, size: int, read_range: Callable[[int, int], bytes]) -> None:
         self._read_range = read_range
         super().__init__(None, name, block_size=_LEAST_READ_AHEAD, size=size)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        try:
+            return int(super().seek(offset, whence))
+        except ValueError as error:  # zipfile expects what a local file raises before its start
+            raise OSError(errno.EINVAL, str(error)) from error
 
     def read(self, length: int | None = -1) -> bytes:
         cache = self.cache

@@ -5,12 +5,12 @@ from helpers import save
 
 from tfrecipes import ConfigError, DataError, File
 from tfrecipes.base.notes import collecting
-from tfrecipes.builtin.readers.common.entries import Entry
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 
 
 def finder(names):
-    files = (Entry(name, File(f"/dataset/{name}", 1, 0)) for name in names.split())
+    files = (InputFile(name, File(f"/dataset/{name}", 1, 0)) for name in names.split())
     return ImageFinder("/dataset", files)
 
 

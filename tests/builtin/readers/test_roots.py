@@ -12,7 +12,7 @@ from scanning import JPEG, images, scan
 
 import tfrecipes
 from tfrecipes import DataError, Input
-from tfrecipes.builtin.readers.common.entries import plain_entries, unpacked
+from tfrecipes.builtin.readers.common.input_files import files_in, members_of
 from tfrecipes.builtin.readers.image_folder import ImageFolder
 from tfrecipes.config import detect
 
@@ -125,8 +125,8 @@ def tar(members, format):
 def test_a_tar_of_tars_is_listed_as_if_it_were_unpacked(format, folder):
     inner = tar([("2", b"old"), ("./1", b"b1" * 256), ("2", b"b2"), ("3", b"old")], format)
     outer = [("b-", b"-"), ("b.tar", inner), ("a", None), ("b/3", b"b3"), (f"{folder}/1", b"")]
-    (archive,) = plain_entries(Input(save("x.tar", tar([*outer, ("a/1", b"a1")], format))))
-    scanned = [(entry.name, entry.read()[:2]) for entry in unpacked(archive, "")]
+    (archive,) = files_in(Input(save("x.tar", tar([*outer, ("a/1", b"a1")], format))))
+    scanned = [(file.name, file.read()[:2]) for file in list(members_of(archive, ""))]
     inside = [("b/1", b"b1"), ("b/2", b"b2"), ("b/3", b"b3")]
     assert scanned == [("a/1", b"a1"), *inside, ("b-", b"-"), (f"{folder}/1", b"")]
 

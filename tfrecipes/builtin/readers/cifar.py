@@ -8,8 +8,8 @@ import numpy as np
 
 from tfrecipes.base.errors import ConfigError, DataError, error_context
 from tfrecipes.builtin.readers.arrays import binary_files
-from tfrecipes.builtin.readers.common import entries
-from tfrecipes.builtin.readers.common.entries import Entry
+from tfrecipes.builtin.readers.common import input_files
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import WithDemo
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.images.image import Image
@@ -44,10 +44,12 @@ class Cifar(WithDemo):
 
     def scan(self, source: Input) -> Listing:
         """List the records of every batch file. Labels are CIFAR-100's fine ones."""
-        files = list(entries.plain_entries(source))
+        files = list(input_files.files_in(source))
         if not any(map(_label_bytes, files)):
-            archives = [file for file in files if entries.is_archive(file.name)]
-            files = [member for archive in archives for member in entries.members_of(archive, "")]
+            archives = [file for file in files if input_files.is_archive(file.name)]
+            files = [
+                member for archive in archives for member in input_files.members_of(archive, "")
+            ]
         batches = [file for file in files if _label_bytes(file)]
         if not batches:
             hint = "the Python version is pickled, and is never loaded; fetch the binary one"
@@ -86,7 +88,7 @@ class Cifar(WithDemo):
         )
 
 
-def _label_bytes(file: Entry) -> int:
+def _label_bytes(file: InputFile) -> int:
     """Return how many label bytes start each record of a batch file, or 0 for any other file."""
     name = paths.name(file.name)
     return 1 if _CIFAR_10.fullmatch(name) else 2 if _CIFAR_100.fullmatch(name) else 0

@@ -17,14 +17,14 @@ from tfrecipes.base.file_names import (
 from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
-from tfrecipes.builtin.readers.common import entries, evidence
-from tfrecipes.builtin.readers.common.entries import Entry
+from tfrecipes.builtin.readers.common import evidence, input_files
 from tfrecipes.builtin.readers.common.folder_layout import (
     Placements,
     place_each_root,
     place_folders,
     place_several_inputs,
 )
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import (
     ArchivedImages,
     FolderBatch,
@@ -66,13 +66,13 @@ class ImageFolder(WithDemo):
     @staticmethod
     def detect(source: Input) -> bool:
         """Return whether the input has images. Raises `DataError` if annotations would be lost."""
-        files = entries.plain_entries(source)
+        files = input_files.files_in(source)
         if listed_by_table(source):
             # The folders compete with the table only if they give classes too.
             folders = {batch.folder for batch in folder_batches(files) if batch.images}
             placements = ImageFolder()._place(source, folders, _input_folders(source))
             return len({placement.class_name for placement in placements.values()} - {None}) > 1
-        if not any(file.is_image() or entries.is_archive(file.name) for file in files):
+        if not any(file.is_image() or input_files.is_archive(file.name) for file in files):
             if empty := next(_empty_annotation_files(source), None):
                 raise empty_file_error(paths.shown(empty.path))
             return False
@@ -102,8 +102,8 @@ class ImageFolder(WithDemo):
 
     def read(self, item: Item) -> Sample:
         """Return an image with its label and class name."""
-        text = entries.data_of(item) or ("" if item.label == UNLABELLED else None)
-        return Sample(Image.from_bytes(entries.read_item(item)), item.key, item.label, text)
+        text = input_files.data_of(item) or ("" if item.label == UNLABELLED else None)
+        return Sample(Image.from_bytes(input_files.read_item(item)), item.key, item.label, text)
 
     def _place(self, source: Input, folders: set[str], roots: list[str]) -> Placements:
         """Return the split and class of each folder. `roots` are the inputs that the user gave."""
@@ -125,9 +125,9 @@ class _Inventory:
         self._source, self._archived = source, ArchivedImages()
         self._first_mask: str | None = None
         archives = []
-        for batch in folder_batches(entries.plain_entries(source)):
+        for batch in folder_batches(input_files.files_in(source)):
             self._count(batch)
-            archives += [file for file in batch.others if entries.is_archive(file.name)]
+            archives += [file for file in batch.others if input_files.is_archive(file.name)]
         if self.counts:  # an archive beside images is most likely the one that they came from
             given = set(source.paths)
             archives = [archive for archive in archives if archive.file.path in given]
@@ -145,16 +145,16 @@ class _Inventory:
                 f"{mask} looks like a mask, but became a sample (see +recipe=segmentation){advice}"
             )
 
-    def _list_archives(self, archives: list[Entry]) -> Counter[str]:
+    def _list_archives(self, archives: list[InputFile]) -> Counter[str]:
         """Add the archives' images, and return how many other members have each extension."""
         skipped: Counter[str] = Counter()
         given, is_whole_input = set(self._source.paths), len(archives) == 1 and not self.counts
         for archive in archives:
-            name = entries.without_archive_ending(archive.name)
+            name = input_files.without_archive_extension(archive.name)
             prefix = "" if is_whole_input and not paths.split_in(name) else f"{name}/"
             if prefix and archive.file.path in given:
                 self.roots.append(name)
-            for batch in folder_batches(entries.members_of(archive, prefix)):
+            for batch in folder_batches(input_files.members_of(archive, prefix)):
                 self._count(batch)
                 self._archived.add(batch)
                 skipped.update(paths.suffix(file.name) for file in batch.others)
@@ -169,7 +169,7 @@ class _Inventory:
 
     def batches(self) -> Iterator[FolderBatch]:
         """Return the batches of images on disk, and then of those in archives."""
-        on_disk = folder_batches(entries.plain_entries(self._source))
+        on_disk = folder_batches(input_files.files_in(self._source))
         return (batch for batch in chain(on_disk, self._archived) if batch.images)
 
 
@@ -229,7 +229,7 @@ def _files_that_mention_images(source: Input) -> Iterator[File]:
 
 def _image_names(source: Input) -> Iterator[str]:
     """Yield the words by which a file could refer to the images: names, and distinctive stems."""
-    for file in entries.plain_entries(source):
+    for file in input_files.files_in(source):
         if file.is_image():
             name = paths.name(file.name).lower()
             yield from _WORD.findall(name)[-1:]

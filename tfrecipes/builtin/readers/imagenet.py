@@ -12,9 +12,9 @@ from tfrecipes.base.errors import ConfigError, DataError, error_context
 from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count
-from tfrecipes.builtin.readers.common import entries
+from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.annotations import build_objects
-from tfrecipes.builtin.readers.common.entries import Entry
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import (
     ArchivedImages,
     FolderBatch,
@@ -87,7 +87,7 @@ class ImageNet(WithDemo):
         texts = {synset: words.get(synset) or synset for synset in synsets}
 
         # An item's data is its synset, its class text, and its XML file or None.
-        def item(image: Entry, split: str | None, synset: str | None) -> Item:
+        def item(image: InputFile, split: str | None, synset: str | None) -> Item:
             split, stem = split or paths.split_in(image.name) or "train", paths.stem(image.name)
             synset = synset or _synset_in(image.name)
             if not synset and split != "test":
@@ -116,7 +116,7 @@ class ImageNet(WithDemo):
     def read(self, item: Item) -> Sample:
         """Return an image with its class, and with the boxes of its XML file if it has one."""
         image = Image.from_bytes(read_or_fail(item))
-        synset, text, xml = entries.data_of(item)
+        synset, text, xml = input_files.data_of(item)
         boxes, size = [], image.size
         if xml:
             document = parse_voc(xml.read(), xml.where())
@@ -133,13 +133,15 @@ class _Inventory:
 
     def __init__(self, source: Input) -> None:
         self.synsets: set[str] = set()
-        self.other_files: list[Entry] = []  # neither images nor archives
+        self.other_files: list[InputFile] = []  # neither images nor archives
         self._source, self._archived, self._has_images_on_disk = source, ArchivedImages(), False
-        for batch in folder_batches(entries.plain_entries(source)):
+        for batch in folder_batches(input_files.files_in(source)):
             self._add(batch)
             self._has_images_on_disk |= bool(batch.images)
-        archives = [file for file in self.other_files if entries.is_archive(file.name)]
-        self.other_files = [file for file in self.other_files if not entries.is_archive(file.name)]
+        archives = [file for file in self.other_files if input_files.is_archive(file.name)]
+        self.other_files = [
+            file for file in self.other_files if not input_files.is_archive(file.name)
+        ]
         for archive in archives:
             self._list_archive(archive)
 
@@ -148,10 +150,10 @@ class _Inventory:
         images = batch.images[:1] if _synset_in(batch.folder) else batch.images
         self.synsets.update(filter(None, (_synset_in(image.name) for image in images)))
 
-    def _list_archive(self, archive: Entry) -> None:
+    def _list_archive(self, archive: InputFile) -> None:
         """Add an archive's members, except for images that were unpacked beside it."""
-        prefix, skipped = f"{entries.without_archive_ending(archive.name)}/", 0
-        for batch in folder_batches(entries.members_of(archive, prefix)):
+        prefix, skipped = f"{input_files.without_archive_extension(archive.name)}/", 0
+        for batch in folder_batches(input_files.members_of(archive, prefix)):
             if batch.images and self._has_images_on_disk:
                 on_disk = self._names.contains_each(paths.name(i.name) for i in batch.images)
                 skipped += int(on_disk.sum())
@@ -168,7 +170,7 @@ class _Inventory:
 
     def batches(self) -> Iterator[FolderBatch]:
         """Return the batches of images on disk, and then of those in archives."""
-        return chain(folder_batches(entries.plain_entries(self._source)), self._archived)
+        return chain(folder_batches(input_files.files_in(self._source)), self._archived)
 
 
 def _synset_in(path: str) -> str | None:
@@ -176,11 +178,11 @@ def _synset_in(path: str) -> str | None:
     return match[0] if match else None
 
 
-def _matching(name: re.Pattern[str], files: list[Entry]) -> list[Entry]:
+def _matching(name: re.Pattern[str], files: list[InputFile]) -> list[InputFile]:
     return [file for file in files if name.search(paths.name(file.name))]
 
 
-def _setting_files(setting: str, path: str | None) -> list[Entry]:
+def _setting_files(setting: str, path: str | None) -> list[InputFile]:
     """Return the files, other than images, in the file, folder or archive that a setting gives."""
     if path is None:
         return []
@@ -189,7 +191,7 @@ def _setting_files(setting: str, path: str | None) -> list[Entry]:
     return _Inventory(source).other_files
 
 
-def _read_lines(file: Entry) -> list[str]:
+def _read_lines(file: InputFile) -> list[str]:
     """Return the stripped lines that are not blank. Raises `DataError` if there are none."""
     lines = list(filter(None, map(str.strip, file.text().splitlines())))
     if not lines:
@@ -197,7 +199,7 @@ def _read_lines(file: Entry) -> list[str]:
     return lines
 
 
-def _read_words(files: list[Entry]) -> dict[str, str]:
+def _read_words(files: list[InputFile]) -> dict[str, str]:
     """Return `{synset: words}` from lines that start with a synset."""
     matches = (re.match(r"(n\d{8})[\s,;]*(.*)", line) for f in files for line in _read_lines(f))
     return {match[1]: match[2].strip('"') for match in matches if match}
@@ -209,7 +211,7 @@ class _ValidationLabels:
     They are matched by an image's name or number, never by its position: a copy may be partial.
     """
 
-    def __init__(self, candidates: list[Entry], other_files: list[Entry]) -> None:
+    def __init__(self, candidates: list[InputFile], other_files: list[InputFile]) -> None:
         self._by_stem: dict[str, str] = {}
         self._by_number: list[str] = []
         self.words: dict[str, str] = {}  # only the devkit has them
@@ -229,12 +231,12 @@ class _ValidationLabels:
             if not self._by_stem:
                 raise DataError(f"{file.where()}: names no synsets", _HINT)
 
-    def _read_devkit(self, file: Entry, ids: list[str], files: list[Entry]) -> None:
+    def _read_devkit(self, file: InputFile, ids: list[str], files: list[InputFile]) -> None:
         """Translate the devkit's class ids, whose order only its meta.mat knows, into synsets."""
         meta = next((other for other in files if paths.name(other.name) == "meta.mat"), None)
         beside = paths.join(paths.parent(file.file.path), "meta.mat")
         if meta is None and store_for(beside).exists(beside):
-            meta = Entry("meta.mat", File.at(beside))
+            meta = InputFile("meta.mat", File.at(beside))
         if meta is None:
             raise DataError(f"{file.where()}: its ids need the devkit's meta.mat beside it", _HINT)
         try:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
-from tfrecipes.builtin.readers.common import entries, evidence
+from tfrecipes.builtin.readers.common import evidence, input_files
 from tfrecipes.builtin.readers.common.annotations import (
     OUTLINES_LEFT_OUT,
     AnnotatedImage,
@@ -22,8 +22,8 @@ from tfrecipes.builtin.readers.common.annotations import (
     require_pycocotools,
     to_items,
 )
-from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.finder import ImageFinder
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import (
     WithDemo,
     failed_item,
@@ -92,7 +92,7 @@ class LabelMe(WithDemo):
     def scan(self, source: Input) -> Listing:
         """List the image of each JSON file, and then the images that have none."""
         refuse_archive(source)
-        files, roles = list(entries.plain_entries(source)), folder_roles(source)
+        files, roles = list(input_files.files_in(source)), folder_roles(source)
         jsons = [file for file in files if paths.suffix(file.name) == ".json"]
         contents = zip(jsons, read_each(json.file for json in jsons), strict=True)
         documents = [_parse(data, json.where(), self.masks) for json, data in contents]
@@ -132,7 +132,10 @@ class LabelMe(WithDemo):
 
 
 def _annotated_image(
-    json: Entry, sidecar: Sidecar, document: _Document | DataError | None, image: Entry | DataError
+    json: InputFile,
+    sidecar: Sidecar,
+    document: _Document | DataError | None,
+    image: InputFile | DataError,
 ) -> AnnotatedImage | Item:
     """Join a JSON file to its image, or to the one that it embeds. Failing that, fail its item."""
     if not isinstance(document, _Document):

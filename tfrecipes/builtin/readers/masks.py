@@ -11,9 +11,9 @@ import numpy as np
 from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
-from tfrecipes.builtin.readers.common import entries, evidence
-from tfrecipes.builtin.readers.common.entries import Entry
+from tfrecipes.builtin.readers.common import evidence, input_files
 from tfrecipes.builtin.readers.common.image_sets import FilesById, read_image_sets
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import (
     WithDemo,
     failed_item,
@@ -63,8 +63,8 @@ class MaskClasses(NamedTuple):
 
 
 class _Pair(NamedTuple):
-    image: Entry
-    mask: Entry
+    image: InputFile
+    mask: InputFile
     split: str
 
 
@@ -99,7 +99,7 @@ class Segmentation(WithDemo):
     def scan(self, source: Input) -> Listing:
         """List the images that ImageSets/Segmentation lists, or else all, each with its mask."""
         refuse_archive(source)
-        files, roles = list(entries.plain_entries(source)), folder_roles(source)
+        files, roles = list(input_files.files_in(source)), folder_roles(source)
         images, masks = self._images_and_masks(source, files)
         classes, finder = self._classes(files), MaskFinder(masks, images, roles, self.ending)
         by_id = FilesById(
@@ -130,7 +130,7 @@ class Segmentation(WithDemo):
     def read(self, item: Item) -> Sample:
         """Return an image with its mask of class numbers, which must have the same size."""
         image = Image.from_bytes(read_or_fail(item))
-        name, mask_file, colours = entries.data_of(item)
+        name, mask_file, colours = input_files.data_of(item)
         with error_context(f"its mask {mask_file.where()}"):
             stored = Image.from_bytes(mask_file.read(), mask=True).upright()
             mask = to_class_numbers(stored, colours, self.binary)
@@ -145,8 +145,8 @@ class Segmentation(WithDemo):
         return Sample(image, name, masks={"mask": mask})
 
     def _images_and_masks(
-        self, source: Input, files: list[Entry]
-    ) -> tuple[list[Entry], list[Entry]]:
+        self, source: Input, files: list[InputFile]
+    ) -> tuple[list[InputFile], list[InputFile]]:
         """Return the images and the masks, from the folders in the settings or else by name."""
         images, masks = separate_masks(files, folder_roles(source), self.ending)
         if self.images or self.masks:
@@ -161,7 +161,7 @@ class Segmentation(WithDemo):
             raise DataError(f"{source}: found no folder of {'masks' if images else 'images'}", hint)
         return images, masks
 
-    def _classes(self, files: list[Entry]) -> MaskClasses:
+    def _classes(self, files: list[InputFile]) -> MaskClasses:
         """Read the label map that `labels` names, or else the input's."""
         if self.labels:
             return read_mask_classes(self.labels)
@@ -176,15 +176,15 @@ class Segmentation(WithDemo):
         return MaskClasses({}, {})
 
 
-def _images_in(folder: str | None) -> list[Entry]:
+def _images_in(folder: str | None) -> list[InputFile]:
     if not folder:
         return []
     with error_context("reader"):
         source = Input(folder)
-    return [file for file in entries.plain_entries(source) if file.is_image()]
+    return [file for file in input_files.files_in(source) if file.is_image()]
 
 
-def _report_masks(source: Input, pairs: list[_Pair], expected: list[Entry]) -> None:
+def _report_masks(source: Input, pairs: list[_Pair], expected: list[InputFile]) -> None:
     """Warn of masks that several images share, and of `expected` masks that no image uses."""
     uses = Counter(mask for _, mask in {(pair.image, pair.mask) for pair in pairs})
     if shared := sorted(mask.name for mask, times in uses.items() if times > 1):

@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 from tfrecipes.base.errors import ConfigError, DataError, error_context
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
-from tfrecipes.builtin.readers.common import entries, evidence
+from tfrecipes.builtin.readers.common import evidence, input_files
 from tfrecipes.builtin.readers.common.annotations import (
     OUTLINES_LEFT_OUT,
     AnnotatedImage,
@@ -22,9 +22,9 @@ from tfrecipes.builtin.readers.common.annotations import (
     require_pycocotools,
     to_items,
 )
-from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.image_sets import FilesById, read_image_sets
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import (
     WithDemo,
     failed_item,
@@ -78,8 +78,8 @@ class _Example(NamedTuple):
 
     id: str
     split: str
-    origin: Entry  # the file to report in an error: its XML, or the list that has the id
-    xml: Entry | DataError | None
+    origin: InputFile  # the file to report in an error: its XML, or the list that has the id
+    xml: InputFile | DataError | None
 
 
 @dataclass(frozen=True)
@@ -110,8 +110,8 @@ class Voc(WithDemo):
     def scan(self, source: Input) -> Listing:
         """List the images of every VOC root in the input. VOCdevkit has one for each year."""
         refuse_archive(source)
-        by_root: dict[str, list[Entry]] = defaultdict(list)
-        for file in entries.plain_entries(source):
+        by_root: dict[str, list[InputFile]] = defaultdict(list)
+        for file in input_files.files_in(source):
             root, _ = _split_at_root(file.name)
             by_root[root].append(file)
         finder = ImageFinder.in_folder(self.images) if self.images else None
@@ -136,7 +136,7 @@ class Voc(WithDemo):
         return ClassMap.from_names(_VOC_CLASSES if is_voc else names, 1)
 
     def _scan_root(
-        self, source: Input, files: list[Entry], finder: ImageFinder | None
+        self, source: Input, files: list[InputFile], finder: ImageFinder | None
     ) -> Iterator[AnnotatedImage | Item]:
         """Yield the images of one root. `finder` is given if they lie elsewhere."""
         xmls = [file for file in files if paths.suffix(file.name) == ".xml"]
@@ -171,7 +171,7 @@ class Voc(WithDemo):
             for image in background_images(originals, sidecars, matches, roles):
                 yield annotate(image, folder_split(source, image.name), None, ())
 
-    def _listed_examples(self, files: list[Entry], xmls: list[Entry]) -> list[_Example]:
+    def _listed_examples(self, files: list[InputFile], xmls: list[InputFile]) -> list[_Example]:
         """Return the ids in ImageSets/Main, each with its XML file if it has one."""
         by_id = FilesById((_split_at_root(xml.name)[1][: -len(".xml")], xml) for xml in xmls)
         examples = []
@@ -201,9 +201,9 @@ def _split_at_root(name: str) -> tuple[str, str]:
 
 def _read_documents(examples: list[_Example]) -> Iterator[VocDocument | DataError]:
     """Yield the content of each example's XML file, or its error. With no file, it is blank."""
-    contents = read_each(e.xml.file for e in examples if isinstance(e.xml, Entry))
+    contents = read_each(e.xml.file for e in examples if isinstance(e.xml, InputFile))
     for example in examples:
-        if not isinstance(example.xml, Entry):
+        if not isinstance(example.xml, InputFile):
             yield example.xml or VocDocument("", None, ())
             continue
         data = next(contents)

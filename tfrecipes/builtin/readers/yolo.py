@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count
-from tfrecipes.builtin.readers.common import entries, evidence
+from tfrecipes.builtin.readers.common import evidence, input_files
 from tfrecipes.builtin.readers.common.annotations import (
     OUTLINES_LEFT_OUT,
     AnnotatedImage,
@@ -19,8 +19,8 @@ from tfrecipes.builtin.readers.common.annotations import (
     require_pycocotools,
     to_items,
 )
-from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.finder import file_at
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import (
     WithDemo,
     failed_item,
@@ -123,7 +123,7 @@ class Yolo(WithDemo):
             name = paths.name(path)
             long_id = path.removeprefix(f"{root}/") if paths.is_within(path, root) else key
             annotation = Annotation(name, name, None, shapes)
-            yield AnnotatedImage(Entry(key, file), split, annotation, long_id)
+            yield AnnotatedImage(InputFile(key, file), split, annotation, long_id)
 
 
 class _FileIndex:
@@ -189,7 +189,7 @@ def _list_split(
     """Return the images at `location`, which is a folder or a list of paths."""
     images: list[tuple[str, str, File | None]]  # the name, path and file of each
     if index.is_folder(location):
-        files = entries.plain_entries(Input(location))
+        files = input_files.files_in(Input(location))
         images = [(file.name, file.file.path, file.file) for file in files if file.is_image()]
     else:
         listed = _read_image_list(location, root, index)
@@ -233,7 +233,7 @@ def _read_image_list(list_path: str, root: str, index: _FileIndex) -> list[str]:
 
 def _list_whole_input(source: Input, index: _FileIndex) -> list[_Example]:
     """Return the images of a dataset that does not say where its splits are."""
-    files = list(entries.plain_entries(source))
+    files = list(input_files.files_in(source))
     texts = [file for file in files if paths.suffix(file.name) == ".txt"]
     images = original_images(files, texts, folder_roles(source))
     label_files = _find_label_files([image.file.path for image in images], index)

@@ -19,8 +19,8 @@ from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.limits import limits
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
-from tfrecipes.builtin.readers.common import entries
-from tfrecipes.builtin.readers.common.entries import Entry
+from tfrecipes.builtin.readers.common import input_files
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import read_or_fail, with_distinct_keys
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.probe import check_size
@@ -97,7 +97,7 @@ class Annotation(NamedTuple):
 class AnnotatedImage(NamedTuple):
     """An image file with its annotation, before `to_items` reconciles it with the others."""
 
-    file: Entry
+    file: InputFile
     split: str
     annotation: Annotation
     long_id: str  # replaces the source id, if another image has the same
@@ -175,7 +175,7 @@ def read_annotated(
         DataError: The item had failed, or its annotation does not fit its image.
     """
     data = read_or_fail(item) if data is None else data
-    annotation: Annotation = entries.data_of(item)
+    annotation: Annotation = input_files.data_of(item)
     image, frame = orient_to_annotation(Image.from_bytes(data), annotation.size)
     shapes, units = annotation.shapes, (1, 1) if relative else frame
     columns: dict[str, Any] = {

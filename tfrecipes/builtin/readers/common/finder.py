@@ -3,15 +3,15 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import chain
 from typing import NamedTuple
 
-from tfrecipes.base.errors import DataError, error_context
+from tfrecipes.base.errors import ConfigError, DataError, Error, ForbiddenError, error_context
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
-from tfrecipes.builtin.readers.common import entries
-from tfrecipes.builtin.readers.common.entries import Entry
+from tfrecipes.builtin.readers.common import input_files
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.imaging.formats import SUFFIXES, canonical
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -22,9 +22,9 @@ from tfrecipes.storage.store import store_for
 class _PathTree:
     """Images whose paths end in the same `depth` parts. It branches leftwards, on demand."""
 
-    def __init__(self, images: list[Entry], depth: int = 1) -> None:
+    def __init__(self, images: list[InputFile], depth: int = 1) -> None:
         self.images, self.depth = images, depth
-        self.best_by_query: dict[tuple[str, str | None], list[Entry]] = {}
+        self.best_by_query: dict[tuple[str, str | None], list[InputFile]] = {}
 
     @cached_property
     def by_folder(self) -> dict[str, "_PathTree"]:
@@ -39,8 +39,8 @@ class _PathTree:
 class _Match(NamedTuple):
     """The images that one name could refer to."""
 
-    best: list[Entry]  # several, if they fit equally well
-    candidates: list[Entry]
+    best: list[InputFile]  # several, if they fit equally well
+    candidates: list[InputFile]
     shared_parts: int  # how many parts of the name the candidates' paths end with
     is_complete: bool  # whether those are all its parts
 
@@ -52,11 +52,14 @@ class ImageFinder:
     or leading folders.
     """
 
-    def __init__(self, root: str, files: Iterable[Entry]) -> None:
+    def __init__(self, root: str, files: Iterable[InputFile]) -> None:
         self.root = root
-        self._by_stem: dict[str, list[Entry]] = defaultdict(list)
+        self._by_stem: dict[str, list[InputFile]] = defaultdict(list)
         self._trees: dict[tuple[str, str, str | None], _PathTree] = {}
         self._split_in = cache(paths.split_in)
+        self._url_queries: dict[str, set[str]] = defaultdict(set)  # by the URL without them
+        self._request_errors: dict[str, DataError] = {}  # by URL
+        self._failed_servers: set[str] = set()
         folders = set()
         for file in files:
             if file.is_image():
@@ -73,16 +76,16 @@ class ImageFinder:
         """Index a folder or an archive. Raises `ConfigError` if it does not exist."""
         with error_context("reader.images"):
             source = Input(folder)
-        files = entries.plain_entries(source)
-        if len(source.files) == 1 and entries.is_archive(source.files[0].name):
-            return cls(source.root, entries.members_of(next(files), ""))
+        files = input_files.files_in(source)
+        if len(source.files) == 1 and input_files.is_archive(source.files[0].name):
+            return cls(source.root, input_files.members_of(next(files), ""))
         return cls(source.root, files)
 
-    def images(self) -> Iterator[Entry]:
+    def images(self) -> Iterator[InputFile]:
         """Return every image in the index."""
         return chain.from_iterable(self._by_stem.values())
 
-    def find(self, name: str, split: str | None = None) -> Entry:
+    def find(self, name: str, split: str | None = None) -> InputFile:
         """Return the image that `name` refers to, in `split` if the folders have that split.
 
         Raises `DataError` if no image fits, or if several fit equally well.
@@ -92,7 +95,7 @@ class ImageFinder:
             raise result
         return result
 
-    def find_all(self, queries: Sequence[tuple[str, str | None]]) -> list[Entry | DataError]:
+    def find_all(self, queries: Sequence[tuple[str, str | None]]) -> list[InputFile | DataError]:
         """Return the image, or the error, for each (name, split) of one table or annotation file.
 
         Unlike `find`, this uses what the names reveal together: that all images were converted to
@@ -124,6 +127,9 @@ class ImageFinder:
         self, queries: Sequence[tuple[str, str | None]]
     ) -> dict[tuple[str, str | None], _Match]:
         """Match each query. If none fits, try again without regard to the image format."""
+        for name, _ in queries:
+            if "?" in name:
+                self._url_queries[paths.without_credentials(name)].add(paths.split_query(name)[1])
         matches = {query: self._match(*query) for query in dict.fromkeys(queries)}
         if any(match.best for match in matches.values()):
             return matches
@@ -134,7 +140,7 @@ class ImageFinder:
                 break
         return matches
 
-    def _image_or_error(self, name: str, match: _Match) -> Entry | DataError:
+    def _image_or_error(self, name: str, match: _Match) -> InputFile | DataError:
         if len(match.best) == 1:
             return match.best[0]
         if match.best:
@@ -143,10 +149,12 @@ class ImageFinder:
                 f"{name} could be any of {len(match.best):,}: {examples}",
                 "give reader.images=FOLDER, or fuller paths",
             )
+        if name in self._request_errors:
+            return self._request_errors[name]
         stem = _without_extension(paths.name(_casefold(name.replace("\\", "/"))))
         return self._missing_error(name, next(iter(self._by_stem.get(stem, ())), None))
 
-    def _missing_error(self, name: str, similar: Entry | None) -> DataError:
+    def _missing_error(self, name: str, similar: InputFile | None) -> DataError:
         only = f", only {similar.name}" if similar else ""
         return DataError(
             f"no image {name} under {paths.shown(self.root)}{only}",
@@ -154,13 +162,40 @@ class ImageFinder:
         )
 
     def _match(self, name: str, split: str | None, any_format: bool = False) -> _Match:
-        """Return the images whose paths share the longest ending with `name`."""
+        """Return the image at `name` if that is a full path or URL, or else those that fit it."""
         name = name.replace("\\", "/")
+        if not (name.startswith(("/", "../")) or paths.is_url(name)):
+            return self._match_tail(name, split, any_format)
+        by_tail = partial(self._match_tail, paths.without_credentials(name), split, any_format)
+        # A table may list the URLs of a server that has gone, beside copies of its images.
+        if paths.origin(name) in self._failed_servers and (match := by_tail()).best:
+            return match
+        image = self._image_at(name)
+        return _Match([image], [], len(_path_parts(name)), True) if image else by_tail()
+
+    def _image_at(self, name: str) -> InputFile | None:
+        """Return the image at a path or URL, if it exists, under a name without credentials."""
+        path = paths.join(self.root, name)
+        if image := self._by_path.get(path):
+            return image
+        try:
+            if not store_for(path).exists(path):
+                return None
+        except Error as error:
+            if not (server := paths.origin(path)) or isinstance(error, ConfigError):
+                raise
+            self._request_errors[name] = DataError(error.message, error.hint)
+            if not isinstance(error, ForbiddenError):
+                self._failed_servers.add(server)
+            return None
+        stored_name = paths.without_credentials(name)
+        if len(self._url_queries.get(stored_name, ())) > 1:
+            stored_name = paths.with_query_tag(stored_name, paths.split_query(name)[1])
+        return InputFile(stored_name, file_at(path))
+
+    def _match_tail(self, name: str, split: str | None, any_format: bool) -> _Match:
+        """Return the images whose paths share the longest ending with `name`."""
         exact_parts = _path_parts(name) or [""]
-        if name.startswith(("/", "../")) or paths.is_url(name):
-            path = paths.join(self.root, name)
-            if (image := self._by_path.get(path)) or store_for(path).exists(path):
-                return _Match([image or Entry(name, file_at(path))], [], len(exact_parts), True)
         parts = [_casefold(part) for part in exact_parts]
         # test/1.jpg is no substitute for a missing train/1.jpg.
         restrict = split in self._splits and not self._split_in(paths.parent(name))
@@ -185,7 +220,7 @@ class ImageFinder:
         return _Match(tree.best_by_query[query], tree.images, shared, shared == len(parts))
 
     @cached_property
-    def _by_path(self) -> dict[str, Entry]:
+    def _by_path(self) -> dict[str, InputFile]:
         return {image.file.path: image for image in self.images() if image.size is None}
 
     def _tree(self, stem: str, format: str, split: str | None) -> _PathTree:
@@ -204,7 +239,7 @@ class ImageFinder:
             self._trees[stem, format, split] = tree
         return tree
 
-    def _best(self, candidates: list[Entry], name: str, split: str | None) -> list[Entry]:
+    def _best(self, candidates: list[InputFile], name: str, split: str | None) -> list[InputFile]:
         """Return the candidates that fit `name` best: first by letter case, then by path."""
         if len(candidates) < 2:
             return candidates
@@ -233,7 +268,7 @@ def _copy_locations(matches: Iterable[_Match]) -> set[tuple[str, str]]:
     return {(folder, format) for (folder, format), wins in net_wins.items() if folder and wins <= 0}
 
 
-def _location(image: Entry, shared_parts: int) -> tuple[str, str]:
+def _location(image: InputFile, shared_parts: int) -> tuple[str, str]:
     """Return the folder that comes before the matched part of an image's path, and its format."""
     return "/".join(image.name.split("/")[:-shared_parts]), _format_of(image.name)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import did_you_mean
-from tfrecipes.builtin.readers.common.entries import Entry
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.storage import paths
 
@@ -19,9 +19,9 @@ _HELD_OUT = ("test", "dev", "eval")
 class FilesById:
     """Files by their id, which is a path without its extension. A unique id may omit folders."""
 
-    def __init__(self, files: Iterable[tuple[str, Entry]]) -> None:
-        self._by_id: dict[str, list[Entry]] = defaultdict(list)
-        self._by_stem: dict[str, list[Entry]] = defaultdict(list)
+    def __init__(self, files: Iterable[tuple[str, InputFile]]) -> None:
+        self._by_id: dict[str, list[InputFile]] = defaultdict(list)
+        self._by_stem: dict[str, list[InputFile]] = defaultdict(list)
         for id, file in files:
             self._by_id[id].append(file)
             self._by_stem[paths.name(id)].append(file)
@@ -29,7 +29,7 @@ class FilesById:
     def __contains__(self, id: str) -> bool:
         return id in self._by_id or id in self._by_stem
 
-    def get(self, id: str) -> Entry | None:
+    def get(self, id: str) -> InputFile | None:
         """Return the file with this id, or None. Raises `DataError` if there are several."""
         files = self._by_id.get(id) or self._by_stem.get(id)
         if files and len(files) > 1:
@@ -42,11 +42,11 @@ class ListedId(NamedTuple):
 
     id: str
     split: str
-    list_file: Entry
+    list_file: InputFile
 
 
 def read_image_sets(
-    files: list[Entry], task: str, chosen: tuple[str, ...], known: FilesById
+    files: list[InputFile], task: str, chosen: tuple[str, ...], known: FilesById
 ) -> list[ListedId]:
     """Return the ids in the lists of ImageSets/`task`, each once for each of its splits.
 

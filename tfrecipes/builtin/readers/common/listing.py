@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.builtin.readers.common import entries
-from tfrecipes.builtin.readers.common.entries import Entry, as_entry
+from tfrecipes.builtin.readers.common import input_files
+from tfrecipes.builtin.readers.common.input_files import InputFile, as_input_file
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.storage import paths
 from tfrecipes.storage.disk_list import DiskList
@@ -46,7 +46,7 @@ def read_or_fail(item: Item) -> bytes:
     """Return an item's bytes, or raise the error of a `failed_item`."""
     if isinstance(item.data, DataError):
         raise DataError(item.data.message, item.data.hint)
-    return entries.read_item(item)
+    return input_files.read_item(item)
 
 
 def with_distinct_keys(items: list[Item]) -> list[Item]:
@@ -61,7 +61,7 @@ def with_distinct_keys(items: list[Item]) -> list[Item]:
 
 def refuse_archive(source: Input) -> None:
     """Raise `DataError` if the input is an archive, for readers that need unpacked files."""
-    if len(source.files) == 1 and entries.is_archive(source.files[0].name):
+    if len(source.files) == 1 and input_files.is_archive(source.files[0].name):
         raise DataError(
             f"{source}: this kind of dataset is not read from an archive", "unpack it first"
         )
@@ -92,11 +92,11 @@ class FolderBatch(NamedTuple):
     """Consecutive files of one folder."""
 
     folder: str
-    images: list[Entry]
-    others: list[Entry]
+    images: list[InputFile]
+    others: list[InputFile]
 
 
-def folder_batches(files: Iterable[Entry]) -> Iterator[FolderBatch]:
+def folder_batches(files: Iterable[InputFile]) -> Iterator[FolderBatch]:
     """Yield the files in small batches, so that a million of them are never in memory at once."""
     for folder, run in groupby(files, lambda file: file.name.rpartition("/")[0]):
         while chunk := list(islice(run, _BATCH_FILES)):
@@ -122,4 +122,4 @@ class ArchivedImages:
 
     def __iter__(self) -> Iterator[FolderBatch]:
         for folder, images in self._batches:
-            yield FolderBatch(folder, list(map(as_entry, images)), [])
+            yield FolderBatch(folder, list(map(as_input_file, images)), [])

@@ -15,8 +15,8 @@ from tfrecipes.base.file_names import (
     VISUALIZATION_FOLDER,
 )
 from tfrecipes.base.text import some
-from tfrecipes.builtin.readers.common import entries
-from tfrecipes.builtin.readers.common.entries import Entry
+from tfrecipes.builtin.readers.common import input_files
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 
@@ -61,7 +61,7 @@ class FolderRoles(dict[str, FolderRole]):
         role = self[folder] = classify_folder(folder)
         return role
 
-    def of(self, file: Entry) -> FolderRole:
+    def of(self, file: InputFile) -> FolderRole:
         """Return the role of the folder that a file is in."""
         return self[file.name.rpartition("/")[0]]
 
@@ -75,8 +75,8 @@ def folder_roles(source: Input) -> FolderRoles:
 
 
 def separate_masks(
-    files: Iterable[Entry], roles: FolderRoles, suffix: str | None = None
-) -> tuple[list[Entry], list[Entry]]:
+    files: Iterable[InputFile], roles: FolderRoles, suffix: str | None = None
+) -> tuple[list[InputFile], list[InputFile]]:
     """Return the images and the masks among `files`.
 
     They are told apart by their folders or, failing that, by how their stems end: in `suffix`, or
@@ -88,7 +88,7 @@ def separate_masks(
     if images and masks:
         return images, masks
 
-    def has_suffix(file: Entry) -> bool:
+    def has_suffix(file: InputFile) -> bool:
         stem = _lower_stem(file)
         return stem.endswith(suffix.lower()) if suffix else bool(MASK_SUFFIX.search(stem))
 
@@ -108,22 +108,26 @@ class MaskFinder:
     """
 
     def __init__(
-        self, masks: list[Entry], images: list[Entry], roles: FolderRoles, suffix: str | None = None
+        self,
+        masks: list[InputFile],
+        images: list[InputFile],
+        roles: FolderRoles,
+        suffix: str | None = None,
     ) -> None:
         self._roles = roles
         self._images = {self._identity(image, _lower_stem(image)) for image in images}
         # A root that has both images and masks shares neither with another root.
         self._complete_roots = {roles.of(image).root for image in images}
         self._complete_roots &= {roles.of(mask).root for mask in masks}
-        self._by_key: dict[_Key, list[Entry]] = defaultdict(list)
-        self._by_exact_stem: dict[tuple[_Key, str], list[Entry]] = {}
+        self._by_key: dict[_Key, list[InputFile]] = defaultdict(list)
+        self._by_exact_stem: dict[tuple[_Key, str], list[InputFile]] = {}
         if suffix is None and not any(_lower_stem(m).endswith(_CITYSCAPES_IDS) for m in masks):
             has_train_ids = any(_lower_stem(m).endswith(_CITYSCAPES_TRAIN_IDS) for m in masks)
             suffix = _CITYSCAPES_TRAIN_IDS if has_train_ids else None
         for mask in masks:
             self._add(mask, suffix)
 
-    def _add(self, mask: Entry, suffix: str | None) -> None:
+    def _add(self, mask: InputFile, suffix: str | None) -> None:
         stem = _lower_stem(mask)
         if suffix:
             if not stem.endswith(suffix.lower()):
@@ -135,16 +139,16 @@ class MaskFinder:
         if root := self._roles.of(mask).root:
             self._by_key[f"{root}/", *self._identity(mask, stem)].append(mask)
 
-    def _identity(self, file: Entry, stem: str) -> tuple[str | None, str, str]:
+    def _identity(self, file: InputFile, stem: str) -> tuple[str | None, str, str]:
         """Return what an image and its mask have in common: split, subfolder and stem."""
         role = self._roles.of(file)
         return role.split, role.subfolder, stem
 
-    def _key(self, file: Entry, stem: str) -> _Key:
+    def _key(self, file: InputFile, stem: str) -> _Key:
         root = self._roles.of(file).root
         return root if root in self._complete_roots else None, *self._identity(file, stem)
 
-    def candidates(self, image: Entry) -> list[Entry]:
+    def candidates(self, image: InputFile) -> list[InputFile]:
         """Return the masks that fit an image: only those in its letter case, if there are any."""
         role, stem = self._roles.of(image), _lower_stem(image)
         keys = [self._key(image, stem)]
@@ -162,7 +166,7 @@ class MaskFinder:
             self._by_exact_stem[key, exact_stem] = exact
         return self._by_exact_stem.get((key, exact_stem)) or masks
 
-    def find(self, image: Entry) -> Entry:
+    def find(self, image: InputFile) -> InputFile:
         """Return an image's mask. Raises `DataError` if none fits, or several do."""
         masks = self.candidates(image)
         if not masks:
@@ -175,7 +179,7 @@ class MaskFinder:
         return masks[0]
 
 
-def _lower_stem(file: Entry) -> str:
+def _lower_stem(file: InputFile) -> str:
     return paths.stem(file.name).lower()
 
 
@@ -185,7 +189,7 @@ def has_mask_folder(source: Input) -> bool:
     if not any(map(MASK_FOLDER.search, names)):  # spares most inputs a pass over their files
         return False
     roles = folder_roles(source)
-    images, masks = separate_masks(entries.plain_entries(source), roles)
+    images, masks = separate_masks(input_files.files_in(source), roles)
     finder = MaskFinder([mask for mask in masks if roles.of(mask).holds_masks], images, roles)
     return any(map(finder.candidates, images))
 
@@ -196,6 +200,6 @@ def has_masks_beside_images(source: Input) -> bool:
     if not source.suffixes[".png"] or not any(map(MASK_SUFFIX.search, stem_ends)):
         return False
     roles = folder_roles(source)
-    images, masks = separate_masks(entries.plain_entries(source), roles)
+    images, masks = separate_masks(input_files.files_in(source), roles)
     finder = MaskFinder([m for m in masks if paths.suffix(m.name) == ".png"], images, roles)
     return 2 * sum(bool(finder.candidates(image)) for image in images) > len(images)

@@ -10,8 +10,8 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common.annotations import AnnotatedImage, Annotation, Shape
-from tfrecipes.builtin.readers.common.entries import Entry
 from tfrecipes.builtin.readers.common.finder import ImageFinder
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.mask_pairing import FolderRoles
 from tfrecipes.imaging.formats import SUFFIXES, Size
 from tfrecipes.model.classes import ClassMap
@@ -50,13 +50,13 @@ def read_each(files: Iterable[File]) -> Iterator[bytes | DataError]:
 
 
 def original_images(
-    files: Iterable[Entry], sidecars: Iterable[Entry], roles: FolderRoles
-) -> list[Entry]:
+    files: Iterable[InputFile], sidecars: Iterable[InputFile], roles: FolderRoles
+) -> list[InputFile]:
     """Return the images among `files`, without masks and visualizations unless those are all."""
     sidecar_folders = {paths.parent(sidecar.name) for sidecar in sidecars}
     images = [file for file in files if file.is_image()]
 
-    def is_derived(image: Entry) -> bool:
+    def is_derived(image: InputFile) -> bool:
         if paths.parent(image.name) in sidecar_folders:
             return False
         role = roles.of(image)
@@ -67,17 +67,17 @@ def original_images(
     return [image for image in images if not is_derived(image)] or images
 
 
-def match_images(finder: ImageFinder, sidecars: Sequence[Sidecar]) -> list[Entry | DataError]:
+def match_images(finder: ImageFinder, sidecars: Sequence[Sidecar]) -> list[InputFile | DataError]:
     """Return the image of each sidecar, or an error. An image goes to the one that fits it best."""
     sidecar_folders = {folder for sidecar in sidecars for folder in sidecar.id.split("/")[:-1]}
     matches = [_find_image(finder, sidecar, sidecar_folders) for sidecar in sidecars]
     ids_by_score: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
     for sidecar, (image, score) in zip(sidecars, matches, strict=True):
-        if isinstance(image, Entry):
+        if isinstance(image, InputFile):
             ids_by_score[image.name][score].add(sidecar.id)
-    results: list[Entry | DataError] = []
+    results: list[InputFile | DataError] = []
     for sidecar, (image, _) in zip(sidecars, matches, strict=True):
-        if isinstance(image, Entry):
+        if isinstance(image, InputFile):
             best_ids = ids_by_score[image.name][max(ids_by_score[image.name])]
             if best_ids != {sidecar.id}:
                 other = next(id for id in best_ids if id != sidecar.id)
@@ -89,7 +89,7 @@ def match_images(finder: ImageFinder, sidecars: Sequence[Sidecar]) -> list[Entry
 
 def _find_image(
     finder: ImageFinder, sidecar: Sidecar, sidecar_folders: set[str]
-) -> tuple[Entry | DataError, int]:
+) -> tuple[InputFile | DataError, int]:
     """Return a sidecar's image or an error, and a score: how many parts their paths share.
 
     The sidecar's file name is tried first, since the name inside it is often out of date.
@@ -114,7 +114,7 @@ def _find_image(
 
 
 def annotate(
-    image: Entry, split: str, size: Size | None, shapes: Iterable[Shape]
+    image: InputFile, split: str, size: Size | None, shapes: Iterable[Shape]
 ) -> AnnotatedImage:
     """Return an image with these shapes, and with its file name as its source id."""
     name = paths.name(image.name)
@@ -122,16 +122,16 @@ def annotate(
 
 
 def background_images(
-    images: Iterable[Entry],
+    images: Iterable[InputFile],
     sidecars: Sequence[Sidecar],
-    matches: Sequence[Entry | DataError],
+    matches: Sequence[InputFile | DataError],
     roles: FolderRoles,
-) -> list[Entry]:
+) -> list[InputFile]:
     """Return the images that have no sidecar, and so show no objects.
 
     Images that an unmatched sidecar may refer to are left out, as are copies of matched images.
     """
-    matched = {image.name for image in matches if isinstance(image, Entry)}
+    matched = {image.name for image in matches if isinstance(image, InputFile)}
     matched_ids = {name.rpartition(".")[0] for name in matched}
     matched_folders = {paths.parent(name) for name in matched}
     matched_stems = {paths.stem(name) for name in matched}
@@ -142,7 +142,7 @@ def background_images(
         for stem in (paths.name(sidecar.id), paths.stem(sidecar.image_name.replace("\\", "/")))
     }
 
-    def is_background(image: Entry) -> bool:
+    def is_background(image: InputFile) -> bool:
         name, stem = image.name, paths.stem(image.name)
         if name in matched or name.rpartition(".")[0] in matched_ids or stem in unmatched_stems:
             return False

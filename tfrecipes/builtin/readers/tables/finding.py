@@ -9,9 +9,9 @@ from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.file_names import TABLE_EXTENSIONS
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
-from tfrecipes.builtin.readers.common.entries import Entry, plain_entries
 from tfrecipes.builtin.readers.common.evidence import files_with_suffix
 from tfrecipes.builtin.readers.common.finder import ImageFinder
+from tfrecipes.builtin.readers.common.input_files import InputFile, files_in
 from tfrecipes.builtin.readers.common.listing import failed_item
 from tfrecipes.builtin.readers.tables.columns import ColumnRoles, detect_boxes, find_image_column
 from tfrecipes.builtin.readers.tables.parsing import (
@@ -57,7 +57,7 @@ def _detect_row_kind(source: Input) -> str | None:
             has_boxes |= detect_boxes(table) is not None
     fits = not set(source.paths).isdisjoint(file.path for file in files)
     if stems and not fits:
-        images = (entry.name for entry in plain_entries(source) if entry.is_image())
+        images = (entry.name for entry in files_in(source) if entry.is_image())
         first = next(images, None)  # with none, they lie elsewhere
         fits = first is None or _stem(first) in stems or not stems.isdisjoint(map(_stem, images))
     return ("boxes" if has_boxes else "images") if fits else None
@@ -131,7 +131,7 @@ class WithOthers(NamedTuple):
     """The data of an item that has further images."""
 
     data: Any
-    others: dict[str, Entry]  # by column
+    others: dict[str, InputFile]  # by column
 
 
 class ImageRow(NamedTuple):
@@ -141,8 +141,8 @@ class ImageRow(NamedTuple):
     roles: ColumnRoles
     row: Row
     split: str
-    image: Entry | None  # None if it was not found
-    others: dict[str, Entry]  # further images, by column
+    image: InputFile | None  # None if it was not found
+    others: dict[str, InputFile]  # further images, by column
     error: DataError | None
 
     def item(self, label: int | None, data: Any) -> Item:
@@ -155,7 +155,7 @@ class ImageRow(NamedTuple):
         return failed_item(f"row {self.row.line}", self.table.file, self.split, error)
 
 
-def image_identity(image: Entry) -> tuple[str, int]:
+def image_identity(image: InputFile) -> tuple[str, int]:
     """Return what is equal for all the names of one image: its file, and its offset in that."""
     return image.file.path, image.offset
 
@@ -187,7 +187,7 @@ def _image_rows(
     stated = [cell and parse_split(cell, roles.split) for cell in split_cells]
     splits = [split or table_split for split in stated]
 
-    def find(column: str) -> list[Entry | DataError]:
+    def find(column: str) -> list[InputFile | DataError]:
         names = (row.text(column) for row in table.rows)
         return finder.find_all(list(zip(names, splits, strict=True)))
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 from tfrecipes.base.errors import ConfigError, error_context
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count
-from tfrecipes.builtin.readers.common import entries
+from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.listing import (
     WithDemo,
     read_or_fail,
@@ -107,7 +107,7 @@ class Csv(WithDemo):
         )
 
     def read(self, item: Item) -> Sample:
-        image, data, others = Image.from_bytes(read_or_fail(item)), entries.data_of(item), {}
+        image, data, others = Image.from_bytes(read_or_fail(item)), input_files.data_of(item), {}
         if isinstance(data, WithOthers):
             for column, entry in data.others.items():
                 with error_context(column):
