@@ -256,10 +256,10 @@ def _read_with_tensorflow(index: Index, ranges: list[RecordRange], options: Opti
         return files.flat_map(_no_autograph(read))
     files = files.shuffle(len(ranges), options.shuffle_seed)
     open_files = min(_OPEN_FILES, len(ranges))
-    # Threads only pay where a read waits on the network.
-    calls = tf.data.AUTOTUNE if shards[0].file.is_remote else None
+    if not shards[0].file.is_remote:  # threads only pay where a read waits on the network
+        return files.interleave(_no_autograph(read), open_files)
     return files.interleave(
-        _no_autograph(read), open_files, num_parallel_calls=calls, deterministic=True
+        _no_autograph(read), open_files, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True
     )
 
 
