@@ -5,8 +5,8 @@ from helpers import save
 
 from tfrecipes import ConfigError, DataError, File
 from tfrecipes.base.notes import collecting
-from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.finder import ImageFinder
+from tfrecipes.builtin.readers.common.input_files import InputFile
 
 
 def finder(names):
