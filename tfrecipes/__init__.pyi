@@ -43,6 +43,6 @@ from .storage.input import Input as Input
 from .storage.item import Item as Item
 from .storage.local import scratch_folder as scratch_folder
 from .tools.audit.report import Audit as Audit
-from .tools.diff.run import Diff as Diff
+from .tools.diff import Diff as Diff
 from .tools.inspect.report import Inspection as Inspection
 from .tools.verify import Verification as Verification
