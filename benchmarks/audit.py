@@ -14,7 +14,7 @@ from PIL import ImageEnhance
 from tfrecipes import Image, Sample
 from tfrecipes.builtin.codecs import OpenCV
 from tfrecipes.contracts.conversion import as_running_codec
-from tfrecipes.imaging.similarity import SIGNATURE, Signatures, kept_for
+from tfrecipes.imaging.similarity import SIGNATURE, Signatures, find_kept_copies
 from tfrecipes.model.images.decoding import current_codec
 from tfrecipes.model.images.duplicates import signature_of
 
@@ -50,7 +50,9 @@ def planted(folder: Path) -> None:
     for copy in COPIES.values():
         copies = (copy(Pillow.open(io.BytesIO(data)).convert("RGB")) for data in files)
         signatures += [signature_of(Sample(Image.from_bytes(data))) for data in copies]
-    kept = kept_for(np.frombuffer(b"".join(signatures), SIGNATURE), ["train"] * len(signatures))
+    kept = find_kept_copies(
+        np.frombuffer(b"".join(signatures), SIGNATURE), ["train"] * len(signatures)
+    )
     kept = kept.reshape(-1, len(files))
     for name, row in zip(COPIES, kept[1:], strict=True):
         print(f"{name}: {(row == kept[0]).sum()} of {len(files)} found")
@@ -86,7 +88,7 @@ def matching(count: int) -> None:
     for kind in ("all different", "half equal", "half blank", "half near one"):
         signatures, tenth = made_up(count, kind), count // 10
         started = time.process_time()
-        kept = kept_for(signatures, ["train"] * count)
+        kept = find_kept_copies(signatures, ["train"] * count)
         seconds = time.process_time() - started
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
         found = (kept[:tenth] == kept[-tenth:]).mean()

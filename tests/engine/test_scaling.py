@@ -206,7 +206,7 @@ def test_retries_are_bounded_and_hide_credentials(monkeypatch):
             return "done"
 
         attempts.clear()
-        return remote._call("memory://x", action)
+        return remote._with_retries("memory://x", action)
 
     assert failing(2) == "done"
     with pytest.raises(Error, match="reset by") as raised:

@@ -29,7 +29,9 @@ def signatures(images):
 
 
 def kept(images, splits=None):
-    return similarity.kept_for(signatures(images), splits or ["train"] * len(images)).tolist()
+    return similarity.find_kept_copies(
+        signatures(images), splits or ["train"] * len(images)
+    ).tolist()
 
 
 def check_planted_copies(originals):
@@ -122,7 +124,7 @@ def test_matching_looks_at_a_fixed_number_of_pairs_for_each_image(crowd, monkeyp
     made["grey"] = np.resize(cells, (count, 256)) + rng.integers(-2, 3, (count, 256))
     counting = similarity._count_bits
     monkeypatch.setattr(similarity, "_count_bits", lambda x: looked.append(len(x)) or counting(x))
-    found = similarity.kept_for(made, ["train"] * count)
+    found = similarity.find_kept_copies(made, ["train"] * count)
     assert len(set(found)) == {"different": count // 2, "near one": 1, "blank": count}[crowd]
     assert sum(looked) < 70 * count
 

@@ -15,7 +15,7 @@ VALUES = [(number, "x" * (number % 50)) for number in range(300)]
 @pytest.fixture(autouse=True)
 def small_buffers(monkeypatch):
     monkeypatch.setattr("tfrecipes.storage.disk_list._BUFFER_BYTES", 500)
-    monkeypatch.setattr("tfrecipes.base.hash_set._MOST_RECENT", 7)
+    monkeypatch.setattr("tfrecipes.base.hash_set._MAX_RECENT", 7)
 
 
 def test_a_disk_list_can_be_read_while_it_grows():

@@ -239,7 +239,7 @@ def test_a_file_without_any_version_is_known_by_its_content(web, monkeypatch):
     save("www/a", "other")
     assert File.at(f"{web.url}/a").stamp != first.stamp
     assert first.read(1, 2) == b"ir"
-    monkeypatch.setattr("tfrecipes.storage.local._process_folder", lambda: "another_host")
+    monkeypatch.setattr("tfrecipes.storage.local._default_scratch_folder", lambda: "another_host")
     with pytest.raises(FileChangedError):
         first.read()
 
@@ -351,14 +351,14 @@ def test_a_bracketed_folder_of_a_bucket_is_taken_literally(s3):
 
 def test_a_shard_given_in_full_needs_no_right_to_list(s3, monkeypatch):
     s3.pipe("bucket/d/train-0", write_records("train-0", ROWS).read_bytes())
-    call = remote._call
+    call = remote._with_retries
 
     def only_that_object(url, action):
         if not url.endswith("/train-0"):
             raise ForbiddenError(f"{url}: Access Denied")
         return call(url, action)
 
-    monkeypatch.setattr(remote, "_call", only_that_object)
+    monkeypatch.setattr(remote, "_with_retries", only_that_object)
     result = tfrecipes.run(input="s3://bucket/d/train-0", output="out")
     assert result.records == 3
     assert "may not be listed" in " ".join(result.warnings)

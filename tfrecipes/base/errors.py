@@ -1,4 +1,4 @@
-"""Every error says what happened and where; its hint says what to do."""
+"""Defines the exceptions. A message says what happened and where, and a hint what to do."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -41,7 +41,7 @@ class ConfigError(Error):
 
 
 class ForbiddenError(Error):
-    """A store has refused a request."""
+    """A remote store refused a request, as with HTTP 403."""
 
 
 class DataError(Error):
@@ -49,7 +49,7 @@ class DataError(Error):
 
 
 class FileChangedError(DataError):
-    """A file is no longer as it was when it was listed."""
+    """An input file was modified or replaced after it was listed."""
 
     def __init__(
         self, message: str = "the file changed after it was listed", hint: str = ""
@@ -66,7 +66,7 @@ class NoImageError(DataError):
 
 
 class NotAnExampleError(NoImageError):
-    """A record is intact, but is no tf.train.Example message."""
+    """A record is intact, but is not a tf.train.Example message."""
 
 
 class UnknownPixelFormatError(NoImageError):
@@ -74,7 +74,7 @@ class UnknownPixelFormatError(NoImageError):
 
 
 class SizeMismatchError(UnknownPixelFormatError):
-    """A feature is in no image format, and has more or fewer values than its stated size needs."""
+    """A feature of raw pixels has more or fewer values than its stated image size needs."""
 
 
 class CoordinateRangeError(DataError):
@@ -86,7 +86,7 @@ class Drop(Exception):
 
 
 def describe(error: BaseException) -> str:
-    """Return one phrase that describes any exception."""
+    """Return an exception's message, with URL credentials hidden, for use in another message."""
     if isinstance(error, Error):
         return error.message
     if isinstance(error, OSError) and error.strerror:

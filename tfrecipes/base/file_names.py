@@ -1,4 +1,4 @@
-"""What names suggest about content: file extensions, and the words that mark a mask.
+"""Lists file extensions by kind of content, and the words in a name that indicate a mask.
 
 Extensions are in lower case and include the dot, as `paths.suffix` returns them.
 """
@@ -10,7 +10,8 @@ def _extensions(names: str) -> frozenset[str]:
     return frozenset(f".{name}" for name in names.split())
 
 
-def _words(words: str) -> frozenset[str]:
+def word_set(words: str) -> frozenset[str]:
+    """Return the set of the space-separated words."""
     return frozenset(words.split())
 
 
@@ -46,17 +47,17 @@ NON_TFRECORD_EXTENSIONS = (
 # They decide which files become samples, so adding one changes existing datasets.
 
 # In the key of a record's feature.
-MASK_KEY_WORDS = _words(
+MASK_KEY_WORDS = word_set(
     "mask masks seg segmap segmaps segmentation segmentations labelmap labelmaps trimap "
     "panoptic semantic depth disparity"
 )
-POSSIBLE_MASK_KEY_WORDS = _words(
+POSSIBLE_MASK_KEY_WORDS = word_set(
     "label labels annotation annotations anno gt class instance instances"
 )
 
 # In the name of a NumPy array.
-LABEL_ARRAY_WORDS = _words("y label labels targets")
-MASK_ARRAY_WORDS = LABEL_ARRAY_WORDS | _words("mask masks")
+LABEL_ARRAY_WORDS = word_set("y label labels targets")
+MASK_ARRAY_WORDS = LABEL_ARRAY_WORDS | word_set("mask masks")
 
 # In the name of one folder.
 MASK_FOLDER = re.compile(

@@ -11,23 +11,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_MOST_RECENT = 2**16
+_MAX_RECENT = 2**16
 
 
 class HashSet:
-    """A set of strings that can be asked what it contains, but not iterated."""
+    """A compact set of strings that supports membership tests, but not iteration."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._sorted: NDArray[np.int64] = np.empty(0, np.int64)
-        self._unsorted = array("q")  # from `update`; sorted in at the next look-up
+        self._unsorted = array("q")  # from `update`; merged at the next look-up
         self._recent: set[int] = set()  # from `add`, whose callers alternate it with look-ups
         self.update(names)
 
     def add(self, name: str) -> None:
         """Add one name."""
         self._recent.add(hash(name))
-        if len(self._recent) > _MOST_RECENT:
-            self._sort_in()
+        if len(self._recent) > _MAX_RECENT:
+            self._merge_pending()
 
     def update(self, names: Iterable[str]) -> None:
         """Add many names."""
@@ -35,7 +35,7 @@ class HashSet:
 
     def __contains__(self, name: str) -> bool:
         if self._unsorted:
-            self._sort_in()
+            self._merge_pending()
         wanted = hash(name)
         position = self._sorted.searchsorted(wanted)
         return wanted in self._recent or wanted in self._sorted[position : position + 1].tolist()
@@ -47,13 +47,13 @@ class HashSet:
     def contains_hashes(self, hashes: "NDArray[np.int64] | array[int]") -> NDArray[np.bool_]:
         """Return whether each name is in the set, given the `hash` of each."""
         if self._unsorted or self._recent:
-            self._sort_in()
+            self._merge_pending()
         wanted = np.asarray(hashes, np.int64)
         if not len(self._sorted):
             return np.zeros(len(wanted), np.bool_)
         return np.equal(self._sorted.take(self._sorted.searchsorted(wanted), mode="clip"), wanted)
 
-    def _sort_in(self) -> None:
+    def _merge_pending(self) -> None:
         self._unsorted.extend(self._recent)
         self._sorted = np.concatenate([self._sorted, np.sort(self._unsorted)])
         self._sorted.sort(kind="stable")  # merges two sorted runs in one pass

@@ -1,4 +1,4 @@
-"""Bounds that stop a small hostile or damaged file from claiming all memory or disk."""
+"""Size limits that stop a small malicious or damaged file from using all memory or disk."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,7 +36,7 @@ def using(variable: ContextVar[T], value: T) -> Iterator[None]:
 
 
 def check_record_size(size: int, *, records: int = 1, stored: int | None = None) -> None:
-    """Refuse a record, or a block of them, that is too large to unpack. Call it before allocating.
+    """Check the unpacked size of a record or a block of records, before memory is allocated.
 
     Args:
         size: The bytes that it will take once it is unpacked.
@@ -53,7 +53,7 @@ def check_record_size(size: int, *, records: int = 1, stored: int | None = None)
         raise DataError(f"{mean} is more than one record may hold (max_record_size)", hint)
     if stored is not None:
         check_expansion(stored, size)
-        # The mean says nothing of one huge record among small ones, but the ratio gives it away.
+        # One huge record among small ones passes the mean, so check the compression ratio too.
         if size > max(bounds.record_size, bounds.expansion * stored):
             sizes = f"{format_size(stored)} would unpack to {format_size(size)} at once"
             raise DataError(f"{sizes}, which is over max_record_size", hint)

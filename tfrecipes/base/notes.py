@@ -6,14 +6,14 @@ _current: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 
 
 def note(message: str) -> None:
-    """Count `message` for the closing summary, which also reports its first sample."""
+    """Record a warning about the current sample. The final summary counts each message."""
     collected = _current.get()
     if collected is not None and message not in collected:
         collected.append(message)
 
 
 class collecting:
-    """Collect the notes of a `with` block. This is a class, since each sample enters it."""
+    """Collect the notes of a `with` block in a list. A class is faster here than a generator."""
 
     def __init__(self, notes: list[str] | None = None) -> None:
         self._notes = [] if notes is None else notes

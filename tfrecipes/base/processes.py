@@ -25,14 +25,14 @@ import cloudpickle
 
 from tfrecipes.base.errors import Error
 
-_ENVIRONMENT = {
+_WORKER_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     # Without these, glibc hands each image's memory back and faults it in again for the next.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**26),
 }
-_START = """
+_WORKER_SCRIPT = """
 import sys
 sys.path[:] = sys.argv[2:]
 from tfrecipes.base.processes import serve
@@ -40,7 +40,7 @@ serve(sys.argv[1].split())
 """
 T = TypeVar("T")
 
-_spares: list["Worker"] = []
+_prestarted: list["Worker"] = []
 
 
 class Worker:
@@ -49,15 +49,15 @@ class Worker:
     def __init__(self, preload: Sequence[str] = ()) -> None:
         """Start the process, which imports the modules in `preload` before its first call."""
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, " ".join(preload), *map(str, sys.path)],
+            [sys.executable, "-P", "-c", _WORKER_SCRIPT, " ".join(preload), *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**_ENVIRONMENT, **os.environ},
+            env={**_WORKER_ENVIRONMENT, **os.environ},
             process_group=0,  # Ctrl-C is for the parent alone, which then ends its workers
         )
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Return or raise what the function does, or raise `BrokenExecutor` if the worker dies."""
+        """Run a function in the worker and return its result. A crash raises `BrokenExecutor`."""
         process = self._process
         assert process.stdin and process.stdout
         request = cloudpickle.dumps((function, arguments))  # items may hold a script's classes
@@ -145,7 +145,7 @@ def _picklable(error: Exception) -> Exception:
 def start_spares(count: int, preload: Sequence[str]) -> None:
     """Start workers for the next pool now, so that their imports overlap the caller's own."""
     require_posix()
-    _spares.extend(Worker(preload) for _ in range(count))
+    _prestarted.extend(Worker(preload) for _ in range(count))
 
 
 class ProcessPool(Executor):
@@ -157,10 +157,10 @@ class ProcessPool(Executor):
     def __init__(self, workers: int) -> None:
         self._threads = ThreadPoolExecutor(workers)
         self._lock = threading.Lock()
-        self._all, self._idle = _spares[:], _spares[:workers]
-        for surplus in _spares[workers:]:
+        self._workers, self._idle = _prestarted[:], _prestarted[:workers]
+        for surplus in _prestarted[workers:]:
             surplus.kill()
-        _spares.clear()
+        _prestarted.clear()
         self._closed = False
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
@@ -171,8 +171,8 @@ class ProcessPool(Executor):
             if self._closed:
                 raise BrokenExecutor("the pool is closed")
             if not self._idle:
-                self._all.append(Worker())
-                self._idle.append(self._all[-1])
+                self._workers.append(Worker())
+                self._idle.append(self._workers[-1])
             worker = self._idle.pop()
         try:
             result: T = worker.call(task)
@@ -189,10 +189,10 @@ class ProcessPool(Executor):
         """Kill the workers at once, without waiting for their tasks."""
         with self._lock:
             self._closed = True
-        for worker in self._all:
+        for worker in self._workers:
             worker.kill()
         self._threads.shutdown(cancel_futures=True)
-        for worker in self._all:
+        for worker in self._workers:
             worker.close()
 
 
@@ -210,7 +210,7 @@ def usable_cores(ranks_here: int = 1) -> int:
         return max(1, (os.cpu_count() or 1) // ranks_here)
     allowed = shared = os.sched_getaffinity(0)
     if ranks_here > 1:
-        # A launcher that binds each rank has shared the cores out already: its own set is larger.
+        # A launcher may have pinned each rank to some cores already, so divide the launcher's set.
         with contextlib.suppress(OSError):
             shared = allowed | os.sched_getaffinity(os.getppid())
     return max(1, min(len(allowed), int(min(len(shared), cgroup_cores()) // ranks_here)))

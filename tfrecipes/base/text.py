@@ -59,7 +59,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that a name cannot steer the terminal."""
+    """Escape control characters, so that a terminal shows them and does not act on them."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
@@ -78,7 +78,7 @@ def to_bytes(text: str) -> bytes:
 
 
 def to_text(data: bytes) -> str:
-    """Decode UTF-8, so that `to_bytes` gives even invalid bytes back."""
+    """Decode UTF-8, keeping invalid bytes as surrogates so that `to_bytes` restores them."""
     return data.decode("utf-8", "surrogateescape")
 
 

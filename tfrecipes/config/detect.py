@@ -9,7 +9,7 @@ from tfrecipes.config.containers import fitting_containers, stated_container
 from tfrecipes.config.registry import Registration, entries, lookup
 from tfrecipes.contracts.conversion import ReaderMembers
 from tfrecipes.engine.job import BUILT_IN
-from tfrecipes.imaging.formats import refuse_foreign
+from tfrecipes.imaging.formats import check_supported_formats
 from tfrecipes.model.manifest import TFRECORD
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
@@ -41,7 +41,7 @@ def detect(source: Input) -> Registration:
             )
         if errors:  # the input may be that reader's, and a looser one would lose its annotations
             raise errors[0]
-    refuse_foreign(source.files)
+    check_supported_formats(source.files)
     raise _unknown_input_error(source)
 
 

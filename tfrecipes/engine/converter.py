@@ -26,9 +26,9 @@ from tfrecipes.model.records.features import Features, as_feature
 from tfrecipes.model.records.profile import (
     Form,
     Signature,
-    forms_in,
-    forms_of,
     is_image,
+    probe_image_forms,
+    sample_image_forms,
     signature_of,
 )
 from tfrecipes.model.sample import Sample, current_key, images_of, map_images, renumbered
@@ -176,7 +176,7 @@ class Converter:
             record,
             self._pack(record),
             signature_of(features),
-            forms_of(encoded, features),
+            sample_image_forms(encoded, features),
             loaded.identity,
             unpacked=loaded.record is not None and _count_raw(encoded) < _count_raw(loaded.sample),
             grew=growth_reason(loaded.sample.image, encoded.image),
@@ -188,7 +188,7 @@ class Converter:
             features = record.features
         except NoImageError:
             features = {}
-        signature, forms = signature_of(features), forms_in(features)
+        signature, forms = signature_of(features), probe_image_forms(features)
         return Converted(record, self._pack(record), signature, forms, identity)
 
     def encoder_for(self, loaded: Loaded) -> Encoder:

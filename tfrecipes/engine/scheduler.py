@@ -21,7 +21,7 @@ from tfrecipes.engine.output.commit import WrittenPart, commit_shard
 from tfrecipes.engine.output.folder import OutputFolder, Receipt
 from tfrecipes.engine.parts import write_part
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.local import make_folder, scratch
+from tfrecipes.storage.local import ensure_scratch_folder, scratch
 from tfrecipes.stored.dataset import list_records
 
 _PART_SECONDS = 2  # short enough for smooth progress, long enough that joining costs little
@@ -47,7 +47,7 @@ def write_shard(
     pickled: bytes, versions: dict[str, str], folder: OutputFolder, shard: Shard, isolated: bool
 ) -> Receipt:
     """Write and commit a whole shard, in a worker that may be on another machine."""
-    make_folder(folder.scratch)
+    ensure_scratch_folder(folder.scratch)
     job = converter_for(pickled).job
     _check_versions(job, versions)
     part_folder = os.path.join(folder.scratch, os.urandom(8).hex())

@@ -12,7 +12,7 @@ from tfrecipes.imaging.formats import Pixels
 
 Colour = tuple[int, int, int]
 WHITE: Colour = (255, 255, 255)
-_DARKEST_WHITE = 16
+_DARKEST_WHITE = 16  # floats that peak between 1 and this could run to 1 or to 255
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _PROFILE_MODES = {b"GRAY": "L", b"RGB ": "RGB", b"CMYK": "CMYK"}
 _SRGB_TOLERANCE = 4  # levels by which the many profiles that are called sRGB differ

@@ -54,7 +54,7 @@ _UNSUPPORTED = {
 
 
 _ORIENTATION_TAG, _LONG = 0x0112, 4
-# What makes each orientation upright: transpose first, then flip left-right, then top-bottom.
+# By EXIF orientation: whether to transpose, then flip left-right, then top-bottom, to be upright.
 TURNS = {
     1: (False, False, False),
     2: (False, True, False),
@@ -147,7 +147,7 @@ def canonical(spelling: str) -> str:
     return SPELLINGS.get(name, name)
 
 
-def _unsupported_kind(head: bytes) -> str:
+def _describe_unsupported_format(head: bytes) -> str:
     """Return a phrase such as "a DICOM image" for a known but unreadable format, or else ""."""
     head = head[:HEAD]
     return next(
@@ -161,20 +161,20 @@ def unsupported_format_error(kind: str) -> DataError:
     return DataError(f"{kind}, which the codec cannot read", hint)
 
 
-def refuse_foreign(files: Iterable[File]) -> None:
+def check_supported_formats(files: Iterable[File]) -> None:
     """Raise `DataError` if one of the first files is in a known but unreadable format.
 
     This explains an input in which no image was found.
     """
     for file in islice(files, 20):
-        if file.size and (kind := _unsupported_kind(file.read(0, HEAD))):
+        if file.size and (kind := _describe_unsupported_format(file.read(0, HEAD))):
             error = unsupported_format_error(kind)
             raise DataError(f"{paths.shown(file.path)}: {error.message}", error.hint)
 
 
 def not_an_image_error(data: bytes) -> DataError:
-    """Return an error that says what these unreadable bytes are, as far as that is known."""
-    if kind := _unsupported_kind(data):
+    """Return the error for bytes that are not a readable image, naming their type if known."""
+    if kind := _describe_unsupported_format(data):
         return unsupported_format_error(kind)
     if data.startswith(b"version https://git-lfs"):
         return DataError(

@@ -1,4 +1,4 @@
-"""The three steps that all geometry is made of, and the resampler that every codec shares.
+"""Defines the geometry steps (resize, crop, flip or rotate), and resamples pixels.
 
 Each step moves pixels, points and masks alike. Points are (x, y), from 0 to 1. Resampling is
 antialiased, with half-pixel centres, as Pillow's is.
@@ -19,7 +19,7 @@ from tfrecipes.imaging.formats import TURNS, Box, Pixels, Size, apply_orientatio
 ANTIALIASED = ("bicubic", "lanczos", "bilinear", "box")
 FILTERS = (*ANTIALIASED, "nearest", "tf1")
 
-_thread = threading.local()
+_thread_state = threading.local()
 
 Extent = tuple[float, float]  # height and width, in source pixels
 
@@ -29,7 +29,7 @@ class Scale(NamedTuple):
 
     size: Size
     filter: str
-    corrects: bool = False  # takes the place of the scale just before it
+    corrects: bool = False  # whether it overrides the size of a preceding `Scale`
 
     def size_after(self, size: Size) -> Size:
         return self.size
@@ -42,7 +42,7 @@ class Scale(NamedTuple):
 
     def for_mask(self, image: Size, mask: Size) -> "Scale":
         """Return the matching step for a mask, which may have another size than its image."""
-        height, width = _to_mask_scale(self.size, image, mask)
+        height, width = _to_mask_pixels(self.size, image, mask)
         return Scale((max(1, height), max(1, width)), "nearest", self.corrects)
 
 
@@ -78,8 +78,8 @@ class Window(NamedTuple):
         return np.asarray((points * size[::-1] - self.corner[::-1]) / self.size[::-1])
 
     def for_mask(self, image: Size, mask: Size) -> "Window":
-        height, width = _to_mask_scale(self.size, image, mask)
-        corner = _to_mask_scale(self.corner, image, mask)
+        height, width = _to_mask_pixels(self.size, image, mask)
+        corner = _to_mask_pixels(self.corner, image, mask)
         return Window(corner, (max(1, height), max(1, width)), self.mask_fill)
 
 
@@ -103,16 +103,17 @@ class Turn(NamedTuple):
         return self
 
 
+# The repr of a step goes into hashes, so renaming a step or a field changes what jobs write.
 Step = Scale | Window | Turn
 
 
-def _to_mask_scale(pair: tuple[int, int], image: Size, mask: Size) -> tuple[int, int]:
+def _to_mask_pixels(pair: tuple[int, int], image: Size, mask: Size) -> tuple[int, int]:
     """Convert (y, x) from the pixels of an image to those of its mask."""
     return round(pair[0] * mask[0] / image[0]), round(pair[1] * mask[1] / image[1])
 
 
-def as_one_scale(steps: tuple[Step, ...], size: Size) -> tuple[Box, str] | None:
-    """Return the box of the source that the steps show, and the filter that scales it.
+def as_crop_and_scale(steps: tuple[Step, ...], size: Size) -> tuple[Box, str] | None:
+    """Collapse the steps into one crop box, in source pixels, and one resampling filter.
 
     Return None unless the steps are crops and at most one scale. `size` is that of the source.
     """
@@ -133,7 +134,7 @@ def as_one_scale(steps: tuple[Step, ...], size: Size) -> tuple[Box, str] | None:
 
 
 def append_step(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
-    """Append a step, keeping a scale ahead of a turn, where a reduced decode can serve it."""
+    """Append a step. A scale goes before a trailing turn, so that a JPEG can decode smaller."""
     if steps and isinstance(step, Scale):
         last = steps[-1]
         if isinstance(last, Turn):
@@ -192,7 +193,7 @@ def resampler_name() -> str:
 
 @functools.cache
 def _simd_resampler() -> Callable[[Pixels, Size, str, bool, Extent], Pixels]:
-    return _with_cykooz if resampler_name() == "cykooz.resizer" else with_pic_scale
+    return _resample_cykooz if resampler_name() == "cykooz.resizer" else with_pic_scale
 
 
 @functools.cache
@@ -206,32 +207,35 @@ def _cykooz() -> tuple[Any, dict[str, Any], dict[int, Any]]:
     return lib, algorithms, {1: types.U8, 2: types.U8x2, 3: types.U8x3, 4: types.U8x4}
 
 
-def _with_cykooz(pixels: Pixels, size: Size, filter: str, alpha: bool, extent: Extent) -> Pixels:
+def _resample_cykooz(
+    pixels: Pixels, size: Size, filter: str, alpha: bool, extent: Extent
+) -> Pixels:
     lib, algorithms, types = _cykooz()
     height, width, channels = pixels.shape
     box = None if extent == (height, width) else lib.CropBox(0, 0, extent[1], extent[0])
     source = lib.ImageData(width, height, types[channels], pixels.tobytes())
     target = lib.ImageData(size[1], size[0], types[channels])
-    if not hasattr(_thread, "resizer"):
-        _thread.resizer = lib.Resizer()  # it keeps its working buffer between images
-    _thread.resizer.resize(source, target, lib.ResizeOptions(algorithms[filter], alpha, box))
+    if not hasattr(_thread_state, "resizer"):
+        _thread_state.resizer = lib.Resizer()  # it keeps its working buffer between images
+    _thread_state.resizer.resize(source, target, lib.ResizeOptions(algorithms[filter], alpha, box))
     return np.frombuffer(target.get_buffer(), np.uint8).reshape(*size, channels)
 
 
 def with_pic_scale(pixels: Pixels, size: Size, filter: str, alpha: bool, extent: Extent) -> Pixels:
     """Resample with pic-scale, which stands in where cykooz.resizer has no wheel."""
     import pic_scale
-    from PIL import Image
 
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    from tfrecipes.imaging.pillow import to_pillow
+
+    image = to_pillow(pixels)
     kinds = {"bicubic": pic_scale.Resampling.BICUBIC, "lanczos": pic_scale.Resampling.LANCZOS}
     # Its bilinear and box filters are not Pillow's, and it cannot take part of a pixel.
     if filter in kinds and extent == pixels.shape[:2]:
         return np.atleast_3d(np.asarray(pic_scale.resize(image, size[::-1], kinds[filter])))
-    return np.atleast_3d(_with_pillow(image, size, filter, extent))
+    return np.atleast_3d(_resample_pillow(image, size, filter, extent))
 
 
-def _with_pillow(image: Any, size: Size, filter: str, extent: Extent) -> Pixels:
+def _resample_pillow(image: Any, size: Size, filter: str, extent: Extent) -> Pixels:
     from PIL import Image
 
     kind = Image.Resampling[filter.upper()]
@@ -247,7 +251,7 @@ def _resample_by_channel(
     planes = [pixels[..., c].astype(np.float32) for c in range(pixels.shape[2])]
     if alpha:
         planes[:-1] = [plane * planes[-1] for plane in planes[:-1]]
-    scaled = np.dstack([_with_pillow(Image.fromarray(p), size, filter, extent) for p in planes])
+    scaled = np.dstack([_resample_pillow(Image.fromarray(p), size, filter, extent) for p in planes])
     if alpha:
         scaled[..., :-1] /= np.maximum(scaled[..., -1:], 1e-3)
     elif pixels.dtype != np.uint8:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from tfrecipes.base.errors import DataError
 from tfrecipes.imaging.formats import Header, Pixels, read_orientation
 
-_FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
+_FRAME_MARKERS = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL, _PROGRESSIVE = (0xC0, 0xC1), 0xC2
 _START_OF_SCAN, _RESTART_INTERVAL, _APP0, _APP1, _APP2 = 0xDA, 0xDD, 0xE0, 0xE1, 0xE2
-_END = b"\xff\xd9"
+_END_MARKER = b"\xff\xd9"
 _MARKERS = {*range(0xC0, 0xD0), *range(0xD9, 0xFF)}
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 # Warnings of libjpeg about things that lose no image data.
@@ -43,7 +43,7 @@ def read_header(data: bytes) -> Header:
             orientation = read_orientation(data[start + 10 : end])
         elif marker == _APP2 and data.startswith(b"ICC_PROFILE\0", start + 4):
             profile_chunks.append(data[start + 16 : end])  # starts with its number and the count
-        elif marker in _FRAMES and not frame and end - start >= 10:
+        elif marker in _FRAME_MARKERS and not frame and end - start >= 10:
             frame = marker, *struct.unpack_from(">BHHB", data, start + 4)
     if not frame:
         raise DataError("damaged JPEG: it does not state its size")
@@ -67,27 +67,27 @@ def read_header(data: bytes) -> Header:
 
 def check_end(data: bytes) -> None:
     """Raise `DataError` if the file lacks its end marker. This is the cheap half of `check`."""
-    if not data.endswith(_END):
+    if not data.endswith(_END_MARKER):
         _, _, scan = _segments(data)[-1]
-        if data.rfind(_END, scan) < 0:
+        if data.rfind(_END_MARKER, scan) < 0:
             raise DataError("damaged JPEG: it is cut short")
 
 
 def check(data: bytes) -> None:
     """Raise `DataError` if any image data is missing, by decoding at an eighth of the size."""
     check_end(data)
-    complaint = _decoder_complaint(data)
-    if complaint and _HARMLESS.search(complaint):
+    warning = _libjpeg_warning(data)
+    if warning and _HARMLESS.search(warning):
         # Only the first warning is reported, so remove its likely cause and look again.
         segments = _segments(data)
         kept = (data[a:b] for marker, a, b in segments if marker not in (_APP0, _APP2))
         _, _, scan = segments[-1]
-        complaint = _decoder_complaint(b"".join([data[:2], *kept, data[scan:]]))
-    if complaint and not _HARMLESS.search(complaint):
-        raise DataError(f"damaged JPEG: {complaint.removeprefix('Corrupt JPEG data: ')}")
+        warning = _libjpeg_warning(b"".join([data[:2], *kept, data[scan:]]))
+    if warning and not _HARMLESS.search(warning):
+        raise DataError(f"damaged JPEG: {warning.removeprefix('Corrupt JPEG data: ')}")
 
 
-def _decoder_complaint(data: bytes) -> str:
+def _libjpeg_warning(data: bytes) -> str:
     """Return libjpeg's first warning or error for the file, or "" if it has none."""
     import simplejpeg
 
@@ -100,7 +100,7 @@ def _decoder_complaint(data: bytes) -> str:
 
 
 def check_decoded(data: bytes, pixels: Pixels) -> None:
-    """Do what `check` does, almost for free, given the pixels from a lenient decoder.
+    """Raise `DataError` if image data is missing, using decoded pixels to avoid a second decode.
 
     Where a sequential JPEG lacks data, libjpeg paints mid-grey up to the end of the image or of
     the restart interval. Only files that show such grey, or that are progressive, need `check`.
@@ -122,7 +122,7 @@ def first_image(data: bytes) -> bytes:
             if b"hdrgm:" in data:  # a gain map is not a second image
                 break
             _, _, position = segments[-1]
-            while (match := _MARKER.search(data, position)) and match[0] != _END:
+            while (match := _MARKER.search(data, position)) and match[0] != _END_MARKER:
                 position = match.end() + int.from_bytes(data[match.end() : match.end() + 2])
             return data[:start] + data[end : match.end() if match else None]
     return data
@@ -153,7 +153,7 @@ _STEP_AT_50 = 23
 
 
 def vision_tables(quality: int) -> tuple[list[int], list[int]]:
-    """Return luma and chroma tables that keep the detail that models use, row by row.
+    """Return luma and chroma quantisation tables tuned for vision models, in row-major order.
 
     `quality` scales them as libjpeg scales the standard tables.
     """

@@ -41,7 +41,7 @@ def _are_equal(reference: Pixels, pixels: Pixels) -> bool:
 
 
 def _ssim_map(x: Pixels, y: Pixels, window: int) -> Pixels:
-    """Return each window's SSIM, from the images' sum and difference so that float32 is enough."""
+    """Return each window's SSIM. Using the images' sum and difference keeps float32 accurate."""
 
     def moments(values: Pixels) -> tuple[Pixels, Pixels]:
         """Return the square of each window's mean, and its variance."""

@@ -101,7 +101,8 @@ def _decode_16_bit_colour(data: bytes, header: Header) -> Pixels:
     return pixels[..., [0, 3]] if header.channels == 2 else pixels
 
 
-def _to_pillow(pixels: Pixels) -> Image.Image:
+def to_pillow(pixels: Pixels) -> Image.Image:
+    """Convert an array of [height, width, channels] to a Pillow image."""
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
@@ -119,7 +120,7 @@ def encode(pixels: Pixels, encoding: Encoding, *, lossless: bool = False) -> byt
         "webp": {"lossless": True} if lossless else {"quality": encoding.quality},
         "avif": {"quality": encoding.quality, "subsampling": chroma, "speed": 8, "max_threads": 1},
     }
-    return _save(_to_pillow(pixels), encoding.format, options.get(encoding.format, {}))
+    return _save(to_pillow(pixels), encoding.format, options.get(encoding.format, {}))
 
 
 def _encode_jpeg(pixels: Pixels, encoding: Encoding) -> bytes:
@@ -129,20 +130,20 @@ def _encode_jpeg(pixels: Pixels, encoding: Encoding) -> bytes:
     else:
         options["quality"] = encoding.quality
     if not encoding.jpeg_optimize:
-        return _save(_to_pillow(pixels), "jpeg", options)
+        return _save(to_pillow(pixels), "jpeg", options)
     # The whole file must then fit in one buffer, and Pillow's own is too small for noise.
     height, width, channels = pixels.shape
     block = ImageFile.MAXBLOCK
     ImageFile.MAXBLOCK = min(block + 2 * (height + 16) * (width + 16) * channels, 2**31 - 1)
     try:
-        return _save(_to_pillow(pixels), "jpeg", {**options, "optimize": True})
+        return _save(to_pillow(pixels), "jpeg", {**options, "optimize": True})
     finally:
         ImageFile.MAXBLOCK = block
 
 
 def encode_indices(indices: Pixels, like: bytes) -> bytes:
     """Encode indices as a PNG with the palette of the PNG `like`."""
-    image = _to_pillow(indices)
+    image = to_pillow(indices)
     with open_image(like, "png") as original:
         colours = original.getpalette() or []
         kept = {k: v for k, v in original.info.items() if k == "transparency"}

@@ -12,7 +12,7 @@ def probe(data: bytes) -> Header:
     """Return the header of an encoded image, or raise `DataError` if it is bad or too large."""
     format = format_of(data)
     if format and format in added_formats.get().signatures:
-        header = _read_added_header(data, format)
+        header = _read_header_with_codec(data, format)
     elif format == "jpeg":
         header = jpeg.read_header(data)
     elif format == "png":
@@ -26,12 +26,12 @@ def probe(data: bytes) -> Header:
         header = read(data) if read else pillow.read_header(data, format)
     check_size(header.height, header.width)
     if header.extra_bands:
-        _check_bands(header)
+        _check_decoded_bytes(header)
     return header
 
 
-def _read_added_header(data: bytes, format: str) -> Header:
-    """Read a header with the codec that adds its format, and check the codec's result."""
+def _read_header_with_codec(data: bytes, format: str) -> Header:
+    """Read the header of a format that a codec plugin adds, and validate the result."""
     read_header = added_formats.get().read_header
     try:
         header = read_header(data) if read_header else None
@@ -57,7 +57,7 @@ def check_size(height: int, width: int) -> None:
         )
 
 
-def _check_bands(header: Header) -> None:
+def _check_decoded_bytes(header: Header) -> None:
     if header.decoded_bytes > _PIXEL_BYTES * limits.get().pixels:
         raise DataError(
             f"its {header.channels:,} bands of {header.width:,}×{header.height:,} take more "

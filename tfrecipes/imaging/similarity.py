@@ -1,7 +1,6 @@
 """Finds exact and near duplicates among images, for `audit` and `dedupe` alike.
 
-A signature of a few hundred bytes stands for each image. The search takes time that grows as
-sorting does.
+Each image is reduced to a signature of a few hundred bytes. The search takes O(n log n) time.
 """
 
 import hashlib
@@ -31,13 +30,13 @@ Signatures: TypeAlias = NDArray[Any]
 _YCBCR = np.array([[77, 150, 29], [-43, -85, 128], [128, -107, -21]])  # times 256
 # In grey levels, of 255:
 _MIN_CONTRAST = 2.0  # standard deviation of the cells
-_NOISE = 6.0  # what saving again does to a cell of a large image
-_NOISE_PER_PIXEL = 320.0  # and more, over the shorter side: a small image's cells are few pixels
+_NOISE = 6.0  # how much re-encoding changes a cell of a large image
+_NOISE_PER_PIXEL = 320.0  # divided by the shorter side, since small images' cells are noisier
 _CLIPPING = 24.0  # the most that a highlight falls behind, when an image is brightened
-_TINT = 6.0
-# As shares:
-_TONE = 1.3  # the largest change of contrast or brightness
-_UNEXPLAINED = 0.2  # of the contrast, by which all the cells together may differ
+_MAX_TINT_CHANGE = 6.0
+# As ratios:
+_MAX_TONE_RATIO = 1.3  # the largest change of contrast or brightness
+_MAX_RMS_DIFFERENCE = 0.2  # between standardised cells
 
 Positions: TypeAlias = NDArray[np.intp]
 Hashes: TypeAlias = NDArray[np.uint8]
@@ -73,13 +72,13 @@ def _are_near_duplicates(ones: Signatures, others: Signatures) -> NDArray[np.boo
     noise = _NOISE_PER_PIXEL / np.maximum(side, 16)
     clipping = np.minimum(2 * (brightness_gap + np.abs(a_spread - b_spread)), _CLIPPING)
     tints = ones["tint"].astype(np.float32), others["tint"].astype(np.float32)
-    tint_change = np.abs(tints[0] - tints[1]) - (_TONE - 1) * np.abs(tints).max(0)
+    tint_change = np.abs(tints[0] - tints[1]) - (_MAX_TONE_RATIO - 1) * np.abs(tints).max(0)
     return np.asarray(
         (difference.max(1) * spread <= _NOISE + np.hypot(noise, clipping))
-        & (np.square(difference).mean(1) <= _UNEXPLAINED**2)
-        & (np.maximum(a_spread, b_spread) <= _TONE * np.minimum(a_spread, b_spread))
-        & (brightness_gap <= (_TONE - 1) * np.maximum(np.minimum(a_mean, b_mean), 100))
-        & (tint_change.max(1) <= _TINT)
+        & (np.square(difference).mean(1) <= _MAX_RMS_DIFFERENCE**2)
+        & (np.maximum(a_spread, b_spread) <= _MAX_TONE_RATIO * np.minimum(a_spread, b_spread))
+        & (brightness_gap <= (_MAX_TONE_RATIO - 1) * np.maximum(np.minimum(a_mean, b_mean), 100))
+        & (tint_change.max(1) <= _MAX_TINT_CHANGE)
     )
 
 
@@ -92,7 +91,7 @@ def _standardise(signatures: Signatures) -> tuple[Pixels, Pixels, Pixels]:
     return cells / spread[:, None], mean, spread
 
 
-def kept_for(signatures: Signatures, splits: Sequence[str]) -> Positions:
+def find_kept_copies(signatures: Signatures, splits: Sequence[str]) -> Positions:
     """Return the position of the copy to keep for each sample, which may be the sample itself.
 
     A copy in a test split is preferred, then one outside train, then the largest, then the first.
@@ -114,7 +113,7 @@ def kept_for(signatures: Signatures, splits: Sequence[str]) -> Positions:
 
 
 class _NearDuplicateSearch:
-    """Groups some rows of the signatures, which are ordered with the best to keep first."""
+    """Groups near duplicates among `rows` of the signatures, which are in order of preference."""
 
     def __init__(self, signatures: Signatures, rows: Positions) -> None:
         self._signatures, self._rows = signatures, rows
@@ -138,7 +137,7 @@ class _NearDuplicateSearch:
         return leaders
 
     def _chain_roots(self) -> Positions:
-        """Return, for each row, the first row that a chain of matches leads to.
+        """Return the first row of each row's chain: its connected component of matches.
 
         Copies have nearly the same hash, so sorting by a few of its bytes tends to make them
         neighbours. Each sort takes other bytes, and gives them another chance.
@@ -157,8 +156,8 @@ class _NearDuplicateSearch:
     def _split_chain(self, chain: Positions, priorities: Positions, leaders: Positions) -> None:
         """Split a chain into groups of direct matches, and update `leaders`.
 
-        Small steps lead from any image to any other, as in a film. A follower still brings in its
-        matches from other splits, so that no leak goes unseen.
+        A chain can link unlike images, as video frames do. Matches in other splits still join
+        through any member of a group, so that every leak between splits is found.
         """
         ungrouped = chain
         for row in chain.tolist():
@@ -204,11 +203,11 @@ def _union(roots: Positions, ones: Positions, others: Positions) -> Positions:
     return roots
 
 
-_BITS_IN = np.unpackbits(np.arange(2**16, dtype=np.uint16).view(np.uint8)).reshape(-1, 16).sum(1)
+_BIT_COUNTS = np.unpackbits(np.arange(2**16, dtype=np.uint16).view(np.uint8)).reshape(-1, 16).sum(1)
 
 
 def _count_bits(hashes: Hashes) -> Positions:
-    return np.asarray(_BITS_IN.take(hashes.view(np.uint16)).sum(1))
+    return np.asarray(_BIT_COUNTS.take(hashes.view(np.uint16)).sum(1))
 
 
 def _permutations(count: int, length: int) -> Positions:

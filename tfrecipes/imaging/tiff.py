@@ -13,6 +13,7 @@ import numpy as np
 from tfrecipes.base.errors import DataError, describe
 from tfrecipes.base.limits import limits
 from tfrecipes.imaging import pillow
+from tfrecipes.imaging.color import has_alpha
 from tfrecipes.imaging.formats import (
     TURNS,
     Header,
@@ -21,7 +22,7 @@ from tfrecipes.imaging.formats import (
     unsupported_format_error,
 )
 
-SCIENTIFIC = "scientific"  # the quirk of what tifffile reads
+SCIENTIFIC = "scientific"  # `Header.quirk` of a TIFF that needs tifffile
 
 _SUBFILE_TYPE, _BITS, _PHOTOMETRIC, _ORIENTATION, _SAMPLES, _PLANAR = 254, 258, 262, 274, 277, 284
 _SUB_IMAGES, _EXTRA_SAMPLES, _SAMPLE_FORMAT, _DNG_VERSION = 330, 338, 339, 50706
@@ -32,10 +33,8 @@ _JPEG = (6, 7)  # compressions
 
 def read_header(data: bytes) -> Header:
     """Read the header of a TIFF's first page. Its quirk is `SCIENTIFIC` if it needs tifffile."""
-    with (
-        suppress(DataError),
-        pillow.open_image(data, "tiff") as image,
-    ):  # tifffile says what is wrong
+    # If Pillow fails, tifffile reads the file or gives the more exact error.
+    with suppress(DataError), pillow.open_image(data, "tiff") as image:
         if _pillow_reads_exactly(image.tag_v2):  # type: ignore[attr-defined]
             return pillow.header_of(image, data, "tiff")
     with _open_tiff(data) as file:
@@ -59,7 +58,7 @@ def read_header(data: bytes) -> Header:
 
 
 def _pillow_reads_exactly(tags: Mapping[int, Any]) -> bool:
-    """Return whether Pillow gives every value that the file holds, as the file means it."""
+    """Return whether Pillow decodes a TIFF with these tags without losing bands or precision."""
     if _DNG_VERSION in tags or (tags.get(_SUBFILE_TYPE, 0) & 1 and _SUB_IMAGES in tags):
         return False
     bits, samples = max(tags.get(_BITS, (1,))), tags.get(_SAMPLES, 1)
@@ -116,7 +115,7 @@ def _open_tiff(data: bytes) -> Iterator[Any]:
     """Open a file with tifffile, and turn any failure while it is open into a `DataError`."""
     import tifffile
 
-    logger = logging.getLogger("tifffile")  # what matters is raised
+    logger = logging.getLogger("tifffile")  # silenced, since real failures raise
     was_disabled, logger.disabled = logger.disabled, True
     try:
         with np.errstate(all="ignore"), tifffile.TiffFile(io.BytesIO(data)) as file:
@@ -158,7 +157,7 @@ def encode(pixels: Pixels, extra_bands: int) -> bytes:
     import tifffile
 
     stream, channels = io.BytesIO(), pixels.shape[2] - extra_bands
-    alpha = [_STRAIGHT_ALPHA] if channels in (2, 4) else []
+    alpha = [_STRAIGHT_ALPHA] if has_alpha(channels) else []
     tifffile.imwrite(
         stream,
         pixels if pixels.shape[2] > 1 else pixels[..., 0],

@@ -48,7 +48,7 @@ class ClassMap(dict[int, str]):
         return cls({n: str(n) if name is None else name for n, name in names.items()})
 
     def numbers_by_name(self) -> dict[str, int]:
-        """Return `{name: number}`. Of classes that share a name, the last one counts."""
+        """Return `{name: number}`. If classes share a name, the last one wins."""
         return {name: number for number, name in self.items()}
 
     def find(self, name_or_number: str | int) -> list[int]:
@@ -110,7 +110,7 @@ class ClassMap(dict[int, str]):
     def reconcile(
         self, stored: Collection[StoredClass]
     ) -> tuple["ClassMap", dict[StoredClass, int]]:
-        """Return a map that covers records' (label, text) pairs, and the number of each pair.
+        """Extend the map with records' (label, text) pairs. Return it, and each pair's number.
 
         Either half of a pair may be None. Text outranks numbers, as it does in the Object Detection
         API, and texts that have no number of their own are added, from 1.
@@ -165,7 +165,7 @@ class Class(NamedTuple):
 
 def class_of(sample: Sample) -> Class | None:
     """Return the class of the whole image, or None if it is unlabelled."""
-    return _class(sample.label, sample.text)
+    return _class_or_none(sample.label, sample.text)
 
 
 def classes_of(objects: Objects | None) -> list[Class | None]:
@@ -179,17 +179,17 @@ def classes_of(objects: Objects | None) -> list[Class | None]:
         return list(values or ()) if one_each else [None] * len(objects)
 
     pairs = zip(column("label", Ints), column("text", Bytes), strict=True)
-    return [_class(number, to_text(text or b"")) for number, text in pairs]
+    return [_class_or_none(number, to_text(text or b"")) for number, text in pairs]
 
 
-def _class(number: int | None, name: str | None) -> Class | None:
+def _class_or_none(number: int | None, name: str | None) -> Class | None:
     if number is None:
         return Class(None, name) if name else None
     return Class(int(number), name or None) if number >= 0 else None
 
 
 def label_pairs(sample: Sample) -> set[tuple[int, str | None]]:
-    """Return each label of a sample and its objects with its name, for `ClassMap.from_pairs`."""
+    """Return the (label, name) pairs of a sample and its objects, for `ClassMap.from_pairs`."""
     pairs = [] if sample.label is None else [(sample.label, sample.text)]
     for objects in filter(None, (sample.objects, *sample.more_objects.values())):
         labels, texts = (as_column(name, objects.columns.get(name)) for name in ("label", "text"))

@@ -19,7 +19,7 @@ LABEL_MAP = "label_map.pbtxt"
 
 
 def number_classes(names: Iterable[str], path: str | None, first: int = 0) -> ClassMap:
-    """Number class names as the file at `path` does or, without one, in sorted order."""
+    """Return the classes from the labels file at `path`, or else number `names` in sorted order."""
     if path is None:
         return ClassMap.from_names(names, first)
     names = set(names)
@@ -99,7 +99,7 @@ def _parse_label_map(text: str, where: str, used: Container[str]) -> ClassMap:
 
 
 def as_text(labels: Mapping[int, str]) -> str:
-    """Return `number:name` lines. A name that a line cannot hold as it is becomes a JSON string."""
+    """Return `number:name` lines. Names that would not read back are quoted as JSON."""
 
     def on_one_line(name: str) -> str:
         is_plain = name.isprintable() and name == name.strip() and not name.startswith('"')
@@ -125,9 +125,9 @@ def as_label_map(labels: Mapping[int, str]) -> str:
 def label_files(
     labels: Mapping[int, str], feature_keys: Iterable[str], sidecars: Mapping[str, str]
 ) -> dict[str, str]:
-    """Return the text of each file that lists a dataset's classes, by its name.
+    """Return `{file name: text}` for the files that list a dataset's classes.
 
-    The input's label maps are carried on. A dataset whose objects have class names also gets one.
+    The input's label maps are copied. A dataset whose objects have class names also gets one.
     """
     files = {name: text for name, text in sidecars.items() if name.endswith(LABEL_MAP)}
     if labels:
@@ -138,7 +138,7 @@ def label_files(
 
 
 def without_label_files(sidecars: Mapping[str, str], labels: Mapping[int, str]) -> dict[str, str]:
-    """Return the sidecars that do not list these classes. A list of other classes stays."""
+    """Return the sidecars without label maps, and without files that list these class names."""
     names = {" ".join(name.split()) for name in labels.values()} - {""}
     return {
         name: text

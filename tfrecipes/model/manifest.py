@@ -80,5 +80,5 @@ def read_json(folder: str, name: str) -> dict[str, Any]:
 
 
 def implied_side_files(shard: str, config: Mapping[str, Any]) -> list[str]:
-    """Return the side files of a shard whose receipt is lost, or is of release 0.1.0."""
+    """Return a shard's default index path, for when its receipt is lost or from release 0.1.0."""
     return [] if config.get("compression") == "zlib" else [f"index/{shard}.idx"]

@@ -1,4 +1,4 @@
-"""The boxes of an image, with everything that belongs to each box."""
+"""Holds an image's bounding boxes, with each box's labels, mask and keypoints."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ from tfrecipes.model.records.features import Bytes, Ints, as_feature
 class Objects:
     """The objects in one image, as a table with a row for each. `len` counts them.
 
-    `Sample.resize`, `crop` and `turn` keep all of it true to the image.
+    `Sample.resize`, `crop` and `turn` update all of these along with the image.
 
     Attributes:
         boxes: An array of [objects, 4]: xmin, ymin, xmax and ymax, from 0 to 1.
@@ -96,7 +96,7 @@ class Objects:
         )
 
     def moved(self, step: Step, size: Size) -> "Objects":
-        """Follow one change of the image's geometry. `Sample`'s methods call this.
+        """Apply a resize, crop or turn to the boxes, areas, masks and points.
 
         Args:
             step: The resize, crop or turn.
@@ -125,7 +125,7 @@ class Objects:
             if points and sum(TURNS[step.orientation]) % 2:
                 note("the image was mirrored, but left and right points have not changed places")
         moved = replace(self, boxes=corners.reshape(-1, 4), masks=masks, points=points)
-        moved = moved._with_visibility(self) if points else moved
+        moved = moved._with_updated_visibility(self) if points else moved
         return moved._clipped(self) if isinstance(step, Window) else moved
 
     def _clipped(self, before: "Objects") -> "Objects":
@@ -150,8 +150,8 @@ class Objects:
             note("objects that lay outside the crop were left out")
         return replace(self, boxes=boxes, areas=areas).select(np.flatnonzero(~missed).tolist())
 
-    def _with_visibility(self, before: "Objects") -> "Objects":
-        """Mark the points that a crop has cut off as unlabelled, and keep those at (0, 0)."""
+    def _with_updated_visibility(self, before: "Objects") -> "Objects":
+        """Mark cropped-out keypoints as unlabelled, and keep unlabelled ones at (0, 0)."""
         columns, points = dict(self.columns), dict(self.points)
         for name, new in self.points.items():
             flags, old = as_column("", columns.get(f"{name}/visibility")), before.points[name]

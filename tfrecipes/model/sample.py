@@ -1,4 +1,4 @@
-"""The one data type that flows from a reader, through transforms, to a schema."""
+"""Defines `Sample`, which flows from a reader, through transforms, to a schema."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
@@ -13,13 +13,13 @@ from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Ints
 
-# Standard keys of labels, which are carried where an image has several or its boxes are unread.
+# Standard label keys that stay in `features` if an image has several labels or unparsed boxes.
 _LABEL_LISTS = {"image/class/label", "image/object/class/label", "image/object/bbox/label"}
 
 
 @dataclass(eq=False)
 class Origin:
-    """What code outside the built-in schemas may know of the record that a sample came from."""
+    """The base of a built-in schema's `Sample.origin`: the source record's images, by key."""
 
     images: Mapping[str, Sequence[Image]]  # by key, the main one first
 
@@ -45,7 +45,7 @@ class Sample:
         more_objects: Further sets of boxes, by name.
         others: The record's other images, by name. Each passes through the transforms by itself,
             with the same random draws.
-        origin: What a schema's `read` leaves for its `write`.
+        origin: Any state that a schema's `read` passes to its `write`.
         is_moved: Whether it has been resized, cropped or turned.
 
     Raises:
@@ -160,7 +160,7 @@ class Sample:
 
 
 def moved(sample: Sample, step: Step) -> Sample:
-    """Apply one change of geometry to an image and all its annotations. Nothing else moves them."""
+    """Return the sample with a resize, crop or turn applied to its image and all annotations."""
     size = sample.image.size
     return sample.replace(
         image=sample.image.moved(step.for_mask(size, size) if sample.image.is_mask else step),
@@ -221,20 +221,20 @@ def relabelled(sample: Sample, offset: int) -> Sample:
             note("label_offset made a label negative, which reads as unlabelled")
         return label + offset if label >= 0 else label  # -1 stands for "unlabelled"
 
-    return _with_labels(sample, shifted, {})
+    return _map_labels(sample, shifted, {})
 
 
 def renumbered(
     sample: Sample, numbers: Mapping[int, int], names: Mapping[int, str] | None = None
 ) -> Sample:
-    """Return the sample with all its labels mapped by `numbers`. Those that it lacks stay.
+    """Return the sample with its labels mapped by `{old: new}`. Other labels are unchanged.
 
     `names` are by the new numbers. They replace the class text of whatever has one.
     """
-    return _with_labels(sample, lambda label: numbers.get(label, label), names or {})
+    return _map_labels(sample, lambda label: numbers.get(label, label), names or {})
 
 
-def _with_labels(sample: Sample, new: Callable[[int], int], names: Mapping[int, str]) -> Sample:
+def _map_labels(sample: Sample, new: Callable[[int], int], names: Mapping[int, str]) -> Sample:
     label = None if sample.label is None else new(sample.label)
     lists = _LABEL_LISTS | {"label"} if label is None else _LABEL_LISTS
     return sample.replace(
@@ -246,7 +246,7 @@ def _with_labels(sample: Sample, new: Callable[[int], int], names: Mapping[int, 
         text=sample.text if sample.text is None or label is None else names.get(label, sample.text),
         objects=None if sample.objects is None else sample.objects.with_labels(new, names),
         more_objects={k: more.with_labels(new, names) for k, more in sample.more_objects.items()},
-        others={key: _with_labels(other, new, names) for key, other in sample.others.items()},
+        others={key: _map_labels(other, new, names) for key, other in sample.others.items()},
     )
 
 
@@ -255,5 +255,5 @@ current_key: ContextVar[str] = ContextVar("key", default="")
 
 
 def name_of(sample: Sample) -> str:
-    """Return what reports call a sample: its file name, or else the key of its item."""
+    """Return a sample's name for reports: its file name, or else the key of its item."""
     return sample.name or current_key.get()

@@ -1,4 +1,4 @@
-"""A list that keeps its values on disk, for more of them than memory should hold.
+"""A list that keeps its values on disk, for data that is too large for memory.
 
 The file holds one pickle after another. A saved list ends with an index: the offset of each
 pickle and then of the index itself, as 64-bit numbers.
@@ -66,7 +66,7 @@ class DiskList(Generic[T]):
             self._flush()
 
     def save(self) -> None:
-        """Finish the list, and make it appear at its `path` in one step."""
+        """Write the index, and atomically rename the finished file to `path`."""
         assert self._path is not None
         self._buffer += self._offsets.tobytes()
         self._flush()

@@ -1,4 +1,4 @@
-"""One input file, as it was when it was listed."""
+"""Reads a local or remote input file, and detects changes since it was listed."""
 
 import copyreg
 import os
@@ -108,14 +108,13 @@ class File(NamedTuple):
             stream = local.open_file(self.path)
         except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
             raise _read_error(error, self.path) from error
-        status = os.fstat(stream.fileno())
-        if (status.st_size, status.st_mtime_ns) != (self.size, self.stamp):
+        if self._has_changed(stream.fileno()):
             stream.close()
             raise FileChangedError
         return stream
 
     def inflated(self) -> "File":
-        """Return the content of a gzip file with random access, or any other file as it is."""
+        """Return a seekable, decompressed copy of a gzip file. Other files are returned as is."""
         if self.read(0, len(GZIP_MAGIC)) != GZIP_MAGIC:
             return self
         file, fault = self.spilled("gzip")
@@ -124,7 +123,7 @@ class File(NamedTuple):
         return file
 
     def unzipped(self, member: str) -> "File":
-        """Return one member of a zip file, with random access."""
+        """Return a seekable, extracted copy of one member of a zip file."""
         return self.spilled(_ZIP + member)[0]
 
     def spilled(self, method: str) -> tuple["File", str]:
@@ -134,13 +133,13 @@ class File(NamedTuple):
             method: "copy" to keep its bytes, or "gzip" or "zlib" to inflate them.
 
         Returns:
-            The file, whose `spill.path` is the copy, and what was wrong with a damaged stream.
+            The file, whose `spill.path` is the copy, and a description of any damage, or "".
         """
         copy = LocalCopy(local.scratch_path(*self._version, method), method)
         return self._replace(spill=copy), self._write_copy(copy)
 
     def content_size(self) -> int:
-        """Return `size`, or that of the inflated content where there is one."""
+        """Return the number of bytes that `read` gives, which for a local copy is its size."""
         if not self.spill:
             return self.size
         with self.open() as stream:
@@ -150,23 +149,26 @@ class File(NamedTuple):
     def _version(self) -> remote.Version:
         return remote.Version(self.path + self.query, self.size, self.stamp)
 
+    def _has_changed(self, descriptor: int) -> bool:
+        status = os.fstat(descriptor)
+        return (status.st_size, status.st_mtime_ns) != (self.size, self.stamp)
+
     def _pread(self, offset: int, size: int) -> bytes:
-        """Read a local range without a stream, which costs more to make than a record to read."""
+        """Read a byte range of a local file with `os.pread`, which is faster than a stream."""
         try:
             descriptor = os.open(self.path, os.O_RDONLY)
         except (FileNotFoundError, PermissionError) as error:
             raise _read_error(error, self.path) from error
         try:
-            status = os.fstat(descriptor)
-            if (status.st_size, status.st_mtime_ns) != (self.size, self.stamp):
+            if self._has_changed(descriptor):
                 raise FileChangedError
             return os.pread(descriptor, size, offset)
         finally:
             os.close(descriptor)
 
     def _write_copy(self, copy: LocalCopy) -> str:
-        """Write the local copy, and return what was wrong with a damaged stream."""
-        local.make_folder(os.path.dirname(copy.path))
+        """Write the local copy, and return a description of any damage to the stream, or ""."""
+        local.ensure_scratch_folder(os.path.dirname(copy.path))
         fault = ""
         with local.temporary_beside(copy.path) as temporary:
             with self._replace(spill=None).open() as source, open(temporary, "wb") as target:

@@ -1,4 +1,4 @@
-"""Inflates gzip and zlib streams as far as damage allows, and members of zip files."""
+"""Decompresses gzip, zlib and zip data, and recovers what it can from a damaged stream."""
 
 import contextlib
 import shutil
@@ -38,7 +38,7 @@ def unzip(archive: BinaryIO, member: str, target: BinaryIO) -> None:
 
 
 class Inflater:
-    """Iterates over inflated blocks. Afterwards, `fault` says what was wrong with the stream."""
+    """Yields a gzip or zlib stream's decompressed blocks. Then `fault` describes any damage."""
 
     def __init__(self, stream: BinaryIO, compression: str) -> None:
         self._stream, self._compression = stream, compression
@@ -46,16 +46,16 @@ class Inflater:
 
     def __iter__(self) -> Iterator[bytes]:
         total = 0
-        for block in self._members():
+        for block in self._inflate_members():
             total += len(block)
             check_expansion(self._stream.tell(), total)
             yield block
 
-    def _members(self) -> Iterator[bytes]:
+    def _inflate_members(self) -> Iterator[bytes]:
         """Yield the blocks of each member in turn. After damage, gzip resumes at the next."""
         while True:
             start = self._stream.tell()
-            is_intact = yield from self._member()
+            is_intact = yield from self._inflate_member()
             if not is_intact:
                 self._stream.seek(start + 1)
                 if self._compression != "gzip" or not self._seek_to_member():
@@ -63,7 +63,7 @@ class Inflater:
             elif not self._skip_padding():
                 return
 
-    def _member(self) -> Generator[bytes, None, bool]:
+    def _inflate_member(self) -> Generator[bytes, None, bool]:
         """Yield the blocks of one member, and return whether it was intact."""
         decoder = zlib.decompressobj(WINDOW_BITS[self._compression])
         while not decoder.eof:

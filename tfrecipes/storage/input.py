@@ -1,4 +1,4 @@
-"""What `input=` names: files, folders and globs, listed once for every reader that asks."""
+"""Lists the files, folders and globs of `input=` once, for all readers to share."""
 
 import glob
 import os
@@ -25,7 +25,7 @@ _CHUNK = 2048
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 _as_file = partial(tuple.__new__, File)
 
-# Is called, again and again, with the number of files that have been listed so far.
+# A callback that receives the number of files that have been listed so far.
 listing_progress: ContextVar[Callable[[int], None] | None] = ContextVar("listing", default=None)
 
 
@@ -35,7 +35,7 @@ def is_clutter(name: str) -> bool:
 
 
 class FileList(Sequence[File]):
-    """Millions of files, kept on disk, with what most readers ask of them counted on the way."""
+    """A disk-backed list of files, with their extensions, folders and path hashes in memory."""
 
     def __init__(self, files: Iterable[FileFields]) -> None:
         self._chunks, self._length = DiskList[list[tuple[Any, ...]]](), 0
@@ -85,7 +85,7 @@ class FileList(Sequence[File]):
             self._latest_chunk = number, files
         return files
 
-    # Plugins may treat it as the list that it stands for.
+    # Plugins may use `Input.files` as a plain list, so it supports +, == and pickling.
 
     def __add__(self, other: list[File]) -> list[File]:
         return [*self, *other]
@@ -107,21 +107,21 @@ class Input:
         given: A path, URL or glob, or several of them.
 
     Attributes:
-        given: Those, normalised.
-        matches: The absolute paths that each of them matches.
-        paths: All those matches, each once. Like `File.path`, none has the query of a URL.
+        given: The given patterns, normalised.
+        matches: The absolute paths that each pattern matches.
+        paths: All matches, without repeats. Like `File.path`, none has the query of a URL.
 
     Raises:
-        ConfigError: One of them matches nothing.
+        ConfigError: A pattern matches nothing.
     """
 
     def __init__(self, given: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> None:
         patterns = [given] if isinstance(given, str | os.PathLike) else given
         self.given = [paths.normal(pattern) for pattern in patterns]
         self.matches: dict[str, list[str]] = {}
-        self._queries: dict[str, list[str]] = {}  # with which each path was given
+        self._queries: dict[str, list[str]] = {}  # by path, the URL queries it was given with
         for pattern in dict.fromkeys(self.given):
-            self.matches[pattern] = list(map(paths.absolute, _expand(pattern)))
+            self.matches[pattern] = list(map(paths.absolute, _expand_pattern(pattern)))
             query = paths.split_query(pattern)[1]
             for path in self.matches[pattern]:
                 if query not in self._queries.setdefault(path, []):
@@ -135,8 +135,8 @@ class Input:
 
     @cached_property
     def folders(self) -> list[str]:
-        """Those of `paths` that are folders."""
-        answers = self._map(lambda path: store_for(path).is_folder(path), self.paths)
+        """The entries of `paths` that are folders."""
+        answers = self._map_paths(lambda path: store_for(path).is_folder(path), self.paths)
         return [path for path, is_folder in zip(self.paths, answers, strict=True) if is_folder]
 
     @cached_property
@@ -160,13 +160,13 @@ class Input:
 
     @cached_property
     def root(self) -> str:
-        """The deepest folder that holds everything."""
+        """The deepest folder that contains all of `paths`."""
         parts = [(p if p in self._folder_set else paths.parent(p)).split("/") for p in self.paths]
         common = takewhile(lambda names: len(set(names)) == 1, zip(*parts, strict=False))
         return "/".join(names[0] for names in common) or "/"
 
     def holds_whole(self, folder: str) -> bool:
-        """Return whether a folder was given, or lies in one that was."""
+        """Return whether the input includes all of a folder, because it or a parent was given."""
         while folder not in self._folder_set:
             if (above := paths.parent(folder)) == folder:
                 return False
@@ -198,7 +198,7 @@ class Input:
     def _walk(self) -> Iterator[FileFields]:
         locations = [path + query for path in self.paths for query in self._queries[path]]
         single = [location for location in locations if location not in self._folder_set]
-        files = dict(zip(single, self._map(File.at, single), strict=True))
+        files = dict(zip(single, self._map_paths(File.at, single), strict=True))
         listed = chain.from_iterable(
             [files[location]] if location in files else _files_below(location)
             for location in locations
@@ -206,7 +206,7 @@ class Input:
         overlap = self.folders and any(self.holds_whole(paths.parent(p)) for p in self.paths)
         return iter(dict.fromkeys(listed)) if overlap else listed
 
-    def _map(self, function: Callable[[str], T], values: list[str]) -> list[T]:
+    def _map_paths(self, function: Callable[[str], T], values: list[str]) -> list[T]:
         return in_threads(function, values, 8 if any(map(paths.is_url, self.paths)) else 1)
 
 
@@ -215,8 +215,8 @@ def _files_below(folder: str) -> Iterator[FileFields]:
         yield path, size, stamp, None, ""
 
 
-def _expand(pattern: str) -> list[str]:
-    """Return the paths that a path or a glob stands for, without the query of a URL."""
+def _expand_pattern(pattern: str) -> list[str]:
+    """Return the paths that match a path or a glob, without the query of a URL."""
     store, path = store_for(pattern), paths.split_query(pattern)[0]
     is_glob = glob.has_magic(path)
     try:

@@ -1,4 +1,4 @@
-"""Where one sample is stored, and how to read many such places with few requests."""
+"""Defines `Item`, the location of one sample, and batches the reads of nearby items."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ from tfrecipes.storage.store import in_threads
 _BATCH_BYTES, _BATCH_ITEMS = 8 * 2**20, 512
 # Reading this many bytes between two items costs less than another request, or system call.
 _REMOTE_GAP, _LOCAL_GAP = 2**17, 2**12
-_SMALL = 2**14  # local items above this size gain nothing from sharing a read
+_MAX_LOCAL_ITEM = 2**14  # bytes; larger local items gain nothing from sharing a read
 
 
 class Item(NamedTuple):
@@ -64,26 +64,26 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
     try:
         for item in items:
             if size + item.weight > _BATCH_BYTES or len(batch) == _BATCH_ITEMS:
-                _batch.set(_Batch(batch))
+                _batch.set(_ReadAheadCache(batch))
                 yield from batch
                 batch, size = [], 0
             batch.append(item)
             size += item.weight
-        _batch.set(_Batch(batch))
+        _batch.set(_ReadAheadCache(batch))
         yield from batch
     finally:
         _batch.set(None)
 
 
-class _Batch:
-    """Fetches all its items when the first is read. A reader that reads none pays nothing."""
+class _ReadAheadCache:
+    """A read-ahead cache, which fetches all its items when the first one is read."""
 
     def __init__(self, items: list[Item]) -> None:
         self._unfetched = items
         self._fetched: dict[int, bytes] = {}  # by the id of the item
 
     def take(self, item: Item) -> bytes | None:
-        """Return an item's bytes, or None if it must read them itself."""
+        """Remove and return an item's cached bytes, or return None if they were not fetched."""
         if self._unfetched:
             runs, self._unfetched = _adjacent_runs(self._unfetched), []
             in_threads(self._fetch, runs, 8 if item.file.is_remote else 1)
@@ -99,7 +99,7 @@ class _Batch:
                 self._fetched[id(item)] = data[offset : offset + item.weight]
 
 
-_batch: ContextVar[_Batch | None] = ContextVar("batch", default=None)
+_batch: ContextVar[_ReadAheadCache | None] = ContextVar("batch", default=None)
 
 
 def _adjacent_runs(items: list[Item]) -> Iterator[list[Item]]:
@@ -108,7 +108,11 @@ def _adjacent_runs(items: list[Item]) -> Iterator[list[Item]]:
     worthwhile = [
         item
         for item in items
-        if (item.weight <= largest if item.file.is_remote else (item.size or _SMALL) < _SMALL)
+        if (
+            item.weight <= largest
+            if item.file.is_remote
+            else (item.size or _MAX_LOCAL_ITEM) < _MAX_LOCAL_ITEM
+        )
     ]
     run: list[Item] = []
     for item in sorted(worthwhile, key=lambda item: (item.file.path, item.offset)):

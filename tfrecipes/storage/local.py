@@ -1,4 +1,4 @@
-"""The local disk, and its scratch folder. `remote` has the same storage functions for URLs."""
+"""Implements `Store` for the local disk, and manages the scratch folder."""
 
 import atexit
 import contextlib
@@ -98,12 +98,12 @@ def read(path: str) -> bytes:
 
 
 def publish(source: str, path: str) -> None:
-    """Give a finished file its name, so that after any crash the name means the whole file."""
-    _sync(source)
+    """Sync a finished file and rename it atomically, so that a crash leaves no partial file."""
+    _fsync(source)
     os.makedirs(paths.parent(path), exist_ok=True)
     os.replace(source, path)
     with contextlib.suppress(OSError):  # some network file systems cannot sync a folder
-        _sync(paths.parent(path))
+        _fsync(paths.parent(path))
 
 
 def move(source: str, path: str) -> None:
@@ -118,7 +118,7 @@ def remove(path: str) -> None:
         os.remove(path)
 
 
-def _sync(path: str) -> None:
+def _fsync(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -131,8 +131,8 @@ def _sync(path: str) -> None:
 
 def scratch_folder() -> str:
     """Return a folder for temporary files, which one machine's workers share until the job ends."""
-    folder = scratch.get() or _process_folder()
-    make_folder(folder)
+    folder = scratch.get() or _default_scratch_folder()
+    ensure_scratch_folder(folder)
     return folder
 
 
@@ -144,7 +144,7 @@ def scratch_path(*key: object) -> str:
 
 @contextlib.contextmanager
 def temporary_beside(path: str) -> Iterator[str]:
-    """Give an unused path next to `path`, and remove any file that is left there afterwards."""
+    """Yield an unused path next to `path`, and remove any file that is left there afterwards."""
     temporary = f"{path}.{os.urandom(8).hex()}"
     try:
         yield temporary
@@ -152,15 +152,15 @@ def temporary_beside(path: str) -> Iterator[str]:
         remove(temporary)
 
 
-def make_folder(folder: str) -> None:
-    """Create a job's scratch folder on a host where the job itself cannot clean up."""
+def ensure_scratch_folder(folder: str) -> None:
+    """Create a scratch folder if this host lacks it, and then remove it when the process exits."""
     if not os.path.isdir(folder):
         os.makedirs(folder, exist_ok=True)
         _remove_at_exit(folder)
 
 
 @functools.cache
-def _process_folder() -> str:
+def _default_scratch_folder() -> str:
     import tempfile
 
     folder = tempfile.mkdtemp(prefix="tfrecipes-")

@@ -1,4 +1,4 @@
-"""Path arithmetic that treats local paths and URLs alike, and the splits that paths stand for."""
+"""Manipulates local paths and URLs alike, and finds split names in them."""
 
 import hashlib
 import os
@@ -63,7 +63,7 @@ def with_query_tag(path: str, query: str) -> str:
 
 
 def normal(path: str | os.PathLike[str]) -> str:
-    """Return a path as users give it without `file://` or a final slash, and with `~` expanded."""
+    """Normalise a user's path: remove `file://` and any final slash, and expand `~`."""
     text = _LOCAL_URL.sub("", os.fspath(path))
     if is_url(text):
         url, query = split_query(text)
@@ -74,12 +74,12 @@ def normal(path: str | os.PathLike[str]) -> str:
 
 
 def absolute(path: str) -> str:
-    """Return a path that means the same in a worker with another working directory."""
+    """Return the absolute form of a local path. A URL is returned unchanged."""
     return path if is_url(path) else os.path.abspath(path)
 
 
 def join(folder: str, *names: str) -> str:
-    """Join names to a folder, and resolve `..`. A name that is a URL stands for itself."""
+    """Join names to a folder, and resolve `..`. If a name is a URL, return the last name."""
     if any(is_url(name) for name in names):
         return names[-1]
     joined = posixpath.join(folder, *names)
@@ -111,7 +111,7 @@ def suffix(path: str) -> str:
 
 
 def is_within(path: str, folder: str) -> bool:
-    """Return whether a path is spelt as that folder, or as something below it."""
+    """Return whether `path` is `folder` or below it, comparing text and not following links."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
@@ -121,17 +121,17 @@ def shown(path: str) -> str:
 
 
 def split_named(word: str) -> str | None:
-    """Return the split that a whole word such as `Valid` or `train2017` stands for."""
+    """Return the standard split name for a word such as `Valid` or `train2017`, or None."""
     return _SPLIT_WORDS.get(word.lower().rstrip("0123456789"))
 
 
 def split_folder(name: str) -> str | None:
-    """Return the split that a folder inside a dataset stands for, which may be dev or eval too."""
+    """Return the split for a folder name, as `split_named` does, but accept `dev` and `eval`."""
     return name.lower() if name.lower() in ("dev", "eval") else split_named(name)
 
 
 def split_in(path: str) -> str | None:
-    """Return the split that a word of the path stands for. The last such word wins."""
+    """Return the split of the last split word in a path, such as `val`, or None."""
     usual = [_SPLIT_WORDS[word.lower()] for word in _SPLIT_WORD.findall(path)]
     return next(reversed(usual or _HELD_OUT.findall(path.lower())), None)
 

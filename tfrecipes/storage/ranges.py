@@ -1,4 +1,4 @@
-"""Single requests for a remote file's bytes, which also say what version they came from.
+"""Fetches byte ranges of remote files, together with each file's size and version.
 
 fsspec's `cat_file` gives bytes alone, so HTTP and S3, whose responses name the version, are asked
 through the clients of their file systems. This module imports fsspec: import it only for URLs.
@@ -15,7 +15,7 @@ from fsspec.spec import AbstractBufferedFile
 
 Info = dict[str, Any]  # as fsspec's `info` returns it
 
-_LEAST_READ_AHEAD, _MOST_READ_AHEAD = 2**16, 2**21
+_MIN_READ_AHEAD, _MAX_READ_AHEAD = 2**16, 2**21
 _RANGE_NOT_SATISFIABLE = 416
 
 
@@ -105,14 +105,14 @@ def _total_size(content_range: str) -> int | None:
 
 
 class RangeFile(AbstractBufferedFile):  # type: ignore[misc]
-    """A seekable stream over ranged reads, which reads further ahead the longer it moves forward.
+    """A seekable stream over ranged reads, whose read-ahead grows while reads are sequential.
 
-    So a glance at a header or a footer fetches little, and a scan makes few requests.
+    So reading a header or a footer fetches little, and a scan makes few requests.
     """
 
     def __init__(self, name: str, size: int, read_range: Callable[[int, int], bytes]) -> None:
         self._read_range = read_range
-        super().__init__(None, name, block_size=_LEAST_READ_AHEAD, size=size)
+        super().__init__(None, name, block_size=_MIN_READ_AHEAD, size=size)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         try:
@@ -123,9 +123,9 @@ class RangeFile(AbstractBufferedFile):  # type: ignore[misc]
     def read(self, length: int | None = -1) -> bytes:
         cache = self.cache
         if length is not None and not cache.start <= self.loc <= cache.end - length:
-            is_onward = cache.end and cache.start <= self.loc < cache.end + _MOST_READ_AHEAD // 2
-            doubled = min(2 * cache.blocksize, _MOST_READ_AHEAD)
-            cache.blocksize = doubled if is_onward else _LEAST_READ_AHEAD
+            is_sequential = cache.end and cache.start <= self.loc < cache.end + _MAX_READ_AHEAD // 2
+            doubled = min(2 * cache.blocksize, _MAX_READ_AHEAD)
+            cache.blocksize = doubled if is_sequential else _MIN_READ_AHEAD
         return bytes(super().read(length))
 
     def _fetch_range(self, start: int, end: int) -> bytes:

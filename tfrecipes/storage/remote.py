@@ -1,4 +1,4 @@
-"""Storage behind an fsspec URL, with retries and timeouts. `local` has the same functions."""
+"""Implements `Store` for fsspec URLs, with retries, timeouts and version checks."""
 
 import contextlib
 import glob as globbing
@@ -19,7 +19,7 @@ from tfrecipes.storage.local import Stamp
 T = TypeVar("T")
 
 _PAUSES = (0.2, 1.0, 4.0)  # seconds before each new attempt
-_LONGEST_PAUSE = 60  # whatever Retry-After asks for
+_MAX_PAUSE = 60  # whatever Retry-After asks for
 _TIMEOUT = 30.0  # seconds without a byte from an HTTP server
 _HTTP, _S3 = ("http", "https"), ("s3", "s3a")
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
@@ -36,7 +36,7 @@ _urls_without_ranges: set[str] = set()
 
 
 class Version(NamedTuple):
-    """A remote file as it was when it was listed. Reading any other version of it fails."""
+    """A remote file's URL, size and stamp when it was listed. Reads are checked against them."""
 
     url: str
     size: int
@@ -73,7 +73,7 @@ def _file_system(url: str) -> tuple[Any, str]:
     return filesystem, path
 
 
-def _call(url: str, action: Callable[[Any, str], T]) -> T:
+def _with_retries(url: str, action: Callable[[Any, str], T]) -> T:
     """Return `action(filesystem, path)`, and try again after a temporary failure.
 
     Raises `FileNotFoundError` for a missing file, `ForbiddenError` for a refused request, and
@@ -124,16 +124,16 @@ def _describe_failure(error: Exception) -> str:
 def _retry_after(error: Exception) -> int:
     """Return the seconds that a failed HTTP response asks us to wait, or 0."""
     seconds = (getattr(error, "headers", None) or {}).get("Retry-After", "")
-    return min(int(seconds), _LONGEST_PAUSE) if seconds.isdecimal() else 0
+    return min(int(seconds), _MAX_PAUSE) if seconds.isdecimal() else 0
 
 
-def _get(url: str, span: range | None) -> tuple[bytes, dict[str, Any]]:
-    """Return a range of a file, or all of it, and what the store says of the file."""
+def _fetch(url: str, span: range | None) -> tuple[bytes, dict[str, Any]]:
+    """Return a range of a file, or all of it, and the file's metadata from the response."""
     from tfrecipes.storage import ranges
 
     if _scheme(url) in _HTTP:
-        return _call(url, partial(ranges.get_http, span=span))
-    return _call(
+        return _with_retries(url, partial(ranges.get_http, span=span))
+    return _with_retries(
         url, partial(ranges.get_s3 if _scheme(url) in _S3 else ranges.get_other, span=span)
     )
 
@@ -141,8 +141,8 @@ def _get(url: str, span: range | None) -> tuple[bytes, dict[str, Any]]:
 def _info(url: str) -> dict[str, Any]:
     # fsspec's `info` turns every HTTP failure into "not found", and a signed URL refuses its HEAD.
     if _scheme(url) in _HTTP:
-        return {**_get(url, range(1))[1], "type": "file"}
-    return dict(_call(url, lambda filesystem, path: filesystem.info(path)))
+        return {**_fetch(url, range(1))[1], "type": "file"}
+    return dict(_with_retries(url, lambda filesystem, path: filesystem.info(path)))
 
 
 # Versions
@@ -157,14 +157,14 @@ def _stated_versions(info: dict[str, Any]) -> list[str]:
     return [str(info[field]) for field in _VERSION_FIELDS if info.get(field)]
 
 
-def _version_of(url: str, info: dict[str, Any]) -> Version:
+def _resolve_version(url: str, info: dict[str, Any]) -> Version:
     """Return a file's version. If the store states no size or no version, download it to tell."""
     size, stamp = _stated_size(info), next(iter(_stated_versions(info)), "")
     return Version(url, size, stamp) if size is not None and stamp else _download(url, stamp)
 
 
 def _is_same_version(version: Version, info: dict[str, Any]) -> bool:
-    """Return whether `info` agrees with a version in all that it states."""
+    """Return whether the size and stamp in `info`, where present, match `version`."""
 
     def unquoted(stamp: Stamp) -> str:
         return str(stamp).removeprefix("W/").strip('"')
@@ -184,14 +184,14 @@ def _check_version(version: Version, info: dict[str, Any]) -> None:
         raise FileChangedError
 
 
-def _copy_path(version: Version) -> str:
+def _download_path(version: Version) -> str:
     return local.scratch_path(*version)
 
 
 def _download(url: str, stamp: Stamp) -> Version:
-    """Copy a file to the scratch folder, and return its version. An empty `stamp` is worked out."""
+    """Download a file to the scratch folder, and return its version. With no `stamp`, hash it."""
     with local.temporary_beside(os.path.join(local.scratch_folder(), "download")) as temporary:
-        _call(url, lambda filesystem, path: filesystem.get_file(path, temporary))
+        _with_retries(url, lambda filesystem, path: filesystem.get_file(path, temporary))
         size = os.path.getsize(temporary)
         if stamp:
             _check_version(Version(url, size, stamp), _info(url))
@@ -199,17 +199,17 @@ def _download(url: str, stamp: Stamp) -> Version:
             with open(temporary, "rb") as file:
                 stamp = _CONTENT_STAMP + hashlib.file_digest(file, "sha256").hexdigest()
         version = Version(url, size, stamp)
-        os.replace(temporary, _copy_path(version))
+        os.replace(temporary, _download_path(version))
     _urls_without_ranges.add(url)
     return version
 
 
-def _read_copy(version: Version, span: range) -> bytes:
-    if not os.path.exists(_copy_path(version)):
+def _read_downloaded(version: Version, span: range) -> bytes:
+    if not os.path.exists(_download_path(version)):
         stamp = "" if _has_content_stamp(version) else version.stamp
         if _download(version.url, stamp) != version:
             raise FileChangedError
-    with open(_copy_path(version), "rb") as file:
+    with open(_download_path(version), "rb") as file:
         file.seek(span.start)
         return file.read(len(span))
 
@@ -223,20 +223,20 @@ def _has_content_stamp(version: Version) -> bool:
 
 def stat(path: str) -> tuple[int, Stamp]:
     """Return a file's size and stamp."""
-    version = _version_of(path, _info(path))
+    version = _resolve_version(path, _info(path))
     return version.size, version.stamp
 
 
 def read(path: str) -> bytes:
     """Return all of a file, whatever its version."""
-    return _get(path, None)[0]
+    return _fetch(path, None)[0]
 
 
 def read_whole(version: Version) -> bytes:
     """Return all of a file. Raises `FileChangedError` if it has been replaced."""
     if _has_content_stamp(version):
-        return _read_copy(version, range(version.size))
-    data, info = _get(version.url, None)
+        return _read_downloaded(version, range(version.size))
+    data, info = _fetch(version.url, None)
     _check_version(version, {**info, "size": len(data)})
     return data
 
@@ -247,16 +247,16 @@ def read_range(version: Version, offset: int, size: int) -> bytes:
     if not span:
         return b""
     if version.url not in _urls_without_ranges and not _has_content_stamp(version):
-        data, info = _get(version.url, span)
+        data, info = _fetch(version.url, span)
         _check_version(version, info)
         if len(data) == len(span):
             return data
-    return _read_copy(version, span)
+    return _read_downloaded(version, span)
 
 
 def open_file(path: str) -> BinaryIO:
-    """Open a file as it is now for reading."""
-    version = _version_of(path, _info(path))
+    """Open the current version of a file for reading."""
+    version = _resolve_version(path, _info(path))
     return open_stream(paths.name(path), version.size, partial(read_range, version))
 
 
@@ -271,7 +271,7 @@ def open_stream(name: str, size: int, read_at: Callable[[int, int], bytes]) -> B
 
 
 def canonical(url: str) -> tuple[str, str]:
-    """Return the first name of a URL's file system, and its host and path without credentials."""
+    """Return a URL's primary protocol name, and its host and path without credentials."""
     filesystem, path = _file_system(url)
     protocol, host = filesystem.protocol, urlsplit(url).hostname or ""
     path = paths.without_credentials(path).partition("://")[2] or path
@@ -279,7 +279,7 @@ def canonical(url: str) -> tuple[str, str]:
     return name, path if path.lstrip("/").lower().startswith(host) else f"{host}/{path}"
 
 
-def _type_of(url: str) -> str | None:
+def _entry_type(url: str) -> str | None:
     # fsspec's own `exists` and `isdir` turn every failure into "no".
     try:
         return str(_info(url)["type"])
@@ -288,17 +288,17 @@ def _type_of(url: str) -> str | None:
 
 
 def _list(url: str) -> list[dict[str, Any]]:
-    return list(_call(url, lambda filesystem, path: filesystem.ls(path, detail=True)))
+    return list(_with_retries(url, lambda filesystem, path: filesystem.ls(path, detail=True)))
 
 
 def is_folder(path: str) -> bool:
     """Return whether a URL is a folder. HTTP has none."""
-    return _scheme(path) not in _HTTP and _type_of(path) == "directory"
+    return _scheme(path) not in _HTTP and _entry_type(path) == "directory"
 
 
 def exists(path: str) -> bool:
     """Return whether there is a file or a folder at a URL."""
-    return _type_of(path) is not None
+    return _entry_type(path) is not None
 
 
 def sizes(folder: str) -> dict[str, int]:
@@ -312,14 +312,16 @@ def sizes(folder: str) -> dict[str, int]:
 
 def walk(folder: str, skip: Callable[[str], bool]) -> Iterator[tuple[str, int, Stamp]]:
     """Yield the URL, size and stamp of each file below a folder, in the order of a local walk."""
-    for names, info in _find(folder):
+    for names, info in _list_recursively(folder):
         if not any(map(skip, names)):
-            yield _version_of("/".join([folder, *names]), info)
+            yield _resolve_version("/".join([folder, *names]), info)
 
 
-def _find(folder: str) -> list[tuple[list[str], dict[str, Any]]]:
-    """Return each file below a folder, as the names that lead to it and its info."""
-    root, infos = _call(folder, lambda filesystem, path: (path, filesystem.find(path, detail=True)))
+def _list_recursively(folder: str) -> list[tuple[list[str], dict[str, Any]]]:
+    """Return the relative path components and metadata of each file below a folder, sorted."""
+    root, infos = _with_retries(
+        folder, lambda filesystem, path: (path, filesystem.find(path, detail=True))
+    )
     files = ((path[len(root) :].lstrip("/").split("/"), info) for path, info in infos.items())
     return sorted(((names, info) for names, info in files if names[-1]), key=lambda file: file[0])
 
@@ -333,11 +335,13 @@ def glob(pattern: str) -> list[str]:
     if globbing.has_magic(folder):
         from fsspec.utils import glob_translate
 
-        below = ("/".join(names) for names, _ in _find(folder))
+        below = ("/".join(names) for names, _ in _list_recursively(folder))
         matches = list(filter(re.compile(glob_translate(rest)).match, below))
     else:
         # A store's paths may lack part of the URL, such as the account in bucket@account.
-        inner, found = _call(pattern, lambda filesystem, path: (path, filesystem.glob(path)))
+        inner, found = _with_retries(
+            pattern, lambda filesystem, path: (path, filesystem.glob(path))
+        )
         start = inner.removesuffix(rest).lstrip("/")
         matches = [path.lstrip("/").removeprefix(start) for path in found]
     return sorted(f"{folder}/{match}" for match in matches)
@@ -347,7 +351,7 @@ def glob(pattern: str) -> list[str]:
 
 
 def publish(source: str, path: str) -> None:
-    """Move a finished local file to a URL, where it appears whole or not at all."""
+    """Upload a finished local file to a URL atomically, and delete the local file."""
 
     def upload(filesystem: Any, target: str) -> None:
         if _scheme(path) in _ATOMIC_UPLOADS:
@@ -360,7 +364,7 @@ def publish(source: str, path: str) -> None:
         filesystem.mv(temporary, target)
 
     try:
-        _call(path, upload)
+        _with_retries(path, upload)
     except FileNotFoundError as error:
         raise Error(f"{path}: {describe(error)}", "create the bucket first") from error
     os.remove(source)
@@ -379,10 +383,10 @@ def move(source: str, path: str) -> None:
             filesystem.mv(origin, target)
 
     with contextlib.suppress(FileNotFoundError):
-        _call(path, rename)
+        _with_retries(path, rename)
 
 
 def remove(path: str) -> None:
     """Remove a file, if it exists."""
     with contextlib.suppress(FileNotFoundError):
-        _call(path, lambda filesystem, inner: filesystem.rm_file(inner))
+        _with_retries(path, lambda filesystem, inner: filesystem.rm_file(inner))

@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 
 class Store(Protocol):
-    """The functions that the modules `local` and `remote` both have."""
+    """The file operations that the modules `local` and `remote` both implement."""
 
     def stat(self, path: str) -> tuple[int, Stamp]: ...
     def is_folder(self, path: str) -> bool: ...
@@ -52,7 +52,7 @@ def in_threads(function: Callable[[T], R], values: Iterable[T], threads: int = 8
 
 
 def canonical(path: str) -> str:
-    """Return one spelling for a place: with links followed, or a URL without its credentials."""
+    """Return a path with links resolved, or a normalised URL without credentials, to compare."""
     path = paths.normal(path)
     if paths.is_url(path) and "::" in path.partition("[")[0]:
         # In a chain such as simplecache::s3://..., the last link holds the data.

@@ -1,4 +1,4 @@
-"""Reads text however an editor or a spreadsheet saved it, and escapes the cells of tables."""
+"""Reads text files in the common encodings, and escapes table cells for spreadsheets."""
 
 import json
 import re
@@ -9,11 +9,11 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
-_UNMARKED = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
+_ENCODINGS_WITHOUT_BOM = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 
 
 def decode_text(data: bytes, encoding: str | None = None) -> str:
-    """Decode UTF-8, UTF-16 or UTF-32 where the bytes are that, and otherwise Windows-1252."""
+    """Decode with `encoding`, or else detect UTF-8, UTF-16, UTF-32 or Windows-1252."""
     if encoding:
         return data.decode(encoding).removeprefix("\ufeff")
     from charset_normalizer import from_bytes
@@ -21,7 +21,9 @@ def decode_text(data: bytes, encoding: str | None = None) -> str:
     # With one character to judge by, the first encoding that fits all the bytes wins. Judged by
     # how natural it looks, a short list of classes in valid UTF-8 often loses to another.
     # UTF-16 with no mark fits nearly any bytes, so it is offered only for text with zeros in it.
-    sample, encodings = (512, _ENCODINGS + _UNMARKED) if b"\0" in data[:200] else (1, _ENCODINGS)
+    sample, encodings = (
+        (512, _ENCODINGS + _ENCODINGS_WITHOUT_BOM) if b"\0" in data[:200] else (1, _ENCODINGS)
+    )
     matches = from_bytes(
         data,
         steps=1,
@@ -56,7 +58,7 @@ def read_lines(file: File) -> list[str]:
 
 
 # An apostrophe, then a JSON string. Nobody types that, so other tables keep their meaning.
-_MARK = "'\""
+_ESCAPE_PREFIX = "'\""
 _NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
 
 
@@ -69,7 +71,9 @@ def escape(text: str) -> str:
 
     `=1+1` becomes `'"=1+1"`. Ordinary text and numbers stay as they are.
     """
-    is_formula = text.startswith(("=", "+", "-", "@", _MARK)) and not _NEGATIVE.fullmatch(text)
+    is_formula = text.startswith(("=", "+", "-", "@", _ESCAPE_PREFIX)) and not _NEGATIVE.fullmatch(
+        text
+    )
     is_tidy = text == text.strip() and unicodedata.is_normalized("NFC", text)
     if is_tidy and not is_formula and text.replace("\n", "").isprintable():
         return text
@@ -78,8 +82,8 @@ def escape(text: str) -> str:
 
 
 def unescape(cell: str) -> str:
-    """Return the text that `escape` made this cell from. Any other cell stays as it is."""
-    if not cell.startswith(_MARK):
+    """Undo `escape`. A cell that `escape` did not produce is returned unchanged."""
+    if not cell.startswith(_ESCAPE_PREFIX):
         return cell
     try:
         text = json.loads(cell[1:])

@@ -149,8 +149,10 @@ def test_a_faulty_yaml_is_refused_by_name(yaml):
 
 @pytest.mark.parametrize("given, train", [("", "images"), ("/data.yaml", "train.txt")])
 def test_a_remote_image_costs_one_request_to_list(given, train, monkeypatch, tmp_path):
-    root, call, calls = f"memory://{tmp_path.name}", remote._call, []
-    monkeypatch.setattr(remote, "_call", lambda *arguments: calls.append(1) or call(*arguments))
+    root, call, calls = f"memory://{tmp_path.name}", remote._with_retries, []
+    monkeypatch.setattr(
+        remote, "_with_retries", lambda *arguments: calls.append(1) or call(*arguments)
+    )
     requests = []
     for size in (10, 30):
         files = {f"images/{n}/a.jpg": JPEG for n in range(size)}

@@ -33,7 +33,7 @@ from tfrecipes.builtin.readers.common.listing import (
 )
 from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS, listed_by_table
 from tfrecipes.contracts.conversion import Listing
-from tfrecipes.imaging.formats import SUFFIXES, refuse_foreign
+from tfrecipes.imaging.formats import SUFFIXES, check_supported_formats
 from tfrecipes.model.classes import UNLABELLED, ClassMap
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.labels import number_classes
@@ -138,7 +138,7 @@ class _Inventory:
             )
             note(f"files that are not images were skipped: {some(kinds)}{advice}")
         if not self.counts:
-            refuse_foreign(source.files)
+            check_supported_formats(source.files)
             raise DataError(f"{source}: holds no images", "check the path")
         if mask := self._first_mask:
             note(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfrecipes.base.errors import ConfigError, Drop
-from tfrecipes.imaging.similarity import SIGNATURE, kept_for
+from tfrecipes.imaging.similarity import SIGNATURE, find_kept_copies
 from tfrecipes.model.images.duplicates import digest_of, is_blank, signature_of
 from tfrecipes.model.sample import Sample
 
@@ -62,6 +62,6 @@ class Dedupe:
 
 def _near_duplicates(identities: Sequence[bytes], splits: Sequence[str]) -> dict[int, int]:
     """Return `{position of a duplicate: position of the copy that is kept}`."""
-    kept = kept_for(np.frombuffer(b"".join(identities), SIGNATURE), splits)
+    kept = find_kept_copies(np.frombuffer(b"".join(identities), SIGNATURE), splits)
     dropped = np.flatnonzero(kept != np.arange(len(kept)))
     return dict(zip(dropped.tolist(), kept[dropped].tolist(), strict=True))

@@ -46,7 +46,7 @@ current_codec: ContextVar[RunningCodec | None] = ContextVar("codec", default=Non
 
 
 def decode(data: bytes, header: Header, reduce: int = 1, *, mask: bool = False) -> Pixels:
-    """Return the pixels as stored. A JPEG's may come back `reduce` times smaller."""
+    """Decode an image without applying EXIF orientation. A JPEG may be `reduce` times smaller."""
     codec = current_codec.get()
     if codec and header.format in added_formats.get().signatures:
         return _decode_added_format(codec, data, header)
@@ -59,19 +59,19 @@ def decode(data: bytes, header: Header, reduce: int = 1, *, mask: bool = False) 
     from tfrecipes.imaging import pillow, tiff
 
     if header.format == "heic":
-        return _check_size(pillow.decode_heic(data), header)
+        return _check_decoded_size(pillow.decode_heic(data), header)
     if header.quirk == tiff.SCIENTIFIC:
-        return _check_size(tiff.decode(data, header), header)
+        return _check_decoded_size(tiff.decode(data, header), header)
     if header.format == "jpeg":
         jpeg.check(data)
     pixels = pillow.decode(data, header, reduce, indices=mask)
     if codec and not mask and not codec.is_fallback:
         kind = f"{header.quirk} {header.format.upper()}".strip()
         note(f"Pillow decoded what the codec cannot: {kind}")
-    return pixels if reduce > 1 or mask else _check_size(pixels, header)
+    return pixels if reduce > 1 or mask else _check_decoded_size(pixels, header)
 
 
-def _check_size(pixels: Pixels, header: Header) -> Pixels:
+def _check_decoded_size(pixels: Pixels, header: Header) -> Pixels:
     """Return the pixels, or raise `DataError` if their size is not the one in the header."""
     if pixels.shape[:2] != (header.height, header.width):
         raise DataError(f"damaged {header.format.upper()}: it is not of the size that it states")

@@ -28,7 +28,7 @@ def digest_of(sample: Sample) -> bytes:
 def signature_of(sample: Sample) -> bytes:
     """Return the sample's signature for finding duplicates. A JPEG is decoded at reduced size."""
     image = sample.image
-    # One thumbnail cannot stand for a pair or a film.
+    # One thumbnail cannot represent several images or frames.
     is_single = not sample.others and image.header.frames == 1
     with collecting():  # notes on how the thumbnail was made say nothing of the output
         thumbnail = image.moved(Scale(THUMBNAIL, "bilinear")).pixels() if is_single else None

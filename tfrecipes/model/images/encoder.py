@@ -18,8 +18,7 @@ from tfrecipes.imaging.formats import (
     added_formats,
     format_of,
 )
-from tfrecipes.imaging.geometry import Scale, as_one_scale, resampler_name
-from tfrecipes.imaging.jpeg import vision_tables
+from tfrecipes.imaging.geometry import Scale, as_crop_and_scale, resampler_name
 from tfrecipes.model.images.decoding import RunningCodec
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample, moved
@@ -31,7 +30,7 @@ _FORMATS_BY_SETTING = {
     "jpeg_optimize": ("jpeg",),
     "png_level": ("png",),  # masks always get the same level
 }
-_ANY_VALUES = ("raw", "tiff")  # they hold any count of bands, of any number type
+_ANY_DTYPE_FORMATS = ("raw", "tiff")  # they also hold any number of bands
 _PROFILE_DROPPED = (
     "a colour profile that is not sRGB was dropped "
     "(transforms=[color] color.profile=srgb applies it first)"
@@ -40,7 +39,7 @@ _MASK_ENCODING = Encoding("png", png_level=6)
 
 
 class EncoderSettings(Protocol):
-    """The root settings that say how images are stored."""
+    """The root settings that control image encoding."""
 
     @property
     def format(self) -> str: ...
@@ -63,7 +62,7 @@ class EncoderSettings(Protocol):
 
 
 class Encoder:
-    """Prepares images for storage under one job's settings."""
+    """Encodes a job's images for its records, keeping the original bytes where possible."""
 
     def __init__(
         self,
@@ -80,8 +79,8 @@ class Encoder:
         Args:
             settings: The job's root settings.
             codec: The job's codec.
-            from_files: The images are new to records, so make them safe for TensorFlow to read.
-            new_keys: The records are made afresh, so `default_format` applies.
+            from_files: The input is image files, not records, so make sure TensorFlow reads them.
+            new_keys: The schema writes its own keys, not the input's, so `default_format` applies.
             rgb: The schema stores only RGB.
             default_format: The schema's format for `format=keep`.
         """
@@ -92,7 +91,7 @@ class Encoder:
         defaults = Encoding("")
         level = defaults.png_level if settings.png_level is None else settings.png_level
         quality = settings.quality or defaults.quality
-        tables = vision_tables(quality) if settings.jpeg_tables == "vision" else None
+        tables = jpeg.vision_tables(quality) if settings.jpeg_tables == "vision" else None
         self._encoding = Encoding(
             format="",
             quality=quality,
@@ -101,7 +100,7 @@ class Encoder:
             jpeg_optimize=settings.jpeg_optimize,
             jpeg_tables=tables,
         )
-        # Setting how a format is written asks for it to be written again.
+        # An explicit encoding setting, such as quality, forces re-encoding of its formats.
         self._reencoded_formats = {*LOSSY} if settings.quality is not None else set()
         if settings.png_level is not None:
             self._reencoded_formats.add("png")
@@ -109,7 +108,7 @@ class Encoder:
             self._reencoded_formats.add("jpeg")
 
     def capped(self, sample: Sample) -> Sample:
-        """Limit an enlargement to what TensorFlow can decode and the format can store."""
+        """Return the sample with any upscaling capped at TensorFlow's and the format's limits."""
         image = sample.image
         height, width = image.size
         if height <= image.header.height and width <= image.header.width:
@@ -117,7 +116,7 @@ class Encoder:
         if sorted(image.size) == sorted((image.header.height, image.header.width)):
             return sample  # only turned
         target = self._target_format(image)
-        pixels = (TENSORFLOW_MAX_BYTES - 1) // self._channels(image, target)
+        pixels = (TENSORFLOW_MAX_BYTES - 1) // self._target_channels(image, target)
         by_bytes = math.sqrt(min(pixels, Limits().pixels) / (height * width))
         side, longer = LARGEST_SIDE.get(target, 2**31), max(height, width)
         if by_bytes >= 1 and longer <= side:
@@ -143,7 +142,7 @@ class Encoder:
             )
         target, header = self._target_format(image), image.header
         if self._can_keep_bytes(image, target):
-            stored = self._checked(image)
+            stored = self._validate_original(image)
         else:
             if header.frames > 1 and not self._from_files:
                 raise DataError(f"an animation of {header.frames} frames would lose all but one")
@@ -159,28 +158,28 @@ class Encoder:
         target = self._target_format(image)
         image = self._without_unusable_bands(image, target)
         pixels = image.pixels()
-        if pixels.dtype != np.uint8 and not self._keeps_type(image, pixels, target):
+        if pixels.dtype != np.uint8 and not self._keeps_dtype(image, pixels, target):
             pixels = self._to_uint8(image, pixels)
-        channels = self._channels(image, target)
-        if channels > 4 and target not in _ANY_VALUES:
+        channels = self._target_channels(image, target)
+        if channels > 4 and target not in _ANY_DTYPE_FORMATS:
             raise DataError(f"{target.upper()} cannot hold {channels} channels", "use format=raw")
         return color.with_channels(pixels, channels, self._background)
 
     def _without_unusable_bands(self, image: Image, target: str) -> Image:
         """Drop extra bands where the target would take a fourth channel for alpha."""
-        return image if target in _ANY_VALUES and not self._rgb else image.without_bands()
+        return image if target in _ANY_DTYPE_FORMATS and not self._rgb else image.without_bands()
 
-    def _keeps_type(self, image: Image, pixels: Pixels, target: str) -> bool:
+    def _keeps_dtype(self, image: Image, pixels: Pixels, target: str) -> bool:
         """Return whether pixels that are not 8-bit keep their number type in the target."""
         if target == "raw" and image.format != "raw":
-            return _holds_measurements(image) and self._settings.value_range is None
-        return target in _ANY_VALUES or (target == "png" and pixels.dtype == np.uint16)
+            return _is_scientific_format(image) and self._settings.value_range is None
+        return target in _ANY_DTYPE_FORMATS or (target == "png" and pixels.dtype == np.uint16)
 
     def _to_uint8(self, image: Image, pixels: Pixels) -> Pixels:
         value_range = self._settings.value_range
         if pixels.dtype == np.uint16:
             note("16-bit values were scaled to 8 bits (format=png keeps them)")
-        elif _holds_measurements(image) and value_range is None:
+        elif _is_scientific_format(image) and value_range is None:
             raise DataError(
                 f"a {image.format.upper()} of {pixels.dtype} values, which have no fixed range",
                 "keep them with format=raw, or say which are black and white: value_range=[0,1]",
@@ -198,7 +197,7 @@ class Encoder:
         alpha = color.has_alpha(image.channels - image.header.extra_bands)
         return "png" if image.header.lossless or alpha else "jpeg"
 
-    def _channels(self, image: Image, target: str) -> int:
+    def _target_channels(self, image: Image, target: str) -> int:
         """Return the number of channels that the image has in the target format."""
         if self._rgb:
             return 3
@@ -210,14 +209,17 @@ class Encoder:
         return image.channels
 
     def _can_keep_bytes(self, image: Image, target: str) -> bool:
-        misread = self._from_files and target == "jpeg" and bool(image.header.quirk)
+        decoders_disagree = self._from_files and target == "jpeg" and bool(image.header.quirk)
         needs_flattening = self._rgb and color.has_alpha(image.channels)
         return target == image.format and not (
-            image.changed or target in self._reencoded_formats or misread or needs_flattening
+            image.changed
+            or target in self._reencoded_formats
+            or decoders_disagree
+            or needs_flattening
         )
 
-    def _checked(self, image: Image) -> Image:
-        """Return an image that keeps its bytes, after the check that the settings ask for."""
+    def _validate_original(self, image: Image) -> Image:
+        """Run the `check` setting on an image that is not re-encoded. An MPO keeps one image."""
         if image.format == "jpeg" and self._from_files:
             image = image._replace(source=jpeg.first_image(image.source))
         if self._settings.check == "decode":
@@ -245,7 +247,7 @@ class Encoder:
         if image.header.quirk == "CMYK" and self._settings.quality is None:
             encoding = encoding._replace(chroma="444")  # nobody asked for it to lose detail
         lossless = self._stays_lossless(image, target)
-        direct = not lossless and image.channels == self._channels(image, target)
+        direct = not lossless and image.channels == self._target_channels(image, target)
         if direct and (result := _transcode(self._codec, image, encoding)):
             return result
         pixels = self.pixels(image)
@@ -257,8 +259,8 @@ class Encoder:
         return kept and image.header.lossless and target == "webp"
 
 
-def _holds_measurements(image: Image) -> bool:
-    """Return whether the format allows values of any type, which need not stand for light."""
+def _is_scientific_format(image: Image) -> bool:
+    """Return whether the format may hold measurements of any dtype and range, as TIFF does."""
     return image.format == "tiff" or image.format in added_formats.get().signatures
 
 
@@ -275,19 +277,19 @@ def unused_settings(format: str) -> list[str]:
 
 
 def _transcode(codec: RunningCodec, image: Image, encoding: Encoding) -> Image | None:
-    """Go from bytes to bytes in one step, or return None unless the codec can do so here."""
+    """Crop, resize and re-encode in one codec call, or return None if the codec cannot."""
     header = image.header
     if not codec.transcode or not isinstance(image.source, bytes) or codec.unsupported(encoding):
         return None
     if header.quirk or image.to_srgb or image.channels != header.channels:
         return None
-    if (geometry := as_one_scale(image.steps, (header.height, header.width))) is None:
+    if (geometry := as_crop_and_scale(image.steps, (header.height, header.width))) is None:
         return None
     box, filter = geometry
     data = codec.transcode(image.source, header, image.size, filter, encoding, box)
     if data is None:
         return None
-    result = _codec_result(data, encoding)
+    result = _validate_codec_output(data, encoding)
     if (result.size, result.channels) != (image.size, image.channels):
         raise Error(f"the codec's transcode gave {result!r} for {image!r}")
     return result
@@ -300,7 +302,7 @@ def _encode_pixels(
     format, channels, unsupported = encoding.format, pixels.shape[2], codec.unsupported(encoding)
     ordinary = pixels.dtype == np.uint8 and channels in (1, 3, 4) and not (lossless or extra_bands)
     if ordinary and not unsupported:
-        return _codec_result(codec.encode(pixels, encoding), encoding)
+        return _validate_codec_output(codec.encode(pixels, encoding), encoding)
     from tfrecipes.imaging import pillow, tiff
 
     if format == "tiff" and (
@@ -315,7 +317,7 @@ def _encode_pixels(
     return Image.from_bytes(pillow.encode(pixels, encoding, lossless=lossless))
 
 
-def _codec_result(data: object, encoding: Encoding) -> Image:
+def _validate_codec_output(data: object, encoding: Encoding) -> Image:
     """Return a codec's output as an image, after checking that it has the requested format."""
     if not isinstance(data, bytes) or format_of(data) != encoding.format:
         raise Error(f"the codec did not return the bytes of a {encoding.format.upper()} image")
@@ -325,7 +327,7 @@ def _codec_result(data: object, encoding: Encoding) -> Image:
 def stored_mask(
     mask: Image, format: str, *, from_files: bool, new_keys: bool, check: bool
 ) -> Image:
-    """Return a mask as it is stored: without loss, in a form that TensorFlow reads as numbers.
+    """Encode a mask losslessly, in a form that TensorFlow decodes to its class numbers.
 
     `format` is that of the images. TensorFlow would turn a new mask's palette into luminance.
     """
@@ -347,11 +349,11 @@ def stored_mask(
     elif not fits_png and not from_files:
         data = tiff.encode(pixels, pixels.shape[2] - 1)
     else:
-        data = pillow.encode(pixels if fits_png else _as_class_numbers(pixels), _MASK_ENCODING)
+        data = pillow.encode(pixels if fits_png else _to_png_integers(pixels), _MASK_ENCODING)
     return Image.from_bytes(data, mask=True)
 
 
-def _as_class_numbers(pixels: Pixels) -> Pixels:
+def _to_png_integers(pixels: Pixels) -> Pixels:
     """Convert whole numbers to the smallest type that PNG holds, or raise `DataError`."""
     with np.errstate(invalid="ignore"):
         numbers = pixels.astype(np.uint16)
@@ -361,7 +363,7 @@ def _as_class_numbers(pixels: Pixels) -> Pixels:
 
 
 def growth_reason(before: Image, after: Image) -> str:
-    """Return why an image grew, for the closing summary, or "" if it did not."""
+    """Return why an image takes more bytes than before, or "" if it does not."""
     if after.source is before.source or _stored_size(after) <= _stored_size(before):
         return ""
     if after.size[0] * after.size[1] > before.size[0] * before.size[1]:

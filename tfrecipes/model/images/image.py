@@ -20,7 +20,7 @@ from tfrecipes.imaging.geometry import (
 from tfrecipes.imaging.probe import check_size, probe
 from tfrecipes.model.images.decoding import decode
 
-# The running job's background.
+# The colour on which the running job blends transparent pixels.
 background: ContextVar[color.Colour] = ContextVar("background", default=color.WHITE)
 
 
@@ -134,7 +134,7 @@ class Image(NamedTuple):
         return new._replace(header=header)
 
     def with_channels(self, channels: int) -> "Image":
-        """Return the image with other channels. Removed alpha is blended on the job's background.
+        """Convert to this number of channels. Removed alpha is blended on the job's background.
 
         Args:
             channels: 1 for grey, 2 for grey and alpha, 3 for RGB, or 4 for RGBA.
@@ -220,11 +220,11 @@ class Image(NamedTuple):
         Raises:
             DataError: The image is damaged.
         """
-        pixels, steps = self._scaled_source()
+        pixels, steps = self._decode_and_scale()
         if self.to_srgb:
             pixels = color.to_srgb(pixels, self.header.profile)
         for step in steps:
-            pixels = step.move_pixels(pixels, self._weights_by_alpha(pixels))
+            pixels = step.move_pixels(pixels, self._has_alpha(pixels))
         return np.ascontiguousarray(color.with_channels(pixels, self.channels, background.get()))
 
     def check(self) -> None:
@@ -239,7 +239,7 @@ class Image(NamedTuple):
             else:
                 decode(self.source, self.header, mask=self.is_mask)
 
-    def _scaled_source(self) -> tuple[Pixels, tuple[Step, ...]]:
+    def _decode_and_scale(self) -> tuple[Pixels, tuple[Step, ...]]:
         """Return the pixels after any leading scale, and the remaining steps.
 
         A leading scale lets a JPEG be decoded at a reduced size.
@@ -255,10 +255,10 @@ class Image(NamedTuple):
         if first is None:
             return pixels, self.steps
         if pixels.shape[0] == header.height:  # a codec may ignore `reduce`
-            return first.move_pixels(pixels, self._weights_by_alpha(pixels)), self.steps[1:]
+            return first.move_pixels(pixels, self._has_alpha(pixels)), self.steps[1:]
         return resample_reduced(pixels, full, reduce, first.size, first.filter), self.steps[1:]
 
-    def _weights_by_alpha(self, pixels: Pixels) -> bool:
+    def _has_alpha(self, pixels: Pixels) -> bool:
         """Return whether the last channel is alpha. In raw pixels it may be depth or infrared."""
         plain = self.format == "raw" or self.is_mask or self.header.extra_bands
         return color.has_alpha(pixels.shape[2]) and not plain

@@ -128,7 +128,7 @@ def _write_feature(message: Any, feature: Feature) -> None:
 
 
 class Record:
-    """What a container stores for one sample, as features or as a serialised Example.
+    """One sample's stored data, available both as features and as a serialised Example.
 
     Each form is made from the other when it is first needed. So a record that nothing changes
     keeps its bytes, even if they are no Example at all.

@@ -1,4 +1,4 @@
-"""Says what a feature's key suggests, going by its words.
+"""Guesses the role of a feature from the words in its key.
 
 A key only says where to look: inference then tests the values. The exceptions are the standard
 keys, which the Object Detection API, Inception's script and TFDS define.
@@ -8,36 +8,36 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from tfrecipes.base.file_names import MASK_KEY_WORDS, POSSIBLE_MASK_KEY_WORDS
+from tfrecipes.base.file_names import MASK_KEY_WORDS, POSSIBLE_MASK_KEY_WORDS, word_set
 from tfrecipes.model.boxes import CORNERS
 
 Keys = tuple[str, ...]
 
 
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-# These two do not tell one image from another.
-_GENERIC = _set("image images img num n key")
-_PAYLOAD = _set("encoded raw bytes data string buffer jpeg jpg png")
-_IMAGE = _set("image images img imgs pixels frame frames rgb photo picture encoded raw")
-_TARGET = _set("target targets y truth groundtruth output outputs")
-_BOX = _set("bbox bboxes box boxes bndbox")
-_COORDINATES = _BOX | _set("keypoint keypoints landmark landmarks points xmin x1 coords polygon")
-_PER_OBJECT = _set("label labels class classes category area crowd iscrowd difficult truncated")
-_COLUMN = _PER_OBJECT | _set("categories areas score scores occluded pose poses")
-_ABSENT = _set("neg negative exhaustive")  # as in LVIS's lists of categories for the whole image
-_NOT_PIXELS = _set("name filename path id url text caption label shape size")
+# Words in these two sets do not distinguish a record's images from each other.
+_GENERIC = word_set("image images img num n key")
+_ENCODING_WORDS = word_set("encoded raw bytes data string buffer jpeg jpg png")
+_IMAGE = word_set("image images img imgs pixels frame frames rgb photo picture encoded raw")
+_TARGET = word_set("target targets y truth groundtruth output outputs")
+_BOX = word_set("bbox bboxes box boxes bndbox")
+_COORDINATES = _BOX | word_set(
+    "keypoint keypoints landmark landmarks points xmin x1 coords polygon"
+)
+_PER_OBJECT = word_set("label labels class classes category area crowd iscrowd difficult truncated")
+_COLUMN = _PER_OBJECT | word_set("categories areas score scores occluded pose poses")
+_IMAGE_LEVEL = word_set(
+    "neg negative exhaustive"
+)  # as in LVIS's lists of categories for the whole image
+_NOT_PIXELS = word_set("name filename path id url text caption label shape size")
 _METADATA_WORDS = {
-    "height": _set("height rows h"),
-    "width": _set("width cols columns w"),
-    "channels": _set("channels channel depth bands"),
-    "format": _set("format"),
-    "colorspace": _set("colorspace"),
-    "shape": _set("shape"),
-    "pixels": _set("pixels"),
-    "hash": _set("sha256 sha1 md5 hash"),
+    "height": word_set("height rows h"),
+    "width": word_set("width cols columns w"),
+    "channels": word_set("channels channel depth bands"),
+    "format": word_set("format"),
+    "colorspace": word_set("colorspace"),
+    "shape": word_set("shape"),
+    "pixels": word_set("pixels"),
+    "hash": word_set("sha256 sha1 md5 hash"),
 }
 _DESCRIPTIVE = _NOT_PIXELS.union(
     *(words for role, words in _METADATA_WORDS.items() if role != "pixels")
@@ -51,13 +51,13 @@ _SCALAR_KEYS = {
 
 
 # Standard keys whose values do not depend on the geometry. The first follow an object prefix.
-_OBJECT_INVARIANTS = _set(
+_OBJECT_INVARIANTS = word_set(
     "class/label class/text bbox/label label text id is_crowd difficult truncated occluded view "
     "group_of depiction weight is_difficult is_truncated pose "
     "keypoint/num keypoint/visibility keypoint/text "
     "densepose/num densepose/part_index densepose/u densepose/v"
 )
-_INVARIANTS = _set(
+_INVARIANTS = word_set(
     "image/source_id image/id image/class/label image/class/text image/class/synset "
     "image/class/confidence image/neg_category_ids image/not_exhaustive_category_ids "
     "source_id synset coarse_label"
@@ -80,7 +80,7 @@ def words(key: str) -> frozenset[str]:
 @lru_cache(4096)
 def subject_words(key: str) -> frozenset[str]:
     """Return the words that tell one image from another: `left`, for `image/left/encoded`."""
-    return words(key) - _GENERIC - _PAYLOAD
+    return words(key) - _GENERIC - _ENCODING_WORDS
 
 
 def closest_key(key: str, candidates: Iterable[str]) -> str:
@@ -89,7 +89,10 @@ def closest_key(key: str, candidates: Iterable[str]) -> str:
 
 
 def _head_noun(key: str) -> str:
-    nouns = [word for word in _split_words(key) if not word.isdigit() and word not in _PAYLOAD]
+    """Return a key's last word, ignoring numbers and words such as `encoded`."""
+    nouns = [
+        word for word in _split_words(key) if not word.isdigit() and word not in _ENCODING_WORDS
+    ]
     return nouns[-1] if nouns else "image"
 
 
@@ -105,7 +108,7 @@ def means_mask(key: str) -> bool:
 
 @lru_cache(4096)
 def is_standard_image(key: str) -> bool:
-    """Return whether a key is like `image/encoded`, under which nothing but an image is valid."""
+    """Return whether a key is like `image/encoded`, whose value must be an image."""
     return key.endswith("encoded") and "image" in words(key)
 
 
@@ -124,9 +127,12 @@ def is_standard_invariant(key: str) -> bool:
 
 @lru_cache(4096)
 def suggests_pixels(key: str) -> bool:
-    """Return whether a key's last part mentions an image. That of `image/class/synset` does not."""
+    """Return whether a key's last part mentions an image, unlike that of `image/class/synset`."""
     last = words(key.rpartition("/")[2])
-    return bool(last & (_IMAGE | _PAYLOAD if "/" in key else _IMAGE)) and not last & _DESCRIPTIVE
+    return (
+        bool(last & (_IMAGE | _ENCODING_WORDS if "/" in key else _IMAGE))
+        and not last & _DESCRIPTIVE
+    )
 
 
 def suggests_mask(key: str) -> bool:
@@ -146,13 +152,13 @@ def suggests_target(key: str) -> bool:
 
 def suggests_coordinates(key: str) -> bool:
     """Return whether a key mentions boxes or points. Of four corners, only xmin does."""
-    others = _PER_OBJECT | {*CORNERS[1:], *_set("y num count visibility score scores id")}
+    others = _PER_OBJECT | {*CORNERS[1:], *word_set("y num count visibility score scores id")}
     return bool(words(key) & _COORDINATES and not words(key) & others)
 
 
 def suggests_column(key: str) -> bool:
     """Return whether a key mentions something that each box usually has, such as a label."""
-    return bool(words(key) & _COLUMN) and not words(key) & _ABSENT
+    return bool(words(key) & _COLUMN) and not words(key) & _IMAGE_LEVEL
 
 
 @lru_cache(4096)
@@ -162,7 +168,7 @@ def is_per_object(key: str) -> bool:
 
 
 def metadata_keys_for(image: str, keys: Keys, *, shared: bool = True) -> dict[str, str]:
-    """Return the keys that may describe the image under the key `image`, by role.
+    """Return `{role: key}` for the height, format and other metadata of the feature `image`.
 
     `left/height` belongs to `left/image`. With `shared`, so does a bare `height`, failing that.
     """
@@ -180,7 +186,7 @@ def metadata_keys_for(image: str, keys: Keys, *, shared: bool = True) -> dict[st
 
 @lru_cache(256)
 def _possible_metadata(keys: Keys) -> list[tuple[str, str]]:
-    """Return each key with each metadata role that it has a word for."""
+    """Return a (key, role) pair for each metadata role, such as height, that a key mentions."""
     return [
         (key, role)
         for key in sorted(keys)
@@ -192,13 +198,13 @@ def _possible_metadata(keys: Keys) -> list[tuple[str, str]]:
 @lru_cache(1024)
 def keys_for_role(keys: Keys, role: str) -> list[str]:
     """Return the keys that may hold the `label`, its `text` or the `filename`, best first."""
-    usual = map(_set, _SCALAR_KEYS[role].split(","))
+    usual = map(word_set, _SCALAR_KEYS[role].split(","))
     return [key for name in usual for key in sorted(keys) if words(key) - _GENERIC == name]
 
 
 @lru_cache(256)
 def corner_keys(keys: Keys) -> list[Keys]:
-    """Return each four keys that differ only in xmin, ymin, xmax and ymax, the main set first."""
+    """Return the (xmin, ymin, xmax, ymax) keys of each set of boxes, the main set first."""
     sets: dict[frozenset[str], dict[str, str]] = {}
     for key in sorted(keys, key=lambda key: ("object" not in words(key), len(key), key)):
         for corner in CORNERS:

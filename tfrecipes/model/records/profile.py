@@ -1,4 +1,4 @@
-"""Summarises each feature over a dataset's records, well enough to write code that parses them."""
+"""Summarises the type, length and image shape of each feature over a dataset's records."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -41,7 +41,7 @@ class Column:
         self.shape = [side if side == other_side else -1 for side, other_side in pairs]
 
     def fixed_length(self, records: int) -> int | None:
-        """Return its number of values if all of `records` have the same, and otherwise None."""
+        """Return the feature's length if it is the same in all `records` records, or else None."""
         return self.most if self.records == records and self.fewest == self.most > 0 else None
 
 
@@ -55,7 +55,7 @@ def merge(profile: Profile, other: Profile) -> None:
 
 
 class Profiler:
-    """Builds a `Profile`. It only counts for each record, and does the sums once."""
+    """Builds a `Profile` by counting the distinct signatures and image forms of records."""
 
     def __init__(self) -> None:
         self._signatures: Counter[Signature] = Counter()
@@ -90,12 +90,12 @@ def signature_of(features: Features) -> Signature:
 
 
 def is_image(data: bytes) -> bool:
-    """Return whether `data` starts as an image file does."""
+    """Return whether `data` starts with the signature of a known image format."""
     return format_of(data) is not None
 
 
-def forms_of(sample: Sample, features: Features) -> list[tuple[str, Form]]:
-    """Return the key and form of each of a sample's images in the features that it became."""
+def sample_image_forms(sample: Sample, features: Features) -> list[tuple[str, Form]]:
+    """Return the feature key and `Form` of each image of a sample, given its written features."""
     stored = [(image.data, header_form(image.header)) for image in images_of(sample)]
     forms = [
         (key, form)
@@ -113,8 +113,8 @@ def forms_of(sample: Sample, features: Features) -> list[tuple[str, Form]]:
     return forms
 
 
-def forms_in(features: Features) -> list[tuple[str, Form]]:
-    """Return the key and form of each encoded image in a record that no schema has read."""
+def probe_image_forms(features: Features) -> list[tuple[str, Form]]:
+    """Return the key and `Form` of each feature that holds an encoded image, from its header."""
     forms = []
     for key, feature in features.items():
         if type(feature) is Bytes and feature and is_image(feature[0]):

@@ -9,12 +9,10 @@ from typing import NamedTuple
 
 IMAGE, OTHER_IMAGE, MASK = "image", "other image", "mask"
 LABEL, TEXT, FILENAME = "label", "text", "filename"
-# Each is true of an image, and is updated when the image changes.
-METADATA = ("height", "width", "channels", "shape", "pixels", "format", "colorspace", "hash")
 BOX, POINT, OBJECT_POINT = "box", "point", "object point"
 OBJECT_LABEL, OBJECT_TEXT = "object label", "object text"
 OBJECT_AREA, OBJECT_MASK, OBJECT_COLUMN = "object area", "object mask", "object column"
-# Both go into the new record unchanged. What is kept is known not to depend on the geometry.
+# Both go into the new record unchanged. Only KEPT is known not to depend on the geometry.
 CARRIED, KEPT = "carried", "kept"
 
 

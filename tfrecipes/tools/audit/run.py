@@ -17,7 +17,7 @@ from tfrecipes.imaging import pillow
 from tfrecipes.imaging.color import viewable
 from tfrecipes.imaging.formats import Encoding
 from tfrecipes.imaging.geometry import Scale
-from tfrecipes.imaging.similarity import SIGNATURE, Signatures, kept_for
+from tfrecipes.imaging.similarity import SIGNATURE, Signatures, find_kept_copies
 from tfrecipes.model.classes import Class, class_of, classes_of
 from tfrecipes.model.images.duplicates import is_blank, signature_of
 from tfrecipes.model.sample import Sample
@@ -183,7 +183,7 @@ def _compare_samples(table: _SampleTable, source: str) -> Audit:
 
 
 def _duplicate_groups(table: _SampleTable) -> list[Group]:
-    kept = kept_for(table.signatures, [category.split for category in table.categories])
+    kept = find_kept_copies(table.signatures, [category.split for category in table.categories])
     copies: dict[int, list[int]] = defaultdict(list)
     for position in np.flatnonzero(kept != np.arange(len(kept))).tolist():
         copies[int(kept[position])].append(position)
