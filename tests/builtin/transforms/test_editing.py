@@ -151,6 +151,16 @@ def test_classes_that_are_only_text_can_be_edited():
     assert not names
 
 
+def test_text_classes_are_renamed_in_every_set_of_boxes_and_every_image():
+    objects = Objects(np.zeros((2, 4)), {"text": ["fox", "cat"]})
+    right = Sample(IMAGE, text="fox", objects=objects)
+    pair = Sample(IMAGE, objects=objects, more_objects={"parts": objects}, others={"right": right})
+    (pair,), _ = edited(Relabel({"fox": "dog"}), [pair], {})
+    assert pair.others["right"].text == "dog"
+    for renamed in (pair.objects, pair.more_objects["parts"], pair.others["right"].objects):
+        assert renamed.columns["text"] == [b"dog", b"cat"]
+
+
 def test_what_cannot_follow_is_refused_or_reported():
     masks = {"mask": Image.from_array(np.ones((8, 8), np.uint8), mask=True)}
     segmented = [Sample(IMAGE, masks=masks)]

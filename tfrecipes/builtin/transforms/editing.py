@@ -32,7 +32,7 @@ _CLASS_WORDS = {"class", "classes", "label", "labels", "category", "categories",
 
 @dataclass(frozen=True)
 class _ClassEditor:
-    """Learns from one sample of the input what its class names cannot show."""
+    """The base of `Select` and `Relabel`. It detects boxes and unnumbered classes in a sample."""
 
     has_boxes: bool = field(init=False, default=False)
     text_only: bool = field(init=False, default=False)  # classes have names, but no numbers
@@ -40,11 +40,11 @@ class _ClassEditor:
     whole_record: ClassVar = True
 
     def with_sample(self, sample: Sample) -> Self:
-        informed = copy(self)
+        editor = copy(self)
         classes = filter(None, (class_of(sample), *classes_of(sample.objects)))
-        object.__setattr__(informed, "has_boxes", sample.objects is not None)
-        object.__setattr__(informed, "text_only", any(c.number is None for c in classes))
-        return informed
+        object.__setattr__(editor, "has_boxes", sample.objects is not None)
+        object.__setattr__(editor, "text_only", any(c.number is None for c in classes))
+        return editor
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,9 @@ class Select(_ClassEditor):
         if self.text_only:
             return _Selection(listed, frozenset(map(str, self.classes)), self.keep_empty), labels
         classes = ClassMap(labels)
-        numbers = {n for word in self.classes for n in _require("select.classes", word, classes)}
+        numbers = {
+            n for word in self.classes for n in _class_numbers("select.classes", word, classes)
+        }
         kept = {number: name for number, name in labels.items() if number in numbers}
         wanted = frozenset[int | str]([*kept, *kept.values()])
         return _Selection(listed, wanted, self.keep_empty), kept
@@ -156,7 +158,9 @@ class Relabel(_ClassEditor):
             texts = {str(old): str(new) for old, new in self.classes.items()}
             return _Renaming(corrections, texts), labels
         before = ClassMap(labels)
-        corrected = {word: _find_or_add(word, before) for word in sorted({*corrections.values()})}
+        corrected = {
+            word: _find_or_add_class(word, before) for word in sorted({*corrections.values()})
+        }
         after, moved = before.reassign(self._targets(before))
         numbers = {old: moved.get(old, old) for old in before}
         if self.renumber:
@@ -178,7 +182,7 @@ class Relabel(_ClassEditor):
         """Return the name or number that `relabel.classes` gives each class it mentions."""
         targets: dict[int, int | str] = {}
         for source, word in self.classes.items():
-            for number in _require("relabel.classes", source, classes):
+            for number in _class_numbers("relabel.classes", source, classes):
                 target = _parse_target(str(word), classes)
                 if targets.setdefault(number, target) != target:
                     raise ConfigError(f"relabel.classes names the class {source} twice")
@@ -192,7 +196,7 @@ class _Relabelling:
     fixes: Mapping[str, int]  # the corrected class, in the old numbering, by sample name
     numbers: Mapping[int, int]  # old to new, where they differ
     names: Mapping[int, str]  # of all classes, by new number
-    renamed: Mapping[int, str]  # the names that are new to some samples of their class
+    renamed: Mapping[int, str]  # by new number: the names that change for some samples
 
     whole_record: ClassVar = True
 
@@ -223,18 +227,29 @@ class _Renaming:
     whole_record: ClassVar = True
 
     def __call__(self, sample: Sample, rng: object) -> Sample:
-        objects, text = sample.objects, _correction_for(sample, self.fixes) or sample.text
+        text = _correction_for(sample, self.fixes) or sample.text
+        return self._rename(sample.replace(text=text))
+
+    def _rename(self, sample: Sample) -> Sample:
+        return sample.replace(
+            text=sample.text and self.texts.get(sample.text, sample.text),
+            objects=None if sample.objects is None else self._rename_objects(sample.objects),
+            more_objects={k: self._rename_objects(more) for k, more in sample.more_objects.items()},
+            others={key: self._rename(other) for key, other in sample.others.items()},
+        )
+
+    def _rename_objects(self, objects: Objects) -> Objects:
         names = [str(object_class or "") for object_class in classes_of(objects)]
-        if objects and any(names):
-            column = Bytes(to_bytes(self.texts.get(name, name)) for name in names)
-            objects = replace(objects, columns={**objects.columns, "text": column})
-        return sample.replace(text=text and self.texts.get(text, text), objects=objects)
+        if self.texts.keys().isdisjoint(names):
+            return objects
+        column = Bytes(to_bytes(self.texts.get(name, name)) for name in names)
+        return replace(objects, columns={**objects.columns, "text": column})
 
     def review_names(self, names: Iterable[str]) -> Iterable[str]:
         return match_warnings({"relabel.table": self.fixes}, names)
 
 
-def _require(setting: str, word: str | int, classes: ClassMap) -> list[int]:
+def _class_numbers(setting: str, word: str | int, classes: ClassMap) -> list[int]:
     """Return the numbers of the classes that a setting names. Raises `ConfigError` for none."""
     if numbers := classes.find(word):
         return numbers
@@ -248,7 +263,7 @@ def _require(setting: str, word: str | int, classes: ClassMap) -> list[int]:
 
 
 def _parse_target(word: str, classes: ClassMap) -> int | str:
-    """Return `word` as a class number if it is one, and is not the name of a class."""
+    """Return `word` as a class name or number. An existing class's name takes precedence."""
     numbers = classes.find(word)
     if len(numbers) > 1:
         raise ConfigError(f"several classes are called {word}", f"choose from {some(numbers)}")
@@ -259,7 +274,7 @@ def _parse_target(word: str, classes: ClassMap) -> int | str:
     return int(word) if word.isdecimal() else word
 
 
-def _find_or_add(word: str, classes: ClassMap) -> int:
+def _find_or_add_class(word: str, classes: ClassMap) -> int:
     """Return the number of a class that `relabel.table` names, adding it to `classes` if new."""
     target = _parse_target(word, classes)
     if numbers := [n for n, name in classes.items() if target in (n, name)]:
@@ -287,7 +302,7 @@ def _all_classes(sample: Sample) -> list[Class | None]:
 
 
 def _check_masks(setting: str, sample: Sample) -> None:
-    """Refuse to change classes that only a mask holds, and warn of any other mask."""
+    """Raise if a sample's only classes are in a mask. Otherwise warn that masks are unchanged."""
     if sample.masks and class_of(sample) is None and sample.objects is None:
         raise ConfigError(
             f"{setting} cannot change the classes in the mask {next(iter(sample.masks))}",
