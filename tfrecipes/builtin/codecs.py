@@ -53,7 +53,7 @@ class OpenCV:
         return opencv.decode(data, header, reduce)
 
     def encode(self, pixels: Pixels, encoding: Encoding) -> bytes:
-        """Encode RGB pixels. Pillow does so where OpenCV lacks an option.
+        """Encode RGB pixels. Falls back to Pillow for options that OpenCV lacks.
 
         Raises:
             DataError: OpenCV cannot encode the image.

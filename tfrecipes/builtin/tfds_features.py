@@ -64,7 +64,7 @@ class Leaf(NamedTuple):
 
     @property
     def depth(self) -> int:
-        """The number of sequences that its values are in. A video counts as one."""
+        """The number of sequences that enclose its values. A video counts as one."""
         return len(self.lengths) + (1 if self.kind == "video" else 0)
 
     @property
@@ -74,7 +74,7 @@ class Leaf(NamedTuple):
 
     @property
     def is_mask(self) -> bool:
-        """Whether an image's values are classes or measurements, and not light."""
+        """Whether the image is a class mask or a depth map, as opposed to a photograph."""
         body = self.body
         return body.get("dtype") == "float32" or bool(body.get("useColormap")) or "label" in body
 
@@ -99,7 +99,7 @@ def is_feature(root: Node) -> bool:
 
 
 def upgrade(root: Node) -> Node:
-    """Return a tree in today's form. Older versions gave each feature a `type` and `content`."""
+    """Convert a tree from TFDS's old `type` and `content` format to the current one."""
     if "type" not in root:
         return root
     content = root["content"]

@@ -26,7 +26,7 @@ _LABELS_SUFFIX = ".labels.txt"
 
 
 def tfds_files(dataset: FinishedDataset, file_format: str, overhead: int) -> dict[str, str]:
-    """Describe a finished dataset to TensorFlow Datasets.
+    """Return the metadata files that describe a finished dataset to TensorFlow Datasets.
 
     Args:
         dataset: What a container's `describe` is given.
@@ -48,9 +48,9 @@ def tfds_files(dataset: FinishedDataset, file_format: str, overhead: int) -> dic
     input_lists = {n: text for n, text in dataset.sidecars.items() if n.endswith(_LABELS_SUFFIX)}
     classes = class_names({n: " ".join(text.split()) for n, text in dataset.labels.items()})
     label_keys: list[str] = []
-    if _has_same_keys(features, profile):
+    if _has_all_input_keys(features, profile):
         _update_images(features, profile, dataset.configs)
-        if classes and not input_lists:  # those are not carried on once the classes change
+        if classes and not input_lists:  # the input's lists are dropped when the classes change
             label_keys = _update_class_counts(features, dataset.layout, len(classes))
     else:
         features, label_keys = _derive_features(dataset, len(classes))
@@ -127,11 +127,11 @@ def _derive_features(dataset: FinishedDataset, class_count: int) -> tuple[Node, 
         else:
             dimensions = () if length == 1 else (length or -1,)
             leaf = node("tensor", shape=shape(*dimensions), dtype=dtype, encoding="none")
-        _insert(root, key, leaf)
+        _insert_leaf(root, key, leaf)
     return root, label_keys
 
 
-def _insert(root: Node, key: str, leaf: Node) -> None:
+def _insert_leaf(root: Node, key: str, leaf: Node) -> None:
     """Put `leaf` into the tree at the path `key`, unless another feature is in the way."""
     *groups, name = key.split("/")
     members = root["featuresDict"]["features"]
@@ -168,8 +168,8 @@ def _decoded_channels(stored: int) -> int:
     return 4 if stored == 2 else stored
 
 
-def _has_same_keys(root: Node, profile: Profile) -> bool:
-    """Return whether the input's tree has leaves, and the records still have all of them."""
+def _has_all_input_keys(root: Node, profile: Profile) -> bool:
+    """Return whether the input's feature tree is non-empty, and the output has all of its keys."""
     leaves = list(tfds.leaves(root)) if root.keys() & {"featuresDict", "sequence"} else []
     groups = {key[:end] for key in profile for end, letter in enumerate(key) if letter == "/"}
     return bool(leaves) and all(leaf.key in profile or leaf.key in groups for leaf in leaves)
@@ -201,12 +201,15 @@ def _update_images(root: Node, profile: Profile, configs: Sequence[Mapping[str, 
 
 
 def _update_image(leaf: Leaf, column: Column, is_reformatted: bool, is_recoloured: bool) -> None:
+    """Set an image or video leaf's shape and format to those of the written images."""
     height, width, stored_channels = column.shape
     *frames, _, _, channels = leaf.dimensions or (-1,) * (4 if leaf.kind == "video" else 3)
     if not leaf.is_mask:
         new = _image_node(column)
         if is_reformatted and "image" not in new:
-            _replace(leaf, node("sequence", feature=new, length=str(frames[0])) if frames else new)
+            _replace_node(
+                leaf, node("sequence", feature=new, length=str(frames[0])) if frames else new
+            )
             return
         # TFDS decodes a grey file to as many channels as its shape says.
         if stored_channels > channels or (is_recoloured and stored_channels > 0):
@@ -218,10 +221,11 @@ def _update_image(leaf: Leaf, column: Column, is_reformatted: bool, is_recoloure
 
 
 def _update_tensor(leaf: Leaf, column: Column, is_reformatted: bool) -> None:
+    """Set a tensor leaf's shape to that of the written pixels, or make it an image if encoded."""
     sides, (height, width, channels) = leaf.dimensions, column.shape
     if not set(column.formats) <= {"raw"} or len(sides) not in (1, 2, 3):
         if column.formats and (is_reformatted or sides):
-            _replace(leaf, _image_node(column))
+            _replace_node(leaf, _image_node(column))
         return
     new: tuple[int, ...] = (height, width, channels)
     if len(sides) == 1:
@@ -235,12 +239,13 @@ def _update_tensor(leaf: Leaf, column: Column, is_reformatted: bool) -> None:
 
 
 def _starts_with_channels(sides: tuple[int, ...], channels: int) -> bool:
+    """Return whether a tensor's shape is channels-first, given its number of channels."""
     if (sides[0] == channels) != (sides[2] == channels):
         return sides[0] == channels
     return 0 < sides[0] <= 4 < sides[2]
 
 
-def _replace(leaf: Leaf, new: Node) -> None:
+def _replace_node(leaf: Leaf, new: Node) -> None:
     """Replace a leaf's node within its tree, keeping only its description."""
     description = {key: value for key, value in leaf.node.items() if key == "description"}
     leaf.node.clear()

@@ -4,7 +4,7 @@ import logging
 
 from tfrecipes.base.errors import ConfigError, DataError, Error, describe
 from tfrecipes.base.text import printable, redact, some
-from tfrecipes.builtin.containers.tfrecord.files import sniff
+from tfrecipes.builtin.containers.tfrecord.files import detect_compression
 from tfrecipes.config.containers import fitting_containers, stated_container
 from tfrecipes.config.registry import Registration, entries, lookup
 from tfrecipes.contracts.conversion import ReaderMembers
@@ -49,7 +49,7 @@ def _unknown_input_error(source: Input) -> DataError:
     """Return the error for an input that no reader claims. A single file is looked into."""
     if len(source.files) == 1:
         try:
-            sniff(source.files[0])
+            detect_compression(source.files[0])
         except DataError as error:
             path = paths.shown(source.files[0].path)
             return DataError(f"{path}: no reader knows it; {error.message}", error.hint)

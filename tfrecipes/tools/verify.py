@@ -150,7 +150,7 @@ def _layout_faults(origin: RecordOrigin) -> Iterator[str]:
             if key in objects.keys.possible_columns and len(features[key] or ()) != boxes:
                 yield f"{key} has {len(features[key] or ())} values for {boxes} boxes"
     is_unread = all(key in features and key not in layout.evidence for key in STANDARD_BOXES.keys)
-    if is_unread and (error := STANDARD_BOXES.error_in(features)):
+    if is_unread and (error := STANDARD_BOXES.validation_error(features)):
         yield error.message
     for field, (images, _), size_keys in origin.fields:
         for index, image in enumerate(images):

@@ -18,7 +18,7 @@ from tfrecipes.storage.file import File
 from tfrecipes.storage.store import store_for
 from tfrecipes.storage.text import read_text
 
-_MOST_CLASSES = 100_000  # beyond this, the numbers are ids with gaps rather than classes
+_MAX_CLASSES = 100_000  # beyond this, the numbers are ids with gaps rather than classes
 
 
 def record_of(sample: Sample) -> Record:
@@ -27,8 +27,8 @@ def record_of(sample: Sample) -> Record:
 
 
 def class_names(labels: Mapping[int, str]) -> list[str]:
-    """Return a distinct name for each number from 0, or [] if the numbers cannot be positions."""
-    if not labels or min(labels) < 0 or max(labels) >= _MOST_CLASSES:
+    """Return a list of unique names indexed by class number, or [] for negative or huge numbers."""
+    if not labels or min(labels) < 0 or max(labels) >= _MAX_CLASSES:
         return []
     names: dict[str, None] = {}
     for number in range(max(labels) + 1):
@@ -54,7 +54,7 @@ def read_sidecars(shards: Sequence[ShardFile]) -> Sidecars:
         if name.endswith(("labels.txt", "label_map.pbtxt"))
     }
     labels = _parse_labels(texts)
-    texts.pop(label_files.TEXT_FILE, None)  # written afresh from `labels`
+    texts.pop(label_files.TEXT_FILE, None)  # regenerated from `labels`
     described = {name: read_json(folder, name) for name in (tfds.INFO, tfds.FEATURES)}
     if "name" in described[tfds.INFO]:
         texts |= {name: json.dumps(content) for name, content in described.items() if content}
@@ -65,8 +65,8 @@ def read_sidecars(shards: Sequence[ShardFile]) -> Sidecars:
 
 def _parse_labels(texts: dict[str, str]) -> dict[int, str]:
     """Return the class names in the most authoritative of the files that can be parsed."""
-    of_tfds = {name.removesuffix(".labels.txt"): name for name in texts if ".labels." in name}
-    preferred = [of_tfds[key] for key in keys.keys_for_role(tuple(of_tfds), "label")]
+    tfds_lists = {name.removesuffix(".labels.txt"): name for name in texts if ".labels." in name}
+    preferred = [tfds_lists[key] for key in keys.keys_for_role(tuple(tfds_lists), "label")]
     for name in (label_files.TEXT_FILE, *preferred, *texts):
         if name in texts:
             try:

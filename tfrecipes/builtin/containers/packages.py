@@ -1,4 +1,4 @@
-"""The containers that come in packages of their own, so that a user without one learns of it."""
+"""Install hints and file signatures for the containers that ship as separate packages."""
 
 import re
 
@@ -11,7 +11,7 @@ PACKAGES = {
 }
 SIGNATURES = {
     "arrayrecord": rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f",  # Riegeli's signature
-    "webdataset": rb"(?s).{257}ustar",
+    "webdataset": rb"(?s).{257}ustar",  # any tar archive
     "parquet": rb"PAR1",
 }
 
@@ -21,7 +21,7 @@ def install_hint(container: str) -> str:
     return f"pip install ./plugins/{PACKAGES[container]}"
 
 
-def container_holding(file: File) -> str | None:
-    """Return the container that a file's first bytes suggest. Any tar counts as a WebDataset."""
+def guess_container(file: File) -> str | None:
+    """Return the name of the container whose signature starts a file, or None."""
     head = file.read(0, 512)
     return next((name for name, signature in SIGNATURES.items() if re.match(signature, head)), None)

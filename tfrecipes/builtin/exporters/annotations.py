@@ -16,7 +16,7 @@ from tfrecipes.model.sample import Sample
 
 
 def column(objects: Objects, name: str, default: Any) -> list[Any]:
-    """Return a column's value for each object, or `default` for all if its type differs."""
+    """Return a column's values, or a list of `default` if it is missing or of another type."""
     values = [to_text(v) if isinstance(v, bytes) else v for v in objects.columns.get(name) or ()]
     if len(values) == len(objects) and all(type(value) is type(default) for value in values):
         return values
@@ -50,7 +50,7 @@ def _scaled_to(mask: Image, size: Size) -> Image:
 
 
 def keypoints(objects: Objects | None) -> Pixels | None:
-    """Return [objects, points, 3] of relative x, y and COCO's visibility, or None.
+    """Return an [objects, points, 3] array of relative x, y and COCO visibility, or None.
 
     All three are 0 for a point that is not labelled.
     """
@@ -70,8 +70,7 @@ def add_keypoint_names(
     texts = byte_values(objects.columns.get("keypoint/text"))
     if len(texts) == points_per_object * len(objects):
         for row, label in enumerate(objects.columns["label"]):
-            object_names = list(
-                map(to_text, texts[row * points_per_object : (row + 1) * points_per_object])
-            )
+            start = row * points_per_object
+            object_names = list(map(to_text, texts[start : start + points_per_object]))
             if names.setdefault(label, object_names) != object_names:
                 note("objects of one class name their keypoints differently; the first was used")

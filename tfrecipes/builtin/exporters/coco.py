@@ -29,9 +29,9 @@ from tfrecipes.model.sample import Sample
 _DECIMALS = 3
 
 
-class _Prepared(NamedTuple):
+class _IdAndMasks(NamedTuple):
     id: int | None
-    runs: list[list[int]] | None  # of each object's mask
+    runs: list[list[int]] | None  # the run lengths of each object's mask
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class Coco:
     holds: ClassVar = (BOXES, OBJECT_MASKS, KEYPOINTS, AREA, "is_crowd", "id", "source_id")
     needs: ClassVar = (BOXES,)
 
-    def prepare(self, sample: Sample, features: Features, save: Save) -> _Prepared:
+    def prepare(self, sample: Sample, features: Features, save: Save) -> _IdAndMasks:
         """Return a sample's numeric id, and its object masks as run lengths."""
         masks = annotations.object_masks(sample)
-        return _Prepared(_source_id(sample), list(map(_run_lengths, masks)) if masks else None)
+        return _IdAndMasks(_source_id(sample), list(map(_run_lengths, masks)) if masks else None)
 
     def write(self, export: Export) -> None:
         """Move the images into place, and stream each split's JSON file in three passes."""
@@ -56,14 +56,11 @@ class Coco:
                 yield sample, sample.prepared.id if keep_image_ids else number
 
         with ExitStack() as stack:
-            files = {
-                split: _JsonLists(
-                    stack.enter_context(export.create("annotations", f"instances_{split}.json"))
-                )
-                for split in splits
-            }
-            for file in files.values():
-                file.begin("images")
+            files = {}
+            for split in splits:
+                text = export.create("annotations", f"instances_{split}.json")
+                files[split] = _JsonListWriter(stack.enter_context(text))
+                files[split].begin("images")
             for sample, id in with_ids():
                 name = export.place(sample.image, sample.split, sample.name).rpartition("/")[2]
                 height, width = sample.size
@@ -86,7 +83,7 @@ class Coco:
                 file.end()
 
 
-class _JsonLists:
+class _JsonListWriter:
     """Writes a JSON object of lists one element at a time, so that it is never all in memory."""
 
     def __init__(self, file: TextIO) -> None:

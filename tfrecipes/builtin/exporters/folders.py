@@ -69,6 +69,8 @@ TABLE = "features.csv"
 
 
 class _Row(NamedTuple):
+    """One sample's saved image files and formatted cells, for features.csv."""
+
     files: dict[str, list[Path]]  # by key, the main one first; without the main image itself
     cells: dict[str, str]
 
@@ -128,23 +130,23 @@ def _place_images(sample: ExportedSample, export: Export) -> dict[str, str]:
 
 
 def _format_cell(feature: Feature) -> str:
-    """Return one value as it is, and several as a JSON list."""
-    values = _plain_values(feature)
+    """Return a feature as a CSV cell: one value as plain text, and several as a JSON list."""
+    values = _json_values(feature)
     if len(values) > 1:
         return json.dumps(values, ensure_ascii=False)
     return str(values[0]) if values else ""
 
 
-def _plain_values(feature: Feature) -> list[Any]:
+def _json_values(feature: Feature) -> list[Any]:
     """Return a feature's values as JSON can hold them, and floats in their shortest form."""
     if type(feature) is Steps:
-        return list(map(_plain_values, feature))
+        return list(map(_json_values, feature))
     if type(feature) is Floats:
-        return list(map(_shortest, feature))
+        return list(map(_shortest_float, feature))
     return [_as_text(value) if isinstance(value, bytes) else value for value in feature or ()]
 
 
-def _shortest(value: float) -> float:
+def _shortest_float(value: float) -> float:
     """Return 0.1 for a float32's 0.10000000149, unless that would read back as another float32."""
     short = float(str(np.float32(value)))
     return short if np.float32(short) == np.float32(value) else value

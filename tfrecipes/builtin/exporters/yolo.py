@@ -41,7 +41,7 @@ class Yolo:
         return (BOXES,) if self.boxes_only else (BOXES, KEYPOINTS, OBJECT_MASKS)
 
     def prepare(self, sample: Sample, features: Features, save: Save) -> list[str] | None:
-        """Return the outline of each object as text, or None if the sample is not written so."""
+        """Return each object's outline as text, or None if the sample gets boxes or keypoints."""
         objects, size = sample.objects, sample.image.size[::-1]
         if self.boxes_only or not objects or annotations.keypoints(objects) is not None:
             return None
@@ -61,10 +61,8 @@ class Yolo:
         for sample in export.samples():
             if objects := sample.objects:
                 used.update(objects.columns["label"])
-                if (
-                    not self.boxes_only
-                    and (keypoints := annotations.keypoints(objects)) is not None
-                ):
+                keypoints = None if self.boxes_only else annotations.keypoints(objects)
+                if keypoints is not None:
                     points = max(points, keypoints.shape[1])
                     annotations.add_keypoint_names(objects, keypoints.shape[1], names)
         if points and OBJECT_MASKS in export.parts:
@@ -101,7 +99,7 @@ def _label_rows(sample: ExportedSample, classes: dict[int, int], points: int) ->
     """Yield the lines of a sample's label file, each with `points` keypoints."""
     if not (objects := sample.objects):
         return
-    # Even millionths have their centre in six decimals, so a box at the edge stays inside.
+    # Corners on multiples of 2e-6 give exact six-decimal centres, so edge boxes stay in the image.
     boxes = from_corners(2 * (objects.boxes / 2).round(6), "cxcywh")
     table = np.hstack([boxes, np.zeros((len(objects), 3 * points))])
     if points and (keypoints := annotations.keypoints(objects)) is not None:
@@ -158,7 +156,7 @@ def _contours(mask: Pixels) -> list[Pixels]:
 
 
 def _join_contours(contours: list[Pixels]) -> Pixels:
-    """Return the longest contour, with a detour from a nearby vertex around each other one."""
+    """Join contours into one polygon: the longest, with a detour around each of the others."""
     main, *others = sorted(contours, key=len, reverse=True)
     anchors = np.arange(0, len(main), max(1, len(main) // 256))
     detours: dict[int, list[Pixels]] = {}

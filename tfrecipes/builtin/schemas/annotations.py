@@ -8,7 +8,7 @@ import numpy as np
 
 from tfrecipes.base.errors import CoordinateRangeError, DataError
 from tfrecipes.base.text import some
-from tfrecipes.builtin.schemas.pixels import self_contained
+from tfrecipes.builtin.schemas.pixels import self_contained_bytes
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model.boxes import BOX_ORDERS, CORNERS, from_corners, to_corners
 from tfrecipes.model.images.image import Image
@@ -21,7 +21,7 @@ _MAX_RELATIVE = 2  # sloppy relative boxes reach a little past 1, and pixel boxe
 
 
 class CoordinateKeys(NamedTuple):
-    """The features that hold a set of boxes or points: one for each coordinate, or one for all.
+    """The keys and format of a set of boxes or points: one key per coordinate, or one for all.
 
     Its values are hashed, in this order, into `Layouts.conclusions`.
     """
@@ -34,15 +34,15 @@ class CoordinateKeys(NamedTuple):
 
     @property
     def key(self) -> str:
-        """The first key, which stands for the set."""
+        """The first key, which identifies the set."""
         return self.keys[0]
 
     def count(self, features: Features) -> int:
         """Return the number of boxes or points in a record."""
         return len(features[self.keys[0]] or ()) * len(self.keys) // self.arity
 
-    def error_in(self, features: Features) -> DataError | None:
-        """Return why a record's features are not valid coordinates, or None if they are."""
+    def validation_error(self, features: Features) -> DataError | None:
+        """Return an error if a record's coordinates are invalid, and otherwise None."""
         lists: list[Any] = [features[key] or Floats() for key in self.keys]
         length = len(lists[0])
         if not all(isinstance(values, NUMERIC) for values in lists):
@@ -62,7 +62,7 @@ class CoordinateKeys(NamedTuple):
         return values / self._pixel_scale(size) if self.in_pixels else values
 
     def write(self, values: Pixels, size: Size, record: Features) -> None:
-        """Store what `read` returns in `record`. Each key keeps the kind that it has there."""
+        """Store relative corners or points in `record`, in this set's order, units and type."""
         values = np.reshape(values, (-1, self.arity))
         if self.in_pixels:
             values = values * self._pixel_scale(size)
@@ -76,7 +76,7 @@ class CoordinateKeys(NamedTuple):
         return (width, height) * (self.arity // 2)
 
     def roles(self, name: str, of: str = "") -> dict[str, Role]:
-        """Return the role of each key: `name`, with the coordinates that the key holds."""
+        """Return `{key: Role}`, where each role is called `name` and lists that key's axes."""
         axes = BOX_ORDERS[self.order] if self.arity == 4 else ("x", "y")
         per_key = [axes] if len(self.keys) == 1 else [(axis,) for axis in axes]
         return {
@@ -104,7 +104,7 @@ def _write_numbers(key: str, numbers: Pixels, record: Features) -> None:
 
 
 class ObjectKeys(NamedTuple):
-    """The features that hold one `Objects`: a set of boxes, and all that belongs to each box.
+    """The keys that store one `Objects`: its boxes, columns, areas, masks and points.
 
     Points are ragged if their number differs from object to object. The column `NAME/num` then
     counts each object's points, and any other column `NAME/...` has a value for each point.
@@ -120,10 +120,10 @@ class ObjectKeys(NamedTuple):
     owner: str = ""  # the key of the image
     fixed: bool = False  # the number of boxes cannot change
     per_frame: bool = False  # each frame of the image has one box, or one step of a feature list
-    possible_columns: tuple[str, ...] = ()  # keys with too little evidence, which are carried whole
+    possible_columns: tuple[str, ...] = ()  # may be per-box, but are copied unchanged
 
     def stored_keys(self) -> list[str]:
-        """Return every key but that of the masks, which an `ImageField` reads and writes."""
+        """Return the keys of the boxes, columns, area and points, but not of the masks."""
         keys = [*self.boxes.keys, *self.columns.values()]
         if self.area:
             keys.append(self.area)
@@ -145,11 +145,9 @@ class ObjectKeys(NamedTuple):
     def column_errors(self, features: Features) -> dict[str, DataError]:
         """Return `{key: error}` for the columns, area and points that do not match the boxes."""
         boxes, errors = self.boxes.count(features), {}
-        totals = {name: _total(features[self.columns[f"{name}/num"]]) for name in self.ragged}
-        columns = (
-            [*self.columns.items(), ("area", self.area)] if self.area else self.columns.items()
-        )
-        for name, key in columns:
+        totals = {name: _sum_counts(features[self.columns[f"{name}/num"]]) for name in self.ragged}
+        area = [("area", self.area)] if self.area else []
+        for name, key in (*self.columns.items(), *area):
             length = len(features[key] or ())
             group, _, last = name.rpartition("/")
             if group in totals and last != "num":
@@ -157,13 +155,13 @@ class ObjectKeys(NamedTuple):
             elif group in totals or key == self.area:
                 matches = length == boxes
             else:
-                matches = _divides_among(length, boxes)
+                matches = divides_among(length, boxes)
             if not matches:
                 errors[key] = DataError(f"{key} has {length} values for {boxes} boxes")
         for name, points in self.points.items():
             length = points.count(features)
-            matches = length == totals[name] if name in totals else _divides_among(length, boxes)
-            if error := points.error_in(features):
+            matches = length == totals[name] if name in totals else divides_among(length, boxes)
+            if error := points.validation_error(features):
                 errors[points.key] = error
             elif not matches:
                 errors[points.key] = DataError(
@@ -172,20 +170,22 @@ class ObjectKeys(NamedTuple):
         return errors
 
     def geometric_keys(self) -> list[str]:
-        """Return the keys beside the boxes whose values may change although no box is dropped."""
+        """Return the keys that a resize or crop changes: area, points and per-point columns."""
         keys = [self.area, *(key for points in self.points.values() for key in points.keys)]
-        return keys + [key for name, key in self.columns.items() if _group(name) in self.ragged]
+        return keys + [
+            key for name, key in self.columns.items() if _point_set_name(name) in self.ragged
+        ]
 
     def without(self, keys: Collection[str]) -> "ObjectKeys":
-        """Return a copy that lacks `keys`. Ragged points and their columns only leave together."""
+        """Return a copy without `keys`. Ragged points and their columns are removed as a group."""
         groups = {name for name, points in self.points.items() if points.key in keys}
-        groups |= {_group(name) for name, key in self.columns.items() if key in keys}
+        groups |= {_point_set_name(name) for name, key in self.columns.items() if key in keys}
         groups &= self.ragged
         return self._replace(
             columns={
                 name: key
                 for name, key in self.columns.items()
-                if key not in keys and _group(name) not in groups
+                if key not in keys and _point_set_name(name) not in groups
             },
             area="" if self.area in keys else self.area,
             points={
@@ -207,15 +207,15 @@ class ObjectKeys(NamedTuple):
             if name not in counts:
                 points[name] = values.reshape(len(boxes), len(values) // max(len(boxes), 1), 2)
                 continue
-            points[name] = _pad(values, counts[name])
+            points[name] = _pad_ragged(values, counts[name])
             for column, flat in _point_columns(name, columns):
-                padded = _pad(np.array(flat, object), counts[name])
+                padded = _pad_ragged(np.array(flat, object), counts[name])
                 columns[column] = type(flat)(padded.ravel().tolist())
         areas = np.array(features[self.area] or (), np.float64) if self.area else None
         return Objects(boxes, columns, areas, masks, points, counts, self.fixed)
 
     def write(self, objects: Objects, size: Size, record: Features) -> "ObjectKeys":
-        """Store all but the masks in `record`. Return the keys that were used, new ones too."""
+        """Store the objects, but not their masks, in `record`. Return the keys that it used."""
         used = self._replace(
             columns={name: self.columns.get(name, self.prefix + name) for name in objects.columns},
             area="" if objects.areas is None else self.area or self.prefix + "area",
@@ -237,22 +237,23 @@ class ObjectKeys(NamedTuple):
         return used
 
     def write_new_masks(self, masks: Sequence[Image], record: Features) -> "ObjectKeys":
-        """Store masks that have no key yet in `record`. Return a copy that has their key."""
+        """Store masks in `record` under a new key, and return a copy that includes that key."""
         key = self.prefix + "mask"
-        record[key] = Bytes(map(self_contained, masks))
+        record[key] = Bytes(map(self_contained_bytes, masks))
         return self._replace(masks=key)
 
 
-def _group(column: str) -> str:
-    """Return the points that a column is about: `keypoint`, for `keypoint/num`."""
+def _point_set_name(column: str) -> str:
+    """Return the name of the point set in a column's name: `keypoint` for `keypoint/num`."""
     return column.rpartition("/")[0]
 
 
-def _divides_among(length: int, boxes: int) -> bool:
+def divides_among(length: int, boxes: int) -> bool:
+    """Return whether `length` values can be shared equally among `boxes` boxes."""
     return length % boxes == 0 if boxes else length == 0
 
 
-def _total(counts: Feature) -> int | None:
+def _sum_counts(counts: Feature) -> int | None:
     """Return the sum of a `num` column, or None if its values are not counts."""
     if not counts:
         return 0
@@ -268,7 +269,7 @@ def _point_columns(points: str, columns: Mapping[str, Any]) -> list[tuple[str, A
     ]
 
 
-def _pad(values: Pixels, counts: Pixels) -> Pixels:
+def _pad_ragged(values: Pixels, counts: Pixels) -> Pixels:
     """Cut `values` into rows of these lengths, and fill the shorter rows with zeros."""
     is_real = np.arange(counts.max(initial=0)) < counts[:, None]
     rows = np.zeros((*is_real.shape, *values.shape[1:]), values.dtype)
@@ -277,7 +278,7 @@ def _pad(values: Pixels, counts: Pixels) -> Pixels:
 
 
 def _remove_padding(objects: Objects) -> Objects:
-    """Flatten ragged points. Those outside the image are dropped, unless a flag can hide them."""
+    """Flatten ragged points. Drop those outside the image, unless they have a visibility flag."""
     columns, points = dict(objects.columns), dict(objects.points)
     for name, counts in objects.point_counts.items():
         is_real = np.arange(points[name].shape[1]) < counts[:, None]
@@ -305,7 +306,7 @@ def split_frames(features: Features, keys: Sequence[str], count: int) -> list[Fe
 
 
 def join_frames(frames: Sequence[Features], original: Features) -> Features:
-    """Undo `split_frames`. A key becomes a feature list if it was one in `original`."""
+    """Merge per-frame features into one dict. Feature lists in `original` stay feature lists."""
     joined: dict[str, Any] = {}
     if uneven := {key for frame in frames for key in frame.keys() ^ frames[0].keys()}:
         hint = "make the transform treat the objects of every frame alike"

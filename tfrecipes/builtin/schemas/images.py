@@ -1,4 +1,4 @@
-"""Reads and writes a feature that holds images, and keeps their metadata true.
+"""Reads and writes a feature that holds images, and keeps their metadata up to date.
 
 Metadata are the features that describe an image: its height, width, channels, shape, pixel count,
 format, colour space and hash.
@@ -52,13 +52,13 @@ class Unpacked(NamedTuple):
 
 
 class ImageField(NamedTuple):
-    """A feature that holds one or more images or masks."""
+    """Describes how to read and write one feature that holds images or masks."""
 
     key: str
     is_mask: bool = False
     spec: PixelSpec = PixelSpec()
     size_keys: Mapping[str, str] = {}  # by role: the features that give raw pixels their shape
-    metadata_keys: Mapping[str, str] = {}  # by role: the features that are kept true of it
+    metadata_keys: Mapping[str, str] = {}  # by role: the features that describe the image
     owner: str = ""  # for a mask, the key of the image that it annotates
     evidence: str = ""
     size_from: str = ""  # for a raw mask with no stated size, the key of an encoded image
@@ -68,12 +68,12 @@ class ImageField(NamedTuple):
         return self._replace(spec=self.spec._replace(**changes))
 
     def as_planar(self) -> "ImageField":
-        """Return a copy that takes the pixels, and their stated shape, to start with channels."""
+        """Return a copy that reads the pixels and their shape feature as channels-first."""
         planar = self.with_spec(channels_first=True)
         return planar._replace(size_keys=with_planar_shape(self.size_keys))
 
     def read(self, features: Features) -> Unpacked:
-        """Unpack this feature's images from a record. It raises what `unpack` does."""
+        """Return this feature's images in a record. Raises `NoImageError` or `DataError`."""
         feature = features[self.key]
         is_single = type(feature) is Bytes and len(feature) == 1 and not self.spec.stays_raw
         if is_single and format_of(data := byte_values(feature)[0]):  # it needs no stated size
@@ -111,7 +111,7 @@ class ImageField(NamedTuple):
     def write(
         self, images: Sequence[Image], before: Unpacked, old: Feature, owner_size: Size
     ) -> Feature:
-        """Return a feature that holds `images` in the form of `old`, which unpacked to `before`."""
+        """Return a feature that stores `images` in the way that `old` stored `before`."""
         if len(images) == len(before.images) and all(map(_is_unchanged, images, before.images)):
             return old
         if self.spec.stacked:
@@ -131,12 +131,12 @@ def _is_unchanged(new: Image, old: Image) -> bool:
 
 
 def with_planar_shape(keys: Mapping[str, str]) -> dict[str, str]:
-    """Return keys by role, in which the shape is taken to start with the channels."""
+    """Return a copy of `{role: key}` in which the shape's role is the channels-first one."""
     return {PLANAR_SHAPE if role == "shape" else role: key for role, key in keys.items()}
 
 
-def could_describe(role: str, feature: Feature, images: Sequence[Image]) -> bool:
-    """Return whether a feature has the right form for a metadata role, even if it is wrong."""
+def has_metadata_form(role: str, feature: Feature, images: Sequence[Image]) -> bool:
+    """Return whether a feature's type and length suit a metadata role. Its value may be wrong."""
     if role in SHAPE_ROLES:
         return type(feature) is Ints and len(feature) in (2, 3)
     if not feature or len(feature) not in (1, len(images)):
@@ -154,9 +154,9 @@ def could_describe(role: str, feature: Feature, images: Sequence[Image]) -> bool
     return role == "pixels" and type(feature) is Ints
 
 
-def describes(role: str, feature: Feature, images: Sequence[Image], stored: Feature) -> bool:
-    """Return whether a metadata feature is true of the images, which the feature `stored` holds."""
-    if not (feature and could_describe(role, feature, images)):
+def metadata_matches(role: str, feature: Feature, images: Sequence[Image], stored: Feature) -> bool:
+    """Return whether a metadata feature matches `images`, which `stored` holds."""
+    if not (feature and has_metadata_form(role, feature, images)):
         return False
     if role in SHAPE_ROLES:
         sides = feature[1:] + feature[:1] if role == PLANAR_SHAPE else feature
@@ -171,7 +171,7 @@ def update_metadata(
     images: Sequence[Image],
     record: Features,
 ) -> None:
-    """Make the metadata under `keys` true of `images`, which `record` must hold already."""
+    """Update the metadata features `keys` to match `images`, which `record` must already hold."""
     old, new = before.images[0], images[0]
     is_raw = new.format == "raw"
     for role, key in keys.items():
@@ -213,7 +213,7 @@ def _add_missing_size(
 def _updated_feature(
     role: str, old: Any, before: Sequence[Image], after: Sequence[Image], stored: Feature
 ) -> Feature:
-    """Return a feature of the same kind as `old`, with the values that are true `after`."""
+    """Return the metadata feature `old`, recomputed for the images `after` in the same type."""
     if type(old) is Bytes:
         rows = zip(old, after, byte_values(stored) or [b""], strict=False)
         return Bytes([_updated_text(role, *row) for row in rows])
@@ -222,6 +222,7 @@ def _updated_feature(
 
 
 def _updated_number(role: str, old: int, before: Image, after: Image) -> int:
+    """Return the height, width, channel count or pixel count of `after`, as `role` selects."""
     height, width = after.size
     if role == "pixels":  # some writers count every channel
         counts_channels = old != before.size[0] * before.size[1]
@@ -252,7 +253,7 @@ def _hash_name(digest: bytes) -> str | None:
 
 
 def _hash_like(old: bytes, data: bytes) -> bytes:
-    """Hash `data` with the algorithm and spelling of `old`. Empty if that is no digest."""
+    """Hash `data` with the algorithm and encoding of the digest `old`, or return b"" if unknown."""
     if (name := _hash_name(old)) is None:
         return b""
     new = hashlib.new(name, data, usedforsecurity=False)

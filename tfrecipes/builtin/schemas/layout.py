@@ -67,8 +67,8 @@ class ImagePoints(NamedTuple):
 class Layout:
     """The role of each feature, for all records that have one set of keys.
 
-    Inference fills it in, and nothing changes it afterwards. It holds all that reading and
-    rewriting need to know of the settings, the sidecars and the sampled records.
+    Inference fills it in, and nothing changes it afterwards. Reading and rewriting use only the
+    layout, and never the settings, sidecars or sampled records.
     """
 
     keys: tuple[str, ...]
@@ -80,14 +80,14 @@ class Layout:
     points: list[ImagePoints] = field(default_factory=list)
     scalars: dict[str, str] = field(default_factory=dict)  # keys, by one of `SCALAR_ROLES`
     evidence: dict[str, str] = field(default_factory=dict)  # by key: one of the `BY_` constants
-    # Metadata whose only evidence is that it agreed with the image, so each record must agree too.
+    # Metadata keys that were inferred only from their values, so they are checked in every record.
     checked_keys: set[str] = field(default_factory=set)
 
     # The features that are copied unchanged.
     kept: set[str] = field(default_factory=set)  # known not to depend on the geometry
     plain_text_keys: list[str] = field(default_factory=list)  # kept because they were plain text
-    maybe_stale: dict[str, str] = field(default_factory=dict)  # each with a remark, or ""
-    unparsed_images: dict[str, str] = field(default_factory=dict)  # maybe pixels; with a remark
+    maybe_stale: dict[str, str] = field(default_factory=dict)  # key to remark, or to ""
+    unparsed_images: dict[str, str] = field(default_factory=dict)  # may hold pixels; key to remark
 
     # What to tell the user.
     decode_errors: dict[str, NoImageError] = field(default_factory=dict)  # of likely image keys
@@ -101,7 +101,7 @@ class Layout:
 
     @cached_property
     def single_value_keys(self) -> frozenset[str]:
-        """The keys under which one value is a scalar, and not a list that happens to be short."""
+        """The keys under which one value is a scalar, and not a one-element list."""
         keys = (key for key in self.keys if not key.endswith(STEPS_SUFFIX))
         return frozenset(key for key in keys if not is_per_object(key))
 
@@ -141,7 +141,7 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def stale_remark(key: str) -> str:
-    """Return what the warning says about a key, going by its name. It decides nothing."""
+    """Return a remark for the stale-feature warning if the key's name suggests coordinates."""
     return "may hold pixel coordinates" if suggests_coordinates(key) else ""
 
 

@@ -57,7 +57,7 @@ class Auto(SchemaSettings):
         return type(self) is Auto
 
     def with_sidecars(self, sidecars: Mapping[str, str]) -> Self:
-        """Return a copy that knows what the files beside the shards say."""
+        """Return a copy whose inference uses these sidecar files, given as `{name: text}`."""
         return self._with_layouts(parse_sidecars(sidecars), ())
 
     def with_records(self, records: Sequence[Features]) -> Self:
@@ -72,7 +72,7 @@ class Auto(SchemaSettings):
 
     @property
     def conclusions(self) -> object:
-        """What inference has decided. An update reuses records only while this stays the same."""
+        """The inferred roles and pixel formats. An update reuses records only if they are equal."""
         return self.layouts.conclusions
 
     def read(self, features: Features) -> Sample:
@@ -82,9 +82,9 @@ class Auto(SchemaSettings):
     def write(self, sample: Sample) -> Features:
         """Return a sample's record, and warn of the features that may have gone stale."""
         if isinstance(sample.origin, RecordOrigin):
-            writing.check_record_features(sample, sample.origin)
+            writing.check_stale_record_features(sample, sample.origin)
         elif sample.is_moved and sample.features:
-            writing.check_reader_features(sample, self.keep)
+            writing.warn_of_stale_reader_features(sample, self.keep)
         if self.label_offset:
             sample = relabelled(sample, self.label_offset)
         return self._build(sample).features
@@ -96,7 +96,7 @@ class Auto(SchemaSettings):
             known = dict.fromkeys(origin.layout.kept, roles.KEPT)
             if origin.schema is self:
                 known |= origin.layout.roles
-                # A feature that is empty here takes its role from the records where it is not.
+                # An empty feature takes its role from the sampled records that have values for it.
                 sampled = self.layouts.roles
                 known |= {key: sampled[key] for key in sampled if not origin.features.get(key)}
         if not known.keys() >= features.keys():

@@ -41,7 +41,7 @@ PLANAR_SHAPE = "planes"  # the role of a shape that is [channels, height, width]
 
 _BASE64 = re.compile(rb"[\w+/-]{16,}={0,2}")
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
-_CHANNELS_BY_PIXEL_BYTES = {1: 1, 3: 3, 12: 3, 24: 3}  # the sizes that have only one likely reading
+_CHANNELS_BY_PIXEL_BYTES = {1: 1, 3: 3, 12: 3, 24: 3}  # only the unambiguous pixel sizes
 
 # What `tf.io.serialize_tensor` writes, and TensorFlow's numbers for the types.
 _Tensor = message_class(
@@ -57,7 +57,7 @@ _DTYPES |= {10: "bool", 17: "uint16", 19: "float16", 22: "uint32"}
 
 
 class PixelSpec(NamedTuple):
-    """How to read a feature's raw pixels, as far as the layout knows.
+    """The shape, number type and compression of a feature's raw pixels, where they are known.
 
     Its values are hashed, in this order, into `Layouts.conclusions`.
     """
@@ -69,11 +69,11 @@ class PixelSpec(NamedTuple):
     stacked: bool = False  # each channel is a separate mask
     zlib: bool = False
     float_png: bool = False  # TFDS keeps the four bytes of a float in the channels of a PNG
-    stays_raw: bool = False  # no image format could be trusted to mean the same
+    stays_raw: bool = False  # encoding it as an image could change what its values mean
 
 
 class StatedSize(NamedTuple):
-    """What a record's other features say about the size of an image."""
+    """An image's size according to the record's metadata features. None where it has none."""
 
     height: int | None = None
     width: int | None = None
@@ -131,9 +131,8 @@ def unpack(
         return Image.from_array(pixels, mask=mask), Packing(kind, b"", bool(spec.channels_first))
 
     if not isinstance(value, bytes):
-        return raw(
-            _from_numbers(value, stated, spec), "floats" if type(value) is Floats else "ints"
-        )
+        kind = "floats" if type(value) is Floats else "ints"
+        return raw(_from_numbers(value, stated, spec), kind)
     if spec.zlib:
         return raw(_from_bytes(_inflate(value), stated, spec), "zlib")
     if spec.float_png:
@@ -150,9 +149,8 @@ def unpack(
         return _from_tensor(tensor, spec, mask)
     if _BASE64.fullmatch(value) and len(value.rstrip(b"=")) % 4 != 1:
         with suppress(NoImageError):  # plain bytes may all happen to be letters
-            return raw(
-                _from_bytes(value, stated, spec._replace(dtype=""), only_8_bit=True), "bytes"
-            )
+            pixels = _from_bytes(value, stated, spec._replace(dtype=""), only_8_bit=True)
+            return raw(pixels, "bytes")
         decoded = base64.b64decode(value.translate(_FROM_URL_SAFE) + b"==")
         image, packing = unpack(decoded, stated, spec, mask=mask)
         return image, packing._replace(base64=b"+/" if b"+" in value or b"/" in value else b"-_")
@@ -170,6 +168,7 @@ def _from_numbers(values: Floats | Ints, stated: StatedSize, spec: PixelSpec) ->
 def _from_bytes(
     data: bytes, stated: StatedSize, spec: PixelSpec, *, only_8_bit: bool = False
 ) -> Pixels:
+    """Return raw bytes as a [height, width, channels] array, inferring an unknown number type."""
     itemsize = np.dtype(spec.dtype).itemsize if spec.dtype else None
     height, width, channels = _resolve_shape(len(data), stated, spec, itemsize)
     pixel_bytes = len(data) // (height * width)
@@ -214,6 +213,7 @@ def _resolve_shape(
 
 
 def _infer_dtype(data: bytes, itemsize: int, is_mask: bool) -> str:
+    """Return the number type of raw values of `itemsize` bytes, or raise if it is ambiguous."""
     if itemsize == 1 or (is_mask and itemsize == 2):
         return f"u{itemsize}"
     if is_mask and itemsize in (4, 8):  # depths are floats, and classes are integers
@@ -264,16 +264,18 @@ def _from_tensor(tensor: Pixels, spec: PixelSpec, mask: bool) -> tuple[Image, Pa
 
 
 def pack(images: Sequence[Image], old: Feature, packings: Sequence[Packing]) -> Feature:
-    """Return a feature like `old` that holds `images`.
+    """Return a feature of the same kind as `old` that holds `images`.
 
-    An image that is still raw, or still encoded, gets its packing back. Any other is stored bare.
+    Each image keeps its packing, unless it changed from raw to encoded or from encoded to raw.
     """
     values: list[bytes] = []
     for index, image in enumerate(images):
         packing = packings[index] if index < len(packings) else ENCODED
         was_raw = packing.kind != "encoded"
         if (image.format == "raw") != was_raw or packing in (ENCODED, _PLAIN_BYTES):
-            values.append(self_contained(image) if image.is_mask and not was_raw else image.data)
+            values.append(
+                self_contained_bytes(image) if image.is_mask and not was_raw else image.data
+            )
             continue
         data = _pack_pixels(image.source, packing) if was_raw else image.source
         if not isinstance(data, bytes):  # a list of numbers is the whole feature
@@ -283,14 +285,14 @@ def pack(images: Sequence[Image], old: Feature, packings: Sequence[Packing]) -> 
 
 
 def pack_stack(masks: Sequence[Image], size: Size, dtype: str, packing: Packing) -> Feature:
-    """Return a feature that holds `masks`, of which there may be none, as one array's channels."""
+    """Return a feature that stores `masks` as the channels of one array. The list may be empty."""
     planes = [mask.pixels().astype(dtype) for mask in masks] or [np.empty((*size, 0), dtype)]
     data = _pack_pixels(np.concatenate(planes, axis=2), packing)
     return Bytes([data]) if isinstance(data, bytes) else data
 
 
-def self_contained(image: Image) -> bytes:
-    """Return bytes that can be read with no stated shape. Raw pixels become a PNG or a tensor."""
+def self_contained_bytes(image: Image) -> bytes:
+    """Return an image as bytes that include its shape. Raw pixels become a PNG or a tensor."""
     if image.format != "raw":
         return image.data
     pixels = image.pixels()

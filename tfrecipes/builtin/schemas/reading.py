@@ -12,8 +12,8 @@ from tfrecipes.builtin.schemas.images import (
     SIZE_ROLES,
     ImageField,
     Unpacked,
-    could_describe,
-    describes,
+    has_metadata_form,
+    metadata_matches,
 )
 from tfrecipes.builtin.schemas.inference.candidates import is_large_binary
 from tfrecipes.builtin.schemas.layout import SCALAR_ROLES, ImagePoints, Layout
@@ -43,7 +43,7 @@ class ParsedObjects(NamedTuple):
 
     keys: ObjectKeys
     frames: list[Objects]  # one, unless each frame has separate boxes
-    is_main: bool  # it is its image's `objects`, and not among its `more_objects`
+    is_main: bool  # stored in `Sample.objects`, and not in `Sample.more_objects`
     column_errors: Mapping[str, DataError]  # by key, for the columns that were not read
 
 
@@ -54,7 +54,7 @@ class RecordOrigin(Origin):
     A part is one image of the record with its annotations: the sample, or one of its `others`.
     """
 
-    schema: object  # the one that read it
+    schema: object  # the schema that read the record
     layout: Layout
     features: Features
     # By key, how the record contradicts its layout. Those features are carried unchanged.
@@ -65,10 +65,11 @@ class RecordOrigin(Origin):
     scalars: dict[str, str] = field(default_factory=dict)  # keys, by role
 
     def parts(self, sample: Sample) -> dict[str, Sample]:
-        """Return the parts of a sample, by the names that `frame_names` gave them."""
+        """Return the sample and its `others` by name. The sample's name is the main image's key."""
         return {self.fields[0].field.key: sample, **sample.others}
 
     def images_in(self, sample: Sample) -> dict[str, list[Image]]:
+        """Return the sample's current images and masks, grouped by the key that stores them."""
         parts, by_key = self.parts(sample), dict[str, list[Image]]()
         for part_name, part in parts.items():
             for name, image in ((part_name, part.image), *part.masks.items()):
@@ -87,7 +88,7 @@ def frame_names(key: str, count: int) -> list[str]:
 
 
 def current_objects(parsed: ParsedObjects, parts: Mapping[str, Sample]) -> list[Objects | None]:
-    """Return what the transforms have made of each frame's objects. None if they are gone."""
+    """Return each frame's objects after the transforms, or None where they were removed."""
     owners = map(parts.get, frame_names(parsed.keys.owner, len(parsed.frames)))
     if parsed.is_main:
         return [owner.objects if owner else None for owner in owners]
@@ -95,7 +96,7 @@ def current_objects(parsed: ParsedObjects, parts: Mapping[str, Sample]) -> list[
 
 
 def read_record(features: Features, layout: Layout, schema: object) -> Sample:
-    """Return the sample in a record, with a `RecordOrigin`. It raises what `read_images` does."""
+    """Return a record as a sample with a `RecordOrigin`. Raises `NoImageError` or `DataError`."""
     faults: dict[str, DataError] = {}
     fields = read_images(features, layout, faults)
     images = {image_field.key: unpacked.images for image_field, unpacked in fields}
@@ -151,7 +152,7 @@ def read_images(
         try:
             fields.append((image_field, image_field.read(features)))
         except DataError as error:
-            _check_is_optional(key, error, layout)
+            _raise_if_required(key, error, layout)
             is_main = not image_field.owner and not fields
             if is_main or not isinstance(error, NoImageError):
                 raise error.at(key) from None
@@ -162,16 +163,16 @@ def read_images(
 def _valid_metadata_keys(
     image_field: ImageField, images: Sequence[Image], origin: RecordOrigin
 ) -> Mapping[str, str]:
-    """Return the field's metadata keys that are valid in this record, and note the faults."""
+    """Return the metadata keys that are valid in this record. Mismatches go to `origin.faults`."""
     if not images:
         return {}
     features, keys = origin.features, image_field.metadata_keys
     for role, key in image_field.metadata_keys.items():
         must_agree = key in origin.layout.checked_keys
         if must_agree:
-            is_valid = describes(role, features[key], images, features[image_field.key])
+            is_valid = metadata_matches(role, features[key], images, features[image_field.key])
         else:
-            is_valid = could_describe(role, features[key], images)
+            is_valid = has_metadata_form(role, features[key], images)
         if is_valid:
             continue
         invalid_roles = SIZE_ROLES if role in SIZE_ROLES else (role,)
@@ -187,7 +188,7 @@ def _valid_metadata_keys(
 
 
 def _attach_masks(mask_field: ImageField, masks: Sequence[Image], parts: dict[str, Sample]) -> None:
-    """Give each mask to the frame of the same number, or else to the first."""
+    """Attach each mask to the frame with the same index, or to the first frame if there is none."""
     first = parts.get(mask_field.owner) or next(iter(parts.values()))
     for index, name in enumerate(frame_names(mask_field.key, len(masks))):
         part = first if mask_field.spec.stacked else parts.get(f"{mask_field.owner}#{index}", first)
@@ -195,7 +196,7 @@ def _attach_masks(mask_field: ImageField, masks: Sequence[Image], parts: dict[st
 
 
 def _attach_objects(keys: ObjectKeys, parts: dict[str, Sample], origin: RecordOrigin) -> list[str]:
-    """Give a set of boxes to its image, and return the keys that were parsed."""
+    """Parse a set of boxes, attach it to its image's sample, and return the parsed keys."""
     try:
         frames = _features_by_frame(keys, origin)
     except DataError as error:
@@ -208,7 +209,7 @@ def _attach_objects(keys: ObjectKeys, parts: dict[str, Sample], origin: RecordOr
     if masks is not None and len(masks) != (boxes := keys.boxes.count(origin.features)):
         errors[keys.masks] = DataError(f"{keys.masks} has {len(masks)} masks for {boxes} boxes")
         masks = None
-    if errors:  # the other columns go wrong only when a box is dropped, which writing refuses
+    if errors:  # a non-geometric column matters only if a box is dropped, and writing checks that
         origin.faults |= {key: errors[key] for key in errors if key in keys.geometric_keys()}
         keys = keys.without(errors)
     if masks is None and keys.masks:
@@ -227,7 +228,7 @@ def _attach_objects(keys: ObjectKeys, parts: dict[str, Sample], origin: RecordOr
 
 
 def _features_by_frame(keys: ObjectKeys, origin: RecordOrigin) -> list[Features]:
-    """Return the features of each frame that has separate boxes. Raise if any box is invalid."""
+    """Return the boxes' features, split by frame if `keys.per_frame`. Raise if a box is invalid."""
     count = len(origin.images.get(keys.owner, ()))
     if not count:
         raise DataError(f"{keys.boxes.key} belongs to {keys.owner}, which is no image here")
@@ -235,7 +236,7 @@ def _features_by_frame(keys: ObjectKeys, origin: RecordOrigin) -> list[Features]
     if keys.per_frame:
         frames = split_frames(origin.features, keys.stored_keys(), count)
     for frame in frames:
-        if error := keys.boxes.error_in(frame):
+        if error := keys.boxes.validation_error(frame):
             raise error
     return frames
 
@@ -243,9 +244,9 @@ def _features_by_frame(keys: ObjectKeys, origin: RecordOrigin) -> list[Features]
 def _attach_points(
     points: ImagePoints, parts: dict[str, Sample], origin: RecordOrigin
 ) -> Sequence[str]:
-    """Give a set of points to its image, and return the keys that were parsed."""
+    """Parse a set of points, attach it to its image's sample, and return the parsed keys."""
     coordinates, part = points.coordinates, parts.get(points.owner)
-    error = coordinates.error_in(origin.features)
+    error = coordinates.validation_error(origin.features)
     if error or part is None:
         origin.faults[coordinates.key] = error or DataError(f"{points.owner} is no image here")
         return ()
@@ -255,8 +256,8 @@ def _attach_points(
     return coordinates.keys
 
 
-def _check_is_optional(key: str, error: DataError, layout: Layout) -> None:
-    """Raise `error` as damage, and not as a `NoImageError`, if `key` must hold an image."""
+def _raise_if_required(key: str, error: DataError, layout: Layout) -> None:
+    """Raise `error` as a plain `DataError` if `key` is a declared or standard image key."""
     if key in layout.declared_images or is_standard_image(key):
         raise DataError(error.message, error.hint).at(key) from None
 
@@ -272,7 +273,7 @@ def _check_has_images(features: Features, layout: Layout) -> None:
         if not any(features[key] or ()) and all(image.key != key for image in layout.images):
             raise DataError(f"{key}: it is empty, so there are no pixels")
     for key, error in layout.decode_errors.items():
-        _check_is_optional(key, error, layout)
+        _raise_if_required(key, error, layout)
     if not layout.images:
         raise _no_image_error(features, layout)
 

@@ -56,7 +56,7 @@ class SchemaSettings:
 
 
 def is_listed(key: str, keys: Sequence[str]) -> bool:
-    """Return whether a setting lists `key`. A feature list may be given without its `[]`."""
+    """Return whether `key` is in a setting's `keys`, where a feature list's `[]` is optional."""
     return key in keys or key.removesuffix(STEPS_SUFFIX) in keys
 
 

@@ -1,4 +1,4 @@
-"""Makes a record of a sample: a new one under a schema's keys, or the one that it came from."""
+"""Converts a sample to a record: builds a new record, or rewrites the one that was read."""
 
 import hashlib
 from collections.abc import Container, Mapping, Sequence
@@ -22,8 +22,13 @@ from tfrecipes.builtin.schemas.layout import (
     stale_remark,
     stale_warning,
 )
-from tfrecipes.builtin.schemas.pixels import self_contained
-from tfrecipes.builtin.schemas.reading import ParsedObjects, RecordOrigin, current_objects
+from tfrecipes.builtin.schemas.pixels import self_contained_bytes
+from tfrecipes.builtin.schemas.reading import (
+    ParsedObjects,
+    RecordOrigin,
+    current_objects,
+    frame_names,
+)
 from tfrecipes.builtin.schemas.settings import keep_setting, matches_keep
 from tfrecipes.imaging.formats import Size, format_of
 from tfrecipes.model.objects import Objects
@@ -35,16 +40,16 @@ from tfrecipes.model.sample import Sample
 
 CLASS_KEYS = {"label": "image/class/label", "text": "image/class/text"}
 _RAW_SIZE_KEYS = {"height": "height", "width": "width", "channels": "channels"}
-_ID_ROLES = ("synset", "source_id")  # a carried feature of such a name takes the schema's key
+_ID_ROLES = ("synset", "source_id")  # features of these names move to the schema's keys
 
 
 class OutputKeys(NamedTuple):
-    """The keys under which a schema writes a new record, and whatever a transform adds."""
+    """The keys that a schema uses for new records, and for annotations that a transform adds."""
 
     by_role: Mapping[str, str]
     boxes: CoordinateKeys = STANDARD_BOXES
     object_prefix: str = "image/object/"
-    object_label: str = "class/label"  # these two follow that prefix
+    object_label: str = "class/label"  # this and `object_text` are relative to `object_prefix`
     object_text: str = "class/text"
     upper_case_format: bool = False  # `JPEG` or `jpeg`
 
@@ -73,20 +78,20 @@ class RecordBuilder:
             self.add(key, Bytes([data]), role)
 
     def add_masks(self, part: Sample, prefix: str) -> None:
-        """Add an image's masks. The main image's first mask takes the schema's key for one."""
+        """Add the masks of `part`. The main image's first mask goes under the schema's mask key."""
         by_role = self.keys.by_role
         for index, (name, mask) in enumerate(part.masks.items()):
             is_main = index == 0 and not prefix and "#" not in "".join(part.masks)
             key = by_role.get("mask", name) if is_main else name
             has_stated_size = "height" in by_role and mask.size == part.image.size and not prefix
-            data = mask.data if has_stated_size else self_contained(mask)
+            data = mask.data if has_stated_size else self_contained_bytes(mask)
             self.add_image(key, data, roles.MASK)
             if is_main and "mask_format" in by_role:
                 format = mask.format if has_stated_size else format_of(data) or "raw"
                 self.add(by_role["mask_format"], as_feature(format), Role("format", of=key))
 
     def add_annotations(self, part: Sample, prefix: str, written: Container[object] = ()) -> None:
-        """Add an image's points and objects, but not the point names and `Objects` in `written`."""
+        """Add the points and objects of `part`, skipping those that are already in `written`."""
         size = part.image.size
         for name, points in part.points.items():
             if name not in written:
@@ -100,7 +105,7 @@ class RecordBuilder:
                 self._add_objects(objects, size, f"{name.rpartition('/')[0] or name}/")
 
     def add_attributes(self, other: Sample, prefix: str) -> None:
-        """Add the label, text, name and features that a plugin gave to one of the other images."""
+        """Add a secondary image's label, text, name and features, with `prefix` on each key."""
         if other.others:
             raise DataError(f"{prefix[:-1]} has other images of its own", "give them to the sample")
         scalars = [(role, getattr(other, name)) for role, (name, _) in SCALAR_ROLES.items()]
@@ -128,10 +133,10 @@ class RecordBuilder:
 
 
 def new_record(sample: Sample, keys: OutputKeys, old_keys: Mapping[str, str]) -> RecordBuilder:
-    """Write a sample under a schema's keys.
+    """Build a new record for a sample, under a schema's keys.
 
-    `old_keys` are those that its label, text and file name came from, by role. Each is used where
-    the schema has no key for that role.
+    `old_keys` maps the roles label, text and file name to the keys that they were read from. Each
+    is used if the schema has no key for that role.
     """
     image, builder = sample.image, RecordBuilder(keys)
     data, (height, width) = image.data, image.size
@@ -165,11 +170,13 @@ def new_record(sample: Sample, keys: OutputKeys, old_keys: Mapping[str, str]) ->
         builder.add_masks(other, f"{name}/")
         builder.add_annotations(other, f"{name}/")
         builder.add_attributes(other, f"{name}/")
-    _add_carried(sample, by_role, builder)
+    _add_carried_features(sample, by_role, builder)
     return builder
 
 
-def _add_carried(sample: Sample, by_role: Mapping[str, str], builder: RecordBuilder) -> None:
+def _add_carried_features(
+    sample: Sample, by_role: Mapping[str, str], builder: RecordBuilder
+) -> None:
     """Add `sample.features`, and rename each one whose key the schema needs."""
     boxes, record = builder.keys.boxes, builder.features
     # A reader of TFDS's keys takes these for boxes, so nothing else may be stored in them.
@@ -186,7 +193,7 @@ def _add_carried(sample: Sample, by_role: Mapping[str, str], builder: RecordBuil
 
 
 def rewrite_record(sample: Sample, origin: RecordOrigin, keys: OutputKeys) -> RecordBuilder:
-    """Put a sample back into the record that it came from. Additions go under `keys`."""
+    """Rebuild a sample's record under its original keys. New annotations go under `keys`."""
     builder, parts = RecordBuilder(keys), origin.parts(sample)
     record = builder.features = {key: as_feature(value) for key, value in sample.features.items()}
     written: list[object] = []
@@ -218,6 +225,7 @@ def rewrite_record(sample: Sample, origin: RecordOrigin, keys: OutputKeys) -> Re
 def _rewrite_images(
     sample: Sample, parts: Mapping[str, Sample], origin: RecordOrigin, builder: RecordBuilder
 ) -> None:
+    """Write the sample's images, masks and their updated metadata to `builder`."""
     record, images_by_key = builder.features, origin.images_in(sample)
     for field, before, metadata_keys in origin.fields:
         if field.key not in images_by_key and before.images:  # a transform has removed it
@@ -231,7 +239,7 @@ def _rewrite_images(
             update_metadata(field, metadata_keys, before, images, record)
     for key, added in images_by_key.items():
         role = roles.MASK if added[0].is_mask else roles.OTHER_IMAGE
-        builder.add(key, Bytes(map(self_contained, added)), role)
+        builder.add(key, Bytes(map(self_contained_bytes, added)), role)
 
 
 def _rewrite_objects(
@@ -241,6 +249,7 @@ def _rewrite_objects(
     origin: RecordOrigin,
     builder: RecordBuilder,
 ) -> None:
+    """Write one set of boxes and its columns to `builder`, under their original keys."""
     keys, original = parsed.keys, origin.features
     stored = {key: original[key] for key in keys.stored_keys()}
     in_pixels = keys.boxes.in_pixels or any(points.in_pixels for points in keys.points.values())
@@ -249,14 +258,13 @@ def _rewrite_objects(
         builder.features |= stored
         return
     frames = split_frames(stored, list(stored), len(current)) if keys.per_frame else [dict(stored)]
-    for index, (objects, before, frame) in enumerate(
-        zip(current, parsed.frames, frames, strict=True)
-    ):
+    names = frame_names(keys.owner, len(frames))
+    for name, objects, before, frame in zip(names, current, parsed.frames, frames, strict=True):
         if objects is None:
             objects = before.select([])
         if len(objects) != len(before):
             _check_box_count_can_change(parsed)
-        part = parts.get(f"{keys.owner}#{index}", parts[keys.owner])
+        part = parts.get(name, parts[keys.owner])
         used = keys.write(objects, part.image.size, frame)
         if objects.masks and not keys.masks:
             used = used.write_new_masks(objects.masks, frame)
@@ -271,6 +279,7 @@ def _rewrite_objects(
 
 
 def _check_box_count_can_change(parsed: ParsedObjects) -> None:
+    """Raise if adding or dropping a box would leave other features out of step with the boxes."""
     if parsed.keys.fixed:
         message = f"the number of boxes in {parsed.keys.boxes.key} cannot change"
         raise DataError(message, "add output_schema=detection")
@@ -281,8 +290,8 @@ def _check_box_count_can_change(parsed: ParsedObjects) -> None:
         note(f"{key} had a value for each box, but was kept whole (see schema.columns)")
 
 
-def check_record_features(sample: Sample, origin: RecordOrigin) -> None:
-    """Warn of a record's features that may be stale now, and raise for those that must be."""
+def check_stale_record_features(sample: Sample, origin: RecordOrigin) -> None:
+    """Warn of features that the transforms may have made stale, and raise for invalid ones."""
     layout, before = origin.layout, origin.fields[0].unpacked.images[0]
     is_moved = (
         sample.is_moved
@@ -320,8 +329,8 @@ def _hint_for_fault(key: str, fault: DataError) -> str:
     return f"declare it with schema.keys or schema.boxes, or add {keep_setting([key])}"
 
 
-def check_reader_features(sample: Sample, keep: Sequence[str]) -> None:
-    """Warn of the features that a reader gave, such as a table's columns, that may be stale now."""
+def warn_of_stale_reader_features(sample: Sample, keep: Sequence[str]) -> None:
+    """Warn that features from a reader, such as table columns, may be stale after a resize."""
     remarks = {
         key: stale_remark(key)
         for key, value in sample.features.items()

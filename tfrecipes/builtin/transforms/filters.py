@@ -1,4 +1,4 @@
-"""Transforms that drop samples for what their images are: `filter` and `dedupe`."""
+"""Transforms that drop samples by their images: `filter` and `dedupe`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

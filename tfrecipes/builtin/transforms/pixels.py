@@ -60,6 +60,7 @@ class Resize:
         return sample
 
     def _scaled_size(self, size: Size, target: Size) -> Size:
+        """Return the image's size after scaling, and before any crop or padding to `target`."""
         height, width = size
         if self.factor is not None:
             factor = self.factor if self.upscale else min(self.factor, 1)

@@ -16,7 +16,7 @@ _RECORD_KEY = re.compile(r".+#\d+")  # the name of a record that stores none
 
 
 def normalize_name(name: str) -> str:
-    """Return a sample's name in one form, however a system spells its slashes and accents."""
+    """Return a sample's name in Unicode NFC, with forward slashes and no leading `./`."""
     return unicodedata.normalize("NFC", name.strip()).replace("\\", "/").removeprefix("./")
 
 
@@ -29,7 +29,7 @@ def read_names(setting: str, path: str) -> frozenset[str]:
 def read_corrections(path: str) -> dict[str, str]:
     """Read `relabel.table` as `{sample name: class}`."""
     corrections: dict[str, tuple[str, int]] = {}
-    for row, name, label in _rows(read_table(setting_file("relabel.table", path)), path):
+    for row, name, label in _correction_rows(read_table(setting_file("relabel.table", path)), path):
         if row.error or not name or not label:
             reason = row.error or f"it has no {'class' if name else 'name'}"
             raise DataError(f"{path}: line {row.line}: {reason}", "fix the row, or delete it")
@@ -43,7 +43,7 @@ def read_corrections(path: str) -> dict[str, str]:
     return {name: label for name, (label, _) in corrections.items()}
 
 
-def _rows(table: Table, path: str) -> Iterator[tuple[Row, str, str]]:
+def _correction_rows(table: Table, path: str) -> Iterator[tuple[Row, str, str]]:
     """Yield each row of a table of corrections, with its sample name and its class."""
     columns = {simplify(column): column for column in table.columns}
     labels = [columns[word] for word in ("class", "label") if word in columns]

@@ -12,7 +12,7 @@ import google_crc32c
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.file_names import NON_TFRECORD_EXTENSIONS
 from tfrecipes.builtin.containers.helpers import read_sidecars
-from tfrecipes.builtin.containers.packages import container_holding
+from tfrecipes.builtin.containers.packages import guess_container
 from tfrecipes.builtin.containers.tfrecord import files, framing
 from tfrecipes.builtin.containers.tfrecord.sampling import sample_records
 from tfrecipes.builtin.tfds_metadata import tfds_files
@@ -54,7 +54,7 @@ class TFRecord:
         alone = len(source.files) == 1
         first = next((f for f in source.files if files.is_record_file(f, search=alone)), None)
         # Other containers number their shards in the same way.
-        return first is not None and container_holding(first) is None
+        return first is not None and guess_container(first) is None
 
     def find_shards(self, source: Input) -> list[ShardFile]:
         return files.find_record_files(source)
@@ -76,7 +76,7 @@ class TFRecord:
         return files.locate_record(item)
 
     def compression_of(self, shard: ShardFile) -> str:
-        return files.sniff(shard.file)
+        return files.detect_compression(shard.file)
 
     def read_sidecars(self, shards: Sequence[ShardFile]) -> Sidecars:
         return read_sidecars(shards)
@@ -85,12 +85,16 @@ class TFRecord:
         return framing.frame(record.payload)
 
     def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
-        """Join the parts. Frames concatenate, so without compression the first part just grows."""
+        """Join the parts into one shard file, and build its index."""
         compression = shard.compression
-        if compression == "none":
-            path, crc, blocks = parts[0].path, parts[0].crc32c, _blocks(parts[1:])
+        if compression == "none":  # frames concatenate, so the others are appended to the first
+            path, crc, blocks = parts[0].path, parts[0].crc32c, _consume_parts(parts[1:])
         else:
-            path, crc, blocks = f"{parts[0].path}.z", 0, _compressed(_blocks(parts), compression)
+            path, crc, blocks = (
+                f"{parts[0].path}.z",
+                0,
+                _compressed(_consume_parts(parts), compression),
+            )
         # "ab" would begin an empty shard if an interruption had just removed the part.
         with open(path, "r+b" if compression == "none" else "wb") as file:
             file.seek(0, os.SEEK_END)
@@ -118,8 +122,11 @@ class TFRecord:
             yield f"{misnamed[0]} keeps its name, but is gzip only with compression=gzip"
 
 
-def _blocks(parts: Sequence[Part]) -> Iterator[bytes]:
-    """Yield the parts' bytes in equal blocks, since a compressor's output depends on the cuts."""
+def _consume_parts(parts: Sequence[Part]) -> Iterator[bytes]:
+    """Yield the parts' bytes in fixed-size blocks, and delete each part once it is read.
+
+    A compressor's output depends on the block boundaries, so they must not follow the parts.
+    """
     block = b""
     for part in parts:
         with open(part.path, "rb", buffering=0) as file:

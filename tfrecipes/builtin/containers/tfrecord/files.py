@@ -11,8 +11,8 @@ from tfrecipes.builtin.containers.packages import SIGNATURES, install_hint
 from tfrecipes.builtin.containers.tfrecord.framing import (
     HEADER_SIZE,
     Span,
-    length_in,
     next_frame,
+    payload_length,
     scan,
     unframe,
 )
@@ -26,8 +26,8 @@ from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import store_for
 
 _SHARD_NAME = re.compile(r"\.(tfrec(ords?)?|records?|tfr)\b|\d+-of-\d+", re.IGNORECASE)
-_HEAD = 2**12
-_SEARCH = 2**24  # how far into a file with a damaged start to look for a record
+_HEAD_BYTES = 2**12
+_SEARCH_BYTES = 2**24  # how far into a file with a damaged start to look for a record
 _OTHER_FILES = {
     rb"version https://git-lfs": ("a Git LFS pointer", "fetch the real file with: git lfs pull"),
     rb"(?i)\s*<(!doctype html|html|head)": ("an HTML page", "the download failed; fetch it again"),
@@ -51,29 +51,29 @@ _OTHER_FILES = {
 }
 
 
-def sniff(file: File, *, search: bool = True) -> str:
+def detect_compression(file: File, *, search: bool = True) -> str:
     """Return the compression of a TFRecord file: "none", "gzip" or "zlib".
 
     With `search`, a file whose first header is damaged still counts if a later one is valid.
     For any other file, raises a `DataError` that says what it is.
     """
-    head = file.read(0, _HEAD)
+    head = file.read(0, _HEAD_BYTES)
     # The checksum comes first, because a plain file can start like a compressed one.
-    if not head or length_in(head) is not None:
+    if not head or payload_length(head) is not None:
         return "none"
     compression = compression_of(head) or "none"
     if compression != "none":
         head, fault = _inflated_head(file, compression, HEADER_SIZE)
-        if length_in(head) is not None or not (head or fault):
+        if payload_length(head) is not None or not (head or fault):
             return compression
     for pattern, (kind, hint) in _OTHER_FILES.items():
         if re.match(pattern, head):
             raise DataError(f"not a TFRecord file: it is {kind}", hint)
     if search:
-        if _holds_frame(file.read(0, _SEARCH)) and not (compression != "none" and head):
+        if _holds_frame(file.read(0, _SEARCH_BYTES)) and not (compression != "none" and head):
             return "none"
         if compression != "none":
-            content, fault = _inflated_head(file, compression, _SEARCH)
+            content, fault = _inflated_head(file, compression, _SEARCH_BYTES)
             if _holds_frame(content) or (fault and len(content) < HEADER_SIZE):
                 return compression
         elif file.size < HEADER_SIZE:
@@ -86,7 +86,7 @@ def _holds_frame(data: bytes) -> bool:
 
 
 def _inflated_head(file: File, compression: str, size: int) -> tuple[bytes, str]:
-    """Return at least the first `size` inflated bytes, and what was wrong with the stream."""
+    """Return at least the first `size` decompressed bytes, and the stream's error message or ""."""
     content = bytearray()
     with file.open() as stream:
         inflater = Inflater(stream, compression)
@@ -98,14 +98,14 @@ def _inflated_head(file: File, compression: str, size: int) -> tuple[bytes, str]
 
 
 def is_record_file(file: File, *, search: bool = False) -> bool:
-    """Return whether a file is a TFRecord shard. One that is named so counts, even if ruined."""
+    """Return whether a file is a TFRecord shard, by its name or else by its content."""
     if paths.suffix(file.path) in NON_TFRECORD_EXTENSIONS:
         return False
     if _SHARD_NAME.search(file.name):
         return True
     is_named_like_split = bool(re.match(r"(train|val|test)[a-z]*[-_]?\d*$", file.name))
     try:
-        sniff(file, search=search or is_named_like_split)
+        detect_compression(file, search=search or is_named_like_split)
     except DataError:
         return False
     return file.size > 0 or is_named_like_split
@@ -115,7 +115,7 @@ def find_record_files(source: Input) -> list[ShardFile]:
     """Return the shards among the input's files."""
     given = {paths.absolute(paths.split_query(path)[0]) for path in source.given}
     certain = {f.path for f in source.files if f.path in given or is_record_file(f, search=True)}
-    # part-7 is a shard if part-6 is, even if it is empty or ruined.
+    # part-7 is a shard if part-6 is, even if it is empty or corrupt.
     families = {_without_numbers(path) for path in certain}
     files = [file for file in source.files if _without_numbers(file.path) in families]
     tfds_splits = {folder: _tfds_splits(folder) for folder in {paths.parent(f.path) for f in files}}
@@ -138,26 +138,26 @@ def _tfds_splits(folder: str) -> list[str]:
 
 
 def list_records(shard: ShardFile, *, whole: bool = False) -> Iterator[Item]:
-    """Yield an item for each record, and for each damaged stretch one that raises when read.
+    """Yield an item for each record. A damaged byte range gives an item that raises when read.
 
-    Compressed files are inflated into the scratch folder. A caller that will read the `whole`
-    file gets a remote one there too, and its frames as they are. Others go by its index, if any.
+    Compressed files are inflated into the scratch folder. With `whole`, a remote file is copied
+    there too, and the frames are scanned. Without it, the shard's index is used if there is one.
     """
     file, fault = shard.file, ""
     try:
-        compression = sniff(file)
+        compression = detect_compression(file)
         if compression != "none":
             file, fault = file.spilled(compression)
         elif file.is_remote and whole:
             file, _ = file.spilled("copy")
         indexed = None if whole or file.spill else _read_index(file)
-        yield from as_items(shard._replace(file=file), indexed or _spans(file, fault))
+        yield from items_from_spans(shard._replace(file=file), indexed or _scan_file(file, fault))
     except DataError as error:
         yield Item(shard.key, shard.file, split=shard.split, data=error)
 
 
-def _spans(file: File, stream_fault: str) -> Iterator[Span]:
-    """Scan a file. If it was inflated from a damaged stream, blame that for an early end."""
+def _scan_file(file: File, stream_fault: str) -> Iterator[Span]:
+    """Yield a file's spans. A decompression error, `stream_fault`, replaces a truncation error."""
     stream_error = DataError(stream_fault) if stream_fault else None
     last = Span(0, 0)
     with file.open() as stream:
@@ -169,7 +169,7 @@ def _spans(file: File, stream_fault: str) -> Iterator[Span]:
         yield Span(last.end, 0, stream_error)
 
 
-def as_items(shard: ShardFile, spans: Iterable[Span]) -> Iterator[Item]:
+def items_from_spans(shard: ShardFile, spans: Iterable[Span]) -> Iterator[Item]:
     """Yield an item for each span, numbered from 0."""
     for number, (offset, size, error) in enumerate(spans):
         # Release 0.1.0's fingerprints of unfinished jobs depend on this exact type.

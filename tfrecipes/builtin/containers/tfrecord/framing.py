@@ -19,17 +19,17 @@ HEADER_SIZE, FOOTER_SIZE = 12, 4
 OVERHEAD = HEADER_SIZE + FOOTER_SIZE
 
 _BLOCK = 2**18
-_PROOF_REACH = 2**26  # how far to look for proof of where a record with a bad header ends
+_RECOVERY_BYTES = 2**26  # how far to search for the end of a record with a bad header
 
 
-def mask(crc: int) -> bytes:
+def _mask_crc(crc: int) -> bytes:
     """Return a CRC32C as TFRecord stores it: rotated, with a constant added."""
     return ((((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")
 
 
 def checksum(data: bytes) -> bytes:
     """Return the masked CRC32C of some bytes."""
-    return mask(crc32c(data))
+    return _mask_crc(crc32c(data))
 
 
 def header_for(length: int) -> bytes:
@@ -43,7 +43,7 @@ def frame(payload: bytes) -> bytes:
     return b"".join((header_for(len(payload)), payload, checksum(payload)))
 
 
-def length_in(header: bytes) -> int | None:
+def payload_length(header: bytes) -> int | None:
     """Return the payload length that a header states, or None if the header is invalid."""
     packed = header[:8]
     return int.from_bytes(packed, "little") if checksum(packed) == header[8:12] else None
@@ -52,7 +52,7 @@ def length_in(header: bytes) -> int | None:
 def unframe(data: bytes) -> bytes:
     """Return the payload of one whole frame. Raises `DataError` if either checksum fails."""
     payload = data[HEADER_SIZE:-FOOTER_SIZE]
-    if length_in(data) != len(data) - OVERHEAD:
+    if payload_length(data) != len(data) - OVERHEAD:
         raise DataError("corrupt: its length fails its checksum")
     if checksum(payload) != data[-FOOTER_SIZE:]:
         raise DataError("corrupt: its data fails its checksum")
@@ -60,7 +60,7 @@ def unframe(data: bytes) -> bytes:
 
 
 class Span(NamedTuple):
-    """A frame whose payload has yet to be checked or, with an `error`, a damaged stretch."""
+    """The byte range of one unchecked frame, or a damaged range if it has an `error`."""
 
     offset: int
     size: int
@@ -78,7 +78,7 @@ def scan(stream: BinaryIO, offset: int = 0) -> Iterator[Span]:
     previous: Span | None = None  # yielded only once the next header shows that it was whole
     while offset < end:
         stream.seek(offset)
-        length = length_in(stream.read(HEADER_SIZE))
+        length = payload_length(stream.read(HEADER_SIZE))
         if length is not None and length <= largest and offset + length + OVERHEAD <= end:
             span = Span(offset, length + OVERHEAD)
         elif length is not None:
@@ -106,8 +106,8 @@ def _span_of_long_frame(stream: BinaryIO, offset: int, end: int, length: int) ->
 
 
 def _span_of_bad_header(stream: BinaryIO, offset: int, end: int, previous: Span | None) -> Span:
-    """Return the damaged stretch around a bad header. It may replace the `previous` span."""
-    resume = _proven_end(stream, offset, end)
+    """Return the damaged byte range around a bad header. It may replace the `previous` span."""
+    resume = _recover_record_end(stream, offset, end)
     if resume is None and previous and not previous.error and not _is_intact(stream, previous):
         # Bytes are missing from the previous record, so intact records may start inside it.
         resume = next_frame(stream, previous.offset + HEADER_SIZE, end)
@@ -121,17 +121,17 @@ def _span_of_bad_header(stream: BinaryIO, offset: int, end: int, previous: Span 
     return Span(offset, resume - offset, DataError("corrupt: its length fails its checksum"))
 
 
-def _proven_end(stream: BinaryIO, offset: int, end: int) -> int | None:
-    """Return where a record with a bad header ends, if one of its checksums can still show it.
+def _recover_record_end(stream: BinaryIO, offset: int, end: int) -> int | None:
+    """Return the end offset of a record with a bad header, or None if no checksum confirms one.
 
     Without this, frames stored inside its payload would be taken for records.
     """
     stream.seek(offset)
     header = stream.read(HEADER_SIZE)
-    reach = min(end, offset + _PROOF_REACH)
+    reach = min(end, offset + _RECOVERY_BYTES)
     crc, summed = 0, offset + HEADER_SIZE
     for boundary in chain(
-        _headers(stream, offset + OVERHEAD, reach), [end] if reach == end else []
+        _header_offsets(stream, offset + OVERHEAD, reach), [end] if reach == end else []
     ):
         length = boundary - offset - OVERHEAD
         if length < 0:
@@ -142,14 +142,14 @@ def _proven_end(stream: BinaryIO, offset: int, end: int) -> int | None:
         implied = header_for(length)
         if implied[:8] == header[:8] or implied[8:] == header[8:]:
             return boundary
-        if mask(crc) == stream.read(FOOTER_SIZE):
+        if _mask_crc(crc) == stream.read(FOOTER_SIZE):
             return boundary
     return None
 
 
 def next_frame(stream: BinaryIO, start: int, stop: int) -> int:
     """Return the offset of the first valid header in a range, or else `stop`."""
-    return next(_headers(stream, start, stop), stop)
+    return next(_header_offsets(stream, start, stop), stop)
 
 
 def _is_intact(stream: BinaryIO, span: Span) -> bool:
@@ -157,7 +157,7 @@ def _is_intact(stream: BinaryIO, span: Span) -> bool:
     return checksum(stream.read(span.size - OVERHEAD)) == stream.read(FOOTER_SIZE)
 
 
-def _headers(stream: BinaryIO, start: int, stop: int) -> Iterator[int]:
+def _header_offsets(stream: BinaryIO, start: int, stop: int) -> Iterator[int]:
     """Yield the offset of each valid header in a range."""
     import numpy as np
 
@@ -169,5 +169,5 @@ def _headers(stream: BinaryIO, start: int, stop: int) -> Iterator[int]:
         # A length ends in four zero bytes, and its checksum does not consist of them.
         words = np.ndarray((len(block) - 3,), "<u4", block, strides=(1,))
         for position in np.flatnonzero((words[4:-4] == 0) & (words[8:] != 0)).tolist():
-            if length_in(block[position : position + HEADER_SIZE]) is not None:
+            if payload_length(block[position : position + HEADER_SIZE]) is not None:
                 yield base + position

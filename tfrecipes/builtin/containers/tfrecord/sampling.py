@@ -9,7 +9,11 @@ from itertools import accumulate, islice, takewhile
 from typing import BinaryIO, NamedTuple
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.builtin.containers.tfrecord.files import as_items, list_records, sniff
+from tfrecipes.builtin.containers.tfrecord.files import (
+    detect_compression,
+    items_from_spans,
+    list_records,
+)
 from tfrecipes.builtin.containers.tfrecord.framing import Span, next_frame, scan
 from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.storage.file import File, LocalCopy
@@ -18,14 +22,14 @@ from tfrecipes.storage.item import Item
 from tfrecipes.storage.local import scratch_folder
 from tfrecipes.storage.store import in_threads
 
-_MOST_FILES = 64
+_MAX_FILES = 64
 _FULL_SAMPLE = 20_000  # records. The bounds below are for this many, and shrink for fewer.
 _SEEKS = 128
 _STREAMED_BYTES = 128 * 2**20  # to read in all, where seeking from header to header is costly
 
 
 class _Budget(NamedTuple):
-    """What sampling one file may cost."""
+    """The most records, seeks and bytes to spend on sampling one file."""
 
     records: int
     seeks: int
@@ -38,9 +42,9 @@ class _FileSample(NamedTuple):
 
 
 def sample_records(shards: Sequence[ShardFile], seed: int, most: int) -> tuple[list[Item], float]:
-    """Return about `most` items in file order, and the likely number of records in all.
+    """Return about `most` items in file order, and an estimate of the total number of records.
 
-    A small dataset gives every record. Elsewhere, the numbers in keys are not positions.
+    A small dataset gives every record. In a large one, an item's key does not give its position.
     """
     chosen = _choose_files([shard for shard in shards if shard.file.size])
     files = max(1, len(chosen))
@@ -48,25 +52,25 @@ def sample_records(shards: Sequence[ShardFile], seed: int, most: int) -> tuple[l
     budget = _Budget(max(1, most // files), max(2, _SEEKS // files), streamed // files)
     samples = in_threads(lambda shard: _sample_file(shard, budget, seed), (s for s, _ in chosen))
     total = sum(
-        len(sample.items) * stands_for / sample.covered
-        for (_, stands_for), sample in zip(chosen, samples, strict=True)
+        len(sample.items) * represented / sample.covered
+        for (_, represented), sample in zip(chosen, samples, strict=True)
         if sample.covered
     )
     return [item for sample in samples for item in sample.items], total
 
 
 def _choose_files(shards: list[ShardFile]) -> list[tuple[ShardFile, float]]:
-    """Choose files by their share of the bytes, each with the bytes that it stands for."""
+    """Choose files in proportion to their size. Return each with the bytes that it represents."""
     sizes = [shard.file.size for shard in shards]
     picks: dict[int, float] = {}
     rest = sum(sizes)
-    # A file of more than its share is certain, and stands for itself alone.
-    for index in heapq.nlargest(_MOST_FILES, range(len(sizes)), sizes.__getitem__):
-        if sizes[index] * (_MOST_FILES - len(picks)) < rest:
+    # A file that is larger than the sampling interval is always chosen, and represents only itself.
+    for index in heapq.nlargest(_MAX_FILES, range(len(sizes)), sizes.__getitem__):
+        if sizes[index] * (_MAX_FILES - len(picks)) < rest:
             break
         picks[index], rest = sizes[index], rest - sizes[index]
     if rest:
-        slots = _MOST_FILES - len(picks)
+        slots = _MAX_FILES - len(picks)
         ends = list(accumulate(0 if index in picks else size for index, size in enumerate(sizes)))
         picks |= {bisect(ends, (n + 0.5) * rest / slots): rest / slots for n in range(slots)}
     return [(shards[index], picks[index]) for index in sorted(picks)]
@@ -74,13 +78,13 @@ def _choose_files(shards: list[ShardFile]) -> list[tuple[ShardFile, float]]:
 
 def _sample_file(shard: ShardFile, budget: _Budget, seed: int) -> _FileSample:
     try:
-        compression = sniff(shard.file)
+        compression = detect_compression(shard.file)
     except DataError:
         return _FileSample(list(list_records(shard)), shard.file.size)
     if compression == "none":
         with shard.file.open() as stream:
             spans = _sample_spans(shard.file, stream, budget, random.Random(f"{seed} {shard.key}"))
-        return _FileSample(list(as_items(shard, spans)), sum(span.size for span in spans))
+        return _FileSample(list(items_from_spans(shard, spans)), sum(span.size for span in spans))
     if shard.file.size <= budget.bytes // 4:
         items, covered = list(list_records(shard)), float(shard.file.size)
     else:
@@ -90,7 +94,7 @@ def _sample_file(shard: ShardFile, budget: _Budget, seed: int) -> _FileSample:
 
 
 def _sample_spans(file: File, stream: BinaryIO, budget: _Budget, rng: random.Random) -> list[Span]:
-    """Return all of a small file's spans, or a run from a random place in each of its stretches."""
+    """Return all spans of a small file, or a random run of spans from each slice of a large one."""
     reach = budget.bytes // budget.seeks if file.is_remote else file.size
 
     def run(start: int, stop: int, count: int) -> list[Span]:
@@ -100,17 +104,17 @@ def _sample_spans(file: File, stream: BinaryIO, budget: _Budget, rng: random.Ran
     first = run(0, file.size, budget.records)
     if not first or first[-1].end == file.size:
         return first
-    stretch = file.size // budget.seeks
+    slice_size = file.size // budget.seeks
     run_bytes = sum(span.size for span in first) // budget.seeks
     spans = []
-    for base in range(0, stretch * budget.seeks, stretch):
-        start, stop = base + rng.randrange(max(1, stretch - run_bytes)), base + stretch
+    for base in range(0, slice_size * budget.seeks, slice_size):
+        start, stop = base + rng.randrange(max(1, slice_size - run_bytes)), base + slice_size
         spans += run(next_frame(stream, start, stop), stop, max(1, budget.records // budget.seeks))
     return spans or first
 
 
 def _sample_stream_start(shard: ShardFile, compression: str, size: int) -> _FileSample:
-    """Return the records in the first `size` inflated bytes: a stream has no other way in."""
+    """Return the records in the first `size` bytes of a compressed file, which cannot be seeked."""
     path = f"{scratch_folder()}/{random.randbytes(8).hex()}"
     with shard.file.open() as source, open(path, "w+b") as target:
         for block in Inflater(source, compression):
@@ -124,4 +128,4 @@ def _sample_stream_start(shard: ShardFile, compression: str, size: int) -> _File
         share = sum(span.size for span in spans) / max(1, target.seek(0, os.SEEK_END))
         covered = source.tell() * share
     file = shard.file._replace(spill=LocalCopy(path, compression))
-    return _FileSample(list(as_items(shard._replace(file=file), spans)), covered)
+    return _FileSample(list(items_from_spans(shard._replace(file=file), spans)), covered)

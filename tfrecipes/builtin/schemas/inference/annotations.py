@@ -7,6 +7,7 @@ from tfrecipes.builtin.schemas.annotations import (
     STANDARD_BOXES,
     CoordinateKeys,
     ObjectKeys,
+    divides_among,
     point_keys,
     split_frames,
 )
@@ -50,7 +51,7 @@ def infer_annotations(layout: Layout, evidence: Evidence) -> None:
         if not all(map(layout.is_unassigned, candidate.keys)):
             continue
         image = images[names.closest_key(candidate.key, images)]
-        if not _matches_sample(candidate, image, evidence):
+        if not _has_valid_coordinates(candidate, image, evidence):
             continue
         layout.evidence |= dict.fromkeys(candidate.keys, candidate.evidence)
         if candidate.arity == 2:
@@ -68,9 +69,8 @@ def infer_annotations(layout: Layout, evidence: Evidence) -> None:
             for key in coordinates.keys:
                 layout.evidence.pop(key, None)
         else:
-            layout.points.append(
-                ImagePoints(coordinates, names.closest_key(coordinates.key, images))
-            )
+            owner = names.closest_key(coordinates.key, images)
+            layout.points.append(ImagePoints(coordinates, owner))
 
 
 def _candidates(evidence: Evidence) -> Iterator[CoordinateKeys]:
@@ -85,13 +85,9 @@ def _candidates(evidence: Evidence) -> Iterator[CoordinateKeys]:
     groups = [settings.boxes] if len(settings.boxes) == 4 else [(key,) for key in settings.boxes]
     boxes = [declared(keys, 4, settings.box_order) for keys in groups]
     standard = [STANDARD_BOXES, *_STANDARD_POINTS]
-    if (settings.boxes, settings.box_order) == (
-        defaults.boxes,
-        defaults.box_order,
-    ) and not in_pixels:
-        standard = (
-            boxes + standard
-        )  # they are the schema's defaults, which the user did not declare
+    is_default = settings.boxes == defaults.boxes and settings.box_order == defaults.box_order
+    if is_default and not in_pixels:  # the user did not declare these boxes
+        standard = boxes + standard
     else:
         yield from boxes
     yield from (declared(keys, 2, "xyxy") for keys in settings.points)
@@ -101,7 +97,9 @@ def _candidates(evidence: Evidence) -> Iterator[CoordinateKeys]:
         yield CoordinateKeys(keys, len(keys), evidence=BY_NAME_AND_VALUES)
 
 
-def _matches_sample(candidate: CoordinateKeys, image: ImageField, evidence: Evidence) -> bool:
+def _has_valid_coordinates(
+    candidate: CoordinateKeys, image: ImageField, evidence: Evidence
+) -> bool:
     """Return whether enough sampled records have valid coordinates under a candidate's keys.
 
     Declared keys need none, those known only by their names need all, and the others need half.
@@ -116,7 +114,7 @@ def _matches_sample(candidate: CoordinateKeys, image: ImageField, evidence: Evid
         frames = [record]
         if is_feature_list:
             frames = split_frames(record, candidate.keys, len(image.read(record).images))
-        return not any(map(candidate.error_in, frames))
+        return not any(map(candidate.validation_error, frames))
 
     has_no_objects = evidence.empty.issuperset(candidate.keys) and not is_feature_list
     rate = evidence.pass_rate(candidate, [candidate.key, image.key], is_valid, has_no_objects)
@@ -130,9 +128,8 @@ class _ColumnFinder:
         self, boxes: CoordinateKeys, image: ImageField, layout: Layout, evidence: Evidence
     ) -> None:
         self.boxes, self._image, self._layout, self._evidence = boxes, image, layout, evidence
-        self._prefix = evidence.sidecars.box_prefixes.get(boxes.key) or names.object_prefix(
-            boxes.key
-        )
+        tfds_prefix = evidence.sidecars.box_prefixes.get(boxes.key)
+        self._prefix = tfds_prefix or names.object_prefix(boxes.key)
         self._has_object_prefix = not names.words(self._prefix).isdisjoint({"object", "objects"})
         self._is_feature_list = boxes.key.endswith(STEPS_SUFFIX)
         self._is_fixed_by_tfds = boxes.key in evidence.sidecars.fixed_boxes
@@ -141,7 +138,7 @@ class _ColumnFinder:
         self._has_several_boxes = rate > 0
 
     def find(self, free_points: list[CoordinateKeys], taken_masks: list[str]) -> ObjectKeys:
-        """Return the keys of the boxes and all that is theirs, which leaves `free_points`."""
+        """Return the `ObjectKeys` of these boxes. Their points are removed from `free_points`."""
         layout, evidence = self._layout, self._evidence
         has_box_per_frame = self._has_box_per_frame()
         per_frame = self._is_feature_list or (
@@ -173,22 +170,22 @@ class _ColumnFinder:
         )
 
     def _has_box_per_frame(self) -> bool:
-        """Return whether the image is a list of frames, with as many boxes in a plain list."""
+        """Return whether the image has several frames, and a flat list has one box for each."""
 
         def test(records: list[Features]) -> bool:
             boxes = [self.boxes.count(record) for record in records]
             frames = [len(byte_values(record[self._image.key])) for record in records]
             return boxes == frames and max(boxes) > 1
 
+        if self._is_feature_list:
+            return False
         keys = [self.boxes.key, self._image.key]
-        return not self._is_feature_list and self._evidence.verdict(
-            "box per frame", keys, test, False
-        )
+        return self._evidence.cached_test("box per frame", keys, test, False)
 
     def _take_points(
         self, free_points: list[CoordinateKeys], columns: dict[str, str]
     ) -> tuple[dict[str, CoordinateKeys], frozenset[str]]:
-        """Return the boxes' points by name, and the ragged ones, whose columns join `columns`."""
+        """Return the boxes' points by name, and the ragged ones' names. Extends `columns` too."""
         points, ragged = {}, set()
         for coordinates in list(free_points):
             stem = coordinates.key.removesuffix(STEPS_SUFFIX).removesuffix("/x")
@@ -216,7 +213,9 @@ class _ColumnFinder:
             return adds_up and any(len(set(values)) > 1 for values in counts)
 
         keys = [count_key, points.key]
-        return stem.endswith("/densepose") or self._evidence.verdict("ragged", keys, test, False)
+        return stem.endswith("/densepose") or self._evidence.cached_test(
+            "ragged", keys, test, False
+        )
 
     def _point_columns(self, points: CoordinateKeys, stem: str) -> list[str]:
         """Return the unassigned keys under `stem` that have a value for each point."""
@@ -267,22 +266,18 @@ class _ColumnFinder:
                 return False
             return names.is_standard_column(key) or all(map_intact(fits_image, records))
 
-        in_pixels = self._evidence.verdict("pixel area", [key, image.key], test, True)
+        in_pixels = self._evidence.cached_test("pixel area", [key, image.key], test, True)
         return in_pixels and not self._is_feature_list and self._match_rate(key, exact=True) > 0.5
 
     def _take_masks(self, taken_masks: list[str]) -> str:
-        """Return the key that has a mask for each box, or "". They may be a tensor's channels."""
+        """Return the key that has a mask for each box, or "". Masks may be a tensor's channels."""
         for index, field in enumerate(self._layout.images):
-            if not field.owner:
+            if not field.owner or field.key in taken_masks:
                 continue
-            readings = (
-                [field.with_spec(stacked=True), field] if self._is_3d_tensor(field) else [field]
-            )
-            if field.key in taken_masks:
-                continue
-            for reading in readings:
-                if self._column_evidence(field.key, reading, is_spatial=True):
-                    self._layout.images[index] = reading
+            stacked = [field.with_spec(stacked=True)] if self._is_3d_tensor(field) else []
+            for variant in (*stacked, field):
+                if self._column_evidence(field.key, variant, is_spatial=True):
+                    self._layout.images[index] = variant
                     return field.key
         return ""
 
@@ -319,16 +314,17 @@ class _ColumnFinder:
         return BY_BOX_COUNT if is_likely and self._match_rate(key, masks, exact=True) == 1 else ""
 
     def _may_belong_without_prefix(self, key: str, is_spatial: bool) -> bool:
+        """Return whether a key outside the boxes' prefix could still be one of their columns."""
         if self._is_fixed_by_tfds:  # a label beside a single box is the image's
             return False
-        if self._has_object_prefix and not names.is_per_object(key):  # and so is all outside that
+        if self._has_object_prefix and not names.is_per_object(key):  # likewise outside `object/`
             return False
         if names.suggests_column(key):
             return self._has_several_boxes or not self._prefix
         return is_spatial and self._has_several_boxes and not self._prefix
 
     def _is_possible_column(self, key: str) -> bool:
-        """Return whether a key that was not taken deserves a warning when a box is dropped."""
+        """Return whether an unassigned key may be per-box, so that dropping a box should warn."""
         if self._is_under_prefix(key):
             return True
         has_likely_key = not self._has_object_prefix or names.suggests_column(key)
@@ -345,7 +341,7 @@ class _ColumnFinder:
         exact = exact or masks is not None
 
         def matches(length: int, boxes: int) -> bool:
-            return length == boxes or (not exact and boxes > 0 and length % boxes == 0)
+            return length == boxes if exact else divides_among(length, boxes)
 
         def test(record: Features) -> bool:
             values: Any = record[key]
@@ -361,7 +357,5 @@ class _ColumnFinder:
                 for step, boxes in zip(values, box_steps, strict=True)
             )
 
-        name = "per box", exact, masks and masks.spec
-        return self._evidence.pass_rate(
-            name, [key, self.boxes.key], test, key in self._evidence.empty
-        )
+        name, keys = ("per box", exact, masks and masks.spec), [key, self.boxes.key]
+        return self._evidence.pass_rate(name, keys, test, default=key in self._evidence.empty)

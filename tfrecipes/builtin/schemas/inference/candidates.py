@@ -35,7 +35,7 @@ _TESTED_SIDE = 256  # and about this many rows and columns of each are looked at
 
 
 class Candidate(NamedTuple):
-    """A feature that can be read as images, and what they were like in the sampled records."""
+    """A feature that can be read as images, with a summary of them over the sampled records."""
 
     field: ImageField
     kind: str  # as in `Packing`; "encoded" if any of the images is
@@ -43,7 +43,7 @@ class Candidate(NamedTuple):
     channels: frozenset[int] = frozenset()  # a palette counts as one
     dtype: str = "uint8"
     is_2d: bool = False
-    sizes_vary: bool = False  # a length that follows varying sizes is hardly chance
+    sizes_vary: bool = False  # a length that tracks varying sizes is no coincidence
     always_readable: bool = True
 
     def is_stored_like(self, other: "Candidate") -> bool:
@@ -70,22 +70,22 @@ def find_candidate(
     field = _stated_field(key, evidence, as_mask)._replace(size_from=size_from)
     is_expected = is_declared or as_mask or suggests_pixels(key)
 
-    def best_reading(records: list[Features]) -> Candidate | NoImageError:
-        """Return the first reading that works for every record, or else the likeliest one."""
+    def best_variant(records: list[Features]) -> Candidate | NoImageError:
+        """Return the first variant that works for every record, or else the likeliest one."""
         results = []
-        for reading in _readings(field, records[0]):
-            result = _try_reading(reading, records, is_expected)
+        for variant in _field_variants(field, records[0]):
+            result = _try_field(variant, records, is_expected)
             if isinstance(result, Candidate) and result.always_readable:
                 return result
             results.append(result)
         return results[0]
 
     name = "candidate", as_mask, size_from, *field.size_keys.items()
-    return evidence.verdict(name, [key], best_reading, None)
+    return evidence.cached_test(name, [key], best_variant, None)
 
 
 def _stated_field(key: str, evidence: Evidence, as_mask: bool) -> ImageField:
-    """Return a field with all that settings, sidecars and other keys say of its shape and type."""
+    """Return a field with the shape and number type from the settings, sidecars and size keys."""
     settings, sidecars = evidence.settings, evidence.sidecars
     by_role = metadata_keys_for(key, evidence.keys) | settings.keys
     size_keys = {
@@ -110,7 +110,7 @@ def _stated_field(key: str, evidence: Evidence, as_mask: bool) -> ImageField:
     return ImageField(key, as_mask, spec, size_keys)
 
 
-def _readings(field: ImageField, record: Features) -> Iterator[ImageField]:
+def _field_variants(field: ImageField, record: Features) -> Iterator[ImageField]:
     """Yield the ways to read a field, the likeliest first."""
     shape = record.get(field.size_keys.get("shape", ""))
     if type(shape) is Ints and len(shape) == 3:
@@ -123,10 +123,13 @@ def _readings(field: ImageField, record: Features) -> Iterator[ImageField]:
         yield field._replace(size_keys=size_keys)
 
 
-def _try_reading(
+def _try_field(
     field: ImageField, records: list[Features], is_expected: bool
 ) -> Candidate | NoImageError:
-    """Read a field in every record. An unexpected list of numbers must work in all of them."""
+    """Read a field in every record, and return a `Candidate` or the first error.
+
+    Unless `is_expected`, a list of numbers is a candidate only if every record can be read.
+    """
     headers: list[Header] = []
     packings: list[Packing] = []
     first_error, is_damaged = None, False
@@ -144,11 +147,15 @@ def _try_reading(
             headers += [image.header for image in unpacked.images]
             packings += unpacked.packings
     if headers:
-        return _summarise(field, headers, packings)._replace(always_readable=first_error is None)
+        return _candidate_from_headers(field, headers, packings)._replace(
+            always_readable=first_error is None
+        )
     return Candidate(field, "encoded") if is_damaged else first_error or NoImageError("empty")
 
 
-def _summarise(field: ImageField, headers: list[Header], packings: list[Packing]) -> Candidate:
+def _candidate_from_headers(
+    field: ImageField, headers: list[Header], packings: list[Packing]
+) -> Candidate:
     """Return the candidate for these images, with one number type for all their raw pixels."""
     kinds = {packing.kind for packing in packings}
     dtypes = {header.dtype for header in headers if header.format == "raw"}
@@ -189,7 +196,7 @@ def is_large_binary(value: bytes) -> bool:
 
 
 def is_always_short(key: str, evidence: Evidence) -> bool:
-    """Return whether a feature is a few words or numbers, as `image_source` or `image_mean` is."""
+    """Return whether a feature always holds short text or a few numbers, like `image_mean`."""
 
     def is_short(record: Features) -> bool:
         if values := byte_values(record[key]):
@@ -233,6 +240,7 @@ def is_smooth(field: ImageField, evidence: Evidence) -> bool:
 def _most_images_pass(
     name: str, field: ImageField, evidence: Evidence, test: Callable[[Pixels], bool]
 ) -> bool:
+    """Return whether `test` passes on the pixels of at least half of a few sampled images."""
     exact = field._replace(is_mask=True)  # so that a palette gives its indices
 
     def passes(record: Features) -> bool:
@@ -242,7 +250,7 @@ def _most_images_pass(
         results = list(map_intact(passes, records[:: 1 + len(records) // _DECODED_RECORDS]))
         return 2 * sum(results) >= len(results) > 0
 
-    return evidence.verdict(name, [field.key], most_pass, False)
+    return evidence.cached_test(name, [field.key], most_pass, False)
 
 
 def _uniformity(pixels: Pixels) -> float:
@@ -270,7 +278,7 @@ def looks_like_mask_stack(field: ImageField, evidence: Evidence) -> bool:
 
 
 def has_same_aspect_ratio(mask: ImageField, image: ImageField, evidence: Evidence) -> bool:
-    """Return whether a mask always has its image's size, or that shape at another resolution."""
+    """Return whether a mask has its image's aspect ratio in every sampled record."""
 
     def test(record: Features) -> bool:
         height, width = image.first_image(record).size
@@ -282,7 +290,7 @@ def has_same_aspect_ratio(mask: ImageField, image: ImageField, evidence: Evidenc
 
 
 def has_values_per_pixel(key: str, image: ImageField, evidence: Evidence) -> bool:
-    """Return whether a feature has some values for each pixel of an image, as optical flow does."""
+    """Return whether a feature's length or shape is a multiple of an image's pixel grid."""
 
     def test(record: Features) -> bool:
         height, width = size = image.first_image(record).size
@@ -294,4 +302,4 @@ def has_values_per_pixel(key: str, image: ImageField, evidence: Evidence) -> boo
     def first_passes(records: list[Features]) -> bool:
         return any(map_intact(test, records[:1]))
 
-    return evidence.verdict("per pixel", [key, image.key], first_passes, False)
+    return evidence.cached_test("per pixel", [key, image.key], first_passes, False)

@@ -1,8 +1,8 @@
 """The evidence that inference may use: settings, sidecar files, and tests on sampled records.
 
-A layout depends on a record's keys, on which of them are empty, and on verdicts. A verdict is the
-result of one test on the sampled records. Verdicts are cached, and are the only way to the values,
-so a layout does not depend on which record a worker meets first.
+A layout depends on a record's keys, on which of them are empty, and on the results of tests on the
+sampled records. Inference sees values only through those cached results, so a layout does not
+depend on which record a worker meets first.
 """
 
 import json
@@ -23,7 +23,7 @@ from tfrecipes.model.records.features import Features
 from tfrecipes.model.records.roles import Role
 
 T = TypeVar("T")
-Verdicts = dict[Hashable, Any]
+TestResults = dict[Hashable, Any]
 KeySet = tuple[frozenset[str], frozenset[str]]
 
 _BLANK = [b""]  # counts as empty
@@ -39,16 +39,16 @@ _TFDS_BOX_FORMATS = {
 
 
 def key_set_of(features: Features) -> KeySet:
-    """Return a record's keys, and the empty ones. Records that agree in both share a layout."""
+    """Return a record's keys and its empty keys. Records with equal results share a layout."""
     empty = [key for key, values in features.items() if not values or values == _BLANK]
     return frozenset(features), frozenset(empty)
 
 
 @dataclass
 class SidecarInfo:
-    """What TFDS's features.json and a manifest's layout say about the features, by key."""
+    """The feature roles and pixel formats from TFDS's features.json and from a manifest."""
 
-    # The values of these four are the evidence: the file that says so.
+    # These four map a key to the name of the file that gives it this role.
     other_images: dict[str, str] = field(default_factory=dict)
     masks: dict[str, str] = field(default_factory=dict)
     kept: dict[str, str] = field(default_factory=dict)
@@ -58,9 +58,9 @@ class SidecarInfo:
     dtypes: dict[str, str] = field(default_factory=dict)  # of bytes whose shape is not given
     coordinates: list[CoordinateKeys] = field(default_factory=list)
     fixed_boxes: set[str] = field(default_factory=set)  # their number cannot change
-    box_prefixes: dict[str, str] = field(default_factory=dict)  # of the sequence that they are in
+    box_prefixes: dict[str, str] = field(default_factory=dict)  # box key to its sequence's prefix
     roles: dict[str, Role] = field(default_factory=dict)  # as the manifest has them
-    geometry_errors: dict[str, str] = field(default_factory=dict)  # why it cannot be moved
+    geometry_errors: dict[str, str] = field(default_factory=dict)  # why a key forbids resizing
 
     def for_hashing(self) -> dict[str, object]:
         """Return the fields under the names that stored fingerprints were computed with."""
@@ -80,7 +80,7 @@ class SidecarInfo:
 
 
 class Evidence:
-    """All that is known while the layout of one set of keys is inferred."""
+    """The settings, sidecars and sampled records from which one layout is inferred."""
 
     def __init__(
         self,
@@ -88,25 +88,25 @@ class Evidence:
         settings: SchemaSettings,
         sidecars: SidecarInfo,
         records: Sequence[Features],
-        verdicts: Verdicts,
+        results: TestResults,
     ) -> None:
         self.present, self.empty = key_set
         self.keys = tuple(sorted(self.present))
         self.settings, self.sidecars = settings, sidecars
-        self._records, self._earlier_verdicts = records, verdicts
-        self.new_verdicts: Verdicts = {}
+        self._records, self._earlier_results = records, results
+        self.new_results: TestResults = {}
 
-    def verdict(
+    def cached_test(
         self, name: Hashable, keys: Sequence[str], test: Callable[[list[Features]], T], default: T
     ) -> T:
-        """Run `test` on the records that have values under all `keys`, or return `default`.
+        """Run `test` on the records with values under all `keys`. Return `default` if none has.
 
         The result is cached under `name` and `keys`, so `name` must cover the test's other inputs.
         """
         cache_key = name, *keys
-        for verdicts in (self._earlier_verdicts, self.new_verdicts):
-            if cache_key in verdicts:
-                return verdicts[cache_key]  # type: ignore[no-any-return]
+        for results in (self._earlier_results, self.new_results):
+            if cache_key in results:
+                return results[cache_key]  # type: ignore[no-any-return]
         records = [
             record
             for record in self._records
@@ -114,7 +114,7 @@ class Evidence:
         ]
         if not records:
             return default
-        self.new_verdicts[cache_key] = result = test(records)
+        self.new_results[cache_key] = result = test(records)
         return result
 
     def pass_rate(
@@ -124,13 +124,13 @@ class Evidence:
         test: Callable[[Features], object],
         default: float = 0,
     ) -> float:
-        """Return the share of intact records that pass `test`. It is cached as a `verdict` is."""
+        """Return the fraction of intact records that pass `test`, cached as in `cached_test`."""
 
         def rate(records: list[Features]) -> float:
             results = [bool(result) for result in map_intact(test, records)]
             return sum(results) / len(results) if results else default
 
-        return self.verdict(name, keys, rate, default)
+        return self.cached_test(name, keys, rate, default)
 
 
 def map_intact(function: Callable[[Features], T], records: Iterable[Features]) -> Iterator[T]:
@@ -143,7 +143,7 @@ def map_intact(function: Callable[[Features], T], records: Iterable[Features]) -
 
 
 def parse_sidecars(texts: Mapping[str, str]) -> SidecarInfo:
-    """Return what the sidecar files say, given their text by name, or raise `DataError`."""
+    """Parse sidecar files, given as `{file name: text}`. Raises `DataError` if one is invalid."""
     info = SidecarInfo()
     for name, add in (
         (tfds.FEATURES, _add_tfds_features),
@@ -189,6 +189,7 @@ def _add_tfds_boxes(info: SidecarInfo, leaf: tfds.Leaf) -> None:
 
 
 def _add_tfds_tensor(info: SidecarInfo, leaf: tfds.Leaf) -> None:
+    """Record the shape and number type of a TFDS tensor that could be an image."""
     sides, dtype = leaf.dimensions, leaf.body.get("dtype", "")
     encoding = (leaf.body.get("encoding") or "none").lower()
     if dtype not in tfds.NUMERIC_DTYPES:

@@ -36,14 +36,14 @@ _USUAL_CHANNELS = {1, 3, 4}
 
 
 class _KnownRole(NamedTuple):
-    """What the settings, a sidecar or a standard key say that a feature is."""
+    """Whether a feature is an image or a mask, per the settings, a sidecar or a standard key."""
 
     is_mask: bool
     evidence: str
 
 
 class _Confidence(IntEnum):
-    """How sure it is that a candidate is an image."""
+    """The strength of the evidence that a candidate is an image."""
 
     NONE = 0
     LENGTH_FITS = 1  # raw values, under any key
@@ -96,6 +96,7 @@ def _find_candidates(layout: Layout, evidence: Evidence) -> tuple[dict[str, Cand
 
 
 def _known_role(key: str, evidence: Evidence) -> _KnownRole | None:
+    """Return the role that the settings, a sidecar or a standard key give `key`, or None."""
     settings, sidecars = evidence.settings, evidence.sidecars
     if key in settings.masks or key in settings.images:
         return _KnownRole(key in settings.masks, BY_DECLARATION)
@@ -113,7 +114,7 @@ def _should_hold_pixels(key: str, evidence: Evidence) -> bool:
 
 
 def _is_mask_by_key(candidate: Candidate, evidence: Evidence) -> bool:
-    """Return whether a candidate is known as a mask, or has a mask's key and fitting pixels.
+    """Return whether a candidate is a declared mask, or has a mask's key and mask-like pixels.
 
     The key is not enough: `label` may be the large image of a super-resolution pair.
     """
@@ -129,7 +130,7 @@ def _is_mask_by_key(candidate: Candidate, evidence: Evidence) -> bool:
 
 
 def _select_images(candidates: list[Candidate], evidence: Evidence) -> list[ImageField]:
-    """Return the surest candidates as images, with the others that have further evidence."""
+    """Return the candidates of the highest confidence, and any others with supporting evidence."""
     confidences = [_confidence(candidate, evidence) for candidate in candidates]
     highest = max(confidences, default=_Confidence.NONE)
     if highest is _Confidence.NONE:
@@ -138,7 +139,7 @@ def _select_images(candidates: list[Candidate], evidence: Evidence) -> list[Imag
     return [
         candidate.field._replace(is_mask=False, evidence=_image_evidence(candidate, evidence))
         for candidate, confidence in zip(candidates, confidences, strict=True)
-        if confidence is highest or _is_further_image(candidate, confidence, best, evidence)
+        if confidence is highest or _is_additional_image(candidate, confidence, best, evidence)
     ]
 
 
@@ -154,10 +155,10 @@ def _confidence(candidate: Candidate, evidence: Evidence) -> _Confidence:
     return _Confidence.NONE
 
 
-def _is_further_image(
+def _is_additional_image(
     candidate: Candidate, confidence: _Confidence, best: Candidate, evidence: Evidence
 ) -> bool:
-    """Return whether raw values beside the surer image `best` are an image too."""
+    """Return whether a raw candidate is an image too, given the most confident image `best`."""
     field, is_like_best = candidate.field, candidate.is_stored_like(best)
     if confidence < _Confidence.KEY_MENTIONS_IMAGE:
         return False
@@ -172,6 +173,7 @@ def _is_further_image(
 
 
 def _image_evidence(candidate: Candidate, evidence: Evidence) -> str:
+    """Return the `BY_` constant that says why a candidate was taken for an image."""
     if known := _known_role(candidate.field.key, evidence):
         return known.evidence
     if candidate.field.key in evidence.sidecars.arrays:
@@ -197,7 +199,7 @@ def _main_image_order(field: ImageField, evidence: Evidence) -> tuple[int, bool,
 def _mark_masks_by_pixels(
     images: list[ImageField], candidates: dict[str, Candidate], layout: Layout, evidence: Evidence
 ) -> list[ImageField]:
-    """Turn the images whose pixels show that they are masks into masks, and move them last."""
+    """Reclassify images that have mask-like pixels as masks, and sort them last."""
     may_be_masks = [
         field
         for field in images
@@ -217,14 +219,14 @@ def _mark_masks_by_pixels(
             layout.notes.append(f"{field.key} was taken for a mask (see schema.images)")
             field = field._replace(is_mask=True, evidence=BY_NAME_AND_VALUES)
         fields.append(field)
-    # What is called just `image` stays the main one, even as a mask.
+    # A generic key such as `image` stays the main image, even if it is a mask.
     return sorted(fields, key=lambda field: field.is_mask and bool(names.subject_words(field.key)))
 
 
 def _mask_field(
     candidate: Candidate, image: ImageField | None, evidence: Evidence
 ) -> ImageField | None:
-    """Return how to read a likely mask, or None if its raw values may be something else."""
+    """Return the field that reads a likely mask, or None if its values may not be a mask."""
     key = candidate.field.key
     known = _known_role(key, evidence)
     reason = known.evidence if known else BY_NAME_AND_VALUES
@@ -245,7 +247,7 @@ def _mask_field(
 def _raw_mask_field(
     candidate: Candidate, image: ImageField | None, evidence: Evidence
 ) -> ImageField | None:
-    """Return how to read raw values as a mask, if they can be shown to cover the image."""
+    """Return the field that reads raw values as a mask, or None if the evidence is too weak."""
     field = candidate.field
     if not candidate.always_readable:
         return None
@@ -267,7 +269,7 @@ def _raw_mask_field(
 def _shaped_mask_field(
     candidate: Candidate, image: ImageField | None, evidence: Evidence
 ) -> ImageField | None:
-    """Return a mask that states its shape, in the axis order in which it covers the image."""
+    """Return the field for a tensor mask in the axis order that fits the image, or None."""
     field, spec = candidate.field, candidate.field.spec
     if image and not has_same_aspect_ratio(field, image, evidence):
         if candidate.is_2d or spec.channels_first or spec.float_png:
@@ -280,15 +282,13 @@ def _shaped_mask_field(
 
 
 def _keep_raw_if_type_is_unsure(candidate: Candidate, evidence: Evidence) -> ImageField:
-    """Return the field, which must stay raw if its uint16 may be a half float or two channels.
+    """Return the field, marked `stays_raw` if its uint16 could be float16 or two channels.
 
-    Resizing is right for all three, but encoding is not. Values under 256 settle it.
+    Resizing suits all three types, but encoding does not. Values all under 256 mean uint16.
     """
     field = candidate.field
-    if (candidate.kind, candidate.dtype) != (
-        "bytes",
-        "uint16",
-    ) or not field.spec.prefer_one_channel:
+    is_raw_uint16 = candidate.kind == "bytes" and candidate.dtype == "uint16"
+    if not (is_raw_uint16 and field.spec.prefer_one_channel):
         return field
     rate = evidence.pass_rate(
         "under 256", [field.key], lambda record: field.first_image(record).source.max() < 256
@@ -297,7 +297,7 @@ def _keep_raw_if_type_is_unsure(candidate: Candidate, evidence: Evidence) -> Ima
 
 
 def _add_fields(images: list[ImageField], masks: list[ImageField], layout: Layout) -> None:
-    """Add the fields to the layout, giving each mask to the image whose key is most like its."""
+    """Add the fields to the layout. Each mask belongs to the image with the most similar key."""
     fields = []
     for field in (*images, *masks):
         if field.is_mask or not layout.declared_images or field.key in layout.declared_images:

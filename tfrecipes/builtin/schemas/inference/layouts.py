@@ -8,7 +8,7 @@ from tfrecipes.builtin.schemas.inference.evidence import (
     Evidence,
     KeySet,
     SidecarInfo,
-    Verdicts,
+    TestResults,
     key_set_of,
 )
 from tfrecipes.builtin.schemas.inference.images import infer_images
@@ -32,12 +32,12 @@ _STALE_ADVICE = "declare them with schema.boxes, schema.points, schema.images or
 
 
 class Layouts:
-    """The layouts of one input. It keeps the verdicts on the sampled records, but not the records.
+    """Infers and caches the layouts of one input. It keeps test results, but no records.
 
     Attributes:
         roles: The role of each key, from the first layout with an image in which it has values.
-        conclusions: What decides how records are read. It is hashed into stored fingerprints, so
-            a change to its structure makes every update convert all records again.
+        conclusions: The roles, pixel formats and sidecar facts. Stored fingerprints hash them, so
+            a change to their structure makes every update convert all records again.
     """
 
     def __init__(
@@ -45,13 +45,13 @@ class Layouts:
     ) -> None:
         self.settings, self.sidecars = settings, sidecars
         self.roles: dict[str, Role] = {}
-        self._verdicts: Verdicts = {}
+        self._test_results: TestResults = {}
         self._layouts: dict[KeySet, Layout] = {}
         self._maybe_stale: dict[str, str] = {}  # of all layouts, so that they give one warning
         for key_set in dict.fromkeys(map(key_set_of, sampled)):
-            evidence = Evidence(key_set, settings, sidecars, sampled, self._verdicts)
+            evidence = Evidence(key_set, settings, sidecars, sampled, self._test_results)
             self._layouts[key_set] = layout = _infer_layout(evidence)
-            self._verdicts |= evidence.new_verdicts
+            self._test_results |= evidence.new_results
             if layout.images:
                 self._maybe_stale |= layout.maybe_stale
                 for key, role in layout.roles.items():
@@ -64,19 +64,21 @@ class Layouts:
 
     def of(self, features: Features) -> Layout:
         """Return the layout of a record. It is inferred now if no sampled record had its keys."""
-        layout = self._layouts.get(key_set_of(features)) or self._infer(features, self._verdicts)
+        layout = self._layouts.get(key_set_of(features)) or self._infer(
+            features, self._test_results
+        )
         if layout.images or not _has_encoded_image(features):
             return layout
         return self._infer(features, {})  # the sampled records had no image where this has one
 
-    def _infer(self, features: Features, verdicts: Verdicts) -> Layout:
-        """Infer a layout from `verdicts`, and from this one record where they do not suffice."""
+    def _infer(self, features: Features, results: TestResults) -> Layout:
+        """Infer a layout from cached test results, running any missing test on this one record."""
         key_set = key_set_of(features)
-        evidence = Evidence(key_set, self.settings, self.sidecars, [features], verdicts)
+        evidence = Evidence(key_set, self.settings, self.sidecars, [features], results)
         layout = _infer_layout(evidence)
         self._set_stale_warning(layout)
-        # What rests on this record's values must not decide for the next one.
-        if not evidence.new_verdicts and len(self._layouts) < _MAX_CACHED_LAYOUTS:
+        # A layout that depends on this record's values must not be reused for other records.
+        if not evidence.new_results and len(self._layouts) < _MAX_CACHED_LAYOUTS:
             self._layouts[key_set] = layout
         return layout
 
@@ -93,7 +95,7 @@ def _has_encoded_image(features: Features) -> bool:
 
 
 def _infer_layout(evidence: Evidence) -> Layout:
-    """Run each step in turn. A step assigns only keys that the earlier ones have left."""
+    """Infer the layout for one set of keys. Each step assigns only keys that are still free."""
     settings = evidence.settings
     layout = Layout(evidence.keys, settings.images)
     # A key that is listed in full gets no image or box role. A pattern only silences warnings.
@@ -108,7 +110,7 @@ def _infer_layout(evidence: Evidence) -> Layout:
 
 
 def _classify_carried(layout: Layout, evidence: Evidence) -> None:
-    """Mark each feature whose values are copied, columns too, as kept or as possibly stale."""
+    """Mark each feature that is copied unchanged as geometry-independent or as possibly stale."""
     sidecars = evidence.sidecars
     columns = {key: name for objects in layout.objects for name, key in objects.columns.items()}
     for key in evidence.keys:

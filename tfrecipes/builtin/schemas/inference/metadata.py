@@ -4,8 +4,8 @@ from tfrecipes.builtin.schemas.images import (
     SHAPE_ROLES,
     SIZE_ROLES,
     ImageField,
-    could_describe,
-    describes,
+    has_metadata_form,
+    metadata_matches,
     with_planar_shape,
 )
 from tfrecipes.builtin.schemas.inference.evidence import Evidence
@@ -24,7 +24,7 @@ from tfrecipes.model.records.features import NUMERIC, Features
 
 
 def infer_metadata(layout: Layout, evidence: Evidence) -> None:
-    """Fill in each image's `metadata_keys`. A shared key goes to the first that it describes."""
+    """Fill in each image's `metadata_keys`. A shared key goes to the first matching image."""
     for index, field in enumerate(layout.images):
         candidates = _metadata_candidates(field, layout, evidence)
         accepted = {}
@@ -32,9 +32,9 @@ def infer_metadata(layout: Layout, evidence: Evidence) -> None:
             size_keys = {role: candidates[role] for role in SIZE_ROLES}
             accepted = size_keys if _accept_size(size_keys, field, layout, evidence) else {}
         for role, key in candidates.items():
-            if role not in SIZE_ROLES and (
-                reason := _metadata_evidence(role, key, field, evidence)
-            ):
+            if role in SIZE_ROLES:
+                continue
+            if reason := _metadata_evidence(role, key, field, evidence):
                 accepted[role], layout.evidence[key] = key, reason
                 # A word such as `jpeg` could mean nothing else, so a wrong one is corrected.
                 if reason == BY_AGREEMENT and role != "format":
@@ -72,10 +72,10 @@ def _metadata_evidence(role: str, key: str, field: ImageField, evidence: Evidenc
     """Return the evidence that `key` has this role for an image, or "" if there is too little."""
 
     def has_right_form(record: Features) -> bool:
-        return could_describe(role, record[key], field.read(record).images)
+        return has_metadata_form(role, record[key], field.read(record).images)
 
     def is_true(record: Features) -> bool:
-        return describes(role, record[key], field.read(record).images, record[field.key])
+        return metadata_matches(role, record[key], field.read(record).images, record[field.key])
 
     keys = [key, field.key]
     if reason := _evidence_from_key(role, key, field, evidence):
@@ -97,7 +97,7 @@ def _accept_size(
 
     def has_right_form(record: Features) -> bool:
         images = field.read(record).images
-        return all(could_describe(role, record[key], images) for role, key in size_keys.items())
+        return all(has_metadata_form(role, record[key], images) for role, key in size_keys.items())
 
     def is_true(record: Features) -> bool:
         size, stated = field.first_image(record).size, stated_size(record, size_keys)
@@ -123,7 +123,7 @@ def _accept_size(
 
 
 def infer_scalars(layout: Layout, evidence: Evidence) -> None:
-    """Fill in `layout.scalars`: for each role, the first candidate that ever has one value."""
+    """Fill in `layout.scalars` with the keys of the label, class text and file name."""
     for role in SCALAR_ROLES:
         for key, reason in _scalar_candidates(role, evidence):
             is_free = key in evidence.present and key not in layout.evidence
@@ -149,6 +149,7 @@ def _scalar_candidates(role: str, evidence: Evidence) -> list[tuple[str, str]]:
 
 
 def _is_ever_scalar(role: str, key: str, evidence: Evidence) -> bool:
+    """Return whether any sampled record has exactly one value of the role's type under `key`."""
     _, kind = SCALAR_ROLES[role]
 
     def test(record: Features) -> bool:
