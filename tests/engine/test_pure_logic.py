@@ -17,27 +17,27 @@ from tfrecipes.engine.identity import Matcher, SampleIdentity, identify_sample
 from tfrecipes.engine.output.commit import Journal, apply_journal, finish_journals
 from tfrecipes.engine.output.folder import OutputFolder
 from tfrecipes.engine.output.ledger import WRITTEN, LedgerRow
-from tfrecipes.engine.output.reuse import Existing, Request, plan_writes
+from tfrecipes.engine.output.reuse import ExistingShards, WriteRequest, plan_writes
 from tfrecipes.engine.planning.splits import stratify
 from tfrecipes.engine.previous import OldSample
 from tfrecipes.engine.update import NewSample, match_samples
 from tfrecipes.model.records.features import Bytes, Ints
 
 PLANNED = {"a": "1", "b": "2"}
-FINISHED = Existing(PLANNED, has_manifest=True, is_finished=True)
+FINISHED = ExistingShards(PLANNED, has_manifest=True, is_finished=True)
 CHANGED = replace(FINISHED, shards={"a": "1", "b": "old"})
 REPAIRED = replace(CHANGED, only_rejected_inputs_changed=lambda: True)
 OTHER_JOB = replace(FINISHED, shards={"a": "old", "c": "old"}, is_same_job=False)
-PLAIN, OVERWRITE = Request(), Request(overwrite=True)
-IN_PLACE, FROM_ELSEWHERE = Request(update="in place"), Request(update="from elsewhere")
+PLAIN, OVERWRITE = WriteRequest(), WriteRequest(overwrite=True)
+IN_PLACE, FROM_ELSEWHERE = WriteRequest(update="in place"), WriteRequest(update="from elsewhere")
 
 # What exists, what is asked, and then: where shards are written, and which are reused from where.
 WRITES = {
-    "empty folder": (Existing(), PLAIN, "folder", "", ""),
-    "interrupted": (Existing({"a": "1"}), PLAIN, "folder", "a", ""),
-    "interrupted, input changed": (Existing({"a": "1", "b": "old"}), PLAIN, "stage", "a", ""),
-    "interrupted first overwrite": (Existing({"a": "1"}), OVERWRITE, "folder", "a", ""),
-    "beside another split": (Existing(has_manifest=True), PLAIN, "stage", "", ""),
+    "empty folder": (ExistingShards(), PLAIN, "folder", "", ""),
+    "interrupted": (ExistingShards({"a": "1"}), PLAIN, "folder", "a", ""),
+    "interrupted, input changed": (ExistingShards({"a": "1", "b": "old"}), PLAIN, "stage", "a", ""),
+    "interrupted first overwrite": (ExistingShards({"a": "1"}), OVERWRITE, "folder", "a", ""),
+    "beside another split": (ExistingShards(has_manifest=True), PLAIN, "stage", "", ""),
     "finished": (FINISHED, PLAIN, "stage", "ab", ""),
     "overwrite": (FINISHED, OVERWRITE, "stage", "", ""),
     "overwrite another job": (OTHER_JOB, OVERWRITE, "stage", "", ""),
@@ -59,7 +59,7 @@ WRITES = {
     "update": (CHANGED, IN_PLACE, "stage", "a", ""),
     "update with other settings": (OTHER_JOB, IN_PLACE, "stage", "", ""),
     "untracked inputs": (FINISHED, replace(IN_PLACE, has_untracked_inputs=True), "stage", "", ""),
-    "repaired shard": (REPAIRED, Request(keeps_shards=True), "stage", "a", ""),
+    "repaired shard": (REPAIRED, WriteRequest(keeps_shards=True), "stage", "a", ""),
     "repaired, splits pinned": (REPAIRED, FROM_ELSEWHERE, "stage", "a", ""),
 }
 

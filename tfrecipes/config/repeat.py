@@ -24,7 +24,7 @@ from tfrecipes.contracts.registry import NAME_KEY
 from tfrecipes.engine.job import FROM_PYTHON, Job
 from tfrecipes.engine.output.folder import OutputFolder
 from tfrecipes.engine.output.provenance import input_paths_of
-from tfrecipes.engine.settings import NO_EFFECT_ON_BYTES, PLACEMENT
+from tfrecipes.engine.settings import NO_EFFECT_ON_BYTES, PLACEMENT_SETTINGS
 from tfrecipes.model.manifest import JOURNALS, MANIFEST, read_manifest
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
@@ -38,7 +38,7 @@ _TOLERANCES = ("on_error", "max_pixels", "max_record_size", "max_expansion")
 # A finished dataset keeps these itself, and applies them only to the splits that they drew.
 _SPLIT_SETTINGS = ("splits", "group", "group_pattern")
 # These leave each record as it was read, so they suit any input.
-_HARMLESS = (*PLACEMENT, *_TOLERANCES, "reader", "seed", "check", "join_classes")
+_HARMLESS = (*PLACEMENT_SETTINGS, *_TOLERANCES, "reader", "seed", "check", "join_classes")
 
 
 class PreviousJob(NamedTuple):

@@ -14,8 +14,8 @@ from tfrecipes.engine.output.folder import (
     FolderContents,
     OutputFolder,
     SplitState,
-    as_stored,
-    labels_of,
+    labels_to_json,
+    merged_labels,
 )
 from tfrecipes.engine.output.ledger import ERROR
 from tfrecipes.engine.output.provenance import has_same_classes, is_same_legacy_job
@@ -30,7 +30,7 @@ from tfrecipes.storage.store import canonical
 def only_rejected_inputs_changed(
     context: Context, contents: FolderContents, shards: Sequence[Shard]
 ) -> bool:
-    """Return whether the input is what it was, apart from samples that were rejected."""
+    """Return whether the input is unchanged, apart from the files of rejected samples."""
     splits = {shard.split for shard in shards} & contents.splits.keys()
     states = [contents.splits[split] for split in splits]
     if not all(has_same_classes(state, context.job) for state in states):
@@ -41,7 +41,7 @@ def only_rejected_inputs_changed(
         return (
             planned.keys() <= contents.receipts.keys()
             and all(r.errors for r in receipts if planned.get(r.id) != r.fingerprint)
-            and all(state.labels == as_stored(context.labels) for state in states)
+            and all(state.labels == labels_to_json(context.labels) for state in states)
         )
     if not all(state.record_fingerprint for state in states):
         return False
@@ -63,16 +63,14 @@ def _file_of(key: str) -> str:
     return file if mark and number.isdecimal() else key
 
 
-def refusal(
+def different_job_error(
     context: Context, contents: FolderContents, shards: Sequence[Shard], stale: Collection[str]
 ) -> ConfigError:
     """Return the error for a folder whose `stale` shards belong to a different job."""
     split = min(contents.receipts[id].split for id in stale)
     difference = _describe_difference(contents.splits.get(split), context.job)
     moves = _describe_moves(context, contents, shards)
-    overwrite = (
-        f"overwrite=true to replace it ({moves})" if moves else "overwrite=true to replace it"
-    )
+    overwrite = "overwrite=true to replace it" + (f" ({moves})" if moves else "")
     update = "update=true in place of previous" if context.job.settings.previous else "update=true"
     if contents.manifest:
         hint = f"add {update} to keep its splits and class numbers, or {overwrite}"
@@ -87,7 +85,7 @@ def refusal(
 def warn_before_overwrite(
     context: Context, contents: FolderContents, shards: Sequence[Shard]
 ) -> None:
-    """Warn if an overwrite moves samples between splits, or leaves part of an old draw behind."""
+    """Warn if an overwrite moves samples between splits, or replaces only part of a draw."""
     warn = context.observer.warn
     if moves := _describe_moves(context, contents, shards):
         warn(f"{moves}: to keep each in its split, stop and use update=true in place of overwrite")
@@ -102,7 +100,7 @@ def warn_before_overwrite(
 
 
 def _describe_moves(context: Context, contents: FolderContents, shards: Sequence[Shard]) -> str:
-    """Return how many of the folder's samples the plan puts in another split, or ""."""
+    """Return a phrase that counts the samples that the plan moves to another split, or ""."""
     drawn = {name for name, state in contents.splits.items() if state.draw}
     if not (drawn or context.job.settings.splits):
         return ""
@@ -116,7 +114,7 @@ def _describe_moves(context: Context, contents: FolderContents, shards: Sequence
 
 
 def _describe_difference(state: SplitState | None, job: Job) -> str:
-    """Return how the job that wrote a split differs from this one."""
+    """Return a phrase that says how the job that wrote a split differs from `job`."""
     if state is None or not state.job_fingerprint:
         return "its receipts are gone"
     if is_same_legacy_job(state, job):
@@ -128,7 +126,7 @@ def _describe_difference(state: SplitState | None, job: Job) -> str:
     changes = _changed_settings(state.config, job.settings.affecting_bytes(comparable))
     if changes := changes or _changed_settings(state.versions, versions):
         return some(changes, 3)
-    if state.pinned_labels not in (None, as_stored(job.classes.names)):
+    if state.pinned_labels not in (None, labels_to_json(job.classes.names)):
         return "its classes had other numbers"
     return "its plugins, or their hidden settings, were different"
 
@@ -157,13 +155,12 @@ def files_read_from(context: Context, folder: OutputFolder) -> set[str]:
 
 
 def check_folder(context: Context, contents: FolderContents, publication: Publication) -> None:
-    """Raise `ConfigError` if the job would replace a foreign file, or clash with what stays."""
+    """Raise `ConfigError` if the job would replace a foreign file or clash with other splits."""
     description = find_description(contents, context.job)
     _check_file_names(context, contents, publication.shards, description)
-    replaced = publication.states.keys() | publication.dropped
-    others = [state for name, state in contents.splits.items() if name not in replaced]
+    others = list(publication.other_splits(contents).values())
     _check_other_splits(context, contents.folder, others)
-    old, new = labels_of(contents.splits.values()), {**labels_of(others), **context.labels}
+    old, new = merged_labels(contents.splits.values()), {**merged_labels(others), **context.labels}
     if (read := publication.files_read & description.names) and old != new:
         raise ConfigError(
             f"the job reads {some(sorted(read))} in {contents.folder}, "
@@ -183,7 +180,7 @@ def _check_file_names(
     shards: Sequence[Shard],
     description: ExistingDescription,
 ) -> None:
-    """Refuse to write under a name that a foreign file, or another split's shard, has."""
+    """Raise `ConfigError` if a foreign file or another split's shard has a planned name."""
     ours = description.names | {receipt.name for receipt in contents.receipts.values()}
     wanted = [shard.name(context.job.settings.shard_name, 0) for shard in shards]
     wanted += [MANIFEST, REJECTS, *context.job.sidecars, *([TEXT_FILE] if context.labels else [])]
@@ -207,7 +204,7 @@ def _check_other_splits(context: Context, folder: OutputFolder, others: list[Spl
                 f"{folder} holds the split {other.name} as {other.container}",
                 f"add container={other.container}, or choose another output",
             )
-        for number, name in labels_of([other]).items():
+        for number, name in merged_labels([other]).items():
             if context.labels.get(number, name) != name:
                 raise ConfigError(
                     f"label {number} would be {context.labels[number]}, but it is {name} "

@@ -1,4 +1,4 @@
-"""What every step of a run is given: the job, its listed input, its workers and its observer."""
+"""The context of a run: the job, its listed input, its workers and its observer."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -46,7 +46,7 @@ class Observer:
 
 @dataclass
 class ListedInput:
-    """What listing an input gave: its shards if it holds records, or else its items."""
+    """The shards (for records) or items (for files) of an input, and its class names."""
 
     shards: StoredDataset | None = None
     table: ItemTable | None = None  # for records, filled in only when it is needed
@@ -89,7 +89,7 @@ class Context:
         return listed.table.all()
 
     def input_splits(self) -> list[str]:
-        """Return the names of the splits that the input gives."""
+        """Return the names of the input's own splits, before any draw."""
         if self.shards:
             return sorted({shard.split for shard in self.shards.files})
         return sorted(self.items().table.splits)

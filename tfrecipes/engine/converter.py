@@ -40,12 +40,12 @@ T = TypeVar("T")
 _ERRORS_OF_ONE_FILE = (FileNotFoundError, PermissionError, IsADirectoryError)
 _MAX_CACHED_LAYOUTS = 1024  # every record may have keys of its own
 
-# The item whose turn it is, and what the reader's batch gave for it.
+# The current item, and the result that the reader's `read_batch` returned for it.
 _prefetched: ContextVar[tuple[Item, Any] | None] = ContextVar("prefetched", default=None)
 
 
-class Loaded(NamedTuple):
-    """What was read for an item."""
+class LoadedItem(NamedTuple):
+    """The sample and record that were read for an item, with their identity."""
 
     sample: Sample | None  # None for a record that is copied as it is
     record: Record | None = None  # None unless the input holds records
@@ -53,11 +53,11 @@ class Loaded(NamedTuple):
     identity: SampleIdentity = SampleIdentity()
 
 
-Conversion = tuple[Loaded, Sample | None]  # what was read, and what has become of it so far
+Conversion = tuple[LoadedItem, Sample | None]  # the loaded item, and its sample after the last step
 
 
-class Converted(NamedTuple):
-    """A finished record, with what its shard's statistics and ledger need to know."""
+class ConvertedItem(NamedTuple):
+    """A packed record, with the facts for its shard's statistics and ledger."""
 
     record: Record
     packed: bytes  # for the container
@@ -117,8 +117,8 @@ class Converter:
         ):
             yield
 
-    def fetching(self, items: Sequence[Item]) -> Iterator[Item]:
-        """Yield the items, and serve each one's `load` from reads that they share."""
+    def prefetch(self, items: Sequence[Item]) -> Iterator[Item]:
+        """Yield the items, reading them in batches so that `load` finds each one's data ready."""
         read_batch = self.job.reader.optional.read_batch
         if read_batch is None:
             yield from read_ahead(items)
@@ -126,22 +126,25 @@ class Converter:
         results = iter(read_batch(items))
         try:
             for item in items:
-                _prefetched.set((item, _call(self.job.reader, next, results)))
+                _prefetched.set((item, _call_plugin(self.job.reader, next, results)))
                 yield item
         finally:
             _prefetched.set(None)
 
     # The steps of a conversion.
 
-    def convert(self, item: Item) -> Converted:
-        """Take an item through all the steps. Raises `DataError` or `Drop` to reject it."""
+    def convert(self, item: Item) -> ConvertedItem:
+        """Convert an item to a packed record. Raises `DataError` or `Drop` to reject the item."""
         return self.finish(self.encode(self.prepare(item)))
 
     def preview(self, item: Item) -> Record:
-        """Return an item's record with its layout, even if the job copies records unread."""
+        """Convert an item through the schema, even under `check=none`, and return its record."""
+        return self.finish(self.load_and_encode(item)).record
+
+    def load_and_encode(self, item: Item) -> Conversion:
+        """Load, transform and encode an item's sample, without computing its identity."""
         loaded = self.load(item)
-        sample = loaded.sample and self.transformed(loaded, item)
-        return self.finish(self.encode((loaded, sample))).record
+        return self.encode((loaded, loaded.sample and self.transformed(loaded, item)))
 
     def prepare(self, item: Item) -> Conversion:
         """Load, identify and transform an item's sample."""
@@ -152,46 +155,47 @@ class Converter:
             raise Dropped(str(drop), loaded.identity) from drop
 
     def encode(self, conversion: Conversion) -> Conversion:
-        """Give each image of the sample the bytes that will be stored."""
+        """Return the conversion with each of its images encoded in the output's format."""
         loaded, sample = conversion
         store = self.encoder_for(loaded).stored
-        return loaded, sample and _call(self.job.codec, map_images, sample, store)
+        return loaded, sample and _call_plugin(self.job.codec, map_images, sample, store)
 
-    def finish(self, conversion: Conversion) -> Converted:
-        """Have the schema make a record of the encoded sample, and the container pack it."""
+    def finish(self, conversion: Conversion) -> ConvertedItem:
+        """Turn the encoded sample into a record with the schema, and pack it for the container."""
         loaded, encoded = conversion
         if encoded is None or loaded.sample is None:
             assert loaded.record is not None
             return self.copy(loaded.record, loaded.identity)
         schema, reader = self.job.writing_schema, self.job.reader
         if finish_sample := reader.optional.finish_sample:
-            encoded = _call(reader, finish_sample, encoded, self._keeps_reader_keys)
-        features = _call(schema, _write_features, schema.instance.write, encoded)
+            encoded = _call_plugin(reader, finish_sample, encoded, self._keeps_reader_keys)
+        features = _call_plugin(schema, _write_features, schema.instance.write, encoded)
         if loaded.record and features == loaded.features and _same_kinds(features, loaded.features):
             record = loaded.record
         else:
             record = Record(features=features)
         record.layout = self._layout(encoded, features)
-        return Converted(
+        return ConvertedItem(
             record,
             self._pack(record),
             signature_of(features),
             sample_image_forms(encoded, features),
             loaded.identity,
-            unpacked=loaded.record is not None and _count_raw(encoded) < _count_raw(loaded.sample),
+            unpacked=loaded.record is not None
+            and _count_raw_images(encoded) < _count_raw_images(loaded.sample),
             grew=growth_reason(loaded.sample.image, encoded.image),
         )
 
-    def copy(self, record: Record, identity: SampleIdentity) -> Converted:
-        """Pack a record as it is."""
+    def copy(self, record: Record, identity: SampleIdentity) -> ConvertedItem:
+        """Pack a record without changing it."""
         try:
             features = record.features
         except NoImageError:
             features = {}
         signature, forms = signature_of(features), probe_image_forms(features)
-        return Converted(record, self._pack(record), signature, forms, identity)
+        return ConvertedItem(record, self._pack(record), signature, forms, identity)
 
-    def encoder_for(self, loaded: Loaded) -> Encoder:
+    def encoder_for(self, loaded: LoadedItem) -> Encoder:
         """Return the encoder for a sample, which depends on whether it came from a record."""
         return self._encoders[loaded.record is None]
 
@@ -201,11 +205,11 @@ class Converter:
             if len(self._layouts) > _MAX_CACHED_LAYOUTS:
                 self._layouts.clear()
             roles = schema.optional.feature_roles
-            self._layouts[keys] = _call(schema, roles, sample, features) if roles else {}
+            self._layouts[keys] = _call_plugin(schema, roles, sample, features) if roles else {}
         return self._layouts[keys]
 
     def _pack(self, record: Record) -> bytes:
-        packed = _call(self.job.container, self.job.container.instance.pack, record)
+        packed = _call_plugin(self.job.container, self.job.container.instance.pack, record)
         if len(packed) > limits.get().record_size:
             hint = "store smaller images, or raise max_record_size"
             raise DataError(f"its record would take {format_size(len(packed))}", hint)
@@ -213,7 +217,7 @@ class Converter:
 
     # Reading.
 
-    def load(self, item: Item, *, needs_sample: bool = True) -> Loaded:
+    def load(self, item: Item, *, needs_sample: bool = True) -> LoadedItem:
         """Read an item, with its classes numbered as the transforms expect them.
 
         A record gives no sample unless `needs_sample`, nor if it has no image and may be copied.
@@ -221,30 +225,30 @@ class Converter:
         job, read = self.job, self._read(item)
         if isinstance(read, Sample):
             if (orientation := read.image.header.orientation) != 1:
-                # Standing an image upright is no change of geometry: its table saw it that way.
+                # Annotations describe the upright image, so this turn does not count as a move.
                 read = read.turn(orientation).replace(is_moved=False)
-            return Loaded(self._pin_classes(read, item) if self._renumbers else read)
+            return LoadedItem(self._join_and_pin_classes(read, item) if self._renumbers else read)
         features = sample = None
         try:
             features = read.features
             if needs_sample:
-                sample = _call(job.schema, read_sample, read, job.schema.instance)
+                sample = _call_plugin(job.schema, read_sample, read, job.schema.instance)
         except NoImageError:
             if job.changes_images:
                 raise
         if sample and self._renumbers:
-            sample = self._pin_classes(sample, item)
-        return Loaded(sample, read, features)
+            sample = self._join_and_pin_classes(sample, item)
+        return LoadedItem(sample, read, features)
 
-    def _pin_classes(self, sample: Sample, item: Item) -> Sample:
+    def _join_and_pin_classes(self, sample: Sample, item: Item) -> Sample:
         classes = self.job.classes
         return _renumber(_renumber(sample, classes.joined_for(item.key)), classes.pinned)
 
     def identify(self, item: Item) -> SampleIdentity:
-        """Read an item for its identity, without decoding it."""
+        """Read an item and return its identity, without decoding its image."""
         return self.load_with_identity(item).identity
 
-    def load_with_identity(self, item: Item) -> Loaded:
+    def load_with_identity(self, item: Item) -> LoadedItem:
         """Read as much of an item as the job needs, and compute its identity."""
         loaded = self.load(item, needs_sample=self._needs_samples)
         sample, record, features, _ = loaded
@@ -254,12 +258,12 @@ class Converter:
                 record, features or {}, sample, names, renumbered=self._renumbers
             )
         else:
-            identity = _call(self.job.reader, identify_sample, sample, names)
+            identity = _call_plugin(self.job.reader, identify_sample, sample, names)
         if group := self.group_of(loaded, item, identity.name):
             identity = identity._replace(group=group)
-        return Loaded(sample, record, features, identity)
+        return LoadedItem(sample, record, features, identity)
 
-    def group_of(self, loaded: Loaded, item: Item, name: str | None) -> str | None:
+    def group_of(self, loaded: LoadedItem, item: Item, name: str | None) -> str | None:
         """Return a sample's group, by the setting `group` or `group_pattern`, or None."""
         settings, features = self.job.settings, loaded.features
         if settings.group:
@@ -270,7 +274,7 @@ class Converter:
         return group_by_pattern(pattern, name or item.key) if pattern else None
 
     def read_record(self, item: Item) -> Record:
-        """Read an item of an input of records, without asking a schema."""
+        """Return an item's record, unparsed. The input must hold records."""
         record = self._read(item)
         assert isinstance(record, Record)
         return record
@@ -280,7 +284,7 @@ class Converter:
         if prefetched is not None and prefetched[0] is item:
             _, read = prefetched
         else:
-            read = _call(reader, reader.instance.read, item)
+            read = _call_plugin(reader, reader.instance.read, item)
         if isinstance(read, Sample | Record):
             return read
         if isinstance(read, DataError):
@@ -293,8 +297,8 @@ class Converter:
 
     # Transforming.
 
-    def transformed(self, loaded: Loaded, item: Item) -> Sample:
-        """Return the loaded sample after the job's transforms, which also see its other images."""
+    def transformed(self, loaded: LoadedItem, item: Item) -> Sample:
+        """Return the loaded sample after applying the job's transforms to each of its images."""
         sample, encoder = loaded.sample, self.encoder_for(loaded)
         assert sample is not None
         if self.job.transforms:
@@ -319,11 +323,11 @@ class Converter:
                 from numpy.random import default_rng
 
                 rng = default_rng(stable_hash(self.job.settings.seed, transform.name, item.key))
-            result = _call(transform, transform.instance, sample, rng)
+            result = _call_plugin(transform, transform.instance, sample, rng)
             if not isinstance(result, Sample):
                 hint = "return the sample, or raise tfrecipes.Drop(reason)"
                 raise Error(f"{transform} returned {type(result).__name__}, not a Sample", hint)
-            if result.origin is None:  # it was built anew, but its record must come back whole
+            if result.origin is None:  # a new Sample must still keep the record's other features
                 result = result.replace(origin=sample.origin)
             sample = result
         return encoder.capped(sample)
@@ -333,7 +337,7 @@ PIPELINE = Converter.prepare, Converter.encode, Converter.finish
 
 
 def group_by_pattern(pattern: str, name: str) -> str:
-    """Return what `pattern`, or its first group, matches in a sample's name."""
+    """Return the part of a sample's name that `pattern`, or its first group, matches."""
     match = re.search(pattern, name)
     if not match:
         raise ConfigError(f"group_pattern does not match {name}", "it must match every sample")
@@ -348,8 +352,8 @@ def _group_by_feature(features: Mapping[str, Any], key: str) -> str | None:
     return " ".join(to_text(v) if isinstance(v, bytes) else str(v) for v in values) or None
 
 
-def _call(plugin: AnyPlugin, function: Callable[..., T], *arguments: Any) -> T:
-    """Call a plugin for one sample, and blame the sample for a failure unless the machine failed.
+def _call_plugin(plugin: AnyPlugin, function: Callable[..., T], *arguments: Any) -> T:
+    """Call a plugin for one sample. A failure is a `DataError`, unless the system caused it.
 
     It runs several times a record, so it enters `plugin_errors` only after a failure.
     """
@@ -383,5 +387,5 @@ def _same_kinds(features: Features, others: Features) -> bool:
     return all(type(value) is type(features[key]) for key, value in others.items())
 
 
-def _count_raw(sample: Sample) -> int:
+def _count_raw_images(sample: Sample) -> int:
     return sum(image.format == "raw" for image in images_of(sample))

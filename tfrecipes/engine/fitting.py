@@ -56,7 +56,7 @@ def start_job(job: Job, source: Input, folder: str, observer: Observer) -> Itera
         with plugin_errors(job.executor):
             pool = stack.enter_context(job.executor.instance.open(workers))
         listed = ListedInput()
-        with _tracking(listed, observer), plugin_errors(job.reader):
+        with _track_reads_and_notes(listed, observer), plugin_errors(job.reader):
             if container := job.reader.optional.input_container:
                 _list_shards(job, source, container, listed)
             else:
@@ -66,7 +66,7 @@ def start_job(job: Job, source: Input, folder: str, observer: Observer) -> Itera
 
 
 @contextlib.contextmanager
-def _tracking(listed: ListedInput, observer: Observer) -> Iterator[None]:
+def _track_reads_and_notes(listed: ListedInput, observer: Observer) -> Iterator[None]:
     """Record the files that a block reads, and turn its notes into warnings."""
     with collecting() as notes, using(files_read, listed.files_read):
         yield
@@ -121,7 +121,7 @@ def fit_job(context: Context, previous: PreviousOutput | None = None) -> Job:
     Only a fitted job has its final fingerprints. Each step may read samples through the job as the
     steps before it have left it.
     """
-    with _tracking(context.listed, context.observer):
+    with _track_reads_and_notes(context.listed, context.observer):
         job = _fit_schema(context)
         job = _number_input_classes(replace(context, job=job))
         if previous:
@@ -145,7 +145,7 @@ def _fit_schema(context: Context) -> Job:
 
 
 def _number_input_classes(context: Context) -> Job:
-    """Return the job with the input's classes: as it states them, joined, or inferred."""
+    """Return the job with the input's class names: stated, joined, or inferred from samples."""
     job = context.job
     job = replace(job, classes=replace(job.classes, output=context.listed.labels))
     if labels_by_input := context.listed.labels_by_input or _labels_by_folder(context):
@@ -186,7 +186,7 @@ def _labels_by_folder(context: Context) -> dict[str, Mapping[int, str]]:
 
 
 def _infer_class_names(context: Context, items: Sequence[Item]) -> ClassMap:
-    """Read every sample for its classes. A bad one is skipped, to be reported later."""
+    """Return the class names found by reading every item. Bad items are reported later."""
     results = (result for result in context.map(_label_pairs, items) if isinstance(result, set))
     return ClassMap.from_pairs(chain.from_iterable(results))
 
@@ -238,7 +238,7 @@ def _fit_transforms(context: Context) -> Job:
 
 
 def _restore_class_numbers(job: Job, previous: PreviousOutput, same_settings: bool) -> Job:
-    """Return the job with the previous output's class numbers, unless it asks for others.
+    """Return the job with its output classes renumbered to match the previous output's.
 
     Pinning is not always enough: a transform that closes gaps or adds a class numbers by what it
     is given, so a new class can shift its results.

@@ -1,4 +1,4 @@
-"""Recognises a sample whatever has become of its file, and matches the samples of two datasets."""
+"""Computes identities that survive moving a sample's file, and matches two sets of samples."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import compress
@@ -22,7 +22,7 @@ New = TypeVar("New")
 
 
 class SampleIdentity(NamedTuple):
-    """What a later run recognises a sample by.
+    """The name, digests and group that identify a sample across runs.
 
     `image` and `content` are digests. Release 0.2.0 stored integer checksums in their place, which
     may collide: those can suggest which sample this is, but never prove that it is unchanged.
@@ -35,11 +35,11 @@ class SampleIdentity(NamedTuple):
 
 
 class _SampleHasher(ContentHasher):
-    """Also covers images, and the kind of each feature, which an empty list shows no other way."""
+    """A `ContentHasher` that also serialises images, and the type of each feature list."""
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Image):
-            return tuple, ((image_digest(value), _without_source(value)),)
+            return tuple, ((image_digest(value), _image_metadata(value)),)
         if isinstance(value, list):
             return tuple, ((type(value).__name__, *value),)
         return super().reducer_override(value)
@@ -62,14 +62,14 @@ def image_digest(image: Image) -> str:
 def identify_sample(sample: Sample, class_names: Mapping[int, str]) -> SampleIdentity:
     """Return the identity of a sample that a reader made from files."""
     image = image_digest(sample.image)
-    fields = {**vars(sample), "image": (image, _without_source(sample.image)), "label": None}
+    fields = {**vars(sample), "image": (image, _image_metadata(sample.image)), "label": None}
     if sample.objects is not None:  # renumbering changes the type of these two columns
         columns = sample.objects.columns
         texts = as_column("text", columns.get("text"))
         columns = {**columns, "label": None, "text": texts}
         fields["objects"] = {**vars(sample.objects), "columns": columns}
     try:
-        content = digest_value((fields, _classes(sample, class_names)))
+        content = digest_value((fields, _possible_classes(sample, class_names)))
     except Exception:  # a plugin may leave anything in a sample; it is then never reused
         content = None
     return SampleIdentity(sample.name, image, content)
@@ -93,7 +93,9 @@ def identify_record(
         name, image = _guess_name_and_image(features)
         return SampleIdentity(name, digest_bytes(image), content)
     changed = renumbered and [kv for kv in sample.features.items() if kv[1] != features.get(kv[0])]
-    content = digest_bytes(ascii((content, _classes(sample, class_names), changed or [])).encode())
+    content = digest_bytes(
+        ascii((content, _possible_classes(sample, class_names), changed or [])).encode()
+    )
     return SampleIdentity(sample.name, image_digest(sample.image), content)
 
 
@@ -106,7 +108,7 @@ def legacy_identity(
         name, data = _guess_name_and_image(features)
         return SampleIdentity(name, _checksum(data), _checksum(record.payload))
     image = _checksum(_source_bytes(sample.image))
-    pairs = _classes(sample, class_names)
+    pairs = _possible_classes(sample, class_names)
     classes = (
         pairs if has_class_mask(sample) else [n if name is None else name for n, name in pairs]
     )
@@ -138,8 +140,8 @@ def has_class_mask(sample: Sample) -> bool:
     return bool(sample.masks) and sample.label is None and sample.objects is None
 
 
-def _classes(sample: Sample, names: Mapping[int, str]) -> list[tuple[int, str | None]]:
-    """Return the number and name of each of the sample's labels. A mask may hold any class."""
+def _possible_classes(sample: Sample, names: Mapping[int, str]) -> list[tuple[int, str | None]]:
+    """Return the number and name of each of the sample's labels, or of all classes for a mask."""
     if has_class_mask(sample):
         return sorted(names.items())
     labels = [] if sample.label is None else [int(sample.label)]
@@ -160,13 +162,13 @@ def _source_bytes(image: Image) -> bytes:
     return image.source if isinstance(image.source, bytes) else bytes(image.source.tobytes())
 
 
-def _without_source(image: Image) -> tuple[Any, ...]:
+def _image_metadata(image: Image) -> tuple[Any, ...]:
     header = tuple(image.header)
     return header, image.size, image.channels, image.is_mask, image.steps, image.to_srgb
 
 
 class Matcher(Generic[Old, New]):
-    """Pairs old samples with new ones, one to one, in rounds of ever weaker evidence.
+    """Pairs old samples with new ones, one to one, by a different key in each round.
 
     `old` and `new` hold the samples that have no partner yet.
     """
@@ -187,10 +189,10 @@ class Matcher(Generic[Old, New]):
         old_hashes, old_order = _sorted_hashes(self.old, old_key)
         new_hashes, new_order = _sorted_hashes(self.new, new_key)
         occurrence = np.arange(len(new_hashes)) - new_hashes.searchsorted(new_hashes)
-        places = old_hashes.searchsorted(new_hashes) + occurrence
-        has_partner = places < old_hashes.searchsorted(new_hashes, "right")
+        positions = old_hashes.searchsorted(new_hashes) + occurrence
+        has_partner = positions < old_hashes.searchsorted(new_hashes, "right")
         candidates = zip(
-            new_order[has_partner].tolist(), old_order[places[has_partner]].tolist(), strict=True
+            new_order[has_partner].tolist(), old_order[positions[has_partner]].tolist(), strict=True
         )
         pairs, old_left, new_left = [], [True] * len(self.old), [True] * len(self.new)
         for new, old in sorted(candidates):

@@ -61,7 +61,9 @@ def check_inputs_read(
         _check_links(source, unused)
     if unused:
         names = [source.relative(File(path, 0, 0)) for path in unused]
-        note(f"{count(len(unused), 'file')} ignored by {job.reader.name}: {some(_grouped(names))}")
+        note(
+            f"{count(len(unused), 'file')} ignored by {job.reader.name}: {some(_summarize(names))}"
+        )
 
 
 def _check_each_input(
@@ -71,10 +73,10 @@ def _check_each_input(
     is_unused: NDArray[np.bool_],
     unused: Sequence[str],
 ) -> None:
-    """Raise unless something of each input is read, or it holds nothing but metadata."""
-    read = _inputs_holding(source, (file.path for file in compress(source.files, is_read)))
-    used = _inputs_holding(source, (file.path for file in compress(source.files, ~is_unused)))
-    only_metadata = used - _inputs_holding(source, unused)
+    """Raise `DataError` for an input of which no file is read, unless it is all metadata."""
+    read = _inputs_containing(source, (file.path for file in compress(source.files, is_read)))
+    used = _inputs_containing(source, (file.path for file in compress(source.files, ~is_unused)))
+    only_metadata = used - _inputs_containing(source, unused)
     for given in source.given:
         if given not in read and given not in only_metadata:
             raise DataError(
@@ -83,7 +85,7 @@ def _check_each_input(
             )
 
 
-def _inputs_holding(source: Input, files: Iterable[str]) -> set[str]:
+def _inputs_containing(source: Input, files: Iterable[str]) -> set[str]:
     """Return the inputs, as they were given, that are or contain any of the files."""
     reached: set[str] = set()
     input_paths = set(source.paths)
@@ -102,8 +104,8 @@ def _check_links(source: Input, unused: Sequence[str]) -> None:
             raise DataError(f"{paths.shown(path)}: the link is broken", hint)
 
 
-def _grouped(names: Sequence[str]) -> Iterator[str]:
-    """Yield one name for each top folder and extension, so that no kind of file hides another."""
+def _summarize(names: Sequence[str]) -> Iterator[str]:
+    """Yield the file names, summarising three or more with one top folder and extension."""
     groups: dict[tuple[str, str], list[str]] = {}
     for name in names:
         top = name.partition("/")[0] if "/" in name else ""

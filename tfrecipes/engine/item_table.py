@@ -142,7 +142,7 @@ class RecordCopy(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Consecutive items of one shard, with all that a worker must know of them."""
+    """The items of one part, with the duplicates and reusable records among them."""
 
     items: Sequence[Item]
     duplicates: Mapping[str, str]
@@ -180,12 +180,12 @@ class Shard:
         return template.format(**fields, records=records).removesuffix(self.suffix) + self.suffix
 
     def detached(self) -> "Shard":
-        """Return the shard without other shards' duplicates and copies, to send it to a worker."""
+        """Return a copy to send to a worker, with only this shard's duplicates and copies."""
         work = self.work(self.items or ())
         return replace(self, duplicates=work.duplicates, copies=work.copies)
 
     def work(self, items: Sequence[Item]) -> Work:
-        """Return the work for some of this shard's items."""
+        """Return some of this shard's items, with the duplicates and copies among them."""
         keys = [item.key for item in items] if self.duplicates or self.copies else []
         duplicates = {key: self.duplicates[key] for key in keys if key in self.duplicates}
         copies = {key: self.copies[key] for key in keys if key in self.copies}

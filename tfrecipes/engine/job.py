@@ -25,7 +25,7 @@ from tfrecipes.contracts.conversion import (
 from tfrecipes.contracts.file_formats import Container, ContainerMembers
 from tfrecipes.contracts.members import Members
 from tfrecipes.engine.hashing import fingerprint
-from tfrecipes.engine.settings import PLACEMENT, Settings
+from tfrecipes.engine.settings import PLACEMENT_SETTINGS, Settings
 from tfrecipes.model.images.encoder import image_libraries
 
 T = TypeVar("T", covariant=True)
@@ -62,7 +62,7 @@ AnyPlugin = Plugin[object, Members]
 
 @dataclass(frozen=True)
 class ClassNumbering:
-    """A job's classes at each step, and its renumberings as `{old: new}`, in the order of use."""
+    """A job's class names at each step, and the `{old: new}` renumberings between the steps."""
 
     # Makes several inputs agree. There is one for each input, by the prefix of its items' keys.
     joined: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
@@ -87,7 +87,7 @@ class Job:
 
     recipe: str | None
     config: Mapping[str, Any]  # the resolved settings as plain data, with no credentials
-    # Those that are not at their defaults, credentials and all. A new setting thus changes nothing.
+    # The non-default settings, with credentials. So adding a setting changes no fingerprint.
     chosen: Mapping[str, Any] = field(repr=False)
     settings: Settings
     reader: Plugin[Reader, ReaderMembers]
@@ -102,8 +102,8 @@ class Job:
     scratch: str | None = None  # the folder for temporary files, once the job is running
     # `fit_job` fills in the rest.
     classes: ClassNumbering = field(default_factory=ClassNumbering)
-    sidecars: Mapping[str, str] = field(default_factory=dict)  # the input's that are still true
-    transform_hashes: tuple[str, ...] = ()  # of those that were fitted to the classes
+    sidecars: Mapping[str, str] = field(default_factory=dict)  # the input's, unless now outdated
+    transform_hashes: tuple[str, ...] = ()  # of the transforms that were fitted to the classes
     schema_hash: str = ""  # of what the schema concluded from an input of records
 
     @property
@@ -113,7 +113,7 @@ class Job:
 
     @property
     def label_offset(self) -> int:
-        """What the writing schema adds to each label."""
+        """The number that the writing schema adds to each label."""
         return self.writing_schema.optional.label_offset
 
     @property
@@ -123,7 +123,7 @@ class Job:
 
     @property
     def changes_images(self) -> bool:
-        """Whether the job asks for anything that a record without an image cannot give."""
+        """Whether the job transforms, re-encodes or relabels, so each record needs an image."""
         s, classes = self.settings, self.classes
         encodes = s.format != "keep" or s.quality or s.png_level is not None or s.budget
         tunes = s.min_score is not None or s.jpeg_optimize or s.jpeg_tables != "standard"
@@ -164,19 +164,19 @@ class Job:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of all that decides the bytes of the shards, apart from the input."""
+        """A hash of the settings and versions that decide the shards' bytes, without the input."""
         versions = {name: version for name, version in self.revisions.items() if name != BUILT_IN}
         settings = self.settings.affecting_bytes(self.chosen)
         return fingerprint(settings, self.transform_hashes, versions)
 
     @cached_property
     def record_fingerprint(self) -> str:
-        """A hash of all that decides a record, apart from its sample and where it is put.
+        """A hash of the settings and plugins that decide how a sample becomes a record.
 
         Libraries are left out, since another version of one gives an equally good record.
         """
         settings = self.settings.affecting_bytes(self.chosen)
-        settings = {key: value for key, value in settings.items() if key not in PLACEMENT}
+        settings = {key: value for key, value in settings.items() if key not in PLACEMENT_SETTINGS}
         plugins = [
             plugin.revision or plugin.version
             for plugin in self.plugins()

@@ -10,7 +10,7 @@ import google_crc32c
 from tfrecipes.base.errors import DataError, Drop, NoImageError
 from tfrecipes.base.text import redact
 from tfrecipes.contracts.file_formats import Part
-from tfrecipes.engine.converter import PIPELINE, Converted, Converter, Dropped
+from tfrecipes.engine.converter import PIPELINE, ConvertedItem, Converter, Dropped
 from tfrecipes.engine.execution.items import (
     ItemResult,
     converter_for,
@@ -38,8 +38,8 @@ def write_part(pickled: bytes, work: Work, folder: str, isolated: bool) -> Writt
     path = os.path.join(folder, os.urandom(8).hex())
     with open(path, "wb", buffering=2**20) as file:
         for item, (result, notes) in _results_in_order(pickled, work, isolated):
-            if not isinstance(result, Converted):
-                outcome = _reject(stats, job, item, result, work.duplicates.get(item.key))
+            if not isinstance(result, ConvertedItem):
+                outcome = _reject_or_raise(stats, job, item, result, work.duplicates.get(item.key))
                 identity = result.identity if isinstance(result, Dropped) else SampleIdentity()
                 rows.append(LedgerRow(item.key, next(stamps), outcome, identity))
                 continue
@@ -96,7 +96,7 @@ def _identify(pickled: bytes, item: Item, isolated: bool) -> SampleIdentity:
     return identity if isinstance(identity, SampleIdentity) else SampleIdentity()
 
 
-def _reject(
+def _reject_or_raise(
     stats: ShardStats, job: Job, item: Item, why: DataError | Drop, original: str | None
 ) -> str:
     """Add the item to the rejects and return their kind, or raise if its error stops the job.

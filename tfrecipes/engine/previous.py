@@ -1,4 +1,4 @@
-"""The output that an update builds on: how its splits were drawn, its classes and its samples."""
+"""Finds the output that an update builds on, and reads its draws, classes and samples."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from tfrecipes.engine.output.folder import (
     OutputFolder,
     Receipt,
     SplitState,
-    by_number,
-    labels_of,
+    labels_from_json,
+    merged_labels,
 )
 from tfrecipes.engine.output.ledger import WRITTEN, LedgerRow
 from tfrecipes.engine.output.provenance import has_same_input_paths
@@ -31,17 +31,17 @@ from tfrecipes.stored.dataset import read_sample
 
 @dataclass(frozen=True)
 class PreviousOutput:
-    """A finished output, as one job sees it. A folder may hold the splits of several jobs."""
+    """The finished output that a job updates, and which of its splits belong to that job."""
 
     contents: FolderContents
     in_place: bool  # the job writes into the same folder
-    splits: dict[str, SplitState]  # those that the job succeeds
-    # Others that it succeeds only if its input turns out to hold their samples.
+    splits: dict[str, SplitState]  # the splits that the job updates
+    # Other splits, which the job updates only if its input holds most of their samples.
     candidates: dict[str, SplitState]
 
     @classmethod
     def of(cls, context: Context, contents: FolderContents, *, in_place: bool) -> "PreviousOutput":
-        """Select the splits that the job gives or its input gave, and those drawn with them."""
+        """Return the previous output, with the splits that share the job's names, input or draw."""
         given = {*(context.job.settings.splits or ()), *context.input_splits()}
         states = contents.splits
         splits = {
@@ -66,7 +66,7 @@ class PreviousOutput:
     @property
     def labels(self) -> dict[int, str]:
         """The class names of all the folder's splits, by the numbers that their records hold."""
-        return labels_of(self.contents.splits.values())
+        return merged_labels(self.contents.splits.values())
 
     def inherit_draw(self, job: Job) -> Job:
         """Return the job with the previous shares and groups, where it states none of its own."""
@@ -78,7 +78,7 @@ class PreviousOutput:
         return job.with_settings(**{name: draw[name] for name in names})
 
     def known_classes(self, job: Job) -> tuple[dict[int, str], set[int]]:
-        """Return the classes to show the job's transforms, and numbers that no new class may take.
+        """Return the previous class names for the transforms, and the numbers that are reserved.
 
         A transform that mapped the classes before must be shown what it saw then, since its
         settings may name them by number. Other transforms are shown the numbers that were stored.
@@ -87,7 +87,7 @@ class PreviousOutput:
         stored = {number - offset: name for number, name in self.labels.items()}
         seen: dict[int, str] = {}
         for state in self.splits.values():
-            seen = by_number(state.pinned_labels or state.input_labels) | seen
+            seen = labels_from_json(state.pinned_labels or state.input_labels) | seen
         before = {name for s in self.splits.values() for name in s.config.get("transforms", ())}
         mapped_before = any(t.name in before for t in job.transforms if t.optional.map_labels)
         known, more = (seen, stored) if mapped_before else (stored, seen)
@@ -103,14 +103,14 @@ class PreviousOutput:
         return job.label_offset
 
     def has_same_class_settings(self, job: Job) -> bool:
-        """Return whether the unfitted job's transforms that map classes had its settings before."""
+        """Return whether the unfitted job's class-mapping transforms have their old settings."""
         names = [transform.name for transform in job.transforms if transform.optional.map_labels]
         states = self.splits.values()
         return all(s.config.get(name) == job.config.get(name) for s in states for name in names)
 
 
 def find_previous(context: Context, output: OutputFolder) -> PreviousOutput | None:
-    """Return what `previous` or `update` names, or None for a first build.
+    """Return the output that `previous=` or `update=true` refers to, or None for a first build.
 
     Raises `ConfigError` if `previous` is not a finished output.
     """
@@ -161,7 +161,7 @@ def list_old_records(job: Job, folder: OutputFolder, receipt: Receipt) -> list[I
 def _rows_from_records(
     context: Context, folder: OutputFolder, receipt: Receipt
 ) -> Iterator[LedgerRow]:
-    """Yield ledger rows for a shard that has no ledger, as those of release 0.1.0 do not."""
+    """Rebuild a shard's missing ledger by reading its records. Release 0.1.0 wrote none."""
     records = list_old_records(context.job, folder, receipt)
     for record, identity in zip(records, context.map(_identify_stored, records), strict=True):
         if isinstance(identity, DataError):
@@ -181,7 +181,7 @@ def _identify_stored(converter: Converter, item: Item) -> SampleIdentity:
 
 
 def stored_identity(sample: Sample) -> SampleIdentity:
-    """Return the identity of a sample after its conversion, which is all that a record shows."""
+    """Return the identity of a converted sample, to match a record that has no ledger row."""
     image = image_digest(sample.image)
     label = None if sample.label is None else int(sample.label)
     return SampleIdentity(sample.name, image, digest_value((image, label)))

@@ -28,15 +28,15 @@ from tfrecipes.engine.planning.preflight import (
     warn_if_low_disk_space,
 )
 from tfrecipes.engine.previous import PreviousOutput, find_previous
-from tfrecipes.engine.update import Changes, Update
-from tfrecipes.engine.writing import Written, write_dataset
+from tfrecipes.engine.update import Update, UpdateCounts
+from tfrecipes.engine.writing import WriteResult, write_dataset
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 
 
 @dataclass(frozen=True)
 class Result:
-    """What a job did. In a dry run, the figures are projections."""
+    """The counts, shards and warnings of a finished job. In a dry run, they are projections."""
 
     output: str
     records: int
@@ -44,7 +44,7 @@ class Result:
     bytes: int
     input_bytes: int
     seconds: float
-    quality: int | None  # the one that `budget` or `min_score` chose, if one was set
+    quality: int | None  # as set, or as chosen by `budget` or `min_score`
     shards: tuple[str, ...] = ()  # paths
     reused: int = 0  # shards that an earlier run, or another rank, had finished
     # Shards that are still to come. Until then the folder has its old manifest, or none.
@@ -98,8 +98,8 @@ def run_job(
             return result
 
 
-def _report_result(folder: OutputFolder, written: Written, started: float) -> Result:
-    """Give the warnings that the finished shards hold, and return the job's result."""
+def _report_result(folder: OutputFolder, written: WriteResult, started: float) -> Result:
+    """Report the warnings in the shards' receipts, and return the job's result."""
     context, update, receipts = written.plan.context, written.plan.update, written.progress.receipts
     job, observer = context.job, context.observer
     total = ShardStats.sum(receipt.stats for receipt in receipts)
@@ -124,7 +124,7 @@ def _report_result(folder: OutputFolder, written: Written, started: float) -> Re
         reused=len(receipts) - len(written.receipts),
         remaining=tuple(written.progress.missing),
         warnings=tuple(observer.warnings),
-        **(update.changes if update else Changes())._asdict(),
+        **(update.changes if update else UpdateCounts())._asdict(),
         _stats=total,
         _padding=job.container.optional.padding,
         _converted=sum(r.stats.records + len(r.stats.rejects) for r in written.receipts),
@@ -132,7 +132,7 @@ def _report_result(folder: OutputFolder, written: Written, started: float) -> Re
 
 
 def _review_names(context: Context, folder: OutputFolder, receipts: list[Receipt]) -> None:
-    """Show every sample's name to the transforms that ask for them, and give their warnings."""
+    """Pass all sample names to each transform's `review_names`, and report its warnings."""
     for transform in context.job.transforms:
         if review := transform.optional.review_names:
             rows = (row for r in receipts for row in folder.read_ledger(r.ledger) or ())
@@ -145,15 +145,15 @@ def _review_names(context: Context, folder: OutputFolder, receipts: list[Receipt
 def _project_result(
     context: Context, folder: OutputFolder, previous: PreviousOutput | None
 ) -> Result:
-    """Convert a sample of the input in memory, and return what the whole job would give."""
-    settings, observer, changes = context.job.settings, context.observer, Changes()
+    """Return a dry run's result, extrapolated from a sample that is converted in memory."""
+    settings, observer, changes = context.job.settings, context.observer, UpdateCounts()
     if previous:
         update = Update(context, previous)
         plan_shards(context, update.pin_splits)
         observer.say(update.summary())
         changes = update.changes
     sample = estimate.sample_input(context, settings.sample)
-    projection = estimate.project(context, sample)
+    projection = estimate.project_output(context, sample)
     changed_features, notes = feature_changes(context, sample.items)
     for message in notes:
         observer.warn(message)

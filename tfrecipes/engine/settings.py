@@ -23,7 +23,7 @@ NO_EFFECT_ON_BYTES = (
 GROUP_SETTINGS = ("group", "group_pattern")
 DRAW_SETTINGS = ("splits", *GROUP_SETTINGS)  # these decide how samples are drawn into splits
 # These decide where a record goes, and not what it holds.
-PLACEMENT = (
+PLACEMENT_SETTINGS = (
     *("container", "compression", "shards", "shard_size", "shard_name", "shuffle", "limit"),
     *DRAW_SETTINGS,
 )

@@ -6,6 +6,7 @@ so it is done only where nothing that made the record can have changed.
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -37,7 +38,7 @@ from tfrecipes.storage.item import Item
 
 
 class NewSample(NamedTuple):
-    """A sample of the input that had to be read in order to be recognised."""
+    """An input sample whose stamp matched no old sample, so it was read for its identity."""
 
     item_index: int
     key: str
@@ -47,15 +48,15 @@ class NewSample(NamedTuple):
 
 
 class Match(NamedTuple):
-    """The old sample that a sample of the input is."""
+    """The previous output's sample that an input sample matches, and whether it has changed."""
 
     old: OldSample
     is_unchanged: bool
     reusable_as: SampleIdentity | None = None  # its identity, if it is proven to be unchanged
 
 
-class Changes(NamedTuple):
-    """How many samples differ from the previous output's."""
+class UpdateCounts(NamedTuple):
+    """The numbers of samples added, changed, removed and kept since the previous output."""
 
     added: int = 0
     changed: int = 0
@@ -84,7 +85,7 @@ def match_samples(matcher: Matcher[OldSample, NewSample]) -> dict[int, Match]:
     for evidence in _EVIDENCE:
         for form in range(forms):
             pairs += matcher.pair_by(partial(_old_key, evidence), partial(_new_key, evidence, form))
-    # An unreadable file has nothing else to go by.
+    # An unreadable file has no identity, so it is matched by its path.
     pairs += matcher.pair_by(lambda old: old.row.key, lambda new: new.key if new.is_file else None)
     matches = {}
     for old, new in pairs:
@@ -107,14 +108,17 @@ def _new_key(evidence: Callable[..., tuple[Hashable, ...]], form: int, new: NewS
 
 
 class Update:
-    """One fitted job's use of a previous output. `pin_splits` must be called first."""
+    """Plans an incremental update: pins splits and finds reusable records.
+
+    Call `pin_splits` first, since the other methods use the matches that it finds.
+    """
 
     def __init__(self, context: Context, previous: PreviousOutput) -> None:
         self._context, self.previous = context, previous
         self.splits = dict(previous.splits)  # with the candidates that prove to be the job's
         self.pinned_splits: set[str] = set()  # whose samples stay in them, whatever the input says
         self.history: dict[str, list[LedgerRow]] = {}  # the samples that have left each split
-        self.changes = Changes()
+        self.changes = UpdateCounts()
         self._matches: dict[int, Match] = {}
         scripts = [p.instance for p in context.job.plugins() if p.package == FROM_PYTHON]
         self.has_untracked_inputs = not all(map(is_self_contained, scripts))
@@ -127,11 +131,11 @@ class Update:
         context, contents = self._context, self.previous.contents
         self._items = items
         old = read_old_samples(context, contents, self.splits)
-        unmatched = self._match_by_stamp(old) + self._read_history()
+        unmatched = self._match_by_stamp(old) + self._read_removed_samples()
         candidates = read_old_samples(context, contents, self.previous.candidates)
         matcher = Matcher(unmatched, self._read_new_samples([*unmatched, *candidates]))
         self._matches |= match_samples(matcher)
-        absent = matcher.old + self._match_candidates(candidates, matcher.new)
+        absent = matcher.old + self._adopt_candidates(candidates, matcher.new)
         if old and not self._matches and any(state.draw for state in self.splits.values()):
             raise ConfigError(
                 f"no sample of {contents.folder} is in the input, so no split can be kept",
@@ -142,10 +146,11 @@ class Update:
             if sample.row.identity.image:
                 self.history.setdefault(sample.split, []).append(sample.row._replace(stamp=0))
         self._count_changes(absent)
-        self._choose_pinned_splits()
-        pinned = {i: m.old.split for i, m in self._matches.items()}
-        pinned = {index: split for index, split in pinned.items() if split in self.pinned_splits}
-        if not context.job.settings.splits:  # with no draw, only the default split is open to pins
+        self._find_splits_to_pin()
+        pinned = {
+            i: m.old.split for i, m in self._matches.items() if m.old.split in self.pinned_splits
+        }
+        if not context.job.settings.splits:  # with no draw, the input's other splits win
             pinned = {i: split for i, split in pinned.items() if items[i].split == "train"}
         groups = {
             sample.row.identity.group: sample.split
@@ -172,8 +177,8 @@ class Update:
         same_input = not is_other_input(state, self._context.source)
         return same_groups and same_input and has_same_classes(state, job)
 
-    def _read_history(self) -> list[OldSample]:
-        """Return the samples that have left the job's splits, or splits that are gone."""
+    def _read_removed_samples(self) -> list[OldSample]:
+        """Return the samples that earlier updates removed, except those of other jobs' splits."""
         contents = self.previous.contents
         others = contents.splits.keys() - self.splits.keys()
         samples = []
@@ -187,7 +192,7 @@ class Update:
         return samples
 
     def _read_new_samples(self, old: Sequence[OldSample]) -> list[NewSample]:
-        """Identify the items that have no match yet, in each form that the `old` samples need."""
+        """Read the unmatched items for their identities, in each form that `old` ledgers use."""
         if not old:  # they can only be additions, so there is no need to read them yet
             return []
         indexes = [index for index in range(len(self._items)) if index not in self._matches]
@@ -195,7 +200,7 @@ class Update:
         identify = partial(
             _identify,
             as_checksums=any(isinstance(sample.row.identity.image, int) for sample in old),
-            as_stored=any(not (sample.row.key or sample.row.identity.name) for sample in old),
+            as_converted=any(not (sample.row.key or sample.row.identity.name) for sample in old),
         )
         samples = []
         results = self._context.map(identify, items)
@@ -205,8 +210,8 @@ class Update:
             samples.append(NewSample(index, item.key, is_file, known))
         return samples
 
-    def _match_candidates(self, old: list[OldSample], new: list[NewSample]) -> list[OldSample]:
-        """Take over each other split of which the input holds most, and return what it lacks.
+    def _adopt_candidates(self, old: list[OldSample], new: list[NewSample]) -> list[OldSample]:
+        """Adopt each candidate split that is mostly in the input, and return its absent samples.
 
         A few matches prove nothing, since two splits may share duplicates.
         """
@@ -223,8 +228,8 @@ class Update:
         self._matches |= {i: m for i, m in matches.items() if m.old.split in self.splits}
         return [sample for sample in matcher.old if sample.split in self.splits]
 
-    def _choose_pinned_splits(self) -> None:
-        """Decide which splits keep their samples. In the others, the input's own splits count."""
+    def _find_splits_to_pin(self) -> None:
+        """Fill `pinned_splits` with the splits whose samples stay, whatever the input says."""
         context, shares = self._context, self._context.job.settings.splits
         given = context.input_splits()
         matched = {match.old.split for match in self._matches.values()}
@@ -247,7 +252,7 @@ class Update:
     def _count_changes(self, absent: Sequence[OldSample]) -> None:
         present = [match for match in self._matches.values() if match.old.receipt]
         counts = Counter((match.old.row.outcome, match.is_unchanged) for match in present)
-        self.changes = Changes(
+        self.changes = UpdateCounts(
             added=len(self._items) - len(present) + counts[ERROR, False],
             changed=sum(
                 n for (outcome, same), n in counts.items() if outcome != ERROR and not same
@@ -257,7 +262,7 @@ class Update:
         )
 
     def summary(self) -> str:
-        """Return one line that counts the changes, and says why records are not copied, if so."""
+        """Return a line with the counts of changes, and the reason if no record can be copied."""
         added, changed, removed, kept = self.changes
         line = f"{added:,} added, {changed:,} changed, {removed:,} removed, {kept:,} kept"
         if any(not state.record_fingerprint for state in self.splits.values()):
@@ -269,7 +274,7 @@ class Update:
         return line
 
     def _copyable_splits(self) -> set[str]:
-        """Return the splits whose records this job would make again in just the same way."""
+        """Return the splits whose records can be copied, as this job would make equal ones."""
         job = self._context.job
         if job.settings.overwrite or self.has_untracked_inputs:
             return set()
@@ -281,13 +286,13 @@ class Update:
         }
 
     def add_copies(self, shards: Sequence[Shard]) -> list[Shard]:
-        """Return the shards, with each unchanged sample pointed to its previous record."""
+        """Return the shards, with the previous record to copy for each unchanged sample."""
         job, contents = self._context.job, self.previous.contents
         copyable = self._copyable_splits() if shards else set()
         records: dict[str, list[Item]] = {}
         copies = {}
-        for index, (old, _, identity) in self._matches.items():
-            receipt = old.receipt
+        for index, match in self._matches.items():
+            old, identity, receipt = match.old, match.reusable_as, match.old.receipt
             if not (identity and receipt and old.row.outcome == WRITTEN and old.split in copyable):
                 continue
             key = self._items[index].key
@@ -306,7 +311,7 @@ class Update:
 
 
 def _identify(
-    converter: Converter, item: Item, *, as_checksums: bool, as_stored: bool
+    converter: Converter, item: Item, *, as_checksums: bool, as_converted: bool
 ) -> list[SampleIdentity]:
     """Return an item's identity, then the forms of it that releases 0.2.0 and 0.1.0 stored."""
     loaded = converter.load_with_identity(item)
@@ -316,13 +321,8 @@ def _identify(
         identities.append(
             legacy_identity(loaded.sample, loaded.record, loaded.features or {}, names)
         )
-    if as_stored:
-        loaded = converter.load(item)
-        try:
-            _, encoded = converter.encode(
-                (loaded, loaded.sample and converter.transformed(loaded, item))
-            )
-        except Drop:
-            encoded = None
-        identities += [stored_identity(encoded)] if encoded else []
+    if as_converted:
+        with suppress(Drop):
+            _, encoded = converter.load_and_encode(item)
+            identities += [stored_identity(encoded)] if encoded else []
     return identities

@@ -8,9 +8,9 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import count
 from tfrecipes.engine.conflicts import (
     check_folder,
+    different_job_error,
     files_read_from,
     only_rejected_inputs_changed,
-    refusal,
     warn_before_overwrite,
 )
 from tfrecipes.engine.context import Context
@@ -29,8 +29,8 @@ from tfrecipes.engine.output.folder import (
 from tfrecipes.engine.output.ledger import LedgerRow
 from tfrecipes.engine.output.locks import lock_splits, publishing_lock
 from tfrecipes.engine.output.provenance import add_fingerprints, is_same_job, new_split_state
-from tfrecipes.engine.output.publish import Progress, Publication, publish
-from tfrecipes.engine.output.reuse import Decision, Existing, Request, plan_writes
+from tfrecipes.engine.output.publish import JobProgress, Publication, publish
+from tfrecipes.engine.output.reuse import ExistingShards, WriteDecision, WriteRequest, plan_writes
 from tfrecipes.engine.planning.plan import plan_shards
 from tfrecipes.engine.planning.preflight import require_disk_space
 from tfrecipes.engine.previous import PreviousOutput, find_previous
@@ -42,7 +42,7 @@ from tfrecipes.storage.store import in_threads, store_for
 
 
 class Plan(NamedTuple):
-    """A fitted job, its shards, and its use of a previous output."""
+    """A fitted job's context, its planned shards, and its incremental update, if any."""
 
     context: Context
     shards: list[Shard]
@@ -52,16 +52,20 @@ class Plan(NamedTuple):
     def splits(self) -> list[str]:
         return sorted({shard.split for shard in self.shards})
 
+    @property
+    def updates_in_place(self) -> bool:
+        return self.update is not None and self.update.previous.in_place
 
-class Written(NamedTuple):
-    """What `write_dataset` did."""
+
+class WriteResult(NamedTuple):
+    """The plan that a run followed, the job's progress, and the shards that the run wrote."""
 
     plan: Plan
-    progress: Progress
+    progress: JobProgress
     receipts: list[Receipt]  # of the shards that this very run wrote
 
 
-def write_dataset(context: Context, folder: OutputFolder, *, just_published: bool) -> Written:
+def write_dataset(context: Context, folder: OutputFolder, *, just_published: bool) -> WriteResult:
     """Fit and plan the context's job, write the shards that this rank lacks, and publish them.
 
     `just_published` says that this run has finished the publishing that an earlier one began.
@@ -81,8 +85,8 @@ def write_dataset(context: Context, folder: OutputFolder, *, just_published: boo
             )
             decision = _decide(plan, contents, stage, just_published)
         if decision.action == "refuse":
-            raise refusal(plan.context, contents, plan.shards, decision.stale)
-        if decision.stale and context.job.settings.overwrite and not _is_in_place(plan):
+            raise different_job_error(plan.context, contents, plan.shards, decision.stale)
+        if decision.stale and context.job.settings.overwrite and not plan.updates_in_place:
             warn_before_overwrite(plan.context, contents, plan.shards)
 
         publication = _plan_publication(plan, contents, decision)
@@ -95,7 +99,7 @@ def write_dataset(context: Context, folder: OutputFolder, *, just_published: boo
         if decision.use_stage:
             require_disk_space(plan.context, folder.path, todo)
         receipts = _write_shards(plan.context, publication, todo)
-        return Written(plan, publish(plan.context, publication), receipts)
+        return WriteResult(plan, publish(plan.context, publication), receipts)
 
 
 def _make_plan(context: Context, contents: FolderContents, previous: PreviousOutput | None) -> Plan:
@@ -105,12 +109,8 @@ def _make_plan(context: Context, contents: FolderContents, previous: PreviousOut
     return Plan(context, add_fingerprints(context, contents.splits, shards), update)
 
 
-def _is_in_place(plan: Plan) -> bool:
-    return plan.update is not None and plan.update.previous.in_place
-
-
 def _check_known_failures(plan: Plan) -> None:
-    """Raise now for an error that the listing shows, such as a missing label, not hours later."""
+    """Raise before writing if listing already found a bad item, such as one with no label."""
     context, table = plan.context, plan.context.listed.table
     if context.job.settings.on_error == "skip" or context.shards or not (table and table.failures):
         return
@@ -125,7 +125,7 @@ def _check_known_failures(plan: Plan) -> None:
 
 def _decide(
     plan: Plan, contents: FolderContents, stage: FolderContents, just_published: bool
-) -> Decision:
+) -> WriteDecision:
     """Gather the facts that `plan_writes` needs, and return its decision."""
     context, splits, update = plan.context, plan.splits, plan.update
     planned = {shard.id: shard.fingerprint for shard in plan.shards}
@@ -134,7 +134,7 @@ def _decide(
         return [r for r in place.receipts.values() if r.split in splits and r.name in place.sizes]
 
     differing = {r.split for r in present(contents) if planned.get(r.id) != r.fingerprint}
-    existing = Existing(
+    existing = ExistingShards(
         shards={receipt.id: receipt.fingerprint for receipt in present(contents)},
         staged={receipt.id: receipt.fingerprint for receipt in present(stage)},
         has_manifest=contents.manifest is not None,
@@ -144,9 +144,9 @@ def _decide(
             context, contents, plan.shards
         ),
     )
-    request = Request(
+    request = WriteRequest(
         overwrite=context.job.settings.overwrite,
-        update="in place" if _is_in_place(plan) else "from elsewhere" if update else None,
+        update="in place" if plan.updates_in_place else "from elsewhere" if update else None,
         has_untracked_inputs=update is not None and update.has_untracked_inputs,
         keeps_shards=any(shard.items is None for shard in plan.shards),
         just_published=just_published,
@@ -154,16 +154,18 @@ def _decide(
     return plan_writes(existing, planned, request)
 
 
-def _plan_publication(plan: Plan, contents: FolderContents, decision: Decision) -> Publication:
+def _plan_publication(plan: Plan, contents: FolderContents, decision: WriteDecision) -> Publication:
     context, folder, rank = plan.context, contents.folder, plan.context.rank
     dropped = (
-        set(plan.update.splits) - set(plan.splits) if plan.update and _is_in_place(plan) else set()
+        set(plan.update.splits) - set(plan.splits)
+        if plan.update and plan.updates_in_place
+        else set()
     )
     for split in sorted(dropped):
         context.observer.warn(f"the split {split} has no samples any more, and is removed")
     states = {
         split: new_split_state(
-            context, split, plan.shards, contents.splits.get(split), _draw_of(plan, split)
+            context, split, plan.shards, contents.splits.get(split), _draw_settings(plan, split)
         )
         for split in plan.splits
     }
@@ -180,7 +182,7 @@ def _plan_publication(plan: Plan, contents: FolderContents, decision: Decision) 
     )
 
 
-def _draw_of(plan: Plan, split: str) -> dict[str, Any] | None:
+def _draw_settings(plan: Plan, split: str) -> dict[str, Any] | None:
     """Return the settings to store as a split's draw, or None if the input gives the split."""
     config = plan.context.job.config
     is_pinned = plan.update and split in plan.update.pinned_splits
@@ -190,7 +192,7 @@ def _draw_of(plan: Plan, split: str) -> dict[str, Any] | None:
 
 
 def _new_history(plan: Plan, contents: FolderContents) -> Mapping[str, Sequence[LedgerRow]]:
-    """Return the history of each split for which it changes. An overwrite forgets the old one."""
+    """Return the rows of removed samples to store for each split. An overwrite clears them."""
     history: dict[str, Sequence[LedgerRow]] = {}
     if plan.context.job.settings.overwrite:
         others = contents.splits.keys() - set(plan.splits)
@@ -201,7 +203,7 @@ def _new_history(plan: Plan, contents: FolderContents) -> Mapping[str, Sequence[
 def _find_unfinished(
     context: Context,
     shards: Sequence[Shard],
-    decision: Decision,
+    decision: WriteDecision,
     contents: FolderContents,
     stage: FolderContents,
 ) -> list[Shard]:

@@ -1,4 +1,4 @@
-"""Detect a folder of shards that is not the whole dataset. No checksum can show that."""
+"""Detects missing shards and unfinished jobs in a dataset's folder, which no checksum shows."""
 
 import re
 from collections import Counter

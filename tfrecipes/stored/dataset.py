@@ -33,7 +33,7 @@ _READ_BATCH = 512
 
 
 def read_sample(record: Record | DataError, schema: Schema) -> Sample:
-    """Turn what a container read into a sample.
+    """Return the sample that the schema reads from a record, or raise the container's error.
 
     Raises:
         NoImageError: The record is intact, but the schema finds no image in it.
@@ -45,7 +45,7 @@ def read_sample(record: Record | DataError, schema: Schema) -> Sample:
 
 
 class ParsedRecord(NamedTuple):
-    """As much of one record as could be read, and the error that stopped the reading."""
+    """A record's features and sample, as far as they could be read, and any error."""
 
     item: Item
     features: Features | None = None
@@ -137,7 +137,7 @@ class StoredDataset:
     # Whether the dataset is whole.
 
     def missing_shard_warnings(self) -> list[str]:
-        """Return a message for each incomplete folder. Files or a glob may mean only a part."""
+        """Return a warning for each incomplete folder that the input includes as a whole."""
         messages = (
             describe_missing_shards(folder, shards, self.manifests[folder], self._split)
             for folder, shards in sorted(self.by_folder.items())
@@ -152,12 +152,12 @@ class StoredDataset:
             raise DataError(messages[0], hint)
 
     def warnings(self) -> list[str]:
-        """Return all that a user should be told: missing shards, unused sidecars, class clashes."""
+        """Return the warnings about missing shards, unused sidecars and class conflicts."""
         _, notes = self._sidecars_and_notes
         return [*self.missing_shard_warnings(), *notes, *filter(None, [self.class_conflict()])]
 
     def stated_record_count(self) -> int | None:
-        """Return the number of records in the manifests, if they list every shard at its size."""
+        """Return the manifests' record count, or None if a shard is unlisted or of another size."""
         total = 0
         for shard in self.files:
             listed = self.listed_shards.get(shard.file.path)
@@ -287,12 +287,12 @@ class StoredDataset:
             return ParsedRecord(item, features, error=error)
 
     def locate(self, item: Item) -> str:
-        """Return where a record is, as an error message gives it."""
+        """Return a record's location, for an error message."""
         return self.optional.locate(item)
 
 
 def locate_by_offset(item: Item) -> str:
-    """Return where a sampled record is. Its number in the file is not known."""
+    """Return the file and byte offset of a sampled record, whose number is not known."""
     return f"{paths.shown(item.file.path)} at byte {item.offset:,}"
 
 

@@ -1,4 +1,4 @@
-"""Read inputs that are in different containers as if they were in one."""
+"""Reads inputs that are in different containers through one container interface."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -27,7 +27,7 @@ _BATCH_ITEMS, _BATCH_BYTES, _BATCH_SECONDS = 16, 2**21, 0.05
 
 
 class ItemResult(NamedTuple):
-    """What a pipeline made of one item."""
+    """The value or error that a pipeline produced for one item, and its warnings."""
 
     value: Any  # the result of the last action, or a DataError or a Drop
     notes: list[str]
@@ -65,7 +65,7 @@ def locate(job: Job, item: Item) -> str:
 
 
 def stored_bytes(items: Sequence[Item]) -> int:
-    """Return the bytes that the items take in their files, which may be compressed."""
+    """Return the size of the items on disk, which is the compressed size in compressed files."""
     total = 0
     inflated_sizes: dict[File, int] = {}
     for item in items:
@@ -94,7 +94,7 @@ def run_pipeline(
         return
     converter = converter_for(job)
     with converter.active():
-        yield from _run_in_batches(converter, pipeline, converter.fetching(items))
+        yield from _run_in_batches(converter, pipeline, converter.prefetch(items))
 
 
 def run_one(job: bytes, pipeline: Pipeline, item: Item, isolated: bool) -> ItemResult:
@@ -106,7 +106,7 @@ def run_one(job: bytes, pipeline: Pipeline, item: Item, isolated: bool) -> ItemR
 def _run_in_batches(
     converter: Converter, pipeline: Pipeline, items: Iterator[Item]
 ) -> Iterator[tuple[Item, ItemResult]]:
-    """Pass a few small images through each action together.
+    """Yield each item with its result, applying each action to a small batch at a time.
 
     Decoding sweeps Python's own code out of the processor's caches. Taking one image at a time
     through the whole pipeline makes a job about a tenth slower.

@@ -18,7 +18,7 @@ _LAUNCHERS = {
 
 
 class Rank(NamedTuple):
-    """This process's place among the processes that share a job."""
+    """This process's index among the processes that share a job, and their number."""
 
     number: int = 0
     world_size: int = 1
@@ -39,7 +39,7 @@ def find_rank(
     else:
         detected = _from_launcher(env)
         if launcher == "slurm_array":  # each task of the array may itself run several ranks
-            detected = _nested_rank(*_array_task(env), detected, "a Slurm array")
+            detected = _global_rank(*_array_task(env), detected, "a Slurm array")
     if not 0 <= detected.number < detected.world_size:
         raise ConfigError(
             f"rank {detected.number} of {detected.world_size}, from {detected.source}, "
@@ -62,7 +62,7 @@ def _from_launcher(env: Mapping[str, str]) -> Rank:
         # Each task of the outer launcher may have started a torchrun that knows of no other.
         is_alone = inner.world_size == inner.on_host
         return (
-            _nested_rank(outer.number, outer.world_size, inner, "torchrun") if is_alone else inner
+            _global_rank(outer.number, outer.world_size, inner, "torchrun") if is_alone else inner
         )
     if detected and detected[0].source == "srun" and _is_interactive(env):
         return Rank()
@@ -80,13 +80,13 @@ def _rank_from(launcher: str, env: Mapping[str, str]) -> Rank:
 
 
 def _is_interactive(env: Mapping[str, str]) -> bool:
-    """Return whether this was typed into the shell of `srun --pty`, and so runs only once."""
+    """Return whether this process was started from the shell of `srun --pty`, so runs once."""
     is_the_task = env.get("SLURM_TASK_PID") == str(os.getpid())
     return "SLURM_PTY_PORT" in env and env["SLURM_PROCID"] == "0" and not is_the_task
 
 
-def _nested_rank(task: int, tasks: int, inner: Rank, source: str) -> Rank:
-    """Return the overall rank where each of `tasks` outer tasks starts the same inner ranks."""
+def _global_rank(task: int, tasks: int, inner: Rank, source: str) -> Rank:
+    """Return the global rank of `inner`, where `tasks` outer tasks each start as many ranks."""
     size = inner.world_size
     return Rank(task * size + inner.number, tasks * size, inner.on_host, source)
 

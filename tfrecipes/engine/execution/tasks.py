@@ -16,7 +16,7 @@ _BACKGROUND = -1  # the position of background work, whose errors come before th
 
 
 class Task(NamedTuple):
-    """A call to make in a worker, and what this process does with its result."""
+    """A function to call in a worker, and a callback for its result in this process."""
 
     # Its argument, `isolated`, is true on a retry. It should then find the sample that crashes.
     run: Callable[[bool], Any]
@@ -30,7 +30,7 @@ class _Attempt(NamedTuple):
 
 
 class TaskRunner:
-    """Keeps a pool busy with one stream of tasks, taking each only when it can start soon.
+    """Runs a lazy stream of tasks on a pool, and retries those whose worker dies.
 
     Callbacks run in the caller's thread. After an error no further task starts, and the error
     that is raised is that of the earliest task, so that it does not depend on timing.
@@ -48,14 +48,14 @@ class TaskRunner:
 
     def run(self, tasks: Iterable[Task]) -> None:
         """Run every task. After an error, let running work finish before raising it."""
-        for _ in self._rounds(iter(tasks)):
+        for _ in self._event_loop(iter(tasks)):
             pass
 
     def map(self, calls: Iterable[Callable[[bool], T]]) -> Iterator[T]:
         """Run each call as a task, and yield the results in order."""
         results, position = self._unread_results, 0
         tasks = (Task(call, partial(results.__setitem__, n)) for n, call in enumerate(calls))
-        for _ in self._rounds(tasks):
+        for _ in self._event_loop(tasks):
             while position in results:
                 yield results.pop(position)
                 position += 1
@@ -63,10 +63,10 @@ class TaskRunner:
                 raise self._errors[position]
 
     def watch(self, future: Future[T], on_result: Callable[[T], None]) -> None:
-        """Also wait for background work that a callback has started. It is not retried."""
+        """Make `run` also wait for a future, and call `on_result` with its result. No retries."""
         self._background[future] = on_result
 
-    def _rounds(self, tasks: Iterator[Task]) -> Iterator[None]:
+    def _event_loop(self, tasks: Iterator[Task]) -> Iterator[None]:
         """Fill the pool, handle whatever finishes next, and yield, until nothing is left."""
         try:
             while True:

@@ -1,1 +1,1 @@
-"""The output folder: what it holds, what may be reused, and how it changes safely."""
+"""Reads the output folder's state, decides which shards to reuse, and publishes new ones."""

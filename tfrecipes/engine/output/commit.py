@@ -15,7 +15,13 @@ from tfrecipes.contracts.file_formats import NewShard, Part
 from tfrecipes.engine.hashing import digest_bytes
 from tfrecipes.engine.item_table import Shard
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.output.folder import OutputFolder, Receipt, by_number, crc32c_of, encode_json
+from tfrecipes.engine.output.folder import (
+    OutputFolder,
+    Receipt,
+    crc32c_of,
+    encode_json,
+    labels_from_json,
+)
 from tfrecipes.engine.output.ledger import LedgerRow, ShardStats, encode_ledger
 from tfrecipes.engine.output.locks import publishing_lock
 from tfrecipes.model.manifest import JOURNALS, MANIFEST
@@ -39,11 +45,11 @@ def commit_shard(job: Job, folder: OutputFolder, shard: Shard, parts: list[Writt
     """
     stats = ShardStats.sum(part.stats for part in parts)
     name = shard.name(job.settings.shard_name, stats.records)
-    # Object stores have no locks, so a run that has been displaced finds out here.
+    # Object stores have no locks, so check that no other run has taken over the split.
     state = folder.read_state(shard.split)
     if state is None or state.shards.get(shard.id) != shard.fingerprint:
         raise Error(f"another run has taken over {folder}", "give each job its own output")
-    new = NewShard(name, shard.split, by_number(state.labels), job.settings.compression)
+    new = NewShard(name, shard.split, labels_from_json(state.labels), job.settings.compression)
     assembled = job.container.instance.assemble([written.part for written in parts], new)
     in_the_way = [n for n in (name, *assembled.side_files) if n != shard.id and folder.exists(n)]
     if in_the_way and not folder.read_receipt(shard.id):
@@ -70,7 +76,7 @@ def commit_shard(job: Job, folder: OutputFolder, shard: Shard, parts: list[Writt
 
 
 def save_upload_stamp(folder: OutputFolder, receipt: Receipt) -> Receipt:
-    """Add a remote shard's file stamp to its receipt, once the shard is known to be intact."""
+    """Save an intact remote shard's file stamp in its receipt, so later checks need no read."""
     if not paths.is_url(folder.path):
         return receipt
     try:
@@ -83,7 +89,7 @@ def save_upload_stamp(folder: OutputFolder, receipt: Receipt) -> Receipt:
 
 
 def foreign_files_error(folder: OutputFolder, names: list[str]) -> ConfigError:
-    """Return the error for files that are in a job's way, and are not ours to replace."""
+    """Return the error for files that the job would replace, but tfrecipes did not write."""
     return ConfigError(
         f"{folder} already holds {some(names, 3)}, which tfrecipes did not write",
         "move that away, or choose another output: such files are never replaced",
@@ -91,7 +97,7 @@ def foreign_files_error(folder: OutputFolder, names: list[str]) -> ConfigError:
 
 
 class Journal(NamedTuple):
-    """The steps that change a dataset, in their order. All paths are within its folder."""
+    """The removals, moves and writes that publish a dataset. Paths are relative to its folder."""
 
     removes: list[str]
     moves: list[str]  # from the stage
@@ -99,27 +105,27 @@ class Journal(NamedTuple):
 
 
 def apply_journal(folder: OutputFolder, journal: Journal) -> None:
-    """Store a journal, take its steps, and remove it."""
+    """Store a journal, apply its steps, and remove it."""
     data = encode_json(journal._asdict())
     name = f"{JOURNALS}/{digest_bytes(data)}.json"
     folder.write(name, data)
-    _take_steps(folder, journal)
+    _apply_steps(folder, journal)
     folder.remove(name)
 
 
 def finish_journals(folder: OutputFolder) -> bool:
-    """Take the steps of any journals that interrupted runs left, and return whether there were."""
+    """Apply the journals that interrupted runs left, and return whether there were any."""
     if not folder.sizes(JOURNALS):
         return False
     with publishing_lock(folder.path):
         for name in sorted(folder.sizes(JOURNALS)):
             if data := folder.read_json(f"{JOURNALS}/{name}"):
-                _take_steps(folder, Journal(data["removes"], data["moves"], data["writes"]))
+                _apply_steps(folder, Journal(data["removes"], data["moves"], data["writes"]))
                 folder.remove(f"{JOURNALS}/{name}")
     return True
 
 
-def _take_steps(folder: OutputFolder, journal: Journal) -> None:
+def _apply_steps(folder: OutputFolder, journal: Journal) -> None:
     def move(name: str) -> None:
         store_for(folder.path).move(folder.stage.at(name), folder.at(name))
 

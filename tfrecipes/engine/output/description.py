@@ -1,4 +1,4 @@
-"""The description files of a finished folder: manifest, class names, rejects and container's own.
+"""Generates a dataset's description files: the manifest, class names, rejects and cards.
 
 Their text follows from the receipts and split states alone. Users may edit them, so the manifest
 holds a digest of each as it was generated.
@@ -16,9 +16,9 @@ from tfrecipes.engine.output.folder import (
     FolderContents,
     Receipt,
     SplitState,
-    as_stored,
     encode_json,
-    labels_of,
+    labels_to_json,
+    merged_labels,
 )
 from tfrecipes.engine.output.ledger import ShardStats
 from tfrecipes.model.labels import label_files
@@ -34,7 +34,7 @@ def describe_dataset(
     total = ShardStats.sum(receipt.stats for receipt in receipts)
     main = states.get("train") or next(iter(states.values()))
     ordered = [main, *(state for state in states.values() if state is not main)]
-    labels = labels_of(ordered)
+    labels = merged_labels(ordered)
     sidecars = {name: text for state in states.values() for name, text in state.sidecars.items()}
     files = label_files(labels, total.profile, sidecars)
     if container.describe:
@@ -58,7 +58,7 @@ def describe_dataset(
         "recipe": main.recipe,
         "config": main.config,
         "versions": main.versions,
-        "labels": as_stored(labels),
+        "labels": labels_to_json(labels),
         "layout": dict(sorted(total.layout.items())),
         "notes": {
             message: {"samples": times, "first": total.examples[message]}
@@ -103,7 +103,7 @@ def text_digest(text: str) -> str:
 
 
 class ExistingDescription(NamedTuple):
-    """The description files that a folder holds already."""
+    """The names of a folder's description files, divided into unedited and edited ones."""
 
     unedited: set[str]  # they may be replaced or removed
     edited: dict[str, str | None]  # with the digest of each as it was generated, if that is known
@@ -114,7 +114,7 @@ class ExistingDescription(NamedTuple):
 
 
 def find_description(contents: FolderContents, job: Job) -> ExistingDescription:
-    """Sort a folder's description files into those that are as we wrote them, and the edited ones.
+    """Return the folder's description files, divided by whether the user has edited them.
 
     Earlier releases stored no digests, so their files are compared with what we would write.
     """

@@ -41,7 +41,7 @@ _STATE_KEYS = {
 
 @dataclass(frozen=True)
 class Receipt:
-    """The facts of a shard, written just before it gets its name. With both, it is finished."""
+    """A shard's fingerprint, checksum and counts, stored just before the shard is committed."""
 
     id: str
     name: str
@@ -66,7 +66,7 @@ class Receipt:
 
     @property
     def files(self) -> list[str]:
-        """All the shard's files, in the order of removal: it must never outlive its receipt."""
+        """The shard and its other files in a safe order for removal, with the receipt last."""
         return [self.name, *(self.side_files or ()), self.ledger, self.path]
 
     @property
@@ -77,7 +77,7 @@ class Receipt:
 
 @dataclass(frozen=True)
 class SplitState:
-    """What a folder stores about one split: the job that it belongs to, and its planned shards.
+    """The stored record of one split: the job and input that made it, and its planned shards.
 
     Class numbers are strings here, as in JSON.
     """
@@ -122,7 +122,7 @@ class SplitState:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "SplitState":
-        """Return the state that any release stored."""
+        """Parse a split state, as stored by this release or an earlier one."""
         data = data | {name: data[key] for name, key in _STATE_KEYS.items() if key in data}
         data.setdefault("draw", infer_draw(data["name"], data["config"]))
         return cls(**known_fields(cls, data))
@@ -151,12 +151,12 @@ class OutputFolder:
 
     @property
     def stage(self) -> "OutputFolder":
-        """The folder where shards that will change a dataset wait until all of them are there."""
+        """The subfolder where new shards wait until all are written and can be published."""
         return OutputFolder(self.at(f"{PRIVATE}/staged"), self.scratch)
 
     @property
     def threads(self) -> int:
-        """How many of its files are worth handling at once."""
+        """The number of threads to use for operations on many of the folder's files."""
         return 16 if paths.is_url(self.path) else 1
 
     def at(self, name: str) -> str:
@@ -232,7 +232,7 @@ class OutputFolder:
 
 
 class FolderContents:
-    """A snapshot of what an output folder holds."""
+    """A snapshot of an output folder's file sizes, receipts, split states and manifest."""
 
     def __init__(self, folder: OutputFolder) -> None:
         self.folder = folder
@@ -252,10 +252,10 @@ class FolderContents:
                 self.receipts[id] = replace(receipt, side_files=side_files)
 
     def _add_receipts_from_manifest(self, manifest: Manifest) -> None:
-        """Stand in for lost receipts and states: a copy made with `cp out/*` is a dataset too."""
+        """Rebuild missing receipts and split states from the manifest, as after `cp out/*`."""
         with_receipt = {receipt.name for receipt in self.receipts.values()}
         lost = {shard.split for shard in manifest.shards} - self.splits.keys()
-        labels = {str(number): name for number, name in manifest.labels.items()}
+        labels = labels_to_json(manifest.labels)
         for split in sorted(lost):
             config = self.manifest_json.get("splits", {}).get(split, {}).get("config")
             config = config or manifest.config
@@ -282,7 +282,7 @@ class FolderContents:
         return [r for r in receipts.values() if r], [id for id, r in receipts.items() if not r]
 
     def has_finished(self, splits: Iterable[str]) -> bool:
-        """Return whether a job that wrote any of these splits has ended."""
+        """Return whether these splits are published or, with no manifest, have all their shards."""
         existing = self.splits.keys() & set(splits)
         if self.manifest:
             return any(shard.split in existing for shard in self.manifest.shards)
@@ -290,20 +290,20 @@ class FolderContents:
         return bool(existing) and not unfinished
 
 
-def labels_of(states: Iterable[SplitState]) -> dict[int, str]:
-    """Return the class names of several splits together. Where they differ, the first counts."""
+def merged_labels(states: Iterable[SplitState]) -> dict[int, str]:
+    """Return the merged class names of several splits. On a conflict, the first split wins."""
     labels: dict[int, str] = {}
     for state in states:
-        labels = by_number(state.labels) | labels
+        labels = labels_from_json(state.labels) | labels
     return dict(sorted(labels.items()))
 
 
-def by_number(labels: Mapping[str, str]) -> dict[int, str]:
+def labels_from_json(labels: Mapping[str, str]) -> dict[int, str]:
     """Return stored class names with integer keys."""
     return {int(number): name for number, name in labels.items()}
 
 
-def as_stored(labels: Mapping[int, str]) -> dict[str, str]:
+def labels_to_json(labels: Mapping[int, str]) -> dict[str, str]:
     """Return class names as JSON stores them: in order, with string keys."""
     return {str(number): name for number, name in sorted(labels.items())}
 

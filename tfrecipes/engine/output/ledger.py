@@ -1,4 +1,4 @@
-"""What is recorded about a shard's samples: their counts, and the ledger that lists each one."""
+"""A shard's statistics, and its ledger, which lists each sample with its outcome."""
 
 import json
 from collections import Counter

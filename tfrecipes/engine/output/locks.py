@@ -27,7 +27,7 @@ def _lock(file: BinaryIO, *, shared: bool = False, wait: bool = False) -> bool:
     try:
         fcntl.flock(file, mode if wait else mode | fcntl.LOCK_NB)
     except OSError as error:
-        # A file system without locks refuses nobody. Each commit still checks whose split it is.
+        # Go on if the file system has no locks: each commit still checks who owns the split.
         return error.errno not in (errno.EAGAIN, errno.EACCES)
     return True
 
@@ -63,7 +63,7 @@ def lock_splits(output: str, splits: Iterable[str], job: str, rank: Rank) -> Ite
 
 @contextlib.contextmanager
 def publishing_lock(output: str) -> Iterator[None]:
-    """Wait for the sole right to inspect and change a local folder. The lock is re-entrant."""
+    """Hold an exclusive, re-entrant lock on a local output folder, waiting for it if needed."""
     if paths.is_url(output) or _is_publishing.get():
         yield
         return
@@ -121,7 +121,7 @@ def _missing_folders(path: str) -> Iterator[str]:
 
 
 def clear_abandoned(parent: str, *, any_host: bool = False) -> None:
-    """Remove the work folders of killed runs: this host's, since locks may not show on others."""
+    """Remove unlocked work folders: by default only this host's, as locks may not be shared."""
     for name in os.listdir(parent):
         folder = os.path.join(parent, name)
         is_eligible = any_host or name.startswith(f"{os.uname().nodename} ")

@@ -19,7 +19,7 @@ from tfrecipes.engine.context import Context
 from tfrecipes.engine.hashing import fingerprint
 from tfrecipes.engine.item_table import Shard
 from tfrecipes.engine.job import BUILT_IN, Job
-from tfrecipes.engine.output.folder import SplitState, as_stored, by_number
+from tfrecipes.engine.output.folder import SplitState, labels_from_json, labels_to_json
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
@@ -73,16 +73,16 @@ def new_split_state(
         recipe=job.recipe,
         config={**job.config, "rank": None},
         versions=job.versions,
-        labels=as_stored(job.classes.output),
+        labels=labels_to_json(job.classes.output),
         sidecars=dict(job.sidecars),
         record_fingerprint=job.record_fingerprint,
         input_paths=input_paths_of(source),
         probe_files=sorted({redact(_resolve_parent(file.path)) for file in probes}),
         input_generation=_input_generation(old, source),
-        input_labels=as_stored(job.classes.input),
+        input_labels=labels_to_json(job.classes.input),
         draw=draw,
         working_directory=os.getcwd(),
-        pinned_labels=as_stored(job.classes.names),
+        pinned_labels=labels_to_json(job.classes.names),
         join_fingerprint=fingerprint(job.classes.joined),
     )
     return old if old and state.has_same_plan(old) and not job.settings.overwrite else state
@@ -103,7 +103,7 @@ def has_same_classes(state: SplitState, job: Job) -> bool:
         same_join = not state.config.get("join_classes")
     else:
         same_join = state.join_fingerprint == fingerprint(job.classes.joined)
-    old, new = by_number(state.input_labels), job.classes.input
+    old, new = labels_from_json(state.input_labels), job.classes.input
     return same_join and all(new.get(number, name) == name for number, name in old.items())
 
 
@@ -113,7 +113,7 @@ def has_same_input_paths(state: SplitState, source: Input) -> bool:
 
 
 def is_other_input(state: SplitState, source: Input) -> bool:
-    """Return whether a file of the split's input is still in its old place, outside `source`."""
+    """Return whether `source` is a different input, since the split's own still exists."""
     if has_same_input_paths(state, source):
         return False
     given = set(map(_resolve_parent, source.paths))
@@ -173,7 +173,7 @@ def is_same_legacy_job(state: SplitState, job: Job) -> bool:
 def _adopt_legacy_fingerprints(
     shards: Sequence[Shard], states: Mapping[str, SplitState], job: Job
 ) -> list[Shard]:
-    """Give each shard that release 0.1.0 planned in the same way its fingerprint from then."""
+    """Return the shards, with their old fingerprints where release 0.1.0 had the same plan."""
     same_jobs = {name: state for name, state in states.items() if is_same_legacy_job(state, job)}
     adopted = []
     for shard in shards:

@@ -1,4 +1,4 @@
-"""Makes a job's shards the dataset, once every rank has written its share."""
+"""Moves a job's shards into place and writes the manifest, once all ranks have finished."""
 
 import filecmp
 import os
@@ -40,7 +40,7 @@ from tfrecipes.storage.store import in_threads
 
 @dataclass(frozen=True)
 class Publication:
-    """All that a job puts into its output folder, and takes out of it."""
+    """The shards, split states and history that a job publishes, and the splits it removes."""
 
     folder: OutputFolder
     target: OutputFolder  # where new shards go: the folder itself, or its stage
@@ -49,19 +49,24 @@ class Publication:
     states: Mapping[str, SplitState]  # of the job's splits
     dropped: set[str]  # old splits that have no samples any more
     history: Mapping[str, Sequence[LedgerRow]]  # of the splits whose history is replaced
-    force_rewrite: bool  # the folder's shards do not count, even if they are the same
+    force_rewrite: bool  # rewrite even the shards whose fingerprints match
     files_read: set[str]  # the folder's files that the job has read, which must stay
 
+    def other_splits(self, contents: FolderContents) -> dict[str, SplitState]:
+        """Return the folder's splits that the job neither writes nor removes."""
+        replaced = self.states.keys() | self.dropped
+        return {name: state for name, state in contents.splits.items() if name not in replaced}
 
-class Progress(NamedTuple):
-    """How far a job has come, over all its ranks."""
+
+class JobProgress(NamedTuple):
+    """The finished and missing shards of a job, over all its ranks."""
 
     receipts: list[Receipt]  # of its finished shards
     missing: list[str]  # the ids of the shards that the folder still lacks
     is_published: bool
 
 
-def publish(context: Context, publication: Publication) -> Progress:
+def publish(context: Context, publication: Publication) -> JobProgress:
     """Publish the job's shards if all are written, and return the progress either way.
 
     Raises `DataError` if every sample was rejected, and `ConfigError` for a file in the way.
@@ -84,7 +89,7 @@ def publish(context: Context, publication: Publication) -> Progress:
                 missing.append(shard.id)
         # A rank that has no shards leaves a forced rewrite to those that have.
         if missing or (publication.force_rewrite and staged and not publication.rank_shards):
-            return Progress(receipts, missing, is_published=False)
+            return JobProgress(receipts, missing, is_published=False)
         if staged:
             _check_not_all_rejected(receipts, "the old dataset stays")
         journal, missing = _plan_journal(context, publication, contents, receipts, staged)
@@ -95,7 +100,7 @@ def publish(context: Context, publication: Publication) -> Progress:
         work = os.path.dirname(folder.scratch)
         clear_abandoned(work, any_host=not paths.is_url(folder.path))
         _check_not_all_rejected(receipts, f"{folder}/{REJECTS} lists them all")
-    return Progress(receipts, missing, is_published=True)
+    return JobProgress(receipts, missing, is_published=True)
 
 
 def _staged_receipts(publication: Publication) -> dict[str, Receipt]:
@@ -119,12 +124,12 @@ def _plan_journal(
     """
     job, folder = context.job, publication.folder
     replaced = publication.states.keys() | publication.dropped
-    others = {name: state for name, state in contents.splits.items() if name not in replaced}
+    others = publication.other_splits(contents)
     other_receipts, missing = contents.progress(others)
     states = dict(sorted({**others, **publication.states}.items()))
     for name, state in publication.states.items():
         if not staged and state.has_same_plan(contents.splits.get(name)):
-            states[name] = contents.splits[name]  # so that every rank says what the first did
+            states[name] = contents.splits[name]  # so that all ranks write the same manifest
     dataset = sorted([*other_receipts, *receipts], key=lambda receipt: receipt.split)
     texts = {} if missing else describe_dataset(states, dataset, job.container.optional)
     description = find_description(contents, job)
@@ -145,7 +150,7 @@ def _plan_journal(
             writes[path] = to_text(data)
         elif not rows and folder.exists(path):
             removes.append(path)
-    if not (moves or removes or writes) and (missing or _is_described(contents, dataset)):
+    if not (moves or removes or writes) and (missing or _is_manifest_current(contents, dataset)):
         return None, missing
 
     stage = publication.target.path.removeprefix(folder.path + "/")
@@ -153,7 +158,7 @@ def _plan_journal(
         identical = {name for name in moves if _is_staged_unchanged(folder, name)}
         moves = [name for name in moves if name not in identical]
         removes += [f"{stage}/{name}" for name in sorted(identical)]
-    if staged and context.rank.world_size == 1:  # other ranks may yet ask whose the stage is
+    if staged and context.rank.world_size == 1:  # other ranks may still read these states
         removes += [f"{stage}/{state.path}" for state in publication.states.values()]
     for name in removes:
         folder.at(name)  # a name that leads outside is refused before the first step
@@ -161,7 +166,7 @@ def _plan_journal(
     return Journal(removes, moves, writes), missing
 
 
-def _is_described(contents: FolderContents, dataset: list[Receipt]) -> bool:
+def _is_manifest_current(contents: FolderContents, dataset: list[Receipt]) -> bool:
     """Return whether the manifest lists exactly these shards, and its other files are there."""
     if contents.manifest is None:
         return False
@@ -184,7 +189,7 @@ def _protect_edits(
     description: ExistingDescription,
     texts: Mapping[str, str],
 ) -> dict[str, str]:
-    """Return the description files to write, so that none that the user has edited is lost."""
+    """Return the description files to write, keeping or backing up those the user has edited."""
     writes = dict(texts)
     for name, generated_digest in sorted(description.edited.items()):
         if name == MANIFEST:  # readers depend on it, so it cannot stay

@@ -9,8 +9,8 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Existing:
-    """What the output folder holds of the job's splits."""
+class ExistingShards:
+    """The state of the job's splits in the output folder, before anything is written."""
 
     shards: Mapping[str, str] = field(default_factory=dict)  # fingerprints by id
     staged: Mapping[str, str] = field(default_factory=dict)  # the same, for its stage
@@ -23,8 +23,8 @@ class Existing:
 
 
 @dataclass(frozen=True)
-class Request:
-    """What the job's settings ask for."""
+class WriteRequest:
+    """The settings and circumstances that decide whether existing shards may be replaced."""
 
     overwrite: bool = False
     update: Literal["in place", "from elsewhere"] | None = None
@@ -34,43 +34,45 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Decision:
-    """What the job does about the folder's shards."""
+class WriteDecision:
+    """Whether to write, update or refuse; where to write; and which shards to reuse."""
 
     # "update": plan again as an update in place, so that no sample changes its split.
     action: Literal["write", "update", "refuse"]
     stale: frozenset[str] = frozenset()  # the ids of existing shards that the plan does not have
     use_stage: bool = False  # new shards wait in the stage, and replace the old ones together
-    force_rewrite: bool = False  # the folder's shards do not count, even if they are the same
+    force_rewrite: bool = False  # rewrite even the shards whose fingerprints match
     # The ids of planned shards that need no writing if they prove intact, by where they are.
     reuse: frozenset[str] = frozenset()
     reuse_staged: frozenset[str] = frozenset()
 
 
-def plan_writes(existing: Existing, planned: Mapping[str, str], request: Request) -> Decision:
-    """Decide what to do, given the fingerprint of each planned shard by its id."""
+def plan_writes(
+    existing: ExistingShards, planned: Mapping[str, str], request: WriteRequest
+) -> WriteDecision:
+    """Decide which shards to reuse or replace, given the planned fingerprints by shard id."""
     stale = frozenset(id for id, old in existing.shards.items() if planned.get(id) != old)
     may_replace = request.overwrite or request.update == "in place"
     if stale and not may_replace:
         if not existing.is_same_job:
-            return Decision("refuse", stale)
+            return WriteDecision("refuse", stale)
         if existing.is_finished:
             if not existing.only_rejected_inputs_changed():
-                return Decision("refuse", stale)
+                return WriteDecision("refuse", stale)
             if not (request.update or request.keeps_shards):
-                return Decision("update", stale)
+                return WriteDecision("update", stale)
 
     # Finishing the journal of an interrupted overwrite has completed that same overwrite.
     is_done = request.just_published and not stale
     wants_rewrite = request.overwrite or request.has_untracked_inputs
     force_rewrite = wants_rewrite and existing.is_finished and not is_done
-    # What a reader may be using stays as it is, until all that replaces it is there.
+    # Readers may be using the old shards, so these stay until all new ones are written.
     use_stage = force_rewrite or existing.has_manifest or bool(stale)
 
     def matching(shards: Mapping[str, str]) -> frozenset[str]:
         return frozenset(id for id, new in planned.items() if shards.get(id) == new)
 
-    return Decision(
+    return WriteDecision(
         "write",
         stale,
         use_stage,

@@ -1,1 +1,1 @@
-"""Decides, before anything is written, what goes into which shard and at what quality."""
+"""Assigns samples to splits and shards, and chooses the quality, before anything is written."""

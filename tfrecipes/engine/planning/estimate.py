@@ -16,6 +16,7 @@ from tfrecipes.engine.execution.items import stored_bytes
 from tfrecipes.engine.item_table import Items
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
+from tfrecipes.stored.dataset import locate_by_offset
 from tfrecipes.stored.sampling import sample_by_size
 
 ROUGH_SAMPLE = 16  # items, where a size need only be about right
@@ -53,7 +54,7 @@ class _Trial(NamedTuple):
 
 
 def sample_input(context: Context, count: int) -> InputSample:
-    """Return `count` items, which are the same for every job with this input and seed."""
+    """Return `count` items, chosen by the input and seed alone, and the input's estimated size."""
     settings = context.job.settings
     population: Sequence[Item]
     if context.shards:
@@ -63,11 +64,11 @@ def sample_input(context: Context, count: int) -> InputSample:
         total = len(population)
     if not population:
         raise DataError(f"{context.source}: there are no records")
-    weights = _weights(population).astype(np.float64)
+    weights = _weights(population)
     unseen = max(0.0, 1 - len(population) / total)
     error = float(weights.std() / max(weights.mean(), 1)) * math.sqrt(unseen / len(population))
     total = min(total, settings.limit or total)
-    items = sample_by_size(population, _weights(population), count, settings.seed)
+    items = sample_by_size(population, weights, count, settings.seed)
     is_plain = isinstance(population, Items) and not population.table.has_local_copies
     stored = (
         float(weights.sum() if is_plain else stored_bytes(population)) / len(population) * total
@@ -79,25 +80,24 @@ def _weights(items: Sequence[Item]) -> NDArray[np.int64]:
     return items.weights if isinstance(items, Items) else np.array([i.weight for i in items])
 
 
-def _trial(converter: Converter, item: Item) -> _Trial:
+def _measure_item(converter: Converter, item: Item) -> _Trial:
     started = time.perf_counter()
     packed = converter.convert(item).packed
     prefix = b"" if converter.job.settings.compression == "none" else packed[:_COMPRESSION_PROBE]
     return _Trial(len(packed), time.perf_counter() - started, prefix)
 
 
-def project(context: Context, sample: InputSample, *, strict: bool = True) -> Projection:
+def project_output(context: Context, sample: InputSample, *, strict: bool = True) -> Projection:
     """Convert the sample in memory, and extrapolate to the whole input.
 
     With `strict`, a bad sample raises the error that it would raise in the real run.
     """
     trials = []
-    for item, result in zip(sample.items, context.map(_trial, sample.items), strict=True):
+    for item, result in zip(sample.items, context.map(_measure_item, sample.items), strict=True):
         if isinstance(result, DataError) and strict and context.job.settings.on_error == "fail":
-            # A record that was found by its offset has no known number.
-            place = f" at byte {item.offset:,}" if item.size else ""
+            where = locate_by_offset(item) if item.size else paths.shown(item.file.path)
             hint = result.hint or "the real run would stop here too; add on_error=skip to go on"
-            raise DataError(f"{paths.shown(item.file.path)}{place}: {result.message}", hint)
+            raise DataError(f"{where}: {result.message}", hint)
         trials.append(result if isinstance(result, _Trial) else _Trial(0, 0, b""))
     sizes = np.array([trial.size for trial in trials], np.float64)
     weights = np.array([item.weight for item in sample.items], np.float64)
@@ -138,4 +138,4 @@ def mean_record_size(context: Context, items: Sequence[Item]) -> float:
         total_error=0,
         input_bytes=0,
     )
-    return project(context, sample, strict=False).bytes / len(items)
+    return project_output(context, sample, strict=False).bytes / len(items)

@@ -26,7 +26,7 @@ from tfrecipes.stored.dataset import StoredDataset
 
 _DEFAULT_SHARD_SIZE = "128MB"
 
-# Is given the items that a job will convert, and returns the splits that they must keep.
+# Takes the items that a job will convert, and returns the splits that they must keep.
 PinSplits = Callable[[Items], PinnedSplits]
 
 
@@ -53,7 +53,7 @@ def plan_shards(context: Context, pin_splits: PinSplits | None = None) -> list[S
 def _plan_rewrite(
     context: Context, source: StoredDataset, pin_splits: PinSplits | None
 ) -> list[Shard]:
-    """Plan one shard for each of the input's, under its name unless the container changes."""
+    """Plan one output shard per input shard, with the same name unless the container changes."""
     job, limit = context.job, context.job.settings.limit
     shards = [Shard("", file.split, source=file) for file in source.files]
     if type(source.container) is type(job.container.instance):
@@ -101,7 +101,7 @@ def _rewritten_names(source: StoredDataset) -> list[str]:
 
 
 def _plan_new_shards(context: Context, pin_splits: PinSplits | None) -> list[Shard]:
-    """Assign splits, shuffle them, and cut them into shards."""
+    """Assign the items to splits, shuffle each split, and cut it into shards."""
     job, settings = context.job, context.job.settings
     items = _apply_limit(context, context.items())
     pinned = pin_splits(items) if pin_splits else PinnedSplits()
@@ -143,7 +143,7 @@ def _apply_limit(context: Context, items: Items) -> Items:
 
 
 def _shard_bounds(context: Context, split: str, items: Items) -> list[int]:
-    """Return the index at which each shard of a split starts, and that at which the last ends."""
+    """Return the start index of each shard of a split, followed by the number of items."""
     settings = context.job.settings
     shards = settings.shards
     if isinstance(shards, Mapping):
@@ -167,7 +167,7 @@ def _shard_bounds(context: Context, split: str, items: Items) -> list[int]:
 
 
 def _read_planning_keys(context: Context, items: Sequence[Item]) -> list[PlanningKeys]:
-    """Read every sample for its keys. A bad one has none, and is reported when it is converted."""
+    """Read each item's label, group and duplicate keys. A bad item gets empty ones."""
     results = context.map(_planning_keys, items)
     return [keys if isinstance(keys, PlanningKeys) else PlanningKeys() for keys in results]
 

@@ -13,7 +13,7 @@ from tfrecipes.engine.context import Context, Observer
 from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.item_table import Shard
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.planning.estimate import ROUGH_SAMPLE, project, sample_input
+from tfrecipes.engine.planning.estimate import ROUGH_SAMPLE, project_output, sample_input
 from tfrecipes.model.records.example import Record
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
@@ -27,7 +27,7 @@ _CHANGES = ("dropped", "rewritten", "added", "unchanged")
 
 
 def warn_before_run(context: Context) -> None:
-    """Warn of what would make the output a surprise, and refuse inputs whose classes clash."""
+    """Warn of likely surprises, and raise `DataError` for clashing classes or missing shards."""
     job, settings, shards = context.job, context.job.settings, context.shards
     if shards and not settings.join_classes and (clash := shards.class_conflict()):
         raise DataError(clash, "join them with +recipe=merge, or add join_classes=true")
@@ -81,7 +81,7 @@ def _sample_split(context: Context, split: str, count: int) -> list[Item]:
 
 
 class FeatureChange(NamedTuple):
-    """What a job does to one feature."""
+    """Whether a job drops, rewrites, adds or keeps one feature."""
 
     key: str
     role: str
@@ -126,7 +126,7 @@ def require_disk_space(context: Context, output: str, shards: Sequence[Shard]) -
     weight = sum(shard.weight for shard in shards)
     if not weight or paths.is_url(output):
         return
-    projection = project(context, sample_input(context, ROUGH_SAMPLE), strict=False)
+    projection = project_output(context, sample_input(context, ROUGH_SAMPLE), strict=False)
     share = min(1, weight * context.rank.world_size / max(1, projection.input_bytes))
     needed, margin = projection.bytes * share, projection.error * share
     if needed - margin > (free := _free_disk_space(output)):

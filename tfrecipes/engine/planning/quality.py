@@ -15,7 +15,7 @@ from tfrecipes.contracts.conversion import Figures, as_rgb, as_score
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.planning.estimate import project, sample_input
+from tfrecipes.engine.planning.estimate import project_output, sample_input
 from tfrecipes.model.images.image import Image
 from tfrecipes.storage.item import Item
 
@@ -64,7 +64,7 @@ def _highest_quality_within(context: Context, budget: int) -> int:
     sample = sample_input(context, context.job.settings.sample)
 
     def size_at(quality: int) -> int:
-        projection = project(_at_quality(context, quality), sample)
+        projection = project_output(_at_quality(context, quality), sample)
         return projection.bytes + projection.error
 
     if (smallest := size_at(1)) > budget:
@@ -127,7 +127,7 @@ def score_sample(
 
 
 def metric_figures(job: Job, scored: Sequence[ScoredImage]) -> tuple[Figures, list[str]]:
-    """Return the further figures that the metric reports for a sample, and its notes."""
+    """Return the metric's extra statistics for the scored images, and its warnings."""
     if not (figures := job.metric.optional.figures):
         return {}, []
     references, results = [image.reference for image in scored], [image.result for image in scored]

@@ -1,4 +1,4 @@
-"""Draws samples into splits, keeping the balance of classes, and each group whole."""
+"""Assigns samples to splits at random, stratified by class, and keeps each group together."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -25,7 +25,7 @@ class PinnedSplits(NamedTuple):
 
 
 class PlanningKeys(NamedTuple):
-    """What planning needs of a sample, and only reading it can tell."""
+    """A sample's label, group and duplicate keys, which planning has to read it to learn."""
 
     label: int | None = None
     group: str | None = None
@@ -72,7 +72,7 @@ def assign_splits(
 
 
 def is_in_draw(split: str, shares: Mapping[str, float]) -> bool:
-    """Return whether the samples that an input puts into `split` are drawn anew under `shares`."""
+    """Return whether the setting `splits` (`shares`) redistributes the input's `split`."""
     return standard_split_name(split) in {"train", *map(standard_split_name, shares)}
 
 
@@ -142,7 +142,7 @@ def stratify(
 
     fixed_groups = {leaders[groups[index]]: split for index, split in fixed.items()}
 
-    def turn(leader: int) -> tuple[bool, int]:
+    def draw_order(leader: int) -> tuple[bool, int]:
         return leader not in fixed_groups, stable_hash(seed, "split", groups[leader])
 
     drawn = [""] * len(groups)
@@ -151,12 +151,12 @@ def stratify(
         class_size = sum(len(members(leader)) for leader in leaders_by_label[label])
         deficit = {name: share * class_size for name, share in shares.items()}
         total_deficit = {name: total_deficit[name] + deficit[name] for name in shares}
-        for leader in sorted(leaders_by_label[label], key=turn):
+        for leader in sorted(leaders_by_label[label], key=draw_order):
             size = len(members(leader))
             if leader in fixed_groups:
                 split = fixed_groups[leader]
-            elif fitting := [name for name in shares if deficit[name] > size - _EPSILON]:
-                split = max(fitting, key=lambda name: deficit[name] / shares[name])
+            elif with_space := [name for name in shares if deficit[name] > size - _EPSILON]:
+                split = max(with_space, key=lambda name: deficit[name] / shares[name])
             else:
                 short = [name for name in shares if deficit[name] > _EPSILON]
                 split = max(short or shares, key=total_deficit.__getitem__)
