@@ -1,4 +1,4 @@
-"""What the author of a container needs, besides the names in `tfrecipes` itself."""
+"""The public types and helpers for writing a container plugin."""
 
 from tfrecipes.base.limits import check_expansion, check_record_size
 from tfrecipes.builtin.containers.helpers import class_names, read_sidecars, record_of

@@ -8,7 +8,7 @@ import pytest
 from helpers import class_folders, cli
 
 from tfrecipes import ConfigError, Error
-from tfrecipes.config.multirun import multirun, without_params
+from tfrecipes.config.multirun import multirun, split_sweeper_params
 
 
 @pytest.mark.parametrize(
@@ -20,13 +20,13 @@ from tfrecipes.config.multirun import multirun, without_params
     ],
 )
 def test_sweeper_params_stand_for_settings(overrides):
-    settings, others = without_params([*overrides, "hydra/launcher=joblib"])
+    settings, others = split_sweeper_params([*overrides, "hydra/launcher=joblib"])
     assert (settings, others) == (["quality=50,90", "resize.size=8"], ["hydra/launcher=joblib"])
 
 
 def test_what_cannot_name_the_jobs_is_refused():
     with pytest.raises(ConfigError, match="must be a mapping"):
-        without_params(["hydra.sweeper.params=50,90"])
+        split_sweeper_params(["hydra.sweeper.params=50,90"])
     with pytest.raises(ConfigError, match="optuna cannot choose"):
         multirun(max, 1, ["hydra/sweeper=optuna"], "out")
     with pytest.raises(ConfigError, match="a launcher is a package"):

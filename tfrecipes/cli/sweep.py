@@ -6,7 +6,7 @@ from tfrecipes.base.errors import Error
 from tfrecipes.cli import terminal
 from tfrecipes.cli.reporting import Progress, announced_input
 from tfrecipes.config.jobs import demo_input
-from tfrecipes.config.multirun import without_params
+from tfrecipes.config.multirun import split_sweeper_params
 from tfrecipes.engine.input_checks import check_output_is_not_input
 from tfrecipes.engine.output.folder import OutputFolder
 from tfrecipes.engine.output.locks import work_folder
@@ -20,7 +20,7 @@ from tfrecipes.tools.sweeps.table import sweep_lines
 
 def sweep(settings: list[str], hydra: list[str]) -> int:
     """Run a sweep, write and print its report, and return 1 if any job failed."""
-    params, hydra = without_params(hydra)
+    params, hydra = split_sweeper_params(hydra)
     output, jobs = plan_sweep([*params, *settings])
     path = paths.absolute(output)
     to_run = _jobs_to_run(jobs, path, bar=not hydra)

@@ -21,7 +21,7 @@ KINDS = ("recipe", *registry.KINDS)
 
 
 class Setting(NamedTuple):
-    """One setting, as its help shows it."""
+    """The help for one setting: its key, default, accepted values and meaning."""
 
     key: str
     default: str
@@ -30,14 +30,14 @@ class Setting(NamedTuple):
 
 
 class Description(NamedTuple):
-    """One plugin or recipe, as its help shows it."""
+    """The help for one plugin or recipe: its name, package, purpose and settings."""
 
     kind: str
     name: str
     package: str
     purpose: str
     settings: list[Setting]
-    text: str = ""  # of a recipe
+    text: str = ""  # a recipe's YAML
 
 
 def describe_all() -> list[Description]:
@@ -72,7 +72,7 @@ def _describe(registration: Registration) -> Description:
 
 
 def _field_docstrings(plugin: type) -> dict[str, str]:
-    """Return the string that follows each field in the source of a class and its bases."""
+    """Return `{field: docstring}`, parsed from the source of a dataclass and its bases."""
     meanings = {}
     for owner in reversed(plugin.__mro__[:-1]):
         try:

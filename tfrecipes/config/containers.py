@@ -14,31 +14,33 @@ from tfrecipes.stored.dataset import StoredDataset
 from tfrecipes.stored.mixed import MixedContainer
 from tfrecipes.stored.sampling import sample_evenly
 
-_PROBED_FILES = 16  # of the files that are named in one folder
+_PROBED_FILES = 16  # the most files of one group that detection looks at
 
 
 def open_dataset(
     source: Input, split: str | None = None, schema: Schema | None = None
 ) -> StoredDataset:
-    """Open the input, or one split of it, in whichever container it is."""
+    """Detect the input's container, and open the input, or one split of it, as a dataset."""
     dataset = StoredDataset(container_of(source), source, schema or Auto())
     return dataset if split is None else dataset.of_split(split)
 
 
 def container_of(source: Input) -> Container:
-    """Return the input's container. The default is TFRecord, which best explains a wrong file."""
-    groups = _groups(source)
+    """Return the input's container, or else TFRecord, whose errors explain a wrong file best."""
+    groups = _path_groups(source)
     if len(groups) > 1:
-        detected = [_detect(Input(sample_evenly(group, _PROBED_FILES))) for group in groups]
+        detected = [
+            _detect_container(Input(sample_evenly(group, _PROBED_FILES))) for group in groups
+        ]
         known = [container for container in detected if container]
         if len(set(map(type, known))) > 1:
             pairs = zip(groups, detected, strict=True)
             return MixedContainer({path: c or known[0] for group, c in pairs for path in group})
-    return _detect(source) or TFRecord()
+    return _detect_container(source) or TFRecord()
 
 
-def _groups(source: Input) -> list[list[str]]:
-    """Return the input's paths in groups: each folder alone, and files with their neighbours."""
+def _path_groups(source: Input) -> list[list[str]]:
+    """Return the input's paths in groups: one for each folder, and files by parent folder."""
     folders, files = set(source.folders), defaultdict(list)
     for path in source.paths:
         if path not in folders:
@@ -46,8 +48,9 @@ def _groups(source: Input) -> list[list[str]]:
     return [*([folder] for folder in source.folders), *files.values()]
 
 
-def _detect(source: Input) -> Container | None:
-    stated = stated_container(source)
+def _detect_container(source: Input) -> Container | None:
+    """Return the container that the manifest names, or else the first that fits, or None."""
+    stated = container_in_manifest(source)
     if stated == TFRECORD or (stated is None and TFRecord().detect(source)):
         return TFRecord()
     from tfrecipes.config.registry import lookup
@@ -59,7 +62,7 @@ def _detect(source: Input) -> Container | None:
 
 
 def container_name(container: Container) -> str:
-    """Return the name under which a container is registered, or the names of a mixed one's."""
+    """Return a container's registered name. A mixed container gives several, joined by commas."""
     if type(container) is TFRecord:
         return TFRECORD
     if isinstance(container, MixedContainer):
@@ -69,8 +72,8 @@ def container_name(container: Container) -> str:
     return next(name for name, e in entries("container").items() if e.value is type(container))
 
 
-def stated_container(source: Input) -> str | None:
-    """Return the container that the input's manifest names, if it has one."""
+def container_in_manifest(source: Input) -> str | None:
+    """Return the container name in the input's manifest, or None if no manifest covers it."""
     manifest = read_manifest(source.folders[0] if source.folders else paths.parent(source.paths[0]))
     names = {shard.name for shard in manifest.shards} if manifest else set()
     describes_input = source.folders or paths.name(source.paths[0]) in names

@@ -5,7 +5,7 @@ import logging
 from tfrecipes.base.errors import ConfigError, DataError, Error, describe
 from tfrecipes.base.text import printable, redact, some
 from tfrecipes.builtin.containers.tfrecord.files import detect_compression
-from tfrecipes.config.containers import fitting_containers, stated_container
+from tfrecipes.config.containers import container_in_manifest, fitting_containers
 from tfrecipes.config.registry import Registration, entries, lookup
 from tfrecipes.contracts.conversion import ReaderMembers
 from tfrecipes.engine.job import BUILT_IN
@@ -17,7 +17,7 @@ from tfrecipes.storage.input import Input
 
 def detect(source: Input) -> Registration:
     """Return the one reader that fits an input, or raise. `generic` readers are asked last."""
-    if stated_container(source) not in (None, TFRECORD):
+    if container_in_manifest(source) not in (None, TFRECORD):
         return lookup("reader", "records")
     if not source.files:
         raise DataError(f"{source}: there are no files in it", "check the path")
@@ -46,7 +46,7 @@ def detect(source: Input) -> Registration:
 
 
 def _unknown_input_error(source: Input) -> DataError:
-    """Return the error for an input that no reader claims. A single file is looked into."""
+    """Return the error for an input that no reader claims, with a diagnosis if it is one file."""
     if len(source.files) == 1:
         try:
             detect_compression(source.files[0])

@@ -16,7 +16,7 @@ _HINT = "write it as def transform(sample), or (sample, rng), and return the sam
 
 @dataclass(frozen=True)
 class _Call:
-    """A transform that passes `rng` on in whichever way its function takes it."""
+    """A transform that calls a user's function, with `rng` if the function takes one."""
 
     function: Callable[..., Sample]
     takes_rng: Literal["never", "second", "by name"]
@@ -39,12 +39,14 @@ def function_plugin(name: str, function: Callable[..., Any]) -> Plugin[Transform
     except Exception as error:
         hint = "open files, models and connections inside it, in a cached function"
         raise ConfigError(f"{name} cannot be sent to a worker: {describe(error)}", hint) from error
-    call = _call_for(name, function)
-    return Plugin("transform", name, FROM_PYTHON, _version(function), call, TransformMembers())
+    call = _as_transform(name, function)
+    return Plugin(
+        "transform", name, FROM_PYTHON, _function_version(function), call, TransformMembers()
+    )
 
 
-def _call_for(name: str, function: Callable[..., Any]) -> _Call:
-    """Work out how to call `function`. A default, as in `lambda sample, k=k`, is not replaced."""
+def _as_transform(name: str, function: Callable[..., Any]) -> _Call:
+    """Wrap `function` as a transform. `rng` never replaces a default, as in `lambda s, k=k`."""
     signature = inspect.signature(function)
 
     def accepts(*arguments: None, **keywords: None) -> bool:
@@ -60,8 +62,8 @@ def _call_for(name: str, function: Callable[..., Any]) -> _Call:
     return _Call(function, "never" if accepts(None) else "second")
 
 
-def _version(function: Callable[..., Any]) -> str:
-    """Return a hash of a function. Its code counts even if a library provides it."""
+def _function_version(function: Callable[..., Any]) -> str:
+    """Return a hash of a function that covers its code, even if it comes from a library."""
     code = [
         getattr(function, name, None) for name in ("__code__", "__defaults__", "__kwdefaults__")
     ]
@@ -69,6 +71,6 @@ def _version(function: Callable[..., Any]) -> str:
 
 
 def script_plugin_version(instance: Any) -> str:
-    """Return a hash of a script plugin's code, and of what it holds besides its settings."""
+    """Return a hash of a script plugin's class and of its fields that are not settings."""
     state = {f.name: getattr(instance, f.name, None) for f in fields(instance) if not f.init}
     return code_hash([type(instance), state])

@@ -24,7 +24,7 @@ from tfrecipes.config.recipes import (
     set_keys,
 )
 from tfrecipes.config.registry import GROUPS, Package, Registration, entries, lookup, not_found
-from tfrecipes.config.repeat import ROWS, PreviousJobs, Repetition, is_bare
+from tfrecipes.config.repeat import ROWS, PreviousJobs, Repetition, has_no_output_settings
 from tfrecipes.config.request import Request
 from tfrecipes.config.typed import build, defaults_of, plain, settings_of
 from tfrecipes.contracts.conversion import SAME_NAME, ReaderMembers, with_formats_of
@@ -44,7 +44,7 @@ Inputs = dict[object, Input]  # by the value of `input`, so that each is listed 
 
 
 class Prepared(NamedTuple):
-    """A job that is ready to run, with its input and what the user should hear first."""
+    """A job that is ready to run, with its input and the messages to show before it starts."""
 
     job: Job
     source: Input | None  # None for rows, and for a demo set, which is written later
@@ -52,7 +52,7 @@ class Prepared(NamedTuple):
     warnings: Sequence[str] = ()
 
     def announce(self, observer: Observer) -> None:
-        """Report what was decided on the user's behalf, such as the reader."""
+        """Send the notices, such as the detected reader, and the warnings to `observer`."""
         for notice in self.notices:
             observer.say(notice)
         for warning in self.warnings:
@@ -74,7 +74,7 @@ def prepare(request: Request, inputs: Inputs | None = None) -> Prepared:
             return _prepare(request, inputs)
         request = _with_values(request, output=_prepare(request, inputs).job.settings.output)
     previous = PreviousJobs(settings.previous or settings.output or request.values["output"])
-    if not is_bare(request):
+    if not has_no_output_settings(request):
         prepared = _prepare(request, inputs)
         warnings = previous.dropped_settings(request, prepared.job, prepared.source)
         return prepared._replace(warnings=warnings)
@@ -86,13 +86,14 @@ def prepare(request: Request, inputs: Inputs | None = None) -> Prepared:
         return _prepare(request, inputs)
     repeats_reader = "reader" in repetition.request.choices
     prepared = _prepare(repetition.request, inputs, use_readers_recipe=not repeats_reader)
-    return _as_repeated(prepared, repetition)
+    return _with_repetition(prepared, repetition)
 
 
 def prepare_rows(request: Request, reader: type) -> Prepared:
     """Return the job for `tfrecipes.write`, whose reader brings its own input."""
-    for key in sorted({"input", "reader"} & {*request.mentioned_keys()}):
-        raise ConfigError(f"{key} cannot be chosen here: the rows are the input")
+    for key in ("input", "reader"):
+        if key in request.mentioned_keys():
+            raise ConfigError(f"{key} cannot be chosen here: the rows are the input")
     if not request.values.get("output"):
         raise ConfigError("output is empty", "name a folder")
     registration = Registration("reader", ROWS, Package(BUILT_IN, __version__), reader)
@@ -100,8 +101,8 @@ def prepare_rows(request: Request, reader: type) -> Prepared:
     if settings is None:
         return _prepare_rows(request, registration)
     previous = PreviousJobs(settings.previous or request.values["output"], registration)
-    if is_bare(request) and (repetition := previous.repeat(request, None)):
-        return _as_repeated(_prepare_rows(repetition.request, registration), repetition)
+    if has_no_output_settings(request) and (repetition := previous.repeat(request, None)):
+        return _with_repetition(_prepare_rows(repetition.request, registration), repetition)
     prepared = _prepare_rows(request, registration)
     return prepared._replace(warnings=previous.dropped_settings(request, prepared.job, None))
 
@@ -114,7 +115,8 @@ def _update_settings(request: Request) -> Settings | None:
     return settings if settings.update or settings.previous else None
 
 
-def _as_repeated(prepared: Prepared, repetition: Repetition) -> Prepared:
+def _with_repetition(prepared: Prepared, repetition: Repetition) -> Prepared:
+    """Add a repeated job's recipe name, notice and warnings to a prepared job."""
     job = replace(prepared.job, recipe=prepared.job.recipe or repetition.recipe)
     notices = [repetition.notice, *prepared.notices]
     return Prepared(job, prepared.source, notices, repetition.warnings)
@@ -129,6 +131,7 @@ def _with_reader(request: Request, name: str) -> Request:
 
 
 def _open_input(given: Any, inputs: Inputs) -> Input | None:
+    """Return the `Input` for some paths, cached in `inputs`, or None if no path is given."""
     key = tuple(given) if isinstance(given, list) else given
     if given is not None and key not in inputs:
         inputs[key] = Input(given)
@@ -156,7 +159,7 @@ def _prepare(request: Request, inputs: Inputs, *, use_readers_recipe: bool = Tru
         if not request.recipe:
             request, recipes = replace(request, recipe=readers_recipe), load_recipes(readers_recipe)
         elif is_detected and any(recipe.values.get("join_classes") for recipe in recipes):
-            recipes = [*load_recipes(readers_recipe), *recipes]  # a merge writes what each would
+            recipes = [*load_recipes(readers_recipe), *recipes]  # a merge keeps each format
 
     config = compose(request, recipes)
     if source is None:
@@ -188,7 +191,7 @@ def _recipe_name(request: Request) -> str | None:
 
 
 def _adapt_to_demo(config: dict[str, Any], request: Request, reader: ReaderMembers) -> None:
-    """Adapt the config of a job without an input, so that settings can be tried one by one."""
+    """Set up `config` for a demo run: overwrite the last demo, and reset the shard count."""
     if config.get("output") is not None:
         hint = "add input=, or drop output= for a demo"
         raise ConfigError("output is set, but input is not", hint)
@@ -202,12 +205,12 @@ def _adapt_to_demo(config: dict[str, Any], request: Request, reader: ReaderMembe
 
 
 def demo_input(job: Job) -> Input:
-    """Return the reader's demo set. It is written only once, so that a demo run can resume."""
+    """Return the reader's demo input, writing it on first use only, so that a demo can resume."""
     reader, optional = job.reader.instance, job.reader.optional
     assert optional.write_demo
     name = optional.demo or job.reader.name
     if not optional.demo and plain(reader) != defaults_of(type(reader)):
-        name += f"-{stable_hash(plain(reader)) % 16**6:06x}"  # its settings may shape the set
+        name += f"-{stable_hash(plain(reader)) % 16**6:06x}"  # settings may change the demo
     folder = Path(DEFAULT_OUTPUT, "demo-input", name)
     if not folder.exists():
         temporary = folder.with_name(f".{os.urandom(4).hex()}")
@@ -251,7 +254,7 @@ def _build_job(config: dict[str, Any], request: Request, reader: Registration | 
     for name in settings.transforms:
         if name not in request.functions:
             plugins[name] = _build_plugin(lookup("transform", name), name, config[name], request)
-    resolved, chosen = _describe_settings(settings, plugins)
+    resolved, chosen = _all_and_changed_settings(settings, plugins)
     plugins |= {name: function_plugin(name, f) for name, f in request.functions.items()}
     return Job(
         recipe=_recipe_name(request),
@@ -292,10 +295,10 @@ def _as_plugin(registration: Registration, instance: object) -> Plugin[Any, Any]
     )
 
 
-def _describe_settings(
+def _all_and_changed_settings(
     settings: Settings, plugins: dict[str, Plugin[Any, Any]]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return all settings as plain data, and those of them that are not at their defaults."""
+    """Return two plain dicts: every setting, and only the settings that differ from defaults."""
     root, resolved = root_config(), plain(settings)
     chosen = {key: value for key, value in resolved.items() if value != root.values[key]}
     for key, plugin in plugins.items():
@@ -322,7 +325,7 @@ def _previous_container(settings: Settings) -> Plugin[Any, Any] | None:
     if not folder or not (manifest := read_manifest(paths.normal(folder))):
         return None
     if not is_update and manifest.container not in entries("container"):
-        return None  # an overwrite only wants it in order to recognise its description files
+        return None  # an overwrite can do without: it only identifies the old description files
     registration = lookup("container", manifest.container)
     return _as_plugin(registration, registration.value())
 
@@ -345,7 +348,7 @@ def _check_job(job: Job, request: Request, recipes: list[Recipe]) -> None:
     if job.output_schema and job.schema.optional.label_offset:
         hint = "use output_schema.label_offset"
         raise ConfigError("schema.label_offset has no effect with output_schema", hint)
-    rank_of(job)  # which raises for an impossible rank
+    rank_of(job)  # raises for an invalid rank
 
 
 def _check_unlisted_transforms(job: Job, request: Request, recipes: list[Recipe]) -> None:

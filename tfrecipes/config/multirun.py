@@ -32,8 +32,8 @@ T = TypeVar("T")
 _PARAMS = re.compile(r"\+*hydra\.sweeper\.params(?:\.([^=]+))?=(.*)", re.DOTALL)
 
 
-def without_params(overrides: list[str]) -> tuple[list[str], list[str]]:
-    """Return the settings that `hydra.sweeper.params` stands for, and Hydra's other overrides."""
+def split_sweeper_params(overrides: list[str]) -> tuple[list[str], list[str]]:
+    """Split Hydra's overrides into `hydra.sweeper.params`, as `key=values`, and the rest."""
     settings, others = [], []
     for override in overrides:
         if not (match := _PARAMS.fullmatch(override)):
@@ -89,9 +89,9 @@ def multirun(run: Callable[[int, int], T], jobs: int, overrides: list[str], outp
 
 @contextlib.contextmanager
 def _launcher_folder(output: str | None) -> Iterator[str]:
-    """Give a folder for the launcher's files, and keep it only if the launcher fails.
+    """Yield a folder for the launcher's files, which is kept only if the launcher fails.
 
-    It lies in `output`, which a cluster's nodes can see, or without one in a temporary folder.
+    The folder is in `output`, where a cluster's nodes can see it. With None, it is temporary.
     """
     if output is None:
         with tempfile.TemporaryDirectory(prefix="tfrecipes-") as folder:

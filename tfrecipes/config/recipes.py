@@ -33,18 +33,18 @@ _NOT_MERGED = ("splits", "shards")
 
 
 class Recipe(NamedTuple):
-    """What one YAML file says, without the recipes that it extends."""
+    """The plugin choices and settings in one YAML file, without those of its base recipes."""
 
     choices: dict[str, Any]  # the names of plugins, by config group
     values: dict[str, Any]
 
 
 def load_recipes(name: str | None) -> list[Recipe]:
-    """Return the recipe with this name or path, after all the recipes that it extends."""
-    return list(_with_bases(_find(name), ())) if name else []
+    """Return the recipes that the named recipe extends, and last the recipe itself."""
+    return list(_with_bases(_recipe_path(name), ())) if name else []
 
 
-def _find(name: str, folder: Path = Path()) -> Path:
+def _recipe_path(name: str, folder: Path = Path()) -> Path:
     """Return the file of a recipe. A relative path starts from `folder`."""
     if "/" in name or name.endswith((".yaml", ".yml")):
         path = folder / paths.normal(name)
@@ -59,7 +59,7 @@ def _find(name: str, folder: Path = Path()) -> Path:
 
 
 def _with_bases(path: Path, extended_by: tuple[Path, ...]) -> Iterator[Recipe]:
-    """Yield the recipes that a file's defaults list extends, and then the file's own."""
+    """Yield the base recipes in a file's defaults list, recursively, then the file's recipe."""
     if path.resolve() in extended_by:
         raise ConfigError(f"{path}: the recipe extends itself", "give it a name of its own")
     values, choices = _read_yaml(path), {}
@@ -72,7 +72,9 @@ def _with_bases(path: Path, extended_by: tuple[Path, ...]) -> Iterator[Recipe]:
             hint = f"defaults lists recipes to extend, and `override /GROUP` of {', '.join(GROUPS)}"
             raise ConfigError(f"{path}: there is no config group {group}", hint)
         elif name != "_self_":
-            base = _find(str(name).removeprefix("/recipe/").removeprefix("recipe/"), path.parent)
+            base = _recipe_path(
+                str(name).removeprefix("/recipe/").removeprefix("recipe/"), path.parent
+            )
             yield from _with_bases(base, (*extended_by, path.resolve()))
     for group in GROUPS:  # `codec: pil` is short for an override
         if isinstance(values.get(group), str):
@@ -114,7 +116,7 @@ def root_config() -> Recipe:
 
 
 def chosen_plugins(request: Request, recipes: Sequence[Recipe]) -> dict[str, Any]:
-    """Return the name of each group's plugin, or None. The request beats the recipes."""
+    """Return `{group: plugin name or None}`. The request overrides the recipes."""
     choices = dict(root_config().choices)
     for recipe in recipes:
         choices |= recipe.choices
@@ -122,14 +124,14 @@ def chosen_plugins(request: Request, recipes: Sequence[Recipe]) -> dict[str, Any
 
 
 def compose(request: Request, recipes: Sequence[Recipe]) -> dict[str, Any]:
-    """Return the resolved config as plain data. Its keys and types are checked later."""
+    """Merge defaults, recipes and request into one plain dict, not yet validated."""
     setup_globals()  # Hydra's resolvers, such as ${now:%Y}
     with _omegaconf_errors(request.recipe):
         config = OmegaConf.merge(_defaults(request, recipes), *_recipe_values(recipes))
     for key, text in request.overrides.items():
         with _omegaconf_errors(f"{key}={text}"):
             OmegaConf.update(config, key, parse_value(text), merge=key not in _NOT_MERGED)
-    for key, value in (_displaced(request.set_keys()) | request.values).items():
+    for key, value in (_excluded_defaults(request.set_keys()) | request.values).items():
         with _omegaconf_errors(key):
             OmegaConf.update(config, key, escape_references(value), merge=False)
     with _omegaconf_errors(None):
@@ -139,7 +141,7 @@ def compose(request: Request, recipes: Sequence[Recipe]) -> dict[str, Any]:
 
 @contextmanager
 def _omegaconf_errors(location: str | None) -> Iterator[None]:
-    """Turn what OmegaConf raises into a `ConfigError` of one line."""
+    """Turn OmegaConf's exceptions into a one-line `ConfigError`."""
     try:
         yield
     except (OmegaConfBaseException, ValueError, TypeError) as cause:
@@ -162,15 +164,15 @@ def _recipe_values(recipes: Sequence[Recipe]) -> Iterator[dict[str, Any]]:
     """Yield the mappings that, merged in order, apply the recipes."""
     for recipe in recipes:
         resets: dict[str, Any] = {key: None for key in _NOT_MERGED if key in recipe.values}
-        for key, default in _displaced(set_keys(recipe)).items():
+        for key, default in _excluded_defaults(set_keys(recipe)).items():
             block, _, name = key.rpartition(".")
             (resets.setdefault(block, {}) if block else resets)[name] = default
         yield resets
         yield {key: value for key, value in recipe.values.items() if key != "hydra"}
 
 
-def _displaced(keys: Iterable[str]) -> dict[str, Any]:
-    """Return the settings that `keys` exclude, with their defaults.
+def _excluded_defaults(keys: Iterable[str]) -> dict[str, Any]:
+    """Return `{key: default}` for the settings that are mutually exclusive with `keys`.
 
     So a user's `resize.factor` resets a recipe's `resize.size`. Both in one place are an error.
     """
@@ -188,7 +190,7 @@ def _displaced(keys: Iterable[str]) -> dict[str, Any]:
 
 
 def set_keys(recipe: Recipe) -> list[str]:
-    """Return the keys that a recipe sets to something, with a block's as `block.key`."""
+    """Return the keys that a recipe gives a non-null value. Nested keys are `block.key`."""
     keys = [key for key, value in recipe.values.items() if value is not None]
     for key, block in recipe.values.items():
         if isinstance(block, dict):

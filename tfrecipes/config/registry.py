@@ -26,8 +26,8 @@ GROUPS["output_schema"] = "schema"
 # A transform's settings go under its name, so it cannot share a name with another top-level key.
 _TOP_LEVEL_KEYS = {*GROUPS, "recipe", "hydra", "defaults", *Settings.__annotations__}
 
-# The built-in names of release 0.1.0. Those added since give way to anyone else's, which may have
-# had the name first.
+# The built-in names of release 0.1.0, which no package can replace. A third-party plugin replaces
+# a newer built-in one of the same name, since it may have had the name first.
 _RESERVED = {
     "reader": "tfrecord image_folder imagenet csv mnist cifar numpy coco voc yolo segmentation",
     "transform": "resize center_crop color filter dedupe",
@@ -50,7 +50,7 @@ class _Hooks:
         """Add this package's plugins and recipes."""
 
 
-class _Manager(pluggy.PluginManager):
+class _HookManager(pluggy.PluginManager):
     def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
         """Recognise the hook by its name alone, so that `@hookimpl` is optional."""
         if name != _HOOK:
@@ -111,7 +111,7 @@ class _InstalledRegistry(Registry):
         self._is_loaded = True
         from tfrecipes.builtin import register as builtin
 
-        manager = _Manager("tfrecipes")
+        manager = _HookManager("tfrecipes")
         manager.add_hookspecs(_Hooks)
         self._call_hook(manager, Package(BUILT_IN, __version__), lambda: builtin)
         for package, entry_point in self._chosen_entry_points():
@@ -142,9 +142,9 @@ class _InstalledRegistry(Registry):
             self._warnings.append(f"{PLUGINS_VARIABLE} names {name}, which is not installed")
         return chosen
 
-    def _call_hook(self, manager: _Manager, package: Package, load: Callable[[], Any]) -> None:
-        """Import a package with `load`, and have it register its plugins."""
-        self._registering = package  # importing it may register some, too
+    def _call_hook(self, manager: _HookManager, package: Package, load: Callable[[], Any]) -> None:
+        """Import a package with `load`, and call its `tfrecipes_register` hook."""
+        self._registering = package  # the import itself may register plugins
         try:
             plugin = module = load()
             if inspect.isfunction(plugin):  # the entry point may name the hook itself
@@ -179,7 +179,7 @@ registry = _InstalledRegistry()
 
 
 def entries(kind: str) -> dict[str, Registration]:
-    """Return everything of one kind, sorted by name. Recipes on the user's search path win."""
+    """Return `{name: registration}` for one kind, sorted. TFRECIPES_RECIPES takes priority."""
     registry._load()
     by_name = {name: same[0] for (k, name), same in registry._registrations.items() if k == kind}
     search_path = os.environ.get(RECIPES_VARIABLE, "") if kind == "recipe" else ""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import ConfigError, Error
 from tfrecipes.base.text import redact, some
-from tfrecipes.config.containers import stated_container
+from tfrecipes.config.containers import container_in_manifest
 from tfrecipes.config.detect import detect
 from tfrecipes.config.recipes import root_config
 from tfrecipes.config.registry import GROUPS, Registration, entries
@@ -32,17 +32,17 @@ from tfrecipes.storage.store import canonical, is_same
 
 ROWS = "rows"  # the name of the reader behind `tfrecipes.write`
 _QUALITY_TARGETS = ("budget", "min_score")  # they affect the bytes by choosing a quality
-_NEUTRAL = set(NO_EFFECT_ON_BYTES) - set(_QUALITY_TARGETS)
+_NO_EFFECT_ON_OUTPUT = set(NO_EFFECT_ON_BYTES) - set(_QUALITY_TARGETS)
 # These change no record, but decide which samples get in, so they are repeated unless given.
 _TOLERANCES = ("on_error", "max_pixels", "max_record_size", "max_expansion")
-# A finished dataset keeps these itself, and applies them only to the splits that they drew.
+# A finished dataset stores these itself, and applies them only to the splits that they created.
 _SPLIT_SETTINGS = ("splits", "group", "group_pattern")
-# These leave each record as it was read, so they suit any input.
-_HARMLESS = (*PLACEMENT_SETTINGS, *_TOLERANCES, "reader", "seed", "check", "join_classes")
+# These leave each record as it was read, so they can be repeated for any input.
+_NO_EFFECT_ON_RECORDS = (*PLACEMENT_SETTINGS, *_TOLERANCES, "reader", "seed", "check", "join_classes")
 
 
 class PreviousJob(NamedTuple):
-    """The job that wrote one split of an output. Older releases stored less about it."""
+    """The stored settings of the job that wrote one split. Older releases stored fewer."""
 
     split: str
     recipe: str | None
@@ -57,6 +57,15 @@ class PreviousJob(NamedTuple):
         given = self.config.get("input") or []
         return [given] if isinstance(given, str) else given
 
+    @property
+    def has_relative_input(self) -> bool:
+        return any(map(_is_relative, self.input))
+
+    @property
+    def input_is_unmoved(self) -> bool:
+        """Return whether the input, as it was typed, still resolves to the stored paths."""
+        return _canonical(self.input) == self.input_paths
+
     def has_read(self, source: Input | None) -> bool:
         """Return whether this job's input was `source`, or rows if that is None."""
         if source is None:
@@ -65,7 +74,7 @@ class PreviousJob(NamedTuple):
 
 
 class Repetition(NamedTuple):
-    """A request with the previous job's settings filled in, and what to tell the user of it."""
+    """A request with the previous job's settings filled in, and the messages for the user."""
 
     request: Request
     recipe: str | None  # only its name: its values are in the request
@@ -73,13 +82,13 @@ class Repetition(NamedTuple):
     warnings: list[str]
 
 
-def is_bare(request: Request) -> bool:
+def has_no_output_settings(request: Request) -> bool:
     """Return whether a request has no recipe, and no setting that affects the bytes."""
-    return not request.recipe and _blocks(request.mentioned_keys()) <= _NEUTRAL
+    return not request.recipe and _blocks(request.mentioned_keys()) <= _NO_EFFECT_ON_OUTPUT
 
 
 class PreviousJobs:
-    """The output that an update starts from, and the jobs that wrote it."""
+    """Reads the settings stored in an update's previous output, and applies them to a request."""
 
     def __init__(self, path: str, rows_reader: Registration | None = None) -> None:
         """Read the jobs' settings. `rows_reader` is given if the update is of rows."""
@@ -90,7 +99,7 @@ class PreviousJobs:
         self._jobs = sorted(self._read_jobs(), key=lambda job: job.split != "train")
 
     def _read_jobs(self) -> Iterator[PreviousJob]:
-        """Yield each split's job. A copy without `.tfrecipes` has only the manifest to go by."""
+        """Yield each split's job, from its split state or, if that is missing, the manifest."""
         states = self._folder.read_states()
         for name, s in states.items():
             yield PreviousJob(
@@ -112,10 +121,10 @@ class PreviousJobs:
         if not job.input:
             problem = "it was made from rows in Python or from a demo set"
         elif any(other.input != job.input for other in self._jobs):
-            problem = f"its splits came from several: {_origins(self._jobs)}"
+            problem = f"its splits came from several: {_describe_inputs(self._jobs)}"
         elif any("***" in path for path in job.input):
             problem = "the credentials in its URL were not stored"
-        elif any(map(_is_relative, job.input)) and _canonical(job.input) != job.input_paths:
+        elif job.has_relative_input and not job.input_is_unmoved:
             was = some(job.input_paths or job.input)
             problem = f"it was {was}, named from a folder that may not be this one"
         if problem:
@@ -125,29 +134,35 @@ class PreviousJobs:
         return job.input
 
     def repeat(self, request: Request, source: Input | None) -> Repetition | None:
-        """Add the previous settings to a bare request. `source` is None for rows.
+        """Add the previous settings to a request that has none. `source` is None for rows.
 
         Returns None if the folder holds no job yet, and raises `ConfigError` if its settings cannot
         be repeated exactly.
         """
         if not self._jobs:
             if self._folder.sizes(JOURNALS):
-                raise self._refusal("a job was interrupted as it published", "run that job again")
+                raise self._cannot_repeat(
+                    "a job was interrupted as it published", "run that job again"
+                )
             return None
-        job = self._job_for(source)
+        job = self._job_to_repeat(source)
         settings = self._settings_of(job)
         self._check_plugins(job, settings)
         for key, value in settings.items():
             if "***" in json.dumps(value):
-                raise self._refusal(f"the secret in {key} was not stored", _in_full(settings))
-        if not job.has_read(source) and not self._reader_suits(source, settings):
+                raise self._cannot_repeat(
+                    f"the secret in {key} was not stored", _explicit_settings_hint(settings)
+                )
+        if not job.has_read(source) and not self._keeps_reader(source, settings):
             del settings["reader"]
         for block in _blocks(request.mentioned_keys()):  # such as on_error, or another metric
             settings = {k: v for k, v in settings.items() if _block(k) != block}
         warnings = list(self._check_relative_paths(job, settings))
         if "limit" in settings:
             limit = f"limit={settings['limit']} is repeated too, so the other samples are left out"
-            warnings.append(f"{limit}; to take them all, {_in_full(settings | {'limit': None})}")
+            warnings.append(
+                f"{limit}; to take them all, {_explicit_settings_hint(settings | {'limit': None})}"
+            )
         repeated = _as_request(settings)
         request = replace(
             request,
@@ -161,7 +176,7 @@ class PreviousJobs:
     def dropped_settings(self, request: Request, job: Job, source: Input | None) -> list[str]:
         """Return a warning if an update with settings of its own leaves out previous ones."""
         accounted_for = {*job.chosen, *_blocks(request.mentioned_keys()), *entries("transform")}
-        accounted_for |= {*_NEUTRAL, *_SPLIT_SETTINGS}
+        accounted_for |= {*_NO_EFFECT_ON_OUTPUT, *_SPLIT_SETTINGS}
         previous = next((one for one in self._jobs if one.has_read(source)), None)
         settings = self._settings_of(previous) if previous else {}
         dropped = {k: v for k, v in settings.items() if _block(k) not in accounted_for}
@@ -172,7 +187,7 @@ class PreviousJobs:
             "the previous settings are repeated only if none are given"
         ]
 
-    def _job_for(self, source: Input | None) -> PreviousJob:
+    def _job_to_repeat(self, source: Input | None) -> PreviousJob:
         """Return the job that read this input or, for a new input, the folder's only job."""
         jobs = [job for job in self._jobs if job.has_read(source)] or self._jobs
         first, *others = (
@@ -180,13 +195,13 @@ class PreviousJobs:
             for job in jobs
         )
         if any(other != first for other in others):
-            problem = f"its splits came from jobs with different settings: {_origins(jobs)}"
-            raise self._refusal(problem, "name one job's input, or give the settings in full")
+            problem = f"its splits came from jobs with different settings: {_describe_inputs(jobs)}"
+            raise self._cannot_repeat(problem, "name one job's input, or give the settings in full")
         return jobs[0]
 
     def _settings_of(self, job: PreviousJob) -> dict[str, Any]:
-        """Return the settings that an update repeats."""
-        skipped = _NEUTRAL - set(_TOLERANCES)
+        """Return the job's non-default settings that an update repeats, keyed as in commands."""
+        skipped = _NO_EFFECT_ON_OUTPUT - set(_TOLERANCES)
         if self._manifest:
             skipped |= set(_SPLIT_SETTINGS)
         if any(job.config.get(target) is not None for target in _QUALITY_TARGETS):
@@ -222,27 +237,35 @@ class PreviousJobs:
             from_python = f"{kind} {name}" in job.versions
             if from_python and not (plugin and plugin.package.name == FROM_PYTHON):
                 problem = f"its {kind} {name} was a function or a class in a Python script"
-                raise self._refusal(problem, "update from that script, with its settings in full")
+                raise self._cannot_repeat(
+                    problem, "update from that script, with its settings in full"
+                )
             if not plugin and (kind, name) != ("reader", ROWS):
-                raise self._refusal(f"its {kind} {name} is not installed", "install its package")
+                raise self._cannot_repeat(
+                    f"its {kind} {name} is not installed", "install its package"
+                )
 
-    def _reader_suits(self, source: Input | None, settings: dict[str, Any]) -> bool:
-        """Return whether the previous reader should read an input that it did not read before.
+    def _keeps_reader(self, source: Input | None, settings: dict[str, Any]) -> bool:
+        """Return whether to keep the previous job's reader for a different input.
 
         Raises `ConfigError` where that is in doubt, or where the other settings may not suit it.
         """
         name = settings["reader"]
-        changes_records = any(key not in _HARMLESS for key in settings)
+        changes_records = any(key not in _NO_EFFECT_ON_RECORDS for key in settings)
         rest = {key: value for key, value in settings.items() if _block(key) != "reader"}
-        is_output = source is not None and any(stated_container(Input(p)) for p in source.given)
+        is_output = source is not None and any(
+            container_in_manifest(Input(p)) for p in source.given
+        )
         if is_output and changes_records:
-            raise self._refusal(
+            raise self._cannot_repeat(
                 f"{source} is itself an output, and may have had them applied already",
                 "name the original input; or add +recipe=reshard to take these records as they are",
             )
         if source is None or name == ROWS:
             if changes_records:
-                raise self._refusal(f"it was read with reader={name}", _in_full(rest))
+                raise self._cannot_repeat(
+                    f"it was read with reader={name}", _explicit_settings_hint(rest)
+                )
             return False
         if is_output:
             return False
@@ -253,12 +276,14 @@ class PreviousJobs:
             if not (changes_records or claims(source)):
                 return False
         except Error:
-            pass  # its hint would lead to an update without the previous settings
+            pass  # following detection's hint would drop the previous settings
         problem = f"it was read with reader={name}, which is not what detection gives for {source}"
-        raise self._refusal(problem, f"choose the reader, and {_in_full(settings)}")
+        raise self._cannot_repeat(
+            problem, f"choose the reader, and {_explicit_settings_hint(settings)}"
+        )
 
     def _check_relative_paths(self, job: PreviousJob, settings: dict[str, Any]) -> Iterator[str]:
-        """Raise if a setting now names another file, and yield a warning if that is unknown."""
+        """Raise if a relative path in a setting now means another file; warn if unknown."""
         for key, value in settings.items():
             for path in value if isinstance(value, list) else [value]:
                 if key == _block(key) or not (isinstance(path, str) and _is_relative(path)):
@@ -267,22 +292,21 @@ class PreviousJobs:
                 if not os.path.exists(was):
                     continue  # it is no path, or the folder has moved
                 if not job.working_directory:
-                    if _canonical(job.input) == job.input_paths and any(
-                        map(_is_relative, job.input)
-                    ):
-                        continue  # the input shows that this is the same folder
+                    if job.has_relative_input and job.input_is_unmoved:
+                        continue  # so the working directory is the same
                     yield f"{key}={path} starts from this folder: the previous job's is unknown"
                 elif not is_same(was, path):
-                    raise self._refusal(
+                    raise self._cannot_repeat(
                         f"{key}={path} named a file in {job.working_directory}",
-                        f"run the update from there; or {_in_full(settings)}",
+                        f"run the update from there; or {_explicit_settings_hint(settings)}",
                     )
 
-    def _refusal(self, problem: str, hint: str) -> ConfigError:
+    def _cannot_repeat(self, problem: str, hint: str) -> ConfigError:
         return ConfigError(f"{self._folder}: its settings cannot be repeated: {problem}", hint)
 
 
 def _block(key: str) -> str:
+    """Return a key's top-level name: `resize` for `resize.size`."""
     return key.partition(".")[0]
 
 
@@ -299,7 +323,8 @@ def _canonical(given: list[str]) -> list[str]:
     return sorted(set(map(canonical, given)))
 
 
-def _origins(jobs: list[PreviousJob]) -> str:
+def _describe_inputs(jobs: list[PreviousJob]) -> str:
+    """Return text such as `train from photos`, which names the input of each split."""
     return some(f"{job.split} from {' and '.join(job.input) or 'Python'}" for job in jobs)
 
 
@@ -309,11 +334,11 @@ def _as_request(settings: dict[str, Any]) -> Request:
 
 
 def _as_command(settings: dict[str, Any]) -> str:
-    """Return settings as a shell takes them. `write` chooses its reader itself."""
+    """Return settings as shell-quoted arguments, without the implicit `reader=rows`."""
     shown = {key: value for key, value in settings.items() if (key, value) != ("reader", ROWS)}
     return shlex.join(as_arguments(_as_request(shown)))
 
 
-def _in_full(settings: dict[str, Any]) -> str:
-    """Return the hint to repeat the settings by hand."""
+def _explicit_settings_hint(settings: dict[str, Any]) -> str:
+    """Return the hint that lists the settings to give explicitly."""
     return f"give the settings in full: {_as_command(settings) or 'transforms=[]'}"

@@ -23,7 +23,7 @@ from tfrecipes.storage.store import store_for
 _ASSIGNMENT = re.compile(r"\+{0,2}([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
 # Hydra's grammar would misread the values of these keys, so they are taken as typed.
 _LITERAL_KEYS = ("output", "previous", "shard_name", "group", "group_pattern", "background")
-# So is a value in one of these blocks, if it names a file.
+# A value in one of these blocks is also taken as typed, if it is an existing path.
 _BLOCKS_WITH_PATHS = ("reader.", "select.", "relabel.", "metric.")
 _SWEEP_FUNCTION = re.compile(r"(range|choice|glob|sort|shuffle|interval|tag|int|float|str)\(")
 _NEEDS_NO_QUOTES = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z][\w/.-]*", re.I | re.ASCII)
@@ -37,7 +37,7 @@ class Request:
     choices: dict[str, str | None] = field(default_factory=dict)  # plugins, by config group
     overrides: dict[str, str] = field(default_factory=dict)  # values in Hydra's grammar
     values: dict[str, Any] = field(default_factory=dict)  # values to take just as they are
-    functions: dict[str, Callable[..., Any]] = field(default_factory=dict)  # among the transforms
+    functions: dict[str, Callable[..., Any]] = field(default_factory=dict)  # transforms, by name
 
     def mentioned_keys(self) -> list[str]:
         """Return every key that the user gave, even as null."""
@@ -50,14 +50,16 @@ class Request:
 
 
 def from_arguments(arguments: list[str]) -> Request:
-    """Return the request that `key=value` arguments make."""
+    """Parse `key=value` command-line arguments into a request."""
     request = Request()
     for key, text in map(_split_argument, arguments):
         if key == "input":
             request.values[key] = _parse_input(text)
-        elif key in _LITERAL_KEYS or (key.startswith(_BLOCKS_WITH_PATHS) and _exists(text)):
+        elif key in _LITERAL_KEYS or (
+            key.startswith(_BLOCKS_WITH_PATHS) and _is_existing_path(text)
+        ):
             request.values[key] = None if text == "null" and key != "output" else _unquoted(text)
-        elif key == "recipe" and _exists(text):
+        elif key == "recipe" and _is_existing_path(text):
             request.recipe = text
         elif len(options := _swept_values(key, text)) > 1:
             hint = f"add -m to run a job for each value, or write a list as {key}=[{text}]"
@@ -74,7 +76,7 @@ def from_arguments(arguments: list[str]) -> Request:
 
 
 def from_keywords(recipe: Any, settings: dict[str, Any]) -> Request:
-    """Return the request that the arguments of `tfrecipes.run` make."""
+    """Build a request from the recipe and keyword arguments of `tfrecipes.run`."""
     request = Request(None if recipe is None else str(plain(recipe)))
     settings = dict(settings)
     if settings.get("input") is not None:
@@ -137,7 +139,7 @@ def _as_override(value: Any) -> str:
 
 
 def expand(arguments: list[str]) -> list[tuple[list[str], dict[str, str]]]:
-    """Return the arguments of each job of a sweep, with the values that are swept."""
+    """Return `(arguments, {swept key: value})` for each job of a sweep."""
     axes = {key: _sweep_axis(key, text) for key, text in map(_split_argument, arguments)}
     jobs = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     return [
@@ -148,7 +150,7 @@ def expand(arguments: list[str]) -> list[tuple[list[str], dict[str, str]]]:
 
 def _sweep_axis(key: str, text: str) -> list[str]:
     """Return the values that a sweep tries for one argument. A path that exists is one value."""
-    if key in _LITERAL_KEYS or (key not in GROUPS and _exists(text)):
+    if key in _LITERAL_KEYS or (key not in GROUPS and _is_existing_path(text)):
         return [text]
     if key != "input":
         return _swept_values(key, text)
@@ -158,7 +160,7 @@ def _sweep_axis(key: str, text: str) -> list[str]:
 
 
 def _swept_values(key: str, text: str) -> list[str]:
-    """Return the values that Hydra's sweep syntax stands for, or else `text` alone."""
+    """Expand Hydra's sweep syntax, such as `50,90`, into values. Other text is one value."""
     if "," not in text and not _SWEEP_FUNCTION.match(text):
         return [text]
     override = parse_override(text)
@@ -207,7 +209,7 @@ def _parse_input(text: str) -> str | list[str]:
     """Return the path, or the list of paths, that follows `input=`."""
     if not text:
         raise ConfigError("input is empty", "name a file, a folder or a glob")
-    if text.startswith("[") and text.endswith("]") and not _exists(text):
+    if text.startswith("[") and text.endswith("]") and not _is_existing_path(text):
         return [_unquoted(member) for member in _split_list(text[1:-1]) if member]
     return _unquoted(text)
 
@@ -219,14 +221,14 @@ def _split_list(text: str) -> list[str]:
 
 def _unquoted(text: str) -> str:
     """Remove the quotes around a value, unless they are part of a file's name."""
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" and not _exists(text):
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" and not _is_existing_path(text):
         return text[1:-1]
     return text
 
 
-def _exists(text: str) -> bool:
-    """Return whether a value names a file or a folder."""
+def _is_existing_path(text: str) -> bool:
+    """Return whether a value is an existing path. A URL without a comma always counts."""
     if paths.is_url(text) and "," not in text:
-        return True  # there is nothing else that it could be
+        return True  # without a comma it cannot be a sweep
     path = paths.normal(text)
     return bool(text) and "\0" not in text and store_for(path).exists(path)

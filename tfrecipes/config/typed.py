@@ -107,10 +107,8 @@ def _convert(value: Any, hint: Any, key: str, as_typed: abc.Mapping[str, str]) -
         for option in sorted(
             arguments, key=lambda o: (o is not type(value), typing.get_origin(o) is not None)
         ):
-            try:
+            with contextlib.suppress(_Mismatch):
                 return _convert(value, option, key, as_typed)
-            except _Mismatch:
-                continue
     elif origin is Literal:
         word = SPELLINGS.get(str(value).lower(), str(value).lower())
         for choice in arguments:
@@ -159,7 +157,7 @@ def _convert_list(
 
 
 def choices_of(hint: Any) -> list[str]:
-    """Return the values that an annotation lists, for completion and messages."""
+    """Return the allowed values of a `Literal`, enum or bool annotation, or else []."""
     origin = typing.get_origin(hint)
     if origin in _UNIONS:
         return [choice for option in typing.get_args(hint) for choice in choices_of(option)]

@@ -1,1 +1,1 @@
-"""What each kind of plugin must provide, and what it may provide."""
+"""The required and optional members of each kind of plugin."""

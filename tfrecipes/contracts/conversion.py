@@ -77,20 +77,20 @@ class ReaderMembers(Members):
 
     # A static method: whether an input is of the reader's kind.
     detect: Callable[[Input], bool] | None = None
-    # It fits almost anything, so it is asked only when no other reader fits.
+    # The reader accepts almost any input, so detection tries it only if no other reader fits.
     generic: bool = False
     # The recipe to use when none is given.
     recipe: str | None = SAME_NAME
     # Writes a small input into an empty folder.
     write_demo: Callable[[Path], None] | None = None
-    # Internal: the name of that input, if no setting affects it.
+    # Internal: the folder name of the demo input, if no setting affects its content.
     demo: str | None = None
-    # How an error names a sample.
+    # Returns a sample's location, for error messages.
     locate: Callable[[Item], str] = Item.where
-    # Internal: reads several items at once, and gives a failed one's error in its place.
+    # Internal: reads several items at once, and yields the error for an item that fails.
     read_batch: Callable[[Sequence[Item]], Iterable[Sample | Record | DataError]] | None = None
     # Updates the features that `read` gave to match the transformed sample. The flag is true if
-    # the schema has no keys for annotations, so that they may go back where they came from.
+    # the schema has no fixed keys for annotations, so the reader may restore their original keys.
     finish_sample: Callable[[Sample, bool], Sample] | None = None
     # Internal, for the reader of records: its container, a copy of it with another container,
     # and how many records to read from each shard.
@@ -124,18 +124,18 @@ class TransformMembers(Members):
 
     # Groups of settings that exclude each other.
     alternatives: Sequence[Sequence[str]] = ()
-    # It is given None for `rng`, which is quicker than seeding one.
+    # The transform gets None for `rng`, which saves seeding a generator.
     ignores_rng: bool = False
-    # A sample is dropped if an earlier one gave the same bytes.
+    # Returns a deduplication key. A sample is dropped if an earlier one had the same key.
     identity: Callable[[Sample], bytes] | None = None
-    # Internal: replaces that rule. Given every sample's identity and split, it maps the position
+    # Internal: replaces exact matching. Given every sample's key and split, it maps the position
     # of each sample to drop to that of the one that is kept.
     duplicates: Callable[[Sequence[bytes], Sequence[str]], Mapping[int, int]] | None = None
     # Internal: returns warnings when a job ends, given the name of every sample that was read.
     review_names: Callable[[Iterable[str]], Iterable[str]] | None = None
-    # It is called for a record's main image alone, since the others have no name or label.
+    # The transform runs only on a record's main image, since the others have no name or label.
     whole_record: bool = False
-    # Where the input states no class names, they are first learnt by reading all of it.
+    # The transform needs class names. If the input lists none, a full pass collects them first.
     needs_labels: bool = False
     # Internal: returns the transform, fitted to the input's first sample, before `map_labels`.
     with_sample: Callable[[Sample], Transform] | None = None
@@ -175,12 +175,12 @@ class CodecMembers(Members):
 
     required: ClassVar = ("decodes", "encodes", "decode", "encode")
 
-    # Internal: it is Pillow itself, so falling back to Pillow gets no warning.
+    # Internal: the codec is Pillow itself, so falling back to Pillow gets no warning.
     is_fallback: bool = False
-    # Which of `jpeg_optimize` and `jpeg_tables` it obeys. Pillow encodes where another is set.
+    # Which of `jpeg_optimize` and `jpeg_tables` it supports. Pillow encodes if another is set.
     jpeg_options: tuple[str, ...] = ()
     # (data, header, size, filter, encoding, box): the encoded image of `box` scaled to `size`, in
-    # one step. None declines, and must follow from the arguments alone.
+    # one step. Returning None falls back to decoding, and must depend on the arguments alone.
     transcode: Transcode | None = None
     # The formats that it adds: a regular expression for the first 512 bytes of each, by name;
     # their file extensions; and a function that reads such a file's header.
@@ -238,18 +238,18 @@ class SchemaMembers(Members):
 
     # No alpha is stored, and re-encoded images have three channels.
     rgb: bool = False
-    # What format=keep means for new records.
+    # The image format of new records under format=keep.
     default_format: str = "keep"
-    # What `write` adds to each label.
+    # The number that `write` adds to each label.
     label_offset: int = 0
-    # Internal: it has no fixed keys for annotations, so a reader may restore their original keys.
+    # Internal: annotations have no fixed keys, so a reader may restore their original keys.
     keeps_reader_keys: bool = False
     # Returns the schema, fitted to the text of the files beside the input's shards.
     with_sidecars: Callable[[Mapping[str, str]], Schema] | None = None
     # Returns the schema, fitted to records from all over the input, after `with_sidecars`.
     with_records: Callable[[Sequence[Features]], Schema] | None = None
-    # Internal: what those two decided, if that is less than its whole state. An update may copy
-    # earlier records only while this stays the same.
+    # Internal: the part of the fitted state that affects the records, if not all of it does. An
+    # update may copy earlier records only while this stays the same.
     conclusions: object = None
     # The role of each feature that `write` made of a sample. Asked once for each set of keys.
     feature_roles: Callable[[Sample, Features], Mapping[str, str]] | None = None
@@ -258,7 +258,7 @@ class SchemaMembers(Members):
 def fit_schema(
     schema: Schema, sidecars: Mapping[str, str], records: Callable[[], Sequence[Features]]
 ) -> Schema:
-    """Return the schema, fitted to an input's side files and records if it asks to see them."""
+    """Return the schema after its optional `with_sidecars` and `with_records` have run."""
     if with_sidecars := SchemaMembers.of(schema).with_sidecars:
         schema = with_sidecars(sidecars)
     if with_records := SchemaMembers.of(schema).with_records:
@@ -266,18 +266,18 @@ def fit_schema(
     return schema
 
 
-# By name, a number or a yes or no for each image of a sample.
+# Extra measurements by name, each with one number or bool for each sampled image.
 Figures = Mapping[str, Sequence[float]]
 
 
 class Metric(Protocol):
-    """A plugin that scores what a job has left of an image. Higher is better.
+    """A plugin that scores a converted image against a reference. Higher is better.
 
     Write it as a dataclass whose fields are its settings, and register it with `add_metric`.
     """
 
     def score(self, reference: Any, result: Any, /) -> float:
-        """Return a finite score for two arrays of pixels, or for what `observe` made of each."""
+        """Return a finite score for two pixel arrays, or for their two results of `observe`."""
 
 
 @dataclass(frozen=True)
@@ -289,13 +289,13 @@ class MetricMembers(Members):
     # The reference is the image as it was read, so that resolutions can be compared. Otherwise
     # it is the transformed image, just before encoding.
     against_original: bool = False
-    # What the metric sees in one image. A sweep keeps that of an original for all its jobs.
+    # Turns pixels into the input of `score`, such as an embedding. A sweep caches the original's.
     observe: Callable[[Pixels], Any] | None = None
-    # More to report, from the observations of a sample's references and results, and its labels.
+    # Returns extra measurements, given the observed references, observed results and labels.
     figures: Callable[[Sequence[Any], Sequence[Any], Sequence[int | None]], Figures] | None = None
-    # A few words on an observation, for under its image.
+    # Returns a short caption for an observation, to show under its image.
     caption: Callable[[Any], str] | None = None
-    # Scores worth aiming for, highest first. A sweep names the smallest job that reaches each.
+    # Target scores, highest first. A sweep reports the smallest job that reaches each.
     levels: tuple[float, ...] = ()
 
 
@@ -305,7 +305,7 @@ def as_rgb(pixels: Pixels, value_range: tuple[float, float] | None) -> Pixels:
 
 
 def as_score(value: object, metric: object) -> float:
-    """Return what `metric` gave as a float, or raise `Error` if it is no finite number."""
+    """Return a metric's score as a float, or raise `Error` if it is not a finite number."""
     if not isinstance(value, Real) or not math.isfinite(value):
         raise Error(f"{metric} gave the score {value!r}, which is not a finite number")
     return float(value)

@@ -31,7 +31,7 @@ class Sidecars(NamedTuple):
     """The class names and other metadata in the files beside some shards."""
 
     labels: Mapping[int, str]
-    texts: Mapping[str, str]  # by file name; a rewrite carries them on
+    texts: Mapping[str, str]  # by file name; they are copied to the output of a rewrite
 
 
 class Part(NamedTuple):
@@ -48,7 +48,7 @@ class Part(NamedTuple):
 
 
 class NewShard(NamedTuple):
-    """What `Container.assemble` may need to know of the shard that it makes."""
+    """The name, split, class names and compression of the shard that `assemble` is to write."""
 
     name: str
     split: str
@@ -57,12 +57,12 @@ class NewShard(NamedTuple):
 
 
 class Assembled(NamedTuple):
-    """A shard's finished file, before the engine gives it its name."""
+    """The result of `assemble`: a finished shard in a scratch file, and its side files."""
 
     path: str  # a scratch file beside the parts, or one of them
     side_files: Mapping[str, bytes] = {}  # such as indexes, by their path in the output
     crc32c: int | None = None  # of the file, where that is known without reading it again
-    summary: str = ""  # whatever `describe` must know of it
+    summary: str = ""  # free text that is passed on to `describe`
 
 
 class FinishedShard(NamedTuple):
@@ -76,7 +76,7 @@ class FinishedShard(NamedTuple):
 
 
 class FinishedDataset(NamedTuple):
-    """What a container's `describe` is told of a dataset whose shards are all finished."""
+    """The shards, settings and classes of a finished dataset, as passed to `describe`."""
 
     recipe: str | None
     configs: Sequence[Mapping[str, Any]]  # the settings of each split, the main one first
@@ -107,7 +107,7 @@ class Container(Protocol):
         """Yield each item's record or error, in order. Neighbours may share a request."""
 
     def pack(self, record: Record) -> bytes:
-        """Return what `assemble` needs of a record. Runs in the workers, so do the work here.
+        """Serialise one record for `assemble`. Runs in the workers, so do the slow work here.
 
         Raise `DataError` for a record that the container cannot hold.
         """
@@ -126,21 +126,21 @@ class ContainerMembers(Members):
     suffix: str = ""
     # Why small records take much more space in it, to follow "The output grew because".
     padding: str = ""
-    # What the setting `compression` may be.
+    # The supported values of the setting `compression`.
     compressions: tuple[str, ...] = ("none",)
-    # Whether an input holds its shards, where `find_shards` would take long to say so.
+    # Returns whether an input has shards of this container, faster than `find_shards` would.
     detect: Callable[[Input], bool] | None = None
     # Given shards, a seed and a number, returns about that many items from all over the shards,
     # at a bounded cost, and an estimate of the number of records.
     sample: Callable[[Sequence[ShardFile], int, int], tuple[list[Item], float]] | None = None
-    # How an error names a record.
+    # Returns a record's location, for error messages.
     locate: Callable[[Item], str] = Item.where
     # Internal: returns a shard's compression, or raises `DataError` if the file is no shard.
     compression_of: Callable[[ShardFile], str] | None = None
     # Reads the metadata beside the shards of one folder.
     read_sidecars: Callable[[Sequence[ShardFile]], Sidecars] | None = None
     # Returns the container, fitted to a few converted records from all over the input, so that
-    # every shard can have the same columns. Its `repr` must show what it has learnt.
+    # every shard can have the same columns. Its `repr` must show the fitted state.
     with_records: Callable[[Iterable[Record]], Container] | None = None
     # Returns the files that other tools expect beside the shards, as text by name.
     describe: Callable[[FinishedDataset], Mapping[str, str]] | None = None
@@ -148,7 +148,7 @@ class ContainerMembers(Members):
     warnings: Callable[[Mapping[str, Any], Sequence[str]], Iterable[str]] | None = None
 
 
-# The parts of a sample. Any other goes by the name of its feature, or of its column of objects.
+# Names for the parts of a sample. Other parts are named after their feature or object column.
 LABEL, MASK = "label", "mask"
 BOXES, OBJECT_MASKS, KEYPOINTS, AREA = "boxes", "object masks", "keypoints", "area"
 
@@ -171,8 +171,8 @@ class ExportedSample(NamedTuple):
 class Export(Protocol):
     """The samples to export, and the folder to write into. No path can lead outside it."""
 
-    labels: Mapping[int, str]  # names every number that a sample has
-    parts: Collection[str]  # that any sample has
+    labels: Mapping[int, str]  # has a name for every class number in use
+    parts: Collection[str]  # the parts, such as BOXES, that at least one sample has
 
     def samples(self) -> Iterator[ExportedSample]:
         """Yield the samples in record order. Each call reads them from the disk again."""

@@ -14,7 +14,7 @@ _GENERATED_METHODS = ("__init__", "__repr__", "__eq__", "__hash__", "__setattr__
 
 @dataclass(frozen=True)
 class Members:
-    """A plugin's optional members. Each field's default is what the member's absence means."""
+    """A plugin's optional members. A field's default applies if the plugin lacks the member."""
 
     required: ClassVar[tuple[str, ...]] = ()
 
@@ -48,14 +48,14 @@ class Members:
 def _is_typo(name: str, member: str) -> bool:
     from difflib import SequenceMatcher
 
-    one, other = _simplified(name), _simplified(member)
+    one, other = _normalized(name), _normalized(member)
     similarity = SequenceMatcher(None, one, other).ratio()
     differing_letters = round((1 - similarity) * (len(one) + len(other)))
     return similarity >= _MIN_SIMILARITY and differing_letters <= _MAX_DIFFERING_LETTERS
 
 
-def _simplified(name: str) -> str:
-    """Return a name without its letter case, underscores and plural."""
+def _normalized(name: str) -> str:
+    """Return a name in lower case and in the singular, without underscores."""
     return name.lower().replace("_", "").removesuffix("s").replace("ie", "y")
 
 
@@ -72,6 +72,7 @@ def _names_used_by(plugin: type) -> set[str]:
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
+    """Yield the names and string constants in a code object and its nested functions."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

@@ -31,7 +31,7 @@ NAME_KEY = "plugin"  # holds a plugin's name among its settings
 
 
 class Registry:
-    """What a package's `tfrecipes_register` hook receives, and what `tfrecipes.registry` is.
+    """Registers plugins and recipes, in a `tfrecipes_register` hook or as `tfrecipes.registry`.
 
     Each `add_` method takes the name that users will type, and a dataclass whose fields are the
     plugin's settings. It raises `ConfigError` if the name is invalid, or the class lacks a

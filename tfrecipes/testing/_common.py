@@ -1,4 +1,4 @@
-"""What the checks share: the rules for every plugin, a scene, and comparing samples."""
+"""Helpers for the contract checks: rules for every plugin, a test sample, and comparison."""
 
 import dataclasses
 import io
@@ -26,7 +26,7 @@ def require(condition: object, message: str) -> None:
         raise AssertionError(message)
 
 
-def workers_copy(plugin: T, kind: str) -> T:
+def check_and_copy(plugin: T, kind: str) -> T:
     """Check the rules for every kind of plugin, and return a copy as a worker receives it."""
     require(
         dataclasses.is_dataclass(plugin) and not isinstance(plugin, type),
@@ -43,26 +43,26 @@ def workers_copy(plugin: T, kind: str) -> T:
     return copy
 
 
-def saved(pixels: Pixels, kind: str, **options: Any) -> bytes:
-    """Encode pixels with Pillow itself, and so with no code under test."""
+def pillow_encode(pixels: Pixels, kind: str, **options: Any) -> bytes:
+    """Return pixels as an image file, encoded by Pillow and so by no code under test."""
     stream = io.BytesIO()
     image = PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.save(stream, kind.upper(), **options)
     return stream.getvalue()
 
 
-def scene(size: Size) -> Sample:
-    """Return an orange patch on blue, with a box, masks and a point. Any flip or turn moves it."""
+def patch_sample(size: Size) -> Sample:
+    """Return a test sample: an off-centre orange patch on blue, with a box, masks and a point."""
     height, width = size
     top, bottom, left, right = height // 4, height * 9 // 20, width // 5, width * 9 // 20
     pixels = np.full((*size, 3), (30, 40, 90), np.uint8)
     pixels[top:bottom, left:right] = 230, 140, 30
     patch = np.zeros((*size, 1), np.uint8)
     patch[top:bottom, left:right] = 1
-    mask = Image.from_bytes(saved(patch, "png"), mask=True)
+    mask = Image.from_bytes(pillow_encode(patch, "png"), mask=True)
     boxes = np.array([[left / width, top / height, right / width, bottom / height]])
     return Sample(
-        Image.from_bytes(saved(pixels, "png")),
+        Image.from_bytes(pillow_encode(pixels, "png")),
         name="scene.png",
         label=3,
         text="patch",
@@ -72,16 +72,16 @@ def scene(size: Size) -> Sample:
     )
 
 
-def content(value: Any) -> Any:
+def comparable(value: Any) -> Any:
     """Return a sample, or a part of one, in a form that `==` compares by value."""
     if isinstance(value, Image):
-        return content(value.pixels())
+        return comparable(value.pixels())
     if isinstance(value, np.ndarray):
         return value.shape, value.dtype.name, value.tobytes()
     if isinstance(value, Sample | Objects):
-        return {name: content(part) for name, part in vars(value).items() if name != "origin"}
+        return {name: comparable(part) for name, part in vars(value).items() if name != "origin"}
     if isinstance(value, Mapping):
-        return {key: content(part) for key, part in value.items()}
+        return {key: comparable(part) for key, part in value.items()}
     if isinstance(value, list | tuple):
-        return [content(part) for part in value]
+        return [comparable(part) for part in value]
     return repr(value)  # so that NaN equals NaN, and 1 does not equal 1.0

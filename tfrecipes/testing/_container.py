@@ -21,7 +21,7 @@ from tfrecipes.model.records.features import Bytes, Floats, Ints
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.local import scratch
-from tfrecipes.testing._common import require, saved, workers_copy
+from tfrecipes.testing._common import check_and_copy, pillow_encode, require
 
 _LABELS = {0: "cat", 1: "dog"}
 
@@ -32,11 +32,11 @@ def check_container(container: Container) -> None:
     Raises `AssertionError` at the first broken promise.
     """
     records = [_example_record(number) for number in range(7)]
-    if with_records := ContainerMembers.of(workers_copy(container, "container")).with_records:
+    if with_records := ContainerMembers.of(check_and_copy(container, "container")).with_records:
         container = with_records(iter(records))
         again = with_records(iter(records))
         require(repr(container) == repr(again), "the same records give it another `repr`")
-    container = workers_copy(container, "container")
+    container = check_and_copy(container, "container")
     with tempfile.TemporaryDirectory() as root, using(scratch, f"{root}/scratch"):
         shard = _write_shard(container, records, [0, 7], Path(root, "whole"))
         for cuts in ([0, 7], [0, 1, 1, 5, 7]):
@@ -57,13 +57,13 @@ def _example_record(number: int) -> Record:
     kind, count = ("jpeg", "png")[number % 2], number % 3
     corners = np.sort(rng.random((count, 2, 2)), axis=1).reshape(-1, 4)
     sample = Sample(
-        Image.from_bytes(saved(rng.integers(0, 256, (20, 30, 3), np.uint8), kind)),
+        Image.from_bytes(pillow_encode(rng.integers(0, 256, (20, 30, 3), np.uint8), kind)),
         f"é/a.v{number // 2}.{kind}",
         number % 2,
         _LABELS[number % 2],
         {"score": Floats([number / 10]), "ids": Ints([2**62] * count), "raw": Bytes([b"\xff\0"])},
         Objects(corners, {"label": Ints([1] * count)}),
-        {"mask": Image.from_bytes(saved(rng.integers(0, 3, (20, 30, 1), np.uint8), "png"))},
+        {"mask": Image.from_bytes(pillow_encode(rng.integers(0, 3, (20, 30, 1), np.uint8), "png"))},
     )
     features = Auto().write(sample)
     return Record(features=features, layout=Auto().feature_roles(sample, features))
@@ -76,7 +76,7 @@ def _write_shard(
     work, parts = folder.with_name(f"{folder.name} parts"), []
     work.mkdir()
     for number, (start, stop) in enumerate(pairwise(cuts)):
-        # Without a layout, as when records are copied unread.
+        # The layout is left out, as it is when a job copies records without parsing them.
         packed = [container.pack(Record(record.payload)) for record in records[start:stop]]
         (part := work / str(number)).write_bytes(data := b"".join(packed))
         parts.append(Part(str(part), list(map(len, packed)), google_crc32c.value(data)))
@@ -103,7 +103,7 @@ def _read_shard(container: Container, path: Path) -> list[Any]:
 
 
 def _payload(record: Record | DataError) -> Any:
-    """Return a record's canonical bytes, which tell kinds apart and hold floats as stored."""
+    """Return a record's features serialised canonically, for comparison. An error is unchanged."""
     return record if isinstance(record, DataError) else Record(features=record.features).payload
 
 

@@ -6,7 +6,7 @@ from concurrent import futures
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.contracts.conversion import Executor
-from tfrecipes.testing._common import require, workers_copy
+from tfrecipes.testing._common import check_and_copy, require
 
 _TIMEOUT = 120  # seconds, so that a lost task fails the test rather than hangs it
 
@@ -16,7 +16,7 @@ def check_executor(executor: Executor) -> None:
 
     Raises `AssertionError` at the first broken promise.
     """
-    workers_copy(executor, "executor")
+    check_and_copy(executor, "executor")
     with executor.open(2) as pool:
         tasks = [pool.submit(_square, number) for number in range(8)]
         require(

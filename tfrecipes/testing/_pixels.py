@@ -14,7 +14,7 @@ from tfrecipes.base.errors import DataError, Error, describe
 from tfrecipes.contracts.conversion import Codec, CodecMembers, Metric, MetricMembers, as_score
 from tfrecipes.imaging.formats import JPEG_OPTIONS, LOSSY, Encoding, Pixels, canonical, format_of
 from tfrecipes.imaging.probe import probe
-from tfrecipes.testing._common import require, saved, scene, workers_copy
+from tfrecipes.testing._common import check_and_copy, patch_sample, pillow_encode, require
 
 _ORIENTATION_TAG = 274
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -26,10 +26,10 @@ def check_codec(codec: Codec) -> None:
 
     Raises `AssertionError` at the first broken promise.
     """
-    copy = workers_copy(codec, "codec")
+    copy = check_and_copy(codec, "codec")
     for kind in (*codec.decodes, *codec.encodes):
         require(kind == canonical(kind), f"the format {kind!r} is spelled {canonical(kind)!r}")
-    added = CodecMembers.of(codec).signatures  # nothing here can write those
+    added = CodecMembers.of(codec).signatures  # Pillow cannot make test files in these
     decodes = [kind for kind in codec.decodes if kind not in added]
     for kind in decodes:
         _check_decoding(copy, kind)
@@ -44,7 +44,7 @@ def check_codec(codec: Codec) -> None:
 
 
 def _gradient(height: int, width: int) -> Pixels:
-    """Return an image that suits a lossy format, and differs in each channel and direction."""
+    """Return a smooth test image that differs in each channel and direction."""
     rows, columns = np.mgrid[0:height, 0:width]
     channels = 40 + 200 * columns / width, 20 + 120 * rows / height, np.full(rows.shape, 30)
     return np.stack(channels, axis=2).astype(np.uint8)
@@ -83,7 +83,11 @@ def _require_close(actual: Pixels, expected: Pixels, kind: str, what: str) -> No
 
 def _check_decoding(codec: Codec, kind: str) -> None:
     for name, pixels in _test_images(kind):
-        data = saved(pixels, kind, quality=95) if kind in LOSSY else saved(pixels, kind)
+        data = (
+            pillow_encode(pixels, kind, quality=95)
+            if kind in LOSSY
+            else pillow_encode(pixels, kind)
+        )
         header = probe(data)
         if not header.quirk:  # such an image never reaches a codec
             actual = codec.decode(data, header, 1)
@@ -93,14 +97,14 @@ def _check_decoding(codec: Codec, kind: str) -> None:
     if kind in ("jpeg", "png", "webp", "avif"):
         exif = PIL.Image.Exif()
         exif[_ORIENTATION_TAG] = 6
-        data = saved(_gradient(45, 70), kind, exif=exif)
+        data = pillow_encode(_gradient(45, 70), kind, exif=exif)
         what = f"decoding a {kind} whose EXIF orientation must be ignored"
         _require_close(codec.decode(data, probe(data), 1), _pillow_decode(data, 3), kind, what)
     _check_damage(codec, kind)
 
 
 def _check_damage(codec: Codec, kind: str) -> None:
-    data = saved(_gradient(45, 70), kind)
+    data = pillow_encode(_gradient(45, 70), kind)
     header = probe(data)
     try:
         codec.decode(data[:20], header, 1)
@@ -114,7 +118,7 @@ def _check_damage(codec: Codec, kind: str) -> None:
 
 def _check_reduce(codec: Codec) -> None:
     height, width = 203, 301  # no factor divides them
-    data = saved(_gradient(height, width), "jpeg", quality=95)
+    data = pillow_encode(_gradient(height, width), "jpeg", quality=95)
     for reduce in (2, 4, 8):
         actual = codec.decode(data, probe(data), reduce)
         rows, columns = actual.shape[:2]
@@ -143,7 +147,7 @@ def _check_encoding(codec: Codec, copy: Codec, kind: str) -> None:
 def _check_transcoding(codec: Codec, source: str, kind: str) -> None:
     if (transcode := CodecMembers.of(codec).transcode) is None:
         return
-    data = saved(_gradient(45, 70), source)
+    data = pillow_encode(_gradient(45, 70), source)
     header, whole = probe(data), (0, 0, 45, 70)
     for size, box in (((21, 33), whole), ((91, 141), whole), ((15, 25), (12, 19.5, 42, 69.5))):
         actual = transcode(data, header, size, "bicubic", Encoding(kind), box)
@@ -201,8 +205,8 @@ def check_metric(metric: Metric) -> None:
 
     Raises `AssertionError` at the first broken promise.
     """
-    copy, optional = workers_copy(metric, "metric"), MetricMembers.of(metric)
-    image = scene((96, 128)).image.pixels()
+    copy, optional = check_and_copy(metric, "metric"), MetricMembers.of(metric)
+    image = patch_sample((96, 128)).image.pixels()
     noise = np.random.default_rng(0).integers(0, 128, image.shape, np.uint8)
     damaged = image[::-1, ::-1, ::-1] // 2 + noise
     best, worse = _score(metric, image, image), _score(metric, image, damaged)
@@ -231,7 +235,7 @@ def check_metric(metric: Metric) -> None:
 
 
 def _observe(metric: Metric, pixels: Pixels) -> Any:
-    """Return what the metric sees in an image, as it comes back from a worker."""
+    """Return the metric's `observe` result after a pickle round trip, or else the pixels."""
     if not (observe := MetricMembers.of(metric).observe):
         return pixels
     observation = observe(pixels)

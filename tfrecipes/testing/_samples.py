@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from tfrecipes.contracts.conversion import (
     WRAP_THE_IMAGE,
     Listing,
     Reader,
+    ReaderMembers,
     Schema,
     SchemaMembers,
     Transform,
@@ -29,7 +29,13 @@ from tfrecipes.model.records.features import Bytes, Features, Floats, Ints, as_f
 from tfrecipes.model.sample import Sample, map_images, relabelled
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
-from tfrecipes.testing._common import content, require, saved, scene, workers_copy
+from tfrecipes.testing._common import (
+    check_and_copy,
+    comparable,
+    patch_sample,
+    pillow_encode,
+    require,
+)
 
 
 def check_reader(reader: Reader, path: str | os.PathLike[str] | None = None) -> None:
@@ -38,25 +44,29 @@ def check_reader(reader: Reader, path: str | os.PathLike[str] | None = None) -> 
     `path` is that input, by default the reader's demo set. Raises `AssertionError` at the first
     broken promise.
     """
-    copy = workers_copy(reader, "reader")
-    optional: Any = reader
+    copy = check_and_copy(reader, "reader")
+    optional = ReaderMembers.of(reader)
     with tempfile.TemporaryDirectory() as temporary:
         if path is None:
-            require(hasattr(reader, "write_demo"), "the reader has no write_demo: give a path")
+            if optional.write_demo is None:
+                raise AssertionError("the reader has no write_demo: give a path")
             path = Path(temporary, "demo")
             path.mkdir()
             optional.write_demo(path)
-        if hasattr(reader, "detect"):
+        if optional.detect:
             require(optional.detect(Input(path)), "detect does not recognise the input")
         listing = _scan(reader, path)
         _check_listing(listing)
         sent = _pickle_round_trip(list(listing.items))
         again = _scan(reader, path)
-        require(_comparable(again) == _comparable(listing), "two scans gave different listings")
+        require(
+            _keys_and_labels(again) == _keys_and_labels(listing),
+            "two scans gave different listings",
+        )
         if Path(path).is_dir():
             moved = _copy_in_reverse(Path(path).absolute(), Path(temporary, "moved"))
             require(
-                _comparable(_scan(reader, moved)) == _comparable(listing),
+                _keys_and_labels(_scan(reader, moved)) == _keys_and_labels(listing),
                 "a copy of the input gave other keys or another order: "
                 "sort the items, and make their keys relative",
             )
@@ -75,7 +85,7 @@ def _scan(reader: Reader, path: str | os.PathLike[str]) -> Listing:
 
 
 def _check_listing(listing: Listing) -> None:
-    require(listing.items, "scan actual no items")
+    require(listing.items, "scan found no items")
     for item in listing.items:
         require(isinstance(item, Item), f"scan listed a {type(item).__name__}, not an Item")
         require(SPLIT_NAME.fullmatch(item.split), f"{item.split!r} cannot name a split")
@@ -90,12 +100,12 @@ def _pickle_round_trip(items: list[Item]) -> list[Item]:
         raise AssertionError(f"the items cannot be pickled: {describe(error)}") from error
 
 
-def _comparable(listing: Listing) -> object:
+def _keys_and_labels(listing: Listing) -> object:
     return [(item.key, item.split, item.label) for item in listing.items], dict(listing.labels)
 
 
 def _copy_in_reverse(folder: Path, parent: Path) -> Path:
-    """Copy a folder's last file first, since some file systems list files in creation order."""
+    """Copy a folder in reverse name order, since some file systems list in creation order."""
     for file in sorted(folder.rglob("*"), reverse=True):
         if file.is_file():
             target = parent / file.relative_to(folder.parent)
@@ -111,10 +121,10 @@ def _read_item(reader: Reader, item: Item) -> object:
     except Drop as drop:
         return str(drop)
     if isinstance(sample, Record):
-        return content(sample.features)
+        return comparable(sample.features)
     if isinstance(sample, bytes):
         require(not format_of(sample), f"read returned the bytes of an image: {WRAP_THE_IMAGE}")
-        return content(example.parse(sample))
+        return comparable(example.parse(sample))
     require(isinstance(sample, Sample), f"read returned {type(sample).__name__}, not a Sample")
     require(
         item.label in (None, sample.label),
@@ -133,7 +143,7 @@ def _read_item(reader: Reader, item: Item) -> object:
             and (boxes[:, :2] <= boxes[:, 2:]).all(),
             f"{item.key}: boxes are rows of xmin, ymin, xmax, ymax, from 0 to 1",
         )
-    return content(sample)
+    return comparable(sample)
 
 
 _SEEDS = range(16)
@@ -146,14 +156,14 @@ def check_transform(transform: Transform, *, size: Size = (240, 320)) -> None:
     It runs on a patch in an image of `size`, which at least one of 16 seeds must leave visible.
     Raises `AssertionError` at the first broken promise.
     """
-    copy = workers_copy(transform, "transform")
-    sample = scene(size)
-    before = content(sample)
+    copy = check_and_copy(transform, "transform")
+    sample = patch_sample(size)
+    before = comparable(sample)
     results = [_apply(transform, sample, seed) for seed in _SEEDS]
-    require(content(sample) == before, "it changed its argument: return a new sample")
+    require(comparable(sample) == before, "it changed its argument: return a new sample")
     for seed in reversed(_SEEDS):  # in another order, as workers meet samples in any
         require(
-            content(_apply(copy, sample, seed)) == content(results[seed]),
+            comparable(_apply(copy, sample, seed)) == comparable(results[seed]),
             "the same sample and seed gave two results: take all randomness from rng",
         )
     checked = [_check_annotations(result) for result in results if result is not None]
@@ -161,7 +171,7 @@ def check_transform(transform: Transform, *, size: Size = (240, 320)) -> None:
     for shape in ((1, 1, 3), (*size, 1), (*size, 4), (3, 200, 3)):
         try:
             result = _apply(copy, Sample(Image.from_array(np.full(shape, 99, np.uint8))), 0)
-            content(result)  # makes the changes that are still pending
+            comparable(result)  # decodes, which applies the lazy geometry
         except DataError:
             continue
         except Exception as error:
@@ -192,7 +202,7 @@ def _check_annotations(sample: Sample) -> bool:
     if min(box[2:] - box[:2]) < 4 * _BLUR:
         return False
     advice = "did not follow the pixels: move them with sample.resize, crop or turn"
-    require(_fits_patch(sample.image.pixels(), box), f"boxes {advice}")
+    require(_box_matches_patch(sample.image.pixels(), box), f"boxes {advice}")
     require(objects.masks, "it lost the masks of the objects")
     for mask in (sample.masks["mask"], *(objects.masks or ())[:1]):
         rows, columns = np.nonzero(mask.pixels()[..., 0] == 1)
@@ -205,7 +215,7 @@ def _check_annotations(sample: Sample) -> bool:
     return True
 
 
-def _fits_patch(pixels: Pixels, box: Pixels) -> bool:
+def _box_matches_patch(pixels: Pixels, box: Pixels) -> bool:
     """Return whether the box holds one colour and is surrounded by another."""
     rows, columns = np.mgrid[0 : pixels.shape[0], 0 : pixels.shape[1]] + 0.5
     beyond = np.max([box[0] - columns, box[1] - rows, columns - box[2], rows - box[3]], axis=0)
@@ -222,7 +232,7 @@ def _fits_patch(pixels: Pixels, box: Pixels) -> bool:
     return share_of_patch(inside) > 0.8 and share_of_patch(ring) < 0.1
 
 
-_UNKNOWN: Features = {
+_UNKNOWN_FEATURES: Features = {
     "unknown/ints": Ints([-7, 2**40]),
     "unknown/floats": Floats([1.0]),
     "unknown/bytes": Bytes([b"\xff\x00", b""]),
@@ -235,21 +245,25 @@ def check_schema(schema: Schema) -> None:
 
     Raises `AssertionError` at the first broken promise.
     """
-    copy = workers_copy(schema, "schema")
-    sample = _with_encoded_images(schema, scene((40, 60)).replace(points={}))
+    copy = check_and_copy(schema, "schema")
+    sample = _with_encoded_images(schema, patch_sample((40, 60)).replace(points={}))
     record = _write_record(schema, sample)
     require(not _differing_keys(record, _write_record(copy, sample)), "one sample gave two records")
 
     back = _read_record(copy, record)
-    require(content(back.image) == content(sample.image), "the image did not survive a round trip")
+    require(
+        comparable(back.image) == comparable(sample.image), "the image did not survive a round trip"
+    )
     require(back.label == sample.label, f"the label {sample.label} came back as {back.label}")
     if back.objects is not None and sample.objects is not None:
         same = len(back.objects) == 1 and np.allclose(back.objects.boxes, sample.objects.boxes)
         require(same, "the boxes did not survive a round trip: they are xmin, ymin, xmax, ymax")
 
-    fitted = workers_copy(fit_schema(schema, {}, lambda: [record]), "schema")
+    fitted = check_and_copy(fit_schema(schema, {}, lambda: [record]), "schema")
     again = _read_record(fitted, record)
-    require(content(again.image) == content(back.image), "it reads another image once adapted")
+    require(
+        comparable(again.image) == comparable(back.image), "it reads another image once adapted"
+    )
     if feature_roles := SchemaMembers.of(schema).feature_roles:
         unwritten = feature_roles(sample, record).keys() - record.keys()
         require(
@@ -257,8 +271,8 @@ def check_schema(schema: Schema) -> None:
             f"feature_roles names features that were not written: {sorted(unwritten)}",
         )
 
-    carried = _write_record(schema, sample.replace(features=_UNKNOWN))
-    lost = _differing_keys(_UNKNOWN, carried)
+    carried = _write_record(schema, sample.replace(features=_UNKNOWN_FEATURES))
+    lost = _differing_keys(_UNKNOWN_FEATURES, carried)
     require(not lost, f"write lost or changed these of sample.features: {lost}")
     lost = _differing_keys(carried, _write_record(copy, _read_record(copy, carried)))
     require(not lost, f"reading and writing a record lost or changed these features: {lost}")
@@ -276,9 +290,9 @@ def _with_encoded_images(schema: Schema, sample: Sample) -> Sample:
     """Return the sample with its images as they reach a schema's `write`."""
 
     def store(image: Image) -> Image:
-        if getattr(schema, "default_format", None) == "raw" and not image.is_mask:
+        if SchemaMembers.of(schema).default_format == "raw" and not image.is_mask:
             return Image.from_array(image.pixels())
-        return Image.from_bytes(saved(image.pixels(), "png"), mask=image.is_mask)
+        return Image.from_bytes(pillow_encode(image.pixels(), "png"), mask=image.is_mask)
 
     return map_images(sample, store)
 
@@ -287,7 +301,7 @@ def _read_record(schema: Schema, record: Features) -> Sample:
     """Read a record, and undo the offset that `write` adds to its labels."""
     sample = schema.read(dict(record))
     require(isinstance(sample, Sample), f"read returned {type(sample).__name__}, not a Sample")
-    return relabelled(sample, -getattr(schema, "label_offset", 0))
+    return relabelled(sample, -SchemaMembers.of(schema).label_offset)
 
 
 def _write_record(schema: Schema, sample: Sample) -> Features:

@@ -51,14 +51,14 @@ class ArrayRecord:
     libraries: ClassVar = ("array-record",)
 
     def detect(self, source: Input) -> bool:
-        """Return whether any file is a shard. Their extensions spare a pass over mere photos."""
+        """Return whether any file is a shard. The extensions rule out a folder of images first."""
         is_likely = any(s in ("", ".riegeli") or "record" in s for s in source.suffixes)
         return is_likely and any(map(_is_shard, source.files))
 
     def find_shards(self, source: Input) -> list[ShardFile]:
-        # part-7 is a shard if part-6 is, even if it is empty or ruined.
-        families = {_without_numbers(file) for file in source.files if _is_shard(file)}
-        files = [file for file in source.files if _without_numbers(file) in families]
+        # part-7 is a shard if part-6 is, even if it is empty or corrupt.
+        families = {_path_pattern(file) for file in source.files if _is_shard(file)}
+        files = [file for file in source.files if _path_pattern(file) in families]
         tfds_splits = {
             folder: _tfds_splits(folder) for folder in {posixpath.dirname(f.path) for f in files}
         }
@@ -71,7 +71,7 @@ class ArrayRecord:
         return [ShardFile(file, source.relative(file), split_of(file)) for file in files]
 
     def list_records(self, shard: ShardFile, *, whole: bool) -> Iterator[Item]:
-        """Yield an item for each record. Its offset is the record's number, and its size a mean."""
+        """Yield an item for each record, with its number as offset and the mean size as size."""
         try:
             file = shard.file.spilled("copy")[0] if shard.file.is_remote else shard.file
             count = _Reader(file).count
@@ -115,12 +115,12 @@ def _is_shard(file: File) -> bool:
     return fits and file.read(0, len(_SIGNATURE)) == _SIGNATURE
 
 
-def _without_numbers(file: File) -> str:
+def _path_pattern(file: File) -> str:
     return re.sub(r"\d+", "0", file.path)
 
 
 def _tfds_splits(folder: str) -> list[str]:
-    """Return the splits in TFDS's metadata, which may have any names."""
+    """Return the split names in a folder's dataset_info.json, or [] if it has none."""
     try:
         info = json.loads(File.at(f"{folder}/dataset_info.json").read())
         return [str(split["name"]) for split in info["splits"]]
@@ -129,7 +129,7 @@ def _tfds_splits(folder: str) -> list[str]:
 
 
 def _read_payloads(file: File, numbers: list[int]) -> Iterator[bytes | DataError]:
-    """Yield the payload of each of a file's records, or what is wrong with it."""
+    """Yield the payload, or the `DataError`, of each of the numbered records in a file."""
     done = 0
     try:
         reader = _Reader(file) if len(numbers) > 1 else _cached_reader(file, os.getpid())
@@ -156,7 +156,7 @@ def _write(path: str, records: Iterable[bytes]) -> None:
 
 
 class _Reader:
-    """Reads a file that is local, or has a local copy."""
+    """Reads records by number from an ArrayRecord file that is local or has a local copy."""
 
     def __init__(self, file: File) -> None:
         self._file, self._lock = file, threading.Lock()
@@ -198,6 +198,7 @@ class _Reader:
         yield from self._read(batch)
 
     def _read(self, numbers: Sequence[int]) -> Sequence[bytes | DataError]:
+        """Read a batch of records. If it fails, read them singly to find the damaged ones."""
         if not numbers:
             return []
         with self._lock:
@@ -205,7 +206,7 @@ class _Reader:
                 return [_size_error(len(data)) or data for data in self._reader.read(numbers)]
             except (RuntimeError, UnicodeDecodeError) as error:
                 fault = DataError(f"it is damaged: {str(error).partition(';')[0]}")
-                self._reader = self._open()  # one that has failed stays so
+                self._reader = self._open()  # a reader is unusable after an error
         if len(numbers) == 1:
             return [fault]
         return [result for number in numbers for result in self._read([number])]
@@ -213,7 +214,7 @@ class _Reader:
 
 @lru_cache(64)
 def _cached_reader(file: File, process: int) -> _Reader:
-    """Return this process's reader of a file: for one record, opening costs more than reading."""
+    """Return a reader cached by file and process id: opening costs more than reading a record."""
     return _Reader(file)
 
 
@@ -221,12 +222,12 @@ def _cached_reader(file: File, process: int) -> _Reader:
 
 
 class _Chunk(NamedTuple):
-    """Records that are decoded together."""
+    """A Riegeli chunk: records that are compressed and decoded together."""
 
     first: int  # the number of its first record
     records: int
-    stored: int
-    size: int
+    stored: int  # bytes in the file
+    size: int  # bytes when decoded
 
 
 @lru_cache(4096)
@@ -260,7 +261,7 @@ def _read_chunk_header(stream: BinaryIO, offset: int) -> bytes | None:
 
 
 def _next_chunk(offset: int, stored: int, records: int) -> int:
-    """Return where a chunk ends. It is padded to a byte a record, and past a block header."""
+    """Return the next chunk's offset, allowing for block headers and Riegeli's padding."""
     usable, length = _BLOCK - _BLOCK_HEADER, _CHUNK_HEADER.size - 1 + stored
     block_headers = (length + (offset + usable - 1) % _BLOCK) // usable
     padded = offset + records
@@ -275,6 +276,7 @@ def _chunk_holding(chunks: list[_Chunk], number: int) -> _Chunk | None:
 
 
 def _size_error(size: int, records: int = 1, stored: int | None = None) -> DataError | None:
+    """Return the error that `check_record_size` raises for this size, or None."""
     try:
         check_record_size(size, records=records, stored=stored)
     except DataError as error:

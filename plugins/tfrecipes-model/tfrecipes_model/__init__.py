@@ -1,7 +1,13 @@
-"""A tfrecipes metric that asks a model what an image has lost."""
+"""A tfrecipes metric that compares a model's outputs on the original and the converted image."""
 
+import functools
+import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
 
 from tfrecipes import ConfigError, Registry, note
 from tfrecipes_model import answers
@@ -17,17 +23,11 @@ from tfrecipes_model.network import (
 )
 
 __all__ = ["Model"]
-import functools
-import math
-import os
-from typing import ClassVar, Literal, NamedTuple
-
-import numpy as np
 
 
 @dataclass(frozen=True)
 class Model:
-    """How little a model's answer moves from its answer on the original image."""
+    """How close a model's output on the converted image is to its output on the original."""
 
     path: str
     """An ONNX file, or a Keras model ending in .keras or .h5."""
@@ -84,7 +84,7 @@ class Model:
         return Answer(model.kind, answers.comparable_values(output, model.kind), model.setup)
 
     def _select_output(self, outputs: dict[str, Array], spec: InputSpec) -> Array:
-        """Return the chosen output for one image, unless its type rules out scores."""
+        """Return the chosen output for one image, or raise if it cannot hold scores."""
         name = self.output or next(iter(outputs))
         if name not in outputs:
             raise ConfigError(f"the model has no output {name}", f"it has {', '.join(outputs)}")
@@ -131,7 +131,7 @@ class Model:
 
 
 class _LoadedModel(NamedTuple):
-    """A network, with what a trial run showed about its input and output."""
+    """A network, with the input spec and the output shape and kind found by a trial run."""
 
     network: Network
     spec: InputSpec

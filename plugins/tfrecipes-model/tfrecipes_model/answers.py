@@ -32,7 +32,7 @@ class Answer(NamedTuple):
 
 
 def infer_kind(output: Array) -> Kind:
-    """Infer what an output holds from its values for one image, or refuse it if that is unclear."""
+    """Classify an output as logits, probabilities or an embedding, or raise if unclear."""
     if output.size == 1:
         hint = "add metric.answers=logits or probabilities, if it tells two classes apart"
         raise ConfigError("the model gives one number, which could mean anything", hint)
@@ -98,7 +98,7 @@ def labels_as_classes(
         return float(np.mean([a.top == n + shift for a, n in zip(originals, known, strict=True)]))
 
     shift = max(_OFFSETS, key=accuracy) if offset is None else offset
-    # Labels of another task may well be in range. Fitting ones get halfway from chance to perfect.
+    # Another task's labels may be in range too, so require accuracy halfway from chance to 100%.
     labels_fit = offset is not None or accuracy(shift) >= (1 + 1 / count) / 2
     if not (labels_fit and min(known) + shift >= 0 and max(known) + shift < count):
         note(

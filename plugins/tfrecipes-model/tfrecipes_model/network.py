@@ -13,9 +13,12 @@ from numpy.typing import NDArray
 from tfrecipes import ConfigError, Image, Sample
 
 Array: TypeAlias = NDArray[Any]
+Size = tuple[int, int]
 
 _KERAS_EXTENSIONS = (".keras", ".h5", ".hdf5")
 _ONNX_TYPES = {"float": "float32", "double": "float64"}
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_MAX_ASPECT = 4  # a longer image is cropped before it is resized, to bound memory
 
 
 class Network(NamedTuple):
@@ -92,12 +95,6 @@ def _single_input(path: str, inputs: list[Any]) -> Any:
     return inputs[0]
 
 
-Size = tuple[int, int]
-
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_MAX_ASPECT = 4  # of a side that is mostly cropped away, so that a strip does not fill memory
-
-
 class Scaling(NamedTuple):
     """How pixel values are normalised for the model."""
 
@@ -162,7 +159,7 @@ def input_specs(path: str, network: Network, size: Size | None) -> list[InputSpe
 
 
 def _resize_and_crop(pixels: Array, size: Size, crop: float) -> Array:
-    """Scale until `size` is the share `crop` of the tighter side, and keep the centre."""
+    """Resize an image to cover `size / crop`, and return its centre crop of `size`."""
     sample = Sample(Image.from_array(pixels))
     height, width = sample.image.size
     scale = max(round(size[0] / crop) / height, round(size[1] / crop) / width)

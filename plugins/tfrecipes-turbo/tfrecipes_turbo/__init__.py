@@ -1,4 +1,4 @@
-"""A tfrecipes codec that resizes a JPEG's own planes."""
+"""A tfrecipes codec that resizes JPEGs in YCbCr, with no conversion to RGB."""
 
 from dataclasses import dataclass
 

@@ -33,7 +33,7 @@ class Vips:
     libraries: ClassVar = ("pyvips", "pyvips-binary")
 
     def decode(self, data: bytes, header: Header, reduce: int) -> NDArray[Any]:
-        """Return the pixels as stored, and a JPEG's `reduce` times smaller."""
+        """Decode an image without applying its orientation. A JPEG is shrunk by `reduce`."""
         vips = _pyvips()
         load = getattr(vips.Image, f"{header.format}load_buffer")
         shrink = {"shrink": reduce} if header.format == "jpeg" else {}

@@ -1,1 +1,1 @@
-"""What tars and Parquet share: named fields, boxes in pixels, and the dataset card."""
+"""Code shared by WebDataset and Parquet: fields, their values, and the dataset card."""

@@ -39,7 +39,7 @@ _SPLIT_IN_DATA_FOLDER = re.compile(r"(?:^|/)data/(\w+)-\d{5}-of-\d{5}[^/]*$")
 
 
 def type_of(field: Field, names: Sequence[str]) -> dict[str, Any]:
-    """Return a field's type as a card spells it. `names` are those of the classes."""
+    """Return a field's type in the card's YAML form. `names` are the class names."""
     if field.name == BOX:
         return {"sequence": {"sequence": "float64"}}
     element = {"class_label": {"names": list(names)}} if field.is_class and names else field.type
@@ -59,7 +59,7 @@ def feature_list(types: dict[str, Any]) -> list[dict[str, Any]]:
 def highest_class(fields: Fields, values: Mapping[str, Any]) -> int:
     """Return a record's highest class number, up to which the card must name classes.
 
-    One below -1 can have no name, so it counts as too high for any list.
+    A number below -1 cannot be named, so it gives a result too high for any list of names.
     """
     classes = [-1]
     for field in fields:
@@ -69,7 +69,7 @@ def highest_class(fields: Fields, values: Mapping[str, Any]) -> int:
 
 
 def summary_of(fields: Fields, highest: int) -> str:
-    """Return what the card needs to know of a shard: its highest class and its fields."""
+    """Return a shard's summary for `write_card`: its highest class number and its fields."""
     return f"{highest} {to_json(fields)}"
 
 
@@ -124,7 +124,7 @@ def _types_agree(first: Mapping[str, Field], second: Mapping[str, Field]) -> boo
 
 
 def splits_of(source: Input, files: Sequence[File]) -> list[str]:
-    """Return each file's split: by its name or else by the card, or Hugging Face's layout."""
+    """Return each file's split, from its name, the dataset card or Hugging Face's layout."""
     patterns = {
         folder: list(_split_patterns(folder)) for folder in set(map(_dataset_folder, files))
     }
@@ -144,13 +144,14 @@ def splits_of(source: Input, files: Sequence[File]) -> list[str]:
 
 
 def class_lists(file: File) -> dict[str, list[str]]:
-    """Return the class names in the card beside a file, by feature: `json/objects/category`."""
-    info = _read_metadata(_dataset_folder(file)).get("dataset_info")
+    """Return `{feature path: class names}` from the dataset card beside a file."""
+    info = _read_front_matter(_dataset_folder(file)).get("dataset_info")
     first = next(iter(_dicts(info)), {})
     return dict(_class_lists(first.get("features"), "", 8))
 
 
 def _class_lists(node: Any, key: str, depth: int) -> Iterator[tuple[str, list[str]]]:
+    """Yield the path and class names of each `class_label` in a card's nested features."""
     for feature in _dicts(node) if depth else ():
         path = f"{key}/{feature['name']}".lstrip("/") if "name" in feature else key
         for label in _dicts(feature.get("class_label")):
@@ -165,7 +166,7 @@ def _class_lists(node: Any, key: str, depth: int) -> Iterator[tuple[str, list[st
 
 def _split_patterns(folder: str) -> Iterator[tuple[str, str]]:
     """Yield each split of a folder's card with a glob pattern of its files."""
-    for config in _dicts(_read_metadata(folder).get("configs")):
+    for config in _dicts(_read_front_matter(folder).get("configs")):
         for entry in _dicts(config.get("data_files")):
             split, paths = entry.get("split"), entry.get("path")
             for path in paths if isinstance(paths, list) else [paths]:
@@ -182,7 +183,7 @@ def _dataset_folder(file: File) -> str:
     return posixpath.dirname(file.path).removesuffix("/data")
 
 
-def _read_metadata(folder: str) -> dict[str, Any]:
+def _read_front_matter(folder: str) -> dict[str, Any]:
     """Return the YAML at the top of a folder's card, or {} if there is none."""
     import yaml
 

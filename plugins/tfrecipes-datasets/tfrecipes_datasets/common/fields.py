@@ -41,7 +41,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\udc80-\udcff]")
 
 
 class Field(NamedTuple):
-    """A column or tar member, and the features that it holds. It is stored in each shard."""
+    """One column or tar member, and the features that it holds. Each shard stores its fields."""
 
     name: str  # `objects.area` is `area` within `objects`
     keys: tuple[str, ...]  # one, except for boxes
@@ -60,7 +60,7 @@ Fields = tuple[Field, ...]
 
 @dataclass
 class _FeatureStats:
-    """What a sample of records shows about one feature."""
+    """The role, value types and length of one feature, collected over sampled records."""
 
     role: str = ""
     kinds: Counter[str] = field(default_factory=Counter)
@@ -158,6 +158,7 @@ def _name_fields(fields: list[Field]) -> Iterator[Field]:
 
 
 def _name_from_key(key: str, role: Role) -> str:
+    """Return a field name derived from a feature key, such as `objects.area`."""
     per_object = role.is_per_object and not role.of
     if key == "image/source_id":
         return "image_id"
@@ -192,6 +193,6 @@ def nest_objects(flat: dict[str, Any]) -> dict[str, Any]:
 
 
 def unnest_objects(values: dict[str, Any]) -> dict[str, Any]:
-    """Return the values with those inside `objects` also under `objects.NAME`."""
+    """Return the values, with each member of `objects` repeated as `objects.NAME`."""
     inner = values.get(OBJECTS) or {}
     return values | {f"{OBJECTS}.{name}": value for name, value in inner.items()}

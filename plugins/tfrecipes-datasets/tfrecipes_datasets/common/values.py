@@ -22,7 +22,7 @@ _EXIF_WARNING = (
     "but its annotations refer to the stored pixels"
 )
 Size = tuple[int, int]
-# For each coordinate: its axis, and its shares of the box's start and of its extent.
+# For each coordinate: (axis, a, b), where coordinate = a * box start + b * box extent.
 _COORDINATES = {
     "xmin": (0, 1, 0),
     "xmax": (0, 1, 1),
@@ -36,7 +36,7 @@ _COORDINATES = {
 
 
 def values_of(fields: Fields, record: Record) -> dict[str, Any]:
-    """Return a record's values by field name. What no field holds exactly goes under `EXTRA`.
+    """Return a record's values by field name. Features that do not fit exactly go in `EXTRA`.
 
     Raises `DataError` for a record that is not an Example.
     """
@@ -75,7 +75,7 @@ def values_of(fields: Fields, record: Record) -> dict[str, Any]:
 
 
 def features_of(fields: Fields, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the features that `values_of` made these values from."""
+    """Return a record's features from its field values: the inverse of `values_of`."""
     features: dict[str, Any] = {}
     for field in fields:
         if (value := values.get(field.name)) is None:
@@ -104,7 +104,7 @@ def with_layout(sidecars: Sidecars, fields: Fields | None) -> Sidecars:
 
 
 def _field_value(field: Field, feature: Any) -> tuple[Any, bool]:
-    """Return a feature's value, and whether that is exact. Raises `ValueError` if none fits."""
+    """Return a feature as a field's value, and whether that is lossless, or raise `ValueError`."""
     kind = KINDS.get(type(feature))
     is_exact = kind == (field.type if field.type in ("int64", "float32") else "binary")
     if not (is_exact or (kind, field.type) == ("int64", "float32")):
@@ -120,7 +120,7 @@ def _field_value(field: Field, feature: Any) -> tuple[Any, bool]:
 
 
 def _box_value(field: Field, features: Mapping[str, Any], data: bytes) -> tuple[Any, bool]:
-    """Return the boxes in pixels, and whether they are exact. Raises `ValueError` if unfit."""
+    """Return the boxes in pixels, and whether that is lossless, or raise `ValueError`."""
     coordinates = {key: features[key] for key in field.keys}
     if any(KINDS.get(type(feature)) != field.type for feature in coordinates.values()):
         raise ValueError
@@ -157,7 +157,7 @@ def _to_pixel_boxes(field: Field, features: Mapping[str, Any], size: Size) -> li
             column = values[position :: len(role.coordinates)]
             axes[axis].append((*shares, [value * scale for value in column]))
     starts, extents = [], []
-    # Each axis has two equations, share of start + share of extent = value. (+ 0.0 clears -0.0)
+    # Solve each axis's two linear equations for start and extent. Adding 0.0 turns -0.0 into 0.0.
     for (a, b, first), (c, d, second) in axes:
         pairs, divisor = list(zip(first, second, strict=True)), a * d - b * c
         starts.append([(d * p - b * q) / divisor + 0.0 for p, q in pairs])

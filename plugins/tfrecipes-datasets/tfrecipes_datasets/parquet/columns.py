@@ -1,4 +1,4 @@
-"""What the columns of a Parquet file are, and their values as features."""
+"""Reads column types from a Parquet schema, and converts cells to features."""
 
 import json
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from tfrecipes_datasets.parquet.writing import OWN_KEY, schema_of
 
 
 def own_fields(schema: Any) -> Fields | None:
-    """None unless we wrote the file, and no one has changed its columns since."""
+    """Return the fields stored by tfrecipes, or None for a foreign file or changed columns."""
     text = (schema.metadata or {}).get(OWN_KEY)
     fields = None if text is None else from_json(text)
     try:
@@ -20,7 +20,7 @@ def own_fields(schema: Any) -> Fields | None:
 
 
 def declared(schema: Any) -> dict[str, dict[str, Any]]:
-    """What Hugging Face's metadata, if there is any, says of each column."""
+    """Return `{column: feature description}` from Hugging Face's metadata, or {} without any."""
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         lists = {name: {"_type": "List", "feature": facts} for name, facts in features.items()}
@@ -30,10 +30,10 @@ def declared(schema: Any) -> dict[str, dict[str, Any]]:
 
 
 def class_list(schema: Any, key: str) -> list[str]:
-    """The class names of a feature such as `objects/category`, if the metadata gives them."""
+    """Return the class names that the metadata gives a feature such as `objects/category`."""
 
     def element(node: Any) -> Any:
-        """Lists have been spelled in several ways."""
+        """Return the element type of a list, in any of Hugging Face's spellings."""
         if isinstance(node, list) and node:
             return element(node[0])
         return element(node["feature"]) if "_type" in node and "feature" in node else node
@@ -48,7 +48,7 @@ def class_list(schema: Any, key: str) -> list[str]:
 
 
 def image_columns(schema: Any) -> list[str]:
-    """Audio and video are stored in the same form, so the metadata has the last word."""
+    """Return the names of the image columns. The metadata tells them from audio and video."""
     import pyarrow as pa
 
     facts = declared(schema)
@@ -62,7 +62,7 @@ def image_columns(schema: Any) -> list[str]:
 
 
 def innermost_lists(value: Any, path: list[str]) -> Iterator[list[Any]]:
-    """Those that `as_features` joins into one, such as the boxes of a row."""
+    """Yield the innermost non-empty lists at `path` in a row, such as each of its boxes."""
     if isinstance(value, dict) and path:
         yield from innermost_lists(value.get(path[0]), path[1:])
     elif isinstance(value, list) and any(isinstance(one, list | dict) for one in value):
@@ -75,7 +75,7 @@ def innermost_lists(value: Any, path: list[str]) -> Iterator[list[Any]]:
 def as_features(
     key: str, kind: Any, values: list[Any], gaps: list[str]
 ) -> Iterator[tuple[str, Any]]:
-    """Yield a cell's features. The column's type decides their kinds, which all records share.
+    """Yield `(key, feature)` for a cell, flattened, with the kinds that its Arrow type implies.
 
     Keys whose lists had nulls among their values, which are left out, are added to `gaps`.
     """

@@ -1,4 +1,4 @@
-"""The Parquet container, which reads rows by number although they are decoded by the group."""
+"""The Parquet container, with random access to rows through cached row groups."""
 
 import base64
 import threading
@@ -42,7 +42,7 @@ from tfrecipes_datasets.parquet.reader import Parquet, Roles
 
 _SAMPLED_BYTES, _LEAST_SAMPLED_GROUPS = 2**27, 4
 _MOST_IN_MEMORY = 2**27  # bytes of a decoded group
-_MOST_DECODINGS = 6  # of a group by one process. More is a sign of reading at random.
+_MOST_DECODINGS = 6  # of one group in a process; more suggests random access, so use the disk
 
 _row_store = RowStore("parquet")
 _decodings: Counter[tuple[File, int]] = Counter()
@@ -72,7 +72,7 @@ class ParquetFiles:
         return [ShardFile(f, source.relative(f), s) for f, s in zip(files, splits, strict=True)]
 
     def list_records(self, shard: ShardFile, *, whole: bool) -> Iterator[Item]:
-        """Yield an item for each row. Its offset is the row's number, and its size a mean."""
+        """Yield an item for each row, with its number as offset and its group's mean as size."""
         try:
             # Otherwise each worker would fetch every group that it has a row of.
             file = shard.file.spilled("copy")[0] if whole and shard.file.is_remote else shard.file
@@ -141,7 +141,7 @@ class ParquetFiles:
 
 
 class _Footer:
-    """What a file says of itself: its row groups, its columns and their roles."""
+    """A Parquet file's metadata: its row groups, its columns and their roles."""
 
     def __init__(self, file: File) -> None:
         self.file = file
@@ -191,7 +191,7 @@ _footer_of = lru_cache(1024)(_Footer)
 
 
 def _check_columns_agree(metadata: dict[bytes, bytes], schema: Any) -> None:
-    """Raise `OSError` for a damaged footer. It has no checksum, but ours has its columns twice."""
+    """Raise `OSError` if the two copies of the schema in a footer that we wrote differ."""
     import pyarrow as pa
 
     fields, copy = metadata.get(writing.OWN_KEY), (schema.metadata or {}).get(writing.OWN_KEY)
@@ -228,6 +228,7 @@ def _row_at(footer: _Footer, number: int) -> Any:
 
 
 def _sized_row(footer: _Footer, group: int, position: int) -> Any:
+    """Return a row's size and the row, from this thread's last group or from the disk cache."""
     key, decode = (footer.file, group), partial(_decode_group, footer, group)
     if getattr(_last_group, "key", None) != key:
         _last_group.key = _last_group.rows = None  # so that two groups are never in memory

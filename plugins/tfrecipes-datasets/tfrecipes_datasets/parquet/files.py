@@ -18,7 +18,7 @@ class GroupSize(NamedTuple):
 
     rows: int
     stored: int
-    unpacked: int  # at least: a value in a dictionary counts once, however many rows have it
+    unpacked: int  # a lower bound: a value in a dictionary counts once, however often it is used
 
     def check(self) -> None:
         """Raise `DataError` if the group is too large to decode."""
@@ -58,7 +58,7 @@ def opened(file: File, metadata: Any = None, *, located: bool = True) -> Iterato
             yield table
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
-                raise  # the machine's trouble, not the file's
+                raise  # a system error does not mean that the file is damaged
             where = f"{file.path}: " if located else ""
             raise DataError(f"{where}damaged Parquet: {error}", "fetch it again") from error
 
@@ -115,7 +115,7 @@ class RowStore:
         self._name = name or os.urandom(16).hex()
 
     def row(self, file: File, group: int, number: int, decode: Callable[[], Iterable[Any]]) -> Any:
-        """Return one of the values that `decode` gives for a group."""
+        """Return row `number` of a group, calling `decode` only if the group is not yet on disk."""
         key = f"{self._name} {file.path}{file.query} {file.stamp} {group}"
         path = os.path.join(scratch_folder(), hashlib.sha256(os.fsencode(key)).hexdigest())
         if not os.path.exists(path):

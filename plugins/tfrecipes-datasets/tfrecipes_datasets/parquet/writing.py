@@ -1,4 +1,4 @@
-"""Writes Parquet files as Hugging Face does, whose features depend on these exact Arrow types."""
+"""Writes Parquet files with the exact Arrow types that Hugging Face's features need."""
 
 import json
 import marshal
@@ -23,7 +23,7 @@ OWN_KEY = b"tfrecipes"  # of the metadata that lists the fields
 _EXTRA_FIELD = Field(EXTRA, (), (), "binary", many=False)
 
 # The hub's viewer likes 100 rows a group. Tiny images take more, or the footer would be huge.
-_GROUP_ROWS, _LEAST_GROUP_BYTES, _MOST_GROUP_BYTES = 100, 2**20, 2**26
+_GROUP_ROWS, _MIN_GROUP_BYTES, _MAX_GROUP_BYTES = 100, 2**20, 2**26
 _MARSHAL_VERSION = 2  # the last without references, in which equal values give equal bytes
 
 
@@ -73,7 +73,7 @@ def packed_row(fields: Fields, values: dict[str, Any]) -> bytes:
 
 
 def values_in(fields: Fields, row: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the values that a row was packed from."""
+    """Return a row's values by field name: the inverse of `packed_row`."""
     values = unnest_objects(dict(row))
     for field in fields:
         if field.type == "image" and (value := values.get(field.name)) is not None:
@@ -98,20 +98,20 @@ def write(path: str, fields: Fields, names: Sequence[str], rows: Iterable[bytes]
         write_page_index=True,
         write_page_checksum=True,
     ) as writer:
-        for group in _groups(rows):
+        for group in _row_groups(rows):
             table = pa.array([row for row, _ in group], pa.struct(schema))
             writer.write_batch(pa.RecordBatch.from_struct_array(table))
             highest = max(highest, *(row_highest for _, row_highest in group))
     return highest
 
 
-def _groups(rows: Iterable[bytes]) -> Iterator[list[Any]]:
-    """Yield the unpacked rows of each row group."""
+def _row_groups(rows: Iterable[bytes]) -> Iterator[list[Any]]:
+    """Unpack the rows, and yield them in lists that each make one row group."""
     group, size = [], 0
     for row in rows:
         group.append(marshal.loads(row))
         size += len(row)
-        if size >= (_LEAST_GROUP_BYTES if len(group) >= _GROUP_ROWS else _MOST_GROUP_BYTES):
+        if size >= (_MIN_GROUP_BYTES if len(group) >= _GROUP_ROWS else _MAX_GROUP_BYTES):
             yield group
             group, size = [], 0
     if group:

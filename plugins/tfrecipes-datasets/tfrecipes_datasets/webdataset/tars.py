@@ -26,7 +26,7 @@ _IMAGE_EXTENSIONS = {
     "ppm",
     "pgm",
 }
-_MOST_PADDING = 2**21  # more zeros than any blocking factor leaves: a download that stopped
+_MAX_PADDING = 2**21  # more zeros than any blocking factor leaves: a download that stopped
 
 
 class Member(NamedTuple):
@@ -44,7 +44,7 @@ class Member(NamedTuple):
 
 
 class Run(NamedTuple):
-    """A sample, or a damaged stretch."""
+    """A byte range of a tar: one sample's members or, if `fault` is set, a damaged region."""
 
     key: str
     members: list[Member]
@@ -102,7 +102,7 @@ def _members(archive: Iterable[tarfile.TarInfo]) -> Iterator[tuple[str, Member]]
 
 
 def scan(stream: BinaryIO) -> list[Run]:
-    """Return each sample and damaged stretch. Damage includes the samples that it touches."""
+    """Return a tar's samples and damaged regions. A sample next to damage counts as damaged."""
     gaps: list[Run] = []
     samples = samples_in(_headers(stream, gaps))
     runs = [Run(key, members, members[0].start, members[-1].end) for key, members in samples]
@@ -111,7 +111,7 @@ def scan(stream: BinaryIO) -> list[Run]:
     joined: list[Run] = []
     for run in sorted(runs + gaps, key=lambda run: run.start):
         last = joined[-1] if joined else None
-        # Only damage joins what it touches: a sample after one that was joined is whole.
+        # Damage absorbs only its direct neighbours: the sample after an absorbed one is intact.
         if last and last.end >= run.start and (run.fault or (last.fault and not last.members)):
             members = run.members if run.end > last.end else []
             joined[-1] = Run(
@@ -123,7 +123,7 @@ def scan(stream: BinaryIO) -> list[Run]:
 
 
 def _headers(stream: BinaryIO, gaps: list[Run]) -> Iterator[tarfile.TarInfo]:
-    """Yield each header, and add to `gaps` the damage that tarfile would take for the end."""
+    """Yield each member's header, skipping damaged regions and appending them to `gaps`."""
     size, start, end = stream.seek(0, os.SEEK_END), 0, 0
     while stream.seek(start) < size:
         try:
@@ -135,10 +135,10 @@ def _headers(stream: BinaryIO, gaps: list[Run]) -> Iterator[tarfile.TarInfo]:
                     end = archive.offset
                     yield info
             break
-        except tarfile.TarError:  # it does not get past damage that follows an extended header
+        except tarfile.TarError:  # tarfile stops at damage that follows an extended header
             start = max(start + BLOCK, padded(stream.tell()))
     stream.seek(end)
-    rest = stream.read(_MOST_PADDING + 1)
-    if len(rest) > _MOST_PADDING or rest[:BLOCK] != bytes(BLOCK):
+    rest = stream.read(_MAX_PADDING + 1)
+    if len(rest) > _MAX_PADDING or rest[:BLOCK] != bytes(BLOCK):
         offset = min(end, size)
         gaps.append(Run("", [], offset, size, f"it breaks off at byte {offset:,}"))

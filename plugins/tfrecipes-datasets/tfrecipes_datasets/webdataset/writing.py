@@ -17,7 +17,6 @@ import numpy as np
 from tfrecipes import DataError, Error, File
 from tfrecipes.containers import Assembled, NewShard, Part, check_record_size
 from tfrecipes_datasets.common import card
-from tfrecipes_datasets.common.card import summary_of
 from tfrecipes_datasets.common.fields import (
     BOX,
     EXTRA,
@@ -35,7 +34,7 @@ CHECKSUM_MARK = "crc32c:"
 
 _HIGHEST = struct.Struct("<q")  # before a packed sample: the highest class number in it
 _NAME, _SIZE, _SUM, _LINK = slice(0, 100), slice(124, 135), slice(148, 155), slice(157, 172)
-_LONGEST_STEM = 32  # characters of a key that come from the shard's name
+_MAX_STEM_LENGTH = 32  # characters of a key that come from the shard's name
 _EXTRA_EXTENSION = f"{EXTRA}.pb"
 
 
@@ -68,7 +67,7 @@ def members_of(fields: Fields, values: Mapping[str, Any]) -> list[tuple[str, byt
             continue
         if (extension := by_field.get(field.name)) is None:
             is_float = field.type == "float32" and field.name != BOX
-            in_json[field.name] = _shortest(value) if is_float else value
+            in_json[field.name] = _shortest_decimal(value) if is_float else value
         elif field.many:
             in_json[field.name] = [extension.format(position) for position in range(len(value))]
             members += zip(in_json[field.name], value, strict=True)
@@ -79,17 +78,17 @@ def members_of(fields: Fields, values: Mapping[str, Any]) -> list[tuple[str, byt
     return [*members, ("json", json.dumps(nest_objects(in_json), ensure_ascii=False).encode())]
 
 
-def _shortest(value: Any) -> Any:
+def _shortest_decimal(value: Any) -> Any:
     """Return a float32 in its shortest decimal form: 0.1 rather than 0.10000000149."""
     if isinstance(value, list):
-        return list(map(_shortest, value))
+        return list(map(_shortest_decimal, value))
     short = float(str(np.float32(value)))
     # JSON is read as float64 first, and rounding twice can change the last bit.
     return short if np.float32(short) == np.float32(value) else value
 
 
 def values_in(fields: Fields, members: Mapping[str, bytes]) -> dict[str, Any]:
-    """Return the values that a sample's members were made from."""
+    """Return a sample's values by field name: the inverse of `members_of`."""
     values, by_field = unnest_objects(json.loads(members["json"])), extensions(fields)
     for field in fields:
         extension = by_field.get(field.name)
@@ -127,7 +126,7 @@ _BLANK_SUM = sum(_BLANK) - sum(_BLANK[_SIZE])
 
 
 def checksum(members: Iterable[tuple[str, bytes]]) -> str:
-    """Return a sample's checksum, which its last header holds in place of a link's target."""
+    """Return a sample's CRC-32C as text, to store in the link field of its last header."""
     crc = 0
     for extension, data in members:
         crc = google_crc32c.extend(google_crc32c.extend(crc, extension.encode()), data)
@@ -135,7 +134,7 @@ def checksum(members: Iterable[tuple[str, bytes]]) -> str:
 
 
 def packed_sample(members: Sequence[tuple[str, bytes]], highest: int) -> bytes:
-    """Return a sample as it will be in the tar, except that its names are mere extensions."""
+    """Return `highest` and a sample's tar blocks, with names that still lack the sample's key."""
     blocks: list[bytes | bytearray] = [_HIGHEST.pack(highest)]
     for position, (extension, data) in enumerate(members, 1):
         header, name = bytearray(_BLANK), extension.encode()
@@ -164,8 +163,8 @@ def assemble(parts: Sequence[Part], shard: NewShard, fields: Fields) -> Assemble
     """Write a tar and its index. Keys are numbers: a file's name may repeat or hold a dot."""
     path, count = f"{parts[0].path}.tar", sum(len(part.sizes) for part in parts)
     stem = re.sub(r"[^A-Za-z0-9]+", "-", re.sub(r"(-of-\d+)?\.tar$", "", shard.name))
-    if len(stem) > _LONGEST_STEM:
-        stem = f"{stem[: _LONGEST_STEM - 9]}-{google_crc32c.value(stem.encode()):08x}"
+    if len(stem) > _MAX_STEM_LENGTH:
+        stem = f"{stem[: _MAX_STEM_LENGTH - 9]}-{google_crc32c.value(stem.encode()):08x}"
     description = json.dumps({"records": count, "fields": json.loads(to_json(fields))}).encode()
     head = bytearray(packed_sample([(OWN_MEMBER, description)], 0))
     list(_prefix_names(head, b""))
@@ -181,11 +180,11 @@ def assemble(parts: Sequence[Part], shard: NewShard, fields: Fields) -> Assemble
             offset += file.write(memoryview(sample)[_HIGHEST.size :])
         file.write(bytes(_size_with_end(offset) - offset))
     index = {index_name(shard.name): b"".join(lines)} if count else {}  # DALI refuses an empty one
-    return Assembled(path, index, summary=summary_of(fields, highest))
+    return Assembled(path, index, summary=card.summary_of(fields, highest))
 
 
 def _size_with_end(size: int) -> int:
-    """Return the size of a tar whose members take `size` bytes."""
+    """Return a tar's size with its end marker and padding, if its members take `size` bytes."""
     size += 2 * BLOCK
     return size + -size % tarfile.RECORDSIZE
 
@@ -196,7 +195,7 @@ def index_name(shard: str) -> str:
 
 
 def read_head(file: File) -> tuple[Fields, int]:
-    """Return the fields of one of our tars, and how many records it was written with."""
+    """Return the fields and the record count from the first member of a tar that we wrote."""
     try:
         info = tarfile.TarInfo.frombuf(file.read(0, BLOCK), "utf-8", "replace")
         check_record_size(info.size)
