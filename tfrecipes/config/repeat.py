@@ -38,7 +38,14 @@ _TOLERANCES = ("on_error", "max_pixels", "max_record_size", "max_expansion")
 # A finished dataset stores these itself, and applies them only to the splits that they created.
 _SPLIT_SETTINGS = ("splits", "group", "group_pattern")
 # These leave each record as it was read, so they can be repeated for any input.
-_NO_EFFECT_ON_RECORDS = (*PLACEMENT_SETTINGS, *_TOLERANCES, "reader", "seed", "check", "join_classes")
+_NO_EFFECT_ON_RECORDS = (
+    *PLACEMENT_SETTINGS,
+    *_TOLERANCES,
+    "reader",
+    "seed",
+    "check",
+    "join_classes",
+)
 
 
 class PreviousJob(NamedTuple):
