@@ -189,6 +189,16 @@ def test_the_table_holds_no_cell_that_would_run(extract):
     assert [sample.text for sample in scan("files/features.csv").samples] == names
 
 
+def test_the_table_holds_floats_lists_binary_values_and_keys_that_clash(extract):
+    more = {"score": [0.1], "tags": [1, 2], "blob": b"\xff\xfe", "split": "mine"}
+    write_records("in/train-0", [record() | more])
+    extract("table")
+    with open("files/features.csv", newline="") as file:
+        (row,) = csv.DictReader(file)
+    expected = {"score": "0.1", "tags": "[1, 2]", "blob": "base64://4=", "split_original": "mine"}
+    assert {column: row[column] for column in expected} == expected
+
+
 def test_a_format_that_fits_nothing_leaves_nothing(extract):
     write_records("in/train-0", [record()])
     with pytest.raises(tfrecipes.DataError, match="no boxes for coco"):

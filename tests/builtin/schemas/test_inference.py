@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import encode, picture
 
-from tfrecipes import Bytes, DataError, Floats, Ints
+from tfrecipes import Bytes, DataError, Floats, Image, Ints
 from tfrecipes.base.errors import NoImageError, SizeMismatchError, UnknownPixelFormatError
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.tfds_features import node, shape
@@ -245,3 +245,62 @@ def test_conclusions_hash_as_in_released_fingerprints():
     row = {"image": RGB.tobytes(), "second": JPEG, "mask": CLASSES.tobytes(), **SIZE}
     schema = fitted(row | {"box": [0.1, 0.1, 0.5, 0.5], "n": 1}, sidecars=sidecars)
     assert code_hash(schema.conclusions) == "3ed142a40402"
+
+
+def test_a_malformed_features_file_is_an_error_that_names_it():
+    with pytest.raises(DataError, match=r"features\.json does not describe features"):
+        fitted({"image": JPEG}, sidecars={"features.json": {"sequence": {}}})
+
+
+def rewritten(row, change, **settings):
+    """The record that results from reading `row` and applying `change` to its sample."""
+    schema = fitted(row, **settings)
+    return schema.write(change(schema.read(as_record(row))))
+
+
+def halved(sample):
+    return sample.resize((8, 12)).replace(image=Image.from_bytes(encode(picture(8, 12))))
+
+
+def test_an_area_in_pixels_follows_a_resize_under_any_key():
+    row = DETECTION | {"image/object/mask_area": [40.0, 200.0]}
+    record = rewritten(row, halved)
+    assert record["image/object/mask_area"] == [10, 50]
+
+
+def test_an_area_that_is_larger_than_the_image_is_not_rescaled():
+    row = DETECTION | {"image/object/land_area": [40.0, 9000.0]}
+    record = rewritten(row, halved)
+    assert record["image/object/land_area"] == [40, 9000]
+
+
+def test_removing_the_objects_empties_the_boxes_and_their_columns():
+    row = DETECTION | {"image/object/class/label": [1, 2]}
+    record = rewritten(row, lambda sample: sample.replace(objects=None))
+    assert not any(values for key, values in record.items() if key.startswith("image/object/"))
+
+
+def test_removing_a_second_image_removes_its_feature():
+    record = rewritten({"image": JPEG, "right": JPEG}, lambda sample: sample.replace(others={}))
+    assert list(record) == ["image"]
+
+
+def test_the_single_box_of_a_tfds_feature_cannot_be_dropped():
+    row = {"image": JPEG, "bbox": [0.1, 0.1, 0.5, 0.5]}
+    sidecars = tfds(bbox=node("boundingBox", shape=shape(4), dtype="float32"))
+    with pytest.raises(DataError, match="number of boxes in bbox cannot change"):
+        rewritten(row, lambda sample: sample.replace(objects=None), sidecars=sidecars)
+
+
+def test_frames_stay_in_one_feature_under_another_schema():
+    row = {"image": JPEG, "frames": [JPEG, PNG, JPEG]}
+    record = Auto().write(fitted(row).read(as_record(row)))
+    assert record["frames"] == [JPEG, PNG, JPEG]
+
+
+def test_a_second_set_of_boxes_survives_under_another_schema():
+    row = DETECTION | {f"image/object/part/bbox/{k}": v[:1] for k, v in CORNERS.items()}
+    schema = fitted(row)
+    record = Auto().write(schema.read(as_record(row)))
+    (parts,) = fitted(record).read(record).more_objects.values()
+    np.testing.assert_allclose(parts.boxes, [[0.1, 0.1, 0.3, 0.5]], atol=1e-6)
