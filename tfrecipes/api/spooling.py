@@ -19,6 +19,7 @@ from tfrecipes.base.text import some
 from tfrecipes.builtin.rows.samples import Label, RowScanner
 from tfrecipes.builtin.rows.values import (
     PackedImage,
+    as_data_error,
     is_undecoded_image,
     needs_scaling,
     note_rounding,
@@ -26,7 +27,6 @@ from tfrecipes.builtin.rows.values import (
     pack_optional_image,
     to_features,
     to_name_or_number,
-    value_error,
 )
 from tfrecipes.engine.settings import SPLIT_NAME
 from tfrecipes.model.classes import UNLABELLED, ClassMap, label_pairs
@@ -231,7 +231,7 @@ class _Spooler:
             if sample.objects:
                 note_rounding({k: as_column(k, v) for k, v in sample.objects.columns.items()})
         except (TypeError, ValueError) as error:
-            raise value_error("objects", error) from error
+            raise as_data_error("objects", error) from error
         self.scanner.add(label, features, pairs)
         return (
             RowContent(sample.replace(features={}, origin=None), features, {}),
@@ -281,7 +281,7 @@ def _convert(row: Mapping[str, Any], key: str, convert: Callable[[Any], T], role
     try:
         return convert(row[key])
     except (DataError, TypeError, ValueError, OSError) as error:
-        raise value_error(key, error) from error
+        raise as_data_error(key, error) from error
 
 
 def _optional_images(

@@ -22,6 +22,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import some, to_text
 from tfrecipes.builtin.readers.common.evidence import files_with_suffix
 from tfrecipes.builtin.readers.common.listing import WithDemo
+from tfrecipes.builtin.schemas.pixels import looks_planar
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.classes import UNLABELLED, ClassMap
@@ -47,13 +48,13 @@ class StoredArray(NamedTuple):
     channels_first: bool = False
 
     def checked(self) -> "StoredArray":
-        """Return the array. Raises `DataError` if the file is too short to hold it."""
+        """Return this array, after checking that its file is long enough. Raises `DataError`."""
         if min(self.shape, default=0) < 0 or self._claimed_bytes() > self._actual_bytes():
             raise self._size_error()
         return self
 
     def where(self) -> str:
-        """Return the file's path for a message, with the array's name if that adds anything."""
+        """Return the file's path for a message, with the array's name if it is in a .npz file."""
         path = paths.shown(self.file.path)
         return path if path.removesuffix(".gz").endswith(self.name) else f"{path}: {self.name}"
 
@@ -74,7 +75,7 @@ class StoredArray(NamedTuple):
         if labels is not None and len(labels) != count:
             raise DataError(f"{self.where()}: {count:,} images have {len(labels):,} labels")
         size = math.prod(image_shape) * np.dtype(self.dtype).itemsize
-        # A wrong side leaves at least a byte over for each image, and a wrong count a whole image.
+        # Allow only less padding than a wrong shape (a byte per image) or count (an image) leaves.
         if not size or self._actual_bytes() - self._claimed_bytes() >= min(count or size, size):
             raise self._size_error()
         data = image_shape, self.dtype, self.channels_first
@@ -154,7 +155,7 @@ class NumPy(WithDemo):
         for array in image_arrays:
             values = labels.get(array, [UNLABELLED] * array.shape[0]) if labels else None
             numbered = None if values is None else [numbers.get(v, v) for v in values]
-            items += self._with_image_shape(array).items(_split(array) or "train", numbered)
+            items += self._with_image_shape(array).items(_split_of(array) or "train", numbered)
         return Listing(items, classes)
 
     def read(self, item: Item) -> Sample:
@@ -164,8 +165,8 @@ class NumPy(WithDemo):
     def _image_arrays(self, arrays: list[StoredArray], source: Input) -> list[StoredArray]:
         """Return the arrays that `images` selects, or else those of images rather than masks."""
         stacks = [array for array in arrays if len(array.shape) in (3, 4)]
-        not_masks = [array for array in stacks if not _words(array) & MASK_ARRAY_WORDS]
-        if chosen := _select(arrays, "images", self.images) or not_masks or stacks:
+        not_masks = [array for array in stacks if not _name_words(array) & MASK_ARRAY_WORDS]
+        if chosen := _arrays_named(arrays, "images", self.images) or not_masks or stacks:
             return chosen
         shapes = some(f"{array.name} {list(array.shape)}" for array in arrays) or "no arrays"
         hint = "name it with reader.images=NAME if its rows are flat square images"
@@ -177,7 +178,7 @@ class NumPy(WithDemo):
         """Return the array of labels for each array of images that has one, and report the rest."""
         chosen = set(image_arrays)
         others = [array for array in arrays if array not in chosen]
-        index = _LabelIndex(_select(arrays, "labels", self.labels) or others)
+        index = _LabelIndex(_arrays_named(arrays, "labels", self.labels) or others)
         pairs = {images: labels for images in image_arrays if (labels := index.find(images))}
         uses = Counter(pairs.values())
         if shared := [labels.name for labels, times in uses.items() if times > 1]:
@@ -196,7 +197,7 @@ class NumPy(WithDemo):
         if len(shape) not in (2, 3) or np.dtype(array.dtype).kind not in "uifb":
             raise DataError(f"{array.where()}: {array.dtype} {list(array.shape)} is not images")
         channels_first = len(shape) == 3 and (
-            shape[0] <= 4 < shape[2] if self.channels_first is None else self.channels_first
+            looks_planar(shape) if self.channels_first is None else self.channels_first
         )
         return array._replace(shape=(count, *shape), channels_first=channels_first)
 
@@ -239,7 +240,7 @@ def _read_header(file: File, name: str) -> StoredArray:
     return array.checked()
 
 
-def _select(arrays: list[StoredArray], setting: str, name: str | None) -> list[StoredArray]:
+def _arrays_named(arrays: list[StoredArray], setting: str, name: str | None) -> list[StoredArray]:
     """Return the arrays that a setting names. Raises `ConfigError` if it is set and fits none."""
     selected = [a for a in arrays if name in (a.name, paths.name(a.name), paths.stem(a.name))]
     if name and not selected:
@@ -254,11 +255,11 @@ def _spaced_name(array: StoredArray) -> str:
     return re.sub(boundary, " ", array.name.lower())
 
 
-def _split(array: StoredArray) -> str | None:
+def _split_of(array: StoredArray) -> str | None:
     return paths.split_in(_spaced_name(array))
 
 
-def _words(array: StoredArray) -> frozenset[str]:
+def _name_words(array: StoredArray) -> frozenset[str]:
     return frozenset(re.findall(r"[a-z]+|\d+", _spaced_name(array)))
 
 
@@ -270,17 +271,19 @@ class _LabelIndex:
         for array in candidates:
             if len(array.shape) in (1, 2):
                 key = (
-                    _split(array),
-                    "labels" if _words(array) & LABEL_ARRAY_WORDS else array.shape[0],
+                    _split_of(array),
+                    "labels" if _name_words(array) & LABEL_ARRAY_WORDS else array.shape[0],
                 )
                 self._arrays[key].append(array)
-                self._arrays[*key, _words(array) - _ROLE_WORDS].append(array)
+                self._arrays[*key, _name_words(array) - _ROLE_WORDS].append(array)
 
     def find(self, images: StoredArray) -> StoredArray | None:
         """Return the array of labels, or None. Raises `ConfigError` if several fit."""
-        split = _split(images)
+        split = _split_of(images)
         key = split, "labels" if (split, "labels") in self._arrays else images.shape[0]
-        arrays = self._arrays.get((*key, _words(images) - _ROLE_WORDS)) or self._arrays.get(key, [])
+        arrays = self._arrays.get((*key, _name_words(images) - _ROLE_WORDS)) or self._arrays.get(
+            key, []
+        )
         if len(arrays) > 1:
             message = f"the labels of {images.name} could be {some(a.name for a in arrays)}"
             raise ConfigError(message, "say which with reader.labels=NAME")

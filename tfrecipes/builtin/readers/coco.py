@@ -95,14 +95,14 @@ class Coco(WithDemo):
         images: list[AnnotatedImage | Item] = []
         by_image_folder: dict[str, list[_ListedImage]] = defaultdict(list)
         for file, split in splits.items():
-            listed, categories = _parse(file, split or "train", self.masks)
-            _add_categories(labels, categories, file)
-            unique, failures = _check_ids(listed)
+            listed, categories = _parse_file(file, split or "train", self.masks)
+            _merge_categories(labels, categories, file)
+            unique, failures = _separate_duplicate_ids(listed)
             by_image_folder[self.images or _image_folder(file)] += unique
             images += failures
         for folder, listed in by_image_folder.items():
             images += _find_images(ImageFinder.in_folder(folder), listed)
-        _check_category_0(labels, images)
+        _drop_unused_category_0(labels, images)
         return Listing(to_items(images, ids_by_split=True), labels)
 
     def read(self, item: Item) -> Sample:
@@ -155,7 +155,7 @@ def _image_folder(file: File) -> str:
     return bases[-1]
 
 
-def _add_categories(labels: dict[int, str], categories: dict[int, str], file: File) -> None:
+def _merge_categories(labels: dict[int, str], categories: dict[int, str], file: File) -> None:
     for number, name in categories.items():
         if labels.setdefault(number, name) != name:
             raise DataError(
@@ -165,7 +165,7 @@ def _add_categories(labels: dict[int, str], categories: dict[int, str], file: Fi
             )
 
 
-def _check_ids(listed: list[_ListedImage]) -> tuple[list[_ListedImage], list[Item]]:
+def _separate_duplicate_ids(listed: list[_ListedImage]) -> tuple[list[_ListedImage], list[Item]]:
     """Return the images whose id is unique, and failed items for those that share one."""
     by_id: dict[str, dict[str, _ListedImage]] = defaultdict(dict)
     for image in listed:
@@ -203,8 +203,8 @@ def _find_images(
             )
 
 
-def _check_category_0(labels: dict[int, str], images: list[AnnotatedImage | Item]) -> None:
-    """Remove category 0 if it is unused, or else warn: the Object Detection API reserves it."""
+def _drop_unused_category_0(labels: dict[int, str], images: list[AnnotatedImage | Item]) -> None:
+    """Remove category 0 if no box uses it, or else warn that it is reserved for the background."""
     if labels.get(0, "background") == "background":
         return
     if any(shape.label == 0 for shape in all_shapes(images)):
@@ -216,7 +216,7 @@ def _check_category_0(labels: dict[int, str], images: list[AnnotatedImage | Item
         del labels[0]
 
 
-def _parse(file: File, split: str, masks: bool) -> tuple[list[_ListedImage], dict[int, str]]:
+def _parse_file(file: File, split: str, masks: bool) -> tuple[list[_ListedImage], dict[int, str]]:
     """Return the images and the categories of one file. Raises `DataError` if it is malformed."""
     where = paths.shown(file.path)
     content = load_json(read_text(file), where, object_hook=None if masks else _drop_outline)
@@ -331,7 +331,7 @@ def _enclosing_box(outline: Outline, keypoints: tuple[float, ...]) -> Corners:
         try:
             return outline.box()
         except DataError as error:
-            raise ValueError(error.message) from error  # so that `_parse` says where it is
+            raise ValueError(error.message) from error  # so that `_parse_file` says where it is
     polygons = [part for part in outline or () if isinstance(part, list)]
     vertices = [value for polygon in polygons for value in polygon[: len(polygon) // 2 * 2]]
     labelled = (keypoints[i : i + 2] for i in range(0, len(keypoints), 3) if keypoints[i + 2])

@@ -26,7 +26,7 @@ _SIZES = ((500, 375), (375, 500), (500, 333), (400, 400))
 
 
 class Scene(NamedTuple):
-    """One image with all its annotations."""
+    """One generated image, with its split, class, box and outline."""
 
     name: str
     split: str

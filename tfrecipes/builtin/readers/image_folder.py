@@ -31,7 +31,7 @@ from tfrecipes.builtin.readers.common.listing import (
     WithDemo,
     folder_batches,
 )
-from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS, listed_by_table
+from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS, table_row_kind
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import SUFFIXES, check_supported_formats
 from tfrecipes.model.classes import UNLABELLED, ClassMap
@@ -67,10 +67,10 @@ class ImageFolder(WithDemo):
     def detect(source: Input) -> bool:
         """Return whether the input has images. Raises `DataError` if annotations would be lost."""
         files = input_files.files_in(source)
-        if listed_by_table(source):
+        if table_row_kind(source):
             # The folders compete with the table only if they give classes too.
             folders = {batch.folder for batch in folder_batches(files) if batch.images}
-            placements = ImageFolder()._place(source, folders, _input_folders(source))
+            placements = ImageFolder()._place_folders(source, folders, _input_folders(source))
             return len({placement.class_name for placement in placements.values()} - {None}) > 1
         if not any(file.is_image() or input_files.is_archive(file.name) for file in files):
             if empty := next(_empty_annotation_files(source), None):
@@ -82,7 +82,7 @@ class ImageFolder(WithDemo):
     def scan(self, source: Input) -> Listing:
         """List the images lazily. Classes are numbered in the order of their names."""
         inventory = _Inventory(source)
-        placements = self._place(source, set(inventory.counts), inventory.roots)
+        placements = self._place_folders(source, set(inventory.counts), inventory.roots)
         names = {name for _, name in placements.values() if name is not None}
         trained = {name for split, name in placements.values() if split == "train"}
         if trained and (untrained := sorted(names - trained)):
@@ -105,7 +105,7 @@ class ImageFolder(WithDemo):
         text = input_files.data_of(item) or ("" if item.label == UNLABELLED else None)
         return Sample(Image.from_bytes(input_files.read_item(item)), item.key, item.label, text)
 
-    def _place(self, source: Input, folders: set[str], roots: list[str]) -> Placements:
+    def _place_folders(self, source: Input, folders: set[str], roots: list[str]) -> Placements:
         """Return the split and class of each folder. `roots` are the inputs that the user gave."""
         split = paths.split_named(paths.name(source.root)) or "train"
         if self.roots:
@@ -117,7 +117,7 @@ class ImageFolder(WithDemo):
 
 
 class _Inventory:
-    """The folders of an input, from one pass over its files. `batches` makes a second pass."""
+    """Counts an input's images by folder, archives included. `batches` then lists them."""
 
     def __init__(self, source: Input) -> None:
         self.counts: Counter[str] = Counter()  # of images, by folder
@@ -179,7 +179,7 @@ def _input_folders(source: Input) -> list[str]:
 
 
 def _refuse_unread_annotations(source: Input) -> None:
-    """Raise `DataError` if any file annotates the images, or would but for being empty."""
+    """Raise `DataError` if any annotation file of the images is empty or in no known format."""
     alternative = "add reader=image_folder to convert the images without annotations"
     if empty := next(_empty_annotation_files(source), None):
         raise empty_file_error(paths.shown(empty.path), alternative)
@@ -240,13 +240,13 @@ def _image_names(source: Input) -> Iterator[str]:
 def _word_batches(file: File) -> Iterator[list[str]]:
     """Yield the words of a text file in batches, or nothing if it is prose."""
     text = "" if NOT_ANNOTATIONS.fullmatch(file.name) else read_text(file).lower()
-    if paths.suffix(file.path) != ".txt" or _is_list(text, bool(paths.split_in(file.name))):
+    if paths.suffix(file.path) != ".txt" or _is_image_list(text, bool(paths.split_in(file.name))):
         words = (match[0] for match in _WORD.finditer(text))
         while batch := list(islice(words, 4096)):
             yield batch
 
 
-def _is_list(text: str, named_after_split: bool) -> bool:
+def _is_image_list(text: str, named_after_split: bool) -> bool:
     """Return whether text is mostly image names and numbers, unlike photo credits or checksums."""
     words = [word for word in re.split(r"[\s,;]+", text) if word]
     names = sum(paths.suffix(word) in SUFFIXES for word in words)

@@ -72,8 +72,8 @@ class ImageNet(WithDemo):
         inventory = _Inventory(source)
         others = inventory.other_files
         label_files = _setting_files("validation_labels", self.validation_labels)
-        validation = _ValidationLabels(label_files or _matching(_LABELS_FILE, others), others)
-        word_files = _setting_files("words", self.words) or _matching(_WORDS_FILE, others)
+        validation = _ValidationLabels(label_files or _files_named(_LABELS_FILE, others), others)
+        word_files = _setting_files("words", self.words) or _files_named(_WORDS_FILE, others)
         words = validation.words | _read_words(word_files)
         if not words:
             note("no synset words were found, so class/text holds the synset (see reader.words)")
@@ -92,7 +92,7 @@ class ImageNet(WithDemo):
             synset = synset or _synset_in(image.name)
             if not synset and split != "test":
                 synset = validation.synset_of(stem)
-                if not synset and image.file.stamp != BROKEN:  # reading a broken link says so
+                if not synset and image.file.stamp != BROKEN:  # a broken link fails on read
                     error = DataError("no label is known for it", _HINT)
                     return failed_item(image.name, image.file, split, error)
             if not synset:
@@ -129,7 +129,7 @@ class ImageNet(WithDemo):
 
 
 class _Inventory:
-    """The synsets and side files of an input, from one pass. `batches` makes a second pass."""
+    """Collects an input's synsets and non-image files. `batches` then lists its images."""
 
     def __init__(self, source: Input) -> None:
         self.synsets: set[str] = set()
@@ -139,9 +139,7 @@ class _Inventory:
             self._add(batch)
             self._has_images_on_disk |= bool(batch.images)
         archives = [file for file in self.other_files if input_files.is_archive(file.name)]
-        self.other_files = [
-            file for file in self.other_files if not input_files.is_archive(file.name)
-        ]
+        self.other_files = [f for f in self.other_files if not input_files.is_archive(f.name)]
         for archive in archives:
             self._list_archive(archive)
 
@@ -155,7 +153,9 @@ class _Inventory:
         prefix, skipped = f"{input_files.without_archive_extension(archive.name)}/", 0
         for batch in folder_batches(input_files.members_of(archive, prefix)):
             if batch.images and self._has_images_on_disk:
-                on_disk = self._names.contains_each(paths.name(i.name) for i in batch.images)
+                on_disk = self._file_names_on_disk.contains_each(
+                    paths.name(i.name) for i in batch.images
+                )
                 skipped += int(on_disk.sum())
                 batch = batch._replace(images=list(compress(batch.images, ~on_disk)))
             self._add(batch)
@@ -165,7 +165,7 @@ class _Inventory:
             note(f"{archive.where()}: {images} skipped, as files of the same names lie beside it")
 
     @cached_property
-    def _names(self) -> HashSet:
+    def _file_names_on_disk(self) -> HashSet:
         return HashSet(file.name for file in self._source.files)
 
     def batches(self) -> Iterator[FolderBatch]:
@@ -178,7 +178,7 @@ def _synset_in(path: str) -> str | None:
     return match[0] if match else None
 
 
-def _matching(name: re.Pattern[str], files: list[InputFile]) -> list[InputFile]:
+def _files_named(name: re.Pattern[str], files: list[InputFile]) -> list[InputFile]:
     return [file for file in files if name.search(paths.name(file.name))]
 
 
@@ -215,10 +215,10 @@ class _ValidationLabels:
         self._by_stem: dict[str, str] = {}
         self._by_number: list[str] = []
         self.words: dict[str, str] = {}  # only the devkit has them
-        files = _matching(_LABELS_FILE, candidates) or candidates[:1]
+        files = _files_named(_LABELS_FILE, candidates) or candidates[:1]
         if not files:
             return
-        file = min(files, key=lambda file: "ground_truth" in file.name)  # that one needs SciPy
+        file = min(files, key=lambda file: "ground_truth" in file.name)  # ground_truth needs SciPy
         lines = _read_lines(file)
         if all(line.isdecimal() for line in lines):
             self._read_devkit(file, lines, candidates + other_files)

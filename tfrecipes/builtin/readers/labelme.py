@@ -57,7 +57,7 @@ _CIRCLE_VERTICES = 64
 
 
 class _Document(NamedTuple):
-    """The content of one JSON file."""
+    """The image path, image size and shapes of one LabelMe JSON file."""
 
     image_path: str
     embeds_image: bool
@@ -95,7 +95,7 @@ class LabelMe(WithDemo):
         files, roles = list(input_files.files_in(source)), folder_roles(source)
         jsons = [file for file in files if paths.suffix(file.name) == ".json"]
         contents = zip(jsons, read_each(json.file for json in jsons), strict=True)
-        documents = [_parse(data, json.where(), self.masks) for json, data in contents]
+        documents = [_parse_document(data, json.where(), self.masks) for json, data in contents]
         sidecars = [
             Sidecar(
                 id=json.name[: -len(".json")],
@@ -137,7 +137,7 @@ def _annotated_image(
     document: _Document | DataError | None,
     image: InputFile | DataError,
 ) -> AnnotatedImage | Item:
-    """Join a JSON file to its image, or to the one that it embeds. Failing that, fail its item."""
+    """Return a JSON file's annotated image, found on disk or embedded, or else a failed item."""
     if not isinstance(document, _Document):
         error = document or DataError("not a LabelMe annotation: it has no `shapes`")
         return failed_item(sidecar.id, json.file, sidecar.split, error)
@@ -148,7 +148,9 @@ def _annotated_image(
     return annotate(image, sidecar.split, document.size, document.shapes)
 
 
-def _parse(data: bytes | DataError, where: str, masks: bool) -> _Document | DataError | None:
+def _parse_document(
+    data: bytes | DataError, where: str, masks: bool
+) -> _Document | DataError | None:
     """Return the content of a JSON file, its error, or None if it is not a LabelMe file."""
     if isinstance(data, DataError):
         return data
@@ -199,7 +201,7 @@ def _parse_shapes(shapes: list[dict[str, Any]], masks: bool) -> list[Shape]:
 def _extent_and_outline(
     kind: str, points: Polygon, shape: dict[str, Any]
 ) -> tuple[Polygon, Polygon | Bitmap]:
-    """Return the points that a shape's box must enclose, and what its mask is drawn from."""
+    """Return the points that a shape's box must enclose, and the polygon or bitmap of its mask."""
     left, top, right, bottom = box = bounding_box(points)
     if kind == "mask":  # its points are the first and the last pixel
         bitmap = Bitmap(int(left), int(top), base64.b64decode(shape["mask"]))

@@ -56,7 +56,7 @@ _VOC_BORDER_COLOUR = 0xE0E0C0
 
 
 class MaskClasses(NamedTuple):
-    """What the values or colours of a dataset's masks stand for."""
+    """The class names of a dataset's masks by pixel value, and their class numbers by colour."""
 
     names: dict[int, str]
     colours: dict[int, int]  # the class of each 0xRRGGBB
@@ -124,7 +124,7 @@ class Segmentation(WithDemo):
             stem = paths.stem(image.name)
             name = stem if stems[split, stem] == 1 else image.name.rpartition(".")[0]
             items.append(image.item(split, data=(name, mask, classes.colours)))
-        _report_masks(source, pairs, [] if listed else masks)
+        _note_shared_and_unused_masks(source, pairs, [] if listed else masks)
         return Listing(with_distinct_keys(items), classes.names)
 
     def read(self, item: Item) -> Sample:
@@ -166,7 +166,11 @@ class Segmentation(WithDemo):
         if self.labels:
             return read_mask_classes(self.labels)
         for name in _LABEL_MAPS:
-            maps = [f for f in files if paths.name(f.name) == name and not _is_bare_list(f.file)]
+            maps = [
+                f
+                for f in files
+                if paths.name(f.name) == name and not _is_unnumbered_labels_file(f.file)
+            ]
             if maps:
                 first, *others = (read_mask_classes(label_map.file.path) for label_map in maps)
                 if any(other != first for other in others):
@@ -184,7 +188,9 @@ def _images_in(folder: str | None) -> list[InputFile]:
     return [file for file in input_files.files_in(source) if file.is_image()]
 
 
-def _report_masks(source: Input, pairs: list[_Pair], expected: list[InputFile]) -> None:
+def _note_shared_and_unused_masks(
+    source: Input, pairs: list[_Pair], expected: list[InputFile]
+) -> None:
     """Warn of masks that several images share, and of `expected` masks that no image uses."""
     uses = Counter(mask for _, mask in {(pair.image, pair.mask) for pair in pairs})
     if shared := sorted(mask.name for mask, times in uses.items() if times > 1):
@@ -195,7 +201,7 @@ def _report_masks(source: Input, pairs: list[_Pair], expected: list[InputFile]) 
         note(f"{count(len(outside), 'mask')} with no image skipped")
 
 
-def _is_bare_list(file: File) -> bool:
+def _is_unnumbered_labels_file(file: File) -> bool:
     """Return whether a labels.txt has names without numbers, which may count from 1, 0 or -1."""
     if file.name != "labels.txt":
         return False

@@ -66,7 +66,7 @@ _MAX_DEPTH = 32
 
 
 class VocDocument(NamedTuple):
-    """The content of one XML file."""
+    """The image name, image size and objects of one VOC XML file."""
 
     filename: str
     size: Size | None
@@ -74,7 +74,7 @@ class VocDocument(NamedTuple):
 
 
 class _Example(NamedTuple):
-    """An image id that is to become a sample."""
+    """An image id with its split and XML file, before its image is found."""
 
     id: str
     split: str
@@ -112,7 +112,7 @@ class Voc(WithDemo):
         refuse_archive(source)
         by_root: dict[str, list[InputFile]] = defaultdict(list)
         for file in input_files.files_in(source):
-            root, _ = _split_at_root(file.name)
+            root, _ = _partition_at_root(file.name)
             by_root[root].append(file)
         finder = ImageFinder.in_folder(self.images) if self.images else None
         images = [i for files in by_root.values() for i in self._scan_root(source, files, finder)]
@@ -173,7 +173,7 @@ class Voc(WithDemo):
 
     def _listed_examples(self, files: list[InputFile], xmls: list[InputFile]) -> list[_Example]:
         """Return the ids in ImageSets/Main, each with its XML file if it has one."""
-        by_id = FilesById((_split_at_root(xml.name)[1][: -len(".xml")], xml) for xml in xmls)
+        by_id = FilesById((_partition_at_root(xml.name)[1][: -len(".xml")], xml) for xml in xmls)
         examples = []
         for id, split, list_file in read_image_sets(files, "Main", self.sets, by_id):
             try:
@@ -190,8 +190,8 @@ class Voc(WithDemo):
         return examples
 
 
-def _split_at_root(name: str) -> tuple[str, str]:
-    """Return what comes before and after a folder such as Annotations in a path."""
+def _partition_at_root(name: str) -> tuple[str, str]:
+    """Return the parts of a path before and after Annotations, JPEGImages or ImageSets."""
     parts = name.split("/")
     for position, part in enumerate(parts):
         if part in _ROOT_FOLDERS:

@@ -48,7 +48,7 @@ from tfrecipes.storage.text import decode_text, read_lines
 
 
 class _Example(NamedTuple):
-    """An image that is to become a sample, with its label file."""
+    """An image's key, split and file, with its label file."""
 
     key: str
     split: str
@@ -211,7 +211,7 @@ def _list_split(
 
 
 def _read_image_list(list_path: str, root: str, index: _FileIndex) -> list[str]:
-    """Return the paths that a list's lines stand for, if the dataset has moved as a whole."""
+    """Return the image paths in a list file, rebased if the dataset has been moved."""
     lines = [line.replace("\\", "/") for line in read_lines(File.at(list_path))]
     folders = list(dict.fromkeys(map(paths.parent, lines)))
     prefix = folders[0].split("/") if folders else []
@@ -232,7 +232,7 @@ def _read_image_list(list_path: str, root: str, index: _FileIndex) -> list[str]:
 
 
 def _list_whole_input(source: Input, index: _FileIndex) -> list[_Example]:
-    """Return the images of a dataset that does not say where its splits are."""
+    """Return all images with their label files, for a dataset whose config names no splits."""
     files = list(input_files.files_in(source))
     texts = [file for file in files if paths.suffix(file.name) == ".txt"]
     images = original_images(files, texts, folder_roles(source))
@@ -311,9 +311,9 @@ def _parse_row(line: str, config: YoloConfig, masks: bool) -> Shape:
 
 
 def _infer_skeleton(values: list[float]) -> Skeleton | None:
-    """Return a skeleton if the numbers after a box must be keypoints with their visibility.
+    """Return a skeleton if the numbers after a box can only be (x, y, visibility) keypoints.
 
-    No outline has a 2 in it, nor an odd count of numbers.
+    An outline never has a coordinate of 2, nor an odd count of numbers.
     """
     flags = set(values[2::3])
     if values and len(values) % 3 == 0 and flags <= {0, 1, 2} and (2 in flags or len(values) % 2):

@@ -25,7 +25,7 @@ _NULL = ("", "null", "Null", "NULL", "~", "None")
 
 
 class Skeleton(NamedTuple):
-    """The keypoints that follow the box in each row of a pose dataset."""
+    """The number, size and names of the keypoints that follow each box in a pose dataset."""
 
     points: int
     values_per_point: int  # x, y and perhaps visibility
@@ -33,7 +33,7 @@ class Skeleton(NamedTuple):
 
 
 class YoloConfig(NamedTuple):
-    """What a dataset says about itself."""
+    """A YOLO dataset's split locations, class names and keypoint layout."""
 
     # Pairs of a split and a folder or list of its images. With none, the whole input is read.
     splits: list[tuple[str, str]]
@@ -68,7 +68,7 @@ def read_config(source: Input, root: str | None, labels: str | None) -> YoloConf
         stated_root = _text(fields.get("path", ""), "path")
         roots = [paths.absolute(root)] if root else _possible_roots(file, stated_root)
         names = given_names or _class_names(fields, roots)
-        return YoloConfig(_splits(fields, roots), names, _skeleton(fields, names))
+        return YoloConfig(_locate_splits(fields, roots), names, _parse_skeleton(fields, names))
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -111,7 +111,7 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _possible_roots(file: File, stated: str) -> list[str]:
-    """Return the folders that `path` could mean. It is often a path on another machine."""
+    """Return the folders that the YAML's `path` could mean. It is often from another machine."""
     here, stated = paths.parent(file.path), stated.replace("\\", "/")
     return [paths.join(here, stated), here, paths.join(here, paths.name(stated))]
 
@@ -128,7 +128,7 @@ def _locate(stated: str, roots: list[str]) -> str | None:
     return next((path for path in dict.fromkeys(candidates) if store_for(path).exists(path)), None)
 
 
-def _splits(fields: dict[str, Any], roots: list[str]) -> list[tuple[str, str]]:
+def _locate_splits(fields: dict[str, Any], roots: list[str]) -> list[tuple[str, str]]:
     """Return a (split, path) pair for each folder or list of images in the description."""
     splits, missing = [], []
     stated_by_path: dict[str, str] = {}
@@ -172,7 +172,7 @@ def _class_names(fields: dict[str, Any], roots: list[str]) -> dict[int, str]:
     )
 
 
-def _skeleton(fields: dict[str, Any], classes: dict[int, str]) -> Skeleton | None:
+def _parse_skeleton(fields: dict[str, Any], classes: dict[int, str]) -> Skeleton | None:
     """Return the keypoints of `kpt_shape` and `kpt_names`, or None if there are none."""
     if (shape := fields.get("kpt_shape", "")) in _NULL:
         return None

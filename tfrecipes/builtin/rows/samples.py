@@ -13,7 +13,7 @@ Both depend on all the rows, so there are two passes:
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class RowConverter(NamedTuple):
         return None if self.classes is None or number is None else self.classes.get(number, "")
 
     def features(self, features: Features) -> Features:
-        """Return the features in the kinds of their keys. A missing value becomes an empty list."""
+        """Return the features cast to their columns' types, with missing values as empty lists."""
         converted = dict(features)
         for key, feature in features.items():
             kind = self.kinds[key] or Bytes
@@ -80,19 +80,19 @@ class RowScanner:
             self.set_classes(classes)
 
     def set_classes(self, classes: ClassMap) -> None:
-        """State the classes of the rows that follow. Raises `DataError` if earlier rows differ."""
+        """Set the classes of later rows. Raises `DataError` if earlier rows conflict with them."""
         if (self._classes or classes) != classes or not self._names <= {*classes.values()}:
             raise DataError("the splits have different lists of classes", "give them the same")
         self._classes, self._numbers = classes, classes.numbers_by_name()
 
     def add(self, label: Label, features: Features, pairs: Iterable[tuple[int, str]] = ()) -> None:
-        """Take in a row. `pairs` are any class numbers whose names it states.
+        """Validate a row, and record its label, feature types and (number, name) `pairs`.
 
         Raises `DataError` if the row conflicts with earlier ones. It then has no effect.
         """
         if label is not None and label != UNLABELLED:
             self._check_label(label)
-        kinds = {key: self._joint_kind(key, feature) for key, feature in features.items()}
+        kinds = {key: self._merged_kind(key, feature) for key, feature in features.items()}
         self._kinds.update(kinds)
         self._pairs.update(pairs)
         self._is_labelled |= label is not None
@@ -101,8 +101,9 @@ class RowScanner:
         elif label is not None and label != UNLABELLED:
             self._has_numbers = True
         for key, feature in features.items():
-            if type(feature) in (Ints, Floats) and key not in self._rounded:
-                self._look_for_rounding(key, feature)
+            is_unchecked = type(feature) in (Ints, Floats) and key not in self._rounded
+            if is_unchecked and (number := first_rounded(feature or [])) is not None:
+                self._rounded[key] = number
 
     def finish(self) -> RowConverter:
         """Warn of numbers that will be rounded, and return the converter for all the rows."""
@@ -127,8 +128,8 @@ class RowScanner:
                 'give all in one way, or list the names in reader={"labels": [...]}',
             )
 
-    def _joint_kind(self, key: str, feature: Feature) -> type | None:
-        """Return the kind that a key has with this feature. Integers among floats become floats."""
+    def _merged_kind(self, key: str, feature: Feature) -> type | None:
+        """Return the column's type once it includes `feature`. Ints among floats become floats."""
         known, kind = self._kinds.get(key), type(feature)
         if feature is None or kind is known:
             return known
@@ -140,10 +141,6 @@ class RowScanner:
         message = f"{key}: it holds {now}, but earlier rows hold {before}"
         raise DataError(message, "give None for a missing value")
 
-    def _look_for_rounding(self, key: str, numbers: Any) -> None:
-        if (number := first_rounded(numbers)) is not None:
-            self._rounded[key] = number
-
 
 def _rounding_example(number: float) -> str:
     with np.errstate(over="ignore"):
@@ -153,7 +150,7 @@ def _rounding_example(number: float) -> str:
 
 
 def classes_from_pairs(pairs: Iterable[tuple[int, str]]) -> ClassMap:
-    """Return the classes that rows state, or warn and return none if the rows disagree."""
+    """Return the class map of (number, name) pairs, or warn and return an empty one on conflict."""
     try:
         return ClassMap.from_pairs(pairs)
     except DataError as error:
@@ -175,6 +172,6 @@ def make_sample(
     if masks:
         sample.masks = {key: unpack_image(key, mask, mask=True) for key, mask in masks.items()}
     if others:
-        # The engine stands only the main image upright.
+        # The engine applies EXIF rotation only to the main image.
         sample.others = {key: Sample(unpack_image(key, o).upright()) for key, o in others.items()}
     return sample

@@ -34,7 +34,7 @@ AMBIGUOUS_COMMA = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
 def is_missing(cell: Any) -> bool:
-    """Return whether a cell is empty, or says that it is, as `NA` does."""
+    """Return whether a cell is empty, or holds a placeholder such as `NA`."""
     return cell is None or (isinstance(cell, str) and cell.lower() in _MISSING)
 
 
@@ -50,13 +50,13 @@ def parse_column(column: str, cells: Sequence[Any], european: bool = False) -> l
     if present and not any(type(cell) is Verbatim for cell in cells):
         if all(map(_INTEGER.fullmatch, present)):
             return [Ints([int(text)] if text else []) for text in texts]
-        if _are_floats(column, present, european):
+        if _is_float_column(column, present, european):
             return [Floats([float(text.replace(",", "."))] if text else []) for text in texts]
     return [Bytes([to_bytes(cell or "")]) for cell in cells]
 
 
-def _are_floats(column: str, texts: list[str], european: bool) -> bool:
-    """Return whether all are unambiguous numbers. Warn of a column that nearly is one of those."""
+def _is_float_column(column: str, texts: list[str], european: bool) -> bool:
+    """Return whether all cells are unambiguous floats. Warn if a mostly numeric column is not."""
     points = [text for text in texts if "." in text]
     if european and points and all(map(AMBIGUOUS_POINT.fullmatch, points)):
         note(f"the column {column} stays text: {points[0]} could be a decimal, or thousands")
@@ -69,7 +69,7 @@ def _are_floats(column: str, texts: list[str], european: bool) -> bool:
             return True
         why = f"{commas[0]} could hold a decimal comma, or thousands"
         note(f"the column {column} stays text: {why}")
-    elif outlier := _first_outlier(texts):
+    elif outlier := _first_non_number(texts):
         note(f"the column {column} stays text, because {outlier} is not a plain number")
     return False
 
@@ -78,15 +78,15 @@ def _is_decimal(text: str) -> bool:
     return bool(_DECIMAL.fullmatch(text)) and math.isfinite(float(text))
 
 
-def _first_outlier(texts: list[str]) -> str | None:
-    """Return what keeps a mostly numeric column from being one. Ids like 007 are meant as text."""
+def _first_non_number(texts: list[str]) -> str | None:
+    """Return the first non-number of a mostly numeric column, or None. Ids like 007 are ignored."""
     numeric = [t for t in texts if re.fullmatch(r"\W{0,2}\d[\d\s.,'\u2019\uff0e]*\W{0,2}", t)]
     outliers = (t for t in texts if not _is_decimal(t) and not (t.isascii() and t.isdecimal()))
     return next(outliers, None) if 2 * len(numeric) > len(texts) else None
 
 
 def _parse_json_column(cells: Sequence[Any]) -> list[Feature]:
-    """Return lists of one kind as features, and anything else as JSON text."""
+    """Return a feature for each JSON cell: ints, floats or strings if all agree, else JSON text."""
     lists = [[] if cell is None else cell if isinstance(cell, list) else [cell] for cell in cells]
     members = [member for values in lists for member in values]
     if all(isinstance(member, int) and abs(member) < 2**63 for member in members):
@@ -98,8 +98,8 @@ def _parse_json_column(cells: Sequence[Any]) -> list[Feature]:
     return [Bytes([to_bytes(c if isinstance(c, str) else json.dumps(c))]) for c in cells]
 
 
-def parse_class(cell: Any) -> str:
-    """Return a label's cell in one spelling, which is empty if the cell is."""
+def normalize_label(cell: Any) -> str:
+    """Return a label cell as NFC text, with 3.0 as "3" and an empty cell as ""."""
     if isinstance(cell, list | dict):
         raise DataError(f"a label is {cell}", "add reader.label=none to keep the column as it is")
     if cell is None or cell == "" or type(cell) is Verbatim:
@@ -126,7 +126,7 @@ def parse_labels(
         labels_path: A file that numbers the classes.
         name_cells: A column that has the class name of each label that is a number.
     """
-    texts = list(map(parse_class, cells))
+    texts = list(map(normalize_label, cells))
     distinct = set(filter(None, texts))
     missing = set(filter(is_missing, distinct))
     if not (distinct - missing and all(text.isdecimal() for text in distinct - missing)):
@@ -152,7 +152,7 @@ def parse_labels(
 
 
 def number_box_classes(texts: set[str], labels_path: str | None) -> tuple[ClassMap, dict[str, int]]:
-    """Return the classes of boxes, and each text's number. None gets 0, which is the background."""
+    """Return the box classes and `{label text: number}`. 0 is reserved for the background."""
     if not _are_class_numbers(texts) or "-1" in texts:
         classes = _number_names(texts, labels_path, first=1)
         return classes, classes.numbers_by_name()
@@ -171,6 +171,7 @@ def _are_class_numbers(texts: Collection[str]) -> bool:
 
 
 def _refuse_measurements(texts: Collection[str]) -> None:
+    """Raise `DataError` if most labels are fractions, as regression targets are."""
     fractions = sorted(text for text in texts if re.fullmatch(r"-?\d*[.,]\d+", text))
     if 2 * len(fractions) > len(texts):
         hint = "add reader.label=none to keep the column as numbers"
@@ -178,7 +179,7 @@ def _refuse_measurements(texts: Collection[str]) -> None:
 
 
 def _number_names(names: Collection[str], labels_path: str | None, first: int) -> ClassMap:
-    """Number class names, and warn if two look like one that was typed in different ways."""
+    """Number class names from `first`, and warn if two differ only in case or punctuation."""
     seen: dict[str, str] = {}
     for name in sorted(names):
         folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")

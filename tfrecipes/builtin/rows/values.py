@@ -14,6 +14,7 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.notes import note
+from tfrecipes.builtin.schemas.pixels import looks_planar
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import KINDS, Feature, Features, Floats, Ints, as_feature
@@ -43,12 +44,12 @@ def to_features(values: Mapping[Any, Any]) -> Features:
                     raise DataError("two values would have this key", "rename one")
                 features[key] = _to_feature(key, value)
             except (DataError, TypeError, ValueError, OSError) as error:
-                raise value_error(key, error) from error
+                raise as_data_error(key, error) from error
     return features
 
 
-def value_error(key: str, error: Exception) -> DataError:
-    """Return whatever converting a value has raised as a `DataError` that names its key."""
+def as_data_error(key: str, error: Exception) -> DataError:
+    """Return a conversion error as a `DataError` that starts with the feature's key."""
     return (error if isinstance(error, DataError) else DataError(str(error))).at(key)
 
 
@@ -83,7 +84,7 @@ def _to_storable(value: Any) -> Any:
     """Return a value in a form that `as_feature` takes, if it has one."""
     if isinstance(value, str | bytes | int | float) or type(value) in KINDS:
         return value
-    if _is_missing(value):
+    if _is_na(value):
         return None
     if isinstance(value, Image | Objects):
         raise DataError(f"{type(value).__name__} is no feature", "make the row a tfrecipes.Sample")
@@ -132,8 +133,8 @@ def _to_datetime(moment: Any) -> Any:
     )
 
 
-def _is_missing(value: Any) -> bool:
-    """Return whether it is a missing value of pandas or NumPy. NaN is an ordinary float."""
+def _is_na(value: Any) -> bool:
+    """Return whether a value is pandas' NA, a NaT or a masked scalar. None and NaN are not."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         return bool(np.isnat(value))
     if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
@@ -153,9 +154,9 @@ def _to_array(value: Any) -> Any:
 
 
 def to_name_or_number(value: Any, role: str) -> int | str | None:
-    """Convert the value that has the `role` of label, split or filename. Missing gives None."""
+    """Return a label, split or filename (the `role`) as an int or str, or None if it is missing."""
     if type(value) not in (int, str):
-        if _is_missing(value):
+        if _is_na(value):
             return None
         if hasattr(value, "__array__") and (values := _to_array(value)).size == 1:
             value = value if values.dtype.kind in "mM" else values.item()
@@ -189,7 +190,7 @@ def first_rounded(numbers: list[Any]) -> float | None:
 
 
 def note_rounding(features: Mapping[str, Any]) -> None:
-    """Warn of each of a sample's features that has floats which float32 would change."""
+    """Warn of each feature whose floats would change when stored as float32."""
     for key, values in features.items():
         has_floats = isinstance(values, list) and any(type(value) is float for value in values)
         if has_floats and first_rounded(values) is not None:
@@ -220,7 +221,7 @@ def pack_image(value: Any, *, mask: bool = False) -> PackedImage:
 
 def pack_optional_image(value: Any, *, mask: bool = False) -> PackedImage | None:
     """Like `pack_image`, but return None for a missing value."""
-    return None if value is None or _is_missing(value) else pack_image(value, mask=mask)
+    return None if value is None or _is_na(value) else pack_image(value, mask=mask)
 
 
 def unpack_image(key: str, value: PackedImage | Item, *, mask: bool = False) -> Image:
@@ -239,7 +240,7 @@ def unpack_image(key: str, value: PackedImage | Item, *, mask: bool = False) -> 
 
 
 def needs_scaling(image: PackedImage) -> bool:
-    """Return whether an image is an array of floats whose values 8 bits would change."""
+    """Return whether an image is a float array that must be rescaled to be stored in 8 bits."""
     if isinstance(image, Image) and image.format == "raw" and not isinstance(image.source, bytes):
         pixels = image.source
     elif type(image) is tuple:
@@ -249,12 +250,12 @@ def needs_scaling(image: PackedImage) -> bool:
         return False
     if pixels.dtype.kind != "f":
         return False
-    # Floats that reach no further than 1 are taken for fractions of white.
+    # An image whose maximum is 1 is taken to run from 0 to 1, even if it holds only 0 and 1.
     return pixels.max() == 1 or not np.array_equal(pixels, pixels.clip(0, 255).round())
 
 
 def is_undecoded_image(value: Any) -> bool:
-    """Return whether it is Hugging Face's `{"bytes": ..., "path": ...}`."""
+    """Return whether a value is a Hugging Face image dict: `{"bytes": ..., "path": ...}`."""
     return isinstance(value, Mapping) and value.keys() == {"bytes", "path"}
 
 
@@ -266,7 +267,7 @@ def _pack_array(pixels: Any, mask: bool) -> PackedArray:
     shape = pixels.shape
     if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "uifb" or not pixels.size:
         raise DataError(f"an array of {pixels.dtype} shaped {shape} is not an image", _IMAGE_HINT)
-    if pixels.ndim == 3 and shape[0] <= 4 < shape[2]:
+    if looks_planar(shape):
         hint = "give height, width, channels, as in np.moveaxis(image, 0, 2)"
         raise DataError(f"an array shaped {shape} seems to have its channels first", hint)
     if pixels.dtype.kind == "b":
@@ -281,7 +282,7 @@ def _is_pillow(value: Any) -> bool:
 
 
 def _original_bytes(image: Any) -> bytes | None:
-    """Return the file of a Pillow image that cannot have changed since it was opened, or None."""
+    """Return the encoded bytes that a Pillow image was opened from, or None if it may be edited."""
     # Until Pillow has decoded an image, only `draft` and `seek` can change it.
     stream = getattr(image, "fp", None)
     if stream is None or stream.closed or not image.tile or image.decoderconfig or image.tell():
@@ -306,7 +307,7 @@ def _pillow_pixels(image: Any, mask: bool) -> Any:
     if getattr(image, "tile", None) and (image.fp is None or image.fp.closed):
         raise DataError("its file was closed before it was read", "yield it inside the with block")
     if not mask:
-        image = ImageOps.exif_transpose(image)  # as its bytes would have been
+        image = ImageOps.exif_transpose(image)  # encoded images are EXIF-rotated too
     if image.mode in _ARRAY_MODES or (mask and image.mode == "P"):
         return np.asarray(image)
     return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))

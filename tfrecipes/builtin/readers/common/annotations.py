@@ -1,4 +1,4 @@
-"""What the COCO, VOC, YOLO and LabelMe readers parse their files into, and its way to a sample.
+"""The annotation types of the COCO, VOC, YOLO and LabelMe readers, and their conversion to samples.
 
 A reader's `scan` builds an `AnnotatedImage` for each image, and `to_items` turns those into items.
 Its `read` then calls `read_annotated`, which checks the boxes and draws the masks.
@@ -84,7 +84,7 @@ class Shape(NamedTuple):
 
 
 class Annotation(NamedTuple):
-    """All that is annotated on one image. It is the `data` of the image's item."""
+    """One image's name, source id, stated size and shapes, stored as its item's `data`."""
 
     name: str
     source_id: str
@@ -95,7 +95,7 @@ class Annotation(NamedTuple):
 
 
 class AnnotatedImage(NamedTuple):
-    """An image file with its annotation, before `to_items` reconciles it with the others."""
+    """An image file with its split and annotation, before `to_items` makes its ids unique."""
 
     file: InputFile
     split: str
@@ -142,7 +142,7 @@ def _unique_source_ids(images: list[AnnotatedImage], by_split: bool) -> list[str
         memberships = []
         for image, id in zip(images, ids, strict=True):
             group = groups[image.split if by_split else "", id]
-            number = group.setdefault((image.file.file.path, image.file.offset), len(group) + 1)
+            number = group.setdefault(image.file.location(), len(group) + 1)
             memberships.append((group, number))
         if len(groups) == len(images):
             break
@@ -187,7 +187,7 @@ def read_annotated(
         columns[name] = kind(map(to_bytes, values) if kind is Bytes else values)
     points = {}
     if annotation.keypoints_per_object:
-        points["keypoint"], keypoint_columns = _keypoints(annotation, units)
+        points["keypoint"], keypoint_columns = _keypoints_and_columns(annotation, units)
         columns |= keypoint_columns
     area_scale = image.size[0] * image.size[1] / (frame[0] * frame[1])
     objects = build_objects(
@@ -249,7 +249,7 @@ def build_objects(
     return objects if valid.all() else objects.select(np.flatnonzero(valid).tolist())
 
 
-def _keypoints(annotation: Annotation, units: Size) -> tuple[Pixels, dict[str, Any]]:
+def _keypoints_and_columns(annotation: Annotation, units: Size) -> tuple[Pixels, dict[str, Any]]:
     """Return the relative keypoints and their columns. An unlabelled point is at 0, 0."""
     count = annotation.keypoints_per_object
     table = np.zeros((len(annotation.shapes), count, 3))
@@ -303,7 +303,7 @@ def draw_mask(outline: Outline, box: Corners, units: Size, frame: Size, size: Si
             polygons = [box_polygon(np.nan_to_num(box).clip(0, units[::-1] * 2).tolist())]
         pixels = _fill_polygons(polygons, units, frame)
         for bitmap in bitmaps:
-            _paste(bitmap, pixels)
+            _paste_bitmap(bitmap, pixels)
     mask = Image.from_array(pixels, mask=True)
     if frame == size:
         return mask
@@ -322,7 +322,7 @@ def _fill_polygons(polygons: list[Polygon], units: Size, frame: Size) -> Pixels:
     return np.ascontiguousarray(coco_masks.decode(coco_masks.merge(runs)))
 
 
-def _paste(bitmap: Bitmap, pixels: Pixels) -> None:
+def _paste_bitmap(bitmap: Bitmap, pixels: Pixels) -> None:
     rows, columns = np.nonzero(Image.from_bytes(bitmap.png, mask=True).pixels()[..., 0])
     rows, columns = rows + bitmap.top, columns + bitmap.left
     inside = (rows >= 0) & (rows < len(pixels)) & (columns >= 0) & (columns < pixels.shape[1])

@@ -17,7 +17,7 @@ from tfrecipes.storage.input import is_clutter
 
 
 class ZipMember(NamedTuple):
-    """How a member of a zip file is packed. Item stamps depend on the order of these fields."""
+    """A zip member's compression method, sizes and CRC. Item stamps depend on the field order."""
 
     method: int  # -1 if it is encrypted
     compressed_size: int
@@ -26,7 +26,7 @@ class ZipMember(NamedTuple):
 
 
 class Member(NamedTuple):
-    """Where a file lies in an archive. In a zip file, that includes its header."""
+    """The name and byte range of a file in an archive. In a zip, the range includes its header."""
 
     name: str
     offset: int
@@ -50,7 +50,9 @@ def tar_members(stream: BinaryIO, end: int) -> Iterator[Member]:
         else:
             groups.append((path, [position]))
     for _, positions in groups:
-        yield from _sorted(m for p in sorted(positions) for m in _expand(stream, members[p]))
+        yield from _sorted_without_duplicates(
+            m for p in sorted(positions) for m in _expand_inner_tar(stream, members[p])
+        )
 
 
 def _is_tar(member: Member) -> bool:
@@ -61,7 +63,7 @@ def _unpacked_path(member: Member) -> list[str]:
     return (member.name[: -len(".tar")] if _is_tar(member) else member.name).split("/")
 
 
-def _expand(stream: BinaryIO, member: Member) -> list[Member]:
+def _expand_inner_tar(stream: BinaryIO, member: Member) -> list[Member]:
     """Return the files of an inner tar, or else the member itself."""
     if not _is_tar(member):
         return [member]
@@ -69,7 +71,7 @@ def _expand(stream: BinaryIO, member: Member) -> list[Member]:
     return _list_tar(stream, member.offset, member.offset + member.size, f"{folder}/")
 
 
-def _sorted(members: Iterable[Member]) -> list[Member]:
+def _sorted_without_duplicates(members: Iterable[Member]) -> list[Member]:
     latest = {member.name: member for member in members}  # as when unpacking, a later one wins
     return [latest[name] for name in sorted(latest, key=lambda name: name.split("/"))]
 
@@ -99,9 +101,8 @@ def _list_plain_tar(stream: BinaryIO, offset: int, end: int) -> list[tuple[str, 
             break
         # The checksum's own field counts as spaces. Summing is faster without the zeros.
         expected = sum(header.replace(b"\0", b"")) - sum(header[148:156]) + 256
-        if (
-            len(header) < tarfile.BLOCKSIZE or checksum != expected or header[345]
-        ):  # a name's prefix
+        name_prefix = header[345:346].strip(b"\0")  # only long names have one
+        if len(header) < tarfile.BLOCKSIZE or checksum != expected or name_prefix:
             break
         offset, kind = offset + tarfile.BLOCKSIZE, header[156:157]
         if kind == tarfile.REGTYPE and size >= 0:
@@ -142,7 +143,7 @@ def zip_members(stream: BinaryIO) -> list[Member]:
             method = -1 if info.flag_bits & _ENCRYPTED else info.compress_type
             zipped = ZipMember(method, info.compress_size, info.file_size, info.CRC)
             members.append(Member(name, info.header_offset, end - info.header_offset, zipped))
-    return _sorted(members)
+    return _sorted_without_duplicates(members)
 
 
 def unzip_member(data: bytes, member: ZipMember) -> bytes:
@@ -177,6 +178,6 @@ def _zip_name(info: zipfile.ZipInfo) -> str:
 
 
 def _clean_name(name: str) -> str | None:
-    """Return a member's name as a safe relative path, or None for clutter."""
+    """Return a member's name as a safe relative path, or None for a hidden or system file."""
     parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
     return None if not parts or any(map(is_clutter, parts)) else "/".join(parts)

@@ -88,7 +88,7 @@ def _first_in_each_folder(files: Iterable[File]) -> Iterator[File]:
 
 
 def _representative_jsons(source: Input) -> Iterator[File]:
-    """Yield the JSON files, but only one sidecar of each folder: its sidecars share a format."""
+    """Yield the JSON files to test for a format: one sidecar per folder, and all the others."""
     many = source.suffixes[".json"] > _FEW_FILES
     sidecars = dict.fromkeys(sidecar_files(source, ".json") if many else ())
     yield from _first_in_each_folder(sidecars)
@@ -96,7 +96,7 @@ def _representative_jsons(source: Input) -> Iterator[File]:
 
 
 def coco_candidates(source: Input, jsons: Iterable[File], *, keypoints: bool) -> list[File]:
-    """Return those of `jsons` whose names allow them to be COCO instances, or keypoints.
+    """Return the JSON files whose names fit COCO instances or, with `keypoints`, keypoints.
 
     COCO's download holds files for several tasks. A file that the user gave as input always counts.
     """

@@ -20,7 +20,7 @@ from tfrecipes.storage.store import store_for
 
 
 class _PathTree:
-    """Images whose paths end in the same `depth` parts. It branches leftwards, on demand."""
+    """A node in a lazy trie of reversed paths: the images that share their last `depth` parts."""
 
     def __init__(self, images: list[InputFile], depth: int = 1) -> None:
         self.images, self.depth = images, depth
@@ -102,7 +102,7 @@ class ImageFinder:
         another format, or that a folder holds masks or thumbnails.
         """
         matches = self._match_all(queries)
-        copy_locations = _copy_locations(matches.values())
+        derived_locations = _derived_image_locations(matches.values())
         stated_folders: dict[str, set[str]] = defaultdict(set)  # by the image that they lead to
         for (name, _), match in matches.items():
             if len(match.best) == 1:
@@ -112,13 +112,13 @@ class ImageFinder:
         for (name, split), match in matches.items():
             result = self._image_or_error(name, match)
             if not isinstance(result, DataError):
-                is_copy = (
+                is_derived = (
                     len(match.candidates) == 1
-                    and _location(result, match.shared_parts) in copy_locations
+                    and _location(result, match.shared_parts) in derived_locations
                 )
                 # north/1.jpg and south/1.jpg cannot both be 1.jpg.
                 is_contested = not match.is_complete and len(stated_folders[result.name] - {""}) > 1
-                if is_copy or is_contested:
+                if is_derived or is_contested:
                     result = self._missing_error(name, result)
             results[name, split] = result
         return [results[query] for query in queries]
@@ -162,7 +162,7 @@ class ImageFinder:
         )
 
     def _match(self, name: str, split: str | None, any_format: bool = False) -> _Match:
-        """Return the image at `name` if that is a full path or URL, or else those that fit it."""
+        """Return the images that `name` could mean, by full path or URL, or else by its tail."""
         name = name.replace("\\", "/")
         if not (name.startswith(("/", "../")) or paths.is_url(name)):
             return self._match_tail(name, split, any_format)
@@ -194,7 +194,7 @@ class ImageFinder:
         return InputFile(stored_name, file_at(path))
 
     def _match_tail(self, name: str, split: str | None, any_format: bool) -> _Match:
-        """Return the images whose paths share the longest ending with `name`."""
+        """Return the images whose paths share the most trailing parts with `name`."""
         exact_parts = _path_parts(name) or [""]
         parts = [_casefold(part) for part in exact_parts]
         # test/1.jpg is no substitute for a missing train/1.jpg.
@@ -216,7 +216,7 @@ class ImageFinder:
             tree = tree.by_folder.get("") or (tree if is_absolute else _PathTree([]))
         query = "/".join(exact_parts[-shared:]), split
         if query not in tree.best_by_query:
-            tree.best_by_query[query] = self._best(tree.images, *query)
+            tree.best_by_query[query] = self._best_candidates(tree.images, *query)
         return _Match(tree.best_by_query[query], tree.images, shared, shared == len(parts))
 
     @cached_property
@@ -239,7 +239,9 @@ class ImageFinder:
             self._trees[stem, format, split] = tree
         return tree
 
-    def _best(self, candidates: list[InputFile], name: str, split: str | None) -> list[InputFile]:
+    def _best_candidates(
+        self, candidates: list[InputFile], name: str, split: str | None
+    ) -> list[InputFile]:
         """Return the candidates that fit `name` best: first by letter case, then by path."""
         if len(candidates) < 2:
             return candidates
@@ -257,8 +259,8 @@ class ImageFinder:
         return [image for image, score in zip(candidates, scores, strict=True) if score == top]
 
 
-def _copy_locations(matches: Iterable[_Match]) -> set[tuple[str, str]]:
-    """Return the locations of masks or thumbnails: those that lose as many matches as they win."""
+def _derived_image_locations(matches: Iterable[_Match]) -> set[tuple[str, str]]:
+    """Return the (folder, format) pairs that lose at least half their matches, as thumbnails do."""
     net_wins: Counter[tuple[str, str]] = Counter()
     # Many names may share one long list of candidates, which is counted once.
     for match in {id(match.candidates): match for match in matches}.values():

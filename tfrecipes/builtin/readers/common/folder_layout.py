@@ -11,7 +11,7 @@ _NEVER_CLASSES = ("images", "imgs", "img", "data", "unknown", "unlabeled", "unla
 
 
 class Placement(NamedTuple):
-    """Where the images of one folder belong."""
+    """The split and class of the images in one folder."""
 
     split: str
     class_name: str | None
@@ -38,7 +38,7 @@ def place_folders(folders: set[str], default_split: str) -> Placements:
 
 
 def _tops_are_splits(parts: _Parts, tops: set[str], top_splits: dict[str, str]) -> bool:
-    """Return whether the top folders are splits, given those that have a split in their name.
+    """Return whether the top-level folders are splits. `top_splits` has those named like one.
 
     One folder called `train` among `car` and `bus` is a class. Two such names are splits, and so
     are `train` and `holdout` if they hold the same classes.
@@ -74,7 +74,7 @@ def _strip_split_folders(parts: _Parts, splits: dict[str, str], top_splits: dict
 
 
 def _classes_in_split_names(top_splits: dict[str, str]) -> dict[str, str]:
-    """Return the class in each name, as in trainA and trainB. Numbered parts are no classes."""
+    """Return `{folder: class}` for names such as trainA and trainB, but not train1 and train2."""
     names = {top: paths.without_split(top) for top in top_splits}
     kinds = {(top_splits[top], name.rstrip("0123456789").lower()) for top, name in names.items()}
     several = len(kinds) > len(set(top_splits.values()))
@@ -82,7 +82,7 @@ def _classes_in_split_names(top_splits: dict[str, str]) -> dict[str, str]:
 
 
 def _is_wrapper(name: str, top: str, split: str) -> bool:
-    """Return whether a split's subfolder is no class, as in train/train/forest or test/images."""
+    """Return whether a split's subfolder only wraps others, as in train/train or test/images."""
     return name == top or name.lower() in _NEVER_CLASSES or paths.split_named(name) == split
 
 

@@ -38,7 +38,7 @@ class FilesById:
 
 
 class ListedId(NamedTuple):
-    """One line of a list."""
+    """An image id from an ImageSets list, with its split and the list's file."""
 
     id: str
     split: str
@@ -79,7 +79,7 @@ def read_image_sets(
 
 
 def _default_lists(names: Collection[str]) -> list[str]:
-    """Return the lists of the whole dataset, or else those of every class, such as cat_train."""
+    """Return the names of the split lists, or else of the per-class lists, such as cat_train."""
     for splits in ({name: name for name in names}, {n: n.rpartition("_")[2] for n in names}):
         only_trainval = "trainval" in splits.values() and "train" not in splits.values()
         wanted = (("trainval",) if only_trainval else _TRAIN_AND_VALIDATION) + _HELD_OUT

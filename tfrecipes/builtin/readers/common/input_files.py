@@ -1,4 +1,4 @@
-"""Files as readers see them: on disk, or inside tar and zip archives that stay packed."""
+"""Represent input files, whether on disk or inside tar and zip archives that stay packed."""
 
 import re
 import tarfile
@@ -52,8 +52,12 @@ class InputFile(NamedTuple):
         """Return the file's location, for a message."""
         return self.item().where()
 
+    def location(self) -> tuple[str, int]:
+        """Return the file's path and offset, which are the same under all of its names."""
+        return self.file.path, self.offset
+
     def is_image(self) -> bool:
-        """Return whether it is an image: by a known extension even if damaged, or by content."""
+        """Return whether the file is an image, by its extension if known, or else by content."""
         extension = self.name[self.name.rfind(".") :].lower()
         if extension in SUFFIXES or extension in NON_IMAGE_EXTENSIONS:
             return extension in SUFFIXES
@@ -82,7 +86,7 @@ def data_of(item: Item) -> Any:
 
 
 def read_item(item: Item) -> bytes:
-    """Return the content of the file that `InputFile.item` made an item of."""
+    """Return the file content of an item from `InputFile.item`, unzipped if necessary."""
     data = item.read()
     return unzip_member(data, item.data.member) if isinstance(item.data, _ZippedData) else data
 

@@ -70,7 +70,7 @@ def refuse_archive(source: Input) -> None:
 def folder_split(source: Input, name: str) -> str:
     """Return the split that the folders of the file `name` indicate, or `train`.
 
-    The file's name has no say: train_12.jpg may well show a train.
+    The file's own name is ignored: train_12.jpg may well show a train.
     """
     split = paths.split_in(paths.parent(name)) or paths.split_named(paths.name(source.root))
     return split or "train"
@@ -89,7 +89,7 @@ def load_json(text: str, where: str, **options: Any) -> Any:
 
 
 class FolderBatch(NamedTuple):
-    """Consecutive files of one folder."""
+    """Consecutive files of one folder, divided into images and other files."""
 
     folder: str
     images: list[InputFile]
@@ -117,7 +117,6 @@ class ArchivedImages:
         self._batches = DiskList[tuple[str, list[tuple[Any, ...]]]]()
 
     def add(self, batch: FolderBatch) -> None:
-        """Keep the images of a batch."""
         self._batches.append((batch.folder, list(map(tuple, batch.images))))
 
     def __iter__(self) -> Iterator[FolderBatch]:

@@ -25,7 +25,7 @@ _CITYSCAPES_IDS, _CITYSCAPES_TRAIN_IDS = "_gtfine_labelids", "_gtfine_labeltrain
 
 
 class FolderRole(NamedTuple):
-    """What the path of a folder says, as in ROOT/masks/SPLIT/SUBFOLDER."""
+    """A folder's content, root, split and subfolder, parsed from ROOT/masks/SPLIT/SUBFOLDER."""
 
     holds_masks: bool
     holds_visualizations: bool
@@ -115,7 +115,7 @@ class MaskFinder:
         suffix: str | None = None,
     ) -> None:
         self._roles = roles
-        self._images = {self._identity(image, _lower_stem(image)) for image in images}
+        self._images = {self._pairing_key(image, _lower_stem(image)) for image in images}
         # A root that has both images and masks shares neither with another root.
         self._complete_roots = {roles.of(image).root for image in images}
         self._complete_roots &= {roles.of(mask).root for mask in masks}
@@ -133,28 +133,28 @@ class MaskFinder:
             if not stem.endswith(suffix.lower()):
                 return
             stem = stem[: -len(suffix)]
-        elif self._identity(mask, stem) not in self._images:  # a_l.png is a_l.jpg's before a.jpg's
+        elif self._pairing_key(mask, stem) not in self._images:  # a_l.png prefers a_l.jpg to a.jpg
             stem = PAIR_SUFFIX.sub("", stem)
-        self._by_key[self._key(mask, stem)].append(mask)
+        self._by_key[self._index_key(mask, stem)].append(mask)
         if root := self._roles.of(mask).root:
-            self._by_key[f"{root}/", *self._identity(mask, stem)].append(mask)
+            self._by_key[f"{root}/", *self._pairing_key(mask, stem)].append(mask)
 
-    def _identity(self, file: InputFile, stem: str) -> tuple[str | None, str, str]:
+    def _pairing_key(self, file: InputFile, stem: str) -> tuple[str | None, str, str]:
         """Return what an image and its mask have in common: split, subfolder and stem."""
         role = self._roles.of(file)
         return role.split, role.subfolder, stem
 
-    def _key(self, file: InputFile, stem: str) -> _Key:
+    def _index_key(self, file: InputFile, stem: str) -> _Key:
         root = self._roles.of(file).root
-        return root if root in self._complete_roots else None, *self._identity(file, stem)
+        return root if root in self._complete_roots else None, *self._pairing_key(file, stem)
 
     def candidates(self, image: InputFile) -> list[InputFile]:
         """Return the masks that fit an image: only those in its letter case, if there are any."""
         role, stem = self._roles.of(image), _lower_stem(image)
-        keys = [self._key(image, stem)]
+        keys = [self._index_key(image, stem)]
         short_stem = PAIR_SUFFIX.sub("", stem)
-        if self._identity(image, short_stem) not in self._images:
-            keys.append(self._key(image, short_stem))
+        if self._pairing_key(image, short_stem) not in self._images:
+            keys.append(self._index_key(image, short_stem))
         if role.subfolder and not role.root:  # CamVid/train has CamVid/trainannot
             keys.append((f"{role.subfolder}/", role.split, "", stem))
         key = next((key for key in keys if key in self._by_key), None)

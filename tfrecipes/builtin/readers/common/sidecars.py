@@ -24,7 +24,7 @@ _CONCURRENT_REQUESTS = 32
 
 
 class Sidecar(NamedTuple):
-    """What is known of a sidecar's image before it is found."""
+    """A sidecar's path, stated image name and split, by which its image is found."""
 
     id: str  # the sidecar's path, without its extension
     image_name: str  # as the sidecar states it, or ""
@@ -52,7 +52,7 @@ def read_each(files: Iterable[File]) -> Iterator[bytes | DataError]:
 def original_images(
     files: Iterable[InputFile], sidecars: Iterable[InputFile], roles: FolderRoles
 ) -> list[InputFile]:
-    """Return the images among `files`, without masks and visualizations unless those are all."""
+    """Return the images among `files`, without masks and visualizations unless nothing else is."""
     sidecar_folders = {paths.parent(sidecar.name) for sidecar in sidecars}
     images = [file for file in files if file.is_image()]
 
@@ -68,7 +68,7 @@ def original_images(
 
 
 def match_images(finder: ImageFinder, sidecars: Sequence[Sidecar]) -> list[InputFile | DataError]:
-    """Return the image of each sidecar, or an error. An image goes to the one that fits it best."""
+    """Return each sidecar's image, or an error. A contested image goes to the closest sidecar."""
     sidecar_folders = {folder for sidecar in sidecars for folder in sidecar.id.split("/")[:-1]}
     matches = [_find_image(finder, sidecar, sidecar_folders) for sidecar in sidecars]
     ids_by_score: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))

@@ -13,15 +13,15 @@ from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.readers.common.annotations import build_objects, orient_to_annotation
 from tfrecipes.builtin.readers.common.listing import with_distinct_keys
 from tfrecipes.builtin.readers.tables.columns import BoxColumns
-from tfrecipes.builtin.readers.tables.finding import ImageRow, image_identity
+from tfrecipes.builtin.readers.tables.finding import ImageRow
 from tfrecipes.builtin.readers.tables.parsing import Row, Table
 from tfrecipes.builtin.rows.samples import RowScanner, make_sample
 from tfrecipes.builtin.rows.text import (
     AMBIGUOUS_COMMA,
     AMBIGUOUS_POINT,
     is_missing,
+    normalize_label,
     number_box_classes,
-    parse_class,
 )
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
@@ -38,7 +38,7 @@ _MAX_RELATIVE = 2  # coordinates up to this are fractions of the image, which bo
 
 
 class Detections(NamedTuple):
-    """The data of an image's item. Its fields, in this order, are part of the item's stamp."""
+    """One image's boxes and features, as item data. The field order is part of the item's stamp."""
 
     name: str
     size: Size | None  # as the table states it
@@ -80,7 +80,7 @@ def list_detections(
             european[path] = _points_mark_thousands(source.table, source.roles.boxes)
         row = _parse_row(source, row_features, european[path])
         by_table[path] += row.boxes
-        image = image_identity(source.image) if source.image else (path, source.row.line)
+        image = source.image.location() if source.image else (path, source.row.line)
         by_image[source.split, image].append(row)
     scanner.finish()
     groups = list(by_image.values())
@@ -91,7 +91,7 @@ def list_detections(
 
     def item(rows: list[_BoxRow]) -> Item:
         for row in rows:
-            if error := row.error or _conflict(row, rows[0], relative):
+            if error := row.error or _conflict_error(row, rows[0], relative):
                 return row.source.failed_item(error)
         first, box_rows = rows[0].source, [row for row in rows for _ in row.boxes]
         labels = Ints(numbers[row.class_name] for row in box_rows)
@@ -119,7 +119,7 @@ def list_detections(
 
 
 def _per_box_columns(groups: list[list[_BoxRow]]) -> dict[str, bool]:
-    """Return the columns on which an image's rows differ, and whether some box lacks one value."""
+    """Return `{column: has gaps}` for the columns whose values vary between an image's rows."""
     return {
         column: any(len(row.features[column] or ()) != 1 for g in groups for row in g if row.boxes)
         for column in groups[0][0].features
@@ -131,7 +131,7 @@ def _per_box_columns(groups: list[list[_BoxRow]]) -> dict[str, bool]:
     }
 
 
-def _conflict(row: _BoxRow, first: _BoxRow, relative: Mapping[str, bool]) -> DataError | None:
+def _conflict_error(row: _BoxRow, first: _BoxRow, relative: Mapping[str, bool]) -> DataError | None:
     """Return the error of a row that contradicts its table, or the first row of its image."""
     line = first.source.row.line
     if row.size and first.size and row.size != first.size:
@@ -146,7 +146,7 @@ def _conflict(row: _BoxRow, first: _BoxRow, relative: Mapping[str, bool]) -> Dat
 
 
 def _are_relative(path: str, boxes: list[Corners]) -> bool:
-    """Return whether most of a table's boxes run from 0 to 1. Refuse if most are inverted."""
+    """Return whether most of a table's boxes run from 0 to 1. Raises if most are inverted."""
     if 2 * sum(x2 < x1 or y2 < y1 for x1, y1, x2, y2 in boxes) > max(len(boxes), 2):
         hint = "say what their numbers are, as with reader.box_order=xywh"
         raise ConfigError(f"{paths.shown(path)}: most of its boxes end before they begin", hint)
@@ -160,7 +160,7 @@ def _parse_row(source: ImageRow, features: Features, european: bool) -> _BoxRow:
     boxes, class_name, size, error = [], "", None, source.error
     if roles.boxes and not row.error:
         try:
-            class_name = parse_class(row.cells.get(roles.label)) if roles.label else _ONLY_CLASS
+            class_name = normalize_label(row.cells.get(roles.label)) if roles.label else _ONLY_CLASS
             parsed = _parse_boxes(row, roles.boxes, european)
             if parsed and not class_name:
                 raise DataError("its box has no class")
@@ -213,7 +213,7 @@ def _parse_number_list(cell: Any, column: str) -> list[float]:
 
 
 def _points_mark_thousands(table: Table, boxes: BoxColumns | None) -> bool:
-    """Return whether each coordinate with a point could be a European spreadsheet's 1.024."""
+    """Return whether the points in a table's coordinates may be thousands separators: 1.024."""
     if boxes is None or table.delimiter != ";":
         return False
     cells = (row.text(column) for row in table.rows for column in boxes.columns)

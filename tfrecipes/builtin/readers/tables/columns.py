@@ -45,7 +45,7 @@ class BoxColumns(NamedTuple):
 
 
 class ColumnRoles(NamedTuple):
-    """The columns of one table that are not plain features."""
+    """The names of a table's image, label, split and box columns. The rest are plain features."""
 
     image: str
     label: str | None
@@ -68,16 +68,17 @@ def find_roles(
     others: Sequence[str],
     boxes: BoxColumns | None,
 ) -> ColumnRoles:
-    """Return the columns that the settings name, and detect the rest."""
+    """Return the table's column roles: those given as arguments, and the others detected."""
     others = tuple(filter(None, (_optional_column(table, name) for name in others)))
     taken = others + (boxes.columns if boxes else ())
     if (image := find_image_column(table, image, others)) is None:
         message = f"{table.where}: no column of images among {some(table.columns, 12)}"
         raise ConfigError(message, "name it with reader.image=COLUMN")
     if split is None:
-        splits = _usual_columns(table, "split")
+        splits = _columns_named_for(table, "split")
         split = next(
-            (c for c in splits if simplify(c) == "split" or _mostly(table, c, _split_in)), None
+            (c for c in splits if simplify(c) == "split" or _most_cells_pass(table, c, _split_in)),
+            None,
         )
     else:
         split = _optional_column(table, split)
@@ -87,7 +88,7 @@ def find_roles(
     elif boxes and boxes.names == _RETINANET_BOX and _RETINANET_LABEL in table.columns:
         label = _RETINANET_LABEL
     else:
-        label = next((c for c in _usual_columns(table, "label") if c not in taken), None)
+        label = next((c for c in _columns_named_for(table, "label") if c not in taken), None)
         if label is None and rest and not _is_test_table(table):
             note(f"{table.where}: no column of labels among {some(rest)} (see reader.label)")
     if split is None and (flags := [c for c in rest if c != label and _is_split_flag(table, c)]):
@@ -102,10 +103,10 @@ def find_image_column(table: Table, name: str | None, taken: Collection[str] = (
     """Return the column called `name` or, without a name, the one that seems to list images."""
     if name is not None:
         return _required_column(table, name)
-    usual = [column for column in _usual_columns(table, "image") if column not in taken]
+    usual = [column for column in _columns_named_for(table, "image") if column not in taken]
     candidates = (column for column in (*usual, *table.columns) if column not in taken)
     # What a column holds says more than what it is called.
-    with_files = (column for column in candidates if _mostly(table, column, is_image_name))
+    with_files = (column for column in candidates if _most_cells_pass(table, column, is_image_name))
     return next(with_files, usual[0] if usual else None)
 
 
@@ -113,31 +114,32 @@ def _by_simple_name(table: Table) -> dict[str, str]:
     return {simplify(column): column for column in reversed(table.columns)}
 
 
-def _usual_columns(table: Table, role: str) -> list[str]:
+def _columns_named_for(table: Table, role: str) -> list[str]:
     columns = _by_simple_name(table)
     return [columns[name] for name in USUAL_COLUMNS[role].split() if name in columns]
 
 
-def _lookup(table: Table, name: str) -> str | None:
+def _find_column(table: Table, name: str) -> str | None:
     return name if name in table.columns else _by_simple_name(table).get(simplify(name))
 
 
 def _required_column(table: Table, name: str) -> str:
-    if (column := _lookup(table, name)) is None:
+    if (column := _find_column(table, name)) is None:
         raise ConfigError(f"{table.where} has no column {name}", did_you_mean(name, table.columns))
     return column
 
 
 def _optional_column(table: Table, name: str) -> str | None:
-    """Return a column that only the table of a test set may lack."""
-    return _lookup(table, name) if _is_test_table(table) else _required_column(table, name)
+    """Return the column called `name`. If it is absent, raise, or return None for a test table."""
+    return _find_column(table, name) if _is_test_table(table) else _required_column(table, name)
 
 
 def _is_test_table(table: Table) -> bool:
     return paths.split_in(table.file.name) == "test"
 
 
-def _mostly(table: Table, column: str, test: Callable[[str], object]) -> bool:
+def _most_cells_pass(table: Table, column: str, test: Callable[[str], object]) -> bool:
+    """Return whether more than half of a column's cells pass `test`."""
     cells = [row.cells.get(column) for row in table.rows]
     return 2 * sum(isinstance(cell, str) and bool(test(cell)) for cell in cells) > len(cells)
 
@@ -177,7 +179,7 @@ def find_box_columns(
 
 
 def detect_boxes(table: Table) -> tuple[tuple[str, ...], BoxOrder | None] | None:
-    """Return the columns that hold boxes by convention, with their order if their names give it."""
+    """Return the box columns found by their usual names, and their order if known; or None."""
     if not table.has_header:
         if table.columns[:6] != ["image", *_RETINANET_BOX, _RETINANET_LABEL]:
             return None

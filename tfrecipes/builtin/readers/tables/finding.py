@@ -28,21 +28,21 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.text import decode_text, read_text
 
-# These name images, but say nothing about them.
+# Files that list images without annotating them.
 NOT_ANNOTATIONS = re.compile(r"rejects\.jsonl|.*submission.*", re.IGNORECASE)
 _IMAGENET_TABLE = re.compile(r"LOC_\w+\.csv", re.IGNORECASE)
-_row_kinds: WeakKeyDictionary[Input, str | None] = WeakKeyDictionary()  # three readers ask
+_row_kinds: WeakKeyDictionary[Input, str | None] = WeakKeyDictionary()  # shared by three readers
 
 
-def listed_by_table(source: Input) -> str | None:
-    """Return what a row stands for, `images` or `boxes`, if tables list the input's images."""
+def table_row_kind(source: Input) -> str | None:
+    """Return what table rows describe, `images` or `boxes`, or None if no table lists images."""
     if source not in _row_kinds:
         _row_kinds[source] = _detect_row_kind(source)
     return _row_kinds[source]
 
 
 def _detect_row_kind(source: Input) -> str | None:
-    files = _table_files(source) + _list_files(source)
+    files = _table_files(source) + _label_list_files(source)
     stems, has_boxes = set(), False
     for file in files:
         try:
@@ -50,30 +50,34 @@ def _detect_row_kind(source: Input) -> str | None:
         except DataError:
             # If it names images, reading it will raise the error again.
             words = re.split(r"[\s,;|\"']+", read_text(file))
-            stems |= {_stem(word) for word in words if is_image_name(word)}
+            stems |= {_image_match_key(word) for word in words if is_image_name(word)}
             continue
         if column := find_image_column(table, None):
-            stems |= {_stem(row.text(column)) for row in table.rows}
+            stems |= {_image_match_key(row.text(column)) for row in table.rows}
             has_boxes |= detect_boxes(table) is not None
-    fits = not set(source.paths).isdisjoint(file.path for file in files)
-    if stems and not fits:
+    lists_images = not set(source.paths).isdisjoint(file.path for file in files)
+    if stems and not lists_images:
         images = (entry.name for entry in files_in(source) if entry.is_image())
-        first = next(images, None)  # with none, they lie elsewhere
-        fits = first is None or _stem(first) in stems or not stems.isdisjoint(map(_stem, images))
-    return ("boxes" if has_boxes else "images") if fits else None
+        first = next(images, None)  # None: the images are outside the input
+        lists_images = (
+            first is None
+            or _image_match_key(first) in stems
+            or not stems.isdisjoint(map(_image_match_key, images))
+        )
+    return ("boxes" if has_boxes else "images") if lists_images else None
 
 
-def _stem(name: str) -> str:
+def _image_match_key(name: str) -> str:
     name = paths.name(name.replace("\\", "/")).casefold()
     return name.rpartition(".")[0] if is_image_name(name) else name
 
 
 def read_tables(source: Input, image_column: str | None, encoding: str | None) -> list[Table]:
-    """Read the input's tables of images; failing those, its lists, or the files that it names."""
+    """Return the tables that list images: CSV or JSON Lines, else label lists, else given files."""
     given = set(source.paths)
     tables: list[Table] = []
     ignored: list[str] = []
-    for find_files in (_table_files, _list_files, _given_files):
+    for find_files in (_table_files, _label_list_files, _given_files):
         for file in find_files(source):
             table = read_table(file, encoding)
             # In a folder, a table that names no images is something else, such as its classes.
@@ -94,20 +98,20 @@ def _table_files(source: Input) -> list[File]:
     def is_table(file: File) -> bool:
         has_extension = paths.suffix(file.path.removesuffix(".gz")) in TABLE_EXTENSIONS
         if file.path in given:
-            return has_extension or _is_list(file)
+            return has_extension or _is_label_list(file)
         is_other = NOT_ANNOTATIONS.fullmatch(file.name) or _IMAGENET_TABLE.fullmatch(file.name)
         return has_extension and not is_other
 
     return list(filter(is_table, files_with_suffix(source, *TABLE_EXTENSIONS, ".gz", ".txt")))
 
 
-def _list_files(source: Input) -> list[File]:
-    """Return the lists of names and labels that lie in the input's folders."""
+def _label_list_files(source: Input) -> list[File]:
+    """Return the .txt files in the input's folders whose lines are an image name and a label."""
     given = set(source.paths)
     return [
         file
         for file in files_with_suffix(source, ".txt")
-        if file.path not in given and _is_list(file)
+        if file.path not in given and _is_label_list(file)
     ]
 
 
@@ -116,7 +120,7 @@ def _given_files(source: Input) -> list[File]:
     return [file for file in source.files if file.path in given]
 
 
-def _is_list(file: File) -> bool:
+def _is_label_list(file: File) -> bool:
     """Return whether a text file starts with an image's name and one more word."""
     if paths.suffix(file.path) != ".txt":
         return False
@@ -128,7 +132,7 @@ def _is_list(file: File) -> bool:
 
 
 class WithOthers(NamedTuple):
-    """The data of an item that has further images."""
+    """The item data of a row with several images. Its class name is part of the item's stamp."""
 
     data: Any
     others: dict[str, InputFile]  # by column
@@ -155,11 +159,6 @@ class ImageRow(NamedTuple):
         return failed_item(f"row {self.row.line}", self.table.file, self.split, error)
 
 
-def image_identity(image: InputFile) -> tuple[str, int]:
-    """Return what is equal for all the names of one image: its file, and its offset in that."""
-    return image.file.path, image.offset
-
-
 def find_images(
     source: Input, tables: Sequence[Table], roles: Sequence[ColumnRoles], folder: str | None
 ) -> list[ImageRow]:
@@ -171,9 +170,9 @@ def find_images(
         if root not in finders:
             finders[root] = ImageFinder.in_folder(root)
         rows += _image_rows(source, table, table_roles, finders[root])
-    used = {image_identity(e) for row in rows for e in (row.image, *row.others.values()) if e}
-    images = {image_identity(e): e for finder in finders.values() for e in finder.images()}
-    if unused := [image.name for identity, image in images.items() if identity not in used]:
+    used = {e.location() for row in rows for e in (row.image, *row.others.values()) if e}
+    images = {e.location(): e for finder in finders.values() for e in finder.images()}
+    if unused := [image.name for location, image in images.items() if location not in used]:
         note(f"{count(len(unused), 'image')} in no row of a table skipped, such as {unused[0]}")
     return rows
 

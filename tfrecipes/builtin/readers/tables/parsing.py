@@ -62,7 +62,7 @@ class _Line(NamedTuple):
 
 
 def simplify(column: str) -> str:
-    """Return one spelling for column names such as `Image ID`, `image_id` and `ImageId`."""
+    """Return a column name in lower case without separators: `imageid` for `Image ID`."""
     return re.sub(r"[\W_]+", "", column.casefold())
 
 
@@ -71,7 +71,7 @@ def is_image_name(cell: str) -> bool:
 
 
 def read_table(file: File, encoding: str | None = None) -> Table:
-    """Read a table in any of the formats. Raises `DataError` if it has no rows to offer."""
+    """Read a CSV, TSV, JSON Lines or label list. Raises `DataError` if it is malformed or empty."""
     text = read_text(file, encoding)
     with error_context(paths.shown(file.path)):
         if text.startswith("PK\x03\x04"):
@@ -114,7 +114,7 @@ def _parse_delimited(file: File, text: str) -> Table:
     start = _table_start(lines)
     has_header = not any(map(is_image_name, lines[start].cells))
     body = lines[start + 1 :] if has_header else lines[start:]
-    header = lines[start].cells if has_header else _invent_header(body)
+    header = lines[start].cells if has_header else _default_header(body)
     columns = {
         i: name for i, name in enumerate(header) if name and not name.startswith("Unnamed: ")
     }
@@ -180,7 +180,7 @@ def _is_comment(cells: list[str]) -> bool:
     return first.startswith("# ") or not is_row
 
 
-def _invent_header(rows: list[_Line]) -> list[str]:
+def _default_header(rows: list[_Line]) -> list[str]:
     """Return `image` and `label` for two columns, or `image`, `column1` and so on for more."""
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     if width == 1:  # most rows lack their label
@@ -239,7 +239,7 @@ def _csv_lines(text: str, delimiter: str, *, check_quotes: bool = False) -> Iter
 
 
 def _check_quotes(lines: list[str], delimiter: str, number: int) -> None:
-    """Refuse a row of several lines if a stray quotation mark has swallowed the rows below it."""
+    """Raise `csv.Error` if a multi-line row comes from a quotation mark that is never closed."""
     # A swallowed row has its name and its delimiter inside the quotes. `b.jpg",` ends a real cell.
     starts = [line.partition(delimiter) for line in lines[1:]]
     swallowed = any(separator and is_image_name(cell.strip()) for cell, separator, _ in starts)

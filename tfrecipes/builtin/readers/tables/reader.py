@@ -21,9 +21,8 @@ from tfrecipes.builtin.readers.tables.finding import (
     WithOthers,
     feature_columns,
     find_images,
-    image_identity,
-    listed_by_table,
     read_tables,
+    table_row_kind,
 )
 from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.rows.samples import RowScanner, make_sample
@@ -73,7 +72,7 @@ class Csv(WithDemo):
 
     @staticmethod
     def detect(source: Input) -> bool:
-        return listed_by_table(source) == "images"
+        return table_row_kind(source) == "images"
 
     def scan(self, source: Input) -> Listing:
         refuse_archive(source)
@@ -127,7 +126,7 @@ class BoxTable(Csv):
 
     @staticmethod
     def detect(source: Input) -> bool:
-        return listed_by_table(source) == "boxes"
+        return table_row_kind(source) == "boxes"
 
 
 def _list_images(
@@ -156,7 +155,7 @@ def _list_images(
             # A plain tuple, since its type is part of the item's stamp.
             data = str(stated_name or row.image.name), converter.class_name(label), row_features
             items.append(row.item(label, data))
-            images.append(image_identity(row.image))
+            images.append(row.image.location())
     if unlabelled := sum(item.label == UNLABELLED for item in items):
         note(f"{count(unlabelled, 'row')} with no label got the label {UNLABELLED}")
     if repeats := len(images) - len(set(images)):
