@@ -89,7 +89,7 @@ def test_the_parts_of_a_split_are_no_classes(folders):
 @pytest.mark.parametrize(
     ("names", "texts", "warning"),
     [
-        ("a.jpg", {"a.csv": "image,label\na.jpg,x\na.jpg,y"}, "1 row named an image again"),
+        ("a.jpg", {"a.csv": "image,label\na.jpg,x\na.jpg,y"}, "1 row listed an image again"),
         ("a.jpg b.jpg", {"a.csv": "image,label\na.jpg,x"}, "1 image in no row"),
     ],
 )
