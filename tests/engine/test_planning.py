@@ -184,6 +184,13 @@ def test_a_missing_shard_stops_the_job_unless_it_is_skipped(with_manifest, caplo
     assert not tfrecipes.run("reshard", input="in/train-0000[01]*", output="part").warnings
 
 
+def test_a_few_shards_of_a_long_series_are_read_with_a_warning():
+    write_records("in/train-00000-of-00008", [imagenet_record(encode(picture()))])
+    result = tfrecipes.run("reshard", input="in", output="out")
+    assert result.records == 1
+    assert "only 1 of the 8" in result.warnings[0]
+
+
 def test_another_programs_manifest_is_passed_over():
     imagenet_shards(shards=1), save("in/manifest.json", '{"format_version": 3}')
     assert len(tfrecipes.Dataset("in")) == tfrecipes.run(input="in", output="out").records == 8

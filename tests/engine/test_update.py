@@ -235,9 +235,9 @@ def texts_and_labels(folder="out"):
 def test_splits_hold_against_a_rewritten_copy_that_does_not_say_how_they_were_drawn():
     run(input=class_folders(), splits=HALVES, output="first")
     run("resize", input="first", resize={"size": 8})
-    result = run(input="photos", previous="out", output="second")
+    result = run(input="photos", reader="image_folder", previous="out", output="second")
     assert "the input does not give the split validation" in result.warnings[0]
-    run(input="photos", update=True)
+    run(input="photos", reader="image_folder", update=True)
     run(input="photos", previous="second", output="third")
     assert splits() == splits("second") == splits("third") == splits("first")
 

@@ -49,11 +49,26 @@ def describe_missing_shards(
     return redact(f"{paths.shown(folder)} is incomplete: {'; '.join(reasons)}")
 
 
+def is_subset(folder: str, shards: Sequence[ShardFile], manifest: Manifest | None) -> bool:
+    """Return whether a folder is not our output, and has under half of its numbered shards.
+
+    People download a few shards of a public dataset on purpose, but they lose a few by accident.
+    """
+    series = _count_series([shard.file.name for shard in shards])
+    expected = sum(int(total) for _, total, _ in series)
+    is_ours = manifest is not None or is_unfinished(folder, manifest)
+    return not is_ours and 2 * series.total() < expected
+
+
+def _count_series(names: Sequence[str]) -> Counter[tuple[str, ...]]:
+    """Count names such as `train-00001-of-00004` by their prefix, total and suffix."""
+    return Counter(match.groups() for match in map(_NUMBERED_SHARD.fullmatch, names) if match)
+
+
 def _incomplete_series(names: Sequence[str]) -> list[str]:
-    """Describe each series of names such as `train-00001-of-00004` that lacks members."""
-    series = Counter(match.groups() for match in map(_NUMBERED_SHARD.fullmatch, names) if match)
+    """Describe each series of numbered names that lacks members."""
     return [
         f"it has only {present:,} of the {int(total):,} shards {prefix}*{suffix}"
-        for (prefix, total, suffix), present in series.items()
+        for (prefix, total, suffix), present in _count_series(names).items()
         if present < int(total)
     ]

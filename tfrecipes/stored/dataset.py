@@ -23,7 +23,11 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads
-from tfrecipes.stored.completeness import check_not_being_replaced, describe_missing_shards
+from tfrecipes.stored.completeness import (
+    check_not_being_replaced,
+    describe_missing_shards,
+    is_subset,
+)
 from tfrecipes.stored.sampling import sample_evenly, sample_within_budget
 
 _SAMPLE_SIZE = 20_000  # records: enough to know their mean size to well under 1%
@@ -136,18 +140,19 @@ class StoredDataset:
 
     # Whether the dataset is whole.
 
-    def missing_shard_warnings(self) -> list[str]:
+    def missing_shard_warnings(self, *, of_subsets: bool = True) -> list[str]:
         """Return a warning for each incomplete folder that the input includes as a whole."""
         messages = (
             describe_missing_shards(folder, shards, self.manifests[folder], self._split)
             for folder, shards in sorted(self.by_folder.items())
             if self.source.holds_whole(folder)
+            and (of_subsets or not is_subset(folder, shards, self.manifests[folder]))
         )
         return list(filter(None, messages))
 
     def check_complete(self) -> None:
-        """Raise `DataError` if a folder lacks some of its shards."""
-        if messages := self.missing_shard_warnings():
+        """Raise `DataError` if a folder lacks some of its shards, and is not a subset."""
+        if messages := self.missing_shard_warnings(of_subsets=False):
             hint = "restore the shards, or add on_error=skip to read those that are there"
             raise DataError(messages[0], hint)
 

@@ -29,7 +29,7 @@ def sizes(rng):
 
 @pytest.mark.parametrize("filter", FILTERS)
 def test_both_paths_give_the_same_bytes_and_agree_with_pillow(turbo, filter):
-    rng, number = np.random.default_rng(0), turbo.codec.FILTERS.index(filter)
+    rng, number = np.random.default_rng(0), turbo.FILTERS.index(filter)
     for old, new in sizes(rng):
         plane = rng.integers(0, 256, old, np.uint8)
         fast, portable = (

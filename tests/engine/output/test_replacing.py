@@ -77,9 +77,10 @@ def test_an_overwrite_killed_at_any_step_of_publishing_is_finished_by_running_ag
         return visible()
 
     # One shard keeps its name and one goes, as do the class names.
-    write_records("new/train-00000-of-00002", [{"image": JPEG}])
+    shard = "new/train-00000-of-00002"
+    write_records(shard, [{"image": JPEG}])
     run(input=class_folders(each=1), shards=2, output="old")
-    run(input="new", output="expected")
+    run(input=shard, output="expected")
     old, new = visible("old"), shard_bytes("expected")
     for step in itertools.count():
         shutil.rmtree("out", ignore_errors=True)
@@ -88,14 +89,14 @@ def test_an_overwrite_killed_at_any_step_of_publishing_is_finished_by_running_ag
             s3.rm("bucket/out", recursive=True) if step else None
             s3.put("old", "bucket/out", recursive=True)
         with killed_at(step, from_publishing=True) as struck:
-            run(input="new", output=output, overwrite=True)
+            run(input=shard, output=output, overwrite=True)
         now = current()
         if "manifest.json" in now:
             assert now == old or shard_bytes("out") == new
         else:
             with pytest.raises(DataError, match=r"is being replaced"):
                 tfrecipes.Dataset(output)
-        run(input="new", output=output, overwrite=True)
+        run(input=shard, output=output, overwrite=True)
         assert current().keys() == visible("expected").keys() and shard_bytes("out") == new
         if not struck:
             break

@@ -56,7 +56,7 @@ def audit(
                 table.key_hashes[position]: position for position in positions_on_page(result)
             }
             result = replace(result, thumbnails=_make_thumbnails(context, wanted))
-    is_incomplete = bool(context.shards and context.shards.missing_shard_warnings())
+    is_incomplete = bool(context.shards and context.shards.missing_shard_warnings(of_subsets=False))
     fixes = suggest_fixes(result, source, settings, table.has_imageless, is_incomplete)
     return replace(result, mends=list(fixes))
 

@@ -114,7 +114,7 @@ def _findings(
     inputs = dataset.source.given
     given = inputs[0] if len(inputs) == 1 else f"[{','.join(inputs)}]"
     # A job refuses an incomplete input, and the first finding says what is missing.
-    skip = ["on_error=skip"] if dataset.missing_shard_warnings() else []
+    skip = ["on_error=skip"] if dataset.missing_shard_warnings(of_subsets=False) else []
 
     def command(recipe: str, output: str, *more: str) -> str:
         words = dict.fromkeys(
