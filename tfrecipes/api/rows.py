@@ -31,7 +31,7 @@ _NO_FILE = File("rows", 0, 0)
 
 
 class RowContent(NamedTuple):
-    """What a worker needs of a row."""
+    """A spooled row's images and features, from which a worker builds the sample."""
 
     image: PackedImage | Sample
     features: Features
@@ -40,7 +40,7 @@ class RowContent(NamedTuple):
 
 
 class RowSummary(NamedTuple):
-    """What planning needs of a row."""
+    """A spooled row's split, name, label and digest: enough to plan without its content."""
 
     position: str  # such as "row 3 of train"
     split: str
@@ -53,7 +53,7 @@ class RowSummary(NamedTuple):
 
 
 class RowSpool(NamedTuple):
-    """Rows that wait on disk, and what is known of all of them."""
+    """The folder of the spooled rows, with their classes, feature types and splits."""
 
     folder: str
     converter: RowConverter
@@ -62,7 +62,7 @@ class RowSpool(NamedTuple):
 
 
 class RowInput(Input):
-    """An input with no files. Rows of other splits are another input, which an update leaves."""
+    """A placeholder input for `write`, named by its splits so that an update keeps other splits."""
 
     def __init__(self, splits: Sequence[str]) -> None:
         self.given = self.paths = self.folders = [f"/<rows of {', '.join(splits)}>"]
@@ -87,9 +87,8 @@ class Rows:
         names = self.labels.values() if isinstance(self.labels, dict) else self.labels or ()
         if not isinstance(names, str) and len(set(names)) < len(names):
             raise ConfigError("labels names a class twice")
-        if taken := {self.image, self.label, self.split, self.filename, *self.masks} & {
-            *self.others
-        }:
+        with_roles = {self.image, self.label, self.split, self.filename, *self.masks}
+        if taken := with_roles.intersection(self.others):
             raise ConfigError(f"others names {taken.pop()}, which has another role")
 
     def with_spool(self, spool: RowSpool) -> Self:

@@ -44,7 +44,7 @@ _PANDAS_CHUNK_ROWS = 1024
 def spool_rows(
     given: Any, reader: Rows, folder: str, *, skip: bool = False, exact_pixels: bool = True
 ) -> RowSpool:
-    """Save rows in `folder`. What their own iterator raises is left as it is.
+    """Validate the rows and save them in `folder`. Errors of their iterator pass through.
 
     Args:
         given: Rows in any form that `write` takes.
@@ -97,15 +97,15 @@ def _pandas_rows(frame: Any) -> Iterator[dict[str, Any]]:
     columns = list(map(str, frame.columns))
     if repeated := [name for name in columns if columns.count(name) > 1]:
         raise ConfigError(f"the DataFrame has two columns called {repeated[0]}", "rename one")
-    integers = {name: "Int64" for name, column in frame.items() if _needs_integers(column)}
+    integers = {name: "Int64" for name, column in frame.items() if _has_large_integers(column)}
     for start in range(0, len(frame), _PANDAS_CHUNK_ROWS):
         chunk = frame.iloc[start : start + _PANDAS_CHUNK_ROWS].astype(integers)
-        for values, gaps in zip(chunk.itertuples(False, None), chunk.isna().values, strict=True):
-            yield {k: None if gap else v for k, v, gap in zip(columns, values, gaps, strict=True)}
+        for values, missing in zip(chunk.itertuples(False, None), chunk.isna().values, strict=True):
+            yield {k: None if na else v for k, v, na in zip(columns, values, missing, strict=True)}
 
 
-def _needs_integers(column: Any) -> bool:
-    """Return whether pandas made floats of integers with gaps, and float32 would round them."""
+def _has_large_integers(column: Any) -> bool:
+    """Return whether a float column is really integers with NaNs, which float32 would round."""
     if column.dtype != np.float64 or not column.hasnans:
         return False
     values = column.dropna().to_numpy()
@@ -122,7 +122,7 @@ def _polars_rows(frame: Any) -> Iterable[dict[str, Any]]:
 
 
 def _hugging_face_source(dataset: Any, split: str | None) -> _Source:
-    """Leave a dataset's images encoded, unless the user has asked it to convert them."""
+    """Return a dataset's rows and class names. Images stay encoded unless it converts them."""
     features = dict(dataset.features)
     is_plain = getattr(dataset, "format", {}).get("type") is None
     for column, feature in features.items():
@@ -201,7 +201,7 @@ class _Spooler:
     def _parse_dict(self, row: Any) -> tuple[RowContent, str | None, Label]:
         """Return a row's content, name and label."""
         reader = self._reader
-        image = _convert(row, reader.image, pack_image, role="image")
+        image = _convert_column(row, reader.image, pack_image, role="image")
         name = self._name_or_number(row, "filename")
         if name is None and not isinstance(image, File) and is_undecoded_image(row[reader.image]):
             name = paths.name(row[reader.image]["path"] or "") or None
@@ -227,7 +227,7 @@ class _Spooler:
         features = to_features({k: v for k, v in sample.features.items() if k != split_key})
         label = sample.text if sample.label is None else int(sample.label)
         try:
-            pairs = _stated_classes(sample)
+            pairs = _class_pairs(sample)
             if sample.objects:
                 note_rounding({k: as_column(k, v) for k, v in sample.objects.columns.items()})
         except (TypeError, ValueError) as error:
@@ -244,7 +244,7 @@ class _Spooler:
         key = getattr(self._reader, role)
         if key is None or (key not in row and key == getattr(Rows, role)):
             return None
-        return _convert(row, key, lambda value: to_name_or_number(value, role), role)
+        return _convert_column(row, key, lambda value: to_name_or_number(value, role), role)
 
     def _check_pixels(self, images: Mapping[str, PackedImage]) -> None:
         for key, image in images.items():
@@ -264,8 +264,8 @@ def _supplied_classes(reader: Rows) -> ClassMap:
     return ClassMap(enumerate(reader.labels or ()))
 
 
-def _stated_classes(sample: Sample) -> list[tuple[int, str]]:
-    """Return the number and name of the image's class or, if it has none, of its objects'."""
+def _class_pairs(sample: Sample) -> list[tuple[int, str]]:
+    """Return (number, name) of the image's class or, if it has none, of its objects' classes."""
     if sample.label is None and sample.text is None:
         return [(n, name) for n, name in label_pairs(sample.replace(more_objects={})) if name]
     if sample.label is None or sample.label == UNLABELLED or not sample.text:
@@ -273,7 +273,9 @@ def _stated_classes(sample: Sample) -> list[tuple[int, str]]:
     return [(int(sample.label), sample.text)]
 
 
-def _convert(row: Mapping[str, Any], key: str, convert: Callable[[Any], T], role: str = "") -> T:
+def _convert_column(
+    row: Mapping[str, Any], key: str, convert: Callable[[Any], T], role: str = ""
+) -> T:
     """Return `convert(row[key])`. Any failure becomes a `DataError` that names the key."""
     if key not in row:
         hint = f'name it, as in reader={{"{role}": "KEY"}}' if role else ""
@@ -287,13 +289,15 @@ def _convert(row: Mapping[str, Any], key: str, convert: Callable[[Any], T], role
 def _optional_images(
     row: Mapping[str, Any], keys: Iterable[str], *, mask: bool
 ) -> dict[str, PackedImage]:
-    packed = ((k, _convert(row, k, lambda v: pack_optional_image(v, mask=mask))) for k in keys)
+    packed = (
+        (k, _convert_column(row, k, lambda v: pack_optional_image(v, mask=mask))) for k in keys
+    )
     return {key: image for key, image in packed if image is not None}
 
 
 def _pickle(content: RowContent) -> bytes:
     """Pickle a row so that equal rows give equal bytes, in every release."""
-    if isinstance(content.image, File):  # it is read through its item, and may be signed anew
+    if isinstance(content.image, File):  # a signed URL's query changes between runs
         content = content._replace(image=content.image._replace(query=""))
     stream = io.BytesIO()
     pickler = pickle.Pickler(stream, 4)

@@ -34,7 +34,7 @@ Paths: TypeAlias = Path | Iterable[Path]
 
 
 def inspect(path: Paths, split: str | None = None, **settings: Any) -> Inspection:
-    """Describe what records hold, what is odd about them, and the code that parses them.
+    """Return the records' features, classes and problems, and code that parses them.
 
     Args:
         path: The shards, as a file, folder, glob or URL, or several.

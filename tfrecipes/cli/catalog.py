@@ -98,9 +98,8 @@ def _completions(line: str) -> list[str]:
     choices = catalog.completion_choices(chosen)
     key, equals, typed = word.partition("=")
     if equals:
-        earlier_values = typed[
-            : max(typed.rfind("["), typed.rfind(",")) + 1
-        ]  # of a list or a sweep
+        # In a list or a sweep, only the last value is completed.
+        earlier_values = typed[: max(typed.rfind("["), typed.rfind(",")) + 1]
         options = [f"{key}={earlier_values}{value}" for value in choices.get(key.lstrip("+"), ())]
     else:
         options = [f"{key}=" for key in (*choices, "+recipe")]

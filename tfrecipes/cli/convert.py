@@ -85,7 +85,7 @@ def _undo_brace_expansion(before: str, argument: str) -> str | None:
 
 
 class _LinePerFile(Progress):
-    """Also prints a line for each finished shard, as the original script does."""
+    """Progress that also prints a line for each finished shard, as Dell's script does."""
 
     def shard_done(self, name: str, records: int, input_bytes: int, size: int) -> None:
         before, after = (format_size(total / max(records, 1)) for total in (input_bytes, size))

@@ -216,7 +216,7 @@ def _parse(parser: ArgumentParser, arguments: list[str]) -> tuple[Namespace, Inp
 
 
 def _is_setting(word: str) -> bool:
-    """Tell a setting from a path that holds `=`, as `sweep/quality=90` and `day=1/train-*` do."""
+    """Return whether a word is key=value, and not an existing path such as `day=1/train-*`."""
     key, equals, _ = word.lstrip("+").partition("=")
     if not (equals and key.replace(".", "_").isidentifier()):
         return False

@@ -134,13 +134,13 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _call(function: str, arguments: list[str]) -> int:
-    """Import a command only now, so that none waits for another's imports, and run it."""
+    """Import the command `module.name`, run it, and return its exit status."""
     module, _, name = function.partition(".")
     return int(getattr(import_module(f"tfrecipes.cli.{module}"), name)(arguments))
 
 
 def _start_workers_early(arguments: list[str]) -> None:
-    """Start workers while Hydra is imported, unless the arguments may call for other ones."""
+    """Start workers during Hydra's import, unless a flag or a worker setting is given."""
     from tfrecipes.base.processes import start_spares, usable_cores
 
     if not any(word.startswith(("-", "workers=", "executor=")) for word in arguments):

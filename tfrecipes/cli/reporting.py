@@ -16,7 +16,7 @@ from tfrecipes.tools.inspect.snippet import decoding_lines
 
 
 def announced_input(prepared: Prepared) -> Input:
-    """Tell the user what was decided for them, and return the input, which may be a demo set."""
+    """Print the job's notices, and return its input, or a demo set if it has none."""
     prepared.announce(Progress())
     if prepared.source:
         return prepared.source
@@ -85,7 +85,7 @@ class Progress(Observer):
         return f"{share:4.0%}  {samples}  {rate:,.0f}/s  {self._time_left(share)}"
 
     def _time_left(self, share: float) -> str:
-        """Estimate the time left by the pace since the first report, when the workers were up."""
+        """Return the time left as text, from the rate since the workers first reported."""
         since, before = self._first or (time.monotonic(), self._done)
         seconds, done = time.monotonic() - since, self._done - before
         if share > 1 - 1e-9:

@@ -191,7 +191,7 @@ class Dataset:
 
 
 def _build_plugin(kind: str, given: object) -> Any:
-    """Return the schema or codec that a name, a mapping of settings or an instance stands for."""
+    """Return a schema or codec instance, given a name, a mapping of settings or an instance."""
     if not isinstance(given, str | Mapping):
         if isinstance(given, type) or not all(hasattr(given, m) for m in KINDS[kind].required):
             raise ConfigError(f"{kind} is a name, a dict of settings or an instance, not {given!r}")

@@ -33,7 +33,7 @@ class ExampleBuilder:
         self._codec, self._has_default_codec = as_running_codec(codec or OpenCV()), codec is None
 
     def from_features(self, features: Features, schema: Auto) -> Example:
-        """Apply a built-in schema's layout directly, which is much faster than a `Sample`."""
+        """Return a record's example dict from its layout, without the cost of a `Sample`."""
         layout, keys = schema.layouts.of(features), self.keys
         try:
             fields = read_images(features, layout, {})
@@ -47,7 +47,7 @@ class ExampleBuilder:
         singles = layout.single_value_keys
         for key, feature in example.items():
             is_single = feature and len(feature) == 1 and key in singles
-            example[key] = feature[0] if is_single else _as_value(key, feature)
+            example[key] = feature[0] if is_single else _feature_value(key, feature)
         label = features.get(layout.scalars.get("label", "")) if fields else None
         if type(label) is Ints and len(label) == 1:
             example.setdefault("label", label[0])
@@ -62,11 +62,13 @@ class ExampleBuilder:
         return example if keys is None else {key: example[key] for key in keys}
 
     def from_sample(self, features: Features, sample: Sample) -> Example:
-        """Put the images and the label that a plugin's schema has read among the features."""
+        """Return a record's example dict, with the images and label of a plugin's `Sample`."""
         others = {name: other.image for name, other in sample.others.items()}
         images = {**others, **sample.masks, "image": sample.image}
         encoded = [[image.source] for image in images.values() if isinstance(image.source, bytes)]
-        example = {k: _as_value(k, f) for k, f in features.items() if byte_values(f) not in encoded}
+        example = {
+            k: _feature_value(k, f) for k, f in features.items() if byte_values(f) not in encoded
+        }
         if sample.label is not None:
             example["label"] = sample.label
         for key, image in images.items():
@@ -75,7 +77,7 @@ class ExampleBuilder:
         return example if self.keys is None else {key: example[key] for key in self.keys}
 
     def _image_value(self, image: Image, channels: int | None) -> Pixels | bytes:
-        """Return an array that may be written to, or the stored bytes under `decode=False`."""
+        """Return the image as a writable array, or as its stored bytes under `decode=False`."""
         header, is_as_stored = image.header, not image.changed
         if not self.decode and header.format != "raw" and is_as_stored:
             return image.data
@@ -92,15 +94,18 @@ class ExampleBuilder:
         return pixels if pixels.flags.writeable else pixels.copy()
 
 
-def _as_value(key: str, feature: Feature) -> Any:
-    """Return a single value as it is, and several, or any of boxes, as an array or a list."""
+def _feature_value(key: str, feature: Feature) -> Any:
+    """Return a feature as a scalar if it has one value, else an array or list.
+
+    Per-object features and feature lists never become scalars.
+    """
     kind = type(feature)
     if feature and len(feature) == 1 and kind is not Steps and not is_per_object(key):
         return feature[0]
     if kind is Floats or kind is Ints:
         return np.array(feature, np.int64 if kind is Ints else np.float32)
     if type(feature) is Steps:
-        return [_as_value(key, step) for step in feature]
+        return [_feature_value(key, step) for step in feature]
     return list(feature or ())
 
 
@@ -116,7 +121,7 @@ def collate(examples: Sequence[Any], is_ragged: Callable[[str], bool], *, tensor
             return list(map(convert, value))
         if not (tensors and _is_numeric(value)):
             return value
-        return library.as_tensor(value.copy() if _needs_copy(value) else _narrowed(value))
+        return library.as_tensor(value.copy() if _needs_copy(value) else _float_to_float32(value))
 
     def batch(values: Sequence[Any], ragged: bool) -> Any:
         if all(isinstance(value, Mapping) for value in values):
@@ -126,13 +131,13 @@ def collate(examples: Sequence[Any], is_ragged: Callable[[str], bool], *, tensor
             return tuple(batch(members, ragged) for members in zip(*values, strict=True))
         if ragged or not all(map(_is_numeric, values)) or len(set(map(np.shape, values))) > 1:
             return convert(list(values))
-        return library.stack(convert(list(map(_narrowed, values))))
+        return library.stack(convert(list(map(_float_to_float32, values))))
 
     return batch(examples, ragged=False)
 
 
-def _narrowed(value: Any) -> Any:
-    """Return a Python float as float32, which is what the record held."""
+def _float_to_float32(value: Any) -> Any:
+    """Return a Python float as float32, as records store it, and any other value unchanged."""
     return np.float32(value) if type(value) is float else value
 
 
@@ -143,7 +148,7 @@ def _is_numeric(value: Any) -> bool:
 
 
 def _needs_copy(value: Any) -> bool:
-    """Return whether PyTorch cannot share an array: it is read-only, or mirrored."""
+    """Return whether an array is read-only or has negative strides, so PyTorch cannot share it."""
     if not isinstance(value, np.ndarray):
         return False
     return not value.flags.writeable or min(value.strides, default=0) < 0

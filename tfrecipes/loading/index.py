@@ -53,7 +53,7 @@ class RecordRange(NamedTuple):
 
 
 class Index:
-    """The records of all the shards of a dataset, numbered from 0."""
+    """Maps a record's position in the whole dataset to its shard, offset and size."""
 
     def __init__(self, dataset: StoredDataset) -> None:
         self.dataset = dataset

@@ -14,21 +14,21 @@ ENCODED_STARTS = [b"\xff\xd8\xff", b"\x89PN", b"GIF", b"RIF"]
 
 
 class FeatureSpec(NamedTuple):
-    """How one feature is parsed."""
+    """The dtype and shape (scalar, list or ragged) with which TensorFlow parses a feature."""
 
     dtype: str
     form: Literal["scalar", "list", "ragged"]
 
 
-class StatedNumber(NamedTuple):
-    """A number that each record states: a feature, or one value of it."""
+class FeatureRef(NamedTuple):
+    """A reference to the feature, or list element, that stores an image's height or width."""
 
     key: str
     index_in_list: int | None = None
 
 
 class ImageSpec(NamedTuple):
-    """How the images under one key are decoded."""
+    """The packing, shape and dtype with which TensorFlow decodes one image feature."""
 
     key: str
     target: str  # its key in the parsed example
@@ -37,7 +37,7 @@ class ImageSpec(NamedTuple):
     packing: Packing
     is_raw: bool
     is_encoded: bool  # both, where the records differ
-    sides: tuple[StatedNumber | int, ...]  # height and width, of raw pixels
+    sides: tuple[FeatureRef | int, ...]  # height and width, of raw pixels
     channels: int
     dtype: str
     needs_conversion: bool  # of channels, which TensorFlow does only for JPEG and PNG
@@ -45,7 +45,7 @@ class ImageSpec(NamedTuple):
 
 
 class ParsePlan(NamedTuple):
-    """How a whole record is parsed."""
+    """The feature specs, image specs and label key with which TensorFlow parses a record."""
 
     features: dict[str, FeatureSpec]
     sequences: dict[str, FeatureSpec]  # the feature lists of a SequenceExample
@@ -54,7 +54,7 @@ class ParsePlan(NamedTuple):
 
 
 def plan_parsing(stats: DatasetStats, channels: int | None = None) -> ParsePlan:
-    """Return the plan for the records that were seen. `channels` converts the main image."""
+    """Return a parse plan that fits the sampled records. `channels` converts the main image."""
     features = {}
     for key, column in stats.profile.items():
         if len(column.kinds) == 1 and column.kinds[0] in _DTYPES:
@@ -121,15 +121,15 @@ def _image_spec(
     )
 
 
-def _raw_sides(example: FieldExample) -> tuple[StatedNumber | int, ...]:
-    """Return the height and width of raw pixels, or where each record states them."""
+def _raw_sides(example: FieldExample) -> tuple[FeatureRef | int, ...]:
+    """Return the height and width of raw pixels, as numbers or as references to features."""
     keys, shape = example.field.size_keys, example.field.spec.shape
     if shape:
         return shape[:2]
     if "height" in keys and "width" in keys:
-        return StatedNumber(keys["height"]), StatedNumber(keys["width"])
+        return FeatureRef(keys["height"]), FeatureRef(keys["width"])
     if "shape" in keys:
-        return StatedNumber(keys["shape"], 0), StatedNumber(keys["shape"], 1)
+        return FeatureRef(keys["shape"], 0), FeatureRef(keys["shape"], 1)
     if PLANAR_SHAPE in keys:
-        return StatedNumber(keys[PLANAR_SHAPE], 1), StatedNumber(keys[PLANAR_SHAPE], 2)
+        return FeatureRef(keys[PLANAR_SHAPE], 1), FeatureRef(keys[PLANAR_SHAPE], 2)
     return example.image.size

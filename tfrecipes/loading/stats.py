@@ -34,7 +34,7 @@ _KEPT_IMAGES = 24
 
 
 class FieldExample(NamedTuple):
-    """A feature that holds images, with one of them and the way that it is packed."""
+    """An image feature, with one example image and its packing."""
 
     field: ImageField
     image: Image
@@ -43,7 +43,7 @@ class FieldExample(NamedTuple):
 
 @dataclass
 class DatasetStats:
-    """What `inspect` reports, and `to_tf` plans from. All but `total` describe the records read."""
+    """Counts of the features, images, classes and errors in the records that were read."""
 
     total: int  # records in the dataset
     exact: bool  # whether `total` was counted
@@ -71,7 +71,7 @@ class DatasetStats:
 
 
 def gather_stats(dataset: StoredDataset) -> DatasetStats:
-    """Read the dataset, or a sample of it, and count what the records hold."""
+    """Read the dataset, or a sample if it is large, and return its statistics."""
     schema = dataset.schema  # fitted first, so that its notes are not counted as a record's
     items, estimate = dataset.sample()
     total, names = round(estimate), dict(dataset.sidecars().labels)
@@ -158,7 +158,7 @@ def _count_roles(stats: DatasetStats, layout: Layout, features: Features) -> Non
 def _count_classes(
     stats: DatasetStats, split: str, features: Features, sample: Sample | None, key: str | None
 ) -> None:
-    """Count the class of the image, whose number is under `key`, and those of its objects."""
+    """Count the image's class and its objects' classes. `key` is the label feature."""
     label = features[key] if key else None
     if type(label) is Ints and len(label) == 1:
         stats.label_key = key

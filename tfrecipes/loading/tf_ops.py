@@ -9,10 +9,10 @@ from tfrecipes.imaging.formats import Size
 from tfrecipes.loading.examples import Example
 from tfrecipes.loading.parsing import (
     ENCODED_STARTS,
+    FeatureRef,
     FeatureSpec,
     ImageSpec,
     ParsePlan,
-    StatedNumber,
 )
 from tfrecipes.loading.stats import layout_of
 from tfrecipes.model.records import roles
@@ -49,7 +49,7 @@ def pop_stored(example: Example, spec: ImageSpec) -> Any:
 
 
 def decode_base64(data: Any, spec: ImageSpec) -> Any:
-    """Return the bytes of a stored value, which may or may not be in base64."""
+    """Return the value decoded from base64 if `spec` says so, and otherwise unchanged."""
     if spec.packing.base64 == b"+/":
         data = tf.strings.regex_replace(tf.strings.regex_replace(data, "[+]", "-"), "/", "_")
     return tf.io.decode_base64(data) if spec.packing.base64 else data
@@ -110,7 +110,7 @@ def decode_image(data: Any, spec: ImageSpec, example: Example) -> Any:
 
 
 def _raw_shape(spec: ImageSpec, channels: int, example: Example) -> list[Any]:
-    def number(side: StatedNumber | int) -> Any:
+    def number(side: FeatureRef | int) -> Any:
         if isinstance(side, int):
             return side
         stated = example[side.key]
@@ -151,7 +151,7 @@ def with_channels(image: Any, channels: int) -> Any:
 
 
 class Resizer:
-    """Resizes the images of a parsed example, and rescales what is measured in their pixels.
+    """Resizes a parsed example's images, and rescales its pixel coordinates, areas and sizes.
 
     Attributes:
         errors: The reasons, if any, why these records' annotations cannot follow a resize.
@@ -190,9 +190,8 @@ class Resizer:
                 scale = scales.get(self._image_keys.get(stored, ""), main)
                 value = example[key]
                 flat = value.flat_values if isinstance(value, tf.RaggedTensor) else value
-                if (
-                    new := _rescaled(flat, role, scale, size, key in self._planar_shapes)
-                ) is not None:
+                new = _rescaled(flat, role, scale, size, key in self._planar_shapes)
+                if new is not None:
                     result[key] = new if flat is value else value.with_flat_values(new)
         return result
 
@@ -208,7 +207,7 @@ def _resize_image(image: Any, size: Size, spec: ImageSpec) -> Any:
 
 
 def _rescaled(value: Any, role: Role, scale: Any, size: Size, is_planes: bool) -> Any:
-    """Return the value at the new size, or None if that is irrelevant. `scale` is (y, x)."""
+    """Return a feature rescaled by `scale` (y, x), or None if a resize does not affect it."""
     if role.in_pixels:
         axes = [0 if name[0] in "yh" else 1 for name in role.coordinates]
         rows = tf.reshape(tf.cast(value, tf.float64), [-1, len(axes)]) * tf.gather(scale, axes)

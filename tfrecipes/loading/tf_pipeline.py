@@ -59,11 +59,11 @@ class Options:
 
     @property
     def shuffle_seed(self) -> int | None:
-        """The seed to shuffle with. It is left random only where no other worker must agree."""
+        """The shuffle seed: by default 0, so that workers agree, or None (random) with `shard`."""
         return 0 if self.seed is None and self.shard is None else self.seed
 
     def positions(self, total: int) -> range:
-        """Return this rank's records. Ranks differ by one at most, however the files are cut."""
+        """Return the positions of this rank's records. Ranks' counts differ by one at most."""
         rank, ranks = self.shard or (0, 1)
         return range(total * rank // ranks, total * (rank + 1) // ranks)
 
@@ -79,7 +79,7 @@ class Options:
 
 
 class Pipeline:
-    """Gives in TensorFlow what an `ExampleBuilder` gives in Python, planned from a sample."""
+    """Builds a `tf.data.Dataset` that yields the same examples as `ExampleBuilder`."""
 
     def __init__(self, index: Index, options: Options, builder: ExampleBuilder) -> None:
         keys, channels, decode = builder.keys, builder.channels, builder.decode
@@ -120,7 +120,7 @@ class Pipeline:
         return examples.prefetch(tf.data.AUTOTUNE).with_options(_distribution_options(options))
 
     def _parse(self, record: Any) -> Any:
-        """Turn one serialised record into what the dataset gives for it."""
+        """Parse, decode and resize a serialised record into a dict, or a supervised pair."""
         example = tf_ops.parse_features(record, self._plan)
         stored = dict(example)
         for spec in self._plan.images:
@@ -144,7 +144,7 @@ class Pipeline:
         return tuple(example.values()) if self._options.as_supervised else example
 
     def _with_static_shapes(self, example: Example) -> Example:
-        """Fix the shape of what has one shape in all the records, so that it batches densely."""
+        """Set a static shape on each feature whose shape never varies, for dense batching."""
         images = {spec.target: spec for spec in self._plan.images}
         for key, value in example.items():
             column, role = self._stats.profile.get(key), self._roles.get(key, Role(""))

@@ -76,8 +76,8 @@ class Diff:
         counts = [f"{len(names):,} {kind}" for kind, names in self.as_json().items()]
         if self.unreadable:
             counts.append(f"{len(self.unreadable):,} unreadable")
-        verdict = "no differences" if self.ok else ", ".join(counts)
-        return f"{' to '.join(self.sources)}: {verdict}; {self.unchanged:,} unchanged"
+        outcome = "no differences" if self.ok else ", ".join(counts)
+        return f"{' to '.join(self.sources)}: {outcome}; {self.unchanged:,} unchanged"
 
     def _tables(self, limit: int) -> Iterator[tuple[str, Sequence[tuple[str, str]], int]]:
         """Yield each kind that occurs, its first rows, and how many more rows it has."""
@@ -89,7 +89,7 @@ class Diff:
 
 
 class SampleSummary(NamedTuple):
-    """What is remembered of a sample in order to compare it. A dataset may have millions."""
+    """The name, split, classes, coordinates and digests by which two samples are compared."""
 
     name: str
     has_name: bool  # if not, `name` is only its position, which any shuffle changes
@@ -111,7 +111,7 @@ class SampleSummary(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    """The samples of one dataset."""
+    """The summaries of one dataset's samples, and the errors of its unreadable ones."""
 
     samples: list[SampleSummary]
     unreadable: list[Unreadable]
@@ -192,7 +192,7 @@ def _pair_samples(
 
 
 def _changes(old: SampleSummary, new: SampleSummary, keys: Container[str]) -> Iterator[str]:
-    """Yield what differs between two samples. Of their other features, only `keys` count."""
+    """Yield the name of each part that differs. Of the other features, only `keys` count."""
     (old_class, *old_objects), (new_class, *new_objects) = old.classes, new.classes
     if old.image != new.image:
         yield "image"
@@ -253,7 +253,7 @@ def _take_snapshot(context: Context) -> Snapshot:
 
 def _summarize(converter: Converter, item: Item) -> SampleSummary:
     sample, record, features, _ = converter.load(item)
-    if sample is None:  # with no image to go by, all that the record holds stands in for one
+    if sample is None:  # a record without an image is identified by its whole content
         assert record
         content = record.payload if features is None else _feature_digests(features)
         return SampleSummary(item.key, False, digest_value(content))
@@ -279,7 +279,7 @@ def _summarize(converter: Converter, item: Item) -> SampleSummary:
 
 
 def _other_features(sample: Sample) -> Iterator[tuple[str, Any]]:
-    """Yield the key and value of all that is neither an image, a class nor a geometry."""
+    """Yield (key, value) for each feature and column that is not an image, class or coordinate."""
     yield from sample.features.items()
     for prefix, objects in {"objects": sample.objects, **sample.more_objects}.items():
         for name, values in objects.columns.items() if objects else ():
@@ -323,10 +323,10 @@ def _masks(sample: Sample) -> Iterator[Image]:
 
 
 def _mask_digest(mask: Image) -> str:
-    """Return a digest of a mask's values, which every format of masks keeps."""
+    """Return a digest of a mask's decoded pixels, so that its file format does not matter."""
     pixels = mask.pixels()
     return digest_value((pixels.shape, digest_bytes(pixels.tobytes())))
 
 
 def _as_float32(values: Any) -> bytes:
-    return bytes(np.asarray(values, np.float32).tobytes())
+    return np.asarray(values, np.float32).tobytes()

@@ -26,6 +26,7 @@ from tfrecipes.storage.store import in_threads
 from tfrecipes.stored.dataset import StoredDataset, read_sample
 
 T = TypeVar("T")
+BOX_TOLERANCE = 1e-5  # float32 rounding takes a stored box this far past the edge
 
 # Shards are listed in batches, since listing may download or inflate them onto the disk.
 _BATCH_BYTES_PER_WORKER, _MAX_BATCH_BYTES, _BATCH_SHARDS_PER_WORKER = 2**27, 2**30, 64
@@ -52,7 +53,7 @@ def open_input(job: Job, source: Input, observer: Observer) -> Iterator[Context]
 
 @contextmanager
 def open_for_scan(job: Job, source: Input, observer: Observer) -> Iterator[Context]:
-    """Open an input that is to be read as it is, and warn of what it lacks."""
+    """Open an input, refuse settings that would change it, and warn of incomplete shards."""
     for name in ("transforms", "splits", "limit"):
         if getattr(job.settings, name):
             hint = "convert it first, and give the output"
@@ -145,7 +146,7 @@ def class_names(context: Context) -> Mapping[int, str]:
 
 
 def with_name(stored: Class, names: Mapping[int, str]) -> Class:
-    """Return the class with its name from `names`, which outranks a record's own text."""
+    """Return the class renamed from `names`, if its number is listed there."""
     if stored.number is None or stored.number not in names:
         return stored
     return Class(stored.number, names[stored.number])

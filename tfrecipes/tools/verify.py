@@ -27,9 +27,8 @@ from tfrecipes.storage.store import in_threads
 from tfrecipes.stored.completeness import is_unfinished
 from tfrecipes.stored.dataset import StoredDataset
 from tfrecipes.tools import markup
-from tfrecipes.tools.scan import Unreadable, open_input, sample_of, scan
+from tfrecipes.tools.scan import BOX_TOLERANCE, Unreadable, open_input, sample_of, scan
 
-_BOX_TOLERANCE = 1e-5  # float32 rounding takes a box this far past the edge
 _FAULTS_SHOWN = 20
 _IMAGELESS_LISTED = 1000
 
@@ -138,7 +137,7 @@ def _check_record(converter: Converter, item: Item) -> _RecordCheck:
 
 
 def _layout_faults(origin: RecordOrigin) -> Iterator[str]:
-    """Yield each way in which a record contradicts the dataset's layout, or its stated sizes."""
+    """Yield a message for each mismatch between a record and its layout or stored sizes."""
     features, layout = origin.features, origin.layout
     yield from (fault.message for fault in origin.faults.values())
     for objects in origin.objects:
@@ -167,7 +166,7 @@ def _box_faults(objects: Objects) -> Iterator[str]:
             yield f"{subject} is not a number"
         elif (box[2:] < box[:2] if objects.fixed else box[2:] <= box[:2]).any():
             yield f"{subject} is inverted or empty"
-        elif box.min() < -_BOX_TOLERANCE or box.max() > 1 + _BOX_TOLERANCE:
+        elif box.min() < -BOX_TOLERANCE or box.max() > 1 + BOX_TOLERANCE:
             yield f"{subject} reaches outside the image"
     for name in ("label", "text"):
         if len(objects.columns.get(name, objects)) != len(objects):

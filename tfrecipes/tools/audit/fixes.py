@@ -15,7 +15,7 @@ from tfrecipes.tools.audit.report import Audit, Fix
 def suggest_fixes(
     audit: Audit, source: Input, settings: Sequence[str], has_imageless: bool, is_incomplete: bool
 ) -> Iterator[Fix]:
-    """Yield a fix for each kind of finding. `settings` are the key=value words that read it."""
+    """Yield a command for each kind of finding. Each repeats the key=value `settings`."""
     given = source.given[0] if len(source.given) == 1 else _hydra_list(source.given)
     skip = ["on_error=skip"] if audit.unreadable or is_incomplete else []
 
@@ -53,7 +53,7 @@ def suggest_fixes(
 
 
 def _split_shares(audit: Audit) -> str | None:
-    """Return the present shares of train and the incomplete splits, if all would get each class."""
+    """Return a `splits=` value that keeps today's proportions, or None if a class is too rare."""
     sizes = {s: n for s, n in audit.samples.items() if s == "train" or s in audit.missing}
     if any(sum(audit.classes[split].values()) != size for split, size in sizes.items()):
         return None  # splits are divided by the labels of whole images

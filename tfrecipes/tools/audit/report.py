@@ -16,7 +16,7 @@ _PAGE_GROUPS, _PAGE_SAMPLES = 60, 8
 
 @dataclass(frozen=True, slots=True)
 class AuditedSample:
-    """A sample that a finding is about.
+    """The name, split, label and size of a sample that an audit reports.
 
     Attributes:
         name: Its file name, or else its place in the input.
@@ -210,7 +210,7 @@ def positions_on_page(audit: Audit) -> set[int]:
 
 
 def _samples_on_page(group: Group) -> list[AuditedSample]:
-    """Choose among a large group: one sample of each split and label, before any repeats."""
+    """Return the samples of a group to show, with each split and label covered first."""
     firsts = {(sample.split, sample.label): sample for sample in reversed(group)}
     varied = sorted(firsts.values(), key=lambda sample: sample is not group[0])
     return list(dict.fromkeys([*varied, *group[:_PAGE_SAMPLES]]))[:_PAGE_SAMPLES]

@@ -70,7 +70,7 @@ class _SampleSummary(NamedTuple):
 
 
 class _Category(NamedTuple):
-    """What many samples have in common, and so is stored once."""
+    """A split and its classes, interned because many samples share them."""
 
     split: str
     label: str | None
@@ -105,13 +105,13 @@ class _SampleTable:
 
 def _load_sample(converter: Converter, item: Item) -> Sample:
     loaded = converter.load(item)
-    if loaded.sample is None:  # asked again, the schema says why it finds no image
+    if loaded.sample is None:  # reading it again raises the schema's reason
         assert loaded.record
         return sample_of(converter, loaded.record)
     return loaded.sample
 
 
-def _summarise(converter: Converter, item: Item) -> _SampleSummary:
+def _summarize(converter: Converter, item: Item) -> _SampleSummary:
     sample = _load_sample(converter, item)
     signature = signature_of(sample)
     is_flat = not np.frombuffer(signature, SIGNATURE)["detailed"][0]
@@ -123,7 +123,7 @@ def _summarise(converter: Converter, item: Item) -> _SampleSummary:
 def _read_samples(context: Context) -> _SampleTable:
     table, names, first_error = _SampleTable(), class_names(context), None
     interned: dict[_Category, _Category] = {}
-    for item, summary in scan(context, _summarise):
+    for item, summary in scan(context, _summarize):
         if isinstance(summary, DataError):
             table.unreadable.append(Unreadable.of(context, item, summary))
             table.has_imageless |= isinstance(summary, NoImageError)
@@ -147,7 +147,7 @@ def _read_samples(context: Context) -> _SampleTable:
 
 
 def _compare_samples(table: _SampleTable, source: str) -> Audit:
-    """Return every finding, without thumbnails or fixes."""
+    """Return the audit of the summarised samples, without thumbnails or fixes."""
     signatures, categories = table.signatures, table.categories
     digests, shorter_sides = signatures["digest"], signatures["size"].min(1)
 
@@ -191,7 +191,7 @@ def _duplicate_groups(table: _SampleTable) -> list[Group]:
 
 
 def _make_thumbnails(context: Context, positions: dict[int, int]) -> dict[int, bytes]:
-    """Return JPEGs by position, given the positions by the hash of their items' keys.
+    """Return {position: JPEG} for the samples in `positions`, which is {key hash: position}.
 
     The input is listed again, since its items would take more memory than the summaries do.
     """

@@ -27,8 +27,8 @@ from tfrecipes.tools.extract.staging import MAX_NAME_BYTES, StagedRecord, safe_n
 _WORK, _FINISHED = "work", "extracted"  # below PRIVATE: unfinished exports, and a whole one
 
 
-def claim_folder(folder: Path) -> None:
-    """Raise `ConfigError` unless the folder is absent, empty, or holds only a killed export."""
+def prepare_empty_folder(folder: Path) -> None:
+    """Finish publishing an interrupted export, then raise `ConfigError` unless empty."""
     hint = "choose another: nothing is overwritten"
     if (folder / PRIVATE / _FINISHED).is_dir() and _move_into_place(folder):
         _remove_private_folders(folder)
@@ -46,7 +46,7 @@ def _holds_only_work(folder: Path) -> bool:
 
 @contextmanager
 def publishing_to(folder: Path) -> Iterator[tuple[Path, Path]]:
-    """Give a folder for temporary files and one for the export, which is published at the end."""
+    """Yield (temporary folder, export folder), and move the export into `folder` on success."""
     try:
         with work_folder(str(folder.absolute())) as work:
             temporary, export = Path(work, "staged"), Path(work, "export")
@@ -61,7 +61,7 @@ def publishing_to(folder: Path) -> Iterator[tuple[Path, Path]]:
 
 
 def _move_into_place(folder: Path) -> bool:
-    """Move what remains of a whole export into the folder, and return whether it is not empty."""
+    """Move a finished export's files into the folder, and return whether it now has files."""
     finished = folder / PRIVATE / _FINISHED
     names = sorted(os.listdir(finished))
     if taken := [name for name in names if os.path.lexists(folder / name)]:
@@ -82,7 +82,7 @@ def _remove_private_folders(folder: Path) -> None:
 
 
 class ExportFolder:
-    """The `Export` that an exporter is given. It keeps the samples on the disk."""
+    """Implements the `Export` protocol for exporters, with the samples spooled to disk."""
 
     def __init__(self, folder: Path) -> None:
         self.labels: Mapping[int, str] = {}

@@ -16,7 +16,7 @@ from tfrecipes.engine.job import Job
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.stored.dataset import StoredDataset
-from tfrecipes.tools.extract.folder import ExportFolder, claim_folder, publishing_to
+from tfrecipes.tools.extract.folder import ExportFolder, prepare_empty_folder, publishing_to
 from tfrecipes.tools.extract.staging import stage_record
 from tfrecipes.tools.scan import open_input, scan
 
@@ -41,7 +41,7 @@ def extract(
     limit: int | None = None,
 ) -> Extraction:
     """Export the records into an empty folder, which gets its files only once all are written."""
-    claim_folder(folder)
+    prepare_empty_folder(folder)
     with open_input(job, source, observer) as context, collecting() as notes:
         assert context.shards
         dataset = context.shards if split is None else context.shards.of_split(split)
@@ -66,7 +66,7 @@ def _stage_records(
     export: ExportFolder,
     limit: int | None,
 ) -> Extraction:
-    """Add every readable record to `export`, and note what the format will lose."""
+    """Add every readable record to `export`, and warn of annotations that the format drops."""
     action = partial(stage_record, cloudpickle.dumps(exporter), str(temporary))
     result = Extraction()
     parts, notes, first_places = Counter[str](), Counter[str](), dict[str, str]()

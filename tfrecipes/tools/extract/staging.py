@@ -28,15 +28,14 @@ from tfrecipes.model.records.features import Bytes, Ints, as_feature
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
-from tfrecipes.tools.scan import sample_of
+from tfrecipes.tools.scan import BOX_TOLERANCE, sample_of
 
 MAX_NAME_BYTES = 160  # short enough for a counter and an extension to be added
-_BOX_TOLERANCE = 1e-5  # float32 rounding takes a box this far past the edge
 _DEFAULT_VALUES = (0, b"", b"Unspecified")
 
 
 class StagedRecord(NamedTuple):
-    """What a worker sends back for one record."""
+    """A record whose images are saved in temporary files, with its classes and warnings."""
 
     sample: ExportedSample  # without its labels, which only all the records together can number
     image_class: StoredClass
@@ -59,13 +58,13 @@ def _load_exporter(exporter: bytes) -> tuple[Exporter, ExporterMembers]:
 
 
 def stage_record(pickled: bytes, folder: str, converter: Converter, item: Item) -> StagedRecord:
-    """Save a record's images in `folder`, and return the rest in the form that exporters take."""
+    """Save a record's images in `folder`, and return their paths and its annotations."""
     exporter, optional = _load_exporter(pickled)
     record = converter.read_record(item)
     with collecting() as notes:
         sample = sample_of(converter, record)
         if exporter.holds is None:
-            notes.clear()  # what the schema could not place is written all the same
+            notes.clear()  # this exporter writes every feature, even those with no role
         name = safe_name(paths.name((sample.name or "").replace("\\", "/")))
         stem = name.rpartition(".")[0] if paths.suffix(name) in SUFFIXES else name
         saved: list[Path] = []
@@ -127,7 +126,7 @@ def _save_image(image: Image, folder: str, extension: str) -> Path:
 def _normalise_annotations(sample: Sample, holds: Collection[str]) -> Sample:
     """Return the sample as labelling tools expect it: upright, with boxes inside the image."""
     if sample.objects and parts.BOXES in holds:
-        boxes, valid = clip_boxes(sample.objects.boxes, tolerance=_BOX_TOLERANCE)
+        boxes, valid = clip_boxes(sample.objects.boxes, tolerance=BOX_TOLERANCE)
         columns = {name: as_column(name, v) for name, v in sample.objects.columns.items()}
         objects = replace(sample.objects, boxes=boxes, columns=columns)
         if not valid.all():

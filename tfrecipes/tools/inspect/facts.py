@@ -60,7 +60,7 @@ def inspect_dataset(dataset: StoredDataset, settings: Sequence[str] = ()) -> Ins
 
 
 def _count_damaged_stretches(stats: DatasetStats) -> int:
-    """Return how many of the items that were read are damage, and no records of any kind."""
+    """Return how many of the items read are corrupt byte ranges instead of records."""
     other_messages = sum(isinstance(error, NotAnExampleError) for error in stats.no_image)
     return stats.read - stats.examples - other_messages
 
@@ -163,7 +163,7 @@ class _Bloat(NamedTuple):
 
 
 def _measure_bloat(stats: DatasetStats) -> _Bloat | None:
-    """Compare the size of uncompressed images with what JPEG and PNG would take."""
+    """Return how much smaller uncompressed images would be as JPEG or PNG, or None."""
     uncompressed = [
         (image, size)
         for image, size in stats.images

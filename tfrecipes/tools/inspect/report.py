@@ -12,7 +12,7 @@ _CLASSES_SHOWN = 10
 
 
 class FeatureSummary(NamedTuple):
-    """What one feature holds in the records that were read."""
+    """One feature's type, length, frequency, size and role in the records that were read."""
 
     kind: str  # bytes, int64 or float
     values: tuple[int, int]  # the fewest and the most in one record
@@ -51,7 +51,7 @@ class ClassCount(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """Something that is wrong or odd about a dataset, with a command or advice that fixes it."""
+    """A problem with a dataset, with a command or advice that fixes it."""
 
     kind: str
     message: str

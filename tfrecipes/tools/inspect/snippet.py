@@ -6,10 +6,10 @@ from tfrecipes.base.text import redact
 from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.loading.parsing import (
     ENCODED_STARTS,
+    FeatureRef,
     FeatureSpec,
     ImageSpec,
     ParsePlan,
-    StatedNumber,
     channels_of,
     is_decodable,
     plan_parsing,
@@ -173,7 +173,7 @@ def _image_lines(image: ImageSpec) -> list[str]:
 
 
 def _shape_code(image: ImageSpec, channels: int) -> str:
-    def number(side: StatedNumber | int) -> str:
+    def number(side: FeatureRef | int) -> str:
         if isinstance(side, int):
             return str(side)
         index = "" if side.index_in_list is None else f"[{side.index_in_list}]"

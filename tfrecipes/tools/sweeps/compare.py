@@ -126,7 +126,7 @@ class _Comparison:
         self._scores = {name: outcome.scores.by_sample for name, outcome in outcomes.items()}
 
     def _resolution(self, row: Row) -> int:
-        """Return a number that is equal for jobs whose scores can be compared."""
+        """Return a job's mean pixel count, or 0 if scores are comparable across resolutions."""
         return 0 if self._against_original else int(row["mean_pixels"])
 
     def beats(self, one: Row, other: Row) -> bool:
@@ -137,7 +137,7 @@ class _Comparison:
         return bool(min(gains) >= 0 and max(gains) > 0)
 
     def ties(self, one: Row, other: Row) -> bool:
-        """Return whether the sample cannot tell the scores of two jobs apart."""
+        """Return whether two jobs' paired score difference is not statistically significant."""
         if one is other or self._resolution(one) != self._resolution(other):
             return False
         gap = paired_difference(self._scores[one["name"]], self._scores[other["name"]])

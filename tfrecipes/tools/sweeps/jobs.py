@@ -119,7 +119,7 @@ def launch(tasks: list[JobToRun], overrides: list[str], output: str) -> list[Job
 
 
 def _run_one(tasks: list[JobToRun], shared: Scorer | None, number: int, at_once: int) -> JobOutcome:
-    """Run and measure the job `number`, sharing the cores with `at_once` jobs in all."""
+    """Run and measure job `number`, with its share of the cores among `at_once` parallel jobs."""
     job, source, observer = tasks[number]
     if not isinstance(job.settings.workers, int) and at_once != 1:
         sharing = min(len(tasks), at_once if at_once > 0 else usable_cores())

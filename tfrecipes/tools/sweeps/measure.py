@@ -125,7 +125,7 @@ class WorstImage(NamedTuple):
 
 @dataclass
 class Scores:
-    """What the chosen metric reports for one job's sample."""
+    """The chosen metric's per-image scores, extra figures and worst images for one job."""
 
     by_sample: dict[SampleId, float] = field(default_factory=dict)
     figures: Figures = field(default_factory=dict)
@@ -144,7 +144,7 @@ class Scorer:
         self._cache: ObservationCache = {}
 
     def try_metric(self, job: Job) -> None:
-        """Raise the error of a metric that cannot work, before hours of conversion are spent."""
+        """Run the metric on a test image, so that a broken one fails before any conversion."""
         if job.metric.name not in PIXEL_METRICS:
             list(TaskRunner(self._pool, self._workers).map([partial(_try_metric, job)]))
 

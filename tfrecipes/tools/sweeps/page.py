@@ -37,7 +37,7 @@ def sweep_page(report: Report, outcomes: Mapping[str, JobOutcome]) -> str:
     rows = table.by_size(report["jobs"])
     scored, recommended = scored_rows(rows), report["recommended"]
     sample = f" They come from one sample of {scored[0]['sample']} images." if scored else ""
-    by_metric = [*_scores(report, scored), *_worst_images(report, scored, outcomes)]
+    by_metric = [*_score_section(report, scored), *_worst_images(report, scored, outcomes)]
     by_pixels = [
         "<h2>Size, speed and pixels</h2>",
         _job_table([table.HEADINGS, *map(table.job_cells, rows)]),
@@ -72,7 +72,7 @@ def _plots(report: Report, rows: list[Row]) -> Iterator[str]:
     yield "</p>" + element("p", f"Filled dots are on the Pareto front.{ring}", "faint")
 
 
-def _scores(report: Report, rows: list[Row]) -> Iterator[str]:
+def _score_section(report: Report, rows: list[Row]) -> Iterator[str]:
     """Yield the table of the chosen metric's scores, and its legend."""
     if rows:
         yield "<h2>Scores</h2>" + _job_table(table.score_cells(report))
@@ -82,7 +82,7 @@ def _scores(report: Report, rows: list[Row]) -> Iterator[str]:
 def _job_table(rows: list[list[str]]) -> str:
     """Return a table of jobs. A star in the first cell marks the Pareto front."""
     front = [number for number, row in enumerate(rows) if "*" in row[0]]
-    rows = [[mark, _wrappable(name), *figures] for mark, name, *figures in rows]
+    rows = [[mark, _with_break_points(name), *figures] for mark, name, *figures in rows]
     return markup.table(rows, right=range(2, len(rows[0])), highlight=front)
 
 
@@ -127,11 +127,11 @@ def _crops(rows: list[Row], outcomes: Mapping[str, JobOutcome]) -> Iterator[str]
                 size = f"{measurement.size[1]}×{measurement.size[0]}"
                 yield _figure(_png(measurement.reference_crop), "before encoding", size)
             detail = f"{format_size(row['bytes'])}, SSIM {measurement.ssim:.3f}"
-            yield _figure(_png(measurement.crop), _wrappable(row["name"]), detail)
+            yield _figure(_png(measurement.crop), _with_break_points(row["name"]), detail)
         yield "</div>"
 
 
-def _wrappable(job_name: str) -> str:
+def _with_break_points(job_name: str) -> str:
     return job_name.replace(",", ", ")
 
 

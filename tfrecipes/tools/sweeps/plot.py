@@ -19,7 +19,7 @@ Point = tuple[float, float]
 _LETTER, _LINE, _DOT = 7.0, 14.0, 5.5  # a letter's width, a line's height and a dot's radius
 
 
-class _Mark(NamedTuple):
+class _Dot(NamedTuple):
     """One job's dot."""
 
     row: Row
@@ -51,8 +51,8 @@ def plot(rows: list[Row], key: str, title: str, recommended: str | None = None) 
     ends = (row[key].get(end) for row in shown for end in ("mean", "low", "high"))
     scores = [end for end in ends if end is not None]
     logarithmic = max(sizes) > 8 * min(sizes)
-    x = _axis(sizes, _LEFT, _WIDTH - _RIGHT, math.log if logarithmic else float)
-    y = _axis(scores, _HEIGHT - _BOTTOM, _TOP, float)
+    x = _axis_scale(sizes, _LEFT, _WIDTH - _RIGHT, math.log if logarithmic else float)
+    y = _axis_scale(scores, _HEIGHT - _BOTTOM, _TOP, float)
     label = markup.text(f"size against {title}")
     parts = [f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{label}">']
     for tick in _ticks(min(sizes), max(sizes), logarithmic):
@@ -67,7 +67,7 @@ def plot(rows: list[Row], key: str, title: str, recommended: str | None = None) 
     marks, names = [], {row["name"] for row in shown}
     for series, members in enumerate(group_into_series(rows).values()):
         line = [
-            _Mark(row, (x(max(1, row["bytes"])), y(row[key]["mean"])), series)
+            _Dot(row, (x(max(1, row["bytes"])), y(row[key]["mean"])), series)
             for row in members
             if row["name"] in names
         ]
@@ -78,8 +78,8 @@ def plot(rows: list[Row], key: str, title: str, recommended: str | None = None) 
         if row[key].get("low") is not None:
             bar = f"M{across:.1f} {y(row[key]['low']):.1f}V{y(row[key]['high']):.1f}"
             parts.append(f'<path d="{bar}" stroke="{_colour(series)}" opacity=".35"/>')
-    parts += (_dot(mark, mark.row["name"] == recommended) for mark in marks)
-    return "".join([*parts, *_labels(marks), "</svg>"])
+    parts += (_dot_svg(mark, mark.row["name"] == recommended) for mark in marks)
+    return "".join([*parts, *_quality_labels(marks), "</svg>"])
 
 
 def _colour(series: int) -> str:
@@ -91,7 +91,7 @@ def _stroke(series: int) -> str:
     return f'stroke="{_colour(series)}" stroke-dasharray="{dashes}"'
 
 
-def _dot(mark: _Mark, ringed: bool) -> str:
+def _dot_svg(mark: _Dot, ringed: bool) -> str:
     centre, colour = 'cx="{:.1f}" cy="{:.1f}"'.format(*mark.at), _colour(mark.series)
     fill = colour if mark.row["pareto"] else "Canvas"
     ring = f'<circle class="ring" {centre} r="8"/>' if ringed else ""
@@ -101,7 +101,7 @@ def _dot(mark: _Mark, ringed: bool) -> str:
     )
 
 
-def _labels(marks: list[_Mark]) -> Iterator[str]:
+def _quality_labels(marks: list[_Dot]) -> Iterator[str]:
     """Yield a quality label for each dot that has space for one, the Pareto front first."""
     lossy = [m for m in marks if m.row["psnr"]["mean"] < IDENTICAL and m.row["quality"]]
     lossy.sort(key=lambda mark: not mark.row["pareto"])
@@ -121,14 +121,16 @@ def _svg_text(x: float, y: float, text: str, anchor: str) -> str:
     return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{markup.text(text)}</text>'
 
 
-def _axis(
-    values: list[float], start: float, stop: float, warp: Callable[[float], float]
+def _axis_scale(
+    values: list[float], start: float, stop: float, transform: Callable[[float], float]
 ) -> Callable[[float], float]:
     """Return a function that maps the range of `values` to between two coordinates."""
-    low, high = warp(min(values)), warp(max(values))
+    low, high = transform(min(values)), transform(max(values))
     if low == high:
         return lambda value: (start + stop) / 2
-    return lambda value: start + (0.08 + 0.86 * (warp(value) - low) / (high - low)) * (stop - start)
+    return lambda value: (
+        start + (0.08 + 0.86 * (transform(value) - low) / (high - low)) * (stop - start)
+    )
 
 
 def _ticks(low: float, high: float, logarithmic: bool) -> list[float]:
@@ -162,7 +164,7 @@ class _Rectangle(NamedTuple):
 def _place_labels(
     labels: list[tuple[Point, str]], dots: list[Point], bounds: _Rectangle
 ) -> list[_Rectangle | None]:
-    """Return a place for each label, clear of dots and earlier labels, or None if there is none."""
+    """Return a box for each label that overlaps no dot or earlier label, or None for it."""
     taken = [_Rectangle(x - _DOT, y - _DOT, x + _DOT, y + _DOT) for x, y in dots]
     boxes = []
     for point, text in labels:
@@ -174,7 +176,7 @@ def _place_labels(
 
 
 def _label_candidates(point: Point, width: float) -> Iterator[_Rectangle]:
-    """Yield the places around a point, the likeliest to be free first.
+    """Yield candidate label boxes around a point, the likeliest to be free first.
 
     Curves rise to the right, so those are the upper left and the lower right.
     """

@@ -28,13 +28,12 @@ LEGEND = "* is on the Pareto front: no job is both smaller and better. Rates are
 def job_cells(row: Row) -> list[str]:
     """Return a job's cells under `HEADINGS`. A failed or repeated job has just name and remark."""
     name = _job_name(row)
-    if row.get("same_as") or row["status"] == "failed":
-        remark = (
-            f"the same as {row['same_as']}" if row.get("same_as") else f"failed: {row['error']}"
-        )
-        return ["", name, remark]
+    if row.get("same_as"):
+        return ["", name, f"the same as {row['same_as']}"]
+    if row["status"] == "failed":
+        return ["", name, f"failed: {row['error']}"]
     known = [
-        _star(row),
+        _pareto_mark(row),
         name,
         _format_job_size(row),
         f"{row['ratio']:.2f}×",
@@ -50,7 +49,7 @@ def job_cells(row: Row) -> list[str]:
     ]
 
 
-def _star(row: Row) -> str:
+def _pareto_mark(row: Row) -> str:
     return "*" if row["pareto"] else ""
 
 
@@ -80,8 +79,8 @@ def score_cells(report: Report) -> list[list[str]]:
             _format_interval(row["figures"][name]) if name in row["figures"] else "-"
             for name in figures
         ]
-        mark = f"{numbers[row['name']]}{_star(row)}"
-        ties = _format_runs(sorted(numbers[name] for name in row["ties"]))
+        mark = f"{numbers[row['name']]}{_pareto_mark(row)}"
+        ties = _format_ranges(sorted(numbers[name] for name in row["ties"]))
         lines.append(
             [
                 mark,
@@ -110,7 +109,7 @@ def _format_interval(interval: Interval) -> str:
     return f"{mean:.{decimals}f} ±{high - mean:.{decimals}f}"
 
 
-def _format_runs(numbers: list[int]) -> str:
+def _format_ranges(numbers: list[int]) -> str:
     """Write sorted numbers with ranges, such as `2,4-6` for 2, 4, 5 and 6."""
     runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
@@ -139,12 +138,13 @@ def advice(report: Report) -> Iterator[str]:
         gap = chosen["behind_best"]
         if chosen["min_score"] is None and chosen["name"] == rows[0]["name"] and gap["mean"]:
             yield "Even the smallest job ties with the best: the sample may be too small to choose."
-        yield f"Recommended: {chosen['name']} ({format_size(chosen['bytes'])}). {_reason(chosen)}"
+        size = format_size(chosen["bytes"])
+        yield f"Recommended: {chosen['name']} ({size}). {_recommendation_reason(chosen)}"
     elif not report["choices"] and metric not in PIXEL_METRICS and scored_rows(report["jobs"]):
         yield "No job is recommended: the scores of these jobs do not allow one choice."
 
 
-def _reason(chosen: Row) -> str:
+def _recommendation_reason(chosen: Row) -> str:
     """Return the sentence that says why a job is recommended."""
     if chosen["min_score"] is not None:
         return f"It is the smallest job that reaches min_score={chosen['min_score']:g}."
