@@ -105,3 +105,15 @@ def test_a_box_counts_as_changed_only_beyond_the_rounding_of_annotation_files(pi
     write_records("v1/train-0", [record(0, "a")])
     write_records("v2/train-0", [record(0, "a", **{"image/object/bbox/xmin": 0.1 + pixels / 64})])
     assert compared("v1", "v2").changed == expected
+
+
+@pytest.mark.parametrize("format", ["coco", "yolo", "voc"])
+def test_an_export_that_is_read_back_has_not_changed(format):
+    corners = "<xmin>13</xmin><ymin>7</ymin><xmax>331</xmax><ymax>209</ymax>"
+    save("in/a.jpg", encode(picture(211, 333)))
+    xml = f"<annotation><object><name>cat</name><bndbox>{corners}</bndbox></object></annotation>"
+    save("in/a.xml", xml.encode())
+    tfrecipes.run(input="in", output="records")
+    assert main(["extract", "records", "-o", "files", "--as", format]) == 0
+    tfrecipes.run(input="files", output="again")
+    assert tfrecipes.diff("records", "again").ok

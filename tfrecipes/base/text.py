@@ -1,9 +1,12 @@
 """Parses and formats sizes, counts, tables and users' text."""
 
+import json
 import re
 from collections.abc import Container, Iterable, Sequence
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgtp])(i?))?b?\s*", re.IGNORECASE)
+# In Hydra's grammar, any other bare word may be a number, null or a function.
+_BARE_WORD = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z][\w/.-]*", re.I | re.ASCII)
 _URL_USER = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]+:[^\s@]*)@")
 _URL_QUERY = re.compile(r"(https?://[^\s?]*|://[^\s?]*(?=\?[^\s=]*=))\?[^\s'\"]*[^\s'\":]")
 
@@ -93,3 +96,17 @@ def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str
         ).rstrip()
         for row in cells
     ]
+
+
+def as_override(value: object) -> str:
+    """Return a value as it is typed after `key=`, in Hydra's override grammar."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(as_override, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{as_override(one)}" for key, one in value.items()) + "}"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if _BARE_WORD.fullmatch(value):
+        return value
+    escaped = re.sub(r'(\\*)("|$)', lambda m: m[1] * 2 + m[2].replace('"', '\\"'), value)
+    return '"' + escaped.replace("${", "\\${") + '"'

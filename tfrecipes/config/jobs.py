@@ -1,4 +1,4 @@
-"""Turn a request into a job. Every mistake in the settings is found here, before any work."""
+"""Turn a request into a job. Most mistakes in the settings are found here, before any work."""
 
 import os
 import re
@@ -19,9 +19,9 @@ from tfrecipes.config.recipes import (
     Recipe,
     chosen_plugins,
     compose,
+    explicit_keys,
     load_recipes,
     root_config,
-    set_keys,
 )
 from tfrecipes.config.registry import GROUPS, Package, Registration, entries, lookup, not_found
 from tfrecipes.config.repeat import ROWS, PreviousJobs, Repetition, has_no_output_settings
@@ -109,7 +109,7 @@ def prepare_rows(request: Request, reader: type) -> Prepared:
 
 def _update_settings(request: Request) -> Settings | None:
     """Return the root settings of an update without a recipe, and None for any other request."""
-    if request.recipe or {"update", "previous"}.isdisjoint(request.set_keys()):
+    if request.recipe or {"update", "previous"}.isdisjoint(request.explicit_keys()):
         return None
     settings = _root_settings(compose(request, []), request)
     return settings if settings.update or settings.previous else None
@@ -197,7 +197,7 @@ def _adapt_to_demo(config: dict[str, Any], request: Request, reader: ReaderMembe
         raise ConfigError("output is set, but input is not", hint)
     if reader.write_demo is None:
         raise ConfigError(f"the reader {request.choices['reader']} has no demo set", "add input=")
-    given = request.set_keys()
+    given = request.explicit_keys()
     if "overwrite" not in given:
         config["overwrite"] = True
     if "shards" not in given:  # a demo has no use for a recipe's 1,024 shards
@@ -355,7 +355,7 @@ def _check_unlisted_transforms(job: Job, request: Request, recipes: list[Recipe]
     """Raise if a transform has a setting but is not among the transforms."""
     keys = request.mentioned_keys()
     if recipes and "transforms" not in keys:  # shortening a recipe's list drops settings on purpose
-        keys += set_keys(recipes[-1])
+        keys += explicit_keys(recipes[-1])
     listed = job.settings.transforms
     for key in keys:
         name = key.partition(".")[0]

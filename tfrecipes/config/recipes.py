@@ -131,7 +131,7 @@ def compose(request: Request, recipes: Sequence[Recipe]) -> dict[str, Any]:
     for key, text in request.overrides.items():
         with _omegaconf_errors(f"{key}={text}"):
             OmegaConf.update(config, key, parse_value(text), merge=key not in _NOT_MERGED)
-    for key, value in (_excluded_defaults(request.set_keys()) | request.values).items():
+    for key, value in (_excluded_defaults(request.explicit_keys()) | request.values).items():
         with _omegaconf_errors(key):
             OmegaConf.update(config, key, escape_references(value), merge=False)
     with _omegaconf_errors(None):
@@ -164,7 +164,7 @@ def _recipe_values(recipes: Sequence[Recipe]) -> Iterator[dict[str, Any]]:
     """Yield the mappings that, merged in order, apply the recipes."""
     for recipe in recipes:
         resets: dict[str, Any] = {key: None for key in _NOT_MERGED if key in recipe.values}
-        for key, default in _excluded_defaults(set_keys(recipe)).items():
+        for key, default in _excluded_defaults(explicit_keys(recipe)).items():
             block, _, name = key.rpartition(".")
             (resets.setdefault(block, {}) if block else resets)[name] = default
         yield resets
@@ -189,7 +189,7 @@ def _excluded_defaults(keys: Iterable[str]) -> dict[str, Any]:
     return resets
 
 
-def set_keys(recipe: Recipe) -> list[str]:
+def explicit_keys(recipe: Recipe) -> list[str]:
     """Return the keys that a recipe gives a non-null value. Nested keys are `block.key`."""
     keys = [key for key, value in recipe.values.items() if value is not None]
     for key, block in recipe.values.items():

@@ -2,7 +2,6 @@
 
 import glob
 import itertools
-import json
 import os
 import re
 from collections.abc import Callable, Container
@@ -10,10 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
 from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.text import as_override
 from tfrecipes.config.registry import GROUPS, entries
 from tfrecipes.config.typed import plain
 from tfrecipes.contracts.registry import NAME_KEY
@@ -26,7 +26,6 @@ _LITERAL_KEYS = ("output", "previous", "shard_name", "group", "group_pattern", "
 # A value in one of these blocks is also taken as typed, if it is an existing path.
 _BLOCKS_WITH_PATHS = ("reader.", "select.", "relabel.", "metric.")
 _SWEEP_FUNCTION = re.compile(r"(range|choice|glob|sort|shuffle|interval|tag|int|float|str)\(")
-_NEEDS_NO_QUOTES = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z][\w/.-]*", re.I | re.ASCII)
 
 
 @dataclass
@@ -43,7 +42,7 @@ class Request:
         """Return every key that the user gave, even as null."""
         return [*self.choices, *self.overrides, *self.values]
 
-    def set_keys(self) -> list[str]:
+    def explicit_keys(self) -> list[str]:
         """Return the keys of the settings that the user gave a value other than null."""
         overridden = [key for key, text in self.overrides.items() if text != "null"]
         return overridden + [key for key, value in self.values.items() if value is not None]
@@ -123,19 +122,7 @@ def _function_name(function: Any, taken: Container[str]) -> str:
 def as_arguments(request: Request) -> list[str]:
     """Return a request's choices and literal values as command-line arguments."""
     settings = request.choices | request.values
-    return [f"{key}={_as_override(value)}" for key, value in settings.items()]
-
-
-def _as_override(value: Any) -> str:
-    """Return a value in Hydra's override grammar."""
-    if isinstance(value, list):
-        return f"[{','.join(map(_as_override, value))}]"
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_as_override(one)}" for key, one in value.items()) + "}"
-    if not isinstance(value, str):
-        return json.dumps(value)
-    is_word = _NEEDS_NO_QUOTES.fullmatch(value)
-    return value if is_word else QuotedString(value, Quote.double).with_quotes()
+    return [f"{key}={as_override(value)}" for key, value in settings.items()]
 
 
 def expand(arguments: list[str]) -> list[tuple[list[str], dict[str, str]]]:

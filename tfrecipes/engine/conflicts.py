@@ -40,7 +40,7 @@ def only_rejected_inputs_changed(
         receipts = [r for r in contents.receipts.values() if r.split in splits]
         return (
             planned.keys() <= contents.receipts.keys()
-            and all(r.errors for r in receipts if planned.get(r.id) != r.fingerprint)
+            and all(r.skipped_keys for r in receipts if planned.get(r.id) != r.fingerprint)
             and all(state.labels == labels_to_json(context.labels) for state in states)
         )
     if not all(state.record_fingerprint for state in states):

@@ -40,8 +40,10 @@ class PreviousOutput:
     candidates: dict[str, SplitState]
 
     @classmethod
-    def of(cls, context: Context, contents: FolderContents, *, in_place: bool) -> "PreviousOutput":
-        """Return the previous output, with the splits that share the job's names, input or draw."""
+    def for_job(
+        cls, context: Context, contents: FolderContents, *, in_place: bool
+    ) -> "PreviousOutput":
+        """Return the previous output, and mark the splits that the job updates or may adopt."""
         given = {*(context.job.settings.splits or ()), *context.input_splits()}
         states = contents.splits
         splits = {
@@ -103,7 +105,7 @@ class PreviousOutput:
         return job.label_offset
 
     def has_same_class_settings(self, job: Job) -> bool:
-        """Return whether the unfitted job's class-mapping transforms have their old settings."""
+        """Return whether the class-mapping transforms have the previous output's settings."""
         names = [transform.name for transform in job.transforms if transform.optional.map_labels]
         states = self.splits.values()
         return all(s.config.get(name) == job.config.get(name) for s in states for name in names)
@@ -121,9 +123,9 @@ def find_previous(context: Context, output: OutputFolder) -> PreviousOutput | No
         if not contents.manifest:
             hint = "name the folder of a finished job, which has a manifest.json"
             raise ConfigError(f"previous: {settings.previous} is no output of tfrecipes", hint)
-        return PreviousOutput.of(context, contents, in_place=False)
+        return PreviousOutput.for_job(context, contents, in_place=False)
     if (settings.update or settings.previous) and (contents := FolderContents(output)).manifest:
-        return PreviousOutput.of(context, contents, in_place=True)
+        return PreviousOutput.for_job(context, contents, in_place=True)
     return None
 
 

@@ -81,7 +81,7 @@ def write_dataset(context: Context, folder: OutputFolder, *, just_published: boo
         decision = _decide(plan, contents, stage, just_published)
         if decision.action == "update":
             plan = _make_plan(
-                context, contents, PreviousOutput.of(context, contents, in_place=True)
+                context, contents, PreviousOutput.for_job(context, contents, in_place=True)
             )
             decision = _decide(plan, contents, stage, just_published)
         if decision.action == "refuse":
@@ -222,7 +222,7 @@ def _find_unfinished(
     return [
         shard
         for shard, receipt in zip(shards, in_threads(intact_receipt, shards), strict=True)
-        if receipt is None or _should_retry(context, shard, receipt.errors)
+        if receipt is None or _should_retry(context, shard, receipt.skipped_keys)
     ]
 
 

@@ -74,7 +74,7 @@ def box_polygon(box: Sequence[float]) -> list[float]:
 
 
 def clip_boxes(boxes: Pixels, tolerance: float) -> tuple[Pixels, Pixels]:
-    """Clip relative boxes to their image, and report those that were clipped or are invalid.
+    """Return the boxes clipped to [0, 1], and a mask of those that still have an area.
 
     Args:
         boxes: The corners, as [boxes, 4], where the image runs from 0 to 1.

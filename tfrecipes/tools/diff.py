@@ -280,7 +280,11 @@ def _summarize(converter: Converter, item: Item) -> SampleSummary:
 
 def _other_features(sample: Sample) -> Iterator[tuple[str, Any]]:
     """Yield (key, value) for each feature and column that is not an image, class or coordinate."""
-    yield from sample.features.items()
+    # A schema writes the name where a sample has no id, and that is not an id to compare.
+    no_id = as_feature(sample.name or "")
+    for key, value in sample.features.items():
+        if not (key.endswith("source_id") and as_feature(value) == no_id):
+            yield key, value
     for prefix, objects in {"objects": sample.objects, **sample.more_objects}.items():
         for name, values in objects.columns.items() if objects else ():
             if objects is not sample.objects or name not in ("label", "text"):

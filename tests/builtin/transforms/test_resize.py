@@ -32,7 +32,7 @@ from tfrecipes import Sample
 from tfrecipes.builtin.transforms.pixels import Resize
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.request import from_keywords
-from tfrecipes.engine.converter import Converter, Loaded
+from tfrecipes.engine.converter import Converter, LoadedItem
 from tfrecipes.imaging.geometry import with_pic_scale
 from tfrecipes.model.records.example import Record
 
@@ -194,7 +194,7 @@ def test_an_enlargement_is_capped_at_the_largest_side():
 
 def test_an_enlargement_is_capped_under_what_tensorflow_decodes():
     converter = Converter(prepare(from_keywords("imagenet_upscale", {})).job)
-    encoder = converter.encoder_for(Loaded(None, Record(b"")))
+    encoder = converter.encoder_for(LoadedItem(None, Record(b"")))
     large = Sample(tfrecipes.Image.from_array(np.zeros((3000, 4000, 1), np.uint8))).resize(
         (15_000, 20_000)
     )

@@ -36,7 +36,7 @@ class Scene(NamedTuple):
     outline: list[tuple[float, float]]
 
     @property
-    def text(self) -> str:
+    def class_name(self) -> str:
         return CLASSES[self.label]
 
     @property
@@ -55,7 +55,7 @@ class Scene(NamedTuple):
 
 
 def scenes(count: int = 24) -> Iterator[Scene]:
-    """Yield the same scenes every time. The last quarter are validation."""
+    """Yield `count` deterministic images of one shape each. The last quarter are validation."""
     rng = random.Random(0)
     grain = Image.frombytes("L", (500, 500), rng.randbytes(500 * 500)).convert("RGB")
     grain = grain.filter(ImageFilter.BoxBlur(0.6))
@@ -116,7 +116,7 @@ def _write_imagenet_records(folder: Path) -> None:
             "filename": f"{scene.synset}_{scene.name}.JPEG",
             "class/label": scene.label + 1,
             "class/synset": scene.synset,
-            "class/text": scene.text,
+            "class/text": scene.class_name,
             "object/bbox/label": scene.label + 1,
         }
         features |= {
@@ -136,7 +136,7 @@ def _write_raw_records(folder: Path) -> None:
 
 def _write_image_folder(folder: Path) -> None:
     for scene in scenes():
-        _append(folder / scene.split / scene.text / f"{scene.name}.jpg", scene.jpeg())
+        _append(folder / scene.split / scene.class_name / f"{scene.name}.jpg", scene.jpeg())
 
 
 def _write_csv(folder: Path) -> None:
@@ -145,7 +145,8 @@ def _write_csv(folder: Path) -> None:
         _append(folder / "images" / f"{scene.name}.jpg", scene.jpeg())
         side = scene.box[2] - scene.box[0]
         _append(
-            folder / "labels.csv", f"images/{scene.name}.jpg,{scene.text},{scene.split},{side}\n"
+            folder / "labels.csv",
+            f"images/{scene.name}.jpg,{scene.class_name},{scene.split},{side}\n",
         )
 
 
@@ -154,7 +155,7 @@ def _write_box_table(folder: Path) -> None:
         _append(folder / f"{split}.csv", "filename,width,height,class,xmin,ymin,xmax,ymax\n")
     for scene in scenes():
         _append(folder / "images" / f"{scene.name}.jpg", scene.jpeg())
-        cells = (f"{scene.name}.jpg", *scene.image.size, scene.text, *scene.box)
+        cells = (f"{scene.name}.jpg", *scene.image.size, scene.class_name, *scene.box)
         _append(folder / f"{scene.split}.csv", ",".join(map(str, cells)) + "\n")
 
 
@@ -162,7 +163,7 @@ def _write_imagenet(folder: Path) -> None:
     validation = 0
     for scene in scenes():
         if int(scene.name) < len(CLASSES):
-            _append(folder / "LOC_synset_mapping.txt", f"{scene.synset} {scene.text}\n")
+            _append(folder / "LOC_synset_mapping.txt", f"{scene.synset} {scene.class_name}\n")
         if scene.split == "train":
             _append(
                 folder / "train" / scene.synset / f"{scene.synset}_{scene.name}.JPEG", scene.jpeg()
@@ -173,8 +174,8 @@ def _write_imagenet(folder: Path) -> None:
             _append(folder / "synset_labels.txt", f"{scene.synset}\n")
 
 
-def _thumbnails(split: str, side: int, mode: str) -> tuple[Any, Any]:
-    """Return the images, scaled to a square, and the labels of `train` or of the other split."""
+def _split_arrays(split: str, side: int, mode: str) -> tuple[Any, Any]:
+    """Return a split's square images and labels. Any split but `train` means validation."""
     chosen = [scene for scene in scenes() if (scene.split == "train") == (split == "train")]
     images = [np.asarray(scene.image.resize((side, side)).convert(mode)) for scene in chosen]
     return np.stack(images), np.array([scene.label for scene in chosen], np.uint8)
@@ -182,7 +183,7 @@ def _thumbnails(split: str, side: int, mode: str) -> tuple[Any, Any]:
 
 def _write_mnist(folder: Path) -> None:
     for split in ("train", "t10k"):
-        for kind, array in zip(("images", "labels"), _thumbnails(split, 28, "L"), strict=True):
+        for kind, array in zip(("images", "labels"), _split_arrays(split, 28, "L"), strict=True):
             header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
             content = gzip.compress(header + array.tobytes(), mtime=0)
             _append(folder / f"{split}-{kind}-idx{array.ndim}-ubyte.gz", content)
@@ -191,12 +192,12 @@ def _write_mnist(folder: Path) -> None:
 def _write_cifar(folder: Path) -> None:
     _append(folder / "batches.meta.txt", "\n".join(CLASSES))
     for split, name in (("train", "data_batch_1.bin"), ("test", "test_batch.bin")):
-        for image, label in zip(*_thumbnails(split, 32, "RGB"), strict=True):
+        for image, label in zip(*_split_arrays(split, 32, "RGB"), strict=True):
             _append(folder / name, bytes([label]) + image.transpose(2, 0, 1).tobytes())
 
 
 def _write_numpy(folder: Path) -> None:
-    (x_train, y_train), (x_test, y_test) = (_thumbnails(s, 64, "RGB") for s in ("train", "test"))
+    (x_train, y_train), (x_test, y_test) = (_split_arrays(s, 64, "RGB") for s in ("train", "test"))
     np.savez(folder / "shapes.npz", x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test)
 
 
@@ -236,7 +237,7 @@ def _write_voc(folder: Path) -> None:
             folder / "Annotations" / f"{scene.name}.xml",
             f"<annotation><filename>{scene.name}.jpg</filename>"
             f"<size><width>{scene.image.width}</width><height>{scene.image.height}</height></size>"
-            f"<object><name>{scene.text}</name><bndbox>{box}</bndbox></object></annotation>\n",
+            f"<object><name>{scene.class_name}</name><bndbox>{box}</bndbox></object></annotation>\n",
         )
 
 
@@ -260,7 +261,9 @@ def _write_labelme(folder: Path) -> None:
     for scene in scenes():
         _append(folder / scene.split / f"{scene.name}.jpg", scene.jpeg())
         annotation = {
-            "shapes": [{"label": scene.text, "points": scene.outline, "shape_type": "polygon"}],
+            "shapes": [
+                {"label": scene.class_name, "points": scene.outline, "shape_type": "polygon"}
+            ],
             "imagePath": f"{scene.name}.jpg",
             "imageHeight": scene.image.height,
             "imageWidth": scene.image.width,

@@ -70,14 +70,14 @@ class Receipt:
         return [self.name, *(self.side_files or ()), self.ledger, self.path]
 
     @property
-    def errors(self) -> set[str]:
+    def skipped_keys(self) -> set[str]:
         """The keys of the bad samples that were skipped."""
         return {reject["key"] for reject in self.stats.rejects if reject["kind"] == ERROR}
 
 
 @dataclass(frozen=True)
 class SplitState:
-    """The stored record of one split: the job and input that made it, and its planned shards.
+    """The stored state of one split: the job and input that made it, and its planned shards.
 
     Class numbers are strings here, as in JSON.
     """
@@ -227,7 +227,7 @@ class OutputFolder:
         return decode_ledger(self.read(name) or b"")
 
     def splits_with_history(self) -> set[str]:
-        """Return the splits that samples have left, including those that have none any more."""
+        """Return the names of the splits that have a history, even if they are now empty."""
         return {name.removesuffix(".jsonl") for name in self.sizes(_HISTORY)}
 
 
@@ -282,7 +282,7 @@ class FolderContents:
         return [r for r in receipts.values() if r], [id for id, r in receipts.items() if not r]
 
     def has_finished(self, splits: Iterable[str]) -> bool:
-        """Return whether these splits are published or, with no manifest, have all their shards."""
+        """Return whether any split is published or, with no manifest, all are complete."""
         existing = self.splits.keys() & set(splits)
         if self.manifest:
             return any(shard.split in existing for shard in self.manifest.shards)

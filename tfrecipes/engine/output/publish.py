@@ -226,6 +226,6 @@ def _check_nothing_foreign(
 
 def _check_not_all_rejected(receipts: list[Receipt], hint: str) -> None:
     total = ShardStats.sum(receipt.stats for receipt in receipts)
-    if not total.records and any(receipt.errors for receipt in receipts):
+    if not total.records and any(receipt.skipped_keys for receipt in receipts):
         first = total.rejects[0]
         raise DataError(f"every sample was rejected; {first['source']}: {first['reason']}", hint)

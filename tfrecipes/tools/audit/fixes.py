@@ -1,12 +1,11 @@
 """Suggest a command for each finding of an audit. Each writes a new dataset beside the input."""
 
 import os
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from itertools import count
 
-from tfrecipes.base.text import redact
+from tfrecipes.base.text import as_override, redact
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.tools.audit.report import Audit, Fix
@@ -16,7 +15,7 @@ def suggest_fixes(
     audit: Audit, source: Input, settings: Sequence[str], has_imageless: bool, is_incomplete: bool
 ) -> Iterator[Fix]:
     """Yield a command for each kind of finding. Each repeats the key=value `settings`."""
-    given = source.given[0] if len(source.given) == 1 else _hydra_list(source.given)
+    given = source.given[0] if len(source.given) == 1 else as_override(source.given)
     skip = ["on_error=skip"] if audit.unreadable or is_incomplete else []
 
     def fix(finding: str, purpose: str, suffix: str, *words: str) -> Fix:
@@ -48,7 +47,7 @@ def suggest_fixes(
             purpose = "give each split every class, by moving samples between the splits"
             yield fix("missing", purpose, "resplit", f"splits={{{shares}}}")
         elif common:
-            words = "transforms=[select]", f"select.classes={_hydra_list(common)}"
+            words = "transforms=[select]", f"select.classes={as_override(common)}"
             yield fix("missing", "keep the classes that every split has", "common", *words)
 
 
@@ -64,18 +63,6 @@ def _split_shares(audit: Audit) -> str | None:
     if rarest * min(thousandths.values()) < 1000:
         return None
     return ",".join(f"{split}:{share / 1000:g}" for split, share in thousandths.items())
-
-
-def _hydra_list(words: Sequence[str]) -> str:
-    """Write a list in Hydra's grammar, where a bare word may be a number, null or a function."""
-
-    def quoted(word: str) -> str:
-        if re.fullmatch(r"(?!(null|true|false|inf|nan)$)[a-z][\w/.-]*", word, re.I | re.ASCII):
-            return word
-        escaped = re.sub(r'(\\*)("|$)', lambda m: m[1] * 2 + m[2].replace('"', '\\"'), word)
-        return '"' + escaped.replace("${", "\\${") + '"'
-
-    return f"[{','.join(map(quoted, words))}]"
 
 
 def _unused_folder(source: Input, suffix: str) -> str:

@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, NotAnExampleError
-from tfrecipes.base.text import count, redact
+from tfrecipes.base.text import as_override, count, redact
 from tfrecipes.builtin.schemas.settings import keep_setting
 from tfrecipes.config.containers import container_name
 from tfrecipes.imaging import color
@@ -112,7 +112,7 @@ def _findings(
     stats: DatasetStats, dataset: StoredDataset, compressions: set[str], settings: Sequence[str]
 ) -> Iterator[Finding]:
     inputs = dataset.source.given
-    given = inputs[0] if len(inputs) == 1 else f"[{','.join(inputs)}]"
+    given = inputs[0] if len(inputs) == 1 else as_override(inputs)
     # A job refuses an incomplete input, and the first finding says what is missing.
     skip = ["on_error=skip"] if dataset.missing_shard_warnings(of_subsets=False) else []
 

@@ -146,7 +146,8 @@ def _image_lines(image: ImageSpec) -> list[str]:
     if not image.is_raw:
         return [*lines, f"image = {decoding}"]
     if packing.kind == "float PNG":
-        return ["image = tf.bitcast(tf.io.decode_png(data, channels=4), tf.float32)[..., None]"]
+        pixels = "tf.io.decode_png(data, channels=4)"
+        return [*lines, f"image = tf.bitcast({pixels}, tf.float32)[..., None]"]
     if packing.kind == "zlib":
         lines.append("data = tf.io.decode_compressed(data, 'ZLIB')")
     shape = _shape_code(image, image.channels)

@@ -128,7 +128,7 @@ class ParquetFiles:
         return fitted
 
     def pack(self, record: Record) -> bytes:
-        return writing.packed_row(self.fields, values_of(self.fields, record))
+        return writing.pack_row(self.fields, values_of(self.fields, record))
 
     def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
         path = f"{parts[0].path}.parquet"

@@ -53,14 +53,14 @@ def schema_of(fields: Fields, names: Sequence[str] = ()) -> Any:
 
 
 def card_features(fields: Fields, names: list[str]) -> list[dict[str, Any]]:
-    """Return the features that a dataset card declares for some fields."""
+    """Return the dataset card's list of features for `fields`, with `names` as class names."""
     return card.feature_list(
         {one.name: card.type_of(one, names) for one in (*fields, _EXTRA_FIELD)}
     )
 
 
-def packed_row(fields: Fields, values: dict[str, Any]) -> bytes:
-    """Return a record's values as a marshalled row, with its highest class number."""
+def pack_row(fields: Fields, values: dict[str, Any]) -> bytes:
+    """Serialise a row and its highest class number. Modifies the images in `values`."""
     name = values.get(FILE_NAME)
     for field in fields:
         if field.type == "image" and (value := values.get(field.name)) is not None:
@@ -73,7 +73,7 @@ def packed_row(fields: Fields, values: dict[str, Any]) -> bytes:
 
 
 def values_in(fields: Fields, row: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a row's values by field name: the inverse of `packed_row`."""
+    """Return a row's values by field name: the inverse of `pack_row`."""
     values = unnest_objects(dict(row))
     for field in fields:
         if field.type == "image" and (value := values.get(field.name)) is not None:

@@ -94,7 +94,7 @@ class WebDatasetTars:
     def pack(self, record: Record) -> bytes:
         values = values_of(self.fields, record)
         highest = card.highest_class(self.fields, values)
-        return writing.packed_sample(writing.members_of(self.fields, values), highest)
+        return writing.pack_sample(writing.members_of(self.fields, values), highest)
 
     def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
         return writing.assemble(parts, shard, self.fields)

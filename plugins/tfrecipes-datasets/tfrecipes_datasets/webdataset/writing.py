@@ -40,7 +40,7 @@ _EXTRA_EXTENSION = f"{EXTRA}.pb"
 
 @lru_cache(16)
 def extensions(fields: Fields) -> dict[str, str]:
-    """Return the extension of each field that has members of its own. `{}` is a list position."""
+    """Return `{field: extension}` for the fields stored as members. `{}` is a list position."""
     by_field = {}
     for field in fields:
         if field.type in ("image", "binary"):
@@ -101,7 +101,7 @@ def values_in(fields: Fields, members: Mapping[str, bytes]) -> dict[str, Any]:
 
 
 def card_features(fields: Fields, names: list[str]) -> list[dict[str, Any]]:
-    """Return the features that a dataset card declares for some fields."""
+    """Return the dataset card's list of features for `fields`, with `names` as class names."""
     by_field = extensions(fields)
     features, in_json = [], {}
     for field in fields:
@@ -133,8 +133,8 @@ def checksum(members: Iterable[tuple[str, bytes]]) -> str:
     return f"{CHECKSUM_MARK}{crc:08x}"
 
 
-def packed_sample(members: Sequence[tuple[str, bytes]], highest: int) -> bytes:
-    """Return `highest` and a sample's tar blocks, with names that still lack the sample's key."""
+def pack_sample(members: Sequence[tuple[str, bytes]], highest: int) -> bytes:
+    """Serialise a sample: its highest class number, then tar blocks named by extension only."""
     blocks: list[bytes | bytearray] = [_HIGHEST.pack(highest)]
     for position, (extension, data) in enumerate(members, 1):
         header, name = bytearray(_BLANK), extension.encode()
@@ -160,13 +160,16 @@ def _prefix_names(sample: bytearray, prefix: bytes) -> Iterator[tuple[bytes, int
 
 
 def assemble(parts: Sequence[Part], shard: NewShard, fields: Fields) -> Assembled:
-    """Write a tar and its index. Keys are numbers: a file's name may repeat or hold a dot."""
+    """Join the parts into one tar, and return its path and index.
+
+    Keys are numbers, since a file's name may repeat or hold a dot.
+    """
     path, count = f"{parts[0].path}.tar", sum(len(part.sizes) for part in parts)
     stem = re.sub(r"[^A-Za-z0-9]+", "-", re.sub(r"(-of-\d+)?\.tar$", "", shard.name))
     if len(stem) > _MAX_STEM_LENGTH:
         stem = f"{stem[: _MAX_STEM_LENGTH - 9]}-{google_crc32c.value(stem.encode()):08x}"
     description = json.dumps({"records": count, "fields": json.loads(to_json(fields))}).encode()
-    head = bytearray(packed_sample([(OWN_MEMBER, description)], 0))
+    head = bytearray(pack_sample([(OWN_MEMBER, description)], 0))
     list(_prefix_names(head, b""))
     lines, highest = [b"v1.2 %d\n" % count], -1
     with open(path, "wb", buffering=2**20) as file:

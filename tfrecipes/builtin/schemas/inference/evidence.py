@@ -99,7 +99,7 @@ class Evidence:
     def cached_test(
         self, name: Hashable, keys: Sequence[str], test: Callable[[list[Features]], T], default: T
     ) -> T:
-        """Run `test` on the records with values under all `keys`. Return `default` if none has.
+        """Return the cached result of `test` on the records with all `keys`, or `default`.
 
         The result is cached under `name` and `keys`, so `name` must cover the test's other inputs.
         """
@@ -228,11 +228,11 @@ def _add_manifest_layout(info: SidecarInfo, layout: Mapping[str, str]) -> None:
             by_role_name[role.name].setdefault(key, BY_MANIFEST)
         if role.is_per_object and role.name != roles.BOX and not role.of:
             info.columns[key] = BY_MANIFEST
-    info.coordinates += _coordinates_in(info.roles)
+    info.coordinates += _coordinate_key_groups(info.roles)
 
 
-def _coordinates_in(role_by_key: Mapping[str, Role]) -> Iterator[CoordinateKeys]:
-    """Group the keys whose roles name coordinates into sets of boxes and points."""
+def _coordinate_key_groups(role_by_key: Mapping[str, Role]) -> Iterator[CoordinateKeys]:
+    """Yield each group of keys that together store the coordinates of boxes or points."""
     sets: dict[Role, dict[tuple[str, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
     for key, role in role_by_key.items():
         if role.coordinates:
