@@ -1,4 +1,4 @@
-"""Parses CSV, TSV and JSON Lines as people and spreadsheets save them, and loses no row."""
+"""Parses tables as people, spreadsheets and libraries save them, and loses no row."""
 
 import contextlib
 import csv
@@ -6,16 +6,19 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.file_names import JSON_LINES_EXTENSIONS
 from tfrecipes.base.notes import note
+from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES, Columns
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.storage import paths
-from tfrecipes.storage.file import File
-from tfrecipes.storage.text import read_text, unescape
+from tfrecipes.storage.file import File, note_read
+from tfrecipes.storage.text import decode_text, read_text, unescape
 
 # What the column of each role is usually called, once simplified, in order of preference.
 USUAL_COLUMNS = {
@@ -27,11 +30,14 @@ USUAL_COLUMNS = {
 }
 HEADER_WORDS = frozenset(f"{USUAL_COLUMNS['image']} {USUAL_COLUMNS['label']}".split())
 _EXTENSION_AND_SPACE = re.compile(r"(\.\w+) +")
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_HEAD_ROWS = 2**16  # the header and the width of a table are judged by this many
+_BATCH_ROWS = 4096
 
 
 class Row(NamedTuple):
     line: int
-    cells: dict[str, Any]  # text, or in JSON Lines any value
+    cells: dict[str, Any]  # text or, in JSON Lines and binary tables, any JSON value
     error: str = ""  # why it could not be parsed
 
     def text(self, column: str) -> str:
@@ -50,6 +56,29 @@ class Table(NamedTuple):
     @property
     def where(self) -> str:
         return paths.shown(self.file.path)
+
+
+class RowBatch(NamedTuple):
+    """Consecutive rows of a table, by column."""
+
+    lines: Sequence[int]  # the number of each row
+    columns: Columns
+    errors: dict[int, str]  # why a row could not be parsed, by its number
+
+
+class TableStream(NamedTuple):
+    """A table whose rows are parsed as they are needed, by `batches` or by `rows`."""
+
+    columns: list[str]  # in JSON Lines, later rows may add to it
+    batches: Iterator[RowBatch]
+    delimiter: str = ""
+    has_header: bool = True
+
+    def rows(self) -> Iterator[Row]:
+        """Yield the rows one at a time."""
+        for lines, columns, errors in self.batches:
+            for line, *cells in zip(lines, *columns.values(), strict=True):
+                yield Row(line, dict(zip(columns, cells, strict=True)), errors.get(line, ""))
 
 
 class _Line(NamedTuple):
@@ -71,25 +100,83 @@ def is_image_name(cell: str) -> bool:
 
 
 def read_table(file: File, encoding: str | None = None) -> Table:
-    """Read a CSV, TSV, JSON Lines or label list. Raises `DataError` if it is malformed or empty."""
-    text = read_text(file, encoding)
-    with error_context(paths.shown(file.path)):
-        if text.startswith("PK\x03\x04"):
+    """Return all the rows of `stream_table`. Raises `DataError` if there are none."""
+    stream = stream_table(file, encoding)
+    if not (rows := list(stream.rows())):
+        raise DataError("the table has no rows").at(paths.shown(file.path))
+    return Table(file, stream.columns, rows, stream.delimiter, stream.has_header)
+
+
+def stream_table(file: File | InputFile, encoding: str | None = None, skip: int = 0) -> TableStream:
+    """Open a CSV, TSV, JSON Lines, label list, Parquet, .mat or .npz table, to be read once.
+
+    Args:
+        file: The table, which may be a member of an archive.
+        encoding: The encoding of a text table. By default it is detected.
+        skip: How many lines of a text table to ignore.
+
+    Raises:
+        DataError: The table is malformed. Reading the rows may raise it too.
+    """
+    file = InputFile(file.name, file) if isinstance(file, File) else file
+    extension = paths.suffix(file.name.removesuffix(".gz"))
+    text = "" if extension in BINARY_TABLES else table_text(file, encoding, skip)
+    with error_context(file.where):
+        if extension in BINARY_TABLES:
+            stream = TableStream([], _binary_batches(file, extension))
+        elif text.startswith("PK\x03\x04"):
             raise DataError("it is a spreadsheet", "save it as CSV")
-        extension = paths.suffix(file.name.removesuffix(".gz"))
-        is_json = extension in JSON_LINES_EXTENSIONS or text.lstrip().startswith("{")
-        table = _parse_json_lines(file, text) if is_json else _parse_delimited(file, text)
-        if not table.rows:
-            raise DataError("the table has no rows")
-    return table
+        elif extension in JSON_LINES_EXTENSIONS or text.lstrip().startswith("{"):
+            stream = TableStream([], _json_batches(text))
+        else:
+            stream = _parse_delimited(file.where(), text)
+        first = list(islice(stream.batches, 1))
+
+    def batches() -> Iterator[RowBatch]:
+        with error_context(file.where):
+            for batch in chain(first, stream.batches):
+                columns.extend(name for name in batch.columns if name not in known)
+                known.update(batch.columns)
+                yield batch
+
+    columns = list(first[0].columns) if first else stream.columns
+    known = set(columns)
+    return stream._replace(columns=columns, batches=batches())
 
 
-def _parse_json_lines(file: File, text: str) -> Table:
-    lines = enumerate(re.split(r"\r\n|\r|\n", text), 1)
-    rows = [_parse_json_line(number, line) for number, line in lines if line.strip()]
-    if rows and all(row.error for row in rows):
-        raise DataError(rows[0].error, "put one object on each line")
-    return Table(file, list(dict.fromkeys(key for row in rows for key in row.cells)), rows)
+def table_text(file: InputFile, encoding: str | None = None, skip: int = 0) -> str:
+    """Return a table's text, with its first `skip` lines blank, so that line numbers hold."""
+    if file.size is None:
+        text = read_text(file.file, encoding)
+    else:
+        with error_context(file.where):
+            text = decode_text(file.read(), encoding)
+    return "\n" * skip + "".join(_LINE_END.split(text, skip)[skip:]) if skip else text
+
+
+def _binary_batches(file: InputFile, extension: str) -> Iterator[RowBatch]:
+    """Yield the rows of a binary table, numbered from 1."""
+    note_read(file.file.path)
+    start = 1
+    with file.file.inflated().open() if file.size is None else io.BytesIO(file.read()) as stream:
+        for columns in BINARY_TABLES[extension](stream):
+            end = start + max(map(len, columns.values()), default=0)
+            yield RowBatch(range(start, end), columns, {})
+            start = end
+
+
+def _json_batches(text: str) -> Iterator[RowBatch]:
+    lines = enumerate(_LINE_END.split(text), 1)
+    parsed = (_parse_json_line(number, line) for number, line in lines if line.strip())
+    is_first = True
+    while rows := list(islice(parsed, _HEAD_ROWS if is_first else _BATCH_ROWS)):
+        if is_first and all(row.error for row in rows):
+            raise DataError(rows[0].error, "put one object on each line")
+        names = dict.fromkeys(key for row in rows for key in row.cells)
+        columns = {name: [row.cells.get(name) for row in rows] for name in names}
+        errors = {row.line: row.error for row in rows if row.error}
+        yield RowBatch([row.line for row in rows], columns, errors)
+        is_first = False
 
 
 def _parse_json_line(number: int, line: str) -> Row:
@@ -104,41 +191,55 @@ def _parse_json_line(number: int, line: str) -> Row:
     return Row(number, {k: v.strip() if isinstance(v, str) else v for k, v in cells.items()})
 
 
-def _parse_delimited(file: File, text: str) -> Table:
-    try:
-        lines, delimiter = _split_cells(text)
-    except csv.Error as error:
-        raise DataError(str(error), "check its quotation marks") from error
+def _parse_delimited(where: str, text: str) -> TableStream:
+    with _quoting_errors():
+        rest, delimiter = _split_cells(text)
+        lines = list(islice(rest, _HEAD_ROWS))
     if not lines:
-        return Table(file, [], [])
+        return TableStream([], iter(()))
     start = _table_start(lines)
     has_header = not any(map(is_image_name, lines[start].cells))
-    body = lines[start + 1 :] if has_header else lines[start:]
-    header = lines[start].cells if has_header else _default_header(body)
-    columns = {
-        i: name for i, name in enumerate(header) if name and not name.startswith("Unnamed: ")
-    }
-    if repeated := [name for name, times in Counter(columns.values()).items() if times > 1]:
+    first_rows = lines[start + 1 :] if has_header else lines[start:]
+    header = lines[start].cells if has_header else _default_header(first_rows)
+    names = {i: name for i, name in enumerate(header) if name and not name.startswith("Unnamed: ")}
+    if repeated := [name for name, times in Counter(names.values()).items() if times > 1]:
         raise DataError(f"two columns are called {repeated[0]}", "rename one")
-    may_have_comments = bool(columns.keys() - {0})
-    body = [
-        line
-        for line in body
-        if line.cells != header and not (may_have_comments and _is_comment(line.cells))
-    ]
-    for i in range(1, len(header)):  # the first is the index that pandas writes
-        if not header[i] and any(any(line.cells[i : i + 1]) for line in body):
-            note(f"{paths.shown(file.path)}: column {i + 1} has no name, and was ignored")
+    may_have_comments = bool(names.keys() - {0})
     too_many = f"it has more cells than the header; quote any that hold {delimiter!r}"
-    rows = [
-        Row(
-            number,
-            {name: cells[i] if i < len(cells) else "" for i, name in columns.items()},
-            too_many if any(cells[len(header) :]) else "",
+
+    def to_batch(lines: list[_Line]) -> RowBatch:
+        body = [
+            line
+            for line in lines
+            if line.cells != header
+            and not (may_have_comments and line.cells[0][:1] == "#" and _is_comment(line.cells))
+        ]
+        cells = list(zip_longest(header, *[line.cells for line in body], fillvalue=""))
+        for i in range(1, len(header)):  # the first is the index that pandas writes
+            if not header[i] and any(cells[i]):
+                note(f"{where}: column {i + 1} has no name, and was ignored")
+        too_long = body if len(cells) > len(header) else []
+        return RowBatch(
+            [line.number for line in body],
+            {name: list(cells[i][1:]) for i, name in names.items()},
+            {line.number: too_many for line in too_long if any(line.cells[len(header) :])},
         )
-        for number, cells in body
-    ]
-    return Table(file, list(columns.values()), rows, delimiter, has_header)
+
+    def batches() -> Iterator[RowBatch]:
+        yield to_batch(first_rows)
+        with _quoting_errors():
+            while lines := list(islice(rest, _BATCH_ROWS)):
+                yield to_batch(lines)
+
+    return TableStream(list(names.values()), batches(), delimiter, has_header)
+
+
+@contextlib.contextmanager
+def _quoting_errors() -> Iterator[None]:
+    try:
+        yield
+    except csv.Error as error:
+        raise DataError(str(error), "check its quotation marks") from error
 
 
 def _table_start(lines: list[_Line]) -> int:
@@ -191,14 +292,14 @@ def _default_header(rows: list[_Line]) -> list[str]:
     return ["image" if i == image else next(others) for i in range(width)]
 
 
-def _split_cells(text: str) -> tuple[list[_Line], str]:
+def _split_cells(text: str) -> tuple[Iterator[_Line], str]:
     """Return the lines that have any cells, and their delimiter. Raises `csv.Error`."""
     if declared := re.match(r'"?sep=(.)"?[\r\n]', text):  # as Excel takes it
-        return list(_csv_lines(text, declared[1], check_quotes=True))[1:], declared[1]
+        return islice(_csv_lines(text, declared[1], check_quotes=True), 1, None), declared[1]
     if lines := _name_and_label_lines(text):
-        return lines, " "
+        return iter(lines), " "
     delimiter = max("\t;,|", key=lambda delimiter: _count_regular_lines(text, delimiter))
-    return list(_csv_lines(text, delimiter, check_quotes=True)), delimiter
+    return _csv_lines(text, delimiter, check_quotes=True), delimiter
 
 
 def split_name_and_label(line: str) -> list[str]:
