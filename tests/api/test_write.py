@@ -113,7 +113,7 @@ def test_other_values_become_features_of_one_kind_each():
         ({"image": b"<html>"}, "image: "),
         ({"image": np.zeros((3, 8, 8), np.uint8)}, "image: .* channels first"),
         ({"image": np.zeros((2, 8, 8, 3))}, "image: an array .* is not an image"),
-        ({"label": 0.5}, "label: 0.5 is neither"),
+        ({"label": 0.5}, "label: 0.5 is a measurement"),
         ({"label": 3}, "label: 3 mixes"),
         ({"split": "../up"}, "split: '../up' cannot name a split"),
         ({"n": "two"}, "n: it holds text or bytes, but earlier rows hold numbers"),

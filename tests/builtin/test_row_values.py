@@ -140,10 +140,10 @@ def test_all_the_cells_of_a_column_decide_its_kind(cells, kind, features, warnin
     ],
 )
 def test_numbers_stay_labels_and_names_are_numbered(cells, classes, labels):
-    assert parse_labels(cells) == (classes, labels, False)
+    assert parse_labels(cells)[:3] == (classes, labels, False)
 
 
-@pytest.mark.parametrize("cells", [["0.5", "1.25"], [["a", "b"]]])
-def test_measurements_and_lists_are_no_labels(cells):
+@pytest.mark.parametrize("cells", [["0.5", "1.5", "tall"], [{"a": 1}]])
+def test_measurements_among_words_and_dicts_are_no_labels(cells):
     with pytest.raises(DataError, match=r"reader\.label=none"):
         parse_labels(cells)

@@ -59,6 +59,7 @@ class RowSpool(NamedTuple):
     converter: RowConverter
     root: str  # the names of image files start below it
     splits: Sequence[str]
+    has_others: bool = False
 
 
 class RowInput(Input):
@@ -97,7 +98,7 @@ class Rows:
         return reader
 
     def scan(self, source: Input) -> Listing:
-        return Listing(self._items(), self.spool.converter.classes or {})
+        return Listing(self._items(), self.spool.converter.classes or {}, self.spool.has_others)
 
     def _items(self) -> Iterator[Item]:
         converter = self.spool.converter
@@ -108,7 +109,8 @@ class Rows:
         for index, row in enumerate(self._summaries()):
             name = self._name_of(row)
             key = f"{name} ({row.position})" if name and index in repeated else name or row.position
-            data = row.error or (index, row.position, name, row.digest, kinds)
+            label = [converter.features({}, row.label)] if converter.label_keys else []
+            data = row.error or (index, row.position, name, row.digest, kinds, *label)
             file, size = (row.file, None) if row.file else (_NO_FILE, row.size)
             yield Item(key, file, 0, size, row.split, converter.label(row.label), data)
 
@@ -138,15 +140,20 @@ class Rows:
             try:
                 if isinstance(item.data, DataError):
                     raise item.data
-                index, _, name, *_ = item.data
-                yield self._sample(item, name, RowContent(*pickle.loads(contents[index])))
+                yield self._sample(item, RowContent(*pickle.loads(contents[item.data[0]])))
             except DataError as error:
                 yield error
 
-    def _sample(self, item: Item, name: str | None, row: RowContent) -> Sample:
-        converter = self.spool.converter
+    def _sample(self, item: Item, row: RowContent) -> Sample:
+        converter, name = self.spool.converter, item.data[2]
         text, features = converter.class_name(item.label), converter.features(row.features)
+        if keys := converter.label_keys:
+            features |= item.data[-1]
         if isinstance(sample := row.image, Sample):
+            if keys:
+                return sample.replace(label=None, text=None, features=features, label_keys=keys)
             return sample.replace(label=item.label, text=sample.text or text, features=features)
         image = unpack_image(self.image, item if isinstance(sample, File) else sample)
-        return make_sample(image, name, item.label, text, features, row.masks, row.others)
+        return make_sample(
+            image, name, item.label, text, features, row.masks, row.others, label_keys=keys
+        )

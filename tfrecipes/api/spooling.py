@@ -26,13 +26,15 @@ from tfrecipes.builtin.rows.values import (
     pack_image,
     pack_optional_image,
     to_features,
+    to_label,
     to_name_or_number,
 )
 from tfrecipes.engine.settings import SPLIT_NAME
 from tfrecipes.model.classes import UNLABELLED, ClassMap, label_pairs
 from tfrecipes.model.labels import read_labels
 from tfrecipes.model.objects import as_column
-from tfrecipes.model.sample import Sample
+from tfrecipes.model.records.features import Floats
+from tfrecipes.model.sample import Sample, label_list
 from tfrecipes.storage import paths
 from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.file import File
@@ -128,7 +130,8 @@ def _hugging_face_source(dataset: Any, split: str | None) -> _Source:
     for column, feature in features.items():
         if is_plain and type(feature).__name__ == "Image" and feature.mode is None:
             dataset = dataset.cast_column(column, type(feature)(decode=False))
-    classes = {c: ClassMap(enumerate(f.names)) for c, f in features.items() if hasattr(f, "names")}
+    leaves = {c: getattr(f, "feature", f) for c, f in features.items()}  # a list's members
+    classes = {c: ClassMap(enumerate(f.names)) for c, f in leaves.items() if hasattr(f, "names")}
     return _Source(dataset, split, classes)
 
 
@@ -140,6 +143,7 @@ class _Spooler:
         roles = reader.image, reader.label, reader.split, reader.filename
         self._keys_with_roles = {*roles, *reader.masks, *reader.others}
         self._splits: set[str] = set()
+        self._has_others = False
         self._common_prefix: str | None = None  # of the paths of all main images
         self._contents = DiskList[bytes](os.path.join(folder, CONTENTS))
         self._summaries = DiskList[tuple[Any, ...]](os.path.join(folder, SUMMARIES))
@@ -161,6 +165,7 @@ class _Spooler:
             summary = RowSummary(position, split, error=DataError(error.message, error.hint))
         else:
             pickled = _pickle(content)
+            self._has_others |= bool(row.others if isinstance(row, Sample) else content.others)
             digest = hashlib.sha256(pickled).digest()[:12]
             file = content.image if isinstance(content.image, File) else None
             summary = RowSummary(position, split, name, label, digest, len(pickled), file)
@@ -180,7 +185,8 @@ class _Spooler:
         except OSError as error:
             raise self._disk_error(error) from error
         folder, slash, _ = (self._common_prefix or "").rpartition("/")
-        return RowSpool(self._folder, self.scanner.finish(), folder + slash, sorted(self._splits))
+        converter, splits = self.scanner.finish(), sorted(self._splits)
+        return RowSpool(self._folder, converter, folder + slash, splits, self._has_others)
 
     def _disk_error(self, error: OSError) -> Error:
         hint = "they take as much disk space as their arrays and bytes do"
@@ -209,7 +215,7 @@ class _Spooler:
         others = _optional_images(row, reader.others, mask=False)
         self._check_pixels({reader.image: image, **others})
         features = to_features({key: row[key] for key in row.keys() - self._keys_with_roles})
-        label = self._name_or_number(row, "label")
+        label = self._role_value(row, "label", to_label)
         self.scanner.add(label, features)
         if isinstance(image, File):
             both = [image.path, image.path if self._common_prefix is None else self._common_prefix]
@@ -224,8 +230,14 @@ class _Spooler:
         """Return a `Sample`'s content, name and label."""
         self._check_pixels({"image": sample.image} | {k: o.image for k, o in sample.others.items()})
         split_key = self._reader.split
-        features = to_features({k: v for k, v in sample.features.items() if k != split_key})
-        label = sample.text if sample.label is None else int(sample.label)
+        label: Label = sample.text if sample.label is None else int(sample.label)
+        label_keys = sample.label_keys if sample.label is None else ()
+        if label_list(sample) is not None:
+            label = sample.labels
+        elif label_keys:
+            label = Floats(np.ravel(sample.features[label_keys[0]]).tolist()) or None
+        with_roles = split_key, *label_keys
+        features = to_features({k: v for k, v in sample.features.items() if k not in with_roles})
         try:
             pairs = _class_pairs(sample)
             if sample.objects:
@@ -234,17 +246,22 @@ class _Spooler:
             raise as_data_error("objects", error) from error
         self.scanner.add(label, features, pairs)
         return (
-            RowContent(sample.replace(features={}, origin=None), features, {}),
+            RowContent(sample.replace(features={}, origin=None, label_keys=()), features, {}),
             sample.name,
             label,
         )
 
     def _name_or_number(self, row: Mapping[str, Any], role: str) -> int | str | None:
+        return self._role_value(row, role, lambda value: to_name_or_number(value, role))
+
+    def _role_value(
+        self, row: Mapping[str, Any], role: str, convert: Callable[[Any], T]
+    ) -> T | None:
         """Return a row's label, split or filename. A key that the user has named must be there."""
         key = getattr(self._reader, role)
         if key is None or (key not in row and key == getattr(Rows, role)):
             return None
-        return _convert_column(row, key, lambda value: to_name_or_number(value, role), role)
+        return _convert_column(row, key, convert, role)
 
     def _check_pixels(self, images: Mapping[str, PackedImage]) -> None:
         for key, image in images.items():

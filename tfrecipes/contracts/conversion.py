@@ -39,10 +39,13 @@ class Listing:
         items: One for each sample, in an order that depends on the input alone. They are iterated
             once, so a generator saves memory on a large input.
         labels: The class names, by number.
+        has_others: Whether samples have further images. A job with transforms then reads a few,
+            to learn whether those are aligned with the main one.
     """
 
     items: Iterable[Item]
     labels: Mapping[int, str] = field(default_factory=dict)
+    has_others: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.labels, Mapping) or not all(
@@ -242,6 +245,8 @@ class SchemaMembers(Members):
     default_format: str = "keep"
     # The number that `write` adds to each label.
     label_offset: int = 0
+    # Whether further images show the main one's scene. None leaves it to the evidence.
+    aligned: bool | None = None
     # Internal: annotations have no fixed keys, so a reader may restore their original keys.
     keeps_reader_keys: bool = False
     # Returns the schema, fitted to the text of the files beside the input's shards.

@@ -53,6 +53,7 @@ class ListedInput:
     labels: Mapping[int, str] = field(default_factory=dict)
     # In place of `labels`, where several inputs of files are joined: by their items' key prefix.
     labels_by_input: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    has_others: bool = False  # whether samples from files have further images
     files_read: set[str] = field(default_factory=set)  # tables, lists of classes and the like
 
 

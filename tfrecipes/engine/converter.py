@@ -4,12 +4,20 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from tfrecipes.base.errors import ConfigError, DataError, Drop, Error, NoImageError, plugin_errors
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.text import did_you_mean, format_size, to_text
-from tfrecipes.contracts.conversion import WRAP_THE_IMAGE, as_running_codec, with_formats_of
+from tfrecipes.contracts.conversion import (
+    WRAP_THE_IMAGE,
+    Transform,
+    TransformMembers,
+    as_running_codec,
+    with_formats_of,
+)
+from tfrecipes.engine.aligned import with_aligned_transformed
 from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.identity import (
     SampleIdentity,
@@ -17,7 +25,7 @@ from tfrecipes.engine.identity import (
     identify_record,
     identify_sample,
 )
-from tfrecipes.engine.job import AnyPlugin, Job
+from tfrecipes.engine.job import AnyPlugin, Job, Plugin
 from tfrecipes.model.images import image as images
 from tfrecipes.model.images.decoding import current_codec
 from tfrecipes.model.images.encoder import Encoder, growth_reason
@@ -304,13 +312,18 @@ class Converter:
         if self.job.transforms:
             current_key.set(item.key)
             if sample.others:
-                others = {
-                    name: self._apply_transforms(other, item, encoder, is_main=False)
-                    for name, other in sample.others.items()
-                }
+                others = {k: self._prepared(k, o, item, encoder) for k, o in sample.others.items()}
                 sample = sample.replace(others=others)
             sample = self._apply_transforms(sample, item, encoder, is_main=True)
         return _renumber(sample, self.job.classes.restored)
+
+    def _prepared(self, name: str, other: Sample, item: Item, encoder: Encoder) -> Sample:
+        """Return a further image marked as aligned, or else transformed by itself."""
+        is_aligned = self.job.schema.optional.aligned
+        if is_aligned is None:
+            is_aligned = other.is_aligned or name in self.job.aligned
+        other = other.replace(is_aligned=is_aligned)
+        return other if is_aligned else self._apply_transforms(other, item, encoder, is_main=False)
 
     def _apply_transforms(
         self, sample: Sample, item: Item, encoder: Encoder, *, is_main: bool
@@ -318,19 +331,28 @@ class Converter:
         for transform in self.job.transforms:
             if transform.optional.whole_record and not is_main:
                 continue
-            rng = None
-            if not transform.optional.ignores_rng:
-                from numpy.random import default_rng
-
-                rng = default_rng(stable_hash(self.job.settings.seed, transform.name, item.key))
-            result = _call_plugin(transform, transform.instance, sample, rng)
-            if not isinstance(result, Sample):
-                hint = "return the sample, or raise tfrecipes.Drop(reason)"
-                raise Error(f"{transform} returned {type(result).__name__}, not a Sample", hint)
-            if result.origin is None:  # a new Sample must still keep the record's other features
-                result = result.replace(origin=sample.origin)
+            result = self._apply(transform, item, sample)
+            if sample.others and not transform.optional.whole_record:
+                apply = partial(self._apply, transform, item)
+                result = with_aligned_transformed(sample, result, apply, str(transform))
             sample = result
         return encoder.capped(sample)
+
+    def _apply(
+        self, transform: Plugin[Transform, TransformMembers], item: Item, sample: Sample
+    ) -> Sample:
+        rng = None
+        if not transform.optional.ignores_rng:
+            from numpy.random import default_rng
+
+            rng = default_rng(stable_hash(self.job.settings.seed, transform.name, item.key))
+        result = _call_plugin(transform, transform.instance, sample, rng)
+        if not isinstance(result, Sample):
+            hint = "return the sample, or raise tfrecipes.Drop(reason)"
+            raise Error(f"{transform} returned {type(result).__name__}, not a Sample", hint)
+        if result.origin is None:  # a new Sample must still keep the record's other features
+            result = result.replace(origin=sample.origin)
+        return result
 
 
 PIPELINE = Converter.prepare, Converter.encode, Converter.finish

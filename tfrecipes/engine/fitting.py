@@ -25,13 +25,16 @@ from tfrecipes.engine.planning.quality import with_chosen_quality
 from tfrecipes.engine.previous import PreviousOutput
 from tfrecipes.model.classes import ClassMap, label_pairs
 from tfrecipes.model.labels import without_label_files
-from tfrecipes.model.sample import Sample
+from tfrecipes.model.sample import Sample, Sizes, has_constant_ratio
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import files_read
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.local import scratch
 from tfrecipes.stored.dataset import StoredDataset
+from tfrecipes.stored.sampling import sample_evenly
+
+_ALIGNMENT_SAMPLES = 64
 
 
 @contextlib.contextmanager
@@ -98,9 +101,10 @@ def _list_items(job: Job, source: Input, listed: ListedInput) -> None:
             for item in listing.items
         )
         listed.labels_by_input = {prefix: listing.labels for prefix, listing in listings.items()}
+        listed.has_others = any(listing.has_others for listing in listings.values())
     else:
         listing = job.reader.instance.scan(source)
-        items, listed.labels = listing.items, listing.labels
+        items, listed.labels, listed.has_others = listing.items, listing.labels, listing.has_others
     listed.table = table = ItemTable(items, job.settings.seed)
     if not table.weights:
         raise DataError(f"{source}: {job.reader} found no samples")
@@ -127,6 +131,7 @@ def fit_job(context: Context, previous: PreviousOutput | None = None) -> Job:
         if previous:
             job = _pin_classes(replace(context, job=previous.inherit_draw(job)), previous)
         job = _fit_transforms(replace(context, job=job))
+        job = _find_aligned_images(replace(context, job=job))
         if previous:
             job = _restore_class_numbers(
                 job, previous, previous.has_same_class_settings(context.job)
@@ -235,6 +240,28 @@ def _fit_transforms(context: Context) -> Job:
         transforms.append(transform)
     job = replace(job, transforms=tuple(transforms), transform_hashes=tuple(hashes))
     return _with_classes(job, {int(n) + job.label_offset: name for n, name in labels.items()})
+
+
+def _find_aligned_images(context: Context) -> Job:
+    """Return the job with the names of the aligned images of files. A schema marks a record's."""
+    job = context.job
+    if not (context.listed.has_others and job.transforms and job.schema.optional.aligned is None):
+        return job
+    sizes: dict[str, list[Sizes]] = {}
+    for result in context.map(_image_sizes, sample_evenly(context.items(), _ALIGNMENT_SAMPLES)):
+        for name, pair in result.items() if isinstance(result, dict) else ():
+            sizes.setdefault(name, []).append(pair)
+    aligned = frozenset(name for name, pairs in sizes.items() if has_constant_ratio(pairs))
+    # Images of equal size come out the same either way, so they keep their fingerprint.
+    scaled = [name for name in sorted(aligned) if any(a != b for a, b in sizes[name])]
+    hashes = (*job.transform_hashes, *(f"aligned {name}" for name in scaled))
+    return replace(job, aligned=aligned, transform_hashes=hashes)
+
+
+def _image_sizes(converter: Converter, item: Item) -> dict[str, Sizes]:
+    if (sample := converter.load(item).sample) is None:
+        return {}
+    return {name: (sample.image.size, other.image.size) for name, other in sample.others.items()}
 
 
 def _restore_class_numbers(job: Job, previous: PreviousOutput, same_settings: bool) -> Job:

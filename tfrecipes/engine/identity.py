@@ -15,7 +15,7 @@ from tfrecipes.model.objects import as_column
 from tfrecipes.model.records import keys
 from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Features, byte_values
-from tfrecipes.model.sample import Sample
+from tfrecipes.model.sample import Sample, label_list
 
 Old = TypeVar("Old")
 New = TypeVar("New")
@@ -63,6 +63,8 @@ def identify_sample(sample: Sample, class_names: Mapping[int, str]) -> SampleIde
     """Return the identity of a sample that a reader made from files."""
     image = image_digest(sample.image)
     fields = {**vars(sample), "image": (image, _image_metadata(sample.image)), "label": None}
+    if label_list(sample) is not None:  # as with `label`, the numbers are hashed with their names
+        fields["features"] = {**sample.features, sample.label_keys[0]: None}
     if sample.objects is not None:  # renumbering changes the type of these two columns
         columns = sample.objects.columns
         texts = as_column("text", columns.get("text"))
@@ -128,6 +130,8 @@ class _LegacyHasher(ContentHasher):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Image):
             return tuple, ((_checksum(_source_bytes(value)), value.steps),)
+        if isinstance(value, Sample):  # with the attributes that it had then
+            return tuple, (tuple(vars(value).values())[:12],)
         return super().reducer_override(value)
 
 
@@ -137,14 +141,15 @@ def _checksum(data: bytes) -> int:
 
 def has_class_mask(sample: Sample) -> bool:
     """Return whether the sample's classes are the pixel values of a mask."""
-    return bool(sample.masks) and sample.label is None and sample.objects is None
+    is_labelled = sample.label is not None or label_list(sample) is not None
+    return bool(sample.masks) and not is_labelled and sample.objects is None
 
 
 def _possible_classes(sample: Sample, names: Mapping[int, str]) -> list[tuple[int, str | None]]:
     """Return the number and name of each of the sample's labels, or of all classes for a mask."""
     if has_class_mask(sample):
         return sorted(names.items())
-    labels = [] if sample.label is None else [int(sample.label)]
+    labels = list(label_list(sample) or ()) if sample.label is None else [int(sample.label)]
     if sample.objects is not None:
         labels += as_column("label", sample.objects.columns.get("label")) or ()
     return [(label, names.get(label)) for label in labels]

@@ -104,6 +104,7 @@ class Job:
     classes: ClassNumbering = field(default_factory=ClassNumbering)
     sidecars: Mapping[str, str] = field(default_factory=dict)  # the input's, unless now outdated
     transform_hashes: tuple[str, ...] = ()  # of the transforms that were fitted to the classes
+    aligned: frozenset[str] = frozenset()  # the further images of files that follow the main one
     schema_hash: str = ""  # of what the schema concluded from an input of records
 
     @property

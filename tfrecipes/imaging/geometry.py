@@ -45,6 +45,10 @@ class Scale(NamedTuple):
         height, width = _to_mask_pixels(self.size, image, mask)
         return Scale((max(1, height), max(1, width)), "nearest", self.corrects)
 
+    def for_aligned(self, image: Size, other: Size) -> "Scale":
+        """Return the matching step for another image of the same scene."""
+        return self._replace(size=self.for_mask(image, other).size)
+
 
 class Window(NamedTuple):
     """A crop, which pads where it reaches past the image."""
@@ -82,6 +86,12 @@ class Window(NamedTuple):
         corner = _to_mask_pixels(self.corner, image, mask)
         return Window(corner, (max(1, height), max(1, width)), self.mask_fill)
 
+    def for_aligned(self, image: Size, other: Size) -> "Window":
+        (top, left), size, *_ = self.for_mask(image, other)
+        if self.is_inside(image):  # rounding must not pad it
+            top, left = min(top, other[0] - size[0]), min(left, other[1] - size[1])
+        return self._replace(corner=(top, left), size=size)
+
 
 class Turn(NamedTuple):
     """The flip or quarter turn that makes an image of this EXIF orientation upright."""
@@ -100,6 +110,9 @@ class Turn(NamedTuple):
         return np.where(flips, 1 - points, points)
 
     def for_mask(self, image: Size, mask: Size) -> "Turn":
+        return self
+
+    def for_aligned(self, image: Size, other: Size) -> "Turn":
         return self
 
 

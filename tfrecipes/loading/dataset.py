@@ -16,8 +16,10 @@ from tfrecipes.contracts.conversion import Codec, Schema, with_formats_of
 from tfrecipes.contracts.registry import KINDS, NAME_KEY
 from tfrecipes.loading.examples import Example, ExampleBuilder, collate
 from tfrecipes.loading.index import Index
+from tfrecipes.loading.stats import multi_hot_length
 from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.keys import is_per_object
+from tfrecipes.model.records.roles import LABELS
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.stored.dataset import read_sample
@@ -44,6 +46,8 @@ class Dataset:
             libjpeg-turbo and OpenCV do.
         transform: Is given each dict, and what it returns takes the dict's place.
         decode: If false, encoded images come as their bytes.
+        multi_hot: Give `label` as a float32 vector, with 1 at the number of each of the image's
+            classes. A number is the vector's length, for a dataset that does not list its classes.
 
     Raises:
         ConfigError: The path, the split or an argument is wrong.
@@ -61,6 +65,7 @@ class Dataset:
         codec: Mapping[str, Any] | str | Codec | None = None,
         transform: Callable[[dict[str, Any]], Any] | None = None,
         decode: bool = True,
+        multi_hot: bool | int = False,
     ) -> None:
         if channels not in (None, 1, 3, 4):
             raise ConfigError(f"channels is 1, 3 or 4, not {channels}")
@@ -74,7 +79,8 @@ class Dataset:
             self._schema = self._stored.schema
         for warning in self._stored.warnings():
             logging.getLogger("tfrecipes").warning(warning)
-        self._builder = ExampleBuilder(keys, channels, decode, self._codec)
+        length = multi_hot_length(self._stored, multi_hot, is_one_split=split is not None)
+        self._builder = ExampleBuilder(keys, channels, decode, self._codec, length)
         self._transform = transform
         self._index = Index(self._stored)
 
@@ -143,7 +149,9 @@ class Dataset:
             tensors: Give PyTorch tensors, or else NumPy arrays.
         """
         roles = self._schema.layouts.roles if isinstance(self._schema, Auto) else {}
-        lists = {*ragged, *(key for key, role in roles.items() if role.is_per_object)}
+        lists = {*ragged, *(key for key, role in roles.items() if role.is_list)}
+        if any(role.name == LABELS for role in roles.values()):
+            lists = lists - {"label"} if self._builder.multi_hot else lists | {"label"}
         return collate(examples, lambda key: key in lists or is_per_object(key), tensors=tensors)
 
     def to_tf(

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import simplejpeg
+from numpy.typing import NDArray
 
-from tfrecipes.base.errors import ConfigError, NoImageError, UnknownPixelFormatError
+from tfrecipes.base.errors import ConfigError, DataError, NoImageError, UnknownPixelFormatError
 from tfrecipes.base.limits import using
 from tfrecipes.builtin.codecs import OpenCV
 from tfrecipes.builtin.schemas.named import Auto
@@ -18,7 +19,7 @@ from tfrecipes.model.images.decoding import current_codec
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Feature, Features, Floats, Ints, Steps, byte_values
 from tfrecipes.model.records.keys import is_per_object
-from tfrecipes.model.sample import Sample
+from tfrecipes.model.sample import Sample, label_list
 
 Example = dict[str, Any]
 
@@ -27,9 +28,15 @@ class ExampleBuilder:
     """Builds the dict for each record, and decodes only the images whose keys are wanted."""
 
     def __init__(
-        self, keys: Sequence[str] | None, channels: int | None, decode: bool, codec: Codec | None
+        self,
+        keys: Sequence[str] | None,
+        channels: int | None,
+        decode: bool,
+        codec: Codec | None,
+        multi_hot: int = 0,
     ) -> None:
         self.keys, self.channels, self.decode = keys, channels, decode
+        self.multi_hot = multi_hot  # the length of such a label, or 0 for labels as stored
         self._codec, self._has_default_codec = as_running_codec(codec or OpenCV()), codec is None
 
     def from_features(self, features: Features, schema: Auto) -> Example:
@@ -44,12 +51,17 @@ class ExampleBuilder:
         example: Example = {key: features[key] for key in keys or features if key in features}
         for field, _ in fields:
             example.pop(field.key, None)
-        singles = layout.single_value_keys
+        singles, lists = layout.single_value_keys, layout.list_keys
         for key, feature in example.items():
             is_single = feature and len(feature) == 1 and key in singles
-            example[key] = feature[0] if is_single else _feature_value(key, feature)
-        label = features.get(layout.scalars.get("label", "")) if fields else None
-        if type(label) is Ints and len(label) == 1:
+            example[key] = feature[0] if is_single else _feature_value(key, feature, key in lists)
+        label_key = (layout.label_key or "") if fields else ""
+        label = features.get(label_key)
+        if self.multi_hot:
+            example["label"] = self._multi_hot(label if type(label) is Ints else ())
+        elif layout.label_keys and label_key:
+            example.setdefault("label", _feature_value(label_key, label, label_key in lists))
+        elif type(label) is Ints and len(label) == 1:
             example.setdefault("label", label[0])
         for number, (field, unpacked) in enumerate(fields):
             key = "image" if number == 0 and "image" not in features else field.key
@@ -69,12 +81,24 @@ class ExampleBuilder:
         example = {
             k: _feature_value(k, f) for k, f in features.items() if byte_values(f) not in encoded
         }
-        if sample.label is not None:
+        if self.multi_hot:
+            example["label"] = self._multi_hot(sample.labels)
+        elif sample.label is not None:
             example["label"] = sample.label
+        elif label_list(sample) is not None:
+            example["label"] = np.array(sample.labels, np.int64)
         for key, image in images.items():
             if self.keys is None or key in self.keys:
                 example[key] = self._image_value(image, self.channels if key == "image" else None)
         return example if self.keys is None else {key: example[key] for key in self.keys}
+
+    def _multi_hot(self, labels: Sequence[int]) -> NDArray[np.float32]:
+        if (highest := max(labels, default=0)) >= self.multi_hot:
+            message = f"it has the label {highest}, but there are {self.multi_hot} classes"
+            raise DataError(message, "give their number, as in multi_hot=1000")
+        vector = np.zeros(self.multi_hot, np.float32)
+        vector[[label for label in labels if label >= 0]] = 1
+        return vector
 
     def _image_value(self, image: Image, channels: int | None) -> Pixels | bytes:
         """Return the image as a writable array, or as its stored bytes under `decode=False`."""
@@ -94,13 +118,13 @@ class ExampleBuilder:
         return pixels if pixels.flags.writeable else pixels.copy()
 
 
-def _feature_value(key: str, feature: Feature) -> Any:
+def _feature_value(key: str, feature: Feature, is_list: bool = False) -> Any:
     """Return a feature as a scalar if it has one value, else an array or list.
 
     Per-object features and feature lists never become scalars.
     """
     kind = type(feature)
-    if feature and len(feature) == 1 and kind is not Steps and not is_per_object(key):
+    if feature and len(feature) == 1 and kind is not Steps and not (is_list or is_per_object(key)):
         return feature[0]
     if kind is Floats or kind is Ints:
         return np.array(feature, np.int64 if kind is Ints else np.float32)

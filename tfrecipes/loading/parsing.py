@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from tfrecipes.builtin.schemas.pixels import PLANAR_SHAPE, Packing
 from tfrecipes.imaging.formats import TENSORFLOW_FORMATS
 from tfrecipes.loading.stats import DatasetStats, FieldExample
+from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import STEPS_SUFFIX
 from tfrecipes.model.records.keys import is_per_object
 from tfrecipes.model.records.profile import Column
@@ -60,7 +61,8 @@ def plan_parsing(stats: DatasetStats, channels: int | None = None) -> ParsePlan:
         if len(column.kinds) == 1 and column.kinds[0] in _DTYPES:
             dtype = _DTYPES[column.kinds[0]]
             # A sample in which every image has one box says nothing of the rest.
-            if column.fixed_length(stats.examples) == 1 and not is_per_object(key):
+            is_list = is_per_object(key) or stats.roles.get(key) in (roles.LABELS, roles.TEXTS)
+            if column.fixed_length(stats.examples) == 1 and not is_list:
                 features[key] = FeatureSpec(dtype, "scalar")
             else:
                 features[key] = FeatureSpec(dtype, "ragged" if stats.sequences else "list")

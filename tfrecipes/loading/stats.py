@@ -4,7 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tfrecipes.base.errors import DataError
+import numpy as np
+
+from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import to_text
 from tfrecipes.builtin.schemas.images import ImageField
@@ -13,7 +15,9 @@ from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.pixels import Packing
 from tfrecipes.builtin.schemas.reading import RecordOrigin
 from tfrecipes.contracts.conversion import Schema
+from tfrecipes.model.classes import image_classes
 from tfrecipes.model.images.image import Image
+from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import (
     KINDS,
     Feature,
@@ -63,6 +67,8 @@ class DatasetStats:
     images: list[tuple[Image, int]] = field(default_factory=list)  # a few, with their stored bytes
     label_key: str | None = None
     labels: list[tuple[str, int | str]] = field(default_factory=list)  # with splits, in file order
+    label_lists: Counter[int] = field(default_factory=Counter)  # images by class, if multi-label
+    targets: list[float] = field(default_factory=list)  # the values of a regression target
     class_names: dict[int, str] = field(default_factory=dict)
     objects: Counter[int | str] = field(default_factory=Counter)  # boxes by class
     notes: Counter[str] = field(default_factory=Counter)
@@ -101,6 +107,30 @@ def gather_stats(dataset: StoredDataset) -> DatasetStats:
     return stats
 
 
+def multi_hot_length(dataset: StoredDataset, multi_hot: bool | int, is_one_split: bool) -> int:
+    """Return the length of a label under `Dataset`'s argument `multi_hot`, or 0 if that is off."""
+    if not isinstance(multi_hot, int | np.integer) or multi_hot < 0:
+        raise ConfigError(f"multi_hot is True, False or the number of classes, not {multi_hot!r}")
+    if not multi_hot:
+        return 0
+    if isinstance(dataset.schema, Auto):
+        known = {*map(str, dataset.schema.layouts.roles.values()), *dataset.layout().values()}
+        if known and known.isdisjoint((roles.LABEL, roles.LABELS)):
+            hint = 'if a feature holds them, add schema={"keys": {"label": KEY}}'
+            raise ConfigError("multi_hot needs the images' classes, and there are none", hint)
+    if multi_hot is not True:
+        return int(multi_hot)
+    if classes := dataset.sidecars().labels:
+        return max(classes) + 1
+    stats = gather_stats(dataset)
+    numbers = [*stats.label_lists, *(n for _, n in stats.labels if isinstance(n, int))]
+    # The highest class may be missing from a sample, or from one split.
+    if stats.sampled or is_one_split or not numbers:
+        hint = "give their number, as in multi_hot=1000, or put a labels.txt beside the shards"
+        raise ConfigError("multi_hot needs the number of classes, which no file states", hint)
+    return max(numbers) + 1
+
+
 def layout_of(schema: Schema, features: Features) -> Layout | None:
     """Return a record's layout, or None under a plugin's schema."""
     return schema.layouts.of(features) if isinstance(schema, Auto) else None
@@ -121,7 +151,7 @@ def _count_record(
     layout = origin.layout if origin else layout_of(schema, features)
     if layout:
         _count_roles(stats, layout, features)
-    label_key = layout.scalars.get("label") if layout else None
+    label_key = layout.label_key if layout else None
     _count_classes(stats, item.split, features, sample, label_key)
     if origin is None:
         return []
@@ -160,7 +190,14 @@ def _count_classes(
 ) -> None:
     """Count the image's class and its objects' classes. `key` is the label feature."""
     label = features[key] if key else None
-    if type(label) is Ints and len(label) == 1:
+    if sample and sample.label_keys:
+        stats.label_key = key
+        stats.label_lists.update(sample.labels)
+        for number, name in image_classes(sample):
+            if number is not None and name:
+                stats.class_names.setdefault(number, name)
+        stats.targets += label if type(label) is Floats else ()
+    elif type(label) is Ints and len(label) == 1:
         stats.label_key = key
         stats.labels.append((split, label[0]))
         if sample and sample.text:

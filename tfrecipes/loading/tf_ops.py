@@ -42,6 +42,13 @@ def _tf_feature(spec: FeatureSpec) -> Any:
     return tf.io.FixedLenSequenceFeature([], dtype, allow_missing=True)
 
 
+def multi_hot(labels: Any, length: int) -> Any:
+    """Return a float32 vector with 1 at each label. A label past its end fails the pipeline."""
+    labels = tf.reshape(labels, [-1])
+    tf.debugging.assert_less(labels, tf.cast(length, labels.dtype), "multi_hot has too few classes")
+    return tf.ensure_shape(tf.minimum(tf.reduce_sum(tf.one_hot(labels, length), 0), 1), [length])
+
+
 def pop_stored(example: Example, spec: ImageSpec) -> Any:
     """Remove and return an image's stored value. The frames of a feature list come as one list."""
     value = example.pop(spec.key.removesuffix(STEPS_SUFFIX))

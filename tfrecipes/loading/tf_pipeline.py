@@ -84,6 +84,7 @@ class Pipeline:
     def __init__(self, index: Index, options: Options, builder: ExampleBuilder) -> None:
         keys, channels, decode = builder.keys, builder.channels, builder.decode
         self._index, self._options, self._channels, self._decode = index, options, channels, decode
+        self._multi_hot = builder.multi_hot
         self._stats = stats = gather_stats(index.dataset)
         if stats.read and not stats.examples:
             raise DataError(f"{index.dataset.source}: its records are not Example messages")
@@ -135,6 +136,8 @@ class Pipeline:
             example["image"] = example.pop(next(iter(self._stats.fields)))  # TensorFlow's or not
         if self._plan.label:
             example["label"] = example[self._plan.label]
+        if self._multi_hot and (key := self._stats.label_key):
+            example["label"] = tf_ops.multi_hot(stored[key], self._multi_hot)
         if self._resizer and (size := self._options.sides):
             example = self._resizer.resize(example, size)
         for key in set(self._keys or ()) - example.keys():
@@ -147,13 +150,14 @@ class Pipeline:
         """Set a static shape on each feature whose shape never varies, for dense batching."""
         images = {spec.target: spec for spec in self._plan.images}
         for key, value in example.items():
-            column, role = self._stats.profile.get(key), self._roles.get(key, Role(""))
+            stored = self._plan.label if key == "label" and self._plan.label else key
+            column, role = self._stats.profile.get(stored), self._roles.get(stored, Role(""))
             if key in images:
                 if images[key] in self._images and not self._options.size:
                     example[key] = self._with_static_size(value, images[key])
-            elif (
-                column and value.shape.rank == 1 and not (role.is_per_object or is_per_object(key))
-            ):
+            elif key == "label" and self._multi_hot:
+                continue
+            elif column and value.shape.rank == 1 and not (role.is_list or is_per_object(key)):
                 example[key] = tf.ensure_shape(value, [column.fixed_length(self._stats.examples)])
         return example
 
@@ -170,7 +174,7 @@ class Pipeline:
             raise ConfigError("as_supervised needs images, and the records have none")
         main = "image" if "image" not in self._stats.profile else next(iter(self._stats.fields))
         if self._plan.label or "label" in self._stats.profile:
-            return [main, self._stats.label_key or "label"]
+            return [main, "label" if self._multi_hot else self._stats.label_key or "label"]
         masks = [key for key, role in self._roles.items() if role.name == roles.MASK]
         if len(masks) != 1:
             hint = "leave it out, and choose what the model is given with .map"

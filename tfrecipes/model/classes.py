@@ -1,7 +1,7 @@
 """The classes of samples and objects, and the numbering of a dataset's classes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tfrecipes.base.errors import DataError
@@ -9,7 +9,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import some, to_text
 from tfrecipes.model.objects import Objects, as_column
 from tfrecipes.model.records.features import Bytes, Ints
-from tfrecipes.model.sample import Sample
+from tfrecipes.model.sample import Sample, label_list, text_list
 
 UNLABELLED = -1  # the label of a sample with no class in a labelled dataset, as in TFDS's test sets
 
@@ -168,6 +168,28 @@ def class_of(sample: Sample) -> Class | None:
     return _class_or_none(sample.label, sample.text)
 
 
+def image_classes(sample: Sample) -> list[Class]:
+    """Return all the classes of the whole image: none, one or several."""
+    if (numbers := label_list(sample)) is None:
+        return list(filter(None, [class_of(sample)]))
+    texts = text_list(sample) or [""] * len(numbers)
+    return list(filter(None, map(_class_or_none, numbers, texts)))
+
+
+def rarest_label(labels: Iterable[int], counts: Mapping[int, int]) -> int | None:
+    """Return the rarest of a sample's classes, by which the splits are stratified.
+
+    Common classes reach every split anyway, and rare ones only if they are shared out with care.
+    """
+    return min(labels, key=lambda label: (counts[label], label), default=None)
+
+
+def rarest_labels(label_lists: Sequence[Sequence[int]]) -> list[int | None]:
+    """Return the `rarest_label` of each of a dataset's samples, given the classes of each."""
+    counts = Counter(label for labels in label_lists for label in labels)
+    return [rarest_label(labels, counts) for labels in label_lists]
+
+
 def classes_of(objects: Objects | None) -> list[Class | None]:
     """Return the class of each object, or None for one that is unlabelled."""
     if objects is None:
@@ -190,7 +212,7 @@ def _class_or_none(number: int | None, name: str | None) -> Class | None:
 
 def label_pairs(sample: Sample) -> set[tuple[int, str | None]]:
     """Return the (label, name) pairs of a sample and its objects, for `ClassMap.from_pairs`."""
-    pairs = [] if sample.label is None else [(sample.label, sample.text)]
+    pairs = [(c.number, c.name) for c in image_classes(sample) if c.number is not None]
     for objects in filter(None, (sample.objects, *sample.more_objects.values())):
         labels, texts = (as_column(name, objects.columns.get(name)) for name in ("label", "text"))
         if type(labels) is Ints:

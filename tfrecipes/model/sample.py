@@ -1,17 +1,21 @@
 """Defines `Sample`, which flows from a reader, through transforms, to a schema."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
 from tfrecipes.base.notes import note
+from tfrecipes.base.text import to_bytes, to_text
 from tfrecipes.imaging.formats import TURNS, Pixels, Size
 from tfrecipes.imaging.geometry import FILTERS, Scale, Step, Turn, Window
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
-from tfrecipes.model.records.features import Ints
+from tfrecipes.model.records.features import Bytes, Ints
+from tfrecipes.model.records.keys import LABEL_KEYS
+
+Sizes = tuple[Size, Size]  # of a record's main image, and of a further one
 
 # Standard label keys that stay in `features` if an image has several labels or unparsed boxes.
 _LABEL_LISTS = {"image/class/label", "image/object/class/label", "image/object/bbox/label"}
@@ -43,10 +47,14 @@ class Sample:
         masks: Masks of the whole image, by name.
         points: Arrays of [points, 2] by name: x and y, from 0 to 1.
         more_objects: Further sets of boxes, by name.
-        others: The record's other images, by name. Each passes through the transforms by itself,
-            with the same random draws.
+        others: The record's other images, by name. One that `is_aligned` follows this image's
+            geometry. The rest pass through the transforms alone, with the same random draws.
         origin: Any state that a schema's `read` passes to its `write`.
         is_moved: Whether it has been resized, cropped or turned.
+        is_aligned: For one of `others`, whether it shows the same scene as the main image. It then
+            keeps its size ratio, and shares every crop and turn.
+        label_keys: If the label is not one class, the keys of `features` that hold it. They are
+            those of the numbers and names of several classes, or that of a regression target.
 
     Raises:
         TypeError: `image` is no `Image`, or `label` is no integer.
@@ -64,12 +72,40 @@ class Sample:
     others: Mapping[str, "Sample"] = field(default_factory=dict)
     origin: Any = None
     is_moved: bool = False
+    is_aligned: bool = False
+    label_keys: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.image, Image):
             raise TypeError("a Sample needs an Image: use Image.from_bytes or Image.from_array")
         if not (self.label is None or isinstance(self.label, (int, Integral))):
             raise TypeError(f"a label is a whole number, not {self.label!r}: names go in text")
+
+    @property
+    def labels(self) -> tuple[int, ...]:
+        """The numbers of all the image's classes, whether it has none, one or several."""
+        numbers = [self.label] if self.label is not None else label_list(self) or ()
+        return tuple(int(number) for number in numbers if number >= 0)
+
+    def with_labels(self, labels: Iterable[int], texts: Iterable[str] | None = None) -> "Sample":
+        """Return a copy with any number of classes, which are stored as lists.
+
+        Args:
+            labels: The class numbers. They take the place of `label`.
+            texts: The name of each. Without them, no names are stored.
+
+        Raises:
+            ValueError: There are not as many names as numbers.
+        """
+        old_keys = () if label_list(self) is None else self.label_keys
+        label_key, text_key = *old_keys, *LABEL_KEYS[len(old_keys) :]
+        lists: dict[str, Any] = {label_key: Ints(map(int, labels))}
+        if texts is not None:
+            lists[text_key] = Bytes(map(to_bytes, texts))
+            if len(lists[text_key]) != len(lists[label_key]):
+                raise ValueError("with_labels needs one text for each label")
+        features = {key: value for key, value in self.features.items() if key not in old_keys}
+        return self.replace(label=None, text=None, features=features | lists, label_keys=(*lists,))
 
     def replace(self, **changes: Any) -> "Sample":
         """Return a copy with some attributes changed.
@@ -159,10 +195,52 @@ class Sample:
         return self if orientation == 1 else moved(self, Turn(orientation))
 
 
+def label_list(sample: Sample) -> Ints | None:
+    """Return the class numbers of a multi-label sample, or None for any other sample."""
+    if not sample.label_keys or sample.label is not None:
+        return None
+    numbers = sample.features.get(sample.label_keys[0])
+    return numbers if type(numbers) is Ints else None
+
+
+def text_list(sample: Sample) -> list[str] | None:
+    """Return the name of each class in `label_list`, or None if the sample does not store them."""
+    numbers = label_list(sample)
+    if numbers is None or len(sample.label_keys) < 2:
+        return None
+    texts = sample.features.get(sample.label_keys[1])
+    if type(texts) is not Bytes or len(texts) != len(numbers):
+        return None
+    return list(map(to_text, texts))
+
+
+def has_constant_ratio(sizes: Sequence[Sizes]) -> bool:
+    """Return whether further images are aligned, given their sizes in some records.
+
+    That is so if one ratio for each axis gives every size, to within the rounding of the smaller.
+    """
+
+    def bounds(main: int, other: int) -> tuple[float, float]:
+        if other <= main:
+            return (other - 1) / main, (other + 1) / main
+        return other / (main + 1), other / max(main - 1, 0.5)
+
+    def is_constant(axis: int) -> bool:
+        lows, highs = zip(*(bounds(main[axis], other[axis]) for main, other in sizes), strict=True)
+        return bool(max(lows) < min(highs))
+
+    return bool(sizes) and is_constant(0) and is_constant(1)
+
+
 def moved(sample: Sample, step: Step) -> Sample:
-    """Return the sample with a resize, crop or turn applied to its image and all annotations."""
+    """Return the sample with a resize, crop or turn applied to it, and to its aligned images."""
     size = sample.image.size
     return sample.replace(
+        others=sample.others
+        and {
+            k: moved(other, step.for_aligned(size, other.image.size)) if other.is_aligned else other
+            for k, other in sample.others.items()
+        },
         image=sample.image.moved(step.for_mask(size, size) if sample.image.is_mask else step),
         is_moved=True,
         objects=None if sample.objects is None else sample.objects.moved(step, size),
@@ -237,6 +315,12 @@ def renumbered(
 def _map_labels(sample: Sample, new: Callable[[int], int], names: Mapping[int, str]) -> Sample:
     label = None if sample.label is None else new(sample.label)
     lists = _LABEL_LISTS | {"label"} if label is None else _LABEL_LISTS
+    if (numbers := label_list(sample)) is not None:
+        texts = text_list(sample)
+        # Classes that have been merged are listed once.
+        by_number = dict(zip(map(new, numbers), texts or [""] * len(numbers), strict=True))
+        renamed = None if texts is None else [names.get(n, text) for n, text in by_number.items()]
+        sample, lists = sample.with_labels(by_number, renamed), lists - {*sample.label_keys}
     return sample.replace(
         label=label,
         features={

@@ -127,7 +127,7 @@ def _read_item(reader: Reader, item: Item) -> object:
         return comparable(example.parse(sample))
     require(isinstance(sample, Sample), f"read returned {type(sample).__name__}, not a Sample")
     require(
-        item.label in (None, sample.label),
+        item.label in (None, sample.label, *sample.labels),
         f"{item.key}: the item has the label {item.label}, but its sample has {sample.label}",
     )
     for key, value in sample.features.items():

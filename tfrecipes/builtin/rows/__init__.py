@@ -2,4 +2,7 @@
 
 `values.py` makes features and images of Python values, and `text.py` features and labels of the
 cells of a table. `samples.py` then settles what all rows share: class numbers and feature kinds.
+
+A row's label is one class, several classes, or a regression target. The last two travel among its
+features, and `Sample.label_keys` names them. A caption is the feature `caption`.
 """

@@ -8,24 +8,30 @@ Both depend on all the rows, so there are two passes:
     converter = scanner.finish()
     for row in rows:
         label = converter.label(row.label)
-        text, features = converter.class_name(label), converter.features(row.features)
-        yield make_sample(row.image, row.name, label, text, features)
+        text, features = converter.class_name(label), converter.features(row.features, row.label)
+        yield make_sample(
+            row.image, row.name, label, text, features, label_keys=converter.label_keys
+        )
 """
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
+from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.rows.values import PackedImage, first_rounded, unpack_image
-from tfrecipes.model.classes import UNLABELLED, ClassMap
+from tfrecipes.model.classes import UNLABELLED, ClassMap, rarest_label
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints
+from tfrecipes.model.records.keys import LABEL_KEYS
 from tfrecipes.model.sample import Sample
 
-Label: TypeAlias = int | str | None  # as a row gives it: a class number, a class name, or nothing
+# As a row gives it: a class number or name, a tuple of them, a regression target, or nothing.
+Label: TypeAlias = int | str | tuple[int | str, ...] | Floats | None
 
 
 class RowConverter(NamedTuple):
@@ -35,19 +41,36 @@ class RowConverter(NamedTuple):
     numbers: Mapping[str, int]  # by class name
     is_labelled: bool  # whether any row has a label
     kinds: Mapping[str, type | None]  # by key; None if every value was missing
+    label_keys: tuple[str, ...] = ()  # as in `Sample`
+    is_regression: bool = False
+    counts: Mapping[int, int] = {}  # of the rows of each class, if rows have several
 
     def label(self, label: Label) -> int | None:
-        """Return the class number. Among labelled rows, one without a label gets `UNLABELLED`."""
+        """Return the class number for a row's item, by which splits are stratified.
+
+        Of several classes it is the rarest. Among rows of one class, none gives `UNLABELLED`.
+        """
+        if self.is_regression:
+            return None
+        if self.label_keys:
+            return rarest_label(self._class_numbers(label), self.counts)
         if label is None:
             return UNLABELLED if self.is_labelled else None
+        assert isinstance(label, int | str)
         return self.numbers[label] if isinstance(label, str) else label
+
+    def _class_numbers(self, label: Label) -> list[int]:
+        return [self.numbers[one] if isinstance(one, str) else one for one in _classes_in(label)]
 
     def class_name(self, number: int | None) -> str | None:
         """Return the class text. An unlabelled row gets "", so that it has the others' keys."""
         return None if self.classes is None or number is None else self.classes.get(number, "")
 
-    def features(self, features: Features) -> Features:
-        """Return the features cast to their columns' types, with missing values as empty lists."""
+    def features(self, features: Features, label: Label = None) -> Features:
+        """Return the features cast to their columns' types, with missing values as empty lists.
+
+        A `label` that is a regression target, or one of lists of classes, is added to them.
+        """
         converted = dict(features)
         for key, feature in features.items():
             kind = self.kinds[key] or Bytes
@@ -55,7 +78,34 @@ class RowConverter(NamedTuple):
                 converted[key] = kind()
             elif type(feature) is Ints and kind is Floats:
                 converted[key] = Floats(map(float, feature))
+        if self.is_regression:
+            values = label if isinstance(label, tuple | list) else () if label is None else (label,)
+            converted[self.label_keys[0]] = Floats(map(float, values))
+        elif self.label_keys:
+            converted |= label_features(self._class_numbers(label), self.classes or {})
         return converted
+
+
+def _classes_in(label: Label) -> list[int | str]:
+    """Return the distinct class numbers or names in a row's label."""
+    members = label if isinstance(label, tuple) else [label] if isinstance(label, int | str) else []
+    return [one for one in dict.fromkeys(members) if one != UNLABELLED]
+
+
+def label_features(numbers: Collection[int], classes: Mapping[int, str]) -> Features:
+    """Return the features of an image with several classes: their numbers and their names."""
+    label_key, text_key = LABEL_KEYS
+    texts = Bytes(to_bytes(classes.get(number, "")) for number in numbers)
+    return {label_key: Ints(numbers), text_key: texts}
+
+
+def check_not_one_hot(column: str, values: Collection[object], lengths: Collection[int]) -> None:
+    """Raise `DataError` if lists of labels are all equally long, and hold only 0 and 1."""
+    if len(lengths) == 1 and min(lengths) > 1 and {*map(str, values)} <= {"0", "1"}:
+        raise DataError(
+            f"{column}: each row has {min(lengths)} flags, which are not numbers of classes",
+            "list the positions of the ones, or give them as floats to store them as they are",
+        )
 
 
 class RowScanner:
@@ -74,6 +124,9 @@ class RowScanner:
         self._names: set[str] = set()  # that rows have used, while there are no `_classes`
         self._pairs: set[tuple[int, str]] = set()
         self._has_numbers = self._is_labelled = False
+        self._is_regression = False
+        self._counts: Counter[int | str] = Counter()  # of the rows of each class
+        self._list_lengths: set[int] = set()  # of the labels that were lists of classes
         self._kinds: dict[str, type | None] = {}
         self._rounded: dict[str, float] = {}  # a number that float32 would change, by key
         if classes is not None:
@@ -90,16 +143,27 @@ class RowScanner:
 
         Raises `DataError` if the row conflicts with earlier ones. It then has no effect.
         """
-        if label is not None and label != UNLABELLED:
-            self._check_label(label)
+        classes = _classes_in(label)
+        for one in classes:
+            self._check_label(one)
+        if self._classes is None and len({isinstance(one, str) for one in classes}) > 1:
+            raise self._mixing_error(label)
+        if isinstance(label, Floats) and (self._classes or self._names):
+            raise DataError(f"{self._label_key}: {label[0]} is a measurement, among class names")
         kinds = {key: self._merged_kind(key, feature) for key, feature in features.items()}
         self._kinds.update(kinds)
         self._pairs.update(pairs)
         self._is_labelled |= label is not None
-        if isinstance(label, str) and self._classes is None:
-            self._names.add(label)
-        elif label is not None and label != UNLABELLED:
-            self._has_numbers = True
+        if isinstance(label, Floats):
+            self._is_regression = self._has_numbers = True
+        elif isinstance(label, tuple):
+            self._list_lengths.add(len(label))
+        for one in classes:
+            self._counts[one] += 1
+            if isinstance(one, str) and self._classes is None:
+                self._names.add(one)
+            else:
+                self._has_numbers = True
         for key, feature in features.items():
             is_unchecked = type(feature) in (Ints, Floats) and key not in self._rounded
             if is_unchecked and (number := first_rounded(feature or [])) is not None:
@@ -114,7 +178,20 @@ class RowScanner:
         if classes is None:
             classes = ClassMap.from_names(self._names) or classes_from_pairs(self._pairs) or None
         numbers = classes.numbers_by_name() if classes else {}
-        return RowConverter(classes, numbers, self._is_labelled, self._kinds)
+        converter = RowConverter(classes, numbers, self._is_labelled, self._kinds)
+        if self._is_regression:
+            note(regression_note(self._label_key))
+            keys = (self._label_key,)
+            return converter._replace(classes=None, label_keys=keys, is_regression=True)
+        if not self._list_lengths:
+            return converter
+        check_not_one_hot(self._label_key, self._counts, self._list_lengths)
+        counts: Counter[int] = Counter()
+        for one, rows in self._counts.items():
+            counts[numbers[one] if isinstance(one, str) else one] += rows
+        # As in a table, numbers are their own names, so that the number of classes is known.
+        classes = classes or ClassMap.from_pairs((number, None) for number in counts)
+        return converter._replace(classes=classes, label_keys=LABEL_KEYS, counts=counts)
 
     def _check_label(self, label: int | str) -> None:
         is_name = isinstance(label, str)
@@ -123,10 +200,13 @@ class RowScanner:
                 message = f"{self._label_key}: {label!r} is not among the classes"
                 raise DataError(message, "add it to the reader's labels")
         elif self._has_numbers if is_name else self._names:
-            raise DataError(
-                f"{self._label_key}: {label!r} mixes the names of classes with numbers",
-                'give all in one way, or list the names in reader={"labels": [...]}',
-            )
+            raise self._mixing_error(label)
+
+    def _mixing_error(self, label: Label) -> DataError:
+        return DataError(
+            f"{self._label_key}: {label!r} mixes the names of classes with numbers",
+            'give all in one way, or list the names in reader={"labels": [...]}',
+        )
 
     def _merged_kind(self, key: str, feature: Feature) -> type | None:
         """Return the column's type once it includes `feature`. Ints among floats become floats."""
@@ -140,6 +220,11 @@ class RowScanner:
         now, before = ("text or bytes" if k is Bytes else "numbers" for k in (kind, known))
         message = f"{key}: it holds {now}, but earlier rows hold {before}"
         raise DataError(message, "give None for a missing value")
+
+
+def regression_note(column: str) -> str:
+    """Return the warning that a column of labels was read as regression targets."""
+    return f"{column} has fractions, so it is stored as a regression target, and not as classes"
 
 
 def _rounding_example(number: float) -> str:
@@ -166,9 +251,17 @@ def make_sample(
     features: Features,
     masks: Mapping[str, PackedImage] | None = None,
     others: Mapping[str, PackedImage] | None = None,
+    *,
+    label_keys: tuple[str, ...] = (),
 ) -> Sample:
-    """Return the sample of a converted row, with its masks and further images by column."""
-    sample = Sample(image, name, label, text, features)
+    """Return the sample of a converted row, with its masks and further images by column.
+
+    With `label_keys`, the row's label is among its `features`, and `label` and `text` are unused.
+    """
+    if label_keys:
+        sample = Sample(image, name, features=features, label_keys=label_keys)
+    else:
+        sample = Sample(image, name, label, text, features)
     if masks:
         sample.masks = {key: unpack_image(key, mask, mask=True) for key, mask in masks.items()}
     if others:

@@ -9,15 +9,22 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
-from tfrecipes.builtin.rows.samples import classes_from_pairs
-from tfrecipes.model.classes import UNLABELLED, ClassMap
+from tfrecipes.builtin.rows.samples import (
+    check_not_one_hot,
+    classes_from_pairs,
+    label_features,
+    regression_note,
+)
+from tfrecipes.model.classes import UNLABELLED, ClassMap, rarest_labels
 from tfrecipes.model.labels import number_classes, read_labels
-from tfrecipes.model.records.features import Bytes, Feature, Floats, Ints
+from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints
+from tfrecipes.model.records.keys import CAPTION, LABEL_KEYS
 from tfrecipes.storage import paths
 from tfrecipes.storage.text import Verbatim
 
@@ -27,6 +34,7 @@ _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _INTEGER = re.compile(r"[+-]?(0|[1-9]\d{0,17})")
 _DECIMAL = re.compile(r"[+-]?((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+(,\d+)?")
+_FRACTION = re.compile(r"[+-]?(\d*[.,]\d+([eE][+-]?\d+)?|\d+[eE]-\d+)")
 _CLASS_NUMBER = re.compile(r"0|[1-9]\d{0,17}|-1")
 # Numbers whose separator may mark thousands as well as decimals.
 AMBIGUOUS_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
@@ -47,7 +55,7 @@ def parse_column(column: str, cells: Sequence[Any], european: bool = False) -> l
         return _parse_json_column(cells)
     texts = [None if is_missing(cell) else cell for cell in cells]
     present = [text for text in texts if text is not None]
-    if present and not any(type(cell) is Verbatim for cell in cells):
+    if present and column != CAPTION and not any(type(cell) is Verbatim for cell in cells):
         if all(map(_INTEGER.fullmatch, present)):
             return [Ints([int(text)] if text else []) for text in texts]
         if _is_float_column(column, present, european):
@@ -109,23 +117,111 @@ def normalize_label(cell: Any) -> str:
 
 
 class ParsedLabels(NamedTuple):
+    """The classes of a column of labels, and what each of its cells means.
+
+    If cells hold several classes or regression targets, add `features[i]` to a row's features, and
+    give `make_sample` the `label_keys`. `labels[i]` is then only for its item.
+    """
+
     classes: ClassMap
-    labels: list[int | None]  # one for each cell
+    labels: list[int | None]  # one for each cell; of several classes, the rarest
     uses_name_cells: bool
+    label_keys: tuple[str, ...] = ()
+    features: Sequence[Features] = ()  # one for each cell, if there are `label_keys`
 
 
 def parse_labels(
-    cells: Sequence[Any], labels_path: str | None = None, name_cells: Sequence[Any] = ()
+    cells: Sequence[Any],
+    labels_path: str | None = None,
+    name_cells: Sequence[Any] = (),
+    *,
+    column: str = "label",
+    separator: str | None = None,
+    european: bool = False,
 ) -> ParsedLabels:
     """Return the classes of a column of images' labels, and each cell's class number.
 
-    Whole numbers stay as they are, and names are numbered from 0.
+    Whole numbers stay as they are, and names are numbered from 0. If any cell is a list, or there
+    is a `separator`, every image has a list of classes. Numbers with fractions are regression
+    targets, unless `labels_path` makes them the names of classes.
 
     Args:
         cells: The column of labels.
         labels_path: A file that numbers the classes.
         name_cells: A column that has the class name of each label that is a number.
+        column: The column's name, under which regression targets are stored.
+        separator: Splits a cell into several labels.
+        european: As for `parse_column`.
     """
+    has_lists = separator is not None or any(isinstance(cell, list) for cell in cells)
+    if has_lists:
+        cells = [_split_cell(cell, separator) for cell in cells]
+    members = [member for cell in cells for member in cell] if has_lists else cells
+    if labels_path is None and _are_measurements(members, in_lists=has_lists):
+        return _parse_targets(column, cells if has_lists else [[c] for c in cells], european)
+    if not has_lists:
+        return _parse_classes(cells, labels_path, name_cells)
+    names = [name for cell in name_cells for name in _split_cell(cell, separator)]
+    parsed = _parse_classes(members, labels_path, names if len(names) == len(members) else ())
+    check_not_one_hot(column, {*parsed.classes.values()}, {*map(len, cells)} - {0})
+    numbers, lists = iter(parsed.labels), []
+    for cell in cells:
+        distinct = dict.fromkeys(islice(numbers, len(cell)))
+        lists.append([n for n in distinct if n is not None and n != UNLABELLED])
+    features = [label_features(labels, parsed.classes) for labels in lists]
+    return parsed._replace(labels=rarest_labels(lists), label_keys=LABEL_KEYS, features=features)
+
+
+def _split_cell(cell: Any, separator: str | None) -> list[Any]:
+    """Return the labels in a cell that holds any number of them."""
+    if isinstance(cell, list):
+        return [label for member in cell for label in _split_cell(member, separator)]
+    if separator is None or not isinstance(cell, str):
+        return [] if cell is None or cell == "" else [cell]
+    return list(filter(None, map(str.strip, cell.split(separator))))
+
+
+def _are_measurements(cells: Sequence[Any], *, in_lists: bool) -> bool:
+    """Return whether labels are numbers, some with fractions. Raises if a few are no numbers."""
+    if in_lists and cells and all(type(cell) is float for cell in cells):
+        return True  # a vector, such as [0.0, 1.0]
+    if any(type(cell) is Verbatim for cell in cells):
+        return False
+    texts = {text for text in map(normalize_label, cells) if not is_missing(text)}
+    fractions = sorted(filter(_FRACTION.fullmatch, texts))
+    if not fractions:
+        return False
+    others = sorted(text for text in texts if not _is_decimal(text.replace(",", ".")))
+    if others and 2 * len(fractions) > len(texts):
+        raise DataError(
+            f"labels such as {fractions[0]} are measurements, but {others[0]} is not a number",
+            "correct it, or add reader.label=none to keep the column as it is",
+        )
+    return not others
+
+
+def _parse_targets(column: str, cells: Sequence[Sequence[Any]], european: bool) -> ParsedLabels:
+    """Return regression targets, given the numbers in each cell. A missing one is an empty list."""
+    texts = [[normalize_label(number) for number in cell] for cell in cells]
+    present = [text for cell in texts for text in cell if not is_missing(text)]
+    if not _is_float_column(column, present, european):
+        hint = "write them with a decimal point, or add reader.label=none to keep them as text"
+        raise DataError(f"the numbers in {column} could be decimals, or thousands", hint)
+    note(regression_note(column))
+
+    def target(cell: list[str]) -> Floats:
+        if all(map(is_missing, cell)):
+            return Floats()
+        return Floats(math.nan if is_missing(t) else float(t.replace(",", ".")) for t in cell)
+
+    features: list[Features] = [{column: target(cell)} for cell in texts]
+    return ParsedLabels(ClassMap(), [None] * len(cells), False, (column,), features)
+
+
+def _parse_classes(
+    cells: Sequence[Any], labels_path: str | None, name_cells: Sequence[Any]
+) -> ParsedLabels:
+    """Return the classes of cells that hold one label each, and each cell's class number."""
     texts = list(map(normalize_label, cells))
     distinct = set(filter(None, texts))
     missing = set(filter(is_missing, distinct))
@@ -141,7 +237,6 @@ def parse_labels(
         names |= read_labels(labels_path) if labels_path else {}
         classes = ClassMap(sorted(names.items()))
     else:
-        _refuse_measurements(distinct)
         classes = _number_names(distinct, labels_path, first=0)
     numbers = dict.fromkeys(("-1", *missing), UNLABELLED) | {str(n): n for n in classes}
     if not stated:
@@ -168,14 +263,6 @@ def number_box_classes(texts: set[str], labels_path: str | None) -> tuple[ClassM
 
 def _are_class_numbers(texts: Collection[str]) -> bool:
     return all(map(_CLASS_NUMBER.fullmatch, texts))
-
-
-def _refuse_measurements(texts: Collection[str]) -> None:
-    """Raise `DataError` if most labels are fractions, as regression targets are."""
-    fractions = sorted(text for text in texts if re.fullmatch(r"-?\d*[.,]\d+", text))
-    if 2 * len(fractions) > len(texts):
-        hint = "add reader.label=none to keep the column as numbers"
-        raise DataError(f"labels such as {fractions[0]} are measurements, not classes", hint)
 
 
 def _number_names(names: Collection[str], labels_path: str | None, first: int) -> ClassMap:

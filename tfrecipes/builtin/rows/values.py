@@ -172,6 +172,23 @@ def to_name_or_number(value: Any, role: str) -> int | str | None:
     raise DataError(f"{value!r:.40} is neither a whole number nor a name", hint)
 
 
+def to_label(value: Any) -> int | str | tuple[int | str, ...] | Floats | None:
+    """Return a row's label: a class, a tuple of classes, a regression target or None."""
+    if hasattr(value, "__array__") and not _is_na(value):
+        values = _to_array(value)
+        if values.dtype.kind not in "mM":
+            value = values.item() if values.size == 1 else values.ravel().tolist()
+    if isinstance(value, float) and np.isfinite(value) and value != int(value):
+        value = [value]
+    if not isinstance(value, list | tuple | set | frozenset):
+        return to_name_or_number(value, "label")
+    members = sorted(value, key=str) if isinstance(value, set | frozenset) else value
+    if any(isinstance(member, float | np.floating) for member in members):
+        return Floats(map(float, members))
+    classes = (to_name_or_number(member, "label") for member in members)
+    return tuple(one for one in classes if one is not None)
+
+
 def first_rounded(numbers: list[Any]) -> float | None:
     """Return the first number that float32 would change, or None if it keeps them all.
 

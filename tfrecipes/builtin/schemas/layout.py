@@ -79,6 +79,8 @@ class Layout:
     objects: list[ObjectKeys] = field(default_factory=list)
     points: list[ImagePoints] = field(default_factory=list)
     scalars: dict[str, str] = field(default_factory=dict)  # keys, by one of `SCALAR_ROLES`
+    # In place of a scalar label: the keys of `LABELS` and `TEXTS`, or of a `TARGET`, by that role.
+    label_keys: dict[str, str] = field(default_factory=dict)
     evidence: dict[str, str] = field(default_factory=dict)  # by key: one of the `BY_` constants
     # Metadata keys that were inferred only from their values, so they are checked in every record.
     checked_keys: set[str] = field(default_factory=set)
@@ -100,16 +102,26 @@ class Layout:
         return key in self.keys and key not in self.evidence and key not in self.kept
 
     @cached_property
+    def label_key(self) -> str | None:
+        """The key of the image's label, be it one class, several, or a regression target."""
+        return next(iter(self.label_keys.values()), None) or self.scalars.get(roles.LABEL)
+
+    @cached_property
+    def list_keys(self) -> frozenset[str]:
+        """The keys of an image's several classes, which are lists even with one value."""
+        return frozenset(key for role, key in self.label_keys.items() if Role(role).is_list)
+
+    @cached_property
     def single_value_keys(self) -> frozenset[str]:
         """The keys under which one value is a scalar, and not a one-element list."""
         keys = (key for key in self.keys if not key.endswith(STEPS_SUFFIX))
-        return frozenset(key for key in keys if not is_per_object(key))
+        return frozenset(key for key in keys if not is_per_object(key)) - self.list_keys
 
     @cached_property
     def roles(self) -> dict[str, Role]:
         """The role of every key, as a manifest stores it."""
         by_key = {key: Role(roles.KEPT if key in self.kept else roles.CARRIED) for key in self.keys}
-        by_key |= {key: Role(role) for role, key in self.scalars.items()}
+        by_key |= {key: Role(role) for role, key in (self.scalars | self.label_keys).items()}
         for image in self.images:
             is_main = image is self.images[0]
             name = roles.MASK if image.is_mask else roles.OTHER_IMAGE

@@ -99,6 +99,7 @@ class Auto(SchemaSettings):
                 # An empty feature takes its role from the sampled records that have values for it.
                 sampled = self.layouts.roles
                 known |= {key: sampled[key] for key in sampled if not origin.features.get(key)}
+                known |= writing.label_roles(sample)
         if not known.keys() >= features.keys():
             with collecting():
                 known |= self._build(sample).roles

@@ -132,6 +132,7 @@ def read_record(features: Features, layout: Layout, schema: object) -> Sample:
     for key in parsed_keys:
         del carried[key]
     sample.features, sample.others, sample.origin = carried, parts, origin
+    sample.label_keys = tuple(layout.label_keys.values())
     return sample
 
 

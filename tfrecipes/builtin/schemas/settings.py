@@ -53,6 +53,9 @@ class SchemaSettings:
     """Added to each label that is written, such as -1 to count from 0."""
     rgb: bool = False
     """Store no alpha, and make grey images RGB whenever they are re-encoded."""
+    aligned: bool | None = None
+    """Further images show the main one's scene, so they keep their size ratio and share its crop.
+    Unset: true if that ratio is the same throughout a sample of the input."""
 
 
 def is_listed(key: str, keys: Sequence[str]) -> bool:

@@ -34,11 +34,11 @@ from tfrecipes.imaging.formats import Size, format_of
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import Bytes, Feature, Features, Ints, as_feature
-from tfrecipes.model.records.keys import is_standard_invariant
+from tfrecipes.model.records.keys import LABEL_KEYS, is_standard_invariant
 from tfrecipes.model.records.roles import Role
-from tfrecipes.model.sample import Sample
+from tfrecipes.model.sample import Sample, label_list
 
-CLASS_KEYS = {"label": "image/class/label", "text": "image/class/text"}
+CLASS_KEYS = dict(zip(("label", "text"), LABEL_KEYS, strict=True))
 _RAW_SIZE_KEYS = {"height": "height", "width": "width", "channels": "channels"}
 _ID_ROLES = ("synset", "source_id")  # features of these names move to the schema's keys
 
@@ -162,6 +162,8 @@ def new_record(sample: Sample, keys: OutputKeys, old_keys: Mapping[str, str]) ->
         if (value := values.get(role)) is not None:
             builder.features[key] = as_feature(value)
             builder.roles[key] = roles.KEPT if role in _ID_ROLES else role
+    if sample.label_keys:
+        sample = _add_label_features(sample, by_role, builder)
     if sample.masks:
         builder.add_masks(sample, "")
     builder.add_annotations(sample, "")
@@ -172,6 +174,31 @@ def new_record(sample: Sample, keys: OutputKeys, old_keys: Mapping[str, str]) ->
         builder.add_attributes(other, f"{name}/")
     _add_carried_features(sample, by_role, builder)
     return builder
+
+
+def label_roles(sample: Sample) -> dict[str, str]:
+    """Return the role of each feature that holds a sample's several labels, or its target."""
+    if sample.label is not None:
+        return {}
+    names = (roles.TARGET,) if label_list(sample) is None else (roles.LABELS, roles.TEXTS)
+    pairs = zip(sample.label_keys, names, strict=False)
+    return {key: role for key, role in pairs if key in sample.features}
+
+
+def _add_label_features(
+    sample: Sample, by_role: Mapping[str, str], builder: RecordBuilder
+) -> Sample:
+    """Add lists of classes under the schema's keys, or a target under its own. Return the rest."""
+    rest = dict(sample.features)
+    new_keys = {roles.LABELS: by_role["label"], roles.TEXTS: by_role.get("text")}
+    for key, role in label_roles(sample).items():
+        feature = as_feature(rest.pop(key))
+        # As with one class, a schema that has no key for names keeps only those of a record.
+        if new_key := new_keys.get(role, key) or (sample.origin and key):
+            if role == roles.TARGET and new_key in builder.features:  # a column such as height
+                new_key += "_original"
+            builder.add(new_key, feature, role)
+    return sample.replace(features=rest)
 
 
 def _add_carried_features(
@@ -334,7 +361,9 @@ def warn_of_stale_reader_features(sample: Sample, keep: Sequence[str]) -> None:
     remarks = {
         key: stale_remark(key)
         for key, value in sample.features.items()
-        if default_role(key, keep) == roles.CARRIED and not is_plain_text(as_feature(value))
+        if key not in sample.label_keys
+        and default_role(key, keep) == roles.CARRIED
+        and not is_plain_text(as_feature(value))
     }
     if remarks:
         advice = "convert first, then transform the records with schema.boxes or schema.points"

@@ -20,11 +20,11 @@ from tfrecipes.builtin.transforms.sample_lists import (
     read_names,
 )
 from tfrecipes.contracts.conversion import Transform
-from tfrecipes.model.classes import Class, ClassMap, class_of, classes_of
+from tfrecipes.model.classes import Class, ClassMap, class_of, classes_of, image_classes
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records import keys
 from tfrecipes.model.records.features import Bytes
-from tfrecipes.model.sample import Sample, name_of, renumbered
+from tfrecipes.model.sample import Sample, label_list, name_of, renumbered, text_list
 
 T = TypeVar("T")
 _CLASS_WORDS = {"class", "classes", "label", "labels", "category", "categories", "synset"}
@@ -52,9 +52,9 @@ class Select(_ClassEditor):
     """Keep some classes, or some samples. Classes keep their numbers."""
 
     classes: tuple[str | int, ...] = ()
-    """Names or numbers of the classes to keep. Objects of other classes are left out."""
+    """Names or numbers of the classes to keep. Other objects and labels are left out."""
     keep_empty: bool = False
-    """Keep an image that has no objects of those classes, as a negative example."""
+    """Keep an image that has no objects or labels of those classes, as a negative example."""
     include: str | None = None
     """A text file with the names of the only samples to keep, one a line."""
     exclude: str | None = None
@@ -108,13 +108,21 @@ class _Selection:
         if image_class := class_of(sample):
             is_wanted = self._is_wanted(image_class)
         else:
-            is_wanted = self.keep_empty or _has_labelled_objects(selected)
+            selected = self._select_labels(selected)
+            is_wanted = self.keep_empty or bool(selected.labels) or _has_labelled_objects(selected)
         if not is_wanted:
             raise Drop("not of select.classes")
         return selected
 
     def _is_wanted(self, candidate: Class) -> bool:
         return (candidate.name if candidate.number is None else candidate.number) in self.classes
+
+    def _select_labels(self, sample: Sample) -> Sample:
+        """Return a multi-label sample without the classes that are not wanted."""
+        if (numbers := label_list(sample)) is None:
+            return sample
+        rows, texts = [i for i, n in enumerate(numbers) if n in self.classes], text_list(sample)
+        return sample.with_labels([numbers[i] for i in rows], texts and [texts[i] for i in rows])
 
     def _select_objects(self, sample: Sample) -> Sample:
         def select(objects: Objects) -> Objects:
@@ -204,7 +212,11 @@ class _Relabelling:
         changed = sample
         if (number := _correction_for(sample, self.fixes)) is not None and number != sample.label:
             name = self.names[self.numbers.get(number, number)]
-            changed = sample.replace(label=number, text=None if sample.text is None else name)
+            if label_list(sample) is None:
+                changed = sample.replace(label=number, text=None if sample.text is None else name)
+            else:
+                texts = None if text_list(sample) is None else [name]
+                changed = sample.with_labels([number], texts)
         if self.numbers:
             _check_masks("relabel", sample)
         if self.numbers or self.renamed:
@@ -289,7 +301,7 @@ def _correction_for(sample: Sample, corrections: Mapping[str, T]) -> T | None:
     """Return the class that `relabel.table` gives a sample, or None if it is not listed."""
     if not corrections or (new := corrections.get(normalize_name(name_of(sample)))) is None:
         return None
-    if class_of(sample) is None and (sample.objects or sample.masks):
+    if not image_classes(sample) and (sample.objects or sample.masks):
         hint = "the table sets the class of a whole image; relabel.classes changes the others"
         raise DataError("it is in relabel.table, but only its parts have classes", hint)
     if any(classes_of(sample.objects)):
@@ -298,12 +310,12 @@ def _correction_for(sample: Sample, corrections: Mapping[str, T]) -> T | None:
 
 
 def _all_classes(sample: Sample) -> list[Class | None]:
-    return [class_of(sample), *classes_of(sample.objects)]
+    return [*image_classes(sample), *classes_of(sample.objects)]
 
 
 def _check_masks(setting: str, sample: Sample) -> None:
     """Raise if a sample's only classes are in a mask. Otherwise warn that masks are unchanged."""
-    if sample.masks and class_of(sample) is None and sample.objects is None:
+    if sample.masks and not (class_of(sample) or sample.label_keys) and sample.objects is None:
         raise ConfigError(
             f"{setting} cannot change the classes in the mask {next(iter(sample.masks))}",
             "rename classes freely; to merge, drop or renumber them, edit the mask files",
@@ -316,5 +328,5 @@ def _warn_of_stale_features(sample: Sample) -> None:
     """Warn of carried features whose keys suggest that they hold classes too."""
     columns = sample.objects.columns if sample.objects else ()
     for key in (*sample.features, *(name for name in columns if name not in ("label", "text"))):
-        if keys.words(key) & _CLASS_WORDS:
+        if keys.words(key) & _CLASS_WORDS and key not in sample.label_keys:
             note(f"{key} was kept as it is, and may still refer to the old classes")

@@ -21,6 +21,7 @@ from tfrecipes.engine.planning.splits import PinnedSplits, PlanningKeys, assign_
 from tfrecipes.engine.settings import SPLIT_NAME, standard_split_name
 from tfrecipes.model.records import keys as feature_keys
 from tfrecipes.model.records.features import Ints
+from tfrecipes.model.sample import label_list
 from tfrecipes.storage.item import Item
 from tfrecipes.stored.dataset import StoredDataset
 
@@ -181,7 +182,8 @@ def _planning_keys(converter: Converter, item: Item) -> PlanningKeys:
         return PlanningKeys(next(labels, None), converter.group_of(loaded, item, None))
     functions = (transform.optional.identity for transform in converter.job.transforms)
     identities = tuple(identity(sample) for identity in functions if identity)
-    return PlanningKeys(sample.label, converter.group_of(loaded, item, sample.name), identities)
+    label = sample.label if label_list(sample) is None else sample.labels
+    return PlanningKeys(label, converter.group_of(loaded, item, sample.name), identities)
 
 
 def _find_duplicates(job: Job, items: Items, keys: Sequence[PlanningKeys]) -> dict[int, int]:

@@ -13,6 +13,7 @@ from tfrecipes.engine.converter import group_by_pattern
 from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.item_table import Items
 from tfrecipes.engine.settings import standard_split_name
+from tfrecipes.model.classes import rarest_labels
 
 _EPSILON = 1e-9
 
@@ -27,7 +28,7 @@ class PinnedSplits(NamedTuple):
 class PlanningKeys(NamedTuple):
     """A sample's label, group and duplicate keys, which planning has to read it to learn."""
 
-    label: int | None = None
+    label: int | tuple[int, ...] | None = None
     group: str | None = None
     identities: tuple[bytes, ...] = ()  # one for each transform that looks for duplicates
 
@@ -98,6 +99,9 @@ def _draw(
         labels.append(label)
         if split := pinned.samples.get(index) or pinned.groups.get(group or ""):
             fixed[place] = split
+    if any(type(label) is tuple for label in labels):
+        lists = [n if isinstance(n, tuple) else () if n is None else (n,) for n in labels]
+        labels = [*rarest_labels(lists)]
     drawn = stratify(labels, groups, settings.splits, settings.seed, fixed)
     if fixed:
         split_counts = Counter(group for group, _ in set(zip(groups, drawn, strict=True)))

@@ -13,6 +13,9 @@ from tfrecipes.model.boxes import CORNERS
 
 Keys = tuple[str, ...]
 
+CAPTION = "caption"  # UTF-8 text that describes the image, one or several
+LABEL_KEYS = "image/class/label", "image/class/text"
+
 
 # Words in these two sets do not distinguish a record's images from each other.
 _GENERIC = word_set("image images img num n key")
@@ -60,7 +63,7 @@ _OBJECT_INVARIANTS = word_set(
 _INVARIANTS = word_set(
     "image/source_id image/id image/class/label image/class/text image/class/synset "
     "image/class/confidence image/neg_category_ids image/not_exhaustive_category_ids "
-    "source_id synset coarse_label"
+    "source_id synset coarse_label caption"
 )
 _OBJECT_PREFIX = re.compile("image/object/|objects/")
 

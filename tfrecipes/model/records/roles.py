@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 IMAGE, OTHER_IMAGE, MASK = "image", "other image", "mask"
 LABEL, TEXT, FILENAME = "label", "text", "filename"
+LABELS, TEXTS = "labels", "texts"  # of an image with any number of classes
+TARGET = "target"  # a label that is a measurement, for regression
 BOX, POINT, OBJECT_POINT = "box", "point", "object point"
 OBJECT_LABEL, OBJECT_TEXT = "object label", "object text"
 OBJECT_AREA, OBJECT_MASK, OBJECT_COLUMN = "object area", "object mask", "object column"
@@ -49,6 +51,11 @@ class Role(NamedTuple):
     def is_per_object(self) -> bool:
         """Whether the feature has values for each box, and so is a list even with one value."""
         return self.name == BOX or self.name.startswith("object ")
+
+    @property
+    def is_list(self) -> bool:
+        """Whether the feature is a list even in a record where it has one value."""
+        return self.is_per_object or self.name in (LABELS, TEXTS)
 
 
 def column_role(name: str) -> str:

@@ -1,7 +1,7 @@
 """The `csv` and `box_table` readers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from tfrecipes.base.errors import ConfigError, error_context
@@ -62,6 +62,8 @@ class Csv(WithDemo):
     """What the four coordinates are. Unset: inferred from the names of the columns."""
     others: tuple[str, ...] = ()
     """Columns that name further images. Each is stored encoded, under its column's name."""
+    label_separator: str | None = None
+    """Splits a cell into several labels, such as ' ' or '|'. A JSON list needs none."""
 
     demo_set: ClassVar = "csv"
     generic: ClassVar = True
@@ -69,6 +71,8 @@ class Csv(WithDemo):
     def __post_init__(self) -> None:
         if len(self.boxes) not in (0, 1, 4):
             raise ConfigError("boxes must name one column or four", "such as [xmin,ymin,xmax,ymax]")
+        if self.label_separator == "":
+            raise ConfigError("label_separator is empty", "quote a space: \"...separator=' '\"")
 
     @staticmethod
     def detect(source: Input) -> bool:
@@ -86,14 +90,18 @@ class Csv(WithDemo):
         columns = feature_columns(tables, roles)
         european = any(table.delimiter == ";" for table in tables)
         if not has_boxes:
-            return _list_images(rows, columns, european, self.labels)
+            return _list_images(rows, columns, european, self.labels, self.label_separator)
+        if self.label_separator:
+            hint = "leave it out, or add reader.boxes=none"
+            raise ConfigError(f"{source}: a box has one class, so label_separator is unused", hint)
         for table, table_roles in zip(tables, roles, strict=True):
             if table_roles.label and not table_roles.boxes:
                 hint = "give the table that you mean as the input"
                 raise ConfigError(f"{table.where} has classes, and another table has boxes", hint)
             if not table_roles.boxes:
                 note(f"{table.where} has no boxes, so it adds only its images")
-        return list_detections(rows, _parse_features(rows, columns, european), self.labels)
+        listing = list_detections(rows, _parse_features(rows, columns, european), self.labels)
+        return replace(listing, has_others=bool(self.others))
 
     def _roles(self, table: Table) -> ColumnRoles:
         return find_roles(
@@ -114,8 +122,10 @@ class Csv(WithDemo):
             data = data.data
         if isinstance(data, Detections):
             return data.sample(image, others)
-        name, text, features = data
-        return make_sample(image, name, item.label, text, features, others=others)
+        name, text, features, *label_keys = data
+        return make_sample(
+            image, name, item.label, text, features, others=others, label_keys=tuple(label_keys)
+        )
 
 
 @dataclass(frozen=True)
@@ -130,17 +140,26 @@ class BoxTable(Csv):
 
 
 def _list_images(
-    rows: Sequence[ImageRow], columns: list[str], european: bool, labels_path: str | None
+    rows: Sequence[ImageRow],
+    columns: list[str],
+    european: bool,
+    labels_path: str | None,
+    separator: str | None,
 ) -> Listing:
     """Return an item for each row of tables that have no boxes."""
     is_extracted = all(row.roles.label == _LABEL for row in rows)
-    classes, labels, uses_names = parse_labels(
+    classes, labels, uses_names, label_keys, label_features = parse_labels(
         [row.row.cells.get(row.roles.label or "") for row in rows],
         labels_path,
         [row.row.cells.get(_TEXT) for row in rows] if is_extracted else (),
+        column=next((row.roles.label for row in rows if row.roles.label), ""),
+        separator=separator,
+        european=european,
     )
     columns = [c for c in columns if c != _FILENAME and not (c == _TEXT and uses_names)]
     features = _parse_features(rows, columns, european)
+    for row_features, added in zip(features, label_features, strict=False):
+        row_features |= added
     scanner = RowScanner(classes)
     for label, row_features in zip(labels, features, strict=True):
         scanner.add(label, row_features)
@@ -154,13 +173,13 @@ def _list_images(
             stated_name = row.roles.image != _FILENAME and row.row.cells.get(_FILENAME)
             # A plain tuple, since its type is part of the item's stamp.
             data = str(stated_name or row.image.name), converter.class_name(label), row_features
-            items.append(row.item(label, data))
+            items.append(row.item(label, data + label_keys))
             images.append(row.image.location())
     if unlabelled := sum(item.label == UNLABELLED for item in items):
         note(f"{count(unlabelled, 'row')} with no label got the label {UNLABELLED}")
     if repeats := len(images) - len(set(images)):
         note(f"{count(repeats, 'row')} listed an image again, and each is a record of its own")
-    return Listing(with_distinct_keys(items), classes)
+    return Listing(with_distinct_keys(items), classes, any(row.others for row in rows))
 
 
 def _parse_features(rows: Sequence[ImageRow], columns: list[str], european: bool) -> list[Features]:

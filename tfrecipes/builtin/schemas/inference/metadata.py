@@ -20,7 +20,8 @@ from tfrecipes.builtin.schemas.layout import (
 )
 from tfrecipes.builtin.schemas.pixels import PLANAR_SHAPE, stated_size
 from tfrecipes.model.records import keys as names
-from tfrecipes.model.records.features import NUMERIC, Features
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.features import NUMERIC, Features, Ints
 
 
 def infer_metadata(layout: Layout, evidence: Evidence) -> None:
@@ -124,12 +125,36 @@ def _accept_size(
 
 def infer_scalars(layout: Layout, evidence: Evidence) -> None:
     """Fill in `layout.scalars` with the keys of the label, class text and file name."""
-    for role in SCALAR_ROLES:
+    _infer_label_keys(layout, evidence)
+    for role in [roles.FILENAME] if layout.label_keys else SCALAR_ROLES:
         for key, reason in _scalar_candidates(role, evidence):
             is_free = key in evidence.present and key not in layout.evidence
             if is_free and _is_ever_scalar(role, key, evidence):
                 layout.scalars[role], layout.evidence[key] = key, reason
                 break
+
+
+def _infer_label_keys(layout: Layout, evidence: Evidence) -> None:
+    """Fill in `layout.label_keys`, if records have several labels or a regression target."""
+    declared = evidence.settings.keys
+    stated = {role.name: key for key, role in evidence.sidecars.roles.items()}
+    reason = BY_MANIFEST
+    if "label" in declared or not stated.keys() & {roles.LABELS, roles.TARGET}:
+        # Under another key than these, a list may as well be a sequence, or belong to boxes.
+        key = declared.get("label", names.LABEL_KEYS[0])
+        reason = BY_DECLARATION if "label" in declared else BY_STANDARD_KEY
+
+        def has_several(record: Features) -> bool:
+            return type(record[key]) is Ints and len(record[key] or ()) > 1
+
+        if stated.get(roles.LABELS) != key and not evidence.pass_rate("list", [key], has_several):
+            return
+        stated = {roles.LABELS: key, roles.TEXTS: declared.get("text", names.LABEL_KEYS[1])}
+    for role in (roles.LABELS, roles.TEXTS) if roles.LABELS in stated else (roles.TARGET,):
+        key = stated.get(role, "")
+        if key not in evidence.present or key in layout.evidence:
+            return
+        layout.label_keys[role], layout.evidence[key] = key, reason
 
 
 def _scalar_candidates(role: str, evidence: Evidence) -> list[tuple[str, str]]:
