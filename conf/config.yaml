@@ -20,7 +20,7 @@ defaults:
 input: null
 # Folder or URL, always taken literally. Unset: tfrecipes-out/RECIPE.
 output: null
-# Names, in order. Each has a block of settings: transforms=[resize] resize.size=256.
+# Names, in order. Unless it is given, a setting such as resize.size=256 adds its transform.
 transforms: []
 
 # keep, jpeg, png, webp, avif or raw.

@@ -1,4 +1,4 @@
-# Shrink ImageNet shards for training at 224 pixels: shorter side 256, RGB JPEG, quality 90.
+# Shrink ImageNet shards or folders for training at 224 pixels: shorter side 256, RGB JPEG, quality 90.
 defaults:
   - override /reader: tfrecord
   - override /schema: imagenet

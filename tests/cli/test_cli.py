@@ -7,7 +7,16 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import ROOT, TFRECIPES, cli, imagenet_shards, manifest, save
+from helpers import (
+    ROOT,
+    TFRECIPES,
+    class_folders,
+    cli,
+    imagenet_shards,
+    manifest,
+    save,
+    shard_bytes,
+)
 
 import tfrecipes
 from tfrecipes.config.jobs import prepare
@@ -70,7 +79,7 @@ def test_input_may_be_a_list():
         ("quality=70,90", "add -m"),
         ("format=tiff", "keep, jpeg"),
         ("codec=tf format=webp", "codec=pil"),
-        ("resize.size=9", "transforms=[resize]"),
+        ("transforms=[color] resize.size=9", "transforms=[color,resize]"),
         ("transforms=[resize] resize.sise=9", "did you mean resize.size"),
         ("transforms=[resize] resize.size=9 resize.factor=2", "factor cannot be combined"),
         ("transforms=[rezise]", "did you mean resize"),
@@ -101,6 +110,34 @@ def test_the_users_choice_displaces_the_recipes():
     assert job_of("+recipe=imagenet", "input=in", "shard_size=1MiB").settings.shards is None
     assert job_of("+recipe=imagenet", "input=in", "shards={test:2}").settings.shards == {"test": 2}
     assert job_of("+recipe=imagenet_resize", "transforms=[]").transforms == ()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "transforms"),
+    [
+        ("resize.size=64", ("resize",)),
+        ("select.exclude=a.txt filter.min_size=9 resize.size=64", ("select", "filter", "resize")),
+        ("+recipe=resize color.profile=srgb resize.size=64", ("resize", "color")),
+    ],
+)
+def test_a_setting_adds_its_transform(arguments, transforms):
+    save("a.txt", "a.jpg")
+    assert job_of(*arguments.split()).settings.transforms == transforms
+
+
+def test_an_added_transform_is_the_same_job_as_a_listed_one():
+    job = {"input": class_folders(each=1), "output": "out", "resize": {"size": 8}}
+    tfrecipes.run(transforms=["resize"], **job)
+    assert tfrecipes.run(**job).reused == 1
+
+
+def test_a_recipe_that_resizes_records_detects_image_files():
+    job = {"input": class_folders(each=1), "resize": {"size": 8}}
+    tfrecipes.run("imagenet_resize", output="plain", **job)
+    tfrecipes.run("imagenet_resize", output="auto", reader="auto", **job)
+    assert shard_bytes("plain") == shard_bytes("auto")
+    with pytest.raises(tfrecipes.DataError):
+        tfrecipes.run("imagenet_resize", output="named", reader="tfrecord", **job)
 
 
 def test_a_recipe_file_extends_a_shipped_one():

@@ -4,12 +4,13 @@ import logging
 
 from tfrecipes.base.errors import ConfigError, DataError, Error, describe
 from tfrecipes.base.text import printable, redact, some
+from tfrecipes.builtin.containers.tfrecord.container import TFRecord
 from tfrecipes.builtin.containers.tfrecord.files import detect_compression
 from tfrecipes.config.containers import container_in_manifest, fitting_containers
 from tfrecipes.config.registry import Registration, entries, lookup
 from tfrecipes.contracts.conversion import ReaderMembers
 from tfrecipes.engine.job import BUILT_IN
-from tfrecipes.imaging.formats import check_supported_formats
+from tfrecipes.imaging.formats import SUFFIXES, check_supported_formats
 from tfrecipes.model.manifest import TFRECORD
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
@@ -43,6 +44,19 @@ def detect(source: Input) -> Registration:
             raise errors[0]
     check_supported_formats(source.files)
     raise _unknown_input_error(source)
+
+
+def detect_unless_records(source: Input) -> Registration | None:
+    """Return the reader of an input of files, or None if it may hold records."""
+    if container_in_manifest(source) or TFRecord().detect(source):
+        return None
+    try:
+        reader = detect(source)
+    except Error:
+        if source.suffixes.keys().isdisjoint(SUFFIXES):
+            return None  # the reader of records says best what is wrong with a damaged shard
+        raise
+    return None if ReaderMembers.of(reader.value).with_container else reader
 
 
 def _unknown_input_error(source: Input) -> DataError:

@@ -12,7 +12,7 @@ from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.package import __version__
 from tfrecipes.base.text import did_you_mean, redact
 from tfrecipes.config.containers import container_of
-from tfrecipes.config.detect import detect
+from tfrecipes.config.detect import detect, detect_unless_records
 from tfrecipes.config.functions import function_plugin, script_plugin_version
 from tfrecipes.config.recipes import (
     AUTO,
@@ -33,7 +33,7 @@ from tfrecipes.engine.context import Observer, rank_of
 from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.job import BUILT_IN, Job, Plugin
 from tfrecipes.engine.settings import Settings
-from tfrecipes.model.manifest import read_manifest
+from tfrecipes.model.manifest import TFRECORD, read_manifest
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 
@@ -147,11 +147,14 @@ def _prepare(request: Request, inputs: Inputs, *, use_readers_recipe: bool = Tru
     source = _open_input(given, inputs)
 
     choices = chosen_plugins(request, recipes)
-    reader = choices["reader"] or AUTO
-    is_detected = reader == AUTO and source is not None
-    if reader == AUTO:
-        with with_formats_of(choices["codec"] and lookup("codec", str(choices["codec"])).value):
-            reader = detect(source).name if source else "image_folder"
+    reader, detected = choices["reader"] or AUTO, None
+    with with_formats_of(choices["codec"] and lookup("codec", str(choices["codec"])).value):
+        if source and reader == AUTO:
+            detected = detect(source)
+        elif source and reader == TFRECORD and _also_takes_files(request, recipes):
+            detected = detect_unless_records(source)
+    is_detected = detected is not None
+    reader = detected.name if detected else "image_folder" if reader == AUTO else reader
     request = _with_reader(request, reader)
     members = ReaderMembers.of(lookup("reader", str(reader)).value)
     readers_recipe = reader if members.recipe == SAME_NAME else members.recipe
@@ -175,7 +178,16 @@ def _prepare(request: Request, inputs: Inputs, *, use_readers_recipe: bool = Tru
     _check_job(job, request, recipes)
     recipe = f", recipe={job.recipe}" if job.recipe else ""
     notices = [redact(f"{source}: detected reader={reader}{recipe}")] if is_detected else []
+    if request.implied_transforms() and len(job.transforms) > 1:
+        notices.append(f"the transforms run in this order: {', '.join(job.settings.transforms)}")
     return Prepared(job, source, notices)
+
+
+def _also_takes_files(request: Request, recipes: list[Recipe]) -> bool:
+    """Return whether a recipe for records suits image files too, since it transforms images."""
+    keys = [*request.mentioned_keys(), *(key for recipe in recipes for key in recipe.values)]
+    has_reader_settings = any(key.partition(".")[0] == "reader" for key in keys)
+    return not has_reader_settings and any(recipe.values.get("transforms") for recipe in recipes)
 
 
 def _prepare_rows(request: Request, reader: Registration) -> Prepared:
@@ -239,6 +251,8 @@ def _root_settings(config: dict[str, Any], request: Request) -> Settings:
 def _build_job(config: dict[str, Any], request: Request, reader: Registration | None = None) -> Job:
     """Build the settings and the plugins of a composed config. `reader` replaces the config's."""
     settings = _root_settings(config, request)
+    added = [name for name in request.implied_transforms() if name not in settings.transforms]
+    settings = replace(settings, transforms=(*settings.transforms, *added))
     plugins: dict[str, Any] = {}
     for group, kind in GROUPS.items():
         block = config.get(group)

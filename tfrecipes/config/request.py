@@ -37,6 +37,7 @@ class Request:
     overrides: dict[str, str] = field(default_factory=dict)  # values in Hydra's grammar
     values: dict[str, Any] = field(default_factory=dict)  # values to take just as they are
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict)  # transforms, by name
+    order: list[str] = field(default_factory=list)  # of the keys, as they were typed
 
     def mentioned_keys(self) -> list[str]:
         """Return every key that the user gave, even as null."""
@@ -47,11 +48,20 @@ class Request:
         overridden = [key for key, text in self.overrides.items() if text != "null"]
         return overridden + [key for key, value in self.values.items() if value is not None]
 
+    def implied_transforms(self) -> list[str]:
+        """Return the transforms that have a setting, in the user's order, unless any are listed."""
+        if "transforms" in self.mentioned_keys():
+            return []
+        explicit = self.explicit_keys()
+        blocks = (key.partition(".")[0] for key in [*self.order, *explicit] if key in explicit)
+        return [name for name in dict.fromkeys(blocks) if name in entries("transform")]
+
 
 def from_arguments(arguments: list[str]) -> Request:
     """Parse `key=value` command-line arguments into a request."""
     request = Request()
     for key, text in map(_split_argument, arguments):
+        request.order.append(key)
         if key == "input":
             request.values[key] = _parse_input(text)
         elif key in _LITERAL_KEYS or (
