@@ -9,7 +9,7 @@ import pytest
 from helpers import encode, imagenet_record, imagenet_shards, picture, write_records
 
 import tfrecipes
-from tfrecipes import ConfigError, Dataset, Image, Sample
+from tfrecipes import ConfigError, Dataset, Image, Objects, Sample
 
 
 def test_a_transform_is_given_each_example_however_it_is_read():
@@ -123,3 +123,64 @@ def test_grain_resumes_its_own_checkpoint_and_refuses_another():
     assert list(again) == list(first)
     with pytest.raises(ValueError, match="DataSource"):
         batches(imagenet_shards("b", 1, 4, (30, 40))).set_state(state)
+
+
+def numbers(data):
+    return [example["label"] for example in data]
+
+
+def test_a_slice_is_a_dataset():
+    rows = ({"image": picture(4, 4), "label": n} for n in range(10))
+    tfrecipes.write(rows, "out", shuffle=False, shards=3)
+    data = Dataset("out")
+    for part in slice(3), slice(-4, None), slice(8, 1, -3), slice(5, 5), slice(2, 99):
+        assert numbers(data[part]) == [*range(10)][part]
+    assert data[2:8][1:][-1]["label"] == 7 and len(data[2:8][::2]) == 3
+    assert len({repr(data), repr(data[:3]), repr(data[1:4])}) == 3 and repr(data[:]) == repr(data)
+    assert [int(example["label"]) for example in data[2:8].to_tf(shard=(1, 2))] == [5, 6, 7]
+    with pytest.raises(IndexError):
+        data[:3][3]
+    splits = {
+        "train[:25%]": [0, 1],
+        "train[25%:40%]": [2, 3],
+        "train[-10%:]": [9],
+        "[7:-1]": [7, 8],
+    }
+    assert {split: numbers(Dataset("out", split)) for split in splits} == splits
+    for wrong in "train[3]", "train[:110%]", "train[a:]":
+        with pytest.raises(ConfigError, match="not a slice"):
+            Dataset("out", wrong)
+
+
+@pytest.mark.parametrize(
+    ("order", "box"),
+    [
+        ("xyxy", [10, 0, 30, 10]),
+        ("yxyx", [0, 10, 10, 30]),
+        ("xywh", [10, 0, 20, 10]),
+        ("cxcywh", [20, 5, 20, 10]),
+    ],
+)
+def test_boxes_come_in_pixels_for_any_number_of_objects(order, box):
+    def sample(count):
+        objects = Objects(np.tile([0.25, 0, 0.75, 0.5], (count, 1)), {"label": [1, 2][:count]})
+        return Sample(Image.from_array(picture(20, 40)), objects=objects)
+
+    tfrecipes.write(map(sample, range(3)), "out", shuffle=False)
+    data = Dataset("out", boxes=order, keys=["image"])
+    assert [(e["boxes"].shape, e["boxes"].dtype) for e in data] == [
+        ((n, 4), "f4") for n in range(3)
+    ]
+    assert [e["labels"].tolist() for e in data] == [[], [1], [1, 2]]
+    assert data[0]["labels"].dtype == np.int64 and sorted(data[0]) == ["boxes", "image", "labels"]
+    assert data[1]["boxes"].tolist() == [box]
+    batch = data.collate([data[1], data[1]], tensors=False)
+    assert type(batch["boxes"]) is type(batch["labels"]) is list
+
+
+def test_boxes_are_refused_where_none_are_known():
+    write_records("in/train-0", [{"image/encoded": encode(picture()), "b": [1.0, 2, 30, 40]}])
+    with pytest.raises(ConfigError, match="has no boxes"):
+        Dataset("in", boxes="xyxy")
+    data = Dataset("in", boxes="xywh", schema={"boxes": ["b"], "units": "pixels"})
+    assert data[0]["boxes"][0] == pytest.approx([1, 2, 29, 38]) and data[0]["labels"] == [-1]

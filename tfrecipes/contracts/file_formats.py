@@ -133,6 +133,9 @@ class ContainerMembers(Members):
     # Given shards, a seed and a number, returns about that many items from all over the shards,
     # at a bounded cost, and an estimate of the number of records.
     sample: Callable[[Sequence[ShardFile], int, int], tuple[list[Item], float]] | None = None
+    # Returns the number of the first record of each group, where a shard's records can only be
+    # read in groups. A stream then fetches whole groups.
+    group_starts: Callable[[ShardFile], Sequence[int]] | None = None
     # Returns a record's location, for error messages.
     locate: Callable[[Item], str] = Item.where
     # Internal: returns a shard's compression, or raises `DataError` if the file is no shard.

@@ -1,1 +1,1 @@
-"""Reads finished datasets for training: `Dataset` and its `to_tf`."""
+"""Reads finished datasets for training: `Dataset`, with its `stream` and `to_tf`."""

@@ -3,9 +3,11 @@
 import logging
 import operator
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.builtin.codecs import require_tensorflow
@@ -14,30 +16,36 @@ from tfrecipes.config.containers import open_dataset
 from tfrecipes.config.typed import build, plain
 from tfrecipes.contracts.conversion import Codec, Schema, with_formats_of
 from tfrecipes.contracts.registry import KINDS, NAME_KEY
-from tfrecipes.loading.examples import Example, ExampleBuilder, collate
-from tfrecipes.loading.index import Index
+from tfrecipes.loading.batching import as_tensors, collate, infer_form
+from tfrecipes.loading.decoder import Decoder
+from tfrecipes.loading.examples import ExampleBuilder
+from tfrecipes.loading.index import Index, ReadRecords
+from tfrecipes.loading.options import Options, StreamOptions
 from tfrecipes.loading.stats import multi_hot_length
+from tfrecipes.model.boxes import BOX_ORDERS, BoxOrder
 from tfrecipes.model.records.example import Record
-from tfrecipes.model.records.keys import is_per_object
-from tfrecipes.model.records.roles import LABELS
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
-from tfrecipes.stored.dataset import read_sample
+
+if TYPE_CHECKING:
+    from tfrecipes.loading.stream import Stream
 
 Path = str | os.PathLike[str]
 _READ_BATCH = 512
+_BOUND = r"-?\d+|-?\d+(?:\.\d+)?%"
+_SPLIT_SLICE = re.compile(rf"[^\[\]]*\[(?P<start>{_BOUND})?:(?P<stop>{_BOUND})?\]")
 
 
 class Dataset:
     """The records of a file, folder, glob or URL, with `len`, random access and iteration.
 
     Each record is a dict. `image` is the main image as a [height, width, channels] array, `label`
-    is its label, and every other feature is under its own key. A `Dataset` holds no open files,
-    so it can be sent to worker processes, as a PyTorch DataLoader does.
+    is its label, and every other feature is under its own key. A slice is another `Dataset`. It
+    holds no open files, so it can be sent to worker processes, as a PyTorch DataLoader does.
 
     Args:
         path: A file, folder, glob or URL, or several of them.
-        split: Read only this split.
+        split: Read only this split, or a slice of it, such as `train[:10%]` or `test[-500:]`.
         keys: Give only these entries of each dict. Other images are not decoded.
         channels: Convert the main image to 1, 3 or 4 channels.
         schema: The settings of `schema=auto`, such as `{"shape": [28, 28]}`. For another schema,
@@ -48,6 +56,8 @@ class Dataset:
         decode: If false, encoded images come as their bytes.
         multi_hot: Give `label` as a float32 vector, with 1 at the number of each of the image's
             classes. A number is the vector's length, for a dataset that does not list its classes.
+        boxes: Add `boxes`, a float32 array of [objects, 4] in pixels, in this order: `xyxy`,
+            `yxyx`, `xywh` or `cxcywh`. `labels` has the class number of each, or -1.
 
     Raises:
         ConfigError: The path, the split or an argument is wrong.
@@ -66,6 +76,7 @@ class Dataset:
         transform: Callable[[dict[str, Any]], Any] | None = None,
         decode: bool = True,
         multi_hot: bool | int = False,
+        boxes: BoxOrder | None = None,
     ) -> None:
         if channels not in (None, 1, 3, 4):
             raise ConfigError(f"channels is 1, 3 or 4, not {channels}")
@@ -73,16 +84,37 @@ class Dataset:
             raise ConfigError("channels converts pixels, and decode=False gives none", "give one")
         if not (transform is None or callable(transform)):
             raise ConfigError(f"transform is a function of a dict, not {type(transform).__name__}")
+        if boxes not in (None, *BOX_ORDERS):
+            raise ConfigError(f"boxes is one of {', '.join(BOX_ORDERS)}, not {boxes!r}")
         self._codec: Codec | None = None if codec is None else _build_plugin("codec", codec)
+        self._keys, self._channels, self._decode = keys, channels, decode
+        self._transform, self._boxes, self._multi_hot = transform, boxes, multi_hot
+        self._split, part = _parse_split(split)
         with with_formats_of(self._codec):
-            self._stored = open_dataset(Input(path), split, _build_plugin("schema", schema or {}))
-            self._schema = self._stored.schema
+            unfitted = _build_plugin("schema", schema or {})
+            self._stored = open_dataset(Input(path), self._split, unfitted)
+            index = Index(self._stored)
+        self._index = index.sliced(part(len(index)))
         for warning in self._stored.warnings():
             logging.getLogger("tfrecipes").warning(warning)
-        length = multi_hot_length(self._stored, multi_hot, is_one_split=split is not None)
-        self._builder = ExampleBuilder(keys, channels, decode, self._codec, length)
-        self._transform = transform
-        self._index = Index(self._stored)
+        # Our own remote dataset is opened from its manifest, and sampled only when it is read.
+        self._decoder: Decoder | None = None
+        if not index.is_costly_to_sample:
+            self._fitted_decoder()
+
+    def _fitted_decoder(self, read: ReadRecords | None = None) -> Decoder:
+        """Return the decoder. The first call fits its schema, to records from `read` if given."""
+        if self._decoder is None:
+            stored, is_one_split = self._stored, self._split is not None
+            with with_formats_of(self._codec):
+                if self._index.is_costly_to_sample:
+                    self._index.fit_schema(read)
+                length = multi_hot_length(stored, self._multi_hot, is_one_split=is_one_split)
+                builder = ExampleBuilder(
+                    self._keys, self._channels, self._decode, self._codec, length
+                )
+                self._decoder = Decoder(stored, builder, self._codec, self._boxes, self._transform)
+        return self._decoder
 
     @property
     def labels(self) -> dict[int, str]:
@@ -100,8 +132,13 @@ class Dataset:
     def _digest(self) -> str:
         return self._index.digest()
 
-    def __getitem__(self, index: int) -> Any:
-        item = self._index.item(operator.index(index))
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            part = copy(self)
+            vars(part).pop("_digest", None)
+            part._index = self._index.sliced(index)
+            return part
+        item = self._index.item(self._index.position_of(operator.index(index)))
         (record,) = self._stored.container.read([item])
         return self._example(item, record)
 
@@ -114,26 +151,16 @@ class Dataset:
             yield from self._examples(range(start, min(start + _READ_BATCH, len(self))))
 
     def _examples(self, indices: Iterable[int]) -> Iterator[Any]:
-        items = [self._index.item(operator.index(index)) for index in indices]
+        items = self._index.items([self._index.position_of(operator.index(i)) for i in indices])
         return map(self._example, items, self._stored.container.read(items))
 
     def _example(self, item: Item, record: Record | DataError) -> Any:
+        decoder = self._fitted_decoder()
         try:
-            if self._codec is None:
-                example = self._build_example(record)
-            else:
-                with with_formats_of(self._codec):
-                    example = self._build_example(record)
+            example = decoder.example(record)
         except DataError as error:
             raise error.at(self._stored.locate(item)) from None
-        return example if self._transform is None else self._transform(example)
-
-    def _build_example(self, record: Record | DataError) -> Example:
-        if isinstance(record, DataError):
-            raise record
-        if isinstance(self._schema, Auto):
-            return self._builder.from_features(record.features, self._schema)
-        return self._builder.from_sample(record.features, read_sample(record, self._schema))
+        return decoder.transformed(example)
 
     def collate(
         self, examples: Sequence[Any], *, ragged: Collection[str] = (), tensors: bool = True
@@ -148,11 +175,66 @@ class Dataset:
             ragged: Further keys that always become lists.
             tensors: Give PyTorch tensors, or else NumPy arrays.
         """
-        roles = self._schema.layouts.roles if isinstance(self._schema, Auto) else {}
-        lists = {*ragged, *(key for key, role in roles.items() if role.is_list)}
-        if any(role.name == LABELS for role in roles.values()):
-            lists = lists - {"label"} if self._builder.multi_hot else lists | {"label"}
-        return collate(examples, lambda key: key in lists or is_per_object(key), tensors=tensors)
+        is_ragged = self._fitted_decoder().is_ragged
+        batch = collate(examples, infer_form(examples, lambda key: key in ragged or is_ragged(key)))
+        return as_tensors(batch) if tensors else batch
+
+    def stream(
+        self,
+        *,
+        batch_size: int | None = None,
+        shuffle: bool | int = False,
+        seed: int | None = None,
+        shard: tuple[int, int] | None = None,
+        drop_remainder: bool = False,
+        size: int | tuple[int, int] | None = None,
+        crop: Literal["center", "random"] | None = None,
+        flip: bool = False,
+        as_supervised: bool = False,
+        tensors: bool = False,
+        ragged: Collection[str] = (),
+        workers: int = 0,
+        cache: Path | None = None,
+        cache_size: int | str | None = None,
+        on_error: Literal["fail", "skip"] = "fail",
+    ) -> "Stream":
+        """Return a stream of batches for training, which reads ahead and can resume exactly.
+
+        Each iteration gives the rest of one epoch. A step holds the same records, over all ranks,
+        for every way of factoring the global batch into `world_size × batch_size`.
+
+        Args:
+            batch_size: The records in one rank's batch. Without it, examples come one by one.
+            shuffle: Give another order in each epoch.
+            seed: Decides the order, crops and flips. All ranks need the same. The default is 0.
+            shard: Give only the share of (rank, world_size).
+            drop_remainder: Give only whole batches, and as many on every rank.
+            size: A side or (height, width), to which images are resized. Annotations follow.
+            crop: `center` keeps the middle, and `random` is a random resized crop. Without it,
+                images are stretched.
+            flip: Mirror half of the images, with their annotations.
+            as_supervised: Give (image, label), or (image, mask) where there is no label.
+            tensors: Give PyTorch tensors, or else NumPy arrays.
+            ragged: Further keys that always become lists.
+            workers: The processes that decode and transform. With 0, this process does.
+            cache: A local folder that keeps what was fetched. Processes may share it.
+            cache_size: The most that the cache holds, such as `"200GB"`. The default is 80% of
+                the free disk space.
+            on_error: `skip` leaves a damaged record out of its batch, with a warning.
+
+        Raises:
+            ConfigError: An argument is wrong.
+        """
+        from tfrecipes.loading.stream import Stream
+
+        given: dict[str, Any] = {"batch_size": batch_size, "shuffle": shuffle, "seed": seed}
+        given |= {"shard": shard, "drop_remainder": drop_remainder, "size": size, "crop": crop}
+        given |= {"flip": flip, "as_supervised": as_supervised, "tensors": tensors}
+        given |= {"ragged": [ragged] if isinstance(ragged, str) else list(ragged)}
+        given |= {"workers": workers, "cache_size": cache_size, "on_error": on_error}
+        given["cache"] = None if cache is None else os.fspath(cache)
+        options = build(StreamOptions, plain(given), "", {})
+        return Stream(self._index, self._fitted_decoder, options)
 
     def to_tf(
         self,
@@ -187,15 +269,39 @@ class Dataset:
         if self._transform is not None:
             hint = "open the Dataset without it, and call .map on what to_tf() returns"
             raise ConfigError("to_tf() cannot run a Python transform", hint)
-        if self._codec is not None or not isinstance(self._schema, Auto):
+        builder = self._fitted_decoder().builder
+        if self._codec is not None or not isinstance(self._stored.schema, Auto):
             hint = "iterate over the Dataset itself, or rewrite it with output_schema=auto"
             raise ConfigError("to_tf() cannot run a schema or codec plugin", hint)
+        if self._boxes:
+            hint = "open the Dataset without it, and use the records' own box features"
+            raise ConfigError("to_tf() does not give boxes=", hint)
         require_tensorflow("to_tf()")
-        from tfrecipes.loading.tf_pipeline import Options, Pipeline
+        from tfrecipes.loading.tf_pipeline import Pipeline
 
         given = {"size": size, "batch_size": batch_size, "shuffle": shuffle, "seed": seed}
         given |= {"as_supervised": as_supervised, "shard": shard, "drop_remainder": drop_remainder}
-        return Pipeline(self._index, build(Options, plain(given), "", {}), self._builder).build()
+        return Pipeline(self._index, build(Options, plain(given), "", {}), builder).build()
+
+
+def _parse_split(text: str | None) -> tuple[str | None, Callable[[int], slice]]:
+    """Return a split's name, and a function from its length to the slice that `text` asks for."""
+    if text is None or not text.endswith("]"):
+        return text, lambda length: slice(None)
+    match = _SPLIT_SLICE.fullmatch(text.replace(" ", ""))
+    bounds = [match["start"], match["stop"]] if match else []
+    if not match or any(b and b.endswith("%") and abs(float(b[:-1])) > 100 for b in bounds):
+        hint = "write it as train[:10%], train[80%:] or train[100:200]"
+        raise ConfigError(f"{text} is not a slice of a split", hint)
+
+    def index_of(bound: str | None, length: int) -> int | None:
+        if bound is None or not bound.endswith("%"):
+            return None if bound is None else int(bound)
+        percent = float(bound[:-1])
+        return round((100 + percent if percent < 0 else percent) * length / 100)
+
+    name = text.rpartition("[")[0].strip()
+    return name or None, lambda length: slice(*(index_of(bound, length) for bound in bounds))
 
 
 def _build_plugin(kind: str, given: object) -> Any:

@@ -1,16 +1,17 @@
-"""Turn records into the dicts that `Dataset` gives, and collate those into batches."""
+"""Turn records into the dicts that `Dataset` gives."""
 
-from collections.abc import Callable, Mapping, Sequence
-from numbers import Number
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
-from tfrecipes.base.errors import ConfigError, DataError, NoImageError, UnknownPixelFormatError
+from tfrecipes.base.errors import DataError, NoImageError, UnknownPixelFormatError
 from tfrecipes.base.limits import using
 from tfrecipes.builtin.codecs import OpenCV
+from tfrecipes.builtin.schemas.images import ImageField
+from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.reading import read_images
 from tfrecipes.contracts.conversion import Codec, as_running_codec
@@ -41,13 +42,23 @@ class ExampleBuilder:
 
     def from_features(self, features: Features, schema: Auto) -> Example:
         """Return a record's example dict from its layout, without the cost of a `Sample`."""
-        layout, keys = schema.layouts.of(features), self.keys
+        layout = schema.layouts.of(features)
         try:
             fields = read_images(features, layout, {})
         except UnknownPixelFormatError:
             raise
         except NoImageError:
             fields = []
+        return self.from_fields(features, layout, [(f, read.images) for f, read in fields])
+
+    def from_fields(
+        self,
+        features: Features,
+        layout: Layout,
+        fields: Sequence[tuple[ImageField, Sequence[Image]]],
+    ) -> Example:
+        """Return a record's example dict, given the images of each of its fields."""
+        keys = self.keys
         example: Example = {key: features[key] for key in keys or features if key in features}
         for field, _ in fields:
             example.pop(field.key, None)
@@ -63,10 +74,10 @@ class ExampleBuilder:
             example.setdefault("label", _feature_value(label_key, label, label_key in lists))
         elif type(label) is Ints and len(label) == 1:
             example.setdefault("label", label[0])
-        for number, (field, unpacked) in enumerate(fields):
+        for number, (field, images) in enumerate(fields):
             key = "image" if number == 0 and "image" not in features else field.key
             if keys is None or key in keys:
-                images, channels = unpacked.images, None if number else self.channels
+                channels = None if number else self.channels
                 if len(images) == 1 and not (field.spec.stacked or is_per_object(key)):
                     example[key] = self._image_value(images[0], channels)
                 else:
@@ -131,48 +142,3 @@ def _feature_value(key: str, feature: Feature, is_list: bool = False) -> Any:
     if type(feature) is Steps:
         return [_feature_value(key, step) for step in feature]
     return list(feature or ())
-
-
-def collate(examples: Sequence[Any], is_ragged: Callable[[str], bool], *, tensors: bool) -> Any:
-    """Batch examples, stacking what is numeric and of one shape, and listing the rest."""
-    try:
-        library = __import__("torch") if tensors else np
-    except ModuleNotFoundError as error:
-        raise ConfigError("collate needs PyTorch", "for arrays, add tensors=False") from error
-
-    def convert(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(convert, value))
-        if not (tensors and _is_numeric(value)):
-            return value
-        return library.as_tensor(value.copy() if _needs_copy(value) else _float_to_float32(value))
-
-    def batch(values: Sequence[Any], ragged: bool) -> Any:
-        if all(isinstance(value, Mapping) for value in values):
-            keys = dict.fromkeys(key for value in values for key in value)
-            return {k: batch([value.get(k) for value in values], is_ragged(str(k))) for k in keys}
-        if all(type(value) is tuple for value in values):
-            return tuple(batch(members, ragged) for members in zip(*values, strict=True))
-        if ragged or not all(map(_is_numeric, values)) or len(set(map(np.shape, values))) > 1:
-            return convert(list(values))
-        return library.stack(convert(list(map(_float_to_float32, values))))
-
-    return batch(examples, ragged=False)
-
-
-def _float_to_float32(value: Any) -> Any:
-    """Return a Python float as float32, as records store it, and any other value unchanged."""
-    return np.float32(value) if type(value) is float else value
-
-
-def _is_numeric(value: Any) -> bool:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.dtype.kind in "biuf"
-    return isinstance(value, Number) or hasattr(value, "__dlpack__")
-
-
-def _needs_copy(value: Any) -> bool:
-    """Return whether an array is read-only or has negative strides, so PyTorch cannot share it."""
-    if not isinstance(value, np.ndarray):
-        return False
-    return not value.flags.writeable or min(value.strides, default=0) < 0

@@ -1,7 +1,6 @@
 """Build the `tf.data` pipeline of `Dataset.to_tf`: read, shuffle, parse and batch."""
 
 import logging
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,11 @@ import tensorflow as tf
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import did_you_mean, printable, some
 from tfrecipes.config.containers import container_name
-from tfrecipes.imaging.formats import TENSORFLOW_FORMATS, Size
+from tfrecipes.imaging.formats import TENSORFLOW_FORMATS
 from tfrecipes.loading import tf_ops
 from tfrecipes.loading.examples import Example, ExampleBuilder
 from tfrecipes.loading.index import Index, RecordRange
+from tfrecipes.loading.options import Options
 from tfrecipes.loading.parsing import ImageSpec, plan_parsing, tf_compression
 from tfrecipes.loading.stats import gather_stats
 from tfrecipes.model.manifest import TFRECORD
@@ -28,54 +28,6 @@ _CHUNK_BYTES, _CHUNK_RECORDS = 2**22, 256
 
 # AutoGraph has nothing to convert here, and is slow to find that out.
 _no_autograph = tf.autograph.experimental.do_not_convert
-
-
-@dataclass(frozen=True)
-class Options:
-    """The arguments of `Dataset.to_tf`, which documents them."""
-
-    size: int | tuple[int, int] | None = None
-    batch_size: int | None = None
-    shuffle: bool | int = False
-    seed: int | None = None
-    as_supervised: bool = False
-    shard: tuple[int, int] | None = None
-    drop_remainder: bool = False
-
-    def __post_init__(self) -> None:
-        if self.sides and min(self.sides) < 1:
-            raise ConfigError(f"size must be at least 1, not {self.size}")
-        if self.batch_size is not None and self.batch_size < 1:
-            raise ConfigError(f"batch_size must be at least 1, not {self.batch_size}")
-        if self.shuffle < 0:
-            raise ConfigError("shuffle is True, False, or how many records to shuffle among")
-        if self.shard and not 0 <= self.shard[0] < self.shard[1]:
-            raise ConfigError(f"shard is (rank, world_size), with ranks from 0, not {self.shard}")
-
-    @property
-    def sides(self) -> Size | None:
-        """The height and width that `size` stands for."""
-        return (self.size, self.size) if isinstance(self.size, int) else self.size
-
-    @property
-    def shuffle_seed(self) -> int | None:
-        """The shuffle seed: by default 0, so that workers agree, or None (random) with `shard`."""
-        return 0 if self.seed is None and self.shard is None else self.seed
-
-    def positions(self, total: int) -> range:
-        """Return the positions of this rank's records. Ranks' counts differ by one at most."""
-        rank, ranks = self.shard or (0, 1)
-        return range(total * rank // ranks, total * (rank + 1) // ranks)
-
-    def records_in_epoch(self, total: int) -> int:
-        """Return how many records this rank gives in each epoch."""
-        if not self.drop_remainder:
-            return len(self.positions(total))
-        batch, ranks = self.batch_size or 1, self.shard[1] if self.shard else 1
-        if total < batch * ranks:
-            hint = "lower batch_size, or leave out drop_remainder"
-            raise ConfigError(f"{total:,} records are too few for a whole batch on each rank", hint)
-        return total // ranks // batch * batch
 
 
 class Pipeline:
@@ -214,16 +166,19 @@ def _distribution_options(options: Options) -> Any:
 
 def _serialised_records(index: Index, options: Options) -> Any:
     """Return a dataset of this rank's serialised records, in order or shuffled."""
-    ranges = list(index.ranges(options.positions(len(index))))
+    if index.positions.step != 1:
+        raise ConfigError("to_tf() cannot read a slice that has a step", "use stream() for it")
+    share = options.positions(len(index))
+    ranges = list(index.ranges(index.positions[share.start : share.stop]))
     if not ranges:
         return tf.data.Dataset.from_tensor_slices(tf.constant([], tf.string))
-    record_size = max(1, sum(sum(shard.sizes) for shard in index.shards) // len(index))
+    record_size = max(1, sum(sum(shard.sizes) for shard in index.all_shards()) // index.starts[-1])
     if _tensorflow_can_open(index):
         records = _read_with_tensorflow(index, ranges, options)
     else:
         step = max(1, min(_CHUNK_RECORDS, _CHUNK_BYTES // record_size))
         records = _read_with_container(index, ranges, step, options)
-    count = len(options.positions(len(index)))
+    count = len(share)
     records = records.apply(tf.data.experimental.assert_cardinality(count))
     if options.shuffle:
         affordable = min(_BUFFER_RECORDS, _BUFFER_BYTES // record_size + 1)
@@ -244,7 +199,7 @@ def _read_with_tensorflow(index: Index, ranges: list[RecordRange], options: Opti
     shards = [index.dataset.files[r.shard] for r in ranges]
     compressions = index.dataset.compressions(shards)
     # A file is read to its end, so that records which were added since are noticed.
-    counts = [-1 if r.stop == len(index.shards[r.shard]) else r.stop - r.start for r in ranges]
+    counts = [-1 if r.stop == len(index.shard(r.shard)) else r.stop - r.start for r in ranges]
     columns = (
         [shard.file.path for shard in shards],
         [tf_compression(compressions[shard.file.path]) for shard in shards],
@@ -279,7 +234,7 @@ def _read_with_container(
 
     def read(chunk: Any) -> Any:
         shard, start, stop = chunk.tolist()
-        items = list(map(index.shards[shard].item, range(start, stop)))
+        items = list(map(index.shard(shard).item, range(start, stop)))
         return np.array(list(index.payloads(items)), object)
 
     def read_in_graph(chunk: Any) -> Any:

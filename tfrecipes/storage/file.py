@@ -136,7 +136,8 @@ class File(NamedTuple):
             The file, whose `spill.path` is the copy, and a description of any damage, or "".
         """
         copy = LocalCopy(local.scratch_path(*self._version, method), method)
-        return self._replace(spill=copy), self._write_copy(copy)
+        is_done = method == "copy" and self.is_remote and os.path.exists(copy.path)
+        return self._replace(spill=copy), "" if is_done else self._write_copy(copy)
 
     def content_size(self) -> int:
         """Return the number of bytes that `read` gives, which for a local copy is its size."""

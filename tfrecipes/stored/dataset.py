@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import islice
@@ -77,6 +77,7 @@ class StoredDataset:
         self.container, self.optional = container, ContainerMembers.of(container)
         self.source, self._unfitted_schema, self._limit = source, schema, limit
         self._split: str | None = None
+        self._schema: Schema | None = None
         shards = container.find_shards(source)
         folders = dict.fromkeys(paths.parent(shard.file.path) for shard in shards)
         self.manifests: dict[str, Manifest | None] = {f: read_manifest(f) for f in folders}
@@ -108,9 +109,9 @@ class StoredDataset:
         if split not in splits:
             raise ConfigError(f"{self.source} has no split {split}", did_you_mean(split, splits))
         subset = copy(self)
-        subset._split = split
+        subset._split, subset._schema = split, None
         subset.files = [shard for shard in self.files if shard.split == split]
-        for cached in ("by_folder", "_sidecars_and_notes", "schema"):
+        for cached in ("by_folder", "_sidecars_and_notes"):
             vars(subset).pop(cached, None)
         return subset
 
@@ -121,6 +122,15 @@ class StoredDataset:
         for shard in self.files:
             shards[paths.parent(shard.file.path)].append(shard)
         return dict(shards)
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether any shard is at a URL."""
+        return any(map(paths.is_url, self.by_folder))
+
+    def group_starts(self, shard: ShardFile) -> Sequence[int]:
+        """Return the first record of each group that is only read whole, or () if there is none."""
+        return self.optional.group_starts(shard) if self.optional.group_starts else ()
 
     def compressions(self, shards: Sequence[ShardFile]) -> dict[str, str]:
         """Return the compression of each shard by path. Raise if none of them is a valid shard."""
@@ -256,26 +266,27 @@ class StoredDataset:
 
     # Reading the records.
 
-    @cached_property
+    @property
     def schema(self) -> Schema:
         """The schema, fitted to the sidecars and to a sample of the records."""
+        return self.fit_schema(lambda: self.container.read(self._schema_items()))
+
+    def fit_schema(self, read: Callable[[], Iterable[Record | DataError]]) -> Schema:
+        """Return the schema. If it is not fitted yet, fit it to the records that `read` gives."""
+        if self._schema is not None:
+            return self._schema
         texts = dict(self.sidecars().texts)
         if layout := self.layout():
             texts["layout.json"] = json.dumps(layout)
-        return fit_schema(self._unfitted_schema, texts, self._records_for_schema)
+        self._schema = fit_schema(self._unfitted_schema, texts, lambda: _intact_features(read()))
+        return self._schema
 
-    def _records_for_schema(self) -> list[Features]:
+    def _schema_items(self) -> list[Item]:
         """Return the records that a schema infers from. They depend on the input alone."""
         items, _ = self.sample(most=_OVERSAMPLING * _SCHEMA_RECORDS)
-        items = sample_within_budget(
+        return sample_within_budget(
             items, budget=_SCHEMA_BYTES, at_least=_MIN_SCHEMA_RECORDS, at_most=_SCHEMA_RECORDS
         )
-        parsed = []
-        for record in self.container.read(items):
-            if isinstance(record, Record):
-                with contextlib.suppress(DataError):  # it is reported when its turn comes
-                    parsed.append(record.features)
-        return parsed
 
     def parse(self, items: Iterable[Item]) -> Iterator[ParsedRecord]:
         """Read each item's record and sample in this process. Errors are returned, not raised."""
@@ -294,6 +305,15 @@ class StoredDataset:
     def locate(self, item: Item) -> str:
         """Return a record's location, for an error message."""
         return self.optional.locate(item)
+
+
+def _intact_features(records: Iterable[Record | DataError]) -> list[Features]:
+    parsed = []
+    for record in records:
+        if isinstance(record, Record):
+            with contextlib.suppress(DataError):  # it is reported when its turn comes
+                parsed.append(record.features)
+    return parsed
 
 
 def locate_by_offset(item: Item) -> str:

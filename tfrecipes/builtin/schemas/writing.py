@@ -223,17 +223,7 @@ def rewrite_record(sample: Sample, origin: RecordOrigin, keys: OutputKeys) -> Re
     """Rebuild a sample's record under its original keys. New annotations go under `keys`."""
     builder, parts = RecordBuilder(keys), origin.parts(sample)
     record = builder.features = {key: as_feature(value) for key, value in sample.features.items()}
-    written: list[object] = []
-    for parsed in origin.objects:
-        current = current_objects(parsed, parts)
-        written += current
-        if parsed.keys.owner in parts:  # otherwise they were dropped with their image
-            _rewrite_objects(parsed, current, parts, origin, builder)
-    for coordinates, owner in origin.points:
-        written.append(coordinates.key)
-        if (part := parts.get(owner)) and coordinates.key in part.points:
-            record.update({key: origin.features[key] for key in coordinates.keys})
-            coordinates.write(part.points[coordinates.key], part.image.size, record)
+    written = rewrite_annotations(parts, origin, builder)
     _rewrite_images(sample, parts, origin, builder)
     for role, (attribute, _) in SCALAR_ROLES.items():
         if (value := getattr(sample, attribute)) is None:
@@ -247,6 +237,25 @@ def rewrite_record(sample: Sample, origin: RecordOrigin, keys: OutputKeys) -> Re
         if index:
             builder.add_attributes(part, f"{name}/")
     return builder
+
+
+def rewrite_annotations(
+    parts: Mapping[str, Sample], origin: RecordOrigin, builder: RecordBuilder
+) -> list[object]:
+    """Write the objects and points that a record had to `builder`, and return what was written."""
+    record = builder.features
+    written: list[object] = []
+    for parsed in origin.objects:
+        current = current_objects(parsed, parts)
+        written += current
+        if parsed.keys.owner in parts:  # otherwise they were dropped with their image
+            _rewrite_objects(parsed, current, parts, origin, builder)
+    for coordinates, owner in origin.points:
+        written.append(coordinates.key)
+        if (part := parts.get(owner)) and coordinates.key in part.points:
+            record.update({key: origin.features[key] for key in coordinates.keys})
+            coordinates.write(part.points[coordinates.key], part.image.size, record)
+    return written
 
 
 def _rewrite_images(

@@ -145,12 +145,13 @@ def list_records(shard: ShardFile, *, whole: bool = False) -> Iterator[Item]:
     """
     file, fault = shard.file, ""
     try:
-        compression = detect_compression(file)
+        indexed = None if whole or file.spill else _read_index(file)
+        # An index that fits shows that the file is not compressed, which spares a request.
+        compression = "none" if indexed and file.is_remote else detect_compression(file)
         if compression != "none":
-            file, fault = file.spilled(compression)
+            (file, fault), indexed = file.spilled(compression), None
         elif file.is_remote and whole:
             file, _ = file.spilled("copy")
-        indexed = None if whole or file.spill else _read_index(file)
         yield from items_from_spans(shard._replace(file=file), indexed or _scan_file(file, fault))
     except DataError as error:
         yield Item(shard.key, shard.file, split=shard.split, data=error)

@@ -82,8 +82,7 @@ def _sample_file(shard: ShardFile, budget: _Budget, seed: int) -> _FileSample:
     except DataError:
         return _FileSample(list(list_records(shard)), shard.file.size)
     if compression == "none":
-        with shard.file.open() as stream:
-            spans = _sample_spans(shard.file, stream, budget, random.Random(f"{seed} {shard.key}"))
+        spans = _sample_spans(shard.file, budget, random.Random(f"{seed} {shard.key}"))
         return _FileSample(list(items_from_spans(shard, spans)), sum(span.size for span in spans))
     if shard.file.size <= budget.bytes // 4:
         items, covered = list(list_records(shard)), float(shard.file.size)
@@ -93,15 +92,16 @@ def _sample_file(shard: ShardFile, budget: _Budget, seed: int) -> _FileSample:
     return _FileSample(kept, covered * len(kept) / max(1, len(items)))
 
 
-def _sample_spans(file: File, stream: BinaryIO, budget: _Budget, rng: random.Random) -> list[Span]:
+def _sample_spans(file: File, budget: _Budget, rng: random.Random) -> list[Span]:
     """Return all spans of a small file, or a random run of spans from each slice of a large one."""
     reach = budget.bytes // budget.seeks if file.is_remote else file.size
 
-    def run(start: int, stop: int, count: int) -> list[Span]:
+    def run(stream: BinaryIO, start: int, stop: int, count: int) -> list[Span]:
         spans = islice(scan(stream, start), count)
         return list(takewhile(lambda span: span.offset < min(stop, start + reach), spans))
 
-    first = run(0, file.size, budget.records)
+    with file.open() as stream:
+        first = run(stream, 0, file.size, budget.records)
     if not first or first[-1].end == file.size:
         return first
     slice_size = file.size // budget.seeks
@@ -109,7 +109,9 @@ def _sample_spans(file: File, stream: BinaryIO, budget: _Budget, rng: random.Ran
     spans = []
     for base in range(0, slice_size * budget.seeks, slice_size):
         start, stop = base + rng.randrange(max(1, slice_size - run_bytes)), base + slice_size
-        spans += run(next_frame(stream, start, stop), stop, max(1, budget.records // budget.seeks))
+        with file.open() as stream:  # a new one, since a remote stream reads ever further ahead
+            start = next_frame(stream, start, stop)
+            spans += run(stream, start, stop, max(1, budget.records // budget.seeks))
     return spans or first
 
 

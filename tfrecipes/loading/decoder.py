@@ -1,0 +1,160 @@
+"""Turns records into examples for a `Dataset` and its streams, in any process."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.text import to_text
+from tfrecipes.builtin.schemas import writing
+from tfrecipes.builtin.schemas.images import update_metadata
+from tfrecipes.builtin.schemas.layout import Layout
+from tfrecipes.builtin.schemas.named import Auto
+from tfrecipes.builtin.schemas.reading import RecordOrigin
+from tfrecipes.contracts.conversion import Codec, Schema, with_formats_of
+from tfrecipes.loading.examples import Example, ExampleBuilder
+from tfrecipes.model.boxes import BoxOrder, from_corners
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.objects import as_column
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.example import Record
+from tfrecipes.model.records.features import Features, Ints, as_feature, byte_values
+from tfrecipes.model.records.keys import is_per_object
+from tfrecipes.model.records.roles import Role
+from tfrecipes.model.sample import Sample, map_images
+from tfrecipes.stored.dataset import StoredDataset, read_sample
+
+_BOX_KEYS = ("boxes", "labels")
+_SIZE_ROLES = ("height", "width", "pixels", "shape", "planes")
+
+
+class Decoder:
+    """Applies a dataset's schema, codec, `boxes` and `transform` to its records."""
+
+    def __init__(
+        self,
+        dataset: StoredDataset,
+        builder: ExampleBuilder,
+        codec: Codec | None,
+        boxes: BoxOrder | None,
+        transform: Callable[[Example], Any] | None,
+    ) -> None:
+        schema = dataset.schema
+        self.builder, self.transform = builder, transform
+        self._schema, self._codec, self._box_order = schema, codec, boxes
+        self._class_numbers = {name: n for n, name in dataset.sidecars().labels.items()}
+        self._roles = {key: Role.parse(role) for key, role in dataset.layout().items()}
+        if isinstance(schema, Auto):
+            self._roles |= schema.layouts.roles
+            has_boxes = schema.boxes or any(r.name == roles.BOX for r in self._roles.values())
+            if boxes and not has_boxes:
+                hint = 'declare them, as in schema={"boxes": [KEY], "box_order": "xywh"}'
+                raise ConfigError(f"{dataset.source} has no boxes that were recognised", hint)
+        self._box_keys = [key for key in _BOX_KEYS if key in (builder.keys or ())] or _BOX_KEYS
+        if boxes and builder.keys is not None:
+            self.builder = copy(builder)
+            self.builder.keys = [key for key in builder.keys if key not in _BOX_KEYS]
+
+    @property
+    def mask_keys(self) -> list[str]:
+        """The keys of the masks that cover a whole image."""
+        return [key for key, role in self._roles.items() if role.name == roles.MASK]
+
+    def is_ragged(self, key: str) -> bool:
+        """Return whether a key may have any number of values, and so is never stacked."""
+        if self._box_order and key in _BOX_KEYS:
+            return True
+        if key == "label" and any(role.name == roles.LABELS for role in self._roles.values()):
+            return not self.builder.multi_hot
+        return is_per_object(key) or (key in self._roles and self._roles[key].is_list)
+
+    def example(
+        self, record: Record | DataError, augment: Callable[[Sample], Sample] | None = None
+    ) -> Example:
+        """Return a record's dict, after `augment` has changed its geometry.
+
+        Raises:
+            DataError: The record is damaged, or its annotations cannot follow the change.
+        """
+        if self._codec is None:
+            return self._example(record, augment)
+        with with_formats_of(self._codec):
+            return self._example(record, augment)
+
+    def transformed(self, example: Example) -> Any:
+        """Return what the dataset's `transform` makes of an example."""
+        return example if self.transform is None else self.transform(example)
+
+    def _example(
+        self, record: Record | DataError, augment: Callable[[Sample], Sample] | None
+    ) -> Example:
+        if isinstance(record, DataError):
+            raise record
+        features, schema = record.features, self._schema
+        if isinstance(schema, Auto) and not (augment or self._box_order):
+            return self.builder.from_features(features, schema)
+        sample = read_sample(record, schema)
+        sample = augment(sample) if augment else sample
+        if isinstance(origin := sample.origin, RecordOrigin) and isinstance(schema, Auto):
+            images = origin.images_in(sample)
+            if sample.is_moved and self._wants_annotations(origin.layout):
+                features = _moved_features(sample, origin)
+            fields = [(read.field, images.get(read.field.key, [])) for read in origin.fields]
+            example = self.builder.from_fields(features, origin.layout, fields)
+        else:
+            if sample.is_moved:
+                features = _rewritten_features(sample, features, schema)
+            example = self.builder.from_sample(features, sample)
+        return example | self._boxes(sample, self._box_order) if self._box_order else example
+
+    def _wants_annotations(self, layout: Layout) -> bool:
+        """Return whether any feature is wanted that may depend on the geometry."""
+        if self.builder.keys is None:
+            return True
+        unmoved = {*layout.kept, *layout.scalars.values(), *layout.label_keys.values()}
+        unmoved.update(field.key for field in layout.images)
+        return any(key in layout.roles and key not in unmoved for key in self.builder.keys)
+
+    def _boxes(self, sample: Sample, order: BoxOrder) -> Example:
+        """Return the sample's boxes in pixels, and their class numbers."""
+        objects, (height, width) = sample.objects, sample.image.size
+        if objects is None and isinstance(origin := sample.origin, RecordOrigin):
+            for key, fault in origin.faults.items():
+                if self.is_ragged(key):
+                    raise fault
+        corners = np.zeros((0, 4)) if objects is None else np.reshape(objects.boxes, (-1, 4))
+        columns = {} if objects is None else objects.columns
+        labels = as_column("label", columns.get("label"))
+        if type(labels) is not Ints or len(labels) != len(corners):
+            texts = byte_values(as_column("text", columns.get("text"))) or byte_values(labels)
+            names = map(to_text, texts) if len(texts) == len(corners) else [""] * len(corners)
+            labels = [self._class_numbers.get(name, -1) for name in names]
+        boxes = from_corners(corners * (width, height, width, height), order)
+        values = {"boxes": boxes.astype(np.float32), "labels": np.array(labels, np.int64)}
+        return {key: values[key] for key in self._box_keys}
+
+
+def _moved_features(sample: Sample, origin: RecordOrigin) -> Features:
+    """Return a record's features with its annotations and stated sizes as they are in `sample`."""
+    writing.check_stale_record_features(sample, origin)
+    builder = writing.RecordBuilder(Auto.default_keys)
+    writing.rewrite_annotations(origin.parts(sample), origin, builder)
+    features, images = origin.features | builder.features, origin.images_in(sample)
+    for field, before, metadata_keys in origin.fields:
+        if before.images and images.get(field.key):
+            sizes = {role: key for role, key in metadata_keys.items() if role in _SIZE_ROLES}
+            update_metadata(field, sizes, before, images[field.key], features)
+    return {key: features[key] for key in origin.features}
+
+
+def _rewritten_features(sample: Sample, features: Features, schema: Schema) -> Features:
+    """Return a record's features as a plugin's schema writes them for `sample`."""
+
+    def with_stored_bytes(image: Image) -> Image:  # `write` takes only images that are encoded
+        header = image.header._replace(height=image.size[0], width=image.size[1])
+        return image._replace(header=header, steps=())
+
+    written = schema.write(map_images(sample, with_stored_bytes))
+    return {key: as_feature(written[key]) if key in written else features[key] for key in features}

@@ -1,0 +1,179 @@
+"""Turns a stream's records into batches, in worker processes or in this one."""
+
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, NamedTuple, TypeVar
+
+from tfrecipes.base.errors import ConfigError, DataError, Error
+from tfrecipes.base.notes import collecting
+from tfrecipes.base.processes import Worker
+from tfrecipes.loading.augmentation import Augmentation
+from tfrecipes.loading.batching import Form, collate, infer_form
+from tfrecipes.loading.decoder import Decoder
+from tfrecipes.loading.fetching import Payload, Pending
+from tfrecipes.loading.options import StreamOptions
+from tfrecipes.model.records.example import Record
+
+T = TypeVar("T")
+
+
+class Step(NamedTuple):
+    """One rank's part of a step."""
+
+    stop: int  # the stream's position after the step
+    positions: list[int]  # of its records in the dataset
+    seeds: list[int]  # for the augmentation of each
+    fetched: Pending
+
+
+class Batch(NamedTuple):
+    """A batch of `size` examples, with the warnings and errors of its records."""
+
+    value: Any
+    size: int
+    notes: list[str]
+    damaged: dict[int, DataError]  # by the record's number in the step
+
+
+class Batcher:
+    """Decodes, augments, transforms and collates records. Each worker has a copy."""
+
+    def __init__(self, decoder: Decoder, options: StreamOptions) -> None:
+        self._decoder, self._options = decoder, options
+        self._augmentation = None
+        if options.size or options.flip:
+            if not decoder.builder.decode:
+                raise ConfigError("size and flip cannot be applied, since decode is False")
+            self._augmentation = Augmentation(options.sides, options.crop, options.flip)
+
+    def infer_form(self, payloads: Sequence[bytes]) -> Form:
+        """Return the form in which the examples of these records can be batched."""
+        examples, _ = self._examples(payloads, range(len(payloads)))
+        ragged, is_ragged = self._options.ragged, self._decoder.is_ragged
+        form = infer_form(examples, lambda key: key in ragged or is_ragged(key))
+        if self._options.as_supervised and examples:
+            self._supervised(form)  # refuses examples that have no target
+        return form
+
+    def batch(self, payloads: Sequence[Payload], seeds: Sequence[int], form: Form) -> Batch:
+        """Return the batch of some records, without those that are damaged."""
+        with collecting() as notes:
+            examples, damaged = self._examples(payloads, seeds)
+        if not examples:
+            return Batch(None, 0, notes, damaged)
+        value = examples[0] if self._options.batch_size is None else collate(examples, form)
+        if self._options.as_supervised:
+            value = self._supervised(value)
+        return Batch(value, len(examples), notes, damaged)
+
+    def _examples(
+        self, payloads: Sequence[Payload], seeds: Sequence[int]
+    ) -> tuple[list[Any], dict[int, DataError]]:
+        examples, damaged = [], {}
+        for number, (payload, seed) in enumerate(zip(payloads, seeds, strict=True)):
+            record = Record(payload) if isinstance(payload, bytes) else payload
+            augment = self._augmentation and partial(self._augmentation.apply, seed=seed)
+            try:
+                example = self._decoder.example(record, augment)
+            except DataError as error:
+                damaged[number] = error
+            else:
+                examples.append(self._decoder.transformed(example))
+        return examples, damaged
+
+    def _supervised(self, batch: Any) -> tuple[Any, Any]:
+        keys = batch if isinstance(batch, Mapping) else {}
+        targets = (
+            ["label"] if "label" in keys else [k for k in self._decoder.mask_keys if k in keys]
+        )
+        if "image" not in keys or len(targets) != 1:
+            hint = "leave it out, and take what the model needs from each batch"
+            raise ConfigError("as_supervised needs an image, and a label or one mask", hint)
+        return batch["image"], batch[targets[0]]
+
+
+class Workers:
+    """Runs a `Batcher` in worker processes, each fed by a thread, or else in this process."""
+
+    def __init__(self, batcher: Batcher, count: int) -> None:
+        self._batcher, self._count = batcher, count
+        self._processes: list[Worker] = []
+        self._idle: SimpleQueue[Worker] = SimpleQueue()
+        self._threads: ThreadPoolExecutor | None = None
+        self._tasks: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
+
+    def start(self) -> None:
+        """Start the workers, unless they are running."""
+        self.cancel()
+        if self._threads or not self._count:
+            return
+        self._processes = [Worker([__name__]) for _ in range(self._count)]
+        self._idle, self._threads = SimpleQueue(), ThreadPoolExecutor(self._count)
+        try:
+            for worker in self._processes:
+                worker.call(_install, self._batcher)
+                self._idle.put(worker)
+        except BaseException:
+            self.close()
+            raise
+
+    def submit(self, step: Step, form: Form) -> Callable[[], Batch]:
+        """Start to make a step's batch, and return a function that waits for it."""
+        if self._threads is None:
+            return lambda: self._batcher.batch(step.fetched(), step.seeds, form)
+        idle = self._idle
+        task = self._threads.submit(
+            lambda: _call(idle, Batcher.batch, step.fetched(), step.seeds, form)
+        )
+        self._tasks.add(task)
+        return partial(self._result, task)
+
+    def run(self, method: Callable[..., T], *arguments: Any) -> T:
+        """Return the result of one method of the batcher."""
+        if self._threads is None:
+            return method(self._batcher, *arguments)
+        return self._result(self._threads.submit(_call, self._idle, method, *arguments))
+
+    def _result(self, task: Future[T]) -> T:
+        try:
+            return task.result()
+        except BrokenExecutor as error:
+            self.close()  # the next iteration starts new ones
+            hint = "check that memory suffices; with workers=0, a crash shows its cause"
+            raise Error(f"a worker of the stream died: {error}", hint) from None
+
+    def cancel(self) -> None:
+        """Cancel the batches that have not been begun."""
+        for task in list(self._tasks):
+            task.cancel()
+
+    def close(self) -> None:
+        """End the workers at once."""
+        if self._threads:
+            self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._processes:
+            worker.close()
+        self._threads, self._processes = None, []
+
+
+_installed: list[Batcher] = []  # in a worker
+
+
+def _install(batcher: Batcher) -> None:
+    _installed.append(batcher)
+
+
+def _call_installed(method: Callable[..., T], *arguments: Any) -> T:
+    return method(_installed[0], *arguments)
+
+
+def _call(idle: SimpleQueue[Worker], method: Callable[..., T], *arguments: Any) -> T:
+    worker = idle.get()
+    try:
+        result: T = worker.call(_call_installed, method, *arguments)
+        return result
+    finally:
+        idle.put(worker)
