@@ -18,6 +18,8 @@ defaults:
 
 # File, folder, glob, list of them, or fsspec URL. Unset: a small generated demo set.
 input: null
+# Globs of files and folders below the input to hide from the reader, as in a .gitignore file.
+ignore: []
 # Folder or URL, always taken literally. Unset: tfrecipes-out/RECIPE.
 output: null
 # Names, in order. Unless it is given, a setting such as resize.size=256 adds its transform.

@@ -12,6 +12,15 @@ def note(message: str) -> None:
         collected.append(message)
 
 
+class Doubt(str):
+    """A note that casts doubt on a reader's whole listing."""
+
+
+def doubt(message: str) -> None:
+    """Record a warning that stops the job if its reader was detected, and not named."""
+    note(Doubt(message))
+
+
 class collecting:
     """Collect the notes of a `with` block in a list. A class is faster here than a generator."""
 

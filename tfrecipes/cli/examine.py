@@ -212,7 +212,12 @@ def _parse(parser: ArgumentParser, arguments: list[str]) -> tuple[Namespace, Inp
     paths += [word.removeprefix("input=") for word in settings if word.startswith("input=")]
     if not paths:
         raise ConfigError("no PATH was given")
-    return flags, Input(paths), [word for word in settings if not word.startswith("input=")]
+    settings = [word for word in settings if not word.startswith("input=")]
+    if not (ignoring := [word for word in settings if word.lstrip("+").startswith("ignore=")]):
+        return flags, Input(paths), settings
+    from tfrecipes.config.request import from_arguments
+
+    return flags, Input(paths, from_arguments(ignoring).values["ignore"]), settings
 
 
 def _is_setting(word: str) -> bool:

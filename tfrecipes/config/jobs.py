@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.limits import using
 from tfrecipes.base.package import __version__
 from tfrecipes.base.text import did_you_mean, redact
 from tfrecipes.config.containers import container_of
@@ -35,6 +36,7 @@ from tfrecipes.engine.job import BUILT_IN, Job, Plugin
 from tfrecipes.engine.settings import Settings
 from tfrecipes.model.manifest import TFRECORD, read_manifest
 from tfrecipes.storage import paths
+from tfrecipes.storage.ignore import ignoring
 from tfrecipes.storage.input import Input
 
 DEFAULT_OUTPUT = "tfrecipes-out"
@@ -80,7 +82,7 @@ def prepare(request: Request, inputs: Inputs | None = None) -> Prepared:
         return prepared._replace(warnings=warnings)
     if settings.input is None:
         request = _with_values(request, input=previous.stored_input())
-    source = _open_input(request.values["input"], inputs)
+    source = _open_input(request.values["input"], inputs, settings.ignore)
     repetition = previous.repeat(request, source) if source else None
     if repetition is None:
         return _prepare(request, inputs)
@@ -130,11 +132,12 @@ def _with_reader(request: Request, name: str) -> Request:
     return replace(request, choices=request.choices | {"reader": name})
 
 
-def _open_input(given: Any, inputs: Inputs) -> Input | None:
+def _open_input(given: Any, inputs: Inputs, ignore: Sequence[str] = ()) -> Input | None:
     """Return the `Input` for some paths, cached in `inputs`, or None if no path is given."""
     key = tuple(given) if isinstance(given, list) else given
+    key = (key, tuple(ignore)) if ignore else key
     if given is not None and key not in inputs:
-        inputs[key] = Input(given)
+        inputs[key] = Input(given, ignore)
     return inputs.get(key)
 
 
@@ -144,11 +147,12 @@ def _prepare(request: Request, inputs: Inputs, *, use_readers_recipe: bool = Tru
     given = request.values.get("input")
     if given is None and any(recipe.values.get("input") is not None for recipe in recipes):
         given = compose(request, recipes)["input"]
-    source = _open_input(given, inputs)
+    source = _open_input(given, inputs, _ignored_globs(request, recipes))
 
     choices = chosen_plugins(request, recipes)
     reader, detected = choices["reader"] or AUTO, None
-    with with_formats_of(choices["codec"] and lookup("codec", str(choices["codec"])).value):
+    codec = choices["codec"] and lookup("codec", str(choices["codec"])).value
+    with with_formats_of(codec), using(ignoring, source.ignore if source else None):
         if source and reader == AUTO:
             detected = detect(source)
         elif source and reader == TFRECORD and _also_takes_files(request, recipes):
@@ -181,6 +185,13 @@ def _prepare(request: Request, inputs: Inputs, *, use_readers_recipe: bool = Tru
     if request.implied_transforms() and len(job.transforms) > 1:
         notices.append(f"the transforms run in this order: {', '.join(job.settings.transforms)}")
     return Prepared(job, source, notices)
+
+
+def _ignored_globs(request: Request, recipes: list[Recipe]) -> Sequence[str]:
+    """Return the setting `ignore`, which is needed before the rest can be composed."""
+    layers = (request.values, *(recipe.values for recipe in reversed(recipes)))
+    globs = next((values["ignore"] for values in layers if "ignore" in values), None)
+    return [str(glob) for glob in globs] if isinstance(globs, list) else ()
 
 
 def _also_takes_files(request: Request, recipes: list[Recipe]) -> bool:

@@ -34,7 +34,7 @@ ROWS = "rows"  # the name of the reader behind `tfrecipes.write`
 _QUALITY_TARGETS = ("budget", "min_score")  # they affect the bytes by choosing a quality
 _NO_EFFECT_ON_OUTPUT = set(NO_EFFECT_ON_BYTES) - set(_QUALITY_TARGETS)
 # These change no record, but decide which samples get in, so they are repeated unless given.
-_TOLERANCES = ("on_error", "max_pixels", "max_record_size", "max_expansion")
+_TOLERANCES = ("ignore", "on_error", "max_pixels", "max_record_size", "max_expansion")
 # A finished dataset stores these itself, and applies them only to the splits that they created.
 _SPLIT_SETTINGS = ("splits", "group", "group_pattern")
 # These leave each record as it was read, so they can be repeated for any input.

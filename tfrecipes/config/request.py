@@ -64,6 +64,8 @@ def from_arguments(arguments: list[str]) -> Request:
         request.order.append(key)
         if key == "input":
             request.values[key] = _parse_input(text)
+        elif key == "ignore":
+            request.values[key] = _parse_globs(text)
         elif key in _LITERAL_KEYS or (
             key.startswith(_BLOCKS_WITH_PATHS) and _is_existing_path(text)
         ):
@@ -90,6 +92,8 @@ def from_keywords(recipe: Any, settings: dict[str, Any]) -> Request:
     settings = dict(settings)
     if settings.get("input") is not None:
         settings["input"] = _checked_paths(settings["input"])
+    if isinstance(settings.get("ignore"), str | os.PathLike):
+        settings["ignore"] = [settings["ignore"]]
     transforms = settings.get("transforms")
     if callable(transforms):
         transforms = [transforms]
@@ -147,7 +151,7 @@ def expand(arguments: list[str]) -> list[tuple[list[str], dict[str, str]]]:
 
 def _sweep_axis(key: str, text: str) -> list[str]:
     """Return the values that a sweep tries for one argument. A path that exists is one value."""
-    if key in _LITERAL_KEYS or (key not in GROUPS and _is_existing_path(text)):
+    if key in (*_LITERAL_KEYS, "ignore") or (key not in GROUPS and _is_existing_path(text)):
         return [text]
     if key != "input":
         return _swept_values(key, text)
@@ -209,6 +213,12 @@ def _parse_input(text: str) -> str | list[str]:
     if text.startswith("[") and text.endswith("]") and not _is_existing_path(text):
         return [_unquoted(member) for member in _split_list(text[1:-1]) if member]
     return _unquoted(text)
+
+
+def _parse_globs(text: str) -> list[str]:
+    """Return the globs that follow `ignore=`, which may be one without brackets."""
+    is_list = text.startswith("[") and text.endswith("]")
+    return [_unquoted(glob) for glob in _split_list(text[1:-1] if is_list else text) if glob]
 
 
 def _split_list(text: str) -> list[str]:

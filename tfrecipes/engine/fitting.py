@@ -28,6 +28,7 @@ from tfrecipes.model.labels import without_label_files
 from tfrecipes.model.sample import Sample, Sizes, has_constant_ratio
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import files_read
+from tfrecipes.storage.ignore import ignoring
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.local import scratch
@@ -59,7 +60,11 @@ def start_job(job: Job, source: Input, folder: str, observer: Observer) -> Itera
         with plugin_errors(job.executor):
             pool = stack.enter_context(job.executor.instance.open(workers))
         listed = ListedInput()
-        with _track_reads_and_notes(listed, observer), plugin_errors(job.reader):
+        with (
+            _track_reads_and_notes(listed, observer),
+            using(ignoring, source.ignore),
+            plugin_errors(job.reader),
+        ):
             if container := job.reader.optional.input_container:
                 _list_shards(job, source, container, listed)
             else:

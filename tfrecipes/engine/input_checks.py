@@ -59,6 +59,8 @@ def check_inputs_read(
         _check_each_input(job, source, is_read, is_unused, unused)
     if job.settings.on_error == "fail":
         _check_links(source, unused)
+    if source.ignore and (globs := source.ignore.unused()):
+        note(f"ignore: nothing in the input matches {some(globs)}")
     if unused:
         names = [source.relative(File(path, 0, 0)) for path in unused]
         note(

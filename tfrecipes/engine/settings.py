@@ -15,7 +15,7 @@ from tfrecipes.storage import paths
 SPLIT_NAME = re.compile(r"\w[\w.-]*")
 # Changing these never changes a written record. The input is compared by itself.
 NO_EFFECT_ON_BYTES = (
-    *("input", "output", "executor", "workers", "launcher", "rank", "world_size"),
+    *("input", "ignore", "output", "executor", "workers", "launcher", "rank", "world_size"),
     *("on_error", "overwrite", "update", "previous", "dry_run"),
     *("budget", "metric", "min_score", "sample"),
     *("max_pixels", "max_record_size", "max_expansion"),
@@ -39,6 +39,7 @@ class Settings:
     """The root settings of a job. Creating them raises `ConfigError` if any is invalid."""
 
     input: str | tuple[str, ...] | None
+    ignore: tuple[str, ...]
     output: str | None
     transforms: tuple[str, ...]
     format: Literal["keep", "jpeg", "png", "webp", "avif", "raw"]

@@ -14,6 +14,7 @@ from tfrecipes.base.errors import ConfigError, DataError, ForbiddenError, descri
 from tfrecipes.storage import paths
 from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.file import File, LocalCopy
+from tfrecipes.storage.ignore import Ignore, ignoring
 from tfrecipes.storage.local import BROKEN, Stamp
 from tfrecipes.storage.store import in_threads, store_for
 
@@ -105,6 +106,7 @@ class Input:
 
     Args:
         given: A path, URL or glob, or several of them.
+        ignore: Globs of files to leave out. Without any, the running job's `ignore` applies.
 
     Attributes:
         given: The given patterns, normalised.
@@ -115,7 +117,13 @@ class Input:
         ConfigError: A pattern matches nothing.
     """
 
-    def __init__(self, given: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> None:
+    ignore: Ignore | None = None
+
+    def __init__(
+        self,
+        given: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+        ignore: Sequence[str] = (),
+    ) -> None:
         patterns = [given] if isinstance(given, str | os.PathLike) else given
         self.given = [paths.normal(pattern) for pattern in patterns]
         self.matches: dict[str, list[str]] = {}
@@ -129,6 +137,8 @@ class Input:
         self.paths = list(self._queries)
         if not self.paths:
             raise ConfigError("input is empty", "name a file, a folder or a glob")
+        named = [matches[0] for matches in self.matches.values() if len(matches) == 1]
+        self.ignore = Ignore(ignore, [self.root, *named]) if ignore else ignoring.get()
 
     def __str__(self) -> str:
         return ", ".join(self.given)
@@ -204,7 +214,10 @@ class Input:
             for location in locations
         )
         overlap = self.folders and any(self.holds_whole(paths.parent(p)) for p in self.paths)
-        return iter(dict.fromkeys(listed)) if overlap else listed
+        unique = iter(dict.fromkeys(listed)) if overlap else listed
+        if ignore := self.ignore:
+            return (file for file in unique if not ignore.hides(file[0]))
+        return unique
 
     def _map_paths(self, function: Callable[[str], T], values: list[str]) -> list[T]:
         return in_threads(function, values, 8 if any(map(paths.is_url, self.paths)) else 1)

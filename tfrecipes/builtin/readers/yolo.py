@@ -41,6 +41,7 @@ from tfrecipes.model.boxes import bounding_box, box_to_corners
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
+from tfrecipes.storage.ignore import is_ignored
 from tfrecipes.storage.input import Input, is_clutter
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import store_for
@@ -151,6 +152,8 @@ class _FileIndex:
 
     def get(self, path: str) -> File | None:
         """Return the file at `path`, or None."""
+        if is_ignored(path):
+            return None
         if self._is_listed(paths.parent(path)):
             return self._files.get(path)
         return file_at(path) if store_for(path).exists(path) else None
@@ -192,11 +195,11 @@ def _list_split(
         files = input_files.files_in(Input(location))
         images = [(file.name, file.file.path, file.file) for file in files if file.is_image()]
     else:
-        listed = _read_image_list(location, root, index)
+        listed = [p for p in _read_image_list(location, root, index) if not is_ignored(p)]
         index.prefetch(listed)
         images = [(paths.name(path), path, index.get(path)) for path in listed]
     label_files = _find_label_files([path for _, path, _ in images], index)
-    if not any(label_files) and split != "test":
+    if images and not any(label_files) and split != "test":
         note(f"no image in {paths.shown(location)} has a label file, so none has boxes")
     folder = index.in_labels_folder(f"{location}/").rstrip("/")
     # The engine reports unused files below the input.

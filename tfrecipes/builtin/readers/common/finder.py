@@ -15,6 +15,7 @@ from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.imaging.formats import SUFFIXES, canonical
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
+from tfrecipes.storage.ignore import is_ignored
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.store import store_for
 
@@ -179,7 +180,7 @@ class ImageFinder:
         if image := self._by_path.get(path):
             return image
         try:
-            if not store_for(path).exists(path):
+            if is_ignored(path) or not store_for(path).exists(path):
                 return None
         except Error as error:
             if not (server := paths.origin(path)) or isinstance(error, ConfigError):

@@ -3,13 +3,14 @@
 import re
 import tarfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.file_names import NON_IMAGE_EXTENSIONS
 from tfrecipes.builtin.readers.common.archives import (
+    Member,
     ZipMember,
     tar_members,
     unzip_member,
@@ -18,6 +19,7 @@ from tfrecipes.builtin.readers.common.archives import (
 from tfrecipes.imaging.formats import HEAD, SUFFIXES, format_of
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
+from tfrecipes.storage.ignore import ignoring, is_ignored
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.text import decode_text
@@ -116,10 +118,18 @@ def members_of(archive: InputFile, prefix: str) -> Iterator[InputFile]:
         file = archive.file if is_zip else archive.file.inflated()
         try:
             with file.open() as stream:
-                members = (
+                members: Iterable[Member] = (
                     zip_members(stream) if is_zip else tar_members(stream, file.content_size())
                 )
+                if ignoring.get():
+                    members = (m for m in members if not _is_ignored_member(file, m.name))
                 for name, offset, size, zipped in members:
                     yield as_input_file((prefix + name, file, offset, size, zipped))
         except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
             raise DataError(f"damaged archive: {error}", "fetch it again") from error
+
+
+def _is_ignored_member(archive: File, name: str) -> bool:
+    """Return whether `ignore` hides a member, as a.zip/NAME or, as if unpacked, as a/NAME."""
+    folders = archive.path, without_archive_extension(archive.path)
+    return any(is_ignored(f"{folder}/{name}") for folder in folders)
