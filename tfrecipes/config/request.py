@@ -22,7 +22,10 @@ from tfrecipes.storage.store import store_for
 
 _ASSIGNMENT = re.compile(r"\+{0,2}([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
 # Hydra's grammar would misread the values of these keys, so they are taken as typed.
-_LITERAL_KEYS = ("output", "previous", "shard_name", "group", "group_pattern", "background")
+_LITERAL_KEYS = (
+    *("output", "previous", "shard_name", "group", "group_pattern", "background"),
+    "select.where",
+)
 # A value in one of these blocks is also taken as typed, if it is an existing path.
 _BLOCKS_WITH_PATHS = ("reader.", "select.", "relabel.", "metric.")
 _SWEEP_FUNCTION = re.compile(r"(range|choice|glob|sort|shuffle|interval|tag|int|float|str)\(")

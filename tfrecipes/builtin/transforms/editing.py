@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from tfrecipes.base.errors import ConfigError, DataError, Drop
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import did_you_mean, some, to_bytes
+from tfrecipes.builtin.transforms import conditions
 from tfrecipes.builtin.transforms.sample_lists import (
     match_warnings,
     normalize_name,
@@ -27,6 +28,7 @@ from tfrecipes.model.records.features import Bytes
 from tfrecipes.model.sample import Sample, label_list, name_of, renumbered, text_list
 
 T = TypeVar("T")
+_CONDITION_NOT_MET = "select.where is not met"
 _CLASS_WORDS = {"class", "classes", "label", "labels", "category", "categories", "synset"}
 
 
@@ -59,12 +61,22 @@ class Select(_ClassEditor):
     """A text file with the names of the only samples to keep, one a line."""
     exclude: str | None = None
     """A text file with the names of samples to drop, one a line."""
+    where: str | None = None
+    """A condition on columns or features, such as `score > 0.5 and language == "en"`."""
+
+    def __post_init__(self) -> None:
+        if self.where is not None:
+            conditions.parse(self.where)
 
     @property
     def needs_labels(self) -> bool:
         return bool(self.classes)
 
     def map_labels(self, labels: Mapping[int, str]) -> tuple[Transform, Mapping[int, str]]:
+        selection, kept = self._fit(labels)
+        return (_ConditionalSelection(self.where, selection) if self.where else selection), kept
+
+    def _fit(self, labels: Mapping[int, str]) -> tuple["_Selection", Mapping[int, str]]:
         paths = {"select.include": self.include, "select.exclude": self.exclude}
         listed = {setting: read_names(setting, path) for setting, path in paths.items() if path}
         if self.include and not listed["select.include"]:
@@ -137,6 +149,29 @@ class _Selection:
 
     def review_names(self, names: Iterable[str]) -> Iterable[str]:
         return match_warnings(self.listed, names)
+
+
+@dataclass(frozen=True)
+class _ConditionalSelection:
+    """`Select` with a condition. It is a class of its own, so that other fingerprints stay."""
+
+    where: str
+    selection: _Selection
+
+    whole_record: ClassVar = True
+    ignores_rng: ClassVar = True
+
+    def __call__(self, sample: Sample, rng: object) -> Sample:
+        if not conditions.is_met(self.where, sample):
+            raise Drop(_CONDITION_NOT_MET)
+        return self.selection(sample, rng)
+
+    def screen(self, preview: Sample) -> None:
+        if conditions.is_ruled_out(self.where, preview):
+            raise Drop(_CONDITION_NOT_MET)
+
+    def review_names(self, names: Iterable[str]) -> Iterable[str]:
+        return self.selection.review_names(names)
 
 
 def _has_labelled_objects(sample: Sample) -> bool:

@@ -1,0 +1,293 @@
+"""Parses the condition of `select.where`, and tests samples against it.
+
+    condition  = all {"or" all}
+    all        = factor {"and" factor}
+    factor     = "not" factor | "(" condition ")" | comparison
+    comparison = operand (OPERATOR operand {OPERATOR operand} | ["not"] "in" "[" operands "]")
+
+Python's parser does not serve, since keys such as `image/class/label` are not its names.
+"""
+
+import operator
+import re
+from array import array
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, NoReturn
+
+from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.text import did_you_mean, to_text
+from tfrecipes.builtin.schemas.layout import SCALAR_ROLES
+from tfrecipes.builtin.schemas.reading import RecordOrigin
+from tfrecipes.model.classes import class_of, classes_of
+from tfrecipes.model.records.features import Steps, as_feature
+from tfrecipes.model.sample import Sample, name_of
+
+_TOKEN = re.compile(
+    r"""\s*(?:(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w/]))
+    |(?P<text>"[^"]*"|'[^']*')|(?P<name>`[^`]+`|\w[\w/.-]*)|(?P<symbol>[<>=!]=|\S))""",
+    re.VERBOSE,
+)
+_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
+    "==": operator.eq,
+    "!=": operator.eq,  # negated afterwards, so that for a list it means "none is equal"
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_CONSTANTS = {"true": True, "false": False, "null": None}
+_KEYWORDS = ("and", "or", "not", "in")
+_MAX_DEPTH = 50
+_EXAMPLE = """write it like select.where='score > 0.5 and not language in ["de", "fr"]'"""
+
+Values = Mapping[str, Any]
+Truth = bool | None  # None where a value is missing, as in SQL
+Condition = Callable[[Values], Truth]
+
+
+class UnknownNameError(ConfigError):
+    """The result of a condition depends on a name that a sample does not have."""
+
+
+class _Incomplete(dict[str, Any]):
+    """Values that a download will add to, so that an absent name is not yet null."""
+
+
+class _Name(NamedTuple):
+    key: str
+
+
+class _Classes(NamedTuple):
+    """A sample's classes, which compare with text by name and with numbers by number."""
+
+    numbers: list[int]
+    names: list[str]
+
+
+def is_met(condition: str, sample: Sample) -> bool:
+    """Return whether a sample meets a condition. Raises `ConfigError` if it cannot be tested."""
+    height, width = sample.image.size
+    stored = _stored_values(sample)
+    values = {**_annotations(sample), "width": width, "height": height}
+    if class_of(sample):  # it knows the class's name too, and a stored `label` only its number
+        stored.pop("label", None)
+    return parse(condition)({**values, **stored, **sample.features}) is True
+
+
+def is_ruled_out(condition: str, preview: Sample) -> bool:
+    """Return whether a sample fails a condition, whatever its image turns out to be."""
+    known = {key: value for key, value in preview.features.items() if value is not None}
+    try:
+        return parse(condition)(_Incomplete(_annotations(preview) | known)) is not True
+    except UnknownNameError:
+        return False
+
+
+def _annotations(sample: Sample) -> dict[str, Any]:
+    own = class_of(sample)
+    classes = [own] if own else list(filter(None, classes_of(sample.objects)))
+    numbers = [c.number for c in classes if c.number is not None]
+    label = _Classes(numbers, [c.name for c in classes if c.name])
+    return {"name": name_of(sample), "label": label}
+
+
+def _stored_values(sample: Sample) -> dict[str, Any]:
+    """Return the features of a sample's record, with its label as the transforms have left it."""
+    origin = sample.origin
+    if not isinstance(origin, RecordOrigin):
+        return {}
+    current = {key: getattr(sample, SCALAR_ROLES[role][0]) for role, key in origin.scalars.items()}
+    return origin.features | current
+
+
+@lru_cache(16)
+def parse(text: str) -> Condition:
+    """Return the function that tests values by name. Raises `ConfigError` for bad syntax."""
+    return _Parser(text).whole()
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self._text, self._depth = text, 0
+        matches = _TOKEN.finditer(text.strip())
+        tokens = [(str(match.lastgroup), match[0].lstrip()) for match in matches]
+        self._tokens = [("end", "the end"), *reversed(tokens)]  # the next one is last
+
+    def whole(self) -> Condition:
+        condition = self._any()
+        if len(self._tokens) > 1:
+            self._fail("and, or, or the end")
+        return condition
+
+    def _any(self) -> Condition:
+        terms = [self._all()]
+        while self._take("or"):
+            terms.append(self._all())
+        return _joined(terms, decisive=True)
+
+    def _all(self) -> Condition:
+        terms = [self._factor()]
+        while self._take("and"):
+            terms.append(self._factor())
+        return _joined(terms, decisive=False)
+
+    def _factor(self) -> Condition:
+        self._depth += 1
+        if self._depth > _MAX_DEPTH:
+            raise ConfigError(f"select.where is nested more than {_MAX_DEPTH} deep", _EXAMPLE)
+        if self._take("not"):
+            condition = _negated(self._factor())
+        elif self._take("("):
+            condition = self._any()
+            self._expect(")")
+        else:
+            condition = self._comparison()
+        self._depth -= 1
+        return condition
+
+    def _comparison(self) -> Condition:
+        left = self._operand()
+        if self._take("not"):
+            self._expect("in")
+            return _negated(self._membership(left))
+        if self._take("in"):
+            return self._membership(left)
+        terms = []
+        while self._tokens[-1][1] in _OPERATORS:
+            symbol, right = self._tokens.pop()[1], self._operand()
+            terms.append(_compared(left, symbol, right))
+            left = right
+        if not terms:
+            self._fail("a comparison, such as == or >")
+        return _joined(terms, decisive=False)
+
+    def _membership(self, left: Any) -> Condition:
+        self._expect("[")
+        terms = [_compared(left, "==", self._operand())]
+        while self._take(","):
+            terms.append(_compared(left, "==", self._operand()))
+        self._expect("]")
+        return _joined(terms, decisive=True)
+
+    def _operand(self) -> Any:
+        kind, word = self._tokens[-1]
+        if kind not in ("number", "text", "name") or word.lower() in _KEYWORDS:
+            self._fail("a name, a number or quoted text")
+        self._tokens.pop()
+        if kind == "number":
+            return int(word) if re.fullmatch(r"[-+]?\d{1,19}", word) else float(word)
+        if kind == "text":
+            return word[1:-1]
+        return _CONSTANTS.get(word.lower(), _Name(word.strip("`")))
+
+    def _take(self, word: str) -> bool:
+        return self._tokens[-1][1].lower() == word and bool(self._tokens.pop())
+
+    def _expect(self, word: str) -> None:
+        if not self._take(word):
+            self._fail(word)
+
+    def _fail(self, expected: str) -> NoReturn:
+        found = self._tokens[-1][1]
+        raise ConfigError(f"select.where: {self._text}: expected {expected}, not {found}", _EXAMPLE)
+
+
+def _joined(terms: Sequence[Condition], *, decisive: bool) -> Condition:
+    """Return the `or` (if `decisive` is True) or the `and` of terms, in whatever order."""
+
+    def test(values: Values) -> Truth:
+        result: Truth = not decisive
+        unknown = None
+        for term in terms:
+            try:
+                truth = term(values)
+            except UnknownNameError as error:
+                unknown = unknown or error
+                continue
+            if truth is decisive:
+                return decisive
+            if truth is None:
+                result = None
+        if unknown:
+            raise unknown
+        return result
+
+    return terms[0] if len(terms) == 1 else test
+
+
+def _negated(term: Condition) -> Condition:
+    return lambda values: None if (truth := term(values)) is None else not truth
+
+
+def _compared(left: Any, symbol: str, right: Any) -> Condition:
+    """Return a comparison, which a list of values meets if any of them does."""
+    compare = _OPERATORS[symbol]
+
+    def is_null(values: Values) -> Truth:
+        operand = right if left is None else left
+        if isinstance(operand, _Name) and operand.key not in values:
+            if isinstance(values, _Incomplete):
+                raise _unknown_name(operand.key, values)
+            return True
+        return all(value == "" for value in _values_of(operand, values, None))
+
+    def test(values: Values) -> Truth:
+        lefts, rights = _values_of(left, values, right), _values_of(right, values, left)
+        if not lefts or not rights:
+            return None
+        return any(compare(*_comparable(a, b, left, right)) for a in lefts for b in rights)
+
+    has_null = left is None or right is None
+    if has_null and symbol not in ("==", "!="):
+        raise ConfigError(f"select.where: null cannot be compared by {symbol}", "use == or !=")
+    condition = is_null if has_null else test
+    return _negated(condition) if symbol == "!=" else condition
+
+
+def _values_of(operand: Any, values: Values, other: Any) -> list[Any]:
+    """Return an operand's numbers or texts, without missing ones. `other` is its counterpart."""
+    if not isinstance(operand, _Name):
+        return [] if operand is None else [operand]
+    if operand.key not in values:
+        raise _unknown_name(operand.key, values)
+    value = values[operand.key]
+    if isinstance(value, _Classes):
+        return list(value.names if isinstance(other, str) else value.numbers or value.names)
+    if value is None or (isinstance(value, list) and not value):
+        return []
+    feature = as_feature(value) or ()
+    members = [v for step in feature for v in step or ()] if type(feature) is Steps else feature
+    return [to_text(v) if isinstance(v, bytes) else v for v in members if v == v]  # NaN is missing
+
+
+def _unknown_name(key: str, values: Values) -> UnknownNameError:
+    hint = f"{did_you_mean(key, values)} (text needs quotes; a feature that only some samples have"
+    return UnknownNameError(
+        f"select.where: there is no column or feature {key}", f"{hint} needs `{key} != null and`)"
+    )
+
+
+def _comparable(a: Any, b: Any, left: Any, right: Any) -> tuple[Any, Any]:
+    """Return two values in forms that compare as users expect. `left` and `right` gave them."""
+    if isinstance(a, str) and isinstance(b, str):
+        return a, b
+    if isinstance(a, str) or isinstance(b, str):
+        text, number = (a, b) if isinstance(a, str) else (b, a)
+        if isinstance(number, bool) and text.lower() in ("true", "false", ""):
+            flag = text.lower() == "true"
+            return (flag, b) if isinstance(a, str) else (a, flag)
+        names = "".join(f"{side.key}: " for side in (left, right) if isinstance(side, _Name))
+        raise ConfigError(
+            f"select.where: {names}the text {text!r:.40} cannot be compared with {number}",
+            "compare text with quoted text, and numbers with numbers",
+        )
+    # A record's 0.28 is a float32, and a little more than the 0.28 of the condition.
+    for value, side in ((a, left), (b, right)):
+        if isinstance(side, _Name) and type(value) is float and value == _float32(value):
+            return _float32(a), _float32(b)
+    return a, b
+
+
+def _float32(number: float) -> float:
+    return array("f", [number])[0]
