@@ -13,12 +13,13 @@ from tfrecipes.builtin.metrics import Psnr, Ssim
 from tfrecipes.builtin.readers.arrays import NumPy
 from tfrecipes.builtin.readers.cifar import Cifar
 from tfrecipes.builtin.readers.coco import Coco
-from tfrecipes.builtin.readers.image_folder import ImageFolder
+from tfrecipes.builtin.readers.image_folder import Captions, ImageFolder
 from tfrecipes.builtin.readers.imagenet import ImageNet
 from tfrecipes.builtin.readers.labelme import LabelMe
 from tfrecipes.builtin.readers.masks import Segmentation
 from tfrecipes.builtin.readers.mnist import Mnist
 from tfrecipes.builtin.readers.records import Records, TFRecords
+from tfrecipes.builtin.readers.tables.img2dataset import Img2Dataset
 from tfrecipes.builtin.readers.tables.reader import BoxTable, Csv
 from tfrecipes.builtin.readers.voc import Voc
 from tfrecipes.builtin.readers.yolo import Yolo
@@ -54,6 +55,8 @@ def tfrecipes_register(registry: Registry) -> None:
     registry.add_reader("tfrecord", TFRecords)
     registry.add_reader("records", Records)
     registry.add_reader("image_folder", ImageFolder)
+    registry.add_reader("captions", Captions)
+    registry.add_reader("img2dataset", Img2Dataset)
     registry.add_reader("imagenet", ImageNet)
     registry.add_reader("csv", Csv)
     registry.add_reader("box_table", BoxTable)

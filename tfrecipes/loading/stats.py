@@ -15,7 +15,7 @@ from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.pixels import Packing
 from tfrecipes.builtin.schemas.reading import RecordOrigin
 from tfrecipes.contracts.conversion import Schema
-from tfrecipes.model.classes import image_classes
+from tfrecipes.model.classes import image_classes, target_of
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import (
@@ -196,7 +196,7 @@ def _count_classes(
         for number, name in image_classes(sample):
             if number is not None and name:
                 stats.class_names.setdefault(number, name)
-        stats.targets += label if type(label) is Floats else ()
+        stats.targets += target_of(sample)
     elif type(label) is Ints and len(label) == 1:
         stats.label_key = key
         stats.labels.append((split, label[0]))

@@ -8,7 +8,7 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some, to_text
 from tfrecipes.model.objects import Objects, as_column
-from tfrecipes.model.records.features import Bytes, Ints
+from tfrecipes.model.records.features import Bytes, Floats, Ints
 from tfrecipes.model.sample import Sample, label_list, text_list
 
 UNLABELLED = -1  # the label of a sample with no class in a labelled dataset, as in TFDS's test sets
@@ -174,6 +174,12 @@ def image_classes(sample: Sample) -> list[Class]:
         return list(filter(None, [class_of(sample)]))
     texts = text_list(sample) or [""] * len(numbers)
     return list(filter(None, map(_class_or_none, numbers, texts)))
+
+
+def target_of(sample: Sample) -> list[float]:
+    """Return the values of a sample's regression target, or [] if it has none."""
+    target = sample.features.get(sample.label_keys[0]) if sample.label_keys else None
+    return target if type(target) is Floats else []
 
 
 def rarest_label(labels: Iterable[int], counts: Mapping[int, int]) -> int | None:

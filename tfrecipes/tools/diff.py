@@ -14,11 +14,11 @@ from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.hashing import DIGEST_LENGTH, digest_bytes
 from tfrecipes.engine.identity import Matcher, digest_value, image_digest
 from tfrecipes.engine.job import Job
-from tfrecipes.model.classes import Class, class_of, classes_of
+from tfrecipes.model.classes import Class, classes_of, image_classes
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects, as_column
 from tfrecipes.model.records.features import Floats, as_feature
-from tfrecipes.model.sample import Sample, images_of
+from tfrecipes.model.sample import Sample, images_of, label_list
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.tools import markup
@@ -95,7 +95,8 @@ class SampleSummary(NamedTuple):
     has_name: bool  # if not, `name` is only its position, which any shuffle changes
     image: str  # a digest of its images, without the masks
     split: str = ""
-    classes: tuple[Class | None, ...] = (None,)  # the image's, then each object's
+    labels: tuple[Class | None, ...] = ()  # the classes of the whole image, by name
+    classes: tuple[Class | None, ...] = ()  # each object's
     masks: str = ""  # a digest of their values
     coordinates: bytes = b""  # of boxes and points, as float32
     tolerance: float = 0  # by which a coordinate may differ
@@ -180,7 +181,16 @@ def _pair_samples(
         return sample.name if by_name and sample.has_name else sample.image
 
     keys: list[Callable[[SampleSummary], Hashable]] = [
-        lambda s: (identity(s), s.image, s.split, s.classes, s.masks, s.coordinates, s.digests),
+        lambda s: (
+            identity(s),
+            s.image,
+            s.split,
+            s.labels,
+            s.classes,
+            s.masks,
+            s.coordinates,
+            s.digests,
+        ),
         lambda s: (identity(s), s.image, s.split),
         lambda s: (identity(s), s.image),
         lambda s: (identity(s), s.split),
@@ -193,14 +203,14 @@ def _pair_samples(
 
 def _changes(old: SampleSummary, new: SampleSummary, keys: Container[str]) -> Iterator[str]:
     """Yield the name of each part that differs. Of the other features, only `keys` count."""
-    (old_class, *old_objects), (new_class, *new_objects) = old.classes, new.classes
     if old.image != new.image:
         yield "image"
-    if not _is_same_class(old_class, new_class):
-        yield f"label {old_class or 'none'} to {new_class or 'none'}"
+    if not _are_same_labels(old.labels, new.labels):
+        before, after = (" + ".join(map(str, one.labels)) or "none" for one in (old, new))
+        yield f"label {before} to {after}"
     if not (
-        (old.masks, len(old_objects)) == (new.masks, len(new_objects))
-        and all(map(_is_same_class, old_objects, new_objects))
+        (old.masks, len(old.classes)) == (new.masks, len(new.classes))
+        and all(map(_is_same_class, old.classes, new.classes))
         and _are_close(old.coordinates, new.coordinates, max(old.tolerance, new.tolerance))
     ):
         yield "annotations"
@@ -217,6 +227,11 @@ def _are_close(old: bytes, new: bytes, tolerance: float) -> bool:
     return old == new or np.allclose(one, other, _RELATIVE_TOLERANCE, tolerance, equal_nan=True)
 
 
+def _are_same_labels(old: Sequence[Class | None], new: Sequence[Class | None]) -> bool:
+    """Return whether two images have the same classes, in any order."""
+    return len(old) == len(new) and all(any(_is_same_class(a, b) for b in new) for a in old)
+
+
 def _is_same_class(one: Class | None, other: Class | None) -> bool:
     """Compare two classes by name if both have one, and otherwise by number."""
     if one is None or other is None:
@@ -227,7 +242,7 @@ def _is_same_class(one: Class | None, other: Class | None) -> bool:
 
 
 def _renumbered_classes(old: SampleSummary, new: SampleSummary) -> Iterator[str]:
-    for one, other in zip(old.classes, new.classes, strict=False):
+    for one, other in zip(old.labels + old.classes, new.labels + new.classes, strict=False):
         if one and other and one.name and one.name == other.name and one.number != other.number:
             yield one.name
 
@@ -241,9 +256,11 @@ def _take_snapshot(context: Context) -> Snapshot:
             continue
         with_names = (class_ and with_name(class_, names) for class_ in summary.classes)
         classes = tuple(interned.setdefault(class_, class_) for class_ in with_names)
+        labels = tuple(sorted((with_name(one, names) for one in summary.labels if one), key=str))
         snapshot.samples.append(
             summary._replace(
                 split=item.split,
+                labels=interned.setdefault(labels, labels),
                 classes=interned.setdefault(classes, classes),
                 keys=interned.setdefault(summary.keys, summary.keys),
             )
@@ -268,7 +285,8 @@ def _summarize(converter: Converter, item: Item) -> SampleSummary:
         name=sample.name or item.key,
         has_name=bool(sample.name),
         image=digest_value([image_digest(image) for image in images if not image.is_mask]),
-        classes=(class_of(sample), *classes_of(sample.objects)),
+        labels=tuple(image_classes(sample)),
+        classes=tuple(classes_of(sample.objects)),
         masks=digest_value(masks) if masks else "",
         coordinates=b"".join(map(_as_float32, _coordinates(sample))),
         tolerance=_RELATIVE_TOLERANCE + _PIXEL_TOLERANCE / min(sample.image.size),
@@ -282,8 +300,9 @@ def _other_features(sample: Sample) -> Iterator[tuple[str, Any]]:
     """Yield (key, value) for each feature and column that is not an image, class or coordinate."""
     # A schema writes the name where a sample has no id, and that is not an id to compare.
     no_id = as_feature(sample.name or "")
+    class_keys = () if label_list(sample) is None else sample.label_keys
     for key, value in sample.features.items():
-        if not (key.endswith("source_id") and as_feature(value) == no_id):
+        if key not in class_keys and not (key.endswith("source_id") and as_feature(value) == no_id):
             yield key, value
     for prefix, objects in {"objects": sample.objects, **sample.more_objects}.items():
         for name, values in objects.columns.items() if objects else ():

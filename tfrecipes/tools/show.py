@@ -14,13 +14,15 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import printable, to_text
 from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import Pixels
+from tfrecipes.model.classes import image_classes, target_of
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import byte_values
+from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample, images_of
 from tfrecipes.stored.dataset import StoredDataset, locate_by_offset
 from tfrecipes.stored.sampling import sample_evenly
 
-_GAP, _CAPTION_HEIGHT = 8, 36
+_GAP, _LINE_HEIGHT = 8, 16
 _BACKGROUND, _TEXT, _FAINT_TEXT = (24, 26, 30), (235, 235, 235), (150, 155, 165)
 _IGNORED = 255  # in a mask of classes
 _FURTHER_IMAGES = 3  # the most that are drawn of one record, besides its main image
@@ -40,7 +42,8 @@ def draw_dataset(
                 raise error or DataError("no image")
             for image in images_of(sample):
                 image.check()
-            samples += [sample, *list(sample.others.values())[:_FURTHER_IMAGES]]
+            others = list(sample.others.items())[:_FURTHER_IMAGES]
+            samples += [sample, *(other.replace(name=other.name or key) for key, other in others)]
         except DataError as fault:
             errors.append(fault.at(locate_by_offset(item)))
     if not samples:
@@ -51,9 +54,11 @@ def draw_dataset(
 
 
 def contact_sheet(samples: Sequence[Sample], labels: Mapping[int, str], side: int) -> Image.Image:
-    """Draw the samples in a grid of squares of `side` pixels, each with a caption."""
+    """Draw the samples in a grid of squares of `side` pixels, each above its description."""
     columns = min(len(samples), math.ceil(math.sqrt(len(samples) * 1.3)))
-    width, height = side + _GAP, side + _CAPTION_HEIGHT + _GAP
+    descriptions = [_description(sample, labels) for sample in samples]
+    text_height = 4 + _LINE_HEIGHT * max(2, *map(len, descriptions))
+    width, height = side + _GAP, side + text_height + _GAP
     size = columns * width + _GAP, math.ceil(len(samples) / columns) * height + _GAP
     sheet = Image.new("RGB", size, _BACKGROUND)
     draw = ImageDraw.Draw(sheet)
@@ -61,14 +66,26 @@ def contact_sheet(samples: Sequence[Sample], labels: Mapping[int, str], side: in
         left, top = _GAP + position % columns * width, _GAP + position // columns * height
         tile = _draw_tile(sample, labels, side)
         sheet.paste(tile, (left + (side - tile.width) // 2, top + (side - tile.height) // 2))
-        name = sample.text or ("" if sample.label is None else labels.get(sample.label, ""))
-        title = f"{'' if sample.label is None else sample.label} {name}".split(maxsplit=1)
-        image_height, image_width = sample.image.size
-        detail = f"{image_width}x{image_height} {sample.image.format} {sample.name or ''}"
-        lines = [(" ".join(dict.fromkeys(title)), _TEXT), (detail, _FAINT_TEXT)]
-        for row, (text, colour) in enumerate(line for line in lines if line[0]):
-            draw.text((left, top + side + 3 + 16 * row), _shortened(text, side), colour, _font())
+        for row, (text, colour) in enumerate(descriptions[position]):
+            corner = left, top + side + 3 + _LINE_HEIGHT * row
+            draw.text(corner, _shortened(text, side), colour, _font())
     return sheet
+
+
+def _description(sample: Sample, labels: Mapping[int, str]) -> list[tuple[str, tuple[int, ...]]]:
+    """Return the lines under an image, with their colours: its label, caption, size and name."""
+    if sample.label_keys:
+        names = [name or labels.get(n or 0) or str(n) for n, name in image_classes(sample)]
+        title = ", ".join(names or [f"{value:g}" for value in target_of(sample)])
+    else:
+        name = sample.text or ("" if sample.label is None else labels.get(sample.label, ""))
+        words = f"{'' if sample.label is None else sample.label} {name}".split(maxsplit=1)
+        title = " ".join(dict.fromkeys(words))
+    captions = [" ".join(to_text(c).split()) for c in byte_values(sample.features.get(CAPTION))]
+    caption = (f"({len(captions)}) " if len(captions) > 1 else "") + " / ".join(captions)
+    height, width = sample.image.size
+    detail = f"{width}x{height} {sample.image.format} {sample.name or ''}"
+    return [line for line in ((title, _TEXT), (caption, _TEXT), (detail, _FAINT_TEXT)) if line[0]]
 
 
 def _draw_tile(sample: Sample, labels: Mapping[int, str], side: int) -> Image.Image:

@@ -139,6 +139,21 @@ def _write_image_folder(folder: Path) -> None:
         _append(folder / scene.split / scene.class_name / f"{scene.name}.jpg", scene.jpeg())
 
 
+def _write_captions(folder: Path) -> None:
+    for scene in scenes():
+        _append(folder / scene.split / f"{scene.name}.jpg", scene.jpeg())
+        _append(folder / scene.split / f"{scene.name}.txt", f"A {scene.class_name} on a wall.\n")
+
+
+def _write_img2dataset(folder: Path) -> None:
+    for scene in scenes():
+        key, caption = f"000{scene.name}", f"A {scene.class_name} on a wall."
+        row = {"caption": caption, "url": f"https://example.com/{key}.jpg", "key": key}
+        _append(folder / "00000" / f"{key}.jpg", scene.jpeg())
+        _append(folder / "00000" / f"{key}.txt", caption)
+        _append(folder / "00000" / f"{key}.json", json.dumps(row | {"status": "success"}))
+
+
 def _write_csv(folder: Path) -> None:
     _append(folder / "labels.csv", "image,label,split,side\n")
     for scene in scenes():
@@ -283,6 +298,8 @@ _WRITERS: dict[str, Callable[[Path], None]] = {
     "imagenet_records": _write_imagenet_records,
     "raw_records": _write_raw_records,
     "image_folder": _write_image_folder,
+    "captions": _write_captions,
+    "img2dataset": _write_img2dataset,
     "csv": _write_csv,
     "box_table": _write_box_table,
     "imagenet": _write_imagenet,

@@ -18,6 +18,7 @@ from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common import evidence, input_files
+from tfrecipes.builtin.readers.common.captions import SidecarIndex, has_captions, read_caption
 from tfrecipes.builtin.readers.common.folder_layout import (
     Placements,
     place_each_root,
@@ -30,13 +31,15 @@ from tfrecipes.builtin.readers.common.listing import (
     FolderBatch,
     WithDemo,
     folder_batches,
+    refuse_archive,
 )
-from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS, table_row_kind
+from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS, has_metadata, table_row_kind
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import SUFFIXES, check_supported_formats
 from tfrecipes.model.classes import UNLABELLED, ClassMap
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.labels import number_classes
+from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -67,6 +70,8 @@ class ImageFolder(WithDemo):
     def detect(source: Input) -> bool:
         """Return whether the input has images. Raises `DataError` if annotations would be lost."""
         files = input_files.files_in(source)
+        if has_metadata(source) or (not table_row_kind(source) and has_captions(source)):
+            return False
         if table_row_kind(source):
             # The folders compete with the table only if they give classes too.
             folders = {batch.folder for batch in folder_batches(files) if batch.images}
@@ -114,6 +119,43 @@ class ImageFolder(WithDemo):
             from_glob = len(source.given) < len(source.paths)
             return place_several_inputs(folders, roots, split, from_glob)
         return place_folders(folders, split)
+
+
+@dataclass(frozen=True)
+class Captions(ImageFolder):
+    """Images as for `image_folder`, each with its caption in NAME.txt beside it."""
+
+    demo_set: ClassVar[str] = "captions"
+
+    @staticmethod
+    def detect(source: Input) -> bool:
+        return not table_row_kind(source) and has_captions(source)
+
+    def scan(self, source: Input) -> Listing:
+        """List the images with their text files, which are not read yet."""
+        refuse_archive(source)
+        listing, texts = super().scan(source), SidecarIndex(source, ".txt")
+
+        def items() -> Iterator[Item]:
+            total, uncaptioned, example = 0, 0, ""
+            for item in listing.items:
+                if (file := texts.beside(item.file)) is None:
+                    uncaptioned, example = uncaptioned + 1, example or item.key
+                total += 1
+                yield item._replace(data=(item.data, file))
+            if uncaptioned == total:
+                hint = "put NAME.txt beside each image, or use reader=image_folder"
+                raise DataError(f"{source}: no image has a caption", hint)
+            if uncaptioned:
+                note(f"{count(uncaptioned, 'image')} with no caption file kept, such as {example}")
+
+        return Listing(items(), listing.labels)
+
+    def read(self, item: Item) -> Sample:
+        """Return an image with its caption, and its class if the folders give one."""
+        data, file = item.data
+        sample = super().read(item._replace(data=data))
+        return sample.replace(features={CAPTION: read_caption(file)})
 
 
 class _Inventory:

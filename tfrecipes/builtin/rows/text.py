@@ -3,13 +3,17 @@
 A cell is text or, in JSON Lines, any JSON value. All the cells of a column decide its type.
 """
 
+import ast
 import json
 import math
 import re
+import shlex
 import unicodedata
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
+from types import UnionType
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
@@ -51,16 +55,38 @@ def parse_column(column: str, cells: Sequence[Any], european: bool = False) -> l
 
     A missing number is an empty list. In a `european` table, a point may mark thousands.
     """
+    if column == CAPTION and not any(isinstance(cell, dict) for cell in cells):
+        cells = [_unquote_list(cell, str) for cell in cells]
+        missing: Any = [] if any(isinstance(cell, list) for cell in cells) else ""
+        return [to_caption(missing if cell in (None, "") else cell) for cell in cells]
     if not all(isinstance(cell, str) or cell is None for cell in cells):
         return _parse_json_column(cells)
     texts = [None if is_missing(cell) else cell for cell in cells]
     present = [text for text in texts if text is not None]
-    if present and column != CAPTION and not any(type(cell) is Verbatim for cell in cells):
+    if present and not any(type(cell) is Verbatim for cell in cells):
         if all(map(_INTEGER.fullmatch, present)):
             return [Ints([int(text)] if text else []) for text in texts]
         if _is_float_column(column, present, european):
             return [Floats([float(text.replace(",", "."))] if text else []) for text in texts]
     return [Bytes([to_bytes(cell or "")]) for cell in cells]
+
+
+def to_caption(cell: Any) -> Bytes:
+    """Return a text, or a list of them, as captions."""
+    texts = cell if isinstance(cell, list) else [cell]
+    return Bytes(to_bytes(str(text)) for text in texts if text is not None)
+
+
+def _unquote_list(cell: Any, kind: type | UnionType = str | int | float) -> Any:
+    """Return the list in a cell such as `["a", "b"]`, as pandas writes one, or else the cell."""
+    if type(cell) is not str or not (cell.startswith("[") and cell.endswith("]")):
+        return cell
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            members = parse(cell)
+            if isinstance(members, list) and all(isinstance(m, kind) for m in members):
+                return members
+    return cell
 
 
 def _is_float_column(column: str, texts: list[str], european: bool) -> bool:
@@ -153,6 +179,7 @@ def parse_labels(
         separator: Splits a cell into several labels.
         european: As for `parse_column`.
     """
+    cells = list(map(_unquote_list, cells))
     has_lists = separator is not None or any(isinstance(cell, list) for cell in cells)
     if has_lists:
         cells = [_split_cell(cell, separator) for cell in cells]
@@ -160,8 +187,10 @@ def parse_labels(
     if labels_path is None and _are_measurements(members, in_lists=has_lists):
         return _parse_targets(column, cells if has_lists else [[c] for c in cells], european)
     if not has_lists:
-        return _parse_classes(cells, labels_path, name_cells)
-    names = [name for cell in name_cells for name in _split_cell(cell, separator)]
+        parsed = _parse_classes(cells, labels_path, name_cells)
+        _note_joined_labels(column, parsed.classes.values())
+        return parsed
+    names = [name for cell in name_cells for name in _split_cell(_unquote_list(cell), separator)]
     parsed = _parse_classes(members, labels_path, names if len(names) == len(members) else ())
     check_not_one_hot(column, {*parsed.classes.values()}, {*map(len, cells)} - {0})
     numbers, lists = iter(parsed.labels), []
@@ -170,6 +199,20 @@ def parse_labels(
         lists.append([n for n in distinct if n is not None and n != UNLABELLED])
     features = [label_features(labels, parsed.classes) for labels in lists]
     return parsed._replace(labels=rarest_labels(lists), label_keys=LABEL_KEYS, features=features)
+
+
+def _note_joined_labels(column: str, names: Collection[str]) -> None:
+    """Warn if most names that have a separator are made wholly of other classes' names."""
+    known = set(names)
+    for separator in " |;,":
+        joined = [name for name in names if separator in name]
+        combined = [name for name in joined if known.issuperset(_split_cell(name, separator))]
+        parts = {part for name in names for part in _split_cell(name, separator)} if joined else ()
+        if 2 * len(combined) > len(joined) or 0 < len(parts) < len(known):
+            setting = shlex.quote(f'reader.label_separator="{separator}"')
+            example = (combined or joined)[0]
+            note(f"{column}: {example} is one class; if it lists several, add {setting}")
+            return
 
 
 def _split_cell(cell: Any, separator: str | None) -> list[Any]:

@@ -38,6 +38,7 @@ class _ClassEditor:
 
     has_boxes: bool = field(init=False, default=False)
     text_only: bool = field(init=False, default=False)  # classes have names, but no numbers
+    is_multi_label: bool = field(init=False, default=False)
 
     whole_record: ClassVar = True
 
@@ -46,6 +47,7 @@ class _ClassEditor:
         classes = filter(None, (class_of(sample), *classes_of(sample.objects)))
         object.__setattr__(editor, "has_boxes", sample.objects is not None)
         object.__setattr__(editor, "text_only", any(c.number is None for c in classes))
+        object.__setattr__(editor, "is_multi_label", label_list(sample) is not None)
         return editor
 
 
@@ -189,21 +191,23 @@ class Relabel(_ClassEditor):
     classes: dict[str | int, str | int] = field(default_factory=dict)
     """What classes become, such as {fox:dog}. A known name merges, and a new one renames."""
     table: str | None = None
-    """A table with a row for each sample to correct: its name, and its new class."""
+    """A table with a row for each sample to correct: its name, and its new class. An image with
+    several labels gets those of all its rows."""
     renumber: bool = False
     """Close the gaps in the numbers. They start from 0, or from 1 in a dataset with boxes."""
 
     needs_labels: ClassVar = True
 
     def map_labels(self, labels: Mapping[int, str]) -> tuple[Transform, Mapping[int, str]]:
-        corrections = read_corrections(self.table) if self.table else {}
+        corrections = (
+            read_corrections(self.table, several=self.is_multi_label) if self.table else {}
+        )
         if self.text_only:
             texts = {str(old): str(new) for old, new in self.classes.items()}
-            return _Renaming(corrections, texts), labels
+            return _Renaming({name: words[0] for name, words in corrections.items()}, texts), labels
         before = ClassMap(labels)
-        corrected = {
-            word: _find_or_add_class(word, before) for word in sorted({*corrections.values()})
-        }
+        mentioned = sorted({word for words in corrections.values() for word in words})
+        corrected = {word: _find_or_add_class(word, before) for word in mentioned}
         after, moved = before.reassign(self._targets(before))
         numbers = {old: moved.get(old, old) for old in before}
         if self.renumber:
@@ -211,7 +215,12 @@ class Relabel(_ClassEditor):
             after, moved = after.close_gaps(first=int(self.has_boxes and 0 not in after))
             numbers = {old: moved.get(new, new) for old, new in numbers.items()}
         fitted = _Relabelling(
-            fixes={name: corrected[word] for name, word in corrections.items()},
+            fixes={
+                name: tuple(map(corrected.__getitem__, words))
+                if self.is_multi_label
+                else corrected[words[0]]
+                for name, words in corrections.items()
+            },
             numbers={old: new for old, new in numbers.items() if old != new},
             names=after,
             renamed={new: after[new] for old, new in numbers.items() if after[new] != before[old]},
@@ -236,7 +245,9 @@ class Relabel(_ClassEditor):
 class _Relabelling:
     """`Relabel`, fitted to an input with numbered classes."""
 
-    fixes: Mapping[str, int]  # the corrected class, in the old numbering, by sample name
+    fixes: Mapping[
+        str, int | tuple[int, ...]
+    ]  # the corrected classes, in the old numbering, by sample name
     numbers: Mapping[int, int]  # old to new, where they differ
     names: Mapping[int, str]  # of all classes, by new number
     renamed: Mapping[int, str]  # by new number: the names that change for some samples
@@ -245,13 +256,13 @@ class _Relabelling:
 
     def __call__(self, sample: Sample, rng: object) -> Sample:
         changed = sample
-        if (number := _correction_for(sample, self.fixes)) is not None and number != sample.label:
-            name = self.names[self.numbers.get(number, number)]
-            if label_list(sample) is None:
-                changed = sample.replace(label=number, text=None if sample.text is None else name)
-            else:
-                texts = None if text_list(sample) is None else [name]
-                changed = sample.with_labels([number], texts)
+        fix = _correction_for(sample, self.fixes)
+        if isinstance(fix, tuple):
+            has_texts = text_list(sample) is not None
+            changed = sample.with_labels(fix, map(self._new_name, fix) if has_texts else None)
+        elif fix is not None and fix != sample.label:
+            text = None if sample.text is None else self._new_name(fix)
+            changed = sample.replace(label=fix, text=text)
         if self.numbers:
             _check_masks("relabel", sample)
         if self.numbers or self.renamed:
@@ -259,6 +270,9 @@ class _Relabelling:
         if _all_classes(changed) != _all_classes(sample):
             _warn_of_stale_features(sample)
         return changed
+
+    def _new_name(self, old_number: int) -> str:
+        return self.names[self.numbers.get(old_number, old_number)]
 
     def review_names(self, names: Iterable[str]) -> Iterable[str]:
         return match_warnings({"relabel.table": self.fixes}, names)

@@ -26,21 +26,23 @@ def read_names(setting: str, path: str) -> frozenset[str]:
     return frozenset(filter(None, map(normalize_name, lines)))
 
 
-def read_corrections(path: str) -> dict[str, str]:
-    """Read `relabel.table` as `{sample name: class}`."""
-    corrections: dict[str, tuple[str, int]] = {}
+def read_corrections(path: str, *, several: bool = False) -> dict[str, list[str]]:
+    """Read `relabel.table` as `{sample name: classes}`. A sample has one, unless `several`."""
+    lines: dict[str, dict[str, int]] = {}  # on which each sample is given each class
     for row, name, label in _correction_rows(read_table(setting_file("relabel.table", path)), path):
         if row.error or not name or not label:
             reason = row.error or f"it has no {'class' if name else 'name'}"
             raise DataError(f"{path}: line {row.line}: {reason}", "fix the row, or delete it")
-        first_label, first_line = corrections.setdefault(normalize_name(name), (label, row.line))
-        if first_label != label:
+        labels = lines.setdefault(normalize_name(name), {})
+        labels.setdefault(label, row.line)
+        if len(labels) > 1 and not several:
+            first_label, first_line = next(iter(labels.items()))
             raise DataError(
                 f"{path}: {name} is {first_label} on line {first_line}, "
                 f"but {label} on line {row.line}",
                 "delete one of them",
             )
-    return {name: label for name, (label, _) in corrections.items()}
+    return {name: list(labels) for name, labels in lines.items()}
 
 
 def _correction_rows(table: Table, path: str) -> Iterator[tuple[Row, str, str]]:

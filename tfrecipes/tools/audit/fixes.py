@@ -27,7 +27,8 @@ def suggest_fixes(
         # A job with no transform would copy the records that hold no image.
         reading = ["transforms=[filter]"] if has_imageless else []
         yield fix("unreadable", "leave out what cannot be read", "readable", *reading)
-    if any(sample.label for group in audit.conflicts for sample in group):
+    has_classes = any(audit.classes.values())  # regression targets may conflict too
+    if has_classes and any(sample.label for group in audit.conflicts for sample in group):
         purpose = "correct labels, once fixes.csv lists the wrong ones under the header name,class"
         words = "transforms=[relabel]", "relabel.table=fixes.csv"
         yield fix("conflicts", purpose, "relabelled", *words)
@@ -55,7 +56,7 @@ def _split_shares(audit: Audit) -> str | None:
     """Return a `splits=` value that keeps today's proportions, or None if a class is too rare."""
     sizes = {s: n for s, n in audit.samples.items() if s == "train" or s in audit.missing}
     if any(sum(audit.classes[split].values()) != size for split, size in sizes.items()):
-        return None  # splits are divided by the labels of whole images
+        return None  # only one class for each image lets the splits be divided exactly
     names = set().union(*audit.classes.values())
     rarest = min(sum(audit.classes[split].get(name, 0) for split in sizes) for name in names)
     thousandths = {split: 1000 * size // sum(sizes.values()) for split, size in sizes.items()}

@@ -18,7 +18,7 @@ from tfrecipes.imaging.color import viewable
 from tfrecipes.imaging.formats import Encoding
 from tfrecipes.imaging.geometry import Scale
 from tfrecipes.imaging.similarity import SIGNATURE, Signatures, find_kept_copies
-from tfrecipes.model.classes import Class, class_of, classes_of
+from tfrecipes.model.classes import Class, classes_of, image_classes, target_of
 from tfrecipes.model.images.duplicates import is_blank, signature_of
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
@@ -63,7 +63,8 @@ def audit(
 
 class _SampleSummary(NamedTuple):
     name: str | None
-    label: Class | None
+    labels: list[Class]
+    target: str  # of a regression, as text
     objects: list[Class | None]
     signature: bytes
     is_blank: bool
@@ -74,7 +75,7 @@ class _Category(NamedTuple):
 
     split: str
     label: str | None
-    classes: frozenset[str]  # the label, or else those of the objects
+    classes: frozenset[str]  # the labels, or else those of the objects
 
 
 @dataclass
@@ -116,8 +117,9 @@ def _summarize(converter: Converter, item: Item) -> _SampleSummary:
     signature = signature_of(sample)
     is_flat = not np.frombuffer(signature, SIGNATURE)["detailed"][0]
     blank = is_flat and any(is_blank(part.image) for part in (sample, *sample.others.values()))
-    label, objects = class_of(sample), classes_of(sample.objects)
-    return _SampleSummary(sample.name, label, objects, signature, blank)
+    labels, objects = image_classes(sample), classes_of(sample.objects)
+    target = " ".join(f"{value:g}" for value in target_of(sample))
+    return _SampleSummary(sample.name, labels, target, objects, signature, blank)
 
 
 def _read_samples(context: Context) -> _SampleTable:
@@ -129,9 +131,10 @@ def _read_samples(context: Context) -> _SampleTable:
             table.has_imageless |= isinstance(summary, NoImageError)
             first_error = first_error or summary
             continue
-        stored = [summary.label] if summary.label else filter(None, summary.objects)
+        stored = summary.labels or filter(None, summary.objects)
         classes = [str(with_name(one, names)) for one in stored]
-        category = _Category(item.split, classes[0] if summary.label else None, frozenset(classes))
+        label = " + ".join(sorted(classes)) if summary.labels else summary.target or None
+        category = _Category(item.split, label, frozenset(classes))
         if summary.is_blank:
             table.blank_positions.append(len(table.names))
         table.names.append(summary.name or item.key)
@@ -158,7 +161,9 @@ def _compare_samples(table: _SampleTable, source: str) -> Audit:
         return differ_in(lambda position: categories[position].split, group)
 
     def conflicts(group: Group) -> bool:
-        return differ_in(lambda position: categories[position].classes, group)
+        return differ_in(
+            lambda position: categories[position].classes or categories[position].label, group
+        )
 
     groups = sorted(_duplicate_groups(table), key=lambda g: (not leaks(g), not conflicts(g)))
     tiny_below = min(_TINY_SIDE, int(np.median(shorter_sides)) // 2)

@@ -1,6 +1,7 @@
 """Work out what `inspect` reports: a dataset's contents, and what is wrong with it."""
 
 import contextlib
+import math
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,6 +34,7 @@ def inspect_dataset(dataset: StoredDataset, settings: Sequence[str] = ()) -> Ins
     compressions = set(dataset.compressions(shards[:: 1 + len(shards) // _SNIFFED_FILES]).values())
     stats = gather_stats(dataset)
     is_tfrecord = container == TFRECORD
+    classes = Counter(label for _, label in stats.labels) + stats.label_lists
     facts = {
         "path": redact(str(dataset.source)),
         "records": stats.total - (0 if stats.sampled else _count_damaged_stretches(stats)),
@@ -48,7 +50,8 @@ def inspect_dataset(dataset: StoredDataset, settings: Sequence[str] = ()) -> Ins
         "layout": dict(sorted(stats.roles.items())),
         "images": {key: _image_facts(stats, key) for key in stats.fields},
         "label": stats.label_key,
-        "classes": _class_facts(Counter(label for _, label in stats.labels), stats.class_names),
+        "classes": _class_facts(classes, stats.class_names),
+        **({"target": _target_facts(stats.targets)} if stats.targets else {}),
         "objects": _class_facts(stats.objects, stats.class_names),
         "findings": [f._asdict() for f in _findings(stats, dataset, compressions, settings)],
         "container": container,
@@ -99,6 +102,11 @@ def _image_facts(stats: DatasetStats, key: str) -> dict[str, Any]:
         "channels": column.channels,
         "dtypes": column.dtypes,
     }
+
+
+def _target_facts(values: Sequence[float]) -> dict[str, float]:
+    finite = list(filter(math.isfinite, values)) or [0.0]
+    return {"min": min(finite), "median": median(finite), "max": max(finite)}
 
 
 def _class_facts(counts: Counter[int | str], names: Mapping[int, str]) -> list[dict[str, Any]]:

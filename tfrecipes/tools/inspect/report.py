@@ -149,6 +149,9 @@ class Inspection:
         for key, image in self.images.items():
             yield f"{image.role} {key}: {_describe_images(image)}"
         yield from _class_chart(self.classes, f"classes ({self._facts['label'] or 'text'})")
+        if target := self._facts.get("target"):
+            span = "{min:g} to {max:g}, median {median:g}".format(**target)
+            yield from ["", f"regression target ({self._facts['label']}): {span}"]
         yield from _class_chart(self.objects, "boxes by class")
         for finding in self.findings:
             yield from ["", f"! {finding.message}"]

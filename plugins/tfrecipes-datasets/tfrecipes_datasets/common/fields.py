@@ -24,6 +24,7 @@ KINDS: dict[type, str] = {Ints: "int64", Floats: "float32", Bytes: "binary"}
 _NAMES_BY_ROLE = {
     "image": IMAGE,
     "label": LABEL,
+    "labels": LABEL,
     "mask": "mask",
     "box": BOX,
     "object label": CATEGORY,
@@ -31,6 +32,7 @@ _NAMES_BY_ROLE = {
     "object area": "objects.area",
     "object mask": "objects.mask",
     "text": "label_name",
+    "texts": "label_name",
     "filename": FILE_NAME,
     "width": "width",
     "height": "height",
@@ -85,11 +87,11 @@ class _FeatureStats:
             formats = self.contents - {"string", "binary"}
             if formats == self.contents and (formats or role.name in _IMAGE_ROLES):
                 kind, format = "image", min(formats) if len(formats) == 1 else ""
-            elif role.name in ("text", "filename", "object text") or (
+            elif role.name in ("text", "texts", "filename", "object text") or (
                 self.contents <= {"string"} and role.name not in _IMAGE_ROLES
             ):
                 kind = "string"
-        return Field("", (key,), (self.role,), kind, self.many or role.is_per_object, format)
+        return Field("", (key,), (self.role,), kind, self.many or role.is_list, format)
 
 
 def choose_fields(records: Iterable[Record]) -> Fields:

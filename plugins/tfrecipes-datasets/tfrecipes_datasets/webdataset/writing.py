@@ -73,9 +73,20 @@ def members_of(fields: Fields, values: Mapping[str, Any]) -> list[tuple[str, byt
             members += zip(in_json[field.name], value, strict=True)
         else:
             members.append((extension, value if isinstance(value, bytes) else str(value).encode()))
+    if _has_caption(fields):  # loaders of captions look for .txt, and the JSON keeps them apart
+        caption = values.get("caption", "")
+        members.append(
+            ("txt", (caption if isinstance(caption, str) else "\n".join(caption)).encode())
+        )
     if EXTRA in values:
         members.append((_EXTRA_EXTENSION, values[EXTRA]))
     return [*members, ("json", json.dumps(nest_objects(in_json), ensure_ascii=False).encode())]
+
+
+@lru_cache(16)
+def _has_caption(fields: Fields) -> bool:
+    types = {field.name: field.type for field in fields}
+    return types.get("caption") == "string" and "txt" not in extensions(fields).values()
 
 
 def _shortest_decimal(value: Any) -> Any:
@@ -110,6 +121,7 @@ def card_features(fields: Fields, names: list[str]) -> list[dict[str, Any]]:
         else:
             stored = field._replace(type="string") if field.name in by_field else field
             in_json[field.name] = card.type_of(stored, names)
+    features += [{"name": "txt", "dtype": "string"}] if _has_caption(fields) else []
     features += [{"name": "json", "struct": card.feature_list(in_json)}] if in_json else []
     return features + [{"name": name, "dtype": "string"} for name in ("__key__", "__url__")]
 

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import ConfigError, DataError
@@ -33,7 +33,8 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
 
 _ONLY_CLASS = "object"
-_RESERVED_COLUMNS = ("label", "text", "area", "mask")  # schemas give these a meaning
+_AREA = "area"
+_RESERVED_COLUMNS = ("label", "text", _AREA, "mask")  # schemas give these a meaning
 _MAX_RELATIVE = 2  # coordinates up to this are fractions of the image, which boxes may overhang
 
 
@@ -50,7 +51,11 @@ class Detections(NamedTuple):
     def sample(self, image: Image, others: Mapping[str, bytes]) -> Sample:
         image, size = orient_to_annotation(image, self.size)
         sample = make_sample(image, self.name, None, None, self.features, others=others)
-        sample.objects = build_objects(self.boxes, (1, 1) if self.relative else size, self.columns)
+        columns = dict(self.columns)
+        areas = columns.pop(_AREA, None)
+        sample.objects = build_objects(
+            self.boxes, (1, 1) if self.relative else size, columns, areas
+        )
         return sample
 
 
@@ -87,7 +92,9 @@ def list_detections(
     relative = {path: _are_relative(path, boxes) for path, boxes in by_table.items()}
     class_names = {row.class_name for rows in groups for row in rows if row.boxes}
     classes, numbers = number_box_classes(class_names, labels_path)
-    per_box = _per_box_columns(groups)
+    box_columns = filter(None, (row.roles.boxes for row in image_rows))
+    members = {column: name for boxes in box_columns for column, name in boxes.members.items()}
+    per_box = _per_box_columns(groups, members)
 
     def item(rows: list[_BoxRow]) -> Item:
         for row in rows:
@@ -97,7 +104,10 @@ def list_detections(
         labels = Ints(numbers[row.class_name] for row in box_rows)
         columns = {"label": labels, "text": Bytes(to_bytes(classes[label]) for label in labels)}
         for column, has_gaps in per_box.items():
-            key = f"{column}_original" if column in _RESERVED_COLUMNS else column
+            key = members.get(column, column)
+            is_area = members.get(column) == _AREA and type(rows[0].features[column]) is not Bytes
+            if key in _RESERVED_COLUMNS and not (is_area and not has_gaps):
+                key += "_original"
             if has_gaps:  # which would put the values out of step with the boxes
                 columns[key] = Bytes(to_bytes(row.source.row.text(column)) for row in box_rows)
             else:
@@ -118,12 +128,13 @@ def list_detections(
     return Listing(with_distinct_keys(list(map(item, groups))), classes)
 
 
-def _per_box_columns(groups: list[list[_BoxRow]]) -> dict[str, bool]:
+def _per_box_columns(groups: list[list[_BoxRow]], known: Container[str]) -> dict[str, bool]:
     """Return `{column: has gaps}` for the columns whose values vary between an image's rows."""
     return {
         column: any(len(row.features[column] or ()) != 1 for g in groups for row in g if row.boxes)
         for column in groups[0][0].features
-        if any(
+        if column in known
+        or any(
             row.source.row.cells.get(column) != first.source.row.cells.get(column)
             for first, *rest in groups
             for row in rest

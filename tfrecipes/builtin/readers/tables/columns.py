@@ -1,7 +1,7 @@
 """Decides which columns of a table hold the images, labels, splits and boxes."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from tfrecipes.base.text import did_you_mean, some
 from tfrecipes.builtin.readers.tables.parsing import USUAL_COLUMNS, Table, is_image_name, simplify
 from tfrecipes.builtin.rows.text import FLAGS, is_missing
 from tfrecipes.model.boxes import BoxOrder
+from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.storage import paths
 
 # With no order, the names do not say what the numbers are: x may be an edge or the centre.
@@ -38,6 +39,7 @@ class BoxColumns(NamedTuple):
     names: tuple[str, ...]  # four, or one whose cells hold four numbers
     order: BoxOrder
     size: tuple[str, ...]  # the image's width and height, if the table states them
+    members: Mapping[str, str] = {}  # the columns that are known to be per box, with their names
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -89,7 +91,7 @@ def find_roles(
         label = _RETINANET_LABEL
     else:
         label = next((c for c in _columns_named_for(table, "label") if c not in taken), None)
-        if label is None and rest and not _is_test_table(table):
+        if label is None and rest and CAPTION not in rest and not _is_test_table(table):
             note(f"{table.where}: no column of labels among {some(rest)} (see reader.label)")
     if split is None and (flags := [c for c in rest if c != label and _is_split_flag(table, c)]):
         # It is not used unasked: is_valid may as well mean that the row is correct.
@@ -173,9 +175,13 @@ def find_box_columns(
             "add reader.box_order=xyxy for corners, xywh for left, top, width and height, or "
             "cxcywh for centre and size; or reader.boxes=none to keep the numbers as they are",
         )
-    rest = {name: column for name, column in _by_simple_name(table).items() if column not in names}
-    sizes = ((rest[w], rest[h]) for w, h in _SIZE_NAMES if w in rest and h in rest)
-    return BoxColumns(names, order, next(sizes, ()))
+    return BoxColumns(names, order, size_columns(table, names))
+
+
+def size_columns(table: Table, taken: Collection[str]) -> tuple[str, ...]:
+    """Return the columns of the image's width and height, or () if the table has none."""
+    rest = {name: column for name, column in _by_simple_name(table).items() if column not in taken}
+    return next(((rest[w], rest[h]) for w, h in _SIZE_NAMES if w in rest and h in rest), ())
 
 
 def detect_boxes(table: Table) -> tuple[tuple[str, ...], BoxOrder | None] | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,7 +14,9 @@ from tfrecipes.builtin.readers.common.evidence import files_with_suffix
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.input_files import InputFile, files_in
 from tfrecipes.builtin.readers.common.listing import failed_item
+from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES
 from tfrecipes.builtin.readers.tables.columns import ColumnRoles, detect_boxes, find_image_column
+from tfrecipes.builtin.readers.tables.huggingface import METADATA_FILES, has_objects, is_metadata
 from tfrecipes.builtin.readers.tables.parsing import (
     Row,
     Table,
@@ -41,13 +44,30 @@ def table_row_kind(source: Input) -> str | None:
     return _row_kinds[source]
 
 
+def has_metadata(source: Input) -> bool:
+    """Return whether the input is a Hugging Face image folder, whose folders are no classes."""
+    return any(_metadata_tables(source))
+
+
+def _metadata_tables(source: Input) -> Iterator[Table]:
+    for file in files_with_suffix(source, *map(paths.suffix, METADATA_FILES)):
+        if file.name in METADATA_FILES:
+            with suppress(DataError):  # `read_tables` raises it again
+                if is_metadata(table := read_table(file)):
+                    yield table
+
+
 def _detect_row_kind(source: Input) -> str | None:
+    if metadata := list(_metadata_tables(source)):
+        return "boxes" if any(has_objects(t) or detect_boxes(t) for t in metadata) else "images"
     files = _table_files(source) + _label_list_files(source)
     stems, has_boxes = set(), False
     for file in files:
         try:
             table = read_table(file)
         except DataError:
+            if paths.suffix(file.path) in BINARY_TABLES:
+                raise
             # If it names images, reading it will raise the error again.
             words = re.split(r"[\s,;|\"']+", read_text(file))
             stems |= {_image_match_key(word) for word in words if is_image_name(word)}
@@ -81,7 +101,7 @@ def read_tables(source: Input, image_column: str | None, encoding: str | None) -
         for file in find_files(source):
             table = read_table(file, encoding)
             # In a folder, a table that names no images is something else, such as its classes.
-            if file.path in given or find_image_column(table, image_column):
+            if file.path in given or is_metadata(table) or find_image_column(table, image_column):
                 tables.append(table)
             else:
                 ignored.append(table.where)
@@ -98,11 +118,12 @@ def _table_files(source: Input) -> list[File]:
     def is_table(file: File) -> bool:
         has_extension = paths.suffix(file.path.removesuffix(".gz")) in TABLE_EXTENSIONS
         if file.path in given:
-            return has_extension or _is_label_list(file)
+            return has_extension or paths.suffix(file.path) == ".parquet" or _is_label_list(file)
         is_other = NOT_ANNOTATIONS.fullmatch(file.name) or _IMAGENET_TABLE.fullmatch(file.name)
-        return has_extension and not is_other
+        return (has_extension and not is_other) or file.name in METADATA_FILES
 
-    return list(filter(is_table, files_with_suffix(source, *TABLE_EXTENSIONS, ".gz", ".txt")))
+    files = files_with_suffix(source, *TABLE_EXTENSIONS, ".gz", ".txt", ".parquet")
+    return list(filter(is_table, files))
 
 
 def _label_list_files(source: Input) -> list[File]:

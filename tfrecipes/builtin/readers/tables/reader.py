@@ -14,6 +14,7 @@ from tfrecipes.builtin.readers.common.listing import (
     refuse_archive,
     with_distinct_keys,
 )
+from tfrecipes.builtin.readers.tables import huggingface
 from tfrecipes.builtin.readers.tables.boxes import Detections, list_detections
 from tfrecipes.builtin.readers.tables.columns import ColumnRoles, find_box_columns, find_roles
 from tfrecipes.builtin.readers.tables.finding import (
@@ -42,12 +43,12 @@ _LABEL, _TEXT, _FILENAME = "image/class/label", "image/class/text", "image/filen
 
 @dataclass(frozen=True)
 class Csv(WithDemo):
-    """A CSV, TSV or JSON Lines table with a row for each image. Other columns become features."""
+    """A CSV, JSON Lines or Parquet table with a row for each image. Other columns are features."""
 
     image: str | None = None
     """The column of image paths or ids. Unset: detected."""
     label: str | None = None
-    """The column of classes; `none` for no label. Unset: detected."""
+    """The column of classes or regression targets; `none` for no label. Unset: detected."""
     split: str | None = None
     """The column of splits, or of flags such as is_valid. Unset: detected, or the table's name."""
     images: str | None = None
@@ -80,8 +81,8 @@ class Csv(WithDemo):
 
     def scan(self, source: Input) -> Listing:
         refuse_archive(source)
-        tables = read_tables(source, self.image, self.encoding)
-        roles = list(map(self._roles, tables))
+        found = read_tables(source, self.image, self.encoding)
+        tables, roles = zip(*map(self._with_roles, found), strict=True)
         has_boxes = any(table_roles.boxes for table_roles in roles)
         if self.box_order and not has_boxes:
             hint = "name them, as in 'reader.boxes=[xmin,ymin,xmax,ymax]'"
@@ -90,7 +91,7 @@ class Csv(WithDemo):
         columns = feature_columns(tables, roles)
         european = any(table.delimiter == ";" for table in tables)
         if not has_boxes:
-            return _list_images(rows, columns, european, self.labels, self.label_separator)
+            return list_images(rows, columns, european, self.labels, self.label_separator)
         if self.label_separator:
             hint = "leave it out, or add reader.boxes=none"
             raise ConfigError(f"{source}: a box has one class, so label_separator is unused", hint)
@@ -101,31 +102,23 @@ class Csv(WithDemo):
             if not table_roles.boxes:
                 note(f"{table.where} has no boxes, so it adds only its images")
         listing = list_detections(rows, _parse_features(rows, columns, european), self.labels)
-        return replace(listing, has_others=bool(self.others))
+        return replace(listing, has_others=any(row.others for row in rows))
 
-    def _roles(self, table: Table) -> ColumnRoles:
-        return find_roles(
-            table,
-            image=self.image,
-            label=self.label,
-            split=self.split,
-            others=self.others,
-            boxes=find_box_columns(table, self.boxes, self.box_order),
+    def _with_roles(self, table: Table) -> tuple[Table, ColumnRoles]:
+        """Return a table, unnested if it is Hugging Face's metadata, and its columns' roles."""
+        image, others, label, boxes = self.image, self.others, self.label, None
+        if huggingface.is_metadata(table):
+            table, image, found = huggingface.image_columns(table, image, others)
+            others += found
+            if not self.boxes and huggingface.has_objects(table):
+                table, boxes, label = huggingface.object_rows(table, label, self.box_order)
+        boxes = boxes or find_box_columns(table, self.boxes, self.box_order)
+        return table, find_roles(
+            table, image=image, label=label, split=self.split, others=others, boxes=boxes
         )
 
     def read(self, item: Item) -> Sample:
-        image, data, others = Image.from_bytes(read_or_fail(item)), input_files.data_of(item), {}
-        if isinstance(data, WithOthers):
-            for column, entry in data.others.items():
-                with error_context(column):
-                    others[column] = entry.read()
-            data = data.data
-        if isinstance(data, Detections):
-            return data.sample(image, others)
-        name, text, features, *label_keys = data
-        return make_sample(
-            image, name, item.label, text, features, others=others, label_keys=tuple(label_keys)
-        )
+        return read_row(item)
 
 
 @dataclass(frozen=True)
@@ -139,12 +132,28 @@ class BoxTable(Csv):
         return table_row_kind(source) == "boxes"
 
 
-def _list_images(
+def read_row(item: Item) -> Sample:
+    """Return the sample of an item that was listed from the rows of a table."""
+    image, data, others = Image.from_bytes(read_or_fail(item)), input_files.data_of(item), {}
+    if isinstance(data, WithOthers):
+        for column, entry in data.others.items():
+            with error_context(column):
+                others[column] = entry.read()
+        data = data.data
+    if isinstance(data, Detections):
+        return data.sample(image, others)
+    name, text, features, *label_keys = data
+    return make_sample(
+        image, name, item.label, text, features, others=others, label_keys=tuple(label_keys)
+    )
+
+
+def list_images(
     rows: Sequence[ImageRow],
     columns: list[str],
-    european: bool,
-    labels_path: str | None,
-    separator: str | None,
+    european: bool = False,
+    labels_path: str | None = None,
+    separator: str | None = None,
 ) -> Listing:
     """Return an item for each row of tables that have no boxes."""
     is_extracted = all(row.roles.label == _LABEL for row in rows)

@@ -1,0 +1,3 @@
+# img2dataset's numbered folders of files to ImageNet-style keys, with captions and metadata.
+defaults:
+  - override /reader: img2dataset

@@ -1,0 +1,116 @@
+"""Reads the conventions of a Hugging Face image folder's `metadata` table.
+
+`file_name` names a row's image, and `NAME_file_name` a further one. With an `s`, they are lists.
+`objects` holds the row's boxes, as x, y, width and height in pixels.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from tfrecipes.base.notes import note
+from tfrecipes.builtin.readers.tables.columns import BoxColumns, size_columns
+from tfrecipes.builtin.readers.tables.parsing import Row, Table
+from tfrecipes.model.boxes import BoxOrder
+
+METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+_FILE_NAME = re.compile(r"(?:(?P<name>.+)_)?file_name(?P<list>s?)")
+_OBJECTS, _BOX = "objects", "objects/bbox"
+_CLASS_MEMBERS = ("category", "categories", "label", "labels")  # its guides differ
+
+
+class ImageColumns(NamedTuple):
+    """A table with one column for each image of a row, and the names of those columns."""
+
+    table: Table
+    main: str
+    others: tuple[str, ...]
+
+
+def is_metadata(table: Table) -> bool:
+    """Return whether `datasets` would take a table for the metadata of its folder's images."""
+    return table.file.name in METADATA_FILES and any(map(_FILE_NAME.fullmatch, table.columns))
+
+
+def has_objects(table: Table) -> bool:
+    """Return whether a metadata table has boxes in the column `objects`."""
+    return any("bbox" in _members(row.cells.get(_OBJECTS)) for row in table.rows)
+
+
+def image_columns(table: Table, main: str | None, declared: Collection[str]) -> ImageColumns:
+    """Name the columns of images as `datasets` does, and spread lists over `NAME#1` and so on.
+
+    `main` is the user's choice of a main image. The `declared` further ones keep their names.
+    """
+    matches = (_FILE_NAME.fullmatch(column) for column in table.columns if column not in declared)
+    found = {match[0]: match for match in matches if match}
+    main = main or min(found, key=lambda c: (found[c]["name"] is not None, c != "file_name"))
+    names = {}
+    for column, match in found.items():
+        name = match["name"] or f"image{match['list']}"
+        names[column] = column if name in table.columns else name
+
+    def spread(cells: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+        for column, cell in cells.items():
+            if column not in found:
+                yield column, cell
+                continue
+            files = list(cell) if isinstance(cell, list) else [cell]
+            if column == main:
+                yield main, files.pop(0) if files else None
+            for index, file in enumerate(files):
+                yield f"{names[column]}#{index}" if index else names[column], file
+
+    rows = [row._replace(cells=dict(spread(row.cells))) for row in table.rows]
+    columns = list(dict.fromkeys(column for row in rows for column in row.cells))
+    others = tuple(c for c in columns if c != main and c.partition("#")[0] in names.values())
+    return ImageColumns(table._replace(columns=columns, rows=rows), main, others)
+
+
+class ObjectRows(NamedTuple):
+    """A table with a row for each box, and the columns of the boxes and of their classes."""
+
+    table: Table
+    boxes: BoxColumns
+    label: str
+
+
+def object_rows(table: Table, label: str | None, order: BoxOrder | None) -> ObjectRows:
+    """Return a row for each member of `objects`, whose values are in the columns `objects/NAME`."""
+    rows = [box_row for row in table.rows for box_row in _box_rows(row)]
+    columns = list(dict.fromkeys(column for row in rows for column in row.cells))
+    members = {c: c.removeprefix("objects/") for c in columns if c not in table.columns}
+    table = table._replace(columns=list(dict.fromkeys([*columns, _BOX])), rows=rows)
+    for column in members.keys() - {_BOX}:
+        if any(isinstance(row.cells.get(column), list | dict) for row in rows):
+            note(f"{column} has lists, which are kept as text, and do not follow a resize or crop")
+    wanted = (f"objects/{name}" for name in ([label] if label else _CLASS_MEMBERS))
+    label = next((column for column in wanted if column in members), label or "none")
+    boxes = BoxColumns((_BOX,), order or "xywh", size_columns(table, ()), members)
+    return ObjectRows(table, boxes, label)
+
+
+def _members(objects: Any) -> dict[str, Any]:
+    """Return a cell's objects as a list of values for each member, however it is nested."""
+    if isinstance(objects, list) and all(isinstance(one, dict) for one in objects):
+        names = dict.fromkeys(name for one in objects for name in one)
+        return {name: [one.get(name) for one in objects] for name in names}
+    return objects if isinstance(objects, dict) else {}
+
+
+def _box_rows(row: Row) -> Iterator[Row]:
+    """Yield a copy of the row for each of its boxes, or one copy if it has none."""
+    cells = dict(row.cells)
+    members = _members(objects := cells.pop(_OBJECTS, None))
+    lengths = {len(v) if isinstance(v, list) else -1 for v in members.values() if v is not None}
+    error = row.error
+    if len(lengths) > 1 or -1 in lengths or (objects and not members):
+        error = error or "its objects must be lists with one value for each box"
+    elif any(lengths) and not members.get("bbox"):
+        error = error or "its objects have no bbox"
+    if error or not any(lengths):
+        yield Row(row.line, cells, error)
+        return
+    for index in range(lengths.pop()):
+        box = {f"objects/{name}": v[index] for name, v in members.items() if v is not None}
+        yield Row(row.line, cells | box)
