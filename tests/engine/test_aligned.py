@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import by_name, decode, encode, exif, picture, save, shard_bytes
 
 import tfrecipes
-from helpers import by_name, decode, encode, exif, picture, save, shard_bytes
 from tfrecipes import DataError, Dataset
 from tfrecipes.model.sample import has_constant_ratio
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from helpers import boxes, by_name, encode, manifest, picture, rejects, save
 
 import tfrecipes
-from helpers import boxes, by_name, encode, manifest, picture, rejects, save
 from tfrecipes import Dataset
 from tfrecipes.builtin.readers.common.captions import is_prose
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
+from helpers import by_name, cli, encode, manifest, picture, save, shard_bytes, write_records
 
 import tfrecipes
-from helpers import by_name, cli, encode, manifest, picture, save, shard_bytes, write_records
 from tfrecipes import ConfigError, DataError, Dataset, Image, Sample
 from tfrecipes.tools.show import _description
 
@@ -271,7 +271,9 @@ def test_a_list_of_classes_makes_fractions_their_names():
 
 def test_a_transform_may_put_one_class_in_place_of_a_list_or_a_target():
     write(TAGS, "lists")
-    tfrecipes.run(input="lists", output="out", transforms=[lambda s: s.replace(label=1, text="bee")])
+    tfrecipes.run(
+        input="lists", output="out", transforms=[lambda s: s.replace(label=1, text="bee")]
+    )
     assert classes() == {name: ["bee"] for name in TAGS}
     tfrecipes.run(input=table(AGES, "age"), output="ages", reader={"label": "age"})
 

@@ -85,6 +85,8 @@ class Auto(SchemaSettings):
             writing.check_stale_record_features(sample, sample.origin)
         elif sample.is_moved and sample.features:
             writing.warn_of_stale_reader_features(sample, self.keep)
+        if sample.label_keys:
+            sample = writing.with_label_in_list(sample)
         if self.label_offset:
             sample = relabelled(sample, self.label_offset)
         return self._build(sample).features
@@ -99,10 +101,10 @@ class Auto(SchemaSettings):
                 # An empty feature takes its role from the sampled records that have values for it.
                 sampled = self.layouts.roles
                 known |= {key: sampled[key] for key in sampled if not origin.features.get(key)}
-                known |= writing.label_roles(sample)
+                known |= writing.label_roles(writing.with_label_in_list(sample))
         if not known.keys() >= features.keys():
             with collecting():
-                known |= self._build(sample).roles
+                known |= self._build(writing.with_label_in_list(sample)).roles
         return {
             key: str(known.get(key) or writing.default_role(key, self.keep)) for key in features
         }

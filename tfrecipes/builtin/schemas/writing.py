@@ -176,6 +176,15 @@ def new_record(sample: Sample, keys: OutputKeys, old_keys: Mapping[str, str]) ->
     return builder
 
 
+def with_label_in_list(sample: Sample) -> Sample:
+    """Return a multi-label sample whose lists hold the one `label` that a transform gave it."""
+    if sample.label is None or label_list(with_lists := sample.replace(label=None)) is None:
+        return sample
+    return with_lists.with_labels(
+        sample.labels, [sample.text] * len(sample.labels) if sample.text else None
+    )
+
+
 def label_roles(sample: Sample) -> dict[str, str]:
     """Return the role of each feature that holds a sample's several labels, or its target."""
     if sample.label is not None:

@@ -139,7 +139,8 @@ def _infer_label_keys(layout: Layout, evidence: Evidence) -> None:
     declared = evidence.settings.keys
     stated = {role.name: key for key, role in evidence.sidecars.roles.items()}
     reason = BY_MANIFEST
-    if "label" in declared or not stated.keys() & {roles.LABELS, roles.TARGET}:
+    is_stated = roles.LABELS in stated or (roles.TARGET in stated and roles.LABEL not in stated)
+    if "label" in declared or not is_stated:
         # Under another key than these, a list may as well be a sequence, or belong to boxes.
         key = declared.get("label", names.LABEL_KEYS[0])
         reason = BY_DECLARATION if "label" in declared else BY_STANDARD_KEY
