@@ -15,12 +15,14 @@ from tfrecipes.contracts.file_formats import (
 )
 from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.roles import Role
+from tfrecipes.storage.checksum_file import ChecksumFile
 from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.item import read_ahead
 from tfrecipes.stored.sampling import sample_shards
 
 __all__ = [
     "Assembled",
+    "ChecksumFile",
     "Container",
     "DiskList",
     "FinishedDataset",

@@ -38,7 +38,7 @@ COMMANDS = {
 INTERRUPTED = 130
 # What a worker imports while it waits for its first task.
 _PRELOAD = (
-    "tfrecipes.engine.parts",
+    "tfrecipes.engine.assembly",
     "tfrecipes.builtin.schemas.named",
     "cv2",
 )

@@ -1,9 +1,9 @@
 """The contracts of the plugins for files: containers of records, and exporters to other tools."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol, TextIO
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TextIO
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.contracts.members import Members
@@ -128,6 +128,9 @@ class ContainerMembers(Members):
     padding: str = ""
     # The supported values of the setting `compression`.
     compressions: tuple[str, ...] = ("none",)
+    # Given packed records, the shard and a path, writes what `assemble` would to that path. Each
+    # record is converted when it is asked for, so its bytes are written only once.
+    assemble_stream: Callable[[Iterator[bytes], NewShard, str], Assembled] | None = None
     # Returns whether an input has shards of this container, faster than `find_shards` would.
     detect: Callable[[Input], bool] | None = None
     # Given shards, a seed and a number, returns about that many items from all over the shards,
@@ -149,6 +152,17 @@ class ContainerMembers(Members):
     describe: Callable[[FinishedDataset], Mapping[str, str]] | None = None
     # Returns warnings, given the job's settings and the shard names that it keeps.
     warnings: Callable[[Mapping[str, Any], Sequence[str]], Iterable[str]] | None = None
+
+    @classmethod
+    def of(cls, plugin: object) -> Self:
+        """Return a container's members, with no `assemble_stream` if a subclass has outdated it."""
+        members = super().of(plugin)
+        for owner in (plugin if isinstance(plugin, type) else type(plugin)).__mro__:
+            if "assemble_stream" in vars(owner):
+                break
+            if "assemble" in vars(owner):
+                return replace(members, assemble_stream=None)
+        return members
 
 
 # Names for the parts of a sample. Other parts are named after their feature or object column.

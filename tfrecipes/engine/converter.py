@@ -1,7 +1,7 @@
 """Converts one item: reads its sample, transforms and encodes it, and packs its record."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -125,7 +125,7 @@ class Converter:
         ):
             yield
 
-    def prefetch(self, items: Sequence[Item]) -> Iterator[Item]:
+    def prefetch(self, items: Sequence[Item]) -> Generator[Item, None, None]:
         """Yield the items, reading them in batches so that `load` finds each one's data ready."""
         read_batch = self.job.reader.optional.read_batch
         if read_batch is None:
@@ -138,6 +138,8 @@ class Converter:
                 yield item
         finally:
             _prefetched.set(None)
+            if isinstance(results, Generator):  # it may have threads or connections to end
+                results.close()
 
     # The steps of a conversion.
 

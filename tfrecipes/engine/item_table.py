@@ -142,7 +142,7 @@ class RecordCopy(NamedTuple):
 
 
 class Work(NamedTuple):
-    """The items of one part, with the duplicates and reusable records among them."""
+    """The items of one task, with the duplicates and reusable records among them."""
 
     items: Sequence[Item]
     duplicates: Mapping[str, str]

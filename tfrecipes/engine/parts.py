@@ -1,11 +1,11 @@
-"""Writes a part in a worker. A part is a run of consecutive records of one shard."""
+"""Converts a run of one shard's items in a worker, and accounts for each of them."""
 
 import os
 import time
 from array import array
-from collections.abc import Iterator, Mapping
-
-import google_crc32c
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError, Drop, NoImageError
 from tfrecipes.base.text import redact
@@ -19,52 +19,84 @@ from tfrecipes.engine.execution.items import (
     run_pipeline,
     stored_bytes,
 )
+from tfrecipes.engine.execution.tasks import ProgressFile
 from tfrecipes.engine.hashing import ContentHasher
 from tfrecipes.engine.identity import SampleIdentity
 from tfrecipes.engine.item_table import Work
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.output.commit import WrittenPart
 from tfrecipes.engine.output.ledger import DROPPED, ERROR, WRITTEN, LedgerRow, ShardStats
 from tfrecipes.model.records.profile import Profiler
+from tfrecipes.storage.checksum_file import ChecksumFile
 from tfrecipes.storage.item import Item
 
 
-def write_part(pickled: bytes, work: Work, folder: str, isolated: bool) -> WrittenPart:
+class PackedRecords:
+    """The packed records of some items. `stats` and `rows` are complete once all are taken."""
+
+    def __init__(
+        self, pickled: bytes, work: Work, isolated: bool, progress: ProgressFile | None
+    ) -> None:
+        self._pickled, self._work, self._isolated = pickled, work, isolated
+        self._progress = progress
+        self.stats = ShardStats()
+        self.rows: list[LedgerRow] = []
+
+    def convert(self) -> Generator[bytes, None, None]:
+        """Convert the items as their records are asked for, and yield each packed record."""
+        work, stats, rows = self._work, self.stats, self.rows
+        job, profiler = converter_for(self._pickled).job, Profiler()
+        stamps = ContentHasher().stamp_items(work.items)
+        layout: Mapping[str, str] = {}
+        with closing(_results_in_order(self._pickled, work, self._isolated)) as results:
+            for number, (item, (result, notes)) in enumerate(results):
+                if self._progress:
+                    self._progress.report(number)
+                if not isinstance(result, ConvertedItem):
+                    original = work.duplicates.get(item.key)
+                    outcome = _reject_or_raise(stats, job, item, result, original)
+                    identity = result.identity if isinstance(result, Dropped) else SampleIdentity()
+                    rows.append(LedgerRow(item.key, stamps[number], outcome, identity))
+                    continue
+                rows.append(LedgerRow(item.key, stamps[number], WRITTEN, result.identity))
+                profiler.add(result.signature, result.images)
+                if result.record.layout is not layout:
+                    layout = result.record.layout
+                    stats.layout = {**layout, **stats.layout}
+                stats.records += 1
+                stats.unpacked += result.unpacked
+                if result.grew:
+                    stats.grew[result.grew] += 1
+                for message in notes:
+                    stats.add_note(message, [redact(locate(job, item))])
+                yield result.packed
+        stats.profile, stats.input_bytes = profiler.profile(), stored_bytes(work.items)
+        stats.inflated = any(i.file.spill and i.file.spill.method != "copy" for i in work.items)
+
+
+class WrittenPart(NamedTuple):
+    """A part that a worker has written, with its counts and ledger rows."""
+
+    part: Part
+    stats: ShardStats
+    rows: list[LedgerRow]
+    seconds: float
+
+
+def write_part(
+    pickled: bytes, work: Work, folder: str, isolated: bool, progress: ProgressFile | None = None
+) -> WrittenPart:
     """Convert the items of `work` for a pickled job, and write their records into `folder`."""
-    started, job = time.perf_counter(), converter_for(pickled).job
-    stats, profiler, sizes, crc = ShardStats(), Profiler(), array("q"), 0
-    stamps, rows = iter(ContentHasher().stamp_items(work.items)), []
-    layout: Mapping[str, str] = {}
+    started, records = time.perf_counter(), PackedRecords(pickled, work, isolated, progress)
     path = os.path.join(folder, os.urandom(8).hex())
-    with open(path, "wb", buffering=2**20) as file:
-        for item, (result, notes) in _results_in_order(pickled, work, isolated):
-            if not isinstance(result, ConvertedItem):
-                outcome = _reject_or_raise(stats, job, item, result, work.duplicates.get(item.key))
-                identity = result.identity if isinstance(result, Dropped) else SampleIdentity()
-                rows.append(LedgerRow(item.key, next(stamps), outcome, identity))
-                continue
-            file.write(result.packed)
-            crc = google_crc32c.extend(crc, result.packed)
-            sizes.append(len(result.packed))
-            rows.append(LedgerRow(item.key, next(stamps), WRITTEN, result.identity))
-            profiler.add(result.signature, result.images)
-            if result.record.layout is not layout:
-                layout = result.record.layout
-                stats.layout = {**layout, **stats.layout}
-            stats.unpacked += result.unpacked
-            if result.grew:
-                stats.grew[result.grew] += 1
-            for message in notes:
-                stats.add_note(message, [redact(locate(job, item))])
-    stats.records, stats.profile = len(sizes), profiler.profile()
-    stats.input_bytes = stored_bytes(work.items)
-    stats.inflated = any(i.file.spill and i.file.spill.method != "copy" for i in work.items)
-    return WrittenPart(Part(path, sizes, crc), stats, rows, time.perf_counter() - started)
+    with ChecksumFile(path) as file, closing(records.convert()) as stream:
+        sizes = array("q", map(file.write, stream))
+    part = Part(path, sizes, file.crc32c)
+    return WrittenPart(part, records.stats, records.rows, time.perf_counter() - started)
 
 
 def _results_in_order(
     pickled: bytes, work: Work, isolated: bool
-) -> Iterator[tuple[Item, ItemResult]]:
+) -> Generator[tuple[Item, ItemResult], None, None]:
     """Yield each item with its result: converted, copied from a previous output, or a duplicate."""
     converter = converter_for(pickled)
     items, duplicates, copies = work.items, work.duplicates, work.copies
@@ -76,7 +108,7 @@ def _results_in_order(
     )
     to_copy = [copies[item.key].record for item in unique if item.key in copies]
     records = converter.job.previous_container.instance.read(to_copy)
-    with converter.active():
+    with converter.active(), closing(converted):
         for item in items:
             if item.key in duplicates:
                 yield item, ItemResult(Dropped(reason, _identify(pickled, item, isolated)), [])
@@ -88,7 +120,6 @@ def _results_in_order(
                 copy = copies[item.key]
                 record.layout = copy.layout
                 yield item, ItemResult(converter.copy(record, copy.identity), [])
-        next(converted, None)  # ends it, so that its context variables are reset before ours
 
 
 def _identify(pickled: bytes, item: Item, isolated: bool) -> SampleIdentity:

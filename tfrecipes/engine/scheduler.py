@@ -1,33 +1,39 @@
-"""Turns this rank's shards into tasks, and commits each shard when its parts are written."""
+"""Turns this rank's shards into tasks, and commits each shard when its file is written."""
 
+import heapq
 import os
 import shutil
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from tfrecipes.base.errors import Error
 from tfrecipes.base.limits import limits, using
+from tfrecipes.engine.assembly import assemble_parts, streamed_path, write_whole_shard
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.execution.items import converter_for
-from tfrecipes.engine.execution.tasks import Task, TaskRunner
+from tfrecipes.engine.execution.tasks import ProgressFile, Task, TaskRunner
 from tfrecipes.engine.item_table import Shard
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.output.commit import WrittenPart, commit_shard
+from tfrecipes.engine.output.commit import AssembledShard, commit_shard
 from tfrecipes.engine.output.folder import OutputFolder, Receipt
-from tfrecipes.engine.parts import write_part
+from tfrecipes.engine.output.locks import work_folder
+from tfrecipes.engine.parts import WrittenPart, write_part
+from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.local import ensure_scratch_folder, scratch
+from tfrecipes.storage.local import ensure_scratch_folder, scratch, start_writeback
 from tfrecipes.stored.dataset import list_records
 
 _PART_SECONDS = 2  # short enough for smooth progress, long enough that joining costs little
 _WHOLE_SHARD_SECONDS = 6  # parts are copied to be joined, so a quick shard is not cut
 _FIRST_PART_ITEMS = 4  # until their cost is known
 _MAX_PART_ITEMS = 20_000
+_MAX_WHOLE_ITEMS = 2**18  # a task's items are all in memory
+_MAX_OVERRUN = 1.05  # of an even share of the job, which whole shards may give one worker
 
 
 def list_items(job: Job, shard: Shard, folder: str) -> Sequence[Item]:
@@ -53,8 +59,9 @@ def write_shard(
     part_folder = os.path.join(folder.scratch, os.urandom(8).hex())
     try:
         items = list(list_items(job, shard, part_folder))
-        part = write_part(pickled, shard.work(items), part_folder, isolated)
-        return commit_shard(job, folder, shard, [part])
+        work = shard.work(items)
+        assembled = write_whole_shard(pickled, shard, work, part_folder, None, isolated)
+        return commit_shard(folder, shard, assembled)
     finally:
         shutil.rmtree(part_folder, ignore_errors=True)
 
@@ -69,19 +76,48 @@ def _check_versions(job: Job, expected: dict[str, str]) -> None:
             )
 
 
+def choose_whole(weights: Sequence[int], workers: int) -> list[bool]:
+    """Return whether each shard should be one task, given the shards' weights in order.
+
+    Parts cost a second write of each byte, so they are only for shards that would leave workers
+    idle: all of a job with few shards, and any that would end long after the others.
+    """
+    if workers > 1 and len(weights) < 2 * workers:
+        return [False] * len(weights)
+    deadline, loads = _MAX_OVERRUN * sum(weights) / workers, [0.0] * workers
+    is_whole = []
+    for weight in weights:
+        is_whole.append(loads[0] + weight <= deadline)
+        pieces = 1 if is_whole[-1] else 4 * workers
+        for _ in range(pieces):  # each goes to the worker that is free first
+            heapq.heapreplace(loads, loads[0] + weight / pieces)
+    return is_whole
+
+
 @dataclass
 class _OpenShard:
-    """A shard whose parts are being written."""
+    """A shard that is being written."""
 
     shard: Shard
-    folder: str  # for its parts, and a local copy of its source
+    folder: str  # for its file or its parts, and a local copy of its source
     items: Sequence[Item]
+    weight: int
     items_done: int = 0
     parts: dict[int, WrittenPart] = field(default_factory=dict)  # by their first item's position
+    bytes_flushed: int = 0  # of the streamed file
+
+    @property
+    def outline(self) -> Shard:
+        """The shard without its items, which is all that assembling needs."""
+        return replace(self.shard, items=None, duplicates={}, copies={})
 
 
 class Scheduler:
-    """Writes shards: in parts if the workers share this machine's disk, and otherwise whole."""
+    """Writes each shard as one task or, where workers would otherwise be idle, in parts.
+
+    Shards are committed in this process's threads, so no worker waits for a sync or an upload.
+    Workers that do not share this machine's disk write whole shards, and commit them too.
+    """
 
     def __init__(self, context: Context, folder: OutputFolder) -> None:
         self._context, self._folder = context, folder
@@ -92,9 +128,13 @@ class Scheduler:
 
     def run(self, shards: Sequence[Shard]) -> None:
         """Write the shards. `receipts` lists the finished ones, even after an error."""
-        is_local = self._context.job.executor.optional.local
         try:
-            self._runner.run(self._part_tasks(shards) if is_local else self._shard_tasks(shards))
+            if self._context.job.executor.optional.local:
+                # Not in the output, which may be a mounted bucket, where each change is an upload.
+                with work_folder(None) as progress_folder:
+                    self._runner.run(self._local_tasks(shards, progress_folder))
+            else:
+                self._runner.run(self._remote_tasks(shards))
         finally:
             self._threads.shutdown(wait=False, cancel_futures=True)
 
@@ -107,7 +147,7 @@ class Scheduler:
             receipt.name, receipt.stats.records, receipt.stats.input_bytes, receipt.bytes
         )
 
-    def _shard_tasks(self, shards: Sequence[Shard]) -> Iterator[Task]:
+    def _remote_tasks(self, shards: Sequence[Shard]) -> Iterator[Task]:
         """Yield one task for each shard."""
         job = self._context.job
         for shard in shards:
@@ -119,24 +159,45 @@ class Scheduler:
         self._context.observer.advance(shard.weight, stats.records + len(stats.rejects))
         self._on_committed(receipt)
 
-    def _part_tasks(self, shards: Sequence[Shard]) -> Iterator[Task]:
-        """Yield one task for each part, sized by the speed of the parts so far."""
-        later_weight = sum(shard.weight for shard in shards)
-        for state in self._open_shards(shards):
-            shard, items, weight = state.shard, state.items, state.shard.weight
-            later_weight -= weight
-            later_items = later_weight * len(items) // max(1, weight)
-            start = 0
-            while True:  # an empty shard has one part too
-                left = len(items) - start
-                chunk = list(items[start : start + self._part_size(left, left + later_items)])
-                job = self._context.job.pickled
-                run = partial(write_part, job, shard.work(chunk), state.folder)
-                share = weight * len(chunk) / len(items) if items else weight
-                yield Task(run, partial(self._on_part_written, state, start, len(chunk), share))
-                start += len(chunk)
-                if start == len(items):
-                    break
+    def _local_tasks(self, shards: Sequence[Shard], progress_folder: str) -> Iterator[Task]:
+        """Yield a task for each whole shard, and for each part of the others."""
+        weights = [shard.weight for shard in shards]
+        later_weight, choices = sum(weights), choose_whole(weights, self._context.workers)
+        for state, whole in zip(self._open_shards(shards), choices, strict=True):
+            later_weight -= state.weight
+            count = len(state.items)
+            later_items = later_weight * count // max(1, state.weight)
+            fits_one_part = self._part_size(count, count + later_items) >= count
+            if fits_one_part or (whole and count <= _MAX_WHOLE_ITEMS):
+                progress = ProgressFile(os.path.join(progress_folder, state.shard.id))
+                yield self._whole_task(state, progress)
+            else:
+                yield from self._part_tasks(state, later_items)
+
+    def _whole_task(self, state: _OpenShard, progress: ProgressFile) -> Task:
+        def poll() -> None:
+            self._advance(state, progress.read())
+            if not paths.is_url(self._folder.path):  # so that little is left for the final sync
+                path = streamed_path(state.folder)
+                state.bytes_flushed = start_writeback(path, state.bytes_flushed)
+
+        on_result = partial(self._on_assembled, state)
+        return Task(self._whole_call(state, progress), on_result, poll=poll, cancel=progress.cancel)
+
+    def _whole_call(
+        self, state: _OpenShard, progress: ProgressFile | None
+    ) -> Callable[[bool], AssembledShard]:
+        job, work = self._context.job.pickled, state.shard.work(state.items)
+        return partial(write_whole_shard, job, state.outline, work, state.folder, progress)
+
+    def _part_tasks(self, state: _OpenShard, later_items: int) -> Iterator[Task]:
+        """Yield one task for each part of a shard, sized by the speed of the parts so far."""
+        start, job = 0, self._context.job.pickled
+        while left := len(state.items) - start:
+            chunk = list(state.items[start : start + self._part_size(left, left + later_items)])
+            run = partial(write_part, job, state.shard.work(chunk), state.folder)
+            yield Task(run, partial(self._on_part_written, state, start, len(chunk)))
+            start += len(chunk)
 
     def _open_shards(self, shards: Sequence[Shard]) -> Iterator[_OpenShard]:
         """Yield each shard with its items, inflating or downloading a few sources ahead."""
@@ -150,7 +211,7 @@ class Scheduler:
 
     def _open_shard(self, number: int, shard: Shard) -> _OpenShard:
         folder = os.path.join(self._folder.scratch, str(number))
-        return _OpenShard(shard, folder, list_items(self._context.job, shard, folder))
+        return _OpenShard(shard, folder, list_items(self._context.job, shard, folder), shard.weight)
 
     def _part_size(self, left_in_shard: int, left_in_job: int) -> int:
         """Return the number of items for the next part."""
@@ -164,20 +225,33 @@ class Scheduler:
         size = max(1, int(min(by_time, max(by_time / 64, fair_share))))
         return left_in_shard if left_in_shard < 1.5 * size else size
 
-    def _on_part_written(
-        self, state: _OpenShard, start: int, count: int, weight: float, part: WrittenPart
-    ) -> None:
-        self._context.observer.advance(weight, count)
-        if count:
-            self._seconds_per_item = max(part.seconds / count, 1e-6)
-        state.parts[start] = part
-        state.items_done += count
-        if state.items_done == len(state.items):
-            self._runner.watch(self._in_thread(self._commit, state), self._on_committed)
+    def _advance(self, state: _OpenShard, items_done: int) -> None:
+        """Show the progress of a shard. A retried task shows none until it has caught up."""
+        if (count := items_done - state.items_done) > 0:
+            state.items_done = items_done
+            self._context.observer.advance(state.weight * count / len(state.items), count)
 
-    def _commit(self, state: _OpenShard) -> Receipt:
-        parts = [part for _, part in sorted(state.parts.items())]
-        receipt = commit_shard(self._context.job, self._folder, state.shard, parts)
+    def _on_part_written(
+        self, state: _OpenShard, start: int, count: int, part: WrittenPart
+    ) -> None:
+        self._advance(state, state.items_done + count)
+        self._seconds_per_item = max(part.seconds / count, 1e-6)
+        state.parts[start] = part
+        if state.items_done == len(state.items):
+            parts = [part for _, part in sorted(state.parts.items())]
+            run = partial(assemble_parts, self._context.job.pickled, state.outline, parts)
+            # A worker that dies while assembling may have consumed parts, so start over.
+            retry = self._whole_call(state, None)
+            self._runner.follow_up(Task(run, partial(self._on_assembled, state), retry))
+
+    def _on_assembled(self, state: _OpenShard, assembled: AssembledShard) -> None:
+        self._advance(state, len(state.items))
+        if not state.items:
+            self._context.observer.advance(state.weight, 0)
+        self._runner.watch(self._in_thread(self._commit, state, assembled), self._on_committed)
+
+    def _commit(self, state: _OpenShard, assembled: AssembledShard) -> Receipt:
+        receipt = commit_shard(self._folder, state.shard, assembled)
         shutil.rmtree(state.folder, ignore_errors=True)
         return receipt
 

@@ -118,6 +118,20 @@ def remove(path: str) -> None:
         os.remove(path)
 
 
+def start_writeback(path: str, start: int) -> int:
+    """Have the system begin to write a growing file to the disk, and return how far that reaches.
+
+    `start` is the result of the last call. It is only a hint: `publish` still has to sync the file.
+    """
+    with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+        end = file.seek(0, os.SEEK_END)
+        if end > start and hasattr(os, "posix_fadvise"):
+            # Linux starts to write the range's dirty pages, and drops only those that are clean.
+            os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+        return end
+    return start
+
+
 def _fsync(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:

@@ -43,6 +43,10 @@ def check_container(container: Container) -> None:
             other = _write_shard(container, records, cuts, Path(root, f"in {len(cuts)}"))
             why = "differ from run to run" if len(cuts) == 2 else "depend on where parts were cut"
             require(other.read_bytes() == shard.read_bytes(), f"the bytes of a shard {why}")
+        if ContainerMembers.of(container).assemble_stream:
+            streamed = _write_shard(container, records, None, Path(root, "streamed"))
+            is_same = _files_in(streamed.parent) == _files_in(shard.parent)
+            require(is_same, "`assemble_stream` and `assemble` give different files")
         _check_reading(container, shard, records)
         empty = _write_shard(container, [], [0, 0], Path(root, "empty"))
         require(
@@ -70,18 +74,25 @@ def _example_record(number: int) -> Record:
 
 
 def _write_shard(
-    container: Container, records: Sequence[Record], cuts: Sequence[int], folder: Path
+    container: Container, records: Sequence[Record], cuts: Sequence[int] | None, folder: Path
 ) -> Path:
-    """Write a shard from parts that are cut at the record numbers `cuts`, and return its path."""
-    work, parts = folder.with_name(f"{folder.name} parts"), []
+    """Write a shard from parts cut at the record numbers `cuts`, or stream it. Return its path."""
+    work, optional = folder.with_name(f"{folder.name} parts"), ContainerMembers.of(container)
     work.mkdir()
-    for number, (start, stop) in enumerate(pairwise(cuts)):
-        # The layout is left out, as it is when a job copies records without parsing them.
-        packed = [container.pack(Record(record.payload)) for record in records[start:stop]]
-        (part := work / str(number)).write_bytes(data := b"".join(packed))
-        parts.append(Part(str(part), list(map(len, packed)), google_crc32c.value(data)))
-    name = f"train-00000-of-00001{ContainerMembers.of(container).suffix}"
-    assembled = container.assemble(parts, NewShard(name, "train", _LABELS, "none"))
+    # The layout is left out, as it is when a job copies records without parsing them.
+    packed = [container.pack(Record(record.payload)) for record in records]
+    name = f"train-00000-of-00001{optional.suffix}"
+    shard = NewShard(name, "train", _LABELS, "none")
+    if cuts is None:
+        assert optional.assemble_stream
+        assembled = optional.assemble_stream(iter(packed), shard, str(work / "shard"))
+    else:
+        parts = []
+        for number, (start, stop) in enumerate(pairwise(cuts)):
+            (part := work / str(number)).write_bytes(data := b"".join(packed[start:stop]))
+            sizes = list(map(len, packed[start:stop]))
+            parts.append(Part(str(part), sizes, google_crc32c.value(data)))
+        assembled = container.assemble(parts, shard)
     data = Path(assembled.path).read_bytes()
     require(assembled.crc32c in (None, google_crc32c.value(data)), "its crc32c is not the file's")
     for path, content in {name: data, **assembled.side_files}.items():
@@ -90,6 +101,10 @@ def _write_shard(
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(content)
     return folder / name
+
+
+def _files_in(folder: Path) -> dict[Path, bytes]:
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
 def _read_shard(container: Container, path: Path) -> list[Any]:

@@ -99,9 +99,11 @@ class ArrayRecord:
         return record.payload
 
     def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
-        path = f"{parts[0].path}.array_record"
-        _write(path, (record for part in parts for record in part.records()))
-        return Assembled(path, summary=str(sum(sum(part.sizes) for part in parts)))
+        records = (record for part in parts for record in part.records())
+        return self.assemble_stream(records, shard, parts[0].path + self.suffix)
+
+    def assemble_stream(self, records: Iterator[bytes], shard: NewShard, path: str) -> Assembled:
+        return Assembled(path, summary=str(_write(path, records)))
 
     def describe(self, dataset: FinishedDataset) -> Mapping[str, str]:
         payloads = [shard._replace(bytes=int(shard.summary)) for shard in dataset.shards]
@@ -140,15 +142,18 @@ def _read_payloads(file: File, numbers: list[int]) -> Iterator[bytes | DataError
         yield from [error] * (len(numbers) - done)
 
 
-def _write(path: str, records: Iterable[bytes]) -> None:
-    """Write records to a file. A failure raises `OSError`, with its code if that is known."""
+def _write(path: str, records: Iterable[bytes]) -> int:
+    """Write records to a file, and return their total size. A failure raises `OSError`."""
     from array_record.python.array_record_module import ArrayRecordWriter
 
+    size = 0
     try:
         writer = ArrayRecordWriter(os.fsencode(path), _WRITER_OPTIONS)
         for record in records:
             writer.write(record)
+            size += len(record)
         writer.close()
+        return size
     except RuntimeError as error:
         codes = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         code = next((code for code in codes if os.strerror(code) in str(error)), errno.EIO)

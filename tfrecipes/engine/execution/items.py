@@ -4,7 +4,7 @@ import functools
 import os
 import pickle
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
@@ -83,7 +83,7 @@ def stored_bytes(items: Sequence[Item]) -> int:
 
 def run_pipeline(
     job: bytes, pipeline: Pipeline, items: Sequence[Item], isolated: bool
-) -> Iterator[tuple[Item, ItemResult]]:
+) -> Generator[tuple[Item, ItemResult], None, None]:
     """Pass each item through the pipeline, and yield it with its result.
 
     When `isolated`, items go one at a time to a child process, so that a crash is one item's error.
@@ -93,8 +93,8 @@ def run_pipeline(
             yield from ((item, worker.run(job, pipeline, item)) for item in items)
         return
     converter = converter_for(job)
-    with converter.active():
-        yield from _run_in_batches(converter, pipeline, converter.prefetch(items))
+    with converter.active(), closing(converter.prefetch(items)) as prefetched:
+        yield from _run_in_batches(converter, pipeline, prefetched)
 
 
 def run_one(job: bytes, pipeline: Pipeline, item: Item, isolated: bool) -> ItemResult:

@@ -1,7 +1,10 @@
 """Runs tasks on a pool of workers, and retries those whose worker dies."""
 
+import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,8 +14,39 @@ from tfrecipes.contracts.conversion import pool_size
 T = TypeVar("T")
 
 _ATTEMPTS = 4
-_POLL_SECONDS = 5  # a cluster may grow while no task finishes
+_POLL_SECONDS = 0.2  # long tasks make progress, and a cluster may grow, while no task finishes
 _BACKGROUND = -1  # the position of background work, whose errors come before those of tasks
+
+
+class ProgressFile:
+    """A count that a long task shares with the process that started it, on the same machine.
+
+    It is kept in a file, since an executor passes nothing but arguments and results.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path, self._due = path, 0.0
+        open(path, "wb").close()
+
+    def report(self, count: int) -> None:
+        """Store the count, at most a few times a second. Raises `Error` after `cancel`."""
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + _POLL_SECONDS / 2
+            try:
+                os.truncate(self._path, count)  # its size is the count: atomic, and takes no space
+            except FileNotFoundError:
+                raise Error("the task was cancelled") from None
+
+    def read(self) -> int:
+        """Return the count that was last stored, or 0 after `cancel`."""
+        with suppress(FileNotFoundError):
+            return os.path.getsize(self._path)
+        return 0
+
+    def cancel(self) -> None:
+        """Make the task fail at its next report."""
+        with suppress(FileNotFoundError):
+            os.remove(self._path)
 
 
 class Task(NamedTuple):
@@ -21,6 +55,9 @@ class Task(NamedTuple):
     # Its argument, `isolated`, is true on a retry. It should then find the sample that crashes.
     run: Callable[[bool], Any]
     on_result: Callable[[Any], None]
+    retry: Callable[[bool], Any] | None = None  # in place of `run`, if that cannot run twice
+    poll: Callable[[], None] | None = None  # called here a few times a second, until it ends
+    cancel: Callable[[], None] | None = None  # called here once an earlier task has failed
 
 
 class _Attempt(NamedTuple):
@@ -66,6 +103,10 @@ class TaskRunner:
         """Make `run` also wait for a future, and call `on_result` with its result. No retries."""
         self._background[future] = on_result
 
+    def follow_up(self, task: Task) -> None:
+        """Start a task that completes the work of earlier ones, even after an error."""
+        self._submit(_Attempt(task, _BACKGROUND))
+
     def _event_loop(self, tasks: Iterator[Task]) -> Iterator[None]:
         """Fill the pool, handle whatever finishes next, and yield, until nothing is left."""
         try:
@@ -76,12 +117,20 @@ class TaskRunner:
                 pending = [*self._running, *self._background]
                 for future in wait(pending, _POLL_SECONDS, FIRST_COMPLETED).done:
                     self._collect(future)
+                self._poll_running()
                 yield
         finally:
             for future in self._running:
                 future.cancel()
         if self._errors:
             raise self._errors[min(self._errors)]
+
+    def _poll_running(self) -> None:
+        for task, position, _ in self._running.values():
+            if task.cancel and position > min(self._errors, default=position):
+                task.cancel()
+            elif task.poll:
+                task.poll()
 
     def _fill_pool(self, tasks: Iterator[Task]) -> None:
         capacity = 2 * pool_size(self._pool, self._workers)
@@ -99,7 +148,9 @@ class TaskRunner:
             self._submitted += 1
 
     def _submit(self, attempt: _Attempt) -> None:
-        self._running[self._pool.submit(attempt.task.run, attempt.number > 1)] = attempt
+        task, is_retry = attempt.task, attempt.number > 1
+        run = task.retry if is_retry and task.retry else task.run
+        self._running[self._pool.submit(run, is_retry)] = attempt
 
     def _collect(self, future: Future[Any]) -> None:
         error = future.exception()
@@ -113,7 +164,7 @@ class TaskRunner:
         if error is None:
             attempt.task.on_result(future.result())
         elif not isinstance(error, BrokenExecutor):
-            self._errors[attempt.position] = error
+            self._errors.setdefault(attempt.position, error)
         elif attempt.number < _ATTEMPTS:
             if self._on_retry:
                 self._on_retry(error)

@@ -6,71 +6,64 @@ journal, whose steps any later run can finish. Each step may be taken twice, and
 
 import os
 from dataclasses import replace
-from itertools import chain
 from typing import NamedTuple
 
 from tfrecipes.base.errors import ConfigError, Error
 from tfrecipes.base.text import some, to_bytes
-from tfrecipes.contracts.file_formats import NewShard, Part
 from tfrecipes.engine.hashing import digest_bytes
 from tfrecipes.engine.item_table import Shard
-from tfrecipes.engine.job import Job
 from tfrecipes.engine.output.folder import (
     OutputFolder,
     Receipt,
-    crc32c_of,
     encode_json,
-    labels_from_json,
 )
-from tfrecipes.engine.output.ledger import LedgerRow, ShardStats, encode_ledger
+from tfrecipes.engine.output.ledger import ShardStats
 from tfrecipes.engine.output.locks import publishing_lock
 from tfrecipes.model.manifest import JOURNALS, MANIFEST
 from tfrecipes.storage import paths
 from tfrecipes.storage.store import in_threads, store_for
 
 
-class WrittenPart(NamedTuple):
-    """A part that a worker has written, with its counts and ledger rows."""
+class AssembledShard(NamedTuple):
+    """A complete shard in a scratch file, with all that is stored beside it."""
 
-    part: Part
+    name: str
+    path: str
+    crc32c: str
+    side_files: dict[str, bytes]
+    summary: str
     stats: ShardStats
-    rows: list[LedgerRow]
-    seconds: float
+    ledger: bytes
 
 
-def commit_shard(job: Job, folder: OutputFolder, shard: Shard, parts: list[WrittenPart]) -> Receipt:
-    """Assemble a shard from its parts, write its receipt and ledger, and then give it its name.
+def commit_shard(folder: OutputFolder, shard: Shard, assembled: AssembledShard) -> Receipt:
+    """Write a shard's receipt, side files and ledger, and then sync it and give it its name.
 
     Raises `Error` if another run has taken over the split, or a foreign file is in the way.
     """
-    stats = ShardStats.sum(part.stats for part in parts)
-    name = shard.name(job.settings.shard_name, stats.records)
+    name = assembled.name
     # Object stores have no locks, so check that no other run has taken over the split.
     state = folder.read_state(shard.split)
     if state is None or state.shards.get(shard.id) != shard.fingerprint:
         raise Error(f"another run has taken over {folder}", "give each job its own output")
-    new = NewShard(name, shard.split, labels_from_json(state.labels), job.settings.compression)
-    assembled = job.container.instance.assemble([written.part for written in parts], new)
     in_the_way = [n for n in (name, *assembled.side_files) if n != shard.id and folder.exists(n)]
     if in_the_way and not folder.read_receipt(shard.id):
         raise foreign_files_error(folder, in_the_way)
-    with open(assembled.path, "rb") as file:
-        crc = crc32c_of(file) if assembled.crc32c is None else f"{assembled.crc32c:08x}"
     receipt = Receipt(
         id=shard.id,
         name=name,
         split=shard.split,
         fingerprint=shard.fingerprint,
         bytes=os.path.getsize(assembled.path),
-        crc32c=crc,
-        stats=stats,
+        crc32c=assembled.crc32c,
+        stats=assembled.stats,
         side_files=list(assembled.side_files),
         summary=assembled.summary,
     )
     folder.write_receipt(receipt)
     for side_name, data in assembled.side_files.items():
         folder.write(side_name, data)
-    folder.write(receipt.ledger, encode_ledger(chain.from_iterable(part.rows for part in parts)))
+    folder.write(receipt.ledger, assembled.ledger)
     store_for(folder.path).publish(assembled.path, folder.at(name))
     return save_upload_stamp(folder, receipt)
 

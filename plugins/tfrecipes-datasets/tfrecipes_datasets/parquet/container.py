@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Self
 from tfrecipes import DataError, File, Input, Item
 from tfrecipes.containers import (
     Assembled,
+    ChecksumFile,
     FinishedDataset,
     NewShard,
     Part,
@@ -131,10 +132,13 @@ class ParquetFiles:
         return writing.pack_row(self.fields, values_of(self.fields, record))
 
     def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
-        path = f"{parts[0].path}.parquet"
-        rows = (row for part in parts for row in part.records())
-        highest = writing.write(path, self.fields, class_names(shard.labels), rows)
-        return Assembled(path, summary=card.summary_of(self.fields, highest))
+        records = (record for part in parts for record in part.records())
+        return self.assemble_stream(records, shard, parts[0].path + self.suffix)
+
+    def assemble_stream(self, records: Iterator[bytes], shard: NewShard, path: str) -> Assembled:
+        with ChecksumFile(path) as file:
+            highest = writing.write(file, self.fields, class_names(shard.labels), records)
+        return Assembled(path, {}, file.crc32c, card.summary_of(self.fields, highest))
 
     def describe(self, dataset: FinishedDataset) -> Mapping[str, str]:
         return {card.CARD: card.write_card(dataset, writing.card_features)}

@@ -3,7 +3,7 @@
 import json
 import marshal
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 from tfrecipes_datasets.common import card
 from tfrecipes_datasets.common.fields import (
@@ -81,7 +81,7 @@ def values_in(fields: Fields, row: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def write(path: str, fields: Fields, names: Sequence[str], rows: Iterable[bytes]) -> int:
+def write(file: BinaryIO, fields: Fields, names: Sequence[str], rows: Iterable[bytes]) -> int:
     """Write packed rows to a file, and return the highest class number in them."""
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -89,7 +89,7 @@ def write(path: str, fields: Fields, names: Sequence[str], rows: Iterable[bytes]
     schema, highest = schema_of(fields, names), -1
     plain = [f.name for f in fields if not f.many and f.type not in ("image", "binary")]
     with pq.ParquetWriter(
-        path,
+        file,
         schema,
         compression=dict.fromkeys(plain, "snappy") or "none",  # images would not shrink
         use_dictionary=plain,

@@ -97,7 +97,11 @@ class WebDatasetTars:
         return writing.pack_sample(writing.members_of(self.fields, values), highest)
 
     def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
-        return writing.assemble(parts, shard, self.fields)
+        records = (record for part in parts for record in part.records())
+        return self.assemble_stream(records, shard, parts[0].path + self.suffix)
+
+    def assemble_stream(self, records: Iterator[bytes], shard: NewShard, path: str) -> Assembled:
+        return writing.write(path, shard.name, self.fields, records)
 
     def describe(self, dataset: FinishedDataset) -> Mapping[str, str]:
         shards = dataset.shards

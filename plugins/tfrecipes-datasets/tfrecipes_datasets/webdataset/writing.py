@@ -5,6 +5,7 @@ A tar depends on its records alone, and each sample has a checksum.
 
 import json
 import re
+import shutil
 import struct
 import tarfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,7 +16,7 @@ import google_crc32c
 import numpy as np
 
 from tfrecipes import DataError, Error, File
-from tfrecipes.containers import Assembled, NewShard, Part, check_record_size
+from tfrecipes.containers import Assembled, ChecksumFile, check_record_size
 from tfrecipes_datasets.common import card
 from tfrecipes_datasets.common.fields import (
     BOX,
@@ -34,6 +35,7 @@ CHECKSUM_MARK = "crc32c:"
 
 _HIGHEST = struct.Struct("<q")  # before a packed sample: the highest class number in it
 _NAME, _SIZE, _SUM, _LINK = slice(0, 100), slice(124, 135), slice(148, 155), slice(157, 172)
+_OFFSET = re.compile(rb" (\d+)( \d+ )")  # in a line of an index, before the size
 _MAX_STEM_LENGTH = 32  # characters of a key that come from the shard's name
 _EXTRA_EXTENSION = f"{EXTRA}.pb"
 
@@ -171,31 +173,46 @@ def _prefix_names(sample: bytearray, prefix: bytes) -> Iterator[tuple[bytes, int
         offset += BLOCK + padded(size)
 
 
-def assemble(parts: Sequence[Part], shard: NewShard, fields: Fields) -> Assembled:
-    """Join the parts into one tar, and return its path and index.
+def write(path: str, name: str, fields: Fields, records: Iterable[bytes]) -> Assembled:
+    """Write packed samples to a tar that is to be called `name`, and return it with its index.
 
     Keys are numbers, since a file's name may repeat or hold a dot.
     """
-    path, count = f"{parts[0].path}.tar", sum(len(part.sizes) for part in parts)
-    stem = re.sub(r"[^A-Za-z0-9]+", "-", re.sub(r"(-of-\d+)?\.tar$", "", shard.name))
+    stem = re.sub(r"[^A-Za-z0-9]+", "-", re.sub(r"(-of-\d+)?\.tar$", "", name))
     if len(stem) > _MAX_STEM_LENGTH:
         stem = f"{stem[: _MAX_STEM_LENGTH - 9]}-{google_crc32c.value(stem.encode()):08x}"
+    lines, highest = [], -1
+    with ChecksumFile(path) as file:
+        offset = reserved = file.write(_head(fields, 1000))  # the count is known only at the end
+        for number, packed in enumerate(records):
+            sample, key = bytearray(packed), f"{stem}_{number:06d}.".encode()
+            members = _prefix_names(sample, key)
+            entries = [b"%s %d %d %s" % (e, offset + at, size, key + e) for e, at, size in members]
+            lines.append(b" ".join(entries))
+            highest = max(highest, *_HIGHEST.unpack_from(sample))
+            offset += file.write(memoryview(sample)[_HIGHEST.size :])
+        head = _head(fields, len(lines))
+        shift = len(head) - reserved  # 0, unless the count's digits cross the end of a block
+        file.write(bytes(_size_with_end(offset + shift) - offset - shift))
+        if not shift:
+            file.overwrite_start(head)
+    if shift:
+        with open(path, "rb") as body, ChecksumFile(path := f"{path}.tar") as file:
+            file.write(head)
+            body.seek(reserved)
+            shutil.copyfileobj(body, file)
+        lines = [_OFFSET.sub(lambda m: b" %d%s" % (int(m[1]) + shift, m[2]), x) for x in lines]
+    text = b"\n".join([b"v1.2 %d" % len(lines), *lines, b""])
+    index = {index_name(name): text} if lines else {}  # DALI refuses an empty one
+    return Assembled(path, index, file.crc32c, card.summary_of(fields, highest))
+
+
+def _head(fields: Fields, count: int) -> bytes:
+    """Return a tar's first member, which states its fields and its number of records."""
     description = json.dumps({"records": count, "fields": json.loads(to_json(fields))}).encode()
     head = bytearray(pack_sample([(OWN_MEMBER, description)], 0))
     list(_prefix_names(head, b""))
-    lines, highest = [b"v1.2 %d\n" % count], -1
-    with open(path, "wb", buffering=2**20) as file:
-        offset = file.write(head[_HIGHEST.size :])
-        for number, packed in enumerate(record for part in parts for record in part.records()):
-            sample, key = bytearray(packed), f"{stem}_{number:06d}.".encode()
-            members = _prefix_names(sample, key)
-            entries = (b"%s %d %d %s" % (e, offset + at, size, key + e) for e, at, size in members)
-            lines.append(b" ".join(entries) + b"\n")
-            highest = max(highest, *_HIGHEST.unpack_from(sample))
-            offset += file.write(memoryview(sample)[_HIGHEST.size :])
-        file.write(bytes(_size_with_end(offset) - offset))
-    index = {index_name(shard.name): b"".join(lines)} if count else {}  # DALI refuses an empty one
-    return Assembled(path, index, summary=card.summary_of(fields, highest))
+    return bytes(head[_HIGHEST.size :])
 
 
 def _size_with_end(size: int) -> int:

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -25,6 +26,7 @@ from tfrecipes.contracts.file_formats import (
     Sidecars,
 )
 from tfrecipes.model.records.example import Record
+from tfrecipes.storage.checksum_file import ChecksumFile
 from tfrecipes.storage.inflate import WINDOW_BITS
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item, read_ahead
@@ -86,25 +88,32 @@ class TFRecord:
 
     def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
         """Join the parts into one shard file, and build its index."""
-        compression = shard.compression
-        if compression == "none":  # frames concatenate, so the others are appended to the first
-            path, crc, blocks = parts[0].path, parts[0].crc32c, _consume_parts(parts[1:])
-        else:
-            path, crc, blocks = (
-                f"{parts[0].path}.z",
-                0,
-                _compressed(_consume_parts(parts), compression),
-            )
+        if shard.compression != "none":
+            return self.assemble_stream(_consume_parts(parts), shard, f"{parts[0].path}.z")
+        # Frames concatenate, so the others are appended to the first.
+        path, crc = parts[0].path, parts[0].crc32c
         # "ab" would begin an empty shard if an interruption had just removed the part.
-        with open(path, "r+b" if compression == "none" else "wb") as file:
+        with open(path, "r+b", 2**16) as file:
             file.seek(0, os.SEEK_END)
-            for block in blocks:
-                file.write(block)
-                crc = google_crc32c.extend(crc, block)
-        if compression == "zlib":  # no reader of indexes reads zlib
-            return Assembled(path, {}, crc)
+            for frame in _consume_parts(parts[1:]):
+                file.write(frame)
+                crc = google_crc32c.extend(crc, frame)
         sizes = list(chain.from_iterable(part.sizes for part in parts))
-        return Assembled(path, {files.index_path(shard.name): files.format_index(sizes)}, crc)
+        return Assembled(path, _index(shard, sizes), crc)
+
+    def assemble_stream(self, records: Iterator[bytes], shard: NewShard, path: str) -> Assembled:
+        """Write frames to a shard file, and build its index."""
+        sizes = array("q")
+
+        def frames() -> Iterator[bytes]:
+            for frame in records:
+                sizes.append(len(frame))
+                yield frame
+
+        is_plain = shard.compression == "none"
+        with ChecksumFile(path) as file:
+            file.writelines(frames() if is_plain else _compressed(frames(), shard.compression))
+        return Assembled(path, _index(shard, sizes), file.crc32c)
 
     def describe(self, dataset: FinishedDataset) -> Mapping[str, str]:
         plain = all(config["compression"] == "none" for config in dataset.configs)
@@ -122,24 +131,33 @@ class TFRecord:
             yield f"{misnamed[0]} keeps its name, but is gzip only with compression=gzip"
 
 
+def _index(shard: NewShard, sizes: Sequence[int]) -> dict[str, bytes]:
+    """Return a shard's index as a side file, given the size of each frame."""
+    if shard.compression == "zlib":  # no reader of indexes reads zlib
+        return {}
+    return {files.index_path(shard.name): files.format_index(sizes)}
+
+
 def _consume_parts(parts: Sequence[Part]) -> Iterator[bytes]:
-    """Yield the parts' bytes in fixed-size blocks, and delete each part once it is read.
-
-    A compressor's output depends on the block boundaries, so they must not follow the parts.
-    """
-    block = b""
+    """Yield the parts' frames, and delete each part once it is read."""
     for part in parts:
-        with open(part.path, "rb", buffering=0) as file:
-            while more := file.read(_BLOCK - len(block)):
-                block += more
-                if len(block) == _BLOCK:
-                    yield block
-                    block = b""
+        yield from part.records()
         os.remove(part.path)
-    yield block
 
 
-def _compressed(blocks: Iterable[bytes], compression: str) -> Iterator[bytes]:
+def _in_blocks(frames: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield the frames' bytes in blocks of one size, and then the rest."""
+    pending = bytearray()
+    for frame in frames:
+        pending += frame
+        while len(pending) >= _BLOCK:
+            yield bytes(memoryview(pending)[:_BLOCK])
+            del pending[:_BLOCK]
+    yield bytes(pending)
+
+
+def _compressed(frames: Iterable[bytes], compression: str) -> Iterator[bytes]:
+    """Yield the compressed frames. The result may depend on the size of the blocks fed in."""
     compressor = zlib.compressobj(wbits=WINDOW_BITS[compression])
-    yield from map(compressor.compress, blocks)
+    yield from map(compressor.compress, _in_blocks(frames))
     yield compressor.flush()
