@@ -73,6 +73,10 @@ class UnknownPixelFormatError(NoImageError):
     """A record may hold raw pixels, and a schema setting could say how to read them."""
 
 
+class UnknownShapeError(UnknownPixelFormatError):
+    """A feature may hold raw pixels, but nothing states their height and width."""
+
+
 class SizeMismatchError(UnknownPixelFormatError):
     """A feature of raw pixels has more or fewer values than its stated image size needs."""
 

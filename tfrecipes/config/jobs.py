@@ -330,6 +330,8 @@ def _all_and_changed_settings(
         block = ({NAME_KEY: plugin.name} if key in GROUPS else {}) | plain(plugin.instance)
         defaults = {NAME_KEY: root.choices.get(key), **defaults_of(type(plugin.instance))}
         resolved[key] = block
+        if plugin.kind == "schema" and block.get("channels_first") is False:
+            defaults["channels_first"] = False  # it only confirms a reading, and changes no byte
         if changed := {k: v for k, v in block.items() if k not in defaults or v != defaults[k]}:
             chosen[key] = _with_sortable_keys(changed)
     return resolved, chosen

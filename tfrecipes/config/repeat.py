@@ -223,6 +223,8 @@ class PreviousJobs:
                 plugin = self._plugin(key, value.get(NAME_KEY, key))
                 defaults = defaults_of(plugin.value) if plugin else {}
                 defaults[NAME_KEY] = root.choices.get(key)
+                if "channels_first" in value and "coordinates" not in value and "schema" in key:
+                    defaults["channels_first"] = False  # its default until release 0.2.0
                 for name, member in value.items():
                     if name not in defaults or member != defaults[name]:
                         settings[key if name == NAME_KEY else f"{key}.{name}"] = member

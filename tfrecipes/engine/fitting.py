@@ -25,7 +25,7 @@ from tfrecipes.engine.planning.quality import with_chosen_quality
 from tfrecipes.engine.previous import PreviousOutput
 from tfrecipes.model.classes import ClassMap, label_pairs
 from tfrecipes.model.labels import without_label_files
-from tfrecipes.model.sample import Sample, Sizes, has_constant_ratio
+from tfrecipes.model.sample import Sample, Sizes, look_aligned
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import files_read
 from tfrecipes.storage.ignore import ignoring
@@ -256,7 +256,7 @@ def _find_aligned_images(context: Context) -> Job:
     for result in context.map(_image_sizes, sample_evenly(context.items(), _ALIGNMENT_SAMPLES)):
         for name, pair in result.items() if isinstance(result, dict) else ():
             sizes.setdefault(name, []).append(pair)
-    aligned = frozenset(name for name, pairs in sizes.items() if has_constant_ratio(pairs))
+    aligned = frozenset(name for name, pairs in sizes.items() if look_aligned(pairs))
     # Images of equal size come out the same either way, so they keep their fingerprint.
     scaled = [name for name in sorted(aligned) if any(a != b for a, b in sizes[name])]
     hashes = (*job.transform_hashes, *(f"aligned {name}" for name in scaled))

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from tfrecipes.builtin.schemas.pixels import PLANAR_SHAPE, Packing
+from tfrecipes.builtin.schemas.pixels import SHAPE_AXES, Packing
 from tfrecipes.imaging.formats import TENSORFLOW_FORMATS
 from tfrecipes.loading.stats import DatasetStats, FieldExample
 from tfrecipes.model.records import roles
@@ -130,8 +130,7 @@ def _raw_sides(example: FieldExample) -> tuple[FeatureRef | int, ...]:
         return shape[:2]
     if "height" in keys and "width" in keys:
         return FeatureRef(keys["height"]), FeatureRef(keys["width"])
-    if "shape" in keys:
-        return FeatureRef(keys["shape"], 0), FeatureRef(keys["shape"], 1)
-    if PLANAR_SHAPE in keys:
-        return FeatureRef(keys[PLANAR_SHAPE], 1), FeatureRef(keys[PLANAR_SHAPE], 2)
+    for role, axes in SHAPE_AXES.items():
+        if role in keys:
+            return tuple(FeatureRef(keys[role], axes.index(side)) for side in ("height", "width"))
     return example.image.size

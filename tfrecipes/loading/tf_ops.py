@@ -16,7 +16,7 @@ from tfrecipes.loading.parsing import (
 )
 from tfrecipes.loading.stats import layout_of
 from tfrecipes.model.records import roles
-from tfrecipes.model.records.features import STEPS_SUFFIX
+from tfrecipes.model.records.features import STEPS_SUFFIX, byte_values
 from tfrecipes.model.records.roles import Role
 from tfrecipes.stored.dataset import StoredDataset
 
@@ -177,6 +177,10 @@ class Resizer:
                 self.errors += layout.geometry_errors
                 for objects in layout.objects:
                     self._image_keys |= dict.fromkeys(objects.stored_keys(), objects.owner)
+                for mixed in layout.coordinates:
+                    self._image_keys[mixed.key] = mixed.owner
+                    if record.features and byte_values(record.features[mixed.key]):
+                        self.errors.append(f"{mixed.key} holds coordinates packed in bytes")
                 for points, image_key in layout.points:
                     self._image_keys |= dict.fromkeys(points.keys, image_key)
                 for field in layout.images:
@@ -216,13 +220,14 @@ def _resize_image(image: Any, size: Size, spec: ImageSpec) -> Any:
 def _rescaled(value: Any, role: Role, scale: Any, size: Size, is_planes: bool) -> Any:
     """Return a feature rescaled by `scale` (y, x), or None if a resize does not affect it."""
     if role.in_pixels:
-        axes = [0 if name[0] in "yh" else 1 for name in role.coordinates]
+        axes = [2 if name == "keep" else 0 if name[0] in "yh" else 1 for name in role.coordinates]
+        scale = tf.concat([scale, [1]], 0)
         rows = tf.reshape(tf.cast(value, tf.float64), [-1, len(axes)]) * tf.gather(scale, axes)
         return tf.ensure_shape(tf.reshape(tf.cast(rows, tf.float32), tf.shape(value)), value.shape)
     if role.name == roles.OBJECT_AREA:
         return tf.cast(tf.cast(value, tf.float64) * scale[0] * scale[1], tf.float32)
-    if role.name == "shape":
-        sides = tf.constant(size, value.dtype)
+    if role.name in ("shape", "size"):
+        sides = tf.constant(size if role.name == "shape" else size[::-1], value.dtype)
         return tf.concat([value[:1], sides] if is_planes else [sides, value[2:]], 0)
     stated = {"height": size[0], "width": size[1], "pixels": size[0] * size[1]}.get(role.name)
     return None if stated is None else tf.zeros_like(value) + stated

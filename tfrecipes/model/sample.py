@@ -215,7 +215,7 @@ def text_list(sample: Sample) -> list[str] | None:
 
 
 def has_constant_ratio(sizes: Sequence[Sizes]) -> bool:
-    """Return whether further images are aligned, given their sizes in some records.
+    """Return whether further images keep their size ratio, given their sizes in some records.
 
     That is so if one ratio for each axis gives every size, to within the rounding of the smaller.
     """
@@ -230,6 +230,14 @@ def has_constant_ratio(sizes: Sequence[Sizes]) -> bool:
         return bool(max(lows) < min(highs))
 
     return bool(sizes) and is_constant(0) and is_constant(1)
+
+
+def look_aligned(sizes: Sequence[Sizes]) -> bool:
+    """Return whether further images show the main one's scene: one ratio gives all their sides.
+
+    Two cameras each have a constant size too, but seldom the same aspect ratio.
+    """
+    return has_constant_ratio([*sizes, *((main[::-1], other[::-1]) for main, other in sizes)])
 
 
 def moved(sample: Sample, step: Step) -> Sample:

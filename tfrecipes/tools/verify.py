@@ -7,7 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrecipes.base.errors import DataError, NoImageError, SizeMismatchError
+from tfrecipes.base.errors import (
+    DataError,
+    NoImageError,
+    SizeMismatchError,
+    UnknownPixelFormatError,
+)
 from tfrecipes.base.text import count, printable, redact, some
 from tfrecipes.builtin.schemas.annotations import STANDARD_BOXES
 from tfrecipes.builtin.schemas.pixels import stated_size
@@ -86,7 +91,7 @@ def verify_records(job: Job, source: Input, observer: Observer) -> Verification:
     records_by_file: Counter[str] = Counter()
     faults: list[str] = []
     first_imageless: list[Unreadable] = []
-    images = imageless = 0
+    images, imageless, hint = 0, 0, ""
     with open_input(job, source, observer) as context:
         dataset = context.shards
         assert dataset
@@ -94,6 +99,7 @@ def verify_records(job: Job, source: Input, observer: Observer) -> Verification:
             records_by_file[item.file.path] += 1
             if isinstance(result, NoImageError) and not isinstance(result, SizeMismatchError):
                 imageless += 1
+                hint = hint or (result.hint if isinstance(result, UnknownPixelFormatError) else "")
                 if len(first_imageless) < _IMAGELESS_LISTED:
                     first_imageless.append(Unreadable.of(context, item, result))
                 continue
@@ -110,7 +116,8 @@ def verify_records(job: Job, source: Input, observer: Observer) -> Verification:
     if empty := _unexplained_empty_shards(dataset, records_by_file):
         observer.warn(f"no records in {some(empty)}: perhaps a copy or a download was interrupted")
     if first_imageless and not images:
-        observer.warn(f"only checksums were checked: {first_imageless[0].reason}")
+        reason = "; ".join(filter(None, [first_imageless[0].reason, hint]))
+        observer.warn(f"only checksums were checked: {reason}")
     return Verification(
         files=len(dataset.files),
         records=records_by_file.total(),
@@ -154,7 +161,8 @@ def _layout_faults(origin: RecordOrigin) -> Iterator[str]:
     for field, (images, _), size_keys in origin.fields:
         for index, image in enumerate(images):
             (height, width), stated = image.size, stated_size(features, size_keys, index)
-            if stated.height is not None and (stated.height, stated.width) != image.size:
+            sides = stated.height, stated.width
+            if None not in sides and sides != image.size:
                 claimed = f"{stated.width}×{stated.height}"
                 yield f"{field.key} is {width}×{height}, but its stated size is {claimed}"
 

@@ -9,7 +9,12 @@ import pytest
 from helpers import encode, picture
 
 from tfrecipes import Bytes, DataError, Floats, Image, Ints
-from tfrecipes.base.errors import NoImageError, SizeMismatchError, UnknownPixelFormatError
+from tfrecipes.base.errors import (
+    NoImageError,
+    SizeMismatchError,
+    UnknownPixelFormatError,
+    UnknownShapeError,
+)
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.tfds_features import node, shape
 from tfrecipes.engine.code_hash import code_hash
@@ -138,11 +143,13 @@ NO_IMAGE = [
     ({"fare": 1.5}, NoImageError, "no image among the features fare"),
     ({"image": b"", "mask": MASK}, NoImageError, "image is empty"),
     ({"file": "a/b.jpg"}, NoImageError, "only the path"),
-    ({"blob": bytes(100)}, UnknownPixelFormatError, "blob is in no image format"),
-    ({"image": bytes(100)}, UnknownPixelFormatError, "no stated size"),
+    ({"blob": bytes(100)}, UnknownShapeError, "blob: the shape is unknown"),
+    ({"image": bytes(100)}, UnknownShapeError, "image: the shape is unknown"),
     ({"image": bytes(16 * 24 * 4), **SIZE}, UnknownPixelFormatError, "4 bytes a pixel"),
     ({"image": bytes(100), **SIZE}, SizeMismatchError, "do not fit 16×24"),
-    ({"image/encoded": bytes(100)}, DataError, "image/encoded: 100 values"),
+    ({"image/encoded": bytes(100)}, UnknownShapeError, "image/encoded: the shape is unknown"),
+    ({"image/encoded": b"<html>Not found</html>"}, DataError, "image/encoded: its bytes are in no"),
+    ({"R": NOISE, "G": NOISE}, NoImageError, "G: the shape is unknown"),
 ]
 # fmt: on
 

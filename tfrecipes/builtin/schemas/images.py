@@ -12,6 +12,7 @@ from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.builtin.schemas.pixels import (
     ENCODED,
     PLANAR_SHAPE,
+    SHAPE_AXES,
     Packing,
     PixelSpec,
     StatedSize,
@@ -35,7 +36,7 @@ from tfrecipes.model.records.features import (
 from tfrecipes.model.records.keys import subject_words
 
 SIZE_ROLES = ("height", "width")
-SHAPE_ROLES = ("shape", PLANAR_SHAPE)
+SHAPE_ROLES = tuple(SHAPE_AXES)
 COLORSPACES = {1: b"GRAY", 2: b"GRAYA", 3: b"RGB", 4: b"RGBA"}
 _COLORSPACE_CHANNELS = {name: channels for channels, name in COLORSPACES.items()}
 _COLORSPACE_CHANNELS |= {b"GREY": 1, b"GRAYSCALE": 1, b"L": 1, b"CMYK": 0}  # CMYK decodes to RGB
@@ -159,9 +160,13 @@ def metadata_matches(role: str, feature: Feature, images: Sequence[Image], store
     if not (feature and has_metadata_form(role, feature, images)):
         return False
     if role in SHAPE_ROLES:
-        sides = feature[1:] + feature[:1] if role == PLANAR_SHAPE else feature
-        return sides == [*images[0].size, images[0].channels][: len(feature)]
+        return feature == _sides(role, images[0])[: len(feature)]
     return feature == _updated_feature(role, feature, images, images, stored)
+
+
+def _sides(role: str, image: Image) -> list[int]:
+    """Return an image's height, width and channels, in the order of one of `SHAPE_ROLES`."""
+    return [_updated_number(axis, 0, image, image) for axis in SHAPE_AXES[role]]
 
 
 def update_metadata(
@@ -175,11 +180,11 @@ def update_metadata(
     old, new = before.images[0], images[0]
     is_raw = new.format == "raw"
     for role, key in keys.items():
-        if role == "shape":
+        if role in ("shape", "size"):
             is_newly_raw = old.format != "raw" and new.channels > 1
             needs_channels = is_raw and (is_newly_raw or new.channels != old.channels)
             is_short = len(record[key] or ()) == 2 and not needs_channels
-            record[key] = Ints(new.size if is_short else (*new.size, new.channels))
+            record[key] = Ints(_sides(role, new)[: 2 if is_short else 3])
         elif role == PLANAR_SHAPE:
             channels = len(images) if field.spec.stacked else new.channels
             is_interleaved = is_raw and not before.packings[0].channels_first

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tfrecipes.base.errors import NoImageError
 from tfrecipes.builtin.schemas.annotations import CoordinateKeys, ObjectKeys
+from tfrecipes.builtin.schemas.coordinates import MixedCoordinates
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.pixels import PLANAR_SHAPE
 from tfrecipes.builtin.schemas.settings import keep_setting
@@ -78,6 +79,9 @@ class Layout:
     images: list[ImageField] = field(default_factory=list)  # the main one first, and masks last
     objects: list[ObjectKeys] = field(default_factory=list)
     points: list[ImagePoints] = field(default_factory=list)
+    coordinates: list[MixedCoordinates] = field(default_factory=list)
+    aligned: set[str] = field(default_factory=set)  # keys of images that follow the main one
+    scaled: set[str] = field(default_factory=set)  # those of them that have another size
     scalars: dict[str, str] = field(default_factory=dict)  # keys, by one of `SCALAR_ROLES`
     # In place of a scalar label: the keys of `LABELS` and `TEXTS`, or of a `TARGET`, by that role.
     label_keys: dict[str, str] = field(default_factory=dict)
@@ -93,6 +97,8 @@ class Layout:
 
     # What to tell the user.
     decode_errors: dict[str, NoImageError] = field(default_factory=dict)  # of likely image keys
+    unreadable: dict[str, NoImageError] = field(default_factory=dict)  # of all that may be pixels
+    reading_error: NoImageError | None = None  # raw pixels fit their shape, but are misread
     geometry_errors: list[str] = field(default_factory=list)  # why the geometry must not change
     notes: list[str] = field(default_factory=list)  # for each record that is read
     stale_warning: str = ""  # for each record whose geometry changes
@@ -133,7 +139,7 @@ class Layout:
             by_key |= objects.roles(of="" if objects is self.objects[0] else objects.boxes.key)
         for points in self.points:
             by_key |= points.coordinates.roles(roles.POINT)
-        return by_key
+        return by_key | {mixed.key: mixed.role for mixed in self.coordinates}
 
 
 def is_plain_text(feature: Feature) -> bool:

@@ -13,7 +13,7 @@ from tfrecipes.builtin.schemas.annotations import CoordinateKeys
 from tfrecipes.builtin.schemas.inference.evidence import SidecarInfo, parse_sidecars
 from tfrecipes.builtin.schemas.inference.layouts import Layouts
 from tfrecipes.builtin.schemas.reading import RecordOrigin, read_record
-from tfrecipes.builtin.schemas.settings import SchemaSettings
+from tfrecipes.builtin.schemas.settings import SchemaSettings, check_settings
 from tfrecipes.builtin.schemas.writing import CLASS_KEYS, OutputKeys, RecordBuilder
 from tfrecipes.model.boxes import BoxOrder
 from tfrecipes.model.records import roles
@@ -46,10 +46,7 @@ class Auto(SchemaSettings):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "layouts", Layouts(self, SidecarInfo()))
-        if self.shape is not None and (len(self.shape) not in (2, 3) or min(self.shape) < 1):
-            raise ConfigError("shape must be [height,width] or [height,width,channels]")
-        if any(len(keys) not in (1, 2) for keys in self.points):
-            raise ConfigError("each entry of points is one or two keys", "such as points=[[x,y]]")
+        check_settings(self)
 
     @property
     def keeps_reader_keys(self) -> bool:
@@ -96,6 +93,7 @@ class Auto(SchemaSettings):
         origin, known = sample.origin, dict[str, Any]()
         if isinstance(origin, RecordOrigin):
             known = dict.fromkeys(origin.layout.kept, roles.KEPT)
+            known |= {mixed.key: mixed.role for mixed in origin.layout.coordinates}
             if origin.schema is self:
                 known |= origin.layout.roles
                 # An empty feature takes its role from the sampled records that have values for it.
@@ -114,6 +112,8 @@ class Auto(SchemaSettings):
         origin = sample.origin
         if not isinstance(origin, RecordOrigin):
             return writing.new_record(sample, self._output_keys, {})
+        if origin.coordinates:
+            sample = writing.with_coordinates_stored(sample, origin)
         if origin.schema is self:
             return writing.rewrite_record(sample, origin, self._output_keys)
         for image in origin.layout.images:

@@ -21,6 +21,7 @@ from tfrecipes.base.errors import (
     NoImageError,
     SizeMismatchError,
     UnknownPixelFormatError,
+    UnknownShapeError,
 )
 from tfrecipes.base.limits import limits
 from tfrecipes.imaging.formats import Encoding, Pixels, Size, format_of
@@ -38,6 +39,13 @@ from tfrecipes.model.records.features import (
 )
 
 PLANAR_SHAPE = "planes"  # the role of a shape that is [channels, height, width]
+# The roles of features that list an image's sides, each with the order of its values.
+SHAPE_AXES = {
+    "shape": ("height", "width", "channels"),
+    PLANAR_SHAPE: ("channels", "height", "width"),
+    "size": ("width", "height", "channels"),
+}
+SHAPE_HINT = "if they are raw pixels, give schema.shape=[height,width,channels]"
 
 _BASE64 = re.compile(rb"[\w+/-]{16,}={0,2}")
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
@@ -106,9 +114,10 @@ def stated_size(features: Features, keys: Mapping[str, str], index: int = 0) -> 
         value = values[index if index < len(values) else 0]
         return int(value) if value % 1 == 0 else None
 
-    shape = features.get(keys.get("shape") or keys.get(PLANAR_SHAPE, ""))
-    if type(shape) is Ints and len(shape) in (2, 3) and "height" not in keys:
-        return StatedSize(*shape) if "shape" in keys else StatedSize(shape[1], shape[2], shape[0])
+    for role in () if "height" in keys else SHAPE_AXES:
+        shape = features.get(keys.get(role, ""))
+        if type(shape) is Ints and len(shape) in (2, 3):
+            return StatedSize(**dict(zip(SHAPE_AXES[role], shape, strict=False)))
     return StatedSize(*map(number, StatedSize._fields))
 
 
@@ -199,16 +208,15 @@ def _resolve_shape(
         channels = shape[2] if len(shape) > 2 else channels
     elif not (height and width) and pixels and pixels > 0 and math.isqrt(pixels) ** 2 == pixels:
         height = width = math.isqrt(pixels)
-    hint = "if they are raw pixels, give schema.shape=[height,width,channels]"
     if not height or not width or min(height, width) < 0:
-        message = f"{length:,} values in no image format, and with no stated size"
-        raise UnknownPixelFormatError(message, hint)
+        message = f"the shape is unknown: {length:,} values in no image format, and no stated size"
+        raise UnknownShapeError(message, SHAPE_HINT)
     channels = channels or 0
     unit = height * width * (channels or 1) * (itemsize or 1)
     if channels < 0 or length % unit or (itemsize and channels and length != unit):
         shown = "×".join(str(side) for side in (height, width, channels) if side)
         message = f"{length:,} values in no image format, which do not fit {shown}"
-        raise SizeMismatchError(message, hint)
+        raise SizeMismatchError(message, SHAPE_HINT)
     return height, width, channels or (length // unit if itemsize else 0)
 
 
@@ -216,9 +224,10 @@ def _infer_dtype(data: bytes, itemsize: int, is_mask: bool) -> str:
     """Return the number type of raw values of `itemsize` bytes, or raise if it is ambiguous."""
     if itemsize == 1 or (is_mask and itemsize == 2):
         return f"u{itemsize}"
+    is_float = itemsize in (4, 8) and look_like_floats(np.frombuffer(data, f"f{itemsize}"))
     if is_mask and itemsize in (4, 8):  # depths are floats, and classes are integers
-        return f"f{itemsize}" if _look_like_floats(data, itemsize) and any(data) else f"i{itemsize}"
-    if itemsize in (4, 8) and _look_like_floats(data, itemsize):
+        return f"f{itemsize}" if is_float and any(data) else f"i{itemsize}"
+    if is_float:
         return f"f{itemsize}"
     raise UnknownPixelFormatError(
         f"raw pixels of {itemsize} bytes a value, whose type is not stated",
@@ -226,10 +235,10 @@ def _infer_dtype(data: bytes, itemsize: int, is_mask: bool) -> str:
     )
 
 
-def _look_like_floats(data: bytes, itemsize: int) -> bool:
+def look_like_floats(values: Pixels) -> bool:
     """Return whether the values are plausible floats. Integers read as floats come out tiny."""
-    magnitudes = np.abs(np.frombuffer(data, f"f{itemsize}"))
     with np.errstate(invalid="ignore"):
+        magnitudes = np.abs(values, dtype=np.promote_types(values.dtype, np.float32))
         return bool(((magnitudes == 0) | ((magnitudes > 1e-30) & (magnitudes < 1e9))).all())
 
 
@@ -299,7 +308,7 @@ def self_contained_bytes(image: Image) -> bytes:
     if pixels.dtype != np.uint16 and np.isin(pixels, np.arange(256)).all():
         pixels = pixels.astype(np.uint8)
     if pixels.dtype not in (np.uint8, np.uint16) or pixels.shape[2] > 4:
-        return _serialize_tensor(pixels)
+        return serialize_tensor(pixels)
     return _encode_png(pixels)
 
 
@@ -312,7 +321,7 @@ def _pack_pixels(pixels: Pixels, packing: Packing) -> bytes | Floats | Ints:
         return (Floats if packing.kind == "floats" else Ints)(pixels.ravel().tolist())
     if packing.kind == "tensor":
         is_2d = packing.is_2d and pixels.shape[2] == 1
-        return _serialize_tensor(pixels[..., 0] if is_2d else pixels)
+        return serialize_tensor(pixels[..., 0] if is_2d else pixels)
     return zlib.compress(pixels.tobytes()) if packing.kind == "zlib" else pixels.tobytes()
 
 
@@ -338,7 +347,7 @@ def parse_tensor(data: bytes) -> Pixels | None:
     return np.frombuffer(content, dtype).reshape(shape)
 
 
-def _serialize_tensor(array: Pixels) -> bytes:
+def serialize_tensor(array: Pixels) -> bytes:
     number = next(number for number, name in _DTYPES.items() if name == array.dtype.name)
     shape = {"dimensions": [{"size": size} for size in array.shape]}
     return bytes(_Tensor(dtype=number, shape=shape, content=array.tobytes()).SerializeToString())

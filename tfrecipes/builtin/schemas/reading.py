@@ -4,10 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tfrecipes.base.errors import DataError, NoImageError, UnknownPixelFormatError
+from tfrecipes.base.errors import (
+    DataError,
+    NoImageError,
+    SizeMismatchError,
+    UnknownPixelFormatError,
+    UnknownShapeError,
+)
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some, to_text
 from tfrecipes.builtin.schemas.annotations import ObjectKeys, split_frames
+from tfrecipes.builtin.schemas.coordinates import MixedCoordinates
 from tfrecipes.builtin.schemas.images import (
     SIZE_ROLES,
     ImageField,
@@ -18,7 +25,8 @@ from tfrecipes.builtin.schemas.images import (
 from tfrecipes.builtin.schemas.inference.candidates import is_large_binary
 from tfrecipes.builtin.schemas.layout import SCALAR_ROLES, ImagePoints, Layout
 from tfrecipes.builtin.schemas.pixels import stated_size
-from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.builtin.schemas.settings import setting
+from tfrecipes.imaging.formats import SUFFIXES, Pixels
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Feature, Features, Ints, byte_values
@@ -62,6 +70,8 @@ class RecordOrigin(Origin):
     fields: list[ParsedImages] = field(default_factory=list)
     objects: list[ParsedObjects] = field(default_factory=list)
     points: list[ImagePoints] = field(default_factory=list)
+    # For each step of each of these features: the name of its part, and the points as read.
+    coordinates: dict[MixedCoordinates, list[tuple[str, Pixels]]] = field(default_factory=dict)
     scalars: dict[str, str] = field(default_factory=dict)  # keys, by role
 
     def parts(self, sample: Sample) -> dict[str, Sample]:
@@ -118,7 +128,11 @@ def read_record(features: Features, layout: Layout, schema: object) -> Sample:
             _attach_masks(image_field, unpacked.images, parts)
     for points in layout.points:
         parsed_keys += _attach_points(points, parts, origin)
+    for mixed in layout.coordinates:
+        _attach_coordinates(mixed, parts, origin)
     sample = parts.pop(origin.fields[0].field.key)
+    for name, other in parts.items():
+        other.is_aligned = name in layout.aligned or name.partition("#")[0] in layout.aligned
     for role, key in layout.scalars.items():
         attribute, kind = SCALAR_ROLES[role]
         values: Any = features[key]
@@ -145,6 +159,8 @@ def read_images(
         NoImageError: The record has no main image.
         DataError: An image is damaged, or a required one is missing.
     """
+    if error := layout.reading_error:
+        raise type(error)(error.message, error.hint)
     if layout.decode_errors or layout.declared_images or not layout.images:
         _check_has_images(features, layout)
     fields = []
@@ -152,12 +168,12 @@ def read_images(
         key = image_field.key
         try:
             fields.append((image_field, image_field.read(features)))
-        except DataError as error:
-            _raise_if_required(key, error, layout)
+        except DataError as failure:
+            _raise_if_required(key, failure, layout)
             is_main = not image_field.owner and not fields
-            if is_main or not isinstance(error, NoImageError):
-                raise error.at(key) from None
-            faults[key] = error.at(key)
+            if is_main or not isinstance(failure, NoImageError):
+                raise failure.at(key) from None
+            faults[key] = failure.at(key)
     return fields
 
 
@@ -181,7 +197,7 @@ def _valid_metadata_keys(
         if must_agree or role in SIZE_ROLES:
             message = f"{key} is the {role} of {image_field.key} in other records, but not here"
             origin.faults[key] = DataError(message)
-    if "height" in keys:
+    if "height" in keys and "width" in keys:
         stated = stated_size(features, keys)
         if (stated.height, stated.width) != images[0].size:
             note("the stated height and width were not the image's")
@@ -257,10 +273,65 @@ def _attach_points(
     return coordinates.keys
 
 
+def _attach_coordinates(
+    mixed: MixedCoordinates, parts: dict[str, Sample], origin: RecordOrigin
+) -> None:
+    """Attach each step's coordinates as points: to its own frame, if there is one for each step."""
+    try:
+        steps = mixed.arrays(origin.features[mixed.key])
+        if mixed.owner not in parts:
+            raise DataError(f"{mixed.owner} is no image here")
+    except DataError as error:
+        origin.faults[mixed.key] = error.with_traceback(None)
+        return
+    has_frames = len(origin.images[mixed.owner]) == len(steps)
+    owners = frame_names(mixed.owner, len(steps)) if has_frames else [mixed.owner] * len(steps)
+    attached = origin.coordinates[mixed] = []
+    for name, owner, arrays in zip(frame_names(mixed.key, len(steps)), owners, steps, strict=True):
+        part = parts[owner]
+        part.points = {**part.points, name: mixed.to_points(arrays, part.image.size)}
+        attached.append((owner, part.points[name]))
+
+
 def _raise_if_required(key: str, error: DataError, layout: Layout) -> None:
     """Raise `error` as a plain `DataError` if `key` is a declared or standard image key."""
-    if key in layout.declared_images or is_standard_image(key):
-        raise DataError(error.message, error.hint).at(key) from None
+    if not _is_required(key, layout):
+        return
+    if isinstance(error, UnknownShapeError):  # other records need no shape, or this is only text
+        raise DataError("its bytes are in no image format").at(key) from None
+    raise DataError(error.message, error.hint).at(key) from None
+
+
+def _is_required(key: str, layout: Layout) -> bool:
+    return key in layout.declared_images or is_standard_image(key)
+
+
+def _lacks_declaration(feature: Feature, error: DataError) -> bool:
+    """Return whether a feature looks like raw pixels, of a shape or type that nothing states."""
+    if not isinstance(error, UnknownPixelFormatError) or isinstance(error, SizeMismatchError):
+        return False
+    return _may_be_raw_pixels(feature)
+
+
+def _explain_unreadable(key: str, features: Features, layout: Layout) -> NoImageError:
+    """Return why a feature is no image. If its shape is unknown, the hint covers all such keys."""
+    error = layout.unreadable[key].at(key)
+    if not isinstance(error, UnknownShapeError):
+        return error
+    lengths = {
+        other: len(next(iter(byte_values(features[other])), features[other]) or ())
+        for other, why in layout.unreadable.items()
+        if isinstance(why, UnknownShapeError) and _may_be_raw_pixels(features[other])
+    }
+    hint = error.hint
+    if len(set(lengths.values())) > 1:
+        shapes = setting("shape", dict.fromkeys(lengths, ("height", "width", "channels")))
+        hint = f"give the shape of each that holds raw pixels: {shapes}"
+    return UnknownShapeError(error.message, hint)
+
+
+def _may_be_raw_pixels(feature: Feature) -> bool:
+    return all(map(is_large_binary, byte_values(feature)[:1]))
 
 
 def _check_has_images(features: Features, layout: Layout) -> None:
@@ -274,6 +345,8 @@ def _check_has_images(features: Features, layout: Layout) -> None:
         if not any(features[key] or ()) and all(image.key != key for image in layout.images):
             raise DataError(f"{key}: it is empty, so there are no pixels")
     for key, error in layout.decode_errors.items():
+        if _lacks_declaration(features[key], error) and _is_required(key, layout):
+            raise _explain_unreadable(key, features, layout)
         _raise_if_required(key, error, layout)
     if not layout.images:
         raise _no_image_error(features, layout)
@@ -285,18 +358,23 @@ def _no_image_error(features: Features, layout: Layout) -> DataError:
     for key, values in values_by_key.items():
         if values and not any(values) and suggests_pixels(key):
             return NoImageError(f"no pixels: {key} is empty", _RESHARD_HINT)
-    for key, error in layout.decode_errors.items():
+    for key in layout.decode_errors:
         if not _is_image_path(features[key]):
-            return error.at(key)
+            return _explain_unreadable(key, features, layout)
     for key, values in values_by_key.items():
         if values and is_large_binary(values[0]):
-            hint = f"if it holds raw pixels, give schema.images=[{key}] schema.shape=[h,w,c]"
-            message = f"no image: {key} is in no image format, and has no size"
-            return UnknownPixelFormatError(message, hint)
+            if key in layout.unreadable:
+                return _explain_unreadable(key, features, layout)
+            hint = f"if it is one, add {setting('images', [key])}"
+            return UnknownPixelFormatError(f"no image: {key} does not look like one", hint)
     for key in values_by_key:
         if _is_image_path(features[key]):
             hint = "convert the images themselves: tfrecipes input=FOLDER output=OUT"
             return NoImageError(f"no pixels: {key} holds only the path of an image file", hint)
+    for key in layout.unreadable:
+        if not values_by_key[key]:  # records without images often hold long lists, and still load
+            explained = _explain_unreadable(key, features, layout)
+            return NoImageError(explained.message, explained.hint)
     return NoImageError(f"no image among the features {some(values_by_key)}", _RESHARD_HINT)
 
 

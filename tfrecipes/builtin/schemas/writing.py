@@ -33,7 +33,7 @@ from tfrecipes.builtin.schemas.settings import keep_setting, matches_keep
 from tfrecipes.imaging.formats import Size, format_of
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records import roles
-from tfrecipes.model.records.features import Bytes, Feature, Features, Ints, as_feature
+from tfrecipes.model.records.features import Bytes, Feature, Features, Ints, Steps, as_feature
 from tfrecipes.model.records.keys import LABEL_KEYS, is_standard_invariant
 from tfrecipes.model.records.roles import Role
 from tfrecipes.model.sample import Sample, label_list
@@ -228,6 +228,30 @@ def _add_carried_features(
         record[key] = feature
 
 
+def with_coordinates_stored(sample: Sample, origin: RecordOrigin) -> Sample:
+    """Return the sample with the points of `schema.coordinates` put back into their features."""
+    parts, features = origin.parts(sample), dict(sample.features)
+    sizes = {key: images[0].size for key, images in origin.images.items() if images}
+    for mixed, attached in origin.coordinates.items():
+        old, steps = origin.features[mixed.key], []
+        names = frame_names(mixed.key, len(attached))
+        old_steps = old if type(old) is Steps else [old]
+        for step, name, (owner, before) in zip(old_steps, names, attached, strict=True):
+            if owner not in parts or name not in parts[owner].points:
+                raise DataError(f"a transform has removed the points of {mixed.key}")
+            others = dict(parts[owner].points)
+            points, size = others.pop(name), parts[owner].image.size
+            parts[owner] = parts[owner].replace(points=others)
+            if points is not before:  # which a plain resize leaves as they are
+                note(f"the coordinates in {mixed.key} were moved, but not clipped or reordered")
+            is_moved = points is not before or size != sizes[mixed.owner] or "#" in owner
+            steps.append(mixed.with_points(step, points, size) if is_moved else step)
+        if mixed.key in features:
+            features[mixed.key] = Steps(steps) if type(old) is Steps else steps[0]
+    main = parts.pop(origin.fields[0].field.key)
+    return main.replace(features=features, others=parts)
+
+
 def rewrite_record(sample: Sample, origin: RecordOrigin, keys: OutputKeys) -> RecordBuilder:
     """Rebuild a sample's record under its original keys. New annotations go under `keys`."""
     builder, parts = RecordBuilder(keys), origin.parts(sample)
@@ -371,7 +395,9 @@ def _hint_for_fault(key: str, fault: DataError) -> str:
             "if all are in pixels, "
             "declare them with schema.boxes or schema.points, and schema.units=pixels"
         )
-    return f"declare it with schema.keys or schema.boxes, or add {keep_setting([key])}"
+    return (
+        fault.hint or f"declare it with schema.keys or schema.boxes, or add {keep_setting([key])}"
+    )
 
 
 def warn_of_stale_reader_features(sample: Sample, keep: Sequence[str]) -> None:

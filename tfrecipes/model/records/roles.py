@@ -12,6 +12,7 @@ LABEL, TEXT, FILENAME = "label", "text", "filename"
 LABELS, TEXTS = "labels", "texts"  # of an image with any number of classes
 TARGET = "target"  # a label that is a measurement, for regression
 BOX, POINT, OBJECT_POINT = "box", "point", "object point"
+COORDINATES = "coordinates"  # mixed with other values; if packed, after their number type
 OBJECT_LABEL, OBJECT_TEXT = "object label", "object text"
 OBJECT_AREA, OBJECT_MASK, OBJECT_COLUMN = "object area", "object mask", "object column"
 # Both go into the new record unchanged. Only KEPT is known not to depend on the geometry.
@@ -43,7 +44,7 @@ class Role(NamedTuple):
         with_units, _, of = text.partition(" of ")
         bare = with_units.removesuffix(" in pixels")
         name, _, coordinates = bare.rpartition(" ")
-        if name not in (BOX, POINT, OBJECT_POINT):
+        if name not in (BOX, POINT, OBJECT_POINT) and not name.endswith(COORDINATES):
             return cls(bare, of=of)
         return cls(name, tuple(coordinates.split(",")), bare != with_units, of)
 

@@ -11,17 +11,20 @@ from tfrecipes.builtin.schemas.annotations import (
     point_keys,
     split_frames,
 )
+from tfrecipes.builtin.schemas.coordinates import MixedCoordinates
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.inference.evidence import Evidence, map_intact
 from tfrecipes.builtin.schemas.layout import (
     BY_BOX_COUNT,
     BY_DECLARATION,
+    BY_MANIFEST,
     BY_NAME_AND_VALUES,
     BY_STANDARD_KEY,
     ImagePoints,
     Layout,
 )
 from tfrecipes.builtin.schemas.pixels import parse_tensor
+from tfrecipes.builtin.schemas.settings import own_entry
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import (
@@ -71,6 +74,25 @@ def infer_annotations(layout: Layout, evidence: Evidence) -> None:
         else:
             owner = names.closest_key(coordinates.key, images)
             layout.points.append(ImagePoints(coordinates, owner))
+
+
+def infer_coordinates(layout: Layout, evidence: Evidence) -> None:
+    """Fill in `layout.coordinates`, from the settings or else from a manifest."""
+    settings = evidence.settings
+    images = [field.key for field in layout.images if not field.owner]
+    for key in filter(layout.is_unassigned, evidence.keys):
+        role = evidence.sidecars.roles.get(key, roles.Role(""))
+        pattern: tuple[str, ...] | None = own_entry(key, settings.coordinates)
+        dtype: str | None = own_entry(key, settings.dtype)
+        if pattern:
+            layout.evidence[key] = BY_DECLARATION
+        elif role.name.endswith(roles.COORDINATES):
+            pattern, layout.evidence[key] = role.coordinates, BY_MANIFEST
+            dtype = dtype or role.name.removesuffix(roles.COORDINATES).strip()
+        else:
+            continue
+        owner = names.closest_key(key, images)
+        layout.coordinates.append(MixedCoordinates(key, pattern, dtype or "", owner))
 
 
 def _candidates(evidence: Evidence) -> Iterator[CoordinateKeys]:

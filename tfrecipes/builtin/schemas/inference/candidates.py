@@ -20,6 +20,7 @@ from tfrecipes.builtin.schemas.pixels import (
     looks_planar,
     parse_tensor,
 )
+from tfrecipes.builtin.schemas.settings import declared_for, own_entry
 from tfrecipes.imaging.formats import Header, Pixels, format_of
 from tfrecipes.model.records.features import NUMERIC, Feature, Features, Ints, byte_values
 from tfrecipes.model.records.keys import metadata_keys_for, suggests_mask, suggests_pixels
@@ -28,6 +29,8 @@ _MIN_PIXEL_VALUES = 64  # fewer values than this are pixels only if the key says
 _MAX_SHORT_TEXT = 256  # bytes
 _TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1f]*")
 _BASE64_SIGNATURES = (b"/9j/", b"_9j_", b"iVBORw0K")  # of JPEG and PNG
+
+_SIDE_ROLES = ("height", "width", "size")  # which a key's name may have the wrong way round
 
 _MAX_CLASSES = 64  # values in one image: more than a mask's classes, fewer than a photo's shades
 _DECODED_RECORDS = 12  # about this many are decoded for a test of their pixels
@@ -62,7 +65,7 @@ def find_candidate(
     """
     settings, sidecars = evidence.settings, evidence.sidecars
     lists = settings.images, settings.masks, sidecars.arrays, sidecars.other_images, sidecars.masks
-    is_declared = any(key in keys for keys in lists)
+    is_declared = any(key in keys for keys in lists) or bool(own_entry(key, settings.shape))
     if not is_declared and not evidence.pass_rate(
         "may be pixels", [key], lambda record: _may_be_pixels(key, record[key])
     ):
@@ -73,7 +76,7 @@ def find_candidate(
     def best_variant(records: list[Features]) -> Candidate | NoImageError:
         """Return the first variant that works for every record, or else the likeliest one."""
         results = []
-        for variant in _field_variants(field, records[0]):
+        for variant in _field_variants(field, records):
             result = _try_field(variant, records, is_expected)
             if isinstance(result, Candidate) and result.always_readable:
                 return result
@@ -87,22 +90,23 @@ def find_candidate(
 def _stated_field(key: str, evidence: Evidence, as_mask: bool) -> ImageField:
     """Return a field with the shape and number type from the settings, sidecars and size keys."""
     settings, sidecars = evidence.settings, evidence.sidecars
-    by_role = metadata_keys_for(key, evidence.keys) | settings.keys
+    by_role = with_stated_keys(metadata_keys_for(key, evidence.keys), evidence)
     size_keys = {
         role: by_role[role]
-        for role in (*StatedSize._fields, "shape")
+        for role in (*StatedSize._fields, "shape", "size")
         if by_role.get(role) in evidence.present
     }
-    shape = settings.shape or ()
+    shape = declared_for(key, settings.shape) or ()
     if key in sidecars.arrays and not shape:
         spec = sidecars.arrays[key]
+        spec = spec._replace(channels_first=settings.channels_first or spec.channels_first)
         if key.endswith("/value") and not spec.shape:
             size_keys = {"shape": f"{key.removesuffix('/value')}/shape"}
     else:
-        # The declared channels and number type are the image's, and not its mask's.
-        declared_dtype = None if as_mask else settings.dtype
+        # The channels and number type that are declared for all keys are not a mask's.
+        declared_dtype = (own_entry if as_mask else declared_for)(key, settings.dtype)
         spec = PixelSpec(
-            shape=shape[:2] if as_mask else shape,
+            shape=own_entry(key, settings.shape) or (shape[:2] if as_mask else shape),
             dtype=declared_dtype or sidecars.dtypes.get(key, ""),
             channels_first=settings.channels_first or None,
             prefer_one_channel=as_mask,
@@ -110,13 +114,28 @@ def _stated_field(key: str, evidence: Evidence, as_mask: bool) -> ImageField:
     return ImageField(key, as_mask, spec, size_keys)
 
 
-def _field_variants(field: ImageField, record: Features) -> Iterator[ImageField]:
+def with_stated_keys(by_role: dict[str, str], evidence: Evidence) -> dict[str, str]:
+    """Return `{role: key}`, with the declared keys and a manifest's sides in place of guesses."""
+    manifest = evidence.sidecars.roles.items()
+    stated = {role.name: key for key, role in manifest if role.name in _SIDE_ROLES and not role.of}
+    if not {*stated.values()} <= {*by_role.values()} and by_role.keys() & {"height", "shape"}:
+        stated = {}  # this image has size keys of its own
+    for keys in (stated, evidence.settings.keys):
+        by_role = {role: key for role, key in by_role.items() if key not in keys.values()}
+        by_role.update(keys.items())
+    return by_role
+
+
+def _field_variants(field: ImageField, records: list[Features]) -> Iterator[ImageField]:
     """Yield the ways to read a field, the likeliest first."""
-    shape = record.get(field.size_keys.get("shape", ""))
-    if type(shape) is Ints and len(shape) == 3:
-        is_declared_planar = field.spec.channels_first and shape[0] < shape[2]
-        if is_declared_planar or looks_planar(shape):
-            field = field.as_planar()
+    # The shape of a tiny image, such as [3, 4, 4], may start or end with its channels.
+    for shape in (record.get(field.size_keys.get("shape", "")) for record in records):
+        if type(shape) is Ints and len(shape) == 3:
+            is_declared_planar = field.spec.channels_first and shape[0] < shape[2]
+            if is_declared_planar or looks_planar(shape):
+                field = field.as_planar()
+            if max(shape[0], shape[2]) > 4 or is_declared_planar:
+                break
     yield field
     if "channels" in field.size_keys:  # `depth` may count bits, or metres
         size_keys = {role: key for role, key in field.size_keys.items() if role != "channels"}

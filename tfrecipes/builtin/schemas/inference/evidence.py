@@ -235,7 +235,7 @@ def _coordinate_key_groups(role_by_key: Mapping[str, Role]) -> Iterator[Coordina
     """Yield each group of keys that together store the coordinates of boxes or points."""
     sets: dict[Role, dict[tuple[str, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
     for key, role in role_by_key.items():
-        if role.coordinates:
+        if role.coordinates and not role.name.endswith(roles.COORDINATES):
             sets[role._replace(coordinates=())][role.coordinates].append(key)
     for role, keys_by_axes in sets.items():
         orders = BOX_ORDERS if role.name == roles.BOX else {"xyxy": ("x", "y")}

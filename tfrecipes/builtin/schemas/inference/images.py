@@ -1,6 +1,7 @@
 """Decides which features are images and which are masks, and which image is the main one."""
 
 from enum import IntEnum
+from functools import partial
 from typing import NamedTuple
 
 from tfrecipes.builtin.schemas.images import ImageField
@@ -15,7 +16,7 @@ from tfrecipes.builtin.schemas.inference.candidates import (
     is_smooth,
     looks_like_mask_stack,
 )
-from tfrecipes.builtin.schemas.inference.evidence import Evidence
+from tfrecipes.builtin.schemas.inference.evidence import Evidence, map_intact
 from tfrecipes.builtin.schemas.layout import (
     BY_BYTES,
     BY_DECLARATION,
@@ -28,8 +29,11 @@ from tfrecipes.builtin.schemas.layout import (
     Layout,
 )
 from tfrecipes.builtin.schemas.pixels import MASK_STACK, stated_size
+from tfrecipes.builtin.schemas.settings import declared_for, own_entry
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records.features import Features, Floats
+from tfrecipes.model.records.roles import COORDINATES
+from tfrecipes.model.sample import Sizes, look_aligned
 
 _OBJECT_MASKS = "image/object/mask"
 _USUAL_CHANNELS = {1, 3, 4}
@@ -77,11 +81,36 @@ def infer_images(layout: Layout, evidence: Evidence) -> None:
         _record_unparsed([*others, *masks, *unreadable], layout, evidence)
 
 
+def infer_aligned(layout: Layout, evidence: Evidence) -> None:
+    """Fill in `layout.aligned`: the images whose size ratio to the main one never changes."""
+    main, declared = layout.images[0], evidence.settings.aligned
+    for field in layout.images:
+        if field.owner or declared is False:
+            continue
+        keys, test = [main.key, field.key], partial(_size_pairs, main, field)
+        name = "size pairs", main.spec, field.spec
+        pairs = evidence.cached_test(name, keys, test, list[Sizes]())
+        if declared or look_aligned(pairs):
+            layout.aligned.add(field.key)
+            if any(main_size != size for main_size, size in pairs):
+                layout.scaled.add(field.key)
+
+
+def _size_pairs(main: ImageField, other: ImageField, records: list[Features]) -> list[Sizes]:
+    """Return the distinct pairs of the main image's size and a further image's, or a frame's."""
+
+    def pairs(record: Features) -> set[Sizes]:
+        size, images = main.first_image(record).size, other.read(record).images
+        return {(size, image.size) for image in (images[1:] if other is main else images)}
+
+    return sorted(set().union(*map_intact(pairs, records)))
+
+
 def _find_candidates(layout: Layout, evidence: Evidence) -> tuple[dict[str, Candidate], list[str]]:
     """Return the candidates by key, and the keys that look like pixels but cannot be read."""
     candidates, unreadable = {}, []
     for key in evidence.keys:
-        if key in evidence.empty or key in layout.kept:
+        if key in evidence.empty or key in layout.kept or _holds_coordinates(key, evidence):
             continue
         known = _known_role(key, evidence)
         as_mask = known.is_mask if known else names.suggests_mask(key) or names.suggests_labels(key)
@@ -90,9 +119,16 @@ def _find_candidates(layout: Layout, evidence: Evidence) -> tuple[dict[str, Cand
             candidates[key] = result
         elif result is not None:
             unreadable.append(key)
+            layout.unreadable[key] = result
             if _should_hold_pixels(key, evidence):
                 layout.decode_errors[key] = result
     return candidates, unreadable
+
+
+def _holds_coordinates(key: str, evidence: Evidence) -> bool:
+    role = evidence.sidecars.roles.get(key)
+    is_declared = own_entry(key, evidence.settings.coordinates)
+    return bool(is_declared or (role and role.name.endswith(COORDINATES)))
 
 
 def _known_role(key: str, evidence: Evidence) -> _KnownRole | None:
@@ -107,8 +143,13 @@ def _known_role(key: str, evidence: Evidence) -> _KnownRole | None:
     return None
 
 
+def _has_own_shape(key: str, evidence: Evidence) -> bool:
+    """Return whether `schema.shape` names `key`, which makes it an image or a mask."""
+    return own_entry(key, evidence.settings.shape) is not None
+
+
 def _should_hold_pixels(key: str, evidence: Evidence) -> bool:
-    if _known_role(key, evidence) or names.is_standard_image(key):
+    if _known_role(key, evidence) or names.is_standard_image(key) or _has_own_shape(key, evidence):
         return True
     return names.suggests_pixels(key) and not is_always_short(key, evidence)
 
@@ -144,13 +185,16 @@ def _select_images(candidates: list[Candidate], evidence: Evidence) -> list[Imag
 
 
 def _confidence(candidate: Candidate, evidence: Evidence) -> _Confidence:
-    if candidate.kind == "encoded" or _known_role(candidate.field.key, evidence):
+    key = candidate.field.key
+    if candidate.kind == "encoded" or _known_role(key, evidence) or _has_own_shape(key, evidence):
         return _Confidence.CERTAIN
-    key = candidate.field.key.removesuffix("/value")  # as TFDS stores a tensor of varying shape
+    key = key.removesuffix("/value")  # as TFDS stores a tensor of varying shape
     if names.suggests_pixels(key):
         is_noun = names.means_image(key)
         return _Confidence.KEY_MEANS_IMAGE if is_noun else _Confidence.KEY_MENTIONS_IMAGE
-    if candidate.always_readable and not candidate.is_2d and candidate.channels <= _USUAL_CHANNELS:
+    has_declared_channels = len(declared_for(key, evidence.settings.shape) or ()) == 3
+    has_likely_channels = has_declared_channels or candidate.channels <= _USUAL_CHANNELS
+    if candidate.always_readable and not candidate.is_2d and has_likely_channels:
         return _Confidence.LENGTH_FITS
     return _Confidence.NONE
 
@@ -176,6 +220,8 @@ def _image_evidence(candidate: Candidate, evidence: Evidence) -> str:
     """Return the `BY_` constant that says why a candidate was taken for an image."""
     if known := _known_role(candidate.field.key, evidence):
         return known.evidence
+    if _has_own_shape(candidate.field.key, evidence) and candidate.kind != "encoded":
+        return BY_DECLARATION
     if candidate.field.key in evidence.sidecars.arrays:
         return BY_TFDS
     return BY_BYTES if candidate.kind == "encoded" else BY_LENGTH
@@ -230,6 +276,7 @@ def _mask_field(
     key = candidate.field.key
     known = _known_role(key, evidence)
     reason = known.evidence if known else BY_NAME_AND_VALUES
+    reason = BY_DECLARATION if _has_own_shape(key, evidence) else reason
     field: ImageField | None
     if candidate.kind in ("encoded", "float PNG"):
         field = candidate.field

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tfrecipes.builtin.schemas.inference.annotations import infer_annotations
+from tfrecipes.builtin.schemas.inference.annotations import infer_annotations, infer_coordinates
 from tfrecipes.builtin.schemas.inference.candidates import is_encoded_image
 from tfrecipes.builtin.schemas.inference.evidence import (
     Evidence,
@@ -11,8 +11,9 @@ from tfrecipes.builtin.schemas.inference.evidence import (
     TestResults,
     key_set_of,
 )
-from tfrecipes.builtin.schemas.inference.images import infer_images
+from tfrecipes.builtin.schemas.inference.images import infer_aligned, infer_images
 from tfrecipes.builtin.schemas.inference.metadata import infer_metadata, infer_scalars
+from tfrecipes.builtin.schemas.inference.readings import check_readings
 from tfrecipes.builtin.schemas.layout import (
     BY_DECLARATION,
     BY_PLAIN_TEXT,
@@ -28,7 +29,10 @@ from tfrecipes.model.records.keys import is_standard_invariant
 from tfrecipes.model.records.roles import Role
 
 _MAX_CACHED_LAYOUTS = 1024  # every record may have different keys
-_STALE_ADVICE = "declare them with schema.boxes, schema.points, schema.images or schema.masks"
+_STALE_ADVICE = (
+    "declare them with schema.boxes, schema.points, schema.coordinates, schema.images, "
+    "schema.masks or schema.shape"
+)
 
 
 class Layouts:
@@ -60,7 +64,12 @@ class Layouts:
         for layout in self._layouts.values():
             self._set_stale_warning(layout)
         specs = {f.key: f.spec for layout in self._layouts.values() for f in layout.images}
-        self.conclusions = sorted(self.roles.items()), sorted(specs.items()), sidecars.for_hashing()
+        self.conclusions: tuple[object, ...] = (
+            sorted(self.roles.items()),
+            sorted(specs.items()),
+            sidecars.for_hashing(),
+            *sorted({key for layout in self._layouts.values() for key in layout.scaled}),
+        )
 
     def of(self, features: Features) -> Layout:
         """Return the layout of a record. It is inferred now if no sampled record had its keys."""
@@ -102,8 +111,11 @@ def _infer_layout(evidence: Evidence) -> Layout:
     layout.kept = {key for key in evidence.keys if is_listed(key, settings.keep)}
     infer_images(layout, evidence)
     if layout.images:
+        infer_coordinates(layout, evidence)
         infer_metadata(layout, evidence)
         infer_annotations(layout, evidence)
+        infer_aligned(layout, evidence)
+        check_readings(layout, evidence)
     infer_scalars(layout, evidence)
     _classify_carried(layout, evidence)
     return layout

@@ -8,9 +8,11 @@ from tfrecipes.builtin.schemas.images import (
     metadata_matches,
     with_planar_shape,
 )
+from tfrecipes.builtin.schemas.inference.candidates import with_stated_keys
 from tfrecipes.builtin.schemas.inference.evidence import Evidence
 from tfrecipes.builtin.schemas.layout import (
     BY_AGREEMENT,
+    BY_BYTES,
     BY_DECLARATION,
     BY_MANIFEST,
     BY_NAME_AND_VALUES,
@@ -33,7 +35,7 @@ def infer_metadata(layout: Layout, evidence: Evidence) -> None:
             size_keys = {role: candidates[role] for role in SIZE_ROLES}
             accepted = size_keys if _accept_size(size_keys, field, layout, evidence) else {}
         for role, key in candidates.items():
-            if role in SIZE_ROLES:
+            if role in SIZE_ROLES and not _is_lone_side(role, candidates, field, evidence):
                 continue
             if reason := _metadata_evidence(role, key, field, evidence):
                 accepted[role], layout.evidence[key] = key, reason
@@ -43,16 +45,29 @@ def infer_metadata(layout: Layout, evidence: Evidence) -> None:
         layout.images[index] = field._replace(metadata_keys=accepted)
 
 
+def _is_lone_side(
+    role: str, candidates: dict[str, str], field: ImageField, evidence: Evidence
+) -> bool:
+    """Return whether a height or width without the other may be the image's.
+
+    One number can agree by chance, so its key must be standard, or the pixels raw.
+    """
+    if candidates.keys() >= set(SIZE_ROLES):
+        return False
+    is_raw = bool(field.spec.shape) and field.evidence != BY_BYTES
+    return is_raw or bool(_evidence_from_key(role, candidates[role], field, evidence))
+
+
 def _metadata_candidates(field: ImageField, layout: Layout, evidence: Evidence) -> dict[str, str]:
     """Return the unassigned keys that may describe an image, by role."""
     by_role = names.metadata_keys_for(field.key, evidence.keys, shared=not field.owner)
     for role, key in field.size_keys.items():
         if role in SHAPE_ROLES and key.endswith("/shape"):  # as beside a tensor of TFDS
             by_role[role] = key
+    if field is layout.images[0]:
+        by_role = with_stated_keys(by_role, evidence)
     if PLANAR_SHAPE in field.size_keys:
         by_role = with_planar_shape(by_role)
-    if field is layout.images[0]:
-        by_role.update(evidence.settings.keys.items())
     return {
         role: key
         for role, key in by_role.items()
@@ -79,7 +94,7 @@ def _metadata_evidence(role: str, key: str, field: ImageField, evidence: Evidenc
         return metadata_matches(role, record[key], field.read(record).images, record[field.key])
 
     keys = [key, field.key]
-    if reason := _evidence_from_key(role, key, field, evidence):
+    if role not in SIZE_ROLES and (reason := _evidence_from_key(role, key, field, evidence)):
         return reason if evidence.pass_rate(("form", role), keys, has_right_form) > 0.5 else ""
     rate = evidence.pass_rate(("true", role), keys, is_true)
     return BY_AGREEMENT if rate == 1 or (role == "format" and rate > 0.5) else ""

@@ -1,0 +1,229 @@
+"""Checks a reading of raw pixels against the other readings that fit the same length.
+
+Planar pixels have as many bytes as interleaved ones, so do swapped sides, and so does a smaller
+image of a wider number type. Only in the right reading are neighbouring pixels alike.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import product
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfrecipes.base.errors import UnknownPixelFormatError
+from tfrecipes.builtin.schemas.images import ImageField
+from tfrecipes.builtin.schemas.inference.evidence import Evidence, map_intact
+from tfrecipes.builtin.schemas.layout import Layout
+from tfrecipes.builtin.schemas.pixels import look_like_floats
+from tfrecipes.builtin.schemas.settings import by_key, declared_for, setting
+from tfrecipes.imaging.formats import Pixels
+from tfrecipes.model.records.features import Features
+
+# Photos and handwritten digits have a roughness of 0.5 to 1.3, and noise of 2.7.
+_MAX_IMAGE_ROUGHNESS = 1.5
+_MIN_RATIO = 1.2  # by which a better reading is smoother
+_MIN_SHEAR = 0.15  # a vertical gradient is a little smoother with its sides swapped, yet is right
+_MIN_SIDE = 9  # smaller images have too few neighbours to tell
+_GRID = 48  # about this many rows and columns are compared with their neighbours
+_DTYPES = ("uint8", "int8", "uint16", "int16", "float16", "float32", "int32", "float64")
+_UNSHAPED = ("bytes", "zlib", "floats", "ints")  # the packings that do not state their own shape
+_SWAPPED_ROLE = {"height": "width", "width": "height", "shape": "size", "size": "shape"}
+
+
+class _Reading(NamedTuple):
+    """A way to read an image's values, relative to the layout's own."""
+
+    dtype: str
+    channels: int
+    is_planar: bool
+    is_swapped: bool = False
+    scale: float = 1  # of both sides
+
+    def shape(self, pixels: Pixels) -> tuple[int, int, int]:
+        """Return the height, width and channels that this reading gives the values of `pixels`."""
+        height, width = pixels.shape[1::-1] if self.is_swapped else pixels.shape[:2]
+        return int(height * self.scale), int(width * self.scale), self.channels
+
+
+class _Winner(NamedTuple):
+    """A reading that is clearly smoother than the layout's own, and the shapes that it gives."""
+
+    reading: _Reading
+    own: _Reading
+    shapes: list[tuple[int, int, int]]
+
+
+def check_readings(layout: Layout, evidence: Evidence) -> None:
+    """Set `layout.reading_error` if raw pixels are clearly misread, unless that is declared."""
+    winners: dict[str, _Winner] = {}
+    for field in layout.images:
+        name = "readings", field.spec, *field.size_keys.items()
+        winner = evidence.cached_test(name, [field.key], partial(_find_winner, field), None)
+        if winner and _is_declared(field.key, winner, evidence):
+            layout.notes.append(f"{field.key} is read as declared, but {_describe(winner)}")
+        elif winner:
+            winners[field.key] = winner
+    if winners:
+        key, winner = next(iter(winners.items()))
+        message = f"{key}: its raw pixels would be scrambled, since {_describe(winner)}"
+        fix, confirm = _settings(winners, layout, evidence)
+        hint = f"add {fix}; or, if the present reading is right, state it with {confirm}"
+        layout.reading_error = UnknownPixelFormatError(message, hint)
+
+
+def roughness(pixels: Pixels) -> float:
+    """Return the mean difference between neighbours over the mean deviation, or NaN if flat.
+
+    The vertical and the horizontal differences are added. Non-finite values count as 0.
+    """
+    height, width, _ = pixels.shape
+    down, across = 1 + height // _GRID, 1 + width // _GRID
+    here, below, right = (
+        np.nan_to_num(part[::down, ::across].astype(np.float64), posinf=0, neginf=0)
+        for part in (pixels[:-1, :-1], pixels[1:, :-1], pixels[:-1, 1:])
+    )
+    deviation = np.abs(here - here.mean(axis=(0, 1))).mean()
+    difference = np.abs(below - here).mean() + np.abs(right - here).mean()
+    return float(difference / deviation) if deviation > 1e-9 * np.abs(here).max() else math.nan
+
+
+def _find_winner(field: ImageField, records: list[Features]) -> _Winner | None:
+    """Return the reading of a feature that clearly beats the field's own, or None."""
+    if field.spec.stacked:  # each plane is a separate mask
+        return None
+    found = [
+        (images[0].source, packings[0])
+        for images, packings in map_intact(field.read, records)
+        if packings[0].kind in _UNSHAPED and min(images[0].size) >= _MIN_SIDE
+    ]
+    if not found:
+        return None
+    first, packing = found[0]
+    own = _Reading(first.dtype.name, first.shape[2], packing.channels_first)
+    images = [p for p, _ in found if (p.dtype, p.shape[2]) == (first.dtype, own.channels)]
+    has_dtype = packing.kind in ("floats", "ints")
+    return _smoothest(own, _alternatives(own, is_mask=field.is_mask, has_dtype=has_dtype), images)
+
+
+def _alternatives(own: _Reading, *, is_mask: bool, has_dtype: bool) -> Iterator[_Reading]:
+    """Yield the other readings of the same length, the nearest to `own` first."""
+    forms = [own]
+    for dtype in () if is_mask or has_dtype else _DTYPES:
+        values = np.dtype(own.dtype).itemsize / np.dtype(dtype).itemsize  # for each present one
+        if dtype != own.dtype and own.channels * values in (1, 3, 4, own.channels):
+            forms.append(own._replace(dtype=dtype, channels=int(own.channels * values)))
+        if values in (1 / 4, 4):
+            forms.append(own._replace(dtype=dtype, scale=math.sqrt(values)))
+    for form, is_swapped, is_flipped in product(forms, (False, True), (False, True)):
+        if not (is_flipped and (form.channels == 1 or is_mask)):
+            reading = form._replace(is_swapped=is_swapped, is_planar=own.is_planar != is_flipped)
+            if reading != own:
+                yield reading
+
+
+def _smoothest(own: _Reading, others: Iterator[_Reading], images: list[Pixels]) -> _Winner | None:
+    """Return the smoothest of the readings that clearly beat `own`, or None."""
+    scored = [(p, score) for p in images if not math.isnan(score := roughness(p))]
+    if not scored:  # flat images are no evidence
+        return None
+    images, own_scores = [pixels for pixels, _ in scored], [score for _, score in scored]
+    stored = [np.ravel(np.moveaxis(p, 2, 0) if own.is_planar else p) for p in images]
+    best, best_score = None, _MAX_IMAGE_ROUGHNESS
+    for reading in others:
+        # Wide integers hide the noise in all but their top byte, so any bytes are smoother so.
+        is_integers = reading.dtype != own.dtype and not reading.dtype.startswith("float")
+        if is_integers and median(own_scores) < _MAX_IMAGE_ROUGHNESS:
+            continue
+        shapes = [reading.shape(pixels) for pixels in images]
+        pairs = [
+            (own_score, _roughness_as(reading, values, shape))
+            for own_score, values, shape in zip(own_scores, stored, shapes, strict=True)
+            if not (reading.is_swapped and shape[0] == shape[1])  # a square says nothing of it
+        ]
+        if not pairs or (score := median(new for _, new in pairs)) >= best_score:
+            continue
+        margin = _MIN_SHEAR if reading.is_swapped and not best else 0
+        if median(old - max(_MIN_RATIO * new, new + margin) for old, new in pairs) > 0:
+            best, best_score = _Winner(reading, own, shapes), score
+    return best
+
+
+def _roughness_as(reading: _Reading, values: Pixels, shape: tuple[int, int, int]) -> float:
+    """Return the roughness of stored values in another reading: infinite if that is impossible."""
+    height, width, channels = shape
+    size = math.prod(shape) * np.dtype(reading.dtype).itemsize
+    if size != values.nbytes or min(height, width) < _MIN_SIDE:
+        return math.inf
+    if reading.dtype != values.dtype:
+        values = values.view(reading.dtype)
+        if values.dtype.kind == "f" and not look_like_floats(values[:: 1 + len(values) // 4096]):
+            return math.inf
+    if reading.is_planar:
+        score = roughness(np.moveaxis(values.reshape(channels, height, width), 0, 2))
+    else:
+        score = roughness(values.reshape(shape))
+    return math.inf if math.isnan(score) else score
+
+
+def _is_declared(key: str, winner: _Winner, evidence: Evidence) -> bool:
+    """Return whether the settings state everything in which the winner differs."""
+    settings, (reading, own, _) = evidence.settings, winner
+    has_sides = declared_for(key, settings.shape) or settings.keys.keys() & _SWAPPED_ROLE
+    return bool(
+        (reading.is_planar == own.is_planar or settings.channels_first is not None)
+        and (not reading.is_swapped or has_sides)
+        and (reading.dtype == own.dtype or declared_for(key, settings.dtype))
+    )
+
+
+def _describe(winner: _Winner) -> str:
+    reading, own, shapes = winner
+    changes = []
+    if reading.is_planar != own.is_planar:
+        changes.append("one plane a channel" if reading.is_planar else "interleaved channels")
+    if reading.is_swapped:
+        changes.append("height and width swapped")
+    if reading.dtype != own.dtype:
+        changes.append(f"{reading.dtype} values of shape {list(shapes[0])}")
+    return f"neighbouring pixels are far more alike with {' and '.join(changes)}"
+
+
+def _settings(
+    winners: Mapping[str, _Winner], layout: Layout, evidence: Evidence
+) -> tuple[str, str]:
+    """Return the settings that give the winning readings, and those that state the present ones."""
+    settings = evidence.settings
+    fix: dict[str, Any] = {}
+    confirm: dict[str, Any] = {}
+
+    def declare(where: dict[str, Any], name: str, key: str, value: object) -> None:
+        where[name] = where.get(name, by_key(getattr(settings, name))) | {key: value}
+
+    for field in layout.images:
+        if field.key not in winners:
+            continue
+        (reading, own, shapes), keys = winners[field.key], field.size_keys
+        is_reshaped = (reading.channels, reading.scale) != (own.channels, 1)
+        if reading.is_planar != own.is_planar:
+            fix["channels_first"], confirm["channels_first"] = reading.is_planar, own.is_planar
+        if reading.dtype != own.dtype:
+            declare(fix, "dtype", field.key, reading.dtype)
+            declare(confirm, "dtype", field.key, own.dtype)
+        if reading.is_swapped and not field.spec.shape:
+            stated = {role: keys[role] for role in ("height", "width") if role in keys}
+            stated = stated or {role: keys[role] for role in keys.keys() & _SWAPPED_ROLE}
+            confirm["keys"] = settings.keys | stated
+            others = {role: key for role, key in settings.keys.items() if role not in stated}
+            fix["keys"] = others | {_SWAPPED_ROLE[role]: key for role, key in stated.items()}
+        if is_reshaped or (reading.is_swapped and not fix.get("keys")):
+            declare(fix, "shape", field.key, shapes[0])
+        if reading.is_swapped and not confirm.get("keys"):
+            declare(confirm, "shape", field.key, (*shapes[0][1::-1], own.channels))
+    return _as_words(fix), _as_words(confirm)
+
+
+def _as_words(settings: Mapping[str, object]) -> str:
+    return " ".join(setting(name, value) for name, value in settings.items() if value != {})
