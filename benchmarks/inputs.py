@@ -24,6 +24,18 @@ def read_photos(folder: Path) -> list[bytes]:
     return photos
 
 
+def small_photos(count: int = 100) -> list[bytes]:
+    """JPEGs of 80 by 64, with smooth colour and some grain."""
+    rng, photos = np.random.default_rng(0), []
+    for _ in range(count):
+        coarse = Image.fromarray(rng.integers(0, 256, (4, 5, 3), np.uint8))
+        smooth = np.asarray(coarse.resize((80, 64), Image.Resampling.BICUBIC))
+        pixels = (smooth + rng.normal(0, 6, (64, 80, 1))).clip(0, 255).astype(np.uint8)
+        Image.fromarray(pixels).save(stream := io.BytesIO(), "JPEG", quality=90)
+        photos.append(stream.getvalue())
+    return photos
+
+
 def twelve_megapixel(photos: list[bytes], count: int = 8) -> list[bytes]:
     """Mosaics of 64 photos, which have real detail in every pixel as an enlargement would not."""
     tiles, mosaics = cycle(photos), []

@@ -1,0 +1,95 @@
+"""Counts the calls that one record costs: `python -m benchmarks.calls [--functions JOB]`.
+
+Every call that Python's profiler sees counts, built-in functions too. Unlike time, the count is
+the same on every run. Two sizes of input are converted, so that the cost of starting cancels out.
+"""
+
+import argparse
+import cProfile
+import pickle
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import cloudpickle
+
+import tfrecipes
+from benchmarks import inputs
+from tfrecipes.builtin.executors import Local
+from tfrecipes.config.registry import entries
+
+_FEW, _MANY = 200, 600  # records
+_RESIZE = {"recipe": "imagenet_resize", "resize": {"size": 32}}
+JOBS: dict[str, dict[str, Any]] = {
+    "resize": {**_RESIZE, "codec": "opencv"},
+    "turbo": {**_RESIZE, "codec": "turbo"},
+    "copy": {},
+    "reshard": {"recipe": "reshard"},
+    **{c: {"recipe": "reshard", "container": c} for c in ("arrayrecord", "webdataset", "parquet")},
+}
+
+
+class ProfiledWorker(ThreadPoolExecutor):
+    """One worker in this process, whose tasks are profiled from unpickling to their reply."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+        self.profile = cProfile.Profile()
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        request = cloudpickle.dumps((fn, args))
+
+        def run() -> Any:
+            with self.profile:
+                function, arguments = pickle.loads(request)
+                reply = pickle.dumps(function(*arguments))
+            return pickle.loads(reply)
+
+        return super().submit(run)
+
+
+def count_calls(source: Path, settings: dict[str, Any]) -> Counter[tuple[str, str]]:
+    """Run a job, and return how often its worker called each function, by file and name."""
+    worker = ProfiledWorker()
+    with patch.object(Local, "open", lambda *_: worker), tempfile.TemporaryDirectory() as output:
+        tfrecipes.run(input=source, output=output, workers=1, **settings)
+    calls: Counter[tuple[str, str]] = Counter()
+    for entry in worker.profile.getstats():
+        code = entry.code
+        if isinstance(code, str):
+            calls["built-in", code] += entry.callcount
+        else:
+            file = "/".join(Path(code.co_filename).parts[-2:])
+            calls[file, f"{code.co_qualname}:{code.co_firstlineno}"] += entry.callcount
+    return calls
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.calls", description=__doc__)
+    parser.add_argument("--functions", choices=JOBS, help="list one job's calls by function")
+    chosen = parser.parse_args().functions
+    installed = {*entries("codec"), *entries("container"), None}
+    with tempfile.TemporaryDirectory() as folder:
+        photos = inputs.small_photos()
+        few, many = (inputs.shards(Path(folder, str(n)), photos, n, 1) for n in (_FEW, _MANY))
+        print("| Job | Calls a record | Of Python functions |\n|---|--:|--:|")
+        for name, settings in {chosen: JOBS[chosen]}.items() if chosen else JOBS.items():
+            if not {settings.get("codec"), settings.get("container")} <= installed:
+                continue
+            count_calls(few, settings)  # imports and caches
+            calls = count_calls(many, settings)
+            calls.subtract(count_calls(few, settings))
+            each = {function: count / (_MANY - _FEW) for function, count in calls.items()}
+            in_python = sum(count for (file, _), count in each.items() if file != "built-in")
+            print(f"| {name} | {sum(each.values()):.0f} | {in_python:.0f} |", flush=True)
+    for (file, function), count in sorted(each.items()) if chosen else ():
+        if count >= 0.5:
+            print(f"{count:6.1f}  {file}  {function}")
+
+
+if __name__ == "__main__":
+    main()
