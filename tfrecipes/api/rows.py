@@ -82,6 +82,7 @@ class Rows:
     masks: tuple[str, ...] = ()
     labels: str | tuple[str, ...] | dict[int, str] | None = None  # class names, or a file of them
     others: tuple[str, ...] = ()  # keys of further images
+    label_separator: str | None = None
     spool: RowSpool = field(init=False, repr=False)
 
     def __post_init__(self) -> None:

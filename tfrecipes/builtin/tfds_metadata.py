@@ -121,6 +121,10 @@ def _derive_features(dataset: FinishedDataset, class_count: int) -> tuple[Node, 
         elif dtype == "float32" and Role.parse(layout.get(key, ""))._replace(of="") == _TFDS_BOX:
             box = node("boundingBox", shape=shape(4), dtype=dtype)
             leaf = node("sequence", feature=box, length="-1")
+        elif layout.get(key) == roles.LABELS and class_count:
+            label = node("classLabel", numClasses=str(class_count))
+            leaf = node("sequence", feature=label, length="-1")
+            label_keys.append(key)
         elif key == label_key and length == 1 and class_count:
             leaf = node("classLabel", numClasses=str(class_count))
             label_keys.append(key)
@@ -180,7 +184,7 @@ def _update_class_counts(root: Node, layout: Mapping[str, str], class_count: int
     keys = []
     for leaf in tfds.leaves(root):
         role = Role.parse(layout.get(leaf.key, "")).name
-        if leaf.kind == "classLabel" and role in (roles.LABEL, roles.OBJECT_LABEL):
+        if leaf.kind == "classLabel" and role in (roles.LABEL, roles.LABELS, roles.OBJECT_LABEL):
             leaf.body["numClasses"] = str(class_count)
             keys.append(leaf.key)
     return keys

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
+import tensorflow_datasets as tfds
 from helpers import by_name, cli, encode, manifest, picture, save, shard_bytes, write_records
 
 import tfrecipes
@@ -73,6 +74,19 @@ def test_every_form_of_list_gives_the_same_labels(form):
         tfrecipes.run("csv", input=path, output="out", reader=reader)
     assert stored("image/class/label") == NUMBERS
     assert classes() == TAGS
+
+
+def test_write_splits_labels_at_a_separator():
+    write({"a.jpg": "0 12", "b.jpg": 5, "c.jpg": None}, reader={"label_separator": " "})
+    assert stored("image/class/label") == {"a.jpg": [0, 12], "b.jpg": [5], "c.jpg": []}
+
+
+def test_tfds_opens_several_labels_with_their_names():
+    write(TAGS)
+    builder = tfds.builder_from_directory("out")
+    assert builder.info.features["image"]["class"]["label"].names == ["ant", "bee", "wasp"]
+    labels = [e["image"]["class"]["label"].numpy().tolist() for e in builder.as_dataset("train")]
+    assert sorted(labels) == sorted(NUMBERS.values())
 
 
 def test_labels_that_look_joined_get_a_hint_that_splits_them():

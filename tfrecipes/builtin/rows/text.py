@@ -179,18 +179,19 @@ def parse_labels(
         separator: Splits a cell into several labels.
         european: As for `parse_column`.
     """
-    cells = list(map(_unquote_list, cells))
-    has_lists = separator is not None or any(isinstance(cell, list) for cell in cells)
+    # A million rows have few distinct labels.
+    distinct = {*cells} if {*map(type, cells)} <= {str, type(None)} else cells
+    has_lists = separator is not None or any(type(_unquote_list(c)) is list for c in distinct)
     if has_lists:
-        cells = [_split_cell(cell, separator) for cell in cells]
-    members = [member for cell in cells for member in cell] if has_lists else cells
+        cells = [split_labels(_unquote_list(cell), separator) for cell in cells]
+    members = [member for cell in cells for member in cell] if has_lists else [*distinct]
     if labels_path is None and _are_measurements(members, in_lists=has_lists):
         return _parse_targets(column, cells if has_lists else [[c] for c in cells], european)
     if not has_lists:
         parsed = _parse_classes(cells, labels_path, name_cells)
         _note_joined_labels(column, parsed.classes.values())
         return parsed
-    names = [name for cell in name_cells for name in _split_cell(_unquote_list(cell), separator)]
+    names = [name for cell in name_cells for name in split_labels(_unquote_list(cell), separator)]
     parsed = _parse_classes(members, labels_path, names if len(names) == len(members) else ())
     check_not_one_hot(column, {*parsed.classes.values()}, {*map(len, cells)} - {0})
     numbers, lists = iter(parsed.labels), []
@@ -206,8 +207,8 @@ def _note_joined_labels(column: str, names: Collection[str]) -> None:
     known = set(names)
     for separator in " |;,":
         joined = [name for name in names if separator in name]
-        combined = [name for name in joined if known.issuperset(_split_cell(name, separator))]
-        parts = {part for name in names for part in _split_cell(name, separator)} if joined else ()
+        combined = [name for name in joined if known.issuperset(split_labels(name, separator))]
+        parts = {part for name in names for part in split_labels(name, separator)} if joined else ()
         if 2 * len(combined) > len(joined) or 0 < len(parts) < len(known):
             setting = shlex.quote(f'reader.label_separator="{separator}"')
             example = (combined or joined)[0]
@@ -215,13 +216,18 @@ def _note_joined_labels(column: str, names: Collection[str]) -> None:
             return
 
 
-def _split_cell(cell: Any, separator: str | None) -> list[Any]:
+def split_labels(cell: Any, separator: str | None) -> list[Any]:
     """Return the labels in a cell that holds any number of them."""
     if isinstance(cell, list):
-        return [label for member in cell for label in _split_cell(member, separator)]
+        return [label for member in cell for label in split_labels(member, separator)]
     if separator is None or not isinstance(cell, str):
         return [] if cell is None or cell == "" else [cell]
     return list(filter(None, map(str.strip, cell.split(separator))))
+
+
+def class_of_text(label: str | int) -> str | int:
+    """Return one of the labels in a text as a class number if it is one, and else as a name."""
+    return int(label) if _CLASS_NUMBER.fullmatch(str(label)) else label
 
 
 def _are_measurements(cells: Sequence[Any], *, in_lists: bool) -> bool:
