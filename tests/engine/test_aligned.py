@@ -117,3 +117,18 @@ def test_audit_finds_a_damaged_further_image():
     source = pairs()
     save("in/small/a.png", Path("in/small/a.png").read_bytes()[:200])
     assert len(tfrecipes.audit(source["input"], reader=source["reader"]).unreadable) == 1
+
+
+@pytest.mark.parametrize(("aligned", "right"), [(None, (8, 4)), (False, (32, 16))])
+def test_loaders_keep_the_ratio_at_any_size(aligned, right):
+    first_pair()
+    data = Dataset("out", schema={"aligned": aligned})
+    for batches in (data.to_tf, data.stream):
+        batch = next(iter(batches(size=(32, 16), batch_size=2)))
+        assert tuple(batch["small"].shape) == (2, *right, 3)
+
+
+def test_one_odd_size_among_aligned_pairs_is_reported():
+    rows = [{"image": picture(16, 16), "small": picture(4 if n else 9, 4)} for n in range(8)]
+    result = tfrecipes.write(rows, "out", reader={"others": ["small"]}, resize={"size": 8})
+    assert any("schema.aligned=true" in warning for warning in result.warnings)

@@ -257,10 +257,23 @@ def _find_aligned_images(context: Context) -> Job:
         for name, pair in result.items() if isinstance(result, dict) else ():
             sizes.setdefault(name, []).append(pair)
     aligned = frozenset(name for name, pairs in sizes.items() if look_aligned(pairs))
+    for name in sorted(sizes.keys() - aligned):
+        if _is_mostly_scaled(sizes[name]):
+            note(
+                f"{name} has one size ratio to most images but not to all, so it is transformed "
+                "by itself; if it shows the same scene, add schema.aligned=true"
+            )
     # Images of equal size come out the same either way, so they keep their fingerprint.
     scaled = [name for name in sorted(aligned) if any(a != b for a, b in sizes[name])]
     hashes = (*job.transform_hashes, *(f"aligned {name}" for name in scaled))
     return replace(job, aligned=aligned, transform_hashes=hashes)
+
+
+def _is_mostly_scaled(pairs: Sequence[Sizes]) -> bool:
+    """Return whether nearly all further images have the median size ratio, and that is not 1."""
+    by_ratio = sorted(pairs, key=lambda pair: pair[1][0] / pair[0][0])
+    main, other = median = by_ratio[len(pairs) // 2]
+    return main != other and sum(look_aligned([median, pair]) for pair in pairs) > 0.8 * len(pairs)
 
 
 def _image_sizes(converter: Converter, item: Item) -> dict[str, Sizes]:

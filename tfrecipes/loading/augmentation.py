@@ -42,7 +42,7 @@ class Augmentation(NamedTuple):
 
     def _resized(self, sample: Sample, size: Size, rng: random.Random) -> Sample:
         ratios = {
-            name: _ratios(sample.image.size, other.image.size)
+            name: size_ratios(sample.image.size, other.image.size)
             for name, other in sample.others.items()
             if other.is_aligned
         }
@@ -56,9 +56,8 @@ class Augmentation(NamedTuple):
         if not ratios:
             return sample
         others = dict(sample.others)
-        for name, (down, across) in ratios.items():
-            other_size = max(1, round(size[0] * down)), max(1, round(size[1] * across))
-            others[name] = _with_exact_size(others[name], other_size)
+        for name, pair in ratios.items():
+            others[name] = _with_exact_size(others[name], scaled_size(size, pair))
         return sample.replace(others=others)
 
 
@@ -76,7 +75,12 @@ def _with_exact_size(sample: Sample, size: Size) -> Sample:
     return map_images(sample.replace(others={}), fit).replace(others=sample.others)
 
 
-def _ratios(main: Size, other: Size) -> tuple[Fraction, ...]:
+def scaled_size(size: Size, ratios: tuple[Fraction, ...]) -> Size:
+    """Return the size of an aligned image, given the main image's and their `size_ratios`."""
+    return max(1, round(size[0] * ratios[0])), max(1, round(size[1] * ratios[1]))
+
+
+def size_ratios(main: Size, other: Size) -> tuple[Fraction, ...]:
     """Return the simplest fractions that give an aligned image's height and width."""
 
     def simplest(main: int, other: int) -> Fraction:

@@ -1,11 +1,13 @@
 """Parse, decode and resize one record with TensorFlow's operations."""
 
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 import tensorflow as tf
 
 from tfrecipes.imaging.formats import Size
+from tfrecipes.loading.augmentation import scaled_size, size_ratios
 from tfrecipes.loading.examples import Example
 from tfrecipes.loading.parsing import (
     ENCODED_STARTS,
@@ -170,6 +172,7 @@ class Resizer:
         self._roles, self._images = feature_roles, images
         self._image_keys: dict[str, str] = {}  # the image that each key is measured in
         self._planar_shapes: set[str] = set()  # shapes that start with the channels
+        self._ratios: dict[str, tuple[Fraction, ...]] = {}  # of aligned images and their masks
         self.errors: list[str] = []
         sample = dataset.sample_few(_SAMPLED_RECORDS)
         for record in dataset.parse(sample):
@@ -186,22 +189,30 @@ class Resizer:
                 for field in layout.images:
                     self._image_keys |= dict.fromkeys(field.metadata_keys.values(), field.key)
                     self._planar_shapes.add(field.metadata_keys.get("planes", ""))
+                    others = record.sample.others if record.sample else {}
+                    other = others.get(field.owner or field.key)
+                    if record.sample and other and other.is_aligned:
+                        ratios = size_ratios(record.sample.image.size, other.image.size)
+                        self._ratios.setdefault(field.key, ratios)
 
     def resize(self, example: Example, size: Size) -> Example:
-        """Return the example with every image stretched to `size`."""
+        """Return the example with every image stretched to `size`, or to its share if aligned."""
         result, scales = dict(example), {}
+        sizes = {key: scaled_size(size, ratios) for key, ratios in self._ratios.items()}
         for spec in self._images:
             image = example[spec.target]
-            scales[spec.key] = size / tf.cast(tf.shape(image)[-3:-1], tf.float64)
-            result[spec.target] = _resize_image(image, size, spec)
+            new_size = sizes.get(spec.key, size)
+            scales[spec.key] = new_size / tf.cast(tf.shape(image)[-3:-1], tf.float64)
+            result[spec.target] = _resize_image(image, new_size, spec)
         main = scales[self._images[0].key]
         for stored, role in self._roles.items():
             key = stored.removesuffix(STEPS_SUFFIX)
             if key in example and example[key].dtype != tf.string:
-                scale = scales.get(self._image_keys.get(stored, ""), main)
+                image_key = self._image_keys.get(stored, "")
+                scale, new_size = scales.get(image_key, main), sizes.get(image_key, size)
                 value = example[key]
                 flat = value.flat_values if isinstance(value, tf.RaggedTensor) else value
-                new = _rescaled(flat, role, scale, size, key in self._planar_shapes)
+                new = _rescaled(flat, role, scale, new_size, key in self._planar_shapes)
                 if new is not None:
                     result[key] = new if flat is value else value.with_flat_values(new)
         return result

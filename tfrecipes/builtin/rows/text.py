@@ -196,8 +196,8 @@ def parse_labels(
     check_not_one_hot(column, {*parsed.classes.values()}, {*map(len, cells)} - {0})
     numbers, lists = iter(parsed.labels), []
     for cell in cells:
-        distinct = dict.fromkeys(islice(numbers, len(cell)))
-        lists.append([n for n in distinct if n is not None and n != UNLABELLED])
+        in_cell = dict.fromkeys(islice(numbers, len(cell)))
+        lists.append([n for n in in_cell if n is not None and n != UNLABELLED])
     features = [label_features(labels, parsed.classes) for labels in lists]
     return parsed._replace(labels=rarest_labels(lists), label_keys=LABEL_KEYS, features=features)
 
