@@ -89,6 +89,10 @@ def test_a_finished_output_of_the_release_opens_and_takes_another_split():
 
 # Release 0.2.0
 
+# That release renamed the columns and members in these jobs, whose recipe promises to keep them.
+CORRECTED = ("tars_webdataset", "table_parquet")
+UNCHANGED = [output for output in FINISHED if output not in CORRECTED]
+
 
 @pytest.fixture
 def archive():
@@ -116,7 +120,7 @@ def test_each_demo_gives_the_released_shards_in_each_container(recipe, container
     assert demo_checksums(recipe, container) == released[f"{recipe} {container}"]
 
 
-@pytest.mark.parametrize("output", FINISHED)
+@pytest.mark.parametrize("output", UNCHANGED)
 def test_a_job_gives_the_released_shards(archive, output):
     require_recorded_libraries()
     tfrecipes.run(output="fresh", **FINISHED[output])
@@ -143,12 +147,19 @@ def test_a_released_output_opens_whole(archive, output):
     assert len(placement(output)) == manifest(output)["records"]
 
 
-@pytest.mark.parametrize("output", FINISHED)
+@pytest.mark.parametrize("output", UNCHANGED)
 def test_running_a_released_job_again_replaces_no_shard(archive, output):
     require_recorded_libraries()
     before = inodes(output)
     assert tfrecipes.run(output=output, **FINISHED[output]).reused == len(before)
     assert inodes(output) == before
+
+
+@pytest.mark.parametrize("output", CORRECTED)
+def test_an_update_corrects_a_released_job_that_renamed_columns(archive, output):
+    tfrecipes.run(output="fresh", **FINISHED[output])
+    tfrecipes.run(output=output, update=True, **FINISHED[output])
+    assert shard_bytes(output) == shard_bytes("fresh")
 
 
 @pytest.mark.parametrize("output", HALF_DONE)

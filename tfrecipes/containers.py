@@ -1,8 +1,9 @@
 """The public types and helpers for writing a container plugin."""
 
 from tfrecipes.base.limits import check_expansion, check_record_size
-from tfrecipes.builtin.containers.helpers import class_names, read_sidecars, record_of
-from tfrecipes.builtin.rows.values import note_rounding
+from tfrecipes.builtin.containers.foreign.input import ForeignInput
+from tfrecipes.builtin.containers.foreign.layout import ForeignLayout, ForeignRow
+from tfrecipes.builtin.containers.helpers import class_names, damage_error, read_sidecars, record_of
 from tfrecipes.builtin.tfds_metadata import tfds_files
 from tfrecipes.contracts.file_formats import (
     Assembled,
@@ -26,6 +27,9 @@ __all__ = [
     "Container",
     "DiskList",
     "FinishedDataset",
+    "ForeignInput",
+    "ForeignLayout",
+    "ForeignRow",
     "NewShard",
     "Part",
     "Record",
@@ -35,7 +39,7 @@ __all__ = [
     "check_expansion",
     "check_record_size",
     "class_names",
-    "note_rounding",
+    "damage_error",
     "read_ahead",
     "read_sidecars",
     "record_of",

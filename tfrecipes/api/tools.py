@@ -102,7 +102,7 @@ def _open_records(
     """Open stored records, and keep the settings' limits in force while they are used."""
     job, source = _prepare_job(path, "tfrecord", settings)
     with using(limits, job.settings.limits):
-        yield open_dataset(source, split, job.schema.instance)
+        yield open_dataset(source, split, job.schema.instance, job.reader.optional.input_config)
 
 
 def _as_arguments(settings: dict[str, Any]) -> list[str]:

@@ -247,4 +247,4 @@ def _open_dataset(source: Input, settings: list[str], split: str | None) -> Stor
         return open_dataset(source, split)
     job = job_for(source, settings)
     limits.set(job.settings.limits)
-    return open_dataset(source, split, job.schema.instance)
+    return open_dataset(source, split, job.schema.instance, job.reader.optional.input_config)

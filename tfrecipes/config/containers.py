@@ -11,6 +11,7 @@ from tfrecipes.model.manifest import TFRECORD, read_manifest
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.stored.dataset import StoredDataset
+from tfrecipes.stored.foreign import fitted_to_input
 from tfrecipes.stored.mixed import MixedContainer
 from tfrecipes.stored.sampling import sample_evenly
 
@@ -18,10 +19,11 @@ _PROBED_FILES = 16  # the most files of one group that detection looks at
 
 
 def open_dataset(
-    source: Input, split: str | None = None, schema: Schema | None = None
+    source: Input, split: str | None = None, schema: Schema | None = None, config: str | None = None
 ) -> StoredDataset:
     """Detect the input's container, and open the input, or one split of it, as a dataset."""
-    dataset = StoredDataset(container_of(source), source, schema or Auto())
+    container = fitted_to_input(container_of(source), source, config)
+    dataset = StoredDataset(container, source, schema or Auto())
     return dataset if split is None else dataset.of_split(split)
 
 

@@ -51,6 +51,8 @@ def detect_unless_records(source: Input) -> Registration | None:
     if container_in_manifest(source) or TFRecord().detect(source):
         return None
     try:
+        if any(fitting_containers(source)):
+            return None
         reader = detect(source)
     except Error:
         if source.suffixes.keys().isdisjoint(SUFFIXES):

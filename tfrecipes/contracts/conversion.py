@@ -41,11 +41,15 @@ class Listing:
         labels: The class names, by number.
         has_others: Whether samples have further images. A job with transforms then reads a few,
             to learn whether those are aligned with the main one.
+        sidecars: Further lists of class names to store, as the text of each `KEY.labels.txt`.
+        roles: The role, or "", of each column of the input. The job lists those that it renames.
     """
 
     items: Iterable[Item]
     labels: Mapping[int, str] = field(default_factory=dict)
     has_others: bool = False
+    sidecars: Mapping[str, str] = field(default_factory=dict)
+    roles: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.labels, Mapping) or not all(
@@ -100,6 +104,8 @@ class ReaderMembers(Members):
     input_container: Container | None = None
     with_container: Callable[[Container], Reader] | None = None
     records_per_shard: int | None = None
+    # Internal, for the same reader: the configuration of the input to read.
+    input_config: str | None = None
 
 
 if TYPE_CHECKING:

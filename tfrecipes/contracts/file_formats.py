@@ -1,7 +1,7 @@
 """The contracts of the plugins for files: containers of records, and exporters to other tools."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TextIO
 
@@ -148,6 +148,17 @@ class ContainerMembers(Members):
     # Returns the container, fitted to a few converted records from all over the input, so that
     # every shard can have the same columns. Its `repr` must show the fitted state.
     with_records: Callable[[Iterable[Record]], Container] | None = None
+    # Internal: returns the container, fitted to an input and to the configuration of it to read.
+    with_input: Callable[[Input, str | None], Container] | None = None
+    # Internal: the role of each column or member of a foreign input, or "", once it is fitted.
+    input_roles: Mapping[str, str] = field(default_factory=dict)
+    # Internal: returns a container that reads and writes that input under its owner's names, or
+    # None. It copies the given files beside the shard of each name.
+    with_own_layout: Callable[[Mapping[str, Sequence[File]]], Container | None] | None = None
+    # Internal: the column or member that holds each feature, after `with_records`.
+    stored_names: Mapping[str, str] = field(default_factory=dict)
+    # Internal: returns the file name for the rewrite of a shard, if its extension would be untrue.
+    new_name: Callable[[str], str] = str
     # Returns the files that other tools expect beside the shards, as text by name.
     describe: Callable[[FinishedDataset], Mapping[str, str]] | None = None
     # Returns warnings, given the job's settings and the shard names that it keeps.

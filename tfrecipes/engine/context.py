@@ -54,6 +54,8 @@ class ListedInput:
     # In place of `labels`, where several inputs of files are joined: by their items' key prefix.
     labels_by_input: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
     has_others: bool = False  # whether samples from files have further images
+    sidecars: Mapping[str, str] = field(default_factory=dict)  # of an input of files
+    roles: Mapping[str, str] = field(default_factory=dict)  # of its columns, if they are renamed
     files_read: set[str] = field(default_factory=set)  # tables, lists of classes and the like
 
 

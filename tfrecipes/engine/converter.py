@@ -183,7 +183,9 @@ class Converter:
         if loaded.record and features == loaded.features and _same_kinds(features, loaded.features):
             record = loaded.record
         else:
-            record = Record(features=features)
+            record = Record(
+                features=features, source=loaded.record.source if loaded.record else b""
+            )
         record.layout = self._layout(encoded, features)
         return ConvertedItem(
             record,

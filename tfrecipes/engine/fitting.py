@@ -33,6 +33,7 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.local import scratch
 from tfrecipes.stored.dataset import StoredDataset
+from tfrecipes.stored.foreign import fitted_to_input, keeping_layout
 from tfrecipes.stored.sampling import sample_evenly
 
 _ALIGNMENT_SAMPLES = 64
@@ -66,6 +67,7 @@ def start_job(job: Job, source: Input, folder: str, observer: Observer) -> Itera
             plugin_errors(job.reader),
         ):
             if container := job.reader.optional.input_container:
+                job, container = _fit_input_container(job, source, container)
                 _list_shards(job, source, container, listed)
             else:
                 _list_items(job, source, listed)
@@ -83,10 +85,27 @@ def _track_reads_and_notes(listed: ListedInput, observer: Observer) -> Iterator[
             observer.warn(message)
 
 
+def _fit_input_container(job: Job, source: Input, container: Container) -> tuple[Job, Container]:
+    """Return the job and the input's container, once that has seen the input.
+
+    A job that keeps the layout of someone else's shards writes through the same container.
+    """
+    reader, keeps_shards = job.reader, job.settings.keeps_shards and not job.settings.shard_name
+    container = fitted_to_input(container, source, reader.optional.input_config)
+    is_rewrite = type(container) is type(job.container.instance) and job.keeps_features
+    if is_rewrite and (kept := keeping_layout(container, source, keeps_shards)):
+        container, job = kept, replace(job, container=job.container.with_instance(kept))
+        if job.previous_container.name == job.container.name:
+            job = replace(job, previous_container=job.container)
+    if with_container := reader.optional.with_container:
+        job = replace(job, reader=reader.with_instance(with_container(container)))
+    return job, container
+
+
 def _list_shards(job: Job, source: Input, container: Container, listed: ListedInput) -> None:
     limit = job.reader.optional.records_per_shard
     listed.shards = shards = StoredDataset(container, source, job.schema.instance, limit)
-    listed.labels = shards.sidecars().labels
+    listed.labels, listed.roles = shards.sidecars().labels, shards.optional.input_roles
     with plugin_errors(job.schema):
         _ = shards.schema  # fitting it reads sidecars, which must not be reported as unread
     used = HashSet(shard.file.path for shard in shards.files)
@@ -110,6 +129,7 @@ def _list_items(job: Job, source: Input, listed: ListedInput) -> None:
     else:
         listing = job.reader.instance.scan(source)
         items, listed.labels, listed.has_others = listing.items, listing.labels, listing.has_others
+        listed.sidecars, listed.roles = listing.sidecars, listing.roles
     listed.table = table = ItemTable(items, job.settings.seed)
     if not table.weights:
         raise DataError(f"{source}: {job.reader} found no samples")
@@ -148,7 +168,7 @@ def fit_job(context: Context, previous: PreviousOutput | None = None) -> Job:
 def _fit_schema(context: Context) -> Job:
     job, shards = context.job, context.shards
     if shards is None:
-        return job
+        return replace(job, sidecars=context.listed.sidecars)
     schema = job.schema.with_instance(shards.schema)
     schema_hash = code_hash(schema.optional.conclusions or schema.instance)
     return replace(job, schema=schema, schema_hash=schema_hash, sidecars=shards.sidecars().texts)

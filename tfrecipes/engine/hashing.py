@@ -76,6 +76,9 @@ class ContentHasher(pickle.Pickler):
         try:
             return marshal.dumps(value, 2)  # several times quicker; version 2 has no memo either
         except ValueError:
+            *rest, data = value
+            if hasattr(data, "stamped"):  # the part of a reader's data that the stamp covers
+                return self._serialize_quickly((*rest, data.stamped))
             return self.serialize(value)
 
     def reducer_override(self, value: Any) -> Any:

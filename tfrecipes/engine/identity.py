@@ -90,7 +90,7 @@ def identify_record(
     `sample` is what the schema read from it, or None if the job copies it unread. `renumbered` says
     that the job may have changed the sample's class numbers, also in features that list labels.
     """
-    content = digest_bytes(record.payload)
+    content = digest_bytes(record.payload + record.source)
     if sample is None:
         name, image = _guess_name_and_image(features)
         return SampleIdentity(name, digest_bytes(image), content)

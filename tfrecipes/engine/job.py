@@ -31,6 +31,7 @@ from tfrecipes.model.images.encoder import image_libraries
 T = TypeVar("T", covariant=True)
 M = TypeVar("M", bound=Members, covariant=True)
 BUILT_IN, FROM_PYTHON = "tfrecipes", "python"  # in place of a package's name
+_RENAMING_TRANSFORMS = ("relabel", "tile")  # of the built-in ones, for classes or samples
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,16 @@ class Job:
         tunes = s.min_score is not None or s.jpeg_optimize or s.jpeg_tables != "standard"
         renumbers = self.label_offset or classes.joined or classes.pinned or classes.restored
         return bool(self.transforms or self.output_schema or encodes or tunes or renumbers)
+
+    @property
+    def keeps_features(self) -> bool:
+        """Whether each record is sure to keep its keys, and each class its number and name."""
+        is_edited = any(
+            not t.is_built_in or t.name in _RENAMING_TRANSFORMS for t in self.transforms
+        )
+        is_replaced = self.output_schema or self.label_offset or not self.schema.is_built_in
+        s = self.settings
+        return not (is_edited or is_replaced or s.join_classes or s.format == "raw")
 
     def with_settings(self, **changes: Any) -> "Job":
         """Return the job with some root settings changed, as if the user had given them."""

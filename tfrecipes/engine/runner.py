@@ -32,6 +32,7 @@ from tfrecipes.engine.update import Update, UpdateCounts
 from tfrecipes.engine.writing import WriteResult, write_dataset
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
+from tfrecipes.stored.foreign import describe_renames
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,9 @@ def _report_result(folder: OutputFolder, written: WriteResult, started: float) -
         examples = total.examples[message]
         more = ", ..." if times > len(examples) else ""
         observer.warn(f"{message}: {count(times, 'sample')} ({some(examples)}{more})")
+    layout = {key: total.layout.get(key, "") for key in total.profile}
+    for line in describe_renames(context.listed.roles, layout, job.container.optional.stored_names):
+        observer.say(line)
     if written.progress.is_published:
         _review_names(context, folder, receipts)
     return Result(

@@ -127,9 +127,11 @@ def label_files(
 ) -> dict[str, str]:
     """Return `{file name: text}` for the files that list a dataset's classes.
 
-    The input's label maps are copied. A dataset whose objects have class names also gets one.
+    The input's label maps are copied, and so are its lists of other features' classes. A dataset
+    whose objects have class names also gets a label map.
     """
-    files = {name: text for name, text in sidecars.items() if name.endswith(LABEL_MAP)}
+    other_lists = {n for n in without_label_files(sidecars, labels) if n.endswith(f".{TEXT_FILE}")}
+    files = {n: text for n, text in sidecars.items() if n.endswith(LABEL_MAP) or n in other_lists}
     if labels:
         files[TEXT_FILE] = as_text(labels)
         if any("object" in keys.words(key) and key.endswith("class/text") for key in feature_keys):

@@ -231,13 +231,17 @@ def _files_below(folder: str) -> Iterator[FileFields]:
 def _expand_pattern(pattern: str) -> list[str]:
     """Return the paths that match a path or a glob, without the query of a URL."""
     store, path = store_for(pattern), paths.split_query(pattern)[0]
-    is_glob = glob.has_magic(path)
+    in_braces = paths.expand_braces(pattern)
+    is_glob = glob.has_magic(path) or in_braces != [pattern]
     try:
         if store.exists(pattern):
             return [path]
     except ForbiddenError:  # which may just mean that no file has this very name
         if not is_glob:
             raise
+    if in_braces != [pattern]:
+        each = in_threads(_expand_pattern, in_braces, 8 if paths.is_url(pattern) else 1)
+        return list(chain.from_iterable(each))
     if not is_glob:
         hint = "write several inputs as a list: input=[a,b]" if "," in path else "check the path"
         raise ConfigError(f"{pattern}: no such file or folder", hint)

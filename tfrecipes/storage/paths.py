@@ -5,11 +5,15 @@ import os
 import posixpath
 import re
 
+from tfrecipes.base.errors import ConfigError
+
 _URL = re.compile(r"[a-zA-Z][\w+.-]+(://|::)")
 _LOCAL_URL = re.compile(r"\A(file|local)://(localhost(?=/))?")
 _BEFORE_QUERY = re.compile(r"(\w+::)*https?://[^?]*(?=\?)")
 # Outside HTTP, a name with no password is part of the address, as in abfs://container@account.
 _LOGIN = re.compile(r"(https?://|://(?=[^/@]*:))[^/]*@")
+_BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{},]*(?:,[^{},]*)+))\}")
+_MAX_RANGE = 10**6
 _SPLIT_WORDS = {
     "train": "train",
     "training": "train",
@@ -71,6 +75,23 @@ def normal(path: str | os.PathLike[str]) -> str:
     if text.startswith("~") and not os.path.lexists(text):
         text = os.path.expanduser(text)
     return text.rstrip("/") or text[:1]
+
+
+def expand_braces(pattern: str) -> list[str]:
+    """Return the paths that ranges such as `{000..146}` and lists such as `{a,b}` stand for."""
+    if not (match := _BRACES.search(split_query(pattern)[0])):
+        return [pattern]
+    first, last, choices = match.groups()
+    if choices:
+        words = choices.split(",")
+    else:
+        start, stop = sorted((int(first), int(last)))
+        if stop - start >= _MAX_RANGE:
+            raise ConfigError(f"{match[0]} is over {_MAX_RANGE:,} files", "check the range")
+        width = max(len(end) if end.startswith("0") else 0 for end in (first, last))
+        words = [f"{number:0{width}d}" for number in range(start, stop + 1)]
+    rests = expand_braces(pattern[match.end() :])
+    return [pattern[: match.start()] + word + rest for word in words for rest in rests]
 
 
 def absolute(path: str) -> str:

@@ -27,6 +27,17 @@ class MixedContainer:
 
     by_input: Mapping[str, Container]  # by the absolute path of a file or a folder
 
+    def with_input(self, source: Input, config: str | None) -> "MixedContainer":
+        """Fit each container to the inputs that are in it."""
+        fitted: dict[str, Container] = {}
+        for kind, container in {type(one): one for one in self.by_input.values()}.items():
+            own = [path for path, one in self.by_input.items() if type(one) is kind]
+            with_input = ContainerMembers.of(container).with_input
+            fitted |= dict.fromkeys(
+                own, with_input(Input(own), config) if with_input else container
+            )
+        return MixedContainer(fitted)
+
     def find_shards(self, source: Input) -> list[ShardFile]:
         containers = {type(container): container for container in self.by_input.values()}
         shards = {

@@ -117,7 +117,7 @@ def test_boxes_refer_to_the_image_as_hugging_face_turns_it():
         (
             {"annotations": [{"bbox": XYWH[0], "id": "a"}, {"bbox": XYWH[1], "id": "b", "x": [1]}]},
             "json/annotations",
-            [{"bbox": [3, 6, 16, 12], "id": "a", "x": None}],
+            [{"bbox": [3, 6, 16, 12], "id": "a"}],
         ),
     ],
 )

@@ -100,10 +100,8 @@ def test_masks_and_further_images_follow_a_resize(folder, picture, convert, mask
 def test_plain_binary_column_with_text_labels(folder, picture):
     table = pa.table({"jpg": [picture(0)] * 3, "label": ["dog", "cat", None], "id": [1, 2, 3]})
     pq.write_table(table, folder / "a.parquet")
-    assert not Parquet.detect(Input(folder))
-    with pytest.raises(DataError, match="none of jpg, label, id holds images"):
-        samples_of(folder)
-    samples = samples_of(folder, image="jpg", skip=("id",))
+    assert Parquet.detect(Input(folder))
+    samples = samples_of(folder, skip=("id",))
     assert [(s.label, s.text, s.features) for s in samples] == [
         (1, "dog", {}),
         (0, "cat", {}),
@@ -118,9 +116,9 @@ def test_shuffled_reads_decode_each_row_group_once(pets, monkeypatch):
         decoded.extend(groups)
         return original(table, size, groups, *arguments, **keywords)
 
-    monkeypatch.setattr(pq.ParquetFile, "iter_batches", counting)
     reader = Parquet()
     items = list(reader.scan(Input(pets / "train-00000-of-00001.parquet")).items)
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", counting)
     random.Random(0).shuffle(items)
     names = [reader.read(item).name for item in items]
     assert names == [f"{item.key.rpartition('#')[2]}.jpg" for item in items]

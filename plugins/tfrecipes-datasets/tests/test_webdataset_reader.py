@@ -75,7 +75,7 @@ def test_masks_and_further_images_follow_a_resize(folder, picture, convert):
     ("name", "members"),
     [
         ("pets.tar", ["cat/1.jpg", "cat/2.jpg", "dog/1.jpg"]),
-        ("captioned.tar", ["cat/1.jpg", "cat/1.txt", "dog/1.jpg", "dog/1.txt"]),
+        ("n01440764.tar", ["n01440764_1.JPEG", "n01440764_2.JPEG"]),
         ("ILSVRC2012_img_train.tar", ["n01440764.tar", "n01443537.tar"]),
         ("ILSVRC2012_img_val.tar", ["ILSVRC2012_val_00000001.JPEG", "README.txt"]),
         ("speech.tar", ["1.wav", "1.cls"]),

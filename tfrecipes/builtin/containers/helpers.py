@@ -18,12 +18,20 @@ from tfrecipes.storage.file import File
 from tfrecipes.storage.store import store_for
 from tfrecipes.storage.text import read_text
 
+_LFS_POINTER, _MAX_POINTER = b"version https://git-lfs", 1024
 _MAX_CLASSES = 100_000  # beyond this, the numbers are ids with gaps rather than classes
 
 
 def record_of(sample: Sample) -> Record:
     """Return a sample as a record with the keys of `schema=auto`. Its images must be unchanged."""
     return Record(features=Auto().write(sample))
+
+
+def damage_error(file: File, message: str) -> DataError:
+    """Return the error for a shard that cannot be parsed, which may be no more than a pointer."""
+    if file.size < _MAX_POINTER and file.read(0, len(_LFS_POINTER)) == _LFS_POINTER:
+        return DataError("it is a Git LFS pointer", "fetch the real file with: git lfs pull")
+    return DataError(message, "fetch it again")
 
 
 def class_names(labels: Mapping[int, str]) -> list[str]:

@@ -23,6 +23,8 @@ class Records:
     """Read only the first records of each file."""
     demo: Literal["imagenet_records", "raw_records"] = "imagenet_records"
     """The generated set to run on when there is no input."""
+    config: str | None = None
+    """The configuration of a Hugging Face dataset to read. Unset: its default, or its only one."""
 
     input_container: Container = field(init=False, default=TFRecord())
     recipe: ClassVar = None  # records are only changed as the settings ask
@@ -35,6 +37,11 @@ class Records:
     def records_per_shard(self) -> int | None:
         """Return how many records to take from each shard, or None for all."""
         return self.limit_per_file
+
+    @property
+    def input_config(self) -> str | None:
+        """Return the setting `config`, by which the container is fitted to the input."""
+        return self.config
 
     def with_container(self, container: Container) -> Self:
         """Return a copy of this reader that reads shards of `container`."""

@@ -402,10 +402,12 @@ def _hint_for_fault(key: str, fault: DataError) -> str:
 
 def warn_of_stale_reader_features(sample: Sample, keep: Sequence[str]) -> None:
     """Warn that features from a reader, such as table columns, may be stale after a resize."""
+    updated = getattr(sample.origin, "updated_keys", ())  # by the reader's `finish_sample`
     remarks = {
         key: stale_remark(key)
         for key, value in sample.features.items()
-        if key not in sample.label_keys
+        if key not in updated
+        and key not in sample.label_keys
         and default_role(key, keep) == roles.CARRIED
         and not is_plain_text(as_feature(value))
     }

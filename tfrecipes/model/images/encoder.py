@@ -346,11 +346,16 @@ def stored_mask(
 
     if palette and mask.format == "png" and not from_files:
         data = pillow.encode_indices(pixels, mask.source)
-    elif not fits_png and not from_files:
+    elif not fits_png and (not from_files or _is_depth_map(mask, pixels)):
         data = tiff.encode(pixels, pixels.shape[2] - 1)
     else:
         data = pillow.encode(pixels if fits_png else _to_png_integers(pixels), _MASK_ENCODING)
     return Image.from_bytes(data, mask=True)
+
+
+def _is_depth_map(mask: Image, pixels: Pixels) -> bool:
+    """Return whether a mask is a TIFF of measurements, which only TIFF can hold."""
+    return mask.format == "tiff" and pixels.dtype.kind == "f" and bool((pixels % 1 != 0).any())
 
 
 def _to_png_integers(pixels: Pixels) -> Pixels:

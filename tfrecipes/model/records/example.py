@@ -137,23 +137,25 @@ class Record:
         payload: The serialised message.
         features: `Bytes`, `Ints` or `Floats`, by key.
         layout: The role of each feature, where the schema has given one.
+        source: What a container read it from, if `pack` needs that. A converted record keeps it.
 
     Raises:
         TypeError: There is neither a payload nor features.
     """
 
-    __slots__ = ("_features", "_payload", "layout")
+    __slots__ = ("_features", "_payload", "layout", "source")
 
     def __init__(
         self,
         payload: bytes | None = None,
         features: Features | None = None,
         layout: Mapping[str, str] | None = None,
+        source: bytes = b"",
     ) -> None:
         if payload is None and features is None:
             raise TypeError("a Record needs a payload or features")
         self._payload, self._features = payload, features
-        self.layout = layout or {}
+        self.layout, self.source = layout or {}, source
 
     @property
     def features(self) -> Features:

@@ -18,7 +18,7 @@ LABEL_KEYS = "image/class/label", "image/class/text"
 
 
 # Words in these two sets do not distinguish a record's images from each other.
-_GENERIC = word_set("image images img num n key")
+_GENERIC = word_set("image images img num n key json")
 _ENCODING_WORDS = word_set("encoded raw bytes data string buffer jpeg jpg png")
 _IMAGE = word_set("image images img imgs pixels frame frames rgb photo picture encoded raw")
 _TARGET = word_set("target targets y truth groundtruth output outputs")

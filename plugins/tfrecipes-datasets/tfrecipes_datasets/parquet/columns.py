@@ -1,10 +1,10 @@
-"""Reads column types from a Parquet schema, and converts cells to features."""
+"""Reads the images, the label and the kinds of features from a Parquet schema."""
 
 import json
 from collections.abc import Iterator
 from typing import Any
 
-from tfrecipes import Bytes, DataError, Floats, Ints
+from tfrecipes import Bytes, Floats, Ints
 from tfrecipes_datasets.common.fields import Fields, from_json
 from tfrecipes_datasets.parquet.writing import OWN_KEY, schema_of
 
@@ -19,89 +19,76 @@ def own_fields(schema: Any) -> Fields | None:
         return None
 
 
-def declared(schema: Any) -> dict[str, dict[str, Any]]:
+def _declared(schema: Any) -> dict[str, Any]:
     """Return `{column: feature description}` from Hugging Face's metadata, or {} without any."""
     try:
-        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        lists = {name: {"_type": "List", "feature": facts} for name, facts in features.items()}
-        return lists | {name: facts for name, facts in features.items() if isinstance(facts, dict)}
-    except (TypeError, KeyError, ValueError, AttributeError):
+        return dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
+    except (TypeError, KeyError, ValueError):
         return {}
 
 
-def class_list(schema: Any, key: str) -> list[str]:
-    """Return the class names that the metadata gives a feature such as `objects/category`."""
+def class_lists(schema: Any) -> dict[str, list[str]]:
+    """Return the class names in a file's metadata, by a key such as `objects/category`."""
+    return dict(_class_lists(_declared(schema), ""))
 
-    def element(node: Any) -> Any:
-        """Return the element type of a list, in any of Hugging Face's spellings."""
-        if isinstance(node, list) and node:
-            return element(node[0])
-        return element(node["feature"]) if "_type" in node and "feature" in node else node
 
-    node: Any = declared(schema)
-    try:
-        for name in [key] if key in node else key.split("/"):
-            node = element(node[name])
-        return list(map(str, node["names"]))
-    except (KeyError, TypeError):
-        return []
+def _class_lists(node: Any, key: str) -> Iterator[tuple[str, list[str]]]:
+    if isinstance(node, list) and node:  # an old spelling of a list
+        yield from _class_lists(node[0], key)
+    elif isinstance(node, dict) and not isinstance(node.get("_type"), str):
+        for name, member in node.items():
+            yield from _class_lists(member, f"{key}/{name}".lstrip("/"))
+    elif isinstance(node, dict) and isinstance(node.get("names"), list):
+        yield key, list(map(str, node["names"]))
+    elif isinstance(node, dict):
+        yield from _class_lists(node.get("feature"), key)
 
 
 def image_columns(schema: Any) -> list[str]:
-    """Return the names of the image columns. The metadata tells them from audio and video."""
+    """Return the columns of `bytes` and `path`, unless the metadata says audio or video."""
     import pyarrow as pa
 
-    facts = declared(schema)
+    types = {n: one.get("_type") for n, one in _declared(schema).items() if isinstance(one, dict)}
     return [
         column.name
         for column in schema
         if pa.types.is_struct(column.type)
         and {member.name for member in column.type} == {"bytes", "path"}
-        and facts.get(column.name, {}).get("_type", "Image") == "Image"
+        and (types.get(column.name) or "Image") == "Image"
     ]
 
 
-def innermost_lists(value: Any, path: list[str]) -> Iterator[list[Any]]:
-    """Yield the innermost non-empty lists at `path` in a row, such as each of its boxes."""
-    if isinstance(value, dict) and path:
-        yield from innermost_lists(value.get(path[0]), path[1:])
-    elif isinstance(value, list) and any(isinstance(one, list | dict) for one in value):
-        for one in value:
-            yield from innermost_lists(one, path)
-    elif isinstance(value, list) and value:
-        yield value
-
-
-def as_features(
-    key: str, kind: Any, values: list[Any], gaps: list[str]
-) -> Iterator[tuple[str, Any]]:
-    """Yield `(key, feature)` for a cell, flattened, with the kinds that its Arrow type implies.
-
-    Keys whose lists had nulls among their values, which are left out, are added to `gaps`.
-    """
+def label_type(schema: Any, name: str | None) -> type | None:
+    """Return `int` or `str` if a column could hold labels of that type, and otherwise None."""
     import pyarrow as pa
 
-    count, values = len(values), [value for value in values if value is not None]
-    if 0 < len(values) < count:
-        gaps.append(key)
+    kind = schema.field(name).type if name in schema.names else pa.null()
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if pa.types.is_integer(kind) or kind == pa.bool_():
+        return int
+    return str if kind in (pa.string(), pa.large_string(), pa.string_view()) else None
+
+
+def kinds_of(schema: Any) -> dict[str, type]:
+    """Return the kind of each feature that the columns flatten to."""
+    images = {f"{name}/bytes": name for name in image_columns(schema)}
+    pairs = (pair for column in schema for pair in _kinds(column.name, column.type))
+    return {images.get(key, key): kind for key, kind in pairs}
+
+
+def _kinds(key: str, kind: Any) -> Iterator[tuple[str, type]]:
+    import pyarrow as pa
+
     kind = getattr(kind, "storage_type", kind)
     if pa.types.is_struct(kind):
         for member in kind:
-            inner = [value[member.name] for value in values]
-            yield from as_features(f"{key}/{member.name}", member.type, inner, gaps)
+            yield from _kinds(f"{key}/{member.name}", member.type)
     elif pa.types.is_map(kind):
-        pairs = [pair for value in values for pair in value]
-        yield from as_features(f"{key}/key", kind.key_type, [pair[0] for pair in pairs], gaps)
-        yield from as_features(f"{key}/value", kind.item_type, [pair[1] for pair in pairs], gaps)
-    elif pa.types.is_dictionary(kind):
-        yield from as_features(key, kind.value_type, values, gaps)
-    elif hasattr(kind, "value_type"):  # a list, of any of Arrow's sorts
-        yield from as_features(key, kind.value_type, [v for value in values for v in value], gaps)
+        yield from _kinds(f"{key}/key", kind.key_type)
+        yield from _kinds(f"{key}/value", kind.item_type)
+    elif hasattr(kind, "value_type"):  # a dictionary, or a list of any of Arrow's sorts
+        yield from _kinds(key, kind.value_type)
     elif pa.types.is_integer(kind) or pa.types.is_boolean(kind):
-        if any(value >= 2**63 for value in values):
-            raise DataError(f"{key} is too large for an int64", "leave it out with reader.skip")
-        yield key, Ints(map(int, values))
-    elif pa.types.is_floating(kind):
-        yield key, Floats(map(float, values))
+        yield key, Ints
     else:
-        yield key, Bytes(v if isinstance(v, bytes) else str(v).encode() for v in values)
+        yield key, Floats if pa.types.is_floating(kind) else Bytes

@@ -1,13 +1,14 @@
 """The Parquet container, with random access to rows through cached row groups."""
 
 import base64
+import pickle
 import threading
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import accumulate
 from typing import Any, ClassVar, Self
 
@@ -16,20 +17,18 @@ from tfrecipes.containers import (
     Assembled,
     ChecksumFile,
     FinishedDataset,
+    ForeignRow,
     NewShard,
-    Part,
     Record,
     ShardFile,
-    Sidecars,
     check_record_size,
     class_names,
-    read_sidecars,
     sample_shards,
 )
 from tfrecipes_datasets.common import card
-from tfrecipes_datasets.common.fields import CATEGORY, LABEL, Fields, choose_fields
-from tfrecipes_datasets.common.values import features_of, values_of, with_layout
-from tfrecipes_datasets.foreign import BoxSpec, as_record
+from tfrecipes_datasets.common.base import ClassLists, FieldContainer, OwnLayout
+from tfrecipes_datasets.common.fields import Fields
+from tfrecipes_datasets.common.values import features_of, values_of
 from tfrecipes_datasets.parquet import columns, writing
 from tfrecipes_datasets.parquet.files import (
     RowStore,
@@ -39,9 +38,9 @@ from tfrecipes_datasets.parquet.files import (
     rows_in,
     size_of,
 )
-from tfrecipes_datasets.parquet.reader import Parquet, Roles
 
 _SAMPLED_BYTES, _LEAST_SAMPLED_GROUPS = 2**27, 4
+_LEAST_IMAGE_BYTES = 256
 _MOST_IN_MEMORY = 2**27  # bytes of a decoded group
 _MOST_DECODINGS = 6  # of one group in a process; more suggests random access, so use the disk
 
@@ -51,33 +50,81 @@ _last_group = threading.local()  # has a `key`, and its `rows` or a DataError
 
 
 @dataclass(frozen=True)
-class ParquetFiles:
+class ParquetFiles(FieldContainer):
     """Parquet files with embedded images and a dataset card, as on the Hugging Face hub."""
 
-    fields: Fields = field(default=(), init=False)
+    text_classes: Sequence[str] = field(default=(), init=False, repr=False)
 
     suffix: ClassVar = ".parquet"
+    files_in: ClassVar = staticmethod(parquet_files)
     libraries: ClassVar = ("pyarrow",)
 
     def detect(self, source: Input) -> bool:
         """Return whether the files hold images. Unreadable ones count, so they are reported."""
-        for file in parquet_files(source)[:4]:
-            with suppress(DataError):
-                footer = _footer_of(file)
-                return footer.fields is not None or bool(columns.image_columns(footer.schema))
-        return 2 * len(parquet_files(source)) >= len(source.files) > 0
-
-    def find_shards(self, source: Input) -> list[ShardFile]:
         files = parquet_files(source)
-        splits = card.splits_of(source, files)
-        return [ShardFile(f, source.relative(f), s) for f, s in zip(files, splits, strict=True)]
+        for file in files[:4]:
+            with suppress(DataError):
+                footer = footer_of(file)
+                if footer.fields is not None or any(k.endswith("/path") for k in footer.kinds):
+                    return True
+                # A table of labels or embeddings may lie beside images or tars.
+                return footer.has_large_values and 2 * sum(f.size for f in files) > sum(
+                    f.size for f in source.files
+                )
+        return 2 * len(files) >= len(source.files) > 0
+
+    def fields_in(self, file: File) -> Fields | None:
+        return footer_of(file).fields
+
+    def rows_in(self, file: File) -> Iterator[ForeignRow]:
+        with suppress(DataError):
+            yield from footer_of(file).rows()
+
+    def classes_in(self, file: File) -> tuple[ClassLists, str | None]:
+        footer = footer_of(file)
+        lists = footer.class_lists | (self.foreign.class_lists(file) if self.foreign else {})
+        label = footer.label_column(lists)
+        if label and label not in lists and self.text_classes:
+            lists[label] = list(self.text_classes)
+        return lists, label
+
+    def with_input(self, source: Input, config: str | None) -> Self:
+        fitted = super().with_input(source, config)
+        if fitted.foreign and fitted.layout.images:
+            with suppress(DataError):
+                lists, label = fitted.classes_in(first := fitted.foreign.shards[0].file)
+                if label not in lists and columns.label_type(footer_of(first).schema, label) is str:
+                    labels = {shard.file: label for shard in fitted.foreign.shards}
+                    return fitted._with(text_classes=text_classes(labels))
+        return fitted
+
+    def with_own_layout(self, side_files: Mapping[str, Sequence[File]]) -> "OwnColumns | None":
+        import pyarrow as pa
+
+        schemas = []
+        for shard in self.foreign.shards if self.foreign else ():
+            with suppress(DataError):
+                schemas.append(footer_of(shard.file).schema)
+        try:
+            schema = pa.unify_schemas(schemas, promote_options="permissive")
+        except pa.ArrowException:  # one column has different types
+            return None
+        kept = OwnColumns.of(self, side_files)
+        return kept and kept._with(schema=schema)
+
+    def new_name(self, name: str) -> str:
+        return name.removesuffix(".arrow") + self.suffix if name.endswith(".arrow") else name
+
+    @property
+    def stored_names(self) -> dict[str, str]:
+        return {key: one.name.replace(".", "/") for one in self.fields for key in one.keys}
 
     def list_records(self, shard: ShardFile, *, whole: bool) -> Iterator[Item]:
         """Yield an item for each row, with its number as offset and its group's mean as size."""
         try:
             # Otherwise each worker would fetch every group that it has a row of.
             file = shard.file.spilled("copy")[0] if whole and shard.file.is_remote else shard.file
-            footer = _footer_of(file)
+            footer = footer_of(file)
         except DataError as error:
             yield Item(shard.key, shard.file, split=shard.split, data=error)
             return
@@ -92,11 +139,11 @@ class ParquetFiles:
         items, total = sample_shards(self, shards, seed, most)
         by_split: dict[str, dict[tuple[File, int], list[Item]]] = {}
         for item in items:
-            group = _footer_of(item.file).group_of(item.offset) if item.size else -1
+            group = footer_of(item.file).group_of(item.offset) if item.size else -1
             by_split.setdefault(item.split, {}).setdefault((item.file, group), []).append(item)
         chosen = []
         for by_group in by_split.values():
-            size = sum(_footer_of(file).sizes[group] for file, group in by_group if group >= 0)
+            size = sum(footer_of(file).sizes[group] for file, group in by_group if group >= 0)
             groups = list(by_group.values())
             affordable = len(groups) * _SAMPLED_BYTES // (len(by_split) * size + 1)
             count = min(len(groups), max(_LEAST_SAMPLED_GROUPS, affordable))
@@ -106,34 +153,27 @@ class ParquetFiles:
     def read(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
         for item in items:
             try:
-                footer = _footer_of(item.file)
-                yield _record_of_row(footer, _row_at(footer, item.offset), item.key)
+                footer = footer_of(item.file)
+                row = _row_at(footer, item.offset)
+                if (fields := footer.fields) is None:
+                    yield self._foreign_record(footer, item.key, row)
+                else:
+                    yield Record(features=features_of(fields, writing.values_in(fields, row)))
             except DataError as error:
                 yield error
+
+    def _foreign_record(self, footer: "_Footer", key: str, values: dict[str, Any]) -> Record:
+        lists, label = self.classes_in(footer.file)
+        if not (label and self.layout.images):
+            return self.layout.record(footer.foreign_row(key, values))
+        row = footer.foreign_row(key, values, (label,))
+        return self.layout.record(row, *label_and_text(values[label], lists.get(label, [])))
 
     def locate(self, item: Item) -> str:
         return item._replace(key=f"row {item.offset}").where()
 
-    def read_sidecars(self, shards: Sequence[ShardFile]) -> Sidecars:
-        sidecars = read_sidecars(shards)
-        for shard in shards:
-            with suppress(DataError):
-                footer = _footer_of(shard.file)
-                labels = sidecars.labels or dict(enumerate(footer.class_names))
-                return with_layout(sidecars._replace(labels=labels), footer.fields)
-        return sidecars
-
-    def with_records(self, records: Iterable[Record]) -> Self:
-        fitted = type(self)()
-        object.__setattr__(fitted, "fields", choose_fields(records))
-        return fitted
-
     def pack(self, record: Record) -> bytes:
         return writing.pack_row(self.fields, values_of(self.fields, record))
-
-    def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
-        records = (record for part in parts for record in part.records())
-        return self.assemble_stream(records, shard, parts[0].path + self.suffix)
 
     def assemble_stream(self, records: Iterator[bytes], shard: NewShard, path: str) -> Assembled:
         with ChecksumFile(path) as file:
@@ -144,12 +184,30 @@ class ParquetFiles:
         return {card.CARD: card.write_card(dataset, writing.card_features)}
 
 
+class OwnColumns(OwnLayout, ParquetFiles):
+    """Rewrites other people's Parquet files with their own schema."""
+
+    schema: Any
+
+    def _foreign_record(self, footer: "_Footer", key: str, values: dict[str, Any]) -> Record:
+        row = footer.foreign_row("", values)
+        return Record(features=self.layout.features(row), source=pickle.dumps(row))
+
+    def pack(self, record: Record) -> bytes:
+        return pickle.dumps(self.layout.refill(pickle.loads(record.source), record.features))
+
+    def assemble_stream(self, records: Iterator[bytes], shard: NewShard, path: str) -> Assembled:
+        copies = self.copies_for(shard)
+        writing.write_as(path, self.schema, map(pickle.loads, records))
+        return Assembled(path, copies)
+
+
 class _Footer:
     """A Parquet file's metadata: its row groups, its columns and their roles."""
 
     def __init__(self, file: File) -> None:
         self.file = file
-        with opened(file, located=False) as table:
+        with opened(file) as table:
             self.metadata, self.schema = table.metadata, table.schema_arrow
             groups = list(map(self.metadata.row_group, range(table.num_row_groups)))
             self.sizes: list[int] = [group.total_byte_size for group in groups]
@@ -158,40 +216,88 @@ class _Footer:
                 raise OSError("its footer disagrees with itself on the number of rows")
             _check_columns_agree(self.metadata.metadata or {}, self.schema)
         self.fields = columns.own_fields(self.schema)
+        self.class_lists = columns.class_lists(self.schema)
+        self.image_columns = columns.image_columns(self.schema)
+        self.kinds = columns.kinds_of(self.schema)
         self.group_size = cache(partial(group_size, self.metadata))
 
     def group_of(self, row: int) -> int:
         """Return the number of the group that holds a row."""
         return bisect_right(self.starts, row) - 1
 
-    @cached_property
-    def has_text_labels(self) -> bool:
-        return "string" in str(self.schema.field(self.roles.label).type)
+    @property
+    def has_large_values(self) -> bool:
+        """Whether a column is binary, or takes as many bytes a row as a small image does."""
+        leaves = [self.metadata.schema.column(n) for n in range(self.metadata.num_columns)]
+        is_binary = any(
+            c.physical_type == "BYTE_ARRAY" and c.logical_type.type == "NONE" for c in leaves
+        )
+        size = self.group_size(0) if self.sizes else None
+        return is_binary or bool(size and size.unpacked > _LEAST_IMAGE_BYTES * size.rows)
 
-    @cached_property
-    def roles(self) -> Roles:
-        return Parquet().roles_in(self.schema, self.file)
+    def label_column(self, lists: ClassLists, skip: Collection[str] = ()) -> str | None:
+        """Return `label`, or else the first column that has class names, if it can be a label."""
+        names = (name for name in ("label", *lists) if name not in skip)
+        return next((name for name in names if columns.label_type(self.schema, name)), None)
 
-    @cached_property
-    def box_spec(self) -> BoxSpec | None:
-        return Parquet().box_spec_of(self.file)
+    def labels_in(self, group: int, name: str | None) -> list[Any]:
+        """Return the values of one column in a group, without reading any other."""
+        if name is None or name not in self.schema.names:
+            return [None] * self.metadata.row_group(group).num_rows
+        group_size(self.metadata, group, [name]).check()
+        with opened(self.file, self.metadata) as table:
+            return list(table.read_row_group(group, [name]).column(0).to_pylist())
 
-    @cached_property
-    def label_names(self) -> list[str]:
-        """The class names of the label column."""
-        return columns.class_list(self.schema, self.roles.label or "")
+    def foreign_row(self, key: str, values: Any, skip: Collection[str | None] = ()) -> ForeignRow:
+        kinds = {k: kind for k, kind in self.kinds.items() if k.partition("/")[0] not in skip}
+        return ForeignRow(key, values, kinds)
 
-    @cached_property
-    def class_names(self) -> list[str]:
-        """The class names of the images, or else of their objects."""
-        if self.fields is not None:
-            keys = [LABEL, CATEGORY.replace(".", "/")]
-        else:
-            keys = [self.roles.label or "", (self.box_spec and self.box_spec.class_key) or ""]
-        return next(filter(None, (columns.class_list(self.schema, key) for key in keys)), [])
+    def rows(self, skip: Collection[str] = ()) -> Iterator[ForeignRow]:
+        """Yield the rows up to any damage, without the columns in `skip`."""
+        names = [name for name in self.schema.names if name not in skip]
+        with suppress(DataError), opened(self.file, self.metadata) as table:
+            for values in rows_in(table, range(len(self.sizes)), names):
+                yield self.foreign_row("", values, skip)
 
 
-_footer_of = lru_cache(1024)(_Footer)
+_cached_footer = lru_cache(1024)(_Footer)
+
+
+def footer_of(file: File, *, located: bool = False) -> _Footer:
+    """Return a file's footer. With `located`, an error starts with the file's path."""
+    try:
+        return _cached_footer(file)
+    except DataError as error:
+        raise (error.at(file.path) if located else error) from None
+
+
+def text_classes(labels: Mapping[File, str | None]) -> list[str]:
+    """Return the sorted texts in each file's label column. Damage is reported elsewhere."""
+    texts: set[Any] = set()
+    for file, name in labels.items():
+        with suppress(DataError):
+            if columns.label_type((footer := footer_of(file)).schema, name) is str:
+                texts.update(*(footer.labels_in(g, name) for g in range(len(footer.sizes))))
+    return sorted(texts - {None})
+
+
+def label_and_text(value: int | str | None, names: list[str]) -> tuple[int, str | None]:
+    """Return a label cell's class number, or -1 for null, and its name if classes have names."""
+    if isinstance(value, str):
+        position = bisect_left(names, value)  # quick for the names that `text_classes` sorted
+        is_sorted = names[position : position + 1] == [value]
+        value = position if is_sorted else names.index(value) if value in names else None
+    number = -1 if value is None else int(value)
+    return number, (names[number] if 0 <= number < len(names) else "") if names else None
+
+
+def shuffled_row(footer: _Footer, group: int, position: int, skip: Collection[str]) -> Any:
+    """Return a row from the disk cache, so that rows read in any order decode each group once."""
+    names = [name for name in footer.schema.names if name not in skip]
+    decode = partial(_decode_group, footer, group, names)
+    size, row = RowStore(f"parquet {names}").row(footer.file, group, position, decode)
+    check_record_size(size)
+    return row
 
 
 def _check_columns_agree(metadata: dict[bytes, bytes], schema: Any) -> None:
@@ -204,22 +310,6 @@ def _check_columns_agree(metadata: dict[bytes, bytes], schema: Any) -> None:
     written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(metadata[b"ARROW:schema"])))
     if fields != copy or (columns.own_fields(written) is not None and not written.equals(schema)):
         raise OSError("its footer disagrees with itself on the columns")
-
-
-def _record_of_row(footer: _Footer, row: dict[str, Any], key: str) -> Record:
-    """Return a row as a record: exactly as it was if we wrote it, or else by its roles."""
-    if (fields := footer.fields) is not None:
-        return Record(features=features_of(fields, writing.values_in(fields, row)))
-    sample = Parquet().sample_of(footer.schema, footer.roles, row, key)
-    if footer.roles.label:
-        label, names = row[footer.roles.label], footer.label_names
-        if isinstance(label, str) or (label is None and footer.has_text_labels):
-            sample = sample.replace(text=label or "")
-        else:
-            label = -1 if label is None else int(label)
-            text = names[label] if 0 <= label < len(names) else ""
-            sample = sample.replace(label=label, text=text if names else None)
-    return as_record(sample, footer.box_spec)
 
 
 def _row_at(footer: _Footer, number: int) -> Any:
@@ -251,10 +341,12 @@ def _sized_row(footer: _Footer, group: int, position: int) -> Any:
     return _last_group.rows[position]
 
 
-def _decode_group(footer: _Footer, group: int) -> Iterator[tuple[int, Any]]:
+def _decode_group(
+    footer: _Footer, group: int, names: list[str] | None = None
+) -> Iterator[tuple[int, Any]]:
     """Yield the size of each row of a group, and the row."""
-    with opened(footer.file, footer.metadata, located=False) as table:
-        for row in rows_in(table, [group]):
+    with opened(footer.file, footer.metadata) as table:
+        for row in rows_in(table, [group], names):
             yield size_of(row), row
 
 

@@ -2,13 +2,15 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from tfrecipes import DataError, File, Input, scratch_folder
-from tfrecipes.containers import DiskList, check_expansion, check_record_size
+from tfrecipes import File, Input, scratch_folder
+from tfrecipes.containers import DiskList, check_expansion, check_record_size, damage_error
 
+_SHARD_NAME = re.compile(r"(?is).*\.parquet|(data-\d+-of-\d+|dataset)\.arrow")
 _BATCH_ROWS, _BATCH_BYTES = 16, 2**26
 _VALUE_BYTES = 4  # the least that Parquet decodes a number to
 
@@ -26,26 +28,48 @@ class GroupSize(NamedTuple):
 
 
 def parquet_files(source: Input) -> list[File]:
-    """Return the input's Parquet files."""
-    if ".parquet" not in source.suffixes:  # spares a pass over the files
+    """Return the input's Parquet files, and the Arrow files of `save_to_disk`."""
+    if source.suffixes.keys().isdisjoint((".parquet", ".arrow")):  # spares a pass over the files
         return []
-    return [file for file in source.files if file.name.lower().endswith(".parquet")]
+    return [file for file in source.files if _SHARD_NAME.fullmatch(file.name)]
+
+
+def _arrow_as_parquet(file: File) -> File:
+    """Return a Parquet copy of an Arrow stream, which the first process to need it writes."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    path = _scratch_path(f"{file.path} {file.size} {file.stamp}")
+    if not os.path.exists(path):
+        temporary = f"{path}.{os.urandom(8).hex()}"
+        with (
+            file.open() as stream,
+            pa.ipc.open_stream(stream) as batches,
+            pq.ParquetWriter(temporary, batches.schema, compression="none") as writer,
+        ):
+            for batch in batches:
+                writer.write_batch(batch, row_group_size=100)
+        with suppress(FileExistsError):  # another process may be reading its own copy by now
+            os.link(temporary, path)
+        os.remove(temporary)
+    return File.at(path)
+
+
+def _scratch_path(key: str) -> str:
+    return os.path.join(scratch_folder(), hashlib.sha256(os.fsencode(key)).hexdigest())
 
 
 @contextmanager
-def opened(file: File, metadata: Any = None, *, located: bool = True) -> Iterator[Any]:
+def opened(file: File, metadata: Any = None) -> Iterator[Any]:
     """Open a file as a `ParquetFile`, and turn what the library raises into a `DataError`.
 
-    Args:
-        file: The file to open.
-        metadata: Its footer, if that has been read already.
-        located: Whether an error starts with the file's path.
+    `metadata` is its footer, if that has been read already.
     """
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    with file.open() as stream:
-        try:
+    try:
+        with (_arrow_as_parquet(file) if file.name.endswith(".arrow") else file).open() as stream:
             # With a buffer, a column is read a page at a time rather than whole.
             table = pq.ParquetFile(
                 stream,
@@ -56,11 +80,10 @@ def opened(file: File, metadata: Any = None, *, located: bool = True) -> Iterato
             )
             check_expansion(file.size, 8 * table.metadata.num_rows)  # each row will be listed
             yield table
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):
-                raise  # a system error does not mean that the file is damaged
-            where = f"{file.path}: " if located else ""
-            raise DataError(f"{where}damaged Parquet: {error}", "fetch it again") from error
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise  # a system error does not mean that the file is damaged
+        raise damage_error(file, f"damaged Parquet: {error}") from error
 
 
 def group_size(metadata: Any, group: int, names: list[str] | None = None) -> GroupSize:
@@ -116,8 +139,7 @@ class RowStore:
 
     def row(self, file: File, group: int, number: int, decode: Callable[[], Iterable[Any]]) -> Any:
         """Return row `number` of a group, calling `decode` only if the group is not yet on disk."""
-        key = f"{self._name} {file.path}{file.query} {file.stamp} {group}"
-        path = os.path.join(scratch_folder(), hashlib.sha256(os.fsencode(key)).hexdigest())
+        path = _scratch_path(f"{self._name} {file.path}{file.query} {file.stamp} {group}")
         if not os.path.exists(path):
             rows = DiskList[Any](path)
             for row in decode():

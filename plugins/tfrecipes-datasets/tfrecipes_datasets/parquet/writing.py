@@ -18,6 +18,7 @@ from tfrecipes_datasets.common.fields import (
     to_json,
     unnest_objects,
 )
+from tfrecipes_datasets.parquet.files import size_of
 
 OWN_KEY = b"tfrecipes"  # of the metadata that lists the fields
 _EXTRA_FIELD = Field(EXTRA, (), (), "binary", many=False)
@@ -98,19 +99,30 @@ def write(file: BinaryIO, fields: Fields, names: Sequence[str], rows: Iterable[b
         write_page_index=True,
         write_page_checksum=True,
     ) as writer:
-        for group in _row_groups(rows):
+        for group in _row_groups((marshal.loads(row), len(row)) for row in rows):
             table = pa.array([row for row, _ in group], pa.struct(schema))
             writer.write_batch(pa.RecordBatch.from_struct_array(table))
             highest = max(highest, *(row_highest for _, row_highest in group))
     return highest
 
 
-def _row_groups(rows: Iterable[bytes]) -> Iterator[list[Any]]:
-    """Unpack the rows, and yield them in lists that each make one row group."""
+def write_as(path: str, schema: Any, rows: Iterable[dict[str, Any]]) -> None:
+    """Write rows to a file that has someone else's schema."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    options = {"write_batch_size": 8, "write_page_index": True, "write_page_checksum": True}
+    with pq.ParquetWriter(path, schema, **options) as writer:
+        for group in _row_groups((row, size_of(row)) for row in rows):
+            writer.write_table(pa.Table.from_pylist(group, schema))
+
+
+def _row_groups(rows: Iterable[tuple[Any, int]]) -> Iterator[list[Any]]:
+    """Yield rows, which are given with their sizes, in lists that each make one row group."""
     group, size = [], 0
-    for row in rows:
-        group.append(marshal.loads(row))
-        size += len(row)
+    for row, row_size in rows:
+        group.append(row)
+        size += row_size
         if size >= (_MIN_GROUP_BYTES if len(group) >= _GROUP_ROWS else _MAX_GROUP_BYTES):
             yield group
             group, size = [], 0

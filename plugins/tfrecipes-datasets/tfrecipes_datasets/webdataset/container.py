@@ -2,54 +2,69 @@
 
 import io
 import json
+import re
 import tarfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import ClassVar, Self
+from typing import Any, ClassVar
 
 from tfrecipes import DataError, File, Input, Item
 from tfrecipes.containers import (
     Assembled,
     FinishedDataset,
+    ForeignRow,
     NewShard,
-    Part,
     Record,
     ShardFile,
-    Sidecars,
+    damage_error,
     read_ahead,
-    read_sidecars,
     sample_shards,
 )
 from tfrecipes_datasets.common import card
-from tfrecipes_datasets.common.fields import Fields, choose_fields
-from tfrecipes_datasets.common.values import features_of, values_of, with_layout
-from tfrecipes_datasets.foreign import BoxSpec, as_record
-from tfrecipes_datasets.webdataset import writing
-from tfrecipes_datasets.webdataset.reader import WebDataset, is_typical, labels_of
-from tfrecipes_datasets.webdataset.tars import Run, is_own, samples_in, scan, tars_in
+from tfrecipes_datasets.common.base import ClassLists, FieldContainer, OwnLayout
+from tfrecipes_datasets.common.fields import Fields
+from tfrecipes_datasets.common.values import features_of, values_of
+from tfrecipes_datasets.webdataset import samples, writing
+from tfrecipes_datasets.webdataset.tars import BLOCK, Member, Run, is_own, samples_in, scan, tars_in
 
 _FETCH_AGAIN = "fetch it again"
 
 
 @dataclass(frozen=True)
-class WebDatasetTars:
+class WebDatasetTars(FieldContainer):
     """WebDataset tars, with a dataset card and the indexes of timm and DALI."""
 
-    fields: Fields = field(default=(), init=False)
-
     suffix: ClassVar = ".tar"
+    files_in: ClassVar = staticmethod(tars_in)
     padding: ClassVar = "a tar adds about 0.8 kB to each image, label and JSON"
 
     def detect(self, source: Input) -> bool:
         """Return whether the tars hold samples, and are not archives of class folders."""
-        return any(is_own(file) or is_typical(file) for file in tars_in(source)[:4])
-
-    def find_shards(self, source: Input) -> list[ShardFile]:
         files = tars_in(source)
-        splits = card.splits_of(source, files)
-        return [ShardFile(f, source.relative(f), s) for f, s in zip(files, splits, strict=True)]
+        return bool(files) and (any(map(is_own, files[:4])) or samples.contents(files) != "files")
+
+    def fields_in(self, file: File) -> Fields | None:
+        return head[0] if (head := _cached_head(file)) else None
+
+    def rows_in(self, file: File) -> Iterator[ForeignRow]:
+        return samples.rows_in(file)
+
+    def classes_in(self, file: File) -> tuple[ClassLists, str | None]:
+        lists = self.foreign.class_lists(file) if self.foreign else {}
+        return lists, samples.label_key(self.layout.sampled_keys)
+
+    def with_own_layout(self, side_files: Mapping[str, Sequence[File]]) -> "OwnMembers | None":
+        return OwnMembers.of(self, side_files)
+
+    def new_name(self, name: str) -> str:
+        return re.sub(r"(?i)\.(tar\.gz|tgz)$", self.suffix, name)  # new tars are not compressed
+
+    @property
+    def stored_names(self) -> dict[str, str]:
+        members = writing.extensions(self.fields)
+        in_json = {one.name: f"json/{one.name.replace('.', '/')}" for one in self.fields}
+        return {key: (in_json | members)[one.name] for one in self.fields for key in one.keys}
 
     def list_records(self, shard: ShardFile, *, whole: bool) -> Iterator[Item]:
         try:
@@ -58,7 +73,7 @@ class WebDatasetTars:
             yield Item(shard.key, shard.file, split=shard.split, data=error)
             return
         for number, (_, _, start, end, fault) in enumerate(runs):
-            damage = DataError(f"damaged tar: {fault}", _FETCH_AGAIN) if fault else None
+            damage = damage_error(shard.file, f"damaged tar: {fault}") if fault else None
             yield Item(f"{shard.key}#{number}", file, start, end - start, shard.split, None, damage)
 
     def sample(self, shards: Sequence[ShardFile], seed: int, most: int) -> tuple[list[Item], float]:
@@ -67,38 +82,32 @@ class WebDatasetTars:
     def read(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
         for item in read_ahead(items) if len(items) > 1 else items:
             try:
-                yield item.data if isinstance(item.data, DataError) else _read_record(item)
+                yield item.data if isinstance(item.data, DataError) else self._read_record(item)
             except DataError as error:
                 yield error
+
+    def _read_record(self, item: Item) -> Record:
+        """Return a sample as a record: exactly as it was if we wrote it, or else by its members."""
+        data = item.read()
+        key, members, parts = _parse_sample(data)
+        if not (head := _cached_head(item.file)):
+            return self._foreign_record(samples.row_of(key, parts), data)
+        if members[-1].link != writing.checksum(parts):
+            raise DataError("it fails its checksum", _FETCH_AGAIN)
+        return Record(features=features_of(head[0], writing.values_in(head[0], dict(parts))))
+
+    def _foreign_record(self, row: ForeignRow, data: bytes) -> Record:
+        label = row.values.pop(samples.label_key(row.values), None) if self.layout.images else None
+        return self.layout.record(row, label)
 
     def locate(self, item: Item) -> str:
         number = item.key.rpartition("#")[2]
         return item._replace(key=f"sample {number} at byte {item.offset:,}").where()
 
-    def read_sidecars(self, shards: Sequence[ShardFile]) -> Sidecars:
-        sidecars = read_sidecars(shards)
-        for shard in shards:
-            with suppress(DataError):
-                head = _cached_head(shard.file)
-                labels = sidecars.labels or labels_of(
-                    shard.file, None if head else _cached_box_spec(shard.file)
-                )
-                return with_layout(sidecars._replace(labels=labels), head[0] if head else None)
-        return sidecars
-
-    def with_records(self, records: Iterable[Record]) -> Self:
-        fitted = type(self)()
-        object.__setattr__(fitted, "fields", choose_fields(records))
-        return fitted
-
     def pack(self, record: Record) -> bytes:
         values = values_of(self.fields, record)
         highest = card.highest_class(self.fields, values)
         return writing.pack_sample(writing.members_of(self.fields, values), highest)
-
-    def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
-        records = (record for part in parts for record in part.records())
-        return self.assemble_stream(records, shard, parts[0].path + self.suffix)
 
     def assemble_stream(self, records: Iterator[bytes], shard: NewShard, path: str) -> Assembled:
         return writing.write(path, shard.name, self.fields, records)
@@ -115,17 +124,49 @@ class WebDatasetTars:
                 "shard_lengths": list(lengths.values()),
             }
         text = card.write_card(dataset, writing.card_features)
-        return {card.CARD: text, "_info.json": json.dumps({"splits": splits}, indent=2)}
+        info = {"_info.json": json.dumps({"splits": splits}, indent=2)}
+        return {card.CARD: text} | ({} if card.OWNERS_CARD in dataset.sidecars else info)
+
+
+class OwnMembers(OwnLayout, WebDatasetTars):
+    """Rewrites other people's tars with the names and the order of their members."""
+
+    def _foreign_record(self, row: ForeignRow, data: bytes) -> Record:
+        return Record(features=self.layout.features(row), source=data)
+
+    def pack(self, record: Record) -> bytes:
+        """Return a sample's key, a zero byte, and its blocks. Unchanged members keep theirs."""
+        key, members, parts = _parse_sample(record.source)
+        row, blocks = samples.row_of(key, parts), [key.encode("utf-8", "surrogateescape"), b"\0"]
+        values = self.layout.refill(row, record.features)
+        for member in members:
+            old, new = row.values[member.extension], values[member.extension]
+            if new is old or new == old:
+                blocks.append(record.source[member.start : member.end])
+                continue
+            data = new if isinstance(new, bytes) else json.dumps(new, ensure_ascii=False).encode()
+            with tarfile.TarFile(fileobj=io.BytesIO(record.source[member.start :])) as archive:
+                header: Any = archive.next()
+            header.size = len(data)
+            blocks += [header.tobuf(), data, bytes(-len(data) % BLOCK)]
+        return b"".join(blocks)
+
+    def assemble_stream(self, records: Iterator[bytes], shard: NewShard, path: str) -> Assembled:
+        copies, last_key = self.copies_for(shard), None
+        with open(path, "wb") as file:
+            for key, _, blocks in (record.partition(b"\0") for record in records):
+                if key == last_key:
+                    message = f"two samples named {key.decode(errors='replace')} would become one"
+                    raise DataError(message, "add output_schema=auto to number the samples anew")
+                last_key = key
+                file.write(blocks)
+            file.write(bytes(2 * BLOCK + -(file.tell() + 2 * BLOCK) % tarfile.RECORDSIZE))
+        return Assembled(path, copies)
 
 
 @lru_cache(4096)
 def _cached_head(file: File) -> tuple[Fields, int] | None:
     return writing.read_head(file) if is_own(file) else None
-
-
-@lru_cache(4096)
-def _cached_box_spec(file: File) -> BoxSpec | None:
-    return WebDataset().box_spec_of(file)
 
 
 def _list_runs(file: File, whole: bool) -> tuple[File, list[Run]]:
@@ -147,9 +188,8 @@ def _list_runs(file: File, whole: bool) -> tuple[File, list[Run]]:
     return file, runs
 
 
-def _read_record(item: Item) -> Record:
-    """Return a sample as a record: exactly as it was if we wrote it, or else by its members."""
-    data = item.read()
+def _parse_sample(data: bytes) -> tuple[str, list[Member], list[tuple[str, bytes]]]:
+    """Return the key and the members in a sample's blocks, and each one's extension and bytes."""
     try:
         with tarfile.TarFile(fileobj=io.BytesIO(data)) as archive:
             ((key, members),) = samples_in(archive)
@@ -157,9 +197,4 @@ def _read_record(item: Item) -> Record:
         members = []
     if not members or members[-1].end != len(data):
         raise DataError("damaged tar: a header is not as it was written", _FETCH_AGAIN)
-    parts = [(m.extension, data[m.offset : m.offset + m.size]) for m in members]
-    if not (head := _cached_head(item.file)):
-        return as_record(WebDataset().sample_of(key, parts), _cached_box_spec(item.file))
-    if members[-1].link != writing.checksum(parts):
-        raise DataError("it fails its checksum", _FETCH_AGAIN)
-    return Record(features=features_of(head[0], writing.values_in(head[0], dict(parts))))
+    return key, members, [(m.extension, data[m.offset : m.offset + m.size]) for m in members]

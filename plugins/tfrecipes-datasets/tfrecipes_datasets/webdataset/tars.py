@@ -12,20 +12,6 @@ BLOCK = tarfile.BLOCKSIZE
 # The first member of our own tars. The format reserves such names, so its readers skip it.
 OWN_MEMBER = "__tfrecipes__"
 
-_IMAGE_EXTENSIONS = {
-    "jpg",
-    "jpeg",
-    "png",
-    "webp",
-    "avif",
-    "gif",
-    "bmp",
-    "tif",
-    "tiff",
-    "jp2",
-    "ppm",
-    "pgm",
-}
 _MAX_PADDING = 2**21  # more zeros than any blocking factor leaves: a download that stopped
 
 
@@ -56,11 +42,6 @@ class Run(NamedTuple):
 def padded(size: int) -> int:
     """Return a size rounded up to whole tar blocks."""
     return size + -size % BLOCK
-
-
-def is_image(extension: str) -> bool:
-    """Return whether a member's extension is that of an image."""
-    return extension.rpartition(".")[2] in _IMAGE_EXTENSIONS
 
 
 def tars_in(source: Input) -> list[File]:

@@ -239,6 +239,7 @@ def _main_image_order(field: ImageField, evidence: Evidence) -> tuple[int, bool,
     rate = evidence.pass_rate(
         ("stated size", *field.size_keys.items()), [field.key], has_stated_size
     )
+    position += position == len(declared) and field.key in evidence.sidecars.other_images
     return position, rate <= 0.5, len(names.subject_words(field.key)), field.key
 
 

@@ -1,0 +1,451 @@
+"""Turns the rows of other people's tars and Parquet files into samples and records.
+
+A row is first flattened into features under its owner's names. The schemas' inference finds the
+images, masks and objects among the first rows, and a `ForeignLayout` holds what it concluded.
+"""
+
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.notes import collecting, note
+from tfrecipes.base.text import some, to_text
+from tfrecipes.builtin.containers.foreign import nested
+from tfrecipes.builtin.containers.foreign.boxes import (
+    INDEX,
+    BoxSpec,
+    extract_objects,
+    find_box_key,
+    infer_boxes,
+    restore_objects,
+)
+from tfrecipes.builtin.containers.helpers import record_of
+from tfrecipes.builtin.rows.values import note_rounding
+from tfrecipes.builtin.schemas.images import ImageField
+from tfrecipes.builtin.schemas.layout import BY_FEW_VALUES
+from tfrecipes.builtin.schemas.named import Auto
+from tfrecipes.builtin.schemas.reading import frame_names
+from tfrecipes.imaging.formats import SUFFIXES, Size, format_of
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.objects import Objects
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records import roles
+from tfrecipes.model.records.example import Record
+from tfrecipes.model.records.features import Bytes, Features, Ints, as_feature, byte_values
+from tfrecipes.model.sample import Sample
+from tfrecipes.storage import paths
+
+_SAMPLE_KEY = "__key__"  # as WebDataset calls the name that a sample's members share
+_ENOUGH_ROWS, _MAX_ROWS, _MAX_BYTES = 32, 1000, 2**24  # read from the start of each file
+
+
+class ForeignRow(NamedTuple):
+    """A row of a table, or the members of one sample of a tar.
+
+    Attributes:
+        key: The sample's name, unless an image column `NAME` has a path in `NAME/path`.
+        values: By column or file extension: scalars, and any nesting of dicts and lists.
+        kinds: For a table, `Bytes`, `Ints` or `Floats` by the path of each value to read, such as
+            `objects/bbox`. For a tar it is None, and the values decide.
+    """
+
+    key: str
+    values: dict[str, Any]
+    kinds: Mapping[str, type] | None = None
+
+
+class _Origin(NamedTuple):
+    """What `ForeignLayout.finish` needs to bring a sample's features up to date."""
+
+    layout: "ForeignLayout"
+    features: Features  # as they were, without the images
+    json: Any  # the member that holds the boxes, or None
+    size: Size  # of the upright image
+    size_keys: tuple[str, ...]  # the height and the width, if they are the image's
+    objects: Objects | None
+    updated_keys: tuple[str, ...] = ()  # the schema does not call these stale
+
+
+@dataclass(frozen=True)
+class ForeignLayout:
+    """The images, masks and boxes in the rows of a dataset that holds no Examples.
+
+    Make one with `infer`. It is small and pickles, so that every item can carry it.
+    """
+
+    images: tuple[str, ...] = ()  # the first that a row has is its main image
+    masks: tuple[str, ...] = ()
+    keyed_masks: tuple[str, ...] = ()  # known by their pixels alone, so they keep their keys
+    required: tuple[str, ...] = ()
+    box_key: str = ""
+    boxes: BoxSpec | None = None  # None too if the order of the coordinates is unknown
+    sampled_keys: tuple[str, ...] = ()
+
+    @classmethod
+    def infer(
+        cls,
+        files: Iterable[Iterable[ForeignRow]],
+        *,
+        image: str | None = None,
+        masks: Sequence[str] = (),
+        boxes: str | None = None,
+        box_order: str | None = None,
+    ) -> Self:
+        """Infer the layout from the first rows of some files.
+
+        Args:
+            files: The rows of each file, in order. Only the first are read.
+            image: The key of the main image. Unset: the first that holds images and no masks.
+            masks: The keys of the class masks. Unset: by their names and pixels.
+            boxes: The key of the boxes. Unset: one named `bbox` or `boxes`.
+            box_order: What the four numbers of a box are. Unset: whichever order fits.
+
+        Raises:
+            DataError: `boxes` holds none that fit the images.
+        """
+        with collecting():  # the notes about these rows are counted when they are converted
+            rows = [row for file in files for row in _first_rows(file, boxes)]
+            required = (image, *masks) if image else tuple(masks)
+            layout = cls(required=required, box_key=find_box_key([r.values for r in rows], boxes))
+            records = [layout._flatten(row) for row in rows]
+            layout = layout._with_images(rows, records, image, masks)
+            sized = [
+                (features, _annotated_image(main, features).size)
+                for features in records
+                if (main := layout._main_image_if_valid(features))
+            ]
+            spec = infer_boxes(layout.box_key, sized, box_order) if layout.box_key else None
+        if boxes and not spec:
+            hint = "check the name, and give reader.box_order"
+            raise DataError(f"{boxes} holds no boxes that fit the images", hint)
+        sampled_keys = tuple(dict.fromkeys(key for features in records for key in features))
+        return replace(layout, boxes=spec, sampled_keys=sampled_keys)
+
+    def _with_images(
+        self,
+        rows: list[ForeignRow],
+        records: list[Features],
+        main: str | None,
+        masks: Sequence[str],
+    ) -> Self:
+        """Return the layout with the images of these rows, in the order of their columns."""
+        found = {
+            key for row, one in zip(rows, records, strict=True) for key in _image_keys(row, one)
+        }
+        keys = dict.fromkeys(key for one in records for key in one if key in found)
+        only_images = [{key: one[key] for key in keys if one.get(key)} for one in records]
+        fields: dict[str, ImageField] = {}
+        if len(keys) > 1 and not masks:
+            layouts = Auto().with_records(only_images).layouts
+            for features in sorted(only_images, key=len):  # the fullest row has the last word
+                fields |= {f.key: f for f in layouts.of(features).images}
+        inferred = [key for key, field in fields.items() if field.owner and key != main]
+        keyed = [
+            key
+            for key in keys
+            if key in inferred and (fields[key].evidence == BY_FEW_VALUES or key.endswith("/bytes"))
+        ]
+        masks = masks or [key for key in keys if key in inferred and key not in keyed]
+        ordered = dict.fromkeys([main, *keys] if main else keys)
+        images = [key for key in ordered if key not in masks and key not in keyed]
+        return replace(self, images=tuple(images), masks=tuple(masks), keyed_masks=tuple(keyed))
+
+    def _main_image_if_valid(self, features: Features) -> Image | None:
+        values = (value for key in self.images for value in byte_values(features.get(key)))
+        with suppress(DataError):
+            return Image.from_bytes(next(values, b""))
+        return None
+
+    def _flatten(self, row: ForeignRow, *, fully: bool = False) -> Features:
+        """Return a row's features. Nested JSON lists stay text, unless they lead to the boxes."""
+        if row.kinds is not None:
+            return nested.typed_features(row.values, row.kinds)
+        path = f"{self.box_key}/"
+        return nested.json_features(row.values, lambda key: fully or path.startswith(f"{key}/"))
+
+    # Samples and records under the usual keys.
+
+    def sample(self, row: ForeignRow) -> Sample:
+        """Return a row as a sample, which `finish` must see before it is written.
+
+        Raises:
+            DataError: The row lacks an image, or one of its images or boxes is invalid.
+        """
+        layout = self if self.boxes else replace(self, box_key="")
+        features = layout._flatten(row)
+        geometry = self.boxes.geometric_keys() if self.boxes else ()
+        note_rounding({key: value for key, value in features.items() if key not in geometry})
+        sample = self._take_images(row, features)
+        frame = _annotated_image(sample.image, features)
+        size_keys = _size_keys(features, frame.size)
+        if not (self.boxes or size_keys):
+            return sample
+        origin = _Origin(self, dict(features), None, sample.image.upright().size, size_keys, None)
+        if self.boxes:
+            objects = extract_objects(self.boxes, features, frame.size)
+            origin = origin._replace(
+                objects=objects, json=None if row.kinds else row.values.get("json")
+            )
+            if frame is not sample.image:  # a sample's annotations refer to its stored pixels
+                orientation = sample.image.header.orientation
+                back = {6: 8, 8: 6}.get(orientation, orientation)
+                turned = Sample(frame, objects=replace(objects, masks=None)).turn(back).objects
+                objects = replace(turned or objects, masks=objects.masks)
+            sample.objects = objects
+        sample.origin = origin
+        return sample
+
+    def _take_images(self, row: ForeignRow, features: Features) -> Sample:
+        """Move the images out of `features`, and return a sample that has the rest of them."""
+        masks = (*self.masks, *self.keyed_masks)
+        object_masks = self.boxes.keys().masks if self.boxes else ""
+        keys = [key for key in self.images if key in features]
+        keys += [key for key in _image_keys(row, features) if key not in (*keys, *masks)]
+        keys = [key for key in keys if key != object_masks]
+        for key in (*(keys[:1] or self.images[:1] or ["jpg"]), *self.required):
+            if not features.get(key):
+                raise _missing_image_error(key, row, features)
+        main, path = keys[0], byte_values(features.get(_path_key(keys[0])))
+        name = to_text(path[0]) if path and path[0] else row.key
+        parts: dict[str, Sample] = {}
+        class_masks: dict[str, Image] = {}
+        for key in (*keys, *(key for key in masks if key in features and key != object_masks)):
+            values = byte_values(features.pop(key))
+            if features.pop(_path_key(key), None) and not values:
+                raise _missing_image_error(key, row, self._flatten(row))
+            for part, data in zip(frame_names(key, len(values)), values, strict=True):
+                try:
+                    image = Image.from_bytes(data, mask=key in masks)
+                except DataError as error:
+                    raise (error if key == main else error.at(key)) from None
+                if key in self.masks:
+                    class_masks[part] = image
+                else:
+                    parts[part] = Sample(image)
+        image = parts.pop(main).image
+        name = f"{row.key}.{main}" if row.kinds is None else name
+        return Sample(image, name, features=features, masks=class_masks, others=parts)
+
+    @staticmethod
+    def finish(sample: Sample, own_keys: bool) -> Sample:
+        """Update a transformed sample's size features, as a reader's `finish_sample` must.
+
+        With `own_keys`, its boxes go back under the keys that they came from.
+        """
+        origin = sample.origin
+        if not isinstance(origin, _Origin):
+            return sample
+        features, spec, objects = dict(sample.features), origin.layout.boxes, sample.objects
+        for key, length in zip(origin.size_keys, sample.image.size, strict=False):
+            if key in features and spec and not own_keys:
+                del features[key]  # the schema states the size beside its boxes
+            elif key in features:
+                features[key] = Ints([length])
+        updated = origin.size_keys
+        if spec and objects is not None and origin.objects is not None:
+            for key in spec.unmoved_keys(origin.features) if sample.is_moved else ():
+                note(f"{key} lies beside the boxes, but did not move with them")
+            updated += (spec.key, *(key for key, _, _ in spec.columns))
+            if own_keys:
+                sizes = origin.size, sample.image.size
+                restored = restore_objects(spec, origin.features, origin.objects, objects, *sizes)
+                if origin.json is not None:
+                    features, restored = origin.layout._as_json_text(origin, features, restored)
+                restored.pop(spec.index_key, None)
+                features, updated, objects = features | restored, (*updated, *restored), None
+            else:
+                columns = {k: values for k, values in objects.columns.items() if k != INDEX}
+                objects = replace(objects, columns=columns)
+        origin = origin._replace(updated_keys=updated)
+        return sample.replace(features=features, objects=objects, origin=origin)
+
+    def _as_json_text(
+        self, origin: _Origin, carried: dict[str, Any], restored: Features
+    ) -> tuple[dict[str, Any], Features]:
+        """Return the carried and the restored features, with nested lists as JSON text again."""
+        row = ForeignRow("", {"json": origin.json})
+        before = self._flatten(row)
+        values = self._refill(row, before, before | restored, fully=False)
+        stored = nested.json_features(values, lambda key: False)
+        changed = {k: v for k, v in stored.items() if k in restored or k not in before}
+        changed |= {k: type(v)() for k, v in restored.items() if v == [] and k not in changed}
+        return {k: v for k, v in carried.items() if k in stored or k not in before}, changed
+
+    def record(self, row: ForeignRow, label: int | None = None, text: str | None = None) -> Record:
+        """Return a row as a record with the keys of `schema=auto`, or raise `DataError`.
+
+        Where the rows hold no encoded images, the features keep their keys, for the job's schema to
+        find any raw pixels among them.
+        """
+        if not self.images:
+            return Record(features=self._flatten(row, fully=True))
+        sample = self.finish(self.sample(row), own_keys=False)
+        if row.kinds is not None and sample.image.header.orientation != 1:
+            note(
+                "its EXIF orientation was not applied, as Hugging Face would (reader=parquet does)"
+            )
+        size_keys = sample.origin.size_keys if sample.origin else ()
+        features = {key: value for key, value in sample.features.items() if key not in size_keys}
+        return record_of(sample.replace(label=label, text=text, features=features, origin=None))
+
+    # Records under the owner's keys.
+
+    def features(self, row: ForeignRow) -> Features:
+        """Return a row's values as features under their own keys. `refill` is the reverse."""
+        with collecting():  # nothing is lost, since `refill` starts from the row
+            features = self._flatten(row, fully=True)
+        if row.kinds is None:
+            features[_SAMPLE_KEY] = as_feature(row.key)
+        if self.box_key:
+            # As text, since numbers would be reported as stale.
+            count = len(features.get(self.box_key) or ()) // 4
+            features[BoxSpec(self.box_key).index_key] = Bytes(b"%d" % n for n in range(count))
+        return features
+
+    def refill(self, row: ForeignRow, features: Features) -> dict[str, Any]:
+        """Return a row's values, changed as its `features` have been. Raises `DataError`."""
+        before = self.features(row)
+        if row.kinds is not None:
+            features = features | self._with_orientations(before, features)
+        return self._refill(row, before, features, fully=True)
+
+    def _with_orientations(self, before: Features, after: Features) -> Features:
+        """Return the re-encoded images with their EXIF orientation, which Hugging Face applies."""
+        tagged: Features = {}
+        for key in (*self.images, *self.masks, *self.keyed_masks):
+            olds, news = byte_values(before.get(key)), byte_values(after.get(key))
+            if olds != news and len(olds) == len(news):
+                has_boxes = bool(before.get(self.box_key))
+                tagged[key] = Bytes(map(partial(_with_orientation, has_boxes), olds, news))
+        return tagged
+
+    def _refill(
+        self, row: ForeignRow, before: Features, after: Features, *, fully: bool
+    ) -> dict[str, Any]:
+        group, after = BoxSpec(self.box_key), dict(after)
+        index: Any = after.pop(group.index_key, None)
+        before = {key: value for key, value in before.items() if key != group.index_key}
+        count = len(before.get(self.box_key) or ()) // 4
+        if index is not None and (kept := list(map(int, index))) != list(range(count)):
+            resized = {k for k in before if len(before[k] or ()) != len(after.get(k) or ())}
+            belongs = partial(group.is_per_object, resized)
+            row = row._replace(values=nested.select_entries(row.values, belongs, count, kept))
+            with collecting():
+                selected = self._flatten(row, fully=fully)
+            # That has brought the columns up to date, and what no transform knew, such as polygons.
+            for key, old in before.items():
+                is_column = old is not None and len(old) == count
+                if after.get(key) in (old, is_column and [(old or ())[n] for n in kept]):
+                    after[key] = selected.get(key)
+            before = selected
+        return nested.refill(row.values, before, after)
+
+    def roles(self, label: str | None = None) -> dict[str, str]:
+        """Return the role of each feature that has one, as a manifest's `layout` spells it."""
+        by_key = dict.fromkeys(self.images, roles.OTHER_IMAGE)
+        by_key |= dict.fromkeys((*self.masks, *self.keyed_masks), roles.MASK)
+        by_key |= {_path_key(key): roles.KEPT for key in by_key}
+        for main in self.images[:1]:
+            is_table = _path_key(main) in self.sampled_keys
+            by_key |= {
+                main: roles.IMAGE,
+                _path_key(main) if is_table else _SAMPLE_KEY: roles.FILENAME,
+            }
+        if self.box_key:
+            by_key[BoxSpec(self.box_key).index_key] = roles.OBJECT_COLUMN
+        if self.boxes:
+            by_key |= {key: str(role) for key, role in self.boxes.keys().roles().items()}
+        return by_key | ({label: roles.LABEL} if label else {})
+
+
+def _first_rows(rows: Iterable[ForeignRow], box_key: str | None) -> list[ForeignRow]:
+    """Return a file's first valid rows: more of them while its images or boxes are all empty."""
+    chosen: list[ForeignRow] = []
+    size = informative = 0
+    for row in rows:
+        try:
+            features = ForeignLayout()._flatten(row)
+        except DataError:
+            continue
+        chosen.append(row)
+        size += sum(len(value) for one in features.values() for value in byte_values(one))
+        lists = [leaf for key, leaf in nested.leaves(row.values) if BoxSpec.may_be(key, box_key)]
+        informative += bool(_image_keys(row, features)) and (not lists or any(lists))
+        if informative >= _ENOUGH_ROWS or len(chosen) >= _MAX_ROWS or size > _MAX_BYTES:
+            break
+    return chosen
+
+
+def _image_keys(row: ForeignRow, features: Features) -> list[str]:
+    """Return the keys that hold encoded images, by their bytes, or that are declared to."""
+    return [
+        key
+        for key, feature in features.items()
+        if (
+            type(feature) is Bytes
+            and (
+                f"{key}/path" in features
+                if row.kinds is not None
+                else "/" not in key and paths.suffix(f".{key}") in SUFFIXES
+            )
+        )
+        or (type(feature) is Bytes and feature and _is_image(feature[0]))
+    ]
+
+
+def _is_image(data: bytes) -> bool:
+    """Return whether a value has an image's header. Text may start like one by chance."""
+    try:
+        return bool(format_of(data) and not data.isascii() and Image.from_bytes(data))
+    except DataError:
+        return False
+
+
+def _with_orientation(has_boxes: bool, old: bytes, new: bytes) -> bytes:
+    """Return the image `new` with the orientation of `old`, or raise `DataError`."""
+    before = Image.from_bytes(old)
+    if old == new or (orientation := before.header.orientation) == 1:
+        return new
+    after = Image.from_bytes(new)
+    (height, width), (new_height, new_width) = before.size, after.size
+    is_cropped = abs(height * new_width - width * new_height) > max(height, width)
+    if after.format != "jpeg" or (has_boxes and is_cropped):
+        hint = "add reader=parquet, which stores it upright under the usual column names"
+        raise DataError("its EXIF orientation cannot be kept", hint)
+    exif = b"Exif\0\0" + struct.pack(">2sHIHHHIH6x", b"MM", 42, 8, 1, 0x112, 3, 1, orientation)
+    return new[:2] + struct.pack(">HH", 0xFFE1, 2 + len(exif)) + exif + new[2:]
+
+
+def _path_key(image_key: str) -> str:
+    return f"{image_key.removesuffix('/bytes')}/path"
+
+
+def _missing_image_error(key: str, row: ForeignRow, features: Features) -> DataError:
+    if row.kinds is None:
+        hint = "the members of a sample must be next to each other, as `tar --sort=name` puts them"
+        return DataError(f"it has no .{key} member, only {some(row.values, 12)}", hint)
+    if path := byte_values(features.get(_path_key(key))):
+        hint = "write the dataset again with its images embedded"
+        return DataError(f"{key} holds the path {to_text(path[0])}, but not the image", hint)
+    return DataError(f"{key} holds no image")
+
+
+def _annotated_image(image: Image, features: Features) -> Image:
+    """Return the upright image, unless the stated size shows that the stored one is meant."""
+    upright = image.upright()
+    return image if image.size != upright.size and _size_keys(features, image.size) else upright
+
+
+def _size_keys(features: Features, size: Size) -> tuple[str, ...]:
+    """Return the keys of the height and the width, if the features state this size."""
+    by_role = names.metadata_keys_for("image", tuple(features))
+    keys = by_role.get("height", ""), by_role.get("width", "")
+    is_stated = all(
+        type(features.get(k)) is Ints and features[k] == [n]
+        for k, n in zip(keys, size, strict=True)
+    )
+    return keys if is_stated and "h" not in names.words(keys[0]) else ()  # `h` may be a box's
