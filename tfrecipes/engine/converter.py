@@ -204,6 +204,7 @@ class Converter:
             features = record.features
         except NoImageError:
             features = {}
+        record.layout = record.layout or self.job.label_roles
         signature, forms = signature_of(features), probe_image_forms(features)
         return ConvertedItem(record, self._pack(record), signature, forms, identity)
 

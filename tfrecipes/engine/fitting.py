@@ -25,6 +25,7 @@ from tfrecipes.engine.planning.quality import with_chosen_quality
 from tfrecipes.engine.previous import PreviousOutput
 from tfrecipes.model.classes import ClassMap, label_pairs
 from tfrecipes.model.labels import without_label_files
+from tfrecipes.model.records import roles
 from tfrecipes.model.sample import Sample, Sizes, look_aligned
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import files_read
@@ -171,6 +172,8 @@ def _fit_schema(context: Context) -> Job:
         return replace(job, sidecars=context.listed.sidecars)
     schema = job.schema.with_instance(shards.schema)
     schema_hash = code_hash(schema.optional.conclusions or schema.instance)
+    wanted = roles.LABELS, roles.TEXTS, roles.TARGET
+    job = replace(job, label_roles={k: r for k, r in shards.layout().items() if r in wanted})
     return replace(job, schema=schema, schema_hash=schema_hash, sidecars=shards.sidecars().texts)
 
 

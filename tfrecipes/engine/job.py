@@ -106,6 +106,8 @@ class Job:
     sidecars: Mapping[str, str] = field(default_factory=dict)  # the input's, unless now outdated
     transform_hashes: tuple[str, ...] = ()  # of the transforms that were fitted to the classes
     aligned: frozenset[str] = frozenset()  # the further images of files that follow the main one
+    # The input's roles that no record shows by itself, for records that are copied unread.
+    label_roles: Mapping[str, str] = field(default_factory=dict)
     schema_hash: str = ""  # of what the schema concluded from an input of records
 
     @property

@@ -80,7 +80,7 @@ def test_tars_hold_captions_as_text_and_keep_several_apart():
     with tarfile.open(next(Path("out").glob("*.tar"))) as tar:
         texts = [tar.extractfile(member).read() for member in tar if member.name.endswith(".txt")]
     assert texts == [b"An ant.\nIt runs.", b"12"]
-    assert Dataset("out")[0]["caption"] == [b"An ant.", b"It runs."]
+    assert [e["caption"] for e in Dataset("out")] == [[b"An ant.", b"It runs."], [b"12"]]
 
 
 def test_captions_go_with_classes_and_a_missing_one_is_reported():

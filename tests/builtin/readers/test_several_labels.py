@@ -148,10 +148,42 @@ def test_one_class_is_one_hot_and_no_class_is_refused():
 
 def test_flags_are_not_taken_for_class_numbers():
     flags = {"a.jpg": [0, 1, 1], "b.jpg": [1, 0, 0]}
-    with pytest.raises(DataError, match="3 flags"):
+    with pytest.raises(DataError, match="may be flags"):
         write(flags)
+    with pytest.raises(DataError, match="2 flags"):
+        write({"a.jpg": [0, 1], "b.jpg": [1, 0]})
     with pytest.raises(DataError, match="3 flags"):
         tfrecipes.run(input=table(flags), output="out")
+
+
+@pytest.mark.parametrize(
+    ("label", "error"),
+    [
+        (np.eye(3, dtype=int), "is no label"),
+        ([1e300, 0.5], "float32"),
+        (["a", 0.5], "mixes floats"),
+    ],
+)
+def test_write_refuses_a_label_that_it_would_change(label, error):
+    with pytest.raises(DataError, match=error):
+        write({"a.jpg": label})
+
+
+@pytest.mark.parametrize("schema", ["auto", "tfds"])
+def test_conditions_see_each_label_and_the_target(schema):
+    write(TAGS, "lists", schema=schema)
+    select = {"where": "label == 2 and label != 0"}
+    tfrecipes.run(input="lists", output="out", reader="tfrecord", select=select)
+    assert [e["label"].tolist() for e in Dataset("out")] == [[2, 1]]
+    settings = {"reader": {"label": "age"}, "select": {"where": "label > 1.75"}}
+    tfrecipes.run(input=table(AGES, "age"), output="old", **settings)
+    assert loaded("old") == {"b.jpg": 2}
+
+
+def test_records_that_are_copied_unread_keep_their_kind_of_label():
+    tfrecipes.run(input=table(AGES, "age"), output="ages", reader={"label": "age"})
+    tfrecipes.run("reshard", input="ages", output="out")
+    assert loaded() == AGES
 
 
 def test_samples_with_several_labels_can_be_written():

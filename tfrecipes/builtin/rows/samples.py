@@ -164,7 +164,8 @@ class RowScanner:
                 self._names.add(one)
             else:
                 self._has_numbers = True
-        for key, feature in features.items():
+        target = {self._label_key: label} if isinstance(label, Floats) else {}
+        for key, feature in (features | target).items():
             is_unchecked = type(feature) in (Ints, Floats) and key not in self._rounded
             if is_unchecked and (number := first_rounded(feature or [])) is not None:
                 self._rounded[key] = number
@@ -172,7 +173,7 @@ class RowScanner:
     def finish(self) -> RowConverter:
         """Warn of numbers that will be rounded, and return the converter for all the rows."""
         for key, number in self._rounded.items():
-            if self._kinds[key] is Floats:
+            if self._kinds.get(key, Floats) is Floats:
                 note(f"the column {key} is stored as float32, so {_rounding_example(number)}")
         classes = self._classes
         if classes is None:

@@ -197,6 +197,8 @@ def parse_labels(
     numbers, lists = iter(parsed.labels), []
     for cell in cells:
         in_cell = dict.fromkeys(islice(numbers, len(cell)))
+        if len(in_cell) < len(cell) and str(cell[0]).isdecimal():
+            note(f"{column} repeats numbers, which are stored once (reader.label=none keeps them)")
         lists.append([n for n in in_cell if n is not None and n != UNLABELLED])
     features = [label_features(labels, parsed.classes) for labels in lists]
     return parsed._replace(labels=rarest_labels(lists), label_keys=LABEL_KEYS, features=features)

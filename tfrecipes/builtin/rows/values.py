@@ -7,7 +7,8 @@ import io
 import os
 import sys
 from array import array
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -28,6 +29,7 @@ PackedImage: TypeAlias = bytes | File | PackedArray | Image
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _IMAGE_HINT = "give a path, encoded bytes, a Pillow image or an array"
 _OTHERS_HINT = "if it holds images, list it in reader.others"
+_AS_FEATURE = 'add reader={"label": None} to keep it as a feature'
 _ARRAY_MODES = ("1", "L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16L", "I;16B")  # of Pillow
 
 
@@ -176,6 +178,9 @@ def to_label(value: Any) -> int | str | tuple[int | str, ...] | Floats | None:
     """Return a row's label: a class, a tuple of classes, a regression target or None."""
     if hasattr(value, "__array__") and not _is_na(value):
         values = _to_array(value)
+        if sum(length > 1 for length in values.shape) > 1:
+            hint = f"if it is a mask, list it in reader.masks; or {_AS_FEATURE}"
+            raise DataError(f"an array shaped {values.shape} is no label", hint)
         if values.dtype.kind not in "mM":
             value = values.item() if values.size == 1 else values.ravel().tolist()
     if isinstance(value, float) and np.isfinite(value) and value != int(value):
@@ -184,9 +189,23 @@ def to_label(value: Any) -> int | str | tuple[int | str, ...] | Floats | None:
         return to_name_or_number(value, "label")
     members = sorted(value, key=str) if isinstance(value, set | frozenset) else value
     if any(isinstance(member, float | np.floating) for member in members):
-        return Floats(map(float, members))
+        if not all(isinstance(member, Real) for member in members):
+            raise DataError(f"{value!r:.40} mixes floats with other values", _AS_FEATURE)
+        return cast(Floats, _to_feature("label", [float(member) for member in members]))
     classes = (to_name_or_number(member, "label") for member in members)
-    return tuple(one for one in classes if one is not None)
+    labels = tuple(one for one in classes if one is not None)
+    _check_no_repeated_number(labels)
+    return labels
+
+
+def _check_no_repeated_number(labels: Sequence[int | str]) -> None:
+    """Raise `DataError` if a list repeats a number, as flags and sequences do, but no classes."""
+    numbers = [label for label in labels if isinstance(label, int) and label >= 0]
+    if len({*numbers}) < len(numbers):
+        raise DataError(
+            f"{list(labels)!r:.40} repeats a number, so it may be flags or a sequence",
+            f"list each class once, or give floats for a regression target; or {_AS_FEATURE}",
+        )
 
 
 def first_rounded(numbers: list[Any]) -> float | None:

@@ -26,7 +26,7 @@ from tfrecipes.model.records.features import (
     Steps,
     byte_values,
 )
-from tfrecipes.model.records.keys import is_per_object, suggests_coordinates
+from tfrecipes.model.records.keys import CAPTION, is_per_object, suggests_coordinates
 from tfrecipes.model.records.roles import Role
 
 # The evidence for a role, as `inspect` shows it. The first four are the strongest, in this order.
@@ -85,6 +85,7 @@ class Layout:
     scalars: dict[str, str] = field(default_factory=dict)  # keys, by one of `SCALAR_ROLES`
     # In place of a scalar label: the keys of `LABELS` and `TEXTS`, or of a `TARGET`, by that role.
     label_keys: dict[str, str] = field(default_factory=dict)
+    has_caption_lists: bool = False  # some records have several captions
     evidence: dict[str, str] = field(default_factory=dict)  # by key: one of the `BY_` constants
     # Metadata keys that were inferred only from their values, so they are checked in every record.
     checked_keys: set[str] = field(default_factory=set)
@@ -114,8 +115,9 @@ class Layout:
 
     @cached_property
     def list_keys(self) -> frozenset[str]:
-        """The keys of an image's several classes, which are lists even with one value."""
-        return frozenset(key for role, key in self.label_keys.items() if Role(role).is_list)
+        """The keys of an image's several classes or captions: lists, even with one value."""
+        classes = (key for role, key in self.label_keys.items() if Role(role).is_list)
+        return frozenset([*classes, CAPTION] if self.has_caption_lists else classes)
 
     @cached_property
     def single_value_keys(self) -> frozenset[str]:

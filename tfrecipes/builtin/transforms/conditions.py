@@ -19,7 +19,7 @@ from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.text import did_you_mean, to_text
 from tfrecipes.builtin.schemas.layout import SCALAR_ROLES
 from tfrecipes.builtin.schemas.reading import RecordOrigin
-from tfrecipes.model.classes import class_of, classes_of
+from tfrecipes.model.classes import class_of, classes_of, image_classes, target_of
 from tfrecipes.model.records.features import Steps, as_feature
 from tfrecipes.model.sample import Sample, name_of
 
@@ -70,9 +70,11 @@ def is_met(condition: str, sample: Sample) -> bool:
     height, width = sample.image.size
     stored = _stored_values(sample)
     values = {**_annotations(sample), "width": width, "height": height}
-    if class_of(sample):  # it knows the class's name too, and a stored `label` only its number
-        stored.pop("label", None)
-    return parse(condition)({**values, **stored, **sample.features}) is True
+    features = {**stored, **sample.features}
+    # `values` knows the classes' names too, and a stored `label` only their numbers.
+    if "label" in sample.label_keys or (class_of(sample) and "label" not in sample.features):
+        features.pop("label", None)
+    return parse(condition)({**values, **features}) is True
 
 
 def is_ruled_out(condition: str, preview: Sample) -> bool:
@@ -85,8 +87,9 @@ def is_ruled_out(condition: str, preview: Sample) -> bool:
 
 
 def _annotations(sample: Sample) -> dict[str, Any]:
-    own = class_of(sample)
-    classes = [own] if own else list(filter(None, classes_of(sample.objects)))
+    if target := target_of(sample):
+        return {"name": name_of(sample), "label": target}
+    classes = image_classes(sample) or list(filter(None, classes_of(sample.objects)))
     numbers = [c.number for c in classes if c.number is not None]
     label = _Classes(numbers, [c.name for c in classes if c.name])
     return {"name": name_of(sample), "label": label}

@@ -364,7 +364,8 @@ def _all_classes(sample: Sample) -> list[Class | None]:
 
 def _check_masks(setting: str, sample: Sample) -> None:
     """Raise if a sample's only classes are in a mask. Otherwise warn that masks are unchanged."""
-    if sample.masks and not (class_of(sample) or sample.label_keys) and sample.objects is None:
+    is_labelled = class_of(sample) is not None or label_list(sample) is not None
+    if sample.masks and not is_labelled and sample.objects is None:
         raise ConfigError(
             f"{setting} cannot change the classes in the mask {next(iter(sample.masks))}",
             "rename classes freely; to merge, drop or renumber them, edit the mask files",

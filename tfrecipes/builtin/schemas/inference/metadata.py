@@ -141,6 +141,13 @@ def _accept_size(
 def infer_scalars(layout: Layout, evidence: Evidence) -> None:
     """Fill in `layout.scalars` with the keys of the label, class text and file name."""
     _infer_label_keys(layout, evidence)
+    if names.CAPTION in evidence.present:
+        layout.has_caption_lists = (
+            evidence.pass_rate(
+                "several", [names.CAPTION], lambda record: len(record[names.CAPTION] or ()) > 1
+            )
+            > 0
+        )
     for role in [roles.FILENAME] if layout.label_keys else SCALAR_ROLES:
         for key, reason in _scalar_candidates(role, evidence):
             is_free = key in evidence.present and key not in layout.evidence
