@@ -36,7 +36,7 @@ def test_the_headline_command_runs_on_the_demo_set_and_leaves_no_hydra_files():
     assert written["config"]["codec"] == {"plugin": "pil"} and "pillow" in written["versions"]
 
 
-@pytest.mark.parametrize("recipe", sorted(path.stem for path in (ROOT / "recipes").iterdir()))
+@pytest.mark.parametrize("recipe", sorted(path.stem for path in ROOT.glob("recipes/*.yaml")))
 def test_every_recipe_has_a_demo_that_detection_knows(recipe):
     result = tfrecipes.run(recipe)
     assert (result.records, result.rejected) == (24, 0)

@@ -18,6 +18,7 @@ from tfrecipes.builtin.readers.imagenet import ImageNet
 from tfrecipes.builtin.readers.labelme import LabelMe
 from tfrecipes.builtin.readers.masks import Segmentation
 from tfrecipes.builtin.readers.mnist import Mnist
+from tfrecipes.builtin.readers.pattern.reader import Pattern
 from tfrecipes.builtin.readers.records import Records, TFRecords
 from tfrecipes.builtin.readers.tables.img2dataset import Img2Dataset
 from tfrecipes.builtin.readers.tables.reader import BoxTable, Csv
@@ -68,6 +69,7 @@ def tfrecipes_register(registry: Registry) -> None:
     registry.add_reader("yolo", Yolo)
     registry.add_reader("labelme", LabelMe)
     registry.add_reader("segmentation", Segmentation)
+    registry.add_reader("pattern", Pattern)
 
     registry.add_schema("auto", Auto)
     registry.add_schema("custom", Custom)
@@ -87,3 +89,4 @@ def tfrecipes_register(registry: Registry) -> None:
     registry.add_transform("relabel", Relabel)
 
     registry.add_recipes(shipped("recipes"))
+    registry.add_recipes(shipped("recipes") / "datasets")

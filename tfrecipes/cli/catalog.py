@@ -24,7 +24,9 @@ def list_(arguments: list[str]) -> int:
     descriptions = catalog.describe_all()
     if wanted is None or wanted.removesuffix("s") in catalog.KINDS:
         for kind in [wanted.removesuffix("s")] if wanted else catalog.KINDS:
-            terminal.show([f"{kind}s", *_overview([d for d in descriptions if d.kind == kind]), ""])
+            title = "datasets (recipes for them, as they are downloaded)"
+            title = title if kind == "dataset" else f"{kind}s"
+            terminal.show([title, *_overview([d for d in descriptions if d.kind == kind]), ""])
         terminal.show(["`tfrecipes list NAME` explains one; `tfrecipes list settings`, the rest."])
         return 0
     if not (matches := [entry for entry in descriptions if entry.name == wanted]):
@@ -32,9 +34,7 @@ def list_(arguments: list[str]) -> int:
             "recipe or plugin", wanted, did_you_mean(wanted, {d.name for d in descriptions})
         )
     for entry in matches:
-        body = (
-            entry.text.splitlines() if entry.kind == "recipe" else _explain_settings(entry.settings)
-        )
+        body = entry.text.splitlines() or _explain_settings(entry.settings)
         terminal.show([f"{entry.kind} {entry.name} ({entry.package}): {entry.purpose}"])
         terminal.show([*(f"  {line}" for line in body), ""])
     return 0

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.package import shipped
-from tfrecipes.config.registry import GROUPS, Registration, entries
+from tfrecipes.config.registry import GROUPS, Registration, entries, is_dataset_recipe
 from tfrecipes.config.typed import choices_of, defaults_of, describe_type, settings_of
 from tfrecipes.contracts import registry
 from tfrecipes.engine.settings import Settings
 from tfrecipes.storage.text import decode_text
 
-KINDS = ("recipe", *registry.KINDS)
+KINDS = ("recipe", "dataset", *registry.KINDS)  # a dataset is a recipe for one popular dataset
 
 
 class Setting(NamedTuple):
@@ -42,7 +42,8 @@ class Description(NamedTuple):
 
 def describe_all() -> list[Description]:
     """Return a description of every recipe and plugin, ordered by kind and name."""
-    return [_describe(entry) for kind in KINDS for entry in entries(kind).values()]
+    descriptions = [_describe(entry) for kind in KINDS for entry in entries(kind).values()]
+    return sorted(descriptions, key=lambda description: KINDS.index(description.kind))
 
 
 def _describe(registration: Registration) -> Description:
@@ -51,6 +52,7 @@ def _describe(registration: Registration) -> Description:
     if kind == "recipe":
         text = decode_text(value.read_bytes())
         comment = re.match(r"(?:#\s*@package.*\n)?#\s*(.*)", text)
+        kind = "dataset" if is_dataset_recipe(value) else kind
         return Description(
             kind, name, package.name, comment[1].strip() if comment else "", [], text
         )

@@ -169,6 +169,10 @@ def _prepare(request: Request, inputs: Inputs, *, use_readers_recipe: bool = Tru
             recipes = [*load_recipes(readers_recipe), *recipes]  # a merge keeps each format
 
     config = compose(request, recipes)
+    has_schema = "schema" in request.choices or any("schema" in one.choices for one in recipes)
+    schema = members.default_schema and members.default_schema(config["reader"])
+    if schema and use_readers_recipe and not has_schema:
+        config = compose(replace(request, choices=request.choices | {"schema": schema}), recipes)
     if source is None:
         _adapt_to_demo(config, request, members)
     if config.get("output") == "":

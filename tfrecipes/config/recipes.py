@@ -16,15 +16,18 @@ from hydra.core.utils import setup_globals
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from tfrecipes.base.errors import ConfigError, describe
+from tfrecipes.base.errors import ConfigError, DataError, describe
 from tfrecipes.base.package import shipped
-from tfrecipes.config.registry import GROUPS, entries, lookup
+from tfrecipes.builtin.readers.pattern.matching import visible_files
+from tfrecipes.builtin.readers.pattern.reader import Pattern
+from tfrecipes.config.registry import GROUPS, entries, is_dataset_recipe, lookup
 from tfrecipes.config.request import Request, parse_value
-from tfrecipes.config.typed import defaults_of
+from tfrecipes.config.typed import build, defaults_of
 from tfrecipes.contracts.conversion import TransformMembers
 from tfrecipes.contracts.registry import NAME_KEY
 from tfrecipes.engine.settings import Settings
 from tfrecipes.storage import paths
+from tfrecipes.storage.input import Input
 from tfrecipes.storage.text import decode_text
 
 AUTO = "auto"  # as a reader's name, it asks for detection
@@ -100,11 +103,37 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     except (OSError, yaml.YAMLError, OmegaConfBaseException) as error:
         mark = getattr(error, "problem_mark", None)
         why = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else describe(error)
-        raise ConfigError(f"{path}: {why.splitlines()[0]}", "fix the recipe") from error
+        hint = "fix the recipe"
+        if mark and re.search(r"\{\w+[:}]|\*", mark.get_snippet() or ""):
+            hint += "; if that line has a template, put it in single quotes"
+        raise ConfigError(f"{path}: {why.splitlines()[0]}", hint) from error
     for key in ("input", "output", "previous"):  # YAML would make a number of the folder 2024_01
         if values.get(key) is not None:
             values[key] = as_typed[key]
+    if _has_value_mappings(values):  # nor are `01` and `no` a number and a bool there
+        values["reader"]["values"] = as_typed["reader"]["values"]
     return dict(values)
+
+
+def _has_value_mappings(recipe: dict[str, Any]) -> bool:
+    """Return whether a recipe sets the pattern reader's `values`."""
+    reader = recipe.get("reader")
+    mappings = reader.get("values") if isinstance(reader, dict) else None
+    return isinstance(mappings, dict) and all(isinstance(one, dict) for one in mappings.values())
+
+
+def matching_recipes(source: Input) -> list[str]:
+    """Return the names of the dataset recipes whose templates all match files of the input."""
+    try:
+        names = [file.name for file in visible_files(source)]
+    except DataError:  # a damaged archive, which a reader will report
+        return []
+    return [
+        name
+        for name, entry in entries("recipe").items()
+        if is_dataset_recipe(entry.value)
+        and build(Pattern, _read_yaml(entry.value)["reader"], "reader.", {}).fits(names)
+    ]
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pluggy
 
 from tfrecipes.base.errors import ConfigError, describe
-from tfrecipes.base.package import __version__
+from tfrecipes.base.package import __version__, shipped
 from tfrecipes.base.text import did_you_mean
 from tfrecipes.builtin.containers.packages import PACKAGES, install_hint
 from tfrecipes.contracts.registry import KINDS, Registry, recipes_in
@@ -187,6 +187,11 @@ def entries(kind: str) -> dict[str, Registration]:
         for file in recipes_in(Path(folder)):
             by_name[file.stem] = Registration(kind, file.stem, Package(folder), file)
     return dict(sorted(by_name.items()))
+
+
+def is_dataset_recipe(path: Path) -> bool:
+    """Return whether a recipe is one of those that ship for a particular dataset."""
+    return path.parent == (shipped("recipes") / "datasets").absolute()
 
 
 def lookup(kind: str, name: str) -> Registration:

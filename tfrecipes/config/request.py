@@ -15,6 +15,7 @@ from hydra.errors import HydraException
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.text import as_override
 from tfrecipes.config.registry import GROUPS, entries
+from tfrecipes.config.templates import holds_templates, parse_templates
 from tfrecipes.config.typed import plain
 from tfrecipes.contracts.registry import NAME_KEY
 from tfrecipes.storage import paths
@@ -78,6 +79,8 @@ def from_arguments(arguments: list[str]) -> Request:
         elif len(options := _swept_values(key, text)) > 1:
             hint = f"add -m to run a job for each value, or write a list as {key}=[{text}]"
             raise ConfigError(f"{key}={text} has several values", hint)
+        elif holds_templates(key, options[0]):
+            request.values[key] = parse_templates(key, options[0], parse_value)
         elif key == "recipe":
             request.recipe = None if text == "null" else _unquoted(text)
         elif key in GROUPS:

@@ -88,6 +88,8 @@ class ReaderMembers(Members):
     generic: bool = False
     # The recipe to use when none is given.
     recipe: str | None = SAME_NAME
+    # Internal, a static method: given the reader's settings, the schema to use if none is chosen.
+    default_schema: Callable[[Mapping[str, Any]], str | None] | None = None
     # Writes a small input into an empty folder.
     write_demo: Callable[[Path], None] | None = None
     # Internal: the folder name of the demo input, if no setting affects its content.

@@ -23,7 +23,9 @@ def reference() -> str:
     built_in = [entry for entry in catalog.describe_all() if entry.package == "tfrecipes"]
     lines += ["", "## Recipes", "", "| Recipe | What it does |", "|---|---|"]
     lines += [f"| `{d.name}` | {d.purpose} |" for d in built_in if d.kind == "recipe"]
-    for kind in catalog.KINDS[1:]:
+    lines += ["", "## Dataset recipes", "", "| Recipe | What it reads |", "|---|---|"]
+    lines += [f"| `{d.name}` | {d.purpose} |" for d in built_in if d.kind == "dataset"]
+    for kind in catalog.KINDS[2:]:
         lines += ["", f"## {kind.capitalize()}s"]
         shown: list[catalog.Setting] = []
         for entry in (entry for entry in built_in if entry.kind == kind):

@@ -131,17 +131,7 @@ class Segmentation(WithDemo):
         """Return an image with its mask of class numbers, which must have the same size."""
         image = Image.from_bytes(read_or_fail(item))
         name, mask_file, colours = input_files.data_of(item)
-        with error_context(f"its mask {mask_file.where()}"):
-            stored = Image.from_bytes(mask_file.read(), mask=True).upright()
-            mask = to_class_numbers(stored, colours, self.binary)
-        if mask.size == image.upright().size:
-            image = image.upright()
-        if mask.size != image.size:
-            (mask_height, mask_width), (height, width) = mask.size, image.size
-            raise DataError(
-                f"its mask is {mask_width}×{mask_height}, but it is {width}×{height}",
-                "width and height look swapped" if mask.size == (width, height) else "",
-            )
+        image, mask = read_mask(image, mask_file, colours, self.binary)
         return Sample(image, name, masks={"mask": mask})
 
     def _images_and_masks(
@@ -227,6 +217,24 @@ def read_mask_classes(path: str) -> MaskClasses:
     if lines and len(matches) == len(lines):
         return MaskClasses({int(match[1]): match[2] for match in matches}, {})
     return MaskClasses(read_labels(path), {})
+
+
+def read_mask(
+    image: Image, mask_file: InputFile, colours: Mapping[int, int], binary: bool
+) -> tuple[Image, Image]:
+    """Return an image, upright if its mask is, and its mask of class numbers of the same size."""
+    with error_context(f"its mask {mask_file.where()}"):
+        stored = Image.from_bytes(mask_file.read(), mask=True).upright()
+        mask = to_class_numbers(stored, colours, binary)
+    if mask.size == image.upright().size:
+        image = image.upright()
+    if mask.size != image.size:
+        (mask_height, mask_width), (height, width) = mask.size, image.size
+        raise DataError(
+            f"its mask is {mask_width}×{mask_height}, but it is {width}×{height}",
+            "width and height look swapped" if mask.size == (width, height) else "",
+        )
+    return image, mask
 
 
 def to_class_numbers(mask: Image, colours: Mapping[int, int], binary: bool) -> Image:

@@ -1,0 +1,190 @@
+"""Turns the joined columns of samples into items, through the code that reads tables."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, repeat
+from typing import Any, NamedTuple
+
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.notes import collecting, note
+from tfrecipes.base.text import count
+from tfrecipes.builtin.readers.common import input_files
+from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.builtin.readers.common.listing import failed_item
+from tfrecipes.builtin.readers.pattern.joining import Several
+from tfrecipes.builtin.readers.tables.binary import Columns
+from tfrecipes.builtin.readers.tables.boxes import Detections, list_detections
+from tfrecipes.builtin.readers.tables.columns import BoxColumns, ColumnRoles
+from tfrecipes.builtin.readers.tables.finding import ImageRow
+from tfrecipes.builtin.readers.tables.parsing import Row, Table
+from tfrecipes.builtin.rows.samples import RowScanner
+from tfrecipes.builtin.rows.text import is_missing, normalize_label, parse_column, parse_labels
+from tfrecipes.model.classes import UNLABELLED, ClassMap
+from tfrecipes.model.records.features import Bytes, Features, Floats
+from tfrecipes.storage.item import Item
+
+_HEAD_CELLS = 1024
+
+
+class Attachments(NamedTuple):
+    """What an item holds beside its class name and features. The order is part of its stamp."""
+
+    masks: dict[str, InputFile]
+    colours: Mapping[int, int]
+    others: dict[str, InputFile]
+    detections: Detections | None
+    label_keys: tuple[str, ...]
+
+
+class Annotations(NamedTuple):
+    """The classes of a dataset, and each sample's labels and boxes."""
+
+    classes: Mapping[int, str]
+    labels: Iterable[int | None]
+    label_keys: tuple[str, ...] = ()  # as in `Sample`
+    label_features: Columns = {}  # noqa: RUF012 (never changed)
+    detections: Sequence[Detections | None] = ()
+
+
+def parse_image_labels(
+    cells: list[Any], column: str, labels_path: str | None, separator: str | None, european: bool
+) -> Annotations:
+    """Return the classes and labels of samples that have no boxes."""
+    if all(len(set(map(repr, cell))) == 1 for cell in cells if type(cell) is Several):
+        cells = [cell[0] if type(cell) is Several else cell for cell in cells]  # repeated rows
+    is_scalar = separator is None and set(map(type, cells)) <= {str, int, type(None)}
+    distinct = list(dict.fromkeys(cells)) if is_scalar else cells
+    parsed = parse_labels(
+        distinct, labels_path, column=column, separator=separator, european=european
+    )
+    positions: Sequence[int] = range(len(cells))
+    if is_scalar:
+        positions = list(map({cell: p for p, cell in enumerate(distinct)}.__getitem__, cells))
+    labels = list(map(parsed.labels.__getitem__, positions))
+    if unlabelled := labels.count(UNLABELLED):
+        note(f"{count(unlabelled, 'image')} with no label got the label {UNLABELLED}")
+    features = {key: [parsed.features[p][key] for p in positions] for key in parsed.label_keys}
+    return Annotations(parsed.classes, labels, parsed.label_keys, features)
+
+
+def parse_boxes(
+    images: list[InputFile],
+    columns: Columns,
+    table: Table,
+    boxes: BoxColumns,
+    label: str | None,
+    labels_path: str | None,
+) -> tuple[Annotations, dict[int, DataError]]:
+    """Return the samples' boxes as `box_table` reads them, and the errors by position.
+
+    `columns` has the boxes, their labels, and whatever else may have a value for each box. A label
+    that is not one of `Several` is the class of the image too.
+    """
+    roles, rows = ColumnRoles("", label, None, (), boxes), []
+    for position, image in enumerate(images):
+        cells = {name: column[position] for name, column in columns.items()}
+        lists = {name: cell for name, cell in cells.items() if type(cell) is Several}
+        for number in range(max(map(len, lists.values()), default=0) or 1):
+            values = {name: cell[number] if cell else None for name, cell in lists.items()}
+            # Each sample is a split of its own, so that two links to one file stay two samples.
+            row = Row(number + 1, cells | values)
+            rows.append(ImageRow(table, roles, row, str(position), image, {}, None))
+    features: list[Features] = [{} for _ in rows]
+    for name in (name for name in columns if name not in roles.columns):
+        parsed = parse_column(name, [r.row.cells[name] for r in rows], table.delimiter == ";")
+        for row_features, feature in zip(features, parsed, strict=True):
+            row_features[name] = feature
+    listing = list_detections(rows, features, labels_path)
+    detections: list[Detections | None] = []
+    errors = {}
+    for position, item in enumerate(listing.items):
+        if isinstance(item.data, DataError):
+            errors[position] = item.data.at(f"{item.key.partition(' (')[0]} of its boxes")
+        detections.append(None if position in errors else input_files.data_of(item))
+    classes = ClassMap(listing.labels)
+    labels = _image_classes(columns[label], detections, classes) if label else None
+    return Annotations(classes, labels or repeat(None), detections=detections), errors
+
+
+def _image_classes(
+    cells: list[Any], detections: list[Detections | None], classes: ClassMap
+) -> list[int | None] | None:
+    """Return each image's class number, or None if only boxes have classes. Adds to `classes`."""
+    names = ["" if type(cell) is Several else normalize_label(cell) for cell in cells]
+    if not any(names):
+        return None
+    numbers = classes.numbers_by_name() | {"": UNLABELLED}
+    for name, boxes in zip(names, detections, strict=True):
+        if name and boxes and boxes.boxes:
+            numbers[name] = boxes.columns["label"][0]
+    for name in sorted(set(names) - numbers.keys()):  # such as `background`, which has no boxes
+        numbers[name] = classes.add(name, first=1)
+    return [numbers[name] for name in names]
+
+
+def parse_feature(name: str, cells: list[Any], european: bool) -> list[Any]:
+    """Return each sample's value for a column, typed as a table's is.
+
+    One value is given as a plain number or text, which is far quicker to store and to hash.
+    """
+    types = set(map(type, cells))
+    if types == {str} and _starts_with_text(name, cells, european):
+        return cells
+    lists = [cell if type(cell) is Several else [] if cell is None else [cell] for cell in cells]
+    features: list[Any] = parse_column(name, list(chain.from_iterable(lists)), european)
+    kind: Any = type(features[0]) if features else Bytes
+    if kind is Floats:
+        scanner = RowScanner()  # for its warning about rounding
+        scanner.add(None, {name: Floats(chain.from_iterable(features))})
+        scanner.finish()
+    rest = iter(features)
+    values = (list(chain.from_iterable(islice(rest, len(members)))) for members in lists)
+    return [members[0] if len(members) == 1 else kind(members) for members in values]
+
+
+def _starts_with_text(name: str, cells: list[str], european: bool) -> bool:
+    """Return whether the first cells already show that a column is text, with nothing to report."""
+    head = cells[:_HEAD_CELLS]
+    with collecting() as notes:
+        is_text = type(parse_column(name, head, european)[0]) is Bytes
+    return is_text and not notes and not all(map(is_missing, head))
+
+
+def make_items(
+    images: Iterable[InputFile],
+    splits: list[str],
+    annotations: Annotations,
+    features: Columns,
+    masks: Columns,
+    others: Columns,
+    colours: Mapping[int, int],
+) -> Iterator[Item]:
+    """Yield an item for each sample. Its data is its class name, features and any `Attachments`."""
+    classes, labels, label_keys, label_features, detections = annotations
+    features = features | label_features
+    names = tuple(features)
+    values = zip(*features.values(), strict=True) if features else repeat(())
+    texts: dict[int | None, str] = {UNLABELLED: "", **classes}  # type: ignore[dict-item]
+    is_plain = not (masks or others or detections or label_keys)
+    for position, (image, split, label, row) in enumerate(
+        zip(images, splits, labels, values, strict=False)
+    ):
+        data: tuple[Any, ...] = texts.get(label), dict(zip(names, row, strict=False))
+        if not is_plain:
+            attachments = Attachments(
+                {name: files[position] for name, files in masks.items() if files[position]},
+                colours,
+                {name: files[position] for name, files in others.items() if files[position]},
+                detections[position] if detections else None,
+                label_keys,
+            )
+            data += (attachments,)
+        yield image.item(split, label, data)
+
+
+def failed_samples(
+    images: Iterable[InputFile], errors: Mapping[int, DataError], splits: Sequence[str | None]
+) -> Iterator[Item]:
+    """Yield the items of the samples that have an error, given by position."""
+    for position, image in enumerate(images if errors else ()):
+        if error := errors.get(position):
+            yield failed_item(image.name, image.file, splits[position] or "train", error)

@@ -1,0 +1,204 @@
+"""Reads the files of one entry of `reader.tables` into columns."""
+
+import re
+from array import array
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import compress, repeat
+from typing import Any, Literal
+
+from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.notes import note
+from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.builtin.readers.pattern.matching import Matches, shared
+from tfrecipes.builtin.readers.pattern.template import Template
+from tfrecipes.builtin.readers.tables.binary import Columns
+from tfrecipes.builtin.readers.tables.parsing import RowBatch, simplify, stream_table, table_text
+from tfrecipes.storage.file import note_read
+from tfrecipes.storage.store import in_threads
+
+_BATCH_LINES, _BATCH_FILES = 4096, 256
+
+# Given a column's name and cells, applies `reader.values` and normalises split names.
+Normalize = Callable[[str, list[Any]], list[Any]]
+
+
+@dataclass(frozen=True)
+class JoinedTable:
+    """One entry of `reader.tables`."""
+
+    path: str
+    line: str | None = None
+    skip: int = 0
+    index: str | None = None
+    index_from: int = 0
+    unmatched: Literal["error", "skip"] = "error"
+
+    def __post_init__(self) -> None:
+        fields = Template(self.path).fields + Template(self.line or "", is_line=True).fields
+        if self.skip < 0:
+            raise ConfigError("skip is a number of lines, and cannot be negative")
+        if self.index in fields:
+            raise ConfigError(f"index={self.index} is also a field", "give it a name of its own")
+
+
+class Rows:
+    """The rows of all the files that one template matches, by column.
+
+    A line that does not fit is a row too, with an error. So is an empty box file, with no values.
+    Both have their path's fields, which may tell whose they are.
+    """
+
+    def __init__(self, matches: Matches, normalize: Normalize) -> None:
+        self.name, self.files = matches.template.text, matches.files
+        self.path_fields = {name: normalize(name, cells) for name, cells in matches.fields.items()}
+        self.columns: Columns = {name: [] for name in self.path_fields}
+        self.file_numbers, self.lines = array("I"), array("I")
+        self.errors: dict[int, str] = {}  # by row
+        self.empty: set[int] = set()  # the rows that stand for an empty file
+        self.european: set[str] = set()  # the columns of files in which a point may mark thousands
+        self._normalize = normalize
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def add(self, file_number: int, batch: RowBatch) -> None:
+        """Append rows of one file. A column that some files lack is None in their rows."""
+        start, size, errors = len(self), len(batch.lines), dict(batch.errors)
+        columns = {name: self._normalize(name, cells) for name, cells in batch.columns.items()}
+        for name, values in self.path_fields.items():
+            value = values[file_number]
+            for line, cell in zip(batch.lines, columns.get(name, ()), strict=False):
+                if cell is not None and str(cell) != value:
+                    errors.setdefault(line, f"its {name} is {cell}, but its path says {value}")
+            columns[name] = [value] * size
+        for name in columns:
+            if name not in self.columns:
+                self.columns[name] = [None] * start
+        for name, cells in self.columns.items():
+            cells += shared(columns[name]) if name in columns else repeat(None, size)
+        if errors:
+            self.errors |= {r: errors[n] for r, n in enumerate(batch.lines, start) if n in errors}
+        self.file_numbers.extend(repeat(file_number, size))
+        self.lines.extend(batch.lines)
+
+    def file_of(self, row: int) -> InputFile:
+        """Return the file that a row comes from."""
+        return self.files[self.file_numbers[row]]
+
+    def place_of(self, row: int) -> str:
+        """Return a row's file, as a path below the input, and its line."""
+        return f"{self.file_of(row).name}: line {self.lines[row]}"
+
+
+def read_rows(
+    table: JoinedTable,
+    matches: Matches,
+    normalize: Normalize,
+    known: Collection[str],
+    boxes: Collection[str],
+) -> Rows:
+    """Read a table's files.
+
+    Args:
+        table: How to read them.
+        matches: The files.
+        normalize: It is applied to every column.
+        known: The names that the recipe uses. A header may differ from them in case and spacing.
+        boxes: The columns of boxes. If the table has them, an empty file means no boxes.
+    """
+    rows, empty_files = Rows(matches, normalize), []
+    line = Template(table.line, is_line=True) if table.line else None
+    spellings = {simplify(name): name for name in known}
+    for name in line.fields if line else ():
+        rows.columns.setdefault(name, [])
+    for number, (file, text) in enumerate(_with_texts(matches.files, table.skip, bool(line))):
+        start = len(rows)
+        if line:
+            batches = _line_batches(text, line)
+        else:
+            batches = _table_batches(file, table.skip, spellings, rows.european)
+        for batch in batches:
+            if table.index:
+                if table.index in batch.columns:
+                    raise ConfigError(f"{file.where()} has a column {table.index}", "rename index")
+                first = table.index_from + len(rows) - start
+                batch.columns[table.index] = list(map(str, range(first, first + len(batch.lines))))
+            rows.add(number, batch)
+        if len(rows) == start:
+            empty_files.append(number)
+    if boxes and all(name in rows.columns for name in boxes):
+        for number in empty_files:
+            rows.empty.add(len(rows))
+            rows.add(number, RowBatch([0], {}, {}))
+    elif empty_files:
+        note(f"{matches.files[empty_files[0]].where()} has no rows")
+    if line:
+        _note_stray_delimiters(line, rows)
+    return rows
+
+
+def companion_rows(column: str, matches: Matches, normalize: Normalize) -> Rows:
+    """Return a row for each file, with its fields and, under `column`, the file itself."""
+    rows = Rows(matches, normalize)
+    rows.columns = {**rows.path_fields, column: list(matches.files)}
+    rows.file_numbers.extend(range(len(matches.files)))
+    rows.lines.extend(repeat(0, len(matches.files)))
+    return rows
+
+
+def read_texts(files: list[InputFile], skip: int = 0) -> Iterator[str]:
+    """Yield the text of each file. Several are requested at once from a bucket."""
+    for start in range(0, len(files), _BATCH_FILES):
+        batch = files[start : start + _BATCH_FILES]
+        for file in batch:
+            note_read(file.file.path)
+        threads = 8 if batch[0].file.is_remote else 1
+        yield from in_threads(lambda file: table_text(file, skip=skip), batch, threads)
+
+
+def _with_texts(files: list[InputFile], skip: int, read: bool) -> Iterator[tuple[InputFile, str]]:
+    return zip(files, read_texts(files, skip) if read else repeat(""), strict=False)
+
+
+def _line_batches(text: str, template: Template) -> Iterator[RowBatch]:
+    all_lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    for start in range(0, len(all_lines), _BATCH_LINES):
+        stripped = list(map(str.strip, all_lines[start : start + _BATCH_LINES]))
+        numbers = list(compress(range(start + 1, start + 1 + len(stripped)), stripped))
+        lines = list(filter(None, stripped))
+        matches, errors = template.match_all(lines), {}
+        if not all(matches):
+            misfits = (
+                (n, line) for n, line, m in zip(numbers, lines, matches, strict=True) if not m
+            )
+            errors = {
+                n: f"{line[:80]!r} does not fit the template {template}" for n, line in misfits
+            }
+        yield RowBatch(numbers, template.columns(matches), errors)
+
+
+def _table_batches(
+    file: InputFile, skip: int, spellings: Mapping[str, str], european: set[str]
+) -> Iterator[RowBatch]:
+    stream = stream_table(file, skip=skip)
+    for batch in stream.batches:
+        columns: Columns = {}
+        for name, cells in batch.columns.items():
+            usual = spellings.get(simplify(name), name)
+            columns[name if usual in batch.columns or usual in columns else usual] = cells
+        if stream.delimiter == ";":
+            european.update(columns)
+        yield batch._replace(columns=columns)
+
+
+def _note_stray_delimiters(line: Template, rows: Rows) -> None:
+    """Warn if the last field has taken further cells, as `{id},{label}` does from `a,cat,7`."""
+    last = re.search(r"([,;|])\{(\w+)\}$", line.text)
+    if last and last[2] in rows.columns:
+        cells = enumerate(rows.columns[last[2]])
+        if stray := next(((row, cell) for row, cell in cells if cell and last[1] in cell), None):
+            note(
+                f"{rows.place_of(stray[0])}: its {last[2]} is {stray[1][:80]}; "
+                f"if that is several cells, end the template with {last[1]}*"
+            )
