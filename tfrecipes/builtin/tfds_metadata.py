@@ -227,7 +227,7 @@ def _update_image(leaf: Leaf, column: Column, is_reformatted: bool, is_recoloure
 def _update_tensor(leaf: Leaf, column: Column, is_reformatted: bool) -> None:
     """Set a tensor leaf's shape to that of the written pixels, or make it an image if encoded."""
     sides, (height, width, channels) = leaf.dimensions, column.shape
-    if not set(column.formats) <= {"raw"} or len(sides) not in (1, 2, 3):
+    if not set(column.formats) <= {"raw"} or len(sides) not in (1, 2, 3, 4):
         if column.formats and (is_reformatted or sides):
             _replace_node(leaf, _image_node(column))
         return
@@ -236,6 +236,11 @@ def _update_tensor(leaf: Leaf, column: Column, is_reformatted: bool) -> None:
         new = (height * width * channels if sides[0] > 0 and min(new) > 0 else -1,)
     elif len(sides) == 2 and channels == 1:
         new = (height, width)
+    elif len(sides) == 4:  # a clip
+        new = (
+            sides[0],
+            *((channels, height, width) if _starts_with_channels(sides[1:], channels) else new),
+        )
     elif len(sides) == 3 and _starts_with_channels(sides, channels):
         new = (channels, height, width)
     # With two unknown sides, TFDS would look for a shape beside each value.

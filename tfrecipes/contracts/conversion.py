@@ -142,6 +142,8 @@ class TransformMembers(Members):
     # Internal: replaces exact matching. Given every sample's key and split, it maps the position
     # of each sample to drop to that of the one that is kept.
     duplicates: Callable[[Sequence[bytes], Sequence[str]], Mapping[int, int]] | None = None
+    # Internal: the warning for a job in which no image is resized, cropped or turned.
+    unmoved_warning: str = ""
     # Internal: returns warnings when a job ends, given the name of every sample that was read.
     review_names: Callable[[Iterable[str]], Iterable[str]] | None = None
     # The transform runs only on a record's main image, since the others have no name or label.

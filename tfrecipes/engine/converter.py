@@ -74,6 +74,7 @@ class ConvertedItem(NamedTuple):
     identity: SampleIdentity
     unpacked: bool = False  # a record's raw pixels became an encoded image
     grew: str = ""  # why the image is larger than it was
+    unmoved: bool = False  # no transform resized, cropped or turned any of its images
 
 
 class Dropped(Drop):
@@ -196,6 +197,7 @@ class Converter:
             unpacked=loaded.record is not None
             and _count_raw_images(encoded) < _count_raw_images(loaded.sample),
             grew=growth_reason(loaded.sample.image, encoded.image),
+            unmoved=not (encoded.is_moved or (encoded.others and _has_moved_others(encoded))),
         )
 
     def copy(self, record: Record, identity: SampleIdentity) -> ConvertedItem:
@@ -412,6 +414,10 @@ def _write_features(write: Callable[[Sample], Any], sample: Sample) -> Features:
 def _same_kinds(features: Features, others: Features) -> bool:
     """Return whether equal features also have the same kinds, as [1] and [1.0] do not."""
     return all(type(value) is type(features[key]) for key, value in others.items())
+
+
+def _has_moved_others(sample: Sample) -> bool:
+    return any(other.is_moved for other in sample.others.values())
 
 
 def _count_raw_images(sample: Sample) -> int:

@@ -64,6 +64,7 @@ class PackedRecords:
                     stats.layout = {**layout, **stats.layout}
                 stats.records += 1
                 stats.unpacked += result.unpacked
+                stats.unmoved += result.unmoved
                 if result.grew:
                     stats.grew[result.grew] += 1
                 for message in notes:

@@ -116,6 +116,10 @@ def _report_result(folder: OutputFolder, written: WriteResult, started: float) -
         observer.say(line)
     if written.progress.is_published:
         _review_names(context, folder, receipts)
+        _warn_of_lost_sidecars(context, folder)
+        for transform in job.transforms if 0 < total.records == total.unmoved else ():
+            if transform.optional.unmoved_warning:
+                observer.warn(transform.optional.unmoved_warning)
     return Result(
         output=redact(str(folder)),
         records=total.records,
@@ -133,6 +137,15 @@ def _report_result(folder: OutputFolder, written: WriteResult, started: float) -
         _padding=job.container.optional.padding,
         _converted=sum(r.stats.records + len(r.stats.rejects) for r in written.receipts),
     )
+
+
+def _warn_of_lost_sidecars(context: Context, folder: OutputFolder) -> None:
+    """Warn of the files beside someone else's shards that the output has no place for."""
+    if not context.shards or any(context.shards.manifests.values()) or not context.job.sidecars:
+        return
+    read = context.job.sidecars.keys() & set(map(paths.name, context.listed.files_read))
+    if lost := sorted(read - folder.sizes().keys()):
+        context.observer.warn(f"the output has no place for the input's {some(lost)}")
 
 
 def _review_names(context: Context, folder: OutputFolder, receipts: list[Receipt]) -> None:

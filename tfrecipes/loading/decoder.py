@@ -27,7 +27,7 @@ from tfrecipes.model.sample import Sample, map_images
 from tfrecipes.stored.dataset import StoredDataset, read_sample
 
 _BOX_KEYS = ("boxes", "labels")
-_SIZE_ROLES = ("height", "width", "pixels", "shape", "planes")
+_SIZE_ROLES = ("height", "width", "pixels", "shape", "planes", "size")
 
 
 class Decoder:
@@ -139,9 +139,13 @@ class Decoder:
 def _moved_features(sample: Sample, origin: RecordOrigin) -> Features:
     """Return a record's features with its annotations and stated sizes as they are in `sample`."""
     writing.check_stale_record_features(sample, origin)
+    moved = {}
+    if origin.coordinates:
+        sample = writing.with_coordinates_stored(sample, origin)
+        moved = {mixed.key: sample.features[mixed.key] for mixed in origin.coordinates}
     builder = writing.RecordBuilder(Auto.default_keys)
     writing.rewrite_annotations(origin.parts(sample), origin, builder)
-    features, images = origin.features | builder.features, origin.images_in(sample)
+    features, images = origin.features | moved | builder.features, origin.images_in(sample)
     for field, before, metadata_keys in origin.fields:
         if before.images and images.get(field.key):
             sizes = {role: key for role, key in metadata_keys.items() if role in _SIZE_ROLES}

@@ -72,7 +72,7 @@ def plan_parsing(stats: DatasetStats, channels: int | None = None) -> ParsePlan:
     }
     images: list[ImageSpec] = []
     for key, example in stats.fields.items():
-        if is_decodable(column := stats.profile[key]):
+        if is_decodable(column := stats.profile[key]) and not needs_python(key, stats):
             target = key if images or "image" in stats.profile else "image"
             wanted = None if images else channels
             images.append(_image_spec(example, column, target, features.get(key), wanted))
@@ -88,6 +88,14 @@ def tf_compression(compression: str) -> str:
 def is_decodable(column: Column) -> bool:
     """Return whether a feature holds images, all in formats that TensorFlow can decode."""
     return bool(column.formats) and {*TENSORFLOW_FORMATS, "raw"}.issuperset(column.formats)
+
+
+def needs_python(key: str, stats: DatasetStats) -> bool:
+    """Return whether the generated TensorFlow code cannot unpack an image, or its stated size."""
+    field, image, packing = stats.fields[key]
+    sizes = (stats.profile[name] for name in field.size_keys.values() if name in stats.profile)
+    needs_size = image.format == "raw" and packing.kind != "tensor" and not field.spec.shape
+    return packing.needs_python or (needs_size and any("bytes" in size.kinds for size in sizes))
 
 
 def channels_of(column: Column) -> int:

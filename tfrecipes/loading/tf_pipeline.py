@@ -14,7 +14,7 @@ from tfrecipes.loading import tf_ops
 from tfrecipes.loading.examples import Example, ExampleBuilder
 from tfrecipes.loading.index import Index, RecordRange
 from tfrecipes.loading.options import Options
-from tfrecipes.loading.parsing import ImageSpec, plan_parsing, tf_compression
+from tfrecipes.loading.parsing import ImageSpec, needs_python, plan_parsing, tf_compression
 from tfrecipes.loading.stats import gather_stats
 from tfrecipes.model.manifest import TFRECORD
 from tfrecipes.model.records import roles
@@ -41,8 +41,11 @@ class Pipeline:
         if stats.read and not stats.examples:
             raise DataError(f"{index.dataset.source}: its records are not Example messages")
         for key, column in stats.profile.items() if decode else ():
+            hint = "iterate over the Dataset itself, or rewrite it with format=jpeg"
+            if key in stats.fields and needs_python(key, stats):
+                hint = "iterate over the Dataset itself, or rewrite it with output_schema=auto"
+                raise DataError(f"to_tf() cannot unpack the images in {key}", hint)
             if others := sorted(set(column.formats) - {*TENSORFLOW_FORMATS, "raw"}):
-                hint = "iterate over the Dataset itself, or rewrite it with format=jpeg"
                 raise DataError(f"TensorFlow cannot decode the {others[0].upper()} in {key}", hint)
         self._plan = plan_parsing(stats, channels)
         self._roles = {key: Role.parse(role) for key, role in stats.roles.items()}

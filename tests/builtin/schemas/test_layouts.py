@@ -174,7 +174,9 @@ def test_a_y_beside_an_x_is_no_label():
 
 def test_a_flip_changes_the_geometry_and_a_new_format_does_not():
     rows = [{"image": PHOTO, "angle": 0.5, "shapes": '{"x": 3}'}]
-    assert not job(rows, format="png")[1] and not job(rows, {"size": 40})[1]
+    assert not job(rows, format="png")[1]
+    (warning,) = job(rows, {"size": 40})[1]
+    assert warning.startswith("resize changed no image")
 
     @dataclass(frozen=True)
     class Flip:

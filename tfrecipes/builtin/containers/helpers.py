@@ -68,6 +68,9 @@ def read_sidecars(shards: Sequence[ShardFile]) -> Sidecars:
         texts |= {name: json.dumps(content) for name, content in described.items() if content}
     elif tfds.is_feature(described[tfds.FEATURES]):  # `save_config` writes this file alone
         texts[tfds.FEATURES] = json.dumps(described[tfds.FEATURES])
+    for name in (name for name in described if name in file_names and name not in texts):
+        where = paths.shown(paths.join(folder, name))
+        note(f"{where} is not metadata of TensorFlow Datasets, so it is neither used nor copied")
     return Sidecars(labels, texts)
 
 

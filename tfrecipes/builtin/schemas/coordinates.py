@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.builtin.schemas.pixels import parse_tensor, serialize_tensor
+from tfrecipes.builtin.schemas.arrays import NPY_MAGIC, parse_tensor, serialize_tensor
 from tfrecipes.builtin.schemas.settings import setting
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model.records import roles
@@ -85,7 +85,9 @@ class MixedCoordinates(NamedTuple):
         if type(step) is not Bytes:
             return step and (Ints if type(step) is Ints else Floats)(arrays[0].tolist())
         return Bytes(
-            array.tobytes() if parse_tensor(data) is None else serialize_tensor(array)
+            array.tobytes()
+            if parse_tensor(data) is None
+            else serialize_tensor(array, as_npy=data.startswith(NPY_MAGIC))
             for data, array in zip(step, arrays, strict=True)
         )
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, NoImageError
+from tfrecipes.builtin.schemas.arrays import as_sides, parse_tensor, sides_like
 from tfrecipes.builtin.schemas.pixels import (
     ENCODED,
     PLANAR_SHAPE,
@@ -18,9 +19,9 @@ from tfrecipes.builtin.schemas.pixels import (
     StatedSize,
     pack,
     pack_stack,
-    parse_tensor,
     stated_size,
     unpack,
+    unpack_clip,
 )
 from tfrecipes.imaging.formats import Size, canonical, format_of
 from tfrecipes.model.images.image import Image
@@ -29,7 +30,6 @@ from tfrecipes.model.records.features import (
     Bytes,
     Feature,
     Features,
-    Floats,
     Ints,
     byte_values,
 )
@@ -37,6 +37,7 @@ from tfrecipes.model.records.keys import subject_words
 
 SIZE_ROLES = ("height", "width")
 SHAPE_ROLES = tuple(SHAPE_AXES)
+_TEXT_ROLES = ("format", "colorspace", "hash")  # the others hold numbers
 COLORSPACES = {1: b"GRAY", 2: b"GRAYA", 3: b"RGB", 4: b"RGBA"}
 _COLORSPACE_CHANNELS = {name: channels for channels, name in COLORSPACES.items()}
 _COLORSPACE_CHANNELS |= {b"GREY": 1, b"GRAYSCALE": 1, b"L": 1, b"CMYK": 0}  # CMYK decodes to RGB
@@ -90,6 +91,8 @@ class ImageField(NamedTuple):
             tensor = parse_tensor(values[0])
             if tensor is not None and not tensor.size:  # the masks of no objects
                 return unpacked
+        if len(values) == 1 and (clip := unpack_clip(values[0], self.spec, mask=self.is_mask)):
+            return Unpacked(*clip)
         for index, value in enumerate(values):
             stated = self._stated_size(features, index)
             image, packing = unpack(value, stated, self.spec, mask=self.is_mask)
@@ -138,6 +141,8 @@ def with_planar_shape(keys: Mapping[str, str]) -> dict[str, str]:
 
 def has_metadata_form(role: str, feature: Feature, images: Sequence[Image]) -> bool:
     """Return whether a feature's type and length suit a metadata role. Its value may be wrong."""
+    if role not in _TEXT_ROLES and type(feature) is not Ints:
+        feature = as_sides(feature)
     if role in SHAPE_ROLES:
         return type(feature) is Ints and len(feature) in (2, 3)
     if not feature or len(feature) not in (1, len(images)):
@@ -160,7 +165,8 @@ def metadata_matches(role: str, feature: Feature, images: Sequence[Image], store
     if not (feature and has_metadata_form(role, feature, images)):
         return False
     if role in SHAPE_ROLES:
-        return feature == _sides(role, images[0])[: len(feature)]
+        sides: Any = as_sides(feature)
+        return sides == _sides(role, images[0])[: len(sides)]
     return feature == _updated_feature(role, feature, images, images, stored)
 
 
@@ -183,12 +189,13 @@ def update_metadata(
         if role in ("shape", "size"):
             is_newly_raw = old.format != "raw" and new.channels > 1
             needs_channels = is_raw and (is_newly_raw or new.channels != old.channels)
-            is_short = len(record[key] or ()) == 2 and not needs_channels
-            record[key] = Ints(_sides(role, new)[: 2 if is_short else 3])
+            is_short = len(as_sides(record[key]) or ()) == 2 and not needs_channels
+            record[key] = sides_like(record[key], _sides(role, new)[: 2 if is_short else 3])
         elif role == PLANAR_SHAPE:
             channels = len(images) if field.spec.stacked else new.channels
             is_interleaved = is_raw and not before.packings[0].channels_first
-            record[key] = Ints((*new.size, channels) if is_interleaved else (channels, *new.size))
+            sides = (*new.size, channels) if is_interleaved else (channels, *new.size)
+            record[key] = sides_like(record[key], sides)
         else:
             stored = record[field.key]
             record[key] = _updated_feature(role, record[key], before.images, images, stored)
@@ -210,20 +217,22 @@ def _add_missing_size(
     folder, slash, _ = key.rpartition("/")
     prefix = folder + slash or "".join(f"{word}_" for word in sorted(subject_words(key)))
     has_same_channels = old.format == "raw" and old.channels == new.channels
+    described = images[:1] if before.packings[0].is_clip else images
     for role in SIZE_ROLES if has_same_channels else (*SIZE_ROLES, "channels"):
         if role not in keys and prefix + role not in record:
-            record[prefix + role] = Ints(_updated_number(role, 0, image, image) for image in images)
+            record[prefix + role] = Ints(_updated_number(role, 0, one, one) for one in described)
 
 
 def _updated_feature(
     role: str, old: Any, before: Sequence[Image], after: Sequence[Image], stored: Feature
 ) -> Feature:
     """Return the metadata feature `old`, recomputed for the images `after` in the same type."""
-    if type(old) is Bytes:
+    if role in _TEXT_ROLES:
         rows = zip(old, after, byte_values(stored) or [b""], strict=False)
         return Bytes([_updated_text(role, *row) for row in rows])
-    numbers = [_updated_number(role, *row) for row in zip(old, before, after, strict=False)]
-    return Ints(numbers) if type(old) is Ints else Floats(map(float, numbers))
+    counts: Any = as_sides(old)
+    numbers = [_updated_number(role, *row) for row in zip(counts, before, after, strict=False)]
+    return sides_like(old, numbers)
 
 
 def _updated_number(role: str, old: int, before: Image, after: Image) -> int:

@@ -26,7 +26,7 @@ from tfrecipes.model.records.features import (
     Steps,
     byte_values,
 )
-from tfrecipes.model.records.keys import CAPTION, is_per_object, suggests_coordinates
+from tfrecipes.model.records.keys import CAPTION, is_per_object, suggests_coordinates, suggests_geometry
 from tfrecipes.model.records.roles import Role
 
 # The evidence for a role, as `inspect` shows it. The first four are the strongest, in this order.
@@ -50,11 +50,13 @@ SCALAR_ROLES = {
 }
 
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f\x7f]")
-# JSON or XML with numbers in it, a row of numbers, or base64.
+# JSON or XML with numbers in it, a pair of numbers such as a size, or base64.
 _DATA_AS_TEXT = re.compile(
-    rb"\s*([\[{(<][^\d]*\d.*[\]})>]|([-+]?[\d.]+[\s,;]+){3,}[-+]?[\d.]+|[\w+/=-]{256,})\s*",
-    re.DOTALL,
+    rb"\s*([\[{(<][^\d]*\d.*[\]})>]|[\d.]+([\s,;x]+[\d.]+){1,2}|[\w+/=-]{256,})\s*", re.DOTALL
 )
+# Enough numbers in a row for a box, as in the lines of KITTI's labels.
+_ROW_OF_NUMBERS = re.compile(rb"(?<![\w.])([\d.]+[\s,;]+[-+]?){3}\d")
+_NUMBER = re.compile(rb"\s*[-+]?[\d.]+\s*")
 
 
 class ImagePoints(NamedTuple):
@@ -101,8 +103,10 @@ class Layout:
     unreadable: dict[str, NoImageError] = field(default_factory=dict)  # of all that may be pixels
     reading_error: NoImageError | None = None  # raw pixels fit their shape, but are misread
     geometry_errors: list[str] = field(default_factory=list)  # why the geometry must not change
+    geometry_hint: str = "declare it with schema.boxes and schema.box_order"
     notes: list[str] = field(default_factory=list)  # for each record that is read
-    stale_warning: str = ""  # for each record whose geometry changes
+    move_notes: list[str] = field(default_factory=list)  # for each record whose geometry changes
+    stale_warning: str = ""  # likewise
 
     def is_unassigned(self, key: str) -> bool:
         """Return whether `key` is a feature that has no role yet, and is not kept."""
@@ -151,12 +155,22 @@ def is_plain_text(feature: Feature) -> bool:
     if isinstance(feature, NUMERIC):
         return not feature
     return not any(
-        _CONTROL_CHARACTER.search(text) or _DATA_AS_TEXT.fullmatch(text) or not _is_utf8(text)
+        _CONTROL_CHARACTER.search(text)
+        or _DATA_AS_TEXT.fullmatch(text)
+        or _ROW_OF_NUMBERS.search(text)
+        or not is_utf8(text)
         for text in byte_values(feature)
     )
 
 
-def _is_utf8(data: bytes) -> bool:
+def is_coordinate_as_text(key: str, feature: Feature) -> bool:
+    """Return whether a feature is one number as text, under the key of a side or a corner."""
+    is_number = any(map(_NUMBER.fullmatch, byte_values(feature)))
+    return is_number and suggests_geometry(key)
+
+
+def is_utf8(data: bytes) -> bool:
+    """Return whether bytes are valid UTF-8."""
     return data.isascii() or data.decode(errors="ignore").encode() == data
 
 

@@ -1,8 +1,8 @@
 """Unpacks one image from a stored value, and packs it back in the same form.
 
 A value is an encoded image, or raw pixels: bytes, zlib data, a list of numbers, a serialised
-tensor or a PNG of floats. Bytes may also be in base64. Raw pixels need a shape and a number type,
-which come from the record (`StatedSize`) and from the layout (`PixelSpec`).
+tensor, a `.npy` file or a PNG of floats. Bytes may also be in base64. Raw pixels need a shape and a
+number type, which come from the record (`StatedSize`) and from the layout (`PixelSpec`).
 """
 
 import base64
@@ -14,7 +14,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from tfrecipes.base.errors import (
     DataError,
@@ -24,11 +23,17 @@ from tfrecipes.base.errors import (
     UnknownShapeError,
 )
 from tfrecipes.base.limits import limits
+from tfrecipes.builtin.schemas.arrays import (
+    NPY_MAGIC,
+    as_sides,
+    parse_string_tensor,
+    parse_tensor,
+    serialize_string_tensor,
+    serialize_tensor,
+)
 from tfrecipes.imaging.formats import Encoding, Pixels, Size, format_of
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.records.example import message_class
 from tfrecipes.model.records.features import (
-    NUMERIC,
     Bytes,
     Feature,
     Features,
@@ -48,20 +53,10 @@ SHAPE_AXES = {
 SHAPE_HINT = "if they are raw pixels, give schema.shape=[height,width,channels]"
 
 _BASE64 = re.compile(rb"[\w+/-]{16,}={0,2}")
+_ZLIB_STARTS = (b"x\x01", b"x^", b"x\x9c", b"x\xda")
+_KINDS: dict[type, str] = {bytes: "bytes", Floats: "floats", Ints: "ints"}
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _CHANNELS_BY_PIXEL_BYTES = {1: 1, 3: 3, 12: 3, 24: 3}  # only the unambiguous pixel sizes
-
-# What `tf.io.serialize_tensor` writes, and TensorFlow's numbers for the types.
-_Tensor = message_class(
-    {
-        "Dimension": {"size": "int64"},
-        "Shape": {"unused": "bool", "dimensions": "*Dimension"},
-        "Tensor": {"dtype": "int32", "shape": "Shape", "version": "int32", "content": "bytes"},
-    },
-    "Tensor",
-)
-_DTYPES = {1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 6: "int8", 9: "int64"}
-_DTYPES |= {10: "bool", 17: "uint16", 19: "float16", 22: "uint32"}
 
 
 class PixelSpec(NamedTuple):
@@ -70,7 +65,7 @@ class PixelSpec(NamedTuple):
     Its values are hashed, in this order, into `Layouts.conclusions`.
     """
 
-    shape: tuple[int, ...] = ()  # height, width and perhaps channels; one of them may be -1
+    shape: tuple[int, ...] = ()  # [frames,] height, width[, channels]; one of them may be -1
     dtype: str = ""
     channels_first: bool | None = None  # None leaves it to a tensor's shape
     prefer_one_channel: bool = False  # as in a mask, one wide number is likelier than channels
@@ -96,6 +91,14 @@ class Packing(NamedTuple):
     base64: bytes = b""  # the last two letters of its alphabet, if it is base64
     channels_first: bool = False
     is_2d: bool = False  # a tensor with no axis for its one channel
+    is_npy: bool = False  # a tensor in the format of NumPy, and not of TensorFlow
+    is_clip: bool = False  # one value holds all the frames, one after another
+    in_tensor: bool = False  # an encoded image, as a serialised string tensor
+
+    @property
+    def needs_python(self) -> bool:
+        """Whether the code that is generated for TensorFlow cannot unpack it."""
+        return self.is_npy or self.is_clip or self.in_tensor
 
 
 # The masks of all objects in one list of numbers, one after another.
@@ -108,14 +111,13 @@ def stated_size(features: Features, keys: Mapping[str, str], index: int = 0) -> 
     """Read the size that a record states for the image at `index`. `keys` are by role."""
 
     def number(role: str) -> int | None:
-        values = features.get(keys.get(role, ""))
-        if not values or not isinstance(values, NUMERIC):
+        values = as_sides(features[keys[role]]) if keys.get(role) in features else None
+        if not values or type(values) is not Ints:
             return None
-        value = values[index if index < len(values) else 0]
-        return int(value) if value % 1 == 0 else None
+        return values[index if index < len(values) else 0]
 
     for role in () if "height" in keys else SHAPE_AXES:
-        shape = features.get(keys.get(role, ""))
+        shape = as_sides(features.get(keys.get(role, "")))
         if type(shape) is Ints and len(shape) in (2, 3):
             return StatedSize(**dict(zip(SHAPE_AXES[role], shape, strict=False)))
     return StatedSize(*map(number, StatedSize._fields))
@@ -140,8 +142,8 @@ def unpack(
         return Image.from_array(pixels, mask=mask), Packing(kind, b"", bool(spec.channels_first))
 
     if not isinstance(value, bytes):
-        kind = "floats" if type(value) is Floats else "ints"
-        return raw(_from_numbers(value, stated, spec), kind)
+        shape = _resolve_shape(len(value), stated, spec, itemsize=1)
+        return raw(_reshape(_as_array(value, spec), shape, spec), _KINDS[type(value)])
     if spec.zlib:
         return raw(_from_bytes(_inflate(value), stated, spec), "zlib")
     if spec.float_png:
@@ -155,7 +157,10 @@ def unpack(
             except NoImageError:
                 raise damage from None
     if (tensor := parse_tensor(value)) is not None:
-        return _from_tensor(tensor, spec, mask)
+        image, packing = _from_tensor(tensor, spec, mask)
+        return image, packing._replace(is_npy=value.startswith(NPY_MAGIC))
+    if format_of(content := parse_string_tensor(value)):
+        return Image.from_bytes(content, mask=mask), Packing(in_tensor=True)
     if _BASE64.fullmatch(value) and len(value.rstrip(b"=")) % 4 != 1:
         with suppress(NoImageError):  # plain bytes may all happen to be letters
             pixels = _from_bytes(value, stated, spec._replace(dtype=""), only_8_bit=True)
@@ -163,15 +168,52 @@ def unpack(
         decoded = base64.b64decode(value.translate(_FROM_URL_SAFE) + b"==")
         image, packing = unpack(decoded, stated, spec, mask=mask)
         return image, packing._replace(base64=b"+/" if b"+" in value or b"/" in value else b"-_")
+    if value[:2] in _ZLIB_STARTS:
+        with suppress(zlib.error):  # plain bytes can start like this too, but have no checksum
+            inflater = zlib.decompressobj()
+            data = inflater.decompress(value, limits.get().record_size)
+            if inflater.eof:
+                return raw(_from_bytes(data, stated, spec), "zlib")
     return raw(_from_bytes(value, stated, spec), "bytes")
 
 
-def _from_numbers(values: Floats | Ints, stated: StatedSize, spec: PixelSpec) -> Pixels:
-    shape = _resolve_shape(len(values), stated, spec, itemsize=1)
+def unpack_clip(
+    value: bytes | Floats | Ints, spec: PixelSpec, *, mask: bool
+) -> tuple[list[Image], list[Packing]] | None:
+    """Return the frames in a value with four axes and their packings, or None for any other."""
+    tensor = parse_tensor(value) if isinstance(value, bytes) else None
+    if tensor is not None and tensor.ndim == 4 and tensor.size:
+        is_npy = isinstance(value, bytes) and value.startswith(NPY_MAGIC)
+        frames = [_from_tensor(frame, spec, mask) for frame in tensor]
+        packing = frames[0][1]._replace(is_clip=True, is_npy=is_npy)
+        return [image for image, _ in frames], [packing] * len(frames)
+    if tensor is not None or len(spec.shape) != 4 or (type(value) is bytes and format_of(value)):
+        return None
+    count, *sides = spec.shape
+    if count < 0:
+        itemsize = np.dtype(spec.dtype or "u1").itemsize if isinstance(value, bytes) else 1
+        count = len(value) // (math.prod(sides) * itemsize)
+    if (
+        not count
+        or len(value) % count
+        or (type(value) is not bytes and len(value) != count * math.prod(sides))
+    ):
+        raise SizeMismatchError(f"{len(value):,} values do not fit {list(spec.shape)}", SHAPE_HINT)
+    each, spec = len(value) // count, spec._replace(shape=tuple(sides))
+    if isinstance(value, bytes):
+        starts = range(0, len(value), each)
+        arrays = [_from_bytes(value[start : start + each], StatedSize(), spec) for start in starts]
+    else:
+        arrays = [_reshape(row, sides, spec) for row in _as_array(value, spec).reshape(count, -1)]
+    packing = Packing(_KINDS[type(value)], b"", bool(spec.channels_first), is_clip=True)
+    return [Image.from_array(array, mask=mask) for array in arrays], [packing] * count
+
+
+def _as_array(values: Floats | Ints, spec: PixelSpec) -> Pixels:
     array = np.array(values, np.float32 if type(values) is Floats else np.int64)
     if type(values) is Ints and spec.dtype != "int64" and 0 <= array.min() <= array.max() <= 255:
         array = array.astype(np.uint8)
-    return _reshape(array, shape, spec)
+    return array
 
 
 def _from_bytes(
@@ -200,7 +242,7 @@ def _resolve_shape(
     height, width, channels, pixels = stated
     if spec.prefer_one_channel:  # the stated channels are the image's, and not its mask's
         channels = None
-    if shape := spec.shape:
+    if shape := spec.shape[-3:]:
         if -1 in shape:
             missing = length // (-math.prod(shape) * (itemsize or 1))
             shape = tuple(missing if side == -1 else side for side in shape)
@@ -229,9 +271,10 @@ def _infer_dtype(data: bytes, itemsize: int, is_mask: bool) -> str:
         return f"f{itemsize}" if is_float and any(data) else f"i{itemsize}"
     if is_float:
         return f"f{itemsize}"
+    choices = "uint16, int16 or float16" if itemsize == 2 else f"int{8 * itemsize}"
     raise UnknownPixelFormatError(
         f"raw pixels of {itemsize} bytes a value, whose type is not stated",
-        f"give it, such as schema.dtype={'uint16' if itemsize == 2 else f'int{8 * itemsize}'}",
+        f"give schema.dtype={choices}",
     )
 
 
@@ -242,7 +285,7 @@ def look_like_floats(values: Pixels) -> bool:
         return bool(((magnitudes == 0) | ((magnitudes > 1e-30) & (magnitudes < 1e9))).all())
 
 
-def _reshape(values: Pixels, shape: tuple[int, int, int], spec: PixelSpec) -> Pixels:
+def _reshape(values: Pixels, shape: Sequence[int], spec: PixelSpec) -> Pixels:
     height, width, channels = shape
     if spec.channels_first:
         return np.moveaxis(values.reshape(channels, height, width), 0, 2)
@@ -277,6 +320,11 @@ def pack(images: Sequence[Image], old: Feature, packings: Sequence[Packing]) -> 
 
     Each image keeps its packing, unless it changed from raw to encoded or from encoded to raw.
     """
+    if packings and packings[0].is_clip and images and all(i.format == "raw" for i in images):
+        if len({image.source.shape for image in images}) > 1:
+            raise DataError("the frames of one array would differ in size")
+        clip = _pack_pixels(np.stack([image.source for image in images]), packings[0])
+        return with_byte_values(old, [clip]) if isinstance(clip, bytes) else clip
     values: list[bytes] = []
     for index, image in enumerate(images):
         packing = packings[index] if index < len(packings) else ENCODED
@@ -287,6 +335,7 @@ def pack(images: Sequence[Image], old: Feature, packings: Sequence[Packing]) -> 
             )
             continue
         data = _pack_pixels(image.source, packing) if was_raw else image.source
+        data = serialize_string_tensor(image.source) if packing.in_tensor else data
         if not isinstance(data, bytes):  # a list of numbers is the whole feature
             return data
         values.append(base64.b64encode(data, packing.base64) if packing.base64 else data)
@@ -316,12 +365,12 @@ def _pack_pixels(pixels: Pixels, packing: Packing) -> bytes | Floats | Ints:
     if packing.kind == "float PNG":
         return _encode_png(np.ascontiguousarray(pixels, np.float32).view(np.uint8))
     if packing.channels_first:
-        pixels = np.moveaxis(pixels, 2, 0)
+        pixels = np.moveaxis(pixels, -1, -3)
     if packing.kind in ("floats", "ints"):
         return (Floats if packing.kind == "floats" else Ints)(pixels.ravel().tolist())
     if packing.kind == "tensor":
         is_2d = packing.is_2d and pixels.shape[2] == 1
-        return serialize_tensor(pixels[..., 0] if is_2d else pixels)
+        return serialize_tensor(pixels[..., 0] if is_2d else pixels, as_npy=packing.is_npy)
     return zlib.compress(pixels.tobytes()) if packing.kind == "zlib" else pixels.tobytes()
 
 
@@ -329,25 +378,3 @@ def _encode_png(pixels: Pixels) -> bytes:
     from tfrecipes.imaging import pillow
 
     return pillow.encode(pixels, Encoding("png", png_level=6))
-
-
-def parse_tensor(data: bytes) -> Pixels | None:
-    """Return the array in the output of `tf.io.serialize_tensor`, or None for any other bytes."""
-    # A tensor starts with the tag of its dtype, that dtype, and the tag of its shape.
-    if data[0:3:2] != b"\x08\x12" or data[1] not in _DTYPES:
-        return None
-    try:
-        tensor = _Tensor.FromString(data)
-    except DecodeError:
-        return None
-    shape = [dimension.size for dimension in tensor.shape.dimensions]
-    dtype, content = np.dtype(_DTYPES[data[1]]), tensor.content
-    if min(shape, default=-1) < 0 or math.prod(shape) * dtype.itemsize != len(content):
-        return None
-    return np.frombuffer(content, dtype).reshape(shape)
-
-
-def serialize_tensor(array: Pixels) -> bytes:
-    number = next(number for number, name in _DTYPES.items() if name == array.dtype.name)
-    shape = {"dimensions": [{"size": size} for size in array.shape]}
-    return bytes(_Tensor(dtype=number, shape=shape, content=array.tobytes()).SerializeToString())

@@ -1,5 +1,6 @@
 """Makes a `Sample` of a record by applying its layout, or says why the record has no image."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from tfrecipes.base.errors import (
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some, to_text
 from tfrecipes.builtin.schemas.annotations import ObjectKeys, split_frames
+from tfrecipes.builtin.schemas.arrays import as_sides
 from tfrecipes.builtin.schemas.coordinates import MixedCoordinates
 from tfrecipes.builtin.schemas.images import (
     SIZE_ROLES,
@@ -319,15 +321,29 @@ def _explain_unreadable(key: str, features: Features, layout: Layout) -> NoImage
     if not isinstance(error, UnknownShapeError):
         return error
     lengths = {
-        other: len(next(iter(byte_values(features[other])), features[other]) or ())
+        other: _value_count(features[other])
         for other, why in layout.unreadable.items()
         if isinstance(why, UnknownShapeError) and _may_be_raw_pixels(features[other])
     }
-    hint = error.hint
-    if len(set(lengths.values())) > 1:
+    hint, length = error.hint, _value_count(features[key])
+    if shape_keys := [other for other in features if _is_shape_of(features[other], length)]:
+        hint = f"if {shape_keys[0]} is their shape, add {setting('keys', {'shape': shape_keys[0]})}"
+    elif len(set(lengths.values())) > 1:
         shapes = setting("shape", dict.fromkeys(lengths, ("height", "width", "channels")))
         hint = f"give the shape of each that holds raw pixels: {shapes}"
     return UnknownShapeError(error.message, hint)
+
+
+def _value_count(feature: Feature) -> int:
+    """Return the length of a feature's first string, or of its list of numbers."""
+    return len(next(iter(byte_values(feature)), feature) or ())
+
+
+def _is_shape_of(feature: Feature, length: int) -> bool:
+    sides = as_sides(feature)
+    if type(sides) is not Ints or len(sides) not in (2, 3) or min(sides) < 1:
+        return False
+    return length / math.prod(sides) in (1, 2, 3, 4, 8, 12)  # bytes for each value, or each pixel
 
 
 def _may_be_raw_pixels(feature: Feature) -> bool:

@@ -37,8 +37,8 @@ class SchemaSettings:
     """Keys of the first image's metadata, such as {height: rows, label: cls}. A `shape` starts
     with the height, and a `size` with the width."""
     shape: tuple[int, ...] | dict[str, tuple[int, ...]] | None = None
-    """[height,width] or [height,width,channels] of raw pixels, for all or by key:
-    {hr:[96,96,3],lr:[24,24,3]}. The key * stands for the others."""
+    """[height,width], [height,width,channels] or [frames,height,width,channels] of raw pixels,
+    for all or by key: {hr:[96,96,3],lr:[24,24,3]}. The key * stands for the rest."""
     dtype: Dtype | dict[str, Dtype] | None = None
     """Number type of raw pixels, for all or by key. Packed `coordinates` need theirs by key."""
     channels_first: bool | None = None
@@ -69,8 +69,11 @@ class SchemaSettings:
 
 def check_settings(settings: SchemaSettings) -> None:
     """Raise `ConfigError` for a value that has the right type, but cannot be meant."""
-    if any(len(s) not in (2, 3) or min(s) < 1 for s in by_key(settings.shape).values()):
-        raise ConfigError("shape must be [height,width] or [height,width,channels]")
+    for shape in by_key(settings.shape).values():
+        sides = shape[1:] if len(shape) == 4 and shape[0] == -1 else shape
+        if len(shape) not in (2, 3, 4) or min(sides) < 1:
+            hint = "a clip is [frames,height,width,channels], with -1 if the frames vary"
+            raise ConfigError("shape must be [height,width] or [height,width,channels]", hint)
     if any(len(keys) not in (1, 2) for keys in settings.points):
         raise ConfigError("each entry of points is one or two keys", "such as points=[[x,y]]")
     for key, pattern in settings.coordinates.items():

@@ -378,12 +378,13 @@ def check_stale_record_features(sample: Sample, origin: RecordOrigin) -> None:
                 note(f"{key} {remark}, and was left unchanged (see schema.images, schema.masks)")
         return
     if layout.geometry_errors:
-        hint = "declare it with schema.boxes and schema.box_order"
-        raise DataError(layout.geometry_errors[0], hint)
+        raise DataError(layout.geometry_errors[-1], layout.geometry_hint)
     if layout.stale_warning:  # unless the transforms have dropped every key that it is about
         columns = (parsed.keys.columns.values() for parsed in origin.objects)
         if not layout.maybe_stale.keys().isdisjoint(chain(sample.features, *columns)):
             note(layout.stale_warning)
+    for message in layout.move_notes:
+        note(message)
     for key in layout.plain_text_keys:
         if not is_plain_text(origin.features[key]):
             note(f"{key} is plain text in other records but not here, and was kept as it is")

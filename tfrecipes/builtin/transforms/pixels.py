@@ -34,6 +34,10 @@ class Resize:
 
     ignores_rng: ClassVar = True
     alternatives: ClassVar = (("factor",), ("size", "mode"))
+    unmoved_warning: ClassVar = (
+        "resize changed no image: each has its target size already, "
+        "or is smaller under resize.upscale=false"
+    )
 
     def __post_init__(self) -> None:
         if self.factor is not None and (self.size is not None or self.mode is not None):

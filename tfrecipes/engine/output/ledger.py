@@ -52,6 +52,7 @@ class ShardStats:
     notes: Counter[str] = field(default_factory=Counter)
     examples: dict[str, list[str]] = field(default_factory=dict)  # the first samples of each note
     unpacked: int = 0  # raw images that became encoded ones
+    unmoved: int = 0  # samples in which no image was resized, cropped or turned
     inflated: bool = False  # whether any input was compressed
     grew: Counter[str] = field(default_factory=Counter)  # images that became larger, by reason
     profile: Profile = field(default_factory=dict)
@@ -71,6 +72,7 @@ class ShardStats:
             total.input_bytes += stats.input_bytes
             total.rejects += stats.rejects
             total.unpacked += stats.unpacked
+            total.unmoved += stats.unmoved
             total.inflated |= stats.inflated
             total.grew += stats.grew
             total.layout = stats.layout | total.layout

@@ -159,6 +159,18 @@ def suggests_coordinates(key: str) -> bool:
     return bool(words(key) & _COORDINATES and not words(key) & others)
 
 
+def suggests_geometry(key: str) -> bool:
+    """Return whether a key mentions a side of an image, or any coordinate."""
+    sides = _METADATA_WORDS["height"] | _METADATA_WORDS["width"]
+    return not words(key).isdisjoint({*sides, *_COORDINATES, *CORNERS, "x", "y"})
+
+
+@lru_cache(4096)
+def suggests_distances(key: str) -> bool:
+    """Return whether a key mentions a map whose values are distances in pixels."""
+    return not words(key).isdisjoint({"flow", "disparity"})
+
+
 def suggests_column(key: str) -> bool:
     """Return whether a key mentions something that each box usually has, such as a label."""
     return bool(words(key) & _COLUMN) and not words(key) & _IMAGE_LEVEL

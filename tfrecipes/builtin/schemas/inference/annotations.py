@@ -11,6 +11,7 @@ from tfrecipes.builtin.schemas.annotations import (
     point_keys,
     split_frames,
 )
+from tfrecipes.builtin.schemas.arrays import parse_tensor
 from tfrecipes.builtin.schemas.coordinates import MixedCoordinates
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.inference.evidence import Evidence, map_intact
@@ -23,7 +24,6 @@ from tfrecipes.builtin.schemas.layout import (
     ImagePoints,
     Layout,
 )
-from tfrecipes.builtin.schemas.pixels import parse_tensor
 from tfrecipes.builtin.schemas.settings import own_entry
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records import roles

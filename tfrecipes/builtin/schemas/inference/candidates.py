@@ -11,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import DataError, NoImageError
+from tfrecipes.builtin.schemas.arrays import as_sides, parse_tensor
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.inference.evidence import Evidence, map_intact
+from tfrecipes.builtin.schemas.layout import is_utf8
 from tfrecipes.builtin.schemas.pixels import (
     Packing,
     PixelSpec,
     StatedSize,
     looks_planar,
-    parse_tensor,
 )
 from tfrecipes.builtin.schemas.settings import declared_for, own_entry
 from tfrecipes.imaging.formats import Header, Pixels, format_of
@@ -106,12 +107,16 @@ def _stated_field(key: str, evidence: Evidence, as_mask: bool) -> ImageField:
         # The channels and number type that are declared for all keys are not a mask's.
         declared_dtype = (own_entry if as_mask else declared_for)(key, settings.dtype)
         spec = PixelSpec(
-            shape=own_entry(key, settings.shape) or (shape[:2] if as_mask else shape),
+            shape=own_entry(key, settings.shape) or (_mask_shape(shape) if as_mask else shape),
             dtype=declared_dtype or sidecars.dtypes.get(key, ""),
             channels_first=settings.channels_first or None,
             prefer_one_channel=as_mask,
         )
     return ImageField(key, as_mask, spec, size_keys)
+
+
+def _mask_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return (*shape[:3], 1) if len(shape) == 4 else shape[:2]
 
 
 def with_stated_keys(by_role: dict[str, str], evidence: Evidence) -> dict[str, str]:
@@ -129,7 +134,7 @@ def with_stated_keys(by_role: dict[str, str], evidence: Evidence) -> dict[str, s
 def _field_variants(field: ImageField, records: list[Features]) -> Iterator[ImageField]:
     """Yield the ways to read a field, the likeliest first."""
     # The shape of a tiny image, such as [3, 4, 4], may start or end with its channels.
-    for shape in (record.get(field.size_keys.get("shape", "")) for record in records):
+    for shape in (as_sides(record.get(field.size_keys.get("shape", ""))) for record in records):
         if type(shape) is Ints and len(shape) == 3:
             is_declared_planar = field.spec.channels_first and shape[0] < shape[2]
             if is_declared_planar or looks_planar(shape):
@@ -211,7 +216,7 @@ def is_encoded_image(value: bytes) -> bool:
 
 def is_large_binary(value: bytes) -> bool:
     """Return whether a value is long enough to be raw pixels, and is not text."""
-    return len(value) >= _MIN_PIXEL_VALUES and not _TEXT.fullmatch(value)
+    return len(value) >= _MIN_PIXEL_VALUES and not (_TEXT.fullmatch(value) and is_utf8(value))
 
 
 def is_always_short(key: str, evidence: Evidence) -> bool:

@@ -166,8 +166,13 @@ def _is_mask_by_key(candidate: Candidate, evidence: Evidence) -> bool:
     if names.suggests_mask(field.key):
         return candidate.lossless or is_grey or has_uniform_regions(field, evidence)
     if candidate.kind != "encoded":
-        return True
+        return candidate.channels != {3} or not _is_photo(field, evidence)
     return candidate.lossless and (is_grey or has_uniform_regions(field, evidence))
+
+
+def _is_photo(field: ImageField, evidence: Evidence) -> bool:
+    is_flat = has_uniform_regions(field, evidence) or has_few_values(field, evidence)
+    return not is_flat and is_smooth(field, evidence)
 
 
 def _select_images(candidates: list[Candidate], evidence: Evidence) -> list[ImageField]:
@@ -192,7 +197,7 @@ def _confidence(candidate: Candidate, evidence: Evidence) -> _Confidence:
     if names.suggests_pixels(key):
         is_noun = names.means_image(key)
         return _Confidence.KEY_MEANS_IMAGE if is_noun else _Confidence.KEY_MENTIONS_IMAGE
-    has_declared_channels = len(declared_for(key, evidence.settings.shape) or ()) == 3
+    has_declared_channels = len(declared_for(key, evidence.settings.shape) or ()) >= 3
     has_likely_channels = has_declared_channels or candidate.channels <= _USUAL_CHANNELS
     if candidate.always_readable and not candidate.is_2d and has_likely_channels:
         return _Confidence.LENGTH_FITS
@@ -205,7 +210,7 @@ def _is_additional_image(
     """Return whether a raw candidate is an image too, given the most confident image `best`."""
     field, is_like_best = candidate.field, candidate.is_stored_like(best)
     if confidence < _Confidence.KEY_MENTIONS_IMAGE:
-        return False
+        return field.is_mask and not names.suggests_mask(field.key)  # a `label` that is a photo
     if not is_like_best and not candidate.channels <= _USUAL_CHANNELS:
         return False
     has_separate_size = field.size_keys and field.size_keys != best.field.size_keys
@@ -358,6 +363,9 @@ def _add_fields(images: list[ImageField], masks: list[ImageField], layout: Layou
         owner = "" if field.key in owners else names.closest_key(field.key, owners)
         layout.images.append(field._replace(owner=owner))
         layout.evidence[field.key] = field.evidence
+        if names.suggests_distances(field.key):
+            remark = "if its values are distances in pixels, they are those of the old geometry"
+            layout.move_notes.append(f"{field.key} was resampled; {remark}")
 
 
 def _record_unparsed(keys: list[str], layout: Layout, evidence: Evidence) -> None:

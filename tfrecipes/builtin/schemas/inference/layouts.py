@@ -19,6 +19,7 @@ from tfrecipes.builtin.schemas.layout import (
     BY_PLAIN_TEXT,
     BY_STANDARD_KEY,
     Layout,
+    is_coordinate_as_text,
     is_plain_text,
     stale_remark,
     stale_warning,
@@ -31,7 +32,7 @@ from tfrecipes.model.records.roles import Role
 _MAX_CACHED_LAYOUTS = 1024  # every record may have different keys
 _STALE_ADVICE = (
     "declare them with schema.boxes, schema.points, schema.coordinates, schema.images, "
-    "schema.masks or schema.shape"
+    "schema.masks, schema.shape or schema.keys"
 )
 
 
@@ -150,4 +151,7 @@ def _classify_carried(layout: Layout, evidence: Evidence) -> None:
 
 
 def _is_always_plain_text(key: str, evidence: Evidence) -> bool:
-    return evidence.pass_rate("plain text", [key], lambda record: is_plain_text(record[key])) == 1
+    def test(record: Features) -> bool:
+        return is_plain_text(record[key]) and not is_coordinate_as_text(key, record[key])
+
+    return evidence.pass_rate("plain text", [key], test) == 1

@@ -19,6 +19,7 @@ from tfrecipes.builtin.schemas.layout import (
     BY_STANDARD_KEY,
     SCALAR_ROLES,
     Layout,
+    is_plain_text,
 )
 from tfrecipes.builtin.schemas.pixels import PLANAR_SHAPE, stated_size
 from tfrecipes.model.records import keys as names
@@ -151,6 +152,8 @@ def infer_scalars(layout: Layout, evidence: Evidence) -> None:
     for role in [roles.FILENAME] if layout.label_keys else SCALAR_ROLES:
         for key, reason in _scalar_candidates(role, evidence):
             is_free = key in evidence.present and key not in layout.evidence
+            if reason == BY_NAME_AND_VALUES and role == roles.TEXT and is_free:
+                is_free = _is_mostly_text(key, evidence)  # `label` may be pixels, or lines of boxes
             if is_free and _is_ever_scalar(role, key, evidence):
                 layout.scalars[role], layout.evidence[key] = key, reason
                 break
@@ -204,6 +207,10 @@ def _is_ever_scalar(role: str, key: str, evidence: Evidence) -> bool:
         return type(record[key]) is kind and len(record[key] or ()) == 1
 
     return evidence.pass_rate(("scalar", role), [key], test) > 0
+
+
+def _is_mostly_text(key: str, evidence: Evidence) -> bool:
+    return evidence.pass_rate("text", [key], lambda record: is_plain_text(record[key])) > 0.5
 
 
 def _is_y_coordinate(key: str, evidence: Evidence) -> bool:

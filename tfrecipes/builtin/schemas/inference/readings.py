@@ -41,6 +41,7 @@ class _Reading(NamedTuple):
     is_planar: bool
     is_swapped: bool = False
     scale: float = 1  # of both sides
+    frames: int = 1  # that follow one another
 
     def shape(self, pixels: Pixels) -> tuple[int, int, int]:
         """Return the height, width and channels that this reading gives the values of `pixels`."""
@@ -66,12 +67,35 @@ def check_readings(layout: Layout, evidence: Evidence) -> None:
             layout.notes.append(f"{field.key} is read as declared, but {_describe(winner)}")
         elif winner:
             winners[field.key] = winner
+        if _has_doubtful_axes(field, evidence):
+            layout.geometry_errors.append(f"{field.key} has more channels than rows or columns")
+            layout.geometry_hint = (
+                "add schema.channels_first=true if its first axis counts slices or bands, "
+                "and otherwise schema.channels_first=false"
+            )
     if winners:
         key, winner = next(iter(winners.items()))
         message = f"{key}: its raw pixels would be scrambled, since {_describe(winner)}"
         fix, confirm = _settings(winners, layout, evidence)
         hint = f"add {fix}; or, if the present reading is right, state it with {confirm}"
         layout.reading_error = UnknownPixelFormatError(message, hint)
+
+
+def _has_doubtful_axes(field: ImageField, evidence: Evidence) -> bool:
+    """Return whether an array may be a volume, which is smooth along whichever axis comes first."""
+    settings = evidence.settings
+    if (
+        field.owner
+        or settings.channels_first is not None
+        or declared_for(field.key, settings.shape)
+    ):
+        return False
+
+    def test(record: Features) -> bool:
+        (image, *_), (packing, *_) = field.read(record)
+        return image.channels > max(4, min(image.size)) and not packing.channels_first
+
+    return evidence.pass_rate(("volume", field.spec), [field.key], test) > 0.5
 
 
 def roughness(pixels: Pixels) -> float:
@@ -117,8 +141,10 @@ def _alternatives(own: _Reading, *, is_mask: bool, has_dtype: bool) -> Iterator[
             forms.append(own._replace(dtype=dtype, channels=int(own.channels * values)))
         if values in (1 / 4, 4):
             forms.append(own._replace(dtype=dtype, scale=math.sqrt(values)))
+    if own.channels > 4 and own.channels % 3 == 0 and not is_mask:
+        forms.insert(1, own._replace(channels=3, frames=own.channels // 3))
     for form, is_swapped, is_flipped in product(forms, (False, True), (False, True)):
-        if not (is_flipped and (form.channels == 1 or is_mask)):
+        if not (is_flipped and (form.channels == 1 or form.frames > 1 or is_mask)):
             reading = form._replace(is_swapped=is_swapped, is_planar=own.is_planar != is_flipped)
             if reading != own:
                 yield reading
@@ -133,9 +159,9 @@ def _smoothest(own: _Reading, others: Iterator[_Reading], images: list[Pixels]) 
     stored = [np.ravel(np.moveaxis(p, 2, 0) if own.is_planar else p) for p in images]
     best, best_score = None, _MAX_IMAGE_ROUGHNESS
     for reading in others:
-        # Wide integers hide the noise in all but their top byte, so any bytes are smoother so.
-        is_integers = reading.dtype != own.dtype and not reading.dtype.startswith("float")
-        if is_integers and median(own_scores) < _MAX_IMAGE_ROUGHNESS:
+        # Any bytes pass as these types, and a wide one hides the noise in all but its top byte.
+        is_unchecked = reading.dtype not in (own.dtype, "float32", "float64")
+        if is_unchecked and (best or median(own_scores) < _MAX_IMAGE_ROUGHNESS):
             continue
         shapes = [reading.shape(pixels) for pixels in images]
         pairs = [
@@ -145,22 +171,24 @@ def _smoothest(own: _Reading, others: Iterator[_Reading], images: list[Pixels]) 
         ]
         if not pairs or (score := median(new for _, new in pairs)) >= best_score:
             continue
-        margin = _MIN_SHEAR if reading.is_swapped and not best else 0
+        margin = _MIN_SHEAR if reading.is_swapped else 0
         if median(old - max(_MIN_RATIO * new, new + margin) for old, new in pairs) > 0:
-            best, best_score = _Winner(reading, own, shapes), score
+            # A reading that is further from `own` must clearly beat this one too.
+            best, best_score = _Winner(reading, own, shapes), score / _MIN_RATIO
     return best
 
 
 def _roughness_as(reading: _Reading, values: Pixels, shape: tuple[int, int, int]) -> float:
     """Return the roughness of stored values in another reading: infinite if that is impossible."""
     height, width, channels = shape
-    size = math.prod(shape) * np.dtype(reading.dtype).itemsize
+    size = reading.frames * math.prod(shape) * np.dtype(reading.dtype).itemsize
     if size != values.nbytes or min(height, width) < _MIN_SIDE:
         return math.inf
     if reading.dtype != values.dtype:
         values = values.view(reading.dtype)
         if values.dtype.kind == "f" and not look_like_floats(values[:: 1 + len(values) // 4096]):
             return math.inf
+    values = values[: math.prod(shape)]
     if reading.is_planar:
         score = roughness(np.moveaxis(values.reshape(channels, height, width), 0, 2))
     else:
@@ -175,6 +203,7 @@ def _is_declared(key: str, winner: _Winner, evidence: Evidence) -> bool:
     return bool(
         (reading.is_planar == own.is_planar or settings.channels_first is not None)
         and (not reading.is_swapped or has_sides)
+        and (reading.frames == 1 or len(declared_for(key, settings.shape) or ()) > 2)
         and (reading.dtype == own.dtype or declared_for(key, settings.dtype))
     )
 
@@ -186,6 +215,8 @@ def _describe(winner: _Winner) -> str:
         changes.append("one plane a channel" if reading.is_planar else "interleaved channels")
     if reading.is_swapped:
         changes.append("height and width swapped")
+    if reading.frames > 1:
+        changes.append(f"{reading.frames} frames, one after another")
     if reading.dtype != own.dtype:
         changes.append(f"{reading.dtype} values of shape {list(shapes[0])}")
     return f"neighbouring pixels are far more alike with {' and '.join(changes)}"
@@ -220,6 +251,9 @@ def _settings(
             fix["keys"] = others | {_SWAPPED_ROLE[role]: key for role, key in stated.items()}
         if is_reshaped or (reading.is_swapped and not fix.get("keys")):
             declare(fix, "shape", field.key, shapes[0])
+        if reading.frames > 1:
+            declare(fix, "shape", field.key, (-1, *shapes[0]))
+            declare(confirm, "shape", field.key, (*shapes[0][:2], own.channels))
         if reading.is_swapped and not confirm.get("keys"):
             declare(confirm, "shape", field.key, (*shapes[0][1::-1], own.channels))
     return _as_words(fix), _as_words(confirm)
