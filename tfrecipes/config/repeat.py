@@ -22,7 +22,7 @@ from tfrecipes.config.typed import defaults_of
 from tfrecipes.contracts.conversion import ReaderMembers
 from tfrecipes.contracts.registry import NAME_KEY
 from tfrecipes.engine.job import FROM_PYTHON, Job
-from tfrecipes.engine.output.folder import OutputFolder
+from tfrecipes.engine.output.folder import OutputFolder, upgraded_config
 from tfrecipes.engine.output.provenance import input_paths_of
 from tfrecipes.engine.settings import NO_EFFECT_ON_BYTES, PLACEMENT_SETTINGS
 from tfrecipes.model.manifest import JOURNALS, MANIFEST, read_manifest
@@ -114,7 +114,7 @@ class PreviousJobs:
             )
         if manifest := self._manifest:
             for name in sorted(manifest["splits"].keys() - states.keys()):
-                config = manifest["splits"][name].get("config", manifest["config"])
+                config = upgraded_config(manifest["splits"][name].get("config", manifest["config"]))
                 yield PreviousJob(name, manifest["recipe"], config, manifest["versions"], [], "")
 
     def stored_input(self) -> list[str] | None:
@@ -223,8 +223,6 @@ class PreviousJobs:
                 plugin = self._plugin(key, value.get(NAME_KEY, key))
                 defaults = defaults_of(plugin.value) if plugin else {}
                 defaults[NAME_KEY] = root.choices.get(key)
-                if "channels_first" in value and "coordinates" not in value and "schema" in key:
-                    defaults["channels_first"] = False  # its default until release 0.2.0
                 for name, member in value.items():
                     if name not in defaults or member != defaults[name]:
                         settings[key if name == NAME_KEY else f"{key}.{name}"] = member

@@ -166,7 +166,7 @@ def metadata_matches(role: str, feature: Feature, images: Sequence[Image], store
         return False
     if role in SHAPE_ROLES:
         sides: Any = as_sides(feature)
-        return sides == _sides(role, images[0])[: len(sides)]
+        return bool(sides == _sides(role, images[0])[: len(sides)])
     return feature == _updated_feature(role, feature, images, images, stored)
 
 

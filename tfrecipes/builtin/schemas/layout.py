@@ -26,7 +26,12 @@ from tfrecipes.model.records.features import (
     Steps,
     byte_values,
 )
-from tfrecipes.model.records.keys import CAPTION, is_per_object, suggests_coordinates, suggests_geometry
+from tfrecipes.model.records.keys import (
+    CAPTION,
+    is_per_object,
+    suggests_coordinates,
+    suggests_geometry,
+)
 from tfrecipes.model.records.roles import Role
 
 # The evidence for a role, as `inspect` shows it. The first four are the strongest, in this order.

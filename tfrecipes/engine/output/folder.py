@@ -125,7 +125,20 @@ class SplitState:
         """Parse a split state, as stored by this release or an earlier one."""
         data = data | {name: data[key] for name, key in _STATE_KEYS.items() if key in data}
         data.setdefault("draw", infer_draw(data["name"], data["config"]))
-        return cls(**known_fields(cls, data))
+        return cls(**known_fields(cls, data | {"config": upgraded_config(data["config"])}))
+
+
+def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
+    """Return a stored config with the old default of `schema.channels_first` as unset.
+
+    It was false until `coordinates` was added. False now says that the order needs no check.
+    """
+    upgraded = dict(config)
+    for group in ("schema", "output_schema"):
+        block = config.get(group) or {}
+        if block.get("channels_first") is False and "coordinates" not in block:
+            upgraded[group] = block | {"channels_first": None}
+    return upgraded
 
 
 def infer_draw(split: str, config: Mapping[str, Any]) -> dict[str, Any] | None:

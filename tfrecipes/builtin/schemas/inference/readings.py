@@ -129,7 +129,11 @@ def _find_winner(field: ImageField, records: list[Features]) -> _Winner | None:
     own = _Reading(first.dtype.name, first.shape[2], packing.channels_first)
     images = [p for p, _ in found if (p.dtype, p.shape[2]) == (first.dtype, own.channels)]
     has_dtype = packing.kind in ("floats", "ints")
-    return _smoothest(own, _alternatives(own, is_mask=field.is_mask, has_dtype=has_dtype), images)
+    others = _alternatives(own, is_mask=field.is_mask, has_dtype=has_dtype)
+    # Equal channels prove their order. In the other order they would only stretch the image.
+    if own.channels > 1 and all((pixels == pixels[..., :1]).all() for pixels in images):
+        others = (other for other in others if other._replace(is_swapped=False) == own)
+    return _smoothest(own, others, images)
 
 
 def _alternatives(own: _Reading, *, is_mask: bool, has_dtype: bool) -> Iterator[_Reading]:
