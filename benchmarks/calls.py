@@ -52,19 +52,18 @@ class ProfiledWorker(ThreadPoolExecutor):
         return super().submit(run)
 
 
-def count_calls(source: Path, settings: dict[str, Any]) -> Counter[tuple[str, str]]:
-    """Run a job, and return how often its worker called each function, by file and name."""
+def count_calls(source: Path, settings: dict[str, Any]) -> Counter[tuple[str, bool]]:
+    """Run a job, and count the calls of each function (False), and of built-ins in it (True)."""
     worker = ProfiledWorker()
     with patch.object(Local, "open", lambda *_: worker), tempfile.TemporaryDirectory() as output:
         tfrecipes.run(input=source, output=output, workers=1, **settings)
-    calls: Counter[tuple[str, str]] = Counter()
+    calls: Counter[tuple[str, bool]] = Counter()
     for entry in worker.profile.getstats():
-        code = entry.code
-        if isinstance(code, str):
-            calls["built-in", code] += entry.callcount
-        else:
-            file = "/".join(Path(code.co_filename).parts[-2:])
-            calls[file, f"{code.co_qualname}:{code.co_firstlineno}"] += entry.callcount
+        if not isinstance(code := entry.code, str):
+            name = f"{'/'.join(Path(code.co_filename).parts[-2:])} {code.co_qualname}"
+            calls[name, False] += entry.callcount
+            callees = entry.calls or ()
+            calls[name, True] += sum(c.callcount for c in callees if isinstance(c.code, str))
     return calls
 
 
@@ -83,12 +82,13 @@ def main() -> None:
             count_calls(few, settings)  # imports and caches
             calls = count_calls(many, settings)
             calls.subtract(count_calls(few, settings))
-            each = {function: count / (_MANY - _FEW) for function, count in calls.items()}
-            in_python = sum(count for (file, _), count in each.items() if file != "built-in")
-            print(f"| {name} | {sum(each.values()):.0f} | {in_python:.0f} |", flush=True)
-    for (file, function), count in sorted(each.items()) if chosen else ():
-        if count >= 0.5:
-            print(f"{count:6.1f}  {file}  {function}")
+            each = Counter({key: count / (_MANY - _FEW) for key, count in calls.items()})
+            in_python = sum(count for (_, built_in), count in each.items() if not built_in)
+            print(f"| {name} | {each.total():.0f} | {in_python:.0f} |", flush=True)
+    if chosen:
+        print("\n Calls  Built-ins that it calls")
+        for function in sorted(f for f, built_in in each if not built_in and each[f, False] >= 0.5):
+            print(f"{each[function, False]:6.0f} {each[function, True]:3.0f}  {function}")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -30,7 +31,7 @@ from tfrecipes.model.images import image as images
 from tfrecipes.model.images.decoding import current_codec
 from tfrecipes.model.images.encoder import Encoder, growth_reason
 from tfrecipes.model.records.example import Record
-from tfrecipes.model.records.features import Features, as_feature
+from tfrecipes.model.records.features import Features, as_feature, as_features
 from tfrecipes.model.records.profile import (
     Form,
     Signature,
@@ -64,7 +65,8 @@ class LoadedItem(NamedTuple):
 Conversion = tuple[LoadedItem, Sample | None]  # the loaded item, and its sample after the last step
 
 
-class ConvertedItem(NamedTuple):
+@dataclass(slots=True)
+class ConvertedItem:
     """A packed record, with the facts for its shard's statistics and ledger."""
 
     record: Record
@@ -95,6 +97,7 @@ class Converter:
         self.job = job
         self._needs_samples = job.settings.check != "none" or job.changes_images
         self._renumbers = bool(job.classes.joined or job.classes.pinned)
+        self._has_groups = bool(job.settings.group or job.settings.group_pattern)
         self._layouts: dict[tuple[str, ...], Mapping[str, str]] = {}
         self._codec, schema = as_running_codec(job.codec.instance), job.writing_schema.optional
         has_fixed_columns = job.container.optional.with_records is not None
@@ -195,7 +198,8 @@ class Converter:
             sample_image_forms(encoded, features),
             loaded.identity,
             unpacked=loaded.record is not None
-            and _count_raw_images(encoded) < _count_raw_images(loaded.sample),
+            and (raw := _count_raw_images(loaded.sample)) > 0
+            and _count_raw_images(encoded) < raw,
             grew=growth_reason(loaded.sample.image, encoded.image),
             unmoved=not (encoded.is_moved or (encoded.others and _has_moved_others(encoded))),
         )
@@ -274,7 +278,7 @@ class Converter:
             )
         else:
             identity = _call_plugin(self.job.reader, identify_sample, sample, names)
-        if group := self.group_of(loaded, item, identity.name):
+        if self._has_groups and (group := self.group_of(loaded, item, identity.name)):
             identity = identity._replace(group=group)
         return LoadedItem(sample, record, features, identity)
 
@@ -408,7 +412,7 @@ def _renumber(sample: Sample, numbers: Mapping[int, int]) -> Sample:
 
 
 def _write_features(write: Callable[[Sample], Any], sample: Sample) -> Features:
-    return {key: as_feature(value) for key, value in write(sample).items()}
+    return as_features(write(sample))
 
 
 def _same_kinds(features: Features, others: Features) -> bool:
@@ -421,4 +425,4 @@ def _has_moved_others(sample: Sample) -> bool:
 
 
 def _count_raw_images(sample: Sample) -> int:
-    return sum(image.format == "raw" for image in images_of(sample))
+    return [image.header.format for image in images_of(sample)].count("raw")

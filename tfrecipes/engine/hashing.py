@@ -10,7 +10,7 @@ import json
 import marshal
 import pickle
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -26,16 +26,13 @@ from tfrecipes.storage.item import Item
 REVISION = 1
 DIGEST_LENGTH = 32  # hex digits
 
+digest_bytes: Callable[[bytes], str] = xxh3_128_hexdigest  # 128-bit XXH3, in hex
+
 
 def fingerprint(*parts: object) -> str:
     """Return a 128-bit hash, in hex, of JSON-like values and of `REVISION`."""
     text = json.dumps([REVISION, *parts], sort_keys=True, default=repr)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-def digest_bytes(data: bytes) -> str:
-    """Return the 128-bit XXH3 digest of some bytes, in hex."""
-    return xxh3_128_hexdigest(data)
 
 
 def stable_hash(*parts: object) -> int:

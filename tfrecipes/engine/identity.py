@@ -14,7 +14,7 @@ from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import as_column
 from tfrecipes.model.records import keys
 from tfrecipes.model.records.example import Record
-from tfrecipes.model.records.features import Features, byte_values
+from tfrecipes.model.records.features import NUMERIC, Bytes, Features, byte_values
 from tfrecipes.model.sample import Sample, label_list
 
 Old = TypeVar("Old")
@@ -141,8 +141,9 @@ def _checksum(data: bytes) -> int:
 
 def has_class_mask(sample: Sample) -> bool:
     """Return whether the sample's classes are the pixel values of a mask."""
-    is_labelled = sample.label is not None or label_list(sample) is not None
-    return bool(sample.masks) and not is_labelled and sample.objects is None
+    if not sample.masks or sample.objects is not None:
+        return False
+    return sample.label is None and label_list(sample) is None
 
 
 def _possible_classes(sample: Sample, names: Mapping[int, str]) -> list[tuple[int, str | None]]:
@@ -159,7 +160,10 @@ def _guess_name_and_image(features: Features) -> tuple[str | None, bytes]:
     """Return the file name of a record that no schema has read, and its longest byte string."""
     name_keys = keys.keys_for_role(tuple(features), "filename")
     name = next((to_text(value) for key in name_keys for value in byte_values(features[key])), None)
-    values = (value for feature in features.values() for value in byte_values(feature))
+    values: list[bytes] = []
+    for feature in features.values():
+        if feature and type(feature) not in NUMERIC:
+            values += feature if type(feature) is Bytes else byte_values(feature)
     return name, max(values, key=len, default=b"")
 
 

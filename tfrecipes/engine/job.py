@@ -110,7 +110,7 @@ class Job:
     label_roles: Mapping[str, str] = field(default_factory=dict)
     schema_hash: str = ""  # of what the schema concluded from an input of records
 
-    @property
+    @cached_property
     def writing_schema(self) -> Plugin[Schema, SchemaMembers]:
         """The schema that makes the output's records."""
         return self.output_schema or self.schema

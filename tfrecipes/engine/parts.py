@@ -71,7 +71,8 @@ class PackedRecords:
                     stats.add_note(message, [redact(locate(job, item))])
                 yield result.packed
         stats.profile, stats.input_bytes = profiler.profile(), stored_bytes(work.items)
-        stats.inflated = any(i.file.spill and i.file.spill.method != "copy" for i in work.items)
+        files = {item.file for item in work.items}
+        stats.inflated = any(file.spill and file.spill.method != "copy" for file in files)
 
 
 class WrittenPart(NamedTuple):

@@ -4,6 +4,7 @@ import re
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextvars import ContextVar
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
@@ -134,13 +135,14 @@ SUFFIXES: Set[str] = _Suffixes()
 
 def format_of(data: bytes) -> str | None:
     """Return the name of the format that the first `HEAD` bytes identify, or None."""
-    for name, signature in added_formats.get().signatures.items():
-        if re.match(signature, data[:HEAD], re.DOTALL):
+    for name in (signatures := added_formats.get().signatures):
+        if re.match(signatures[name], data[:HEAD], re.DOTALL):
             return name
     match = _MAGIC.match(data)
     return match.lastgroup if match else None
 
 
+@lru_cache(256)
 def canonical(spelling: str) -> str:
     """Return the standard name of a format, such as `jpeg` for `.JPG` or `image/jpg`."""
     name = spelling.lower().lstrip(".").removeprefix("image/")

@@ -209,29 +209,31 @@ def _simd_resampler() -> Callable[[Pixels, Size, str, bool, Extent], Pixels]:
     return _resample_cykooz if resampler_name() == "cykooz.resizer" else with_pic_scale
 
 
-@functools.cache
-def _cykooz() -> tuple[Any, dict[str, Any], dict[int, Any]]:
-    """Return cykooz.resizer, its algorithm for each filter, and its pixel types by channels."""
+@functools.lru_cache(256)
+def _cykooz(filter: str, alpha: bool, channels: int, crop: Extent | None) -> tuple[Any, Any, Any]:
+    """Return cykooz.resizer, with its pixel type and its options for one kind of resize."""
     import cykooz_resizer as lib
 
     kinds, types = lib.FilterType, lib.PixelType
     filters = (kinds.catmull_rom, kinds.lanczos3, kinds.bilinear, kinds.box)
-    algorithms = dict(zip(ANTIALIASED, map(lib.ResizeAlg.convolution, filters), strict=True))
-    return lib, algorithms, {1: types.U8, 2: types.U8x2, 3: types.U8x3, 4: types.U8x4}
+    algorithm = lib.ResizeAlg.convolution(filters[ANTIALIASED.index(filter)])
+    box = None if crop is None else lib.CropBox(0, 0, crop[1], crop[0])
+    pixel_type = (types.U8, types.U8x2, types.U8x3, types.U8x4)[channels - 1]
+    return lib, pixel_type, lib.ResizeOptions(algorithm, alpha, box)
 
 
 def _resample_cykooz(
     pixels: Pixels, size: Size, filter: str, alpha: bool, extent: Extent
 ) -> Pixels:
-    lib, algorithms, types = _cykooz()
     height, width, channels = pixels.shape
-    box = None if extent == (height, width) else lib.CropBox(0, 0, extent[1], extent[0])
-    source = lib.ImageData(width, height, types[channels], pixels.tobytes())
-    target = lib.ImageData(size[1], size[0], types[channels])
+    crop = None if extent == (height, width) else extent
+    lib, pixel_type, options = _cykooz(filter, alpha, channels, crop)
+    source = lib.ImageData(width, height, pixel_type, pixels.tobytes())
+    target = lib.ImageData(size[1], size[0], pixel_type)
     if not hasattr(_thread_state, "resizer"):
         _thread_state.resizer = lib.Resizer()  # it keeps its working buffer between images
-    _thread_state.resizer.resize(source, target, lib.ResizeOptions(algorithms[filter], alpha, box))
-    return np.frombuffer(target.get_buffer(), np.uint8).reshape(*size, channels)
+    _thread_state.resizer.resize(source, target, options)
+    return np.ndarray((*size, channels), np.uint8, target.get_buffer())
 
 
 def with_pic_scale(pixels: Pixels, size: Size, filter: str, alpha: bool, extent: Extent) -> Pixels:

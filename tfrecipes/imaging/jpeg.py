@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+from collections.abc import Container
 from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
@@ -13,13 +14,15 @@ _SEQUENTIAL, _PROGRESSIVE = (0xC0, 0xC1), 0xC2
 _START_OF_SCAN, _RESTART_INTERVAL, _APP0, _APP1, _APP2 = 0xDA, 0xDD, 0xE0, 0xE1, 0xE2
 _END_MARKER = b"\xff\xd9"
 _MARKERS = {*range(0xC0, 0xD0), *range(0xD9, 0xFF)}
+_HEADER_MARKERS = {_APP1, _APP2, *_FRAME_MARKERS}
+_LAYOUT_MARKERS = {_RESTART_INTERVAL, *_SEQUENTIAL}
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 # Warnings of libjpeg about things that lose no image data.
 _HARMLESS = re.compile("extraneous bytes|JFIF revision|Invalid SOS|Adobe color|ICC|subsampling")
 
 
-def _segments(data: bytes) -> list[tuple[int, int, int]]:
-    """Return marker, start and end of each segment up to the first scan. Skip stray bytes."""
+def _segments(data: bytes, wanted: Container[int] = _MARKERS) -> list[tuple[int, int, int]]:
+    """Return marker, start and end of wanted segments up to the first scan. Skip stray bytes."""
     segments, end, size = [], 2, len(data)
     while end + 4 <= size:
         start, marker = end, data[end + 1]
@@ -29,7 +32,8 @@ def _segments(data: bytes) -> list[tuple[int, int, int]]:
             end = match.start()
             continue
         end = start + 2 + (data[start + 2] << 8 | data[start + 3])
-        segments.append((marker, start, end))
+        if marker in wanted:
+            segments.append((marker, start, end))
         if marker == _START_OF_SCAN and end <= size:
             return segments
     raise DataError("damaged JPEG: it ends before its image data")
@@ -38,7 +42,7 @@ def _segments(data: bytes) -> list[tuple[int, int, int]]:
 def read_header(data: bytes) -> Header:
     """Read a JPEG's header from its segments."""
     orientation, frame, profile_chunks = 1, None, []
-    for marker, start, end in _segments(data):
+    for marker, start, end in _segments(data, _HEADER_MARKERS):
         if marker == _APP1 and not frame and data.startswith(b"Exif\0", start + 4):
             orientation = read_orientation(data[start + 10 : end])
         elif marker == _APP2 and data.startswith(b"ICC_PROFILE\0", start + 4):
@@ -52,7 +56,7 @@ def read_header(data: bytes) -> Header:
         raise DataError(f"a {bits}-bit JPEG, which common decoders cannot read")
     quirk = "CMYK" if components == 4 else "arithmetic" if marker > _PROGRESSIVE else ""
     channels = 1 if components == 1 else 3
-    profile = b"".join([chunk[2:] for chunk in sorted(profile_chunks)])
+    profile = b"".join([c[2:] for c in sorted(profile_chunks)]) if profile_chunks else b""
     return Header(
         "jpeg",
         height,
@@ -105,7 +109,7 @@ def check_decoded(data: bytes, pixels: Pixels) -> None:
     Where a sequential JPEG lacks data, libjpeg paints mid-grey up to the end of the image or of
     the restart interval. Only files that show such grey, or that are progressive, need `check`.
     """
-    markers = {marker for marker, _, _ in _segments(data)}
+    markers = {marker for marker, _, _ in _segments(data, _LAYOUT_MARKERS)}
     edge = pixels[:, -1] if _RESTART_INTERVAL in markers else pixels[-1:, -1]
     # Searching bytes is far quicker than NumPy here, and a false match only costs a check.
     if markers.isdisjoint(_SEQUENTIAL) or b"\x80" * pixels.shape[2] in edge.tobytes():

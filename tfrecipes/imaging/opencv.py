@@ -43,7 +43,7 @@ def _imdecode(data: bytes, flags: int) -> Pixels:
         pixels = None
     if pixels is None:
         raise DataError("damaged image: OpenCV cannot decode it")
-    return np.atleast_3d(np.asarray(pixels))
+    return pixels if pixels.ndim == 3 else pixels[..., None]  # type: ignore[no-any-return]
 
 
 def writes_avif() -> bool:
@@ -53,23 +53,28 @@ def writes_avif() -> bool:
 
 def encode(pixels: Pixels, encoding: Encoding, *, bgr: bool = False) -> bytes:
     """Encode pixels as JPEG, PNG, AVIF or WebP."""
-    cv2 = library()
-    if encoding.format == "jpeg":
-        sampling = getattr(cv2, f"IMWRITE_JPEG_SAMPLING_FACTOR_{encoding.chroma}")
-        options = [cv2.IMWRITE_JPEG_QUALITY, encoding.quality]
-        options += [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
-        options += [cv2.IMWRITE_JPEG_OPTIMIZE, int(encoding.jpeg_optimize)]
-    elif encoding.format == "png":
-        options = [cv2.IMWRITE_PNG_COMPRESSION, encoding.png_level]
-    elif encoding.format == "avif":
-        options = [cv2.IMWRITE_AVIF_QUALITY, encoding.quality, cv2.IMWRITE_AVIF_SPEED, 8]
-    else:
-        options = [cv2.IMWRITE_WEBP_QUALITY, encoding.quality]
-    pixels = pixels if bgr else _swap_red_and_blue(pixels)
-    done, data = cv2.imencode(f".{encoding.format}", pixels, options)
+    format, quality, chroma, png_level, jpeg_optimize, _ = encoding
+    options = _options(format, quality, chroma, png_level, jpeg_optimize)
+    done, data = library().imencode(
+        f".{format}", pixels if bgr else _swap_red_and_blue(pixels), options
+    )
     if not done:
-        raise DataError(f"OpenCV cannot encode this image as {encoding.format.upper()}")
-    return bytes(data.tobytes())
+        raise DataError(f"OpenCV cannot encode this image as {format.upper()}")
+    return bytes(data)
+
+
+@functools.cache
+def _options(format: str, quality: int, chroma: str, png_level: int, optimize: bool) -> list[int]:
+    cv2 = library()
+    if format == "jpeg":
+        sampling = getattr(cv2, f"IMWRITE_JPEG_SAMPLING_FACTOR_{chroma}")
+        options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
+        return [*options, cv2.IMWRITE_JPEG_OPTIMIZE, int(optimize)]
+    if format == "png":
+        return [cv2.IMWRITE_PNG_COMPRESSION, png_level]
+    if format == "avif":
+        return [cv2.IMWRITE_AVIF_QUALITY, quality, cv2.IMWRITE_AVIF_SPEED, 8]
+    return [cv2.IMWRITE_WEBP_QUALITY, quality]
 
 
 def _swap_red_and_blue(pixels: Pixels) -> Pixels:

@@ -1,6 +1,6 @@
 """Defines `Sample`, which flows from a reader, through transforms, to a schema."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -242,7 +242,7 @@ def look_aligned(sizes: Sequence[Sizes]) -> bool:
 
 def moved(sample: Sample, step: Step) -> Sample:
     """Return the sample with a resize, crop or turn applied to it, and to its aligned images."""
-    size = sample.image.size
+    size, masks, points, more = sample.image.size, sample.masks, sample.points, sample.more_objects
     return sample.replace(
         others=sample.others
         and {
@@ -252,21 +252,24 @@ def moved(sample: Sample, step: Step) -> Sample:
         image=sample.image.moved(step.for_mask(size, size) if sample.image.is_mask else step),
         is_moved=True,
         objects=None if sample.objects is None else sample.objects.moved(step, size),
-        masks={k: mask.moved(step.for_mask(size, mask.size)) for k, mask in sample.masks.items()},
-        points={k: step.move_points(points, size) for k, points in sample.points.items()},
-        more_objects={k: more.moved(step, size) for k, more in sample.more_objects.items()},
+        masks={k: m.moved(step.for_mask(size, m.size)) for k, m in masks.items()} if masks else {},
+        points={k: step.move_points(xy, size) for k, xy in points.items()} if points else {},
+        more_objects={k: one.moved(step, size) for k, one in more.items()} if more else {},
     )
 
 
-def images_of(sample: Sample) -> Iterator[Image]:
-    """Yield every image and mask of a sample, and of its other images."""
-    yield sample.image
-    yield from sample.masks.values()
-    for objects in (sample.objects, *sample.more_objects.values()):
-        if objects is not None:
-            yield from objects.masks or ()
-    for other in sample.others.values():
-        yield from images_of(other)
+def images_of(sample: Sample) -> list[Image]:
+    """Return every image and mask of a sample, and of its other images."""
+    images = [sample.image]
+    if sample.masks:
+        images += sample.masks.values()
+    if sample.objects is not None:
+        images += sample.objects.masks or ()
+    for name in sample.more_objects:
+        images += sample.more_objects[name].masks or ()
+    for name in sample.others:
+        images += images_of(sample.others[name])
+    return images
 
 
 def map_images(sample: Sample, change: Callable[[Image], Image]) -> Sample:
@@ -277,12 +280,13 @@ def map_images(sample: Sample, change: Callable[[Image], Image]) -> Sample:
             replace(objects, masks=list(map(change, objects.masks))) if objects.masks else objects
         )
 
+    masks, more, others = sample.masks, sample.more_objects, sample.others
     return sample.replace(
         image=change(sample.image),
         objects=None if sample.objects is None else change_masks(sample.objects),
-        masks={key: change(mask) for key, mask in sample.masks.items()},
-        more_objects={key: change_masks(more) for key, more in sample.more_objects.items()},
-        others={key: map_images(other, change) for key, other in sample.others.items()},
+        masks={key: change(mask) for key, mask in masks.items()} if masks else {},
+        more_objects={key: change_masks(one) for key, one in more.items()} if more else {},
+        others={key: map_images(one, change) for key, one in others.items()} if others else {},
     )
 
 

@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
+from itertools import groupby
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
@@ -15,6 +17,7 @@ _BATCH_BYTES, _BATCH_ITEMS = 8 * 2**20, 512
 # Reading this many bytes between two items costs less than another request, or system call.
 _REMOTE_GAP, _LOCAL_GAP = 2**17, 2**12
 _MAX_LOCAL_ITEM = 2**14  # bytes; larger local items gain nothing from sharing a read
+_position = attrgetter("file.path", "offset")
 
 
 class Item(NamedTuple):
@@ -45,11 +48,12 @@ class Item(NamedTuple):
 
     def read(self) -> bytes:
         """Return the item's bytes. Raises `DataError` if they are over `max_record_size`."""
+        batch = _batch.get()
+        if batch and (data := batch.take(self)) is not None:  # it holds nothing over the limit
+            return data
         if self.weight > limits.get().record_size:
             check_record_size(self.weight)
-        batch = _batch.get()
-        data = batch.take(self) if batch else None
-        return self.file.read(self.offset, self.size) if data is None else data
+        return self.file.read(self.offset, self.size)
 
     def where(self) -> str:
         """Return the item's location, for a message."""
@@ -63,16 +67,20 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
     size = 0
     try:
         for item in items:
-            if size + item.weight > _BATCH_BYTES or len(batch) == _BATCH_ITEMS:
+            weight = item.weight
+            if size + weight > _BATCH_BYTES or len(batch) == _BATCH_ITEMS:
                 _batch.set(_ReadAheadCache(batch))
                 yield from batch
                 batch, size = [], 0
             batch.append(item)
-            size += item.weight
+            size += weight
         _batch.set(_ReadAheadCache(batch))
         yield from batch
     finally:
         _batch.set(None)
+
+
+_Span = tuple[int, int, Item]  # where an item starts and ends
 
 
 class _ReadAheadCache:
@@ -89,39 +97,34 @@ class _ReadAheadCache:
             in_threads(self._fetch, runs, 8 if item.file.is_remote else 1)
         return self._fetched.pop(id(item), None)
 
-    def _fetch(self, run: list[Item]) -> None:
-        file, start = run[0].file, run[0].offset
-        end = max(item.offset + item.weight for item in run)
+    def _fetch(self, run: list[_Span]) -> None:
+        (start, _, first), end = run[0], max(map(itemgetter(1), run))
         with contextlib.suppress(DataError):  # each item meets the error again, and reports it
-            data = file.read() if run[0].size is None else file.read(start, end - start)
-            for item in run:
-                offset = item.offset - start
-                self._fetched[id(item)] = data[offset : offset + item.weight]
+            data = first.file.read() if first.size is None else first.file.read(start, end - start)
+            for offset, stop, item in run:
+                self._fetched[id(item)] = data[offset - start : stop - start]
 
 
 _batch: ContextVar[_ReadAheadCache | None] = ContextVar("batch", default=None)
 
 
-def _adjacent_runs(items: list[Item]) -> Iterator[list[Item]]:
+def _adjacent_runs(items: list[Item]) -> Iterator[list[_Span]]:
     """Yield runs of items that one read can cover."""
     largest = min(_BATCH_BYTES, limits.get().record_size)
-    worthwhile = [
-        item
-        for item in items
-        if (
-            item.weight <= largest
-            if item.file.is_remote
-            else (item.size or _MAX_LOCAL_ITEM) < _MAX_LOCAL_ITEM
-        )
-    ]
-    run: list[Item] = []
-    for item in sorted(worthwhile, key=lambda item: (item.file.path, item.offset)):
+    for file, in_file in groupby(sorted(items, key=_position), attrgetter("file")):
+        if file.is_remote:
+            gap, spans = _REMOTE_GAP, [(i.offset, i.offset + i.weight, i) for i in in_file]
+        else:
+            small = [i for i in in_file if i.size and i.size < _MAX_LOCAL_ITEM]
+            gap, spans = _LOCAL_GAP, [(i.offset, i.offset + (i.size or 0), i) for i in small]
+        run: list[_Span] = []
+        reached = 0
+        for start, end, item in spans:
+            if end - start <= largest:
+                if run and start - reached > gap:
+                    yield run
+                    run = []
+                run.append((start, end, item))
+                reached = end
         if run:
-            last = run[-1]
-            gap = item.offset - last.offset - last.weight
-            if item.file != last.file or gap > (_REMOTE_GAP if item.file.is_remote else _LOCAL_GAP):
-                yield run
-                run = []
-        run.append(item)
-    if run:
-        yield run
+            yield run

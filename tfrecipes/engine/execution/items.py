@@ -4,9 +4,10 @@ import functools
 import os
 import pickle
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import closing
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from tfrecipes.base.errors import DataError, Drop, Error
@@ -22,6 +23,9 @@ T = TypeVar("T")
 Action = Callable[[Converter, Any], T]
 Pipeline = Sequence[Action[Any]]  # the first is given an item, and each other the previous result
 
+_InProgress = tuple[Item, Any, list[str]]  # an item, its value so far, and its notes
+
+_REJECTIONS = DataError, Drop
 _MAX_TASK_ITEMS = 256
 _BATCH_ITEMS, _BATCH_BYTES, _BATCH_SECONDS = 16, 2**21, 0.05
 
@@ -113,33 +117,48 @@ def _run_in_batches(
     """
     size = 1
     while True:
-        started, batch, weight = time.perf_counter(), [], 0
-        for item in items:
-            batch.append((item, _apply(converter, pipeline[0], item, ItemResult(item, []))))
-            weight += item.weight
-            if len(batch) >= size or weight > _BATCH_BYTES:
-                break
+        started = time.perf_counter()
+        batch = _apply(converter, pipeline[0], _next_batch(items, size))
         if not batch:
             return
         for action in pipeline[1:]:
-            batch = [(item, _apply(converter, action, item, so_far)) for item, so_far in batch]
-        yield from batch
+            batch = _apply(converter, action, batch)
+        yield from [(item, ItemResult(value, notes)) for item, value, notes in batch]
         # Slow images are large ones, which gain nothing and must not pile up in memory.
         affordable = _BATCH_SECONDS * len(batch) / (time.perf_counter() - started)
-        size = int(min(_BATCH_ITEMS, affordable))
+        size = max(1, int(min(_BATCH_ITEMS, affordable)))
 
 
-def _apply(converter: Converter, action: Action[Any], item: Item, so_far: ItemResult) -> ItemResult:
-    if isinstance(so_far.value, DataError | Drop):
-        return so_far
-    with collecting(so_far.notes) as notes:
-        try:
-            return ItemResult(action(converter, so_far.value), notes)
-        except (DataError, Drop) as error:
-            debugging = os.environ.get("TFRECIPES_DEBUG")
-            return ItemResult(error if debugging else _without_traceback(error), [])
-        except Error as error:
-            raise error.at(locate(converter.job, item)) from error
+def _next_batch(items: Iterator[Item], size: int) -> Iterator[_InProgress]:
+    """Yield up to `size` items. It is lazy, since only the latest item's data is prefetched."""
+    weight = 0
+    for item in islice(items, size):
+        yield item, item, []
+        weight += item.weight
+        if weight > _BATCH_BYTES:
+            return
+
+
+def _apply(
+    converter: Converter, action: Action[Any], batch: Iterable[_InProgress]
+) -> list[_InProgress]:
+    """Apply an action to each value of a batch that is not yet an error."""
+    results = []
+    with collecting() as new_notes:
+        for item, value, notes in batch:
+            del new_notes[:]  # the previous item's, and those of reading ahead
+            try:
+                if not isinstance(value, _REJECTIONS):
+                    value = action(converter, value)
+            except _REJECTIONS as error:
+                debugging = os.environ.get("TFRECIPES_DEBUG")
+                value, notes = error if debugging else _without_traceback(error), []
+            except Error as error:
+                raise error.at(locate(converter.job, item)) from error
+            else:
+                notes = list(dict.fromkeys(notes + new_notes)) if new_notes else notes
+            results.append((item, value, notes))
+    return results
 
 
 def _without_traceback(error: DataError | Drop) -> DataError | Drop:

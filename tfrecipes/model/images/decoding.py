@@ -35,7 +35,9 @@ class RunningCodec(NamedTuple):
         """Return what the codec lacks for this encoding, such as "AVIF", or "" if nothing."""
         if encoding.format not in self.encodes:
             return encoding.format.upper()
-        for option in JPEG_OPTIONS if encoding.format == "jpeg" else ():
+        if encoding.format != "jpeg" or self.jpeg_options == JPEG_OPTIONS:
+            return ""
+        for option in JPEG_OPTIONS:
             if getattr(encoding, option) and option not in self.jpeg_options:
                 return f"JPEG with {option}"
         return ""

@@ -1,6 +1,7 @@
 """Decides whether an image keeps its bytes, and encodes it if it does not."""
 
 import math
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -92,7 +93,7 @@ class Encoder:
         level = defaults.png_level if settings.png_level is None else settings.png_level
         quality = settings.quality or defaults.quality
         tables = jpeg.vision_tables(quality) if settings.jpeg_tables == "vision" else None
-        self._encoding = Encoding(
+        encoding = Encoding(
             format="",
             quality=quality,
             chroma=settings.chroma,
@@ -100,6 +101,7 @@ class Encoder:
             jpeg_optimize=settings.jpeg_optimize,
             jpeg_tables=tables,
         )
+        self._encoding_for = cache(lambda format: encoding._replace(format=format))
         # An explicit encoding setting, such as quality, forces re-encoding of its formats.
         self._reencoded_formats = {*LOSSY} if settings.quality is not None else set()
         if settings.png_level is not None:
@@ -167,7 +169,9 @@ class Encoder:
 
     def _without_unusable_bands(self, image: Image, target: str) -> Image:
         """Drop extra bands where the target would take a fourth channel for alpha."""
-        return image if target in _ANY_DTYPE_FORMATS and not self._rgb else image.without_bands()
+        if not image.header.extra_bands or (target in _ANY_DTYPE_FORMATS and not self._rgb):
+            return image
+        return image.without_bands()
 
     def _keeps_dtype(self, image: Image, pixels: Pixels, target: str) -> bool:
         """Return whether pixels that are not 8-bit keep their number type in the target."""
@@ -189,17 +193,18 @@ class Encoder:
     def _target_format(self, image: Image) -> str:
         if self._format != "keep":
             return self._format
+        format = image.header.format
         fits_png = image.header.dtype == "uint8" and image.channels <= 4
-        if self._new_keys and image.format == "raw" and fits_png:
+        if self._new_keys and format == "raw" and fits_png:
             return "png"
-        if not self._from_files or image.format in ("jpeg", "png"):
-            return image.format
+        if not self._from_files or format in ("jpeg", "png"):
+            return format
         alpha = color.has_alpha(image.channels - image.header.extra_bands)
         return "png" if image.header.lossless or alpha else "jpeg"
 
     def _target_channels(self, image: Image, target: str) -> int:
         """Return the number of channels that the image has in the target format."""
-        if self._rgb:
+        if self._rgb or image.channels == 3:
             return 3
         alpha = color.has_alpha(image.channels)
         if target in ("jpeg", "bmp") and alpha:
@@ -209,14 +214,11 @@ class Encoder:
         return image.channels
 
     def _can_keep_bytes(self, image: Image, target: str) -> bool:
-        decoders_disagree = self._from_files and target == "jpeg" and bool(image.header.quirk)
+        if target in self._reencoded_formats or target != image.header.format or image.changed:
+            return False
+        decoders_disagree = self._from_files and target == "jpeg" and image.header.quirk
         needs_flattening = self._rgb and color.has_alpha(image.channels)
-        return target == image.format and not (
-            image.changed
-            or target in self._reencoded_formats
-            or decoders_disagree
-            or needs_flattening
-        )
+        return not (decoders_disagree or needs_flattening)
 
     def _validate_original(self, image: Image) -> Image:
         """Run the `check` setting on an image that is not re-encoded. An MPO keeps one image."""
@@ -243,7 +245,7 @@ class Encoder:
                 f"{target.upper()} holds at most {LARGEST_SIDE[target]:,} pixels a side",
                 "resize the images, or use format=png",
             )
-        encoding = self._encoding._replace(format=target)
+        encoding = self._encoding_for(target)
         if image.header.quirk == "CMYK" and self._settings.quality is None:
             encoding = encoding._replace(chroma="444")  # nobody asked for it to lose detail
         lossless = self._stays_lossless(image, target)

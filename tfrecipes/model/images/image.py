@@ -100,7 +100,7 @@ class Image(NamedTuple):
             return True
         if self.channels != self.header.channels and not self.is_mask:
             return True
-        return self.format != "raw" and not isinstance(self.source, bytes)
+        return self.header.format != "raw" and not isinstance(self.source, bytes)
 
     @property
     def data(self) -> bytes:
@@ -209,7 +209,9 @@ class Image(NamedTuple):
 
     def moved(self, step: Step) -> "Image":
         """Return the image with one more pending step. This does not move any annotations."""
-        return self._replace(size=step.size_after(self.size), steps=append_step(self.steps, step))
+        header, source, size, channels, is_mask, steps, to_srgb = self  # faster than `_replace`
+        size, steps = step.size_after(size), append_step(steps, step)
+        return Image(header, source, size, channels, is_mask, steps, to_srgb)
 
     def pixels(self) -> Pixels:
         """Decode the image and apply its pending changes. The result is not cached.

@@ -1,7 +1,8 @@
 """A `Record`, and its wire format: TensorFlow's Example and SequenceExample messages."""
 
-from collections.abc import Mapping
-from functools import lru_cache
+import threading
+from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -65,14 +66,14 @@ _MESSAGES = {
     "FeatureLists": {"entries": "*ListEntry"},
     "Record": {"context": "Features", "lists": "FeatureLists"},
 }
-_KIND_BY_FIELD: dict[str | None, Any] = {
-    "bytes_list": Bytes,
-    "float_list": Floats,
-    "int64_list": Ints,
-}
-_FIELD_BY_KIND = {kind: name for name, kind in _KIND_BY_FIELD.items() if name}
+_FIELD_BY_KIND: dict[type, str] = {Bytes: "bytes_list", Floats: "float_list", Ints: "int64_list"}
+_KIND_BY_FIELD: dict[str | None, Any] = {name: kind for kind, name in _FIELD_BY_KIND.items()}
+_MAX_KNOWN_KEYS = 4096
+_TEMPLATE_BYTES = 2**10  # about what an empty template takes
+_MAX_TEMPLATE_BYTES = 2**20
 _Record = message_class(_MESSAGES, "Record", one_of="Feature")
-_decode_key = lru_cache(4096)(to_text)  # keys repeat, and a cached string keeps its hash
+# For each key on the wire: its text, the kind that it last had, and what gets values of that kind.
+_known_keys: dict[bytes, tuple[str, Any, Callable[[Any], Any]]] = {}
 
 
 def parse(payload: bytes) -> Features:
@@ -85,9 +86,17 @@ def parse(payload: bytes) -> Features:
         raise NotAnExampleError(
             "not a tf.train.Example message", "+recipe=reshard works on records of any kind"
         )
-    features = {
-        _decode_key(entry.key): _read_feature(entry.value) for entry in record.context.entries
-    }
+    features: Features = {}
+    for entry in record.context.entries[:]:
+        # A key nearly always keeps its kind, and a feature has no values of any kind but its own.
+        if (wire_key := entry.key) in _known_keys:
+            key, kind, values_of = _known_keys[wire_key]
+            if values := values_of(entry)[:]:
+                features[key] = kind(values)
+                continue
+        features[key := to_text(wire_key)] = feature = _read_feature(entry.value)
+        if feature:
+            _remember_key(wire_key, key, type(feature))
     for entry in record.lists.entries:
         features[to_text(entry.key) + STEPS_SUFFIX] = Steps(map(_read_feature, entry.value.steps))
     return features
@@ -98,33 +107,86 @@ def _read_feature(message: Any) -> Feature:
     return _KIND_BY_FIELD[kind](getattr(message, kind).value[:]) if kind else None
 
 
-def serialize(features: Mapping[str, Feature]) -> bytes:
-    """Serialise features, or raise `DataError`. Keys are sorted, so equal ones give equal bytes."""
-    record = _Record()
-    record.context.SetInParent()
-    add = record.context.entries.add
-    for key in sorted(features):
-        feature = features[key]
-        try:
+def _remember_key(wire_key: bytes, key: str, kind: type) -> None:
+    if len(_known_keys) < _MAX_KNOWN_KEYS:  # every record may have keys of its own
+        _known_keys[wire_key] = key, kind, attrgetter(f"value.{_FIELD_BY_KIND[kind]}.value")
+
+
+class _Template:
+    """A message with the keys and kinds of some records, which takes each one's values in turn.
+
+    Building the nested messages costs several times as much as filling them.
+    """
+
+    def __init__(self, features: Mapping[str, Feature]) -> None:
+        self._message = message = _Record()
+        message.context.SetInParent()
+        self._values: dict[str, Any] = {}  # the repeated field that holds each feature
+        self._steps: dict[str, Any] = {}  # the same for feature lists
+        for key in sorted(features):
+            feature = features[key]
             if type(feature) is Steps:
-                entry = record.lists.entries.add(key=to_bytes(key.removesuffix(STEPS_SUFFIX)))
+                entry = message.lists.entries.add(key=to_bytes(key.removesuffix(STEPS_SUFFIX)))
                 entry.value.SetInParent()
-                for step in feature:
-                    _write_feature(entry.value.steps.add(), as_feature(step))
-            else:
-                _write_feature(add(key=to_bytes(key)).value, feature)
+                self._steps[key] = entry.value.steps
+                continue
+            values = _set_kind(message.context.entries.add(key=to_bytes(key)).value, feature)
+            if values is not None:
+                self._values[key] = values
+
+    def fill(self, features: Mapping[str, Any]) -> bytes:
+        """Return the serialised message with these values in it."""
+        try:
+            for key, values in self._values.items():
+                values[:] = features[key]
+            for key, steps in self._steps.items():
+                del steps[:]
+                for step in map(as_feature, features[key]):
+                    if (values := _set_kind(steps.add(), step)) is not None:
+                        values.extend(step)
         except (TypeError, ValueError) as error:
             raise DataError(f"feature {key} cannot be stored: {error}") from error
-    return record.SerializeToString()  # type: ignore[no-any-return]
+        return self._message.SerializeToString()  # type: ignore[no-any-return]
 
 
-def _write_feature(message: Any, feature: Feature) -> None:
-    if feature:
-        getattr(message, _FIELD_BY_KIND[type(feature)]).value.extend(feature)
-    elif feature is None:
+def _set_kind(message: Any, feature: Feature) -> Any:
+    """Give a message a feature's kind, and return the field for its values, or None if unset."""
+    if feature is None:
         message.SetInParent()
-    else:
-        getattr(message, _FIELD_BY_KIND[type(feature)]).SetInParent()
+        return None
+    of_kind = getattr(message, _FIELD_BY_KIND[type(feature)])
+    of_kind.SetInParent()
+    return of_kind.value
+
+
+class _Templates(threading.local):
+    """This thread's templates, by keys and kinds, and the bytes that have passed through them."""
+
+    def __init__(self) -> None:
+        self.by_layout: dict[tuple[object, ...], _Template] = {}
+        self.size = 0
+
+
+_templates = _Templates()
+
+
+def serialize(features: Mapping[str, Feature]) -> bytes:
+    """Serialise features, or raise `DataError`. Keys are sorted, so equal ones give equal bytes."""
+    cache, layout = _templates, (*features, *map(type, features.values()))
+    # Taken out while in use, so that one which fails is dropped with the values that it holds.
+    template = cache.by_layout.pop(layout, None)
+    if template is None:
+        try:
+            template = _Template(features)
+        except UnicodeEncodeError as error:
+            raise DataError(f"feature {error.object!a} cannot be stored: {error}") from error
+        cache.size += _TEMPLATE_BYTES
+    payload = template.fill(features)
+    cache.by_layout[layout] = template
+    cache.size += len(payload)
+    if cache.size > _MAX_TEMPLATE_BYTES:  # protobuf frees no value until its message is gone
+        cache.by_layout, cache.size = {}, 0
+    return payload
 
 
 class Record:

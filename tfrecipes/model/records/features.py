@@ -1,6 +1,6 @@
 """The features of a record, as lists that remember their kind even when empty."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -53,6 +53,11 @@ KINDS: dict[type, str] = {
     Steps: "sequence",
     type(None): "unset",
 }
+_KIND_OF_TYPES: dict[frozenset[type], Any] = {
+    frozenset([bytes]): Bytes,
+    frozenset([int]): Ints,
+    frozenset([float]): Floats,
+}
 
 
 def as_feature(value: Any) -> Feature:
@@ -63,6 +68,9 @@ def as_feature(value: Any) -> Feature:
     """
     if type(value) in KINDS:
         return value  # type: ignore[no-any-return]
+    plain = value if type(value) is list else [value]
+    if kind := _KIND_OF_TYPES.get(frozenset(map(type, plain))):  # which need no conversion
+        return kind(plain)  # type: ignore[no-any-return]
     if hasattr(value, "ravel"):
         numbers = value.ravel().tolist()
         if value.dtype.kind in "fiub":
@@ -72,16 +80,22 @@ def as_feature(value: Any) -> Feature:
     values = list(value) if is_list else [value]
     if not values:
         raise TypeError("an empty list has no kind: use Bytes(), Ints() or Floats()")
-    if all(isinstance(v, str | bytes) for v in values):
+    types = set(map(type, values))  # far fewer to check than the values
+    if all(issubclass(t, str | bytes) for t in types):
         return Bytes(to_bytes(v) if isinstance(v, str) else v for v in values)
-    if all(isinstance(v, int | Integral) for v in values):
+    if all(issubclass(t, int | Integral) for t in types):
         return Ints(map(int, values))
-    if all(isinstance(v, Real) for v in values):
+    if all(issubclass(t, Real) for t in types):
         return Floats(map(float, values))
     raise TypeError(
         f"this {type(value).__name__} cannot be stored as a feature: "
         "give a number, a string, bytes, or a list of one kind of them"
     )
+
+
+def as_features(values: Mapping[str, Any]) -> Features:
+    """Return a new dict with `as_feature` applied to each value."""
+    return {k: value if type(value) in KINDS else as_feature(value) for k, value in values.items()}
 
 
 def byte_values(feature: Feature) -> list[bytes]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from operator import attrgetter
+from operator import attrgetter, length_hint
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.imaging.formats import format_of
@@ -13,7 +13,7 @@ from tfrecipes.model.sample import Origin, Sample, images_of
 
 # These are plain tuples, since they are made for every record.
 Form = tuple[str, int, int, int, str]  # an image's format, height, width, channels and dtype
-Signature = tuple[tuple[str, type, int], ...]  # the key, kind and length of each feature
+Signature = tuple[tuple[str, ...], tuple[type, ...], tuple[int, ...]]  # keys, kinds and lengths
 
 header_form = attrgetter("format", "height", "width", "channels", "dtype")
 
@@ -70,7 +70,7 @@ class Profiler:
         """Return the profile of the records so far, sorted by key."""
         profile: Profile = {}
         for signature, records in self._signatures.items():
-            for key, kind, length in signature:
+            for key, kind, length in zip(*signature, strict=True):
                 if kind is type(None):
                     column = Column([], 0, length, length)
                 else:
@@ -86,7 +86,8 @@ class Profiler:
 
 def signature_of(features: Features) -> Signature:
     """Return the key, kind and length of each of a record's features."""
-    return tuple([(key, type(value), len(value or ())) for key, value in features.items()])
+    values = features.values()
+    return tuple(features), tuple(map(type, values)), tuple(map(length_hint, values))
 
 
 def is_image(data: bytes) -> bool:
@@ -104,7 +105,7 @@ def sample_image_forms(sample: Sample, features: Features) -> list[tuple[str, Fo
         for data, form in stored
         if data in feature
     ]
-    matched_keys = {key for key, _ in forms}
+    matched_keys = dict(forms).keys()
     if isinstance(sample.origin, Origin) and not matched_keys >= sample.origin.images.keys():
         # Pixels that are packed, as in a list of floats, have a shape but no format.
         for key, images in sample.origin.images_in(sample).items():
@@ -117,7 +118,7 @@ def probe_image_forms(features: Features) -> list[tuple[str, Form]]:
     """Return the key and `Form` of each feature that holds an encoded image, from its header."""
     forms = []
     for key, feature in features.items():
-        if type(feature) is Bytes and feature and is_image(feature[0]):
+        if type(feature) is Bytes and feature and format_of(feature[0]):
             try:
                 forms.append((key, header_form(probe(feature[0]))))
             except DataError:

@@ -206,7 +206,7 @@ def index_path(shard: str) -> str:
 def format_index(sizes: Sequence[int]) -> bytes:
     """Return the index of a shard whose frames have these sizes."""
     lines = zip(accumulate(sizes, initial=0), sizes, strict=False)
-    return "".join(f"{offset} {size}\n" for offset, size in lines).encode()
+    return "".join([f"{offset} {size}\n" for offset, size in lines]).encode()
 
 
 def _read_index(shard: File) -> list[Span] | None:

@@ -5,6 +5,7 @@ A frame is a length, the length's checksum, a payload and the payload's checksum
 
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 from typing import BinaryIO, NamedTuple
 
@@ -32,6 +33,7 @@ def checksum(data: bytes) -> bytes:
     return _mask_crc(crc32c(data))
 
 
+@lru_cache(2**14)  # the lengths of small records repeat, and only for them does the time matter
 def header_for(length: int) -> bytes:
     """Return the header of a frame whose payload has this length."""
     packed = length.to_bytes(8, "little")
@@ -45,14 +47,14 @@ def frame(payload: bytes) -> bytes:
 
 def payload_length(header: bytes) -> int | None:
     """Return the payload length that a header states, or None if the header is invalid."""
-    packed = header[:8]
-    return int.from_bytes(packed, "little") if checksum(packed) == header[8:12] else None
+    length = int.from_bytes(header[:8], "little")
+    return length if header[:HEADER_SIZE] == header_for(length) else None
 
 
 def unframe(data: bytes) -> bytes:
     """Return the payload of one whole frame. Raises `DataError` if either checksum fails."""
     payload = data[HEADER_SIZE:-FOOTER_SIZE]
-    if payload_length(data) != len(data) - OVERHEAD:
+    if len(data) < OVERHEAD or data[:HEADER_SIZE] != header_for(len(payload)):
         raise DataError("corrupt: its length fails its checksum")
     if checksum(payload) != data[-FOOTER_SIZE:]:
         raise DataError("corrupt: its data fails its checksum")
