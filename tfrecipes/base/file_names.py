@@ -42,6 +42,16 @@ NON_TFRECORD_EXTENSIONS = (
     | _extensions("pbtxt parquet arrow tar zip mat array_record arrayrecord")
 )
 
+_DOCUMENTATION = re.compile(
+    r"(readme|licen[cs]e|copying|notice|changelog)([._-].*)?|.*\.md", re.IGNORECASE
+)
+
+
+def is_documentation(name: str) -> bool:
+    """Return whether a file is a README, a licence or the like, which no reader has to read."""
+    return bool(_DOCUMENTATION.fullmatch(name))
+
+
 # One word means different things in different places: a folder called `labels` that holds images
 # holds masks, but a feature called `label` may be any target. So each place has its own words.
 # They decide which files become samples, so adding one changes existing datasets.

@@ -12,6 +12,11 @@ def note(message: str) -> None:
         collected.append(message)
 
 
+def collected_notes() -> list[str]:
+    """Return the notes that the innermost `collecting` block has so far."""
+    return list(_current.get() or ())
+
+
 class Doubt(str):
     """A note that casts doubt on a reader's whole listing."""
 

@@ -96,7 +96,7 @@ def diff(arguments: list[str]) -> int:
     if len(both.given) != 2:
         hint = "give two, and quote a glob so that the shell leaves it alone"
         raise ConfigError(f"diff compares two datasets, not {len(both.given)}", hint)
-    sources = map(Input, both.given)
+    sources = (Input(path, _ignored_globs(settings)) for path in both.given)
     old, new = ((job_for(source, ["reader=auto", *settings]), source) for source in sources)
     result = run_diff(old, new, Progress())
     if flags.json:
@@ -213,11 +213,15 @@ def _parse(parser: ArgumentParser, arguments: list[str]) -> tuple[Namespace, Inp
     if not paths:
         raise ConfigError("no PATH was given")
     settings = [word for word in settings if not word.startswith("input=")]
-    if not (ignoring := [word for word in settings if word.lstrip("+").startswith("ignore=")]):
-        return flags, Input(paths), settings
+    return flags, Input(paths, _ignored_globs(settings)), settings
+
+
+def _ignored_globs(settings: list[str]) -> list[str]:
+    if not (words := [word for word in settings if word.lstrip("+").startswith("ignore=")]):
+        return []  # without starting Hydra
     from tfrecipes.config.request import from_arguments
 
-    return flags, Input(paths, from_arguments(ignoring).values["ignore"]), settings
+    return list(from_arguments(words).values["ignore"])
 
 
 def _is_setting(word: str) -> bool:

@@ -37,4 +37,6 @@ def report(error: Error) -> None:
     """Print an error and its hint to standard error."""
     tell(f"error: {error.message}")
     if error.hint:
-        tell(f"hint: {error.hint}")
+        first, *choices = error.hint.split("\n  ")  # a hint may list choices, one a line
+        for line in (f"hint: {first}", *(f"  {choice}" for choice in choices)):
+            tell(line)

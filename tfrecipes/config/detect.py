@@ -8,6 +8,7 @@ from tfrecipes.builtin.containers.tfrecord.container import TFRecord
 from tfrecipes.builtin.containers.tfrecord.files import detect_compression
 from tfrecipes.config.containers import container_in_manifest, fitting_containers
 from tfrecipes.config.registry import Registration, entries, lookup
+from tfrecipes.config.review import ways_forward, with_fitting_recipes
 from tfrecipes.contracts.conversion import ReaderMembers
 from tfrecipes.engine.job import BUILT_IN
 from tfrecipes.imaging.formats import SUFFIXES, check_supported_formats
@@ -38,12 +39,12 @@ def detect(source: Input) -> Registration:
         if fitting:
             raise ConfigError(
                 f"{source} fits more than one reader: {some(reader.name for reader in fitting)}",
-                "say which, with " + " or ".join(f"reader={reader.name}" for reader in fitting),
+                ways_forward(source, {}, [reader.name for reader in fitting]),
             )
         if errors:  # the input may be that reader's, and a looser one would lose its annotations
-            raise errors[0]
+            raise with_fitting_recipes(errors[0], source)
     check_supported_formats(source.files)
-    raise _unknown_input_error(source)
+    raise with_fitting_recipes(_unknown_input_error(source), source)
 
 
 def detect_unless_records(source: Input) -> Registration | None:

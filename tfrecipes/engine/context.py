@@ -56,6 +56,7 @@ class ListedInput:
     has_others: bool = False  # whether samples from files have further images
     sidecars: Mapping[str, str] = field(default_factory=dict)  # of an input of files
     roles: Mapping[str, str] = field(default_factory=dict)  # of its columns, if they are renamed
+    summary: str = ""  # how the input was read, for a person
     files_read: set[str] = field(default_factory=set)  # tables, lists of classes and the like
 
 

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 from tfrecipes.base.errors import DataError, Error, plugin_errors
@@ -10,14 +11,14 @@ from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.notes import collecting, note
 from tfrecipes.base.processes import usable_cores
-from tfrecipes.base.text import some
+from tfrecipes.base.text import count, some
 from tfrecipes.contracts.conversion import pool_size, with_formats_of
 from tfrecipes.contracts.file_formats import Container
 from tfrecipes.engine.code_hash import code_hash
 from tfrecipes.engine.context import Context, ListedInput, Observer, rank_of
 from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.identity import has_class_mask
-from tfrecipes.engine.input_checks import check_inputs_read
+from tfrecipes.engine.input_checks import check_inputs_read, reading_of
 from tfrecipes.engine.item_table import ItemTable
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.planning.preflight import with_fitted_container
@@ -25,6 +26,7 @@ from tfrecipes.engine.planning.quality import with_chosen_quality
 from tfrecipes.engine.previous import PreviousOutput
 from tfrecipes.model.classes import ClassMap, label_pairs
 from tfrecipes.model.labels import without_label_files
+from tfrecipes.model.reading import Reading, describe_classes
 from tfrecipes.model.records import roles
 from tfrecipes.model.sample import Sample, Sizes, look_aligned
 from tfrecipes.storage import paths
@@ -71,7 +73,8 @@ def start_job(job: Job, source: Input, folder: str, observer: Observer) -> Itera
                 job, container = _fit_input_container(job, source, container)
                 _list_shards(job, source, container, listed)
             else:
-                _list_items(job, source, listed)
+                list_items = partial(_list_items, job, source, listed)
+                listed.summary = (job.review(list_items) if job.review else list_items()).summary()
         job = replace(job, scratch=folder)
         yield Context(job, source, listed, pool, pool_size(pool, workers), rank, folder, observer)
 
@@ -111,9 +114,14 @@ def _list_shards(job: Job, source: Input, container: Container, listed: ListedIn
         _ = shards.schema  # fitting it reads sidecars, which must not be reported as unread
     used = HashSet(shard.file.path for shard in shards.files)
     check_inputs_read(job, source, used, listed.files_read, shards.metadata_paths())
+    records = shards.stated_record_count()
+    amount = "records" if records is None else count(records, "record")
+    classes = describe_classes(list(listed.labels.values())) if listed.labels else "no class names"
+    splits = some(sorted({shard.split for shard in shards.files}))
+    listed.summary = f"{amount} in {count(len(shards.files), 'shard')} of {splits}, {classes}"
 
 
-def _list_items(job: Job, source: Input, listed: ListedInput) -> None:
+def _list_items(job: Job, source: Input, listed: ListedInput) -> Reading:
     listings = {}
     if job.settings.join_classes and len(source.given) > 1:
         each = (job.reader.instance.scan(Input(given)) for given in source.given)
@@ -136,8 +144,11 @@ def _list_items(job: Job, source: Input, listed: ListedInput) -> None:
         raise DataError(f"{source}: {job.reader} found no samples")
     if key := table.find_repeated_key():
         raise Error(f"{job.reader} gave two samples the same key, {key}")
-    check_inputs_read(job, source, table.paths, listed.files_read)
+    unread = check_inputs_read(job, source, table.paths, listed.files_read)
     table.paths = HashSet()  # frees the memory
+    joined = (name for labels in listed.labels_by_input.values() for name in labels.values())
+    read = job.reader.instance.read if job.reader.is_built_in else None
+    return reading_of(source, table, listed.labels.values() or dict.fromkeys(joined), unread, read)
 
 
 def _distinct_names(inputs: Sequence[str]) -> list[str]:

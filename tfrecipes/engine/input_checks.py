@@ -1,8 +1,7 @@
 """Check that a job reads all of its input, and that its output is not its input."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import compress
 from pathlib import Path
@@ -11,47 +10,44 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.file_names import is_documentation
 from tfrecipes.base.hash_set import HashSet
-from tfrecipes.base.notes import note
+from tfrecipes.base.limits import using
+from tfrecipes.base.notes import collected_notes, collecting, note
 from tfrecipes.base.text import count, some
+from tfrecipes.contracts.conversion import Reader
+from tfrecipes.engine.item_table import ItemTable
 from tfrecipes.engine.job import Job
 from tfrecipes.model.manifest import PRIVATE, read_manifest
+from tfrecipes.model.reading import Reading
 from tfrecipes.storage import paths
-from tfrecipes.storage.file import File
+from tfrecipes.storage.file import File, files_read
 from tfrecipes.storage.input import Input
+from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import canonical, is_inside, is_same, store_for
 from tfrecipes.stored.dataset import StoredDataset
-
-_DOCUMENTATION = re.compile(
-    r"(readme|licen[cs]e|copying|notice|changelog)([._-].*)?|.*\.md", re.IGNORECASE
-)
 
 
 def check_inputs_read(
     job: Job,
     source: Input,
     sample_files: HashSet,
-    files_read: Iterable[str],
+    other_files: Iterable[str],
     metadata: Iterable[str] = (),
-) -> None:
-    """Refuse an input that is not read at all, and report the other files that go unused.
+) -> list[File]:
+    """Refuse an input that is not read at all. Report and return the other files that go unused.
 
     Args:
         job: Its reader and settings decide what is an error.
         source: The job's input.
         sample_files: The paths of the files that hold samples.
-        files_read: The paths of the other files that the reader opened, such as tables.
+        other_files: The paths of the other files that the reader opened, such as tables.
         metadata: The paths of manifests and indexes, which need not be read.
     """
-    hashes = source.files.hashes
-    is_read = sample_files.contains_hashes(hashes) | HashSet(files_read).contains_hashes(hashes)
-    is_unused = ~(is_read | HashSet(metadata).contains_hashes(hashes))
-    files = (source.files[position] for position in np.flatnonzero(is_unused).tolist())
-    unused = [
-        file.path
-        for file in files
-        if not _DOCUMENTATION.fullmatch(file.name) and [file.path] != source.paths
-    ]
+    is_read = _flag_files(source, sample_files, other_files)
+    is_unused = ~(is_read | HashSet(metadata).contains_hashes(source.files.hashes))
+    unread = _without_documentation(source, is_unused)
+    unused = [file.path for file in unread]
     # A plugin may open an annotation file in a way that is not seen here. In a merge, though,
     # every input is a dataset of its own.
     is_certain = job.reader.is_built_in or (job.settings.join_classes and is_read.any())
@@ -61,11 +57,57 @@ def check_inputs_read(
         _check_links(source, unused)
     if source.ignore and (globs := source.ignore.unused()):
         note(f"ignore: nothing in the input matches {some(globs)}")
-    if unused:
+    if unread:
         names = [source.relative(File(path, 0, 0)) for path in unused]
         note(
             f"{count(len(unused), 'file')} ignored by {job.reader.name}: {some(_summarize(names))}"
         )
+    return unread
+
+
+def _flag_files(source: Input, sample_files: HashSet, others: Iterable[str]) -> NDArray[np.bool_]:
+    """Return whether each file of the input is among the samples' files or the others."""
+    hashes = source.files.hashes
+    return sample_files.contains_hashes(hashes) | HashSet(others).contains_hashes(hashes)
+
+
+def _without_documentation(source: Input, flags: NDArray[np.bool_]) -> list[File]:
+    files = (source.files[position] for position in np.flatnonzero(flags).tolist())
+    return [f for f in files if not is_documentation(f.name) and [f.path] != source.paths]
+
+
+def reading_of(
+    source: Input,
+    table: ItemTable,
+    classes: Iterable[str],
+    unread: Sequence[File],
+    read: Callable[[Item], object] | None,
+) -> Reading:
+    """Return the `Reading` of a listing, with the notes and the reads that it has caused."""
+    items = table.all()
+    numbers = items.split_numbers
+    return Reading(
+        source=source,
+        items=items,
+        key_blocks=table.key_blocks,
+        splits={split: np.flatnonzero(numbers == n) for split, n in table.splits.items()},
+        classes=list(classes),
+        failures=len(table.failures),
+        files_read=frozenset(files_read.get() or ()),
+        unread=unread,
+        notes=collected_notes(),
+        read=read,
+    )
+
+
+def trial_reading(reader: Reader, source: Input) -> Reading:
+    """Return what a built-in reader would make of an input, without any effect on the job."""
+    opened: set[str] = set()
+    with collecting(), using(files_read, opened):
+        listing = reader.scan(source)
+        table = ItemTable(listing.items, seed=0)
+        unread = _without_documentation(source, ~_flag_files(source, table.paths, opened))
+        return reading_of(source, table, listing.labels.values(), unread, reader.read)
 
 
 def _check_each_input(

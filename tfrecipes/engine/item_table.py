@@ -35,6 +35,7 @@ class ItemTable:
         self.split_numbers = array("H")
         self.failures: list[int] = []  # the positions of items that are known to be bad
         self.paths = HashSet()  # of the files that the items point to
+        self.key_blocks = DiskList[str]()  # the keys of each chunk, joined by NULs
         self.has_local_copies = False
         remaining = iter(items)
         while chunk := list(islice(remaining, _CHUNK)):
@@ -57,6 +58,7 @@ class ItemTable:
             self.splits.setdefault(split, len(self.splits))
         self.split_numbers.extend(map(self.splits.__getitem__, splits))
         self.paths.update({*(file.path for file in files), *hasher.file_paths})
+        self.key_blocks.append("\0".join(keys))
         self.has_local_copies |= any(file.spill for file in files)
         free = max(0, _IN_MEMORY - start)
         self._in_memory += items[:free]

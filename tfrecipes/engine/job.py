@@ -1,6 +1,6 @@
 """A job: the settings and plugins that decide what a run does, and their fingerprints."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
@@ -27,6 +27,7 @@ from tfrecipes.contracts.members import Members
 from tfrecipes.engine.hashing import fingerprint
 from tfrecipes.engine.settings import PLACEMENT_SETTINGS, Settings
 from tfrecipes.model.images.encoder import image_libraries
+from tfrecipes.model.reading import Reading
 
 T = TypeVar("T", covariant=True)
 M = TypeVar("M", bound=Members, covariant=True)
@@ -100,6 +101,8 @@ class Job:
     previous_container: Plugin[Container, ContainerMembers]  # of the output that it builds on
     metric: Plugin[Metric, MetricMembers]
     executor: Plugin[Executor, ExecutorMembers]
+    # For a detected reader: makes the listing with the given function, and stops if it is in doubt.
+    review: Callable[[Callable[[], Reading]], Reading] | None = None
     scratch: str | None = None  # the folder for temporary files, once the job is running
     # `fit_job` fills in the rest.
     classes: ClassNumbering = field(default_factory=ClassNumbering)
@@ -204,4 +207,4 @@ class Job:
         """The job for the workers. Plugins from a notebook or script are pickled by value."""
         import cloudpickle
 
-        return bytes(cloudpickle.dumps(replace(self, sidecars={})))
+        return bytes(cloudpickle.dumps(replace(self, sidecars={}, review=None)))

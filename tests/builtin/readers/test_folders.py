@@ -94,7 +94,7 @@ def test_the_parts_of_a_split_are_no_classes(folders):
     ],
 )
 def test_what_is_skipped_or_repeated_is_reported(names, texts, warning):
-    assert warning in convert(names, texts)[1]
+    assert warning in convert(names, texts, reader="csv")[1]
 
 
 def test_a_mask_that_is_taken_for_a_sample_is_reported():
@@ -104,7 +104,7 @@ def test_a_mask_that_is_taken_for_a_sample_is_reported():
 def test_annotations_in_an_archive_ask_to_be_unpacked():
     save("voc/JPEGImages/a.jpg", JPEG), save("voc/Annotations/a.xml", XML)
     archive = shutil.make_archive("packed", "zip", "voc")
-    assert "1 .xml; unpack the archive" in convert("", input=archive)[1]
+    assert "1 .xml; unpack the archive" in convert("", input=archive, reader="image_folder")[1]
     with pytest.raises(tfrecipes.DataError, match="unpack it first"):
         tfrecipes.run("voc", input=archive, output="named")
 

@@ -129,7 +129,7 @@ def test_a_truncated_archive_is_an_error_and_not_a_smaller_dataset():
 def test_two_layouts_are_asked_about():
     class_folders()
     save("photos/labels.csv", "image,label\ncat/0.jpg,cat\n")
-    with pytest.raises(ConfigError, match="reader=csv or reader=image_folder"):
+    with pytest.raises(ConfigError, match=r"(?s)reader=csv, .*reader=image_folder, "):
         tfrecipes.run(input="photos", output="out")
     save("photos/labels.csv", "name,legs\nzebra,4\n")  # a table, but not of these images
     assert tfrecipes.run(input="photos", output="out").records == 8

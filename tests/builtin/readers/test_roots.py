@@ -77,8 +77,8 @@ def test_a_broken_link_to_a_table_is_an_error():
 )
 def test_annotations_that_no_reader_knows_are_refused_by_name(name, text):
     save("in/my a.jpg", JPEG), images("0001.jpg"), save(f"in/{name}", text)
-    with pytest.raises(DataError, match=f"(?s)in/{name}: annotations.*reader=image_folder"):
-        scan()
+    with pytest.raises(DataError, match=f"(?s)in/{name} was not read.*reader=image_folder"):
+        tfrecipes.run(input="in", output="out")
     assert len(scan(reader=ImageFolder).samples) == 2
 
 
@@ -88,7 +88,7 @@ def test_files_that_say_nothing_of_the_images_are_no_annotations():
     save("in/md5.txt", "9e107d9d372bb6826bd81d3542a419d6  cat/1.jpg")
     save("in/info.json", '{"version": 1, "classes": ["cat", "dog"]}')
     save("in/sample_submission.csv", "file,label\n1.jpg,cat")
-    assert scan().reader == "image_folder"
+    assert tfrecipes.run(input="in", output="out").records == 2
 
 
 def test_a_fault_in_detection_is_not_swallowed(monkeypatch, caplog):

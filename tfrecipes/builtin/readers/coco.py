@@ -1,5 +1,6 @@
 """Read COCO and LVIS datasets, where one JSON file annotates many images."""
 
+import re
 import reprlib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from tfrecipes.builtin.readers.common.annotations import (
     read_annotated,
     require_pycocotools,
     to_items,
+    with_checked_boxes,
 )
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.listing import (
@@ -29,9 +31,10 @@ from tfrecipes.builtin.readers.common.listing import (
     load_json,
     refuse_archive,
 )
+from tfrecipes.builtin.readers.common.sidecars import with_unannotated_splits
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
-from tfrecipes.model.boxes import Corners, bounding_box, box_to_corners
+from tfrecipes.model.boxes import CORNERS, Corners, bounding_box, box_to_corners
 from tfrecipes.model.records.features import Ints
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
@@ -45,6 +48,12 @@ _EXTRA_COLUMNS: dict[str, type] = {"is_crowd": Ints, "id": Ints}
 _KNOWN_SECTIONS = {"info", "licenses", "images", "categories"}
 _KNOWN_FIELDS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation"}
 _KNOWN_FIELDS |= {"keypoints", "num_keypoints"}
+_BBOX_KEYS = {
+    ("x", "y", "width", "height"): "xywh",
+    ("x", "y", "w", "h"): "xywh",
+    ("left", "top", "width", "height"): "xywh",
+    CORNERS: "xyxy",
+}
 _ABBREVIATED = reprlib.Repr()
 _ABBREVIATED.maxlevel, _ABBREVIATED.maxdict = 2, 8
 
@@ -59,11 +68,12 @@ class _ListedImage(NamedTuple):
     json_file: File
     split: str
     shapes: tuple[Shape, ...] = ()
+    captions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Coco(WithDemo):
-    """COCO or LVIS instances and keypoints: one JSON file, or a folder with one for each split."""
+    """COCO or LVIS instances, keypoints or captions: a JSON file, or one for each split."""
 
     images: str | None = None
     """Folder or archive of the images. Unset: found near the annotation file."""
@@ -79,9 +89,9 @@ class Coco(WithDemo):
 
     @staticmethod
     def detect(source: Input) -> bool:
-        """Return whether the input has instances, or keypoints and no other annotations."""
+        """Return whether the input has instances, or else keypoints or captions alone."""
         return evidence.has_coco(source) or (
-            evidence.has_coco(source, keypoints=True)
+            any(evidence.has_coco(source, task) for task in evidence.COCO_TASKS[1:])
             and not evidence.has_self_describing_annotations(source)
         )
 
@@ -101,7 +111,10 @@ class Coco(WithDemo):
             by_image_folder[self.images or _image_folder(file)] += unique
             images += failures
         for folder, listed in by_image_folder.items():
-            images += _find_images(ImageFinder.in_folder(folder), listed)
+            found = list(_find_images(ImageFinder.in_folder(folder), _merge_captions(listed)))
+            where = some(dict.fromkeys(paths.shown(image.json_file.path) for image in listed), 3)
+            images += with_checked_boxes(where, found)
+        images = with_unannotated_splits(source, images)
         _drop_unused_category_0(labels, images)
         return Listing(to_items(images, ids_by_split=True), labels)
 
@@ -111,11 +124,11 @@ class Coco(WithDemo):
 
 
 def _annotation_files(source: Input) -> list[File]:
-    """Return the files of instances or, if there are none, those of keypoints."""
-    for keypoints in (False, True):
+    """Return the files of instances or, if there are none, those of keypoints or captions."""
+    for task in evidence.COCO_TASKS:
         jsons = evidence.files_with_suffix(source, ".json")
         recognised = set()
-        for file in evidence.coco_candidates(source, jsons, keypoints=keypoints):
+        for file in evidence.coco_candidates(source, jsons, task):
             if evidence.is_coco(file):
                 recognised.add(file)
             elif evidence.is_empty(file):  # it may have been a whole split
@@ -145,7 +158,7 @@ def _split_of(file: File, source: Input) -> str | None:
 def _image_folder(file: File) -> str:
     """Return a file's image folder, such as train2017 for annotations/instances_train2017.json."""
     here = paths.parent(file.path)
-    name = paths.stem(file.path).removeprefix("instances_").removeprefix("person_keypoints_")
+    name = re.sub(f"^({'|'.join(evidence.COCO_TASKS)})_", "", paths.stem(file.path))
     is_subfolder = paths.name(here).lower().startswith(("annotation", "label"))
     bases = [here, paths.parent(here)] if is_subfolder else [here]
     for base in bases:
@@ -184,6 +197,19 @@ def _separate_duplicate_ids(listed: list[_ListedImage]) -> tuple[list[_ListedIma
     return unique, failures
 
 
+def _merge_captions(listed: list[_ListedImage]) -> list[_ListedImage]:
+    """Give the captions of one file to the same images in another, so that each is one sample."""
+    captions = {(image.split, image.path): image.captions for image in listed if image.captions}
+    caption_files = {image.json_file for image in listed if image.captions}
+    caption_files -= {image.json_file for image in listed if image.shapes}
+    others = {(i.split, i.path) for i in listed if i.json_file not in caption_files}
+    return [
+        image._replace(captions=image.captions or captions.get((image.split, image.path), ()))
+        for image in listed
+        if image.json_file not in caption_files or (image.split, image.path) not in others
+    ]
+
+
 def _find_images(
     finder: ImageFinder, listed: list[_ListedImage]
 ) -> Iterator[AnnotatedImage | Item]:
@@ -200,6 +226,7 @@ def _find_images(
                 image.split,
                 Annotation(image.name, image.id, image.size, image.shapes),
                 long_id=f"{paths.stem(image.json_file.path)}/{image.id}",
+                captions=image.captions,
             )
 
 
@@ -222,7 +249,7 @@ def _parse_file(file: File, split: str, masks: bool) -> tuple[list[_ListedImage]
     content = load_json(read_text(file), where, object_hook=None if masks else _drop_outline)
     labels: dict[int, str] = {}
     keypoint_names: dict[int, tuple[str, ...]] = {}
-    shapes, images = defaultdict(list), []
+    shapes, captions, images = defaultdict(list), defaultdict(list), []
     unknown_fields: set[str] = set()
     fields: Any = None  # of the element that is being parsed, for the error message
     try:
@@ -235,6 +262,9 @@ def _parse_file(file: File, split: str, masks: bool) -> tuple[list[_ListedImage]
             if "segments_info" in fields:
                 hint = "give the file of instances, or class masks with +recipe=segmentation"
                 raise DataError(f"{where}: panoptic annotations are not read", hint)
+            if "caption" in fields and "category_id" not in fields:
+                captions[_text(fields["image_id"])].append(_text(fields["caption"]).strip())
+                continue
             shape = _parse_shape(fields, position, labels, keypoint_names, masks)
             shapes[_text(fields["image_id"])].append(shape)
             unknown_fields.update(key for key in fields.keys() - _KNOWN_FIELDS if fields[key])
@@ -247,11 +277,16 @@ def _parse_file(file: File, split: str, masks: bool) -> tuple[list[_ListedImage]
     if unknown_fields:
         names = some(sorted(unknown_fields))
         note(f"{where}: these fields of its annotations were left out: {names}")
-    if orphans := sum(len(shapes[id]) for id in shapes.keys() - {image.id for image in images}):
+    unlisted = {*shapes, *captions} - {image.id for image in images}
+    if orphans := sum(len(shapes[id]) + len(captions[id]) for id in unlisted):
         note(f"{where}: {count(orphans, 'annotation')} of no listed image were left out")
     if "annotations" not in content and (sections := content.keys() - _KNOWN_SECTIONS):
         note(f"{where} has no `annotations`, and {some(sorted(sections))} was not read")
-    return [image._replace(shapes=tuple(shapes.get(image.id, ()))) for image in images], labels
+    annotated = [
+        image._replace(shapes=(*shapes.get(image.id, ()),), captions=(*captions.get(image.id, ()),))
+        for image in images
+    ]
+    return annotated, labels
 
 
 def _drop_outline(fields: dict[str, Any]) -> dict[str, Any]:
@@ -289,8 +324,9 @@ def _parse_shape(
     if len(keypoints) % 3:
         raise ValueError("keypoints must be x, y and visibility for each point")
     if fields.get("bbox"):
-        _, _, width, height = bbox = _numbers(fields["bbox"])
-        box = box_to_corners(bbox, "xywh")
+        bbox, order = _parse_bbox(fields["bbox"])
+        xmin, ymin, xmax, ymax = box = box_to_corners(bbox, order)
+        width, height = bbox[2:] if order == "xywh" else (xmax - xmin, ymax - ymin)
     elif fields.keys().isdisjoint(("bbox", "segmentation", "keypoints")):
         raise KeyError("bbox")
     else:
@@ -311,6 +347,16 @@ def _parse_shape(
         keypoints=keypoints,
         keypoint_names=keypoint_names[label],
     )
+
+
+def _parse_bbox(bbox: Any) -> tuple[list[float], str]:
+    """Return a box's four numbers and their order. Some tools write an object that names them."""
+    if not isinstance(bbox, dict):
+        return _numbers(bbox), "xywh"
+    for names, order in _BBOX_KEYS.items():
+        if bbox.keys() >= set(names):
+            return _numbers([bbox[name] for name in names]), order
+    raise ValueError("the keys of its bbox are not x, y, width and height")
 
 
 def _parse_outline(segmentation: Any) -> Outline:

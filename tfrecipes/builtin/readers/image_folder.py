@@ -1,31 +1,30 @@
 """Read images whose folders give their split and class, on disk or in archives."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, islice
+from itertools import chain
 from typing import ClassVar
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.file_names import (
-    BINARY_ANNOTATION_EXTENSIONS,
     MASK_AMONG_CLASSES,
     TEXT_ANNOTATION_EXTENSIONS,
 )
-from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common import evidence, input_files
 from tfrecipes.builtin.readers.common.captions import SidecarIndex, has_captions, read_caption
 from tfrecipes.builtin.readers.common.folder_layout import (
     Placements,
+    check_placements,
+    note_renumbered_folders,
     place_each_root,
     place_folders,
     place_several_inputs,
 )
-from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.builtin.readers.common.input_files import InputFile, UnreadMembers
 from tfrecipes.builtin.readers.common.listing import (
     ArchivedImages,
     FolderBatch,
@@ -35,7 +34,7 @@ from tfrecipes.builtin.readers.common.listing import (
 )
 from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS, has_metadata, table_row_kind
 from tfrecipes.contracts.conversion import Listing
-from tfrecipes.imaging.formats import SUFFIXES, check_supported_formats
+from tfrecipes.imaging.formats import check_supported_formats
 from tfrecipes.model.classes import UNLABELLED, ClassMap
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.labels import number_classes
@@ -45,13 +44,7 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.text import empty_file_error, read_text
-
-_ANNOTATION_EXTENSIONS = TEXT_ANNOTATION_EXTENSIONS | BINARY_ANNOTATION_EXTENSIONS
-_WORD = re.compile(r"[\w.-]+")
-_NUMBER = re.compile(r"-?[\d.]+")
-# A stem that is neither a word nor a plain number, and so does not occur in a file by chance.
-_DISTINCTIVE_STEM = re.compile(r"0\d\d+|(?=.*\d)(?=.*[^\W\d]).+")
+from tfrecipes.storage.text import empty_file_error
 
 
 @dataclass(frozen=True)
@@ -68,7 +61,7 @@ class ImageFolder(WithDemo):
 
     @staticmethod
     def detect(source: Input) -> bool:
-        """Return whether the input has images. Raises `DataError` if annotations would be lost."""
+        """Return whether the input has images. Raises `DataError` for an empty annotation file."""
         files = input_files.files_in(source)
         if has_metadata(source) or (not table_row_kind(source) and has_captions(source)):
             return False
@@ -77,12 +70,11 @@ class ImageFolder(WithDemo):
             folders = {batch.folder for batch in folder_batches(files) if batch.images}
             placements = ImageFolder()._place_folders(source, folders, _input_folders(source))
             return len({placement.class_name for placement in placements.values()} - {None}) > 1
-        if not any(file.is_image() or input_files.is_archive(file.name) for file in files):
-            if empty := next(_empty_annotation_files(source), None):
-                raise empty_file_error(paths.shown(empty.path))
-            return False
-        _refuse_unread_annotations(source)
-        return True
+        has_images = any(file.is_image() or input_files.is_archive(file.name) for file in files)
+        if empty := next(_empty_annotation_files(source), None):
+            alternative = "add reader=image_folder to convert the images without annotations"
+            raise empty_file_error(paths.shown(empty.path), alternative if has_images else "")
+        return has_images
 
     def scan(self, source: Input) -> Listing:
         """List the images lazily. Classes are numbered in the order of their names."""
@@ -94,6 +86,10 @@ class ImageFolder(WithDemo):
             note(f"these classes have no training images: {some(untrained)}")
         classes = number_classes(names, self.labels) if names else ClassMap()
         numbers, no_label = classes.numbers_by_name(), UNLABELLED if names else None
+        if len(inventory.roots) < 2:
+            check_placements(placements)
+        if not self.labels:
+            note_renumbered_folders(classes)
         unlabelled = sum(n for f, n in inventory.counts.items() if not placements[f].class_name)
         if names and unlabelled:
             note(f"{count(unlabelled, 'image')} in no class folder got the label {UNLABELLED}")
@@ -175,10 +171,13 @@ class _Inventory:
             archives = [archive for archive in archives if archive.file.path in given]
         advice = "; unpack the archive to have annotations read" if archives else ""
         if skipped := self._list_archives(archives):
-            kinds = (
-                f"{n:,} {suffix or 'with no extension'}" for suffix, n in skipped.most_common()
+            suffixes = Counter(paths.suffix(file.name) for file in skipped).most_common()
+            kinds = (f"{n:,} {suffix or 'with no extension'}" for suffix, n in suffixes)
+            message = UnreadMembers(
+                f"files that are not images were skipped: {some(kinds)}{advice}"
             )
-            note(f"files that are not images were skipped: {some(kinds)}{advice}")
+            message.files = skipped
+            note(message)
         if not self.counts:
             check_supported_formats(source.files)
             raise DataError(f"{source}: holds no images", "check the path")
@@ -187,9 +186,9 @@ class _Inventory:
                 f"{mask} looks like a mask, but became a sample (see +recipe=segmentation){advice}"
             )
 
-    def _list_archives(self, archives: list[InputFile]) -> Counter[str]:
-        """Add the archives' images, and return how many other members have each extension."""
-        skipped: Counter[str] = Counter()
+    def _list_archives(self, archives: list[InputFile]) -> list[InputFile]:
+        """Add the archives' images, and return their other members."""
+        skipped: list[InputFile] = []
         given, is_whole_input = set(self._source.paths), len(archives) == 1 and not self.counts
         for archive in archives:
             name = input_files.without_archive_extension(archive.name)
@@ -199,7 +198,7 @@ class _Inventory:
             for batch in folder_batches(input_files.members_of(archive, prefix)):
                 self._count(batch)
                 self._archived.add(batch)
-                skipped.update(paths.suffix(file.name) for file in batch.others)
+                skipped += batch.others
         return skipped
 
     def _count(self, batch: FolderBatch) -> None:
@@ -220,22 +219,6 @@ def _input_folders(source: Input) -> list[str]:
     return [folder.removeprefix(source.root).lstrip("/") for folder in source.folders]
 
 
-def _refuse_unread_annotations(source: Input) -> None:
-    """Raise `DataError` if any annotation file of the images is empty or in no known format."""
-    alternative = "add reader=image_folder to convert the images without annotations"
-    if empty := next(_empty_annotation_files(source), None):
-        raise empty_file_error(paths.shown(empty.path), alternative)
-    files = list(islice(evidence.sidecar_files(source, *_ANNOTATION_EXTENSIONS), 4))
-    files = files or list(islice(_files_that_mention_images(source), 4))
-    if files:
-        more = " and more" if len(files) > 3 else ""
-        raise DataError(
-            f"{some(paths.shown(file.path) for file in files[:3])}{more}: "
-            "annotations of these images, in a form that no reader knows",
-            f"export them as COCO, Pascal VOC, YOLO or a table; or {alternative}",
-        )
-
-
 def _empty_annotation_files(source: Input) -> Iterator[File]:
     """Yield the empty files that may have held annotations, to judge by their names.
 
@@ -245,52 +228,10 @@ def _empty_annotation_files(source: Input) -> Iterator[File]:
     sidecars = cache(lambda: set(evidence.sidecar_files(source, ".txt")))
     for file in evidence.files_with_suffix(source, *TEXT_ANNOTATION_EXTENSIONS):
         if paths.suffix(file.path) == ".txt":
-            is_list = _is_named_like_annotations(file.name) or paths.split_named(
+            is_list = evidence.is_named_like_annotations(file.name) or paths.split_named(
                 paths.stem(file.name)
             )
             if not is_list or file in sidecars():
                 continue
         if not NOT_ANNOTATIONS.fullmatch(file.name) and evidence.is_empty(file):
             yield file
-
-
-def _is_named_like_annotations(path: str) -> bool:
-    return bool(re.search("anno|label", path, re.IGNORECASE))
-
-
-def _files_that_mention_images(source: Input) -> Iterator[File]:
-    """Yield the text files that hold an image's name, and binary ones named like annotations."""
-    image_names = cache(lambda: HashSet(_image_names(source)))
-    for file in evidence.files_with_suffix(source, *_ANNOTATION_EXTENSIONS):
-        if paths.suffix(file.path) in BINARY_ANNOTATION_EXTENSIONS:
-            if _is_named_like_annotations(source.relative(file)):
-                yield file
-        elif any(image_names().contains_each(words).any() for words in _word_batches(file)):
-            yield file
-
-
-def _image_names(source: Input) -> Iterator[str]:
-    """Yield the words by which a file could refer to the images: names, and distinctive stems."""
-    for file in input_files.files_in(source):
-        if file.is_image():
-            name = paths.name(file.name).lower()
-            yield from _WORD.findall(name)[-1:]
-            if _DISTINCTIVE_STEM.fullmatch(stem := name.rpartition(".")[0]):
-                yield stem
-
-
-def _word_batches(file: File) -> Iterator[list[str]]:
-    """Yield the words of a text file in batches, or nothing if it is prose."""
-    text = "" if NOT_ANNOTATIONS.fullmatch(file.name) else read_text(file).lower()
-    if paths.suffix(file.path) != ".txt" or _is_image_list(text, bool(paths.split_in(file.name))):
-        words = (match[0] for match in _WORD.finditer(text))
-        while batch := list(islice(words, 4096)):
-            yield batch
-
-
-def _is_image_list(text: str, named_after_split: bool) -> bool:
-    """Return whether text is mostly image names and numbers, unlike photo credits or checksums."""
-    words = [word for word in re.split(r"[\s,;]+", text) if word]
-    names = sum(paths.suffix(word) in SUFFIXES for word in words)
-    numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)
-    return (numbers > 0 or named_after_split) and 2 * (names + numbers) >= len(words)

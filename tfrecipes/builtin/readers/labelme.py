@@ -21,6 +21,7 @@ from tfrecipes.builtin.readers.common.annotations import (
     read_annotated,
     require_pycocotools,
     to_items,
+    with_checked_boxes,
 )
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.input_files import InputFile
@@ -116,9 +117,8 @@ class LabelMe(WithDemo):
                 note(f"{json.where()} is not a LabelMe file, and was skipped")
             else:
                 images.append(_annotated_image(json, sidecar, document, match))
-        for image in background_images(originals, sidecars, matches, roles):
-            note("images with no JSON file were kept, with no boxes")
-            images.append(annotate(image, folder_split(source, image.name), None, ()))
+        images += background_images(originals, sidecars, matches, source, "JSON file")
+        images = with_checked_boxes(str(source), images)
         classes = number_classes(class_names(all_shapes(images)), self.labels, 1)
         return Listing(to_items(with_labels(images, classes)), classes)
 

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import DataError, error_context
-from tfrecipes.base.notes import note
+from tfrecipes.base.notes import doubt, note
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common import evidence, input_files
 from tfrecipes.builtin.readers.common.image_sets import FilesById, read_image_sets
@@ -23,12 +23,15 @@ from tfrecipes.builtin.readers.common.listing import (
     with_distinct_keys,
 )
 from tfrecipes.builtin.readers.common.mask_pairing import (
+    FolderRoles,
     MaskFinder,
     folder_roles,
     has_mask_folder,
     has_masks_beside_images,
     separate_masks,
 )
+from tfrecipes.builtin.readers.common.plausibility import check_masks
+from tfrecipes.builtin.readers.common.unannotated import may_be_unannotated, report_unannotated
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Pixels
 from tfrecipes.model.images.image import Image
@@ -108,29 +111,45 @@ class Segmentation(WithDemo):
         )
         listed = read_image_sets(files, "Segmentation", self.sets, by_id)
         every_image = (("", folder_split(source, image.name), image) for image in images)
-        items, pairs = [], []
-        for id, split, origin in listed or every_image:
-            image = None
-            try:
-                image = by_id.get(id) if listed else origin
-                if image is None:
-                    raise DataError(f"there is no image {id}")
-                pairs.append(_Pair(image, finder.find(image), split))
-            except DataError as error:
-                key, file = (image.name, image.file) if image else (id, origin.file)
-                items.append(failed_item(key, file, split, error))
-        stems = Counter((pair.split, paths.stem(pair.image.name)) for pair in pairs)
-        for image, mask, split in pairs:
+        examples = list(listed or every_image)
+        # Masks in a split's folder that fit no image are a fault, and not an unlabelled split.
+        masked = {roles.of(mask).split or "train" for mask in masks}
+        images_by_example = [_image_of(id, origin, by_id) for id, _, origin in examples]
+        for (_, split, _), image in zip(examples, images_by_example, strict=True):
+            if split not in masked and isinstance(image, InputFile) and finder.candidates(image):
+                masked.add(split)
+        items, pairs, unlabelled = [], [], []
+        for (id, split, origin), image in zip(examples, images_by_example, strict=True):
+            if isinstance(image, DataError):
+                items.append(failed_item(id, origin.file, split, image))
+            elif split not in masked and may_be_unannotated(split):
+                unlabelled.append((image, None, split))
+            else:
+                try:
+                    pairs.append(_Pair(image, finder.find(image), split))
+                except DataError as error:
+                    items.append(failed_item(image.name, image.file, split, error))
+        samples = [*pairs, *unlabelled]
+        stems = Counter((split, paths.stem(image.name)) for image, _, split in samples)
+        for image, mask, split in samples:
             stem = paths.stem(image.name)
             name = stem if stems[split, stem] == 1 else image.name.rpartition(".")[0]
             items.append(image.item(split, data=(name, mask, classes.colours)))
+        report_unannotated([(image.name, split) for image, _, split in unlabelled], masked, "mask")
         _note_shared_and_unused_masks(source, pairs, [] if listed else masks)
+        _check_class_folders(pairs, roles)
+        if not self.binary:
+            is_declared = bool(self.masks or self.ending or classes.colours)
+            paired = [pair.mask for pair in pairs]
+            check_masks(paired, pictures=not is_declared, palettes=not classes.colours)
         return Listing(with_distinct_keys(items), classes.names)
 
     def read(self, item: Item) -> Sample:
         """Return an image with its mask of class numbers, which must have the same size."""
         image = Image.from_bytes(read_or_fail(item))
         name, mask_file, colours = input_files.data_of(item)
+        if mask_file is None:
+            return Sample(image.upright(), name)
         image, mask = read_mask(image, mask_file, colours, self.binary)
         return Sample(image, name, masks={"mask": mask})
 
@@ -170,6 +189,14 @@ class Segmentation(WithDemo):
         return MaskClasses({}, {})
 
 
+def _image_of(id: str, origin: InputFile, by_id: FilesById) -> InputFile | DataError:
+    """Return the image with an id from the list `origin`. With no id, `origin` is the image."""
+    try:
+        return (by_id.get(id) or DataError(f"there is no image {id}")) if id else origin
+    except DataError as error:
+        return error
+
+
 def _images_in(folder: str | None) -> list[InputFile]:
     if not folder:
         return []
@@ -189,6 +216,19 @@ def _note_shared_and_unused_masks(
     unused = {mask for mask in expected if mask not in uses}
     if outside := [m for m in unused if not source.holds_whole(paths.parent(m.file.path))]:
         note(f"{count(len(outside), 'mask')} with no image skipped")
+
+
+def _check_class_folders(pairs: list[_Pair], roles: FolderRoles) -> None:
+    """Doubt a reading that loses classes, as in COVID/images/COVID-1.png and Normal/images/..."""
+    groups = set()
+    for image, mask, _ in pairs:
+        is_beside = paths.parent(image.name) == paths.parent(mask.name)
+        group = paths.name(roles.of(image).root or (paths.parent(image.name) if is_beside else ""))
+        if not group or re.search(r"\d", group) or not paths.name(image.name).startswith(group):
+            return
+        groups.add(group)
+    if len(groups) > 1 and not any(map(paths.split_in, groups)):
+        doubt(f"{some(sorted(groups), 3)} may be classes, which the records would not have")
 
 
 def _is_unnumbered_labels_file(file: File) -> bool:

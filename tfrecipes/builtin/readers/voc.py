@@ -21,6 +21,7 @@ from tfrecipes.builtin.readers.common.annotations import (
     read_annotated,
     require_pycocotools,
     to_items,
+    with_checked_boxes,
 )
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.image_sets import FilesById, read_image_sets
@@ -41,6 +42,7 @@ from tfrecipes.builtin.readers.common.sidecars import (
     original_images,
     read_each,
     with_labels,
+    with_unannotated_splits,
 )
 from tfrecipes.builtin.readers.masks import read_mask_classes
 from tfrecipes.contracts.conversion import Listing
@@ -110,12 +112,12 @@ class Voc(WithDemo):
     def scan(self, source: Input) -> Listing:
         """List the images of every VOC root in the input. VOCdevkit has one for each year."""
         refuse_archive(source)
-        by_root: dict[str, list[InputFile]] = defaultdict(list)
-        for file in input_files.files_in(source):
-            root, _ = _partition_at_root(file.name)
-            by_root[root].append(file)
+        by_root = _files_by_root(source)
         finder = ImageFinder.in_folder(self.images) if self.images else None
         images = [i for files in by_root.values() for i in self._scan_root(source, files, finder)]
+        if images and not (self.sets or finder):
+            images = with_unannotated_splits(source, images)
+        images = with_checked_boxes(str(source), images)
         classes = self._classes(source, images)
         return Listing(to_items(with_labels(images, classes)), classes)
 
@@ -168,8 +170,7 @@ class Voc(WithDemo):
                     shapes = tuple(shape._replace(outline=None) for shape in shapes)
                 yield annotate(image, example.split, document.size, shapes)
         if not listed and not finder:
-            for image in background_images(originals, sidecars, matches, roles):
-                yield annotate(image, folder_split(source, image.name), None, ())
+            yield from background_images(originals, sidecars, matches, source, "XML file")
 
     def _listed_examples(self, files: list[InputFile], xmls: list[InputFile]) -> list[_Example]:
         """Return the ids in ImageSets/Main, each with its XML file if it has one."""
@@ -188,6 +189,20 @@ class Voc(WithDemo):
         if ids := [example.id for example in examples if example.xml is None]:
             note(f"{count(len(ids), 'listed image')} with no XML got no boxes: {some(ids, 3)}")
         return examples
+
+
+def _files_by_root(source: Input) -> dict[str, list[InputFile]]:
+    """Group the files by VOC root. Its images may be in any folder, as in Training/Images."""
+    files = list(input_files.files_in(source))
+    stated = [_partition_at_root(file.name)[0] for file in files]
+    roots, by_root = set(stated), defaultdict(list)
+    for file, root in zip(files, stated, strict=True):
+        if not root and paths.suffix(file.name) != ".xml":
+            root = paths.parent(file.name)
+            while root and root not in roots:
+                root = paths.parent(root)
+        by_root[root].append(file)
+    return by_root
 
 
 def _partition_at_root(name: str) -> tuple[str, str]:

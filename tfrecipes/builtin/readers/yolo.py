@@ -1,5 +1,6 @@
 """Read YOLO datasets, where each image has a label file with a row for each object."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -7,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import count
+from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common import evidence, input_files
 from tfrecipes.builtin.readers.common.annotations import (
     OUTLINES_LEFT_OUT,
@@ -28,7 +29,12 @@ from tfrecipes.builtin.readers.common.listing import (
     refuse_archive,
 )
 from tfrecipes.builtin.readers.common.mask_pairing import folder_roles, has_mask_folder
-from tfrecipes.builtin.readers.common.sidecars import original_images, read_each
+from tfrecipes.builtin.readers.common.sidecars import (
+    original_images,
+    read_each,
+    with_unannotated_splits,
+)
+from tfrecipes.builtin.readers.common.unannotated import report_unannotated
 from tfrecipes.builtin.readers.yolo_config import (
     CLASS_FILES,
     MAX_CLASSES,
@@ -94,7 +100,8 @@ class Yolo(WithDemo):
         examples = [] if config.splits else _list_whole_input(source, index)
         for split, path in config.splits:
             examples += _list_split(path, split, root, source, index)
-        images = list(self._annotate(examples, config, root))
+        _report_label_files(examples)
+        images = with_unannotated_splits(source, list(self._annotate(examples, config, root)))
         names = config.names
         if names is None:
             classes = max((shape.label for shape in all_shapes(images)), default=0)
@@ -199,8 +206,6 @@ def _list_split(
         index.prefetch(listed)
         images = [(paths.name(path), path, index.get(path)) for path in listed]
     label_files = _find_label_files([path for _, path, _ in images], index)
-    if images and not any(label_files) and split != "test":
-        note(f"no image in {paths.shown(location)} has a label file, so none has boxes")
     folder = index.in_labels_folder(f"{location}/").rstrip("/")
     # The engine reports unused files below the input.
     if index.is_folder(folder) and not source.holds_whole(folder):
@@ -211,6 +216,15 @@ def _list_split(
         _Example(f"{split}/{name}", split, path, file, label_file)
         for (name, path, file), label_file in zip(images, label_files, strict=True)
     ]
+
+
+def _report_label_files(examples: list[_Example]) -> None:
+    """Warn of images without a label file, and of label files that several images share."""
+    without = [(e.key, e.split) for e in examples if e.file and not e.label_file]
+    report_unannotated(without, {e.split for e in examples if e.label_file}, "label file")
+    uses = Counter(file.path for _, file in {(e.path, e.label_file) for e in examples} if file)
+    if shared := sorted(paths.shown(path) for path, times in uses.items() if times > 1):
+        note(f"several images were given one label file: {some(shared, 3)}")
 
 
 def _read_image_list(list_path: str, root: str, index: _FileIndex) -> list[str]:
@@ -258,12 +272,18 @@ def _list_whole_input(source: Input, index: _FileIndex) -> list[_Example]:
 
 
 def _find_label_files(images: list[str], index: _FileIndex) -> list[File | None]:
-    """Return each image's label file: under `labels` or, if none is there, beside the image."""
-    beside = [path.removesuffix(paths.name(path)) + paths.stem(path) + ".txt" for path in images]
-    under_labels = list(map(index.in_labels_folder, beside))
-    index.prefetch(under_labels)
-    files = list(map(index.get, under_labels))
-    return files if any(files) or under_labels == beside else list(map(index.get, beside))
+    """Return each image's label file, a.txt or a.jpg.txt: under `labels`, or else beside it."""
+    files: list[File | None] = []
+    for locate in (index.in_labels_folder, str):
+        plain = [locate(f"{paths.parent(path)}/{paths.stem(path)}.txt") for path in images]
+        index.prefetch(plain)
+        files = [
+            index.get(path) or index.get(locate(f"{image}.txt"))
+            for path, image in zip(plain, images, strict=True)
+        ]
+        if any(files):
+            break
+    return files
 
 
 def _parse_labels(data: bytes, file: File, config: YoloConfig, masks: bool) -> tuple[Shape, ...]:
@@ -282,7 +302,9 @@ def _parse_labels(data: bytes, file: File, config: YoloConfig, masks: bool) -> t
 def _parse_row(line: str, config: YoloConfig, masks: bool) -> Shape:
     """Parse a class number followed by a box, an outline, or a box with keypoints."""
     try:
-        first, *values = map(float, line.replace(",", ".").split())
+        # Five numbers or more that commas separate, or else commas are decimal ones.
+        has_columns = line.count(",") >= 4 and all(len(c.split()) == 1 for c in line.split(","))
+        first, *values = map(float, line.replace(",", " " if has_columns else ".").split())
     except ValueError:
         raise DataError(f"is not a row of numbers: {line[:60]}") from None
     number = int(first) if first.is_integer() else -1

@@ -201,7 +201,7 @@ def _read_class_files(source: Input) -> dict[int, str] | None:
                     raise DataError(
                         f"{paths.shown(file.path)}: class {number} is {name}, "
                         f"but {names[number]} in another file",
-                        "give the right file as reader.labels=FILE",
+                        "convert each folder by itself, and join the outputs with +recipe=merge",
                     )
     if not names:
         note("no file names the classes, so their numbers are their names; see reader.labels")

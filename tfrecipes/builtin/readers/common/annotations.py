@@ -17,17 +17,19 @@ import numpy as np
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.limits import limits
-from tfrecipes.base.notes import note
+from tfrecipes.base.notes import doubt, note
 from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import read_or_fail, with_distinct_keys
+from tfrecipes.builtin.readers.common.plausibility import judge_boxes
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.probe import check_size
 from tfrecipes.model.boxes import Corners, box_polygon, box_to_corners, clip_boxes
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Bytes, Ints
+from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.item import Item
 
@@ -101,6 +103,16 @@ class AnnotatedImage(NamedTuple):
     split: str
     annotation: Annotation
     long_id: str  # replaces the source id, if another image has the same
+    captions: tuple[str, ...] = ()
+    is_relative: bool = False  # its coordinates are fractions, although its format has pixels
+
+
+class _Extended(NamedTuple):
+    """An item's data, where it needs more than the fields of an `Annotation`."""
+
+    annotation: Annotation
+    captions: tuple[str, ...]
+    is_relative: bool
 
 
 def all_shapes(images: Iterable[AnnotatedImage | Item]) -> Iterator[Shape]:
@@ -108,6 +120,22 @@ def all_shapes(images: Iterable[AnnotatedImage | Item]) -> Iterator[Shape]:
     for image in images:
         if isinstance(image, AnnotatedImage):
             yield from image.annotation.shapes
+
+
+def with_checked_boxes(
+    where: str, images: Sequence[AnnotatedImage | Item]
+) -> list[AnnotatedImage | Item]:
+    """Doubt implausible boxes, and mark the images as relative if theirs run from 0 to 1."""
+    annotations = [image.annotation for image in images if isinstance(image, AnnotatedImage)]
+    boxes = [shape.box for annotation in annotations for shape in annotation.shapes]
+    sizes = [annotation.size for annotation in annotations for _ in annotation.shapes]
+    are_relative, fault = judge_boxes(boxes, sizes)
+    if fault:
+        doubt(f"{where}: {fault}, so their numbers may be in another order than the format's")
+    if not (are_relative and any(side % 1 for box in boxes for side in box)):
+        return list(images)
+    note(f"{where}: its boxes run from 0 to 1, and were taken as fractions of their images")
+    return [i._replace(is_relative=True) if isinstance(i, AnnotatedImage) else i for i in images]
 
 
 def to_items(images: Sequence[AnnotatedImage | Item], *, ids_by_split: bool = False) -> list[Item]:
@@ -127,7 +155,9 @@ def to_items(images: Sequence[AnnotatedImage | Item], *, ids_by_split: bool = Fa
                 keypoints_per_object=keypoints_per_object,
                 has_keypoint_names=has_keypoint_names,
             )
-            items.append(image.file.item(image.split, data=annotation))
+            extended = _Extended(annotation, image.captions, image.is_relative)
+            data = extended if image.captions or image.is_relative else annotation
+            items.append(image.file.item(image.split, data=data))
         else:
             items.append(image)
     return with_distinct_keys(items)
@@ -175,7 +205,11 @@ def read_annotated(
         DataError: The item had failed, or its annotation does not fit its image.
     """
     data = read_or_fail(item) if data is None else data
-    annotation: Annotation = input_files.data_of(item)
+    stored = input_files.data_of(item)
+    annotation, captions, is_relative = (
+        stored if isinstance(stored, _Extended) else _Extended(stored, (), False)
+    )
+    relative |= is_relative
     image, frame = orient_to_annotation(Image.from_bytes(data), annotation.size)
     shapes, units = annotation.shapes, (1, 1) if relative else frame
     columns: dict[str, Any] = {
@@ -189,19 +223,24 @@ def read_annotated(
     if annotation.keypoints_per_object:
         points["keypoint"], keypoint_columns = _keypoints_and_columns(annotation, units)
         columns |= keypoint_columns
-    area_scale = image.size[0] * image.size[1] / (frame[0] * frame[1])
+    pixels = image.size[0] * image.size[1]
+    area_scale = pixels / (frame[0] * frame[1])
+    # Beside relative boxes, an area may be a fraction too.
+    scaled_areas = [s.area * (pixels if relative and s.area <= 1 else area_scale) for s in shapes]
     objects = build_objects(
         [shape.box for shape in shapes],
         units,
         columns,
-        areas=[shape.area * area_scale for shape in shapes] if areas else None,
+        areas=scaled_areas if areas else None,
         masks=[draw_mask(s.outline, s.box, units, frame, image.size) for s in shapes]
         if masks
         else None,
         points=points,
     )
     has_id = annotation.source_id != annotation.name
-    features = {"source_id": annotation.source_id} if has_id else {}
+    features: dict[str, Any] = {"source_id": annotation.source_id} if has_id else {}
+    if captions:
+        features[CAPTION] = Bytes(map(to_bytes, captions))
     return Sample(image, annotation.name, features=features, objects=objects)
 
 

@@ -12,15 +12,18 @@ from weakref import WeakKeyDictionary
 from tfrecipes.base.errors import error_context
 from tfrecipes.base.file_names import YAML_EXTENSIONS
 from tfrecipes.base.limits import using
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.model.manifest import MANIFEST
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import FileList, Input, listing_progress
 
 _PEEK_BYTES = 2**16
 _FEW_FILES = 16  # opening this many is faster than comparing their names with every image's
-_KEYPOINTS = "person_keypoints"
-_OTHER_COCO_TASKS = ("captions", _KEYPOINTS, "panoptic", "stuff", "image_info")
+# How the names of COCO's files start. In a folder, those of the first task that has any are read.
+COCO_TASKS = ("instances", "person_keypoints", "captions")
+_OTHER_COCO_TASKS = (*COCO_TASKS[1:], "panoptic", "stuff", "image_info")
 
 # Found in one pass over the input, for all the readers that ask.
 _non_images: WeakKeyDictionary[Input, FileList] = WeakKeyDictionary()
@@ -60,21 +63,32 @@ def _sidecar_stem(file: File) -> str:
     return paths.stem(stem) if paths.suffix(stem) in SUFFIXES else stem
 
 
-def peek(file: File, size: int = _PEEK_BYTES, *, with_end: bool = False) -> str:
+def peek(file: File | InputFile, size: int = _PEEK_BYTES, *, with_end: bool = False) -> str:
     """Return the text of a file's first `size` bytes and, if `with_end`, of its last too.
 
     Only its ASCII is reliable. `decode_text` would misread an excerpt that ends mid-character.
     """
-    with error_context(paths.shown(file.path)):
-        data = file.read(0, size)
-        if with_end and file.size > size:
-            data += file.read(max(size, file.size - size), size)
+    entry = file if isinstance(file, InputFile) else InputFile(file.name, file)
+    length = entry.file.size if entry.size is None else entry.size
+    with error_context(entry.where):
+        if entry.zipped:
+            data = entry.read()[:size]
+        else:
+            data = entry.file.read(entry.offset, size if entry.size is None else min(size, length))
+            if with_end and length > size:
+                start = max(size, length - size)
+                data += entry.file.read(entry.offset + start, length - start)
     return data.decode(json.detect_encoding(data), "replace")
 
 
 def is_empty(file: File) -> bool:
     """Return whether a text file holds nothing, or only whitespace."""
     return file.size <= _PEEK_BYTES and not peek(file).strip()
+
+
+def is_named_like_annotations(path: str) -> bool:
+    """Return whether a path hints at annotations, for a file whose content cannot tell."""
+    return bool(re.search("anno|label", path, re.IGNORECASE))
 
 
 def _first_in_each_folder(files: Iterable[File]) -> Iterator[File]:
@@ -95,30 +109,37 @@ def _representative_jsons(source: Input) -> Iterator[File]:
     yield from (file for file in files_with_suffix(source, ".json") if file not in sidecars)
 
 
-def coco_candidates(source: Input, jsons: Iterable[File], *, keypoints: bool) -> list[File]:
-    """Return the JSON files whose names fit COCO instances or, with `keypoints`, keypoints.
+def coco_candidates(source: Input, jsons: Iterable[File], task: str) -> list[File]:
+    """Return the JSON files whose names fit one of `COCO_TASKS`.
 
     COCO's download holds files for several tasks. A file that the user gave as input always counts.
     """
-    if keypoints:
-        return [file for file in jsons if file.name.startswith(_KEYPOINTS)]
+    if task != "instances":
+        return [file for file in jsons if file.name.startswith(task)]
     given = set(source.paths)
     return [f for f in jsons if f.path in given or not f.name.startswith(_OTHER_COCO_TASKS)]
+
+
+def is_for_other_coco_task(name: str) -> bool:
+    """Return whether a file is one of those that COCO's download has beside the instances."""
+    return name.startswith(_OTHER_COCO_TASKS) and name.endswith(".json")
 
 
 def is_coco(file: File) -> bool:
     """Return whether a JSON file has COCO's keys near its start or end."""
     text = peek(file, with_end=True)
+    if file.name == MANIFEST and '"format_version"' in text:  # ours may have the same words
+        return False
     has_images, has_categories = '"images"' in text, '"categories"' in text
     if has_images:
         return has_categories or '"file_name"' in text
     return has_categories and file.size > 2 * _PEEK_BYTES  # the images may be in the middle
 
 
-def has_coco(source: Input, *, keypoints: bool = False) -> bool:
-    """Return whether the input has a file of COCO instances, or of keypoints."""
+def has_coco(source: Input, task: str = "instances") -> bool:
+    """Return whether the input has a COCO file for one of `COCO_TASKS`."""
     jsons = _representative_jsons(source)
-    return any(map(is_coco, coco_candidates(source, jsons, keypoints=keypoints)))
+    return any(map(is_coco, coco_candidates(source, jsons, task)))
 
 
 def has_labelme(source: Input) -> bool:
@@ -158,7 +179,7 @@ def has_yolo_labels(source: Input) -> bool:
     """Return whether the images have .txt sidecars whose rows are a class and four fractions."""
     shortest_row = len("0 0 0 1 1")
     texts = (file for file in sidecar_files(source, ".txt") if file.size >= shortest_row)
-    row = r"(?m)^\W*\d+(\.0*)?([ \t]+-?([01]|[01]?[.,]\d+|\d[.\d]*e-\d+)(?!\S)){4}"
+    row = r"(?m)^\W*\d+(\.0*)?([ \t,]+-?([01]|[01]?[.,]\d+|\d[.\d]*e-\d+)(?![^\s,])){4}"
     return any(re.search(row, peek(file, 4096)) for file in _first_in_each_folder(texts))
 
 

@@ -1,9 +1,11 @@
 """Infer which folders of images are splits, which are classes, and which only wrap others."""
 
+import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tfrecipes.base.notes import note
+from tfrecipes.base.notes import doubt, note
 from tfrecipes.base.text import some
 from tfrecipes.storage import paths
 
@@ -154,3 +156,68 @@ def _root_of_each(folders: set[str], roots: list[str]) -> dict[str, str]:
             root = paths.parent(root)
         root_of[folder] = root
     return root_of
+
+
+def check_placements(placements: Placements) -> None:
+    """Doubt the classes and splits, if the folders' structure suggests that they mean otherwise."""
+    checks = _nested_copy, _splits_among_classes, _classes_below_classes
+    if reason := next((reason for check in checks for reason in check(placements)), None):
+        doubt(reason)
+
+
+def _nested_copy(placements: Placements) -> Iterator[str]:
+    """Yield a reason if a folder holds the same tree of folders as the one above it does."""
+    copies: Counter[str] = Counter()
+    for folder in placements:
+        parts = folder.split("/")
+        for depth in range(len(parts) - 1):
+            if "/".join(parts[:depth] + parts[depth + 1 :]) in placements:
+                copies["/".join(parts[: depth + 1])] += 1
+    for folder, repeats in copies.most_common(1):
+        if repeats > 1:
+            yield f"{folder} repeats the folders beside it, so images may be read twice"
+
+
+def _splits_among_classes(placements: Placements) -> Iterator[str]:
+    classes = {name for _, name in placements.values() if name}
+    named = {name: split for name in sorted(classes) if (split := paths.split_in(name))}
+    # One class may be a train or valid, and among many, a bullet train and a test tube.
+    are_most = len(set(named.values())) > 1 and 2 * len(named) >= len(classes)
+    if are_most or any(paths.split_named(name) == "test" for name in named):
+        yield f"{some(named, 4)} would be among the classes, but the names are those of splits"
+    if both := sorted(classes & {split for split, _ in placements.values()} - set(named)):
+        yield f"{some(both, 4)} would be both a class and a split"
+
+
+def _classes_below_classes(placements: Placements) -> Iterator[str]:
+    """Yield a reason if the folders inside the class folders are as likely to be the classes."""
+    inner: dict[str, set[str]] = defaultdict(set)
+    for folder, (_, name) in placements.items():
+        if name:
+            below = f"/{folder}/".partition(f"/{name}/")[2].split("/")
+            inner[name].update(p for p in below if p and p != name and not paths.split_folder(p))
+    uses = Counter(part for parts in inner.values() for part in parts)
+    shared = sorted(part for part, n in uses.items() if n > 1 and 2 * n >= len(inner))
+    if len(shared) > 1:
+        yield (
+            f"the classes would be {some(sorted(inner), 3)}, but these hold the same folders "
+            f"({some(shared, 3)}), which may be the classes, or kinds of image"
+        )
+    # Batches, dates, videos and patients are numbered, and belong to the class above them.
+    words = {name: [p for p in parts if not re.search(r"\d", p)] for name, parts in inner.items()}
+    for name, parts in sorted(words.items()):
+        is_wrapper = len(inner) == 1 or name.lower() in _NEVER_CLASSES
+        if (is_wrapper and len(inner[name]) > 1) or (len(parts) > 1 and all(words.values())):
+            listed = some(sorted(inner[name]), 3)
+            yield f"{name} would be one class, but the folders in it ({listed}) may be the classes"
+
+
+def note_renumbered_folders(classes: Mapping[int, str]) -> None:
+    """Warn if all classes are named by numbers, and those are not their labels."""
+    if all(name.isdecimal() for name in classes.values()):
+        moved = [f"{name} as {n}" for n, name in classes.items() if int(name) != n]
+        if moved:
+            note(
+                f"folders are numbered in the order of their names, which labels {some(moved, 3)}; "
+                "to keep their numbers, give reader.labels a file of lines such as 10:10"
+            )

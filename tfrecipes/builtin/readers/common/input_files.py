@@ -75,6 +75,12 @@ as_input_file = partial(tuple.__new__, InputFile)
 _as_item = partial(tuple.__new__, Item)
 
 
+class UnreadMembers(str):
+    """A note about members of archives that were skipped, which holds them for the review."""
+
+    files: list[InputFile]
+
+
 class _ZippedData(NamedTuple):
     """The `data` of an item in a zip archive."""
 

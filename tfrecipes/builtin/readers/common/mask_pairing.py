@@ -22,6 +22,7 @@ from tfrecipes.storage.input import Input
 
 # Cityscapes has two sets of class numbers. The second is used only if the first is absent.
 _CITYSCAPES_IDS, _CITYSCAPES_TRAIN_IDS = "_gtfine_labelids", "_gtfine_labeltrainids"
+_MASK_EXTENSIONS = (".png", ".tif", ".tiff", ".gif", ".bmp")
 
 
 class FolderRole(NamedTuple):
@@ -126,6 +127,13 @@ class MaskFinder:
             suffix = _CITYSCAPES_TRAIN_IDS if has_train_ids else None
         for mask in masks:
             self._add(mask, suffix)
+        # Where no names pair up as they are, each side may have a word of its own.
+        self._by_core: dict[tuple[str | None, str, str], list[InputFile]] = defaultdict(list)
+        self._cores: dict[str, str] = {}
+        if suffix is None and not any(map(self.candidates, images)):
+            self._cores = _cores(images) | _cores(masks)
+            for mask in masks:
+                self._by_core[self._pairing_key(mask, self._cores[mask.name])].append(mask)
 
     def _add(self, mask: InputFile, suffix: str | None) -> None:
         stem = _lower_stem(mask)
@@ -159,7 +167,8 @@ class MaskFinder:
             keys.append((f"{role.subfolder}/", role.split, "", stem))
         key = next((key for key in keys if key in self._by_key), None)
         if key is None:
-            return []
+            same_core = self._by_core.get(self._pairing_key(image, self._cores.get(image.name, "")))
+            return [mask for mask in same_core or () if self._roles.of(mask).root == role.root]
         masks, exact_stem = self._by_key[key], paths.stem(image.name)
         if len(masks) > 1 and (key, exact_stem) not in self._by_exact_stem:
             exact = [mask for mask in masks if paths.name(mask.name).startswith(exact_stem)]
@@ -183,6 +192,22 @@ def _lower_stem(file: InputFile) -> str:
     return paths.stem(file.name).lower()
 
 
+def _cores(files: list[InputFile]) -> dict[str, str]:
+    """Return each stem without a first or last word that its whole folder shares: 1 of 1_sat."""
+    by_folder = defaultdict(list)
+    for file in files:
+        by_folder[paths.parent(file.name)].append(file)
+    cores: dict[str, str] = {}
+    for members in by_folder.values():
+        words = [re.split(r"[_.-]", _lower_stem(file)) for file in members]
+        for end in (0, -1):
+            is_shared = len({each[end] for each in words}) == 1 and not words[0][end].isdecimal()
+            if is_shared and len(words) > 1 and min(map(len, words)) > 1:
+                words = [each[1:] if end == 0 else each[:-1] for each in words]
+        cores |= {file.name: "_".join(each) for file, each in zip(members, words, strict=True)}
+    return cores
+
+
 def has_mask_folder(source: Input) -> bool:
     """Return whether a folder of masks holds the mask of any of the input's images."""
     names = (name for folder in source.subfolders for name in folder.split("/"))
@@ -195,11 +220,15 @@ def has_mask_folder(source: Input) -> bool:
 
 
 def has_masks_beside_images(source: Input) -> bool:
-    """Return whether most images have a PNG mask with a suffix, such as a_mask.png."""
-    stem_ends = (file.path[-20:-4].lower() for file in source.files)  # quicker than whole stems
-    if not source.suffixes[".png"] or not any(map(MASK_SUFFIX.search, stem_ends)):
+    """Return whether most images have a lossless mask with a suffix, such as a_mask.png."""
+    if source.suffixes.keys().isdisjoint(_MASK_EXTENSIONS):
+        return False
+    # Quicker than whole stems.
+    stem_ends = (file.path[-20:].rpartition(".")[0].lower() for file in source.files)
+    if not any(map(MASK_SUFFIX.search, stem_ends)):
         return False
     roles = folder_roles(source)
     images, masks = separate_masks(input_files.files_in(source), roles)
-    finder = MaskFinder([m for m in masks if paths.suffix(m.name) == ".png"], images, roles)
+    lossless = [mask for mask in masks if paths.suffix(mask.name) in _MASK_EXTENSIONS]
+    finder = MaskFinder(lossless, images, roles)
     return 2 * sum(bool(finder.candidates(image)) for image in images) > len(images)

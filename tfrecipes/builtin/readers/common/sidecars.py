@@ -12,11 +12,14 @@ from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common.annotations import AnnotatedImage, Annotation, Shape
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.input_files import InputFile
-from tfrecipes.builtin.readers.common.mask_pairing import FolderRoles
+from tfrecipes.builtin.readers.common.listing import folder_split
+from tfrecipes.builtin.readers.common.mask_pairing import FolderRoles, folder_roles
+from tfrecipes.builtin.readers.common.unannotated import report_unannotated, unannotated_splits
 from tfrecipes.imaging.formats import SUFFIXES, Size
 from tfrecipes.model.classes import ClassMap
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
+from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads
 
@@ -121,16 +124,27 @@ def annotate(
     return AnnotatedImage(image, split, Annotation(name, name, size, tuple(shapes)), image.name)
 
 
+def with_unannotated_splits(
+    source: Input, images: list[AnnotatedImage | Item]
+) -> list[AnnotatedImage | Item]:
+    """Add the images of the splits that have no annotation files at all, with no boxes."""
+    used = (i.file.file if isinstance(i, AnnotatedImage) else i.file for i in images)
+    added = unannotated_splits(source, {image.split for image in images}, used)
+    return [*images, *(annotate(image, split, None, ()) for image, split in added)]
+
+
 def background_images(
     images: Iterable[InputFile],
     sidecars: Sequence[Sidecar],
     matches: Sequence[InputFile | DataError],
-    roles: FolderRoles,
-) -> list[InputFile]:
-    """Return the images that have no sidecar, and so show no objects.
+    source: Input,
+    what: str,
+) -> list[AnnotatedImage]:
+    """Return the images that have no sidecar, with no objects, and report that they lack `what`.
 
     Images that an unmatched sidecar may refer to are left out, as are copies of matched images.
     """
+    roles = folder_roles(source)
     matched = {image.name for image in matches if isinstance(image, InputFile)}
     matched_ids = {name.rpartition(".")[0] for name in matched}
     matched_folders = {paths.parent(name) for name in matched}
@@ -150,7 +164,10 @@ def background_images(
             return True
         return stem not in matched_stems and not roles.of(image).holds_masks
 
-    return list(filter(is_background, images))
+    kept = [(image, folder_split(source, image.name)) for image in filter(is_background, images)]
+    splits = {sidecar.split for sidecar in sidecars}
+    report_unannotated([(image.name, split) for image, split in kept], splits, what)
+    return [annotate(image, split, None, ()) for image, split in kept]
 
 
 def class_names(shapes: Iterable[Shape]) -> set[str]:

@@ -12,6 +12,7 @@ from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.readers.common.annotations import build_objects, orient_to_annotation
 from tfrecipes.builtin.readers.common.listing import with_distinct_keys
+from tfrecipes.builtin.readers.common.plausibility import MAX_RELATIVE, judge_boxes
 from tfrecipes.builtin.readers.tables.columns import BoxColumns
 from tfrecipes.builtin.readers.tables.finding import ImageRow
 from tfrecipes.builtin.readers.tables.parsing import Row, Table
@@ -35,7 +36,6 @@ from tfrecipes.storage.item import Item
 _ONLY_CLASS = "object"
 _AREA = "area"
 _RESERVED_COLUMNS = ("label", "text", _AREA, "mask")  # schemas give these a meaning
-_MAX_RELATIVE = 2  # coordinates up to this are fractions of the image, which boxes may overhang
 
 
 class Detections(NamedTuple):
@@ -150,7 +150,7 @@ def _conflict_error(row: _BoxRow, first: _BoxRow, relative: Mapping[str, bool]) 
     if row.source.others != first.source.others:
         return DataError(f"it names other further images than row {line} does")
     is_relative = relative[row.source.table.file.path]
-    has_pixels = is_relative and any(max(box) > _MAX_RELATIVE for box in row.boxes)
+    has_pixels = is_relative and any(max(box) > MAX_RELATIVE for box in row.boxes)
     if has_pixels or is_relative != relative[first.source.table.file.path]:
         return DataError("some boxes are in pixels, and others run from 0 to 1")
     return None
@@ -158,12 +158,11 @@ def _conflict_error(row: _BoxRow, first: _BoxRow, relative: Mapping[str, bool]) 
 
 def _are_relative(path: str, boxes: list[Corners]) -> bool:
     """Return whether most of a table's boxes run from 0 to 1. Raises if most are inverted."""
-    if 2 * sum(x2 < x1 or y2 < y1 for x1, y1, x2, y2 in boxes) > max(len(boxes), 2):
+    are_relative, fault = judge_boxes(boxes)
+    if fault:
         hint = "say what their numbers are, as with reader.box_order=xywh"
-        raise ConfigError(f"{paths.shown(path)}: most of its boxes end before they begin", hint)
-    # Tables in pixels mark an image that shows nothing by 0,0,0,0 or 0,0,1,1.
-    fractions = sum(max(box) <= _MAX_RELATIVE and any(side % 1 for side in box) for box in boxes)
-    return fractions >= sum(max(box) > _MAX_RELATIVE for box in boxes)
+        raise ConfigError(f"{paths.shown(path)}: {fault}", hint)
+    return are_relative
 
 
 def _parse_row(source: ImageRow, features: Features, european: bool) -> _BoxRow:

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import combinations
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.file_names import TABLE_EXTENSIONS
-from tfrecipes.base.notes import note
+from tfrecipes.base.notes import doubt, note
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common.evidence import files_with_suffix
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.input_files import InputFile, files_in
 from tfrecipes.builtin.readers.common.listing import failed_item
+from tfrecipes.builtin.readers.common.unannotated import unannotated_splits
 from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES
 from tfrecipes.builtin.readers.tables.columns import ColumnRoles, detect_boxes, find_image_column
 from tfrecipes.builtin.readers.tables.huggingface import METADATA_FILES, has_objects, is_metadata
@@ -22,6 +24,7 @@ from tfrecipes.builtin.readers.tables.parsing import (
     Table,
     is_image_name,
     read_table,
+    simplify,
     split_name_and_label,
 )
 from tfrecipes.builtin.rows.text import parse_split
@@ -191,11 +194,27 @@ def find_images(
         if root not in finders:
             finders[root] = ImageFinder.in_folder(root)
         rows += _image_rows(source, table, table_roles, finders[root])
+    _check_stacked_tables(source, tables)
+    files = (row.image.file for row in rows if row.image)
+    for image, split in unannotated_splits(source, {row.split for row in rows}, files):
+        rows.append(ImageRow(tables[0], roles[0], Row(0, {}, ""), split, image, {}, None))
     used = {e.location() for row in rows for e in (row.image, *row.others.values()) if e}
     images = {e.location(): e for finder in finders.values() for e in finder.images()}
     if unused := [image.name for location, image in images.items() if location not in used]:
         note(f"{count(len(unused), 'image')} in no row of a table skipped, such as {unused[0]}")
     return rows
+
+
+def _check_stacked_tables(source: Input, tables: Sequence[Table]) -> None:
+    """Doubt tables with different columns, unless one split merely lacks some of another's."""
+    kinds = {(source.split_of(t.file), frozenset(map(simplify, t.columns))): t for t in tables}
+    for ((split, columns), one), ((other_split, others), other) in combinations(kinds.items(), 2):
+        if split == other_split or not (columns <= others or others <= columns):
+            doubt(
+                f"{one.where} and {other.where} have different columns "
+                f"({some(sorted(columns ^ others), 4)}), but their rows are read as one table"
+            )
+            return
 
 
 def _image_rows(

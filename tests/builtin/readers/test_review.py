@@ -1,0 +1,521 @@
+"""Detection on miniatures of public datasets: it reads them right, or stops and says why."""
+
+import json
+import logging
+import re
+import shutil
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import decode, encode, picture, records, save
+from PIL import Image, ImageFilter
+
+import tfrecipes
+
+BOX = "<bndbox><xmin>6</xmin><ymin>4</ymin><xmax>30</xmax><ymax>20</ymax></bndbox>"
+XML = f"<annotation><object><name>ant</name>{BOX}</object></annotation>"
+YOLO = "0 0.3 0.3 0.4 0.4"
+FORMATS = {"jpg": "JPEG", "tif": "TIFF", "pgm": "PPM"}
+
+
+def expand(names):
+    """`a/{1,2}.jpg b.jpg` as three names. Equal braces in one name take the same value."""
+    pending, done = names.split(), []
+    while pending:
+        name = pending.pop(0)
+        if match := re.search(r"\{(.*?)\}", name):
+            pending[:0] = [name.replace(match[0], value) for value in match[1].split(",")]
+        else:
+            done.append(name)
+    return done
+
+
+def photo(name):
+    return Image.fromarray(picture(40, 60, zlib.crc32(name.encode())))
+
+
+def scene(name):
+    """A picture that depends only on the first number in a file's name."""
+    return photo(re.search(r"\d+", Path(name).name)[0])
+
+
+def patch(inside, outside=0, dtype=np.uint8):
+    pixels = np.full((40, 60, *np.shape(inside)), outside, dtype)
+    pixels[9:28, 13:42] = inside
+    return Image.fromarray(pixels)
+
+
+KINDS = {
+    "photos": photo,
+    "grey": lambda name: photo(name).convert("L"),
+    "sharp": scene,
+    "blurred": lambda name: scene(name).filter(ImageFilter.GaussianBlur(2)),
+    "dark": lambda name: scene(name).point(lambda value: value // 8),
+    "small": lambda name: scene(name).resize((30, 20)),
+    "masks": lambda name: patch(1),
+    "white": lambda name: patch(255),
+    "painted": lambda name: patch((10, 200, 90)),
+    "depth": lambda name: Image.fromarray(np.asarray(photo(name).convert("L"), np.uint16) * 99),
+}
+
+
+def make(files=(), **names_by_kind):
+    for kind, names in names_by_kind.items():
+        for name in expand(names):
+            extension = name.rpartition(".")[2]
+            save(f"in/{name}", encode(KINDS[kind](name), FORMATS.get(extension, extension)))
+    for names, content in dict(files).items():
+        for name in expand(names):
+            save(f"in/{name}", content)
+
+
+def rows(text):
+    """A line for each name that `expand` gives, with spaces in place of `|`."""
+    return "".join(f"{line.replace('|', ' ')}\n" for line in expand(text))
+
+
+def coco(*annotations, size=(60, 40)):
+    images = [
+        {"id": i, "file_name": f"{i}.jpg", "width": size[0], "height": size[1]} for i in (1, 2)
+    ]
+    listed = [{"image_id": i, **fields} for i in (1, 2) for fields in annotations]
+    categories = {} if "caption" in listed[0] else {"categories": [{"id": 1, "name": "ant"}]}
+    return json.dumps({"images": images, "annotations": listed, **categories})
+
+
+def run(**settings):
+    return tfrecipes.run(**{"input": "in", "output": "out", **settings})
+
+
+CLASSES = "{ant,bee}/{ant,bee}_{1,2,3}.jpg"
+SPLIT_CLASSES = "{train,test}/{ant,bee}/{1,2}.jpg"
+ANT = {"category_id": 1, "bbox": [6, 4, 24, 16]}
+FOOD = {"meta/train.txt": rows("{ant,bee}/{ant,bee}_{1,2}"), "meta/test.txt": "ant/ant_3"}
+
+# Each is named after a dataset with that layout, and has a pattern that its error must match.
+STOPS = {
+    "food101": (r"test\.txt.*train\.txt", FOOD, {"photos": f"images/{CLASSES}"}),
+    "celeba": (
+        r"read twice from in/identity\.txt, in/partition\.txt",
+        {"partition.txt": rows("00{1,2}.jpg|0"), "identity.txt": rows("00{1,2}.jpg|70")},
+        {"photos": "faces/00{1,2}.jpg"},
+    ),
+    "flickr8k": (
+        r"tokens\.txt",
+        {"tokens.txt": rows("{17,28}_a9.jpg#{0,1}|An|ant|ran|home|.")},
+        {"photos": "Images/{17,28}_a9.jpg"},
+    ),
+    "sightings": (
+        r"seen\.txt",
+        {"seen.txt": rows(f"<{CLASSES}>|seen|at|dusk|by|us;|7")},
+        {"photos": CLASSES},
+    ),
+    "gtsrb": (
+        r"Meta\.csv",
+        {
+            "Train.csv": "Width,ClassId,Path\n60,0,Train/a.png",
+            "Meta.csv": "Path,ClassId,Shape\nMeta/0.png,0,3",
+        },
+        {"photos": "Train/a.png Test/b.png Meta/0.png"},
+    ),
+    "flowers102": (r"setid\.mat", {"setid.mat": b"\0"}, {"photos": "jpg/image_0{1,2}.jpg"}),
+    "bsds": (r"iids_test\.txt", {"iids_test.txt": "12\n"}, {"photos": "{ant,bee}/{11,12}.jpg"}),
+    "labels_by_position": (r"y\.txt", {"y.txt": "3\n9\n3\n"}, {"photos": "{a,b,c}.jpg"}),
+    "labels_by_number": (r"y\.json", {"y.json": '{"1": 5, "2": 6}'}, {"photos": "im{1,2}.jpg"}),
+    "test_labels": (
+        r"answers\.json",
+        {"labels.csv": "id,label\na1,ant", "answers.json": '{"c3": "ant"}'},
+        {"photos": "train/a1.jpg test/c3.jpg"},
+    ),
+    "kitti": (
+        r"label_2/001\.txt",
+        {"training/label_2/00{1,2}.txt": "Car 0.0 0 1.5 30 20 54 36"},
+        {"photos": "{training,testing}/image_2/00{1,2}.png"},
+    ),
+    "icdar": (
+        r"gt_img_1\.txt",
+        {"gt/gt_img_{1,2}.txt": "1,2,3,4,EXIT"},
+        {"photos": "img_{1,2}.jpg"},
+    ),
+    "300w": (
+        r"a_01\.pts",
+        {"{in,out}door/a_01.pts": "{\n1 2\n}"},
+        {"photos": "{in,out}door/a_01.png"},
+    ),
+    "crowdhuman": (r"a\.odgt", {"a.odgt": '{"ID": "27,c9db"}'}, {"photos": "Images/27,c9db.jpg"}),
+    "pets": (
+        "more than one reader: segmentation, voc",
+        {"annotations/xmls/ant_1.xml": XML},
+        {"photos": "images/ant_{1,2}.jpg", "masks": "annotations/trimaps/ant_{1,2}.png"},
+    ),
+    "pets_without_boxes": (
+        r"test\.txt",
+        {"annotations/trainval.txt": "ant_1 1 1", "annotations/test.txt": "ant_2 1 1"},
+        {"photos": "images/ant_{1,2}.jpg", "masks": "annotations/trimaps/ant_{1,2}.png"},
+    ),
+    "davis": (
+        r"val\.txt",
+        {"ImageSets/2017/train.txt": "bear", "ImageSets/2017/val.txt": "camel"},
+        {"photos": "JPEGImages/{bear,camel}/0.jpg", "masks": "Annotations/{bear,camel}/0.png"},
+    ),
+    "chest_xray": (
+        "copy repeats the folders",
+        {},
+        {"photos": f"{SPLIT_CLASSES} copy/{SPLIT_CLASSES}"},
+    ),
+    "carla": ("Seg/.* like a mask", {}, {"photos": "RGB/F{1,2}.png", "painted": "Seg/F{1,2}.png"}),
+    "chase": (
+        "1stHO.png looks like a mask",
+        {},
+        {"photos": "{01,02}L.jpg", "white": "{01,02}L_1stHO.png"},
+    ),
+    "jpeg_masks": (
+        "truth/.* like a mask",
+        {},
+        {"photos": "raw/{a,b}.jpg", "white": "truth/{a,b}.jpg"},
+    ),
+    "nyu_depth": (
+        "like a mask or map",
+        {},
+        {"photos": "{bed,den}/{1,2}.jpg", "depth": "{bed,den}/{1,2}.png"},
+    ),
+    "mvtec": (
+        "_mask.png looks like a mask",
+        {},
+        {
+            "photos": "{train/good,test/good,test/cut}/00{0,1}.png",
+            "white": "ground_truth/cut/00{0,1}_mask.png",
+        },
+    ),
+    "covid": (
+        "covid, normal may be classes",
+        {},
+        {
+            "photos": "{covid,normal}/images/{covid,normal}-1.png",
+            "white": "{covid,normal}/masks/{covid,normal}-1.png",
+        },
+    ),
+    "lol": ("versions of one", {}, {"sharp": "high/{2,5,9}.png", "dark": "low/{2,5,9}.png"}),
+    "gopro": (
+        "versions of one",
+        {},
+        {"sharp": "train/run1/sharp/{1,2}.png", "blurred": "train/run1/blur/{1,2}.png"},
+    ),
+    "div2k": (
+        "versions of one",
+        {},
+        {"sharp": "train_HR/000{1,2}.png", "small": "train_LR/X2/000{1,2}x2.png"},
+    ),
+    "levir": ("versions of one", {}, {"photos": "{before,after}/tile_{301,877}.png"}),
+    "rain100": (
+        "versions of one",
+        {},
+        {"sharp": "norain-{1,2,3}.png", "blurred": "rain-{1,2,3}.png"},
+    ),
+    "dehazing": (
+        "looks like a picture",
+        {},
+        {"photos": "images/{1,2}.png", "grey": "gt/{1,2}.png"},
+    ),
+    "pacs": ("hold the same folders", {}, {"photos": "{art,sketch}/{ant,bee}/x.jpg"}),
+    "sun397": ("a would be one class", {}, {"photos": "a/{abbey,alley}/x.jpg b/bar/y.jpg"}),
+    "splits_as_classes": ("names are those of splits", {}, {"photos": "{ant,bee,test}/x.jpg"}),
+    "raf_db": ("different splits", {}, {"photos": "aligned/{train_1,train_2,test_3}.jpg"}),
+    "market1501": (
+        "start with a label",
+        {},
+        {"photos": "box_train/000{2,7}_c{1,2}s1.jpg box_test/000{3,4}_c1s1.jpg"},
+    ),
+    "coco_with_corners": (
+        "far outside",
+        {"val.json": coco(*2 * [{"category_id": 1, "bbox": [30, 20, 54, 36]}])},
+        {"photos": "val/{1,2}.jpg"},
+    ),
+    "coco_and_its_union": (
+        "read twice",
+        {"{train,all}.json": coco(ANT)},
+        {"photos": "images/{1,2}.jpg"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STOPS)
+def test_what_detection_cannot_explain_stops_the_job(name):
+    pattern, files, images = STOPS[name]
+    make(files, **images)
+    with pytest.raises(tfrecipes.Error) as raised:
+        run()
+    assert re.search(pattern, raised.value.message)
+    assert "tfrecipes init in" in raised.value.hint
+    assert not Path("out").exists()
+
+
+CREDITS = rows(f"{CLASSES}|by|A.|Person,|CC-BY|2.0")
+SUMS = rows(f"{'9e' * 16}||{CLASSES}")
+# Each has the summary that the run must give.
+READS = {
+    "notes_and_licences": (
+        "6 images, 2 classes (ant, bee), all in train",
+        {"notes.txt": "We took ant_1.jpg again in May.", "credits.txt": CREDITS, "sums.txt": SUMS}
+        | {"count.py": "open('ant/ant_1.jpg')", "model.h5": b"\0", "ant/ant_1.xmp": "<x/>"},
+        {"photos": CLASSES},
+    ),
+    "list_of_all_images": (
+        "6 images, 2 classes (ant, bee), all in train",
+        {"files.txt": rows(CLASSES)},
+        {"photos": CLASSES},
+    ),
+    "folds_beside_splits": (
+        "8 images, 2 classes (ant, bee), 4 in train, 4 in test",
+        {"fold1.txt": "train/ant/1.jpg"},
+        {"photos": SPLIT_CLASSES},
+    ),
+    "a_class_of_trains": (
+        "6 images, 3 classes (bus, car, train), 3 in train, 3 in test",
+        {},
+        {"photos": "{train,test}/{bus,car,train}/1.jpg"},
+    ),
+    "batches_in_classes": (
+        "4 images, 2 classes (ant, bee), all in train",
+        {},
+        {"photos": "ant/day{1,2}/1.jpg bee/day{3,4}/1.jpg"},
+    ),
+    "one_picture_in_two_classes": (
+        "4 images, 2 classes (ant, bee), all in train",
+        {},
+        {"sharp": "{ant,bee}/{1,2}.png"},
+    ),
+    "drawings": ("4 images, 2 classes (a, b), all in train", {}, {"white": "{a,b}/{1,2}.png"}),
+    "holiday": ("3 images, no labels, all in train", {}, {"photos": "IMG_{1,2,3}.jpg"}),
+    "dog_breeds": (
+        "3 images, 2 classes (ant, bee), 2 in train, 1 in test (unlabelled)",
+        {"labels.csv": "id,breed\na1,ant\nb2,bee", "sample_submission.csv": "id,ant\nc3,0.5"},
+        {"photos": "train/{a1,b2}.jpg test/c3.jpg"},
+    ),
+    "coco": (
+        "4 images, 1 class (ant), 2 in test, 2 in validation",
+        {"annotations/{instances,person_keypoints}_val2017.json": coco(ANT)}
+        | {"annotations/{captions_val,image_info_test}2017.json": coco({"caption": "An ant."})},
+        {"photos": "{val,test}2017/{1,2}.jpg"},
+    ),
+    "voc_with_its_table": (
+        "2 images, 1 class (ant), all in train",
+        {"a{1,2}.xml": XML, "labels.csv": "filename,class\na1.jpg,ant"},
+        {"photos": "a{1,2}.jpg"},
+    ),
+    "coco128": (
+        "2 images, 1 class (ant), 1 in train, 1 in validation",
+        {"labels/a.txt": YOLO, "data.yaml": "train: images\nval: images\nnames: [ant]"},
+        {"photos": "images/a.jpg"},
+    ),
+    "lgg": (
+        "2 images, masks but no class names, all in train",
+        {},
+        {"photos": "case{1,2}/s_{1,2}.tif", "masks": "case{1,2}/s_{1,2}_mask.tif"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", READS)
+def test_what_detection_explains_is_read_and_described(name, caplog):
+    summary, files, images = READS[name]
+    make(files, **images)
+    with caplog.at_level(logging.INFO, "tfrecipes"):
+        run()
+    assert f"found {summary}" in caplog.messages
+
+
+def test_the_error_says_what_each_reader_would_give_and_naming_one_only_warns():
+    make(FOOD, photos=f"images/{CLASSES}")
+    with pytest.raises(tfrecipes.DataError) as raised:
+        run()
+    gives = "6 images, 2 classes (ant, bee), all in train; 2 files unread"
+    assert f"reader=image_folder, which would give {gives}" in raised.value.hint
+    result = run(reader="image_folder")
+    assert result.records == 6
+    assert result.warnings == ("2 files ignored by image_folder: meta/test.txt, meta/train.txt",)
+
+
+def test_lists_in_an_archive_or_a_bucket_stop_the_job_until_they_are_ignored(s3):
+    make(FOOD, photos=f"images/{CLASSES}")
+    s3.put("in", "bucket/in", recursive=True)
+    for source in (shutil.make_archive("packed", "gztar", "in"), "s3://bucket/in"):
+        with pytest.raises(tfrecipes.DataError, match=r"meta/test\.txt"):
+            run(input=source)
+        assert run(input=source, ignore="meta", overwrite=True).records == 6
+
+
+def test_a_subset_is_no_reason_to_stop_if_the_splits_are_drawn():
+    make({"hard.txt": "ant/ant_1.jpg"}, photos=CLASSES)
+    with pytest.raises(tfrecipes.DataError, match=r"hard\.txt"):
+        run()
+    assert run(splits={"train": 0.5, "test": 0.5}).records == 6
+
+
+def test_twins_are_found_among_thousands_of_files():
+    data = encode(photo("any"))
+    make({f"left/{n}/scan_{n}.jpg": data for n in range(1500)})
+    make({f"right/{n}/scan_{n}_roi.png": encode(patch(1), "PNG") for n in range(1500)})
+    with pytest.raises(tfrecipes.DataError, match=r"scan_(\d+)_roi.png looks .*scan_\1.jpg"):
+        run()
+
+
+@pytest.mark.parametrize(("folders", "warns"), [("{0,1,2}", False), ("{0,1,10,2}", True)])
+def test_numeric_folders_that_get_other_numbers_are_reported(folders, warns):
+    make(photos=f"{folders}/a.jpg")
+    assert ("labels 10 as 2, 2 as 3" in "".join(run().warnings)) == warns
+
+
+def test_labels_that_may_be_in_the_names_are_reported():
+    make(photos="{cat,dog}.{1,2}.jpg")
+    assert "cat.1.jpg, dog.1.jpg start with a label" in "".join(run().warnings)
+
+
+def test_a_named_reader_only_warns_of_stacked_tables():
+    _, files, images = STOPS["gtsrb"]
+    make(files, **images)
+    assert "Meta.csv and in/Train.csv have different columns" in "".join(run(reader="csv").warnings)
+
+
+# Variants of the layouts that have readers
+
+
+def found(key):
+    """Each record's values under a key, by its split and file name."""
+    return {
+        f"{split}/{record['image/filename'][0].decode()}": record.get(key) or []
+        for split in json.loads(Path("out/manifest.json").read_text())["splits"]
+        for record in records("out", split)
+    }
+
+
+def right_edges():
+    return {name: np.round(v, 3).tolist() for name, v in found("image/object/bbox/xmax").items()}
+
+
+def mask_values():
+    masks = found("image/segmentation/class/encoded")
+    return {name: [int(decode(mask).max()) for mask in each] for name, each in masks.items()}
+
+
+YAML = "train: images/train\nnames: [ant]"
+
+
+@pytest.mark.parametrize(
+    ("files", "photos", "expected"),
+    [
+        (
+            {"{Training,Testing}/Annotations/c.xml": XML},
+            "{Training,Testing}/Images/c.jpg",
+            "train/c.jpg test/c.jpg",
+        ),
+        ({"labels/train/a.png.txt": YOLO, "a.yaml": YAML}, "images/train/a.png", "train/a.png"),
+        ({"a.txt": YOLO.replace(" ", ",")}, "a.png", "train/a.png"),
+        ({"a.txt": YOLO.replace(".", ",")}, "a.png", "train/a.png"),
+        (
+            {"a.json": coco(ANT | {"bbox": {"x": 6, "y": 4, "width": 24, "height": 16}})},
+            "images/{1,2}.jpg",
+            "train/{1,2}.jpg",
+        ),
+        (
+            {"a.json": coco(ANT | {"bbox": [0.1, 0.1, 0.4, 0.4]}, size=(0, 0))},
+            "images/{1,2}.jpg",
+            "train/{1,2}.jpg",
+        ),
+        (
+            {"a.xml": re.sub(r">.0<", ">.5<", re.sub(r">[46]<", ">.1<", XML))},
+            "a.jpg",
+            "train/a.jpg",
+        ),
+    ],
+)
+def test_variants_of_box_formats_give_their_boxes(files, photos, expected):
+    make(files, photos=photos)
+    run()
+    assert right_edges() == {name: [0.5] for name in expand(expected)}
+
+
+def test_the_areas_of_fractional_boxes_are_in_pixels():
+    make({"a.json": coco(ANT | {"bbox": [0.1, 0.1, 0.4, 0.4]})}, photos="images/{1,2}.jpg")
+    run()
+    assert found("image/object/area")["train/1.jpg"] == [pytest.approx(24 * 16)]
+
+
+SHAPES = json.dumps({"shapes": [{"label": "ant", "points": [[6, 4], [30, 20]]}]})
+
+
+@pytest.mark.parametrize(
+    ("files", "folder"),
+    [
+        ({"train/a.xml": XML}, ""),
+        ({"train/Annotations/a.xml": XML}, "JPEGImages/"),
+        ({"train/a.json": SHAPES}, ""),
+        ({"train/labels/a.txt": YOLO, "a.yaml": "train: train/images\nnames: [ant]"}, "images/"),
+        ({"t.csv": "image,xmin,ymin,xmax,ymax\ntrain/a.jpg,6,4,30,20"}, ""),
+    ],
+)
+def test_a_split_with_no_annotations_is_kept_and_other_such_images_are_reported(files, folder):
+    make(files, photos=f"train/{folder}{{a,forgotten}}.jpg test/{folder}c.jpg")
+    warnings = "\n".join(run().warnings)
+    edges = {f"{name.partition('/')[0]} {Path(name).stem}": v for name, v in right_edges().items()}
+    assert (edges["train a"], edges["test c"]) == ([0.5], [])
+    assert "forgotten.jpg" in warnings
+    assert "no image in test has any" in warnings
+
+
+def test_test_images_without_masks_are_an_unlabelled_split():
+    make(photos="train/a.jpg test/c.jpg", masks="train_masks/a_mask.png")
+    run()
+    assert mask_values() == {"train/a": [1], "test/c": []}
+
+
+@pytest.mark.parametrize(("image", "mask"), [("00{}_sat", "00{}_mask"), ("img_{}", "seg_{}")])
+def test_images_and_masks_may_each_have_a_word_of_their_own(image, mask):
+    for n in (1, 2):
+        make({f"masks/{mask.format(n)}.png": encode(patch(n), "PNG")})
+        make(photos=f"images/{image.format(n)}.png")
+    run()
+    assert mask_values() == {f"train/{image.format(n)}": [n] for n in (1, 2)}
+
+
+def test_palettes_that_number_a_colour_differently_are_reported():
+    black, green = [0, 0, 0], [0, 255, 0]
+    for stem, mask, palette in (("a", patch(1), black + green), ("b", patch(0, 1), green + black)):
+        mask.putpalette(palette)
+        make({f"masks/{stem}.png": encode(mask, "PNG")}, photos=f"images/{stem}.jpg")
+    with pytest.raises(tfrecipes.DataError, match=r"palettes of masks/a\.png and masks/b\.png"):
+        run()
+    run(reader={"plugin": "segmentation", "labels": save("map.txt", "0 0 0 sky\n0 255 0 ant")})
+    assert mask_values() == {"train/a": [1], "train/b": [1]}
+
+
+def test_one_label_file_for_two_images_is_reported():
+    make({"walker.txt": YOLO}, photos="walker.{jpg,png}")
+    assert "one label file: in/walker.txt" in "".join(run().warnings)
+
+
+def test_class_lists_that_disagree_are_joined_by_following_the_hint():
+    lists = {"one/classes.txt": "ant\nbee", "two/classes.txt": "bee\nant"}
+    make({"{one,two}/{one,two}.txt": YOLO} | lists, photos="{one,two}/{one,two}.jpg")
+    with pytest.raises(tfrecipes.DataError, match=r"(?s)two/classes\.txt.*recipe=merge"):
+        run()
+    for folder in ("one", "two"):
+        run(input=f"in/{folder}", output=folder)
+    tfrecipes.run("merge", input=["one", "two"], output="out")
+    assert found("image/object/class/label") == {"train/one.jpg": [1], "train/two.jpg": [2]}
+
+
+@pytest.mark.parametrize(
+    ("source", "edges"), [("in", []), ("in/annotations/captions*", []), ("in/annotations/*", [0.5])]
+)
+def test_coco_captions_are_read_alone_or_with_the_instances(source, edges):
+    captions = coco({"caption": "An ant."}, {"caption": "It is red.\n"})
+    make({"annotations/captions_val2017.json": captions}, photos="val2017/{1,2}.jpg")
+    if source != "in":
+        make({"annotations/instances_val2017.json": coco(ANT)})
+    run(input=source)
+    names = expand("validation/{1,2}.jpg")
+    assert found("caption") == {name: [b"An ant.", b"It is red."] for name in names}
+    assert right_edges() == dict.fromkeys(names, edges)

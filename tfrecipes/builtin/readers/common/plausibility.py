@@ -1,0 +1,115 @@
+"""Checks that a dataset's boxes and masks, taken together, can mean what its format says."""
+
+import io
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tfrecipes.base.errors import DataError
+from tfrecipes.base.notes import collecting, doubt
+from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.imaging.formats import Pixels, Size
+from tfrecipes.imaging.probe import probe
+from tfrecipes.model.boxes import Corners
+from tfrecipes.model.images.decoding import decode
+from tfrecipes.stored.sampling import sample_evenly
+
+MAX_RELATIVE = 2  # coordinates up to this are fractions of the image, which boxes may overhang
+_OVERHANG = 1.1  # in image sides; a careless box stays within this
+_PREVIEW_SIDE = 128
+_FEW_VALUES = 32
+_PROBED_MASKS = 12
+
+
+class BoxVerdict(NamedTuple):
+    """The units of a file's boxes, and why their numbers seem to mean something else, or ""."""
+
+    are_relative: bool
+    fault: str
+
+
+def judge_boxes(boxes: Sequence[Corners], sizes: Sequence[Size | None] = ()) -> BoxVerdict:
+    """Judge the boxes of one table or dataset, given the stated size of each one's image."""
+    inverted = sum(x2 < x1 or y2 < y1 for x1, y1, x2, y2 in boxes)
+    outside = sum(
+        box[2] > _OVERHANG * size[1] or box[3] > _OVERHANG * size[0]
+        for box, size in zip(boxes, sizes, strict=False)
+        if size
+    )
+    fault = ""
+    if 2 * inverted > max(len(boxes), 2):
+        fault = "most of its boxes end before they begin"
+    elif 3 * outside > max(len(boxes), 6):
+        fault = "many of its boxes reach far outside their images"
+    # Files in pixels mark an image that shows nothing by 0,0,0,0 or 0,0,1,1.
+    fractions = sum(max(box) <= MAX_RELATIVE and any(side % 1 for side in box) for box in boxes)
+    return BoxVerdict(fractions >= sum(max(box) > MAX_RELATIVE for box in boxes), fault)
+
+
+def preview_pixels(data: bytes) -> Pixels | None:
+    """Return an image's pixels, thinned to a few hundred a side, or None if it is damaged."""
+    try:
+        header = probe(data)
+        factor = min(header.height, header.width) // _PREVIEW_SIDE
+        reduce = max(n for n in (1, 2, 4, 8) if n <= max(1, factor))
+        with collecting():
+            pixels = decode(data, header, reduce if header.format == "jpeg" else 1)
+    except DataError:
+        return None
+    step = max(1, min(pixels.shape[:2]) // _PREVIEW_SIDE)
+    return pixels[::step, ::step]
+
+
+def is_mask_like(pixels: Pixels) -> bool:
+    """Return whether pixels are regions of constant value, unlike a photo, scan or depth map."""
+    colour = pixels[..., :3].astype(np.float64)
+    values = colour @ np.array([1, 2**8, 2**16])[: colour.shape[2]]
+    if len(np.unique(values)) <= min(_FEW_VALUES, values.size // 4):
+        return True
+    # Soft edges and JPEG's ringing add values, but only along the outlines, which are sharp.
+    span = np.ptp(colour, axis=(0, 1)).max()
+    steps = np.abs(np.diff(colour, axis=1)).max(axis=2)
+    if not steps.size or steps.max() < span / 4:
+        return False
+    from_extremes = np.minimum(colour - colour.min(), colour.max() - colour).max(axis=2)
+    is_flat = (steps == 0).mean() > 0.85 and len(np.unique(values)) <= 256
+    return bool(is_flat or (from_extremes < span / 16).mean() > 0.95)
+
+
+def check_masks(masks: Sequence[InputFile], *, pictures: bool, palettes: bool) -> None:
+    """Doubt a sample of masks, if they look like `pictures`, or if their `palettes` disagree."""
+    verdicts: dict[str, bool] = {}  # whether each is like a mask
+    numbering: dict[tuple[int, ...], tuple[int, InputFile]] = {}
+    for mask in sample_evenly(masks, _PROBED_MASKS) if pictures or palettes else ():
+        try:
+            data = mask.read()
+        except DataError:
+            continue  # it is reported with its image
+        if (pixels := preview_pixels(data)) is None:
+            continue
+        has_palette = probe(data).quirk == "palette"
+        verdicts[mask.name] = has_palette or is_mask_like(pixels)
+        for colour, index in _palette_in_use(data).items() if has_palette and palettes else ():
+            first_index, first = numbering.setdefault(colour, (index, mask))
+            if first_index != index:
+                doubt(
+                    f"the palettes of {first.name} and {mask.name} give the colour "
+                    f"{','.join(map(str, colour))} the numbers {first_index} and {index} "
+                    "(reader.labels=FILE can give each colour its class)"
+                )
+                return
+    unlike = [name for name, is_like in verdicts.items() if not is_like]
+    if pictures and 2 * len(unlike) > len(verdicts):
+        doubt(f"{unlike[0]} would become a mask, but looks like a picture or a depth map")
+
+
+def _palette_in_use(data: bytes) -> dict[tuple[int, ...], int]:
+    """Return the index of each colour that an image shows, unless its palette repeats it."""
+    from PIL import Image
+
+    with Image.open(io.BytesIO(data)) as image:
+        palette = list(map(tuple, np.reshape(image.getpalette() or [], (-1, 3)).tolist()))
+        used = np.unique(np.asarray(image)).tolist()
+    # Unused entries are often black, like the first.
+    return {palette[i]: i for i in used if i < len(palette) and palette.index(palette[i]) == i}

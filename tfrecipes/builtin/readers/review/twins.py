@@ -1,0 +1,184 @@
+"""Finds samples that are really masks or other versions of other samples.
+
+A twin of an image is another whose name has the same numbers. Class folders often have twins by
+chance, so the pixels decide. Only a few images are opened, however large the input is.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache, cached_property
+from itertools import islice
+
+import numpy as np
+
+from tfrecipes.base.errors import DataError
+from tfrecipes.builtin.readers.common.input_files import read_item
+from tfrecipes.builtin.readers.common.plausibility import is_mask_like, preview_pixels
+from tfrecipes.imaging.formats import SUFFIXES, Header, Pixels
+from tfrecipes.imaging.probe import probe
+from tfrecipes.model.reading import Reading
+from tfrecipes.storage import paths
+from tfrecipes.storage.item import Item
+from tfrecipes.stored.sampling import sample_evenly
+
+_PROBES = 8
+_MOST_CANDIDATES = 2000  # for each probe
+_THUMBNAIL = 16  # pixels a side
+# Correlations of edges: what two versions of a scene reach, and their lead over unrelated images.
+_SAME_SCENE, _LEAD = 0.8, 0.3
+
+
+def paired_images(reading: Reading) -> Iterator[str]:
+    """Yield a sentence if masks, or second versions of the images, would become samples."""
+    picture = cache(lambda position: _Picture(reading.items[position]))
+    probes = [p for p in sample_evenly(range(len(reading.items)), _PROBES) if picture(p).is_file]
+    versions: list[tuple[_Picture, _Picture]] = []
+    named_alike: list[tuple[_Picture, _Picture]] = []
+    misses = 0
+    for position in probes:
+        one = picture(position)
+        twins = list(map(picture, _twins_of(one.item.key, reading)))
+        has_given_up = misses >= 2 and not versions
+        # A mask is far smaller than its image, or of another type, so the rest need no decoding.
+        for twin in (t for t in twins if not has_given_up or one.is_stored_unlike(t)):
+            for image, mask in ((one, twin), (twin, one)):
+                if mask.is_mask_of(image):
+                    yield f"{mask} looks like a mask or map of {image}, but would become a sample"
+                    return
+        twins = [twin for twin in twins if _could_be_version(one.item, twin.item, reading)]
+        named_alike += [(one, t) for t in twins if _is_named_after(t.item, one.item, reading)][:1]
+        if twins and not has_given_up:
+            others = (picture(p) for p in probes if _numbers(picture(p).stem) != _numbers(one.stem))
+            unrelated = next(others, None)
+            version = next((twin for twin in twins if twin.is_version_of(one, unrelated)), None)
+            versions += [(one, version)] if version else []
+            misses += version is None
+    if len(versions) < max(1, misses):
+        versions = named_alike if 3 * len(named_alike) > max(len(probes), 3) else []
+    for one, twin in versions[:1]:
+        yield f"{one} and {twin} seem to be versions of one image, but each would become a sample"
+
+
+def _numbers(stem: str) -> list[str]:
+    return re.findall(r"0*(\d+)", stem)
+
+
+def _twins_of(key: str, reading: Reading) -> list[int]:
+    """Return the positions of the likeliest twins: two with the same stem, and two with another."""
+    stem = paths.stem(key)
+    numbers = _numbers(stem)
+    pattern = r"[^\d/\0]+0*".join(numbers) + r"(?!\d)" if numbers else re.escape(stem)
+    candidates = {
+        position: set(re.split(r"[/_.-]", other))
+        for position, other in islice(_search(pattern, reading), _MOST_CANDIDATES)
+        if other != key and _numbers(paths.stem(other))[: len(numbers) or None] == numbers
+    }
+    # A twin shares the rarest words of the path, such as the name of a scene.
+    words = set(re.split(r"[/_.-]", key))
+    uses = Counter(word for each in candidates.values() for word in each & words)
+    ranked = sorted(candidates, key=lambda p: -sum(1 / uses[w] for w in candidates[p] & words))
+    is_same = [(p, paths.stem(reading.items[p].key) == stem) for p in ranked[:16]]
+    return [p for same in (False, True) for p in [p for p, s in is_same if s == same][:2]]
+
+
+def _search(pattern: str, reading: Reading) -> Iterator[tuple[int, str]]:
+    """Yield the position and key of each item in whose file name the pattern occurs."""
+    compiled, position = re.compile(pattern + r"[^/\0]*(?![^\0])"), 0
+    for block in reading.key_blocks:
+        counted = 0
+        for match in compiled.finditer(block):
+            position += block.count("\0", counted, match.start())
+            counted = match.start()
+            yield position, block[block.rfind("\0", 0, counted) + 1 : match.end()]
+        position += block.count("\0", counted) + 1
+
+
+def _could_be_version(one: Item, other: Item, reading: Reading) -> bool:
+    """Return whether it would be a misreading if two samples showed the same scene."""
+    if reading.files_read or one.split != other.split:
+        return False  # a table has declared them, or they are a leak, which `audit` finds
+    # Within a real class, they are augmented copies.
+    is_real_class = len(reading.classes) > 1 and len(reading.items) > 4 * len(reading.classes)
+    return not (is_real_class and one.label == other.label)
+
+
+def _is_named_after(twin: Item, image: Item, reading: Reading) -> bool:
+    """Return whether two names in different folders agree by more than a counter would explain."""
+    stem, twin_stem = paths.stem(image.key), paths.stem(twin.key)
+    if paths.parent(twin.key) == paths.parent(image.key) or not twin_stem.startswith(stem):
+        return False
+    is_counter = all(int(number) <= len(reading.items) for number in _numbers(stem))
+    return twin_stem != stem or not is_counter  # as in 0001x2.png, or 20170326_77.png twice
+
+
+class _Picture:
+    """An item's image, which is read and decoded no further than is needed."""
+
+    def __init__(self, item: Item) -> None:
+        self.item, self.stem = item, paths.stem(item.key)
+        self.is_file = paths.suffix(item.key) in SUFFIXES and not isinstance(item.data, DataError)
+
+    def __str__(self) -> str:
+        return self.item.key
+
+    @cached_property
+    def _data_and_header(self) -> tuple[bytes, Header | None]:
+        try:
+            data = read_item(self.item)
+            return data, probe(data)
+        except DataError:  # the job reports it
+            return b"", None
+
+    @cached_property
+    def _pixels(self) -> Pixels | None:
+        return preview_pixels(self._data_and_header[0])
+
+    @cached_property
+    def _is_mask_like(self) -> bool:
+        return self._pixels is not None and is_mask_like(self._pixels)
+
+    def is_stored_unlike(self, other: "_Picture") -> bool:
+        smaller, larger = sorted((self.item.weight, other.item.weight))
+        return 2 * smaller < larger or paths.suffix(self.item.key) != paths.suffix(other.item.key)
+
+    def _has_shape_of(self, other: "_Picture") -> bool:
+        """Return whether both are intact, and have the same aspect ratio, but for rounding."""
+        one, two = self._data_and_header[1], other._data_and_header[1]
+        if not (one and two):
+            return False
+        rounding = max(one.height, one.width, two.height, two.width)
+        is_alike = abs(one.height * two.width - two.height * one.width) <= rounding
+        return is_alike and self._pixels is not None and other._pixels is not None
+
+    def is_mask_of(self, image: "_Picture") -> bool:
+        """Return whether this is a mask or a depth map, and the other a picture of its shape."""
+        if not self._has_shape_of(image) or image._is_mask_like:
+            return False
+        assert self._pixels is not None and image._pixels is not None
+        is_depth = self._pixels.itemsize > image._pixels.itemsize and self._pixels.shape[2] == 1
+        is_blank = self._pixels.min() == self._pixels.max()
+        # A blank image may be a sample's placeholder, so it counts only if it is named like a mask.
+        return is_depth or (self._is_mask_like and (not is_blank or self.stem != image.stem))
+
+    def is_version_of(self, image: "_Picture", unrelated: "_Picture | None") -> bool:
+        """Return whether this shows the same scene as `image`, as a blurred or darker copy does."""
+        if not self._has_shape_of(image) or self._data_and_header == image._data_and_header:
+            return False
+        likeness = self._likeness(image)
+        baseline = self._likeness(unrelated) if unrelated else 0
+        return likeness > _SAME_SCENE and likeness - baseline > _LEAD
+
+    def _likeness(self, other: "_Picture") -> float:
+        return float(self._edges @ other._edges)
+
+    @cached_property
+    def _edges(self) -> Pixels:
+        """The differences between neighbours in a grey thumbnail, as a unit vector."""
+        grey = np.zeros((1, 1)) if self._pixels is None else self._pixels[..., :3].mean(axis=2)
+        for axis, side in enumerate(grey.shape):
+            # Repeating the pixels first gives every cell the same area, whatever the side is.
+            cells = np.moveaxis(grey, axis, 0).repeat(_THUMBNAIL, axis=0)
+            grey = np.moveaxis(cells.reshape(_THUMBNAIL, side, -1).mean(axis=1), 0, axis)
+        edges = np.nan_to_num(np.concatenate([np.diff(grey, axis=a).ravel() for a in (0, 1)]))
+        return np.asarray(edges / (np.linalg.norm(edges) or 1))

@@ -1,0 +1,298 @@
+"""Finds the unread files that refer to the images, and could supply what a reading lacks."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfrecipes.base.file_names import (
+    BINARY_ANNOTATION_EXTENSIONS,
+    INDEX_EXTENSIONS,
+    NON_IMAGE_EXTENSIONS,
+    NUMPY_EXTENSIONS,
+    TEXT_ANNOTATION_EXTENSIONS,
+    is_documentation,
+)
+from tfrecipes.base.hash_set import HashSet, hash_each
+from tfrecipes.base.text import some
+from tfrecipes.builtin.readers.common import evidence
+from tfrecipes.builtin.readers.common.input_files import InputFile, UnreadMembers
+from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS
+from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.model.reading import Reading
+from tfrecipes.storage import paths
+from tfrecipes.stored.sampling import sample_evenly
+
+_Flags = NDArray[np.bool_]  # one for each item of the reading
+
+_OPAQUE = BINARY_ANNOTATION_EXTENSIONS | NUMPY_EXTENSIONS | {".parquet"}
+_ANNOTATIONS = TEXT_ANNOTATION_EXTENSIONS | _OPAQUE
+_STRUCTURED = TEXT_ANNOTATION_EXTENSIONS - {".txt"}
+_NO_DATA = (NON_IMAGE_EXTENSIONS | INDEX_EXTENSIONS) - _ANNOTATIONS  # scripts, pages, videos
+_EXCERPT_BYTES = 2**21  # from each end of a file
+_OPENED_PER_FAMILY = 16
+
+_WORD = re.compile(r"[\w.-]+")
+_NUMBER = re.compile(r"-?[\d.]+")
+# A stem that is neither a word nor a plain number, and so does not occur in a file by chance.
+_DISTINCTIVE_STEM = re.compile(r"0\d\d+|(?=.*\d)(?=.*[^\W\d]).+")
+_LICENCE_LINE = re.compile(r"licen[cs]e|copyright|creativecommons|\bcc[ -]?(by|0)\b|©")
+_CHECKSUM_LINE = re.compile(r"[0-9a-f]{32,128}\s+\S.*|\S+\s+[0-9a-f]{32,128}")
+
+
+def describing_files(reading: Reading, lacks_splits: bool) -> Iterator[str]:
+    """Yield a sentence about the files that could supply labels, splits or annotations."""
+    images = _Images(reading, lacks_splits)
+    by_supply: dict[str, list[str]] = defaultdict(list)
+    for family in _families(reading):
+        if sidecars := images.sidecars_among(family):
+            by_supply["annotations"] += map(_shown, sidecars)
+        elif paths.suffix(family[0].name) not in SUFFIXES:
+            for file in sample_evenly(family, _OPENED_PER_FAMILY):
+                if supply := images.supplied_by(file):
+                    by_supply[supply].append(_shown(file))
+    for supply, names in by_supply.items():
+        verbs = "was not read, but refers" if len(names) == 1 else "were not read, but refer"
+        yield f"{some(names, 4)} {verbs} to the images and may hold their {supply}"
+
+
+def _shown(file: InputFile) -> str:
+    return paths.shown(file.file.path) if file.size is None else file.where()
+
+
+def _families(reading: Reading) -> list[list[InputFile]]:
+    """Return the unread files that may hold data, grouped by depth, extension and first folders."""
+    files = [InputFile(reading.source.relative(file), file) for file in reading.unread]
+    for note in reading.notes:
+        if isinstance(note, UnreadMembers):
+            files += note.files
+    reads_coco = any(path.endswith(".json") for path in reading.files_read)
+    families = defaultdict(list)
+    for file in files:
+        *folders, name = file.name.split("/")
+        if not (
+            paths.suffix(name) in _NO_DATA
+            or is_documentation(name)
+            or NOT_ANNOTATIONS.fullmatch(name)
+            or (reads_coco and evidence.is_for_other_coco_task(name))
+        ):
+            # A list of one split is never passed over in favour of its many neighbours.
+            key = len(folders), *folders[:1], paths.suffix(name), paths.split_in(file.name)
+            families[key].append(file)
+    return list(families.values())
+
+
+class _Names(NamedTuple):
+    """For each image, the hashes of the lower-case words by which a file could refer to it."""
+
+    file_name: NDArray[np.int64]
+    stem: NDArray[np.int64]
+    last_word: NDArray[np.int64]  # of the stem, which may have spaces
+    number: NDArray[np.int64]  # the stem's last, without leading zeros
+    folder: NDArray[np.int64]
+    is_distinctive: _Flags  # of the stem
+
+
+class _Images:
+    """A reading's images, and what the reading lacks. Nothing is worked out before it is needed."""
+
+    def __init__(self, reading: Reading, lacks_splits: bool) -> None:
+        self._reading, self._lacks_splits = reading, lacks_splits
+
+    @cached_property
+    def _is_annotated(self) -> bool:
+        return any(self._reading.annotations.values())
+
+    @cached_property
+    def _is_bare(self) -> bool:
+        """Whether the reading comes from the names of folders alone."""
+        return not (self._reading.files_read or self._is_annotated)
+
+    @cached_property
+    def _unlabelled(self) -> _Flags:
+        """The images of the splits that have neither classes nor annotations."""
+        reading = self._reading
+        has_classes = len(reading.classes) != 1 or not self._is_bare  # one folder is no class
+        flags = np.zeros(len(reading.items), np.bool_)
+        for split, positions in reading.splits.items():
+            is_labelled = has_classes and split in reading.labelled_splits
+            # Where no sample could be read, nothing is known to be lacking.
+            is_bare = not is_labelled and reading.samples[split] and not reading.annotations[split]
+            flags[positions] = bool(is_bare)
+        return flags
+
+    @cached_property
+    def _lacks_anything(self) -> bool:
+        return self._lacks_splits or self._is_bare or bool(self._unlabelled.any())
+
+    @cached_property
+    def _names(self) -> _Names:
+        columns: list[list[NDArray[np.int64]]] = [[] for _ in _Names._fields[:-1]]
+        is_distinctive: list[bool] = []
+        for block in self._reading.key_blocks:
+            parts = [key.rpartition("/") for key in block.lower().split("\0")]
+            names = [name for _, _, name in parts]
+            stems = [name.rpartition(".")[0] or name for name in names]
+            last_words = list(map(_last_word, stems))
+            numbers = (re.findall(r"0*(\d+)", stem)[-1:] or ["\0"] for stem in stems)
+            words = (
+                map(_last_word, names),
+                stems,
+                last_words,
+                (number for (number,) in numbers),
+                (folder.rpartition("/")[2] for folder, _, _ in parts),
+            )
+            for column, values in zip(columns, words, strict=True):
+                column.append(hash_each(values))
+            is_distinctive += (bool(_DISTINCTIVE_STEM.fullmatch(word)) for word in last_words)
+        return _Names._make([*map(np.concatenate, columns), np.array(is_distinctive)])
+
+    def _in_scope(self, file: InputFile) -> _Flags:
+        """Return the images that a file can be about: those of its split, if the reading has it."""
+        flags = np.zeros(len(self._reading.items), np.bool_)
+        flags[self._reading.splits.get(paths.split_in(file.name) or "", slice(None))] = True
+        return flags
+
+    def _lacking_labels(self, file: InputFile) -> _Flags:
+        """Return the unlabelled images in a file's scope whose names no labelled one shares."""
+        scope, stems = self._in_scope(file), self._names.stem
+        is_shared = np.isin(stems, stems[scope & ~self._unlabelled])
+        return scope & self._unlabelled & ~is_shared
+
+    def sidecars_among(self, family: Sequence[InputFile]) -> list[InputFile]:
+        """Return the files that are named after images whose annotations the reading lacks."""
+        suffix = paths.suffix(family[0].name)
+        if self._is_bare and suffix in _ANNOTATIONS - NUMPY_EXTENSIONS:
+            wanted = np.ones(len(self._reading.items), np.bool_)
+        elif self._unlabelled.any() or self._is_bare:
+            is_text = self._is_bare and suffix not in SUFFIXES and _excerpt(family[0]) is not None
+            wanted = self._in_scope(family[0]) if is_text else self._lacking_labels(family[0])
+        else:
+            return []
+        stems, spans = self._names.stem, [_spans(file.name) for file in family]
+        # A plain number or word in a longer name may be chance, unless most images have theirs.
+        has_part = wanted & HashSet(s for each in spans for s in each).contains_hashes(stems)
+        if 2 * has_part.sum() <= wanted.sum() or has_part.sum() < 2:
+            has_part &= self._names.is_distinctive
+        whole, partial = set(stems[wanted].tolist()), set(stems[has_part].tolist())
+        return [
+            file
+            for file, each in zip(family, spans, strict=True)
+            if hash(each[0]) in whole or not partial.isdisjoint(map(hash, each))
+        ]
+
+    def supplied_by(self, file: InputFile) -> str | None:
+        """Return what a file could supply that the reading lacks, or None."""
+        if not self._lacks_anything:
+            return None
+        split = paths.split_in(paths.name(file.name))
+        # Beside annotations, a list of the only split that there is adds nothing.
+        gives_split = bool(split) and (
+            self._is_bare or (self._lacks_splits and (split != "train" or not self._is_annotated))
+        )
+        if paths.suffix(file.name) in _OPAQUE:
+            return self._supplied_by_opaque(file, gives_split)
+        text = _excerpt(file) or ""
+        lines = [line for line in map(str.strip, text.splitlines()) if line]
+        is_structured = paths.suffix(file.name) in _STRUCTURED
+        if not lines or (not is_structured and _is_licence_or_checksums(lines)):
+            return None
+        words = set(_WORD.findall(text))
+        words |= {word.rpartition(".")[0] for word in words if paths.suffix(word) in SUFFIXES}
+        names, index = self._names, HashSet(words)
+        has_stem = index.contains_hashes(names.last_word)
+        named = index.contains_hashes(names.file_name) | (has_stem & names.is_distinctive)
+        if not named.any():
+            return self._supplied_without_names(file, lines, words, gives_split)
+        if gives_split:
+            return "splits"
+        if not is_structured:
+            if self._share_of_names(words) == 1:  # a list, which can only pick out a subset
+                return "splits" if self._lacks_splits and not named.all() else None
+            if _is_prose(text):
+                if 2 * named.sum() < self._in_scope(file).sum() or named.sum() < 2:
+                    return None  # remarks on a few images
+                if not self._lacks_splits and not self._unlabelled.any():
+                    return None
+        if (named & self._lacking_labels(file)).any():
+            return "labels"
+        if self._lacks_splits and any(paths.split_named(w) not in (None, "train") for w in words):
+            return "splits"
+        if self._is_bare or (self._lacks_splits and not self._is_annotated):
+            return "splits or annotations" if self._lacks_splits else "annotations"
+        return None
+
+    def _supplied_by_opaque(self, file: InputFile, gives_split: bool) -> str | None:
+        """Judge a file of arrays or sheets, whose rows often go by position, by what is lacking."""
+        if self._unlabelled[self._in_scope(file)].all():
+            return "labels"
+        if gives_split and paths.suffix(file.name) in BINARY_ANNOTATION_EXTENSIONS:
+            return "splits"
+        is_matlab = paths.suffix(file.name) == ".mat"  # the others may be models or features
+        if self._is_bare and (
+            evidence.is_named_like_annotations(file.name) or (is_matlab and self._lacks_splits)
+        ):
+            return "annotations"
+        return None
+
+    def _supplied_without_names(
+        self, file: InputFile, lines: list[str], words: set[str], gives_split: bool
+    ) -> str | None:
+        """Judge a text that could refer to the images by plain ids, by folders or by position."""
+        if gives_split and self._share_of_names(words) >= 1 / 4:
+            return "splits"
+        lacking = self._in_scope(file) & self._unlabelled
+        is_prose = paths.suffix(file.name) not in _STRUCTURED and _is_prose("\n".join(lines))
+        if (number := int(lacking.sum())) < 2 or is_prose:
+            return None
+        index, names = HashSet(words), self._names
+        has_id = index.contains_hashes(names.last_word) | index.contains_hashes(names.number)
+        has_row_each = number > 2 and len(lines) in (number, number + 1)
+        return "labels" if has_row_each or has_id[lacking].mean() >= 0.9 else None
+
+    def _share_of_names(self, words: set[str]) -> float:
+        """Return the share of these words that name images, or folders on their paths."""
+        names, hashes = self._names, hash_each(words - self._folder_words)
+        known = np.concatenate([names.file_name, names.last_word, names.folder])
+        folders = len(words) - len(hashes)
+        return (int(np.isin(hashes, known).sum()) + folders) / max(1, len(words))
+
+    @cached_property
+    def _folder_words(self) -> set[str]:
+        return set(_WORD.findall(" ".join(self._reading.source.files.folders).lower()))
+
+
+def _last_word(name: str) -> str:
+    return name if name.isalnum() else (_WORD.findall(name) or [name])[-1]
+
+
+def _spans(path: str) -> list[str]:
+    """Return a file's stem, and then each run of its name's parts: `img_1` for gt_img_1.txt."""
+    name = paths.name(path).lower()
+    stem = paths.stem(name)
+    starts = [0, *(match.end() for match in re.finditer(r"[._-]", name))][:8]
+    ends = [match.start() for match in re.finditer(r"[._-]|$", name)][-8:]
+    runs = (name[start:end] for start in starts for end in ends if start < end)
+    return [paths.stem(stem) if paths.suffix(stem) in SUFFIXES else stem, *runs]
+
+
+def _excerpt(file: InputFile) -> str | None:
+    """Return the start and the end of a file in lower case, or None if it is not text."""
+    text = evidence.peek(file, _EXCERPT_BYTES, with_end=True)
+    return None if "\0" in text else text.lower()
+
+
+def _is_licence_or_checksums(lines: list[str]) -> bool:
+    credits = sum(bool(_LICENCE_LINE.search(line)) for line in lines)
+    return 2 * credits >= len(lines) or all(map(_CHECKSUM_LINE.fullmatch, lines))
+
+
+def _is_prose(text: str) -> bool:
+    """Return whether text is mostly words, several to a line, and not image names and numbers."""
+    words = re.findall(r"[^\s,;]+", text)
+    data = sum(paths.suffix(word) in SUFFIXES or bool(_NUMBER.fullmatch(word)) for word in words)
+    return 2 * data < len(words) and len(words) > 3 * len(text.strip().splitlines())

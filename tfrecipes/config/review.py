@@ -1,0 +1,108 @@
+"""Stop a job whose detected reader does not explain its input, and say what to do instead."""
+
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from tfrecipes.base.errors import ConfigError, DataError, Error
+from tfrecipes.base.limits import using
+from tfrecipes.base.notes import Doubt, collecting, note
+from tfrecipes.base.text import count, printable, some
+from tfrecipes.builtin.readers.review import review
+from tfrecipes.builtin.readers.review.names import names_with_labels
+from tfrecipes.config.recipes import matching_recipes
+from tfrecipes.config.registry import entries
+from tfrecipes.contracts.conversion import ReaderMembers
+from tfrecipes.engine.input_checks import trial_reading
+from tfrecipes.engine.job import BUILT_IN
+from tfrecipes.engine.settings import Settings
+from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.model.reading import Reading
+from tfrecipes.storage import paths
+from tfrecipes.storage.file import files_read
+from tfrecipes.storage.input import Input
+
+# These go by the names of folders, so they may read an input that they do not claim.
+_ALWAYS_TRIED = ("image_folder", "segmentation")
+
+
+@dataclass(frozen=True)
+class Review:
+    """Checks the listing of a built-in reader that the user did not name."""
+
+    source: Input
+    reader: str
+    settings: Settings
+
+    def __call__(self, list_input: Callable[[], Reading]) -> Reading:
+        """Return the reading, or raise `DataError` if it does not explain the input."""
+        try:
+            reading = list_input()
+        except (ConfigError, DataError) as error:
+            raise with_fitting_recipes(error, self.source) from error
+        # A sample that is known to be bad is about to stop the job with an error of its own.
+        will_fail = reading.failures and self.settings.on_error == "fail"
+        if not will_fail and (reasons := review(reading, draws_splits=bool(self.settings.splits))):
+            raise DataError(
+                f"{self.source}: detection cannot explain this input: {'; '.join(reasons)}",
+                ways_forward(self.source, {self.reader: reading}),
+            )
+        if examples := names_with_labels(reading):
+            note(
+                f"if names such as {some(examples, 2)} start with a label, reader=pattern reads "
+                "it: see `tfrecipes init`"
+            )
+        if reading.failures or examples:
+            for recipe in matching_recipes(self.source):
+                note(f"+recipe={recipe} fits this folder, and may read more of it")
+        return reading
+
+
+def with_fitting_recipes(error: Error, source: Input) -> Error:
+    """Return the error, with a hint about any shipped recipe that fits the input."""
+    hints = [f"+recipe={recipe} fits this folder" for recipe in matching_recipes(source)]
+    return type(error)(error.message, "; or ".join([*hints, error.hint])) if hints else error
+
+
+def ways_forward(source: Input, known: dict[str, Reading], fitting: Sequence[str] = ()) -> str:
+    """Return a hint with a line for each recipe and reader that can read the input.
+
+    `known` has the readings that need not be made again, by the name of their reader. The
+    readers in `fitting` have claimed the input, so they are shown even if they cannot be tried.
+    """
+    ways = [f"+recipe={recipe}, which fits this folder" for recipe in matching_recipes(source)]
+    ways.append(f"tfrecipes init {shlex.join(source.given)}, which drafts a recipe for you to edit")
+    readings = dict(_possible_readings(source, known))
+    ways += [f"reader={name}" for name in fitting if name not in readings]
+    for name, reading in readings.items():
+        facts = [reading.summary(), *_unread_files(reading)]
+        if name not in known:  # the error itself has the doubts about those
+            facts += [f"but {note}" for note in reading.notes if isinstance(note, Doubt)]
+        ways.append(f"reader={name}, which would give {'; '.join(facts)}")
+    ways.append("'ignore=[GLOB]', to hide files that are no part of the dataset")
+    return "\n  ".join(["say what the files mean, with one of these:", *map(printable, ways)])
+
+
+def _unread_files(reading: Reading) -> Iterator[str]:
+    """Yield the number of unread files, if any, and some names, with images last."""
+    if reading.unread:
+        files = sorted(reading.unread, key=lambda f: paths.suffix(f.path) in SUFFIXES)
+        yield f"{count(len(files), 'file')} unread ({some(map(reading.source.relative, files), 3)})"
+
+
+def _possible_readings(source: Input, known: dict[str, Reading]) -> Iterator[tuple[str, Reading]]:
+    """Yield what each built-in reader of files would give, if it can read most of its samples."""
+    for name, entry in entries("reader").items():
+        members = ReaderMembers.of(entry.value)
+        if name in known:
+            yield name, known[name]
+        elif entry.package.name == BUILT_IN and members.detect and not members.with_container:
+            try:
+                with collecting(), using(files_read, None):
+                    if name not in _ALWAYS_TRIED and not members.detect(source):
+                        continue
+                reading = trial_reading(entry.value(), source)
+            except Error:
+                continue
+            if 2 * reading.failures < len(reading.items):
+                yield name, reading
