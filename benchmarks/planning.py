@@ -30,12 +30,14 @@ def imagenet(folder: Path, files: int) -> Path:
     return folder
 
 
-def first_shard(checkout: Path, source: Path, settings: list[str]) -> tuple[float, float]:
+def first_shard(
+    checkout: Path, source: Path, settings: list[str], plugins: str = ""
+) -> tuple[float, float]:
     """Seconds, and the megabytes of the largest process."""
     output = source.with_name("out")
     shutil.rmtree(output, ignore_errors=True)
     command = [sys.executable, "-P", "-m", "tfrecipes", f"input={source}", f"output={output}"]
-    env = {**os.environ, "PYTHONPATH": str(checkout), "TFRECIPES_PLUGINS": ""}
+    env = {**os.environ, "PYTHONPATH": str(checkout), "TFRECIPES_PLUGINS": plugins}
     started = time.perf_counter()
     with subprocess.Popen([*command, *settings], env=env, stderr=subprocess.DEVNULL) as job:
         while not any(output.glob("train-*")):

@@ -5,11 +5,15 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from importlib.util import find_spec
 from pathlib import Path
+from threading import Thread
 
 import pytest
 from onnx import TensorProto, helper
+from PIL import Image
 
 import tfrecipes
 
@@ -27,6 +31,7 @@ JOBS = {
         "+recipe=imagenet_resize min_score=-0.001 metric=model metric.path=../model.onnx"
         " metric.answers=logits"
     ],
+    "tfrecipes-urls": ["input=../urls.txt reader.allow=[127.0.0.1]"],
     "tfrecipes-dask": ["+recipe=imagenet_resize executor=dask"],
     "tfrecipes-arrayrecord": ["+recipe=imagenet_resize container=arrayrecord"],
 }
@@ -109,8 +114,18 @@ def save_model(path):
     path.write_bytes(model.SerializeToString())
 
 
+@pytest.fixture
+def url_list(tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.jpg")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as web:
+        (tmp_path / "urls.txt").write_text(f"http://127.0.0.1:{web.server_port}/a.jpg")
+        Thread(target=web.serve_forever, args=(0.01,)).start()
+        yield
+        web.shutdown()
+
+
 @pytest.mark.parametrize("package", sorted(path.name for path in ROOT.glob("plugins/tfrecipes-*")))
-def test_plugin_package_runs_on_two_workers(environment, tmp_path, package):
+def test_plugin_package_runs_on_two_workers(environment, tmp_path, url_list, package):
     if package == "tfrecipes-turbo" and not (find_spec("tfrecipes_turbo") or os.environ.get("CI")):
         pytest.skip("codec=turbo needs: apt-get install gcc libjpeg-dev")
     # With our own wheel in the same command, no registry is asked for tfrecipes.

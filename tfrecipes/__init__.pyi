@@ -9,9 +9,11 @@ from .base.errors import ConfigError as ConfigError
 from .base.errors import DataError as DataError
 from .base.errors import Drop as Drop
 from .base.errors import Error as Error
+from .base.errors import TemporaryError as TemporaryError
 from .base.notes import note as note
 from .base.package import __version__ as __version__
 from .builtin.codecs import OpenCV as OpenCV
+from .builtin.readers.tables.url_lists import UrlList as UrlList
 from .config.registry import hookimpl as hookimpl
 from .config.registry import registry as registry
 from .contracts.conversion import Codec as Codec

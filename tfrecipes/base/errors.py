@@ -48,6 +48,10 @@ class DataError(Error):
     """Bad input. Raised for one sample, it is what `on_error=skip` skips."""
 
 
+class TemporaryError(DataError):
+    """A download failed, and may succeed later. Running the job again retries only these."""
+
+
 class FileChangedError(DataError):
     """An input file was modified or replaced after it was listed."""
 
@@ -59,6 +63,10 @@ class FileChangedError(DataError):
 
 class TruncatedError(DataError):
     """A file ends in the middle of a record."""
+
+
+class UnknownFormatError(DataError):
+    """The first bytes of a file are those of no known format."""
 
 
 class NoImageError(DataError):

@@ -4,8 +4,10 @@ import logging
 
 from tfrecipes.base.errors import ConfigError, DataError, Error, describe
 from tfrecipes.base.text import printable, redact, some
+from tfrecipes.builtin.containers.packages import INSTALL_URLS
 from tfrecipes.builtin.containers.tfrecord.container import TFRecord
 from tfrecipes.builtin.containers.tfrecord.files import detect_compression
+from tfrecipes.builtin.readers.tables.url_lists import is_url_list
 from tfrecipes.config.containers import container_in_manifest, fitting_containers
 from tfrecipes.config.registry import Registration, entries, lookup
 from tfrecipes.config.review import ways_forward, with_fitting_recipes
@@ -23,6 +25,10 @@ def detect(source: Input) -> Registration:
         return lookup("reader", "records")
     if not source.files:
         raise DataError(f"{source}: there are no files in it", "check the path")
+    if is_url_list(source):
+        if "urls" not in entries("reader"):
+            raise ConfigError(f"{source} is a list of URLs, which needs a plugin", INSTALL_URLS)
+        return lookup("reader", "urls")
     readers = [(reader, ReaderMembers.of(reader.value)) for reader in entries("reader").values()]
     for generic in (False, True):
         asked = [

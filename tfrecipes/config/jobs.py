@@ -339,6 +339,7 @@ def _all_and_changed_settings(
         resolved[key] = block
         if plugin.kind == "schema" and block.get("channels_first") is False:
             defaults["channels_first"] = False  # it only confirms a reading, and changes no byte
+        block = {k: v for k, v in block.items() if k not in plugin.optional.tuning}
         if changed := {k: v for k, v in block.items() if k not in defaults or v != defaults[k]}:
             chosen[key] = _with_sortable_keys(changed)
     return resolved, chosen

@@ -13,7 +13,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from tfrecipes.base.errors import DataError, Error
+from tfrecipes.base.errors import Error
 from tfrecipes.base.limits import using
 from tfrecipes.contracts.file_formats import Container
 from tfrecipes.contracts.members import Members
@@ -96,8 +96,14 @@ class ReaderMembers(Members):
     demo: str | None = None
     # Returns a sample's location, for error messages.
     locate: Callable[[Item], str] = Item.where
-    # Internal: reads several items at once, and yields the error for an item that fails.
-    read_batch: Callable[[Sequence[Item]], Iterable[Sample | Record | DataError]] | None = None
+    # Reads all the items of a task, lazily and in order, and yields the exception for a reject.
+    read_batch: Callable[[Sequence[Item]], Iterable[Any]] | None = None
+    # For a reader that downloads, with `read_batch`: an item's URL, and its sample without a
+    # request, which has a stand-in image, and None for any feature that depends on the download.
+    url: Callable[[Item], str] | None = None
+    preview: Callable[[Item], Sample] | None = None
+    # The job stops if a smaller share of a task's downloads succeeds.
+    min_success: float = 0
     # Updates the features that `read` gave to match the transformed sample. The flag is true if
     # the schema has no fixed keys for annotations, so the reader may restore their original keys.
     finish_sample: Callable[[Sample, bool], Sample] | None = None
@@ -146,6 +152,8 @@ class TransformMembers(Members):
     unmoved_warning: str = ""
     # Internal: returns warnings when a job ends, given the name of every sample that was read.
     review_names: Callable[[Iterable[str]], Iterable[str]] | None = None
+    # Internal: raises `Drop` for a preview that it would drop whatever the image, before a request.
+    screen: Callable[[Sample], None] | None = None
     # The transform runs only on a record's main image, since the others have no name or label.
     whole_record: bool = False
     # The transform needs class names. If the input lists none, a full pass collects them first.

@@ -20,6 +20,8 @@ class Members:
 
     # Distributions whose versions affect the bytes that the plugin gives.
     libraries: tuple[str, ...] = ()
+    # Settings that never change a record, such as a timeout, and so are in no fingerprint.
+    tuning: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, plugin: object) -> Self:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from tfrecipes.base.errors import DataError, Drop
 from tfrecipes.base.text import redact
+from tfrecipes.engine.downloads import with_previews
 from tfrecipes.engine.execution.items import Action, map_items
 from tfrecipes.engine.execution.ranks import Rank, find_rank
 from tfrecipes.engine.item_table import Items, ItemTable
@@ -97,6 +98,10 @@ class Context:
         if self.shards:
             return sorted({shard.split for shard in self.shards.files})
         return sorted(self.items().table.splits)
+
+    def without_requests(self) -> "Context":
+        """Return a context for reading labels and features, in which nothing is downloaded."""
+        return replace(self, job=with_previews(self.job))
 
     def map(self, action: Action[T], items: Sequence[Item]) -> Iterator[T | DataError | Drop]:
         """Apply `action` to each item in the workers, and yield its result or error, in order."""

@@ -19,6 +19,7 @@ from tfrecipes.contracts.conversion import (
     with_formats_of,
 )
 from tfrecipes.engine.aligned import with_aligned_transformed
+from tfrecipes.engine.downloads import download, screens_of
 from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.identity import (
     SampleIdentity,
@@ -77,6 +78,7 @@ class ConvertedItem:
     unpacked: bool = False  # a record's raw pixels became an encoded image
     grew: str = ""  # why the image is larger than it was
     unmoved: bool = False  # no transform resized, cropped or turned any of its images
+    downloaded: int = 0  # bytes
 
 
 class Dropped(Drop):
@@ -98,6 +100,7 @@ class Converter:
         self._needs_samples = job.settings.check != "none" or job.changes_images
         self._renumbers = bool(job.classes.joined or job.classes.pinned)
         self._has_groups = bool(job.settings.group or job.settings.group_pattern)
+        self._downloads, self._screens = job.downloads, screens_of(job)
         self._layouts: dict[tuple[str, ...], Mapping[str, str]] = {}
         self._codec, schema = as_running_codec(job.codec.instance), job.writing_schema.optional
         has_fixed_columns = job.container.optional.with_records is not None
@@ -135,7 +138,8 @@ class Converter:
         if read_batch is None:
             yield from read_ahead(items)
             return
-        results = iter(read_batch(items))
+        screen = self._screen if self._screens else None
+        results = download(self.job, items, screen) if self._downloads else iter(read_batch(items))
         try:
             for item in items:
                 _prefetched.set((item, _call_plugin(self.job.reader, next, results)))
@@ -144,6 +148,13 @@ class Converter:
             _prefetched.set(None)
             if isinstance(results, Generator):  # it may have threads or connections to end
                 results.close()
+
+    def _screen(self, item: Item) -> None:
+        """Raise `Drop` if the transforms would drop an item, whatever its download holds."""
+        assert self.job.reader.optional.preview
+        preview = self._join_and_pin_classes(self.job.reader.optional.preview(item), item)
+        for screen in self._screens:
+            screen(preview)
 
     # The steps of a conversion.
 
@@ -202,6 +213,7 @@ class Converter:
             and _count_raw_images(encoded) < raw,
             grew=growth_reason(loaded.sample.image, encoded.image),
             unmoved=not (encoded.is_moved or (encoded.others and _has_moved_others(encoded))),
+            downloaded=len(loaded.sample.image.source) if self._downloads else 0,
         )
 
     def copy(self, record: Record, identity: SampleIdentity) -> ConvertedItem:
@@ -306,7 +318,7 @@ class Converter:
             read = _call_plugin(reader, reader.instance.read, item)
         if isinstance(read, Sample | Record):
             return read
-        if isinstance(read, DataError):
+        if isinstance(read, DataError | Drop):
             raise read
         if not isinstance(read, bytes):
             raise Error(f"{reader} returned {type(read).__name__}, not a Sample")

@@ -231,6 +231,7 @@ def _labels_by_folder(context: Context) -> dict[str, Mapping[int, str]]:
 
 def _infer_class_names(context: Context, items: Sequence[Item]) -> ClassMap:
     """Return the class names found by reading every item. Bad items are reported later."""
+    context = context.without_requests()
     results = (result for result in context.map(_label_pairs, items) if isinstance(result, set))
     return ClassMap.from_pairs(chain.from_iterable(results))
 
@@ -348,6 +349,7 @@ def _first_sample(context: Context) -> Sample | None:
     """Return the input's first sample that can be read, or None."""
     shards = context.shards
     items = chain.from_iterable(map(shards.records, shards.files)) if shards else context.items()
+    context = context.without_requests()
     results = (next(context.map(_load_sample, [item])) for item in items)
     return next((sample for sample in results if isinstance(sample, Sample)), None)
 

@@ -7,12 +7,12 @@ from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfrecipes.base.errors import DataError
+from tfrecipes.base.errors import DataError, Drop
 from tfrecipes.base.hash_set import HashSet, is_repeated
 from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.engine.hashing import ContentHasher, stable_hashes
@@ -141,6 +141,11 @@ class RecordCopy(NamedTuple):
     record: Item
     identity: SampleIdentity
     layout: Mapping[str, str]
+    downloaded: int = 0  # bytes, on average
+
+
+# What is reused for an item: its record or, for a download, the reason why it has none.
+Reusable: TypeAlias = RecordCopy | DataError | Drop
 
 
 class Work(NamedTuple):
@@ -148,7 +153,7 @@ class Work(NamedTuple):
 
     items: Sequence[Item]
     duplicates: Mapping[str, str]
-    copies: Mapping[str, RecordCopy]
+    copies: Mapping[str, Reusable]
 
 
 @dataclass(frozen=True)
@@ -161,7 +166,7 @@ class Shard:
     source: ShardFile | None = None  # the input shard that it rewrites
     # Both by item key, and shared by all shards: the key of the original, and the record to copy.
     duplicates: Mapping[str, str] = field(default_factory=dict)
-    copies: Mapping[str, RecordCopy] = field(default_factory=dict)
+    copies: Mapping[str, Reusable] = field(default_factory=dict)
     index: int = 0  # among the shards of its split
     count: int = 1  # of the shards of its split
     suffix: str = ""  # the container's file extension

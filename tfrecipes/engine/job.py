@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, Generic, Literal, Self, TypeVar, cast
 
 from tfrecipes.base.package import __version__
 from tfrecipes.base.text import redact
@@ -104,6 +104,8 @@ class Job:
     # For a detected reader: makes the listing with the given function, and stops if it is in doubt.
     review: Callable[[Callable[[], Reading]], Reading] | None = None
     scratch: str | None = None  # the folder for temporary files, once the job is running
+    # If the reader downloads: read previews, keep downloads for a later pass, or use them once.
+    download_mode: Literal["preview", "keep", "once"] = "keep"
     # `fit_job` fills in the rest.
     classes: ClassNumbering = field(default_factory=ClassNumbering)
     sidecars: Mapping[str, str] = field(default_factory=dict)  # the input's, unless now outdated
@@ -122,6 +124,12 @@ class Job:
     def label_offset(self) -> int:
         """The number that the writing schema adds to each label."""
         return self.writing_schema.optional.label_offset
+
+    @property
+    def downloads(self) -> bool:
+        """Whether reading a sample takes a request, which is slow and may fail for a while."""
+        reader = self.reader.optional
+        return bool(reader.url and reader.preview and reader.read_batch)
 
     @property
     def finds_duplicates(self) -> bool:

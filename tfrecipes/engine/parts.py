@@ -5,9 +5,10 @@ import time
 from array import array
 from collections.abc import Generator, Mapping
 from contextlib import closing
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from tfrecipes.base.errors import DataError, Drop, NoImageError
+from tfrecipes.base.errors import DataError, Drop, NoImageError, TemporaryError
 from tfrecipes.base.text import redact
 from tfrecipes.contracts.file_formats import Part
 from tfrecipes.engine.converter import PIPELINE, ConvertedItem, Converter, Dropped
@@ -20,12 +21,14 @@ from tfrecipes.engine.execution.items import (
     stored_bytes,
 )
 from tfrecipes.engine.execution.tasks import ProgressFile
+from tfrecipes.engine.failures import SuccessCheck
 from tfrecipes.engine.hashing import ContentHasher
 from tfrecipes.engine.identity import SampleIdentity
-from tfrecipes.engine.item_table import Work
+from tfrecipes.engine.item_table import RecordCopy, Work
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.output.ledger import DROPPED, ERROR, WRITTEN, LedgerRow, ShardStats
 from tfrecipes.model.records.profile import Profiler
+from tfrecipes.storage import paths
 from tfrecipes.storage.checksum_file import ChecksumFile
 from tfrecipes.storage.item import Item
 
@@ -47,6 +50,7 @@ class PackedRecords:
         job, profiler = converter_for(self._pickled).job, Profiler()
         stamps = ContentHasher().stamp_items(work.items)
         layout: Mapping[str, str] = {}
+        success, downloaded = SuccessCheck(job.reader.optional.min_success), 0
         with closing(_results_in_order(self._pickled, work, self._isolated)) as results:
             for number, (item, (result, notes)) in enumerate(results):
                 if self._progress:
@@ -56,6 +60,8 @@ class PackedRecords:
                     outcome = _reject_or_raise(stats, job, item, result, original)
                     identity = result.identity if isinstance(result, Dropped) else SampleIdentity()
                     rows.append(LedgerRow(item.key, stamps[number], outcome, identity))
+                    if job.downloads and isinstance(result, DataError):
+                        success.add_failure(result, stats.records)
                     continue
                 rows.append(LedgerRow(item.key, stamps[number], WRITTEN, result.identity))
                 profiler.add(result.signature, result.images)
@@ -63,6 +69,7 @@ class PackedRecords:
                     layout = result.record.layout
                     stats.layout = {**layout, **stats.layout}
                 stats.records += 1
+                downloaded += result.downloaded
                 stats.unpacked += result.unpacked
                 stats.unmoved += result.unmoved
                 if result.grew:
@@ -70,9 +77,10 @@ class PackedRecords:
                 for message in notes:
                     stats.add_note(message, [redact(locate(job, item))])
                 yield result.packed
-        stats.profile, stats.input_bytes = profiler.profile(), stored_bytes(work.items)
         files = {item.file for item in work.items}
         stats.inflated = any(file.spill and file.spill.method != "copy" for file in files)
+        stats.profile = profiler.profile()
+        stats.input_bytes = downloaded if job.downloads else stored_bytes(work.items)
 
 
 class WrittenPart(NamedTuple):
@@ -108,7 +116,8 @@ def _results_in_order(
     converted = run_pipeline(
         pickled, PIPELINE, [i for i in unique if i.key not in copies], isolated
     )
-    to_copy = [copies[item.key].record for item in unique if item.key in copies]
+    reused = (copies[item.key] for item in unique if item.key in copies)
+    to_copy = [copy.record for copy in reused if isinstance(copy, RecordCopy)]
     records = converter.job.previous_container.instance.read(to_copy)
     with converter.active(), closing(converted):
         for item in items:
@@ -116,12 +125,14 @@ def _results_in_order(
                 yield item, ItemResult(Dropped(reason, _identify(pickled, item, isolated)), [])
             elif item.key not in copies:
                 yield next(converted)
+            elif not isinstance(copy := copies[item.key], RecordCopy):
+                yield item, ItemResult(copy, [])
             elif isinstance(record := next(records), DataError):  # convert its source again
                 yield item, run_one(pickled, PIPELINE, item, isolated)
             else:
-                copy = copies[item.key]
                 record.layout = copy.layout
-                yield item, ItemResult(converter.copy(record, copy.identity), [])
+                copied = converter.copy(record, copy.identity)
+                yield item, ItemResult(replace(copied, downloaded=copy.downloaded), [])
 
 
 def _identify(pickled: bytes, item: Item, isolated: bool) -> SampleIdentity:
@@ -145,6 +156,9 @@ def _reject_or_raise(
         skip = "add on_error=skip to keep everything else"
         hints = [why.hint] if isinstance(why, NoImageError) else [why.hint, skip]
         raise DataError(f"{where}: {why.message}", "; or ".join(filter(None, hints))) from why
-    reject = {"source": where, "key": item.key, "kind": kind, "reason": reason}
+    reject: dict[str, Any] = {"source": where, "key": item.key, "kind": kind, "reason": reason}
+    if url := job.reader.optional.url:
+        reject["url"] = paths.without_login(url(item))
+        reject["temporary"] = isinstance(why, TemporaryError)
     stats.rejects.append(reject | {"of": original} if original else reject)
     return kind

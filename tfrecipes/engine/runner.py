@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from tfrecipes.base.errors import Error, describe, plugin_errors
 from tfrecipes.base.text import count, parse_size, redact, some
 from tfrecipes.engine.context import Context, Observer, rank_of
+from tfrecipes.engine.failures import report_downloads
 from tfrecipes.engine.fitting import fit_job, start_job
 from tfrecipes.engine.input_checks import (
     check_output_holds_no_input_shards,
@@ -121,6 +122,8 @@ def _report_result(folder: OutputFolder, written: WriteResult, started: float) -
         for transform in job.transforms if 0 < total.records == total.unmoved else ():
             if transform.optional.unmoved_warning:
                 observer.warn(transform.optional.unmoved_warning)
+        if job.downloads:
+            report_downloads(context, folder, written.plan.shards, receipts)
     return Result(
         output=redact(str(folder)),
         records=total.records,

@@ -32,6 +32,7 @@ _PART_SECONDS = 2  # short enough for smooth progress, long enough that joining 
 _WHOLE_SHARD_SECONDS = 6  # parts are copied to be joined, so a quick shard is not cut
 _FIRST_PART_ITEMS = 4  # until their cost is known
 _MAX_PART_ITEMS = 20_000
+_MIN_PART_DOWNLOADS = 1000  # a part takes as long as its slowest download, however few it has
 _MAX_WHOLE_ITEMS = 2**18  # a task's items are all in memory
 _MAX_OVERRUN = 1.05  # of an even share of the job, which whole shards may give one worker
 
@@ -124,6 +125,7 @@ class Scheduler:
         self._runner = TaskRunner(context.pool, context.workers, on_retry=self._report_retry)
         self._threads = ThreadPoolExecutor(2 * max(2, context.workers))  # listing and committing
         self._seconds_per_item: float | None = None
+        self._part_downloads = 0  # the fixed size of a part, if the reader downloads
         self.receipts: list[Receipt] = []
 
     def run(self, shards: Sequence[Shard]) -> None:
@@ -163,6 +165,10 @@ class Scheduler:
         """Yield a task for each whole shard, and for each part of the others."""
         weights = [shard.weight for shard in shards]
         later_weight, choices = sum(weights), choose_whole(weights, self._context.workers)
+        if self._context.job.downloads and shards:
+            counts, workers = [len(shard.items or ()) for shard in shards], self._context.workers
+            least = min(_MIN_PART_DOWNLOADS, sum(counts) // workers)
+            self._part_downloads = max(least, max(counts) // workers) + 1
         for state, whole in zip(self._open_shards(shards), choices, strict=True):
             later_weight -= state.weight
             count = len(state.items)
@@ -215,6 +221,8 @@ class Scheduler:
 
     def _part_size(self, left_in_shard: int, left_in_job: int) -> int:
         """Return the number of items for the next part."""
+        if self._part_downloads:
+            return self._part_downloads
         if self._seconds_per_item is None:
             return _FIRST_PART_ITEMS
         is_quick = left_in_shard * self._seconds_per_item < _WHOLE_SHARD_SECONDS

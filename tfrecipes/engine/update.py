@@ -15,8 +15,9 @@ from tfrecipes.base.errors import ConfigError, Drop
 from tfrecipes.engine.code_hash import is_self_contained
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.converter import Converter
+from tfrecipes.engine.failures import as_failure, lasting_rejects
 from tfrecipes.engine.identity import Matcher, SampleIdentity, legacy_identity
-from tfrecipes.engine.item_table import Items, RecordCopy, Shard
+from tfrecipes.engine.item_table import Items, RecordCopy, Reusable, Shard
 from tfrecipes.engine.job import FROM_PYTHON
 from tfrecipes.engine.output.folder import SplitState, history_path
 from tfrecipes.engine.output.ledger import ERROR, WRITTEN, LedgerRow
@@ -290,7 +291,7 @@ class Update:
         job, contents = self._context.job, self.previous.contents
         copyable = self._copyable_splits() if shards else set()
         records: dict[str, list[Item]] = {}
-        copies = {}
+        copies = self._lasting_failures(copyable) if job.downloads else {}
         for index, match in self._matches.items():
             old, identity, receipt = match.old, match.reusable_as, match.old.receipt
             if not (identity and receipt and old.row.outcome == WRITTEN and old.split in copyable):
@@ -306,8 +307,16 @@ class Update:
                 )
             if len(records[receipt.id]) == receipt.stats.records:
                 record = records[receipt.id][old.index_in_shard]
-                copies[key] = RecordCopy(record, identity, receipt.stats.layout)
+                size = receipt.stats.input_bytes // receipt.stats.records if job.downloads else 0
+                copies[key] = RecordCopy(record, identity, receipt.stats.layout, size)
         return [replace(shard, copies=copies) for shard in shards]
+
+    def _lasting_failures(self, splits: set[str]) -> dict[str, Reusable]:
+        """Return why each unchanged row was rejected, unless another request may change that."""
+        receipts = [r for r in self.previous.contents.receipts.values() if r.split in splits]
+        rejects = {key: r for receipt in receipts for key, r in lasting_rejects(receipt).items()}
+        rows = (match.old.row for match in self._matches.values() if match.reusable_as)
+        return {row.key: as_failure(rejects[row.key], row) for row in rows if row.key in rejects}
 
 
 def _identify(

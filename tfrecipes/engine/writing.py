@@ -16,6 +16,7 @@ from tfrecipes.engine.conflicts import (
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.execution.items import locate
+from tfrecipes.engine.failures import EarlierResults
 from tfrecipes.engine.fitting import fit_job
 from tfrecipes.engine.item_table import Shard
 from tfrecipes.engine.output.commit import save_upload_stamp
@@ -219,11 +220,16 @@ def _find_unfinished(
                 context.observer.warn(f"{where} has been damaged, and is written again")
         return None
 
-    return [
-        shard
-        for shard, receipt in zip(shards, in_threads(intact_receipt, shards), strict=True)
-        if receipt is None or _should_retry(context, shard, receipt.skipped_keys)
-    ]
+    job, todo = context.job, []
+    for shard, receipt in zip(shards, in_threads(intact_receipt, shards), strict=True):
+        if receipt and job.downloads and job.settings.on_error == "skip":
+            # An interrupted job is finished first. A retry goes to the stage, beside its source.
+            may_retry = decision.use_stage and shard.id not in decision.reuse_staged
+            if may_retry and receipt.temporary_failures:
+                todo.append(replace(shard, copies=EarlierResults(job, contents.folder, receipt)))
+        elif receipt is None or _should_retry(context, shard, receipt.skipped_keys):
+            todo.append(shard)
+    return todo
 
 
 def _is_intact(contents: FolderContents, receipt: Receipt) -> bool:
@@ -272,6 +278,8 @@ def _prepare_target(target: FolderContents, publication: Publication, todo: list
 
 
 def _write_shards(context: Context, publication: Publication, todo: list[Shard]) -> list[Receipt]:
+    if context.job.downloads:
+        context = replace(context, job=replace(context.job, download_mode="once"))
     scheduler = Scheduler(context, publication.target)
     context.observer.start(sum(shard.weight for shard in todo))
     try:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tfrecipes.base.errors import DataError
+from tfrecipes.base.errors import DataError, UnknownFormatError
 from tfrecipes.base.file_names import IMAGE_EXTENSIONS
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -182,7 +182,9 @@ def not_an_image_error(data: bytes) -> DataError:
         return DataError(
             "a Git LFS pointer, not an image", "fetch the real file with: git lfs pull"
         )
-    return DataError(f"not an image: it starts with {data[:16]!r}" if data else "empty file")
+    if not data:
+        return DataError("empty file")
+    return UnknownFormatError(f"not an image: it starts with {data[:16]!r}")
 
 
 def read_orientation(tiff: bytes) -> int:

@@ -60,6 +60,11 @@ def without_credentials(path: str) -> str:
     return _LOGIN.sub(r"\1", split_query(path)[0]) if is_url(path) else path
 
 
+def without_login(url: str) -> str:
+    """Return a URL without its user name and password, but with all of its query."""
+    return re.sub(r"^(\w+://)[^/?#]*@", r"\1", url) if "@" in url else url
+
+
 def with_query_tag(path: str, query: str) -> str:
     """Return `a-1f2e3d4c.jpg` for `a.jpg`, to tell apart URLs that differ only in their query."""
     start, extension = posixpath.splitext(path)

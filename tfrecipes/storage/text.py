@@ -3,11 +3,13 @@
 import json
 import re
 import unicodedata
+from collections.abc import Iterator
 
 from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.storage import paths
-from tfrecipes.storage.file import File
+from tfrecipes.storage.file import File, note_read
 
+_BLOCK_BYTES = 2**23
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _ENCODINGS_WITHOUT_BOM = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 
@@ -38,10 +40,28 @@ def decode_text(data: bytes, encoding: str | None = None) -> str:
 def read_text(file: File, encoding: str | None = None) -> str:
     """Return the text of a file, which may be gzipped. An error says which file it is."""
     with error_context(paths.shown(file.path)):
-        try:
-            return decode_text(file.inflated().read(), encoding)
-        except (UnicodeDecodeError, LookupError) as error:
-            raise DataError(str(error), "check the encoding") from error
+        return _decode_file(file.inflated().read(), encoding)
+
+
+def read_text_blocks(file: File, encoding: str | None = None) -> Iterator[str]:
+    """Yield what `read_text` returns, in blocks of whole lines, so that memory stays bounded."""
+    with error_context(paths.shown(file.path)):
+        file = file.inflated()
+        # In UTF-16 and UTF-32, the byte of a line end may be part of another character.
+        if file.content_size() <= _BLOCK_BYTES or b"\0" in file.read(0, 200):
+            yield _decode_file(file.read(), encoding)
+            return
+        note_read(file.path)
+        with file.open() as stream:
+            while block := stream.read(_BLOCK_BYTES) + stream.readline():
+                yield _decode_file(block, encoding)
+
+
+def _decode_file(data: bytes, encoding: str | None) -> str:
+    try:
+        return decode_text(data, encoding)
+    except (UnicodeDecodeError, LookupError) as error:
+        raise DataError(str(error), "check the encoding") from error
 
 
 def empty_file_error(where: str, alternative: str = "") -> DataError:

@@ -78,6 +78,7 @@ def test_a_bad_condition_is_explained(condition, message):
         ("score > 1", True),
         ("width > 100 and score > 1", True),
         ("width > 100 or score > 1", False),
+        ("width > 100 and gap > 1", True),
         ('sha256 == "ab"', False),
         ("sha256 != null", False),
     ],

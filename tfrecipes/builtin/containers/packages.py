@@ -1,4 +1,4 @@
-"""Install hints and file signatures for the containers that ship as separate packages."""
+"""Install hints and file signatures for the plugins that ship as separate packages."""
 
 import re
 
@@ -9,6 +9,7 @@ PACKAGES = {
     "webdataset": "tfrecipes-datasets",
     "parquet": "tfrecipes-datasets",
 }
+INSTALL_URLS = "pip install ./plugins/tfrecipes-urls"
 SIGNATURES = {
     "arrayrecord": rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f",  # Riegeli's signature
     "webdataset": rb"(?s).{257}ustar",  # any tar archive

@@ -42,8 +42,8 @@ _MAX_DEPTH = 50
 _EXAMPLE = """write it like select.where='score > 0.5 and not language in ["de", "fr"]'"""
 
 Values = Mapping[str, Any]
-Truth = bool | None  # None where a value is missing, as in SQL
-Condition = Callable[[Values], Truth]
+# Whether a condition has a truth value. With a missing value it may have neither, as in SQL.
+Condition = Callable[[Values, bool], bool]
 
 
 class UnknownNameError(ConfigError):
@@ -74,14 +74,14 @@ def is_met(condition: str, sample: Sample) -> bool:
     # `values` knows the classes' names too, and a stored `label` only their numbers.
     if "label" in sample.label_keys or (class_of(sample) and "label" not in sample.features):
         features.pop("label", None)
-    return parse(condition)({**values, **features}) is True
+    return parse(condition)({**values, **features}, True)
 
 
 def is_ruled_out(condition: str, preview: Sample) -> bool:
     """Return whether a sample fails a condition, whatever its image turns out to be."""
     known = {key: value for key, value in preview.features.items() if value is not None}
     try:
-        return parse(condition)(_Incomplete(_annotations(preview) | known)) is not True
+        return not parse(condition)(_Incomplete(_annotations(preview) | known), True)
     except UnknownNameError:
         return False
 
@@ -199,52 +199,45 @@ class _Parser:
 def _joined(terms: Sequence[Condition], *, decisive: bool) -> Condition:
     """Return the `or` (if `decisive` is True) or the `and` of terms, in whatever order."""
 
-    def test(values: Values) -> Truth:
-        result: Truth = not decisive
-        unknown = None
+    def test(values: Values, truth: bool) -> bool:
+        needs_only_one, unknown = truth is decisive, None
         for term in terms:
             try:
-                truth = term(values)
+                if term(values, truth) is needs_only_one:
+                    return needs_only_one
             except UnknownNameError as error:
                 unknown = unknown or error
-                continue
-            if truth is decisive:
-                return decisive
-            if truth is None:
-                result = None
         if unknown:
             raise unknown
-        return result
+        return not needs_only_one
 
     return terms[0] if len(terms) == 1 else test
 
 
 def _negated(term: Condition) -> Condition:
-    return lambda values: None if (truth := term(values)) is None else not truth
+    return lambda values, truth: term(values, not truth)
 
 
 def _compared(left: Any, symbol: str, right: Any) -> Condition:
     """Return a comparison, which a list of values meets if any of them does."""
     compare = _OPERATORS[symbol]
 
-    def is_null(values: Values) -> Truth:
+    def test_null(values: Values, truth: bool) -> bool:
         operand = right if left is None else left
-        if isinstance(operand, _Name) and operand.key not in values:
-            if isinstance(values, _Incomplete):
-                raise _unknown_name(operand.key, values)
-            return True
-        return all(value == "" for value in _values_of(operand, values, None))
+        is_absent = isinstance(operand, _Name) and operand.key not in values
+        if is_absent and not isinstance(values, _Incomplete):
+            return truth
+        return all(value == "" for value in _values_of(operand, values, None)) is truth
 
-    def test(values: Values) -> Truth:
+    def test(values: Values, truth: bool) -> bool:
         lefts, rights = _values_of(left, values, right), _values_of(right, values, left)
-        if not lefts or not rights:
-            return None
-        return any(compare(*_comparable(a, b, left, right)) for a in lefts for b in rights)
+        results = [compare(*_comparable(a, b, left, right)) for a in lefts for b in rights]
+        return bool(results) and any(results) is truth
 
     has_null = left is None or right is None
     if has_null and symbol not in ("==", "!="):
         raise ConfigError(f"select.where: null cannot be compared by {symbol}", "use == or !=")
-    condition = is_null if has_null else test
+    condition = test_null if has_null else test
     return _negated(condition) if symbol == "!=" else condition
 
 

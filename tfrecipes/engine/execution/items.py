@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,6 +28,7 @@ _InProgress = tuple[Item, Any, list[str]]  # an item, its value so far, and its 
 
 _REJECTIONS = DataError, Drop
 _MAX_TASK_ITEMS = 256
+_MAX_TASK_DOWNLOADS = 4096  # a task takes as long as its slowest download, however few it has
 _BATCH_ITEMS, _BATCH_BYTES, _BATCH_SECONDS = 16, 2**21, 0.05
 
 
@@ -45,6 +47,8 @@ def map_items(
     A `DataError` or `Drop` is yielded in place of its item's result. Other errors are raised.
     """
     step = max(1, min(_MAX_TASK_ITEMS, len(items) // (4 * workers)))
+    if job.downloads:
+        step = min(_MAX_TASK_DOWNLOADS, len(items) // workers + 1)
     calls = (
         functools.partial(_map_chunk, job.pickled, action, list(items[start : start + step]))
         for start in range(0, len(items), step)
@@ -93,12 +97,23 @@ def run_pipeline(
     When `isolated`, items go one at a time to a child process, so that a crash is one item's error.
     """
     if isolated:
-        with closing(_IsolatedWorker()) as worker:
-            yield from ((item, worker.run(job, pipeline, item)) for item in items)
+        with closing(_IsolatedWorker()) as worker, closing(_downloaded(job, items)) as ready:
+            yield from ((item, worker.run(job, pipeline, item)) for item in ready)
         return
     converter = converter_for(job)
     with converter.active(), closing(converter.prefetch(items)) as prefetched:
         yield from _run_in_batches(converter, pipeline, prefetched)
+
+
+def _downloaded(job: bytes, items: Sequence[Item]) -> Generator[Item, None, None]:
+    """Yield each item once any download of it is kept. A child would wait for each in turn."""
+    loaded = converter_for(job).job
+    if not loaded.downloads or loaded.download_mode == "preview":
+        yield from items
+        return
+    converter = Converter(replace(loaded, download_mode="keep"))
+    with converter.active():
+        yield from converter.prefetch(items)
 
 
 def run_one(job: bytes, pipeline: Pipeline, item: Item, isolated: bool) -> ItemResult:

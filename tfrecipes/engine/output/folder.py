@@ -74,6 +74,11 @@ class Receipt:
         """The keys of the bad samples that were skipped."""
         return {reject["key"] for reject in self.stats.rejects if reject["kind"] == ERROR}
 
+    @property
+    def temporary_failures(self) -> int:
+        """The number of downloads that failed, and may succeed later."""
+        return sum(reject.get("temporary", False) for reject in self.stats.rejects)
+
 
 @dataclass(frozen=True)
 class SplitState:

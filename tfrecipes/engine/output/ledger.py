@@ -48,7 +48,7 @@ class ShardStats:
 
     records: int = 0
     input_bytes: int = 0  # as stored, so compressed if the input was
-    rejects: list[dict[str, str]] = field(default_factory=list)
+    rejects: list[dict[str, Any]] = field(default_factory=list)
     notes: Counter[str] = field(default_factory=Counter)
     examples: dict[str, list[str]] = field(default_factory=dict)  # the first samples of each note
     unpacked: int = 0  # raw images that became encoded ones

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tfrecipes.base.errors import DataError
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.converter import Converter
-from tfrecipes.engine.execution.items import stored_bytes
+from tfrecipes.engine.execution.items import locate, stored_bytes
 from tfrecipes.engine.item_table import Items
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
@@ -51,6 +51,7 @@ class _Trial(NamedTuple):
     size: int
     seconds: float
     prefix: bytes  # of its record, if the output is compressed
+    downloaded: int = 0  # bytes
 
 
 def sample_input(context: Context, count: int) -> InputSample:
@@ -82,9 +83,10 @@ def _weights(items: Sequence[Item]) -> NDArray[np.int64]:
 
 def _measure_item(converter: Converter, item: Item) -> _Trial:
     started = time.perf_counter()
-    packed = converter.convert(item).packed
+    converted = converter.convert(item)
+    packed = converted.packed
     prefix = b"" if converter.job.settings.compression == "none" else packed[:_COMPRESSION_PROBE]
-    return _Trial(len(packed), time.perf_counter() - started, prefix)
+    return _Trial(len(packed), time.perf_counter() - started, prefix, converted.downloaded)
 
 
 def project_output(context: Context, sample: InputSample, *, strict: bool = True) -> Projection:
@@ -96,6 +98,7 @@ def project_output(context: Context, sample: InputSample, *, strict: bool = True
     for item, result in zip(sample.items, context.map(_measure_item, sample.items), strict=True):
         if isinstance(result, DataError) and strict and context.job.settings.on_error == "fail":
             where = locate_by_offset(item) if item.size else paths.shown(item.file.path)
+            where = locate(context.job, item) if context.job.downloads else where
             hint = result.hint or "the real run would stop here too; add on_error=skip to go on"
             raise DataError(f"{where}: {result.message}", hint)
         trials.append(result if isinstance(result, _Trial) else _Trial(0, 0, b""))
@@ -118,12 +121,13 @@ def project_output(context: Context, sample: InputSample, *, strict: bool = True
         compression_ratio = len(zlib.compress(prefixes)) / len(prefixes)
         typical += (time.perf_counter() - started) * mean / len(prefixes)
     kept = round(sample.total * np.count_nonzero(sizes) / len(sizes))
+    downloaded = sum(trial.downloaded for trial in trials) * sample.total / len(trials)
     return Projection(
         bytes=round(mean * sample.total * compression_ratio),
         error=round(error * sample.total * compression_ratio),
         records=kept,
         rejected=round(sample.total) - kept,
-        input_bytes=round(sample.input_bytes),
+        input_bytes=round(downloaded if context.job.downloads else sample.input_bytes),
         seconds=typical * sample.total / (context.workers * context.rank.world_size),
         sampled=len(trials),
     )
@@ -131,6 +135,8 @@ def project_output(context: Context, sample: InputSample, *, strict: bool = True
 
 def mean_record_size(context: Context, items: Sequence[Item]) -> float:
     """Estimate the mean size of the items' records. Every rank gets the same answer."""
+    if context.job.downloads:  # the reader's guess, so that the plan depends on no server
+        return int(_weights(items).sum()) / len(items)
     sample = InputSample(
         items=sample_by_size(items, _weights(items), ROUGH_SAMPLE, context.job.settings.seed),
         total=len(items),

@@ -169,8 +169,18 @@ def _shard_bounds(context: Context, split: str, items: Items) -> list[int]:
 
 def _read_planning_keys(context: Context, items: Sequence[Item]) -> list[PlanningKeys]:
     """Read each item's label, group and duplicate keys. A bad item gets empty ones."""
+    if context.job.downloads and not _planning_needs_downloads(context.job, items):
+        context = context.without_requests()
     results = context.map(_planning_keys, items)
     return [keys if isinstance(keys, PlanningKeys) else PlanningKeys() for keys in results]
+
+
+def _planning_needs_downloads(job: Job, items: Sequence[Item]) -> bool:
+    """Return whether a job finds duplicates, or groups by a feature that no preview has."""
+    assert job.reader.optional.preview
+    first = next((item for item in items if not isinstance(item.data, DataError)), None)
+    features = job.reader.optional.preview(first).features if first else {}
+    return job.finds_duplicates or features.get(job.settings.group or "", ()) is None
 
 
 def _planning_keys(converter: Converter, item: Item) -> PlanningKeys:

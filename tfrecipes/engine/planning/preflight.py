@@ -40,6 +40,8 @@ def warn_before_run(context: Context) -> None:
         context.observer.warn(warning)
     for warning in shards.missing_shard_warnings() if shards else ():
         context.observer.warn(warning)
+    if settings.dry_run and job.downloads:
+        context.observer.warn("the projected time leaves out the downloads")
     if (settings.budget or settings.dry_run) and job.finds_duplicates:
         context.observer.warn("the projection counts duplicates too, so the output may be smaller")
 
@@ -50,7 +52,7 @@ def with_fitted_container(context: Context) -> Job:
     if (with_records := job.container.optional.with_records) is None:
         return job
     with plugin_errors(job.container):
-        fitted = with_records(_preview_records(context))
+        fitted = with_records(_preview_records(context.without_requests()))
     return replace(job, container=job.container.with_instance(fitted))
 
 
@@ -124,7 +126,7 @@ def _record_changes(converter: Converter, item: Item) -> tuple[list[FeatureChang
 def require_disk_space(context: Context, output: str, shards: Sequence[Shard]) -> None:
     """Refuse a job whose new shards cannot fit beside the old ones, which stay until it ends."""
     weight = sum(shard.weight for shard in shards)
-    if not weight or paths.is_url(output):
+    if not weight or paths.is_url(output) or context.job.downloads:
         return
     projection = project_output(context, sample_input(context, ROUGH_SAMPLE), strict=False)
     share = min(1, weight * context.rank.world_size / max(1, projection.input_bytes))

@@ -6,8 +6,8 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, tee, zip_longest
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, error_context
@@ -18,7 +18,7 @@ from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES, Columns
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File, note_read
-from tfrecipes.storage.text import decode_text, read_text, unescape
+from tfrecipes.storage.text import decode_text, read_text, read_text_blocks, unescape
 
 # What the column of each role is usually called, once simplified, in order of preference.
 USUAL_COLUMNS = {
@@ -31,8 +31,10 @@ USUAL_COLUMNS = {
 HEADER_WORDS = frozenset(f"{USUAL_COLUMNS['image']} {USUAL_COLUMNS['label']}".split())
 _EXTENSION_AND_SPACE = re.compile(r"(\.\w+) +")
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_WEB_URL = re.compile(r"https?://", re.IGNORECASE)
 _HEAD_ROWS = 2**16  # the header and the width of a table are judged by this many
 _BATCH_ROWS = 4096
+_MAX_CELL = 2**31 - 1  # characters
 
 
 class Row(NamedTuple):
@@ -99,6 +101,14 @@ def is_image_name(cell: str) -> bool:
     return cell[cell.rfind(".") :].lower() in SUFFIXES
 
 
+def is_web_url(cell: object) -> bool:
+    return isinstance(cell, str) and bool(_WEB_URL.match(cell))
+
+
+def _names_image(cell: str) -> bool:
+    return is_image_name(cell) or is_web_url(cell)
+
+
 def read_table(file: File, encoding: str | None = None) -> Table:
     """Return all the rows of `stream_table`. Raises `DataError` if there are none."""
     stream = stream_table(file, encoding)
@@ -107,29 +117,40 @@ def read_table(file: File, encoding: str | None = None) -> Table:
     return Table(file, stream.columns, rows, stream.delimiter, stream.has_header)
 
 
-def stream_table(file: File | InputFile, encoding: str | None = None, skip: int = 0) -> TableStream:
+def stream_table(
+    file: File | InputFile, encoding: str | None = None, skip: int = 0, *, plain: bool = False
+) -> TableStream:
     """Open a CSV, TSV, JSON Lines, label list, Parquet, .mat or .npz table, to be read once.
 
     Args:
         file: The table, which may be a member of an archive.
         encoding: The encoding of a text table. By default it is detected.
         skip: How many lines of a text table to ignore.
+        plain: Only tabs separate the cells of a text table, and quotation marks are text.
 
     Raises:
         DataError: The table is malformed. Reading the rows may raise it too.
     """
     file = InputFile(file.name, file) if isinstance(file, File) else file
     extension = paths.suffix(file.name.removesuffix(".gz"))
-    text = "" if extension in BINARY_TABLES else table_text(file, encoding, skip)
+    blocks: Iterator[str] = iter(())
+    if extension not in BINARY_TABLES:
+        is_whole = skip or file.size is not None
+        blocks = (
+            iter([table_text(file, encoding, skip)])
+            if is_whole
+            else read_text_blocks(file.file, encoding)
+        )
+    text = next(blocks, "")
     with error_context(file.where):
         if extension in BINARY_TABLES:
             stream = TableStream([], _binary_batches(file, extension))
         elif text.startswith("PK\x03\x04"):
             raise DataError("it is a spreadsheet", "save it as CSV")
         elif extension in JSON_LINES_EXTENSIONS or text.lstrip().startswith("{"):
-            stream = TableStream([], _json_batches(text))
+            stream = TableStream([], _json_batches(chain([text], blocks)))
         else:
-            stream = _parse_delimited(file.where(), text)
+            stream = _parse_delimited(file.where(), text, blocks, plain)
         first = list(islice(stream.batches, 1))
 
     def batches() -> Iterator[RowBatch]:
@@ -165,8 +186,13 @@ def _binary_batches(file: InputFile, extension: str) -> Iterator[RowBatch]:
             start = end
 
 
-def _json_batches(text: str) -> Iterator[RowBatch]:
-    lines = enumerate(_LINE_END.split(text), 1)
+def _physical_lines(blocks: Iterable[str]) -> Iterator[str]:
+    """Return the lines of blocks of text, with their line ends."""
+    return chain.from_iterable(io.StringIO(block, newline="") for block in blocks)
+
+
+def _json_batches(blocks: Iterable[str]) -> Iterator[RowBatch]:
+    lines = enumerate((line.rstrip("\r\n") for line in _physical_lines(blocks)), 1)
     parsed = (_parse_json_line(number, line) for number, line in lines if line.strip())
     is_first = True
     while rows := list(islice(parsed, _HEAD_ROWS if is_first else _BATCH_ROWS)):
@@ -191,14 +217,14 @@ def _parse_json_line(number: int, line: str) -> Row:
     return Row(number, {k: v.strip() if isinstance(v, str) else v for k, v in cells.items()})
 
 
-def _parse_delimited(where: str, text: str) -> TableStream:
+def _parse_delimited(where: str, text: str, more: Iterator[str], plain: bool) -> TableStream:
     with _quoting_errors():
-        rest, delimiter = _split_cells(text)
+        rest, delimiter = (_plain_lines(text, more), "\t") if plain else _split_cells(text, more)
         lines = list(islice(rest, _HEAD_ROWS))
     if not lines:
         return TableStream([], iter(()))
     start = _table_start(lines)
-    has_header = not any(map(is_image_name, lines[start].cells))
+    has_header = not any(map(_names_image, lines[start].cells))
     first_rows = lines[start + 1 :] if has_header else lines[start:]
     header = lines[start].cells if has_header else _default_header(first_rows)
     names = {i: name for i, name in enumerate(header) if name and not name.startswith("Unnamed: ")}
@@ -257,7 +283,7 @@ def _table_start(lines: list[_Line]) -> int:
         return start
     # But the header may have gaps, and so may the first rows, or most rows.
     candidates = [i for i, line in enumerate(lines) if not _is_comment(line.cells)]
-    first_row = next((i for i in candidates if any(map(is_image_name, lines[i].cells))), None)
+    first_row = next((i for i in candidates if any(map(_names_image, lines[i].cells))), None)
     earlier = [i for i in candidates if i < (start if first_row is None else first_row)]
     if headers := [i for i in earlier if _is_header(lines[i].cells)]:
         return max(headers, key=lambda i: lines[i].filled)
@@ -269,7 +295,7 @@ def _table_start(lines: list[_Line]) -> int:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return not any(map(is_image_name, cells)) and not HEADER_WORDS.isdisjoint(map(simplify, cells))
+    return not any(map(_names_image, cells)) and not HEADER_WORDS.isdisjoint(map(simplify, cells))
 
 
 def _is_comment(cells: list[str]) -> bool:
@@ -287,19 +313,30 @@ def _default_header(rows: list[_Line]) -> list[str]:
     if width == 1:  # most rows lack their label
         width = max((len(row.cells) for row in rows if row.cells[-1]), default=1)
     width = max(width, len(rows[0].cells))
-    image = next(i for i, cell in enumerate(rows[0].cells) if is_image_name(cell))
+    image = next(i for i, cell in enumerate(rows[0].cells) if _names_image(cell))
     others = iter(["label"] if width == 2 else [f"column{n + 1}" for n in range(width)])
     return ["image" if i == image else next(others) for i in range(width)]
 
 
-def _split_cells(text: str) -> tuple[Iterator[_Line], str]:
-    """Return the lines that have any cells, and their delimiter. Raises `csv.Error`."""
+def _plain_lines(text: str, more: Iterator[str]) -> Iterator[_Line]:
+    for number, line in enumerate(_physical_lines(chain([text], more)), 1):
+        if line.strip() and not line.startswith("# "):
+            yield _Line(number, [cell.strip() for cell in line.split("\t")])
+
+
+def _split_cells(text: str, more: Iterator[str]) -> tuple[Iterator[_Line], str]:
+    """Return the lines that have any cells, and their delimiter. Raises `csv.Error`.
+
+    `text` is the table's first block, by which it is judged, and `more` has the others.
+    """
+    blocks = chain([text], more)
     if declared := re.match(r'"?sep=(.)"?[\r\n]', text):  # as Excel takes it
-        return islice(_csv_lines(text, declared[1], check_quotes=True), 1, None), declared[1]
+        return islice(_csv_lines(blocks, declared[1], check_quotes=True), 1, None), declared[1]
     if lines := _name_and_label_lines(text):
-        return iter(lines), " "
+        later = "".join(more)
+        return iter(_name_and_label_lines(text + later) if later else lines), " "
     delimiter = max("\t;,|", key=lambda delimiter: _count_regular_lines(text, delimiter))
-    return _csv_lines(text, delimiter, check_quotes=True), delimiter
+    return _csv_lines(blocks, delimiter, check_quotes=True), delimiter
 
 
 def split_name_and_label(line: str) -> list[str]:
@@ -327,13 +364,16 @@ def _name_and_label_lines(text: str) -> list[_Line]:
     return lines
 
 
-def _csv_lines(text: str, delimiter: str, *, check_quotes: bool = False) -> Iterator[_Line]:
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    physical = io.StringIO(text, newline="").readlines()
+def _csv_lines(
+    blocks: Iterable[str], delimiter: str, *, check_quotes: bool = False
+) -> Iterator[_Line]:
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
+    physical, consumed = tee(_physical_lines(blocks))
     reader, last = csv.reader(physical, delimiter=delimiter, skipinitialspace=True), 0
     for cells in reader:
-        if check_quotes and reader.line_num > last + 1:
-            _check_quotes(physical[last : reader.line_num], delimiter, last + 1)
+        row_lines = list(islice(consumed, reader.line_num - last))
+        if check_quotes and len(row_lines) > 1:
+            _check_quotes(row_lines, delimiter, last + 1)
         if any(cleaned := [_clean_cell(cell) for cell in cells]):
             yield _Line(last + 1, cleaned)
         last = reader.line_num
@@ -343,7 +383,7 @@ def _check_quotes(lines: list[str], delimiter: str, number: int) -> None:
     """Raise `csv.Error` if a multi-line row comes from a quotation mark that is never closed."""
     # A swallowed row has its name and its delimiter inside the quotes. `b.jpg",` ends a real cell.
     starts = [line.partition(delimiter) for line in lines[1:]]
-    swallowed = any(separator and is_image_name(cell.strip()) for cell, separator, _ in starts)
+    swallowed = any(separator and _names_image(cell.strip()) for cell, separator, _ in starts)
     trimmed = [re.sub(rf'" +(?={re.escape(delimiter)}|\r|$)', '"', line) for line in lines]
     with contextlib.suppress(csv.Error):
         next(csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True))
@@ -361,5 +401,5 @@ def _clean_cell(cell: str) -> str:
 
 def _count_regular_lines(text: str, delimiter: str) -> int:
     """Return how many of the first lines a delimiter splits into the same number of cells."""
-    widths = Counter(len(line.cells) for line in _csv_lines(text[: 2**16], delimiter))
+    widths = Counter(len(line.cells) for line in _csv_lines([text[: 2**16]], delimiter))
     return max((lines for width, lines in widths.items() if width > 1), default=0)

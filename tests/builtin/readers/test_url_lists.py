@@ -1,0 +1,53 @@
+"""Listing tables of URLs, which makes no request. The package tfrecipes-urls tests downloads."""
+
+import pytest
+from helpers import cli, encode, picture, save
+
+from tfrecipes import Bytes, Floats, Input, Ints, UrlList
+from tfrecipes.builtin.readers.tables.url_lists import is_url_list
+
+URL = "http://127.0.0.1:9"
+
+
+def previews(path, **settings):
+    reader = UrlList(**settings)
+    listing = reader.scan(Input(path))
+    return [reader.preview(item) for item in listing.items], listing.labels
+
+
+def test_a_column_has_one_kind_over_all_blocks_and_batches(monkeypatch):
+    monkeypatch.setattr("tfrecipes.storage.text._BLOCK_BYTES", 50)
+    monkeypatch.setattr("tfrecipes.builtin.readers.tables.parsing._HEAD_ROWS", 3)
+    monkeypatch.setattr("tfrecipes.builtin.readers.tables.parsing._BATCH_ROWS", 2)
+    rows = [f'{URL}/{n},{n},{n},,"line {n}\nand é"' for n in range(6)] + [f"{URL}/6,0.5,x,7,"]
+    samples, _ = previews(save("a.csv", "\n".join(["url,score,code,late,text", *rows])))
+    first, last = samples[0].features, samples[-1].features
+    assert [type(first[key]) for key in ("score", "code", "late")] == [Floats, Bytes, Ints]
+    assert [first[key] for key in ("score", "code", "late")] == [[0], [b"0"], []]
+    assert [last[key] for key in ("score", "code", "late")] == [[0.5], [b"x"], [7]]
+    texts = [sample.features["text"][0].decode() for sample in samples]
+    assert texts == [*(f"line {n}\nand é" for n in range(6)), ""]
+
+
+def test_labels_and_splits_are_read_as_in_any_table():
+    save("a.csv", f"link,label,split,sha256\n{URL}/0,dog cat,val,x\n{URL}/1,dog,train,y\n")
+    samples, classes = previews("a.csv", label_separator=" ")
+    assert classes == {0: "cat", 1: "dog"}
+    assert [sample.labels for sample in samples] == [(1, 0), (1,)]
+    assert [item.split for item in UrlList().scan(Input("a.csv")).items] == ["validation", "train"]
+    assert samples[0].features["listed_sha256"] == [b"x"]
+
+
+@pytest.mark.parametrize(("has_image", "expected"), [(False, True), (True, False)])
+def test_a_table_whose_images_are_beside_it_is_no_list_of_urls(has_image, expected):
+    save("in/a.csv", f"id,url\nabc,{URL}/abc\n")
+    if has_image:
+        save("in/abc.jpg", encode(picture()))
+    assert is_url_list(Input("in")) is is_url_list(Input("in/a.csv")) is expected
+
+
+@pytest.mark.parametrize("settings", [[], ["+recipe=urls"]])
+def test_without_the_package_the_error_says_how_to_install_it(settings):
+    save("a.txt", f"{URL}/0.jpg\n")
+    done = cli("input=a.txt", *settings, status=2, env={"TFRECIPES_PLUGINS": ""})
+    assert "pip install ./plugins/tfrecipes-urls" in done.stderr

@@ -1,0 +1,424 @@
+"""Finds tables of URLs and lists their rows, for a reader that downloads them.
+
+A list may have many millions of rows. They are parsed once, into batches on disk, since the types
+of the columns and the numbers of the classes are known only after the last row.
+"""
+
+import hashlib
+import json
+import re
+from array import array
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from tfrecipes.base.errors import ConfigError, DataError, Error, UnknownFormatError
+from tfrecipes.base.file_names import TABLE_EXTENSIONS
+from tfrecipes.base.notes import note
+from tfrecipes.base.text import some, to_bytes, to_text
+from tfrecipes.builtin.readers.common.finder import ImageFinder
+from tfrecipes.builtin.readers.tables.columns import find_image_column, find_roles
+from tfrecipes.builtin.readers.tables.parsing import (
+    USUAL_COLUMNS,
+    Row,
+    RowBatch,
+    Table,
+    TableStream,
+    is_image_name,
+    is_web_url,
+    simplify,
+    stream_table,
+)
+from tfrecipes.builtin.rows.samples import make_sample
+from tfrecipes.builtin.rows.text import is_missing, parse_column, parse_labels, parse_split
+from tfrecipes.builtin.rows.values import note_rounding
+from tfrecipes.contracts.conversion import Listing
+from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.model.images.image import Image
+from tfrecipes.model.records.features import KINDS, Bytes, Feature, Features, Floats, Ints
+from tfrecipes.model.records.keys import CAPTION
+from tfrecipes.model.sample import Sample
+from tfrecipes.storage import paths
+from tfrecipes.storage.disk_list import DiskList
+from tfrecipes.storage.file import File
+from tfrecipes.storage.input import Input
+from tfrecipes.storage.item import Item
+
+_URL, _SHA256 = "url", "sha256"  # the features that every record gets
+_LIST_EXTENSIONS = {*TABLE_EXTENSIONS, ".parquet", ".txt"}
+_ASSUMED_SIZE = 25_000  # bytes of a record, by which shards are planned without a request
+_HEAD_ROWS = 256  # the roles of the columns are judged by this many
+_KINDS_BY_NAME = {name: kind for kind, name in KINDS.items()}
+
+
+class _Row(NamedTuple):
+    """An item's data. It is stored as a plain tuple, which is faster to hash and to pickle."""
+
+    url: str
+    is_repeated: bool
+    digest: str  # as listed, or ""
+    label: tuple[str | None, tuple[str, ...], Features] | None  # text, label keys and features
+    columns: tuple[tuple[str, str], ...]  # the key and the kind of each feature
+    cells: tuple[Any, ...]
+
+
+class _Roles(NamedTuple):
+    """The columns of one table that have a role."""
+
+    url: str
+    label: str | None
+    split: str | None
+    checksum: str | None
+    caption: str | None
+
+    def key_of(self, column: str) -> str | None:
+        """Return the feature that holds a column, or None if it is not stored as it is."""
+        if column in (self.url, self.label, self.split):
+            return None
+        if column == self.caption:
+            return CAPTION
+        is_taken = column in (_URL, _SHA256) or (column == CAPTION and self.caption)
+        return f"listed_{column}" if is_taken else column
+
+
+@dataclass(frozen=True)
+class UrlList:
+    """The base of a reader for tables of URLs. A subclass adds `read`, which downloads an item.
+
+    It lists CSV, TSV, JSON Lines, Parquet and plain lists in bounded memory, and makes samples of
+    the downloads. An item's key is a hash of its URL, so it stays the same as the list grows.
+    """
+
+    image: str | None = None
+    """The column of URLs. Unset: detected. A text file has one URL a line."""
+    caption: str | None = None
+    """A column of text to store as the feature `caption`."""
+    checksum: str | None = None
+    """A column of MD5 or SHA-256 digests, in hex, that the downloads must have."""
+    label: str | None = None
+    """The column of classes; `none` for no label. Unset: detected."""
+    label_separator: str | None = None
+    """Splits a cell of the label column into several labels."""
+    labels: str | None = None
+    """A labels.txt or manifest.json that numbers the classes."""
+    split: str | None = None
+    """The column of splits. Unset: detected, or the table's name."""
+    encoding: str | None = None
+    """The table's text encoding. Unset: UTF-8, UTF-16 or Windows-1252, by its content."""
+
+    def scan(self, source: Input) -> Listing:
+        """Return an item for each row of the input's tables, without making any request."""
+        scan = _Scan(self)
+        for file in _list_files(source):
+            stream, head = _open(file, self.encoding)
+            if self.image in head.columns or _url_column(head) or file.path in source.paths:
+                scan.add_table(source, file, stream, self._roles(head))
+        return scan.finish()
+
+    def url(self, item: Item) -> str:
+        """Return an item's URL, or "" for a malformed row, whose `data` is a `DataError`."""
+        return "" if isinstance(item.data, DataError) else _Row(*item.data).url
+
+    def is_repeated(self, item: Item) -> bool:
+        """Return whether another row has the item's URL too."""
+        return not isinstance(item.data, DataError) and _Row(*item.data).is_repeated
+
+    def locate(self, item: Item) -> str:
+        """Return the item's URL or, for a malformed row, its table and line."""
+        return self.url(item) or f"{paths.shown(item.file.path)}: row {item.offset}"
+
+    def sample(self, item: Item, data: bytes) -> Sample:
+        """Return an item's sample, given its download.
+
+        Raises:
+            DataError: The data is no image, or does not have the listed checksum.
+        """
+        try:
+            image, sha256 = Image.from_bytes(data), hashlib.sha256(data).hexdigest()
+        except UnknownFormatError:  # without its first bytes, so that such failures count as one
+            is_page = data[:512].lstrip().startswith(b"<")
+            raise DataError("a web page, not an image" if is_page else "not an image") from None
+        if listed := _Row(*item.data).digest:
+            md5 = len(listed) == 32 and hashlib.md5(data, usedforsecurity=False).hexdigest()
+            if listed != (md5 or sha256):
+                raise DataError("the download does not have the listed checksum")
+        return _sample_of(item, image, Bytes([sha256.encode()]))
+
+    def preview(self, item: Item) -> Sample:
+        """Return an item's sample with a stand-in for its image, and None for its `sha256`."""
+        if isinstance(item.data, DataError):
+            raise item.data
+        return _sample_of(item, _stand_in(), None)
+
+    def _roles(self, head: Table) -> _Roles:
+        def named(name: str | None) -> str | None:
+            return name and find_image_column(head, name)  # it finds any column by its name
+
+        if not (url := named(self.image) or _url_column(head)):
+            message = f"{head.where}: no column of URLs among {some(head.columns, 12)}"
+            raise ConfigError(message, "name it with reader.image=COLUMN")
+        caption = named(self.caption)
+        others = [column for column in head.columns if column != url]
+        if not head.has_header and others == ["label"] and not self.label:
+            cells = [row.text("label") for row in head.rows]
+            caption = "label" if 2 * sum(" " in cell for cell in cells) > len(cells) else caption
+        usual = USUAL_COLUMNS["label"].split()
+        has_label = any(simplify(column) in usual for column in others if column != caption)
+        label = self.label or (None if has_label else "none")
+        roles = find_roles(head, image=url, label=label, split=self.split, others=(), boxes=None)
+        return _Roles(url, roles.label, roles.split, named(self.checksum), caption)
+
+
+def is_url_list(source: Input) -> bool:
+    """Return whether an input consists of tables that list URLs, and has no images of its own."""
+    files = [] if SUFFIXES & source.suffixes.keys() else _list_files(source)
+    # Beside a list there may be a README, a card or embeddings, but not thousands of labels.
+    for file in files[:3] if 4 * len(files) + 4 >= len(source.files) else ():
+        try:
+            if _may_list_urls(file) and _lists_only_urls(_open(file, None)[1]):
+                return True
+        except Error:  # the reader that it belongs to reports it
+            continue
+    return False
+
+
+def _may_list_urls(file: File) -> bool:
+    """Return whether a file is worth parsing: it mentions a URL, or is Parquet without images."""
+    if paths.suffix(file.name) != ".parquet":
+        return bool(re.search(rb"(?i)https?:", file.inflated().read(0, 2**16).replace(b"\0", b"")))
+    try:
+        from pyarrow import parquet
+
+        with file.open() as stream:
+            columns = list(parquet.ParquetFile(stream).schema)
+    except (ImportError, ValueError, OSError):
+        return False
+    return not any(c.physical_type == "BYTE_ARRAY" and c.converted_type == "NONE" for c in columns)
+
+
+def _lists_only_urls(head: Table) -> bool:
+    """Return whether a table has URLs, and no other column that names files beside it."""
+    if not (url := _url_column(head)):
+        return False
+    column = find_image_column(head, None, [url])
+    if not column or any(is_web_url(row.cells.get(column)) for row in head.rows):
+        return True
+    names = [(name, "train") for row in head.rows if (name := row.text(column))]
+    found = ImageFinder.in_folder(paths.parent(head.file.path)).find_all(names)
+    return all(isinstance(image, DataError) for image in found)
+
+
+def _list_files(source: Input) -> list[File]:
+    """Return the files that were given by name, and the tables in the given folders."""
+    given = set(source.paths)
+    return [
+        file
+        for file in source.files
+        if (_extension(file) in _LIST_EXTENSIONS and file.name != "rejects.jsonl")
+        or (file.path in given and len(given) == 1)
+    ]
+
+
+def _extension(file: File) -> str:
+    return paths.suffix(file.name.removesuffix(".gz"))
+
+
+def _open(file: File, encoding: str | None) -> tuple[TableStream, Table]:
+    """Return all the rows of a list, and a table of its first ones."""
+    stream = stream_table(file, encoding, plain=_is_plain(file))
+    batches = stream.batches
+    first = next(batches, RowBatch((), {}, {}))
+    rows = [
+        Row(line, {name: cells[n] for name, cells in first.columns.items()})
+        for n, line in enumerate(first.lines[:_HEAD_ROWS])
+    ]
+    head = Table(file, list(stream.columns), rows, stream.delimiter, stream.has_header)
+    return stream._replace(batches=chain([first], batches)), head
+
+
+def _is_plain(file: File) -> bool:
+    """Return whether a list has no header, so that commas and quotation marks are just text."""
+    if _extension(file) in (".csv", ".parquet"):
+        return False
+    lines = to_text(file.inflated().read(0, 2**16).replace(b"\0", b"")).splitlines()
+    cleaned = (re.sub(r"^[\ufeff\udcfe\udcff]+", "", line) for line in lines)
+    first = next((line for line in cleaned if line.strip() and not line.startswith("# ")), "")
+    return any(is_web_url(cell) and " " not in cell.strip() for cell in first.split("\t"))
+
+
+def _url_column(head: Table) -> str | None:
+    """Return the column that most likely holds the images' URLs, and not those of their pages."""
+
+    def evidence(column: str) -> tuple[bool, bool]:
+        names = [url.partition("?")[0] for url in urls[column]]
+        has_images = 2 * sum(map(is_image_name, names)) > len(names)
+        return has_images, simplify(column).removesuffix("url") in ("", *usual)
+
+    usual = USUAL_COLUMNS["image"].split()
+    urls = {c: [row.text(c) for row in head.rows if is_web_url(row.cells[c])] for c in head.columns}
+    candidates = [column for column in head.columns if 2 * len(urls[column]) > len(head.rows)]
+    return max(candidates, key=evidence, default=None)
+
+
+class _Batch(NamedTuple):
+    """Consecutive rows of one table, with a cell of each role and feature for each."""
+
+    file: File
+    name: str  # of the table, below the input
+    lines: Sequence[int]
+    errors: dict[int, str]  # by line
+    urls: list[str]
+    splits: list[str]
+    digests: list[str]
+    labels: list[Hashable]
+    features: dict[str, list[Any]]
+
+
+class _Scan:
+    """Spools the rows of the tables, and collects what only all of them together can tell."""
+
+    def __init__(self, settings: UrlList) -> None:
+        self._settings = settings
+        self._batches = DiskList[_Batch]()
+        self._hashes = array("Q")  # of each row's URL
+        self._kinds: dict[str, type | None] = {}  # by key; None while every cell is missing
+        self._labels: dict[Hashable, None] = {}  # the distinct cells, with lists as tuples
+        self._label_column: str | None = None
+
+    def add_table(self, source: Input, file: File, stream: TableStream, roles: _Roles) -> None:
+        self._label_column = self._label_column or roles.label
+        # Without its size and time, so that rows keep their stamps when the list is edited.
+        table, name, split = File(file.path, 0, 0), source.relative(file), source.split_of(file)
+        for lines, columns, errors in stream.batches:
+            absent = [None] * len(lines)
+            urls, splits, digests, labels = (
+                columns.get(column or "", absent)
+                for column in (roles.url, roles.split, roles.checksum, roles.label)
+            )
+            batch = _Batch(
+                table,
+                name,
+                lines,
+                errors,
+                [url.strip() if isinstance(url, str) else "" for url in urls],
+                [split if c in (None, "") else parse_split(str(c), roles.split) for c in splits],
+                [str(digest or "").lower() for digest in digests],
+                [_hashable(cell) for cell in labels] if roles.label else list(absent),
+                {key: cells for c, cells in columns.items() if (key := roles.key_of(c))},
+            )
+            _check_digests(batch)
+            self._hashes.extend([xxh3_64_intdigest(_url_bytes(url)) for url in batch.urls])
+            self._labels.update(dict.fromkeys(batch.labels))
+            for key, cells in batch.features.items():
+                self._merge_kind(key, cells, european=stream.delimiter == ";")
+            self._batches.append(batch)
+
+    def _merge_kind(self, key: str, cells: list[Any], *, european: bool) -> None:
+        """Widen a column's kind so that it holds these cells too: integers, floats, then text."""
+        known = self._kinds.setdefault(key, None)
+        if known is Bytes or all(is_missing(cell) or cell == [] for cell in cells):
+            return
+        features: list[Any] = parse_column(key, cells, european)
+        kind = type(features[0])
+        if kind is Floats and known is not Floats:
+            note_rounding({key: [number for feature in features for number in feature]})
+        if kind is Bytes and known is not None:
+            note(f"the column {key} stays text, because its later rows are not all numbers")
+        self._kinds[key] = next(k for k in (Bytes, Floats, Ints) if k in (kind, known))
+
+    def finish(self) -> Listing:
+        """Return the listing, whose items are made as they are needed."""
+        settings, cells = self._settings, list(self._labels)
+        if not self._label_column:
+            return Listing(self._items({None: (None, None)}))
+        parsed = parse_labels(
+            [list(cell) if isinstance(cell, tuple) else cell for cell in cells],
+            settings.labels,
+            column=self._label_column,
+            separator=settings.label_separator,
+        )
+        labels = {}
+        for n, (cell, number) in enumerate(zip(cells, parsed.labels, strict=True)):
+            text = None if number is None else parsed.classes.get(number, "")
+            features = parsed.features[n] if parsed.label_keys else {}
+            labels[cell] = number, (text, parsed.label_keys, features)
+        return Listing(self._items(labels), parsed.classes)
+
+    def _items(self, labels: dict[Any, tuple[int | None, Any]]) -> Iterator[Item]:
+        ordered = np.frombuffer(self._hashes, np.uint64)
+        ordered.sort()
+        seen = dict.fromkeys(ordered[1:][ordered[1:] == ordered[:-1]].tolist(), 0)
+        del ordered, self._hashes
+        columns = tuple((key, KINDS[kind or Bytes]) for key, kind in self._kinds.items())
+        for batch in self._batches:
+            cells = [batch.features.get(key, repeat(None)) for key, _ in columns]
+            roles = batch.lines, batch.urls, batch.splits, batch.digests, batch.labels
+            for line, url, split, digest, label, *row in zip(*roles, *cells, strict=False):
+                if not url or line in batch.errors:
+                    error = DataError(batch.errors.get(line, "it has no URL"))
+                    yield Item(f"{batch.name}#{line}", batch.file, line, 0, split, data=error)
+                    continue
+                hashed = xxh3_64_intdigest(_url_bytes(url))
+                key, is_repeated = f"{hashed:016x}", hashed in seen
+                if is_repeated:
+                    seen[hashed] += 1
+                    key += f"-{seen[hashed]}" if seen[hashed] > 1 else ""
+                number, label_data = labels[label]
+                data = url, is_repeated, digest, label_data, columns, tuple(row)
+                yield Item(key, batch.file, 0, _ASSUMED_SIZE, split, number, data)
+
+
+def _url_bytes(url: str) -> bytes:
+    return url.encode("utf-8", "backslashreplace")  # JSON can hold half of a surrogate pair
+
+
+def _hashable(cell: Any) -> Hashable:
+    if isinstance(cell, list):
+        return tuple(map(_hashable, cell))
+    return json.dumps(cell) if isinstance(cell, dict) else None if cell != cell else cell
+
+
+def _check_digests(batch: _Batch) -> None:
+    """Mark the rows whose checksum is neither empty, nor an MD5 or SHA-256 digest."""
+    for line, digest in zip(batch.lines, batch.digests, strict=True):
+        if digest and not re.fullmatch("([0-9a-f]{32}){1,2}", digest):
+            batch.errors.setdefault(line, "its checksum is no MD5 or SHA-256 digest in hex")
+
+
+def _sample_of(item: Item, image: Image, sha256: Feature) -> Sample:
+    row = _Row(*item.data)
+    text, label_keys, label_features = row.label or (None, (), {})
+    features: Features = {
+        key: _cast(cell, _KINDS_BY_NAME[kind])
+        for (key, kind), cell in zip(row.columns, row.cells, strict=True)
+    }
+    url = Bytes([_url_bytes(paths.without_login(row.url))])
+    features |= {**label_features, _URL: url, _SHA256: sha256}
+    return make_sample(image, item.key, item.label, text, features, label_keys=label_keys)
+
+
+def _cast(cell: Any, kind: type) -> Feature:
+    """Return a cell as a feature of its column's kind, as `parse_column` would among all cells."""
+    members = cell if isinstance(cell, list) else [cell]
+    if kind is Bytes:
+        is_text = all(isinstance(member, str) for member in members)
+        texts = members if is_text else ["" if cell is None else json.dumps(cell)]
+        return Bytes(map(to_bytes, texts))
+    numbers = [] if is_missing(cell) else members
+    if kind is Ints:
+        return Ints(map(int, numbers))
+    return Floats(float(n.replace(",", ".") if isinstance(n, str) else n) for n in numbers)
+
+
+@cache
+def _stand_in() -> Image:
+    """Return a JPEG like a small photo, for what planning needs to know of a record."""
+    import simplejpeg
+
+    pixels = np.linspace(0, 255, 256 * 256 * 3).astype(np.uint8).reshape(256, 256, 3)
+    return Image.from_bytes(simplejpeg.encode_jpeg(pixels))

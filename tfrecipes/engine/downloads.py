@@ -1,0 +1,115 @@
+"""Reads the items of a reader that downloads, so that no URL is requested needlessly or twice.
+
+Planning reads previews, which cost no request. Where it needs the images, as `dedupe` and
+`budget` do, their downloads are kept in the scratch folder until the shards are written.
+"""
+
+import os
+import pickle
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tfrecipes.base.errors import DataError, Drop
+from tfrecipes.base.text import to_bytes
+from tfrecipes.contracts.conversion import Transform
+from tfrecipes.engine.hashing import digest_bytes
+from tfrecipes.engine.job import Job
+from tfrecipes.model.records.features import Bytes
+from tfrecipes.model.sample import Sample
+from tfrecipes.storage.item import Item
+from tfrecipes.storage.local import scratch_folder, temporary_beside
+
+
+def with_previews(job: Job) -> Job:
+    """Return a job that reads previews in place of downloads. Other jobs stay as they are."""
+    if not job.downloads:
+        return job
+    transforms = tuple(replace(t, instance=_NeverRejecting(t.instance)) for t in job.transforms)
+    return replace(job, download_mode="preview", transforms=transforms)
+
+
+@dataclass(frozen=True)
+class _NeverRejecting:
+    """A transform for previews, whose stand-in image says nothing about the real one."""
+
+    transform: Transform
+
+    def __call__(self, sample: Sample, rng: Any) -> Any:
+        try:
+            return self.transform(sample, rng)
+        except (DataError, Drop):
+            return sample
+
+
+def screens_of(job: Job) -> list[Callable[[Sample], None]]:
+    """Return the `screen` of each transform that sees the labels and features of the input."""
+    screens = []
+    for transform in job.transforms:
+        if transform.optional.screen:
+            screens.append(transform.optional.screen)
+        elif transform.optional.whole_record or not transform.is_built_in:
+            break
+    return screens
+
+
+def download(
+    job: Job, items: Sequence[Item], screen: Callable[[Item], None] | None
+) -> Generator[Any, None, None]:
+    """Yield each item's sample, `DataError` or `Drop`, in order.
+
+    `screen` raises `Drop` for an item that need not be downloaded.
+    """
+    reader = job.reader.optional
+    assert reader.read_batch and reader.preview
+    if job.download_mode == "preview":
+        yield from (_outcome(_complete_preview, reader.preview, item) for item in items)
+        return
+    folder = os.path.join(scratch_folder(), "downloads")
+    if job.download_mode == "keep":
+        os.makedirs(folder, exist_ok=True)
+    rejected = [screen and _outcome(screen, item) for item in items]
+    has_kept = os.path.isdir(folder)
+    is_kept = [has_kept and os.path.exists(_kept_path(folder, item)) for item in items]
+    states = list(zip(items, rejected, is_kept, strict=True))
+    results = iter(reader.read_batch([item for item, no, kept in states if not (no or kept)]))
+    try:
+        for item, rejection, kept in states:
+            if rejection:
+                yield rejection
+            elif kept:
+                with open(_kept_path(folder, item), "rb") as file:
+                    yield pickle.load(file)
+            else:
+                result = next(results)
+                if job.download_mode == "keep":
+                    _keep(_kept_path(folder, item), result)
+                yield result
+    finally:
+        if isinstance(results, Generator):
+            results.close()
+
+
+def _complete_preview(preview: Callable[[Item], Sample], item: Item) -> Sample:
+    """Return a preview with some text in each feature that only the download can give."""
+    sample = preview(item)
+    unknown = {key: Bytes([b"unknown"]) for key, value in sample.features.items() if value is None}
+    return sample.replace(features={**sample.features, **unknown})
+
+
+def _outcome(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except (DataError, Drop) as error:
+        return error.with_traceback(None)
+
+
+def _kept_path(folder: str, item: Item) -> str:
+    return os.path.join(folder, digest_bytes(to_bytes(item.key)))
+
+
+def _keep(path: str, result: object) -> None:
+    with temporary_beside(path) as temporary:
+        with open(temporary, "wb") as file:
+            pickle.dump(result, file)
+        os.replace(temporary, path)
