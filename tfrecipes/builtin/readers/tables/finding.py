@@ -26,6 +26,7 @@ from tfrecipes.builtin.readers.tables.parsing import (
     read_table,
     simplify,
     split_name_and_label,
+    stream_table,
 )
 from tfrecipes.builtin.rows.text import parse_split
 from tfrecipes.storage import paths
@@ -49,19 +50,19 @@ def table_row_kind(source: Input) -> str | None:
 
 def has_metadata(source: Input) -> bool:
     """Return whether the input is a Hugging Face image folder, whose folders are no classes."""
-    return any(_metadata_tables(source))
+    return any(_metadata_files(source))
 
 
-def _metadata_tables(source: Input) -> Iterator[Table]:
+def _metadata_files(source: Input) -> Iterator[File]:
     for file in files_with_suffix(source, *map(paths.suffix, METADATA_FILES)):
         if file.name in METADATA_FILES:
             with suppress(DataError):  # `read_tables` raises it again
-                if is_metadata(table := read_table(file)):
-                    yield table
+                if is_metadata(Table(file, stream_table(file).columns, [])):
+                    yield file
 
 
 def _detect_row_kind(source: Input) -> str | None:
-    if metadata := list(_metadata_tables(source)):
+    if metadata := list(map(read_table, _metadata_files(source))):
         return "boxes" if any(has_objects(t) or detect_boxes(t) for t in metadata) else "images"
     files = _table_files(source) + _label_list_files(source)
     stems, has_boxes = set(), False
