@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,7 @@ def test_a_finished_output_of_the_release_opens_and_takes_another_split():
 # That release renamed the columns and members in these jobs, whose recipe promises to keep them.
 CORRECTED = ("tars_webdataset", "table_parquet")
 UNCHANGED = [output for output in FINISHED if output not in CORRECTED]
+WITH_CAPTIONS = "table_webdataset"  # tars have since gained a .txt member for each caption
 
 
 @pytest.fixture
@@ -120,12 +122,28 @@ def test_each_demo_gives_the_released_shards_in_each_container(recipe, container
     assert demo_checksums(recipe, container) == released[f"{recipe} {container}"]
 
 
-@pytest.mark.parametrize("output", UNCHANGED)
+@pytest.mark.parametrize("output", [output for output in UNCHANGED if output != WITH_CAPTIONS])
 def test_a_job_gives_the_released_shards(archive, output):
     require_recorded_libraries()
     tfrecipes.run(output="fresh", **FINISHED[output])
     assert shard_bytes("fresh") == shard_bytes(output)
     assert manifest("fresh")["labels"] == manifest(output)["labels"]
+
+
+def test_tars_with_captions_gain_text_members_and_change_in_nothing_else(archive):
+    def members(folder):
+        found = {}
+        for name in checksums(folder):
+            with tarfile.open(Path(folder, name)) as tar:
+                found |= {member.name: tar.extractfile(member).read() for member in tar}
+        return found
+
+    require_recorded_libraries()
+    tfrecipes.run(output="fresh", **FINISHED[WITH_CAPTIONS])
+    fresh = members("fresh")
+    texts = [fresh.pop(name) for name in list(fresh) if name.endswith(".txt")]
+    assert sorted(texts) == [b"photo %d" % n for n in range(4)]
+    assert fresh == members(WITH_CAPTIONS)
 
 
 def test_write_gives_the_released_shards(archive):

@@ -137,6 +137,21 @@ def test_foreign_lists_under_the_standard_key_are_several_labels():
         list(Dataset("in", multi_hot=2).to_tf())
 
 
+@pytest.mark.parametrize(
+    ("lists", "more", "role"),
+    [
+        ([[0, 3], [1]], {}, "labels"),
+        ([[3, 3], [1]], {}, "label"),
+        ([[0, 3], [1]], {"coords": [1, 2, 3]}, "label"),
+        ([[0, 3], [1, 2]], {}, "carried"),
+    ],
+)
+def test_a_list_under_another_key_needs_evidence(lists, more, role):
+    image = encode(picture(8, 8))
+    write_records("in/train-0", [{"image": image, "label": n, **more} for n in lists])
+    assert tfrecipes.inspect("in").layout["label"] == role
+
+
 def test_one_class_is_one_hot_and_no_class_is_refused():
     write({"a.jpg": "ant", "b.jpg": "bee", "c.jpg": None})
     hot = {name: label.tolist() for name, label in loaded(multi_hot=True).items()}

@@ -179,13 +179,11 @@ def parse_labels(
         separator: Splits a cell into several labels.
         european: As for `parse_column`.
     """
-    # A million rows have few distinct labels.
-    distinct = {*cells} if {*map(type, cells)} <= {str, type(None)} else cells
-    has_lists = separator is not None or any(type(_unquote_list(c)) is list for c in distinct)
+    has_lists = bool(separator) or any(type(_unquote_list(c)) is list for c in _distinct(cells))
     if has_lists:
         cells = [split_labels(_unquote_list(cell), separator) for cell in cells]
-    members = [member for cell in cells for member in cell] if has_lists else [*distinct]
-    if labels_path is None and _are_measurements(members, in_lists=has_lists):
+    members = [member for cell in cells for member in cell] if has_lists else cells
+    if labels_path is None and _are_measurements(_distinct(members), in_lists=has_lists):
         return _parse_targets(column, cells if has_lists else [[c] for c in cells], european)
     if not has_lists:
         parsed = _parse_classes(cells, labels_path, name_cells)
@@ -202,6 +200,11 @@ def parse_labels(
         lists.append([n for n in in_cell if n is not None and n != UNLABELLED])
     features = [label_features(labels, parsed.classes) for labels in lists]
     return parsed._replace(labels=rarest_labels(lists), label_keys=LABEL_KEYS, features=features)
+
+
+def _distinct(cells: Sequence[Any]) -> Sequence[Any]:
+    """Return each cell once if all are plain text, since a million rows have few labels."""
+    return [*{*cells}] if {*map(type, cells)} <= {str, type(None)} else cells
 
 
 def _note_joined_labels(column: str, names: Collection[str]) -> None:

@@ -1,5 +1,7 @@
 """Infers the features that describe each image, and the label, class text and file name."""
 
+from typing import Any
+
 from tfrecipes.builtin.schemas.images import (
     SHAPE_ROLES,
     SIZE_ROLES,
@@ -166,14 +168,10 @@ def _infer_label_keys(layout: Layout, evidence: Evidence) -> None:
     reason = BY_MANIFEST
     is_stated = roles.LABELS in stated or (roles.TARGET in stated and roles.LABEL not in stated)
     if "label" in declared or not is_stated:
-        # Under another key than these, a list may as well be a sequence, or belong to boxes.
-        key = declared.get("label", names.LABEL_KEYS[0])
-        reason = BY_DECLARATION if "label" in declared else BY_STANDARD_KEY
-
-        def has_several(record: Features) -> bool:
-            return type(record[key]) is Ints and len(record[key] or ()) > 1
-
-        if stated.get(roles.LABELS) != key and not evidence.pass_rate("list", [key], has_several):
+        candidates = _scalar_candidates(roles.LABEL, evidence)
+        free = (pair for pair in candidates if pair[0] in evidence.present)
+        key, reason = next((pair for pair in free if pair[0] not in layout.evidence), ("", ""))
+        if stated.get(roles.LABELS) != key and not _lists_classes(key, reason, evidence):
             return
         stated = {roles.LABELS: key, roles.TEXTS: declared.get("text", names.LABEL_KEYS[1])}
     for role in (roles.LABELS, roles.TEXTS) if roles.LABELS in stated else (roles.TARGET,):
@@ -181,6 +179,28 @@ def _infer_label_keys(layout: Layout, evidence: Evidence) -> None:
         if key not in evidence.present or key in layout.evidence:
             return
         layout.label_keys[role], layout.evidence[key] = key, reason
+
+
+def _lists_classes(key: str, reason: str, evidence: Evidence) -> bool:
+    """Return whether a candidate for the label holds several of an image's classes."""
+
+    def has_several(record: Features) -> bool:
+        return type(record[key]) is Ints and len(record[key] or ()) > 1
+
+    def has_repeats(record: Features) -> bool:
+        values: list[Any] = record[key] or []
+        return type(values) is Ints and len({*values}) < len(values)
+
+    if not evidence.pass_rate("list", [key], has_several):
+        return False
+    if reason == BY_DECLARATION or key == names.LABEL_KEYS[0]:
+        return True
+    # Otherwise the list may be a sequence or a vector, or belong to boxes that were not recognised.
+    return (
+        (reason == BY_MANIFEST or _is_ever_scalar(roles.LABEL, key, evidence))
+        and not evidence.pass_rate("repeats", [key], has_repeats)
+        and not any(map(names.suggests_coordinates, evidence.keys))
+    )
 
 
 def _scalar_candidates(role: str, evidence: Evidence) -> list[tuple[str, str]]:
