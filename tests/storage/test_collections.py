@@ -8,6 +8,7 @@ import pytest
 
 from tfrecipes.base.hash_set import HashSet, hash_each, is_repeated
 from tfrecipes.storage.disk_list import DiskList
+from tfrecipes.storage.input import FileList
 
 VALUES = [(number, "x" * (number % 50)) for number in range(300)]
 
@@ -67,3 +68,12 @@ def test_a_hash_set_agrees_with_a_set():
 
 def test_every_occurrence_of_a_repeated_name_is_marked():
     assert np.flatnonzero(is_repeated(hash_each("abcadc"))).tolist() == [0, 2, 3, 5]
+
+
+def test_a_condensed_list_has_one_file_for_each_long_run_that_is_accepted():
+    names = [f"/a/{n}.jpg" for n in range(3000)] + ["/a/x.txt", "/b/0.jpg", "/b/1.jpg"]
+    names += [f"/c/{n}.jpg" for n in range(20)]
+    files = FileList((name, 1, 1, None, "") for name in names)
+    kept = [file.path for file in files.condensed(lambda file: file.path.startswith("/a/"))]
+    assert kept == ["/a/0.jpg", "/a/2048.jpg", *names[3000:]]  # a run ends with its chunk
+    assert list(files.condensed(lambda file: False)) == files

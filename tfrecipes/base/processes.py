@@ -94,10 +94,13 @@ def serve(preload: list[str]) -> None:
     _redirect_output()
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_receive_requests, args=(requests, inbox), daemon=True).start()
-    gc.set_threshold(20_000)  # samples make many short-lived containers, and no cycles
+    gc.disable()  # imports make many objects, and no garbage
     for module in preload:
         with contextlib.suppress(Exception):  # the call that needs it will say what is wrong
             importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
+    gc.set_threshold(20_000)  # samples make many short-lived containers, and no cycles
     while True:
         request = inbox.get()
         try:

@@ -40,6 +40,8 @@ INTERRUPTED = 130
 _PRELOAD = (
     "tfrecipes.engine.assembly",
     "tfrecipes.builtin.schemas.named",
+    "tfrecipes.builtin.containers.tfrecord.container",
+    "tfrecipes.builtin.codecs",
     "cv2",
 )
 
@@ -140,7 +142,7 @@ def _call(function: str, arguments: list[str]) -> int:
 
 
 def _start_workers_early(arguments: list[str]) -> None:
-    """Start workers during Hydra's import, unless a flag or a worker setting is given."""
+    """Start workers during the parent's imports, unless a flag or a worker setting is given."""
     from tfrecipes.base.processes import start_spares, usable_cores
 
     if not any(word.startswith(("-", "workers=", "executor=")) for word in arguments):
@@ -151,7 +153,7 @@ def entry_point() -> NoReturn:
     """Tune the interpreter, run the command in `sys.argv`, and exit."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow the start
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(50_000)  # imports and plans make many objects, and no garbage
+    gc.set_threshold(250_000)  # imports and plans make many objects, and no garbage
     status = main(sys.argv[1:])
     gc.freeze()  # nothing is gained by collecting on the way out
     if status == INTERRUPTED:  # a normal exit would wait for threads that are busy with I/O

@@ -11,8 +11,8 @@ from tfrecipes.cli import terminal
 from tfrecipes.config.jobs import Prepared, demo_input
 from tfrecipes.engine.context import Observer
 from tfrecipes.engine.runner import Result
+from tfrecipes.model.records.profile import Profile
 from tfrecipes.storage.input import Input
-from tfrecipes.tools.inspect.snippet import decoding_lines
 
 
 def announced_input(prepared: Prepared) -> Input:
@@ -136,7 +136,7 @@ def summary(result: Result) -> list[str]:
             f"Still to come, from other ranks or jobs: {count(len(result.remaining), 'shard')} "
             f"({some(result.remaining, 3)}). Whoever finishes last publishes the dataset."
         )
-    if result._stats.unpacked and (code := decoding_lines(result._stats.profile)):
+    if result._stats.unpacked and (code := _decoding_lines(result._stats.profile)):
         lines += [
             "",
             "The pixels are now encoded. In your reading code, parse them as a string and",
@@ -171,3 +171,9 @@ def _why_larger(result: Result) -> str:
     reasons += ["the input was compressed"] if stats.inflated else []
     reasons = reasons or ["each record adds its keys, labels and checksums to the image"]
     return ", and ".join(filter(None, [*reasons, result._padding]))
+
+
+def _decoding_lines(profile: Profile) -> list[str]:
+    from tfrecipes.tools.inspect.snippet import decoding_lines  # few jobs need its imports
+
+    return decoding_lines(profile)

@@ -12,14 +12,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
-from hydra.core.utils import setup_globals
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from tfrecipes.base.errors import ConfigError, DataError, describe
 from tfrecipes.base.package import shipped
-from tfrecipes.builtin.readers.pattern.matching import visible_files
-from tfrecipes.builtin.readers.pattern.reader import Pattern
 from tfrecipes.config.registry import GROUPS, entries, is_dataset_recipe, lookup
 from tfrecipes.config.request import Request, parse_value
 from tfrecipes.config.typed import build, defaults_of
@@ -124,6 +121,9 @@ def _has_value_mappings(recipe: dict[str, Any]) -> bool:
 
 def matching_recipes(source: Input) -> list[str]:
     """Return the names of the dataset recipes whose templates all match files of the input."""
+    from tfrecipes.builtin.readers.pattern.matching import visible_files
+    from tfrecipes.builtin.readers.pattern.reader import Pattern
+
     try:
         names = [file.name for file in visible_files(source)]
     except DataError:  # a damaged archive, which a reader will report
@@ -139,7 +139,9 @@ def matching_recipes(source: Input) -> list[str]:
 @functools.cache
 def root_config() -> Recipe:
     """Return conf/config.yaml: each group's default plugin, and the root settings' defaults."""
-    values = _read_yaml(shipped("conf") / "config.yaml")
+    # Every job reads it, and it needs none of the care that a user's file does.
+    loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+    values = yaml.load((shipped("conf") / "config.yaml").read_bytes(), loader)
     groups = [entry for entry in values.pop("defaults") if entry != "_self_"]
     return Recipe(dict(map(_parse_default, groups)), values)
 
@@ -154,9 +156,13 @@ def chosen_plugins(request: Request, recipes: Sequence[Recipe]) -> dict[str, Any
 
 def compose(request: Request, recipes: Sequence[Recipe]) -> dict[str, Any]:
     """Merge defaults, recipes and request into one plain dict, not yet validated."""
-    setup_globals()  # Hydra's resolvers, such as ${now:%Y}
+    defaults = _defaults(request, recipes)
+    if "${" in repr((defaults, recipes, request.overrides)):  # Hydra is slow to import
+        from hydra.core.utils import setup_globals
+
+        setup_globals()  # its resolvers, such as ${now:%Y}
     with _omegaconf_errors(request.recipe):
-        config = OmegaConf.merge(_defaults(request, recipes), *_recipe_values(recipes))
+        config = OmegaConf.merge(defaults, *_recipe_values(recipes))
     for key, text in request.overrides.items():
         with _omegaconf_errors(f"{key}={text}"):
             OmegaConf.update(config, key, parse_value(text), merge=key not in _NOT_MERGED)

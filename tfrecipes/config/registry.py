@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import pluggy
@@ -72,7 +73,12 @@ class Registration(NamedTuple):
     kind: str
     name: str
     package: Package
-    value: Any  # a dataclass, or the path of a recipe
+    source: Any  # as `value`, or the `module:name` of a built-in class
+
+    @property
+    def value(self) -> Any:
+        """The plugin's dataclass, which is imported if need be, or the path of the recipe."""
+        return resolve_name(self.source) if isinstance(self.source, str) else self.source
 
 
 class _InstalledRegistry(Registry):
@@ -86,7 +92,7 @@ class _InstalledRegistry(Registry):
         self._registering = Package(FROM_PYTHON)
         self._is_loaded = False
 
-    def _store(self, kind: str, name: str, value: type | Path) -> None:
+    def _store(self, kind: str, name: str, value: type | str | Path) -> None:
         if kind == "transform" and name in _TOP_LEVEL_KEYS:
             raise ConfigError(f"a transform cannot be called {name}, which is a setting")
         self._load()

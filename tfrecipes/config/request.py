@@ -2,15 +2,12 @@
 
 import glob
 import itertools
+import json
 import os
 import re
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
-from typing import Any
-
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
-from hydra.errors import HydraException
+from typing import TYPE_CHECKING, Any
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.text import as_override
@@ -21,6 +18,13 @@ from tfrecipes.contracts.registry import NAME_KEY
 from tfrecipes.storage import paths
 from tfrecipes.storage.store import store_for
 
+if TYPE_CHECKING:
+    from hydra.core.override_parser.types import Override
+
+# Values that mean the same in Hydra's grammar and in JSON, or are plain words in the former. Most
+# commands have no others, and so do without importing Hydra, which takes a sixth of their start.
+_JSON_VALUE = re.compile(r"true|false|null|(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
+_WORD = re.compile(r"(?!(?i:true|false|null|inf|nan)$)[A-Za-z][A-Za-z0-9_]*|[0-9]+[kKMGT]i?B")
 _ASSIGNMENT = re.compile(r"\+{0,2}([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
 # Hydra's grammar would misread the values of these keys, so they are taken as typed.
 _LITERAL_KEYS = (
@@ -85,7 +89,7 @@ def from_arguments(arguments: list[str]) -> Request:
             request.recipe = None if text == "null" else _unquoted(text)
         elif key in GROUPS:
             request.choices[key] = None if text == "null" else _unquoted(text)
-        elif parse_override(options[0]) is None:
+        elif not _is_plain(options[0]) and parse_override(options[0]) is None:
             request.values[key] = text
         else:
             request.overrides[key] = options[0]
@@ -179,6 +183,8 @@ def _swept_values(key: str, text: str) -> list[str]:
     if not override.is_discrete_sweep():
         hint = "list the values, or use range(start,stop,step)"
         raise ConfigError(f"{key}={text} has no end", hint)
+    from hydra.errors import HydraException
+
     try:
         values = list(override.sweep_string_iterator())
     except HydraException as error:
@@ -188,8 +194,11 @@ def _swept_values(key: str, text: str) -> list[str]:
     return values
 
 
-def parse_override(text: str) -> Override | None:
+def parse_override(text: str) -> "Override | None":
     """Parse what follows an argument's `=`. Return None if it is not in Hydra's grammar."""
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
     try:
         return OverridesParser.create().parse_override(f"key={text}")
     except HydraException:
@@ -198,8 +207,14 @@ def parse_override(text: str) -> Override | None:
 
 def parse_value(text: str) -> Any:
     """Return the value of `text` in Hydra's grammar, or None for a sweep or a syntax error."""
+    if _is_plain(text):
+        return text if _WORD.fullmatch(text) else json.loads(text)
     override = parse_override(text)
     return None if override is None or override.is_sweep_override() else override.value()
+
+
+def _is_plain(text: str) -> bool:
+    return bool(_WORD.fullmatch(text) or _JSON_VALUE.fullmatch(text))
 
 
 def _split_argument(argument: str) -> tuple[str, str]:

@@ -89,8 +89,8 @@ class Registry:
             raise ConfigError(f"{kind} {name} cannot have a setting called {NAME_KEY}")
         self._store(kind, name, plugin)
 
-    def _store(self, kind: str, name: str, value: type | Path) -> None:
-        """Keep a checked plugin or recipe. This base class only checks them, and keeps nothing."""
+    def _store(self, kind: str, name: str, value: type | str | Path) -> None:
+        """Keep a plugin, its `module:name`, or a recipe. This base class keeps nothing."""
 
 
 def recipes_in(folder: Path) -> list[Path]:

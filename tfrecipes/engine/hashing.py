@@ -11,6 +11,7 @@ import marshal
 import pickle
 import struct
 from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
 from types import SimpleNamespace
 from typing import Any
 
@@ -25,6 +26,7 @@ from tfrecipes.storage.item import Item
 # fingerprint, so that an upgrade costs no rebuild.
 REVISION = 1
 DIGEST_LENGTH = 32  # hex digits
+_EMPTY_HASH = hashlib.blake2b(digest_size=8)
 
 digest_bytes: Callable[[bytes], str] = xxh3_128_hexdigest  # 128-bit XXH3, in hex
 
@@ -42,7 +44,10 @@ def stable_hash(*parts: object) -> int:
 
 def stable_hashes(values: Iterable[bytes]) -> list[int]:
     """Return a 64-bit hash of each value."""
-    hashes = [hashlib.blake2b(value, digest_size=8).digest() for value in values]
+    hashes, new_hash = [], _EMPTY_HASH.copy  # copying is faster than parsing the digest size
+    for value in values:
+        (one := new_hash()).update(value)
+        hashes.append(one.digest())
     return list(struct.unpack(f">{len(hashes)}Q", b"".join(hashes)))
 
 
@@ -67,7 +72,10 @@ class ContentHasher(pickle.Pickler):
             (key, file.name, file.size, file.stamp, at, size, split, label, data)
             for key, file, at, size, split, label, data in items
         ]
-        return stable_hashes(map(self._serialize_quickly, rows))
+        try:
+            return stable_hashes(map(marshal.dumps, rows, repeat(2)))
+        except ValueError:  # some hold more than plain values
+            return stable_hashes(map(self._serialize_quickly, rows))
 
     def _serialize_quickly(self, value: Any) -> bytes:
         try:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib import metadata
 from typing import Any, Generic, Literal, Self, TypeVar, cast
 
 from tfrecipes.base.package import __version__
@@ -170,6 +169,8 @@ class Job:
     @cached_property
     def versions(self) -> dict[str, str]:
         """The version of each package and library that affects the output's bytes."""
+        from importlib import metadata  # slow to import, and most workers never get here
+
         versions = {BUILT_IN: __version__}
         libraries = ["protobuf", *image_libraries()]
         for plugin in self.plugins():

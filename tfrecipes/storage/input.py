@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import cached_property, partial
-from itertools import chain, islice, takewhile
+from itertools import chain, groupby, islice, repeat, takewhile
+from operator import add
 from typing import Any, TypeVar, overload
 
 from tfrecipes.base.errors import ConfigError, DataError, ForbiddenError, describe
@@ -22,7 +23,7 @@ T = TypeVar("T")
 # The fields of a `File`. Plain tuples are several times faster to make and to pickle.
 FileFields = tuple[str, int, Stamp, LocalCopy | None, str]
 
-_CHUNK = 2048
+_CHUNK, _LONG_RUN = 2048, 16  # files
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 _as_file = partial(tuple.__new__, File)
 
@@ -32,7 +33,7 @@ listing_progress: ContextVar[Callable[[int], None] | None] = ContextVar("listing
 
 def is_clutter(name: str) -> bool:
     """Return whether a file or folder was left by an operating system or an editor."""
-    return name.startswith(".") or name.lower() in _CLUTTER
+    return name[:1] == "." or name.lower() in _CLUTTER
 
 
 class FileList(Sequence[File]):
@@ -45,6 +46,7 @@ class FileList(Sequence[File]):
         self.folders: dict[str, None] = {}
         self.hashes = array("q")  # of each path, for `HashSet.contains_hashes`
         self.broken: list[str] = []  # the paths of broken links
+        self._long_runs: list[tuple[range, File]] = []  # the positions of each, and its first file
         rest, report = map(tuple, files), listing_progress.get()
         while chunk := list(islice(rest, _CHUNK)):
             self._add(chunk)
@@ -53,11 +55,16 @@ class FileList(Sequence[File]):
 
     def _add(self, chunk: list[tuple[Any, ...]]) -> None:
         self._chunks.append(chunk)
-        self._length += len(chunk)
         file_paths, _, stamps, *_ = zip(*chunk, strict=True)
         folders, _, names = zip(*[path.rpartition("/") for path in file_paths], strict=True)
-        for suffix, number in Counter([name[name.rfind(".") :] for name in names]).items():
+        suffixes, start = [name[name.rfind(".") :] for name in names], self._length
+        for suffix, number in Counter(suffixes).items():
             self.suffixes[paths.suffix(suffix)] += number
+        for _, run in groupby(zip(folders, suffixes, strict=True)):
+            positions = range(self._length, self._length + len(list(run)))
+            if len(positions) >= _LONG_RUN:
+                self._long_runs.append((positions, _as_file(chunk[positions.start - start])))
+            self._length = positions.stop
         self.folders.update(dict.fromkeys(folders))
         self.hashes.extend(map(hash, file_paths))
         if BROKEN in stamps:
@@ -78,6 +85,20 @@ class FileList(Sequence[File]):
             return [self[p] for p in range(self._length)[position]]
         number, within = divmod(range(self._length)[position], _CHUNK)
         return self._chunk(number)[within]
+
+    def condensed(self, stands_for_run: Callable[[File], bool]) -> Iterator[File]:
+        """Yield the files, but skip most of those that differ from an accepted one in name alone.
+
+        `stands_for_run` is asked of the first in each long run of files with one folder and one
+        extension. The rest of an accepted run is not even read from the disk.
+        """
+        position = 0
+        for positions, first in self._long_runs:
+            if stands_for_run(first):
+                yield from map(self.__getitem__, range(position, positions.start))
+                yield first
+                position = positions.stop
+        yield from map(self.__getitem__, range(position, self._length))
 
     def _chunk(self, number: int) -> list[File]:
         latest_number, files = self._latest_chunk
@@ -224,8 +245,7 @@ class Input:
 
 
 def _files_below(folder: str) -> Iterator[FileFields]:
-    for path, size, stamp in store_for(folder).walk(folder, is_clutter):
-        yield path, size, stamp, None, ""
+    return map(add, store_for(folder).walk(folder, is_clutter), repeat((None, "")))
 
 
 def _expand_pattern(pattern: str) -> list[str]:

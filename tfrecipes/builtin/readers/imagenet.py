@@ -25,6 +25,7 @@ from tfrecipes.builtin.readers.common.listing import (
 )
 from tfrecipes.builtin.readers.voc import parse_voc
 from tfrecipes.contracts.conversion import Listing
+from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.classes import UNLABELLED
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Ints
@@ -135,13 +136,19 @@ class _Inventory:
         self.synsets: set[str] = set()
         self.other_files: list[InputFile] = []  # neither images nor archives
         self._source, self._archived, self._has_images_on_disk = source, ArchivedImages(), False
-        for batch in folder_batches(input_files.files_in(source)):
+        files = source.files.condensed(self._is_in_class_folder)
+        for batch in folder_batches(input_files.files_in(source, files)):
             self._add(batch)
             self._has_images_on_disk |= bool(batch.images)
         archives = [file for file in self.other_files if input_files.is_archive(file.name)]
         self.other_files = [f for f in self.other_files if not input_files.is_archive(f.name)]
         for archive in archives:
             self._list_archive(archive)
+
+    def _is_in_class_folder(self, file: File) -> bool:
+        """Return whether a file is an image whose folder names its synset."""
+        folder = paths.parent(self._source.relative(file))
+        return paths.suffix(file.name) in SUFFIXES and bool(_synset_in(folder))
 
     def _add(self, batch: FolderBatch) -> None:
         self.other_files += batch.others

@@ -65,7 +65,7 @@ def assign_splits(
     else:
         numbers[list(pinned.samples)] = list(map(names.index, pinned.samples.values()))
     # A duplicate is counted in its own split, or in its original's if its own is drawn or is empty.
-    in_use = set(np.unique(numbers[is_original]).tolist())
+    in_use = set(np.flatnonzero(np.bincount(numbers[is_original])).tolist())
     for index, original in duplicates.items():
         if is_drawn[index] or numbers[index] not in in_use:
             numbers[index] = numbers[original] if numbers[original] in in_use else min(in_use)

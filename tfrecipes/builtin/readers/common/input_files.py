@@ -109,12 +109,13 @@ def without_archive_extension(name: str) -> str:
     return _ARCHIVE.sub("", name)
 
 
-def files_in(source: Input) -> Iterator[InputFile]:
-    """Return the input's files, without looking inside archives."""
+def files_in(source: Input, only: Iterable[File] | None = None) -> Iterator[InputFile]:
+    """Return the input's files, or `only` some of them, without looking inside archives."""
+    files = source.files if only is None else only
     if any(map(paths.is_url, source.paths)):  # a name must not hold a URL's credentials
-        return (InputFile(source.relative(file), file) for file in source.files)
+        return (InputFile(source.relative(file), file) for file in files)
     start = len(source.root.rstrip("/")) + 1
-    return (as_input_file((file.path[start:], file, 0, None, None)) for file in source.files)
+    return (as_input_file((file.path[start:], file, 0, None, None)) for file in files)
 
 
 def members_of(archive: InputFile, prefix: str) -> Iterator[InputFile]:

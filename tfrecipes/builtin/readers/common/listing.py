@@ -3,7 +3,8 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import groupby, islice
+from itertools import groupby, islice, repeat
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -101,7 +102,8 @@ def folder_batches(files: Iterable[InputFile]) -> Iterator[FolderBatch]:
     for folder, run in groupby(files, lambda file: file.name.rpartition("/")[0]):
         while chunk := list(islice(run, _BATCH_FILES)):
             extension = "." + chunk[0].name.rpartition(".")[2]
-            if extension.lower() in SUFFIXES and all(f.name.endswith(extension) for f in chunk):
+            names = map(attrgetter("name"), chunk)
+            if extension.lower() in SUFFIXES and all(map(str.endswith, names, repeat(extension))):
                 yield FolderBatch(folder, chunk, [])  # the usual case, and faster than `is_image`
                 continue
             batch = FolderBatch(folder, [], [])
