@@ -132,3 +132,9 @@ def test_one_odd_size_among_aligned_pairs_is_reported():
     rows = [{"image": picture(16, 16), "small": picture(4 if n else 9, 4)} for n in range(8)]
     result = tfrecipes.write(rows, "out", reader={"others": ["small"]}, resize={"size": 8})
     assert any("schema.aligned=true" in warning for warning in result.warnings)
+
+
+def test_folders_of_pairs_are_aligned_too():
+    pairs()
+    reader = {"plugin": "pattern", "image": "large/{id}.png", "files": {"small": "small/{id}.png"}}
+    assert first_pair(input="in", reader=reader, resize={"size": 48})[1].shape == (12, 16, 3)

@@ -343,3 +343,14 @@ def test_a_transform_may_put_one_class_in_place_of_a_list_or_a_target():
 
     tfrecipes.run(input="ages", output="born", transforms=[is_born])
     assert {c.label: c.samples for c in tfrecipes.inspect("born").classes} == {0: 1, 1: 2}
+
+
+def test_file_names_may_give_several_labels_or_a_target():
+    rows_of(dict.fromkeys(["1_ant+wasp_0.5.jpg", "2_bee_3.jpg"]))
+    reader = {"plugin": "pattern", "image": "{id}_{label}_{age}.jpg"}
+    tfrecipes.run(input="in", output="out", reader=reader | {"label_separator": "+"})
+    assert classes() == {"1_ant+wasp_0.5.jpg": ["ant", "wasp"], "2_bee_3.jpg": ["bee"]}
+    tfrecipes.run(
+        input="in", output="ages", reader=reader | {"label": "age", "image": "{id}_*_{age}.jpg"}
+    )
+    assert loaded("ages") == {"1_ant+wasp_0.5.jpg": 0.5, "2_bee_3.jpg": 3}
