@@ -9,7 +9,7 @@ from tfrecipes.base.limits import using
 from tfrecipes.base.notes import Doubt, collecting, note
 from tfrecipes.base.text import count, printable, some
 from tfrecipes.builtin.readers.review import review
-from tfrecipes.builtin.readers.review.names import names_with_labels
+from tfrecipes.builtin.readers.review.names import label_fields
 from tfrecipes.config.recipes import matching_recipes
 from tfrecipes.config.registry import entries
 from tfrecipes.contracts.conversion import ReaderMembers
@@ -47,10 +47,10 @@ class Review:
                 f"{self.source}: detection cannot explain this input: {'; '.join(reasons)}",
                 ways_forward(self.source, {self.reader: reading}),
             )
-        if examples := names_with_labels(reading):
+        if examples := label_fields(reading).examples:
             note(
-                f"if names such as {some(examples, 2)} start with a label, reader=pattern reads "
-                "it: see `tfrecipes init`"
+                f"if names such as {some(examples)} hold labels, reader=pattern reads them: "
+                "see `tfrecipes init`"
             )
         if reading.failures or examples:
             for recipe in matching_recipes(self.source):

@@ -222,9 +222,13 @@ STOPS = {
     "pacs": ("hold the same folders", {}, {"photos": "{art,sketch}/{ant,bee}/x.jpg"}),
     "sun397": ("a would be one class", {}, {"photos": "a/{abbey,alley}/x.jpg b/bar/y.jpg"}),
     "splits_as_classes": ("names are those of splits", {}, {"photos": "{ant,bee,test}/x.jpg"}),
+    "utkface": ("seem to hold labels", {}, {"photos": "{25,47}_{0,1}_20170116.jpg"}),
+    "otb": (r"rect\.txt", {"{bird,boy}/rect.txt": "1,2,3,4"}, {"photos": "{bird,boy}/img/01.jpg"}),
+    "vimeo": (r"list\.txt", {"testlist.txt": "02/7"}, {"photos": "{01,02}/7/im.png"}),
+    "flying_chairs": (r"1_flow\.flo", {"{1,2}_flow.flo": b"\0"}, {"photos": "{1,2}_img.png"}),
     "raf_db": ("different splits", {}, {"photos": "aligned/{train_1,train_2,test_3}.jpg"}),
     "market1501": (
-        "start with a label",
+        "seem to hold labels",
         {},
         {"photos": "box_train/000{2,7}_c{1,2}s1.jpg box_test/000{3,4}_c1s1.jpg"},
     ),
@@ -264,7 +268,7 @@ READS = {
     ),
     "list_of_all_images": (
         "6 images, 2 classes (ant, bee), all in train",
-        {"files.txt": rows(CLASSES)},
+        {"files.txt": rows(CLASSES), "classes.txt": "ant\nbee"},
         {"photos": CLASSES},
     ),
     "folds_beside_splits": (
@@ -288,6 +292,16 @@ READS = {
         {"sharp": "{ant,bee}/{1,2}.png"},
     ),
     "drawings": ("4 images, 2 classes (a, b), all in train", {}, {"white": "{a,b}/{1,2}.png"}),
+    "fruits360": (
+        "4 images, 2 classes (a, b), all in train",
+        {},
+        {"photos": "{a,b}/{0,1}_100.jpg"},
+    ),
+    "dated_photos": (
+        "4 images, no labels, all in train",
+        {},
+        {"photos": "2020-0{1,2}-0{3,4}_12.30.11.jpg"},
+    ),
     "holiday": ("3 images, no labels, all in train", {}, {"photos": "IMG_{1,2,3}.jpg"}),
     "dog_breeds": (
         "3 images, 2 classes (ant, bee), 2 in train, 1 in test (unlabelled)",
@@ -370,7 +384,7 @@ def test_numeric_folders_that_get_other_numbers_are_reported(folders, warns):
 
 def test_labels_that_may_be_in_the_names_are_reported():
     make(photos="{cat,dog}.{1,2}.jpg")
-    assert "cat.1.jpg, dog.1.jpg start with a label" in "".join(run().warnings)
+    assert "cat.1.jpg, dog.1.jpg hold labels" in "".join(run().warnings)
 
 
 def test_a_named_reader_only_warns_of_stacked_tables():

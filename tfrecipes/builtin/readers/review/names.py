@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import count, some
@@ -11,6 +12,7 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 
 _PROBED_NAMES = 256
+_DATE_OR_TIME = re.compile(r"(19|20)\d\d([._-]?\d\d){2}[\d ._-]*(at [\d.]+)?")
 
 
 def repeated_images(reading: Reading) -> Iterator[str]:
@@ -40,9 +42,10 @@ def facts_in_names(reading: Reading, lacks_splits: bool) -> Iterator[str]:
     """Yield a sentence if the images' paths hold splits or labels that the reading lacks."""
     if lacks_splits and (examples := _paths_by_split_word(reading)):
         yield f"{some(examples, 3)} are named for different splits, but all would be in train"
-    # Unlabelled photos are common. With official splits, though, they were meant to have labels.
-    if len(reading.splits) > 1 and (examples := names_with_labels(reading)):
-        yield f"names such as {some(examples, 2)} seem to start with a label, which would be lost"
+    # One such field may be a camera or a video, unless official splits show a prepared dataset.
+    fields = label_fields(reading)
+    if fields.number > 1 or (fields.number and len(reading.splits) > 1):
+        yield f"names such as {some(fields.examples)} seem to hold labels, which would be lost"
 
 
 def _paths_by_split_word(reading: Reading) -> list[str]:
@@ -55,23 +58,38 @@ def _paths_by_split_word(reading: Reading) -> list[str]:
     return sorted(examples.values()) if len(examples) > 1 and 2 * len(named) > len(keys) else []
 
 
-def names_with_labels(reading: Reading) -> list[str]:
-    """Return examples if the reading has no labels, and the file names start with repeated values.
+class NameFields(NamedTuple):
+    """The fields of file names that look like labels."""
 
-    Such are `cat.1.jpg` and `dog.1.jpg`, or the identity in `0002_c1s1_000451.jpg`.
+    number: int
+    examples: list[str]  # names that differ in the first of them
+
+
+def label_fields(reading: Reading) -> NameFields:
+    """Find the fields of unlabelled images' names that take a few values, each repeatedly.
+
+    Such are the class in `cat.1.jpg`, and the age and sex in `25_0_20170116.jpg`.
     """
+    none = NameFields(0, [])
     if len(reading.classes) > 1 or reading.files_read or "train" not in reading.splits:
-        return []
+        return none
     positions = reading.splits["train"]
     # Neighbours show whether a value repeats, and distant names whether it varies.
-    starts = positions[:: -(-len(positions) // _PROBED_NAMES)].tolist()
-    chosen = sorted({p for start in starts for p in (start, start + 1) if p <= positions[-1]})
-    by_field = defaultdict(list)
-    for item in map(reading.items.__getitem__, chosen):
-        field, *rest = re.split(r"[._-]", paths.stem(item.key))
-        if rest and item.split == "train":
-            by_field[field].append(item.key)
-    repeated = [keys for keys in by_field.values() if len(keys) > 1]
-    if len(repeated) < 2 or 2 * sum(map(len, repeated)) <= len(chosen):
-        return []
-    return [] if any(reading.annotations.values()) else [keys[0] for keys in repeated]
+    starts = range(0, len(positions), -(-len(positions) // _PROBED_NAMES))
+    chosen = sorted({p for start in starts for p in positions[start : start + 2].tolist()})
+    columns: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for key in (reading.items[position].key for position in chosen):
+        *fields, last = re.split(r"[._-]+", _DATE_OR_TIME.sub("0_", paths.stem(key)).rstrip("_"))
+        # A final number counts the images.
+        for index, field in enumerate([*fields, last] if fields and last.isalpha() else fields):
+            if not paths.split_named(field):
+                columns[index][field].append(key)
+    found = [
+        [keys[0] for keys in values.values()]
+        for values in columns.values()
+        if (filled := sum(map(len, values.values()))) > len(chosen) / 2
+        and 1 < len(values) <= 3 / 4 * filled
+    ]
+    if not found or any(reading.annotations.values()):
+        return none
+    return NameFields(len(found), found[0][:2])

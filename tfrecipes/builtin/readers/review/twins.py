@@ -108,7 +108,7 @@ def _is_named_after(twin: Item, image: Item, reading: Reading) -> bool:
     stem, twin_stem = paths.stem(image.key), paths.stem(twin.key)
     if paths.parent(twin.key) == paths.parent(image.key) or not twin_stem.startswith(stem):
         return False
-    is_counter = all(int(number) <= len(reading.items) for number in _numbers(stem))
+    is_counter = min(map(int, _numbers(stem)), default=0) <= len(reading.items)
     return twin_stem != stem or not is_counter  # as in 0001x2.png, or 20170326_77.png twice
 
 

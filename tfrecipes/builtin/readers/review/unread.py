@@ -38,6 +38,7 @@ _OPENED_PER_FAMILY = 16
 
 _WORD = re.compile(r"[\w.-]+")
 _NUMBER = re.compile(r"-?[\d.]+")
+_NUMBER_ROW = re.compile(r"-?[\d.]+([\s,;]+-?[\d.]+)+")
 # A stem that is neither a word nor a plain number, and so does not occur in a file by chance.
 _DISTINCTIVE_STEM = re.compile(r"0\d\d+|(?=.*\d)(?=.*[^\W\d]).+")
 _LICENCE_LINE = re.compile(r"licen[cs]e|copyright|creativecommons|\bcc[ -]?(by|0)\b|©")
@@ -92,6 +93,7 @@ class _Names(NamedTuple):
     file_name: NDArray[np.int64]
     stem: NDArray[np.int64]
     last_word: NDArray[np.int64]  # of the stem, which may have spaces
+    first_field: NDArray[np.int64]  # of the stem, such as 0001 of 0001_left
     number: NDArray[np.int64]  # the stem's last, without leading zeros
     folder: NDArray[np.int64]
     is_distinctive: _Flags  # of the stem
@@ -143,6 +145,7 @@ class _Images:
                 map(_last_word, names),
                 stems,
                 last_words,
+                (stem.partition("_")[0] for stem in stems),
                 (number for (number,) in numbers),
                 (folder.rpartition("/")[2] for folder, _, _ in parts),
             )
@@ -173,12 +176,14 @@ class _Images:
             wanted = self._in_scope(family[0]) if is_text else self._lacking_labels(family[0])
         else:
             return []
-        stems, spans = self._names.stem, [_spans(file.name) for file in family]
+        names, spans = self._names, [_spans(file.name) for file in family]
+        whole = set(names.stem[wanted].tolist())
+        partial = set(names.stem[wanted & names.is_distinctive].tolist())
         # A plain number or word in a longer name may be chance, unless most images have theirs.
-        has_part = wanted & HashSet(s for each in spans for s in each).contains_hashes(stems)
-        if 2 * has_part.sum() <= wanted.sum() or has_part.sum() < 2:
-            has_part &= self._names.is_distinctive
-        whole, partial = set(stems[wanted].tolist()), set(stems[has_part].tolist())
+        index = HashSet(span for each in spans for span in each)
+        for ids in (np.unique(names.stem[wanted]), np.unique(names.first_field[wanted])):
+            if index.contains_hashes(ids).sum() > max(1, len(ids) / 2):
+                partial.update(ids.tolist())
         return [
             file
             for file, each in zip(family, spans, strict=True)
@@ -245,6 +250,11 @@ class _Images:
         """Judge a text that could refer to the images by plain ids, by folders or by position."""
         if gives_split and self._share_of_names(words) >= 1 / 4:
             return "splits"
+        if self._lacks_splits and self._lists_some_folders(lines):
+            return "splits"
+        is_in_class = not set(self._reading.classes).isdisjoint(file.name.split("/")[:-1])
+        if self._is_bare and is_in_class and all(map(_NUMBER_ROW.fullmatch, lines[:100])):
+            return "annotations"  # of the frames of a video, say
         lacking = self._in_scope(file) & self._unlabelled
         is_prose = paths.suffix(file.name) not in _STRUCTURED and _is_prose("\n".join(lines))
         if (number := int(lacking.sum())) < 2 or is_prose:
@@ -253,6 +263,20 @@ class _Images:
         has_id = index.contains_hashes(names.last_word) | index.contains_hashes(names.number)
         has_row_each = number > 2 and len(lines) in (number, number + 1)
         return "labels" if has_row_each or has_id[lacking].mean() >= 0.9 else None
+
+    def _lists_some_folders(self, lines: list[str]) -> bool:
+        """Return whether each line is the end of an image folder's path, and some are left out."""
+        listed = {line.strip("/") for line in lines}
+        tails = [
+            {"/".join(parts[start:]) for start in range(len(parts))}
+            for parts in (folder.split("/") for folder in self._folders)
+        ]
+        return listed <= set().union(*tails) and any(map(listed.isdisjoint, tails))
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        blocks = (block.lower().split("\0") for block in self._reading.key_blocks)
+        return {key.rpartition("/")[0] for keys in blocks for key in keys} - {""}
 
     def _share_of_names(self, words: set[str]) -> float:
         """Return the share of these words that name images, or folders on their paths."""
