@@ -1,8 +1,9 @@
 """How soon the first shard of an ImageNet-sized folder appears, and in how much memory.
 
-python -m benchmarks.planning SCRATCH [OTHER_CHECKOUT]
+python -m benchmarks.planning SCRATCH [OTHER_CHECKOUT] [--files N] [--rounds N]
 """
 
+import argparse
 import io
 import os
 import shutil
@@ -15,7 +16,9 @@ from pathlib import Path
 import psutil
 from PIL import Image
 
-_CLASSES, _ROUNDS = 1000, 3
+from benchmarks.timing import environment
+
+_CLASSES = 1000
 
 
 def imagenet(folder: Path, files: int) -> Path:
@@ -37,7 +40,7 @@ def first_shard(
     output = source.with_name("out")
     shutil.rmtree(output, ignore_errors=True)
     command = [sys.executable, "-P", "-m", "tfrecipes", f"input={source}", f"output={output}"]
-    env = {**os.environ, "PYTHONPATH": str(checkout), "TFRECIPES_PLUGINS": plugins}
+    env = {**environment(checkout), "TFRECIPES_PLUGINS": plugins}
     started = time.perf_counter()
     with subprocess.Popen([*command, *settings], env=env, stderr=subprocess.DEVNULL) as job:
         while not any(output.glob("train-*")):
@@ -54,18 +57,27 @@ def _peak(pid: int) -> float:
     return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
 
 
-def main(scratch: Path, checkouts: list[Path]) -> None:
-    print("| Files | Checkout | Seconds | Largest process |\n|--:|---|--:|--:|")
-    for files in (130_000, 1_300_000):
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.planning")
+    parser.add_argument("scratch", type=Path, help="a folder that keeps the inputs between runs")
+    parser.add_argument("others", type=Path, nargs="*", help="checkouts of other releases")
+    parser.add_argument("--files", type=int, nargs="+", default=[130_000, 1_300_000])
+    parser.add_argument("--rounds", type=int, default=3)
+    flags = parser.parse_args()
+    scratch, job = flags.scratch.absolute(), ["+recipe=imagenet"]
+    checkouts = [Path(__file__).parent.parent, *(other.absolute() for other in flags.others)]
+    for checkout in checkouts:  # compiles its bytecode
+        first_shard(checkout, imagenet(scratch / "2000", 2000), job)
+    print("| Files | Checkout | Seconds | Ours, over it | Largest process |\n|--:|---|--:|--:|--:|")
+    for files in flags.files:
         source = imagenet(scratch / str(files), files)
-        rounds = [
-            [first_shard(c, source, ["+recipe=imagenet"]) for c in checkouts]
-            for _ in range(_ROUNDS)
-        ]
-        for checkout, results in zip(checkouts, zip(*rounds, strict=True), strict=True):
-            seconds, peak = map(statistics.median, zip(*results, strict=True))
-            print(f"| {files:,} | {checkout.name} | {seconds:.1f} | {peak:.0f} MB |", flush=True)
+        rounds = [[first_shard(c, source, job) for c in checkouts] for _ in range(flags.rounds)]
+        for number, checkout in enumerate(checkouts):
+            rows = [(one[number][0], one[0][0] / one[number][0], one[number][1]) for one in rounds]
+            seconds, ratio, peak = map(statistics.median, zip(*rows, strict=True))
+            figures = f"{seconds:.1f} | {ratio:.2f} | {peak:.0f} MB"
+            print(f"| {files:,} | {checkout.name} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).absolute(), [Path(__file__).parent.parent, *map(Path, sys.argv[2:])])
+    main()

@@ -17,6 +17,7 @@ SCRIPTS = {
     "OpenCV script": "opencv",
     "Pillow script": "pillow",
     "TensorFlow script": "tensorflow",
+    "TensorFlow, antialiased": "tensorflow-antialias",
     "tf.data pipeline": "tf.data",
     "floor: no resize": "floor",
 }
@@ -47,7 +48,8 @@ def shrink(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
 
 def enlarge(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
     source = inputs.shards(folder / "few", photos, 1000, 8)
-    yield against_scripts("1,000 photos enlarged three times", source, "enlarge", [*SCRIPTS][:4])
+    names = ["OpenCV script", "Pillow script", "TensorFlow script", "tf.data pipeline"]
+    yield against_scripts("1,000 photos enlarged three times", source, "enlarge", names)
 
 
 def large(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
@@ -57,12 +59,27 @@ def large(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
     yield against_scripts(title, source, "shrink", ["OpenCV script"])
 
 
+def small(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
+    source = inputs.shards(folder / "thumbnails", inputs.small_photos(), 20_000, 8)
+    command = ours(source, "+recipe=imagenet_resize", "resize.size=32", "codec=opencv")
+    yield Contest("20,000 images of 80×64 to 32", {"codec=opencv": command}, source)
+
+
+def written(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
+    source = inputs.shards(folder / "sixteen", photos, 4000, 16)
+    commands = {
+        f"container={name}": ours(source, "+recipe=reshard", f"container={name}", "workers=2")
+        for name in entries("container")
+    }
+    yield Contest("4,000 photos in 16 shards, with two workers", commands, source)
+
+
 def workers(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
     source = inputs.shards(folder / "single", photos, 8000, 1)
     commands = {
         f"workers={n}": ours(source, "+recipe=imagenet_resize", f"workers={n}") for n in (2, 1)
     }
-    yield Contest("One input file of 8,000 photos", commands)
+    yield Contest("One input file of 8,000 photos", commands, source)
 
 
 def files(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
@@ -108,7 +125,8 @@ def scale(folder: Path, photos: list[bytes]) -> Iterator[Contest]:
 
 
 JOBS: dict[str, Callable[[Path, list[bytes]], Iterator[Contest]]] = {
-    job.__name__: job for job in (shrink, enlarge, large, workers, files, mnist, startup, scale)
+    job.__name__: job
+    for job in (shrink, enlarge, large, small, written, workers, files, mnist, startup, scale)
 }
 
 
@@ -125,6 +143,9 @@ def main() -> None:
     )
     parser.add_argument("--rows", nargs="+", help="only the rows whose names hold one of these")
     parser.add_argument("--inputs", type=Path, help="a folder that keeps the inputs between runs")
+    parser.add_argument(
+        "--other", help="another release's tfrecipes command, to repeat each table's first row"
+    )
     flags = parser.parse_args()
     photos = inputs.read_photos(flags.photos)
     for name in flags.only:
@@ -133,7 +154,17 @@ def main() -> None:
             kept.mkdir(parents=True, exist_ok=True)
             for contest in JOBS[name](kept, photos):
                 if commands := _chosen(contest.commands, flags.rows):
+                    commands |= _by_other_release(commands, flags.other)
                     hold(contest._replace(commands=commands), Path(scratch), flags.rounds)
+
+
+def _by_other_release(commands: dict[str, list[str]], other: str | None) -> dict[str, list[str]]:
+    """Return the first of our own commands as a row for another release, if there is one."""
+    for name, (program, *arguments) in commands.items():
+        if other and program == TFRECIPES:
+            # Under our PYTHONPATH, it would import this checkout.
+            return {f"{name}, other release": ["env", "-u", "PYTHONPATH", other, *arguments]}
+    return {}
 
 
 def _chosen(commands: dict[str, list[str]], words: list[str] | None) -> dict[str, list[str]]:

@@ -81,26 +81,29 @@ def updated(example: Any, data: bytes, height: int, width: int) -> Any:
     return example.SerializeToString()
 
 
-def tensorflow_recode(data: Any, enlarge: bool) -> tuple[Any, Any]:
+def tensorflow_recode(data: Any, enlarge: bool, antialias: bool) -> tuple[Any, Any]:
+    """Most scripts leave `antialias` off, which is faster, and worse when shrinking."""
     import tensorflow as tf
 
     image = tf.io.decode_jpeg(data, channels=3)
     sides = tf.cast(tf.shape(image)[:2], tf.float32)
     size = tf.cast(sides * (3.0 if enlarge else 256 / tf.reduce_min(sides)) + 0.5, tf.int32)
-    image = tf.image.resize(image, size, "bilinear", antialias=not enlarge)
+    image = tf.image.resize(image, size, "bilinear", antialias=antialias)
     pixels = tf.saturate_cast(tf.round(image), tf.uint8)
     return tf.io.encode_jpeg(
         pixels, quality=100 if enlarge else 90, chroma_downsampling=not enlarge
     ), size
 
 
-def tensorflow_script(sources: list[Path], output: Path, enlarge: bool) -> None:
+def tensorflow_script(sources: list[Path], output: Path, enlarge: bool, antialias: bool) -> None:
     import tensorflow as tf
 
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
     signature = [tf.TensorSpec([], tf.string)]
-    recode = tf.function(lambda data: tensorflow_recode(data, enlarge), signature, autograph=False)
+    recode = tf.function(
+        lambda data: tensorflow_recode(data, enlarge, antialias), signature, autograph=False
+    )
     for source in sources:
         with tf.io.TFRecordWriter(str(output / source.name)) as writer:
             for record in tf.data.TFRecordDataset(str(source)).as_numpy_iterator():
@@ -115,7 +118,7 @@ def tf_data_pipeline(sources: list[Path], output: Path, enlarge: bool) -> None:
     def recode(record: Any) -> Any:
         spec = {"image/encoded": tf.io.FixedLenFeature([], tf.string)}
         return record, *tensorflow_recode(
-            tf.io.parse_single_example(record, spec)["image/encoded"], enlarge
+            tf.io.parse_single_example(record, spec)["image/encoded"], enlarge, antialias=False
         )
 
     for source in sources:
@@ -151,10 +154,10 @@ def main(name: str, source: Path, output: Path, enlarge: bool) -> None:
         tf_data_pipeline(sources, output, enlarge)
     else:
         with get_context("fork").Pool(cores) as pool:
-            if name == "tensorflow":
-                pool.starmap(
-                    tensorflow_script, [(sources[n::cores], output, enlarge) for n in range(cores)]
-                )
+            if name.startswith("tensorflow"):
+                options = output, enlarge, name == "tensorflow-antialias"
+                shares = [(sources[n::cores], *options) for n in range(cores)]
+                pool.starmap(tensorflow_script, shares)
             else:
                 recode = {"opencv": with_opencv, "pillow": with_pillow, "floor": floor}[name]
                 pool.starmap(rewrite, [(recode, path, output, enlarge) for path in sources], 1)

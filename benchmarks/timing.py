@@ -1,6 +1,7 @@
 """Times whole processes in turn, so that a change in the machine's speed hits all alike."""
 
 import os
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -13,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 import tfrecipes
+from benchmarks import inputs
 from tfrecipes.imaging.metrics import psnr
 
 # A process inherits its parent's peak memory, so a small one stands between.
@@ -20,7 +22,8 @@ _STOPWATCH = """
 import resource, subprocess, sys, time
 started = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+seconds, used = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
+print(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss * 1e3, used.ru_oublock * 512)
 """
 _JUDGED = 40  # images
 
@@ -28,49 +31,75 @@ _JUDGED = 40  # images
 class Contest(NamedTuple):
     title: str
     commands: dict[str, list[str]]  # each writes to the folder `out`; ratios are to the first
-    judged_against: Path | None = None  # the input, where the output's pixels can be judged
-    filter: Image.Resampling = Image.Resampling.BICUBIC
+    source: Path | None = None  # the input, if it is a folder of ImageNet records
+    filter: Image.Resampling | None = None  # by which the output's pixels are judged
     ours: tuple[str, ...] = ()  # rows that each get a column of ratios, in place of the first
 
 
-def hold(contest: Contest, folder: Path, rounds: int) -> None:
-    seconds: dict[str, list[float]] = {name: [] for name in contest.commands}
-    rest = {}
-    env = {
-        **os.environ,
-        "PYTHONPATH": str(Path(__file__).parent.parent),
-        "TF_CPP_MIN_LOG_LEVEL": "3",
-    }
+class Usage(NamedTuple):
+    """What a command took, with its child processes."""
+
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: float  # of its largest process
+    written_bytes: float  # to files on a disk, including those that it deleted again
+
+
+def environment(checkout: Path = Path(__file__).parent.parent) -> dict[str, str]:
+    """Return the variables under which commands are timed."""
+    env = {**os.environ, "PYTHONPATH": str(checkout), "TF_CPP_MIN_LOG_LEVEL": "3"}
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # or every start would compile the source again
+    return env
+
+
+def measure(command: list[str], folder: Path) -> Usage:
+    """Run a command in a folder, from which the last command's output is removed first."""
+    for output in ("out", "tfrecipes-out"):
+        shutil.rmtree(folder / output, ignore_errors=True)
+    os.sync()
+    stopwatch = [sys.executable, "-S", "-c", _STOPWATCH, *command]
+    done = subprocess.run(stopwatch, cwd=folder, env=environment(), capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{shlex.join(command)} failed:\n{done.stderr}")
+    return Usage(*map(float, done.stdout.split()))
+
+
+def _warm_up(contest: Contest, folder: Path) -> None:
+    """Run each command on a tiny input, so that all it imports is compiled and in the cache."""
+    if contest.source:
+        tiny = inputs.shards(folder / "warm-up", inputs.small_photos(), 16, 2)
+        for command in contest.commands.values():
+            measure([word.replace(str(contest.source), str(tiny)) for word in command], folder)
+
+
+def hold(contest: Contest, folder: Path, rounds: int) -> None:
+    """Run the contest's commands in turn, several times, and print a Markdown table."""
+    _warm_up(contest, folder)
+    usages: dict[str, list[Usage]] = {name: [] for name in contest.commands}
+    rest = {}
     for left in reversed(range(rounds)):
         for name, command in contest.commands.items():
-            for output in ("out", "tfrecipes-out"):
-                shutil.rmtree(folder / output, ignore_errors=True)
-            os.sync()
-            stopwatch = [sys.executable, "-S", "-c", _STOPWATCH, *command]
-            done = subprocess.run(stopwatch, cwd=folder, env=env, capture_output=True, text=True)
-            if done.returncode:
-                raise SystemExit(f"{name} failed:\n{done.stderr}")
-            elapsed, kilobytes = done.stdout.split()
-            seconds[name].append(float(elapsed))
+            usages[name].append(usage := measure(command, folder))
             if not left:  # every round writes the same
-                output = _output(contest, name, folder / "out")
-                rest[name] = f"{int(kilobytes) / 1000:.0f} MB | {output}"
+                cpu = statistics.median(one.cpu_seconds for one in usages[name])
+                output = _output(contest, name, folder / "out", usage)
+                rest[name] = f"{cpu:.1f} | {usage.peak_bytes / 1e6:.0f} MB | {output}"
+    seconds = {name: [one.seconds for one in each] for name, each in usages.items()}
     bases = {f"Over {name}": seconds[name] for name in contest.ours if name in seconds}
     bases = bases or {"Ratio": next(iter(seconds.values()))}
-    columns = ["Seconds", *bases, "Largest process", "Output", "PSNR"]
+    columns = ["Seconds", *bases, "CPU seconds", "Largest process", "Output", "Written", "PSNR"]
     print(f"\n### {contest.title}\n\n| | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
     for name, times in seconds.items():
         figures = np.median([times, *(np.divide(times, base) for base in bases.values())], axis=1)
         print(f"| {name} | {' | '.join(f'{f:.2f}' for f in figures)} | {rest[name]} |", flush=True)
 
 
-def _output(contest: Contest, name: str, folder: Path) -> str:
+def _output(contest: Contest, name: str, folder: Path, usage: Usage) -> str:
     size = sum(path.stat().st_size for path in folder.glob("*") if path.is_file())
     quality = ""
-    if contest.judged_against and "floor" not in name:
+    if contest.source and contest.filter is not None and "floor" not in name:
         pairs = zip(
-            *(tfrecipes.Dataset(f, channels=3) for f in (contest.judged_against, folder)),
+            *(tfrecipes.Dataset(f, channels=3) for f in (contest.source, folder)),
             strict=True,
         )
         scores = []
@@ -80,4 +109,6 @@ def _output(contest: Contest, name: str, folder: Path) -> str:
             )
             scores.append(psnr(np.asarray(ideal), after["image"]))
         quality = f"{statistics.mean(scores):.1f}"
-    return f"{size / 1e6:.0f} MB | {quality}" if size else " | "
+    if not size:
+        return " | | "
+    return f"{size / 1e6:.0f} MB | {usage.written_bytes / size:.2f} | {quality}"
