@@ -64,12 +64,12 @@ class Worker:
         try:
             pickle.dump(request, process.stdin, pickle.HIGHEST_PROTOCOL)
             process.stdin.flush()
-            reply = pickle.load(process.stdout)
+            reply, buffers = pickle.load(process.stdout)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             status = process.wait()
             how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
             raise BrokenExecutor(how) from None
-        succeeded, outcome = pickle.loads(reply)
+        succeeded, outcome = pickle.loads(reply, buffers=buffers)
         if succeeded:
             return outcome
         raise outcome
@@ -103,13 +103,14 @@ def serve(preload: list[str]) -> None:
     gc.set_threshold(20_000)  # samples make many short-lived containers, and no cycles
     while True:
         request = inbox.get()
+        buffers: list[pickle.PickleBuffer] = []  # arrays go to the pipe without being copied
         try:
             function, arguments = pickle.loads(request)
-            reply = pickle.dumps((True, function(*arguments)), pickle.HIGHEST_PROTOCOL)
+            reply = pickle.dumps((True, function(*arguments)), 5, buffer_callback=buffers.append)
         except Exception as error:
-            reply = pickle.dumps((False, _picklable(error)))
+            reply, buffers = pickle.dumps((False, _picklable(error))), []
         with contextlib.suppress(BrokenPipeError):
-            pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+            pickle.dump((reply, buffers), replies, pickle.HIGHEST_PROTOCOL)
             replies.flush()
 
 

@@ -18,7 +18,7 @@ from tfrecipes.base.limits import using
 from tfrecipes.contracts.file_formats import Container
 from tfrecipes.contracts.members import Members
 from tfrecipes.imaging import color
-from tfrecipes.imaging.formats import AddedFormats, Encoding, Header, Pixels, added_formats
+from tfrecipes.imaging.formats import AddedFormats, Encoding, Header, Pixels, Size, added_formats
 from tfrecipes.model.images.decoding import RunningCodec, Transcode
 from tfrecipes.model.images.image import background
 from tfrecipes.model.records.example import Record
@@ -203,6 +203,9 @@ class CodecMembers(Members):
     # (data, header, size, filter, encoding, box): the encoded image of `box` scaled to `size`, in
     # one step. Returning None falls back to decoding, and must depend on the arguments alone.
     transcode: Transcode | None = None
+    # (data, header, corner, size): the pixels of a window inside the image, for a stream's random
+    # crops. Returning None falls back to decoding all of it.
+    decode_crop: Callable[[bytes, Header, Size, Size], Pixels | None] | None = None
     # The formats that it adds: a regular expression for the first 512 bytes of each, by name;
     # their file extensions; and a function that reads such a file's header.
     signatures: Mapping[str, bytes] = field(default_factory=dict)

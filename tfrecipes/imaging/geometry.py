@@ -102,6 +102,9 @@ class Turn(NamedTuple):
         return (size[1], size[0]) if TURNS[self.orientation][0] else size
 
     def move_pixels(self, pixels: Pixels, alpha: bool) -> Pixels:
+        if self.orientation == 2 and pixels.dtype == np.uint8 and pixels.shape[2] in (3, 4):
+            # Copying a mirrored view goes byte by byte, and takes 30 times as long.
+            return np.asarray(opencv.library().flip(pixels, 1))
         return apply_orientation(pixels, self.orientation)
 
     def move_points(self, points: Pixels, size: Size) -> Pixels:

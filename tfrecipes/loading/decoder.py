@@ -1,8 +1,9 @@
 """Turns records into examples for a `Dataset` and its streams, in any process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from tfrecipes.builtin.schemas import writing
 from tfrecipes.builtin.schemas.images import update_metadata
 from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.named import Auto
-from tfrecipes.builtin.schemas.reading import RecordOrigin
+from tfrecipes.builtin.schemas.reading import RecordOrigin, read_images
 from tfrecipes.contracts.conversion import Codec, Schema, with_formats_of
 from tfrecipes.loading.examples import Example, ExampleBuilder
 from tfrecipes.model.boxes import BoxOrder, from_corners
@@ -25,6 +26,9 @@ from tfrecipes.model.records.keys import is_per_object
 from tfrecipes.model.records.roles import Role
 from tfrecipes.model.sample import Sample, map_images
 from tfrecipes.stored.dataset import StoredDataset, read_sample
+
+T = TypeVar("T")
+Augment = Callable[[Sample], Sample]
 
 _BOX_KEYS = ("boxes", "labels")
 _SIZE_ROLES = ("height", "width", "pixels", "shape", "planes", "size")
@@ -70,44 +74,58 @@ class Decoder:
             return not self.builder.multi_hot
         return is_per_object(key) or (key in self._roles and self._roles[key].is_list)
 
-    def example(
-        self, record: Record | DataError, augment: Callable[[Sample], Sample] | None = None
-    ) -> Example:
-        """Return a record's dict, after `augment` has changed its geometry.
-
-        Raises:
-            DataError: The record is damaged, or its annotations cannot follow the change.
-        """
+    def example(self, record: Record | DataError) -> Example:
+        """Return a record's dict. Raises `DataError` if the record is damaged."""
         if self._codec is None:
-            return self._example(record, augment)
+            return self._prepare(record, None)()
         with with_formats_of(self._codec):
-            return self._example(record, augment)
+            return self._prepare(record, None)()
+
+    def examples(
+        self, records: Sequence[Record | DataError], augments: Sequence[Augment | None]
+    ) -> list[Example | DataError]:
+        """Return each record's dict after a change of its geometry, or else its error.
+
+        All are parsed before any is decoded, which keeps each step in the processor's caches.
+        """
+        with with_formats_of(self._codec):
+            pairs = zip(records, augments, strict=True)
+            prepared = [_attempt(partial(self._prepare, *pair)) for pair in pairs]
+            return [p if isinstance(p, DataError) else _attempt(p) for p in prepared]
 
     def transformed(self, example: Example) -> Any:
         """Return what the dataset's `transform` makes of an example."""
         return example if self.transform is None else self.transform(example)
 
-    def _example(
-        self, record: Record | DataError, augment: Callable[[Sample], Sample] | None
-    ) -> Example:
+    def _prepare(
+        self, record: Record | DataError, augment: Augment | None
+    ) -> Callable[[], Example]:
+        """Parse and augment a record, and return a function that decodes it into its dict."""
         if isinstance(record, DataError):
             raise record
-        features, schema = record.features, self._schema
-        if isinstance(schema, Auto) and not (augment or self._box_order):
-            return self.builder.from_features(features, schema)
+        features, schema, builder = record.features, self._schema, self.builder
+        if isinstance(schema, Auto) and not self._box_order:
+            if augment is None:
+                return partial(builder.from_features, features, schema)
+            layout = schema.layouts.of(features)
+            if len(layout.images) == 1 and not self._wants_annotations(layout):
+                # The usual case in classification, which is spared the parsing of a whole sample.
+                ((field, (images, _)),) = read_images(features, layout, {})
+                if len(images) == 1:
+                    fields = [(field, [augment(Sample(images[0])).image])]
+                    return partial(builder.from_fields, features, layout, fields)
         sample = read_sample(record, schema)
         sample = augment(sample) if augment else sample
+        boxes = self._boxes(sample, self._box_order) if self._box_order else {}
         if isinstance(origin := sample.origin, RecordOrigin) and isinstance(schema, Auto):
-            images = origin.images_in(sample)
+            by_key = origin.images_in(sample)
             if sample.is_moved and self._wants_annotations(origin.layout):
                 features = _moved_features(sample, origin)
-            fields = [(read.field, images.get(read.field.key, [])) for read in origin.fields]
-            example = self.builder.from_fields(features, origin.layout, fields)
-        else:
-            if sample.is_moved:
-                features = _rewritten_features(sample, features, schema)
-            example = self.builder.from_sample(features, sample)
-        return example | self._boxes(sample, self._box_order) if self._box_order else example
+            fields = [(read.field, by_key.get(read.field.key, [])) for read in origin.fields]
+            return lambda: builder.from_fields(features, origin.layout, fields) | boxes
+        if sample.is_moved:
+            features = _rewritten_features(sample, features, schema)
+        return lambda: builder.from_sample(features, sample) | boxes
 
     def _wants_annotations(self, layout: Layout) -> bool:
         """Return whether any feature is wanted that may depend on the geometry."""
@@ -134,6 +152,13 @@ class Decoder:
         boxes = from_corners(corners * (width, height, width, height), order)
         values = {"boxes": boxes.astype(np.float32), "labels": np.array(labels, np.int64)}
         return {key: values[key] for key in self._box_keys}
+
+
+def _attempt(action: Callable[[], T]) -> T | DataError:
+    try:
+        return action()
+    except DataError as error:
+        return error
 
 
 def _moved_features(sample: Sample, origin: RecordOrigin) -> Features:

@@ -1,5 +1,6 @@
 """Turn records into the dicts that `Dataset` gives."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +15,9 @@ from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.reading import read_images
-from tfrecipes.contracts.conversion import Codec, as_running_codec
+from tfrecipes.contracts.conversion import Codec, CodecMembers, as_running_codec
 from tfrecipes.imaging.formats import Pixels
+from tfrecipes.imaging.geometry import Scale, Window, jpeg_reduction
 from tfrecipes.model.images.decoding import current_codec
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Feature, Features, Floats, Ints, Steps, byte_values
@@ -39,6 +41,7 @@ class ExampleBuilder:
         self.keys, self.channels, self.decode = keys, channels, decode
         self.multi_hot = multi_hot  # the length of such a label, or 0 for labels as stored
         self._codec, self._has_default_codec = as_running_codec(codec or OpenCV()), codec is None
+        self._decode_crop = CodecMembers.of(codec).decode_crop if codec else None
 
     def from_features(self, features: Features, schema: Auto) -> Example:
         """Return a record's example dict from its layout, without the cost of a `Sample`."""
@@ -113,20 +116,34 @@ class ExampleBuilder:
 
     def _image_value(self, image: Image, channels: int | None) -> Pixels | bytes:
         """Return the image as a writable array, or as its stored bytes under `decode=False`."""
-        header, is_as_stored = image.header, not image.changed
-        if not self.decode and header.format != "raw" and is_as_stored:
+        header = image.header
+        if not self.decode and header.format != "raw" and not image.changed:
             return image.data
-        is_plain_jpeg = header.format == "jpeg" and not header.quirk and is_as_stored
-        if is_plain_jpeg and self._has_default_codec and channels in (None, header.channels):
-            try:  # strict, so that one pass both decodes it and shows that it is intact
-                space = "RGB" if header.channels == 3 else "GRAY"
-                pixels: Pixels = simplejpeg.decode_jpeg(image.source, space, strict=True)
-                return pixels
-            except ValueError:
-                pass  # the codec tells damage from harmless oddities
+        if isinstance(image.source, bytes) and not header.quirk:
+            image = self._decoded_quickly(image)
         with using(current_codec, self._codec):
             pixels = (image.with_channels(channels) if channels else image).pixels()
         return pixels if pixels.flags.writeable else pixels.copy()
+
+    def _decoded_quickly(self, image: Image) -> Image:
+        """Return the image with pixels as its source, if a shortcut applies, or else unchanged."""
+        header, first = image.header, next(iter(image.steps), None)
+        full = header.height, header.width
+        if self._decode_crop and isinstance(first, Window) and first.is_inside(full):
+            pixels = self._decode_crop(image.source, header, first.corner, first.size)
+            if pixels is not None:
+                header = header._replace(height=first.size[0], width=first.size[1])
+                return image._replace(header=header, source=pixels, steps=image.steps[1:])
+        is_reduced = isinstance(first, Scale) and jpeg_reduction(full, first.size, first.filter) > 1
+        if header.format == "jpeg" and self._has_default_codec and not is_reduced:
+            # Strict, so that one pass both decodes it and shows that it is intact. After a
+            # complaint, the codec tells damage from harmless oddities.
+            with contextlib.suppress(ValueError):
+                space = "RGB" if header.channels == 3 else "GRAY"
+                return image._replace(
+                    source=simplejpeg.decode_jpeg(image.source, space, strict=True)
+                )
+        return image
 
 
 def _feature_value(key: str, feature: Feature, is_list: bool = False) -> Any:

@@ -72,17 +72,13 @@ class Batcher:
     def _examples(
         self, payloads: Sequence[Payload], seeds: Sequence[int]
     ) -> tuple[list[Any], dict[int, DataError]]:
-        examples, damaged = [], {}
-        for number, (payload, seed) in enumerate(zip(payloads, seeds, strict=True)):
-            record = Record(payload) if isinstance(payload, bytes) else payload
-            augment = self._augmentation and partial(self._augmentation.apply, seed=seed)
-            try:
-                example = self._decoder.example(record, augment)
-            except DataError as error:
-                damaged[number] = error
-            else:
-                examples.append(self._decoder.transformed(example))
-        return examples, damaged
+        records = [Record(p) if isinstance(p, bytes) else p for p in payloads]
+        augmentation = self._augmentation
+        augments = [partial(augmentation.apply, seed=s) if augmentation else None for s in seeds]
+        results = self._decoder.examples(records, augments)
+        damaged = {n: result for n, result in enumerate(results) if isinstance(result, DataError)}
+        intact = (result for result in results if not isinstance(result, DataError))
+        return list(map(self._decoder.transformed, intact)), damaged
 
     def _supervised(self, batch: Any) -> tuple[Any, Any]:
         keys = batch if isinstance(batch, Mapping) else {}

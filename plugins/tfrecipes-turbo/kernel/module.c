@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "crop.h"
 #include "transcode.h"
 
 enum { LARGEST = 65535 }; /* side of a JPEG */
@@ -74,8 +75,31 @@ static PyObject *py_resize(PyObject *module, PyObject *arguments) {
     return result;
 }
 
+static PyObject *py_decode_crop(PyObject *module, PyObject *arguments) {
+    const char *data;
+    Py_ssize_t size;
+    Crop c;
+    if (!PyArg_ParseTuple(arguments, "y#(ii)(ii)i", &data, &size, &c.top, &c.left, &c.height,
+                          &c.width, &c.channels))
+        return NULL;
+    if (!is_span(c.top, (double)c.top + c.height) || !is_span(c.left, (double)c.left + c.width) ||
+        (c.channels != 1 && c.channels != 3))
+        return out_of_range();
+
+    PyObject *result = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)c.height * c.width * c.channels);
+    if (!result) return NULL;
+    uint8_t *pixels = (uint8_t *)PyByteArray_AsString(result);
+    PyThreadState *thread = PyEval_SaveThread();
+    bool done = decode_crop((const uint8_t *)data, size, c, pixels);
+    PyEval_RestoreThread(thread);
+    if (done) return result;
+    Py_DECREF(result);
+    return Py_BuildValue(""); /* None */
+}
+
 static PyMethodDef functions[] = {
     {"transcode", py_transcode, METH_VARARGS, NULL},
+    {"decode_crop", py_decode_crop, METH_VARARGS, NULL},
     {"resize", py_resize, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "crop.h"
 #include "transcode.h"
 
 static int below(int n) { return rand() % n; }
@@ -49,6 +50,10 @@ int main(int count, char **paths) {
             Bytes result = transcode(data, size, &request, &out_of_memory);
             result.data ? done++ : declined++;
             free(result.data);
+            Crop crop = {below(40), below(40), 1 + below(60), 1 + below(60), 1 + 2 * below(2)};
+            uint8_t *pixels = malloc(crop.height * crop.width * crop.channels);
+            decode_crop(data, size, crop, pixels);
+            free(pixels);
             free(data);
         }
     }

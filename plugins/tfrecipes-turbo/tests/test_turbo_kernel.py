@@ -1,5 +1,6 @@
 """The C resampler, against Pillow's and under the sanitizers."""
 
+import io
 import os
 import subprocess
 from pathlib import Path
@@ -48,6 +49,34 @@ def test_flat_stays_flat_however_far_it_shrinks(turbo):
         assert turbo._kernel.resize(b"\xc9" * 65_500, (65_500, 1), (1, 1), filter, False) == b"\xc9"
 
 
+@pytest.mark.parametrize("layout", ["444", "420", "422", "440", "411", "grey"])
+def test_a_crop_has_the_pixels_of_a_whole_decode(turbo, layout):
+    rng, channels = np.random.default_rng(0), 1 if layout == "grey" else 3
+    sampling = getattr(cv2, f"IMWRITE_JPEG_SAMPLING_FACTOR_{layout}", 0x111111)
+    for number in range(200):
+        sides = rng.integers(1, 90, 2)
+        options = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
+        options += [
+            cv2.IMWRITE_JPEG_PROGRESSIVE,
+            number % 2,
+            cv2.IMWRITE_JPEG_RST_INTERVAL,
+            number % 3,
+        ]
+        noise = rng.integers(0, 256, (*sides, channels), np.uint8)
+        data = cv2.imencode(".jpg", noise, options)[1].tobytes()
+        top, left = corner = rng.integers(0, sides).tolist()
+        height, width = size = rng.integers(1, sides - corner + 1).tolist()
+        whole = np.asarray(Image.open(io.BytesIO(data)))
+        crop = turbo._kernel.decode_crop(data, corner, size, channels)
+        assert crop == whole[top : top + height, left : left + width].tobytes(), (
+            sides,
+            corner,
+            size,
+        )
+        assert turbo._kernel.decode_crop(data, (1, 0), sides.tolist(), channels) is None
+        assert turbo._kernel.decode_crop(data[:-9], (0, 0), sides.tolist(), channels) is None
+
+
 def test_arguments_out_of_range_are_refused(turbo):
     with pytest.raises(ValueError, match="out of range"):
         turbo._kernel.resize(b"abc", (2, 2), (1, 1), 0, False)
@@ -65,7 +94,7 @@ def test_it_is_clean_under_the_sanitizers(turbo, tmp_path):
         files.append(tmp_path / f"{number}.jpg")
         cv2.imwrite(files[-1], pixels, [*options, cv2.IMWRITE_JPEG_PROGRESSIVE, number // 18])
     kernel, program = HERE.parent / "kernel", tmp_path / "exercise"
-    sources = HERE / "exercise.c", kernel / "resize.c", kernel / "transcode.c"
+    sources = HERE / "exercise.c", kernel / "crop.c", kernel / "resize.c", kernel / "transcode.c"
     flags = "-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", f"-I{kernel}"
     compiler = os.environ.get("CC", "cc").split()
     subprocess.run([*compiler, *flags, *sources, "-ljpeg", "-lm", "-o", program], check=True)

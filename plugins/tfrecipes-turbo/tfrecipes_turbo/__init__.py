@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tfrecipes import Encoding, Header, OpenCV, Registry
 from tfrecipes_turbo import _kernel
 
@@ -39,6 +42,15 @@ class Turbo(OpenCV):
             encoding.jpeg_optimize,
             b"".join(map(bytes, encoding.jpeg_tables or ())),
         )
+
+    def decode_crop(
+        self, data: bytes, header: Header, corner: tuple[int, int], size: tuple[int, int]
+    ) -> NDArray[np.uint8] | None:
+        """Decode only a window of a JPEG, or return None if the kernel cannot."""
+        if header.format != "jpeg":
+            return None
+        pixels = _kernel.decode_crop(data, corner, size, header.channels)
+        return None if pixels is None else np.frombuffer(pixels, np.uint8).reshape(*size, -1)
 
 
 tfrecipes_revision = "0.1.0"  # the last version that changed the bytes

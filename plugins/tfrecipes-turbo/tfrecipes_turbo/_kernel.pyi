@@ -12,6 +12,11 @@ def transcode(
 ) -> bytes | None:
     """See kernel/transcode.h."""
 
+def decode_crop(
+    data: bytes, corner: tuple[int, int], size: tuple[int, int], channels: int, /
+) -> bytearray | None:
+    """See kernel/crop.h."""
+
 def resize(
     plane: bytes, old: tuple[int, int], new: tuple[int, int], filter: int, portable: bool, /
 ) -> bytes:
