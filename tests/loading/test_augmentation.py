@@ -92,6 +92,21 @@ def test_a_jpeg_is_resized_as_pillow_does_it(codec, channels):
         assert psnr(example["image"], np.asarray(wanted)) > 36
 
 
+@pytest.mark.parametrize("crop", CROPS)
+def test_an_aligned_image_keeps_its_ratio_and_shares_the_crop(crop):
+    def pair(number):
+        low = np.random.default_rng(number).integers(0, 255, (16 + number, 24, 3), np.uint8)
+        high = low.repeat(4, 0).repeat(4, 1)
+        return {"image/encoded": encode(high, "PNG"), "low": encode(low, "PNG")}
+
+    write_records("in/train-0", map(pair, range(6)))
+    data = Dataset("in", schema={"aligned": True})
+    (batch,) = data.stream(batch_size=6, size=64, crop=crop, flip=True)
+    assert batch["low"].shape == (6, 16, 16, 3)
+    shrunk = batch["image"].reshape(6, 16, 4, 16, 4, 3).mean((2, 4))
+    assert np.corrcoef(shrunk.ravel(), batch["low"].ravel())[0, 1] > 0.8
+
+
 @dataclass(frozen=True)
 class InPixels:
     """A schema of one box in pixels."""

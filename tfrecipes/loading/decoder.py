@@ -169,6 +169,9 @@ def _moved_features(sample: Sample, origin: RecordOrigin) -> Features:
         sample = writing.with_coordinates_stored(sample, origin)
         moved = {mixed.key: sample.features[mixed.key] for mixed in origin.coordinates}
     builder = writing.RecordBuilder(Auto.default_keys)
+    if origin.coordinates:
+        sample = writing.with_coordinates_stored(sample, origin)
+        builder.features |= {key: as_feature(value) for key, value in sample.features.items()}
     writing.rewrite_annotations(origin.parts(sample), origin, builder)
     features, images = origin.features | moved | builder.features, origin.images_in(sample)
     for field, before, metadata_keys in origin.fields:

@@ -58,6 +58,10 @@ class MixedContainer:
     def sample(self, shards: Sequence[ShardFile], seed: int, most: int) -> tuple[list[Item], float]:
         return sample_shards(self, shards, seed, most)
 
+    def group_starts(self, shard: ShardFile) -> Sequence[int]:
+        group_starts = self._members_for(shard.file.path).group_starts
+        return group_starts(shard) if group_starts else ()
+
     def locate(self, item: Item) -> str:
         return self._members_for(item.file.path).locate(item)
 

@@ -150,6 +150,9 @@ class ParquetFiles(FieldContainer):
             chosen += [item for n in range(count) for item in groups[n * len(groups) // count]]
         return chosen, total
 
+    def group_starts(self, shard: ShardFile) -> Sequence[int]:
+        return footer_of(shard.file).starts[:-1]
+
     def read(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
         for item in items:
             try:
@@ -335,9 +338,12 @@ def _sized_row(footer: _Footer, group: int, position: int) -> Any:
                 return _row_store.row(footer.file, group, position, decode)
         except DataError as error:
             _last_group.rows = error
-        _last_group.key = key
+        _last_group.key, _last_group.served = key, 0
     if isinstance(_last_group.rows, DataError):
-        raise DataError(_last_group.rows.message, _last_group.rows.hint)
+        raise type(_last_group.rows)(_last_group.rows.message, _last_group.rows.hint)
+    _last_group.served += 1
+    if _last_group.served == len(_last_group.rows):  # as in a stream: that is no random access
+        del _decodings[key]
     return _last_group.rows[position]
 
 
