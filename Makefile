@@ -49,7 +49,7 @@ settings: .venv-dev/ready
 .venv-torch/ready: pyproject.toml
 	$(or $(PYTHON),$(error Python 3.11 to 3.13 is needed)) -m venv .venv-torch
 	.venv-torch/bin/pip install -q $(TORCH)
-	.venv-torch/bin/pip install -q -e . pytest
+	.venv-torch/bin/pip install -q -e '.[s3]' pytest 'moto[server]'
 	touch $@
 
 .venv/ready: pyproject.toml

@@ -55,6 +55,12 @@ def test_the_python_examples_run(inputs):
     assert len(scope["data"]) == 18
 
 
+def test_the_training_examples_run(inputs):
+    scope = {}
+    exec(blocks(ROOT / "docs/training.md", "python"), scope)
+    assert scope["stream"].epoch == 2 and len(scope["model"].history.epoch) == 2
+
+
 def test_the_python_of_the_readme_runs():
     images = np.zeros((3, 8, 8, 3), np.uint8)
     scope = {"images": images, "labels": ["dog", "cat", "dog"]}

@@ -46,8 +46,6 @@ def collate(values: Sequence[Any], form: Form, key: str = "") -> Any:
         columns = zip(zip(*values, strict=True), form, strict=True)
         return tuple(collate(column, member, key) for column, member in columns)
     if form is Leaf.STACKED and _can_stack(values):
-        if all(hasattr(value, "requires_grad") for value in values):  # a transform's tensors
-            return _torch().stack(list(values))
         return np.stack([np.float32(v) if type(v) is float else v for v in values])
     shapes = sorted({str(np.shape(v)) if _is_numeric(v) else type(v).__name__ for v in values})
     raise ConfigError(

@@ -99,7 +99,7 @@ class Dataset:
             logging.getLogger("tfrecipes").warning(warning)
         # Our own remote dataset is opened from its manifest, and sampled only when it is read.
         self._decoder: Decoder | None = None
-        if not index.is_costly_to_sample:
+        if not self._stored.is_sampled_sparingly:
             self._fitted_decoder()
 
     def _fitted_decoder(self, read: ReadRecords | None = None) -> Decoder:
@@ -107,7 +107,7 @@ class Dataset:
         if self._decoder is None:
             stored, is_one_split = self._stored, self._split is not None
             with with_formats_of(self._codec):
-                if self._index.is_costly_to_sample:
+                if stored.is_sampled_sparingly:
                     self._index.fit_schema(read)
                 length = multi_hot_length(stored, self._multi_hot, is_one_split=is_one_split)
                 builder = ExampleBuilder(

@@ -7,15 +7,17 @@ from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 
-from tfrecipes.base.errors import DataError, FileChangedError
+from tfrecipes.base.errors import DataError
 from tfrecipes.base.package import __version__
 from tfrecipes.loading.index import Index
 from tfrecipes.loading.order import Blocks, Pick
 from tfrecipes.model.records.example import Record
 from tfrecipes.storage.cache import DiskCache, version_key
+from tfrecipes.storage.item import Item
 
 Payload = bytes | DataError  # a serialised record, or its damage
-Pending = Callable[[], list[Payload]]  # waits for the records that were requested
+Fetched = Sequence[Payload] | Sequence[Item]  # items, where the workers read for themselves
+Pending = Callable[[], Fetched]  # waits for the records that were requested
 
 _REMOTE_THREADS, _LOCAL_THREADS = 16, 2
 
@@ -27,15 +29,11 @@ class Fetcher:
         self, index: Index, blocks: Blocks, *, shuffle: bool, cache: str | None, limit: int | None
     ) -> None:
         self._index, self._blocks = index, blocks
-        # The key holds our version, since that decides how other people's files become records.
-        self._versions = [
-            version_key(__version__, *shard.file._replace(spill=None), index.checksum(shard))
-            for shard in index.dataset.files
-        ]
+        self._versions = _version_keys(index) if cache else []
         self._cache = None if cache is None else DiskCache(cache, limit, self._versions)
         self._reads_whole_blocks = cache is not None or blocks.has_groups
         is_uniform = shuffle and blocks.is_small
-        # For a small local dataset, the page cache is a buffer that all ranks share.
+        # Workers read a small local dataset themselves: the page cache is a buffer for them all.
         self._is_unbuffered = is_uniform and not (
             self._reads_whole_blocks or index.dataset.is_remote
         )
@@ -47,15 +45,17 @@ class Fetcher:
     def request(self, picks: Sequence[Pick]) -> Pending:
         """Start to fetch the records of a batch."""
         if self._is_unbuffered:
-            return lambda: self._read([pick.position for pick in picks])
-        places = [(self._fetching(pick), pick.piece.index(pick.position)) for pick in picks]
-        return lambda: [piece.result()[number] for piece, number in places]
+            return lambda: self._items([pick.position for pick in picks])
+        return self._hold(picks)
 
     def records(self, positions: Sequence[int]) -> list[Record | DataError]:
         """Return the records at a few positions now, from the cache if it has them."""
         payloads: list[Payload] = []
-        for _, neighbours in groupby(positions, self._blocks.around):
-            payloads += self._read_piece(list(neighbours))
+        if self._keeps_all and not self._is_unbuffered:  # the epoch needs these blocks anyway
+            payloads = self._hold([Pick(p, self._blocks.around(p), 0) for p in positions])()
+        else:
+            for _, neighbours in groupby(positions, self._blocks.around):
+                payloads += self._read_piece(list(neighbours))
         return [Record(p) if isinstance(p, bytes) else p for p in payloads]
 
     def stop(self) -> None:
@@ -73,6 +73,10 @@ class Fetcher:
         """Stop, and release all memory."""
         self.stop()
         self._held = {}
+
+    def _hold(self, picks: Sequence[Pick]) -> Callable[[], list[Payload]]:
+        places = [(self._fetching(pick), pick.piece.index(pick.position)) for pick in picks]
+        return lambda: [piece.result()[number] for piece, number in places]
 
     def _fetching(self, pick: Pick) -> Future[list[Payload]]:
         key = pick.piece.start if self._keeps_all else pick.lane
@@ -106,18 +110,24 @@ class Fetcher:
         return payloads
 
     def _read(self, positions: Sequence[int]) -> list[Payload]:
-        index, dataset = self._index, self._index.dataset
-        for shard in set(map(index.shard_at, positions)):
+        records = self._index.dataset.container.read(self._items(positions))
+        return [record.payload if isinstance(record, Record) else record for record in records]
+
+    def _items(self, positions: Sequence[int]) -> list[Item]:
+        for shard in set(map(self._index.shard_at, positions)):
             with self._listing[shard]:  # so that two threads do not fetch one index
-                index.shard(shard)
-        items = list(map(index.item, positions))
-        payloads: list[Payload] = []
-        for item, record in zip(items, dataset.container.read(items), strict=True):
-            if isinstance(record, FileChangedError):  # that is no damage to skip
-                hint = "open the Dataset again, to read its new version"
-                raise FileChangedError(hint=hint).at(dataset.locate(item))
-            payloads.append(record.payload if isinstance(record, Record) else record)
-        return payloads
+                self._index.shard(shard)
+        return list(map(self._index.item, positions))
+
+
+def _version_keys(index: Index) -> list[str]:
+    """Return each shard's key in the cache."""
+    shards = index.dataset.files
+    # How other people's rows become records depends on their other files too, and on our version.
+    whole_input = "" if index.is_lazy else version_key(__version__, *index.dataset.source.files)
+    return [
+        version_key(*s.file._replace(spill=None), index.checksum(s), whole_input) for s in shards
+    ]
 
 
 def _pack(payloads: Sequence[bytes]) -> bytes:

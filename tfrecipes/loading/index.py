@@ -89,10 +89,7 @@ class Index:
         self.dataset = dataset
         self._shards: dict[int, ShardIndex] = {}  # slices share it
         # Compressed shards are inflated now, or every worker of a DataLoader would do it again.
-        self.is_lazy = dataset.stated_record_count() is not None and all(
-            manifest and manifest.config.get("compression", "none") == "none"
-            for manifest in dataset.manifests.values()
-        )
+        self.is_lazy = dataset.is_as_listed
         # Worker processes share the copies that some containers make of remote shards.
         self._scratch = scratch_folder() if dataset.is_remote else scratch.get()
         if self.is_lazy:
@@ -104,11 +101,6 @@ class Index:
 
     def __len__(self) -> int:
         return len(self.positions)
-
-    @property
-    def is_costly_to_sample(self) -> bool:
-        """Whether the dataset is remote, and its manifest makes a wide sample needless."""
-        return self.is_lazy and self.dataset.is_remote
 
     def fit_schema(self, read: ReadRecords | None = None) -> None:
         """Fit the dataset's schema to a small `sample`, unless it has been fitted."""
@@ -177,15 +169,18 @@ class Index:
                 raise record.at(self.dataset.locate(item))
             yield record.payload
 
-    def sample(self, positions: range) -> list[int]:
-        """Return a few of `positions` that are cheap to read, always the same ones.
+    def sample(
+        self, positions: range, count: int = _SAMPLE_RECORDS, budget: int = _SAMPLE_BYTES
+    ) -> list[int]:
+        """Return up to `count` of `positions` that are cheap to read, always the same ones.
 
-        They come from all over a local dataset. Elsewhere they are one or two runs of neighbours.
+        They come from all over a local dataset. In a remote one they are one or two runs of
+        neighbours, of about `budget` bytes in all.
         """
-        count, runs = _SAMPLE_RECORDS, _SAMPLE_RECORDS
+        runs = count
         if self.dataset.is_remote:
             total = max(1, sum(shard.file.size for shard in self.dataset.files))
-            affordable = _SAMPLE_BYTES * self.starts[-1] // total
+            affordable = budget * self.starts[-1] // total
             count, runs = max(2 * _REMOTE_RUNS, min(count, affordable)), _REMOTE_RUNS
         if len(positions) <= count:
             return list(positions)

@@ -15,6 +15,7 @@ from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.pixels import Packing
 from tfrecipes.builtin.schemas.reading import RecordOrigin
 from tfrecipes.contracts.conversion import Schema
+from tfrecipes.loading.index import Index
 from tfrecipes.model.classes import image_classes, target_of
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records import roles
@@ -34,6 +35,7 @@ from tfrecipes.stored.sampling import sample_within_budget
 
 _READ_WHOLE_BYTES = 2**26  # a dataset up to this size is not sampled
 _SAMPLE_RECORDS, _MIN_SAMPLE_RECORDS, _SAMPLE_BYTES = 2000, 16, 2**27
+_SPARING_BYTES = 3 * 2**20
 _KEPT_IMAGES = 24
 
 
@@ -76,10 +78,19 @@ class DatasetStats:
     faults: list[str] = field(default_factory=list)
 
 
-def gather_stats(dataset: StoredDataset) -> DatasetStats:
-    """Read the dataset, or a sample if it is large, and return its statistics."""
+def gather_stats(dataset: StoredDataset, *, sparingly: bool = False) -> DatasetStats:
+    """Read the dataset, or a sample if it is large, and return its statistics.
+
+    `sparingly` reads only a few runs of records, through the manifest and the indexes.
+    """
+    if sparingly:
+        index = Index(dataset)
+        index.fit_schema()
+        items = index.items(index.sample(index.positions, _SAMPLE_RECORDS, _SPARING_BYTES))
+        estimate = float(len(index))
+    else:
+        items, estimate = dataset.sample()
     schema = dataset.schema  # fitted first, so that its notes are not counted as a record's
-    items, estimate = dataset.sample()
     total, names = round(estimate), dict(dataset.sidecars().labels)
     stats = DatasetStats(total, exact=total == len(items), class_names=names)
     if not stats.exact or sum(item.weight for item in items) > _READ_WHOLE_BYTES:

@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.errors import ConfigError, FileChangedError
 from tfrecipes.base.text import printable
 from tfrecipes.loading.batching import Form, Leaf, as_tensors
 from tfrecipes.loading.decoder import Decoder
@@ -62,7 +62,8 @@ class Stream:
             cache=options.cache,
             limit=options.cache_bytes,
         )
-        self._workers = Workers(Batcher(decoder(self._fetcher.records), options), options.workers)
+        batcher = Batcher(index.dataset.container, decoder(self._fetcher.records), options)
+        self._workers = Workers(batcher, options.workers)
         self._seed, self._epoch, self._position = options.seed or 0, 0, 0
         self._iteration = 0  # counts up whenever an iteration in progress becomes invalid
         self._warned: set[str] = set()
@@ -192,11 +193,12 @@ class Stream:
             self._warned.add(message)
             _log.warning(printable(message))
         for number, damage in batch.damaged.items():
+            if isinstance(damage, FileChangedError):  # that is no damage to skip
+                damage = FileChangedError(hint="open the Dataset again, to read its new version")
             error = damage.at(index.dataset.locate(index.item(step.positions[number])))
             # Without a batch, this rank would leave the others waiting.
-            if options.on_error == "fail" or (
-                not batch.size and options.drop_remainder and self._ranks > 1
-            ):
+            is_stalling = not batch.size and options.drop_remainder and self._ranks > 1
+            if options.on_error == "fail" or is_stalling or isinstance(error, FileChangedError):
                 raise error
             _log.warning(printable(f"skipped {error.message}"))
         return batch

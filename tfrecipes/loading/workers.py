@@ -10,12 +10,14 @@ from typing import Any, NamedTuple, TypeVar
 from tfrecipes.base.errors import ConfigError, DataError, Error
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.processes import Worker
+from tfrecipes.contracts.file_formats import Container
 from tfrecipes.loading.augmentation import Augmentation
 from tfrecipes.loading.batching import Form, collate, infer_form
 from tfrecipes.loading.decoder import Decoder
-from tfrecipes.loading.fetching import Payload, Pending
+from tfrecipes.loading.fetching import Fetched, Pending
 from tfrecipes.loading.options import StreamOptions
 from tfrecipes.model.records.example import Record
+from tfrecipes.storage.item import Item
 
 T = TypeVar("T")
 
@@ -41,8 +43,8 @@ class Batch(NamedTuple):
 class Batcher:
     """Decodes, augments, transforms and collates records. Each worker has a copy."""
 
-    def __init__(self, decoder: Decoder, options: StreamOptions) -> None:
-        self._decoder, self._options = decoder, options
+    def __init__(self, container: Container, decoder: Decoder, options: StreamOptions) -> None:
+        self._container, self._decoder, self._options = container, decoder, options
         self._augmentation = None
         if options.size or options.flip:
             if not decoder.builder.decode:
@@ -58,10 +60,10 @@ class Batcher:
             self._supervised(form)  # refuses examples that have no target
         return form
 
-    def batch(self, payloads: Sequence[Payload], seeds: Sequence[int], form: Form) -> Batch:
+    def batch(self, fetched: Fetched, seeds: Sequence[int], form: Form) -> Batch:
         """Return the batch of some records, without those that are damaged."""
         with collecting() as notes:
-            examples, damaged = self._examples(payloads, seeds)
+            examples, damaged = self._examples(fetched, seeds)
         if not examples:
             return Batch(None, 0, notes, damaged)
         value = examples[0] if self._options.batch_size is None else collate(examples, form)
@@ -70,9 +72,12 @@ class Batcher:
         return Batch(value, len(examples), notes, damaged)
 
     def _examples(
-        self, payloads: Sequence[Payload], seeds: Sequence[int]
+        self, fetched: Fetched, seeds: Sequence[int]
     ) -> tuple[list[Any], dict[int, DataError]]:
-        records = [Record(p) if isinstance(p, bytes) else p for p in payloads]
+        records = [
+            Record(f) if isinstance(f, bytes) else f for f in fetched if not isinstance(f, Item)
+        ]
+        records += self._container.read([f for f in fetched if isinstance(f, Item)])
         augmentation = self._augmentation
         augments = [partial(augmentation.apply, seed=s) if augmentation else None for s in seeds]
         results = self._decoder.examples(records, augments)

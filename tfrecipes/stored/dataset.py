@@ -9,7 +9,13 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple, Self
 
-from tfrecipes.base.errors import ConfigError, DataError, ForbiddenError, NoImageError
+from tfrecipes.base.errors import (
+    ConfigError,
+    DataError,
+    ForbiddenError,
+    NoImageError,
+    error_context,
+)
 from tfrecipes.base.file_names import INDEX_EXTENSIONS
 from tfrecipes.base.notes import collecting, note
 from tfrecipes.base.text import did_you_mean
@@ -111,7 +117,7 @@ class StoredDataset:
         subset = copy(self)
         subset._split, subset._schema = split, None
         subset.files = [shard for shard in self.files if shard.split == split]
-        for cached in ("by_folder", "_sidecars_and_notes"):
+        for cached in ("by_folder", "is_as_listed", "_sidecars_and_notes"):
             vars(subset).pop(cached, None)
         return subset
 
@@ -130,7 +136,8 @@ class StoredDataset:
 
     def group_starts(self, shard: ShardFile) -> Sequence[int]:
         """Return the first record of each group that is only read whole, or () if there is none."""
-        return self.optional.group_starts(shard) if self.optional.group_starts else ()
+        with error_context(paths.shown(shard.file.path)):
+            return self.optional.group_starts(shard) if self.optional.group_starts else ()
 
     def compressions(self, shards: Sequence[ShardFile]) -> dict[str, str]:
         """Return the compression of each shard by path. Raise if none of them is a valid shard."""
@@ -180,6 +187,19 @@ class StoredDataset:
                 return None
             total += listed.records
         return total
+
+    @cached_property
+    def is_as_listed(self) -> bool:
+        """Whether manifests list every shard with its size, and say that none is compressed."""
+        return self.stated_record_count() is not None and all(
+            manifest and manifest.config.get("compression", "none") == "none"
+            for manifest in self.manifests.values()
+        )
+
+    @property
+    def is_sampled_sparingly(self) -> bool:
+        """Whether a wide sample would be costly, and the manifest makes it needless."""
+        return self.is_remote and self.is_as_listed
 
     # The files beside the shards.
 

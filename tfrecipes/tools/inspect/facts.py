@@ -31,8 +31,9 @@ _DECLARE_COORDINATES = (
 def inspect_dataset(dataset: StoredDataset, settings: Sequence[str] = ()) -> Inspection:
     """Inspect a dataset. The suggested commands repeat `settings`, which are key=value words."""
     shards, container = dataset.files, container_name(dataset.container)
-    compressions = set(dataset.compressions(shards[:: 1 + len(shards) // _SNIFFED_FILES]).values())
-    stats = gather_stats(dataset)
+    sparingly, sniffed = dataset.is_sampled_sparingly, shards[:: 1 + len(shards) // _SNIFFED_FILES]
+    compressions = {"none"} if sparingly else set(dataset.compressions(sniffed).values())
+    stats = gather_stats(dataset, sparingly=sparingly)
     is_tfrecord = container == TFRECORD
     classes = Counter(label for _, label in stats.labels) + stats.label_lists
     facts = {

@@ -171,8 +171,7 @@ def _cached_head(file: File) -> tuple[Fields, int] | None:
 
 def _list_runs(file: File, whole: bool) -> tuple[File, list[Run]]:
     """Return the file to read the samples from, and each sample or damaged stretch in it."""
-    file = file.inflated()
-    head = _cached_head(file)
+    head = _cached_head(file) or _cached_head(file := file.inflated())
     if head and (spans := writing.indexed_spans(file, head[1])):
         return file, [Run("", [], start, end) for start, end in spans]
     if whole and file.is_remote:
