@@ -1,9 +1,10 @@
-"""`Dataset.stream` against PyTorch's `DataLoader`: `python -m benchmarks.streaming [RECORDS]`.
+"""`Dataset.stream` against `DataLoader`: `python -m benchmarks.streaming PHOTOS [RECORDS]`.
 
 Each loader gives uint8 batches of random resized crops, from two workers. It needs PyTorch, psutil
 and webdataset. The first epoch is left out, since it starts the workers.
 """
 
+import io
 import math
 import random
 import statistics
@@ -21,9 +22,26 @@ import psutil
 from PIL import Image
 
 import tfrecipes
-from benchmarks.loading import write_photos
 
 _SIZE, _BATCH, _WORKERS, _ROUNDS, _MEMORY_EPOCHS = 224, 64, 2, 5, 10
+_PHOTOS = 200
+
+
+def write_small_copies(photos: Path, folder: Path, count: int) -> None:
+    """Write `count` JPEGs with a shorter side of 256 into class folders, repeating the photos."""
+    paths = sorted(path for path in photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    jpegs = []
+    for path in paths[:_PHOTOS]:
+        with Image.open(path) as photo:
+            width, height = (round(256 * side / min(photo.size)) for side in photo.size)
+            photo.convert("RGB").resize((width, height)).save(
+                jpeg := io.BytesIO(), "JPEG", quality=90
+            )
+        jpegs.append(jpeg.getvalue())
+    for number in range(count):
+        path = folder / f"class{number % 10}" / f"{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(jpegs[number % len(jpegs)])
 
 
 def crop_with_pillow(image: Image.Image) -> Any:
@@ -97,22 +115,21 @@ def total(measure: Callable[[Any], float]) -> float:
 def time_epoch(loader: Iterable[Any], count: int) -> tuple[float, float]:
     """Return the seconds of an epoch, on the clock and on all processors."""
 
-    def clocks() -> Any:
-        return np.array([time.perf_counter(), total(lambda p: sum(p.cpu_times()[:2]))])
+    def cpu_seconds() -> float:
+        return total(lambda process: sum(process.cpu_times()[:2]))
 
-    started, given = clocks(), 0
+    cpu, started, given = cpu_seconds(), time.perf_counter(), 0
     for images, _ in loader:
         assert images.shape[1:] == (_SIZE, _SIZE, 3) and images.element_size() == 1
         given += len(images)
     assert given == count
-    wall, cpu = clocks() - started
-    return wall, cpu
+    return time.perf_counter() - started, cpu_seconds() - cpu
 
 
-def main(count: int = 4096) -> None:
+def main(photos: Path, count: int = 4096) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_photos(folder / "photos", count, different=100)
+        write_small_copies(photos, folder / "photos", count)
         for output, container in ("records", "tfrecord"), ("tars", "webdataset"):
             tfrecipes.run(
                 input=folder / "photos", output=folder / output, container=container, shards=4
@@ -136,4 +153,4 @@ def main(count: int = 4096) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))
