@@ -17,3 +17,5 @@ reader:
         {Smiling} {Straight_Hair} {Wavy_Hair} {Wearing_Earrings} {Wearing_Hat}
         {Wearing_Lipstick} {Wearing_Necklace} {Wearing_Necktie} {Young}
   values: {split: {0: train, 1: validation, 2: test}}
+schema:
+  keep: ['*']  # no coordinates, so a resize needs no warning

@@ -10,3 +10,5 @@ reader:
   values: {split: {0: test, 1: train}}
   boxes: [x, y, w, h]
   box_order: xywh
+schema:
+  keep: [id]  # no coordinates, so a resize needs no warning

@@ -9,3 +9,5 @@ reader:
   label: labels
   split: variable
   values: {variable: {trnid: train, valid: validation, tstid: test}}
+schema:
+  keep: [value]  # no coordinates, so a resize needs no warning

@@ -5,3 +5,5 @@ reader:
   image: '**/images/{label}/{id}.jpg'
   tables:
     - {path: '**/meta/{split:train|test}.txt', line: '{label}/{id}'}
+schema:
+  keep: [id]  # no coordinates, so a resize needs no warning

@@ -11,3 +11,5 @@ reader:
       line: '{label}_{number:\d+} * {species} *'
       unmatched: skip  # the download has images that are in neither list
   values: {species: {1: cat, 2: dog}}
+schema:
+  keep: [number]  # no coordinates, so a resize needs no warning

@@ -34,7 +34,7 @@ BUILT_IN = [
     (kind, name)
     for kind in CHECKS
     for name, entry in entries(kind).items()
-    if entry.package.name == "tfrecipes"
+    if entry.package.name == "tfrecipes" and name != "pattern"  # which has no demo set
 ]
 
 

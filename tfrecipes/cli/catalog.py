@@ -1,4 +1,4 @@
-"""The commands that show what is available: `list`, and tab completion."""
+"""The commands that show what is available: `list`, `init` and tab completion."""
 
 import os
 from argparse import ArgumentParser
@@ -37,6 +37,20 @@ def list_(arguments: list[str]) -> int:
         body = entry.text.splitlines() or _explain_settings(entry.settings)
         terminal.show([f"{entry.kind} {entry.name} ({entry.package}): {entry.purpose}"])
         terminal.show([*(f"  {line}" for line in body), ""])
+    return 0
+
+
+def init(arguments: list[str]) -> int:
+    """Print a draft recipe for a folder, and warn of what in it needs a decision."""
+    from tfrecipes.storage.input import Input
+    from tfrecipes.tools.init.draft import draft_recipe
+
+    parser = ArgumentParser("tfrecipes init", description="Print a draft recipe for a folder.")
+    parser.add_argument("path", nargs="+", help="a folder, archive or URL")
+    draft = draft_recipe(Input(parser.parse_args(arguments).path))
+    terminal.show(draft.lines)
+    for warning in draft.warnings:
+        terminal.warn(warning)
     return 0
 
 

@@ -30,6 +30,7 @@ COMMANDS = {
     "diff": Command("examine.diff", "A B", "the samples that differ between two datasets"),
     "show": Command("examine.show", "PATH -o PNG", "a contact sheet with labels, boxes and masks"),
     "extract": Command("examine.extract", "PATH -o DIR", "images back to files"),
+    "init": Command("catalog.init", "DIR", "a draft recipe for any folder layout"),
     "list": Command("catalog.list_", "[NAME]", "recipes, plugins and settings"),
     "resize": Command("convert.resize", "-i GLOB -o DIR", "the flags of resize_tfrecords_mpi.py"),
     "completion": Command("catalog.completion", "SHELL", "tab completion for bash or zsh"),

@@ -48,7 +48,8 @@ def describe_all() -> list[Description]:
 
 def _describe(registration: Registration) -> Description:
     """Describe a recipe by its first comment, and a plugin by its docstrings."""
-    kind, name, package, value = registration
+    kind, name, package, _ = registration
+    value = registration.value
     if kind == "recipe":
         text = decode_text(value.read_bytes())
         comment = re.match(r"(?:#\s*@package.*\n)?#\s*(.*)", text)

@@ -2,5 +2,4 @@
 
 `template.py` matches one path or line, and `matching.py` all the files of an input. `tables.py`
 reads the rows that `joining.py` joins to the images, and `items.py` makes items of the result.
-`draft.py` goes the other way, from an input to a recipe.
 """

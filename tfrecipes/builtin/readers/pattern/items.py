@@ -20,6 +20,7 @@ from tfrecipes.builtin.rows.samples import RowScanner
 from tfrecipes.builtin.rows.text import is_missing, normalize_label, parse_column, parse_labels
 from tfrecipes.model.classes import UNLABELLED, ClassMap
 from tfrecipes.model.records.features import Bytes, Features, Floats
+from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.storage.item import Item
 
 _HEAD_CELLS = 1024
@@ -51,6 +52,8 @@ def parse_image_labels(
     """Return the classes and labels of samples that have no boxes."""
     if all(len(set(map(repr, cell))) == 1 for cell in cells if type(cell) is Several):
         cells = [cell[0] if type(cell) is Several else cell for cell in cells]  # repeated rows
+    else:
+        cells = [list(cell) if type(cell) is Several else cell for cell in cells]
     is_scalar = separator is None and set(map(type, cells)) <= {str, int, type(None)}
     distinct = list(dict.fromkeys(cells)) if is_scalar else cells
     parsed = parse_labels(
@@ -127,7 +130,7 @@ def parse_feature(name: str, cells: list[Any], european: bool) -> list[Any]:
     One value is given as a plain number or text, which is far quicker to store and to hash.
     """
     types = set(map(type, cells))
-    if types == {str} and _starts_with_text(name, cells, european):
+    if types == {str} and name != CAPTION and _starts_with_text(name, cells, european):
         return cells
     lists = [cell if type(cell) is Several else [] if cell is None else [cell] for cell in cells]
     features: list[Any] = parse_column(name, list(chain.from_iterable(lists)), european)

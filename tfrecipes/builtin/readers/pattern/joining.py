@@ -16,6 +16,7 @@ from tfrecipes.builtin.readers.tables.binary import Columns
 from tfrecipes.storage.item import Item
 
 _NO_ROW = -1
+_LINE_HINT = "fix the line or the template; `skip: N` ignores the first lines of a table"
 
 
 class Several(list[Any]):
@@ -43,8 +44,10 @@ class Samples:
         european: The columns in which a point may mark thousands.
     """
 
-    def __init__(self, size: int, columns: Columns, split: str) -> None:
-        self.size, self.columns, self._split = size, columns, split
+    def __init__(self, size: int, columns: Columns, split: str, name_fields: set[str]) -> None:
+        """`split` is the column of splits, and `name_fields` together give an image's file name."""
+        self.size, self.columns = size, columns
+        self._split, self._name_fields = split, name_fields
         self.errors: dict[int, DataError] = {}
         self.dropped: set[int] = set()
         self.failed_rows: list[Item] = []
@@ -59,8 +62,12 @@ class Samples:
 
     def join_table(self, rows: Rows, *, skip_unmatched: bool, has_boxes: bool) -> None:
         """Add a table's columns to the samples that its rows match."""
+        if not rows:
+            raise DataError(f"{rows.files[0].where()} has no rows", "check the file, and `skip`")
         keys = self._keys(rows)
         hits, unlisted, is_used = self._match(rows, keys)
+        if 1 not in is_used:
+            raise self._no_match_error(rows, keys)
         given = [name for name in rows.columns if name not in keys or None in self.columns[name]]
         self._report_rows(rows, keys, hits, is_used, skip_unmatched)
         if has_boxes:
@@ -79,7 +86,10 @@ class Samples:
         """Give each sample, under `column`, the one file whose fields agree with its own."""
         if column in self.columns:
             raise ConfigError(f"reader.files: there is already a column {column}", "rename one")
-        hits, unlisted, _ = self._match(rows, self._keys(rows))
+        keys = self._keys(rows)
+        hits, unlisted, is_used = self._match(rows, keys)
+        if rows and 1 not in is_used:
+            raise self._no_match_error(rows, keys)
         for position, hit in enumerate(hits):
             if type(hit) is Several:
                 names = list(dict.fromkeys(rows.files[row].name for row in hit))
@@ -165,6 +175,19 @@ class Samples:
             "give a field of reader.image the name of the column that identifies an image",
         )
 
+    def _no_match_error(self, rows: Rows, keys: list[str]) -> DataError:
+        """Return the error for a table, or for companion files, that no sample has a part in."""
+        row = next((row for row in range(len(rows)) if row not in rows.errors), None)
+        if row is None:
+            where = f"{rows.file_of(0).where()}: line {rows.lines[0]}"
+            return DataError(rows.errors[0], _LINE_HINT).at(where)
+        theirs, ours = _describe(rows.columns, keys, row), _describe(self.columns, keys, 0)
+        return DataError(
+            f"nothing in {rows.name} matches an image: "
+            f"{rows.file_of(row).name} has {theirs}, and an image has {ours}",
+            "make the templates give equal text on both sides; mind extensions and leading zeros",
+        )
+
     def _match(self, rows: Rows, keys: list[str]) -> tuple[list[Any], list[int], bytearray]:
         """Return each sample's row or `Several` rows, the unlisted samples, and the used rows."""
         ours = {name: _as_keys(self.columns[name]) for name in keys}
@@ -191,7 +214,23 @@ class Samples:
                 for row in hit:
                     is_used[row] = True
         unlisted = [p for p, hit in enumerate(hits) if hit == _NO_ROW] if is_used.pop() else []
+        is_by_name = self._name_fields and self._name_fields <= set(keys)
+        if is_by_name and self._split in self.columns and self._split not in keys:
+            self._refuse_shared_names(rows, hits)
         return hits, unlisted, is_used
+
+    def _refuse_shared_names(self, rows: Rows, hits: list[Any]) -> None:
+        """Raise `DataError` if images of two splits have one name, and so get the same row."""
+        split_of_row: dict[int, str] = {}
+        for hit, split in zip(hits, self.columns[self._split], strict=True):
+            row = hit if type(hit) is int else next(iter(hit), _NO_ROW)
+            if row != _NO_ROW and split_of_row.setdefault(row, split) != split:
+                hint = (
+                    f"put {{{self._split}}} in that template; or give reader.image a template "
+                    "for each split, with other field names for a split that it does not describe"
+                )
+                message = f"{rows.file_of(row).name} fits images of several splits by their name"
+                raise DataError(f"{message}, in {split_of_row[row]} and {split}", hint)
 
     def _look_up(self, position: int, key: Any, index: dict[Any, Any], table: str) -> Any:
         """Return the rows of a key, or one row for each value if the key holds `Several`."""
@@ -212,23 +251,22 @@ class Samples:
         self, rows: Rows, keys: list[str], hits: list[Any], is_used: bytearray, skip: bool
     ) -> None:
         """Fail the malformed rows, or their samples; and fail or count the unmatched rows."""
-        hint = "fix the line or the template; `skip: N` ignores the first lines of a table"
         for position, hit in enumerate(hits) if rows.errors else ():
             for row in filter(rows.errors.__contains__, hit if type(hit) is Several else [hit]):
-                self.fail(position, f"{rows.place_of(row)}: {rows.errors[row]}", hint)
+                self.fail(position, f"{rows.place_of(row)}: {rows.errors[row]}", _LINE_HINT)
         unused = [row for row, used in enumerate(is_used) if not used] if 0 in is_used else []
         skipped = []
         for row in unused:
             if row in rows.errors:
-                error = DataError(rows.errors[row], hint)
+                error = DataError(rows.errors[row], _LINE_HINT)
             elif row in rows.empty:
                 continue
             elif skip:
                 skipped.append(row)
                 continue
             else:
-                values = " and ".join(f"{name} {rows.columns[name][row]}" for name in keys)
-                example = " and ".join(f"{name} {self.columns[name][0]}" for name in keys)
+                values = _describe(rows.columns, keys, row)
+                example = _describe(self.columns, keys, 0)
                 error = DataError(
                     f"no image has {values}",
                     f"the first image has {example}; `unmatched: skip` ignores such rows",
@@ -263,6 +301,10 @@ class Samples:
                 places = some(f"{split} ({rows.place_of(row)})" for split, row in row_of.items())
                 self.fail(position, f"it is in several splits: {places}", "list it in one")
             yield next(iter(row_of), None)
+
+
+def _describe(columns: Columns, keys: list[str], position: int) -> str:
+    return " and ".join(f"{name} {columns[name][position]}" for name in keys)
 
 
 def _gather(cells: list[Any], hit: Any, rows: Rows, is_path_field: bool) -> Any:

@@ -11,6 +11,7 @@ from tfrecipes.base.text import did_you_mean, some
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.listing import read_or_fail
+from tfrecipes.builtin.readers.common.plausibility import check_masks
 from tfrecipes.builtin.readers.masks import MaskClasses, read_mask, read_mask_classes
 from tfrecipes.builtin.readers.pattern import items
 from tfrecipes.builtin.readers.pattern.items import Annotations, Attachments
@@ -32,6 +33,7 @@ from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.boxes import BoxOrder
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import as_feature
+from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
@@ -184,9 +186,11 @@ class Pattern:
     def _join(self, matched: MatchedInput) -> Samples:
         columns = {name: self._normalize(name, cells) for name, cells in matched.fields.items()}
         matched.fields.clear()
-        samples = Samples(len(matched.template_numbers), columns, self.split)
+        name_fields = Template(self.image[0]).name_fields
+        samples = Samples(len(matched.template_numbers), columns, self.split, name_fields)
         for table, matches in zip(self.tables, matched.tables, strict=True):
-            known = [*self._named_columns(), self.label, self.split, *matches.fields, *columns]
+            known = [CAPTION, self.label, self.split, *self._named_columns()]
+            known += [*matches.fields, *columns]
             rows = read_rows(table, matches, self._normalize, known, self.boxes)
             has_boxes = bool(self.boxes) and all(name in rows.columns for name in self.boxes)
             samples.join_table(rows, skip_unmatched=table.unmatched == "skip", has_boxes=has_boxes)
@@ -291,6 +295,9 @@ class Pattern:
         else:
             mask_classes = read_mask_classes(self.labels) if self.labels else mask_classes
             annotations = Annotations(mask_classes.names, repeat(None))
+        for files in masks.values():
+            present = list(filter(None, files))
+            check_masks(present, pictures=False, palettes=not mask_classes.colours)
         columns.pop("image", None)
         features = {n: items.parse_feature(n, c, n in samples.european) for n, c in columns.items()}
         listed = items.make_items(

@@ -64,6 +64,15 @@ class Template:
         are_short = max(map(len, texts), default=0) <= self._safe_length
         return list(map(self._exact.fullmatch if are_short else self.match, texts))
 
+    @property
+    def name_fields(self) -> set[str]:
+        """The fields that together give a path's file name. Empty if a wildcard is part of it."""
+        last = max((n for n, token in enumerate(self._tokens) if "/" in token.literal), default=0)
+        tokens = [token for token in self._tokens[last + 1 :] if token.kind == "field"]
+        return (
+            {t.name for t in tokens if t.name} if all(t.name or t.regex for t in tokens) else set()
+        )
+
     def matches_any(self, texts: Sequence[str]) -> bool:
         """Return whether any text fits. Most are ruled out by a search for the longest literal."""
         word = max((_EXTENSION.split(literal)[0] for literal in self.literals), key=len)

@@ -1,0 +1,179 @@
+"""A draft is right as it stands, or refuses to run until its questions are answered."""
+
+import shutil
+
+import pytest
+from helpers import save
+from miniatures import convert, each, lines, mask_values, masks, objects, photos, placed
+
+from tfrecipes import ConfigError
+from tfrecipes.builtin.readers import demo
+from tfrecipes.cli.main import main
+
+ANT, BEE, TEST_ANT = ("train", "ant"), ("train", "bee"), ("test", "ant")
+
+
+@pytest.fixture
+def draft(capsys):
+    def run(path="in"):
+        assert main(["init", path]) == 0
+        return save("draft.yaml", capsys.readouterr().out).read_text()
+
+    return run
+
+
+def with_mask(record):
+    return record["split"], mask_values(record)
+
+
+def class_folders():
+    return placed, {"train/ant/1.jpg": ANT, "train/bee/2.png": BEE, "test/3.jpg": ("test", "")}
+
+
+def a_class_called_train():
+    return placed, {"bus/1.jpg": ("train", "bus"), "train/2.jpg": ("train", "train")}
+
+
+def classes_in_file_names():
+    names = {f"train/{c}.{n}.jpg": ("train", c) for c in ("ant", "honey_bee") for n in (1, 2)}
+    return placed, names | {"test1/1.jpg": ("test", "")}
+
+
+def split_lists():
+    lines("sets/train_list.txt", "./ant/1.jpg", "./bee/1.jpg")
+    lines("sets/test_list.txt", "./ant/2.jpg")
+    return placed, {"p/ant/1.jpg": ANT, "p/bee/1.jpg": BEE, "p/ant/2.jpg": TEST_ANT}
+
+
+def lists_of_names_with_spaces():
+    lines("TrainImages.txt", "ant/x 1.jpg", "bee/x 2.jpg")
+    lines("TestImages.txt", "ant/x 3.jpg")
+    return placed, {"ant/x 1.jpg": ANT, "bee/x 2.jpg": BEE, "ant/x 3.jpg": TEST_ANT}
+
+
+def labels_from_folders_and_from_a_list():
+    lines("test/truth.txt", "3.jpg\tant")
+    return placed, {"train/ant/1.jpg": ANT, "train/bee/2.jpg": BEE, "test/3.jpg": TEST_ANT}
+
+
+def lists_with_trainval():
+    for name, ids in {"train": "a", "val": "b", "trainval": "ab"}.items():
+        lines(f"{name}.txt", *(f"{id} great tit" for id in ids))
+    return placed, {"p/a.jpg": ("train", "great tit"), "p/b.jpg": ("validation", "great tit")}
+
+
+def lists_without_test_labels():
+    lines("train.txt", "p/a.jpg 3", "p/b.jpg 4")
+    lines("test.txt", "p/c.jpg")
+    return placed, {"p/a.jpg": ("train", "3"), "p/b.jpg": ("train", "4"), "p/c.jpg": ("test", "")}
+
+
+def table_of_ids():
+    lines("labels.csv", "Image ID,breed,note", 'a1,ant,"x, y"', "b2,bee,")
+    lines("sample_submission.csv", "Image ID,breed", "c3,ant")
+    return placed, {"train/a1.jpg": ANT, "train/b2.jpg": BEE, "test/c3.jpg": ("test", "")}
+
+
+def table_of_paths():
+    lines("all.csv", "path,label,set", "x/1.jpg,ant,train", "y/1.jpg,ant,test")
+    return placed, {"x/1.jpg": ANT, "y/1.jpg": TEST_ANT}
+
+
+def table_of_captions():
+    lines("captions.txt", "image,caption", "a.jpg,An ant runs.", "a.jpg,It is red.")
+    return lambda r: r["caption"], {"Images/a.jpg": [b"An ant runs.", b"It is red."]}
+
+
+def table_of_boxes():
+    lines("boxes.csv", "file,class,xmin,ymin,xmax,ymax", "a.jpg,ant,6,4,30,20")
+    return objects, {"a.jpg": [("ant", 0.1, 0.1, 0.5, 0.5)]}
+
+
+def captions_beside_images():
+    lines("a.txt", "An ant on a leaf.")
+    return lambda r: r["caption"], {"a.jpg": [b"An ant on a leaf."]}
+
+
+def masks_beside_images():
+    masks("p1/s_1_mask.png", "p2/s_1_mask.png", inside=255)
+    return with_mask, {"p1/s_1.png": ("train", [0, 1]), "p2/s_1.png": ("train", [0, 1])}
+
+
+def masks_with_another_prefix():
+    masks("train_gt/gt_1.png", inside=3)
+    return with_mask, {"train/img_1.jpg": ("train", [0, 3]), "test/img_1.jpg": ("test", None)}
+
+
+RIGHT = [
+    class_folders,
+    a_class_called_train,
+    classes_in_file_names,
+    split_lists,
+    lists_of_names_with_spaces,
+    labels_from_folders_and_from_a_list,
+    lists_with_trainval,
+    lists_without_test_labels,
+    table_of_ids,
+    table_of_paths,
+    table_of_captions,
+    table_of_boxes,
+    captions_beside_images,
+    masks_beside_images,
+    masks_with_another_prefix,
+]
+
+
+@pytest.mark.parametrize("make", RIGHT)
+def test_the_draft_is_right_as_it_stands(make, draft):
+    view, expected = make()
+    photos(*expected)
+    text = draft()
+    assert "DECIDE" not in text, text
+    assert each(convert("./draft.yaml")[0], view) == expected, text
+
+
+@pytest.mark.parametrize(
+    ("images", "texts", "question"),
+    [
+        (["a.jpg", "b.jpg"], {"partition.txt": "a.jpg 0\nb.jpg 1"}, "Which splits"),
+        (["a.jpg", "b.jpg"], {"blurred.txt": "a.jpg"}, "a split, a class or a subset"),
+        (["a.jpg", "b.jpg"], {"labels.txt": "3\n4"}, "labels.txt may describe"),
+        (["a.jpg"], {"x.json": '[["a.jpg", 1]]'}, "x.json may describe"),
+        (["p/a.jpg"], {"gt/a.txt": "6,4,30,20,1,4,0,0"}, "What do the files"),
+        (["part_1/a.jpg", "part_2/b.jpg"], {}, "Are part_1, part_2 classes"),
+        (["trainA/1.jpg", "trainB/2.jpg", "testA/3.jpg"], {}, "become one split"),
+        (["x/p/1.jpg", "x/q/2.jpg", "y/p/3.jpg"], {}, "Which folder"),
+        (["1_left.jpg", "1_right.jpg", "2_left.jpg", "2_right.jpg"], {}, "Names differ only"),
+        (["train/1.jpg", "test/1.jpg"], {"t.csv": "id,label\n1,ant"}, "fits several images"),
+        (["train/a/1.jpg", "test/a/1.jpg", "z/test/a/1.jpg", "z/test/a/2.jpg"], {}, "left out"),
+    ],
+)
+def test_what_has_no_evidence_keeps_the_draft_from_running(images, texts, question, draft):
+    photos(*images)
+    for name, text in texts.items():
+        lines(name, text)
+    assert question in draft()
+    with pytest.raises(ConfigError, match="undecided"):
+        convert("./draft.yaml")
+
+
+def test_the_overview_shows_families_first_lines_and_the_result(draft):
+    photos(*split_lists()[1])
+    text = draft(shutil.make_archive("all", "zip", "in"))
+    assert "#   p/{label}/{id}.jpg (3 files)" in text
+    assert "#       ./bee/1.jpg" in text
+    assert "# It gives 3 images (1 in test, 2 in train), and 2 classes (ant, bee)." in text
+
+
+def test_a_dataset_recipe_that_fits_is_the_draft(draft):
+    photos("images/ant/1.jpg")
+    lines("meta/test.txt", "ant/1")
+    assert "+recipe=food101" in draft()
+    assert each(convert("./draft.yaml")[0], placed) == {"images/ant/1.jpg": TEST_ANT}
+
+
+def test_an_annotation_format_gets_its_own_reader(draft, tmp_path):
+    (tmp_path / "in").mkdir()
+    demo.write("coco", tmp_path / "in")
+    assert "reader=coco" in draft()
+    assert all(map(objects, convert("./draft.yaml")[0].values()))
