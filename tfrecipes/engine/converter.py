@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
+from operator import is_
 from typing import Any, NamedTuple, TypeVar
 
 from tfrecipes.base.errors import ConfigError, DataError, Drop, Error, NoImageError, plugin_errors
@@ -101,6 +102,11 @@ class Converter:
         self._renumbers = bool(job.classes.joined or job.classes.pinned)
         self._has_groups = bool(job.settings.group or job.settings.group_pattern)
         self._downloads, self._screens = job.downloads, screens_of(job)
+        # Whether a sample that is still the object that was read is sure to give the same record.
+        # A user's code may have changed it in place.
+        self._may_keep_records = all(
+            plugin.is_built_in for plugin in (job.reader, job.schema, *job.transforms)
+        ) and not (job.output_schema or job.label_offset or self._renumbers)
         self._layouts: dict[tuple[str, ...], Mapping[str, str]] = {}
         self._codec, schema = as_running_codec(job.codec.instance), job.writing_schema.optional
         has_fixed_columns = job.container.optional.with_records is not None
@@ -183,7 +189,10 @@ class Converter:
         """Return the conversion with each of its images encoded in the output's format."""
         loaded, sample = conversion
         store = self.encoder_for(loaded).stored
-        return loaded, sample and _call_plugin(self.job.codec, map_images, sample, store)
+        encoded = sample and _call_plugin(self.job.codec, map_images, sample, store)
+        if not (sample and encoded and loaded.record) or sample is not loaded.sample:
+            return loaded, encoded
+        return loaded, sample if all(map(is_, images_of(encoded), images_of(sample))) else encoded
 
     def finish(self, conversion: Conversion) -> ConvertedItem:
         """Turn the encoded sample into a record with the schema, and pack it for the container."""
@@ -194,7 +203,11 @@ class Converter:
         schema, reader = self.job.writing_schema, self.job.reader
         if finish_sample := reader.optional.finish_sample:
             encoded = _call_plugin(reader, finish_sample, encoded, self._keeps_reader_keys)
-        features = _call_plugin(schema, _write_features, schema.instance.write, encoded)
+        is_as_read = self._may_keep_records and encoded is loaded.sample
+        if is_as_read and loaded.features and encoded.origin.needs_no_correction():
+            features = loaded.features
+        else:
+            features = _call_plugin(schema, _write_features, schema.instance.write, encoded)
         if loaded.record and features == loaded.features and _same_kinds(features, loaded.features):
             record = loaded.record
         else:
@@ -338,7 +351,8 @@ class Converter:
                 others = {k: self._prepared(k, o, item, encoder) for k, o in sample.others.items()}
                 sample = sample.replace(others=others)
             sample = self._apply_transforms(sample, item, encoder, is_main=True)
-        return _renumber(sample, self.job.classes.restored)
+        restored = self.job.classes.restored
+        return _renumber(sample, restored) if restored else sample
 
     def _prepared(self, name: str, other: Sample, item: Item, encoder: Encoder) -> Sample:
         """Return a further image marked as aligned, or else transformed by itself."""
@@ -429,7 +443,9 @@ def _write_features(write: Callable[[Sample], Any], sample: Sample) -> Features:
 
 def _same_kinds(features: Features, others: Features) -> bool:
     """Return whether equal features also have the same kinds, as [1] and [1.0] do not."""
-    return all(type(value) is type(features[key]) for key, value in others.items())
+    return features is others or all(
+        type(value) is type(features[key]) for key, value in others.items()
+    )
 
 
 def _has_moved_others(sample: Sample) -> bool:

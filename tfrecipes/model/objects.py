@@ -106,7 +106,7 @@ class Objects:
             The objects as they lie in the changed image. A crop clips the boxes, and drops those
             that it misses unless they are `fixed`.
         """
-        if not len(self):
+        if not len(self.boxes):
             return self
         masks = self.masks
         if masks is not None:

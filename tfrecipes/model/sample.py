@@ -31,6 +31,10 @@ class Origin:
         """Return the images by key as they are in `sample`, once transforms have changed it."""
         raise NotImplementedError
 
+    def needs_no_correction(self) -> bool:
+        """Return whether writing the unchanged sample would give the record's own features."""
+        return False
+
 
 @dataclass(eq=False)
 class Sample:

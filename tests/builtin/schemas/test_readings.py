@@ -111,7 +111,7 @@ RIGHT = {
     "gradient across": np.broadcast_to(np.arange(60, dtype="u1")[:, None] * 4, (40, 60, 3)),
     "bands": np.broadcast_to(np.arange(40, dtype="u1")[:, None, None] // 10, (40, 60, 1)),
     "alpha": np.dstack([PIXELS, np.tri(40, 60, dtype="u1") * 255]),
-    "grey ramp": np.repeat(np.arange(2400).astype("u1"), 3).reshape(40, 60, 3),
+    "grey ramp": np.dstack([np.indices((40, 60)).sum(0).astype("u1") * 16] * 3),
     "dark": PIXELS // 4 + 14,
 }
 

@@ -25,6 +25,7 @@ from helpers import (
 
 import tfrecipes
 from tfrecipes import DataError
+from tfrecipes.builtin.schemas.named import Auto
 
 PIXELS = picture(40, 60)
 SIZE = {"height": 40, "width": 60}
@@ -233,3 +234,22 @@ def test_real_records_are_resized_with_all_else_intact(name):
     for old, new in zip(before, tfrecipes.Dataset("out"), strict=True):
         assert old.keys() == new.keys() and min(new["image"].shape[:2]) == 14
         assert all(np.array_equal(old[key], new[key]) for key in old if not key.endswith(follows))
+
+
+def test_a_copy_writes_only_the_records_whose_metadata_are_wrong(monkeypatch):
+    true = imagenet_record(encode(PIXELS))
+    write_records("in/train-0", [true, true | {"image/channels": 1}, true])
+    written, write = [], Auto.write
+    monkeypatch.setattr(Auto, "write", lambda *given: written.append(1) or write(*given))
+    tfrecipes.run(input="in", output="out")
+    assert [record["image/channels"] for record in records("out")] == [[3]] * 3
+    assert len(written) == 1
+
+
+def test_a_function_that_changes_its_sample_in_place_is_still_obeyed():
+    def relabel(sample, rng):
+        sample.label = 9
+        return sample
+
+    after, _ = rewritten(imagenet_record(encode(PIXELS)), None, transforms=[relabel])
+    assert after["image/class/label"] == [9]

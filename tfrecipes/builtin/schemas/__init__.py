@@ -2,5 +2,5 @@
 
 `inference/` works out a `Layout` from the settings and some sampled records. `reading.py` applies
 it to make a `Sample` of a record, and `writing.py` makes a record of a sample. `named.py` has the
-plugins, which join those three steps.
+plugins, which join those three steps. `diagnosis.py` says why a record has no image.
 """

@@ -14,7 +14,7 @@ from tfrecipes.model.boxes import BOX_ORDERS, CORNERS, from_corners, to_corners
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects, as_column, is_outside
 from tfrecipes.model.records import roles
-from tfrecipes.model.records.features import NUMERIC, Bytes, Feature, Features, Floats, Ints, Steps
+from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints, Steps
 from tfrecipes.model.records.roles import Role
 
 _MAX_RELATIVE = 2  # sloppy relative boxes reach a little past 1, and pixel boxes far past it
@@ -45,13 +45,13 @@ class CoordinateKeys(NamedTuple):
         """Return an error if a record's coordinates are invalid, and otherwise None."""
         lists: list[Any] = [features[key] or Floats() for key in self.keys]
         length = len(lists[0])
-        if not all(isinstance(values, NUMERIC) for values in lists):
+        if not {*map(type, lists)} <= {Ints, Floats}:
             return DataError(f"these coordinates are not numbers: {', '.join(self.keys)}")
-        if any(len(values) != length for values in lists) or len(lists) * length % self.arity:
+        if {*map(len, lists)} != {length} or len(lists) * length % self.arity:
             return DataError(f"lists of coordinates differ in length: {', '.join(self.keys)}")
         if length and not self.in_pixels:
-            for key, values in zip(self.keys, lists, strict=True):
-                if type(values) is Ints or max(values) > _MAX_RELATIVE:
+            for key, values, largest in zip(self.keys, lists, map(max, lists), strict=True):
+                if type(values) is Ints or largest > _MAX_RELATIVE:
                     return CoordinateRangeError(f"the coordinates in {key} are not between 0 and 1")
         return None
 
@@ -127,8 +127,8 @@ class ObjectKeys(NamedTuple):
         keys = [*self.boxes.keys, *self.columns.values()]
         if self.area:
             keys.append(self.area)
-        for points in self.points.values():
-            keys += points.keys
+        for name in self.points:
+            keys += self.points[name].keys
         return keys
 
     def roles(self, of: str = "") -> dict[str, Role]:
@@ -145,11 +145,13 @@ class ObjectKeys(NamedTuple):
     def column_errors(self, features: Features) -> dict[str, DataError]:
         """Return `{key: error}` for the columns, area and points that do not match the boxes."""
         boxes, errors = self.boxes.count(features), {}
-        totals = {name: _sum_counts(features[self.columns[f"{name}/num"]]) for name in self.ragged}
+        totals = {}
+        for name in self.ragged:
+            totals[name] = _sum_counts(features[self.columns[f"{name}/num"]])
         area = [("area", self.area)] if self.area else []
         for name, key in (*self.columns.items(), *area):
             length = len(features[key] or ())
-            group, _, last = name.rpartition("/")
+            group, _, last = name.rpartition("/") if totals else ("", "", name)
             if group in totals and last != "num":
                 matches = length == totals[group]
             elif group in totals or key == self.area:
@@ -158,7 +160,8 @@ class ObjectKeys(NamedTuple):
                 matches = divides_among(length, boxes)
             if not matches:
                 errors[key] = DataError(f"{key} has {length} values for {boxes} boxes")
-        for name, points in self.points.items():
+        for name in self.points:
+            points = self.points[name]
             length = points.count(features)
             matches = length == totals[name] if name in totals else divides_among(length, boxes)
             if error := points.validation_error(features):
@@ -199,14 +202,14 @@ class ObjectKeys(NamedTuple):
     def read(self, features: Features, size: Size, masks: Sequence[Image] | None) -> Objects:
         """Return the objects of an image of `size`. Ragged points are padded to one length."""
         boxes = self.boxes.read(features, size)
-        columns: dict[str, Any] = {name: features[key] for name, key in self.columns.items()}
-        counts = {name: np.array(columns[f"{name}/num"] or (), int) for name in self.ragged}
-        points = {}
-        for name, coordinates in self.points.items():
-            values = coordinates.read(features, size)
-            if name not in counts:
+        columns: dict[str, Any] = {name: features[self.columns[name]] for name in self.columns}
+        counts, points = {}, {}
+        for name in self.points:
+            values = self.points[name].read(features, size)
+            if name not in self.ragged:
                 points[name] = values.reshape(len(boxes), len(values) // max(len(boxes), 1), 2)
                 continue
+            counts[name] = np.array(columns[f"{name}/num"] or (), int)
             points[name] = _pad_ragged(values, counts[name])
             for column, flat in _point_columns(name, columns):
                 padded = _pad_ragged(np.array(flat, object), counts[name])

@@ -5,7 +5,8 @@ format, colour space and hash.
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, NoImageError
@@ -53,6 +54,14 @@ class Unpacked(NamedTuple):
     packings: list[Packing]
 
 
+class Agreement(Enum):
+    """How a metadata feature relates to the images that it describes."""
+
+    TRUE = auto()
+    WRONG = auto()  # it has the right form, so writing corrects it
+    UNUSABLE = auto()
+
+
 class ImageField(NamedTuple):
     """Describes how to read and write one feature that holds images or masks."""
 
@@ -76,13 +85,14 @@ class ImageField(NamedTuple):
 
     def read(self, features: Features) -> Unpacked:
         """Return this feature's images in a record. Raises `NoImageError` or `DataError`."""
-        feature = features[self.key]
+        feature: Any = features[self.key]
         is_single = type(feature) is Bytes and len(feature) == 1 and not self.spec.stays_raw
-        if is_single and format_of(data := byte_values(feature)[0]):  # it needs no stated size
+        # An encoded image needs no stated size. A field of raw pixels has a number type.
+        if is_single and (not self.spec.dtype or format_of(feature[0])):
             try:
-                return Unpacked([Image.from_bytes(data, mask=self.is_mask)], [ENCODED])
+                return Unpacked([Image.from_bytes(feature[0], mask=self.is_mask)], [ENCODED])
             except DataError:
-                pass  # raw pixels can start like any format
+                pass  # it is raw, packed or damaged, and `unpack` tells which
         values: list[Any] = [feature] if isinstance(feature, NUMERIC) else byte_values(feature)
         if not values or not all(values):
             raise NoImageError("it is empty, so there are no pixels")
@@ -116,7 +126,7 @@ class ImageField(NamedTuple):
         self, images: Sequence[Image], before: Unpacked, old: Feature, owner_size: Size
     ) -> Feature:
         """Return a feature that stores `images` in the way that `old` stored `before`."""
-        if len(images) == len(before.images) and all(map(_is_unchanged, images, before.images)):
+        if all(map(_is_unchanged, images, before.images)) and len(images) == len(before.images):
             return old
         if self.spec.stacked:
             if not before.images:
@@ -137,6 +147,30 @@ def _is_unchanged(new: Image, old: Image) -> bool:
 def with_planar_shape(keys: Mapping[str, str]) -> dict[str, str]:
     """Return a copy of `{role: key}` in which the shape's role is the channels-first one."""
     return {PLANAR_SHAPE if role == "shape" else role: key for role, key in keys.items()}
+
+
+def facts_of(images: Sequence[Image]) -> dict[str, Any]:
+    """Return, for each metadata role but the hash, what of these images decides its value."""
+    rows = [(image.header.format, *image.size, image.channels) for image in images]
+    formats, heights, widths, channels = whole = tuple(zip(*rows, strict=True))
+    return {
+        "format": formats,
+        "height": heights,
+        "width": widths,
+        "channels": channels,
+        "colorspace": channels,
+        "pixels": whole,
+        "shape": whole,
+        "size": whole,
+        PLANAR_SHAPE: whole,
+    }
+
+
+def agreement(role: str, feature: Feature, images: Sequence[Image], stored: Feature) -> Agreement:
+    """Return whether a metadata feature is true of `images`, which `stored` holds."""
+    if metadata_matches(role, feature, images, stored):
+        return Agreement.TRUE
+    return Agreement.WRONG if has_metadata_form(role, feature, images) else Agreement.UNUSABLE
 
 
 def has_metadata_form(role: str, feature: Feature, images: Sequence[Image]) -> bool:
@@ -181,12 +215,21 @@ def update_metadata(
     before: Unpacked,
     images: Sequence[Image],
     record: Features,
+    stated: Mapping[str, Hashable] = {},
 ) -> None:
-    """Update the metadata features `keys` to match `images`, which `record` must already hold."""
-    old, new = before.images[0], images[0]
-    is_raw = new.format == "raw"
+    """Update the metadata features `keys` to match `images`, which `record` must already hold.
+
+    `stated` has, by key, the facts that a feature is known to state. It stays while they hold.
+    """
+    old, new, facts = before.images[0], images[0], facts_of(images)
+    is_raw = new.header.format == "raw"
     for role, key in keys.items():
-        if role in ("shape", "size"):
+        if key in stated and stated[key] == facts[role]:
+            continue
+        if role in SIZE_ROLES:
+            feature = record[key]  # it has a value for each image, or the first one's alone
+            record[key] = sides_like(feature, facts[role][: len(feature or ())])
+        elif role in ("shape", "size"):
             is_newly_raw = old.format != "raw" and new.channels > 1
             needs_channels = is_raw and (is_newly_raw or new.channels != old.channels)
             is_short = len(as_sides(record[key]) or ()) == 2 and not needs_channels
@@ -199,7 +242,7 @@ def update_metadata(
         else:
             stored = record[field.key]
             record[key] = _updated_feature(role, record[key], before.images, images, stored)
-    is_same_array = (old.format, old.size, old.channels) == ("raw", new.size, new.channels)
+    is_same_array = (old.header.format, old.size, old.channels) == ("raw", new.size, new.channels)
     if is_raw and not is_same_array and not new.is_mask:
         _add_missing_size(field.key, keys, before, images, record)
 

@@ -5,15 +5,15 @@ resize, crop or turn.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import NoImageError
 from tfrecipes.builtin.schemas.annotations import CoordinateKeys, ObjectKeys
 from tfrecipes.builtin.schemas.coordinates import MixedCoordinates
-from tfrecipes.builtin.schemas.images import ImageField
+from tfrecipes.builtin.schemas.images import Agreement, ImageField
 from tfrecipes.builtin.schemas.pixels import PLANAR_SHAPE
 from tfrecipes.builtin.schemas.settings import keep_setting
 from tfrecipes.model.records import roles
@@ -116,6 +116,22 @@ class Layout:
     def is_unassigned(self, key: str) -> bool:
         """Return whether `key` is a feature that has no role yet, and is not kept."""
         return key in self.keys and key not in self.evidence and key not in self.kept
+
+    @cached_property
+    def has_all_images(self) -> bool:
+        """Whether it has a main image and every declared one, with nothing wrong in any."""
+        is_complete = {image.key for image in self.images}.issuperset(self.declared_images)
+        return bool(self.images) and is_complete and not (self.decode_errors or self.reading_error)
+
+    @cached_property
+    def scalar_fields(self) -> list[tuple[str, str, str, Any]]:
+        """The role, key, attribute of `Sample` and kind of feature of each scalar."""
+        return [(role, key, *SCALAR_ROLES[role]) for role, key in self.scalars.items()]
+
+    @cached_property
+    def metadata_checks(self) -> dict[Hashable, Agreement]:
+        """A cache of how metadata values agree with images, which repeat from record to record."""
+        return {}
 
     @cached_property
     def label_key(self) -> str | None:

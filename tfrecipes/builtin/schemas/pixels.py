@@ -11,6 +11,7 @@ import re
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ from tfrecipes.model.records.features import (
     Features,
     Floats,
     Ints,
+    Steps,
     byte_values,
     with_byte_values,
 )
@@ -326,10 +328,9 @@ def pack(images: Sequence[Image], old: Feature, packings: Sequence[Packing]) -> 
         clip = _pack_pixels(np.stack([image.source for image in images]), packings[0])
         return with_byte_values(old, [clip]) if isinstance(clip, bytes) else clip
     values: list[bytes] = []
-    for index, image in enumerate(images):
-        packing = packings[index] if index < len(packings) else ENCODED
+    for image, packing in zip(images, chain(packings, repeat(ENCODED)), strict=False):
         was_raw = packing.kind != "encoded"
-        if (image.format == "raw") != was_raw or packing in (ENCODED, _PLAIN_BYTES):
+        if (image.header.format == "raw") != was_raw or packing in (ENCODED, _PLAIN_BYTES):
             values.append(
                 self_contained_bytes(image) if image.is_mask and not was_raw else image.data
             )
@@ -339,7 +340,8 @@ def pack(images: Sequence[Image], old: Feature, packings: Sequence[Packing]) -> 
         if not isinstance(data, bytes):  # a list of numbers is the whole feature
             return data
         values.append(base64.b64encode(data, packing.base64) if packing.base64 else data)
-    return with_byte_values(old, values) if len(byte_values(old)) == len(values) else Bytes(values)
+    has_steps = type(old) is Steps and len(byte_values(old)) == len(values)
+    return with_byte_values(old, values) if has_steps else Bytes(values)
 
 
 def pack_stack(masks: Sequence[Image], size: Size, dtype: str, packing: Packing) -> Feature:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Container, Mapping, Sequence
 from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import CoordinateRangeError, DataError
@@ -33,7 +34,15 @@ from tfrecipes.builtin.schemas.settings import keep_setting, matches_keep
 from tfrecipes.imaging.formats import Size, format_of
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records import roles
-from tfrecipes.model.records.features import Bytes, Feature, Features, Ints, Steps, as_feature
+from tfrecipes.model.records.features import (
+    Bytes,
+    Feature,
+    Features,
+    Ints,
+    Steps,
+    as_feature,
+    as_features,
+)
 from tfrecipes.model.records.keys import LABEL_KEYS, is_standard_invariant
 from tfrecipes.model.records.roles import Role
 from tfrecipes.model.sample import Sample, label_list
@@ -41,6 +50,7 @@ from tfrecipes.model.sample import Sample, label_list
 CLASS_KEYS = dict(zip(("label", "text"), LABEL_KEYS, strict=True))
 _RAW_SIZE_KEYS = {"height": "height", "width": "width", "channels": "channels"}
 _ID_ROLES = ("synset", "source_id")  # features of these names move to the schema's keys
+_scalars_of = attrgetter(*(attribute for attribute, _ in SCALAR_ROLES.values()))
 
 
 class OutputKeys(NamedTuple):
@@ -93,15 +103,15 @@ class RecordBuilder:
     def add_annotations(self, part: Sample, prefix: str, written: Container[object] = ()) -> None:
         """Add the points and objects of `part`, skipping those that are already in `written`."""
         size = part.image.size
-        for name, points in part.points.items():
+        for name in part.points:
             if name not in written:
                 keys, features = point_keys(name), Features()
-                keys.write(points, size, features)
+                keys.write(part.points[name], size, features)
                 self._add_all(features, keys.roles(roles.POINT))
         if part.objects is not None and part.objects not in written:
             self._add_objects(part.objects, size, prefix)
-        for name, objects in part.more_objects.items():
-            if objects not in written:
+        for name in part.more_objects:
+            if (objects := part.more_objects[name]) not in written:
                 self._add_objects(objects, size, f"{name.rpartition('/')[0] or name}/")
 
     def add_attributes(self, other: Sample, prefix: str) -> None:
@@ -255,20 +265,21 @@ def with_coordinates_stored(sample: Sample, origin: RecordOrigin) -> Sample:
 def rewrite_record(sample: Sample, origin: RecordOrigin, keys: OutputKeys) -> RecordBuilder:
     """Rebuild a sample's record under its original keys. New annotations go under `keys`."""
     builder, parts = RecordBuilder(keys), origin.parts(sample)
-    record = builder.features = {key: as_feature(value) for key, value in sample.features.items()}
+    record = builder.features = as_features(sample.features)
     written = rewrite_annotations(parts, origin, builder)
     _rewrite_images(sample, parts, origin, builder)
-    for role, (attribute, _) in SCALAR_ROLES.items():
-        if (value := getattr(sample, attribute)) is None:
+    for role, value in zip(SCALAR_ROLES, _scalars_of(sample), strict=True):
+        if value is None:
             continue
         if role in origin.scalars:
-            record[origin.scalars[role]] = as_feature(value)
+            key, is_as_read = origin.scalars[role], value is origin.scalar_values[role]
+            record[key] = origin.features[key] if is_as_read else as_feature(value)
         else:
             builder.add(role, as_feature(value), role)
-    for index, (name, part) in enumerate(parts.items()):
-        builder.add_annotations(part, f"{name}/" if index else "", written)
-        if index:
-            builder.add_attributes(part, f"{name}/")
+    builder.add_annotations(sample, "", written)
+    for name in sample.others:
+        builder.add_annotations(parts[name], f"{name}/", written)
+        builder.add_attributes(parts[name], f"{name}/")
     return builder
 
 
@@ -295,18 +306,19 @@ def _rewrite_images(
     sample: Sample, parts: Mapping[str, Sample], origin: RecordOrigin, builder: RecordBuilder
 ) -> None:
     """Write the sample's images, masks and their updated metadata to `builder`."""
-    record, images_by_key = builder.features, origin.images_in(sample)
+    record, images_by_key = builder.features, origin.images_of_parts(parts)
     for field, before, metadata_keys in origin.fields:
         if field.key not in images_by_key and before.images:  # a transform has removed it
             continue
         images = images_by_key.pop(field.key, [])
-        owner_size = parts.get(field.owner, sample).image.size
+        owner_size = (parts.get(field.owner, sample) if field.owner else sample).image.size
         record[field.key] = field.write(images, before, origin.features[field.key], owner_size)
-        for key in metadata_keys.values():
-            record[key] = origin.features[key]
+        for role in metadata_keys:
+            record[metadata_keys[role]] = origin.features[metadata_keys[role]]
         if images and before.images:
-            update_metadata(field, metadata_keys, before, images, record)
-    for key, added in images_by_key.items():
+            update_metadata(field, metadata_keys, before, images, record, origin.stated)
+    for key in images_by_key:
+        added = images_by_key[key]
         role = roles.MASK if added[0].is_mask else roles.OTHER_IMAGE
         builder.add(key, Bytes(map(self_contained_bytes, added)), role)
 
@@ -319,16 +331,17 @@ def _rewrite_objects(
     builder: RecordBuilder,
 ) -> None:
     """Write one set of boxes and its columns to `builder`, under their original keys."""
-    keys, original = parsed.keys, origin.features
-    stored = {key: original[key] for key in keys.stored_keys()}
-    in_pixels = keys.boxes.in_pixels or any(points.in_pixels for points in keys.points.values())
+    keys, stored, original = parsed.keys, parsed.stored, origin.features
+    in_pixels = keys.boxes.in_pixels or (
+        keys.points and any(p.in_pixels for p in keys.points.values())
+    )
     is_rescaled = in_pixels and parts[keys.owner].image.size != origin.images[keys.owner][0].size
     if not is_rescaled and current == parsed.frames:  # `Objects` compare by identity
         builder.features |= stored
         return
     frames = split_frames(stored, list(stored), len(current)) if keys.per_frame else [dict(stored)]
-    names = frame_names(keys.owner, len(frames))
-    for name, objects, before, frame in zip(names, current, parsed.frames, frames, strict=True):
+    rows = zip(parsed.owners, current, parsed.frames, frames, strict=True)
+    for name, objects, before, frame in rows:
         if objects is None:
             objects = before.select([])
         if len(objects) != len(before):
@@ -365,10 +378,11 @@ def check_stale_record_features(sample: Sample, origin: RecordOrigin) -> None:
     is_moved = (
         sample.is_moved
         or sample.image.size != before.size
-        or any(other.is_moved for other in sample.others.values())
+        or (sample.others and any(other.is_moved for other in sample.others.values()))
     )
     is_reencoded = sample.image.source is not before.source
-    for key, fault in origin.faults.items():
+    for key in origin.faults:
+        fault = origin.faults[key]
         if is_moved or (is_reencoded and key in layout.checked_keys):
             raise DataError(fault.message, _hint_for_fault(key, fault))
         note(f"{key} does not fit the layout of the other records, and was kept as it is")

@@ -321,9 +321,14 @@ def _encode_pixels(
 
 def _validate_codec_output(data: object, encoding: Encoding) -> Image:
     """Return a codec's output as an image, after checking that it has the requested format."""
-    if not isinstance(data, bytes) or format_of(data) != encoding.format:
-        raise Error(f"the codec did not return the bytes of a {encoding.format.upper()} image")
-    return Image.from_bytes(data)
+    if isinstance(data, bytes):
+        try:
+            if (image := Image.from_bytes(data)).header.format == encoding.format:
+                return image
+        except DataError:
+            if format_of(data) == encoding.format:
+                raise
+    raise Error(f"the codec did not return the bytes of a {encoding.format.upper()} image")
 
 
 def stored_mask(

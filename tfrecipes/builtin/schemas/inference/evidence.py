@@ -40,7 +40,7 @@ _TFDS_BOX_FORMATS = {
 
 def key_set_of(features: Features) -> KeySet:
     """Return a record's keys and its empty keys. Records with equal results share a layout."""
-    empty = [key for key, values in features.items() if not values or values == _BLANK]
+    empty = [key for key in features if not (values := features[key]) or values == _BLANK]
     return frozenset(features), frozenset(empty)
 
 
