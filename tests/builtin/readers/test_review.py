@@ -426,6 +426,11 @@ YAML = "train: images/train\nnames: [ant]"
             "train/c.jpg test/c.jpg",
         ),
         ({"labels/train/a.png.txt": YOLO, "a.yaml": YAML}, "images/train/a.png", "train/a.png"),
+        (
+            {"labels/train/Cafe\u0301.TXT": YOLO, "a.yaml": YAML},
+            "images/train/café.png",
+            "train/café.png",
+        ),
         ({"a.txt": YOLO.replace(" ", ",")}, "a.png", "train/a.png"),
         ({"a.txt": YOLO.replace(".", ",")}, "a.png", "train/a.png"),
         (
@@ -485,7 +490,9 @@ def test_test_images_without_masks_are_an_unlabelled_split():
     assert mask_values() == {"train/a": [1], "test/c": []}
 
 
-@pytest.mark.parametrize(("image", "mask"), [("00{}_sat", "00{}_mask"), ("img_{}", "seg_{}")])
+@pytest.mark.parametrize(
+    ("image", "mask"), [("00{}_sat", "00{}_mask"), ("img_{}", "seg_{}"), ("a{}", "A{}.png")]
+)
 def test_images_and_masks_may_each_have_a_word_of_their_own(image, mask):
     for n in (1, 2):
         make({f"masks/{mask.format(n)}.png": encode(patch(n), "PNG")})
@@ -503,6 +510,12 @@ def test_palettes_that_number_a_colour_differently_are_reported():
         run()
     run(reader={"plugin": "segmentation", "labels": save("map.txt", "0 0 0 sky\n0 255 0 ant")})
     assert mask_values() == {"train/a": [1], "train/b": [1]}
+
+
+def test_an_image_does_not_take_the_label_file_of_one_in_another_letter_case():
+    make({"a.txt": YOLO}, photos="a.jpg A.jpg")
+    run()
+    assert right_edges() == {"train/a.jpg": [0.5], "train/A.jpg": []}
 
 
 def test_one_label_file_for_two_images_is_reported():

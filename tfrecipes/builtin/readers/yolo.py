@@ -1,6 +1,6 @@
 """Read YOLO datasets, where each image has a label file with a row for each object."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -29,6 +29,7 @@ from tfrecipes.builtin.readers.common.listing import (
     refuse_archive,
 )
 from tfrecipes.builtin.readers.common.mask_pairing import folder_roles, has_mask_folder
+from tfrecipes.builtin.readers.common.matcher import NameMatcher
 from tfrecipes.builtin.readers.common.sidecars import (
     original_images,
     read_each,
@@ -140,6 +141,7 @@ class _FileIndex:
     def __init__(self, source: Input) -> None:
         self._listed_folders: set[str] = set()
         self._files: dict[str, File] = {}
+        self._texts: dict[str, list[str]] = defaultdict(list)  # by folder
         self._folders: set[str] = set()
         self._ask_is_folder = cache(lambda path: store_for(path).is_folder(path))
         if paths.is_url(source.root):
@@ -165,6 +167,13 @@ class _FileIndex:
             return self._files.get(path)
         return file_at(path) if store_for(path).exists(path) else None
 
+    def texts_in(self, folder: str) -> list[str]:
+        """Return the paths of the .txt files directly in a folder, which need not exist."""
+        if self._is_listed(folder):
+            return self._texts.get(folder, [])
+        names = store_for(folder).sizes(folder) if self.is_folder(folder) else ()
+        return [f"{folder}/{name}" for name in sorted(names) if paths.suffix(name) == ".txt"]
+
     def is_folder(self, path: str) -> bool:
         return path in self._folders if self._is_listed(path) else self._ask_is_folder(path)
 
@@ -181,6 +190,8 @@ class _FileIndex:
         for file in files:
             self._files[file.path] = file
             folder = paths.parent(file.path)
+            if paths.suffix(file.path) == ".txt":
+                self._texts[folder].append(file.path)
             while folder and folder not in self._folders:
                 self._folders.add(folder)
                 folder = paths.parent(folder)
@@ -272,18 +283,16 @@ def _list_whole_input(source: Input, index: _FileIndex) -> list[_Example]:
 
 
 def _find_label_files(images: list[str], index: _FileIndex) -> list[File | None]:
-    """Return each image's label file, a.txt or a.jpg.txt: under `labels`, or else beside it."""
-    files: list[File | None] = []
-    for locate in (index.in_labels_folder, str):
-        plain = [locate(f"{paths.parent(path)}/{paths.stem(path)}.txt") for path in images]
-        index.prefetch(plain)
-        files = [
-            index.get(path) or index.get(locate(f"{image}.txt"))
-            for path, image in zip(plain, images, strict=True)
-        ]
-        if any(files):
-            break
-    return files
+    """Return each image's label file: under `labels` or, if none is there, beside the image."""
+    for places in (list(map(index.in_labels_folder, images)), images):
+        index.prefetch(places)
+        folders = list(map(paths.parent, places))
+        texts = (path for folder in dict.fromkeys(folders) for path in index.texts_in(folder))
+        matcher = NameMatcher((paths.parent(path), paths.stem(path), path) for path in texts)
+        matches = matcher.match_each(list(zip(folders, map(paths.name, images), strict=True)))
+        if any(matches):
+            return [index.get(path) if path else None for path in matches]
+    return [None] * len(images)
 
 
 def _parse_labels(data: bytes, file: File, config: YoloConfig, masks: bool) -> tuple[Shape, ...]:

@@ -7,6 +7,7 @@ from itertools import islice
 
 from tfrecipes.builtin.readers.common import evidence
 from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.builtin.readers.common.matcher import NameMatcher
 from tfrecipes.builtin.rows.text import to_caption
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.records.features import Bytes
@@ -26,15 +27,15 @@ class SidecarIndex:
 
     def __init__(self, source: Input, suffix: str) -> None:
         files = evidence.files_with_suffix(source, suffix)
-        self._by_stem = {file.path[: -len(suffix)]: file for file in files}
+        self._matcher = NameMatcher((paths.parent(f.path), paths.stem(f.path), f) for f in files)
 
     def beside(self, image: File) -> File | None:
         """Return a.jpg.txt or else a.txt, for the image a.jpg."""
-        return self._by_stem.get(image.path) or self._by_stem.get(image.path.rpartition(".")[0])
+        return next(iter(self._matcher.exact(paths.parent(image.path), image.name)), None)
 
     def of_images(self, source: Input) -> Iterable[File]:
         """Return the files that lie beside one of the input's images."""
-        files = source.files if self._by_stem else ()
+        files = source.files if self._matcher else ()
         images = (file for file in files if paths.suffix(file.path) in SUFFIXES)
         return filter(None, map(self.beside, images))
 

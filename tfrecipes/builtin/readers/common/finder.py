@@ -1,6 +1,5 @@
 """Find the image that a table or an annotation refers to, and never a similar one in its place."""
 
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property, partial
@@ -12,6 +11,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.builtin.readers.common.matcher import casefold
 from tfrecipes.imaging.formats import SUFFIXES, canonical
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -32,7 +32,7 @@ class _PathTree:
         """Group the images by the next folder to the left, or under "" if there is none."""
         groups = defaultdict(list)
         for image in self.images:
-            parts = _casefold(image.name).split("/")
+            parts = casefold(image.name).split("/")
             groups[parts[-1 - self.depth] if len(parts) > self.depth else ""].append(image)
         return {folder: _PathTree(group, self.depth + 1) for folder, group in groups.items()}
 
@@ -66,10 +66,10 @@ class ImageFinder:
             if file.is_image():
                 folder, _, name = file.name.rpartition("/")
                 folders.add(folder)
-                self._by_stem[_casefold(_without_extension(name))].append(file)
+                self._by_stem[casefold(_without_extension(name))].append(file)
         self.count = sum(map(len, self._by_stem.values()))
         self._splits = set(map(self._split_in, folders))
-        folder_parts = (_casefold(folder).split("/") for folder in folders)
+        folder_parts = (casefold(folder).split("/") for folder in folders)
         self._folder_tails = {tuple(p[start:]) for p in folder_parts for start in range(len(p))}
 
     @classmethod
@@ -107,7 +107,7 @@ class ImageFinder:
         stated_folders: dict[str, set[str]] = defaultdict(set)  # by the image that they lead to
         for (name, _), match in matches.items():
             if len(match.best) == 1:
-                folder = "/".join(_path_parts(_casefold(name))[:-1])
+                folder = "/".join(_path_parts(casefold(name))[:-1])
                 stated_folders[match.best[0].name].add(folder)
         results = {}
         for (name, split), match in matches.items():
@@ -152,7 +152,7 @@ class ImageFinder:
             )
         if name in self._request_errors:
             return self._request_errors[name]
-        stem = _without_extension(paths.name(_casefold(name.replace("\\", "/"))))
+        stem = _without_extension(paths.name(casefold(name.replace("\\", "/"))))
         return self._missing_error(name, next(iter(self._by_stem.get(stem, ())), None))
 
     def _missing_error(self, name: str, similar: InputFile | None) -> DataError:
@@ -197,7 +197,7 @@ class ImageFinder:
     def _match_tail(self, name: str, split: str | None, any_format: bool) -> _Match:
         """Return the images whose paths share the most trailing parts with `name`."""
         exact_parts = _path_parts(name) or [""]
-        parts = [_casefold(part) for part in exact_parts]
+        parts = [casefold(part) for part in exact_parts]
         # test/1.jpg is no substitute for a missing train/1.jpg.
         restrict = split in self._splits and not self._split_in(paths.parent(name))
         tree = self._tree(
@@ -298,7 +298,3 @@ def _without_extension(name: str) -> str:
     """Remove an image extension. Any other, as in `scan.v2`, is part of the stem."""
     extension = paths.suffix(name)
     return name[: -len(extension)] if extension in SUFFIXES else name
-
-
-def _casefold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()

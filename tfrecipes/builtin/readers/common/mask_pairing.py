@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import starmap
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -17,6 +18,7 @@ from tfrecipes.base.file_names import (
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.builtin.readers.common.matcher import NameMatcher
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 
@@ -99,7 +101,7 @@ def separate_masks(
     return images, masks
 
 
-_Key = tuple[str | None, str | None, str, str]  # root, split, subfolder and lower-case stem
+_Place = tuple[str | None, str | None, str]  # root, split and subfolder
 
 
 class MaskFinder:
@@ -120,60 +122,47 @@ class MaskFinder:
         # A root that has both images and masks shares neither with another root.
         self._complete_roots = {roles.of(image).root for image in images}
         self._complete_roots &= {roles.of(mask).root for mask in masks}
-        self._by_key: dict[_Key, list[InputFile]] = defaultdict(list)
-        self._by_exact_stem: dict[tuple[_Key, str], list[InputFile]] = {}
         if suffix is None and not any(_lower_stem(m).endswith(_CITYSCAPES_IDS) for m in masks):
             has_train_ids = any(_lower_stem(m).endswith(_CITYSCAPES_TRAIN_IDS) for m in masks)
             suffix = _CITYSCAPES_TRAIN_IDS if has_train_ids else None
-        for mask in masks:
-            self._add(mask, suffix)
-        # Where no names pair up as they are, each side may have a word of its own.
-        self._by_core: dict[tuple[str | None, str, str], list[InputFile]] = defaultdict(list)
+        self._matcher = NameMatcher(entry for mask in masks for entry in self._entries(mask, suffix))
         self._cores: dict[str, str] = {}
-        if suffix is None and not any(map(self.candidates, images)):
-            self._cores = _cores(images) | _cores(masks)
-            for mask in masks:
-                self._by_core[self._pairing_key(mask, self._cores[mask.name])].append(mask)
+        # Where no names pair up as they are, each side may have a word of its own.
+        if masks and suffix is None and not any(map(self.candidates, images)):
+            self._cores, cores = _cores(images), _cores(masks)
+            self._matcher = NameMatcher((self._place(m), cores[m.name], m) for m in masks)
 
-    def _add(self, mask: InputFile, suffix: str | None) -> None:
-        stem = _lower_stem(mask)
+    def _entries(self, mask: InputFile, suffix: str | None) -> list[tuple[_Place, str, InputFile]]:
+        """Return the places and the stem under which a mask is found."""
+        stem, role = paths.stem(mask.name), self._roles.of(mask)
         if suffix:
-            if not stem.endswith(suffix.lower()):
-                return
+            if not stem.lower().endswith(suffix.lower()):
+                return []
             stem = stem[: -len(suffix)]
         elif self._pairing_key(mask, stem) not in self._images:  # a_l.png prefers a_l.jpg to a.jpg
-            stem = PAIR_SUFFIX.sub("", stem)
-        self._by_key[self._index_key(mask, stem)].append(mask)
-        if root := self._roles.of(mask).root:
-            self._by_key[f"{root}/", *self._pairing_key(mask, stem)].append(mask)
+            stem = _without_pair_suffix(stem)
+        below_root = [(f"{role.root}/", role.split, role.subfolder)] if role.root else []
+        return [(place, stem, mask) for place in (self._place(mask), *below_root)]
 
     def _pairing_key(self, file: InputFile, stem: str) -> tuple[str | None, str, str]:
         """Return what an image and its mask have in common: split, subfolder and stem."""
         role = self._roles.of(file)
-        return role.split, role.subfolder, stem
+        return role.split, role.subfolder, stem.lower()
 
-    def _index_key(self, file: InputFile, stem: str) -> _Key:
-        root = self._roles.of(file).root
-        return root if root in self._complete_roots else None, *self._pairing_key(file, stem)
+    def _place(self, file: InputFile) -> _Place:
+        role = self._roles.of(file)
+        return role.root if role.root in self._complete_roots else None, role.split, role.subfolder
 
     def candidates(self, image: InputFile) -> list[InputFile]:
         """Return the masks that fit an image: only those in its letter case, if there are any."""
-        role, stem = self._roles.of(image), _lower_stem(image)
-        keys = [self._index_key(image, stem)]
-        short_stem = PAIR_SUFFIX.sub("", stem)
-        if self._pairing_key(image, short_stem) not in self._images:
-            keys.append(self._index_key(image, short_stem))
+        role, place, name = self._roles.of(image), self._place(image), paths.name(image.name)
+        queries = [(place, name)]
+        short = self._cores.get(image.name) or _without_pair_suffix(paths.stem(name))
+        if self._cores or self._pairing_key(image, short) not in self._images:
+            queries.append((place, short + paths.suffix(name)))
         if role.subfolder and not role.root:  # CamVid/train has CamVid/trainannot
-            keys.append((f"{role.subfolder}/", role.split, "", stem))
-        key = next((key for key in keys if key in self._by_key), None)
-        if key is None:
-            same_core = self._by_core.get(self._pairing_key(image, self._cores.get(image.name, "")))
-            return [mask for mask in same_core or () if self._roles.of(mask).root == role.root]
-        masks, exact_stem = self._by_key[key], paths.stem(image.name)
-        if len(masks) > 1 and (key, exact_stem) not in self._by_exact_stem:
-            exact = [mask for mask in masks if paths.name(mask.name).startswith(exact_stem)]
-            self._by_exact_stem[key, exact_stem] = exact
-        return self._by_exact_stem.get((key, exact_stem)) or masks
+            queries.append(((f"{role.subfolder}/", role.split, ""), name))
+        return next(filter(None, starmap(self._matcher.candidates, queries)), [])
 
     def find(self, image: InputFile) -> InputFile:
         """Return an image's mask. Raises `DataError` if none fits, or several do."""
@@ -190,6 +179,11 @@ class MaskFinder:
 
 def _lower_stem(file: InputFile) -> str:
     return paths.stem(file.name).lower()
+
+
+def _without_pair_suffix(stem: str) -> str:
+    match = PAIR_SUFFIX.search(stem.lower())
+    return stem[: -len(match[0])] if match else stem
 
 
 def _cores(files: list[InputFile]) -> dict[str, str]:

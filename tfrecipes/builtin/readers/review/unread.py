@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tfrecipes.base.errors import DataError
 from tfrecipes.base.file_names import (
     BINARY_ANNOTATION_EXTENSIONS,
     INDEX_EXTENSIONS,
@@ -81,7 +82,7 @@ def _families(reading: Reading) -> list[list[InputFile]]:
             or NOT_ANNOTATIONS.fullmatch(name)
             or (reads_coco and evidence.is_for_other_coco_task(name))
         ):
-            # A list of one split is never passed over in favour of its many neighbours.
+            # A list of one split must not be lost among its many neighbours.
             key = len(folders), *folders[:1], paths.suffix(name), paths.split_in(file.name)
             families[key].append(file)
     return list(families.values())
@@ -123,8 +124,8 @@ class _Images:
         for split, positions in reading.splits.items():
             is_labelled = has_classes and split in reading.labelled_splits
             # Where no sample could be read, nothing is known to be lacking.
-            is_bare = not is_labelled and reading.samples[split] and not reading.annotations[split]
-            flags[positions] = bool(is_bare)
+            if reading.samples[split] and not (is_labelled or reading.annotations[split]):
+                flags[positions] = True
         return flags
 
     @cached_property
@@ -306,7 +307,12 @@ def _spans(path: str) -> list[str]:
 
 def _excerpt(file: InputFile) -> str | None:
     """Return the start and the end of a file in lower case, or None if it is not text."""
-    text = evidence.peek(file, _EXCERPT_BYTES, with_end=True)
+    try:
+        text = evidence.peek(file, _EXCERPT_BYTES, with_end=True)
+    except DataError:
+        if paths.suffix(file.name) in _ANNOTATIONS:
+            raise
+        return None
     return None if "\0" in text else text.lower()
 
 
