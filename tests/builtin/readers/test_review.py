@@ -226,6 +226,7 @@ STOPS = {
     "otb": (r"rect\.txt", {"{bird,boy}/rect.txt": "1,2,3,4"}, {"photos": "{bird,boy}/img/01.jpg"}),
     "vimeo": (r"list\.txt", {"testlist.txt": "02/7"}, {"photos": "{01,02}/7/im.png"}),
     "flying_chairs": (r"1_flow\.flo", {"{1,2}_flow.flo": b"\0"}, {"photos": "{1,2}_img.png"}),
+    "samples": ("data_set would be one", {}, {"photos": "data_set/{ant,bee}/a.jpg demo/b.jpg"}),
     "raf_db": ("different splits", {}, {"photos": "aligned/{train_1,train_2,test_3}.jpg"}),
     "market1501": (
         "seem to hold labels",
@@ -284,7 +285,7 @@ READS = {
     "batches_in_classes": (
         "4 images, 2 classes (ant, bee), all in train",
         {},
-        {"photos": "ant/day{1,2}/1.jpg bee/day{3,4}/1.jpg"},
+        {"photos": "ant/day{1,2}/1.jpg bee/a/b/{3,4}.jpg"},
     ),
     "one_picture_in_two_classes": (
         "4 images, 2 classes (ant, bee), all in train",

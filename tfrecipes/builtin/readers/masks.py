@@ -211,7 +211,7 @@ def _note_shared_and_unused_masks(
     """Warn of masks that several images share, and of `expected` masks that no image uses."""
     uses = Counter(mask for _, mask in {(pair.image, pair.mask) for pair in pairs})
     if shared := sorted(mask.name for mask, times in uses.items() if times > 1):
-        note(f"several images were given one mask: {some(shared, 3)}")
+        doubt(f"several images were given one mask: {some(shared, 3)}")
     # The engine reports unused files below the input.
     unused = {mask for mask in expected if mask not in uses}
     if outside := [m for m in unused if not source.holds_whole(paths.parent(m.file.path))]:

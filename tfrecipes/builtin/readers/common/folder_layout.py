@@ -192,10 +192,13 @@ def _splits_among_classes(placements: Placements) -> Iterator[str]:
 def _classes_below_classes(placements: Placements) -> Iterator[str]:
     """Yield a reason if the folders inside the class folders are as likely to be the classes."""
     inner: dict[str, set[str]] = defaultdict(set)
+    children: dict[str, set[str]] = defaultdict(set)
     for folder, (_, name) in placements.items():
         if name:
             below = f"/{folder}/".partition(f"/{name}/")[2].split("/")
-            inner[name].update(p for p in below if p and p != name and not paths.split_folder(p))
+            parts = [p for p in below if p and p != name and not paths.split_folder(p)]
+            inner[name].update(parts)
+            children[name].update(parts[:1])
     uses = Counter(part for parts in inner.values() for part in parts)
     shared = sorted(part for part, n in uses.items() if n > 1 and 2 * n >= len(inner))
     if len(shared) > 1:
@@ -204,10 +207,11 @@ def _classes_below_classes(placements: Placements) -> Iterator[str]:
             f"({some(shared, 3)}), which may be the classes, or kinds of image"
         )
     # Batches, dates, videos and patients are numbered, and belong to the class above them.
-    words = {name: [p for p in parts if not re.search(r"\d", p)] for name, parts in inner.items()}
-    for name, parts in sorted(words.items()):
-        is_wrapper = len(inner) == 1 or name.lower() in _NEVER_CLASSES
-        if (is_wrapper and len(inner[name]) > 1) or (len(parts) > 1 and all(words.values())):
+    words = {name: [p for p in each if not re.search(r"\d", p)] for name, each in children.items()}
+    is_usual = 2 * sum(map(bool, words.values())) >= len(words)
+    for name, named in sorted(words.items()):
+        is_wrapper = len(inner) == 1 or name.lower() in _NEVER_CLASSES or paths.split_folder(name)
+        if (is_wrapper and len(inner[name]) > 1) or (len(named) > 1 and is_usual):
             listed = some(sorted(inner[name]), 3)
             yield f"{name} would be one class, but the folders in it ({listed}) may be the classes"
 

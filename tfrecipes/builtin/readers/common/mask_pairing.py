@@ -125,7 +125,7 @@ class MaskFinder:
         if suffix is None and not any(_lower_stem(m).endswith(_CITYSCAPES_IDS) for m in masks):
             has_train_ids = any(_lower_stem(m).endswith(_CITYSCAPES_TRAIN_IDS) for m in masks)
             suffix = _CITYSCAPES_TRAIN_IDS if has_train_ids else None
-        self._matcher = NameMatcher(entry for mask in masks for entry in self._entries(mask, suffix))
+        self._matcher = NameMatcher(entry for m in masks for entry in self._entries(m, suffix))
         self._cores: dict[str, str] = {}
         # Where no names pair up as they are, each side may have a word of its own.
         if masks and suffix is None and not any(map(self.candidates, images)):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import count, some
+from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.reading import Reading
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -79,7 +80,8 @@ def label_fields(reading: Reading) -> NameFields:
     chosen = sorted({p for start in starts for p in positions[start : start + 2].tolist()})
     columns: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for key in (reading.items[position].key for position in chosen):
-        *fields, last = re.split(r"[._-]+", _DATE_OR_TIME.sub("0_", paths.stem(key)).rstrip("_"))
+        stem = paths.stem(key) if paths.suffix(key) in SUFFIXES else paths.name(key)
+        *fields, last = re.split(r"[._-]+", _DATE_OR_TIME.sub("0_", stem).rstrip("_"))
         # A final number counts the images.
         for index, field in enumerate([*fields, last] if fields and last.isalpha() else fields):
             if not paths.split_named(field):

@@ -26,7 +26,7 @@ _PROBES = 8
 _MOST_CANDIDATES = 2000  # for each probe
 _THUMBNAIL = 16  # pixels a side
 # Correlations of edges: what two versions of a scene reach, and their lead over unrelated images.
-_SAME_SCENE, _LEAD = 0.8, 0.3
+_SAME_SCENE, _LEAD = 0.7, 0.3
 
 
 def paired_images(reading: Reading) -> Iterator[str]:
