@@ -103,7 +103,7 @@ class Reading:
             return describe_classes(self.classes)
         if self.labelled_splits:
             return "labels without class names"
-        if self.read is None:
+        if not any(self.samples.values()):
             return "no class names"
         kinds = sorted(set().union(*self.annotations.values()))
         if not kinds or kinds == ["other columns"]:

@@ -31,6 +31,7 @@ _SPLIT_WORD = re.compile(
     f"(?ai:{'|'.join(sorted(_SPLIT_WORDS, reverse=True))})"
     f"(?:(?![a-zA-Z])|{_CASE_CHANGE})"
 )
+_TRAIN_AND_VALIDATION = re.compile("train[_-]val(?![a-z])", re.IGNORECASE)
 # These have other meanings too, as in dev_boards, so they count only at the end of a name.
 _HELD_OUT = re.compile(
     r"(?<![a-z])(dev|eval)(?:[\d_ -]+(?:of|data|set|split|images|shard|part))*[\d_ -]*(?=[./]|$)"
@@ -158,7 +159,8 @@ def split_folder(name: str) -> str | None:
 
 def split_in(path: str) -> str | None:
     """Return the split of the last split word in a path, such as `val`, or None."""
-    usual = [_SPLIT_WORDS[word.lower()] for word in _SPLIT_WORD.findall(path)]
+    words = _SPLIT_WORD.findall(_TRAIN_AND_VALIDATION.sub("trainval", path))
+    usual = [_SPLIT_WORDS[word.lower()] for word in words]
     return next(reversed(usual or _HELD_OUT.findall(path.lower())), None)
 
 

@@ -227,6 +227,15 @@ STOPS = {
     "vimeo": (r"list\.txt", {"testlist.txt": "02/7"}, {"photos": "{01,02}/7/im.png"}),
     "flying_chairs": (r"1_flow\.flo", {"{1,2}_flow.flo": b"\0"}, {"photos": "{1,2}_img.png"}),
     "samples": ("data_set would be one", {}, {"photos": "data_set/{ant,bee}/a.jpg demo/b.jpg"}),
+    "gallery": ("seem to hold labels", {}, {"photos": "{train,query}/0{1,2}_c{3,4}_9.jpg"}),
+    "kitti_stereo": (
+        "like a mask or map",
+        {},
+        {
+            "photos": "{training,testing}/image_{2,3}/0{4,5}_10.png",
+            "depth": "training/disp/0{4,5}_10.png",
+        },
+    ),
     "raf_db": ("different splits", {}, {"photos": "aligned/{train_1,train_2,test_3}.jpg"}),
     "market1501": (
         "seem to hold labels",
@@ -302,6 +311,11 @@ READS = {
         "4 images, no labels, all in train",
         {},
         {"photos": "2020-0{1,2}-0{3,4}_12.30.11.jpg"},
+    ),
+    "suim": (
+        "2 images, no labels, 1 in train, 1 in test",
+        {},
+        {"photos": "{train_val,TEST}/a.jpg"},
     ),
     "holiday": ("3 images, no labels, all in train", {}, {"photos": "IMG_{1,2,3}.jpg"}),
     "dog_breeds": (

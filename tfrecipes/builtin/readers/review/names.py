@@ -45,7 +45,8 @@ def facts_in_names(reading: Reading, lacks_splits: bool) -> Iterator[str]:
         yield f"{some(examples, 3)} are named for different splits, but all would be in train"
     # One such field may be a camera or a video, unless official splits show a prepared dataset.
     fields = label_fields(reading)
-    if fields.number > 1 or (fields.number and len(reading.splits) > 1):
+    has_splits = len(reading.splits) > 1 or _has_train_class(reading)
+    if fields.number > (0 if has_splits else 1):
         yield f"names such as {some(fields.examples)} seem to hold labels, which would be lost"
 
 
@@ -57,6 +58,11 @@ def _paths_by_split_word(reading: Reading) -> list[str]:
     named = [(split, key) for key in keys if (split := paths.split_in(key))]
     examples = dict(reversed(named))
     return sorted(examples.values()) if len(examples) > 1 and 2 * len(named) > len(keys) else []
+
+
+def _has_train_class(reading: Reading) -> bool:
+    """Return whether a class may really be the split of its name, beside `query` and `gallery`."""
+    return len(reading.splits) == 1 and len(reading.classes) < 5 and "train" in reading.classes
 
 
 class NameFields(NamedTuple):
@@ -72,7 +78,8 @@ def label_fields(reading: Reading) -> NameFields:
     Such are the class in `cat.1.jpg`, and the age and sex in `25_0_20170116.jpg`.
     """
     none = NameFields(0, [])
-    if len(reading.classes) > 1 or reading.files_read or "train" not in reading.splits:
+    has_classes = len(reading.classes) > 1 and not _has_train_class(reading)
+    if has_classes or reading.files_read or "train" not in reading.splits:
         return none
     positions = reading.splits["train"]
     # Neighbours show whether a value repeats, and distant names whether it varies.
@@ -84,7 +91,7 @@ def label_fields(reading: Reading) -> NameFields:
         *fields, last = re.split(r"[._-]+", _DATE_OR_TIME.sub("0_", stem).rstrip("_"))
         # A final number counts the images.
         for index, field in enumerate([*fields, last] if fields and last.isalpha() else fields):
-            if not paths.split_named(field):
+            if not paths.split_named(field) and field not in key.split("/")[:-1]:
                 columns[index][field].append(key)
     found = [
         [keys[0] for keys in values.values()]

@@ -25,8 +25,8 @@ from tfrecipes.stored.sampling import sample_evenly
 _PROBES = 8
 _MOST_CANDIDATES = 2000  # for each probe
 _THUMBNAIL = 16  # pixels a side
-# Correlations of edges: what two versions of a scene reach, and their lead over unrelated images.
-_SAME_SCENE, _LEAD = 0.7, 0.3
+_SAME_SCENE = 0.7  # the correlation of edges that two versions of a scene reach
+_ALL_ALIKE = 0.9  # where unrelated images reach this, it proves nothing
 
 
 def paired_images(reading: Reading) -> Iterator[str]:
@@ -40,7 +40,7 @@ def paired_images(reading: Reading) -> Iterator[str]:
         one = picture(position)
         twins = list(map(picture, _twins_of(one.item.key, reading)))
         has_given_up = misses >= 2 and not versions
-        # A mask is far smaller than its image, or of another type, so the rest need no decoding.
+        # A mask is far smaller than its image, or stored otherwise, so the rest need no decoding.
         for twin in (t for t in twins if not has_given_up or one.is_stored_unlike(t)):
             for image, mask in ((one, twin), (twin, one)):
                 if mask.is_mask_of(image):
@@ -140,7 +140,9 @@ class _Picture:
 
     def is_stored_unlike(self, other: "_Picture") -> bool:
         smaller, larger = sorted((self.item.weight, other.item.weight))
-        return 2 * smaller < larger or paths.suffix(self.item.key) != paths.suffix(other.item.key)
+        headers = self._data_and_header[1], other._data_and_header[1]
+        forms = {header and (header.format, header.channels, header.dtype) for header in headers}
+        return 2 * smaller < larger or len(forms) > 1
 
     def _has_shape_of(self, other: "_Picture") -> bool:
         """Return whether both are intact, and have the same aspect ratio, but for rounding."""
@@ -167,7 +169,9 @@ class _Picture:
             return False
         likeness = self._likeness(image)
         baseline = self._likeness(unrelated) if unrelated else 0
-        return likeness > _SAME_SCENE and likeness - baseline > _LEAD
+        # Aligned faces and scans all resemble each other, so a version must be far closer still.
+        stands_out = baseline < _ALL_ALIKE and 1 - likeness < 0.4 * (1 - baseline)
+        return likeness > _SAME_SCENE and stands_out
 
     def _likeness(self, other: "_Picture") -> float:
         return float(self._edges @ other._edges)
