@@ -5,6 +5,8 @@ import math
 from array import array
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import repeat
+from operator import mul
 from typing import Any
 
 from tfrecipes import Bytes, DataError, Floats, Image, Ints, note
@@ -23,7 +25,7 @@ _EXIF_WARNING = (
 )
 Size = tuple[int, int]
 # For each coordinate: (axis, a, b), where coordinate = a * box start + b * box extent.
-_COORDINATES = {
+_COORDINATES: dict[str, tuple[int, float, float]] = {
     "xmin": (0, 1, 0),
     "xmax": (0, 1, 1),
     "xcenter": (0, 1, 0.5),
@@ -122,55 +124,58 @@ def _field_value(field: Field, feature: Any) -> tuple[Any, bool]:
 def _box_value(field: Field, features: Mapping[str, Any], data: bytes) -> tuple[Any, bool]:
     """Return the boxes in pixels, and whether that is lossless, or raise `ValueError`."""
     coordinates = {key: features[key] for key in field.keys}
-    if any(KINDS.get(type(feature)) != field.type for feature in coordinates.values()):
+    if set(map(KINDS.get, map(type, coordinates.values()))) != {field.type}:
         raise ValueError
     if not any(coordinates.values()):
         return [], True
     image = Image.from_bytes(data)
     if image.header.orientation != 1:
         note(_EXIF_WARNING)
-    exact = _to_pixel_boxes(field, coordinates, image.size)
-    if not all(math.isfinite(sum(box)) for box in exact):
-        raise ValueError
     if field.type == "float32":
         coordinates = {key: array("f", feature).tolist() for key, feature in coordinates.items()}
+    exact = _to_pixel_boxes(field, coordinates, image.size)
+    if not all(map(math.isfinite, map(sum, exact))):
+        raise ValueError
     # 12.0 is plainer than 12.0000005, if both stand for the same float32.
-    short = [[round(value, 3) for value in box] for box in exact]
+    short = [[round(x, 3), round(y, 3), round(w, 3), round(h, 3)] for x, y, w, h in exact]
     if _from_pixel_boxes(field, short, image.size) == coordinates:
         return short, True
     return exact, _from_pixel_boxes(field, exact, image.size) == coordinates
 
 
 @lru_cache(16)
-def _roles(field: Field) -> list[Role]:
-    return list(map(Role.parse, field.roles))
+def _coordinates(field: Field) -> list[tuple[str, bool, list[tuple[int, float, float]]]]:
+    """Return each key of a box field, whether it is in pixels, and its `_COORDINATES`."""
+    roles = zip(field.keys, map(Role.parse, field.roles), strict=True)
+    return [(key, r.in_pixels, [_COORDINATES[name] for name in r.coordinates]) for key, r in roles]
 
 
 def _to_pixel_boxes(field: Field, features: Mapping[str, Any], size: Size) -> list[list[float]]:
     """Return x, y, width and height in pixels. Raises `ValueError` if lengths differ."""
     axes: tuple[list[Any], list[Any]] = [], []
-    for key, role in zip(field.keys, _roles(field), strict=True):
-        values = array("f", features[key]) if type(features[key]) is Floats else features[key]
-        for position, name in enumerate(role.coordinates):
-            axis, *shares = _COORDINATES[name]
-            scale = 1 if role.in_pixels else size[1 - axis]
-            column = values[position :: len(role.coordinates)]
-            axes[axis].append((*shares, [value * scale for value in column]))
-    starts, extents = [], []
+    for key, in_pixels, coordinates in _coordinates(field):
+        for position, (axis, a, b) in enumerate(coordinates):
+            column = features[key][position :: len(coordinates)]
+            axes[axis].append((a, b, map(mul, column, repeat(1 if in_pixels else size[1 - axis]))))
+    ((a, b, x1), (c, d, x2)), ((e, f, y1), (g, h, y2)) = axes
+    m, n = a * d - b * c, e * h - f * g
     # Solve each axis's two linear equations for start and extent. Adding 0.0 turns -0.0 into 0.0.
-    for (a, b, first), (c, d, second) in axes:
-        pairs, divisor = list(zip(first, second, strict=True)), a * d - b * c
-        starts.append([(d * p - b * q) / divisor + 0.0 for p, q in pairs])
-        extents.append([(a * q - c * p) / divisor + 0.0 for p, q in pairs])
-    return list(map(list, zip(*starts, *extents, strict=True)))
+    return [
+        [
+            (d * p - b * q) / m + 0.0,
+            (h * r - f * s) / n + 0.0,
+            (a * q - c * p) / m + 0.0,
+            (e * s - g * r) / n + 0.0,
+        ]
+        for p, q, r, s in zip(x1, x2, y1, y2, strict=True)
+    ]
 
 
 def _from_pixel_boxes(field: Field, boxes: list[list[float]], size: Size) -> dict[str, Any]:
     """Return the features of boxes that are given as x, y, width and height in pixels."""
     features: dict[str, Any] = {}
-    for key, role in zip(field.keys, _roles(field), strict=True):
-        scales = (1, 1) if role.in_pixels else size[::-1]
-        coordinates = [_COORDINATES[name] for name in role.coordinates]
+    for key, in_pixels, coordinates in _coordinates(field):
+        scales = (1, 1) if in_pixels else size[::-1]
         values = [
             (start * box[axis] + extent * box[axis + 2]) / scales[axis]
             for box in boxes

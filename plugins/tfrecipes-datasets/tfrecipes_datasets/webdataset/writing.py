@@ -8,7 +8,7 @@ import re
 import shutil
 import struct
 import tarfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -37,6 +37,7 @@ _HIGHEST = struct.Struct("<q")  # before a packed sample: the highest class numb
 _NAME, _SIZE, _SUM, _LINK = slice(0, 100), slice(124, 135), slice(148, 155), slice(157, 172)
 _OFFSET = re.compile(rb" (\d+)( \d+ )")  # in a line of an index, before the size
 _MAX_STEM_LENGTH = 32  # characters of a key that come from the shard's name
+_to_json = json.JSONEncoder(ensure_ascii=False).encode  # `dumps` would make one for each sample
 _EXTRA_EXTENSION = f"{EXTRA}.pb"
 
 
@@ -82,7 +83,7 @@ def members_of(fields: Fields, values: Mapping[str, Any]) -> list[tuple[str, byt
         )
     if EXTRA in values:
         members.append((_EXTRA_EXTENSION, values[EXTRA]))
-    return [*members, ("json", json.dumps(nest_objects(in_json), ensure_ascii=False).encode())]
+    return [*members, ("json", _to_json(nest_objects(in_json)).encode())]
 
 
 @lru_cache(16)
@@ -159,18 +160,22 @@ def pack_sample(members: Sequence[tuple[str, bytes]], highest: int) -> bytes:
     return b"".join(blocks)
 
 
-def _prefix_names(sample: bytearray, prefix: bytes) -> Iterator[tuple[bytes, int, int]]:
-    """Put `prefix` before each name, and yield each member's extension, offset and size."""
-    offset = _HIGHEST.size
+def _with_names(sample: bytes, prefix: bytes, start: int) -> tuple[bytes, bytes]:
+    """Return a packed sample's blocks with `prefix` before each name, and its line of the index.
+
+    `start` is where the blocks will lie in the tar.
+    """
+    blocks: list[bytearray | memoryview] = []
+    entries, offset, view = [], _HIGHEST.size, memoryview(sample)
     while offset < len(sample):
-        header = sample[offset : offset + BLOCK]
-        extension, size = bytes(header[_NAME].rstrip(b"\0")), int(header[_SIZE], 8)
+        header, offset = bytearray(view[offset : offset + BLOCK]), offset + BLOCK
+        extension, size = header[_NAME].rstrip(b"\0"), int(header[_SIZE], 8)
         name = prefix + extension
         header[: len(name)] = name
         header[_SUM] = b"%06o\0" % (_BLANK_SUM + sum(name + header[_SIZE] + header[_LINK]))
-        sample[offset : offset + BLOCK] = header
-        yield extension, offset + BLOCK - _HIGHEST.size, size
-        offset += BLOCK + padded(size)
+        entries.append(b"%s %d %d %s" % (extension, start + offset - _HIGHEST.size, size, name))
+        blocks += header, view[offset : (offset := offset + padded(size))]
+    return b"".join(blocks), b" ".join(entries)
 
 
 def write(path: str, name: str, fields: Fields, records: Iterable[bytes]) -> Assembled:
@@ -185,12 +190,10 @@ def write(path: str, name: str, fields: Fields, records: Iterable[bytes]) -> Ass
     with ChecksumFile(path) as file:
         offset = reserved = file.write(_head(fields, 1000))  # the count is known only at the end
         for number, packed in enumerate(records):
-            sample, key = bytearray(packed), f"{stem}_{number:06d}.".encode()
-            members = _prefix_names(sample, key)
-            entries = [b"%s %d %d %s" % (e, offset + at, size, key + e) for e, at, size in members]
-            lines.append(b" ".join(entries))
-            highest = max(highest, *_HIGHEST.unpack_from(sample))
-            offset += file.write(memoryview(sample)[_HIGHEST.size :])
+            blocks, line = _with_names(packed, f"{stem}_{number:06d}.".encode(), offset)
+            lines.append(line)
+            highest = max(highest, *_HIGHEST.unpack_from(packed))
+            offset += file.write(blocks)
         head = _head(fields, len(lines))
         shift = len(head) - reserved  # 0, unless the count's digits cross the end of a block
         file.write(bytes(_size_with_end(offset + shift) - offset - shift))
@@ -210,9 +213,7 @@ def write(path: str, name: str, fields: Fields, records: Iterable[bytes]) -> Ass
 def _head(fields: Fields, count: int) -> bytes:
     """Return a tar's first member, which states its fields and its number of records."""
     description = json.dumps({"records": count, "fields": json.loads(to_json(fields))}).encode()
-    head = bytearray(pack_sample([(OWN_MEMBER, description)], 0))
-    list(_prefix_names(head, b""))
-    return bytes(head[_HIGHEST.size :])
+    return _with_names(pack_sample([(OWN_MEMBER, description)], 0), b"", 0)[0]
 
 
 def _size_with_end(size: int) -> int:

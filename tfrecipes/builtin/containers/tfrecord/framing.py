@@ -19,7 +19,7 @@ from tfrecipes.base.text import format_size
 HEADER_SIZE, FOOTER_SIZE = 12, 4
 OVERHEAD = HEADER_SIZE + FOOTER_SIZE
 
-_BLOCK = 2**18
+_BLOCK = 2**16
 _RECOVERY_BYTES = 2**26  # how far to search for the end of a record with a bad header
 
 
