@@ -1,6 +1,5 @@
 """Turn records into the dicts that `Dataset` gives."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -120,7 +119,10 @@ class ExampleBuilder:
         if not self.decode and header.format != "raw" and not image.changed:
             return image.data
         if isinstance(image.source, bytes) and not header.quirk:
-            image = self._decoded_quickly(image)
+            is_as_stored = channels in (None, header.channels) and not image.changed
+            if is_as_stored and (decoded := self._decode_strictly(image)) is not None:
+                return decoded
+            image = image if is_as_stored else self._decoded_quickly(image)
         with using(current_codec, self._codec):
             pixels = (image.with_channels(channels) if channels else image).pixels()
         return pixels if pixels.flags.writeable else pixels.copy()
@@ -135,15 +137,19 @@ class ExampleBuilder:
                 header = header._replace(height=first.size[0], width=first.size[1])
                 return image._replace(header=header, source=pixels, steps=image.steps[1:])
         is_reduced = isinstance(first, Scale) and jpeg_reduction(full, first.size, first.filter) > 1
-        if header.format == "jpeg" and self._has_default_codec and not is_reduced:
-            # Strict, so that one pass both decodes it and shows that it is intact. After a
-            # complaint, the codec tells damage from harmless oddities.
-            with contextlib.suppress(ValueError):
-                space = "RGB" if header.channels == 3 else "GRAY"
-                return image._replace(
-                    source=simplejpeg.decode_jpeg(image.source, space, strict=True)
-                )
+        if not is_reduced and (pixels := self._decode_strictly(image)) is not None:
+            return image._replace(source=pixels)
         return image
+
+    def _decode_strictly(self, image: Image) -> Pixels | None:
+        """Decode a JPEG in one pass that also shows that it is intact, or else return None."""
+        if image.header.format != "jpeg" or not self._has_default_codec:
+            return None
+        space = "RGB" if image.header.channels == 3 else "GRAY"
+        try:
+            return simplejpeg.decode_jpeg(image.source, space, strict=True)  # type: ignore[no-any-return]
+        except ValueError:  # the codec tells damage from harmless oddities
+            return None
 
 
 def _feature_value(key: str, feature: Feature, is_list: bool = False) -> Any:
