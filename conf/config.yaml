@@ -16,7 +16,7 @@ defaults:
   - executor: local
   - _self_
 
-# File, folder, glob, list of them, or fsspec URL. Unset: a small generated demo set.
+# File, folder, glob, range such as train-{000..146}.tar, list of them, or fsspec URL. Unset: a small generated demo set.
 input: null
 # Globs of files and folders below the input to hide from the reader, as in a .gitignore file.
 ignore: []

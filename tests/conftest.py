@@ -9,6 +9,7 @@ from tfrecipes.builtin.executors import Local
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 
 class InThisProcess(ThreadPoolExecutor):

@@ -3,7 +3,7 @@
 from tfrecipes.base.limits import check_expansion, check_record_size
 from tfrecipes.builtin.containers.foreign.input import ForeignInput
 from tfrecipes.builtin.containers.foreign.layout import ForeignLayout, ForeignRow
-from tfrecipes.builtin.containers.helpers import class_names, damage_error, read_sidecars, record_of
+from tfrecipes.builtin.containers.helpers import class_names, read_sidecars, record_of
 from tfrecipes.builtin.tfds_metadata import tfds_files
 from tfrecipes.contracts.file_formats import (
     Assembled,
@@ -18,6 +18,7 @@ from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.roles import Role
 from tfrecipes.storage.checksum_file import ChecksumFile
 from tfrecipes.storage.disk_list import DiskList
+from tfrecipes.storage.file import damage_error
 from tfrecipes.storage.item import read_ahead
 from tfrecipes.stored.sampling import sample_shards
 

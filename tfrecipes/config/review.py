@@ -58,6 +58,14 @@ class Review:
         return reading
 
 
+def stop_on_doubts(reader: str, list_input: Callable[[], Reading]) -> Reading:
+    """Return the reading of a detected plugin, or raise `DataError` if it has doubts of its own."""
+    reading = list_input()
+    for doubt in (one for one in reading.notes if isinstance(one, Doubt)):
+        raise DataError(f"{reading.source}: {doubt}", f"name a reader; reader={reader} goes on")
+    return reading
+
+
 def with_fitting_recipes(error: Error, source: Input) -> Error:
     """Return the error, with a hint about any shipped recipe that fits the input."""
     hints = [f"+recipe={recipe} fits this folder" for recipe in matching_recipes(source)]

@@ -58,6 +58,7 @@ class Dataset:
             classes. A number is the vector's length, for a dataset that does not list its classes.
         boxes: Add `boxes`, a float32 array of [objects, 4] in pixels, in this order: `xyxy`,
             `yxyx`, `xywh` or `cxcywh`. `labels` has the class number of each, or -1.
+        config: The configuration of a Hugging Face dataset. Unset: its default, or its only one.
 
     Raises:
         ConfigError: The path, the split or an argument is wrong.
@@ -77,6 +78,7 @@ class Dataset:
         decode: bool = True,
         multi_hot: bool | int = False,
         boxes: BoxOrder | None = None,
+        config: str | None = None,
     ) -> None:
         if channels not in (None, 1, 3, 4):
             raise ConfigError(f"channels is 1, 3 or 4, not {channels}")
@@ -92,7 +94,7 @@ class Dataset:
         self._split, part = _parse_split(split)
         with with_formats_of(self._codec):
             unfitted = _build_plugin("schema", schema or {})
-            self._stored = open_dataset(Input(path), self._split, unfitted)
+            self._stored = open_dataset(Input(path), self._split, unfitted, config)
             index = Index(self._stored)
         self._index = index.sliced(part(len(index)))
         for warning in self._stored.warnings():

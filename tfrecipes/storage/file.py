@@ -12,6 +12,7 @@ from tfrecipes.storage.inflate import GZIP_MAGIC, Inflater, unzip
 from tfrecipes.storage.store import store_for
 
 _ZIP = "zip:"
+_LFS_POINTER, _MAX_POINTER = b"version https://git-lfs", 1024
 _LARGEST_PREAD = 2**26  # bytes; the system may answer a far larger request only in part
 
 # While a job lists its input: the paths of the files that have been read whole.
@@ -183,6 +184,13 @@ class File(NamedTuple):
                     fault = inflater.fault
             os.replace(temporary, copy.path)
         return fault
+
+
+def damage_error(file: File, message: str) -> DataError:
+    """Return the error for a shard that cannot be parsed, which may be no more than a pointer."""
+    if file.size < _MAX_POINTER and file.read(0, len(_LFS_POINTER)) == _LFS_POINTER:
+        return DataError("it is a Git LFS pointer", "fetch the real file with: git lfs pull")
+    return DataError(message, "fetch it again")
 
 
 def _read_error(error: OSError, path: str) -> DataError:

@@ -15,9 +15,10 @@ from tfrecipes.model.records.roles import Role
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File, note_read
 from tfrecipes.storage.input import Input
+from tfrecipes.stored.dataset import StoredDataset
 
 _DESCRIPTION_FILES = (MANIFEST, TEXT_FILE, "rejects.jsonl", "README.md")  # a job writes its own
-_MAX_SIDE_FILE = 2**26  # bytes
+_MAX_SIDE_FILE, _MAX_FETCHED = 2**26, 2**27  # bytes
 # A job that copies records unread gives them no roles, so these are found by their usual keys.
 _USUAL_KEYS = {
     "image/encoded": roles.IMAGE,
@@ -36,6 +37,19 @@ def fitted_to_input(container: Container, source: Input, config: str | None = No
     if config is not None:
         raise ConfigError(f"reader.config: {source} is no Hugging Face dataset", "leave it out")
     return container
+
+
+def fetch_if_small(dataset: StoredDataset) -> None:
+    """Copy small remote tars or Parquet files to the scratch folder, for a tool to read.
+
+    Sampling them and then reading the sample would fetch most of their bytes several times.
+    """
+    is_small = sum(shard.file.size for shard in dataset.files) <= _MAX_FETCHED
+    if is_small and dataset.optional.with_input:
+        dataset.files = [
+            shard._replace(file=shard.file.spilled("copy")[0]) if shard.file.is_remote else shard
+            for shard in dataset.files
+        ]
 
 
 def keeping_layout(container: Container, source: Input, keeps_shards: bool) -> Container | None:
@@ -115,7 +129,11 @@ def describe_renames(
 def _successors(name: str, role: Role, new_roles: Mapping[str, Role]) -> list[str]:
     """Return the new keys with the role that an input's feature had, or else with its last word."""
     if role.name not in ("", roles.KEPT, roles.OBJECT_COLUMN) and (
-        keys := [key for key, new in new_roles.items() if new.name == role.name and not new.of]
+        keys := [
+            key
+            for key, new in new_roles.items()
+            if new.name in (role.name, f"{role.name}s") and not new.of
+        ]
     ):
         return keys
     last = name.rpartition("/")[2]

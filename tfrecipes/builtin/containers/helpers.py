@@ -14,24 +14,16 @@ from tfrecipes.model.records import keys
 from tfrecipes.model.records.example import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
-from tfrecipes.storage.file import File
+from tfrecipes.storage.file import File, files_read
 from tfrecipes.storage.store import store_for
 from tfrecipes.storage.text import read_text
 
-_LFS_POINTER, _MAX_POINTER = b"version https://git-lfs", 1024
 _MAX_CLASSES = 100_000  # beyond this, the numbers are ids with gaps rather than classes
 
 
 def record_of(sample: Sample) -> Record:
     """Return a sample as a record with the keys of `schema=auto`. Its images must be unchanged."""
     return Record(features=Auto().write(sample))
-
-
-def damage_error(file: File, message: str) -> DataError:
-    """Return the error for a shard that cannot be parsed, which may be no more than a pointer."""
-    if file.size < _MAX_POINTER and file.read(0, len(_LFS_POINTER)) == _LFS_POINTER:
-        return DataError("it is a Git LFS pointer", "fetch the real file with: git lfs pull")
-    return DataError(message, "fetch it again")
 
 
 def class_names(labels: Mapping[int, str]) -> list[str]:
@@ -63,12 +55,14 @@ def read_sidecars(shards: Sequence[ShardFile]) -> Sidecars:
     }
     labels = _parse_labels(texts)
     texts.pop(label_files.TEXT_FILE, None)  # regenerated from `labels`
+    read = files_read.get() or ()  # has the files that a job copies, to keep a foreign layout
+    uncopied = [n for n in (tfds.INFO, tfds.FEATURES) if paths.join(folder, n) not in read]
     described = {name: read_json(folder, name) for name in (tfds.INFO, tfds.FEATURES)}
     if "name" in described[tfds.INFO]:
         texts |= {name: json.dumps(content) for name, content in described.items() if content}
     elif tfds.is_feature(described[tfds.FEATURES]):  # `save_config` writes this file alone
         texts[tfds.FEATURES] = json.dumps(described[tfds.FEATURES])
-    for name in (name for name in described if name in file_names and name not in texts):
+    for name in (name for name in uncopied if name in file_names and name not in texts):
         where = paths.shown(paths.join(folder, name))
         note(f"{where} is not metadata of TensorFlow Datasets, so it is neither used nor copied")
     return Sidecars(labels, texts)

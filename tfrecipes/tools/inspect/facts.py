@@ -18,6 +18,7 @@ from tfrecipes.imaging.formats import LOSSY, Encoding
 from tfrecipes.loading.stats import DatasetStats, gather_stats
 from tfrecipes.model.manifest import TFRECORD
 from tfrecipes.stored.dataset import StoredDataset
+from tfrecipes.stored.foreign import fetch_if_small
 from tfrecipes.tools.inspect.report import Finding, Inspection
 from tfrecipes.tools.inspect.snippet import dataset_code, tf_data_code
 
@@ -30,6 +31,8 @@ _DECLARE_COORDINATES = (
 
 def inspect_dataset(dataset: StoredDataset, settings: Sequence[str] = ()) -> Inspection:
     """Inspect a dataset. The suggested commands repeat `settings`, which are key=value words."""
+    if not dataset.is_sampled_sparingly:
+        fetch_if_small(dataset)
     shards, container = dataset.files, container_name(dataset.container)
     sparingly, sniffed = dataset.is_sampled_sparingly, shards[:: 1 + len(shards) // _SNIFFED_FILES]
     compressions = {"none"} if sparingly else set(dataset.compressions(sniffed).values())

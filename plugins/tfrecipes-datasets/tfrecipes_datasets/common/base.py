@@ -110,7 +110,7 @@ class OwnLayout(FieldContainer):
     with_records: Any = None
     foreign: ForeignInput
     side_files: Mapping[str, Sequence[File]]  # by the name of the shard that they go with
-    labels: Mapping[int, str]
+    labels: Mapping[int, str] = {}  # as the input's own metadata states them
 
     @classmethod
     def of(cls, container: FieldContainer, side_files: Mapping[str, Sequence[File]]) -> Self | None:
@@ -120,7 +120,9 @@ class OwnLayout(FieldContainer):
         ):
             return None
         kept = cls()._with(foreign=container.foreign, side_files=side_files)
-        return kept._with(labels=kept.read_sidecars(container.foreign.shards[:1]).labels)
+        with suppress(DataError):
+            return kept._with(labels=kept._sidecars_in(container.foreign.shards[0].file).labels)
+        return kept
 
     def _sidecars_in(self, file: File) -> Sidecars:
         labels, texts = self.foreign.own_layout_sidecars(file, *self.classes_in(file))

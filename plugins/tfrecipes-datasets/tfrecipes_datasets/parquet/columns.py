@@ -59,11 +59,13 @@ def image_columns(schema: Any) -> list[str]:
 
 
 def label_type(schema: Any, name: str | None) -> type | None:
-    """Return `int` or `str` if a column could hold labels of that type, and otherwise None."""
+    """Return `int`, `str` or `list` if a column could hold labels of that type, or else None."""
     import pyarrow as pa
 
     kind = schema.field(name).type if name in schema.names else pa.null()
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if hasattr(kind, "value_type"):
+        return list if pa.types.is_integer(kind.value_type) else None
     if pa.types.is_integer(kind) or kind == pa.bool_():
         return int
     return str if kind in (pa.string(), pa.large_string(), pa.string_view()) else None

@@ -3,13 +3,13 @@
 import base64
 import pickle
 import threading
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, ClassVar, Self
 
 from tfrecipes import DataError, File, Input, Item
@@ -53,7 +53,7 @@ _last_group = threading.local()  # has a `key`, and its `rows` or a DataError
 class ParquetFiles(FieldContainer):
     """Parquet files with embedded images and a dataset card, as on the Hugging Face hub."""
 
-    text_classes: Sequence[str] = field(default=(), init=False, repr=False)
+    text_classes: Any = field(default=(), init=False, repr=False)
 
     suffix: ClassVar = ".parquet"
     files_in: ClassVar = staticmethod(parquet_files)
@@ -85,7 +85,7 @@ class ParquetFiles(FieldContainer):
         lists = footer.class_lists | (self.foreign.class_lists(file) if self.foreign else {})
         label = footer.label_column(lists)
         if label and label not in lists and self.text_classes:
-            lists[label] = list(self.text_classes)
+            lists[label] = self.text_classes
         return lists, label
 
     def with_input(self, source: Input, config: str | None) -> Self:
@@ -170,7 +170,7 @@ class ParquetFiles(FieldContainer):
         if not (label and self.layout.images):
             return self.layout.record(footer.foreign_row(key, values))
         row = footer.foreign_row(key, values, (label,))
-        return self.layout.record(row, *label_and_text(values[label], lists.get(label, [])))
+        return self.layout.record(row, *self.layout.label_of(values[label], lists.get(label, [])))
 
     def locate(self, item: Item) -> str:
         return item._replace(key=f"row {item.offset}").where()
@@ -239,9 +239,11 @@ class _Footer:
         return is_binary or bool(size and size.unpacked > _LEAST_IMAGE_BYTES * size.rows)
 
     def label_column(self, lists: ClassLists, skip: Collection[str] = ()) -> str | None:
-        """Return `label`, or else the first column that has class names, if it can be a label."""
-        names = (name for name in ("label", *lists) if name not in skip)
-        return next((name for name in names if columns.label_type(self.schema, name)), None)
+        """Return `label`, or else the first column of one class, or else `labels`, or None."""
+        types = {n: columns.label_type(self.schema, n) for n in ("label", *lists) if n not in skip}
+        single = (name for name, kind in types.items() if kind in (int, str))
+        several = (name for name in ("label", "labels") if name in lists and types.get(name))
+        return next(chain(single, several), None)
 
     def labels_in(self, group: int, name: str | None) -> list[Any]:
         """Return the values of one column in a group, without reading any other."""
@@ -282,16 +284,6 @@ def text_classes(labels: Mapping[File, str | None]) -> list[str]:
             if columns.label_type((footer := footer_of(file)).schema, name) is str:
                 texts.update(*(footer.labels_in(g, name) for g in range(len(footer.sizes))))
     return sorted(texts - {None})
-
-
-def label_and_text(value: int | str | None, names: list[str]) -> tuple[int, str | None]:
-    """Return a label cell's class number, or -1 for null, and its name if classes have names."""
-    if isinstance(value, str):
-        position = bisect_left(names, value)  # quick for the names that `text_classes` sorted
-        is_sorted = names[position : position + 1] == [value]
-        value = position if is_sorted else names.index(value) if value in names else None
-    number = -1 if value is None else int(value)
-    return number, (names[number] if 0 <= number < len(names) else "") if names else None
 
 
 def shuffled_row(footer: _Footer, group: int, position: int, skip: Collection[str]) -> Any:

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from tfrecipes import ConfigError, DataError, File, Input, Item, Listing, Sample
-from tfrecipes.containers import ForeignInput, ForeignLayout, ForeignRow
+from tfrecipes.containers import ForeignInput, ForeignLayout, ForeignRow, ShardFile
 from tfrecipes_datasets import demo
 from tfrecipes_datasets.common.base import BoxOrder
 from tfrecipes_datasets.parquet import columns
 from tfrecipes_datasets.parquet.container import (
     ParquetFiles,
     footer_of,
-    label_and_text,
     shuffled_row,
     text_classes,
 )
@@ -26,6 +25,17 @@ class _Roles(NamedTuple):
     image: str
     others: tuple[str, ...]
     label: str | None
+
+
+class _Location(NamedTuple):
+    """Where a row is. These fields, in this order, decide the stamps of released jobs."""
+
+    roles: _Roles
+    group: int
+    row: int
+    rows: int
+    text: Any
+    boxes: Any
 
 
 @dataclass(frozen=True)
@@ -66,7 +76,9 @@ class Parquet:
             raise DataError(f"{source}: holds no .parquet file", "check the path")
         declared = {name: getattr(self, name) for name in ("image", "masks", "boxes", "box_order")}
         foreign = ForeignInput(source, files, self._rows_in, self.config, **declared)
-        layout, first = foreign.layout, foreign.shards[0].file
+        if foreign.layout.sampled_keys and not foreign.layout.images:
+            message = f"{source}: none of {', '.join(foreign.layout.sampled_keys)} holds images"
+            raise DataError(message, "for raw pixels, use reader=records")
         labels: dict[File, str | None] = {}
         lists: dict[str, list[str]] = {}
         for file, _, _ in foreign.shards:
@@ -77,33 +89,29 @@ class Parquet:
                 hint = "convert each dataset by itself"
                 raise DataError(f"{file.path}: its classes differ from earlier files'", hint)
             lists |= {key: names for key, names in stated.items() if key not in self.skip}
-        if not layout.images and layout.sampled_keys:
-            names = ", ".join(footer_of(first).schema.names)
-            hint = "for raw pixels, use reader=records"
-            raise DataError(f"{first.path}: none of {names} holds images", hint)
         if label := next(filter(None, labels.values()), None):
             lists[label] = lists.get(label) or text_classes(labels)
-        names_of_labels = lists.get(label or "", [])
-        items = []
-        for file, name, split in foreign.shards:
-            footer = footer_of(file)
-            images = layout.images or ("",)
-            others = [
-                n for n in footer.image_columns if n not in (images[0], *self.masks, *self.skip)
-            ]
-            roles = _Roles(images[0], tuple(others), labels[file])
-            for group, start in enumerate(footer.starts[:-1]):
-                values = footer.labels_in(group, roles.label)
-                weight = footer.sizes[group] // max(len(values), 1)
-                for row, value in enumerate(values):
-                    number, text = (
-                        label_and_text(value, names_of_labels) if roles.label else (None, None)
-                    )
-                    data = foreign.item_data(roles, group, row, len(values), text)
-                    items.append(
-                        Item(f"{name}#{start + row}", file, 0, weight, split, number, data)
-                    )
+        names = lists.get(label or "", [])
+        items = [i for s in foreign.shards for i in self._items(foreign, s, labels[s.file], names)]
         return foreign.listing(items, lists, label)
+
+    def _items(
+        self, foreign: ForeignInput, shard: ShardFile, column: str | None, names: list[str]
+    ) -> Iterator[Item]:
+        """Yield an item for each row of a shard. Only the column of labels is read."""
+        footer, main = footer_of(shard.file), next(iter(foreign.layout.images), "")
+        others = (n for n in footer.image_columns if n not in (main, *self.masks, *self.skip))
+        roles = _Roles(main, tuple(others), column)
+        for group, start in enumerate(footer.starts[:-1]):
+            cells = footer.labels_in(group, column)
+            weight = footer.sizes[group] // max(len(cells), 1)
+            for row, cell in enumerate(cells):
+                label, text = ForeignLayout.label_of(cell, names) if column else (None, None)
+                if isinstance(label, list):  # an item has no place for several
+                    label, text = None, (label, text)
+                location = _Location(roles, group, row, len(cells), text, foreign.layout.boxes)
+                key, data = f"{shard.key}#{start + row}", foreign.item_data(location)
+                yield Item(key, shard.file, 0, weight, shard.split, label, data)
 
     def _rows_in(self, file: File) -> Iterator[ForeignRow]:
         schema = footer_of(file, located=True).schema
@@ -120,8 +128,8 @@ class Parquet:
         footer = footer_of(item.file)
         values: Any = shuffled_row(footer, group, number, self.skip)
         row = footer.foreign_row(item.key, values, (roles.label, *self.skip))
-        sample: Sample = layout.sample(row)
-        return sample.replace(label=item.label, text=text)
+        sample: Sample = layout.sample(row, *(text if type(text) is tuple else (item.label, text)))
+        return sample
 
     def locate(self, item: Item) -> str:
         return f"{item.file.path}: row {item.key.rpartition('#')[2]}"

@@ -56,8 +56,8 @@ class WebDataset:
         data = item.read()
         row = samples.row_of(key, [(end, data[start : start + size]) for end, start, size in spans])
         label = row.values.pop(samples.label_key(row.values), None)
-        sample: Sample = layout.sample(row)
-        return sample.replace(label=label)
+        sample: Sample = layout.sample(row, label)
+        return sample
 
     def write_demo(self, folder: Path) -> None:
         demo.write_tars(folder)
@@ -80,5 +80,5 @@ def _list_samples(file: File, name: str, split: str, foreign: ForeignInput) -> I
             spans = tuple((m.extension, m.offset - start, m.size) for m in members)
             seen[key] += 1
             unique = f"{name}/{key}" + (f"#{seen[key]}" if seen[key] > 1 else "")
-            data = foreign.item_data(key, spans)
+            data = foreign.item_data((key, spans, foreign.layout.boxes))
             yield Item(unique, file, start, end - start, split, label, data)

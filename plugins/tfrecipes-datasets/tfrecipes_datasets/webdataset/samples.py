@@ -36,6 +36,8 @@ def _until_damage(file: File) -> Iterator[tarfile.TarFile]:
 def contents(files: Sequence[File]) -> Literal["samples", "files", "either"]:
     """Return whether tars hold samples or an archived folder. Class folders can be either."""
     members = _first_members(files[0])
+    if not members and files[0].read(0, 12) == b"version http":  # for the Git LFS hint
+        return "samples"
     ends = Counter(key for key, _ in members)
     folders = {posixpath.dirname(key) for key in ends}
     is_grouped = 2 * sum(count > 1 for count in ends.values()) > len(ends)

@@ -136,7 +136,7 @@ def _choose_config(
     name = wanted or next(iter(defaults or present * (len(present) == 1)), None)
     if name not in present:
         problem = f"no files of a configuration {wanted}" if wanted else "several configurations"
-        hint = f"choose one with reader.config=NAME: {', '.join(present)}"
+        hint = f"choose one with reader.config=NAME, or config= in a Dataset: {', '.join(present)}"
         raise ConfigError(f"{source} has {problem}", hint)
     for file, names in matches[name].items():
         if len(names) > 1:
@@ -177,13 +177,17 @@ def _splits_by_name(source: Input, folder: str, files: list[File]) -> dict[File,
         direct = {f: s for f, s in sharded.items() if f.path.startswith(f"{folder}/data/")}
         if direct or len(sharded) == len(files):
             return direct or sharded
+    # `save_to_disk` writes each split of a DatasetDict to a folder of its name.
+    is_dataset_dict = ".arrow" in source.suffixes and any(
+        file.name == "dataset_dict.json" for file in source.files
+    )
     splits = {}
     for file in files:
         parent, _, name = source.relative(file).rpartition("/")
         words = re.split(r"[-._ /0-9]", parent)
         in_parent = {_SPLIT_BY_KEYWORD[word] for word in words if word in _SPLIT_BY_KEYWORD}
         usual = source.split_of(file)
-        if name.endswith(".arrow") and parent:  # as `save_to_disk` writes a DatasetDict
+        if is_dataset_dict and parent:
             splits[file] = posixpath.basename(parent)
         elif len(in_parent) == 1:
             splits[file] = in_parent.pop()

@@ -70,11 +70,11 @@ class ForeignInput:
 
     def sidecars(self, lists: ClassLists, label: str | None) -> Sidecars:
         """Return the classes of the images or else of their objects, and a file for any others."""
-        candidates = [label, self.layout.boxes.class_key if self.layout.boxes else None]
-        if len(lists) == 1 and not label:
-            candidates += lists
+        candidates = label, self.layout.boxes.class_key if self.layout.boxes else None
         main = next((key for key in candidates if key and key in lists), "")
-        texts = {}
+        # Rows without encoded images keep their keys, so the schema must be told the label's.
+        is_native = label and not self.layout.images
+        texts = {"layout.json": json.dumps({label: roles.LABEL})} if is_native else {}
         for key in sorted(lists.keys() - {main}):
             lines = (" ".join(name.split()) + "\n" for name in lists[key])
             texts[re.sub(r"\W", "-", key) + ".labels.txt"] = "".join(lines)
@@ -104,9 +104,9 @@ class ForeignInput:
         """Record a warning about the input, which stops a job whose reader was detected."""
         doubt(f"{self.shards[0].key}: {message}")
 
-    def item_data(self, *location: Any) -> tuple[tuple[Any, ...], ForeignLayout]:
-        """Return a reader's `Item.data`: the location followed by the boxes, and the layout."""
-        return _ItemData((*location, self.layout.boxes), self.layout)
+    def item_data(self, location: tuple[Any, ...]) -> tuple[Any, ForeignLayout]:
+        """Return a reader's `Item.data`: a location, which the stamp covers, and the layout."""
+        return _ItemData(location, self.layout)
 
     def listing(self, items: Iterable[Item], lists: ClassLists, label: str | None) -> Listing:
         """Return a reader's listing of its items."""

@@ -4,12 +4,14 @@ A row is first flattened into features under its owner's names. The schemas' inf
 images, masks and objects among the first rows, and a `ForeignLayout` holds what it concluded.
 """
 
+import math
 import struct
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import collecting, note
@@ -30,6 +32,8 @@ from tfrecipes.builtin.schemas.layout import BY_FEW_VALUES
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.reading import frame_names
 from tfrecipes.imaging.formats import SUFFIXES, Size, format_of
+from tfrecipes.imaging.geometry import Turn
+from tfrecipes.model.classes import UNLABELLED
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records import keys as names
@@ -40,6 +44,7 @@ from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 
 _SAMPLE_KEY = "__key__"  # as WebDataset calls the name that a sample's members share
+_MIN_PIXELS = 64
 _ENOUGH_ROWS, _MAX_ROWS, _MAX_BYTES = 32, 1000, 2**24  # read from the start of each file
 
 
@@ -114,8 +119,8 @@ class ForeignLayout:
             records = [layout._flatten(row) for row in rows]
             layout = layout._with_images(rows, records, image, masks)
             sized = [
-                (features, _annotated_image(main, features).size)
-                for features in records
+                (_without_label(row, features), _annotated_image(main, features).size)
+                for row, features in zip(rows, records, strict=True)
                 if (main := layout._main_image_if_valid(features))
             ]
             spec = infer_boxes(layout.box_key, sized, box_order) if layout.box_key else None
@@ -169,17 +174,49 @@ class ForeignLayout:
 
     # Samples and records under the usual keys.
 
-    def sample(self, row: ForeignRow) -> Sample:
+    @staticmethod
+    def label_of(cell: Any, names: Sequence[str]) -> tuple[Any, Any]:
+        """Return the class number and name for a number, a name or null, or a list of each."""
+        if isinstance(cell, list):
+            pairs = [ForeignLayout.label_of(one, names) for one in cell]
+            return [number for number, _ in pairs], [text for _, text in pairs] if names else None
+        if isinstance(cell, str):
+            position = bisect_left(names, cell)  # quick where names were numbered in sorted order
+            is_sorted = cell in names[position : position + 1]
+            cell = position if is_sorted else names.index(cell) if cell in names else None
+        number = UNLABELLED if cell is None else int(cell)
+        return number, (names[number] if 0 <= number < len(names) else "") if names else None
+
+    def sample(self, row: ForeignRow, label: Any = None, text: Any = None) -> Sample:
         """Return a row as a sample, which `finish` must see before it is written.
+
+        Args:
+            row: Without its label.
+            label: Its class number, or a list of them.
+            text: The name of each.
 
         Raises:
             DataError: The row lacks an image, or one of its images or boxes is invalid.
         """
+        sample = self._sample(row, label, text)
+        if (upright := sample.image.upright()).size != sample.image.size:
+            # Masks are turned upright with the image, but these were drawn on the upright one.
+            back = Turn(_undoing(sample.image))
+            masks = sample.masks.items()
+            sample.masks = {k: m.moved(back) if m.size == upright.size else m for k, m in masks}
+        return sample
+
+    def _sample(self, row: ForeignRow, label: Any, text: Any) -> Sample:
         layout = self if self.boxes else replace(self, box_key="")
         features = layout._flatten(row)
         geometry = self.boxes.geometric_keys() if self.boxes else ()
         note_rounding({key: value for key, value in features.items() if key not in geometry})
         sample = self._take_images(row, features)
+        if isinstance(label, list):
+            sample = sample.with_labels(label, text)
+        else:
+            sample.label, sample.text = label, text
+        features = cast(Features, sample.features)
         frame = _annotated_image(sample.image, features)
         size_keys = _size_keys(features, frame.size)
         if not (self.boxes or size_keys):
@@ -191,9 +228,8 @@ class ForeignLayout:
                 objects=objects, json=None if row.kinds else row.values.get("json")
             )
             if frame is not sample.image:  # a sample's annotations refer to its stored pixels
-                orientation = sample.image.header.orientation
-                back = {6: 8, 8: 6}.get(orientation, orientation)
-                turned = Sample(frame, objects=replace(objects, masks=None)).turn(back).objects
+                boxes_only = Sample(frame, objects=replace(objects, masks=None))
+                turned = boxes_only.turn(_undoing(sample.image)).objects
                 objects = replace(turned or objects, masks=objects.masks)
             sample.objects = objects
         sample.origin = origin
@@ -241,15 +277,19 @@ class ForeignLayout:
             return sample
         features, spec, objects = dict(sample.features), origin.layout.boxes, sample.objects
         for key, length in zip(origin.size_keys, sample.image.size, strict=False):
-            if key in features and spec and not own_keys:
+            if key in features and spec and not own_keys and _is_plain_size(key):
                 del features[key]  # the schema states the size beside its boxes
             elif key in features:
                 features[key] = Ints([length])
         updated = origin.size_keys
         if spec and objects is not None and origin.objects is not None:
-            for key in spec.unmoved_keys(origin.features) if sample.is_moved else ():
+            unmoved = list(spec.unmoved_keys(origin.features)) if sample.is_moved else []
+            for key in unmoved:
                 note(f"{key} lies beside the boxes, but did not move with them")
-            updated += (spec.key, *(key for key, _, _ in spec.columns))
+            if len(objects) != (count := len(origin.objects)) > 1:
+                for key in (k for k, v in features.items() if len(as_feature(v) or ()) == count):
+                    note(f"{key} had a value for each box, but was kept whole")
+            updated += (spec.key, *unmoved, *(key for key, _, _ in spec.columns))
             if own_keys:
                 sizes = origin.size, sample.image.size
                 restored = restore_objects(spec, origin.features, origin.objects, objects, *sizes)
@@ -275,22 +315,22 @@ class ForeignLayout:
         changed |= {k: type(v)() for k, v in restored.items() if v == [] and k not in changed}
         return {k: v for k, v in carried.items() if k in stored or k not in before}, changed
 
-    def record(self, row: ForeignRow, label: int | None = None, text: str | None = None) -> Record:
+    def record(self, row: ForeignRow, label: Any = None, text: Any = None) -> Record:
         """Return a row as a record with the keys of `schema=auto`, or raise `DataError`.
 
         Where the rows hold no encoded images, the features keep their keys, for the job's schema to
         find any raw pixels among them.
         """
         if not self.images:
-            return Record(features=self._flatten(row, fully=True))
-        sample = self.finish(self.sample(row), own_keys=False)
+            return Record(features=_array_shapes(row) | self._flatten(row, fully=True))
+        sample = self.finish(self._sample(row, label, text), own_keys=False)
         if row.kinds is not None and sample.image.header.orientation != 1:
             note(
                 "its EXIF orientation was not applied, as Hugging Face would (reader=parquet does)"
             )
-        size_keys = sample.origin.size_keys if sample.origin else ()
+        size_keys = [*filter(_is_plain_size, sample.origin.size_keys)] if sample.origin else []
         features = {key: value for key, value in sample.features.items() if key not in size_keys}
-        return record_of(sample.replace(label=label, text=text, features=features, origin=None))
+        return record_of(sample.replace(features=features, origin=None))
 
     # Records under the owner's keys.
 
@@ -298,6 +338,8 @@ class ForeignLayout:
         """Return a row's values as features under their own keys. `refill` is the reverse."""
         with collecting():  # nothing is lost, since `refill` starts from the row
             features = self._flatten(row, fully=True)
+        if not self.images:
+            features = _array_shapes(row) | features
         if row.kinds is None:
             features[_SAMPLE_KEY] = as_feature(row.key)
         if self.box_key:
@@ -418,6 +460,35 @@ def _with_orientation(has_boxes: bool, old: bytes, new: bytes) -> bytes:
         raise DataError("its EXIF orientation cannot be kept", hint)
     exif = b"Exif\0\0" + struct.pack(">2sHIHHHIH6x", b"MM", 42, 8, 1, 0x112, 3, 1, orientation)
     return new[:2] + struct.pack(">HH", 0xFFE1, 2 + len(exif)) + exif + new[2:]
+
+
+def _without_label(row: ForeignRow, features: Features) -> Features:
+    """Return the features without a single `label`, which beside a single box is the image's."""
+    is_list = isinstance(row.values.get("label"), list)
+    return {key: value for key, value in features.items() if key != "label" or is_list}
+
+
+def _undoing(image: Image) -> int:
+    """Return the orientation that turns the upright image back into the stored one."""
+    return {6: 8, 8: 6}.get(image.header.orientation, image.header.orientation)
+
+
+def _is_plain_size(key: str) -> bool:
+    """Return whether a key would have the name of the schema's own height or width."""
+    return key.removeprefix("json/") in ("height", "width")
+
+
+def _array_shapes(row: ForeignRow) -> Features:
+    """Return `KEY/shape` for each column that is a list of rows of numbers."""
+    shapes: Features = {}
+    for key, value in row.values.items():
+        sides = []
+        while isinstance(value, list) and value:
+            sides.append(len(value))
+            value = value[0]
+        if len(sides) in (2, 3) and math.prod(sides) >= _MIN_PIXELS and not isinstance(value, dict):
+            shapes[f"{key}/shape"] = Ints(sides)
+    return shapes
 
 
 def _path_key(image_key: str) -> str:

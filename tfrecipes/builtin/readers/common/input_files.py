@@ -18,7 +18,7 @@ from tfrecipes.builtin.readers.common.archives import (
 )
 from tfrecipes.imaging.formats import HEAD, SUFFIXES, format_of
 from tfrecipes.storage import paths
-from tfrecipes.storage.file import File
+from tfrecipes.storage.file import File, damage_error
 from tfrecipes.storage.ignore import ignoring, is_ignored
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
@@ -133,7 +133,7 @@ def members_of(archive: InputFile, prefix: str) -> Iterator[InputFile]:
                 for name, offset, size, zipped in members:
                     yield as_input_file((prefix + name, file, offset, size, zipped))
         except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
-            raise DataError(f"damaged archive: {error}", "fetch it again") from error
+            raise damage_error(archive.file, f"damaged archive: {error}") from error
 
 
 def _is_ignored_member(archive: File, name: str) -> bool:
