@@ -113,7 +113,8 @@ class Reading:
 
 def describe_classes(names: Sequence[str]) -> str:
     """Return the number of classes, and the first of their names."""
-    return f"{count(len(names), 'class')} ({some(names, 4)})"
+    first_names = (name.partition(",")[0] for name in names)  # ImageNet's list their synonyms
+    return f"{count(len(names), 'class')} ({some(first_names, 4)})"
 
 
 def _annotation_kinds(sample: Sample) -> list[str]:

@@ -367,6 +367,15 @@ def test_the_error_says_what_each_reader_would_give_and_naming_one_only_warns():
     assert result.warnings == ("2 files ignored by image_folder: meta/test.txt, meta/train.txt",)
 
 
+def test_the_error_names_a_shipped_recipe_that_reads_the_input():
+    lists = FOOD | {"meta/test.txt": rows("{ant,bee}/{ant,bee}_3"), "meta/classes.txt": "ant\nbee"}
+    make(lists, photos=f"images/{CLASSES}")
+    with pytest.raises(tfrecipes.DataError, match=r"\+recipe=food101,"):
+        run()
+    run(recipe="food101")
+    assert (len(records("out", "train")), len(records("out", "test"))) == (4, 2)
+
+
 def test_lists_in_an_archive_or_a_bucket_stop_the_job_until_they_are_ignored(s3):
     make(FOOD, photos=f"images/{CLASSES}")
     s3.put("in", "bucket/in", recursive=True)

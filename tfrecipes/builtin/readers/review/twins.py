@@ -26,6 +26,7 @@ _PROBES = 8
 _MOST_CANDIDATES = 2000  # for each probe
 _THUMBNAIL = 16  # pixels a side
 _SAME_SCENE = 0.7  # the correlation of edges that two versions of a scene reach
+_BEYOND_CHANCE = 0.95  # below this, one pair alone may be a coincidence
 _ALL_ALIKE = 0.9  # where unrelated images reach this, it proves nothing
 
 
@@ -54,7 +55,10 @@ def paired_images(reading: Reading) -> Iterator[str]:
             version = next((twin for twin in twins if twin.is_version_of(one, unrelated)), None)
             versions += [(one, version)] if version else []
             misses += version is None
-    if len(versions) < max(1, misses):
+    is_certain = len(set(map(frozenset, versions))) > 1 or any(
+        one.likeness(twin) > _BEYOND_CHANCE for one, twin in versions
+    )
+    if not is_certain or len(versions) < misses:
         versions = named_alike if 3 * len(named_alike) > max(len(probes), 3) else []
     for one, twin in versions[:1]:
         yield f"{one} and {twin} seem to be versions of one image, but each would become a sample"
@@ -167,13 +171,14 @@ class _Picture:
         """Return whether this shows the same scene as `image`, as a blurred or darker copy does."""
         if not self._has_shape_of(image) or self._data_and_header == image._data_and_header:
             return False
-        likeness = self._likeness(image)
-        baseline = self._likeness(unrelated) if unrelated else 0
+        likeness = self.likeness(image)
+        baseline = self.likeness(unrelated) if unrelated else 0
         # Aligned faces and scans all resemble each other, so a version must be far closer still.
         stands_out = baseline < _ALL_ALIKE and 1 - likeness < 0.4 * (1 - baseline)
         return likeness > _SAME_SCENE and stands_out
 
-    def _likeness(self, other: "_Picture") -> float:
+    def likeness(self, other: "_Picture") -> float:
+        """Return the correlation of two pictures' edges, from -1 to 1."""
         return float(self._edges @ other._edges)
 
     @cached_property
