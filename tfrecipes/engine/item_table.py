@@ -74,7 +74,8 @@ class ItemTable:
 
     def all(self) -> "Items":
         """Return a view of every item."""
-        return Items(self, np.arange(len(self.weights)))
+        count = len(self.weights)
+        return Items(self, np.arange(count, dtype=np.int32 if count < 2**31 else np.int64))
 
     def find_repeated_key(self) -> str | None:
         """Return a key that two items share, or None."""
@@ -89,7 +90,7 @@ class ItemTable:
 class Items(Sequence[Item]):
     """A view of some of a table's items, each fetched on access. It pickles as a list."""
 
-    def __init__(self, table: ItemTable, positions: NDArray[np.intp]) -> None:
+    def __init__(self, table: ItemTable, positions: NDArray[np.integer[Any]]) -> None:
         self.table, self.positions = table, positions
 
     def __len__(self) -> int:

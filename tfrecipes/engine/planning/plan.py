@@ -157,13 +157,15 @@ def _shard_bounds(context: Context, split: str, items: Items) -> list[int]:
         )
     if shards:
         return [-(-index * len(items) // shards) for index in range(shards + 1)]
-    # A resize makes records alike in size, whatever the files were; otherwise they follow them.
-    weights = np.ones(len(items), np.int64) if context.job.transforms else items.weights + 1
     total = mean_record_size(context, items) * len(items)
     shard_size = parse_size(settings.shard_size or _DEFAULT_SHARD_SIZE)
     shards = min(len(items), max(1, round(total / shard_size)))
-    midpoints = weights.cumsum() - weights / 2
-    cuts = np.searchsorted(midpoints, np.arange(1, shards) * weights.sum() / shards)
+    # A resize makes records alike in size, whatever the files were; otherwise they follow them.
+    weights = np.ones(len(items)) if context.job.transforms else items.weights + 1.0
+    targets = np.arange(1, shards) * int(weights.sum()) / shards
+    midpoints = weights.cumsum()
+    midpoints -= np.divide(weights, 2, out=weights)  # in place, since there may be many millions
+    cuts = np.searchsorted(midpoints, targets)
     return sorted({0, *cuts.tolist(), len(items)})
 
 

@@ -32,6 +32,7 @@ HEADER_WORDS = frozenset(f"{USUAL_COLUMNS['image']} {USUAL_COLUMNS['label']}".sp
 _EXTENSION_AND_SPACE = re.compile(r"(\.\w+) +")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _WEB_URL = re.compile(r"https?://", re.IGNORECASE)
+_MARKUP = re.compile('["\u200b\ufeff]')  # all that `_clean_cell` looks for has one of these
 _HEAD_ROWS = 2**16  # the header and the width of a table are judged by this many
 _BATCH_ROWS = 4096
 _MAX_CELL = 2**31 - 1  # characters
@@ -374,7 +375,8 @@ def _csv_lines(
         row_lines = list(islice(consumed, reader.line_num - last))
         if check_quotes and len(row_lines) > 1:
             _check_quotes(row_lines, delimiter, last + 1)
-        if any(cleaned := [_clean_cell(cell) for cell in cells]):
+        needs_cleaning = _MARKUP.search(row_lines[0])  # most lines do not, and it is slow
+        if any(cleaned := list(map(_clean_cell if needs_cleaning else str.strip, cells))):
             yield _Line(last + 1, cleaned)
         last = reader.line_num
 
