@@ -78,6 +78,7 @@ def main() -> None:
             print(f"{rows:,} rows: {seconds:.0f} s, and {peak:.0f} MB in the largest process")
             return
         codecs = [f"codec={codec}" for codec in ("turbo", "opencv") if codec in entries("codec")]
+        settings += [f"shards={limit // THREADS}"]  # as many tars as the script writes
         commands = {codec: ours(source, *settings, codec) for codec in codecs}
         commands["script"] = [sys.executable, "-m", "benchmarks.url_script", str(source), "out"]
         contest = Contest(f"{rows:,} URLs to tars at 256", commands, ours=tuple(codecs))

@@ -120,7 +120,9 @@ def report_downloads(
         images.extend(hashes if len(hashes) == planned else [0] * planned)
     values, times = np.unique(images, return_counts=True)
     times[values == 0] = 0
-    least = max(_PLACEHOLDER_URLS, _PLACEHOLDER_SHARE * times.sum())
+    # Where most images come several times, the list just has several URLs for each.
+    usual = np.median(times[times > 0]) if np.count_nonzero(times) >= _PLACEHOLDER_URLS else 1
+    least = max(_PLACEHOLDER_URLS * usual, _PLACEHOLDER_SHARE * times.sum())
     positions = np.concatenate([s.items.positions for s in shards if s.items is not None])
     table = context.items().table
     for index in np.argsort(-times, kind="stable")[:_CAUSES_SHOWN]:

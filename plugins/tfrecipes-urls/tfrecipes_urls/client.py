@@ -32,6 +32,7 @@ _OPT_OUTS = {"noai", "noimageai", "noindex", "noimageindex", "none"}
 _VALUED_DIRECTIVES = {"unavailable_after", "max-snippet", "max-image-preview", "max-video-preview"}
 _FIRST_BACKOFF, _MAX_WAIT = 0.5, 60  # seconds
 _DNS_SECONDS = 600
+_READ_BUFFER = 2**19  # bytes; a typical photo arrives without a pause
 _KEEP_ALIVE_SECONDS = 3  # most hosts are asked once, and each idle connection takes a descriptor
 _NOT_PUBLIC = 10_001  # as an errno, since that survives when several addresses have failed
 _NO_SUCH_NAME = (socket.EAI_NONAME, getattr(socket, "EAI_NODATA", socket.EAI_NONAME))
@@ -72,6 +73,7 @@ class Client:
             headers=_HEADERS,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),
+            read_bufsize=_READ_BUFFER,
         )
 
     async def close(self) -> None:

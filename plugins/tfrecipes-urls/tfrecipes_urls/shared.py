@@ -7,12 +7,14 @@ import threading
 import time
 import weakref
 from collections.abc import MutableMapping
+from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar
 
 _SLOT_BITS = 20
 
 
+@lru_cache(4096)
 def digest(text: str) -> str:
     """Return a name for a host or a URL that is safe in a path."""
     return hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:32]
@@ -71,6 +73,11 @@ class Marks:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         self._folder = str(folder)
+        self._names: set[str] = set()
+
+    def refresh(self) -> None:
+        """Learn of the hosts that other workers have marked."""
+        self._names = set(os.listdir(self._folder))
 
     def add(self, host: str, seconds: float) -> None:
         """Mark a host for at least this long."""
@@ -78,9 +85,10 @@ class Marks:
         if until > self._until(host):
             os.close(os.open(path, os.O_CREAT, 0o600))
             os.utime(path, (until, until))
+        self._names.add(digest(host))
 
     def __contains__(self, host: str) -> bool:
-        return self._until(host) > time.time()
+        return digest(host) in self._names and self._until(host) > time.time()
 
     def _until(self, host: str) -> float:
         try:

@@ -88,6 +88,8 @@ class Throttle:
     def poll(self) -> None:
         """Start the requests that other workers, or the passing of time, have made possible."""
         self._workers = max(1, len(os.listdir(self._presence.parent)))
+        self._paused.refresh()
+        self._given_up.refresh()
         for host, waiters in list(self._blocked.items()):
             if host in self._given_up:
                 self._unblock(host, len(waiters))
@@ -128,6 +130,7 @@ class Throttle:
         if (slot := self.locks.try_acquire(_ALL_HOSTS, self._connections)) is None:
             self.locks.release(host_slot)
             return False
-        self._open.update((_ALL_HOSTS, host))
+        self._open[_ALL_HOSTS] += 1
+        self._open[host] += 1
         waiter.slots.set_result((slot, host_slot))
         return True
