@@ -20,8 +20,9 @@ from tfrecipes.config.registry import GROUPS, Registration, entries
 from tfrecipes.config.request import Request, as_arguments
 from tfrecipes.config.typed import defaults_of
 from tfrecipes.contracts.conversion import ReaderMembers
+from tfrecipes.contracts.members import Members
 from tfrecipes.contracts.registry import NAME_KEY
-from tfrecipes.engine.job import FROM_PYTHON, Job
+from tfrecipes.engine.job import BUILT_IN, FROM_PYTHON, Job
 from tfrecipes.engine.output.folder import OutputFolder, upgraded_config
 from tfrecipes.engine.output.provenance import input_paths_of
 from tfrecipes.engine.settings import NO_EFFECT_ON_BYTES, PLACEMENT_SETTINGS
@@ -91,7 +92,19 @@ class Repetition(NamedTuple):
 
 def has_no_output_settings(request: Request) -> bool:
     """Return whether a request has no recipe, and no setting that affects the bytes."""
-    return not request.recipe and _blocks(request.mentioned_keys()) <= _NO_EFFECT_ON_OUTPUT
+    return not request.recipe and _blocks(_without_tuning(request)) <= _NO_EFFECT_ON_OUTPUT
+
+
+def _without_tuning(request: Request) -> list[str]:
+    """Return a request's keys, but not those that a plugin lists in `tuning`, such as a timeout."""
+    tuning = {
+        f"{name if kind == 'transform' else kind}.{setting}"
+        for kind in ("reader", "transform", "codec", "schema", "container")
+        for name, entry in entries(kind).items()
+        if entry.package.name != BUILT_IN
+        for setting in Members.of(entry.value).tuning
+    }
+    return [key for key in request.mentioned_keys() if key not in tuning]
 
 
 class PreviousJobs:
@@ -162,7 +175,8 @@ class PreviousJobs:
                 )
         if not job.has_read(source) and not self._keeps_reader(source, settings):
             del settings["reader"]
-        for block in _blocks(request.mentioned_keys()):  # such as on_error, or another metric
+        settings = {k: v for k, v in settings.items() if k not in request.mentioned_keys()}
+        for block in _blocks(_without_tuning(request)):  # such as on_error, or another metric
             settings = {k: v for k, v in settings.items() if _block(k) != block}
         warnings = list(self._check_relative_paths(job, settings))
         if "limit" in settings:

@@ -105,6 +105,8 @@ class _OpenShard:
     weight: int
     items_done: int = 0
     parts: dict[int, WrittenPart] = field(default_factory=dict)  # by their first item's position
+    done_by_part: dict[int, int] = field(default_factory=dict)  # numbers of items, likewise
+    items_in_parts: int = 0  # that are finished
     bytes_flushed: int = 0  # of the streamed file
 
     @property
@@ -178,7 +180,7 @@ class Scheduler:
                 progress = ProgressFile(os.path.join(progress_folder, state.shard.id))
                 yield self._whole_task(state, progress)
             else:
-                yield from self._part_tasks(state, later_items)
+                yield from self._part_tasks(state, later_items, progress_folder)
 
     def _whole_task(self, state: _OpenShard, progress: ProgressFile) -> Task:
         def poll() -> None:
@@ -196,13 +198,22 @@ class Scheduler:
         job, work = self._context.job.pickled, state.shard.work(state.items)
         return partial(write_whole_shard, job, state.outline, work, state.folder, progress)
 
-    def _part_tasks(self, state: _OpenShard, later_items: int) -> Iterator[Task]:
+    def _part_tasks(
+        self, state: _OpenShard, later_items: int, progress_folder: str
+    ) -> Iterator[Task]:
         """Yield one task for each part of a shard, sized by the speed of the parts so far."""
         start, job = 0, self._context.job.pickled
         while left := len(state.items) - start:
             chunk = list(state.items[start : start + self._part_size(left, left + later_items)])
             run = partial(write_part, job, state.shard.work(chunk), state.folder)
-            yield Task(run, partial(self._on_part_written, state, start, len(chunk)))
+            task = Task(run, partial(self._on_part_written, state, start, len(chunk)))
+            if self._part_downloads:  # such a part takes minutes
+                progress = ProgressFile(os.path.join(progress_folder, f"{state.shard.id}#{start}"))
+                poll = partial(self._poll_part, state, start, progress)
+                task = task._replace(
+                    run=partial(run, progress=progress), poll=poll, cancel=progress.cancel
+                )
+            yield task
             start += len(chunk)
 
     def _open_shards(self, shards: Sequence[Shard]) -> Iterator[_OpenShard]:
@@ -239,13 +250,19 @@ class Scheduler:
             state.items_done = items_done
             self._context.observer.advance(state.weight * count / len(state.items), count)
 
+    def _poll_part(self, state: _OpenShard, start: int, progress: ProgressFile) -> None:
+        state.done_by_part[start] = progress.read()
+        self._advance(state, sum(state.done_by_part.values()))
+
     def _on_part_written(
         self, state: _OpenShard, start: int, count: int, part: WrittenPart
     ) -> None:
-        self._advance(state, state.items_done + count)
+        state.done_by_part[start] = count
+        state.items_in_parts += count
+        self._advance(state, sum(state.done_by_part.values()))
         self._seconds_per_item = max(part.seconds / count, 1e-6)
         state.parts[start] = part
-        if state.items_done == len(state.items):
+        if state.items_in_parts == len(state.items):
             parts = [part for _, part in sorted(state.parts.items())]
             run = partial(assemble_parts, self._context.job.pickled, state.outline, parts)
             # A worker that dies while assembling may have consumed parts, so start over.

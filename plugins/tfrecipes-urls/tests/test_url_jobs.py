@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -151,10 +152,11 @@ def test_a_second_run_retries_only_temporary_failures(server, container):
 def test_an_update_fetches_only_new_rows_and_keeps_splits(server):
     urls = [f"{server.url}/status/404", *images(server, 12)]
     write_list(urls[:9])
-    run(splits={"train": 0.5, "validation": 0.5})
+    run(splits={"train": 0.5, "validation": 0.5}, resize={"size": 16}, reader={"timeout": 9})
     before = by_url(split="validation").keys()
     write_list(reversed(urls))
-    assert run(update=True).records == 12
+    assert run(update=True, reader={"timeout": 5}).records == 12
+    assert {len(example["image"]) for example in by_url(split="train").values()} == {16}
     assert set(server.requests.values()) == {1}
     assert before <= by_url(split="validation").keys()
 
@@ -197,6 +199,15 @@ def test_a_limit_holds_across_workers_and_connections_are_reused(server, limit):
     assert server.most_open == 2
     assert set(server.requests.values()) == {1}
     assert len({client for _, _, client, _ in server.log}) <= 6
+
+
+def test_an_image_that_crashes_its_worker_is_the_only_one_lost(server):
+    def crash(sample):
+        return os._exit(9) if sample.image.size[1] == 42 else sample
+
+    write_list(images(server, 4))
+    assert run(workers=2, transforms=[crash]).records == 3
+    assert "crashes the worker" in rejects()[f"{server.url}/image/2.jpg"]["reason"]
 
 
 def test_retry_after_pauses_the_whole_host(server):
