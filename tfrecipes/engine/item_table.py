@@ -90,7 +90,7 @@ class ItemTable:
 class Items(Sequence[Item]):
     """A view of some of a table's items, each fetched on access. It pickles as a list."""
 
-    def __init__(self, table: ItemTable, positions: NDArray[np.integer[Any]]) -> None:
+    def __init__(self, table: ItemTable, positions: NDArray[np.int32 | np.int64]) -> None:
         self.table, self.positions = table, positions
 
     def __len__(self) -> int:
