@@ -69,6 +69,7 @@ Other commands (each has its own --help):
 
 Common settings (`tfrecipes list settings` has them all):
   input, output         a file, folder, glob or URL; a folder or URL
+  ignore                globs of files to hide from the reader: 'ignore=[backup,*.txt]'
   format, quality       keep, jpeg, png, webp, avif or raw; 1 to 100
   codec                 opencv, pil or tf
   transforms            such as 'transforms=[resize]' resize.size=256

@@ -8,8 +8,7 @@ from tfrecipes.base.errors import ConfigError, DataError, Error
 from tfrecipes.base.limits import using
 from tfrecipes.base.notes import Doubt, collecting, note
 from tfrecipes.base.text import count, printable, some
-from tfrecipes.builtin.readers.review import review
-from tfrecipes.builtin.readers.review.names import label_fields
+from tfrecipes.builtin.readers.common.input_files import is_archive
 from tfrecipes.config.recipes import matching_recipes
 from tfrecipes.config.registry import entries
 from tfrecipes.contracts.conversion import ReaderMembers
@@ -36,6 +35,10 @@ class Review:
 
     def __call__(self, list_input: Callable[[], Reading]) -> Reading:
         """Return the reading, or raise `DataError` if it does not explain the input."""
+        # Imported here, so that jobs with a named reader start sooner.
+        from tfrecipes.builtin.readers.review import review
+        from tfrecipes.builtin.readers.review.names import label_fields
+
         try:
             reading = list_input()
         except (ConfigError, DataError) as error:
@@ -87,6 +90,8 @@ def ways_forward(source: Input, known: dict[str, Reading], fitting: Sequence[str
         if name not in known:  # the error itself has the doubts about those
             facts += [f"but {note}" for note in reading.notes if isinstance(note, Doubt)]
         ways.append(f"reader={name}, which would give {'; '.join(facts)}")
+    if all(map(is_archive, source.paths)):
+        ways.append("the unpacked archive as the input, since the readers of annotations need that")
     ways.append("'ignore=[GLOB]', to hide files that are no part of the dataset")
     return "\n  ".join(["say what the files mean, with one of these:", *map(printable, ways)])
 

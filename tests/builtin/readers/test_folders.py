@@ -105,6 +105,8 @@ def test_annotations_in_an_archive_ask_to_be_unpacked():
     save("voc/JPEGImages/a.jpg", JPEG), save("voc/Annotations/a.xml", XML)
     archive = shutil.make_archive("packed", "zip", "voc")
     assert "1 .xml; unpack the archive" in convert("", input=archive, reader="image_folder")[1]
+    with pytest.raises(tfrecipes.DataError, match=r"(?s)a\.xml was not read.*unpacked archive"):
+        tfrecipes.run(input=archive, output="detected")
     with pytest.raises(tfrecipes.DataError, match="unpack it first"):
         tfrecipes.run("voc", input=archive, output="named")
 

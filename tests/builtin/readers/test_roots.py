@@ -102,7 +102,7 @@ def test_a_fault_in_detection_is_not_swallowed(monkeypatch, caplog):
 
     images("a.jpg")
     readers = detect.entries("reader")
-    faulty = readers["coco"]._replace(name="faulty", value=Faulty)
+    faulty = readers["coco"]._replace(name="faulty", source=Faulty)
     monkeypatch.setattr(detect, "entries", lambda kind: readers | {"faulty": faulty})
     with pytest.raises(tfrecipes.DataError, match=r"reader=faulty .* KeyError"):
         scan()
