@@ -1,5 +1,6 @@
 """Raw pixels that fit their length in several ways, and what can be declared about records."""
 
+import base64
 import io
 import json
 import shlex
@@ -20,6 +21,7 @@ from tfrecipes.model.records.features import as_feature
 PIXELS = picture(40, 60)
 PLANES = PIXELS.transpose(2, 0, 1)
 SIZE = {"height": 40, "width": 60}
+URI = b"data:image/png;base64,"
 HALVE = ["+recipe=resize", "resize.size=20", "input=in", "output=out"]
 
 
@@ -86,6 +88,33 @@ def test_a_wrong_reading_stops_with_settings_that_work(case, capsys):
     confirmation = shlex.split(confirm.partition("state it with ")[2])
     assert main([*HALVE, *declared, *confirmation, "overwrite=true"]) == 0
     assert "is read as declared" in capsys.readouterr().err
+
+
+def test_only_the_misread_key_is_declared_planar(capsys):
+    write_records("in/train-0", [{"image": PLANES.tobytes(), "image2": PIXELS.tobytes(), **SIZE}])
+    fix = "schema.channels_first={image:true}"
+    assert main(HALVE) == 1
+    assert fix in capsys.readouterr().err
+    assert main([*HALVE, fix]) == 0
+    (after,) = records("out")
+    planes = np.frombuffer(after["image"][0], "u1").reshape(3, 20, 30)
+    assert planes.transpose(1, 2, 0).tobytes() == after["image2"][0]
+
+
+def test_a_one_hot_label_as_long_as_the_image_is_no_mask():
+    label = [0.0] * 2399 + [1.0]
+    assert rewritten({"image": PIXELS.tobytes(), "label": label, **SIZE})[0]["label"] == label
+
+
+def test_a_smaller_image_with_a_shape_of_its_own_is_found():
+    small = {"lr": shrunk(PIXELS).tobytes(), "lr_shape": [20, 30, 3]}
+    after, _ = rewritten({"hr_image": PIXELS.tobytes(), "hr_shape": [40, 60, 3], **small})
+    assert after["lr_shape"] == [10, 15, 3]
+
+
+def test_a_run_length_mask_is_reported_as_stale():
+    record = {"image": encode(PIXELS), "segmentation/counts": "a1b2?0O1N2", "mask_id": "00000017"}
+    assert "did not: segmentation/counts." in rewritten(record)[1]
 
 
 def test_a_misread_record_can_still_be_copied_but_not_loaded():
@@ -277,8 +306,12 @@ def test_a_width_without_a_height_is_restated():
             zlib.compress(PIXELS.tobytes()),
             lambda data: np.frombuffer(zlib.decompress(data), "u1").reshape(20, 30, 3),
         ),
+        (
+            URI + base64.b64encode(encode(PIXELS, "PNG")),
+            lambda data: decode(base64.b64decode(data.partition(URI)[2])),
+        ),
     ],
-    ids=["npy", "column-major npy", "clip", "string tensor", "zlib"],
+    ids=["npy", "column-major npy", "clip", "string tensor", "zlib", "data URI"],
 )
 def test_pixels_keep_their_packing(value, unpack):
     after, _ = rewritten({"image": value, **SIZE})

@@ -31,6 +31,7 @@ from tfrecipes.model.records.keys import (
     is_per_object,
     suggests_coordinates,
     suggests_geometry,
+    suggests_mask_data,
 )
 from tfrecipes.model.records.roles import Role
 
@@ -61,6 +62,7 @@ _DATA_AS_TEXT = re.compile(
 )
 # Enough numbers in a row for a box, as in the lines of KITTI's labels.
 _ROW_OF_NUMBERS = re.compile(rb"(?<![\w.])([\d.]+[\s,;]+[-+]?){3}\d")
+_RUN_LENGTHS = re.compile(rb"(?=.*\d)[0-o]{8,}")  # in the compressed text of COCO
 _NUMBER = re.compile(rb"\s*[-+]?[\d.]+\s*")
 
 
@@ -184,10 +186,12 @@ def is_plain_text(feature: Feature) -> bool:
     )
 
 
-def is_coordinate_as_text(key: str, feature: Feature) -> bool:
-    """Return whether a feature is one number as text, under the key of a side or a corner."""
-    is_number = any(map(_NUMBER.fullmatch, byte_values(feature)))
-    return is_number and suggests_geometry(key)
+def is_geometry_as_text(key: str, feature: Feature) -> bool:
+    """Return whether text is a number under the key of a side or corner, or a run-length mask."""
+    values = byte_values(feature)
+    if suggests_mask_data(key) and any(map(_RUN_LENGTHS.fullmatch, values)):
+        return True
+    return suggests_geometry(key) and any(map(_NUMBER.fullmatch, values))
 
 
 def is_utf8(data: bytes) -> bool:

@@ -57,6 +57,7 @@ SHAPE_HINT = "if they are raw pixels, give schema.shape=[height,width,channels]"
 _BASE64 = re.compile(rb"[\w+/-]{16,}={0,2}")
 _ZLIB_STARTS = (b"x\x01", b"x^", b"x\x9c", b"x\xda")
 _KINDS: dict[type, str] = {bytes: "bytes", Floats: "floats", Ints: "ints"}
+_DATA_URI = re.compile(rb"data:image/[\w.+-]+;base64,")
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _CHANNELS_BY_PIXEL_BYTES = {1: 1, 3: 3, 12: 3, 24: 3}  # only the unambiguous pixel sizes
 
@@ -96,11 +97,12 @@ class Packing(NamedTuple):
     is_npy: bool = False  # a tensor in the format of NumPy, and not of TensorFlow
     is_clip: bool = False  # one value holds all the frames, one after another
     in_tensor: bool = False  # an encoded image, as a serialised string tensor
+    is_uri: bool = False  # its base64 follows `data:image/FORMAT;base64,`
 
     @property
     def needs_python(self) -> bool:
         """Whether the code that is generated for TensorFlow cannot unpack it."""
-        return self.is_npy or self.is_clip or self.in_tensor
+        return self.is_npy or self.is_clip or self.in_tensor or self.is_uri
 
 
 # The masks of all objects in one list of numbers, one after another.
@@ -161,6 +163,9 @@ def unpack(
     if (tensor := parse_tensor(value)) is not None:
         image, packing = _from_tensor(tensor, spec, mask)
         return image, packing._replace(is_npy=value.startswith(NPY_MAGIC))
+    if (uri := _DATA_URI.match(value)) and _BASE64.fullmatch(value, uri.end()):
+        image, packing = unpack(value[uri.end() :], stated, spec, mask=mask)
+        return image, packing._replace(base64=b"+/", is_uri=True)
     if format_of(content := parse_string_tensor(value)):
         return Image.from_bytes(content, mask=mask), Packing(in_tensor=True)
     if _BASE64.fullmatch(value) and len(value.rstrip(b"=")) % 4 != 1:
@@ -339,7 +344,10 @@ def pack(images: Sequence[Image], old: Feature, packings: Sequence[Packing]) -> 
         data = serialize_string_tensor(image.source) if packing.in_tensor else data
         if not isinstance(data, bytes):  # a list of numbers is the whole feature
             return data
-        values.append(base64.b64encode(data, packing.base64) if packing.base64 else data)
+        data = base64.b64encode(data, packing.base64) if packing.base64 else data
+        values.append(
+            f"data:image/{image.format};base64,".encode() + data if packing.is_uri else data
+        )
     has_steps = type(old) is Steps and len(byte_values(old)) == len(values)
     return with_byte_values(old, values) if has_steps else Bytes(values)
 

@@ -41,8 +41,9 @@ class SchemaSettings:
     for all or by key: {hr:[96,96,3],lr:[24,24,3]}. The key * stands for the rest."""
     dtype: Dtype | dict[str, Dtype] | None = None
     """Number type of raw pixels, for all or by key. Packed `coordinates` need theirs by key."""
-    channels_first: bool | None = None
-    """Raw pixels are stored as one plane a channel. Unset: the pixels are checked for it."""
+    channels_first: bool | dict[str, bool] | None = None
+    """Raw pixels are stored as one plane a channel, for all or by key. Unset: the pixels are
+    checked for it."""
     boxes: tuple[str, ...] = ()
     """Four keys with one coordinate each, or one key with four values a box."""
     box_order: BoxOrder = "xyxy"
@@ -91,12 +92,13 @@ def by_key(value: object) -> dict[str, Any]:
 def own_entry(key: str, value: object) -> Any:
     """Return what a setting declares for `key` by name, where a feature list's `[]` is optional."""
     entries = by_key(value)
-    return entries.get(key) or entries.get(key.removesuffix(STEPS_SUFFIX))
+    return entries.get(key, entries.get(key.removesuffix(STEPS_SUFFIX)))
 
 
 def declared_for(key: str, value: object) -> Any:
     """Return what a setting declares for `key`, by name or else for all keys."""
-    return own_entry(key, value) or by_key(value).get(OTHER_KEYS)
+    own = own_entry(key, value)
+    return by_key(value).get(OTHER_KEYS) if own is None else own
 
 
 def setting(name: str, value: object) -> str:

@@ -143,6 +143,11 @@ def suggests_mask(key: str) -> bool:
     return bool(words(key) & MASK_KEY_WORDS)
 
 
+def suggests_mask_data(key: str) -> bool:
+    """Return whether a key may be that of a mask's own values, unlike `mask_id`."""
+    return (suggests_mask(key) or "rle" in words(key)) and not words(key) & _DESCRIPTIVE
+
+
 def suggests_labels(key: str) -> bool:
     """Return whether a key mentions labels, which may be a mask or an image to predict."""
     return bool(words(key) & POSSIBLE_MASK_KEY_WORDS)

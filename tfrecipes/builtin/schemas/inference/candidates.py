@@ -29,7 +29,7 @@ from tfrecipes.model.records.keys import metadata_keys_for, suggests_mask, sugge
 _MIN_PIXEL_VALUES = 64  # fewer values than this are pixels only if the key says so
 _MAX_SHORT_TEXT = 256  # bytes
 _TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1f]*")
-_BASE64_SIGNATURES = (b"/9j/", b"_9j_", b"iVBORw0K")  # of JPEG and PNG
+_BASE64_SIGNATURES = (b"/9j/", b"_9j_", b"iVBORw0K", b"data:image/")  # of JPEG, PNG and URIs
 
 _SIDE_ROLES = ("height", "width", "size")  # which a key's name may have the wrong way round
 
@@ -98,9 +98,10 @@ def _stated_field(key: str, evidence: Evidence, as_mask: bool) -> ImageField:
         if by_role.get(role) in evidence.present
     }
     shape = declared_for(key, settings.shape) or ()
+    is_planar = declared_for(key, settings.channels_first)
     if key in sidecars.arrays and not shape:
         spec = sidecars.arrays[key]
-        spec = spec._replace(channels_first=settings.channels_first or spec.channels_first)
+        spec = spec._replace(channels_first=is_planar or spec.channels_first)
         if key.endswith("/value") and not spec.shape:
             size_keys = {"shape": f"{key.removesuffix('/value')}/shape"}
     else:
@@ -109,7 +110,7 @@ def _stated_field(key: str, evidence: Evidence, as_mask: bool) -> ImageField:
         spec = PixelSpec(
             shape=own_entry(key, settings.shape) or (_mask_shape(shape) if as_mask else shape),
             dtype=declared_dtype or sidecars.dtypes.get(key, ""),
-            channels_first=settings.channels_first or None,
+            channels_first=is_planar or None,
             prefer_one_channel=as_mask,
         )
     return ImageField(key, as_mask, spec, size_keys)

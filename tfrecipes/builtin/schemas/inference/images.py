@@ -4,6 +4,8 @@ from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.inference.candidates import (
     Candidate,
@@ -209,11 +211,13 @@ def _is_additional_image(
 ) -> bool:
     """Return whether a raw candidate is an image too, given the most confident image `best`."""
     field, is_like_best = candidate.field, candidate.is_stored_like(best)
+    has_separate_size = field.size_keys and field.size_keys != best.field.size_keys
     if confidence < _Confidence.KEY_MENTIONS_IMAGE:
-        return field.is_mask and not names.suggests_mask(field.key)  # a `label` that is a photo
+        if field.is_mask:  # a `label` that is a photo
+            return not names.suggests_mask(field.key)
+        return bool(has_separate_size) and is_like_best and is_smooth(field, evidence)
     if not is_like_best and not candidate.channels <= _USUAL_CHANNELS:
         return False
-    has_separate_size = field.size_keys and field.size_keys != best.field.size_keys
     if has_separate_size or candidate.sizes_vary:
         return True
     if confidence is _Confidence.KEY_MEANS_IMAGE:
@@ -311,12 +315,18 @@ def _raw_mask_field(
         return None
     if is_bytes and looks_like_mask_stack(field, evidence):
         return None
+    if evidence.pass_rate("one-hot", [field.key], partial(_is_one_hot, field)) == 1:
+        return None
     # The length may be chance, so the sizes, the key or the pixels must add to it.
     has_mask_key, is_few = names.means_mask(field.key), has_few_values(field, evidence)
     is_image = is_smooth(field, evidence) and (has_mask_key or is_few or is_bytes)
     if candidate.sizes_vary or is_image or (has_mask_key and is_few):
         return _keep_raw_if_type_is_unsure(candidate, evidence)
     return None
+
+
+def _is_one_hot(field: ImageField, record: Features) -> bool:
+    return bool(np.count_nonzero(field.first_image(record).source) == 1)
 
 
 def _shaped_mask_field(

@@ -19,7 +19,7 @@ from tfrecipes.builtin.schemas.layout import (
     BY_PLAIN_TEXT,
     BY_STANDARD_KEY,
     Layout,
-    is_coordinate_as_text,
+    is_geometry_as_text,
     is_plain_text,
     stale_remark,
     stale_warning,
@@ -152,6 +152,6 @@ def _classify_carried(layout: Layout, evidence: Evidence) -> None:
 
 def _is_always_plain_text(key: str, evidence: Evidence) -> bool:
     def test(record: Features) -> bool:
-        return is_plain_text(record[key]) and not is_coordinate_as_text(key, record[key])
+        return is_plain_text(record[key]) and not is_geometry_as_text(key, record[key])
 
     return evidence.pass_rate("plain text", [key], test) == 1

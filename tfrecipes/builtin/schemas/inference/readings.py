@@ -69,9 +69,11 @@ def check_readings(layout: Layout, evidence: Evidence) -> None:
             winners[field.key] = winner
         if _has_doubtful_axes(field, evidence):
             layout.geometry_errors.append(f"{field.key} has more channels than rows or columns")
+            stated = setting(
+                "channels_first", by_key(evidence.settings.channels_first) | {field.key: True}
+            )
             layout.geometry_hint = (
-                "add schema.channels_first=true if its first axis counts slices or bands, "
-                "and otherwise schema.channels_first=false"
+                f"add {stated} if its first axis counts slices or bands, and otherwise false"
             )
     if winners:
         key, winner = next(iter(winners.items()))
@@ -86,7 +88,7 @@ def _has_doubtful_axes(field: ImageField, evidence: Evidence) -> bool:
     settings = evidence.settings
     if (
         field.owner
-        or settings.channels_first is not None
+        or declared_for(field.key, settings.channels_first) is not None
         or declared_for(field.key, settings.shape)
     ):
         return False
@@ -148,7 +150,7 @@ def _alternatives(own: _Reading, *, is_mask: bool, has_dtype: bool) -> Iterator[
     if own.channels > 4 and own.channels % 3 == 0 and not is_mask:
         forms.insert(1, own._replace(channels=3, frames=own.channels // 3))
     for form, is_swapped, is_flipped in product(forms, (False, True), (False, True)):
-        if not (is_flipped and (form.channels == 1 or form.frames > 1 or is_mask)):
+        if not (is_flipped and (form.channels == 1 or form.frames > 1)):
             reading = form._replace(is_swapped=is_swapped, is_planar=own.is_planar != is_flipped)
             if reading != own:
                 yield reading
@@ -205,7 +207,10 @@ def _is_declared(key: str, winner: _Winner, evidence: Evidence) -> bool:
     settings, (reading, own, _) = evidence.settings, winner
     has_sides = declared_for(key, settings.shape) or settings.keys.keys() & _SWAPPED_ROLE
     return bool(
-        (reading.is_planar == own.is_planar or settings.channels_first is not None)
+        (
+            reading.is_planar == own.is_planar
+            or declared_for(key, settings.channels_first) is not None
+        )
         and (not reading.is_swapped or has_sides)
         and (reading.frames == 1 or len(declared_for(key, settings.shape) or ()) > 2)
         and (reading.dtype == own.dtype or declared_for(key, settings.dtype))
@@ -243,7 +248,8 @@ def _settings(
         (reading, own, shapes), keys = winners[field.key], field.size_keys
         is_reshaped = (reading.channels, reading.scale) != (own.channels, 1)
         if reading.is_planar != own.is_planar:
-            fix["channels_first"], confirm["channels_first"] = reading.is_planar, own.is_planar
+            declare(fix, "channels_first", field.key, reading.is_planar)
+            declare(confirm, "channels_first", field.key, own.is_planar)
         if reading.dtype != own.dtype:
             declare(fix, "dtype", field.key, reading.dtype)
             declare(confirm, "dtype", field.key, own.dtype)
@@ -260,6 +266,9 @@ def _settings(
             declare(confirm, "shape", field.key, (*shapes[0][:2], own.channels))
         if reading.is_swapped and not confirm.get("keys"):
             declare(confirm, "shape", field.key, (*shapes[0][1::-1], own.channels))
+    if "channels_first" in fix and len(layout.images) == 1 and settings.channels_first is None:
+        for words in (fix, confirm):  # with one image, the key need not be typed
+            (words["channels_first"],) = words["channels_first"].values()
     return _as_words(fix), _as_words(confirm)
 
 
