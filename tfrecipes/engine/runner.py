@@ -144,8 +144,9 @@ def _report_result(folder: OutputFolder, written: WriteResult, started: float) -
 
 
 def _warn_of_lost_sidecars(context: Context, folder: OutputFolder) -> None:
-    """Warn of the files beside someone else's shards that the output has no place for."""
-    if not context.shards or any(context.shards.manifests.values()) or not context.job.sidecars:
+    """Warn of the files beside someone else's shards that another container has no place for."""
+    shards, container = context.shards, context.job.container.instance
+    if not shards or any(shards.manifests.values()) or type(shards.container) is type(container):
         return
     read = context.job.sidecars.keys() & set(map(paths.name, context.listed.files_read))
     if lost := sorted(read - folder.sizes().keys()):

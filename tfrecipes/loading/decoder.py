@@ -164,16 +164,12 @@ def _attempt(action: Callable[[], T]) -> T | DataError:
 def _moved_features(sample: Sample, origin: RecordOrigin) -> Features:
     """Return a record's features with its annotations and stated sizes as they are in `sample`."""
     writing.check_stale_record_features(sample, origin)
-    moved = {}
-    if origin.coordinates:
-        sample = writing.with_coordinates_stored(sample, origin)
-        moved = {mixed.key: sample.features[mixed.key] for mixed in origin.coordinates}
     builder = writing.RecordBuilder(Auto.default_keys)
     if origin.coordinates:
         sample = writing.with_coordinates_stored(sample, origin)
         builder.features |= {key: as_feature(value) for key, value in sample.features.items()}
     writing.rewrite_annotations(origin.parts(sample), origin, builder)
-    features, images = origin.features | moved | builder.features, origin.images_in(sample)
+    features, images = origin.features | builder.features, origin.images_in(sample)
     for field, before, metadata_keys in origin.fields:
         if before.images and images.get(field.key):
             sizes = {role: key for role, key in metadata_keys.items() if role in _SIZE_ROLES}

@@ -101,6 +101,14 @@ def test_only_the_misread_key_is_declared_planar(capsys):
     assert planes.transpose(1, 2, 0).tobytes() == after["image2"][0]
 
 
+def test_a_stack_of_masks_beside_planes_is_not_read_as_one_wide_number():
+    masks = np.stack([PIXELS[..., 0] > level for level in (50, 100, 150, 200)]).tobytes()
+    record = {"image": PLANES.tobytes(), "mask": masks, **SIZE}
+    after, warnings = rewritten(record, schema={"channels_first": True})
+    assert after["mask"] == [masks]
+    assert "mask has the size of an image" in warnings
+
+
 def test_a_one_hot_label_as_long_as_the_image_is_no_mask():
     label = [0.0] * 2399 + [1.0]
     assert rewritten({"image": PIXELS.tobytes(), "label": label, **SIZE})[0]["label"] == label

@@ -292,7 +292,7 @@ def looks_like_mask_stack(field: ImageField, evidence: Evidence) -> bool:
 
     def test(record: Features) -> bool:
         images, packings = field.read(record)
-        if packings[0].base64 or packings[0].channels_first:
+        if packings[0].base64 or (packings[0].channels_first and images[0].channels > 1):
             return False
         height, width = images[0].size
         data = np.frombuffer(byte_values(record[field.key])[0], np.uint8)
