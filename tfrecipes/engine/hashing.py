@@ -19,6 +19,7 @@ from xxhash import xxh3_128_hexdigest
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import to_bytes
+from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
 
@@ -69,8 +70,8 @@ class ContentHasher(pickle.Pickler):
     def stamp_items(self, items: Sequence[Item]) -> list[int]:
         """Return the stamp of each item, which changes whenever its sample may have."""
         rows = [
-            (key, file.name, file.size, file.stamp, at, size, split, label, data)
-            for key, file, at, size, split, label, data in items
+            (key, paths.name(path), file_size, stamp, at, size, split, label, data)
+            for key, (path, file_size, stamp, _, _), at, size, split, label, data in items
         ]
         try:
             return stable_hashes(map(marshal.dumps, rows, repeat(2)))

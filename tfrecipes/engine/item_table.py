@@ -6,7 +6,7 @@ Large listings are kept on disk. What planning needs of every item stays in memo
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import compress, count, islice, repeat
 from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
@@ -43,9 +43,10 @@ class ItemTable:
 
     def _extend(self, items: list[Item], seed: int) -> None:
         """Append items a column at a time, which is twice as fast as an item at a time."""
-        keys, files, _, sizes, splits, _, data = zip(*items, strict=True)
+        keys, files, offsets, sizes, splits, labels, data = zip(*items, strict=True)
+        file_paths, _, _, local_copies, _ = zip(*files, strict=True)
         start, hasher = len(self.weights), ContentHasher()
-        self.failures += [n for n, value in enumerate(data, start) if isinstance(value, DataError)]
+        self.failures += compress(count(start), map(isinstance, data, repeat(DataError)))
         self.weights.extend(
             [file.size if size is None else size for file, size in zip(files, sizes, strict=True)]
         )
@@ -57,13 +58,13 @@ class ItemTable:
         for split in dict.fromkeys(splits):
             self.splits.setdefault(split, len(self.splits))
         self.split_numbers.extend(map(self.splits.__getitem__, splits))
-        self.paths.update({*(file.path for file in files), *hasher.file_paths})
+        self.paths.update({*file_paths, *hasher.file_paths})
         self.key_blocks.append("\0".join(keys))
-        self.has_local_copies |= any(file.spill for file in files)
+        self.has_local_copies |= any(local_copies)
         free = max(0, _IN_MEMORY - start)
         self._in_memory += items[:free]
-        rows = [(key, tuple(file), *rest) for key, file, *rest in items[free:]]
-        self._on_disk.extend(rows)  # plain tuples pickle faster than named ones
+        rows = zip(keys, map(tuple, files), offsets, sizes, splits, labels, data, strict=True)
+        self._on_disk.extend(list(rows)[free:])  # plain tuples pickle faster than named ones
 
     def at(self, position: Any) -> Item:
         """Return the item at a position, which may be a NumPy integer."""

@@ -56,7 +56,7 @@ class FileList(Sequence[File]):
     def _add(self, chunk: list[tuple[Any, ...]]) -> None:
         self._chunks.append(chunk)
         file_paths, _, stamps, *_ = zip(*chunk, strict=True)
-        folders, _, names = zip(*[path.rpartition("/") for path in file_paths], strict=True)
+        folders, _, names = zip(*map(str.rpartition, file_paths, repeat("/")), strict=True)
         suffixes, start = [name[name.rfind(".") :] for name in names], self._length
         for suffix, number in Counter(suffixes).items():
             self.suffixes[paths.suffix(suffix)] += number

@@ -38,8 +38,9 @@ class InputFile(NamedTuple):
 
     def item(self, split: str = "train", label: int | None = None, data: Any = None) -> Item:
         """Return an item, from which `read_item` gets the bytes and `data_of` gets `data`."""
-        data = _ZippedData(self.zipped, data) if self.zipped else data
-        return _as_item((self.name, self.file, self.offset, self.size, split, label, data))
+        name, file, offset, size, zipped = self
+        data = _ZippedData(zipped, data) if zipped else data
+        return _as_item((name, file, offset, size, split, label, data))
 
     def read(self) -> bytes:
         """Return the file's content."""
