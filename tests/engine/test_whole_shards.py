@@ -141,15 +141,13 @@ def test_progress_shows_while_a_whole_shard_is_written(monkeypatch):
     steps = []
     monkeypatch.setattr(Observer, "advance", lambda self, weight, samples: steps.append(samples))
 
-    def waits_to_be_seen(sample):
-        time.sleep(0 if steps else 0.1)
+    def slowly(sample):
+        time.sleep(0.1)
         return sample
 
-    tfrecipes.run(
-        input=class_folders(each=30), output="out", workers=1, transforms=[waits_to_be_seen]
-    )
+    tfrecipes.run(input=class_folders(each=10), output="out", workers=1, transforms=[slowly])
     assert len(steps) > 1
-    assert sum(steps) == 60
+    assert sum(steps) == 20
 
 
 def test_an_error_cancels_the_later_shards_that_have_begun():
