@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.025
 _MAX_URLS_AHEAD = 8192
+_MAX_REPEATED_AHEAD = 1024  # each of these holds a lock, or polls for one
 # Bytes that have been downloaded and not yet taken. Past the first limit, new downloads start only
 # while the worker waits for a slow one. Past the second they go to disk, and the third stops them.
 _ENOUGH_AHEAD, _MAX_IN_MEMORY, _MAX_AHEAD = 2**24, 2**27, 2**30
@@ -74,6 +75,7 @@ class Batch:
         # Each counter is written by one of the two threads alone.
         self.bytes_received = self._bytes_taken = self._taken = 0
         self._results: dict[int, _Body | DataError | Drop] = {}  # by position
+        self._repeated = asyncio.Semaphore(_MAX_REPEATED_AHEAD)
         self._crash: BaseException | None = None
         self._arrival, self._is_closed = threading.Condition(), False
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -148,7 +150,8 @@ class Batch:
     async def _download(self, client: Client, throttle: Throttle, position: int) -> None:
         (url, is_repeated), body = self._requests[position], _Body(self)
         if is_repeated:
-            failure = await self._download_once(client, throttle, position, body)
+            async with self._repeated:
+                failure = await self._download_once(client, throttle, position, body)
         else:
             failure = await _failure_of(client, url, position, body)
         with self._arrival:

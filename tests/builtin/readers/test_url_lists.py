@@ -4,6 +4,7 @@ import pytest
 from helpers import cli, encode, picture, save
 
 from tfrecipes import Bytes, Floats, Input, Ints, UrlList
+from tfrecipes.base.notes import collecting
 from tfrecipes.builtin.readers.tables.url_lists import is_url_list
 
 URL = "http://127.0.0.1:9"
@@ -51,3 +52,12 @@ def test_without_the_package_the_error_says_how_to_install_it(settings):
     save("a.txt", f"{URL}/0.jpg\n")
     done = cli("input=a.txt", *settings, status=2, env={"TFRECIPES_PLUGINS": ""})
     assert "pip install ./plugins/tfrecipes-urls" in done.stderr
+
+
+def test_a_table_without_urls_in_a_folder_of_lists_is_reported():
+    save("in/a.txt", f"url\n{URL}/w_1,h_2/a\n{URL}/w_1,h_2/b\n")
+    save("in/stats.csv", "rows,bytes\n2,99\n")
+    with collecting() as notes:
+        samples, _ = previews("in")
+    assert samples[1].features["url"] == [f"{URL}/w_1,h_2/b".encode()]
+    assert "tables that list no URLs were ignored" in notes[0]

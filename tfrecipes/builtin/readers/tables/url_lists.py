@@ -113,11 +113,15 @@ class UrlList:
 
     def scan(self, source: Input) -> Listing:
         """Return an item for each row of the input's tables, without making any request."""
-        scan = _Scan(self)
+        scan, ignored = _Scan(self), []
         for file in _list_files(source):
             stream, head = _open(file, self.encoding)
             if self.image in head.columns or _url_column(head) or file.path in source.paths:
                 scan.add_table(source, file, stream, self._roles(head))
+            else:
+                ignored.append(head.where)
+        if ignored:
+            note(f"tables that list no URLs were ignored: {some(ignored)} (see reader.image)")
         return scan.finish()
 
     def url(self, item: Item) -> str:
@@ -242,12 +246,14 @@ def _open(file: File, encoding: str | None) -> tuple[TableStream, Table]:
 
 
 def _is_plain(file: File) -> bool:
-    """Return whether a list has no header, so that commas and quotation marks are just text."""
+    """Return whether a list is bare lines, in which commas and quotation marks are just text."""
     if _extension(file) in (".csv", ".parquet"):
         return False
     lines = to_text(file.inflated().read(0, 2**16).replace(b"\0", b"")).splitlines()
     cleaned = (re.sub(r"^[\ufeff\udcfe\udcff]+", "", line) for line in lines)
-    first = next((line for line in cleaned if line.strip() and not line.startswith("# ")), "")
+    filled = (line for line in cleaned if line.strip() and not line.startswith("# "))
+    if re.fullmatch(r"\w+", first := next(filled, "")):  # the header of a single column
+        first = next(filled, "")
     return any(is_web_url(cell) and " " not in cell.strip() for cell in first.split("\t"))
 
 
