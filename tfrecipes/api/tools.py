@@ -54,7 +54,7 @@ def verify(path: Paths, **settings: Any) -> Verification:
 
 
 def audit(path: Paths, **settings: Any) -> Audit:
-    """Find duplicates, leaks between splits and missing classes.
+    """Find duplicates, leaks between splits, missing or misspelt classes, and faulty boxes.
 
     `path` may be records, or any input of `run`, and `settings` say how to read it.
     """

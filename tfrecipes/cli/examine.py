@@ -60,9 +60,9 @@ def audit(arguments: list[str]) -> int:
 
     parser = _parser(
         "audit",
-        "Find duplicates, leaks between splits, conflicting labels, missing classes, and blank or "
-        "tiny images, in records or in any input. Exits with 1 if an image lies in several splits, "
-        "or a sample cannot be read.",
+        "Find duplicates, leaks between splits, conflicting labels, missing or misspelt classes, "
+        "blank, tiny or empty images, and duplicated or tiny boxes, in records or in any input. "
+        "Exits with 1 if an image lies in several splits, or a sample cannot be read.",
     )
     parser.add_argument("-o", "--output", type=Path, metavar="HTML", help="a page with images")
     parser.add_argument("--json", action="store_true", help="print every finding, as JSON")

@@ -64,7 +64,7 @@ def contact_sheet(samples: Sequence[Sample], labels: Mapping[int, str], side: in
     draw = ImageDraw.Draw(sheet)
     for position, sample in enumerate(samples):
         left, top = _GAP + position % columns * width, _GAP + position // columns * height
-        tile = _draw_tile(sample, labels, side)
+        tile = draw_sample(sample, labels, side)
         sheet.paste(tile, (left + (side - tile.width) // 2, top + (side - tile.height) // 2))
         for row, (text, colour) in enumerate(descriptions[position]):
             corner = left, top + side + 3 + _LINE_HEIGHT * row
@@ -88,7 +88,7 @@ def _description(sample: Sample, labels: Mapping[int, str]) -> list[tuple[str, t
     return [line for line in ((title, _TEXT), (caption, _TEXT), (detail, _FAINT_TEXT)) if line[0]]
 
 
-def _draw_tile(sample: Sample, labels: Mapping[int, str], side: int) -> Image.Image:
+def draw_sample(sample: Sample, labels: Mapping[int, str], side: int) -> Image.Image:
     """Draw one sample with its annotations, scaled to `side` pixels on its longer side."""
     height, width = sample.image.size
     scale = side / max(height, width)

@@ -1,4 +1,4 @@
-"""Transforms that drop samples by their images: `filter` and `dedupe`."""
+"""Transforms that drop samples by their images, and faulty boxes: `filter` and `dedupe`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,14 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfrecipes.base.errors import ConfigError, Drop
+from tfrecipes.base.notes import note
 from tfrecipes.imaging.similarity import SIGNATURE, find_kept_copies
+from tfrecipes.model.box_faults import duplicate_rows, shorter_sides
 from tfrecipes.model.images.duplicates import digest_of, is_blank, signature_of
 from tfrecipes.model.sample import Sample
 
 
 @dataclass(frozen=True)
 class Filter:
-    """Drop images by their size or shape, or for being blank."""
+    """Drop images by their size or shape, or for being blank or empty, and remove faulty boxes."""
 
     min_size: int | None = None
     """Smallest shorter side to keep."""
@@ -23,10 +25,18 @@ class Filter:
     """Largest ratio of the longer side to the shorter."""
     drop_blank: bool = False
     """Drop images of one colour, and wholly transparent ones."""
+    min_box_size: float | None = None
+    """Remove boxes whose shorter side is under this many pixels. Their images stay."""
+    max_box_iou: float | None = None
+    """Remove a box whose IoU with an earlier one of its class is over this, such as 0.9."""
+    drop_empty: bool = False
+    """Drop images of a detection dataset that have no objects, or have none left."""
 
     def __post_init__(self) -> None:
         if self.max_aspect is not None and self.max_aspect < 1:
             raise ConfigError("max_aspect is the longer side over the shorter, so at least 1")
+        if self.max_box_iou is not None and not 0 < self.max_box_iou < 1:
+            raise ConfigError("max_box_iou is an overlap over a union, so between 0 and 1")
 
     def __call__(self, sample: Sample, rng: object) -> Sample:
         shorter, longer = sorted(sample.image.size)
@@ -38,7 +48,27 @@ class Filter:
             raise Drop(f"aspect ratio over {self.max_aspect:g}")
         if self.drop_blank and is_blank(sample.image):
             raise Drop("blank")
+        if self.min_box_size is not None or self.max_box_iou is not None:
+            sample = self._without_faulty_boxes(sample)
+        if self.drop_empty and sample.objects is not None and not len(sample.objects):
+            raise Drop("no objects")
         return sample
+
+    def _without_faulty_boxes(self, sample: Sample) -> Sample:
+        if not (objects := sample.objects):
+            return sample
+        if objects.fixed:
+            note("filter removed no box, since these records hold a fixed number of them")
+            return sample
+        if self.min_box_size is not None:
+            is_kept = shorter_sides(objects, sample.image.size) >= self.min_box_size
+            if not is_kept.all():
+                note(f"boxes with a side under {self.min_box_size:g} pixels were removed")
+                objects = objects.select(np.flatnonzero(is_kept).tolist())
+        if self.max_box_iou is not None and (rows := duplicate_rows(objects, self.max_box_iou)):
+            note("duplicated boxes were removed")
+            objects = objects.select(np.delete(np.arange(len(objects)), rows).tolist())
+        return sample if objects is sample.objects else sample.replace(objects=objects)
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Finds duplicates, leaks between splits, missing classes, and blank or tiny images."""
+"""Finds duplicates, leaks between splits, and faulty classes, images and boxes."""

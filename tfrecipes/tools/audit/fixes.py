@@ -1,18 +1,29 @@
 """Suggest a command for each finding of an audit. Each writes a new dataset beside the input."""
 
 import os
+import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 
 from tfrecipes.base.text import as_override, redact
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
+from tfrecipes.tools.audit.boxes import DUPLICATE_IOU
 from tfrecipes.tools.audit.report import Audit, Fix
+
+# Hydra takes no quotes around a key, so a name can be one only if it needs none.
+_PLAIN_KEY = re.compile(r"(?!(?i:true|false|null|inf|nan)$)[A-Za-z]([\w ./+-]*\w)?", re.ASCII)
 
 
 def suggest_fixes(
-    audit: Audit, source: Input, settings: Sequence[str], has_imageless: bool, is_incomplete: bool
+    audit: Audit,
+    source: Input,
+    settings: Sequence[str],
+    *,
+    class_numbers: Mapping[str, int],
+    has_imageless: bool,
+    is_incomplete: bool,
 ) -> Iterator[Fix]:
     """Yield a command for each kind of finding. Each repeats the key=value `settings`."""
     given = source.given[0] if len(source.given) == 1 else as_override(source.given)
@@ -41,15 +52,44 @@ def suggest_fixes(
     if audit.tiny:
         words = "transforms=[filter]", f"filter.min_size={audit.tiny_below}"
         yield fix("tiny", "drop the tiny images", "no-tiny", *words)
-    if audit.missing:
+    if audit.duplicate_boxes:
+        words = "transforms=[filter]", f"filter.max_box_iou={DUPLICATE_IOU}"
+        yield fix("duplicate_boxes", "keep one of each duplicated box", "single-boxes", *words)
+    if audit.tiny_boxes:
+        words = "transforms=[filter]", f"filter.min_box_size={audit.tiny_boxes_below}"
+        yield fix("tiny_boxes", "remove the tiny boxes", "no-tiny-boxes", *words)
+    if audit.empty:
+        purpose = "drop the images with no objects, unless they are meant as background"
+        if unannotated := [split for split in audit.samples if split not in audit.objects]:
+            purpose += f" (this also drops all of {', '.join(unannotated)})"
+        yield fix("empty", purpose, "no-empty", "transforms=[filter]", "filter.drop_empty=true")
+    if merges := _merges(audit, class_numbers):
+        words = "transforms=[relabel]", f"relabel.classes={as_override(merges)}"
+        yield fix("typos", "merge each likely typo into its class", "merged", *words)
+    # A split may lack a class only because it is spelt otherwise there. Such a class is kept.
+    suspects = {name for typo in audit.typos for name in (typo.name, typo.resembles)}
+    if set().union(*audit.missing.values()) - suspects:
         labelled = [set(counts) for counts in audit.classes.values() if counts]
-        common = sorted(set.intersection(*labelled))
+        common = sorted(set.intersection(*labelled) | suspects)
         if shares := _split_shares(audit):
             purpose = "give each split every class, by moving samples between the splits"
             yield fix("missing", purpose, "resplit", f"splits={{{shares}}}")
         elif common:
             words = "transforms=[select]", f"select.classes={as_override(common)}"
             yield fix("missing", "keep the classes that every split has", "common", *words)
+
+
+def _merges(audit: Audit, class_numbers: Mapping[str, int]) -> dict[str | int, str]:
+    """Return `relabel.classes` for the likely typos. A name that is no key goes by its number."""
+    merges: dict[str | int, str] = {}
+    names = set().union(*audit.classes.values())
+    for typo in (typo for typo in audit.typos if typo.is_likely):
+        number = class_numbers.get(typo.name)
+        if _PLAIN_KEY.fullmatch(typo.name):
+            merges[typo.name] = typo.resembles
+        elif number is not None and str(number) not in names:
+            merges[number] = typo.resembles
+    return merges
 
 
 def _split_shares(audit: Audit) -> str | None:

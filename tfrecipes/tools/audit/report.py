@@ -6,12 +6,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tfrecipes.base.text import count, printable, some, table
 from tfrecipes.tools import markup
+from tfrecipes.tools.audit.typos import Typo
 from tfrecipes.tools.markup import text
 from tfrecipes.tools.scan import Unreadable
 
 # The most groups in a section, samples in a group and classes that are shown.
 _TEXT_GROUPS, _TEXT_SAMPLES, _TEXT_CLASSES = 5, 4, 20
 _PAGE_GROUPS, _PAGE_SAMPLES = 60, 8
+_BOX_FINDINGS = "duplicate_boxes", "tiny_boxes", "empty"
+# Boxes need more space than a comparison of whole images does.
+_BOX_STYLE = ".tfr figure, .tfr figure img { width: 256px } .tfr figure img { height: 256px }"
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +28,7 @@ class AuditedSample:
         label: The name of its class, or its number where classes have no names.
         size: The height and width of its image.
         position: Its number among the readable samples, which is unique where names are not.
+        boxes: In a finding about boxes, the numbers of the faulty ones, from 0.
     """
 
     name: str
@@ -31,10 +36,12 @@ class AuditedSample:
     label: str | None
     size: tuple[int, int]
     position: int = field(repr=False)
+    boxes: tuple[int, ...] = ()
 
     def as_json(self) -> dict[str, Any]:
-        """Return its name, split and label."""
-        return {"name": self.name, "split": self.split, "label": self.label}
+        """Return its name, split and label, and any faulty boxes."""
+        boxes = {"boxes": list(self.boxes)} if self.boxes else {}
+        return {"name": self.name, "split": self.split, "label": self.label, **boxes}
 
 
 # Copies of one image. The first is the one that dedupe.near keeps.
@@ -69,6 +76,13 @@ class Audit:
         unreadable: The samples that could not be read.
         mends: A command that fixes each kind of finding.
         thumbnails: JPEGs of the samples on the page, by position.
+        objects: The number of boxes in each split that has any.
+        duplicate_boxes: The samples in which a box repeats an earlier one of its class.
+        tiny_boxes: The samples with a box whose shorter side is under `tiny_boxes_below` pixels.
+        tiny_boxes_below: That limit, which is lower in a dataset of small boxes.
+        empty: The samples with no objects, in the splits where others have some.
+        typos: Class names that resemble a more common one, as (name, resembles, is_likely).
+        typo_samples: A few samples with each of those names.
     """
 
     source: str
@@ -85,6 +99,13 @@ class Audit:
     unreadable: Sequence[Unreadable]
     mends: Sequence[Fix] = ()
     thumbnails: Mapping[int, bytes] = field(default_factory=dict)
+    objects: Mapping[str, int] = field(default_factory=dict)
+    duplicate_boxes: Sequence[AuditedSample] = ()
+    tiny_boxes: Sequence[AuditedSample] = ()
+    tiny_boxes_below: int = 0
+    empty: Sequence[AuditedSample] = ()
+    typos: Sequence[Typo] = ()
+    typo_samples: Mapping[str, Group] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -97,13 +118,17 @@ class Audit:
             name: [[sample.as_json() for sample in group] for group in getattr(self, name)]
             for name in ("duplicates", "leaks", "conflicts")
         }
+        samples = {
+            name: [sample.as_json() for sample in getattr(self, name)]
+            for name in ("blank", "tiny", *_BOX_FINDINGS)
+        }
         return {
             "samples": self.samples,
             **groups,
             "classes": self.classes,
             "missing": self.missing,
-            "blank": [sample.as_json() for sample in self.blank],
-            "tiny": [sample.as_json() for sample in self.tiny],
+            **samples,
+            "typos": [typo._asdict() for typo in self.typos],
             "unreadable": [fault._asdict() for fault in self.unreadable],
             "mends": [fix._asdict() for fix in self.mends],
         }
@@ -116,7 +141,7 @@ class Audit:
         return "\n".join(map(printable, _text_lines(self)))
 
     def _repr_html_(self) -> str:
-        return markup.fragment(list(_html_parts(self)))
+        return markup.fragment(list(_html_parts(self)), _BOX_STYLE if self.objects else "")
 
 
 def _headline(audit: Audit) -> str:
@@ -129,6 +154,7 @@ def _summary(audit: Audit) -> dict[str, str]:
     spare = sum(len(group) - 1 for group in audit.duplicates)
     leaked = sum(sample.split != group[0].split for group in audit.leaks for sample in group)
     exact, near = len(audit.exact), len(audit.duplicates) - len(audit.exact)
+    likely = sum(typo.is_likely for typo in audit.typos)
     lines = {
         "duplicates": f"{count(len(audit.duplicates), 'group')} ({exact:,} exact, {near:,} near), "
         f"with {count(spare, 'sample')} to spare",
@@ -137,10 +163,37 @@ def _summary(audit: Audit) -> dict[str, str]:
         "conflicts": f"{count(len(audit.conflicts), 'group')} with differing labels",
         "blank": count(len(audit.blank), "image"),
         "tiny": f"{count(len(audit.tiny), 'image')} with a side under {audit.tiny_below} pixels",
+        "duplicate_boxes": _count_boxes(audit.duplicate_boxes),
+        "tiny_boxes": f"{_count_boxes(audit.tiny_boxes)}, "
+        f"with a side under {count(audit.tiny_boxes_below, 'pixel')}",
+        "empty": f"{count(len(audit.empty), 'image')} with no objects",
+        "typos": f"{likely:,} likely, {len(audit.typos) - likely:,} to check",
         "missing": "; ".join(f"{s} has no {some(names)}" for s, names in audit.missing.items()),
         "unreadable": count(len(audit.unreadable), "sample"),
     }
-    return {name: line if getattr(audit, name) else "none" for name, line in lines.items()}
+    return {
+        name: line if getattr(audit, name) else "none"
+        for name, line in lines.items()
+        if audit.objects or name not in _BOX_FINDINGS
+    }
+
+
+def _count_boxes(samples: Sequence[AuditedSample]) -> str:
+    return f"{count(sum(len(s.boxes) for s in samples), 'box')} in {count(len(samples), 'image')}"
+
+
+def _describe_boxes(sample: AuditedSample) -> str:
+    return f"{'box' if len(sample.boxes) == 1 else 'boxes'} {some(sample.boxes)}"
+
+
+def _describe_typo(typo: Typo, audit: Audit) -> str:
+    name, usual = (
+        f'"{name}" ({sum(counts.get(name, 0) for counts in audit.classes.values()):,})'
+        for name in (typo.name, typo.resembles)
+    )
+    if typo.is_likely:
+        return f"{name} looks like a typo of {usual}"
+    return f"{name} resembles {usual}, but may be a class of its own"
 
 
 def _class_rows(audit: Audit) -> list[list[str]]:
@@ -161,6 +214,9 @@ def _sections(audit: Audit) -> dict[str, Sequence[Group]]:
         "Other duplicates": audit.duplicates[serious:],
         "Blank images": [(sample,) for sample in audit.blank],
         "Tiny images": [(sample,) for sample in audit.tiny],
+        "Duplicated boxes": [(sample,) for sample in audit.duplicate_boxes],
+        "Tiny boxes": [(sample,) for sample in audit.tiny_boxes],
+        "Images with no objects": [(sample,) for sample in audit.empty],
     }
 
 
@@ -176,6 +232,10 @@ def _text_lines(audit: Audit) -> Iterator[str]:
         yield from _text_section(
             heading, list(map(_text_group, groups[:_TEXT_GROUPS])), len(groups)
         )
+    # A command merges every likely typo, so none of them is cut from the list.
+    shown = max(_TEXT_CLASSES, sum(typo.is_likely for typo in audit.typos))
+    typos = [_describe_typo(typo, audit) for typo in audit.typos[:shown]]
+    yield from _text_section("Similar class names", typos, len(audit.typos))
     faults = [": ".join(fault) for fault in audit.unreadable[:_TEXT_GROUPS]]
     yield from _text_section("Unreadable", faults, len(audit.unreadable))
     for fix in audit.mends:
@@ -196,14 +256,16 @@ def _text_group(group: Group) -> str:
     ]
     if len(group) > len(names):
         names.append(f"{len(group) - len(names):,} more")
-    return " = ".join(names)
+    return " = ".join(names) + (f": {_describe_boxes(group[0])}" if group[0].boxes else "")
 
 
 def positions_on_page(audit: Audit) -> set[int]:
     """Return the positions of the samples that the HTML page shows."""
+    typos = audit.typos[:_PAGE_GROUPS]
+    examples = [[audit.typo_samples[t.name], audit.typo_samples[t.resembles]] for t in typos]
     return {
         sample.position
-        for groups in _sections(audit).values()
+        for groups in (*_sections(audit).values(), *examples)
         for group in groups[:_PAGE_GROUPS]
         for sample in _samples_on_page(group)
     }
@@ -225,6 +287,10 @@ def _html_parts(audit: Audit) -> Iterator[str]:
             yield f'<h2>{heading}</h2><div class="groups">'
             yield from (_html_group(group, audit.thumbnails) for group in groups[:_PAGE_GROUPS])
             yield "</div>" + _html_omitted(len(groups) - _PAGE_GROUPS)
+    if audit.typos:
+        yield "<h2>Similar class names</h2>"
+        yield from (_html_typo(typo, audit) for typo in audit.typos[:_PAGE_GROUPS])
+        yield _html_omitted(len(audit.typos) - _PAGE_GROUPS)
     if audit.unreadable:
         yield "<h2>Unreadable</h2>"
         yield markup.table([("where", "why"), *audit.unreadable[:_PAGE_GROUPS]])
@@ -236,18 +302,32 @@ def _html_parts(audit: Audit) -> Iterator[str]:
     yield from (f"<p>To {text(f.purpose)}:</p><pre>{text(f.command)}</pre>" for f in audit.mends)
 
 
+def _html_figure(sample: AuditedSample, thumbnails: Mapping[int, bytes], remark: str) -> str:
+    label = "" if sample.label is None else f" · {text(sample.label)}"
+    height, width = sample.size
+    details = filter(None, [f"{width}×{height}", sample.boxes and _describe_boxes(sample), remark])
+    caption = [
+        markup.element("b", sample.split) + label,
+        text(sample.name),
+        markup.element("span", " · ".join(map(str, details)), "faint"),
+    ]
+    return markup.figure(thumbnails.get(sample.position, b""), caption)
+
+
+def _html_typo(typo: Typo, audit: Audit) -> str:
+    groups = (
+        "".join(_html_figure(sample, audit.thumbnails, name) for sample in audit.typo_samples[name])
+        for name in (typo.name, typo.resembles)
+    )
+    figures = "".join(f'<div class="group">{group}</div>' for group in groups)
+    return f'<p>{text(_describe_typo(typo, audit))}</p><div class="groups">{figures}</div>'
+
+
 def _html_group(group: Group, thumbnails: Mapping[int, bytes]) -> str:
-    parts = []
-    for sample in _samples_on_page(group):
-        kept = " · to keep" if sample is group[0] and len(group) > 1 else ""
-        label = "" if sample.label is None else f" · {text(sample.label)}"
-        height, width = sample.size
-        caption = [
-            markup.element("b", sample.split) + label,
-            text(sample.name),
-            markup.element("span", f"{width}×{height}{kept}", "faint"),
-        ]
-        parts.append(markup.figure(thumbnails.get(sample.position, b""), caption))
+    parts = [
+        _html_figure(sample, thumbnails, "to keep" if sample is group[0] and group[1:] else "")
+        for sample in _samples_on_page(group)
+    ]
     if len({sample.label for sample in group} - {None}) > 1:
         parts.append("<p><b>Labels differ</b></p>")
     return f'<div class="group">{"".join(parts)}{_html_omitted(len(group) - _PAGE_SAMPLES)}</div>'

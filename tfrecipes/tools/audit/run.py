@@ -2,8 +2,9 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,19 +13,22 @@ from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.base.text import redact
 from tfrecipes.engine.context import Context, Observer
 from tfrecipes.engine.converter import Converter
+from tfrecipes.engine.execution.items import Action
 from tfrecipes.engine.job import Job
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.color import viewable
 from tfrecipes.imaging.formats import Encoding
 from tfrecipes.imaging.geometry import Scale
 from tfrecipes.imaging.similarity import SIGNATURE, Signatures, find_kept_copies
-from tfrecipes.model.classes import Class, classes_of, image_classes, target_of
+from tfrecipes.model.classes import Class, ClassMap, classes_of, image_classes, target_of
 from tfrecipes.model.images.duplicates import is_blank, signature_of
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
+from tfrecipes.tools.audit.boxes import BoxSummary, BoxTable, draw_with_faults, summarize_boxes
 from tfrecipes.tools.audit.fixes import suggest_fixes
 from tfrecipes.tools.audit.report import Audit, AuditedSample, Group, positions_on_page
+from tfrecipes.tools.audit.typos import Typo, find_typos
 from tfrecipes.tools.scan import (
     Unreadable,
     batches,
@@ -36,7 +40,8 @@ from tfrecipes.tools.scan import (
 )
 
 _TINY_SIDE = 32  # pixels; less in a dataset whose usual image is itself small
-_THUMBNAIL_SIDE = 160
+_THUMBNAIL_SIDE, _BOXES_THUMBNAIL_SIDE = 160, 256
+_TYPO_SAMPLES = 2  # for each of the two names
 
 
 def audit(
@@ -50,14 +55,24 @@ def audit(
     """Audit any input. The suggested commands repeat `settings`, which are key=value words."""
     with open_for_scan(job, source, observer) as context:
         table = _read_samples(context)
+        names = class_names(context)
         result = _compare_samples(table, redact(str(source)))
+        result = _with_typos(_with_box_findings(result, table), table, names)
         if thumbnails:
             wanted = {
                 table.key_hashes[position]: position for position in positions_on_page(result)
             }
-            result = replace(result, thumbnails=_make_thumbnails(context, wanted))
+            draw = partial(_thumbnail, names, result.tiny_boxes_below)
+            result = replace(result, thumbnails=_make_thumbnails(context, draw, wanted))
     is_incomplete = bool(context.shards and context.shards.missing_shard_warnings(of_subsets=False))
-    fixes = suggest_fixes(result, source, settings, table.has_imageless, is_incomplete)
+    fixes = suggest_fixes(
+        result,
+        source,
+        settings,
+        class_numbers=ClassMap(names).numbers_by_name(),
+        has_imageless=table.has_imageless,
+        is_incomplete=is_incomplete,
+    )
     return replace(result, mends=list(fixes))
 
 
@@ -68,6 +83,7 @@ class _SampleSummary(NamedTuple):
     objects: list[Class | None]
     signature: bytes
     is_blank: bool
+    boxes: BoxSummary | None
 
 
 class _Category(NamedTuple):
@@ -88,6 +104,7 @@ class _SampleTable:
     key_hashes: "array[int]" = field(default_factory=lambda: array("q"))  # to find items again
     blank_positions: list[int] = field(default_factory=list)
     class_counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    boxes: BoxTable = field(default_factory=BoxTable)
     unreadable: list[Unreadable] = field(default_factory=list)
     has_imageless: bool = False  # some of the unreadable are intact records without an image
 
@@ -119,7 +136,9 @@ def _summarize(converter: Converter, item: Item) -> _SampleSummary:
     blank = is_flat and any(is_blank(part.image) for part in (sample, *sample.others.values()))
     labels, objects = image_classes(sample), classes_of(sample.objects)
     target = " ".join(f"{value:g}" for value in target_of(sample))
-    return _SampleSummary(sample.name, labels, target, objects, signature, blank)
+    return _SampleSummary(
+        sample.name, labels, target, objects, signature, blank, summarize_boxes(sample)
+    )
 
 
 def _read_samples(context: Context) -> _SampleTable:
@@ -137,6 +156,8 @@ def _read_samples(context: Context) -> _SampleTable:
         category = _Category(item.split, label, frozenset(classes))
         if summary.is_blank:
             table.blank_positions.append(len(table.names))
+        if summary.boxes:
+            table.boxes.add(len(table.names), item.split, summary.boxes)
         table.names.append(summary.name or item.key)
         table.key_hashes.append(hash(item.key))
         table.categories.append(interned.setdefault(category, category))
@@ -187,6 +208,41 @@ def _compare_samples(table: _SampleTable, source: str) -> Audit:
     )
 
 
+def _with_box_findings(audit: Audit, table: _SampleTable) -> Audit:
+    def with_rows(rows: Mapping[int, tuple[int, ...]]) -> list[AuditedSample]:
+        return [replace(s, boxes=rows[s.position]) for s in table.samples_at(list(rows))]
+
+    boxes = table.boxes
+    # A split with no boxes at all, such as a competition's test set, was never annotated.
+    empty = [p for p in boxes.empty if table.categories[p].split in boxes.counts]
+    # Where images have labels of their own, as in ImageNet, boxes are an extra.
+    has_labels = any(category.label for category in table.categories)
+    return replace(
+        audit,
+        objects=dict(sorted(boxes.counts.items())),
+        duplicate_boxes=with_rows(boxes.duplicates),
+        tiny_boxes=with_rows(boxes.tiny_rows()),
+        tiny_boxes_below=boxes.tiny_below(),
+        empty=[] if has_labels else table.samples_at(empty),
+    )
+
+
+def _with_typos(audit: Audit, table: _SampleTable, names: Mapping[int, str]) -> Audit:
+    # No command could say which of ImageNet's two cranes to merge a class into.
+    shared = {name for name, classes in Counter(names.values()).items() if classes > 1}
+    typos = [
+        Typo(typo.name, typo.resembles, typo.is_likely and typo.resembles not in shared)
+        for typo in find_typos(sum(table.class_counts.values(), Counter[str]()))
+    ]
+    positions: dict[str, list[int]] = {name: [] for t in typos for name in (t.name, t.resembles)}
+    for position, category in enumerate(table.categories if typos else ()):
+        for name in category.classes:
+            if name in positions and len(positions[name]) < _TYPO_SAMPLES:
+                positions[name].append(position)
+    samples = {name: tuple(table.samples_at(found)) for name, found in positions.items()}
+    return replace(audit, typos=typos, typo_samples=samples)
+
+
 def _duplicate_groups(table: _SampleTable) -> list[Group]:
     kept = find_kept_copies(table.signatures, [category.split for category in table.categories])
     copies: dict[int, list[int]] = defaultdict(list)
@@ -195,7 +251,9 @@ def _duplicate_groups(table: _SampleTable) -> list[Group]:
     return [tuple(table.samples_at([first, *copies[first]])) for first in sorted(copies)]
 
 
-def _make_thumbnails(context: Context, positions: dict[int, int]) -> dict[int, bytes]:
+def _make_thumbnails(
+    context: Context, draw: Action[bytes], positions: dict[int, int]
+) -> dict[int, bytes]:
     """Return {position: JPEG} for the samples in `positions`, which is {key hash: position}.
 
     The input is listed again, since its items would take more memory than the summaries do.
@@ -203,14 +261,20 @@ def _make_thumbnails(context: Context, positions: dict[int, int]) -> dict[int, b
     thumbnails = {}
     for items, _ in batches(context, context.shards, whole=False) if positions else ():
         chosen = [item for item in items if hash(item.key) in positions]
-        for item, jpeg in zip(chosen, context.map(_thumbnail, chosen), strict=True):
+        for item, jpeg in zip(chosen, context.map(draw, chosen), strict=True):
             if isinstance(jpeg, bytes):
                 thumbnails[positions[hash(item.key)]] = jpeg
     return thumbnails
 
 
-def _thumbnail(converter: Converter, item: Item) -> bytes:
-    image = _load_sample(converter, item).image
+def _thumbnail(
+    names: Mapping[int, str], tiny_below: int, converter: Converter, item: Item
+) -> bytes:
+    sample = _load_sample(converter, item)
+    if sample.objects is not None:
+        pixels = draw_with_faults(sample, names, tiny_below, _BOXES_THUMBNAIL_SIDE)
+        return pillow.encode(pixels, Encoding("jpeg", 90))
+    image = sample.image
     scale = min(1, _THUMBNAIL_SIDE / max(image.size))
     height, width = (max(1, round(side * scale)) for side in image.size)
     pixels = image.moved(Scale((height, width), "bilinear")).pixels()
