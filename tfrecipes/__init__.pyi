@@ -2,6 +2,7 @@ from .api.jobs import run as run
 from .api.jobs import write as write
 from .api.tools import audit as audit
 from .api.tools import diff as diff
+from .api.tools import extract as extract
 from .api.tools import inspect as inspect
 from .api.tools import show as show
 from .api.tools import verify as verify
@@ -46,5 +47,6 @@ from .storage.item import Item as Item
 from .storage.local import scratch_folder as scratch_folder
 from .tools.audit.report import Audit as Audit
 from .tools.diff import Diff as Diff
+from .tools.extract.run import Extraction as Extraction
 from .tools.inspect.report import Inspection as Inspection
 from .tools.verify import Verification as Verification

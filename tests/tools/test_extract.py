@@ -27,11 +27,12 @@ from pycocotools.coco import COCO
 from scanning import JPEG, scan
 
 import tfrecipes
-from tfrecipes.builtin.exporters.yolo import trace_outline
+from tfrecipes.builtin.exporters.outlines import trace_outline
 from tfrecipes.builtin.readers.common.annotations import draw_mask
 from tfrecipes.builtin.readers.voc import Voc
 from tfrecipes.cli import examine
 from tfrecipes.model.boxes import CORNERS
+from tfrecipes.testing import check_exporter
 from tfrecipes.tools.show import contact_sheet
 
 OTHER = encode(picture(40, 60, seed=1))
@@ -201,7 +202,7 @@ def test_the_table_holds_floats_lists_binary_values_and_keys_that_clash(extract)
 
 def test_a_format_that_fits_nothing_leaves_nothing(extract):
     write_records("in/train-0", [record()])
-    with pytest.raises(tfrecipes.DataError, match="no boxes for coco"):
+    with pytest.raises(tfrecipes.DataError, match="no boxes or caption for coco"):
         extract("coco")
     assert not Path("files").exists()
 
@@ -272,6 +273,7 @@ def test_the_manuals_exporter_works_as_a_plugin(extract):
     scope = {"__name__": "__main__"}
     exec(page.read_text().split("```python\n")[1].split("```")[0], scope)
     tfrecipes.registry.add_exporter("lines", scope["Lines"])
+    check_exporter(scope["Lines"]())
     write_records("in/train-0", [record(CAT)])
     extract("lines")
     (line,) = map(json.loads, Path("files/metadata.jsonl").read_text().splitlines())

@@ -1,26 +1,33 @@
-"""The commands that look at a dataset, as functions.
+"""The commands that look at a dataset or export it, as functions.
 
 Each takes a file, folder, glob or URL, or several, and the settings of `run` that say how to read
 it. Each raises `ConfigError` for bad settings, and `DataError` for an input that it cannot open.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+import pathlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tfrecipes.api.jobs import Logger
-from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.limits import limits, using
+from tfrecipes.base.text import count as counted
 from tfrecipes.config.containers import open_dataset
 from tfrecipes.config.jobs import prepare
+from tfrecipes.config.registry import lookup
 from tfrecipes.config.request import as_arguments, from_keywords
+from tfrecipes.config.typed import build
+from tfrecipes.contracts.file_formats import Exporter
 from tfrecipes.engine.job import Job
 from tfrecipes.storage.input import Input
+from tfrecipes.storage.paths import is_url
 from tfrecipes.stored.dataset import StoredDataset
 from tfrecipes.tools import diff as diffing
 from tfrecipes.tools.audit import run as auditing
 from tfrecipes.tools.audit.report import Audit
+from tfrecipes.tools.extract import run as extracting
 from tfrecipes.tools.inspect.facts import inspect_dataset
 from tfrecipes.tools.inspect.report import Inspection
 from tfrecipes.tools.show import draw_dataset
@@ -83,6 +90,65 @@ def show(
         raise ConfigError("count must be at least 1, and size at least 16")
     with _open_records(path, split, settings) as records:
         return draw_dataset(records, count, size, Logger().warn)[0]
+
+
+def extract(
+    path: Paths,
+    output: Path,
+    format: str | Exporter = "table",
+    *,
+    split: str | None = None,
+    count: int | None = None,
+    exporter: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> extracting.Extraction:
+    """Write records back to image and annotation files.
+
+    Args:
+        path: The shards, as for `inspect`.
+        output: A local folder that is empty, or does not exist.
+        format: An exporter's name, such as `coco`, `yolo` or `voc`, or an instance of your own.
+        split: The only split to write.
+        count: How many records to write, at most.
+        exporter: The named exporter's settings, such as `{"importer": "cvat"}`.
+        **settings: How to read the records.
+
+    Raises:
+        DataError: Records were unreadable, once the others have been written. With
+            `on_error="skip"`, their errors are in the result instead.
+    """
+    if count is not None and count < 1:
+        raise ConfigError("count must be at least 1")
+    if is_url(os.fspath(output)):
+        raise ConfigError("extract writes only to a local folder", "extract there, and upload it")
+    if exporter is not None and not (isinstance(exporter, Mapping) and isinstance(format, str)):
+        hint = 'for example, format="coco", exporter={"importer": "cvat"}'
+        raise ConfigError("exporter holds the settings of the exporter that format names", hint)
+    if isinstance(format, str):
+        name, instance = (
+            format,
+            build(lookup("exporter", format).value, exporter or {}, "exporter.", {}),
+        )
+    else:
+        name, instance = type(format).__name__, format
+    job, source = _prepare_job(path, "tfrecord", settings)
+    result = extracting.extract(
+        job,
+        source,
+        Logger(),
+        pathlib.Path(output),
+        exporter=instance,
+        exporter_name=name,
+        split=split,
+        limit=count,
+    )
+    if result.errors and job.settings.on_error == "fail":
+        raise DataError(
+            f"{counted(len(result.errors), 'record')} could not be read, "
+            f"first {result.errors[0].message}",
+            f'the others are in {output}; on_error="skip" returns the errors instead',
+        )
+    return result
 
 
 def _prepare_job(path: Paths, reader: str, settings: dict[str, Any]) -> tuple[Job, Input]:

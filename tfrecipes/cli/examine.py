@@ -154,8 +154,6 @@ def extract(arguments: list[str]) -> int:
     exporter_settings = [word for word in settings if word.startswith(_EXPORTER_PREFIX)]
     exporter = _build_exporter(flags.format, exporter_settings)
     job = job_for(source, [word for word in settings if word not in exporter_settings])
-    if job.changes_images:
-        terminal.warn("extract writes records as they are; to change them, convert them first")
     result = run_extract(
         job,
         source,

@@ -6,6 +6,7 @@ An exception from the plugin itself passes through.
 
 from tfrecipes.testing._container import check_container
 from tfrecipes.testing._executor import check_executor
+from tfrecipes.testing._exporter import check_exporter
 from tfrecipes.testing._pixels import check_codec, check_metric
 from tfrecipes.testing._samples import check_reader, check_schema, check_transform
 
@@ -13,6 +14,7 @@ __all__ = [
     "check_codec",
     "check_container",
     "check_executor",
+    "check_exporter",
     "check_metric",
     "check_reader",
     "check_schema",

@@ -14,11 +14,14 @@ from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.hashing import DIGEST_LENGTH, digest_bytes
 from tfrecipes.engine.identity import Matcher, digest_value, image_digest
 from tfrecipes.engine.job import Job
+from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.classes import Class, classes_of, image_classes
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects, as_column
 from tfrecipes.model.records.features import Floats, as_feature
+from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample, images_of, label_list
+from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.tools import markup
@@ -193,12 +196,18 @@ def _pair_samples(
         ),
         lambda s: (identity(s), s.image, s.split),
         lambda s: (identity(s), s.image),
+        # An export may spell a file extension otherwise, as VOC's loaders need .jpg.
+        lambda s: (_without_extension(identity(s)), s.image),
         lambda s: (identity(s), s.split),
         identity,
         lambda s: s.name,  # nameless, and in the same position
     ]
     for key in keys:
         yield from matcher.pair_by(key, key)
+
+
+def _without_extension(name: str) -> str:
+    return name.rpartition(".")[0] if paths.suffix(name) in SUFFIXES else name
 
 
 def _changes(old: SampleSummary, new: SampleSummary, keys: Container[str]) -> Iterator[str]:
@@ -302,6 +311,8 @@ def _other_features(sample: Sample) -> Iterator[tuple[str, Any]]:
     no_id = as_feature(sample.name or "")
     class_keys = () if label_list(sample) is None else sample.label_keys
     for key, value in sample.features.items():
+        if key == CAPTION and not any(as_feature(value) or ()):
+            continue  # formats differ in whether they store an absent caption
         if key not in class_keys and not (key.endswith("source_id") and as_feature(value) == no_id):
             yield key, value
     for prefix, objects in {"objects": sample.objects, **sample.more_objects}.items():

@@ -7,8 +7,7 @@ import numpy as np
 
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_text
-from tfrecipes.contracts.file_formats import Save
-from tfrecipes.imaging.formats import Pixels, Size
+from tfrecipes.imaging.formats import Pixels, Size, canonical
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import byte_values
@@ -34,13 +33,19 @@ def object_masks(sample: Sample) -> list[Pixels] | None:
     ]
 
 
-def save_class_mask(sample: Sample, save: Save) -> Path | None:
-    """Save the first class mask as a PNG of the image's size, and return its path or None."""
+def class_mask(sample: Sample) -> Image | None:
+    """Return the first class mask at the image's size, in a form that is saved as PNG, or None."""
     if not sample.masks:
         return None
     mask = _scaled_to(next(iter(sample.masks.values())), sample.image.size)
     as_stored = mask.format == "png" and not mask.changed
-    return save(mask if as_stored else Image.from_array(mask.pixels(), mask=True))
+    return mask if as_stored else Image.from_array(mask.pixels(), mask=True)
+
+
+def with_usual_extension(image: Path) -> Path:
+    """Rename a temporary file as importers expect: `.jpg` for any JPEG, and all in lower case."""
+    is_jpeg = canonical(image.suffix) == "jpeg"
+    return image.rename(image.with_suffix(".jpg" if is_jpeg else image.suffix.lower()))
 
 
 def _scaled_to(mask: Image, size: Size) -> Image:

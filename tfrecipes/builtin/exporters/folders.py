@@ -3,6 +3,7 @@
 import base64
 import csv
 import json
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
-from tfrecipes.builtin.exporters.annotations import save_class_mask
+from tfrecipes.builtin.exporters.annotations import class_mask
 from tfrecipes.contracts.file_formats import LABEL, MASK, Export, ExportedSample, Save
 from tfrecipes.model import labels as label_files
 from tfrecipes.model.records.features import Feature, Features, Floats, Steps
@@ -32,9 +33,13 @@ class Folders:
         if renamed:
             pairs = some(f"{name} is {folder}" for name, folder in renamed)
             note(f"some classes cannot be folders under their own names: {pairs}")
+        classes: dict[str, set[int | None]] = defaultdict(set)
         for sample in export.samples():
+            classes[sample.split].add(sample.label)
             folder = () if sample.label is None else (folders[sample.label],)
             export.place(sample.image, sample.split, *folder, sample.name)
+        if len({frozenset(labels - {None}) for labels in classes.values()} - {frozenset()}) > 1:
+            note("the splits differ in their classes, so ImageFolder would number them differently")
         if LABEL in export.parts:
             with export.create(label_files.TEXT_FILE) as file:
                 file.write(label_files.as_text(folders))
@@ -49,7 +54,8 @@ class Segmentation:
 
     def prepare(self, sample: Sample, features: Features, save: Save) -> Path | None:
         """Save a sample's class mask, if it has one."""
-        return save_class_mask(sample, save)
+        mask = class_mask(sample)
+        return None if mask is None else save(mask)
 
     def write(self, export: Export) -> None:
         """Move each image and its mask into place, under the same name."""

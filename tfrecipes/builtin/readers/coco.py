@@ -44,10 +44,11 @@ from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import store_for
 from tfrecipes.storage.text import empty_file_error, read_text
 
+STORED_ID = "tfrecipes_id"  # where `extract` keeps an annotation's id that COCO cannot use
 _EXTRA_COLUMNS: dict[str, type] = {"is_crowd": Ints, "id": Ints}
 _KNOWN_SECTIONS = {"info", "licenses", "images", "categories"}
 _KNOWN_FIELDS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation"}
-_KNOWN_FIELDS |= {"keypoints", "num_keypoints"}
+_KNOWN_FIELDS |= {"keypoints", "num_keypoints", STORED_ID}
 _BBOX_KEYS = {
     ("x", "y", "width", "height"): "xywh",
     ("x", "y", "w", "h"): "xywh",
@@ -258,6 +259,8 @@ def _parse_file(file: File, split: str, masks: bool) -> tuple[list[_ListedImage]
             if labels.setdefault(number, name) != name:
                 raise ValueError(f"category {number} is both {labels[number]} and {name}")
             keypoint_names[number] = tuple(map(_text, fields.get("keypoints") or ()))
+            if fields.get("skeleton"):
+                note("the skeleton that joins keypoints is not stored in records")
         for position, fields in enumerate(content.get("annotations") or ()):
             if "segments_info" in fields:
                 hint = "give the file of instances, or class masks with +recipe=segmentation"
@@ -334,7 +337,7 @@ def _parse_shape(
         width, height = xmax - xmin, ymax - ymin
         if outline and not masks:
             note(OUTLINES_LEFT_OUT)
-    id, area = _text(fields.get("id", position)), fields.get("area")
+    id, area = _text(fields.get(STORED_ID, fields.get("id", position))), fields.get("area")
     numeric_id = int(id) if id.isdecimal() and int(id) < 2**63 else position
     areas = [] if area is None else _numbers(area if isinstance(area, list) else [area])
     return Shape(

@@ -252,7 +252,12 @@ def read_mask_classes(path: str) -> MaskClasses:
                 if match["r"]:
                     colour = int(match["r"]) << 16 | int(match["g"]) << 8 | int(match["b"])
                     colours[colour] = _AMBIGUOUS if colour in colours else number
-            return MaskClasses(dict(enumerate(m["name"].strip() for m in matches)), colours)
+            names = dict(enumerate(m["name"].strip() for m in matches))
+            if colours.get(_VOC_BORDER_COLOUR) == (last := len(names) - 1) > 0 and (
+                names[last] == "ignored"  # how CVAT lists VOC's border, which is no class
+            ):
+                del names[last], colours[_VOC_BORDER_COLOUR]
+            return MaskClasses(names, colours)
     matches = [match for line in lines if (match := _VALUE_LINE.fullmatch(line))]
     if lines and len(matches) == len(lines):
         return MaskClasses({int(match[1]): match[2] for match in matches}, {})

@@ -14,7 +14,9 @@ from tfrecipes.model.sample import Sample
 from tfrecipes.tools.show import draw_sample
 
 DUPLICATE_IOU = 0.9
-_TINY_SIDE = 2  # pixels: COCO has real objects of three. Less in a dataset whose usual box is itself small
+_TINY_SIDE = (
+    2  # pixels: COCO has real objects of three. Less in a dataset whose usual box is itself small
+)
 _MARGIN = 7  # pixels between a faulty box and the frame that marks it
 
 

@@ -46,9 +46,11 @@ def find_typos(counts: Mapping[str, int]) -> list[Typo]:
         if counts[name] * _RARITY <= counts[usual]:
             resembled[name][usual] = is_slip
     # In a long tail, being rarer than one other class says little.
-    typical = median_high([counts[n] for n in names if n not in resembled and n not in typos] or [0])
+    typical = median_high(
+        [counts[n] for n in names if n not in resembled and n not in typos] or [0]
+    )
     for name, candidates in resembled.items():
-        usual = max(candidates, key=lambda one: (candidates[one], counts[one]))
+        _, _, usual = max((is_slip, counts[one], one) for one, is_slip in candidates.items())
         is_likely = sum(candidates.values()) == 1 and counts[name] * _RARITY <= typical
         typos[name] = Typo(name, usual, is_likely)
     return sorted((_followed(t, typos) for t in typos.values()), key=lambda t: (not t.is_likely, t))

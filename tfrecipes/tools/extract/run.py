@@ -23,10 +23,17 @@ from tfrecipes.tools.scan import open_input, scan
 
 @dataclass
 class Extraction:
-    """How many image files were written, and the error of each record that was unreadable."""
+    """The result of `tfrecipes.extract`.
+
+    Attributes:
+        images: The number of image files that were written, with masks and further images.
+        errors: The error of each record that could not be read.
+        warnings: Every warning, such as what the format cannot hold.
+    """
 
     images: int = 0
     errors: list[DataError] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def extract(
@@ -42,6 +49,8 @@ def extract(
 ) -> Extraction:
     """Export the records into an empty folder, which gets its files only once all are written."""
     prepare_empty_folder(folder)
+    if job.changes_images:
+        observer.warn("extract writes records as they are; to change them, convert them first")
     with open_input(job, source, observer) as context, collecting() as notes:
         assert context.shards
         dataset = context.shards if split is None else context.shards.of_split(split)
@@ -55,6 +64,7 @@ def extract(
             _run_exporter(context.shards, exporter, exporter_name, export)
     for message in notes:
         observer.warn(message)
+    result.warnings = list(observer.warnings)
     return result
 
 

@@ -25,12 +25,14 @@ from tfrecipes.model.classes import NO_CLASS, StoredClass
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects, as_column
 from tfrecipes.model.records.features import Bytes, Ints, as_feature
-from tfrecipes.model.sample import Sample
+from tfrecipes.model.records.keys import CAPTION
+from tfrecipes.model.sample import Sample, label_list
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
 from tfrecipes.tools.scan import BOX_TOLERANCE, sample_of
 
 MAX_NAME_BYTES = 160  # short enough for a counter and an extension to be added
+_LABEL_LISTS = "several labels"  # a part that only `prepare` can read
 _DEFAULT_VALUES = (0, b"", b"Unspecified")
 
 
@@ -168,7 +170,13 @@ def _parts_of(sample: Sample, holds: Collection[str]) -> Iterator[str]:
     yield from [parts.MASK, *list(sample.masks)[1:]] if sample.masks else ()
     yield from (*sample.points, *sample.others)
     yield from (key for key, more in sample.more_objects.items() if len(more))
+    has_list = label_list(sample) is not None and sample.label_keys[0] not in holds
+    label_keys = sample.label_keys if has_list else ()
+    if label_keys and sample.labels:
+        yield _LABEL_LISTS
     for key, value in sample.features.items():
+        if key in label_keys or (key == CAPTION and as_feature(value) == [b""]):
+            continue
         if (feature := as_feature(value)) and not key.endswith("source_id"):
             yield key
         elif feature and feature != [to_bytes(sample.name or "")]:
