@@ -168,3 +168,19 @@ def test_inspect_fetches_a_small_remote_dataset_about_once(monkeypatch, tmp_path
     monkeypatch.setattr(remote, "read_range", lambda *a: fetched.append(read(*a)) or fetched[-1])
     assert tfrecipes.inspect(f"memory://{tmp_path.name}").records == 300
     assert sum(map(len, fetched)) < 2.1 * len(content)  # the layout takes one page, here all of it
+
+
+def test_a_folder_for_each_sample_is_not_read_as_classes():
+    files = {"image.jpg": jpeg(), "mask.png": MASK}
+    tar("in/train-000.tar", {f"{n}/{name}": files[name] for n in range(3) for name in files})
+    with pytest.raises(DataError, match="reader=pattern"):
+        run("in", "out")
+
+
+def test_bytes_with_a_path_need_not_be_an_image():
+    table("in/train.parquet", [{"audio": cell(b"RIFF\0\1"), "image": cell(jpeg())}])
+    run("in", "out")
+    assert [records("out")[0][key] for key in ("audio", "image/encoded")] == [
+        [b"RIFF\0\1"],
+        [jpeg()],
+    ]

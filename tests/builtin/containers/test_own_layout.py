@@ -99,10 +99,10 @@ def test_a_crop_drops_whole_objects_from_parquet(as_columns):
 
 
 def test_declared_points_follow_in_nested_json():
-    tar("in/a.tar", samples({"jpg": jpeg(), "json": b'{"pose": [[10, 20], [30, 8]]}'}))
-    schema = {"points": [["json/pose"]], "units": "pixels"}
+    tar("in/a.tar", samples({"jpg": jpeg(), "gt.json": b'{"pose": [[10, 20], [30, 8]]}'}))
+    schema = {"points": [["gt.json/pose"]], "units": "pixels"}
     run("in", "out", "resize", container="webdataset", schema=schema, **HALF)
-    assert json.loads(members()["0.json"]) == {"pose": [[5, 10], [15, 4]]}
+    assert json.loads(members()["0.gt.json"]) == {"pose": [[5, 10], [15, 4]]}
 
 
 def test_hugging_face_still_turns_a_resized_image_upright():
@@ -159,3 +159,13 @@ def test_ranks_and_updates_give_the_same_bytes():
     for rank in range(2):
         run("in", "ranks", "resize", rank=rank, world_size=2, **settings)
     assert shard_bytes("updated") == shard_bytes("ranks")
+
+
+def test_an_unlabelled_split_costs_the_others_no_class_names():
+    table("in/test.parquet", [{"image": cell(jpeg())}], image=IMAGE)
+    pets("in/train.parquet")
+    run("in", "out", "reshard", container="parquet")
+    assert Dataset("in").labels == Dataset("out").labels == {0: "cat", 1: "dog"}
+    assert (
+        datasets.load_dataset("out", cache_dir="cache")["train"].features["label"].num_classes == 2
+    )

@@ -78,7 +78,7 @@ class FieldContainer:
 
     def read_sidecars(self, shards: Sequence[ShardFile]) -> Sidecars:
         labels, texts = read_sidecars(shards)
-        for file, _, _ in shards:
+        for file, _, _ in sorted(shards, key=lambda shard: shard.split != "train"):
             with suppress(DataError):
                 stated = self._sidecars_in(file)
                 merged = Sidecars(labels or stated.labels, {**texts, **stated.texts})
@@ -95,7 +95,7 @@ class FieldContainer:
     def input_roles(self) -> Mapping[str, str]:
         with suppress(DataError):
             if self.foreign and self.layout.sampled_keys and not isinstance(self, OwnLayout):
-                return self.foreign.roles(self.classes_in(self.foreign.shards[0].file)[1])
+                return self.foreign.roles(self.classes_in(self.foreign.main_file)[1])
         return {}
 
     def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
@@ -121,7 +121,7 @@ class OwnLayout(FieldContainer):
             return None
         kept = cls()._with(foreign=container.foreign, side_files=side_files)
         with suppress(DataError):
-            return kept._with(labels=kept._sidecars_in(container.foreign.shards[0].file).labels)
+            return kept._with(labels=kept._sidecars_in(container.foreign.main_file).labels)
         return kept
 
     def _sidecars_in(self, file: File) -> Sidecars:

@@ -92,7 +92,7 @@ class ParquetFiles(FieldContainer):
         fitted = super().with_input(source, config)
         if fitted.foreign and fitted.layout.images:
             with suppress(DataError):
-                lists, label = fitted.classes_in(first := fitted.foreign.shards[0].file)
+                lists, label = fitted.classes_in(first := fitted.foreign.main_file)
                 if label not in lists and columns.label_type(footer_of(first).schema, label) is str:
                     labels = {shard.file: label for shard in fitted.foreign.shards}
                     return fitted._with(text_classes=text_classes(labels))
@@ -106,7 +106,9 @@ class ParquetFiles(FieldContainer):
             with suppress(DataError):
                 schemas.append(footer_of(shard.file).schema)
         try:
-            schema = pa.unify_schemas(schemas, promote_options="permissive")
+            schema = pa.unify_schemas(
+                sorted(schemas, key=len, reverse=True), promote_options="permissive"
+            )
         except pa.ArrowException:  # one column has different types
             return None
         kept = OwnColumns.of(self, side_files)

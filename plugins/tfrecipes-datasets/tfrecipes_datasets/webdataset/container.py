@@ -132,12 +132,13 @@ class OwnMembers(OwnLayout, WebDatasetTars):
     """Rewrites other people's tars with the names and the order of their members."""
 
     def _foreign_record(self, row: ForeignRow, data: bytes) -> Record:
-        return Record(features=self.layout.features(row), source=data)
+        return Record(features=self.layout.features(samples.with_all_json(row)), source=data)
 
     def pack(self, record: Record) -> bytes:
         """Return a sample's key, a zero byte, and its blocks. Unchanged members keep theirs."""
         key, members, parts = _parse_sample(record.source)
-        row, blocks = samples.row_of(key, parts), [key.encode("utf-8", "surrogateescape"), b"\0"]
+        row = samples.with_all_json(samples.row_of(key, parts))
+        blocks = [key.encode("utf-8", "surrogateescape"), b"\0"]
         values = self.layout.refill(row, record.features)
         for member in members:
             old, new = row.values[member.extension], values[member.extension]

@@ -38,7 +38,9 @@ class WebDataset:
         files = tars_in(source)
         if not files or is_own(files[0]) or samples.contents(files) == "files":
             return False
-        return bool(ForeignLayout.infer([samples.rows_in(files[0], most=16)]).images)
+        with contextlib.suppress(DataError):  # `scan` reports it
+            return bool(ForeignLayout.infer([samples.rows_in(files[0], most=16)]).images)
+        return True
 
     def scan(self, source: Input) -> Listing:
         if not (files := tars_in(source)):
@@ -49,7 +51,7 @@ class WebDataset:
         label = samples.label_key(foreign.layout.sampled_keys)
         if samples.contents(files) == "either":
             foreign.doubt("its folders are not read as classes, as reader=image_folder reads them")
-        return foreign.listing(items, foreign.class_lists(foreign.shards[0].file), label)
+        return foreign.listing(items, foreign.class_lists(foreign.main_file), label)
 
     def read(self, item: Item) -> Sample:
         (key, spans, _), layout = item.data

@@ -48,9 +48,21 @@ def contents(files: Sequence[File]) -> Literal["samples", "files", "either"]:
     is_shard = is_counted or bool(_PADDED_NUMBER.search(files[0].name))
     if not is_grouped:
         is_flat = len(folders) == 1 and (folders == {""} or len(files) > 1)
-        return "samples" if is_shard and (is_flat or not members) else "files"
+        return (
+            "samples"
+            if is_shard and (is_flat or not members or _has_folder_per_sample(members))
+            else "files"
+        )
     has_labels = label_key([extension for _, extension in members])
     return "samples" if has_labels or is_shard or len(folders) == 1 else "either"
+
+
+def _has_folder_per_sample(members: list[tuple[str, str]]) -> bool:
+    """Return whether the folders hold the same few words, as `1/image.jpg` and `1/mask.png` do."""
+    names = Counter(posixpath.basename(key) for key, _ in set(members))
+    folders = {posixpath.dirname(key) for key, _ in members}
+    common = [name for name in names if 2 * names[name] > len(folders) > 1 and name[0].isalpha()]
+    return len(common) > 1 and 2 * len(common) > len(names)
 
 
 @lru_cache(16)
@@ -80,8 +92,11 @@ def rows_in(file: File, most: int | None = None) -> Iterator[ForeignRow]:
 
 
 def _check_keys(file: File) -> None:
-    """Raise if most extensions occur once: dots in the names would join unrelated samples."""
+    """Raise if grouping the members by their names would split samples, or join unrelated ones."""
     members = _first_members(file)
+    if len({key for key, _ in members}) == len(members) and _has_folder_per_sample(members):
+        hint = "reader=pattern reads such folders, and `tfrecipes init` drafts its settings"
+        raise DataError(f"{file.path}: each sample is a folder, which is no WebDataset", hint)
     counts = Counter(extension for _, extension in members)
     rare = [end for end, count in counts.items() if count == 1 and "." in end]
     if len({key for key, _ in members}) > 1 and 2 * len(rare) > len(members):
@@ -111,6 +126,14 @@ def row_of(key: str, members: list[tuple[str, bytes]]) -> ForeignRow:
         except (ValueError, RecursionError) as error:
             raise DataError(f"its .json member is not JSON: {error}") from None
     return ForeignRow(key, values)
+
+
+def with_all_json(row: ForeignRow) -> ForeignRow:
+    """Return the row with members such as `.camera.json` parsed too, if they are valid."""
+    for extension in (name for name in row.values if name.endswith(".json")):
+        with contextlib.suppress(ValueError, RecursionError):
+            row.values[extension] = json.loads(row.values[extension])
+    return row
 
 
 def parse_label(data: bytes) -> int:

@@ -57,6 +57,11 @@ class ForeignInput:
             firsts.setdefault((card.folder, shard.split), shard.file)
         self.layout = ForeignLayout.infer(map(rows_in, firsts.values()), **declared)
 
+    @property
+    def main_file(self) -> File:
+        """The first shard of the train split, which is the likeliest to have labels, or of any."""
+        return min(self.shards, key=lambda shard: shard.split != "train").file
+
     def shards_in(self, source: Input, files: Sequence[File], *, exact: bool) -> list[ShardFile]:
         """Return the shards as a part of `source`. With `exact`, `val` is not `validation`."""
         if source.root == self._root and not exact:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, Self, cast
 
 from tfrecipes.base.errors import DataError
@@ -141,6 +142,10 @@ class ForeignLayout:
         found = {
             key for row, one in zip(rows, records, strict=True) for key in _image_keys(row, one)
         }
+        # Audio and video have `bytes` and a `path` too.
+        values = {key: [v for one in records for v in byte_values(one.get(key))] for key in found}
+        if any(map(_is_image, chain(*values.values()))):
+            found = {key for key in found if not values[key] or any(map(format_of, values[key]))}
         keys = dict.fromkeys(key for one in records for key in one if key in found)
         only_images = [{key: one[key] for key in keys if one.get(key)} for one in records]
         fields: dict[str, ImageField] = {}
@@ -240,7 +245,12 @@ class ForeignLayout:
         masks = (*self.masks, *self.keyed_masks)
         object_masks = self.boxes.keys().masks if self.boxes else ""
         keys = [key for key in self.images if key in features]
-        keys += [key for key in _image_keys(row, features) if key not in (*keys, *masks)]
+        unknown = {key: one for key, one in features.items() if key not in (*keys, *masks)}
+        keys += [
+            key
+            for key in _image_keys(row, unknown)
+            if key not in self.sampled_keys or any(map(_is_image, byte_values(unknown[key])))
+        ]
         keys = [key for key in keys if key != object_masks]
         for key in (*(keys[:1] or self.images[:1] or ["jpg"]), *self.required):
             if not features.get(key):
