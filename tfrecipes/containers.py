@@ -2,7 +2,8 @@
 
 from tfrecipes.base.limits import check_expansion, check_record_size
 from tfrecipes.builtin.containers.foreign.input import ForeignInput
-from tfrecipes.builtin.containers.foreign.layout import ForeignLayout, ForeignRow
+from tfrecipes.builtin.containers.foreign.layout import ForeignLayout
+from tfrecipes.builtin.containers.foreign.rows import ForeignRow
 from tfrecipes.builtin.containers.helpers import class_names, read_sidecars, record_of
 from tfrecipes.builtin.tfds_metadata import tfds_files
 from tfrecipes.contracts.file_formats import (

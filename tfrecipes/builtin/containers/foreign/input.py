@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from tfrecipes.base.notes import doubt
 from tfrecipes.builtin.containers.foreign import hub
-from tfrecipes.builtin.containers.foreign.layout import ForeignLayout, ForeignRow
+from tfrecipes.builtin.containers.foreign.layout import ForeignLayout
+from tfrecipes.builtin.containers.foreign.rows import ForeignRow
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.contracts.file_formats import ShardFile, Sidecars
 from tfrecipes.model.records import roles

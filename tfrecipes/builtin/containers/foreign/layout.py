@@ -4,10 +4,8 @@ A row is first flattened into features under its owner's names. The schemas' inf
 images, masks and objects among the first rows, and a `ForeignLayout` holds what it concluded.
 """
 
-import math
-import struct
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +14,7 @@ from typing import Any, NamedTuple, Self, cast
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import collecting, note
-from tfrecipes.base.text import some, to_text
+from tfrecipes.base.text import to_text
 from tfrecipes.builtin.containers.foreign import nested
 from tfrecipes.builtin.containers.foreign.boxes import (
     INDEX,
@@ -26,42 +24,38 @@ from tfrecipes.builtin.containers.foreign.boxes import (
     infer_boxes,
     restore_objects,
 )
+from tfrecipes.builtin.containers.foreign.rows import (
+    ForeignRow,
+    annotated_image,
+    array_shapes,
+    image_keys,
+    inverse_orientation,
+    is_image,
+    is_plain_size,
+    missing_image_error,
+    path_key,
+    stated_size_keys,
+    with_orientation,
+    without_label,
+)
 from tfrecipes.builtin.containers.helpers import record_of
 from tfrecipes.builtin.rows.values import note_rounding
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.layout import BY_FEW_VALUES
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.reading import frame_names
-from tfrecipes.imaging.formats import SUFFIXES, Size, format_of
+from tfrecipes.imaging.formats import Size, format_of
 from tfrecipes.imaging.geometry import Turn
 from tfrecipes.model.classes import UNLABELLED
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
-from tfrecipes.model.records import keys as names
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Bytes, Features, Ints, as_feature, byte_values
 from tfrecipes.model.sample import Sample
-from tfrecipes.storage import paths
 
 _SAMPLE_KEY = "__key__"  # as WebDataset calls the name that a sample's members share
-_MIN_PIXELS = 64
 _ENOUGH_ROWS, _MAX_ROWS, _MAX_BYTES = 32, 1000, 2**24  # read from the start of each file
-
-
-class ForeignRow(NamedTuple):
-    """A row of a table, or the members of one sample of a tar.
-
-    Attributes:
-        key: The sample's name, unless an image column `NAME` has a path in `NAME/path`.
-        values: By column or file extension: scalars, and any nesting of dicts and lists.
-        kinds: For a table, `Bytes`, `Ints` or `Floats` by the path of each value to read, such as
-            `objects/bbox`. For a tar it is None, and the values decide.
-    """
-
-    key: str
-    values: dict[str, Any]
-    kinds: Mapping[str, type] | None = None
 
 
 class _Origin(NamedTuple):
@@ -120,7 +114,7 @@ class ForeignLayout:
             records = [layout._flatten(row) for row in rows]
             layout = layout._with_images(rows, records, image, masks)
             sized = [
-                (_without_label(row, features), _annotated_image(main, features).size)
+                (without_label(row, features), annotated_image(main, features).size)
                 for row, features in zip(rows, records, strict=True)
                 if (main := layout._main_image_if_valid(features))
             ]
@@ -140,11 +134,11 @@ class ForeignLayout:
     ) -> Self:
         """Return the layout with the images of these rows, in the order of their columns."""
         found = {
-            key for row, one in zip(rows, records, strict=True) for key in _image_keys(row, one)
+            key for row, one in zip(rows, records, strict=True) for key in image_keys(row, one)
         }
         # Audio and video have `bytes` and a `path` too.
         values = {key: [v for one in records for v in byte_values(one.get(key))] for key in found}
-        if any(map(_is_image, chain(*values.values()))):
+        if any(map(is_image, chain(*values.values()))):
             found = {key for key in found if not values[key] or any(map(format_of, values[key]))}
         keys = dict.fromkeys(key for one in records for key in one if key in found)
         only_images = [{key: one[key] for key in keys if one.get(key)} for one in records]
@@ -206,7 +200,7 @@ class ForeignLayout:
         sample = self._sample(row, label, text)
         if (upright := sample.image.upright()).size != sample.image.size:
             # Masks are turned upright with the image, but these were drawn on the upright one.
-            back = Turn(_undoing(sample.image))
+            back = Turn(inverse_orientation(sample.image))
             masks = sample.masks.items()
             sample.masks = {k: m.moved(back) if m.size == upright.size else m for k, m in masks}
         return sample
@@ -222,8 +216,8 @@ class ForeignLayout:
         else:
             sample.label, sample.text = label, text
         features = cast(Features, sample.features)
-        frame = _annotated_image(sample.image, features)
-        size_keys = _size_keys(features, frame.size)
+        frame = annotated_image(sample.image, features)
+        size_keys = stated_size_keys(features, frame.size)
         if not (self.boxes or size_keys):
             return sample
         origin = _Origin(self, dict(features), None, sample.image.upright().size, size_keys, None)
@@ -234,7 +228,7 @@ class ForeignLayout:
             )
             if frame is not sample.image:  # a sample's annotations refer to its stored pixels
                 boxes_only = Sample(frame, objects=replace(objects, masks=None))
-                turned = boxes_only.turn(_undoing(sample.image)).objects
+                turned = boxes_only.turn(inverse_orientation(sample.image)).objects
                 objects = replace(turned or objects, masks=objects.masks)
             sample.objects = objects
         sample.origin = origin
@@ -248,21 +242,21 @@ class ForeignLayout:
         unknown = {key: one for key, one in features.items() if key not in (*keys, *masks)}
         keys += [
             key
-            for key in _image_keys(row, unknown)
-            if key not in self.sampled_keys or any(map(_is_image, byte_values(unknown[key])))
+            for key in image_keys(row, unknown)
+            if key not in self.sampled_keys or any(map(is_image, byte_values(unknown[key])))
         ]
         keys = [key for key in keys if key != object_masks]
         for key in (*(keys[:1] or self.images[:1] or ["jpg"]), *self.required):
             if not features.get(key):
-                raise _missing_image_error(key, row, features)
-        main, path = keys[0], byte_values(features.get(_path_key(keys[0])))
+                raise missing_image_error(key, row, features)
+        main, path = keys[0], byte_values(features.get(path_key(keys[0])))
         name = to_text(path[0]) if path and path[0] else row.key
         parts: dict[str, Sample] = {}
         class_masks: dict[str, Image] = {}
         for key in (*keys, *(key for key in masks if key in features and key != object_masks)):
             values = byte_values(features.pop(key))
-            if features.pop(_path_key(key), None) and not values:
-                raise _missing_image_error(key, row, self._flatten(row))
+            if features.pop(path_key(key), None) and not values:
+                raise missing_image_error(key, row, self._flatten(row))
             for part, data in zip(frame_names(key, len(values)), values, strict=True):
                 try:
                     image = Image.from_bytes(data, mask=key in masks)
@@ -287,7 +281,7 @@ class ForeignLayout:
             return sample
         features, spec, objects = dict(sample.features), origin.layout.boxes, sample.objects
         for key, length in zip(origin.size_keys, sample.image.size, strict=False):
-            if key in features and spec and not own_keys and _is_plain_size(key):
+            if key in features and spec and not own_keys and is_plain_size(key):
                 del features[key]  # the schema states the size beside its boxes
             elif key in features:
                 features[key] = Ints([length])
@@ -332,13 +326,13 @@ class ForeignLayout:
         find any raw pixels among them.
         """
         if not self.images:
-            return Record(features=_array_shapes(row) | self._flatten(row, fully=True))
+            return Record(features=array_shapes(row) | self._flatten(row, fully=True))
         sample = self.finish(self._sample(row, label, text), own_keys=False)
         if row.kinds is not None and sample.image.header.orientation != 1:
             note(
                 "its EXIF orientation was not applied, as Hugging Face would (reader=parquet does)"
             )
-        size_keys = [*filter(_is_plain_size, sample.origin.size_keys)] if sample.origin else []
+        size_keys = [*filter(is_plain_size, sample.origin.size_keys)] if sample.origin else []
         features = {key: value for key, value in sample.features.items() if key not in size_keys}
         return record_of(sample.replace(features=features, origin=None))
 
@@ -349,7 +343,7 @@ class ForeignLayout:
         with collecting():  # nothing is lost, since `refill` starts from the row
             features = self._flatten(row, fully=True)
         if not self.images:
-            features = _array_shapes(row) | features
+            features = array_shapes(row) | features
         if row.kinds is None:
             features[_SAMPLE_KEY] = as_feature(row.key)
         if self.box_key:
@@ -372,7 +366,7 @@ class ForeignLayout:
             olds, news = byte_values(before.get(key)), byte_values(after.get(key))
             if olds != news and len(olds) == len(news):
                 has_boxes = bool(before.get(self.box_key))
-                tagged[key] = Bytes(map(partial(_with_orientation, has_boxes), olds, news))
+                tagged[key] = Bytes(map(partial(with_orientation, has_boxes), olds, news))
         return tagged
 
     def _refill(
@@ -400,12 +394,12 @@ class ForeignLayout:
         """Return the role of each feature that has one, as a manifest's `layout` spells it."""
         by_key = dict.fromkeys(self.images, roles.OTHER_IMAGE)
         by_key |= dict.fromkeys((*self.masks, *self.keyed_masks), roles.MASK)
-        by_key |= {_path_key(key): roles.KEPT for key in by_key}
+        by_key |= {path_key(key): roles.KEPT for key in by_key}
         for main in self.images[:1]:
-            is_table = _path_key(main) in self.sampled_keys
+            is_table = path_key(main) in self.sampled_keys
             by_key |= {
                 main: roles.IMAGE,
-                _path_key(main) if is_table else _SAMPLE_KEY: roles.FILENAME,
+                path_key(main) if is_table else _SAMPLE_KEY: roles.FILENAME,
             }
         if self.box_key:
             by_key[BoxSpec(self.box_key).index_key] = roles.OBJECT_COLUMN
@@ -426,107 +420,7 @@ def _first_rows(rows: Iterable[ForeignRow], box_key: str | None) -> list[Foreign
         chosen.append(row)
         size += sum(len(value) for one in features.values() for value in byte_values(one))
         lists = [leaf for key, leaf in nested.leaves(row.values) if BoxSpec.may_be(key, box_key)]
-        informative += bool(_image_keys(row, features)) and (not lists or any(lists))
+        informative += bool(image_keys(row, features)) and (not lists or any(lists))
         if informative >= _ENOUGH_ROWS or len(chosen) >= _MAX_ROWS or size > _MAX_BYTES:
             break
     return chosen
-
-
-def _image_keys(row: ForeignRow, features: Features) -> list[str]:
-    """Return the keys that hold encoded images, by their bytes, or that are declared to."""
-    return [
-        key
-        for key, feature in features.items()
-        if (
-            type(feature) is Bytes
-            and (
-                f"{key}/path" in features
-                if row.kinds is not None
-                else "/" not in key and paths.suffix(f".{key}") in SUFFIXES
-            )
-        )
-        or (type(feature) is Bytes and feature and _is_image(feature[0]))
-    ]
-
-
-def _is_image(data: bytes) -> bool:
-    """Return whether a value has an image's header. Text may start like one by chance."""
-    try:
-        return bool(format_of(data) and not data.isascii() and Image.from_bytes(data))
-    except DataError:
-        return False
-
-
-def _with_orientation(has_boxes: bool, old: bytes, new: bytes) -> bytes:
-    """Return the image `new` with the orientation of `old`, or raise `DataError`."""
-    before = Image.from_bytes(old)
-    if old == new or (orientation := before.header.orientation) == 1:
-        return new
-    after = Image.from_bytes(new)
-    (height, width), (new_height, new_width) = before.size, after.size
-    is_cropped = abs(height * new_width - width * new_height) > max(height, width)
-    if after.format != "jpeg" or (has_boxes and is_cropped):
-        hint = "add reader=parquet, which stores it upright under the usual column names"
-        raise DataError("its EXIF orientation cannot be kept", hint)
-    exif = b"Exif\0\0" + struct.pack(">2sHIHHHIH6x", b"MM", 42, 8, 1, 0x112, 3, 1, orientation)
-    return new[:2] + struct.pack(">HH", 0xFFE1, 2 + len(exif)) + exif + new[2:]
-
-
-def _without_label(row: ForeignRow, features: Features) -> Features:
-    """Return the features without a single `label`, which beside a single box is the image's."""
-    is_list = isinstance(row.values.get("label"), list)
-    return {key: value for key, value in features.items() if key != "label" or is_list}
-
-
-def _undoing(image: Image) -> int:
-    """Return the orientation that turns the upright image back into the stored one."""
-    return {6: 8, 8: 6}.get(image.header.orientation, image.header.orientation)
-
-
-def _is_plain_size(key: str) -> bool:
-    """Return whether a key would have the name of the schema's own height or width."""
-    return key.removeprefix("json/") in ("height", "width")
-
-
-def _array_shapes(row: ForeignRow) -> Features:
-    """Return `KEY/shape` for each column that is a list of rows of numbers."""
-    shapes: Features = {}
-    for key, value in row.values.items():
-        sides = []
-        while isinstance(value, list) and value:
-            sides.append(len(value))
-            value = value[0]
-        if len(sides) in (2, 3) and math.prod(sides) >= _MIN_PIXELS and not isinstance(value, dict):
-            shapes[f"{key}/shape"] = Ints(sides)
-    return shapes
-
-
-def _path_key(image_key: str) -> str:
-    return f"{image_key.removesuffix('/bytes')}/path"
-
-
-def _missing_image_error(key: str, row: ForeignRow, features: Features) -> DataError:
-    if row.kinds is None:
-        hint = "the members of a sample must be next to each other, as `tar --sort=name` puts them"
-        return DataError(f"it has no .{key} member, only {some(row.values, 12)}", hint)
-    if path := byte_values(features.get(_path_key(key))):
-        hint = "write the dataset again with its images embedded"
-        return DataError(f"{key} holds the path {to_text(path[0])}, but not the image", hint)
-    return DataError(f"{key} holds no image")
-
-
-def _annotated_image(image: Image, features: Features) -> Image:
-    """Return the upright image, unless the stated size shows that the stored one is meant."""
-    upright = image.upright()
-    return image if image.size != upright.size and _size_keys(features, image.size) else upright
-
-
-def _size_keys(features: Features, size: Size) -> tuple[str, ...]:
-    """Return the keys of the height and the width, if the features state this size."""
-    by_role = names.metadata_keys_for("image", tuple(features))
-    keys = by_role.get("height", ""), by_role.get("width", "")
-    is_stated = all(
-        type(features.get(k)) is Ints and features[k] == [n]
-        for k, n in zip(keys, size, strict=True)
-    )
-    return keys if is_stated and "h" not in names.words(keys[0]) else ()  # `h` may be a box's
