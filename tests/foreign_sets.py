@@ -31,14 +31,18 @@ def cell(data):
     return {"bytes": data, "path": "picture"}
 
 
-def tar(path, members):
+def tar_bytes(members):
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode="w") as archive:
         for name, data in members.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            archive.addfile(member, io.BytesIO(data))
-    save(path, stream.getvalue())
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return stream.getvalue()
+
+
+def tar(path, members):
+    save(path, tar_bytes(members))
 
 
 def samples(*rows):

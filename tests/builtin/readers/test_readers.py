@@ -1,14 +1,13 @@
 """Class folders, ImageNet and arrays."""
 
 import gzip
-import io
 import shutil
 import struct
-import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from foreign_sets import tar_bytes as tar
 from helpers import (
     SHARED,
     boxes,
@@ -31,16 +30,6 @@ import tfrecipes
 from tfrecipes import ConfigError, DataError
 
 JPEG = encode(picture())
-
-
-def tar(members):
-    stream = io.BytesIO()
-    with tarfile.open(fileobj=stream, mode="w") as archive:
-        for name, data in members.items():
-            info = tarfile.TarInfo(name)
-            info.size = len(data)
-            archive.addfile(info, io.BytesIO(data))
-    return stream.getvalue()
 
 
 def test_one_class_map_serves_all_splits_and_clutter_is_skipped():
