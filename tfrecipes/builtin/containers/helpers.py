@@ -1,7 +1,7 @@
 """Work that several containers share: sidecar files, class names and new records."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from tfrecipes.base.errors import DataError, ForbiddenError
 from tfrecipes.base.notes import note
@@ -14,7 +14,7 @@ from tfrecipes.model.records import keys
 from tfrecipes.model.records.example import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
-from tfrecipes.storage.file import File, files_read
+from tfrecipes.storage.file import File
 from tfrecipes.storage.store import store_for
 from tfrecipes.storage.text import read_text
 
@@ -40,8 +40,11 @@ def class_names(labels: Mapping[int, str]) -> list[str]:
     return list(names)
 
 
-def read_sidecars(shards: Sequence[ShardFile]) -> Sidecars:
-    """Read the class names, label maps and TFDS metadata beside the shards of one folder."""
+def read_sidecars(shards: Sequence[ShardFile], *, copied: Collection[str] = ()) -> Sidecars:
+    """Read the class names, label maps and TFDS metadata beside the shards of one folder.
+
+    `copied` names the files that the job copies, which need no warning if they are not understood.
+    """
     folder = paths.parent(shards[0].file.path)
     try:
         file_names = sorted(store_for(folder).sizes(folder))
@@ -55,14 +58,12 @@ def read_sidecars(shards: Sequence[ShardFile]) -> Sidecars:
     }
     labels = _parse_labels(texts)
     texts.pop(label_files.TEXT_FILE, None)  # regenerated from `labels`
-    read = files_read.get() or ()  # has the files that a job copies, to keep a foreign layout
-    uncopied = [n for n in (tfds.INFO, tfds.FEATURES) if paths.join(folder, n) not in read]
     described = {name: read_json(folder, name) for name in (tfds.INFO, tfds.FEATURES)}
     if "name" in described[tfds.INFO]:
         texts |= {name: json.dumps(content) for name, content in described.items() if content}
     elif tfds.is_feature(described[tfds.FEATURES]):  # `save_config` writes this file alone
         texts[tfds.FEATURES] = json.dumps(described[tfds.FEATURES])
-    for name in (name for name in uncopied if name in file_names and name not in texts):
+    for name in sorted((described.keys() & file_names) - {*texts, *copied}):
         where = paths.shown(paths.join(folder, name))
         note(f"{where} is not metadata of TensorFlow Datasets, so it is neither used nor copied")
     return Sidecars(labels, texts)

@@ -33,6 +33,10 @@ class FieldContainer:
 
     fields: Fields = field(default=(), init=False)
     foreign: ForeignInput | None = field(default=None, init=False, repr=False)
+    # The owner's files to copy, by the name of the shard that they go with.
+    side_files: Mapping[str, Sequence[File]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     files_in: ClassVar[Any]  # returns an input's files of this container
     assemble_stream: ClassVar[Any]
@@ -77,7 +81,8 @@ class FieldContainer:
         return foreign.shards_in(source, self.files_in(source), exact=isinstance(self, OwnLayout))
 
     def read_sidecars(self, shards: Sequence[ShardFile]) -> Sidecars:
-        labels, texts = read_sidecars(shards)
+        copied = [file.name for files in self.side_files.values() for file in files]
+        labels, texts = read_sidecars(shards, copied=copied)
         for file, _, _ in sorted(shards, key=lambda shard: shard.split != "train"):
             with suppress(DataError):
                 stated = self._sidecars_in(file)
@@ -109,7 +114,6 @@ class OwnLayout(FieldContainer):
 
     with_records: Any = None
     foreign: ForeignInput
-    side_files: Mapping[str, Sequence[File]]  # by the name of the shard that they go with
     labels: Mapping[int, str] = {}  # as the input's own metadata states them
 
     @classmethod
