@@ -153,7 +153,7 @@ def _possible_classes(sample: Sample, names: Mapping[int, str]) -> list[tuple[in
     labels = list(label_list(sample) or ()) if sample.label is None else [int(sample.label)]
     if sample.objects is not None:
         labels += as_column("label", sample.objects.columns.get("label")) or ()
-    return [(label, names.get(label)) for label in labels]
+    return list(zip(labels, map(names.get, labels), strict=True))
 
 
 def _guess_name_and_image(features: Features) -> tuple[str | None, bytes]:

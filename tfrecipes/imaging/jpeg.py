@@ -4,6 +4,7 @@ import math
 import re
 import struct
 from collections.abc import Container
+from operator import itemgetter
 from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
@@ -109,7 +110,7 @@ def check_decoded(data: bytes, pixels: Pixels) -> None:
     Where a sequential JPEG lacks data, libjpeg paints mid-grey up to the end of the image or of
     the restart interval. Only files that show such grey, or that are progressive, need `check`.
     """
-    markers = {marker for marker, _, _ in _segments(data, _LAYOUT_MARKERS)}
+    markers = set(map(itemgetter(0), _segments(data, _LAYOUT_MARKERS)))
     edge = pixels[:, -1] if _RESTART_INTERVAL in markers else pixels[-1:, -1]
     # Searching bytes is far quicker than NumPy here, and a false match only costs a check.
     if markers.isdisjoint(_SEQUENTIAL) or b"\x80" * pixels.shape[2] in edge.tobytes():
