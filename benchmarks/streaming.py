@@ -16,6 +16,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -82,8 +83,8 @@ def loaders(folder: Path) -> dict[str, Iterable[Any]]:
     tars = webdataset.WebDataset(sorted(map(str, folder.glob("tars/*.tar"))), shardshuffle=4)
     pairs = tars.shuffle(1000).decode("pil").to_tuple("jpg", "cls").map_tuple(crop_with_pillow, int)
 
-    def stream(name: str, codec: str | None = None) -> Iterable[Any]:
-        data = tfrecipes.Dataset(folder / name, keys=["image", "label"], channels=3, codec=codec)
+    def stream(name: str) -> Iterable[Any]:
+        data = tfrecipes.Dataset(folder / name, keys=["image", "label"], channels=3)
         return data.stream(
             batch_size=_BATCH,
             shuffle=True,
@@ -103,7 +104,8 @@ def loaders(folder: Path) -> dict[str, Iterable[Any]]:
         "`stream`, from tars": stream("tars"),
     }
     if find_spec("tfrecipes_turbo"):
-        by_name['`stream`, `codec="turbo"`'] = stream("records", "turbo")
+        with patch("tfrecipes.loading.examples.find_spec", return_value=None):
+            by_name["`stream`, without tfrecipes-turbo"] = stream("records")
     return by_name
 
 

@@ -128,6 +128,12 @@ def test_the_features_of_a_schema_plugin_follow_too():
     assert example["where"].tolist() == [1, 1, 2, 5] and example["boxes"].tolist() == [[1, 1, 1, 4]]
 
 
+def test_declared_coordinates_follow():
+    write_records("in/train-0", [{"image/encoded": encode(picture(20, 40)), "at": [8.0, 4, 7]}])
+    data = Dataset("in", schema={"coordinates": {"at": ["x", "y", "keep"]}})
+    assert next(iter(data.stream(size=10)))["at"].tolist() == [2, 2, 7]
+
+
 def test_a_feature_that_may_hold_coordinates_is_reported_once_if_it_is_wanted(caplog):
     write_records("in/train-0", [{"image/encoded": encode(picture()), "spot": [30, 20]}] * 3)
     list(Dataset("in", keys=["image"]).stream(size=8))

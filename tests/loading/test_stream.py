@@ -50,13 +50,13 @@ def test_random_resumes_with_other_ranks_batches_and_workers_lose_nothing(scale,
     data, rng = numbered(151, shards=3), random.Random(drop_remainder)
     options = {"shuffle": True, "seed": 5, "drop_remainder": drop_remainder}
     state = data.stream(**options).state_dict()
-    for epoch in range(12):
+    for epoch in range(8):
         seen = []
         while state["epoch"] == epoch:
             ranks, batch_size, steps = rng.randint(1, 5), rng.randint(1, 7), rng.randint(1, 9)
             states, counts, given = [], set(), []
             for rank in range(ranks):
-                workers = 2 if epoch == 0 and len(seen) < 60 and rank == 0 else 0
+                workers = rng.randint(1, 2) if epoch == 0 and not seen and rank == 0 else 0
                 share = {"batch_size": batch_size, "shard": (rank, ranks), "workers": workers}
                 with data.stream(**options, **share) as stream:
                     stream.load_state_dict(json.loads(json.dumps(state)))

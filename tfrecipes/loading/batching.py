@@ -31,8 +31,10 @@ def infer_form(values: Sequence[Any], is_ragged: Callable[[str], bool], key: str
     return Leaf.STACKED if _can_stack(values) and not is_ragged(key) else Leaf.LISTED
 
 
-def collate(values: Sequence[Any], form: Form, key: str = "") -> Any:
+def collate(values: Sequence[Any], form: Form, key: str = "", *, tensors: bool) -> Any:
     """Batch examples in a form. Keys that the form lacks become lists.
+
+    With `tensors`, a transform's PyTorch tensors stay tensors. `as_tensors` converts the rest.
 
     Raises:
         ConfigError: The values of a stacked feature differ in shape.
@@ -41,16 +43,21 @@ def collate(values: Sequence[Any], form: Form, key: str = "") -> Any:
         return list(values)
     if isinstance(form, dict) and all(isinstance(value, Mapping) for value in values):
         forms = form | {k: Leaf.LISTED for value in values for k in value if k not in form}
-        return {k: collate([v.get(k) for v in values], forms[k], str(k)) for k in forms}
+        return {
+            k: collate([v.get(k) for v in values], forms[k], str(k), tensors=tensors) for k in forms
+        }
     if isinstance(form, tuple) and all(type(v) is tuple and len(v) == len(form) for v in values):
         columns = zip(zip(*values, strict=True), form, strict=True)
-        return tuple(collate(column, member, key) for column, member in columns)
+        return tuple(collate(column, member, key, tensors=tensors) for column, member in columns)
     if form is Leaf.STACKED and _can_stack(values):
+        if tensors and all(hasattr(value, "requires_grad") for value in values):
+            return _torch().stack(list(values))
         return np.stack([np.float32(v) if type(v) is float else v for v in values])
     shapes = sorted({str(np.shape(v)) if _is_numeric(v) else type(v).__name__ for v in values})
     raise ConfigError(
         f"{key or 'a value'} was alike in the sampled records, but here is {' and '.join(shapes)}",
-        f"make it alike with size= and channels=, or get a list with ragged=[{key!r}]",
+        "make it alike with size= and channels=, or get a list with "
+        + (f"ragged=[{key!r}]" if key else "ragged= and a transform that returns a dict"),
     )
 
 

@@ -178,7 +178,8 @@ class Dataset:
             tensors: Give PyTorch tensors, or else NumPy arrays.
         """
         is_ragged = self._fitted_decoder().is_ragged
-        batch = collate(examples, infer_form(examples, lambda key: key in ragged or is_ragged(key)))
+        form = infer_form(examples, lambda key: key in ragged or is_ragged(key))
+        batch = collate(examples, form, tensors=tensors)
         return as_tensors(batch) if tensors else batch
 
     def stream(

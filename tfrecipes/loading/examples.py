@@ -1,6 +1,8 @@
 """Turn records into the dicts that `Dataset` gives."""
 
 from collections.abc import Sequence
+from copy import copy
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -41,6 +43,20 @@ class ExampleBuilder:
         self.multi_hot = multi_hot  # the length of such a label, or 0 for labels as stored
         self._codec, self._has_default_codec = as_running_codec(codec or OpenCV()), codec is None
         self._decode_crop = CodecMembers.of(codec).decode_crop if codec else None
+
+    def for_random_crops(self) -> "ExampleBuilder":
+        """Return a copy that decodes only a JPEG's crop, if tfrecipes-turbo is installed.
+
+        Its pixels are those of the default codec.
+        """
+        if not (self._has_default_codec and find_spec("tfrecipes_turbo")):
+            return self
+        from tfrecipes.config.registry import entries  # only now, since it takes a while
+
+        builder = copy(self)
+        if turbo := entries("codec").get("turbo"):
+            builder._decode_crop = CodecMembers.of(turbo.value()).decode_crop
+        return builder
 
     def from_features(self, features: Features, schema: Auto) -> Example:
         """Return a record's example dict from its layout, without the cost of a `Sample`."""

@@ -59,15 +59,20 @@ class Fetcher:
         return [Record(p) if isinstance(p, bytes) else p for p in payloads]
 
     def stop(self) -> None:
-        """Cancel the requests that have not begun, and forget all that need not be kept."""
+        """Cancel the requests that have not begun, and forget those that failed."""
         if self._threads:
             self._threads.shutdown(wait=False, cancel_futures=True)
         self._threads = None
         self._held = {
             key: (positions, piece)
             for key, (positions, piece) in self._held.items()
-            if self._keeps_all and piece.done() and not (piece.cancelled() or piece.exception())
+            if not (piece.cancelled() or (piece.done() and piece.exception()))
         }
+
+    def end_epoch(self) -> None:
+        """Release what the next epoch will not use."""
+        if not self._keeps_all:
+            self.clear()
 
     def clear(self) -> None:
         """Stop, and release all memory."""

@@ -5,6 +5,7 @@ A rank's own process picks the records of each step (`order.py`) and fetches the
 """
 
 import logging
+import operator
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -103,21 +104,22 @@ class Stream:
         Raises:
             ConfigError: The state is invalid, or belongs to another dataset or `shuffle`.
         """
-        own = self.state_dict()
-        if not isinstance(state, Mapping) or any(
-            type(state.get(k)) is not type(own[k]) for k in own
-        ):
-            raise ConfigError("this is not a stream's state", "give what state_dict() returned")
-        if state["dataset"] != own["dataset"]:
+        try:
+            digest, shuffle = state["dataset"], bool(state["shuffle"])
+            seed, epoch, position = (
+                operator.index(state[k]) for k in ("seed", "epoch", "position")
+            )
+        except (LookupError, TypeError):
+            hint = "give what state_dict() returned"
+            raise ConfigError("this is not a stream's state", hint) from None
+        if digest != self._digest:
             hint = "open the records that it was saved with, or set stream.epoch to start an epoch"
             raise ConfigError("the state was saved with another dataset", hint)
-        if state["shuffle"] != own["shuffle"]:
-            raise ConfigError(
-                f"the state was saved with shuffle={state['shuffle']}", "use the same"
-            )
-        if state["epoch"] < 0 or not 0 <= state["position"] <= len(self._index):
+        if shuffle != bool(self._options.shuffle):
+            raise ConfigError(f"the state was saved with shuffle={shuffle}", "use the same")
+        if epoch < 0 or not 0 <= position <= len(self._index):
             raise ConfigError("the state's epoch or position is out of range")
-        self._seed, self._epoch, self._position = state["seed"], state["epoch"], state["position"]
+        self._seed, self._epoch, self._position = seed, epoch, position
         self._iteration += 1
 
     @cached_property
@@ -158,6 +160,7 @@ class Stream:
                     hint = "begin a new loop after another loop, close() or load_state_dict()"
                     raise ConfigError("the stream has moved on since this loop began", hint)
             self._epoch, self._position = self._epoch + 1, 0
+            self._fetcher.end_epoch()
         finally:
             if iteration == self._iteration:
                 self._workers.cancel()

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from copy import copy
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
@@ -50,15 +51,15 @@ class Batcher:
             if not decoder.builder.decode:
                 raise ConfigError("size and flip cannot be applied, since decode is False")
             self._augmentation = Augmentation(options.sides, options.crop, options.flip)
+        if options.crop == "random":
+            self._decoder = copy(decoder)
+            self._decoder.builder = decoder.builder.for_random_crops()
 
     def infer_form(self, payloads: Sequence[bytes]) -> Form:
         """Return the form in which the examples of these records can be batched."""
         examples, _ = self._examples(payloads, range(len(payloads)))
         ragged, is_ragged = self._options.ragged, self._decoder.is_ragged
-        form = infer_form(examples, lambda key: key in ragged or is_ragged(key))
-        if self._options.as_supervised and examples:
-            self._supervised(form)  # refuses examples that have no target
-        return form
+        return infer_form(examples, lambda key: key in ragged or is_ragged(key))
 
     def batch(self, fetched: Fetched, seeds: Sequence[int], form: Form) -> Batch:
         """Return the batch of some records, without those that are damaged."""
@@ -66,9 +67,12 @@ class Batcher:
             examples, damaged = self._examples(fetched, seeds)
         if not examples:
             return Batch(None, 0, notes, damaged)
-        value = examples[0] if self._options.batch_size is None else collate(examples, form)
-        if self._options.as_supervised:
-            value = self._supervised(value)
+        options = self._options
+        value = (
+            collate(examples, form, tensors=options.tensors) if options.batch_size else examples[0]
+        )
+        if options.as_supervised:
+            value = tuple(value.values())
         return Batch(value, len(examples), notes, damaged)
 
     def _examples(
@@ -83,17 +87,19 @@ class Batcher:
         results = self._decoder.examples(records, augments)
         damaged = {n: result for n, result in enumerate(results) if isinstance(result, DataError)}
         intact = (result for result in results if not isinstance(result, DataError))
-        return list(map(self._decoder.transformed, intact)), damaged
+        examples = map(self._decoder.transformed, intact)
+        is_supervised = self._options.as_supervised
+        return list(map(self._image_and_target, examples) if is_supervised else examples), damaged
 
-    def _supervised(self, batch: Any) -> tuple[Any, Any]:
-        keys = batch if isinstance(batch, Mapping) else {}
+    def _image_and_target(self, example: Any) -> dict[str, Any]:
+        keys = example if isinstance(example, Mapping) else {}
         targets = (
             ["label"] if "label" in keys else [k for k in self._decoder.mask_keys if k in keys]
         )
         if "image" not in keys or len(targets) != 1:
             hint = "leave it out, and take what the model needs from each batch"
             raise ConfigError("as_supervised needs an image, and a label or one mask", hint)
-        return batch["image"], batch[targets[0]]
+        return {key: example[key] for key in ("image", *targets)}
 
 
 class Workers:

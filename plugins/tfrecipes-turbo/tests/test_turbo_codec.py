@@ -161,12 +161,13 @@ def test_real_photos_come_out_as_good_and_as_small_as_with_opencv(turbo):
     assert len(scores) > 30 and ours > theirs - 0.4 and our_size == pytest.approx(their_size, 0.02)
 
 
-def test_a_streams_random_crops_have_the_default_codecs_pixels(turbo, monkeypatch):
+def test_a_streams_random_crops_are_decoded_alone_and_have_the_same_pixels(turbo, monkeypatch):
     noise = np.random.default_rng(0).integers(0, 256, (12, 70, 90, 3), np.uint8)
     rows = ({"image": jpeg(x[..., 0] if n % 2 else x, "420")} for n, x in enumerate(noise))
     tfrecipes.write(rows, "out")
     options = {"batch_size": 12, "size": 32, "crop": "random", "flip": True}
-    (usual,) = tfrecipes.Dataset("out", channels=3).stream(**options)
-    monkeypatch.setattr(turbo.Turbo, "decode", None)  # so no image is decoded whole
-    (cropped,) = tfrecipes.Dataset("out", channels=3, codec="turbo").stream(**options)
+    (usual,) = tfrecipes.Dataset("out", channels=3, codec="opencv").stream(**options)
+    monkeypatch.setattr("simplejpeg.decode_jpeg", None)  # so no image is decoded whole
+    monkeypatch.setattr(OpenCV, "decode", None)
+    (cropped,) = tfrecipes.Dataset("out", channels=3).stream(**options)
     assert np.array_equal(cropped["image"], usual["image"])
