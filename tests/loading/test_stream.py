@@ -56,7 +56,7 @@ def test_random_resumes_with_other_ranks_batches_and_workers_lose_nothing(scale,
             ranks, batch_size, steps = rng.randint(1, 5), rng.randint(1, 7), rng.randint(1, 9)
             states, counts, given = [], set(), []
             for rank in range(ranks):
-                workers = rng.randint(1, 2) if epoch == 0 and not seen and rank == 0 else 0
+                workers = rng.randint(1, 2) if drop_remainder and not (epoch or seen or rank) else 0
                 share = {"batch_size": batch_size, "shard": (rank, ranks), "workers": workers}
                 with data.stream(**options, **share) as stream:
                     stream.load_state_dict(json.loads(json.dumps(state)))

@@ -59,14 +59,14 @@ class Fetcher:
         return [Record(p) if isinstance(p, bytes) else p for p in payloads]
 
     def stop(self) -> None:
-        """Cancel the requests that have not begun, and forget those that failed."""
+        """Cancel the requests that have not begun, and keep only the pieces that have arrived."""
         if self._threads:
             self._threads.shutdown(wait=False, cancel_futures=True)
         self._threads = None
         self._held = {
             key: (positions, piece)
             for key, (positions, piece) in self._held.items()
-            if not (piece.cancelled() or (piece.done() and piece.exception()))
+            if piece.done() and not (piece.cancelled() or piece.exception())
         }
 
     def end_epoch(self) -> None:
