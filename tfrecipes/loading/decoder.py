@@ -165,6 +165,9 @@ def _moved_features(sample: Sample, origin: RecordOrigin) -> Features:
     """Return a record's features with its annotations and stated sizes as they are in `sample`."""
     writing.check_stale_record_features(sample, origin)
     builder = writing.RecordBuilder(Auto.default_keys)
+    if origin.coordinates:
+        sample = writing.with_coordinates_stored(sample, origin)
+        builder.features |= {mixed.key: sample.features[mixed.key] for mixed in origin.coordinates}
     writing.rewrite_annotations(origin.parts(sample), origin, builder)
     features, images = origin.features | builder.features, origin.images_in(sample)
     for field, before, metadata_keys in origin.fields:
