@@ -268,6 +268,8 @@ class SchemaMembers(Members):
     label_offset: int = 0
     # Whether further images show the main one's scene. None leaves it to the evidence.
     aligned: bool | None = None
+    # Internal: the aligned images of records that have another size than their main image.
+    scaled_images: Sequence[str] = ()
     # Internal: annotations have no fixed keys, so a reader may restore their original keys.
     keeps_reader_keys: bool = False
     # Returns the schema, fitted to the text of the files beside the input's shards.

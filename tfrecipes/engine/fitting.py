@@ -285,6 +285,8 @@ def _fit_transforms(context: Context) -> Job:
 def _find_aligned_images(context: Context) -> Job:
     """Return the job with the names of the aligned images of files. A schema marks a record's."""
     job = context.job
+    if job.transforms and job.schema.optional.scaled_images:
+        return _with_scaled_images(job, job.schema.optional.scaled_images)
     if not (context.listed.has_others and job.transforms and job.schema.optional.aligned is None):
         return job
     sizes: dict[str, list[Sizes]] = {}
@@ -300,8 +302,13 @@ def _find_aligned_images(context: Context) -> Job:
             )
     # Images of equal size come out the same either way, so they keep their fingerprint.
     scaled = [name for name in sorted(aligned) if any(a != b for a, b in sizes[name])]
-    hashes = (*job.transform_hashes, *(f"aligned {name}" for name in scaled))
-    return replace(job, aligned=aligned, transform_hashes=hashes)
+    return _with_scaled_images(replace(job, aligned=aligned), scaled)
+
+
+def _with_scaled_images(job: Job, names: Sequence[str]) -> Job:
+    """Return the job with a new fingerprint, since release 0.2.0 resized such images alone."""
+    hashes = (*job.transform_hashes, *(f"aligned {name}" for name in names))
+    return replace(job, transform_hashes=hashes)
 
 
 def _is_mostly_scaled(pairs: Sequence[Sizes]) -> bool:

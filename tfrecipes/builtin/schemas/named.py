@@ -72,6 +72,11 @@ class Auto(SchemaSettings):
         """The inferred roles and pixel formats. An update reuses records only if they are equal."""
         return self.layouts.conclusions
 
+    @property
+    def scaled_images(self) -> Sequence[str]:
+        """The keys of aligned images that have another size than the main one."""
+        return self.layouts.scaled
+
     def read(self, features: Features) -> Sample:
         """Return the sample in a record."""
         return read_record(features, self.layouts.of(features), self)

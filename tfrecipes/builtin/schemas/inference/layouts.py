@@ -43,6 +43,7 @@ class Layouts:
         roles: The role of each key, from the first layout with an image in which it has values.
         conclusions: The roles, pixel formats and sidecar facts. Stored fingerprints hash them, so
             a change to their structure makes every update convert all records again.
+        scaled: The keys of aligned images that have another size than the main one.
     """
 
     def __init__(
@@ -65,12 +66,8 @@ class Layouts:
         for layout in self._layouts.values():
             self._set_stale_warning(layout)
         specs = {f.key: f.spec for layout in self._layouts.values() for f in layout.images}
-        self.conclusions: tuple[object, ...] = (
-            sorted(self.roles.items()),
-            sorted(specs.items()),
-            sidecars.for_hashing(),
-            *sorted({key for layout in self._layouts.values() for key in layout.scaled}),
-        )
+        self.conclusions = sorted(self.roles.items()), sorted(specs.items()), sidecars.for_hashing()
+        self.scaled = sorted({key for layout in self._layouts.values() for key in layout.scaled})
 
     def of(self, features: Features) -> Layout:
         """Return the layout of a record. It is inferred now if no sampled record had its keys."""
