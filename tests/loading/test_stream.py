@@ -1,5 +1,6 @@
 """`Dataset.stream`: its order, resuming, workers and damaged records."""
 
+import io
 import json
 import os
 import random
@@ -7,11 +8,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from helpers import encode, flip_bit, picture, wait_until, write_records
 
@@ -261,3 +265,23 @@ os.kill(os.getpid(), 9)
 def test_a_wrong_argument_is_refused(options, message):
     with pytest.raises(ConfigError, match=message):
         numbered(2).stream(**options)
+
+
+@pytest.mark.parametrize("suffix", ["tar", "parquet"])
+def test_other_peoples_tars_and_parquet_stream_in_workers_and_through_the_cache(suffix):
+    os.mkdir("in")
+    if suffix == "parquet":
+        rows = [{"image": {"bytes": JPEG, "path": None}, "label": n} for n in range(30)]
+        pq.write_table(pa.Table.from_pylist(rows), "in/train-0.parquet", row_group_size=7)
+    else:
+        with tarfile.open("in/train-0.tar", "w") as archive:
+            for n in range(30):
+                for name, data in (f"{n}.jpg", JPEG), (f"{n}.cls", b"%d" % n):
+                    member = tarfile.TarInfo(name)
+                    member.size = len(data)
+                    archive.addfile(member, io.BytesIO(data))
+    data, options = Dataset("in"), {"batch_size": 8, "shuffle": True, "size": 4}
+    with data.stream(**options, workers=1) as stream:
+        first = flat(stream)
+    assert sorted(first) == [*range(30)]
+    assert [flat(data.stream(**options, cache="cache")) for _ in range(2)] == [first, first]
