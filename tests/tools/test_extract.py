@@ -296,13 +296,17 @@ def test_a_sheet_shows_keypoints_by_their_visibility():
 def test_real_sets_survive_every_format(name, extract):
     source = SHARED / "detection" / name
     tfrecipes.run(input=source, output="out")
-    before = contents(scan(source))
+    found = scan(source)
+    before = contents(found)
+    crowds = {s.image.data: s.objects.columns.get("is_crowd") for s in found.samples}
     for format, pixels in (("coco", 0.1), ("yolo", 0.1), ("voc", 0.6)):
         extract(format, source="out")
         after = contents(scan(Path("files").rename(format)))
         assert after.keys() == before.keys()
         for (split, data), objects in before.items():
             size = tfrecipes.Image.from_bytes(data).size[::-1] * 2
+            if format == "yolo" and crowds[data]:
+                objects = [o for o, crowd in zip(objects, crowds[data], strict=True) if not crowd]
             for (text, box), (new_text, new_box) in zip(objects, after[split, data], strict=True):
                 assert text == new_text and (abs(np.subtract(box, new_box)) * size).max() < pixels
 
