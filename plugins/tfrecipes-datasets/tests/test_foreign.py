@@ -175,7 +175,7 @@ def test_a_damaged_footer_is_told_from_columns_that_someone_added():
 def test_rows_read_at_random_stop_decoding_their_groups(monkeypatch):
     Path("in").mkdir()
     table = pq.read_table(run(write_set(classified, "set"), "ours", container="parquet").shards[1])
-    pq.write_table(table, "in/train.parquet", row_group_size=4)  # no group of a single row
+    pq.write_table(table, "in/train.parquet", row_group_size=2)
     data, decoded, original = Dataset("in"), [], pq.ParquetFile.iter_batches
     monkeypatch.setattr(
         pq.ParquetFile, "iter_batches", lambda *a, **k: decoded.append(1) or original(*a, **k)

@@ -336,7 +336,8 @@ def _sized_row(footer: _Footer, group: int, position: int) -> Any:
     if isinstance(_last_group.rows, DataError):
         raise type(_last_group.rows)(_last_group.rows.message, _last_group.rows.hint)
     _last_group.served += 1
-    if _last_group.served == len(_last_group.rows):  # as in a stream: that is no random access
+    # A group read whole, as in a stream, is no random access. A single row shows neither.
+    if _last_group.served == len(_last_group.rows) > 1:
         del _decodings[key]
     return _last_group.rows[position]
 
