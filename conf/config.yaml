@@ -62,7 +62,7 @@ group: null
 group_pattern: null
 # Number the classes of several inputs together, by name. The first keeps its numbers.
 join_classes: false
-# At most this many samples in all.
+# At most this many of the input's samples in all.
 limit: null
 
 # How images that keep their bytes are checked: decode, header, or none to copy records unread.

@@ -143,6 +143,10 @@ def test_sound_transform_passes(change):
         (lambda s, rng: Sample(s.image), "lost boxes"),
         (lambda s, rng: s.with_pixels(s.image.pixels()[..., [2, 1, 0]]), r"shape \(240, 320, 1\)"),
         (lambda s, rng: None, "returned NoneType"),
+        (lambda s, rng: [s, None], "returned NoneType"),
+        (lambda s, rng: [], "nothing .* was left to check"),
+        (lambda s, rng: [s, s.turn(2)], "gave several samples one name"),
+        (lambda s, rng: [s, s.turn(2).replace(name="b", masks=s.masks)], "masks did not follow"),
         (relabel_in_place, "changed its argument"),
         (drop, "nothing .* was left to check"),
         (threading.Lock(), "cannot be pickled"),
@@ -151,6 +155,11 @@ def test_sound_transform_passes(change):
 def test_wrong_transform_fails(change, message):
     with pytest.raises(AssertionError, match=message):
         check_transform(Does(change))
+
+
+def test_transforms_that_return_lists_pass():
+    check_transform(Does(lambda s, rng: [s, s.turn(2).replace(name=f"mirrored {s.name}")]))
+    check_transform(entries("transform")["tile"].value(size=100, overlap=20, keep_empty=0.5))
 
 
 def test_a_class_in_place_of_an_instance_is_refused():

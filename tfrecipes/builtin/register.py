@@ -11,6 +11,7 @@ from tfrecipes.builtin.schemas.named import Mnist as MnistSchema
 from tfrecipes.builtin.transforms.editing import Relabel, Select
 from tfrecipes.builtin.transforms.filters import Dedupe, Filter
 from tfrecipes.builtin.transforms.pixels import CenterCrop, Color, Resize
+from tfrecipes.builtin.transforms.tiles import Tile
 from tfrecipes.contracts.registry import Registry
 
 # These are many and large, and a job uses one at most, so each is imported when it is looked at.
@@ -71,6 +72,7 @@ def tfrecipes_register(registry: Registry) -> None:
 
     registry.add_transform("resize", Resize)
     registry.add_transform("center_crop", CenterCrop)
+    registry.add_transform("tile", Tile)
     registry.add_transform("color", Color)
     registry.add_transform("filter", Filter)
     registry.add_transform("dedupe", Dedupe)

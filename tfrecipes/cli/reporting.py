@@ -116,7 +116,8 @@ def summary(result: Result) -> list[str]:
     if result.dry_run:
         return _dry_run_summary(result)
     reused = f" ({result.reused:,} finished earlier)" if result.reused else ""
-    before = result.input_bytes / max(1, result.records + result.rejected)
+    stats = result._stats
+    before = result.input_bytes / max(1, result.records - stats.extra_records + result.rejected)
     after, shards = result.bytes / max(1, result.records), count(len(result.shards), "shard")
     lines = [
         f"{result.output}: {count(result.records, 'record')} in {shards}"
@@ -125,6 +126,8 @@ def summary(result: Result) -> list[str]:
         + _ratio(result),
         f"  mean size   {format_size(before)} -> {format_size(after)}",
     ]
+    if stats.extra_records:
+        lines.insert(1, f"  made from   {count(result.records - stats.extra_records, 'sample')}")
     if result.bytes > 1.01 * result.input_bytes > 0:
         lines.append(f"  The output grew because {_why_larger(result)}.")
     reasons = Counter(reject["reason"] for reject in result._stats.rejects)
@@ -169,6 +172,7 @@ def _why_larger(result: Result) -> str:
         return stats.grew.most_common(1)[0][0]
     reasons = [reason for reason, _ in stats.grew.most_common(1)]
     reasons += ["the input was compressed"] if stats.inflated else []
+    reasons += ["samples became several records, each encoded anew"] if stats.extra_records else []
     reasons = reasons or ["each record adds its keys, labels and checksums to the image"]
     return ", and ".join(filter(None, [*reasons, result._padding]))
 

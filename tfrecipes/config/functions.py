@@ -18,10 +18,10 @@ _HINT = "write it as def transform(sample), or (sample, rng), and return the sam
 class _Call:
     """A transform that calls a user's function, with `rng` if the function takes one."""
 
-    function: Callable[..., Sample]
+    function: Callable[..., Sample | list[Sample]]
     takes_rng: Literal["never", "second", "by name"]
 
-    def __call__(self, sample: Sample, rng: Any) -> Sample:
+    def __call__(self, sample: Sample, rng: Any) -> Sample | list[Sample]:
         if self.takes_rng == "by name":
             return self.function(sample, rng=rng)
         return self.function(sample, rng) if self.takes_rng == "second" else self.function(sample)

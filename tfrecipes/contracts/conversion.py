@@ -121,14 +121,15 @@ if TYPE_CHECKING:
 
 
 class Transform(Protocol):
-    """A plugin that makes one sample from another, or drops it.
+    """A plugin that makes one sample, or several, from another, or drops it.
 
     Write it as a dataclass whose fields are its settings, and register it with `add_transform`.
     """
 
-    def __call__(self, sample: Sample, rng: "Generator") -> Sample:
-        """Return a new sample, and leave the argument unchanged. Raise `Drop` to leave it out.
+    def __call__(self, sample: Sample, rng: "Generator") -> Sample | list[Sample]:
+        """Return a new sample or a list of them, and leave the argument unchanged.
 
+        Raise `Drop` to leave the sample out.
         Take all randomness from `rng`, which depends on the job's seed and the sample alone.
         """
 
@@ -148,6 +149,8 @@ class TransformMembers(Members):
     # Internal: replaces exact matching. Given every sample's key and split, it maps the position
     # of each sample to drop to that of the one that is kept.
     duplicates: Callable[[Sequence[bytes], Sequence[str]], Mapping[int, int]] | None = None
+    # Internal: it cuts an image into many samples, so that the output follows the input's size.
+    cuts_images: bool = False
     # Internal: the warning for a job in which no image is resized, cropped or turned.
     unmoved_warning: str = ""
     # Internal: returns warnings when a job ends, given the name of every sample that was read.

@@ -1,34 +1,32 @@
-"""Converts one item: reads its sample, transforms and encodes it, and packs its record."""
+"""Converts one item: reads its sample, transforms and encodes it, and packs its records."""
 
 import re
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from operator import is_
-from typing import Any, NamedTuple, TypeVar
+from itertools import chain, islice
+from operator import is_, itemgetter
+from typing import Any, NamedTuple
 
-from tfrecipes.base.errors import ConfigError, DataError, Drop, Error, NoImageError, plugin_errors
+from tfrecipes.base.errors import ConfigError, DataError, Drop, Error, NoImageError
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.text import did_you_mean, format_size, to_text
 from tfrecipes.contracts.conversion import (
     WRAP_THE_IMAGE,
-    Transform,
-    TransformMembers,
     as_running_codec,
     with_formats_of,
 )
-from tfrecipes.engine.aligned import with_aligned_transformed
 from tfrecipes.engine.downloads import download, screens_of
 from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.identity import (
     SampleIdentity,
-    has_class_mask,
     identify_record,
     identify_sample,
 )
-from tfrecipes.engine.job import AnyPlugin, Job, Plugin
+from tfrecipes.engine.job import Job, call_plugin
+from tfrecipes.engine.transforming import Samples, Transformer, renumber
 from tfrecipes.model.images import image as images
 from tfrecipes.model.images.decoding import current_codec
 from tfrecipes.model.images.encoder import Encoder, growth_reason
@@ -42,13 +40,14 @@ from tfrecipes.model.records.profile import (
     sample_image_forms,
     signature_of,
 )
-from tfrecipes.model.sample import Sample, current_key, images_of, map_images, renumbered
+from tfrecipes.model.sample import Sample, images_of, map_images
+from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.item import Item, read_ahead
 from tfrecipes.storage.local import scratch
 from tfrecipes.stored.dataset import read_sample
 
-T = TypeVar("T")
-_ERRORS_OF_ONE_FILE = (FileNotFoundError, PermissionError, IsADirectoryError)
+_MAX_HELD_BYTES = 2**26  # of one item's records; any more wait on disk
+_PREVIEWED_RECORDS = 8  # of one item
 _MAX_CACHED_LAYOUTS = 1024  # every record may have keys of its own
 
 # The current item, and the result that the reader's `read_batch` returned for it.
@@ -64,21 +63,29 @@ class LoadedItem(NamedTuple):
     identity: SampleIdentity = SampleIdentity()
 
 
-Conversion = tuple[LoadedItem, Sample | None]  # the loaded item, and its sample after the last step
+# The loaded item, and its samples after the last step. A record that is copied has none.
+Conversion = tuple[LoadedItem, Samples]
+
+
+@dataclass(slots=True)
+class PackedRecord:
+    """A record as the container stores it, with the facts for its shard's statistics."""
+
+    packed: bytes
+    layout: Mapping[str, str]
+    signature: Signature
+    images: list[tuple[str, Form]]
+    unpacked: bool = False  # a record's raw pixels became an encoded image
+    grew: str = ""  # why the image is larger than it was
+    unmoved: bool = False  # no transform resized, cropped or turned any of its images
 
 
 @dataclass(slots=True)
 class ConvertedItem:
-    """A packed record, with the facts for its shard's statistics and ledger."""
+    """All the records of one item. There is one, unless a transform returned several samples."""
 
-    record: Record
-    packed: bytes  # for the container
-    signature: Signature
-    images: list[tuple[str, Form]]
+    records: list[PackedRecord] | DiskList[PackedRecord]
     identity: SampleIdentity
-    unpacked: bool = False  # a record's raw pixels became an encoded image
-    grew: str = ""  # why the image is larger than it was
-    unmoved: bool = False  # no transform resized, cropped or turned any of its images
     downloaded: int = 0  # bytes
 
 
@@ -124,6 +131,7 @@ class Converter:
             )
             for from_files in (False, True)
         }
+        self._transformers = {key: Transformer(job, one) for key, one in self._encoders.items()}
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -148,7 +156,7 @@ class Converter:
         results = download(self.job, items, screen) if self._downloads else iter(read_batch(items))
         try:
             for item in items:
-                _prefetched.set((item, _call_plugin(self.job.reader, next, results)))
+                _prefetched.set((item, call_plugin(self.job.reader, next, results)))
                 yield item
         finally:
             _prefetched.set(None)
@@ -165,49 +173,87 @@ class Converter:
     # The steps of a conversion.
 
     def convert(self, item: Item) -> ConvertedItem:
-        """Convert an item to a packed record. Raises `DataError` or `Drop` to reject the item."""
+        """Convert an item to packed records. Raises `DataError` or `Drop` to reject the item."""
         return self.finish(self.encode(self.prepare(item)))
 
-    def preview(self, item: Item) -> Record:
-        """Convert an item through the schema, even under `check=none`, and return its record."""
-        return self.finish(self.load_and_encode(item)).record
+    def preview(self, item: Item) -> list[Record]:
+        """Convert an item through the schema, even under `check=none`. Return its first records."""
+        return self.first_records(self.load_and_encode(item))
+
+    def first_records(self, conversion: Conversion) -> list[Record]:
+        """Return the first few records of an encoded conversion."""
+        loaded, samples = conversion
+        if loaded.sample is None:
+            assert loaded.record is not None
+            self._pack_unchanged(loaded.record)
+            return [loaded.record]
+        return [self._write(loaded, one)[0] for one in islice(samples, _PREVIEWED_RECORDS)]
 
     def load_and_encode(self, item: Item) -> Conversion:
         """Load, transform and encode an item's sample, without computing its identity."""
         loaded = self.load(item)
-        return self.encode((loaded, loaded.sample and self.transformed(loaded, item)))
+        return self.encode((loaded, self.transformed(loaded, item)))
 
     def prepare(self, item: Item) -> Conversion:
         """Load, identify and transform an item's sample."""
         loaded = self.load_with_identity(item)
         try:
-            return loaded, loaded.sample and self.transformed(loaded, item)
+            return loaded, self.transformed(loaded, item)
         except Drop as drop:
             raise Dropped(str(drop), loaded.identity) from drop
 
+    def transformed(self, loaded: LoadedItem, item: Item) -> Samples:
+        """Return the samples that the job's transforms make of a loaded item."""
+        if loaded.sample is None:
+            return []
+        return self._transformers[loaded.record is None].transform(loaded.sample, item.key)
+
+    def pick_transformed(self, loaded: LoadedItem, item: Item) -> tuple[Sample, int]:
+        """Return one transformed sample to measure, chosen by the item's key, and their number."""
+        picked, count = None, 0
+        for count, sample in enumerate(self.transformed(loaded, item), 1):
+            if stable_hash(item.key, count) % count == 0:  # which gives each the same chance
+                picked = sample
+        assert picked is not None
+        return picked, count
+
     def encode(self, conversion: Conversion) -> Conversion:
         """Return the conversion with each of its images encoded in the output's format."""
-        loaded, sample = conversion
-        store = self.encoder_for(loaded).stored
-        encoded = sample and _call_plugin(self.job.codec, map_images, sample, store)
-        if not (sample and encoded and loaded.record) or sample is not loaded.sample:
-            return loaded, encoded
-        return loaded, sample if all(map(is_, images_of(encoded), images_of(sample))) else encoded
+        loaded, samples = conversion
+        encoded = map(partial(self._encoded, loaded), samples)
+        return loaded, [*encoded] if type(samples) is list else encoded
+
+    def _encoded(self, loaded: LoadedItem, sample: Sample) -> Sample:
+        store = self._encoders[loaded.record is None].stored
+        encoded = call_plugin(self.job.codec, map_images, sample, store)
+        if not loaded.record or sample is not loaded.sample:
+            return encoded
+        return sample if all(map(is_, images_of(encoded), images_of(sample))) else encoded
 
     def finish(self, conversion: Conversion) -> ConvertedItem:
-        """Turn the encoded sample into a record with the schema, and pack it for the container."""
-        loaded, encoded = conversion
-        if encoded is None or loaded.sample is None:
+        """Turn each encoded sample into a record with the schema, and pack it for the container."""
+        loaded, samples = conversion
+        if loaded.sample is None:
             assert loaded.record is not None
-            return self.copy(loaded.record, loaded.identity)
+            return ConvertedItem([self._pack_unchanged(loaded.record)], loaded.identity)
+        packed = map(itemgetter(1), map(partial(self._write, loaded), samples))
+        try:
+            records = [*packed] if type(samples) is list else _collect(packed)
+        except Drop as drop:
+            raise Dropped(str(drop), loaded.identity) from drop
+        downloaded = len(loaded.sample.image.source) if self._downloads else 0
+        return ConvertedItem(records, loaded.identity, downloaded)
+
+    def _write(self, loaded: LoadedItem, encoded: Sample) -> tuple[Record, PackedRecord]:
+        assert loaded.sample is not None
         schema, reader = self.job.writing_schema, self.job.reader
         if finish_sample := reader.optional.finish_sample:
-            encoded = _call_plugin(reader, finish_sample, encoded, self._keeps_reader_keys)
+            encoded = call_plugin(reader, finish_sample, encoded, self._keeps_reader_keys)
         is_as_read = self._may_keep_records and encoded is loaded.sample
         if is_as_read and loaded.features and encoded.origin.needs_no_correction():
             features = loaded.features
         else:
-            features = _call_plugin(schema, _write_features, schema.instance.write, encoded)
+            features = call_plugin(schema, _write_features, schema.instance.write, encoded)
         if loaded.record and features == loaded.features and _same_kinds(features, loaded.features):
             record = loaded.record
         else:
@@ -215,29 +261,30 @@ class Converter:
                 features=features, source=loaded.record.source if loaded.record else b""
             )
         record.layout = self._layout(encoded, features)
-        return ConvertedItem(
-            record,
+        return record, PackedRecord(
             self._pack(record),
+            record.layout,
             signature_of(features),
             sample_image_forms(encoded, features),
-            loaded.identity,
             unpacked=loaded.record is not None
             and (raw := _count_raw_images(loaded.sample)) > 0
             and _count_raw_images(encoded) < raw,
             grew=growth_reason(loaded.sample.image, encoded.image),
             unmoved=not (encoded.is_moved or (encoded.others and _has_moved_others(encoded))),
-            downloaded=len(loaded.sample.image.source) if self._downloads else 0,
         )
 
-    def copy(self, record: Record, identity: SampleIdentity) -> ConvertedItem:
-        """Pack a record without changing it."""
+    def copy(self, records: Iterable[Record], identity: SampleIdentity) -> ConvertedItem:
+        """Pack an item's earlier records without changing them."""
+        return ConvertedItem(_collect(map(self._pack_unchanged, records)), identity)
+
+    def _pack_unchanged(self, record: Record) -> PackedRecord:
         try:
             features = record.features
         except NoImageError:
             features = {}
         record.layout = record.layout or self.job.label_roles
         signature, forms = signature_of(features), probe_image_forms(features)
-        return ConvertedItem(record, self._pack(record), signature, forms, identity)
+        return PackedRecord(self._pack(record), record.layout, signature, forms)
 
     def encoder_for(self, loaded: LoadedItem) -> Encoder:
         """Return the encoder for a sample, which depends on whether it came from a record."""
@@ -249,11 +296,11 @@ class Converter:
             if len(self._layouts) > _MAX_CACHED_LAYOUTS:
                 self._layouts.clear()
             roles = schema.optional.feature_roles
-            self._layouts[keys] = _call_plugin(schema, roles, sample, features) if roles else {}
+            self._layouts[keys] = call_plugin(schema, roles, sample, features) if roles else {}
         return self._layouts[keys]
 
     def _pack(self, record: Record) -> bytes:
-        packed = _call_plugin(self.job.container, self.job.container.instance.pack, record)
+        packed = call_plugin(self.job.container, self.job.container.instance.pack, record)
         if len(packed) > limits.get().record_size:
             hint = "store smaller images, or raise max_record_size"
             raise DataError(f"its record would take {format_size(len(packed))}", hint)
@@ -276,7 +323,7 @@ class Converter:
         try:
             features = read.features
             if needs_sample:
-                sample = _call_plugin(job.schema, read_sample, read, job.schema.instance)
+                sample = call_plugin(job.schema, read_sample, read, job.schema.instance)
         except NoImageError:
             if job.changes_images:
                 raise
@@ -286,7 +333,7 @@ class Converter:
 
     def _join_and_pin_classes(self, sample: Sample, item: Item) -> Sample:
         classes = self.job.classes
-        return _renumber(_renumber(sample, classes.joined_for(item.key)), classes.pinned)
+        return renumber(renumber(sample, classes.joined_for(item.key)), classes.pinned)
 
     def identify(self, item: Item) -> SampleIdentity:
         """Read an item and return its identity, without decoding its image."""
@@ -302,7 +349,7 @@ class Converter:
                 record, features or {}, sample, names, renumbered=self._renumbers
             )
         else:
-            identity = _call_plugin(self.job.reader, identify_sample, sample, names)
+            identity = call_plugin(self.job.reader, identify_sample, sample, names)
         if self._has_groups and (group := self.group_of(loaded, item, identity.name)):
             identity = identity._replace(group=group)
         return LoadedItem(sample, record, features, identity)
@@ -328,7 +375,7 @@ class Converter:
         if prefetched is not None and prefetched[0] is item:
             _, read = prefetched
         else:
-            read = _call_plugin(reader, reader.instance.read, item)
+            read = call_plugin(reader, reader.instance.read, item)
         if isinstance(read, Sample | Record):
             return read
         if isinstance(read, DataError | Drop):
@@ -338,58 +385,6 @@ class Converter:
         if is_image(read):
             raise Error(f"{reader} returned the bytes of an image", WRAP_THE_IMAGE)
         return Record(read)
-
-    # Transforming.
-
-    def transformed(self, loaded: LoadedItem, item: Item) -> Sample:
-        """Return the loaded sample after applying the job's transforms to each of its images."""
-        sample, encoder = loaded.sample, self.encoder_for(loaded)
-        assert sample is not None
-        if self.job.transforms:
-            current_key.set(item.key)
-            if sample.others:
-                others = {k: self._prepared(k, o, item, encoder) for k, o in sample.others.items()}
-                sample = sample.replace(others=others)
-            sample = self._apply_transforms(sample, item, encoder, is_main=True)
-        restored = self.job.classes.restored
-        return _renumber(sample, restored) if restored else sample
-
-    def _prepared(self, name: str, other: Sample, item: Item, encoder: Encoder) -> Sample:
-        """Return a further image marked as aligned, or else transformed by itself."""
-        is_aligned = self.job.schema.optional.aligned
-        if is_aligned is None:
-            is_aligned = other.is_aligned or name in self.job.aligned
-        other = other.replace(is_aligned=is_aligned)
-        return other if is_aligned else self._apply_transforms(other, item, encoder, is_main=False)
-
-    def _apply_transforms(
-        self, sample: Sample, item: Item, encoder: Encoder, *, is_main: bool
-    ) -> Sample:
-        for transform in self.job.transforms:
-            if transform.optional.whole_record and not is_main:
-                continue
-            result = self._apply(transform, item, sample)
-            if sample.others and not transform.optional.whole_record:
-                apply = partial(self._apply, transform, item)
-                result = with_aligned_transformed(sample, result, apply, str(transform))
-            sample = result
-        return encoder.capped(sample)
-
-    def _apply(
-        self, transform: Plugin[Transform, TransformMembers], item: Item, sample: Sample
-    ) -> Sample:
-        rng = None
-        if not transform.optional.ignores_rng:
-            from numpy.random import default_rng
-
-            rng = default_rng(stable_hash(self.job.settings.seed, transform.name, item.key))
-        result = _call_plugin(transform, transform.instance, sample, rng)
-        if not isinstance(result, Sample):
-            hint = "return the sample, or raise tfrecipes.Drop(reason)"
-            raise Error(f"{transform} returned {type(result).__name__}, not a Sample", hint)
-        if result.origin is None:  # a new Sample must still keep the record's other features
-            result = result.replace(origin=sample.origin)
-        return result
 
 
 PIPELINE = Converter.prepare, Converter.encode, Converter.finish
@@ -411,30 +406,19 @@ def _group_by_feature(features: Mapping[str, Any], key: str) -> str | None:
     return " ".join(to_text(v) if isinstance(v, bytes) else str(v) for v in values) or None
 
 
-def _call_plugin(plugin: AnyPlugin, function: Callable[..., T], *arguments: Any) -> T:
-    """Call a plugin for one sample. A failure is a `DataError`, unless the system caused it.
-
-    It runs several times a record, so it enters `plugin_errors` only after a failure.
-    """
-    try:
-        return function(*arguments)
-    except Exception as error:
-        is_system = isinstance(error, OSError) and error.errno
-        is_system = is_system and not isinstance(error, _ERRORS_OF_ONE_FILE)
-        kind = Error if is_system or isinstance(error, MemoryError | ImportError) else DataError
-        with plugin_errors(plugin, kind, "" if is_system else "--debug shows where"):
-            raise
-
-
-def _renumber(sample: Sample, numbers: Mapping[int, int]) -> Sample:
-    if not numbers:
-        return sample
-    if has_class_mask(sample):
-        raise Error(
-            "its classes need other numbers, and the values of its mask cannot follow",
-            "give every input the same numbers, with reader.labels",
-        )
-    return renumbered(sample, numbers)
+def _collect(records: Iterator[PackedRecord]) -> list[PackedRecord] | DiskList[PackedRecord]:
+    """Take all of an item's records. None may be written sooner, since any can reject the item."""
+    held: list[PackedRecord] = []
+    size = 0
+    for record in records:
+        if size > _MAX_HELD_BYTES:
+            on_disk = DiskList[PackedRecord]()
+            for one in chain(held, [record], records):
+                on_disk.append(one)
+            return on_disk
+        held.append(record)
+        size += len(record.packed)
+    return held
 
 
 def _write_features(write: Callable[[Sample], Any], sample: Sample) -> Features:
@@ -453,4 +437,7 @@ def _has_moved_others(sample: Sample) -> bool:
 
 
 def _count_raw_images(sample: Sample) -> int:
-    return [image.header.format for image in images_of(sample)].count("raw")
+    count = 0
+    for image in images_of(sample):
+        count += image.header.format == "raw"
+    return count

@@ -37,9 +37,10 @@ class _NeverRejecting:
 
     def __call__(self, sample: Sample, rng: Any) -> Any:
         try:
-            return self.transform(sample, rng)
+            result = self.transform(sample, rng)
         except (DataError, Drop):
             return sample
+        return sample if isinstance(result, list | tuple) and not result else result
 
 
 def screens_of(job: Job) -> list[Callable[[Sample], None]]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -95,10 +96,12 @@ def _read_results(earlier: EarlierResults) -> dict[str, Reusable]:
     }
     written = [row for row in rows if row.outcome == WRITTEN]
     records = list_old_records(earlier.job, earlier.folder, receipt)
-    if len(records) == len(written):
-        for n, (row, record) in enumerate(zip(written, records, strict=True)):
+    if len(records) == sum(row.records for row in written):
+        remaining = iter(records)
+        for n, row in enumerate(written):
             size = (stats.input_bytes + n) // len(written)  # these add up to the total
-            results[row.key] = RecordCopy(record, row.identity, stats.layout, size)
+            own = list(islice(remaining, row.records))
+            results[row.key] = RecordCopy(own, row.identity, stats.layout, size)
     return results
 
 

@@ -138,15 +138,15 @@ class Items(Sequence[Item]):
 
 
 class RecordCopy(NamedTuple):
-    """A record of a previous output, to be copied in place of converting its sample."""
+    """A sample's records in a previous output, to be copied in place of converting it."""
 
-    record: Item
+    records: Sequence[Item]
     identity: SampleIdentity
     layout: Mapping[str, str]
     downloaded: int = 0  # bytes, on average
 
 
-# What is reused for an item: its record or, for a download, the reason why it has none.
+# What is reused for an item: its records or, for a download, the reason why it has none.
 Reusable: TypeAlias = RecordCopy | DataError | Drop
 
 

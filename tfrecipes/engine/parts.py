@@ -3,9 +3,10 @@
 import os
 import time
 from array import array
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, Drop, NoImageError, TemporaryError
@@ -27,6 +28,7 @@ from tfrecipes.engine.identity import SampleIdentity
 from tfrecipes.engine.item_table import RecordCopy, Work
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.output.ledger import DROPPED, ERROR, WRITTEN, LedgerRow, ShardStats
+from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.profile import Profiler
 from tfrecipes.storage import paths
 from tfrecipes.storage.checksum_file import ChecksumFile
@@ -61,22 +63,27 @@ class PackedRecords:
                     identity = result.identity if isinstance(result, Dropped) else SampleIdentity()
                     rows.append(LedgerRow(item.key, stamps[number], outcome, identity))
                     if job.downloads and isinstance(result, DataError):
-                        success.add_failure(result, stats.records)
+                        success.add_failure(result, stats.records - stats.extra_records)
                     continue
-                rows.append(LedgerRow(item.key, stamps[number], WRITTEN, result.identity))
-                profiler.add(result.signature, result.images)
-                if result.record.layout is not layout:
-                    layout = result.record.layout
-                    stats.layout = {**layout, **stats.layout}
-                stats.records += 1
+                count = len(result.records)
+                rows.append(LedgerRow(item.key, stamps[number], WRITTEN, result.identity, count))
+                stats.records += count
+                if count > 1:
+                    stats.extra_records += count - 1
+                    stats.longest_run = max(stats.longest_run, count)
                 downloaded += result.downloaded
-                stats.unpacked += result.unpacked
-                stats.unmoved += result.unmoved
-                if result.grew:
-                    stats.grew[result.grew] += 1
                 for message in notes:
                     stats.add_note(message, [redact(locate(job, item))])
-                yield result.packed
+                for record in result.records:
+                    profiler.add(record.signature, record.images)
+                    if record.layout is not layout:
+                        layout = record.layout
+                        stats.layout = {**layout, **stats.layout}
+                    stats.unpacked += record.unpacked
+                    stats.unmoved += record.unmoved
+                    if record.grew:
+                        stats.grew[record.grew] += 1
+                    yield record.packed
         files = {item.file for item in work.items}
         stats.inflated = any(file.spill and file.spill.method != "copy" for file in files)
         stats.profile = profiler.profile()
@@ -117,7 +124,7 @@ def _results_in_order(
         pickled, PIPELINE, [i for i in unique if i.key not in copies], isolated
     )
     reused = (copies[item.key] for item in unique if item.key in copies)
-    to_copy = [copy.record for copy in reused if isinstance(copy, RecordCopy)]
+    to_copy = [one for copy in reused if isinstance(copy, RecordCopy) for one in copy.records]
     records = converter.job.previous_container.instance.read(to_copy)
     with converter.active(), closing(converted):
         for item in items:
@@ -127,12 +134,26 @@ def _results_in_order(
                 yield next(converted)
             elif not isinstance(copy := copies[item.key], RecordCopy):
                 yield item, ItemResult(copy, [])
-            elif isinstance(record := next(records), DataError):  # convert its source again
-                yield item, run_one(pickled, PIPELINE, item, isolated)
+            elif copied := _copy(converter, copy, islice(records, len(copy.records))):
+                yield item, ItemResult(copied, [])
             else:
+                yield item, run_one(pickled, PIPELINE, item, isolated)
+
+
+def _copy(
+    converter: Converter, copy: RecordCopy, records: Iterator[Record | DataError]
+) -> ConvertedItem | None:
+    """Return an item's previous records, packed, or None if any is damaged. All are taken."""
+
+    def intact() -> Iterator[Record]:
+        for record in records:
+            if not isinstance(record, DataError):
                 record.layout = copy.layout
-                copied = converter.copy(record, copy.identity)
-                yield item, ItemResult(replace(copied, downloaded=copy.downloaded), [])
+                yield record
+
+    copied = converter.copy(intact(), copy.identity)
+    is_complete = len(copied.records) == len(copy.records)
+    return replace(copied, downloaded=copy.downloaded) if is_complete else None
 
 
 def _identify(pickled: bytes, item: Item, isolated: bool) -> SampleIdentity:

@@ -135,7 +135,7 @@ class OldSample(NamedTuple):
     row: LedgerRow
     split: str
     receipt: Receipt | None = None  # None for a sample that has left the dataset
-    index_in_shard: int = 0  # of its record, if it was written
+    index_in_shard: int = 0  # of its first record, if it was written
 
 
 def read_old_samples(
@@ -150,7 +150,7 @@ def read_old_samples(
         written = 0
         for row in _rows_from_records(context, folder, receipt) if rows is None else rows:
             samples.append(OldSample(row, receipt.split, receipt, written))
-            written += row.outcome == WRITTEN
+            written += row.records if row.outcome == WRITTEN else 0
     return samples
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shlex
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,9 +32,12 @@ from tfrecipes.engine.planning.preflight import (
 from tfrecipes.engine.previous import PreviousOutput, find_previous
 from tfrecipes.engine.update import Update, UpdateCounts
 from tfrecipes.engine.writing import WriteResult, write_dataset
+from tfrecipes.model.manifest import TFRECORD
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.stored.foreign import describe_renames
+
+_LONG_RUN = 16  # records
 
 
 @dataclass(frozen=True)
@@ -119,6 +123,8 @@ def _report_result(folder: OutputFolder, written: WriteResult, started: float) -
     if written.progress.is_published:
         _review_names(context, folder, receipts)
         _warn_of_lost_sidecars(context, folder)
+        runs = (r.stats.longest_run for r in receipts if _wants_shuffle(job, r.split))
+        _warn_of_long_runs(context, folder, max(runs, default=1))
         for transform in job.transforms if 0 < total.records == total.unmoved else ():
             if transform.optional.unmoved_warning:
                 observer.warn(transform.optional.unmoved_warning)
@@ -139,7 +145,7 @@ def _report_result(folder: OutputFolder, written: WriteResult, started: float) -
         **(update.changes if update else UpdateCounts())._asdict(),
         _stats=total,
         _padding=job.container.optional.padding,
-        _converted=sum(r.stats.records + len(r.stats.rejects) for r in written.receipts),
+        _converted=sum(receipt.stats.samples for receipt in written.receipts),
     )
 
 
@@ -151,6 +157,25 @@ def _warn_of_lost_sidecars(context: Context, folder: OutputFolder) -> None:
     read = context.job.sidecars.keys() & set(map(paths.name, context.listed.files_read))
     if lost := sorted(read - folder.sizes().keys()):
         context.observer.warn(f"the output has no place for the input's {some(lost)}")
+
+
+def _wants_shuffle(job: Job, split: str) -> bool:
+    return split == "train" if job.settings.shuffle is None else job.settings.shuffle
+
+
+def _warn_of_long_runs(context: Context, folder: OutputFolder, longest_run: int) -> None:
+    """Warn if so many records in a row come from one sample that they would fill a batch."""
+    if longest_run >= _LONG_RUN:
+        output = redact(str(folder))
+        command = ["tfrecipes", f"input={output}", f"output={output}-shuffled", "shuffle=true"]
+        if context.job.container.name != TFRECORD:
+            command.append(f"container={context.job.container.name}")
+        if context.job.settings.compression != "none":
+            command.append(f"compression={context.job.settings.compression}")
+        context.observer.warn(
+            f"up to {longest_run:,} records in a row come from one image, so a reader that "
+            f"shuffles little gets batches of one scene. To mix them, run: {shlex.join(command)}"
+        )
 
 
 def _review_names(context: Context, folder: OutputFolder, receipts: list[Receipt]) -> None:
@@ -179,6 +204,9 @@ def _project_result(
     changed_features, notes = feature_changes(context, sample.items)
     for message in notes:
         observer.warn(message)
+    splits = settings.splits or context.input_splits()
+    if any(_wants_shuffle(context.job, split) for split in splits):
+        _warn_of_long_runs(context, folder, projection.longest_run)
     if not paths.is_url(folder.path):
         warn_if_low_disk_space(observer, folder.path, projection.bytes + projection.error)
     return Result(

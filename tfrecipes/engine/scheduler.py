@@ -160,7 +160,7 @@ class Scheduler:
 
     def _on_shard_written(self, shard: Shard, receipt: Receipt) -> None:
         stats = receipt.stats
-        self._context.observer.advance(shard.weight, stats.records + len(stats.rejects))
+        self._context.observer.advance(shard.weight, stats.samples)
         self._on_committed(receipt)
 
     def _local_tasks(self, shards: Sequence[Shard], progress_folder: str) -> Iterator[Task]:

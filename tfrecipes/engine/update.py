@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from tfrecipes.base.errors import ConfigError, Drop
@@ -198,10 +199,14 @@ class Update:
             return []
         indexes = [index for index in range(len(self._items)) if index not in self._matches]
         items = self._items.select(indexes)
+        # Records stand in for a lost ledger, and a transform may have given them other names.
+        job = self._context.job
+        renames = job.cuts_images or not all(transform.is_built_in for transform in job.transforms)
+        unlisted = [sample.row.identity for sample in old if not sample.row.key]
         identify = partial(
             _identify,
             as_checksums=any(isinstance(sample.row.identity.image, int) for sample in old),
-            as_converted=any(not (sample.row.key or sample.row.identity.name) for sample in old),
+            as_converted=any(renames or not identity.name for identity in unlisted),
         )
         samples = []
         results = self._context.map(identify, items)
@@ -287,7 +292,7 @@ class Update:
         }
 
     def add_copies(self, shards: Sequence[Shard]) -> list[Shard]:
-        """Return the shards, with the previous record to copy for each unchanged sample."""
+        """Return the shards, with the previous records to copy for each unchanged sample."""
         job, contents = self._context.job, self.previous.contents
         copyable = self._copyable_splits() if shards else set()
         records: dict[str, list[Item]] = {}
@@ -306,9 +311,11 @@ class Update:
                     list_old_records(job, contents.folder, receipt) if is_there else []
                 )
             if len(records[receipt.id]) == receipt.stats.records:
-                record = records[receipt.id][old.index_in_shard]
-                size = receipt.stats.input_bytes // receipt.stats.records if job.downloads else 0
-                copies[key] = RecordCopy(record, identity, receipt.stats.layout, size)
+                stats, start = receipt.stats, old.index_in_shard
+                own = records[receipt.id][start : start + old.row.records]
+                written = stats.records - stats.extra_records
+                size = stats.input_bytes // written if job.downloads else 0
+                copies[key] = RecordCopy(own, identity, stats.layout, size)
         return [replace(shard, copies=copies) for shard in shards]
 
     def _lasting_failures(self, splits: set[str]) -> dict[str, Reusable]:
@@ -333,5 +340,5 @@ def _identify(
     if as_converted:
         with suppress(Drop):
             _, encoded = converter.load_and_encode(item)
-            identities += [stored_identity(encoded)] if encoded else []
+            identities += map(stored_identity, islice(encoded, 1))
     return identities

@@ -150,7 +150,15 @@ def as_crop_and_scale(steps: tuple[Step, ...], size: Size) -> tuple[Box, str] | 
 
 
 def append_step(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
-    """Append a step. A scale goes before a trailing turn, so that a JPEG can decode smaller."""
+    """Append a step. A scale goes before a trailing turn, so that a JPEG can decode smaller.
+
+    A crop within a crop becomes one, so that padding which is cut off again is never made.
+    """
+    if steps and isinstance(outer := steps[-1], Window) and isinstance(step, Window):
+        if step.is_inside(outer.size):
+            corner = outer.corner[0] + step.corner[0], outer.corner[1] + step.corner[1]
+            return (*steps[:-1], outer._replace(corner=corner, size=step.size))
+        return (*steps, step)
     if steps and isinstance(step, Scale):
         last = steps[-1]
         if isinstance(last, Turn):

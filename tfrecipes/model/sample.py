@@ -244,21 +244,26 @@ def look_aligned(sizes: Sequence[Sizes]) -> bool:
     return has_constant_ratio([*sizes, *((main[::-1], other[::-1]) for main, other in sizes)])
 
 
-def moved(sample: Sample, step: Step) -> Sample:
-    """Return the sample with a resize, crop or turn applied to it, and to its aligned images."""
+def moved(
+    sample: Sample, step: Step, move: Callable[[Objects, Any, Size], Objects] = Objects.moved
+) -> Sample:
+    """Return the sample with a resize, crop or turn applied to it, and to its aligned images.
+
+    `move` applies a step to a set of objects, given the size of their image.
+    """
     size, masks, points, more = sample.image.size, sample.masks, sample.points, sample.more_objects
     return sample.replace(
         others=sample.others
         and {
-            k: moved(other, step.for_aligned(size, other.image.size)) if other.is_aligned else other
-            for k, other in sample.others.items()
+            k: moved(o, step.for_aligned(size, o.image.size), move) if o.is_aligned else o
+            for k, o in sample.others.items()
         },
         image=sample.image.moved(step.for_mask(size, size) if sample.image.is_mask else step),
         is_moved=True,
-        objects=None if sample.objects is None else sample.objects.moved(step, size),
+        objects=None if sample.objects is None else move(sample.objects, step, size),
         masks={k: m.moved(step.for_mask(size, m.size)) for k, m in masks.items()} if masks else {},
         points={k: step.move_points(xy, size) for k, xy in points.items()} if points else {},
-        more_objects={k: one.moved(step, size) for k, one in more.items()} if more else {},
+        more_objects={k: move(one, step, size) for k, one in more.items()} if more else {},
     )
 
 

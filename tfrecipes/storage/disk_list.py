@@ -53,6 +53,10 @@ class DiskList(Generic[T]):
             value = pickle.loads(os.pread(self._descriptor, end - start, start))
         return value
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle as a plain list, since the file belongs to this process."""
+        return list, (list(self),)
+
     def append(self, value: T) -> None:
         """Add a value at the end."""
         self.extend([value])

@@ -154,6 +154,7 @@ def check_transform(transform: Transform, *, size: Size = (240, 320)) -> None:
     """Check that a transform is deterministic, takes any image, and moves annotations with it.
 
     It runs on a patch in an image of `size`, which at least one of 16 seeds must leave visible.
+    If it returns a list, each sample is checked, and must have a name of its own.
     Raises `AssertionError` at the first broken promise.
     """
     copy = check_and_copy(transform, "transform")
@@ -166,7 +167,10 @@ def check_transform(transform: Transform, *, size: Size = (240, 320)) -> None:
             comparable(_apply(copy, sample, seed)) == comparable(results[seed]),
             "the same sample and seed gave two results: take all randomness from rng",
         )
-    checked = [_check_annotations(result) for result in results if result is not None]
+    checked = [_check_annotations(result) for samples in results for result in samples]
+    for samples in results:
+        names = [result.name for result in samples]
+        require(len({*names}) == len(names), "it gave several samples one name: add to sample.name")
     require(any(checked), f"nothing of a {size} image was left to check: give another size")
     for shape in ((1, 1, 3), (*size, 1), (*size, 4), (3, 200, 3)):
         try:
@@ -179,14 +183,16 @@ def check_transform(transform: Transform, *, size: Size = (240, 320)) -> None:
             raise AssertionError(message) from error
 
 
-def _apply(transform: Transform, sample: Sample, seed: int) -> Sample | None:
-    """Return the transformed sample, or None if it was dropped."""
+def _apply(transform: Transform, sample: Sample, seed: int) -> list[Sample]:
+    """Return the samples that the transform makes, which are none if it drops this one."""
     try:
         result = transform(sample, np.random.default_rng(seed))
     except Drop:
-        return None
-    require(isinstance(result, Sample), f"it returned {type(result).__name__}, not a Sample")
-    return result
+        return []
+    results = list(result) if isinstance(result, list | tuple) else [result]
+    for one in results:
+        require(isinstance(one, Sample), f"it returned {type(one).__name__}, not a Sample")
+    return results
 
 
 def _check_annotations(sample: Sample) -> bool:

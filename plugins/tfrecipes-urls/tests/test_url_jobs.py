@@ -149,6 +149,17 @@ def test_a_second_run_retries_only_temporary_failures(server, container):
     assert second.input_bytes == fresh.input_bytes
 
 
+def test_a_retry_keeps_every_tile_of_the_finished_downloads(server):
+    write_list([*images(server, 3), f"{server.url}/status/503?fail=1"])
+    first = run(reader={"retries": 0}, tile={"size": 16})
+    server.requests.clear()
+    server.requests["/status/503"] = 1
+    assert run(tile={"size": 16}).records > first.records > 3
+    assert server.requests == {"/status/503": 2}
+    run(output="fresh", tile={"size": 16})
+    assert shards("out") == shards("fresh")
+
+
 def test_an_update_fetches_only_new_rows_and_keeps_splits(server):
     urls = [f"{server.url}/status/404", *images(server, 12)]
     write_list(urls[:9])

@@ -95,7 +95,7 @@ class Select(_ClassEditor):
         wanted = frozenset[int | str]([*kept, *kept.values()])
         return _Selection(listed, wanted, self.keep_empty), kept
 
-    def __call__(self, sample: Sample, rng: Any) -> Sample:
+    def __call__(self, sample: Sample, rng: Any) -> Sample | list[Sample]:
         return self.with_sample(sample).map_labels({})[0](sample, rng)
 
 
@@ -227,7 +227,7 @@ class Relabel(_ClassEditor):
         )
         return fitted, after
 
-    def __call__(self, sample: Sample, rng: Any) -> Sample:
+    def __call__(self, sample: Sample, rng: Any) -> Sample | list[Sample]:
         return self.with_sample(sample).map_labels({})[0](sample, rng)
 
     def _targets(self, classes: ClassMap) -> dict[int, int | str]:

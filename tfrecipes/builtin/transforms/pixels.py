@@ -9,7 +9,8 @@ from tfrecipes.imaging.formats import Size
 from tfrecipes.model.sample import Sample
 
 
-def _as_pair(size: int | tuple[int, int]) -> Size:
+def as_pair(size: int | tuple[int, int]) -> Size:
+    """Return a size setting as height and width."""
     return (size, size) if isinstance(size, int) else size
 
 
@@ -44,7 +45,7 @@ class Resize:
             raise ConfigError("factor cannot be combined with size or mode", "give one of them")
         if self.factor is not None and not 0 < self.factor < math.inf:
             raise ConfigError(f"factor must be above 0, not {self.factor:g}")
-        if self.size is not None and min(_as_pair(self.size)) < 1:
+        if self.size is not None and min(as_pair(self.size)) < 1:
             raise ConfigError("size must be at least 1")
         if isinstance(self.size, tuple) and self.mode in ("shorter", "longer"):
             hint = "use resize.mode=exact, crop or pad with [height,width]"
@@ -53,7 +54,7 @@ class Resize:
             raise ConfigError("fill and mask_fill run from 0 to 255")
 
     def __call__(self, sample: Sample, rng: object) -> Sample:
-        target = _as_pair(self.size or 256)
+        target = as_pair(self.size or 256)
         sample = sample.resize(self._scaled_size(sample.image.size, target), self.filter)
         if self.mode == "crop":
             return _crop_center(sample, target)
@@ -99,7 +100,7 @@ class CenterCrop:
     def __post_init__(self) -> None:
         if self.size is not None and self.fraction is not None:
             raise ConfigError("fraction cannot be combined with size", "give one of them")
-        if self.size is not None and min(_as_pair(self.size)) < 1:
+        if self.size is not None and min(as_pair(self.size)) < 1:
             raise ConfigError("size must be at least 1")
         if self.fraction is not None and not 0 < self.fraction <= 1:
             raise ConfigError("fraction must be above 0 and at most 1")
@@ -109,7 +110,7 @@ class CenterCrop:
         if self.fraction:
             size = max(1, round(height * self.fraction)), max(1, round(width * self.fraction))
             return _crop_center(sample, size)
-        return _crop_center(sample, _as_pair(self.size or min(height, width)))
+        return _crop_center(sample, as_pair(self.size or min(height, width)))
 
 
 def _crop_center(sample: Sample, largest: Size) -> Sample:

@@ -2,8 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from tfrecipes.engine.identity import SampleIdentity
@@ -12,6 +13,7 @@ from tfrecipes.model.records.profile import Column, Profile
 
 WRITTEN, DROPPED, ERROR = "written", "dropped", "error"  # what became of a sample
 _COLUMNS = "key", "stamp", "fate", "name", "image", "content", "group"
+_RECORDS = "records"  # a further column, in the ledgers where some sample has several
 _EXAMPLES_PER_NOTE = 3
 
 
@@ -22,21 +24,26 @@ class LedgerRow(NamedTuple):
     stamp: int
     outcome: str
     identity: SampleIdentity
+    records: int = 1  # how many it became, if it was written
 
 
-def encode_ledger(rows: Iterable[LedgerRow]) -> bytes:
+def encode_ledger(rows: Sequence[LedgerRow]) -> bytes:
     """Return a ledger file: one line of JSON for the column names, and one for all the rows."""
-    lines = _COLUMNS, [(key, stamp, outcome, *identity) for key, stamp, outcome, identity in rows]
+    has_counts = max(map(attrgetter("records"), rows), default=1) > 1
+    columns = (*_COLUMNS, _RECORDS) if has_counts else _COLUMNS
+    end = len(columns)
+    lines = columns, [(key, stamp, to, *identity, n)[:end] for key, stamp, to, identity, n in rows]
     return "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()
 
 
 def decode_ledger(data: bytes) -> list[LedgerRow] | None:
     """Return a ledger's rows, or None if it is damaged. Columns of later releases are ignored."""
     try:
-        _, rows = map(json.loads, data.splitlines())
+        columns, rows = map(json.loads, data.splitlines())
+        end = 1 if _RECORDS in columns else 0
         return [
-            LedgerRow(key, stamp, outcome, SampleIdentity(name, image, content, group))
-            for key, stamp, outcome, name, image, content, group, *_ in rows
+            LedgerRow(key, stamp, outcome, SampleIdentity(name, image, content, group), *rest[:end])
+            for key, stamp, outcome, name, image, content, group, *rest in rows
         ]
     except (ValueError, TypeError):
         return None
@@ -47,6 +54,8 @@ class ShardStats:
     """The counts of a part, of a shard, or of all the shards of a job."""
 
     records: int = 0
+    extra_records: int = 0  # those that follow the first of their input sample
+    longest_run: int = 1  # the most records that one input sample became
     input_bytes: int = 0  # as stored, so compressed if the input was
     rejects: list[dict[str, Any]] = field(default_factory=list)
     notes: Counter[str] = field(default_factory=Counter)
@@ -57,6 +66,11 @@ class ShardStats:
     grew: Counter[str] = field(default_factory=Counter)  # images that became larger, by reason
     profile: Profile = field(default_factory=dict)
     layout: dict[str, str] = field(default_factory=dict)  # the role of each feature
+
+    @property
+    def samples(self) -> int:
+        """The number of input samples, written or rejected."""
+        return self.records - self.extra_records + len(self.rejects)
 
     def add_note(self, message: str, sources: Iterable[str], times: int = 1) -> None:
         """Count a warning, and remember the first samples that it applied to."""
@@ -69,6 +83,8 @@ class ShardStats:
         total = cls()
         for stats in parts:
             total.records += stats.records
+            total.extra_records += stats.extra_records
+            total.longest_run = max(total.longest_run, stats.longest_run)
             total.input_bytes += stats.input_bytes
             total.rejects += stats.rejects
             total.unpacked += stats.unpacked

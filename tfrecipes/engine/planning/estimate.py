@@ -20,6 +20,7 @@ from tfrecipes.stored.dataset import locate_by_offset
 from tfrecipes.stored.sampling import sample_by_size
 
 ROUGH_SAMPLE = 16  # items, where a size need only be about right
+_CHEAP_BYTES = 2**23  # of input, which take too little time to matter
 _COMPRESSION_PROBE = 2**16  # bytes of each record
 
 
@@ -43,6 +44,7 @@ class Projection(NamedTuple):
     input_bytes: int
     seconds: float
     sampled: int
+    longest_run: int  # the most records that one sampled item became
 
 
 class _Trial(NamedTuple):
@@ -52,6 +54,7 @@ class _Trial(NamedTuple):
     seconds: float
     prefix: bytes  # of its record, if the output is compressed
     downloaded: int = 0  # bytes
+    records: int = 0
 
 
 def sample_input(context: Context, count: int) -> InputSample:
@@ -84,9 +87,10 @@ def _weights(items: Sequence[Item]) -> NDArray[np.int64]:
 def _measure_item(converter: Converter, item: Item) -> _Trial:
     started = time.perf_counter()
     converted = converter.convert(item)
-    packed = converted.packed
-    prefix = b"" if converter.job.settings.compression == "none" else packed[:_COMPRESSION_PROBE]
-    return _Trial(len(packed), time.perf_counter() - started, prefix, converted.downloaded)
+    seconds, records = time.perf_counter() - started, converted.records
+    size, middle = sum(len(record.packed) for record in records), records[len(records) // 2].packed
+    prefix = b"" if converter.job.settings.compression == "none" else middle[:_COMPRESSION_PROBE]
+    return _Trial(size, seconds, prefix, converted.downloaded, len(records))
 
 
 def project_output(context: Context, sample: InputSample, *, strict: bool = True) -> Projection:
@@ -125,23 +129,30 @@ def project_output(context: Context, sample: InputSample, *, strict: bool = True
     return Projection(
         bytes=round(mean * sample.total * compression_ratio),
         error=round(error * sample.total * compression_ratio),
-        records=kept,
+        records=round(sample.total * sum(trial.records for trial in trials) / len(trials)),
         rejected=round(sample.total) - kept,
         input_bytes=round(downloaded if context.job.downloads else sample.input_bytes),
         seconds=typical * sample.total / (context.workers * context.rank.world_size),
         sampled=len(trials),
+        longest_run=max(trial.records for trial in trials),
     )
 
 
-def mean_record_size(context: Context, items: Sequence[Item]) -> float:
-    """Estimate the mean size of the items' records. Every rank gets the same answer."""
-    if context.job.downloads:  # the reader's guess, so that the plan depends on no server
-        return int(_weights(items).sum()) / len(items)
+def mean_output_size(context: Context, items: Sequence[Item]) -> float:
+    """Estimate the bytes that an item becomes, on average. Every rank gets the same answer."""
+    job, weights = context.job, _weights(items)
+    mean_weight, count = int(weights.sum()) / len(items), ROUGH_SAMPLE
+    if job.downloads:  # the reader's guess, so that the plan depends on no server
+        return mean_weight
+    if job.cuts_images:  # such images are few and large, and must not all be converted twice
+        affordable = max(1, len(items) // ROUGH_SAMPLE, _CHEAP_BYTES // max(1, mean_weight))
+        count = min(count, int(affordable))
     sample = InputSample(
-        items=sample_by_size(items, _weights(items), ROUGH_SAMPLE, context.job.settings.seed),
+        items=sample_by_size(items, weights, count, job.settings.seed),
         total=len(items),
-        mean_weight=int(_weights(items).sum()) / len(items),
+        mean_weight=mean_weight,
         total_error=0,
         input_bytes=0,
     )
-    return project_output(context, sample, strict=False).bytes / len(items)
+    size = project_output(context, sample, strict=False).bytes / len(items)
+    return mean_weight if job.cuts_images and size <= 0 else size

@@ -16,7 +16,7 @@ from tfrecipes.engine.context import Context
 from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.item_table import Items, ItemTable, Shard
 from tfrecipes.engine.job import Job
-from tfrecipes.engine.planning.estimate import mean_record_size
+from tfrecipes.engine.planning.estimate import mean_output_size
 from tfrecipes.engine.planning.splits import PinnedSplits, PlanningKeys, assign_splits
 from tfrecipes.engine.settings import SPLIT_NAME, standard_split_name
 from tfrecipes.model.records import keys as feature_keys
@@ -157,11 +157,14 @@ def _shard_bounds(context: Context, split: str, items: Items) -> list[int]:
         )
     if shards:
         return [-(-index * len(items) // shards) for index in range(shards + 1)]
-    total = mean_record_size(context, items) * len(items)
+    if len(items) == 1:
+        return [0, 1]
+    total = mean_output_size(context, items) * len(items)
     shard_size = parse_size(settings.shard_size or _DEFAULT_SHARD_SIZE)
     shards = min(len(items), max(1, round(total / shard_size)))
     # A resize makes records alike in size, whatever the files were; otherwise they follow them.
-    weights = np.ones(len(items)) if context.job.transforms else items.weights + 1.0
+    are_alike = context.job.transforms and not context.job.cuts_images
+    weights = np.ones(len(items)) if are_alike else items.weights + 1.0
     targets = np.arange(1, shards) * int(weights.sum()) / shards
     midpoints = weights.cumsum()
     midpoints -= np.divide(weights, 2, out=weights)  # in place, since there may be many millions

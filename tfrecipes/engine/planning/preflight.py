@@ -63,13 +63,13 @@ def _preview_records(context: Context) -> Iterator[Record]:
     """
     for split in context.input_splits():
         count = max(_MIN_PREVIEW_RECORDS, context.job.settings.sample // _PREVIEW_DIVISOR)
-        yielded = 0
+        count, yielded = _MIN_PREVIEW_RECORDS if context.job.cuts_images else count, 0
         while yielded < _MIN_PREVIEW_RECORDS:  # a transform may drop nearly everything
             items = _sample_split(context, split, count)
             for result in context.map(Converter.preview, items):
-                if isinstance(result, Record):
-                    yielded += 1
-                    yield result
+                if isinstance(result, list):
+                    yielded += len(result)
+                    yield from result
             if len(items) < count:
                 break
             count *= 8
@@ -110,7 +110,7 @@ def _record_changes(converter: Converter, item: Item) -> tuple[list[FeatureChang
     """Convert one item, and return the change to each of its features, and its notes."""
     with collecting() as notes:
         conversion = converter.encode(converter.prepare(item))
-        record = converter.finish(conversion).record
+        record, *_ = converter.first_records(conversion)
     loaded, _ = conversion
     if loaded.record and loaded.features is None:  # the record is not an Example
         return [], notes

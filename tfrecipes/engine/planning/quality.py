@@ -16,7 +16,7 @@ from tfrecipes.engine.context import Context
 from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.planning.estimate import project_output, sample_input
-from tfrecipes.model.images.image import Image
+from tfrecipes.model.images.image import Image, first_crop
 from tfrecipes.storage.item import Item
 
 T = TypeVar("T")
@@ -154,7 +154,8 @@ def _score_item(converter: Converter, item: Item, cache: ObservationCache) -> Sc
     if loaded.sample is None:
         return None
     optional, encoder = job.metric.optional, converter.encoder_for(loaded)
-    original, transformed = loaded.sample.image, converter.transformed(loaded, item).image
+    sample, count = converter.pick_transformed(loaded, item)
+    transformed = sample.image
     stored = encoder.stored(transformed)
 
     def observe(pixels: Any) -> Any:
@@ -162,6 +163,7 @@ def _score_item(converter: Converter, item: Item, cache: ObservationCache) -> Sc
 
     digest, value_range = b"", job.settings.value_range
     if optional.against_original:
+        original = original_of(loaded.sample.image, transformed, count)
         digest = _pixel_digest(job, original)
         is_cached = digest in cache
         reference = cache[digest] if is_cached else observe(as_rgb(original.pixels(), value_range))
@@ -175,6 +177,11 @@ def _score_item(converter: Converter, item: Item, cache: ObservationCache) -> Sc
     if optional.observe:
         return scored._replace(reference=reference, result=result, digest=digest)
     return scored
+
+
+def original_of(read: Image, transformed: Image, count: int) -> Image:
+    """Return the image as it was read or, for one of `count` results, the part that it shows."""
+    return read if count == 1 else first_crop(transformed) or read
 
 
 def _pixel_digest(job: Job, image: Image) -> bytes:

@@ -21,7 +21,7 @@ from tfrecipes.imaging.formats import (
 )
 from tfrecipes.imaging.geometry import Scale, as_crop_and_scale, resampler_name
 from tfrecipes.model.images.decoding import RunningCodec
-from tfrecipes.model.images.image import Image
+from tfrecipes.model.images.image import Image, palette_file
 from tfrecipes.model.sample import Sample, moved
 
 _FORMATS_BY_SETTING = {
@@ -352,7 +352,7 @@ def stored_mask(
     from tfrecipes.imaging import pillow, tiff
 
     if palette and mask.format == "png" and not from_files:
-        data = pillow.encode_indices(pixels, mask.source)
+        data = pillow.encode_indices(pixels, palette_file(mask))
     elif not fits_png and (not from_files or _is_depth_map(mask, pixels)):
         data = tiff.encode(pixels, pixels.shape[2] - 1)
     else:

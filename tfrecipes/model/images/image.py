@@ -13,6 +13,7 @@ from tfrecipes.imaging.geometry import (
     Scale,
     Step,
     Turn,
+    Window,
     append_step,
     jpeg_reduction,
     resample_reduced,
@@ -264,3 +265,27 @@ class Image(NamedTuple):
         """Return whether the last channel is alpha. In raw pixels it may be depth or infrared."""
         plain = self.format == "raw" or self.is_mask or self.header.extra_bands
         return color.has_alpha(pixels.shape[2]) and not plain
+
+
+def decoded(image: Image) -> Image:
+    """Return the image with its pixels in memory, so that many crops share one decode."""
+    pixels = image.pixels()
+    result = image.with_pixels(pixels)
+    if image.is_mask and image.header.quirk == "palette" and image.format == "png":
+        from tfrecipes.imaging import pillow
+
+        palette = pillow.encode_indices(pixels[:1, :1], palette_file(image))
+        return result._replace(header=result.header._replace(quirk="palette", profile=palette))
+    return result
+
+
+def palette_file(mask: Image) -> bytes:
+    """Return a PNG with a mask's palette. A `decoded` mask keeps a tiny one as its profile."""
+    return mask.source if isinstance(mask.source, bytes) else mask.header.profile
+
+
+def first_crop(image: Image) -> Image | None:
+    """Return the pixels of the crop that an image's pending steps begin with, if they do."""
+    if not (image.steps and isinstance(window := image.steps[0], Window)):
+        return None
+    return decoded(image._replace(steps=(window,), size=window.size))

@@ -63,7 +63,7 @@ _OBJECT_INVARIANTS = word_set(
 _INVARIANTS = word_set(
     "image/source_id image/id image/class/label image/class/text image/class/synset "
     "image/class/confidence image/neg_category_ids image/not_exhaustive_category_ids "
-    "source_id synset coarse_label"
+    "source_id synset coarse_label tile/source tile/top tile/left"
 )
 _OBJECT_PREFIX = re.compile("image/object/|objects/")
 

@@ -22,6 +22,7 @@ from tfrecipes.engine.planning.quality import (
     ScoredImage,
     call_metric,
     metric_figures,
+    original_of,
     score_sample,
 )
 from tfrecipes.imaging import color, metrics
@@ -76,7 +77,8 @@ def _measure_item(converter: Converter, item: Item) -> Measurement | None:
     loaded = converter.load(item)
     if loaded.sample is None:
         return None
-    sample, encoder = converter.transformed(loaded, item), converter.encoder_for(loaded)
+    sample, count = converter.pick_transformed(loaded, item)
+    encoder, transformed = converter.encoder_for(loaded), time.process_time()
     stored = encoder.stored(sample.image)
     converted = time.process_time()
     decoded = stored.pixels()
@@ -90,7 +92,7 @@ def _measure_item(converter: Converter, item: Item) -> Measurement | None:
         stored.size,
         metrics.psnr(reference, decoded),
         metrics.ssim(reference, decoded),
-        converted - started,
+        (transformed - started) / count + converted - transformed,
         finished - converted,
         reference[window].copy(),
         decoded[window].copy(),
@@ -199,9 +201,11 @@ def _thumbnails(converter: Converter, item: Item) -> tuple[str, list[bytes]]:
     """Return the sample's name, and JPEG thumbnails of its reference and its result."""
     job, loaded = converter.job, converter.load(item)
     assert loaded.sample is not None
-    sample = converter.transformed(loaded, item)
+    sample, count = converter.pick_transformed(loaded, item)
     stored = converter.encoder_for(loaded).stored(sample.image)
-    reference = loaded.sample.image if job.metric.optional.against_original else sample.image
+    reference = sample.image
+    if job.metric.optional.against_original:
+        reference = original_of(loaded.sample.image, sample.image, count)
     return sample.name or item.where(), [_thumbnail(job, image) for image in (reference, stored)]
 
 
