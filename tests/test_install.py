@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -69,6 +70,12 @@ class Environment:
     def run(self, line, cwd, status=0):
         return call(self.python.with_name("tfrecipes"), *line.split(), cwd=cwd, status=status)
 
+    def follow_hint(self, line, cwd):
+        """Runs a job that lacks a package, and then the command in its hint."""
+        cwd.mkdir()
+        error = self.run(line, cwd, status=2).stderr
+        call(sys.executable, "-m", *shlex.split(error.partition("hint: ")[2]), cwd=cwd)
+
     def convert(self, line, cwd):
         """Runs a job on its demo set, and gives its manifest."""
         cwd.mkdir()
@@ -101,7 +108,7 @@ def test_wheel_runs_a_recipe(environment, from_wheel, tmp_path):
 def test_tf_codec_says_how_to_install_tensorflow(environment, tmp_path):
     error = environment.run("+recipe=imagenet_resize codec=tf", tmp_path, status=2).stderr
     assert "needs TensorFlow" in error
-    assert "pip install" in error
+    assert error.endswith(f"uv pip install --python {environment.python} tensorflow\n")
 
 
 def save_model(path):
@@ -125,11 +132,14 @@ def url_list(tmp_path):
 
 
 @pytest.mark.parametrize("package", sorted(path.name for path in ROOT.glob("plugins/tfrecipes-*")))
-def test_plugin_package_runs_on_two_workers(environment, tmp_path, url_list, package):
+def test_a_plugin_package_installs_and_runs(environment, tmp_path, url_list, package):
     if package == "tfrecipes-turbo" and not (find_spec("tfrecipes_turbo") or os.environ.get("CI")):
         pytest.skip("codec=turbo needs: apt-get install gcc libjpeg-dev")
-    # With our own wheel in the same command, no registry is asked for tfrecipes.
-    environment.install(environment.wheel, environment.build(ROOT / "plugins" / package))
+    if package == "tfrecipes-example":
+        # With our own wheel in the same command, no registry is asked for tfrecipes.
+        environment.install(environment.wheel, environment.build(ROOT / "plugins" / package))
+    else:
+        environment.follow_hint(JOBS[package][0], tmp_path / "elsewhere")
     save_model(tmp_path / "model.onnx")
     for number, line in enumerate(JOBS[package]):
         manifest = environment.convert(line, tmp_path / str(number))
@@ -141,7 +151,7 @@ def test_plugin_package_runs_on_two_workers(environment, tmp_path, url_list, pac
 
 def test_install_from_git_gives_the_shards_that_the_wheel_gives(environment, from_wheel, tmp_path):
     repository = tmp_path / "repository"
-    for folder in ("conf", "recipes", "tfrecipes"):
+    for folder in ("conf", "plugins", "recipes", "tfrecipes"):
         shutil.copytree(ROOT / folder, repository / folder)
     for file in ROOT.iterdir():
         if file.is_file() and file.name != ".git":  # in a worktree, .git is a file

@@ -1,4 +1,4 @@
-"""Write, resize, re-encode, check and repair image TFRecords.
+"""Turn images into training shards, and resize, check, update and load them.
 
 The names in __init__.pyi, with `tfrecipes.testing` and `tfrecipes.containers`, are the whole
 public API. Each is imported on first use, so that a command pays only for what it needs.

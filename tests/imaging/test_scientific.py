@@ -103,13 +103,13 @@ def test_floats_whose_zero_is_white_keep_their_values():
 
 
 @pytest.mark.parametrize("compression", ["lzw", "zstd"])
-def test_a_compression_that_needs_the_extra_is_read_with_it_and_names_it_without(compression):
+def test_a_compression_that_needs_imagecodecs_is_read_with_it_and_names_it_without(compression):
     data = tiff(bands(6), compression=compression)
     assert np.array_equal(stored(data, format="raw")[0].source, bands(6))
     code = "import sys; sys.modules['imagecodecs'] = None; import tfrecipes; "
     code += "tfrecipes.Image.from_bytes(sys.stdin.buffer.read()).pixels()"
     done = subprocess.run([sys.executable, "-c", code], input=data, capture_output=True)
-    assert b"pip install 'tfrecipes[tiff]'" in done.stderr.splitlines()[-1]
+    assert done.stderr.splitlines()[-1].endswith(b" imagecodecs")
 
 
 def test_bands_are_turned_upright():

@@ -11,6 +11,7 @@ import numpy as np
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
+from tfrecipes.base.package import install_hint
 from tfrecipes.imaging import jpeg, opencv
 from tfrecipes.imaging.formats import JPEG_OPTIONS, Box, Encoding, Header, Pixels, Size
 from tfrecipes.imaging.geometry import jpeg_reduction, resample_reduced
@@ -94,7 +95,7 @@ class OpenCV:
 def require_tensorflow(purpose: str) -> None:
     """Raise `ConfigError` if TensorFlow is not installed, without importing it."""
     if find_spec("tensorflow") is None:
-        raise ConfigError(f"{purpose} needs TensorFlow", "pip install 'tfrecipes[tf]'")
+        raise ConfigError(f"{purpose} needs TensorFlow", install_hint("tensorflow"))
 
 
 @functools.cache

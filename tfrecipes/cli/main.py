@@ -47,10 +47,12 @@ _PRELOAD = (
 )
 
 HELP = """\
-tfrecipes writes, resizes, re-encodes, checks and repairs image TFRecords.
+tfrecipes turns images into training shards, and resizes, checks, updates and loads them.
+Shards are TFRecord, WebDataset, Parquet or ArrayRecord files, for PyTorch, TensorFlow or JAX.
 
 Convert or rewrite (settings are key=value):
   tfrecipes input=photos output=records          the kind of input is detected
+  tfrecipes input=photos output=tars container=webdataset
   tfrecipes +recipe=imagenet_resize codec=opencv with no input, a recipe runs on a demo set
   tfrecipes +recipe=resize input='data/train-*' output=small resize.size=320
   tfrecipes +recipe=shrink input=raw output=jpeg raw pixels to JPEG
@@ -71,8 +73,9 @@ Common settings (`tfrecipes list settings` has them all):
   input, output         a file, folder, glob or URL; a folder or URL
   ignore                globs of files to hide from the reader: 'ignore=[backup,*.txt]'
   format, quality       keep, jpeg, png, webp, avif or raw; 1 to 100
-  codec                 opencv, pil or tf
-  transforms            such as 'transforms=[resize]' resize.size=256
+  codec                 opencv, pil, tf, or one from a plugin package, such as turbo
+  resize.size           the shorter side in pixels, or [height,width]
+  splits                shares of the samples: 'splits={{train:0.9,validation:0.1}}'
   shards, shard_size    a count for each split, or a size such as 128MB
   on_error=skip         list bad samples in rejects.jsonl and go on
   update=true           after the input has changed: samples keep their splits

@@ -3,8 +3,8 @@
 import logging
 
 from tfrecipes.base.errors import ConfigError, DataError, Error, describe
+from tfrecipes.base.package import install_hint
 from tfrecipes.base.text import printable, redact, some
-from tfrecipes.builtin.containers.packages import INSTALL_URLS
 from tfrecipes.builtin.containers.tfrecord.container import TFRecord
 from tfrecipes.builtin.containers.tfrecord.files import detect_compression
 from tfrecipes.builtin.readers.tables.url_lists import is_url_list
@@ -27,7 +27,8 @@ def detect(source: Input) -> Registration:
         raise DataError(f"{source}: there are no files in it", "check the path")
     if is_url_list(source):
         if "urls" not in entries("reader"):
-            raise ConfigError(f"{source} is a list of URLs, which needs a plugin", INSTALL_URLS)
+            hint = install_hint("tfrecipes-urls")
+            raise ConfigError(f"{source} is a list of URLs, which needs a plugin", hint)
         return lookup("reader", "urls")
     readers = [(reader, ReaderMembers.of(reader.value)) for reader in entries("reader").values()]
     for generic in (False, True):

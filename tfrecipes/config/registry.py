@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import pluggy
 
 from tfrecipes.base.errors import ConfigError, describe
-from tfrecipes.base.package import __version__, shipped
+from tfrecipes.base.package import __version__, install_hint, shipped
 from tfrecipes.base.text import did_you_mean
-from tfrecipes.builtin.containers.packages import INSTALL_URLS, PACKAGES, install_hint
+from tfrecipes.builtin.containers.packages import PACKAGES
 from tfrecipes.contracts.registry import KINDS, Registry, recipes_in
 from tfrecipes.engine.job import BUILT_IN, FROM_PYTHON
 from tfrecipes.engine.settings import Settings
@@ -203,10 +203,8 @@ def is_dataset_recipe(path: Path) -> bool:
 def lookup(kind: str, name: str) -> Registration:
     """Return the plugin or recipe of that name, or raise if it is absent or ambiguous."""
     known = entries(kind)
-    if kind == "container" and name in PACKAGES.keys() - known:
-        raise not_found(kind, f"{name} without the package {PACKAGES[name]}", install_hint(name))
-    if kind in ("reader", "recipe") and name == "urls" and name not in known:
-        raise not_found(kind, "urls without the package tfrecipes-urls", INSTALL_URLS)
+    if name not in known and (package := PACKAGES.get((kind, name))):
+        raise not_found(kind, f"{name} without the package {package}", install_hint(package))
     if name not in known:
         raise not_found(kind, name, did_you_mean(name, known))
     first, same = known[name], registry._registrations.get((kind, name), [])

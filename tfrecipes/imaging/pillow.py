@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageFile, UnidentifiedImageError
 
 from tfrecipes.base.errors import DataError, describe
+from tfrecipes.base.package import install_hint
 from tfrecipes.imaging import opencv, png
 from tfrecipes.imaging.formats import LOSSY, TURNS, Encoding, Header, Pixels
 
@@ -163,8 +164,8 @@ def _open_heic(data: bytes) -> Iterator[Any]:
     try:
         import pillow_heif
     except ImportError:
-        message = "a HEIC image, which needs the extra heic"
-        raise DataError(message, "pip install 'tfrecipes[heic]'") from None
+        message = "a HEIC image, which needs pillow-heif"
+        raise DataError(message, install_hint("pillow-heif")) from None
     pillow_heif.options.DECODE_THREADS = 1  # the workers already use every core
     try:
         yield pillow_heif.open_heif(data, convert_hdr_to_8bit=False)

@@ -12,6 +12,7 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError, describe
 from tfrecipes.base.limits import limits
+from tfrecipes.base.package import install_hint
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.color import has_alpha
 from tfrecipes.imaging.formats import (
@@ -125,8 +126,8 @@ def _open_tiff(data: bytes) -> Iterator[Any]:
     except Exception as error:
         needs_codec = isinstance(error, ImportError) or "imagecodecs" in str(error)
         if needs_codec and not find_spec("imagecodecs"):
-            message = "a TIFF whose compression needs the extra tiff"
-            raise DataError(message, "pip install 'tfrecipes[tiff]'") from error
+            message = "a TIFF whose compression needs imagecodecs"
+            raise DataError(message, install_hint("imagecodecs")) from error
         raise DataError(f"damaged TIFF: {describe(error)}") from error
     finally:
         logger.disabled = was_disabled

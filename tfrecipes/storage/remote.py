@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from tfrecipes.base.errors import ConfigError, Error, FileChangedError, ForbiddenError, describe
+from tfrecipes.base.package import install_hint
 from tfrecipes.storage import local, paths
 from tfrecipes.storage.local import Stamp
 
@@ -22,7 +23,11 @@ _PAUSES = (0.2, 1.0, 4.0)  # seconds before each new attempt
 _MAX_PAUSE = 60  # whatever Retry-After asks for
 _TIMEOUT = 30.0  # seconds without a byte from an HTTP server
 _HTTP, _S3 = ("http", "https"), ("s3", "s3a")
-_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
+_LIBRARIES = {
+    **dict.fromkeys(_HTTP, "aiohttp"),
+    **dict.fromkeys(_S3, "s3fs"),
+    **dict.fromkeys(("gs", "gcs"), "gcsfs"),
+}
 # In these stores an object appears only once its upload is complete.
 _ATOMIC_UPLOADS = {*_S3, "gs", "gcs", "abfs", "az"}
 # What stores call a file's version. The first that a file has is its stamp, so append new ones.
@@ -65,8 +70,8 @@ def _file_system(url: str) -> tuple[Any, str]:
                 options["encoded"] = True
         filesystem, path = fsspec.core.url_to_fs(url, **options)
     except ImportError as error:
-        extra = _EXTRAS.get(_scheme(url))
-        hint = f"pip install 'tfrecipes[{extra}]'" if extra else str(error)
+        library = _LIBRARIES.get(_scheme(url))
+        hint = install_hint(library) if library else str(error)
         raise ConfigError(f"{_scheme(url)}:// needs a package that is missing", hint) from error
     except ValueError as error:
         raise ConfigError(f"{url}: {error}") from error

@@ -1,7 +1,7 @@
 """Listing tables of URLs, which makes no request. The package tfrecipes-urls tests downloads."""
 
 import pytest
-from helpers import cli, encode, picture, save
+from helpers import ROOT, cli, encode, picture, save
 
 from tfrecipes import Bytes, Floats, Input, Ints, UrlList
 from tfrecipes.base.notes import collecting
@@ -51,7 +51,7 @@ def test_a_table_whose_images_are_beside_it_is_no_list_of_urls(has_image, expect
 def test_without_the_package_the_error_says_how_to_install_it(settings):
     save("a.txt", f"{URL}/0.jpg\n")
     done = cli("input=a.txt", *settings, status=2, env={"TFRECIPES_PLUGINS": ""})
-    assert "pip install ./plugins/tfrecipes-urls" in done.stderr
+    assert str(ROOT / "plugins/tfrecipes-urls") in done.stderr
 
 
 def test_a_table_without_urls_in_a_folder_of_lists_is_reported():

@@ -1,25 +1,27 @@
-"""Install hints and file signatures for the plugins that ship as separate packages."""
+"""The plugins that ship as separate packages, and the signatures of their files."""
 
 import re
 
 from tfrecipes.storage.file import File
 
 PACKAGES = {
-    "arrayrecord": "tfrecipes-arrayrecord",
-    "webdataset": "tfrecipes-datasets",
-    "parquet": "tfrecipes-datasets",
+    ("codec", "turbo"): "tfrecipes-turbo",
+    ("codec", "vips"): "tfrecipes-vips",
+    ("container", "arrayrecord"): "tfrecipes-arrayrecord",
+    ("executor", "dask"): "tfrecipes-dask",
+    ("metric", "model"): "tfrecipes-model",
+    **{(kind, "urls"): "tfrecipes-urls" for kind in ("reader", "recipe")},
+    **{
+        (kind, name): "tfrecipes-datasets"
+        for kind in ("container", "reader", "recipe")
+        for name in ("parquet", "webdataset")
+    },
 }
-INSTALL_URLS = "pip install ./plugins/tfrecipes-urls"
 SIGNATURES = {
     "arrayrecord": rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f",  # Riegeli's signature
     "webdataset": rb"(?s).{257}ustar",  # any tar archive
     "parquet": rb"PAR1",
 }
-
-
-def install_hint(container: str) -> str:
-    """Return the command that installs a container's package."""
-    return f"pip install ./plugins/{PACKAGES[container]}"
 
 
 def guess_container(file: File) -> str | None:

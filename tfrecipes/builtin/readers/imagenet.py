@@ -11,6 +11,7 @@ from typing import ClassVar
 from tfrecipes.base.errors import ConfigError, DataError, error_context
 from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.notes import note
+from tfrecipes.base.package import install_hint
 from tfrecipes.base.text import count
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.annotations import build_objects
@@ -249,7 +250,7 @@ class _ValidationLabels:
         try:
             from scipy.io import loadmat
         except ImportError:
-            hint = "pip install 'tfrecipes[devkit]'"
+            hint = install_hint("scipy")
             raise ConfigError("the devkit's meta.mat needs SciPy", hint) from None
         if not (content := meta.read()):
             raise empty_file_error(meta.where())

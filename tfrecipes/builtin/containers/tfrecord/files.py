@@ -7,7 +7,8 @@ from itertools import accumulate
 
 from tfrecipes.base.errors import DataError, ForbiddenError, TruncatedError
 from tfrecipes.base.file_names import NON_TFRECORD_EXTENSIONS
-from tfrecipes.builtin.containers.packages import SIGNATURES, install_hint
+from tfrecipes.base.package import install_hint
+from tfrecipes.builtin.containers.packages import SIGNATURES
 from tfrecipes.builtin.containers.tfrecord.framing import (
     HEADER_SIZE,
     Span,
@@ -36,13 +37,13 @@ _OTHER_FILES = {
     rb"PK\x03\x04": ("a zip archive", "unpack it first"),
     SIGNATURES["webdataset"]: (
         "a tar archive",
-        f"unpack it first, unless it is a WebDataset, which needs: {install_hint('webdataset')}",
+        f"unpack it first, unless it is a WebDataset: {install_hint('tfrecipes-datasets')}",
     ),
     SIGNATURES["parquet"]: (
         "a Parquet file",
-        f"it must hold images, and needs: {install_hint('parquet')}",
+        f"it must hold images, and needs: {install_hint('tfrecipes-datasets')}",
     ),
-    SIGNATURES["arrayrecord"]: ("an ArrayRecord file", install_hint("arrayrecord")),
+    SIGNATURES["arrayrecord"]: ("an ArrayRecord file", install_hint("tfrecipes-arrayrecord")),
     rb"\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ": (
         "compressed, but not by gzip or zlib",
         "unpack it first",

@@ -18,6 +18,7 @@ import numpy as np
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.limits import limits
 from tfrecipes.base.notes import doubt, note
+from tfrecipes.base.package import install_hint
 from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.input_files import InputFile
@@ -313,7 +314,7 @@ def _keypoints_and_columns(annotation: Annotation, units: Size) -> tuple[Pixels,
 def require_pycocotools() -> None:
     """Raise `ConfigError` if pycocotools, which draws the masks, is not installed."""
     if find_spec("pycocotools") is None:
-        raise ConfigError("masks need pycocotools", "pip install 'tfrecipes[coco]'")
+        raise ConfigError("masks need pycocotools", install_hint("pycocotools"))
 
 
 @cache

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfrecipes.base.errors import ConfigError, DataError, Error, describe
 from tfrecipes.base.limits import check_expansion
+from tfrecipes.base.package import install_hint
 from tfrecipes.base.text import some, to_text
 
 Columns: TypeAlias = dict[str, list[Any]]  # equally long lists of cells, by name
@@ -31,7 +32,7 @@ def _read_parquet(stream: BinaryIO) -> Iterator[Columns]:
     try:
         from pyarrow import parquet, types
     except ImportError:
-        raise ConfigError("a Parquet table needs PyArrow", "pip install pyarrow") from None
+        raise ConfigError("a Parquet table needs PyArrow", install_hint("pyarrow")) from None
 
     def cells(column: Any) -> list[Any]:
         is_plain = types.is_integer(column.type) or types.is_string(column.type)
@@ -51,7 +52,7 @@ def _read_mat(stream: BinaryIO) -> Iterator[Columns]:
     try:
         from scipy.io import loadmat
     except ImportError:
-        raise ConfigError("a .mat table needs SciPy", "pip install 'tfrecipes[devkit]'") from None
+        raise ConfigError("a .mat table needs SciPy", install_hint("scipy")) from None
     with _library_errors("MATLAB"):
         try:
             variables = loadmat(io.BytesIO(stream.read()), squeeze_me=True)
