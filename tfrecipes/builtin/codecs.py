@@ -45,6 +45,11 @@ class OpenCV:
     encodes: ClassVar = ("jpeg", "png", "webp", "avif")
     jpeg_options: ClassVar = JPEG_OPTIONS
 
+    @property
+    def takes_views(self) -> bool:
+        """Whether `encode` is this class's own. A subclass's may need contiguous arrays."""
+        return type(self).encode is OpenCV.encode
+
     def decode(self, data: bytes, header: Header, reduce: int) -> Pixels:
         """Return RGB pixels as stored, and a JPEG's `reduce` times smaller.
 

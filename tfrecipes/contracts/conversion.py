@@ -201,6 +201,8 @@ class CodecMembers(Members):
 
     # Internal: the codec is Pillow itself, so falling back to Pillow gets no warning.
     is_fallback: bool = False
+    # Internal: `encode` takes arrays that are not contiguous, which saves copying a crop.
+    takes_views: bool = False
     # Which of `jpeg_optimize` and `jpeg_tables` it supports. Pillow encodes if another is set.
     jpeg_options: tuple[str, ...] = ()
     # (data, header, size, filter, encoding, box): the encoded image of `box` scaled to `size`, in
@@ -238,6 +240,7 @@ def as_running_codec(codec: Codec) -> RunningCodec:
         optional.is_fallback,
         optional.jpeg_options,
         optional.transcode,
+        optional.takes_views,
     )
 
 

@@ -82,6 +82,8 @@ class Objects:
             if not (values := as_column(name, column)):
                 return values
             each = len(values) // max(len(self), 1)
+            if each == 1:
+                return type(values)(map(values.__getitem__, index))
             return type(values)(values[row * each + i] for row in rows for i in range(each))
 
         index = list(rows)
@@ -148,7 +150,8 @@ class Objects:
             missed[:] = False
         elif missed.any():
             note("objects that lay outside the crop were left out")
-        return replace(self, boxes=boxes, areas=areas).select(np.flatnonzero(~missed).tolist())
+        clipped = replace(self, boxes=boxes, areas=areas)
+        return clipped.select(np.flatnonzero(~missed).tolist()) if missed.any() else clipped
 
     def _with_updated_visibility(self, before: "Objects") -> "Objects":
         """Mark cropped-out keypoints as unlabelled, and keep unlabelled ones at (0, 0)."""

@@ -1,10 +1,12 @@
 """Where tiles lie, and what becomes of an image's annotations in each."""
 
 import json
+import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from helpers import (
     boxes,
     by_name,
@@ -88,6 +90,37 @@ def test_a_photo_is_turned_upright_first():
     run_tile(recipe="image_folder")
     lower = decode(by_name("out")["a/b_20_0.png"]["image/encoded"][0])
     np.testing.assert_array_equal(lower, np.rot90(pixels, -1)[20:])
+
+
+@pytest.mark.parametrize(("format", "bands"), [("raw", 5), ("png", 3)])
+def test_a_satellite_tiff_keeps_its_values(format, bands):
+    pixels = np.random.default_rng(0).integers(0, 2**16, (40, 60, 5), np.uint16)
+    Path("in/a").mkdir(parents=True)
+    tifffile.imwrite("in/a/b.tif", pixels, photometric="rgb", extrasamples=[0, 0])
+    run_tile(recipe="image_folder", format=format, shuffle=False)
+    np.testing.assert_array_equal(tfrecipes.Dataset("out")[5]["image"], pixels[20:, 40:, :bands])
+
+
+def test_raw_pixels_in_records_are_cut():
+    pixels = picture(40, 60)
+    sizes = {"height": 40, "width": 60, "depth": 3}
+    write_records("in/train-0", [{"image_raw": pixels.tobytes(), **sizes}])
+    run_tile(format="raw")
+    last = records("out")[-1]
+    assert (last["height"], last["width"]) == ([20], [20])
+    assert last["image_raw"] == [pixels[20:, 40:].tobytes()]
+
+
+def test_a_foreign_tar_is_tiled_into_a_tar():
+    pixels = picture(40, 60)
+    Path("in").mkdir()
+    with tarfile.open("in/train-000.tar", "w") as tar:
+        tar.add(save("a.png", encode(pixels, "PNG")))
+        tar.add(save("a.cls", "3"))
+    assert run_tile(container="webdataset").records == 6
+    last = tfrecipes.Dataset("out")[5]
+    assert last["label"] == 3
+    np.testing.assert_array_equal(last["image"], pixels[20:, 40:])
 
 
 HALVES = {(0, 0): (1, [0.5, 0, 1, 0.5], 100), (0, 20): (1, [0, 0, 0.5, 0.5], 100)}

@@ -151,7 +151,9 @@ class _ObjectSet:
         rows = rows[(ymax[rows] >= top) & (ymin[rows] <= top + height)]
         shares = _share_within(xmin[rows], xmax[rows], left, width)
         shares *= _share_within(ymin[rows], ymax[rows], top, height)
-        rows, shares = rows[shares > 0], shares[shares > 0]
+        # A box says too little about the share of a mask.
+        is_candidate = _is_enough(shares, 0 if self._objects.masks else min_visible)
+        rows, shares = rows[is_candidate], shares[is_candidate]
         chosen = self._objects.select(rows.tolist())
         # A crop would measure each mask over the whole image to shrink its area, so that is done
         # here. Nothing has to be dropped, which `fixed` makes sure of.
@@ -159,10 +161,14 @@ class _ObjectSet:
         if cut.masks:
             _fit_to_masks(cut.boxes, shares, cut.masks, self._mask_areas[rows])
         areas = None if chosen.areas is None else chosen.areas * shares
-        is_kept = (shares > 0) & (shares >= min_visible - 1e-9)
+        is_kept = _is_enough(shares, min_visible)
         self.is_shown[rows[is_kept]] = True
         cut = replace(cut, areas=areas, fixed=chosen.fixed)
         return cut if is_kept.all() else cut.select(np.flatnonzero(is_kept).tolist())
+
+
+def _is_enough(shares: Pixels, least: float) -> Pixels:
+    return (shares > 0) & (shares >= least - 1e-9)
 
 
 def _share_within(low: Pixels, high: Pixels, start: int, length: int) -> Pixels:

@@ -30,6 +30,7 @@ class RunningCodec(NamedTuple):
     is_fallback: bool
     jpeg_options: tuple[str, ...]
     transcode: Transcode | None
+    takes_views: bool
 
     def unsupported(self, encoding: Encoding) -> str:
         """Return what the codec lacks for this encoding, such as "AVIF", or "" if nothing."""

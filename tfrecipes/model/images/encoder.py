@@ -21,7 +21,7 @@ from tfrecipes.imaging.formats import (
 )
 from tfrecipes.imaging.geometry import Scale, as_crop_and_scale, resampler_name
 from tfrecipes.model.images.decoding import RunningCodec
-from tfrecipes.model.images.image import Image, palette_file
+from tfrecipes.model.images.image import Image, palette_file, pixel_view
 from tfrecipes.model.sample import Sample, moved
 
 _FORMATS_BY_SETTING = {
@@ -157,9 +157,12 @@ class Encoder:
 
     def pixels(self, image: Image) -> Pixels:
         """Return the pixels that get encoded, in the depth and channels of the output."""
+        return np.ascontiguousarray(self._pixel_view(image))
+
+    def _pixel_view(self, image: Image) -> Pixels:
         target = self._target_format(image)
         image = self._without_unusable_bands(image, target)
-        pixels = image.pixels()
+        pixels = pixel_view(image)
         if pixels.dtype != np.uint8 and not self._keeps_dtype(image, pixels, target):
             pixels = self._to_uint8(image, pixels)
         channels = self._target_channels(image, target)
@@ -252,7 +255,7 @@ class Encoder:
         direct = not lossless and image.channels == self._target_channels(image, target)
         if direct and (result := _transcode(self._codec, image, encoding)):
             return result
-        pixels = self.pixels(image)
+        pixels = self._pixel_view(image) if self._codec.takes_views else self.pixels(image)
         extra_bands = image.header.extra_bands
         return _encode_pixels(self._codec, pixels, encoding, extra_bands, lossless=lossless)
 

@@ -223,12 +223,7 @@ class Image(NamedTuple):
         Raises:
             DataError: The image is damaged.
         """
-        pixels, steps = self._decode_and_scale()
-        if self.to_srgb:
-            pixels = color.to_srgb(pixels, self.header.profile)
-        for step in steps:
-            pixels = step.move_pixels(pixels, self._has_alpha(pixels))
-        return np.ascontiguousarray(color.with_channels(pixels, self.channels, background.get()))
+        return np.ascontiguousarray(pixel_view(self))
 
     def check(self) -> None:
         """Check that the encoded source is intact, which is quicker for a JPEG than `pixels`.
@@ -265,6 +260,16 @@ class Image(NamedTuple):
         """Return whether the last channel is alpha. In raw pixels it may be depth or infrared."""
         plain = self.format == "raw" or self.is_mask or self.header.extra_bands
         return color.has_alpha(pixels.shape[2]) and not plain
+
+
+def pixel_view(image: Image) -> Pixels:
+    """Return the values of `image.pixels()`, but leave a crop as a view of its source."""
+    pixels, steps = image._decode_and_scale()
+    if image.to_srgb:
+        pixels = color.to_srgb(pixels, image.header.profile)
+    for step in steps:
+        pixels = step.move_pixels(pixels, image._has_alpha(pixels))
+    return color.with_channels(pixels, image.channels, background.get())
 
 
 def decoded(image: Image) -> Image:
