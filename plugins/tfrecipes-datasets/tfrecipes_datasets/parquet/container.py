@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 from typing import Any, ClassVar, Self
 
 from tfrecipes import DataError, File, Input, Item
@@ -156,10 +156,11 @@ class ParquetFiles(FieldContainer):
         return footer_of(shard.file).starts[:-1]
 
     def read(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
+        is_run = len(items) > 1 and all(b.offset == a.offset + 1 for a, b in pairwise(items))
         for item in items:
             try:
                 footer = footer_of(item.file)
-                row = _row_at(footer, item.offset)
+                row = _row_at(footer, item.offset, run_length=len(items) if is_run else 0)
                 if (fields := footer.fields) is None:
                     yield self._foreign_record(footer, item.key, row)
                 else:
@@ -309,21 +310,22 @@ def _check_columns_agree(metadata: dict[bytes, bytes], schema: Any) -> None:
         raise OSError("its footer disagrees with itself on the columns")
 
 
-def _row_at(footer: _Footer, number: int) -> Any:
+def _row_at(footer: _Footer, number: int, run_length: int) -> Any:
     """Return a row. Groups that are read in order stay in memory, and others go to the disk."""
     group = footer.group_of(number)
-    footer.group_size(group).check()
-    size, row = _sized_row(footer, group, number - footer.starts[group])
+    (group_size := footer.group_size(group)).check()
+    is_partial = run_length < group_size.rows  # a stream reads whole groups, epoch after epoch
+    size, row = _sized_row(footer, group, number - footer.starts[group], is_partial)
     check_record_size(size)
     return row
 
 
-def _sized_row(footer: _Footer, group: int, position: int) -> Any:
+def _sized_row(footer: _Footer, group: int, position: int, is_partial: bool) -> Any:
     """Return a row's size and the row, from this thread's last group or from the disk cache."""
     key, decode = (footer.file, group), partial(_decode_group, footer, group)
     if getattr(_last_group, "key", None) != key:
         _last_group.key = _last_group.rows = None  # so that two groups are never in memory
-        _decodings[key] += 1
+        _decodings[key] += 1 if is_partial else 0
         try:
             if _decodings[key] <= _MOST_DECODINGS and footer.sizes[group] <= _MOST_IN_MEMORY:
                 _last_group.rows = _list_if_small(decode())
@@ -332,13 +334,9 @@ def _sized_row(footer: _Footer, group: int, position: int) -> Any:
                 return _row_store.row(footer.file, group, position, decode)
         except DataError as error:
             _last_group.rows = error
-        _last_group.key, _last_group.served = key, 0
+        _last_group.key = key
     if isinstance(_last_group.rows, DataError):
         raise type(_last_group.rows)(_last_group.rows.message, _last_group.rows.hint)
-    _last_group.served += 1
-    # A group read whole, as in a stream, is no random access. A single row shows neither.
-    if _last_group.served == len(_last_group.rows) > 1:
-        del _decodings[key]
     return _last_group.rows[position]
 
 
