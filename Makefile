@@ -15,7 +15,7 @@ DEV := .venv-dev/bin
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-torch lint benchmark settings can-build-turbo
+.PHONY: demo test test-torch lint benchmark reference settings can-build-turbo
 
 demo: .venv/ready
 	.venv/bin/tfrecipes +recipe=imagenet_resize codec=opencv
@@ -42,9 +42,10 @@ can-build-turbo:
 benchmark: .venv-dev/ready
 	$(DEV)/python -m benchmarks.run "$(PHOTOS)"
 
-# Rewrites docs/settings.md from the code.
-settings: .venv-dev/ready
-	TFRECIPES_PLUGINS= $(DEV)/python -m tfrecipes.tools.reference > docs/settings.md
+# Rewrites the generated pages of docs/reference from the code.
+settings: reference
+reference: .venv-dev/ready
+	TFRECIPES_PLUGINS= $(DEV)/python -m tfrecipes.cli.reference docs/reference
 
 .venv-torch/ready: pyproject.toml
 	$(or $(PYTHON),$(error Python 3.11 to 3.13 is needed)) -m venv .venv-torch

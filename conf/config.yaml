@@ -1,4 +1,4 @@
-# The root config. The comment above each key is its entry in docs/settings.md.
+# The root config. The comment above each key is its entry in docs/reference/settings.md.
 defaults:
   # Lists and reads the input. `auto` detects the layout.
   - reader: auto

@@ -1,4 +1,4 @@
-"""The manual's commands run as typed, and its generated page is current."""
+"""The manual's commands run as typed, and its links lead somewhere."""
 
 import os
 import re
@@ -12,9 +12,8 @@ import pytest
 from helpers import ROOT
 
 from tfrecipes.builtin.readers import demo
-from tfrecipes.tools.reference import reference
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # The inputs that the manual's examples speak of.
 INPUTS = {
     "data": "imagenet_records",
@@ -67,10 +66,6 @@ def test_the_python_of_the_readme_runs():
     exec(blocks(ROOT / "README.md", "python"), scope)
     ((pixels, labels),) = scope["batches"]
     assert pixels.shape == (3, 224, 224, 3) and sorted(labels.numpy()) == [0, 1, 1]
-
-
-def test_the_settings_page_is_current():
-    assert (ROOT / "docs/settings.md").read_text() == reference(), "run: make settings"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

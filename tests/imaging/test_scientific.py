@@ -142,9 +142,9 @@ def test_heic_becomes_an_upright_jpeg(orientation):
         stored(stream.getvalue(), Resize(20), from_files=False)
 
 
-def test_heic_without_its_extra_names_it(monkeypatch):
+def test_heic_without_its_library_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    with pytest.raises(DataError, match=r"tfrecipes\[heic\]"):
+    with pytest.raises(DataError, match=r"pip install .*pillow-heif"):
         stored(b"\0\0\0\x18ftypheic" + bytes(40))
 
 

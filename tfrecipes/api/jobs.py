@@ -65,14 +65,23 @@ def write(
     recipe: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> Result:
-    """Write dicts or `Sample`s, a DataFrame or a Hugging Face dataset; or a dict of them by split.
+    """Write rows from Python into shards, and return the job's result.
 
     A row's `image` is a path, encoded bytes, a Pillow image or an array. Its `label` is a number
-    or a name, `split` and `filename` are honoured, and other values become features. Other keys
-    are chosen as in `reader={"image": "img", "label": "breed"}`. The settings, the result and the
-    errors are those of `run`.
+    or a name, `split` and `filename` are honoured, and other values become features. The rows are
+    read once, and wait on the output's disk until they are converted.
 
-    The rows are read once, and wait on the output's disk until they are converted.
+    Args:
+        rows: An iterable of dicts or `Sample`s, a DataFrame or a Hugging Face dataset; or a dict
+            of those by split.
+        output: A folder or URL.
+        recipe: A recipe's name or path.
+        **settings: As for `run`. `reader={"image": "img", "label": "breed"}` chooses other keys.
+
+    Raises:
+        ConfigError: The settings are wrong.
+        DataError: A row is bad.
+        Error: Anything else failed, such as the disk.
     """
     if not isinstance(output, str | os.PathLike):
         raise ConfigError(f"output is a folder or a URL, not {type(output).__name__}")

@@ -1,8 +1,4 @@
-"""The commands that look at a dataset or export it, as functions.
-
-Each takes a file, folder, glob or URL, or several, and the settings of `run` that say how to read
-it. Each raises `ConfigError` for bad settings, and `DataError` for an input that it cannot open.
-"""
+"""The commands that look at a dataset or export it, as functions."""
 
 import os
 import pathlib
@@ -27,7 +23,9 @@ from tfrecipes.stored.dataset import StoredDataset
 from tfrecipes.tools import diff as diffing
 from tfrecipes.tools.audit import run as auditing
 from tfrecipes.tools.audit.report import Audit
+from tfrecipes.tools.diff import Diff
 from tfrecipes.tools.extract import run as extracting
+from tfrecipes.tools.extract.run import Extraction
 from tfrecipes.tools.inspect.facts import inspect_dataset
 from tfrecipes.tools.inspect.report import Inspection
 from tfrecipes.tools.show import draw_dataset
@@ -47,6 +45,10 @@ def inspect(path: Paths, split: str | None = None, **settings: Any) -> Inspectio
         path: The shards, as a file, folder, glob or URL, or several.
         split: The only split to look at.
         **settings: How to read the records, such as `schema={"shape": [28, 28]}`.
+
+    Raises:
+        ConfigError: The path or the settings are wrong.
+        DataError: The input cannot be opened.
     """
     with _open_records(path, split, settings) as records:
         return inspect_dataset(records, _as_arguments(settings))
@@ -55,7 +57,13 @@ def inspect(path: Paths, split: str | None = None, **settings: Any) -> Inspectio
 def verify(path: Paths, **settings: Any) -> Verification:
     """Check every checksum, image and box, and the manifest. Faults are returned, not raised.
 
-    `path` and `settings` are as for `inspect`.
+    Args:
+        path: The shards, as a file, folder, glob or URL, or several.
+        **settings: How to read the records.
+
+    Raises:
+        ConfigError: The path or the settings are wrong.
+        DataError: The input cannot be opened.
     """
     return verify_records(*_prepare_job(path, "tfrecord", settings), Logger())
 
@@ -63,15 +71,28 @@ def verify(path: Paths, **settings: Any) -> Verification:
 def audit(path: Paths, **settings: Any) -> Audit:
     """Find duplicates, leaks between splits, missing or misspelt classes, and faulty boxes.
 
-    `path` may be records, or any input of `run`, and `settings` say how to read it.
+    Args:
+        path: Shards, or any input of `run`.
+        **settings: How to read the input, such as `reader="coco"`.
+
+    Raises:
+        ConfigError: The path or the settings are wrong.
+        DataError: The input cannot be opened.
     """
     return auditing.audit(*_prepare_job(path, "auto", settings), Logger(), _as_arguments(settings))
 
 
-def diff(old: Paths, new: Paths, **settings: Any) -> diffing.Diff:
+def diff(old: Paths, new: Paths, **settings: Any) -> Diff:
     """Find the samples that were added, removed, changed or moved to another split.
 
-    `old` and `new` may each be records, or any input of `run`. `settings` apply to both.
+    Args:
+        old: Shards, or any input of `run`.
+        new: The dataset to compare it with, which may be of another kind.
+        **settings: How to read both.
+
+    Raises:
+        ConfigError: The path or the settings are wrong.
+        DataError: The input cannot be opened.
     """
     return diffing.diff(
         _prepare_job(old, "auto", settings), _prepare_job(new, "auto", settings), Logger()
@@ -83,8 +104,16 @@ def show(
 ) -> "Image":
     """Return a contact sheet of records from all over the input, as a Pillow image.
 
-    It has `count` images, each `size` pixels on its longer side. The other arguments are as for
-    `inspect`.
+    Args:
+        path: The shards, as a file, folder, glob or URL, or several.
+        split: The only split to draw.
+        count: How many records to draw.
+        size: The longer side of each image, in pixels.
+        **settings: How to read the records.
+
+    Raises:
+        ConfigError: The path or the settings are wrong.
+        DataError: The input cannot be opened.
     """
     if count < 1 or size < 16:
         raise ConfigError("count must be at least 1, and size at least 16")
@@ -101,7 +130,7 @@ def extract(
     count: int | None = None,
     exporter: Mapping[str, Any] | None = None,
     **settings: Any,
-) -> extracting.Extraction:
+) -> Extraction:
     """Write records back to image and annotation files.
 
     Args:
@@ -114,6 +143,7 @@ def extract(
         **settings: How to read the records.
 
     Raises:
+        ConfigError: The path, the output or the settings are wrong.
         DataError: Records were unreadable, once the others have been written. With
             `on_error="skip"`, their errors are in the result instead.
     """

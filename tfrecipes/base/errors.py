@@ -9,7 +9,15 @@ from tfrecipes.base.text import redact
 
 
 class Error(Exception):
-    """A failure that stops the run whatever `on_error` says, such as a full disk."""
+    """A failure that stops the run whatever `on_error` says, such as a full disk.
+
+    It is also the base of the other errors, so catching it catches them all.
+
+    Attributes:
+        message: What happened, and where.
+        hint: What to do about it, or "".
+        exit_status: The status with which the command exits.
+    """
 
     exit_status = 1
     _location = ""

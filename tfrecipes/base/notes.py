@@ -26,6 +26,15 @@ def doubt(message: str) -> None:
     note(Doubt(message))
 
 
+class Remark(str):
+    """A note that needs no action, and so is shown as information and not as a warning."""
+
+
+def remark(message: str) -> None:
+    """Record what was done to the current sample, where the user need do nothing about it."""
+    note(Remark(message))
+
+
 class collecting:
     """Collect the notes of a `with` block in a list. A class is faster here than a generator."""
 

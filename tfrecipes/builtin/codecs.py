@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tfrecipes.base.errors import ConfigError, DataError
-from tfrecipes.base.notes import note
+from tfrecipes.base.notes import remark
 from tfrecipes.base.package import install_hint
 from tfrecipes.imaging import jpeg, opencv
 from tfrecipes.imaging.formats import JPEG_OPTIONS, Box, Encoding, Header, Pixels, Size
@@ -68,7 +68,7 @@ class OpenCV:
             return Pil().encode(pixels, encoding)  # the same libjpeg, with a way to pass tables
         # Only some of its builds have AVIF, and those always subsample.
         if encoding.format == "avif" and (encoding.chroma == "444" or not opencv.writes_avif()):
-            note("Pillow encoded what the codec cannot: AVIF")
+            remark("Pillow encoded what the codec cannot: AVIF")
             return Pil().encode(pixels, encoding)
         return opencv.encode(pixels, encoding)
 

@@ -1,11 +1,10 @@
 """The commands that show what is available: `list`, `init` and tab completion."""
 
 import os
-from argparse import ArgumentParser
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.text import did_you_mean, table
-from tfrecipes.cli import terminal
+from tfrecipes.cli import parsers, terminal
 from tfrecipes.cli.main import COMMANDS
 from tfrecipes.config import catalog
 from tfrecipes.config.registry import not_found, take_warnings
@@ -13,9 +12,7 @@ from tfrecipes.config.registry import not_found, take_warnings
 
 def list_(arguments: list[str]) -> int:
     """Print an overview of the recipes and plugins, one of them in full, or the root settings."""
-    parser = ArgumentParser("tfrecipes list", description="Show recipes, plugins and settings.")
-    parser.add_argument("name", nargs="?", help="a kind such as `readers`, a name, or `settings`")
-    wanted = parser.parse_args(arguments).name
+    wanted = parsers.list_().parse_args(arguments).name
     for warning in take_warnings():
         terminal.warn(warning)
     if wanted == "settings":
@@ -45,9 +42,7 @@ def init(arguments: list[str]) -> int:
     from tfrecipes.storage.input import Input
     from tfrecipes.tools.init.draft import draft_recipe
 
-    parser = ArgumentParser("tfrecipes init", description="Print a draft recipe for a folder.")
-    parser.add_argument("path", nargs="+", help="a folder, archive or URL")
-    draft = draft_recipe(Input(parser.parse_args(arguments).path))
+    draft = draft_recipe(Input(parsers.init().parse_args(arguments).path))
     terminal.show(draft.lines)
     for warning in draft.warnings:
         terminal.warn(warning)
@@ -97,7 +92,7 @@ def completion(arguments: list[str]) -> int:
     elif action in _SCRIPTS:
         print(_SCRIPTS[action])
     elif action in ("-h", "--help"):
-        print(f"tfrecipes completion bash|zsh\n{_USAGE}")
+        parsers.completion().print_help()
     else:
         raise ConfigError("completion needs a shell: bash or zsh", _USAGE)
     return 0

@@ -2,20 +2,18 @@
 
 import os
 import re
-from argparse import ArgumentParser
 
 import yaml
 
 from tfrecipes.base.errors import ConfigError, Error
 from tfrecipes.base.text import count, did_you_mean, format_size
-from tfrecipes.cli import terminal
+from tfrecipes.cli import parsers, terminal
 from tfrecipes.cli.main import COMMANDS
 from tfrecipes.cli.reporting import Progress, announced_input, listing_reporter, summary
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.registry import RECIPES_VARIABLE, entries, take_warnings
 from tfrecipes.config.request import from_arguments, from_keywords
 from tfrecipes.engine.runner import run_job
-from tfrecipes.imaging.geometry import FILTERS
 from tfrecipes.storage.input import listing_progress
 
 
@@ -94,24 +92,7 @@ class _LinePerFile(Progress):
 
 def resize(arguments: list[str]) -> int:
     """Run the recipe `imagenet_upscale` with the flags of Dell's resize_tfrecords_mpi.py."""
-    parser = ArgumentParser(
-        "tfrecipes resize",
-        description="Resize the images of ImageNet TFRecords. Under mpirun, ranks share the files.",
-    )
-    add = parser.add_argument
-    add("-i", "--input_files", required=True, nargs="+", metavar="GLOB")
-    add("-o", "--output_dir", required=True, metavar="DIR")
-    add(
-        "--output_format",
-        type=str.upper,
-        choices=("JPEG", "PNG"),
-        default="JPEG",
-        help="JPEG (the default) at quality 100 without subsampling, or PNG at level 0",
-    )
-    add("--resize_factor", type=float, default=3.0, help="3.0 by default; 1.0 only re-encodes")
-    add("--max_image_count", type=int, default=0, help="for each file; 0, the default, means all")
-    add("--filter", choices=FILTERS, default="bilinear", help="tf1 is the script's own resampling")
-    add("--overwrite", action="store_true", help="replace the output of a different job")
+    parser = parsers.resize()
     flags = parser.parse_args(arguments)
     if flags.max_image_count < 0:
         parser.error("--max_image_count cannot be negative")

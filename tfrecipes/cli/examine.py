@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.limits import limits
 from tfrecipes.base.text import count
-from tfrecipes.cli import terminal
+from tfrecipes.cli import parsers, terminal
 from tfrecipes.config.containers import open_dataset
 from tfrecipes.storage.input import Input
 from tfrecipes.stored.dataset import StoredDataset
@@ -29,10 +29,7 @@ def inspect(arguments: list[str]) -> int:
     """Print what the records hold, and code that parses them."""
     from tfrecipes.tools.inspect.facts import inspect_dataset
 
-    parser = _parser("inspect", "Say what TFRecords hold, and print code that parses them.")
-    parser.add_argument("--json", action="store_true", help="print the same facts as JSON")
-    parser.add_argument("--split", help="only this split")
-    flags, source, settings = _parse(parser, arguments)
+    flags, source, settings = _parse(parsers.inspect(), arguments)
     result = inspect_dataset(_open_dataset(source, settings, flags.split), settings)
     report = json.dumps(result.as_json(), indent=2) if flags.json else str(result)
     terminal.show(report.split("\n"))
@@ -44,8 +41,7 @@ def verify(arguments: list[str]) -> int:
     from tfrecipes.cli.reporting import Progress
     from tfrecipes.tools.verify import verify_records
 
-    parser = _parser("verify", "Check checksums, images, sizes, boxes and the manifest.")
-    _, source, settings = _parse(parser, arguments)
+    _, source, settings = _parse(parsers.verify(), arguments)
     result = verify_records(job_for(source, settings), source, Progress())
     terminal.show([*result.faults, result.summary])
     if not result.ok:
@@ -58,15 +54,7 @@ def audit(arguments: list[str]) -> int:
     from tfrecipes.cli.reporting import Progress
     from tfrecipes.tools.audit.run import audit as run_audit
 
-    parser = _parser(
-        "audit",
-        "Find duplicates, leaks between splits, conflicting labels, missing or misspelt classes, "
-        "blank, tiny or empty images, and duplicated or tiny boxes, in records or in any input. "
-        "Exits with 1 if an image lies in several splits, or a sample cannot be read.",
-    )
-    parser.add_argument("-o", "--output", type=Path, metavar="HTML", help="a page with images")
-    parser.add_argument("--json", action="store_true", help="print every finding, as JSON")
-    flags, source, settings = _parse(parser, arguments)
+    flags, source, settings = _parse(parsers.audit(), arguments)
     page: Path | None = flags.output
     if page and page.suffix.lower() not in (".html", ".htm"):
         raise ConfigError(f"{page}: the page's name must end in .html")
@@ -85,14 +73,7 @@ def diff(arguments: list[str]) -> int:
     from tfrecipes.cli.reporting import Progress
     from tfrecipes.tools.diff import diff as run_diff
 
-    parser = _parser(
-        "diff",
-        "List the samples that were added, removed, changed or moved to another split, from the "
-        "first dataset to the second. Each may be records or any input. Exits with 1 if they "
-        "differ.",
-    )
-    parser.add_argument("--json", action="store_true", help="print every name, as JSON")
-    flags, both, settings = _parse(parser, arguments)
+    flags, both, settings = _parse(parsers.diff(), arguments)
     if len(both.given) != 2:
         hint = "give two, and quote a glob so that the shell leaves it alone"
         raise ConfigError(f"diff compares two datasets, not {len(both.given)}", hint)
@@ -112,13 +93,7 @@ def show(arguments: list[str]) -> int:
     """Save a contact sheet of records from all over the input."""
     from tfrecipes.tools.show import draw_dataset
 
-    parser = _parser("show", "Draw a contact sheet with labels, boxes, masks and points.")
-    add = parser.add_argument
-    add("-o", "--output", type=Path, default=Path("sheet.png"), metavar="PNG")
-    add("-n", "--count", type=int, default=24, help="records, from all over the input")
-    add("--size", type=int, default=224, help="pixels for the longer side of each")
-    add("--split", help="only this split")
-    flags, source, settings = _parse(parser, arguments)
+    flags, source, settings = _parse(parsers.show(), arguments)
     if flags.count < 1 or flags.size < 16:
         raise ConfigError("--count must be at least 1, and --size at least 16")
     if flags.output.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
@@ -137,17 +112,7 @@ def extract(arguments: list[str]) -> int:
     from tfrecipes.cli.reporting import Progress
     from tfrecipes.tools.extract.run import extract as run_extract
 
-    parser = _parser("extract", "Write images to files, with their annotations.")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
-    parser.add_argument(
-        "--as",
-        dest="format",
-        default="table",
-        help="table (the default), folders, coco, yolo, voc, segmentation, or a plugin's name",
-    )
-    parser.add_argument("-n", "--count", type=int, help="only the first records")
-    parser.add_argument("--split", help="only this split")
-    flags, source, settings = _parse(parser, arguments)
+    flags, source, settings = _parse(parsers.extract(), arguments)
     if flags.count is not None and flags.count < 1:
         raise ConfigError("--count must be at least 1")
     folder: Path = flags.output
@@ -189,17 +154,6 @@ def _build_exporter(name: str, settings: list[str]) -> "Exporter":
         values[key.removeprefix(_EXPORTER_PREFIX)] = value
     exporter: Exporter = build(lookup("exporter", name).value, values, _EXPORTER_PREFIX, as_typed)
     return exporter
-
-
-def _parser(command: str, description: str) -> ArgumentParser:
-    """Return a parser that takes paths and settings. The command adds its own flags."""
-    parser = ArgumentParser(
-        f"tfrecipes {command}",
-        description=description,
-        epilog="Settings such as schema.shape=[28,28,1] say how to read the records.",
-    )
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, folder, glob or URL")
-    return parser
 
 
 def _parse(parser: ArgumentParser, arguments: list[str]) -> tuple[Namespace, Input, list[str]]:

@@ -6,9 +6,9 @@ import os
 import signal
 import sys
 from importlib import import_module
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
-from tfrecipes.base.errors import Error, describe
+from tfrecipes.base.errors import ConfigError, Error, describe
 from tfrecipes.base.package import __version__
 from tfrecipes.cli import terminal
 
@@ -17,26 +17,55 @@ class Command(NamedTuple):
     """A sub-command. Its module is imported only when it runs."""
 
     function: str  # as `module.name` below this package; it takes the arguments, returns a status
-    usage: str
+    usage: str  # its arguments are in the function of the same name in `parsers`
     purpose: str
 
 
 COMMANDS = {
     "inspect": Command(
-        "examine.inspect", "PATH", "what the records hold, and code that parses them"
+        "examine.inspect", "PATH", "report what shards hold, with code that reads them"
     ),
     "verify": Command("examine.verify", "PATH", "check every checksum, image and box"),
-    "audit": Command("examine.audit", "PATH", "duplicates, leaks between splits, class balance"),
-    "diff": Command("examine.diff", "A B", "the samples that differ between two datasets"),
-    "show": Command("examine.show", "PATH -o PNG", "a contact sheet with labels, boxes and masks"),
-    "extract": Command("examine.extract", "PATH -o DIR", "images back to files"),
-    "init": Command("catalog.init", "DIR", "a draft recipe for any folder layout"),
-    "list": Command("catalog.list_", "[NAME]", "recipes, plugins and settings"),
-    "resize": Command("convert.resize", "-i GLOB -o DIR", "the flags of resize_tfrecords_mpi.py"),
-    "completion": Command("catalog.completion", "SHELL", "tab completion for bash or zsh"),
+    "audit": Command(
+        "examine.audit", "PATH", "find duplicates, leaks between splits and faulty labels"
+    ),
+    "diff": Command("examine.diff", "A B", "list the samples that differ between two datasets"),
+    "show": Command(
+        "examine.show", "PATH -o PNG", "draw a contact sheet with labels, boxes and masks"
+    ),
+    "extract": Command(
+        "examine.extract", "PATH -o DIR", "write images and annotations back to files"
+    ),
+    "init": Command("catalog.init", "DIR", "draft a recipe for any folder layout"),
+    "list": Command("catalog.list_", "[NAME]", "show recipes, plugins and settings"),
+    "resize": Command(
+        "convert.resize", "-i GLOB -o DIR", "resize with the flags of resize_tfrecords_mpi.py"
+    ),
+    "completion": Command("catalog.completion", "SHELL", "set up tab completion for bash or zsh"),
 }
 
+JOB_FLAGS = {
+    "-m, --multirun": "run a job for each combination of values",
+    "-c, --cfg job": "print the resolved settings and stop",
+    "-cd, --config-dir DIR": "look for recipes there too",
+    "--debug": "show tracebacks; every command takes this flag",
+    "--version": "print the version",
+}
 INTERRUPTED = 130
+EXIT_STATUSES = {
+    0: "success, also if samples were skipped or there were warnings",
+    Error.exit_status: "bad data, an I/O failure, or a finding of verify, audit or diff",
+    ConfigError.exit_status: "bad usage or settings",
+    INTERRUPTED: "interrupted by Ctrl-C or SIGTERM",
+}
+VARIABLES = {
+    "TFRECIPES_PLUGINS": "The plugin packages to load, separated by commas. "
+    "If it is unset, all load. If it is empty, none do.",
+    "TFRECIPES_RECIPES": "Further folders of recipes, separated by colons.",
+    "TFRECIPES_DEBUG": "If it is not empty, errors show their tracebacks, as with `--debug`.",
+    "HYDRA_FULL_ERROR": "If it is not empty, a command's final error shows its traceback.",
+    "TMPDIR": "The folder for temporary files, where a job has no local output to hold them.",
+}
 # What a worker imports while it waits for its first task.
 _PRELOAD = (
     "tfrecipes.engine.assembly",
@@ -83,14 +112,12 @@ Common settings (`tfrecipes list settings` has them all):
   container             tfrecord, arrayrecord, webdataset or parquet
 
 Flags:
-  -m, --multirun        run a job for each combination of values
-  -c, --cfg job         print the resolved settings and stop
-  -cd, --config-dir DIR look for recipes there too
-  --debug               show tracebacks
-  --version
+{flags}
 
 Running the same command again finishes an interrupted job.
-Exit status: 0 done, 1 bad data or I/O failure, 2 bad usage or settings, 130 interrupted.
+
+Exit status:
+{statuses}
 """
 
 
@@ -128,8 +155,9 @@ def _dispatch(arguments: list[str]) -> int:
     if arguments and arguments[0] in COMMANDS:
         return _call(COMMANDS[arguments[0]].function, arguments[1:])
     if not arguments or {"-h", "--help"} & {*arguments} or arguments == ["help"]:
-        lines = (f"  {f'{name} {c.usage}':<22}{c.purpose}" for name, c in COMMANDS.items())
-        print(HELP.format(commands="\n".join(lines)), end="")
+        commands = {f"{name} {c.usage}": c.purpose for name, c in COMMANDS.items()}
+        lists = {"commands": commands, "flags": JOB_FLAGS, "statuses": EXIT_STATUSES}
+        print(HELP.format_map({name: _columns(rows) for name, rows in lists.items()}), end="")
         return 0
     if "--version" in arguments:
         print(f"tfrecipes {__version__}")
@@ -138,6 +166,10 @@ def _dispatch(arguments: list[str]) -> int:
         return _call(COMMANDS["completion"].function, arguments[1:])
     _start_workers_early(arguments)
     return _call("convert.run", arguments)
+
+
+def _columns(rows: Any) -> str:
+    return "\n".join(f"  {key:<22}{text}" for key, text in rows.items())
 
 
 def _call(function: str, arguments: list[str]) -> int:

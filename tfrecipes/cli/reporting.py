@@ -109,6 +109,7 @@ def listing_reporter() -> Callable[[int], None]:
 
 
 _REASONS_SHOWN = 5
+_NOTABLE_GROWTH = 1.1  # keys and checksums alone add a few percent, which needs no explanation
 
 
 def summary(result: Result) -> list[str]:
@@ -128,7 +129,7 @@ def summary(result: Result) -> list[str]:
     ]
     if stats.extra_records:
         lines.insert(1, f"  made from   {count(result.records - stats.extra_records, 'sample')}")
-    if result.bytes > 1.01 * result.input_bytes > 0:
+    if result.bytes > _NOTABLE_GROWTH * result.input_bytes > 0:
         lines.append(f"  The output grew because {_why_larger(result)}.")
     reasons = Counter(reject["reason"] for reject in result._stats.rejects)
     lines += [f"  rejected {n:,}: {reason}" for reason, n in reasons.most_common(_REASONS_SHOWN)]

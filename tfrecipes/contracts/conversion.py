@@ -62,7 +62,7 @@ class Listing:
 class Reader(Protocol):
     """A plugin that lists the samples of an input, and reads one on request.
 
-    Write it as a dataclass whose fields are its settings, and register it with `add_reader`.
+    Register it with `Registry.add_reader`.
     """
 
     def scan(self, source: Input) -> Listing:
@@ -86,7 +86,7 @@ class ReaderMembers(Members):
     detect: Callable[[Input], bool] | None = None
     # The reader accepts almost any input, so detection tries it only if no other reader fits.
     generic: bool = False
-    # The recipe to use when none is given.
+    # The recipe to use when none is given. By default, the one with the reader's name, if any.
     recipe: str | None = SAME_NAME
     # Internal, a static method: given the reader's settings, the schema to use if none is chosen.
     default_schema: Callable[[Mapping[str, Any]], str | None] | None = None
@@ -98,19 +98,21 @@ class ReaderMembers(Members):
     locate: Callable[[Item], str] = Item.where
     # Reads all the items of a task, lazily and in order, and yields the exception for a reject.
     read_batch: Callable[[Sequence[Item]], Iterable[Any]] | None = None
-    # For a reader that downloads, with `read_batch`: an item's URL, and its sample without a
-    # request, which has a stand-in image, and None for any feature that depends on the download.
+    # Returns an item's URL. It marks a reader that downloads, which needs `read_batch` too.
     url: Callable[[Item], str] | None = None
+    # For such a reader, returns an item's sample without a request. It has a stand-in image, and
+    # None for any feature that depends on the download.
     preview: Callable[[Item], Sample] | None = None
     # The job stops if a smaller share of a task's downloads succeeds.
     min_success: float = 0
     # Updates the features that `read` gave to match the transformed sample. The flag is true if
     # the schema has no fixed keys for annotations, so the reader may restore their original keys.
     finish_sample: Callable[[Sample, bool], Sample] | None = None
-    # Internal, for the reader of records: its container, a copy of it with another container,
-    # and how many records to read from each shard.
+    # Internal, for the reader of records: its container.
     input_container: Container | None = None
+    # Internal: returns a copy of that reader with another container.
     with_container: Callable[[Container], Reader] | None = None
+    # Internal: how many records that reader takes from each shard.
     records_per_shard: int | None = None
     # Internal, for the same reader: the configuration of the input to read.
     input_config: str | None = None
@@ -123,7 +125,7 @@ if TYPE_CHECKING:
 class Transform(Protocol):
     """A plugin that makes one sample, or several, from another, or drops it.
 
-    Write it as a dataclass whose fields are its settings, and register it with `add_transform`.
+    Register it with `Registry.add_transform`.
     """
 
     def __call__(self, sample: Sample, rng: "Generator") -> Sample | list[Sample]:
@@ -171,7 +173,7 @@ class TransformMembers(Members):
 class Codec(Protocol):
     """A plugin that turns the bytes of an image into pixels, and back.
 
-    Write it as a dataclass whose fields are its settings, and register it with `add_codec`.
+    Register it with `Registry.add_codec`.
     """
 
     @property
@@ -205,16 +207,17 @@ class CodecMembers(Members):
     takes_views: bool = False
     # Which of `jpeg_optimize` and `jpeg_tables` it supports. Pillow encodes if another is set.
     jpeg_options: tuple[str, ...] = ()
-    # (data, header, size, filter, encoding, box): the encoded image of `box` scaled to `size`, in
-    # one step. Returning None falls back to decoding, and must depend on the arguments alone.
+    # Given (data, header, size, filter, encoding, box), returns the encoded image of `box` scaled
+    # to `size`. None falls back to decoding, and that choice must depend on the arguments alone.
     transcode: Transcode | None = None
-    # (data, header, corner, size): the pixels of a window inside the image, for a stream's random
-    # crops. Returning None falls back to decoding all of it.
+    # Given (data, header, corner, size), returns the pixels of a window inside the image, for a
+    # stream's random crops. None falls back to decoding all of it.
     decode_crop: Callable[[bytes, Header, Size, Size], Pixels | None] | None = None
-    # The formats that it adds: a regular expression for the first 512 bytes of each, by name;
-    # their file extensions; and a function that reads such a file's header.
+    # The formats that it adds, by name, each with a regular expression for its first 512 bytes.
     signatures: Mapping[str, bytes] = field(default_factory=dict)
+    # The file extensions of those formats.
     suffixes: tuple[str, ...] = ()
+    # Returns the header of a file in one of those formats.
     read_header: Callable[[bytes], Header] | None = None
 
 
@@ -247,7 +250,7 @@ def as_running_codec(codec: Codec) -> RunningCodec:
 class Schema(Protocol):
     """A plugin that turns a record into a sample, and a sample into a record.
 
-    Write it as a dataclass whose fields are its settings, and register it with `add_schema`.
+    Register it with `Registry.add_schema`.
     """
 
     def read(self, features: Features) -> Sample:
@@ -307,7 +310,7 @@ Figures = Mapping[str, Sequence[float]]
 class Metric(Protocol):
     """A plugin that scores a converted image against a reference. Higher is better.
 
-    Write it as a dataclass whose fields are its settings, and register it with `add_metric`.
+    Register it with `Registry.add_metric`.
     """
 
     def score(self, reference: Any, result: Any, /) -> float:
@@ -348,7 +351,7 @@ def as_score(value: object, metric: object) -> float:
 class Executor(Protocol):
     """A plugin that decides where a job's tasks run.
 
-    Write it as a dataclass whose fields are its settings, and register it with `add_executor`.
+    Register it with `Registry.add_executor`.
     """
 
     def open(self, workers: int) -> AbstractContextManager[futures.Executor]:

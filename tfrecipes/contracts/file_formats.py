@@ -20,7 +20,13 @@ from tfrecipes.storage.item import Item
 
 
 class ShardFile(NamedTuple):
-    """One shard of an input, with its path below the input as `key`."""
+    """One shard of an input.
+
+    Attributes:
+        file: The file that holds it.
+        key: Its path below the input.
+        split: The split that it belongs to.
+    """
 
     file: File
     key: str
@@ -28,14 +34,25 @@ class ShardFile(NamedTuple):
 
 
 class Sidecars(NamedTuple):
-    """The class names and other metadata in the files beside some shards."""
+    """The class names and other metadata in the files beside some shards.
+
+    Attributes:
+        labels: The class names, by number.
+        texts: The text of each file, by name. A rewrite copies them to its output.
+    """
 
     labels: Mapping[int, str]
-    texts: Mapping[str, str]  # by file name; they are copied to the output of a rewrite
+    texts: Mapping[str, str]
 
 
 class Part(NamedTuple):
-    """A run of one shard's packed records, one after another in a scratch file."""
+    """A run of one shard's packed records, one after another in a scratch file.
+
+    Attributes:
+        path: The scratch file.
+        sizes: The number of bytes in each record.
+        crc32c: The checksum of the whole file.
+    """
 
     path: str
     sizes: Sequence[int]
@@ -48,7 +65,14 @@ class Part(NamedTuple):
 
 
 class NewShard(NamedTuple):
-    """The name, split, class names and compression of the shard that `assemble` is to write."""
+    """The shard that `assemble` is to write.
+
+    Attributes:
+        name: Its file name in the output.
+        split: The split that it belongs to.
+        labels: The class names, by number.
+        compression: The value of the setting `compression`.
+    """
 
     name: str
     split: str
@@ -57,12 +81,19 @@ class NewShard(NamedTuple):
 
 
 class Assembled(NamedTuple):
-    """The result of `assemble`: a finished shard in a scratch file, and its side files."""
+    """The result of `assemble`: a finished shard in a scratch file, and its side files.
 
-    path: str  # a scratch file beside the parts, or one of them
-    side_files: Mapping[str, bytes] = {}  # such as indexes, by their path in the output
-    crc32c: int | None = None  # of the file, where that is known without reading it again
-    summary: str = ""  # free text that is passed on to `describe`
+    Attributes:
+        path: A scratch file beside the parts, or one of the parts.
+        side_files: The content of indexes and the like, by their path in the output.
+        crc32c: The file's checksum, where that is known without reading it again.
+        summary: Free text that is passed on to `describe`.
+    """
+
+    path: str
+    side_files: Mapping[str, bytes] = {}
+    crc32c: int | None = None
+    summary: str = ""
 
 
 class FinishedShard(NamedTuple):
@@ -76,21 +107,31 @@ class FinishedShard(NamedTuple):
 
 
 class FinishedDataset(NamedTuple):
-    """The shards, settings and classes of a finished dataset, as passed to `describe`."""
+    """The shards, settings and classes of a finished dataset, as passed to `describe`.
+
+    Attributes:
+        recipe: The name of the job's recipe.
+        configs: The settings of each split, the main one first.
+        shards: The `name`, `split`, `records`, `bytes` and `summary` of each shard.
+        labels: The class names, by number.
+        profile: The kind and lengths of each feature, over all records.
+        layout: The role of each feature.
+        sidecars: The text of the files beside the input's shards, by name.
+    """
 
     recipe: str | None
-    configs: Sequence[Mapping[str, Any]]  # the settings of each split, the main one first
+    configs: Sequence[Mapping[str, Any]]
     shards: Sequence[FinishedShard]
     labels: Mapping[int, str]
     profile: Profile
-    layout: Mapping[str, str]  # the role of each feature
-    sidecars: Mapping[str, str]  # the input's
+    layout: Mapping[str, str]
+    sidecars: Mapping[str, str]
 
 
 class Container(Protocol):
     """A plugin for one kind of file that holds records, such as TFRecord.
 
-    Write it as a dataclass whose fields are its settings, and register it with `add_container`.
+    Register it with `Registry.add_container`.
     """
 
     def find_shards(self, source: Input) -> list[ShardFile]:
@@ -184,23 +225,39 @@ Save = Callable[[Image], Path]  # writes an image to a temporary file with the r
 
 
 class ExportedSample(NamedTuple):
-    """A sample as `Exporter.write` gets it, once its image is in a temporary file."""
+    """A sample as `Exporter.write` gets it, once its image is in a temporary file.
+
+    Attributes:
+        split: The split that it belongs to.
+        name: A safe file name without an extension. Another sample may have it too.
+        image: A temporary file, to be given to `Export.place`.
+        size: The image's height and width.
+        channels: The image's number of channels.
+        label: The number of its class, if it has one.
+        objects: Its objects, without their masks. Each has a number in the column `label`.
+        prepared: What the exporter's `prepare` returned.
+    """
 
     split: str
-    name: str  # a safe file name without an extension; another sample may have it too
-    image: Path  # a temporary file, for `Export.place`
+    name: str
+    image: Path
     size: Size
     channels: int
     label: int | None
-    objects: Objects | None  # without masks; each has a number in the column `label`
-    prepared: Any  # what the exporter's `prepare` returned
+    objects: Objects | None
+    prepared: Any
 
 
 class Export(Protocol):
-    """The samples to export, and the folder to write into. No path can lead outside it."""
+    """The samples to export, and the folder to write into. No path can lead outside it.
 
-    labels: Mapping[int, str]  # has a name for every class number in use
-    parts: Collection[str]  # the parts, such as BOXES, that at least one sample has
+    Attributes:
+        labels: A name for every class number in use.
+        parts: The parts, such as `boxes`, that at least one sample has.
+    """
+
+    labels: Mapping[int, str]
+    parts: Collection[str]
 
     def samples(self) -> Iterator[ExportedSample]:
         """Yield the samples in record order. Each call reads them from the disk again."""
@@ -218,14 +275,15 @@ class Export(Protocol):
 class Exporter(Protocol):
     """A plugin that writes samples as the files that another tool reads.
 
-    Write it as a dataclass whose fields are its settings, and register it with `add_exporter`.
+    Register it with `Registry.add_exporter`.
     """
 
     @property
     def holds(self) -> Collection[str] | None:
         """The parts of a sample that the format can store, or None for all.
 
-        The other parts are reported in a warning.
+        They are `label`, `mask`, `boxes`, `object masks`, `keypoints`, `area`, and the names of
+        features and object columns. The parts that it lacks are reported in a warning.
         """
 
     def write(self, export: Export) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from tfrecipes.base.errors import DataError, Drop
+from tfrecipes.base.notes import Remark
 from tfrecipes.base.text import redact
 from tfrecipes.engine.downloads import with_previews
 from tfrecipes.engine.execution.items import Action, map_items
@@ -31,6 +32,13 @@ class Observer:
     def warn(self, message: str) -> None:
         """Receive a warning."""
         self.warnings.append(redact(message))
+
+    def report(self, note: str, detail: str = "") -> None:
+        """Receive a note: as information if it is a `Remark`, or else as a warning."""
+        if isinstance(note, Remark):
+            self.say(f"note: {redact(note + detail)}")
+        else:
+            self.warn(str(note) + detail)
 
     def start(self, weight: int) -> None:
         """Begin to show progress, towards `weight` bytes of input."""

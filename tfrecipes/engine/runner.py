@@ -42,23 +42,43 @@ _LONG_RUN = 16  # records
 
 @dataclass(frozen=True)
 class Result:
-    """The counts, shards and warnings of a finished job. In a dry run, they are projections."""
+    """The counts, shards and warnings of a finished job. In a dry run, they are projections.
+
+    Attributes:
+        output: The output's folder or URL.
+        records: The number of records in the finished shards.
+        rejected: The number of bad samples that were skipped, and of those that a transform
+            dropped.
+        bytes: The size of the finished shards.
+        input_bytes: The size of their samples in the input.
+        seconds: How long the run took.
+        quality: The quality as it was set, or as `budget` or `min_score` chose it.
+        shards: The path of each finished shard.
+        reused: How many of them an earlier run, or another rank, had finished.
+        remaining: The shards that are still to come. Until then the folder has its old manifest, or
+            none.
+        warnings: Every warning of the run.
+        dry_run: Whether this was a dry run, which writes nothing.
+        bytes_error: In a dry run, the margin of error of `bytes`.
+        added: In an update, the number of samples that the previous output lacks.
+        changed: In an update, the number of samples whose image or annotations changed.
+        removed: In an update, the number of samples that have left the input.
+        kept: In an update, the number of samples that are unchanged.
+    """
 
     output: str
     records: int
-    rejected: int  # bad samples that were skipped, and samples that a transform dropped
+    rejected: int
     bytes: int
     input_bytes: int
     seconds: float
-    quality: int | None  # as set, or as chosen by `budget` or `min_score`
-    shards: tuple[str, ...] = ()  # paths
-    reused: int = 0  # shards that an earlier run, or another rank, had finished
-    # Shards that are still to come. Until then the folder has its old manifest, or none.
+    quality: int | None
+    shards: tuple[str, ...] = ()
+    reused: int = 0
     remaining: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     dry_run: bool = False
-    bytes_error: int = 0  # of a projection
-    # Samples, against the previous output, where there is one.
+    bytes_error: int = 0
     added: int = 0
     changed: int = 0
     removed: int = 0
@@ -116,7 +136,9 @@ def _report_result(folder: OutputFolder, written: WriteResult, started: float) -
     for message, times in total.notes.most_common():
         examples = total.examples[message]
         more = ", ..." if times > len(examples) else ""
-        observer.warn(f"{message}: {count(times, 'sample')} ({some(examples)}{more})")
+        # Examples tell nothing about a note that applies to every sample.
+        which = "" if more and times >= total.records else f" ({some(examples)}{more})"
+        observer.report(message, f": {count(times, 'sample')}{which}")
     layout = {key: total.layout.get(key, "") for key in total.profile}
     for line in describe_renames(context.listed.roles, layout, job.container.optional.stored_names):
         observer.say(line)
@@ -203,7 +225,7 @@ def _project_result(
     projection = estimate.project_output(context, sample)
     changed_features, notes = feature_changes(context, sample.items)
     for message in notes:
-        observer.warn(message)
+        observer.report(message)
     splits = settings.splits or context.input_splits()
     if any(_wants_shuffle(context.job, split) for split in splits):
         _warn_of_long_runs(context, folder, projection.longest_run)

@@ -69,19 +69,34 @@ TURNS = {
 
 
 class Header(NamedTuple):
-    """The properties of an image that can be read without decoding it."""
+    """The properties of an image that can be read without decoding it.
 
-    format: str  # jpeg, png, webp, avif, gif, bmp, tiff, heic, jpeg2000, ppm, raw or an added one
+    Attributes:
+        format: One of jpeg, png, webp, avif, gif, bmp, tiff, heic, jpeg2000, ppm and raw, or a
+            format that a codec adds.
+        height: The number of rows, as stored.
+        width: The number of columns, as stored.
+        channels: The number once decoded. A palette counts as RGB or RGBA, and CMYK as RGB.
+        dtype: NumPy's name for the type of the decoded values.
+        orientation: The EXIF orientation, from 1 to 8.
+        lossless: Whether the file's compression keeps every value.
+        frames: The number of frames or pages.
+        quirk: Why decoders disagree about the image, such as "CMYK" or "palette".
+        extra_bands: How many of the last channels are neither colour nor alpha.
+        profile: The embedded ICC colour profile.
+    """
+
+    format: str
     height: int
     width: int
-    channels: int  # once decoded: a palette counts as RGB or RGBA, and CMYK as RGB
+    channels: int
     dtype: str = "uint8"
-    orientation: int = 1  # as EXIF numbers them
+    orientation: int = 1
     lossless: bool = True
     frames: int = 1
-    quirk: str = ""  # why decoders disagree about it, such as "CMYK" or "palette"
-    extra_bands: int = 0  # the last channels, which are neither colour nor alpha
-    profile: bytes = b""  # its embedded ICC colour profile
+    quirk: str = ""
+    extra_bands: int = 0
+    profile: bytes = b""
 
     @property
     def decoded_bytes(self) -> int:
@@ -90,15 +105,25 @@ class Header(NamedTuple):
 
 
 class Encoding(NamedTuple):
-    """The format and settings with which a codec is asked to encode pixels."""
+    """The format and settings with which a codec is asked to encode pixels.
+
+    Attributes:
+        format: The format to write, such as `jpeg`.
+        quality: The quality of a lossy format, from 1 to 100.
+        chroma: The chroma subsampling, such as `420` or `444`.
+        png_level: The compression level of a PNG, from 0 to 9.
+        jpeg_optimize: Whether to fit the Huffman tables to the image. It is set only for a codec
+            that lists it in `jpeg_options`.
+        jpeg_tables: The luma and chroma quantisation tables, in place of `quality`. They are set
+            only for a codec that lists them in `jpeg_options`.
+    """
 
     format: str
     quality: int = 95
     chroma: str = "420"
     png_level: int = 1
-    # Only a codec that names these in its `jpeg_options` is given anything but their defaults.
     jpeg_optimize: bool = False
-    jpeg_tables: tuple[list[int], list[int]] | None = None  # luma and chroma, in place of quality
+    jpeg_tables: tuple[list[int], list[int]] | None = None
 
 
 class AddedFormats(NamedTuple):

@@ -15,6 +15,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from tfrecipes.base.errors import ConfigError, FileChangedError
+from tfrecipes.base.notes import Remark
 from tfrecipes.base.text import printable
 from tfrecipes.loading.batching import Form, Leaf, as_tensors
 from tfrecipes.loading.decoder import Decoder
@@ -194,7 +195,9 @@ class Stream:
         options, index = self._options, self._index
         for message in set(batch.notes) - self._warned:
             self._warned.add(message)
-            _log.warning(printable(message))
+            _log.log(
+                logging.INFO if isinstance(message, Remark) else logging.WARNING, printable(message)
+            )
         for number, damage in batch.damaged.items():
             if isinstance(damage, FileChangedError):  # that is no damage to skip
                 damage = FileChangedError(hint="open the Dataset again, to read its new version")

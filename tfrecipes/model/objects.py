@@ -98,7 +98,7 @@ class Objects:
         )
 
     def moved(self, step: Step, size: Size) -> "Objects":
-        """Apply a resize, crop or turn to the boxes, areas, masks and points.
+        """Internal: apply a resize, crop or turn to the boxes, areas, masks and points.
 
         Args:
             step: The resize, crop or turn.

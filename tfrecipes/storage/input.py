@@ -138,6 +138,7 @@ class Input:
         ConfigError: A pattern matches nothing.
     """
 
+    # Internal: the globs in force.
     ignore: Ignore | None = None
 
     def __init__(

@@ -36,16 +36,28 @@ _AREA = "objects/area"
 
 @dataclass(frozen=True, repr=False)
 class Diff:
-    """The differences between two datasets. Names are the second's, except of removed samples."""
+    """The result of `tfrecipes.diff`. It prints as a report, also in a notebook.
+
+    Attributes:
+        sources: The old and the new dataset, as they were given.
+        added: The names of the samples that only the new dataset has.
+        removed: The names of the samples that only the old dataset has.
+        changed: The new names of the samples whose image, label or another feature differs.
+        moved: The new names of the samples that are in another split.
+        unchanged: The number of samples that are the same in both.
+        details: For each of those four lists, the split or the change of each name in it.
+        notes: Remarks on what does not count as a difference, such as renumbered classes.
+        unreadable: The `where` and `reason` of each sample that could not be read.
+    """
 
     sources: tuple[str, str]
     added: Sequence[str]
     removed: Sequence[str]
-    changed: Sequence[str]  # image, label, annotations or another feature
-    moved: Sequence[str]  # to another split
+    changed: Sequence[str]
+    moved: Sequence[str]
     unchanged: int
-    details: Mapping[str, Sequence[str]]  # by kind, for each of its names: the split, or the change
-    notes: Sequence[str]  # on what does not count as a difference
+    details: Mapping[str, Sequence[str]]
+    notes: Sequence[str]
     unreadable: Sequence[Unreadable]
 
     @property

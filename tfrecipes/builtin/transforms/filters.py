@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfrecipes.base.errors import ConfigError, Drop
-from tfrecipes.base.notes import note
+from tfrecipes.base.notes import note, remark
 from tfrecipes.imaging.similarity import SIGNATURE, find_kept_copies
 from tfrecipes.model.box_faults import duplicate_rows, shorter_sides
 from tfrecipes.model.images.duplicates import digest_of, is_blank, signature_of
@@ -63,10 +63,10 @@ class Filter:
         if self.min_box_size is not None:
             is_kept = shorter_sides(objects, sample.image.size) >= self.min_box_size
             if not is_kept.all():
-                note(f"boxes with a side under {self.min_box_size:g} pixels were removed")
+                remark(f"boxes with a side under {self.min_box_size:g} pixels were removed")
                 objects = objects.select(np.flatnonzero(is_kept).tolist())
         if self.max_box_iou is not None and (rows := duplicate_rows(objects, self.max_box_iou)):
-            note("duplicated boxes were removed")
+            remark("duplicated boxes were removed")
             objects = objects.select(np.delete(np.arange(len(objects)), rows).tolist())
         return sample if objects is sample.objects else sample.replace(objects=objects)
 

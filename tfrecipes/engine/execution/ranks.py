@@ -15,6 +15,13 @@ _LAUNCHERS = {
     "MPI": ("PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"),
     "srun": ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE"),
 }
+LAUNCHER_VARIABLES = {
+    **_LAUNCHERS,
+    "srun": (*_LAUNCHERS["srun"], "SLURM_NODEID", "SLURM_PTY_PORT", "SLURM_TASK_PID"),
+    "A Slurm array, with `launcher=slurm_array`": tuple(
+        f"SLURM_ARRAY_TASK_{name}" for name in ("ID", "COUNT", "MIN", "MAX", "STEP")
+    ),
+}
 
 
 class Rank(NamedTuple):

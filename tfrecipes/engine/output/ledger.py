@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, fields
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from tfrecipes.base.notes import Remark
 from tfrecipes.engine.identity import SampleIdentity
 from tfrecipes.model.records import profile as profiles
 from tfrecipes.model.records.profile import Column, Profile
@@ -99,12 +100,16 @@ class ShardStats:
 
     def to_json(self) -> dict[str, Any]:
         """Return the counts as a receipt stores them."""
-        return {**vars(self), "profile": {key: asdict(c) for key, c in self.profile.items()}}
+        data = {**vars(self), "profile": {key: asdict(c) for key, c in self.profile.items()}}
+        remarks = [message for message in self.notes if isinstance(message, Remark)]
+        return {**data, "remarks": remarks} if remarks else data
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "ShardStats":
         """Return the counts that `to_json` stored."""
-        counters = {name: Counter(data[name]) for name in ("notes", "grew")}
+        remarks = {message: Remark(message) for message in data.get("remarks", ())}
+        notes = {remarks.get(message, message): times for message, times in data["notes"].items()}
+        counters = {"notes": Counter(notes), "grew": Counter(data["grew"])}
         profile = {key: Column(**known_fields(Column, c)) for key, c in data["profile"].items()}
         return cls(**known_fields(cls, {**data, **counters, "profile": profile}))
 

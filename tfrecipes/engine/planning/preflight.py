@@ -41,9 +41,9 @@ def warn_before_run(context: Context) -> None:
     for warning in shards.missing_shard_warnings() if shards else ():
         context.observer.warn(warning)
     if settings.dry_run and job.downloads:
-        context.observer.warn("the projected time leaves out the downloads")
+        context.observer.say("note: the projected time leaves out the downloads")
     if (settings.budget or settings.dry_run) and job.finds_duplicates:
-        context.observer.warn("the projection counts duplicates too, so the output may be smaller")
+        context.observer.say("note: the projection counts duplicates, so the output may be smaller")
 
 
 def with_fitted_container(context: Context) -> Job:

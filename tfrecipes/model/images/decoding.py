@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError, Error
-from tfrecipes.base.notes import note
+from tfrecipes.base.notes import remark
 from tfrecipes.imaging import jpeg, png
 from tfrecipes.imaging.formats import (
     JPEG_OPTIONS,
@@ -70,7 +70,7 @@ def decode(data: bytes, header: Header, reduce: int = 1, *, mask: bool = False) 
     pixels = pillow.decode(data, header, reduce, indices=mask)
     if codec and not mask and not codec.is_fallback:
         kind = f"{header.quirk} {header.format.upper()}".strip()
-        note(f"Pillow decoded what the codec cannot: {kind}")
+        remark(f"Pillow decoded what the codec cannot: {kind}")
     return pixels if reduce > 1 or mask else _check_decoded_size(pixels, header)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError, Error
 from tfrecipes.base.limits import Limits
-from tfrecipes.base.notes import note
+from tfrecipes.base.notes import note, remark
 from tfrecipes.imaging import color, jpeg
 from tfrecipes.imaging.formats import (
     LARGEST_SIDE,
@@ -318,7 +318,7 @@ def _encode_pixels(
         message = f"a changed {format.upper()} image cannot be stored in that format"
         raise DataError(message, "choose another, such as format=jpeg or format=png")
     if ordinary and not codec.is_fallback:
-        note(f"Pillow encoded what the codec cannot: {unsupported}")
+        remark(f"Pillow encoded what the codec cannot: {unsupported}")
     return Image.from_bytes(pillow.encode(pixels, encoding, lossless=lossless))
 
 

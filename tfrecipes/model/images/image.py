@@ -107,8 +107,7 @@ class Image(NamedTuple):
     def data(self) -> bytes:
         """The bytes to store: the encoded image, or the buffer of raw pixels.
 
-        Raises:
-            ValueError: The image has `changed`. Those given to a schema's `write` have not.
+        Raises `ValueError` if the image has `changed`, which none given to a schema's `write` has.
         """
         if self.changed:
             raise ValueError("this image has changed, and has not been encoded yet")
@@ -209,7 +208,7 @@ class Image(NamedTuple):
         return turned._replace(header=self.header._replace(orientation=1))
 
     def moved(self, step: Step) -> "Image":
-        """Return the image with one more pending step. This does not move any annotations."""
+        """Internal: return the image with one more pending step. No annotation is moved."""
         header, source, size, channels, is_mask, steps, to_srgb = self  # faster than `_replace`
         size, steps = step.size_after(size), append_step(steps, step)
         return Image(header, source, size, channels, is_mask, steps, to_srgb)

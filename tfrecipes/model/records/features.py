@@ -34,7 +34,7 @@ class Floats(list[float]):
 class Steps(list["Feature"]):
     """A feature list of a SequenceExample, with one `Bytes`, `Ints` or `Floats` for each step.
 
-    Its key is its name followed by `STEPS_SUFFIX`, since the context may use that name too.
+    Its key is its name followed by `[]`, since the context may use that name too.
     """
 
 

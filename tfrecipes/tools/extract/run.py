@@ -8,7 +8,7 @@ from pathlib import Path
 import cloudpickle
 
 from tfrecipes.base.errors import DataError, plugin_errors
-from tfrecipes.base.notes import collecting, note
+from tfrecipes.base.notes import Remark, collecting, note
 from tfrecipes.base.text import count, some
 from tfrecipes.contracts.file_formats import Exporter, ExporterMembers
 from tfrecipes.engine.context import Context, Observer
@@ -63,7 +63,7 @@ def extract(
             result = _stage_records(context, dataset, exporter, temporary, export, limit)
             _run_exporter(context.shards, exporter, exporter_name, export)
     for message in notes:
-        observer.warn(message)
+        observer.report(message)
     result.warnings = list(observer.warnings)
     return result
 
@@ -94,7 +94,8 @@ def _stage_records(
     if not len(export):
         raise next(iter(result.errors), DataError(f"{dataset.source}: there are no records"))
     for message, times in notes.items():
-        note(f"{message}: {count(times, 'record')}, first {first_places[message]}")
+        counted = f"{message}: {count(times, 'record')}, first {first_places[message]}"
+        note(Remark(counted) if isinstance(message, Remark) else counted)
     export.parts = parts
     if lost := sorted(parts.keys() - set(exporter.holds or ())):
         listed = some((f"{part} ({count(parts[part], 'record')})" for part in lost), 40)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import DataError, Error, describe
-from tfrecipes.base.notes import collecting, note
+from tfrecipes.base.notes import collecting, note, remark
 from tfrecipes.base.text import to_bytes, to_text
 from tfrecipes.contracts import file_formats as parts
 from tfrecipes.contracts.file_formats import ExportedSample, Exporter, ExporterMembers
@@ -115,7 +115,7 @@ def _save_image(image: Image, folder: str, extension: str) -> Path:
     elif (pixels := image.pixels()).dtype in (np.uint8, np.uint16) and image.channels <= 4:
         data, kind = pillow.encode(pixels, Encoding("png", png_level=6)), "png"
     else:
-        note("pixels that PNG cannot hold were written as .npy")
+        remark("pixels that PNG cannot hold were written as .npy")
         np.save(stream := io.BytesIO(), pixels)
         data, kind = stream.getvalue(), "npy"
     if canonical(extension) != kind:
@@ -137,7 +137,7 @@ def _normalise_annotations(sample: Sample, holds: Collection[str]) -> Sample:
     # In a record, coordinates refer to the stored pixels. Labelling tools show the image upright.
     orientation = sample.image.header.orientation
     if orientation != 1 and (parts.BOXES in holds or parts.MASK in holds):
-        note("an image has an EXIF orientation, so its annotations were turned to match")
+        remark("an image has an EXIF orientation, so its annotations were turned to match")
         sample = sample.turn(orientation)
     return sample
 

@@ -103,7 +103,7 @@ class Inspection:
 
     @classmethod
     def of(cls, facts: dict[str, Any]) -> Self:
-        """Build the result from the plain data that `as_json` returns."""
+        """Internal: build the result from the plain data that `as_json` returns."""
         values: dict[str, Any] = {**facts, "_facts": facts}
         values["features"] = {
             key: FeatureSummary(**feature | {"values": tuple(feature["values"])})

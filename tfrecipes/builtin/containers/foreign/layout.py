@@ -75,14 +75,23 @@ class ForeignLayout:
     """The images, masks and boxes in the rows of a dataset that holds no Examples.
 
     Make one with `infer`. It is small and pickles, so that every item can carry it.
+
+    Attributes:
+        images: The keys of the images. The first that a row has is its main image.
+        masks: The keys of the class masks.
+        keyed_masks: Internal: the masks known by their pixels alone, which keep their keys.
+        required: Internal: the keys that every row must have.
+        box_key: The key of the boxes, or "".
+        boxes: Internal: how to read the boxes. None too if the order of the coordinates is unknown.
+        sampled_keys: Internal: the keys in the rows that `infer` read.
     """
 
-    images: tuple[str, ...] = ()  # the first that a row has is its main image
+    images: tuple[str, ...] = ()
     masks: tuple[str, ...] = ()
-    keyed_masks: tuple[str, ...] = ()  # known by their pixels alone, so they keep their keys
+    keyed_masks: tuple[str, ...] = ()
     required: tuple[str, ...] = ()
     box_key: str = ""
-    boxes: BoxSpec | None = None  # None too if the order of the coordinates is unknown
+    boxes: BoxSpec | None = None
     sampled_keys: tuple[str, ...] = ()
 
     @classmethod
