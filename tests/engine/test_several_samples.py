@@ -5,6 +5,8 @@ import re
 import shlex
 import shutil
 from collections import Counter
+from copy import copy
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
@@ -247,3 +249,21 @@ def test_min_score_and_sweeps_measure_tiles():
     assert run(min_score=0.9, **settings).quality < run("b", min_score=0.98, **settings).quality
     assert not main(["-m", "input=in", "output=sweep", "tile.size=32,48", "format=jpeg"])
     assert re.findall(r'"records": (\d+)', Path("sweep/sweep.json").read_text()) == ["12", "8"]
+
+
+def test_a_metric_against_the_original_sees_the_same_part_of_it(monkeypatch):
+    @dataclass(frozen=True)
+    class SameScene:
+        against_original = True
+
+        def score(self, reference, result):
+            shapes = reference.shape, result.shape
+            return float(shapes == ((32, 32, 3), (16, 16, 3)))
+
+    registry = tfrecipes.registry
+    registry._load()
+    monkeypatch.setattr(registry, "_registrations", copy(registry._registrations))
+    registry.add_metric("same_scene", SameScene)
+    photos(2, size=(64, 96))
+    settings = {"tile": {"size": 32}, "resize": {"size": 16}, "format": "jpeg"}
+    assert run(min_score=1, metric="same_scene", **settings).quality == 1

@@ -17,6 +17,7 @@ from tfrecipes.imaging.formats import LOSSY, TURNS, Encoding, Header, Pixels
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _GREY_MODES = ("1", "L", "LA", "La", "I", "I;16", "I;16B", "I;16L")
 _BITS_TAG, _ORIENTATION_TAG = 258, 274
+_BAND_PIXELS = 2**24  # a larger image is copied out in bands of a sixteenth of this
 _SRGB_PRIMARIES = (1, 2)  # BT.709's, and unstated
 
 
@@ -89,7 +90,22 @@ def decode(data: bytes, header: Header, reduce: int = 1, *, indices: bool = Fals
         if header.dtype == "uint16":
             return np.asarray(image).astype(np.uint16)[..., None]
         mode = "P" if indices and image.mode == "P" else _MODES[header.channels]
+        image.load()  # which may turn a TIFF
+        if image.width * image.height > _BAND_PIXELS:
+            return _copy_in_bands(image, mode)
         return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+
+
+def _copy_in_bands(image: Image.Image, mode: str) -> Pixels:
+    """Return a large image's pixels in `mode`. Pillow would hold two more copies of them all."""
+    width, height = image.size
+    pixels = np.empty((height, width, Image.getmodebands(mode)), np.uint8)
+    rows = _BAND_PIXELS // 16 // width + 1
+    for top in range(0, height, rows):
+        band = image.crop((0, top, width, min(height, top + rows)))
+        band = band if band.mode == mode else band.convert(mode)
+        pixels[top : top + rows] = np.atleast_3d(np.asarray(band))
+    return pixels
 
 
 def _decode_16_bit_colour(data: bytes, header: Header) -> Pixels:

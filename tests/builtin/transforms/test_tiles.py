@@ -101,6 +101,15 @@ def test_a_satellite_tiff_keeps_its_values(format, bands):
     np.testing.assert_array_equal(tfrecipes.Dataset("out")[5]["image"], pixels[20:, 40:, :bands])
 
 
+@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "CMYK"])
+def test_a_large_tiff_is_copied_in_bands_to_the_same_pixels(mode, monkeypatch):
+    converted = Pillow.fromarray(picture()).convert(mode)
+    image = Image.from_bytes(encode(converted, "TIFF", exif=exif(6)))
+    whole = image.pixels()
+    monkeypatch.setattr("tfrecipes.imaging.pillow._BAND_PIXELS", 3000)
+    np.testing.assert_array_equal(image.pixels(), whole)
+
+
 def test_raw_pixels_in_records_are_cut():
     pixels = picture(40, 60)
     sizes = {"height": 40, "width": 60, "depth": 3}
@@ -189,7 +198,9 @@ def test_keep_empty_is_the_share_of_empty_tiles():
 
 @pytest.mark.parametrize(("keep_empty", "corners"), [(1, CORNERS), (0, CORNERS[3:])])
 def test_a_class_mask_is_cut_and_its_background_counts_as_empty(keep_empty, corners):
-    mask = (np.arange(40)[:, None] // 25 * (1 + np.arange(60) // 9)).astype(np.uint8)
+    mask = (np.arange(40)[:, None] // 7 * 10 + np.arange(60) // 9).astype(np.uint8)
+    if not keep_empty:
+        mask[:20] = 0
     save("in/images/a.png", encode(picture(40, 60), "PNG"))
     save("in/masks/a.png", encode(mask, "PNG"))
     run_tile({"keep_empty": keep_empty})

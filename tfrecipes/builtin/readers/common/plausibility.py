@@ -67,6 +67,11 @@ def is_mask_like(pixels: Pixels) -> bool:
     values = colour @ np.array([1, 2**8, 2**16])[: colour.shape[2]]
     if len(np.unique(values)) <= min(_FEW_VALUES, values.size // 4):
         return True
+    # Classes may have close numbers, but a gradient that is this flat moves one level at a time.
+    by_axis = [np.abs(np.diff(values, axis=axis)) for axis in (0, 1)]
+    is_blocky = all(steps.size and (steps == 0).mean() > 0.85 for steps in by_axis)
+    if is_blocky and colour.shape[2] == 1 and max(map(np.max, by_axis)) > 1 and values.max() < 256:
+        return True
     # Soft edges and JPEG's ringing add values, but only along the outlines, which are sharp.
     span = np.ptp(colour, axis=(0, 1)).max()
     steps = np.abs(np.diff(colour, axis=1)).max(axis=2)
