@@ -169,7 +169,8 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _columns(rows: Any) -> str:
-    return "\n".join(f"  {key:<22}{text}" for key, text in rows.items())
+    width = max(len(str(key)) for key in rows)
+    return "\n".join(f"  {key:<{width}} {text}" for key, text in rows.items())
 
 
 def _call(function: str, arguments: list[str]) -> int:
