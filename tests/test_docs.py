@@ -50,13 +50,13 @@ def test_the_commands_run(page, inputs):
 
 def test_the_python_examples_run(inputs):
     scope = {}
-    exec(blocks(ROOT / "docs/reading.md", "python"), scope)
+    exec(blocks(ROOT / "docs/how-to/reading.md", "python"), scope)
     assert len(scope["data"]) == 18
 
 
 def test_the_training_examples_run(inputs):
     scope = {}
-    exec(blocks(ROOT / "docs/training.md", "python"), scope)
+    exec(blocks(ROOT / "docs/how-to/training.md", "python"), scope)
     assert scope["stream"].epoch == 2 and len(scope["model"].history.epoch) == 2
 
 

@@ -298,7 +298,10 @@ print(*{name.partition(".")[0] for name in sys.modules})
 
 
 def test_guide_shows_the_real_code_of_the_example_package():
-    pages = ["plugins", *(f"plugin-reference/{n}" for n in ("README", "readers", "schemas"))]
+    pages = [
+        "how-to/plugins",
+        *(f"reference/plugins/{n}" for n in ("README", "readers", "schemas")),
+    ]
     guide = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
     blocks = re.findall(r"^```(?:python|toml|yaml)\n(.*?)^```", guide, re.DOTALL | re.MULTILINE)
     files = {

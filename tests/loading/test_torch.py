@@ -47,7 +47,7 @@ def test_tensors_can_be_written_and_mirrored_arrays_collated():
 
 
 def test_the_manuals_ranks_cover_the_records_between_them():
-    page = (Path(__file__).parents[2] / "docs/reading.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/how-to/reading.md").read_text()
     (code,) = re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     rows = ({"image": np.zeros((8, 8), np.uint8), "label": n} for n in range(10))
     tfrecipes.write(rows, "small")
@@ -119,7 +119,7 @@ def logged(name):
 
 
 def test_two_ranks_train_from_a_bucket_are_killed_and_resume_as_one(s3):
-    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/how-to/training.md").read_text()
     (code,) = re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     Path("train.py").write_text(code.replace("dist.destroy_", f"{LOG_STEP}dist.destroy_"))
     rng = np.random.default_rng(0)

@@ -269,7 +269,7 @@ def test_a_damaged_record_is_reported_and_the_rest_is_written(extract):
 
 
 def test_the_manuals_exporter_works_as_a_plugin(extract):
-    page = Path(__file__).parents[2] / "docs/plugin-reference/exporters.md"
+    page = Path(__file__).parents[2] / "docs/reference/plugins/exporters.md"
     scope = {"__name__": "__main__"}
     exec(page.read_text().split("```python\n")[1].split("```")[0], scope)
     tfrecipes.registry.add_exporter("lines", scope["Lines"])
