@@ -3,9 +3,11 @@
 import shutil
 
 import pytest
-from helpers import save
+from helpers import encode, picture, save
 from miniatures import convert, each, lines, mask_values, masks, objects, photos, placed
+from PIL import Image
 
+import tfrecipes
 from tfrecipes import ConfigError
 from tfrecipes.builtin.readers import demo
 from tfrecipes.cli.main import main
@@ -104,7 +106,27 @@ def masks_with_another_prefix():
     return with_mask, {"train/img_1.jpg": ("train", [0, 3]), "test/img_1.jpg": ("test", None)}
 
 
+def table_with_empty_cells_and_folders_that_are_no_classes():
+    lines("all.csv", "Path,label,view", "p1/s/x.jpg,ant,AP", "p2/s/x.jpg,bee,")
+    return placed, {"p1/s/x.jpg": ANT, "p2/s/x.jpg": BEE}
+
+
+def lists_of_images_at_several_depths():
+    lines("train.txt", "a/ant/1.jpg 0", "b/bee/wild/2.jpg 1", "b/bee/wild/3.jpg 1", "a/ant/4.jpg 0")
+    ants = dict.fromkeys(["a/ant/1.jpg", "a/ant/4.jpg"], ("train", "0"))
+    return placed, ants | dict.fromkeys(["b/bee/wild/2.jpg", "b/bee/wild/3.jpg"], ("train", "1"))
+
+
+def masks_of_images_named_after_their_split():
+    masks("train/truth/1_hand.png", "test/truth/2_hand.png", inside=3)
+    expected = {"train/p/1_train.jpg": ("train", [0, 3]), "test/p/2_test.jpg": ("test", [0, 3])}
+    return with_mask, expected
+
+
 RIGHT = [
+    table_with_empty_cells_and_folders_that_are_no_classes,
+    lists_of_images_at_several_depths,
+    masks_of_images_named_after_their_split,
     class_folders,
     a_class_called_train,
     classes_in_file_names,
@@ -141,6 +163,7 @@ def test_the_draft_is_right_as_it_stands(make, draft):
         (["a.jpg"], {"x.json": '[["a.jpg", 1]]'}, "x.json may describe"),
         (["p/a.jpg"], {"gt/a.txt": "6,4,30,20,1,4,0,0"}, "What do the files"),
         (["part_1/a.jpg", "part_2/b.jpg"], {}, "Are part_1, part_2 classes"),
+        (["25_0_71.jpg", "25_1_72.jpg", "47_0_73.jpg", "47_1_74.jpg"], {}, "{part1}_{part2}_{id}"),
         (["trainA/1.jpg", "trainB/2.jpg", "testA/3.jpg"], {}, "become one split"),
         (["x/p/1.jpg", "x/q/2.jpg", "y/p/3.jpg"], {}, "Which folder"),
         (["1_left.jpg", "1_right.jpg", "2_left.jpg", "2_right.jpg"], {}, "Names differ only"),
@@ -153,8 +176,18 @@ def test_what_has_no_evidence_keeps_the_draft_from_running(images, texts, questi
     for name, text in texts.items():
         lines(name, text)
     assert question in draft()
-    with pytest.raises(ConfigError, match="undecided"):
+    with pytest.raises(ConfigError, match="is a draft with open questions"):
         convert("./draft.yaml")
+
+
+def test_versions_of_one_image_share_a_record(draft):
+    for split, number in [("train", 1), ("train", 2), ("test", 3)]:
+        pixels = picture(40, 60, number)
+        save(f"in/{split}_HR/000{number}.png", encode(Image.fromarray(pixels), "PNG"))
+        small = Image.fromarray(pixels).resize((30, 20))
+        save(f"in/{split}_LR/X2/000{number}x2.png", encode(small, "PNG"))
+    assert "files: {x2: '{split:test_LR|train_LR}/X2/{id}x2.png'}" in draft()
+    assert tfrecipes.run(recipe="./draft.yaml", input="in", output="out").records == 3
 
 
 def test_the_overview_shows_families_first_lines_and_the_result(draft):

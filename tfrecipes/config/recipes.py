@@ -28,6 +28,7 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.text import decode_text
 
 AUTO = "auto"  # as a reader's name, it asks for detection
+UNDECIDED = "undecided"  # the key that keeps a draft from running
 # A later mapping for one of these replaces an earlier one, and is not merged with it.
 _NOT_MERGED = ("splits", "shards")
 
@@ -169,6 +170,12 @@ def compose(request: Request, recipes: Sequence[Recipe]) -> dict[str, Any]:
     for key, value in (_excluded_defaults(request.explicit_keys()) | request.values).items():
         with _omegaconf_errors(key):
             OmegaConf.update(config, key, escape_references(value), merge=False)
+    if UNDECIDED in config.keys():  # noqa: SIM118 (`in` alone does not see a value of ???)
+        raise ConfigError(
+            f"{request.recipe or 'the recipe'} is a draft with open questions",
+            "open it, edit the settings under `reader:` as its DECIDE comments say, "
+            f"and delete the line that starts with `{UNDECIDED}:`",
+        )
     with _omegaconf_errors(None):
         resolved: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     return dict(resolved)

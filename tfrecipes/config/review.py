@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tfrecipes.base.errors import ConfigError, DataError, Error
 from tfrecipes.base.limits import using
-from tfrecipes.base.notes import Doubt, collecting, note
+from tfrecipes.base.notes import collecting, note
 from tfrecipes.base.text import count, printable, some
 from tfrecipes.builtin.readers.common.input_files import is_archive
 from tfrecipes.config.recipes import matching_recipes
@@ -38,13 +38,15 @@ class Review:
         # Imported here, so that jobs with a named reader start sooner.
         from tfrecipes.builtin.readers.review import review
         from tfrecipes.builtin.readers.review.names import label_fields
+        from tfrecipes.builtin.readers.review.twins import parallel_classes
 
         try:
             reading = list_input()
         except (ConfigError, DataError) as error:
             raise with_fitting_recipes(error, self.source) from error
-        # A sample that is known to be bad is about to stop the job with an error of its own.
-        will_fail = reading.failures and self.settings.on_error == "fail"
+        # A sample that is known to be bad is about to stop the job with an error of its own,
+        # which would mislead if the whole reading is in doubt.
+        will_fail = reading.failures and self.settings.on_error == "fail" and not reading.doubts
         if not will_fail and (reasons := review(reading, draws_splits=bool(self.settings.splits))):
             raise DataError(
                 f"{self.source}: detection cannot explain this input: {'; '.join(reasons)}",
@@ -55,6 +57,11 @@ class Review:
                 f"if names such as {some(examples)} hold labels, reader=pattern reads them: "
                 "see `tfrecipes init`"
             )
+        if classes := parallel_classes(reading):
+            note(
+                f"{some(classes)} are read as classes, but their files have the same numbers; "
+                "if they are views of the same things, see `tfrecipes init`"
+            )
         if reading.failures or examples:
             for recipe in matching_recipes(self.source):
                 note(f"+recipe={recipe} fits this folder, and may read more of it")
@@ -64,7 +71,7 @@ class Review:
 def stop_on_doubts(reader: str, list_input: Callable[[], Reading]) -> Reading:
     """Return the reading of a detected plugin, or raise `DataError` if it has doubts of its own."""
     reading = list_input()
-    for doubt in (one for one in reading.notes if isinstance(one, Doubt)):
+    for doubt in reading.doubts:
         raise DataError(f"{reading.source}: {doubt}", f"name a reader; reader={reader} goes on")
     return reading
 
@@ -88,7 +95,7 @@ def ways_forward(source: Input, known: dict[str, Reading], fitting: Sequence[str
     for name, reading in readings.items():
         facts = [reading.summary(), *_unread_files(reading)]
         if name not in known:  # the error itself has the doubts about those
-            facts += [f"but {note}" for note in reading.notes if isinstance(note, Doubt)]
+            facts += [f"but {note}" for note in reading.doubts]
         ways.append(f"reader={name}, which would give {'; '.join(facts)}")
     if all(map(is_archive, source.paths)):
         ways.append("the unpacked archive as the input, since the readers of annotations need that")

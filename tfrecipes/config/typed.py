@@ -185,5 +185,7 @@ def describe_type(hint: Any) -> str:
         keys = choices_of(arguments[0]) if arguments else []
         if keys:
             return f"a mapping with the keys {', '.join(keys)}"
+        if arguments[1:] == (str,):
+            return "a mapping with one text for each key, such as {a:x,b:y}"
         return "a mapping such as {a:1,b:2}"
     return _TYPE_NAMES.get(hint) or str(getattr(hint, "__name__", hint))

@@ -74,7 +74,9 @@ def start_job(job: Job, source: Input, folder: str, observer: Observer) -> Itera
                 _list_shards(job, source, container, listed)
             else:
                 list_items = partial(_list_items, job, source, listed)
-                listed.summary = (job.review(list_items) if job.review else list_items()).summary()
+                reading = job.review(list_items) if job.review else list_items()
+                listed.summary, listed.is_doubted = reading.summary(), bool(reading.doubts)
+                del reading  # frees the memory
         job = replace(job, scratch=folder)
         yield Context(job, source, listed, pool, pool_size(pool, workers), rank, folder, observer)
 

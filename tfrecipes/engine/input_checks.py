@@ -1,6 +1,7 @@
 """Check that a job reads all of its input, and that its output is not its input."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import compress
@@ -92,7 +93,7 @@ def reading_of(
         key_blocks=table.key_blocks,
         splits={split: np.flatnonzero(numbers == n) for split, n in table.splits.items()},
         classes=list(classes),
-        failures=len(table.failures),
+        failures_by_split=Counter(table.at(position).split for position in table.failures),
         files_read=frozenset(files_read.get() or ()),
         unread=unread,
         notes=collected_notes(),

@@ -60,6 +60,11 @@ def parse(text: str, first: int = 0, where: str = LABEL_MAP, used: Container[str
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     matches = [re.fullmatch(r"(-?\d+)\s*:\s*(.*)", line) for line in lines]
     if not all(matches):
+        # As in `airfield 0`. In `class 0` and `class 1`, though, the number is part of the name.
+        names = [line.removesuffix(f" {n}").rstrip() for n, line in enumerate(lines, first)]
+        are_numbered = all(name != line for name, line in zip(names, lines, strict=True))
+        if are_numbered and len(set(names)) == len(names) > 1 and lines[0] not in used:
+            lines = names
         return ClassMap(enumerate(lines, first))
     return ClassMap({int(match[1]): _unquote(match[2]) for match in matches if match})
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.limits import using
-from tfrecipes.base.notes import collecting
+from tfrecipes.base.notes import Doubt, collecting
 from tfrecipes.base.text import count, some
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample
@@ -31,7 +31,7 @@ class Reading:
         key_blocks: Their keys in order, in runs that are each joined by NULs, for fast searches.
         splits: The positions of each split's items.
         classes: The names of the classes.
-        failures: How many items are known to be bad.
+        failures_by_split: How many items of each split are known to be bad.
         files_read: The paths of the tables and annotation files that listing has read.
         unread: The files that the reader has no use for, other than documentation.
         notes: The reader's warnings.
@@ -43,11 +43,21 @@ class Reading:
     key_blocks: Iterable[str]
     splits: Mapping[str, NDArray[np.intp]]
     classes: Sequence[str]
-    failures: int
+    failures_by_split: Mapping[str, int]
     files_read: frozenset[str]
     unread: Sequence[File]
     notes: Sequence[str]
     read: Callable[[Item], object] | None
+
+    @property
+    def failures(self) -> int:
+        """How many items are known to be bad."""
+        return sum(self.failures_by_split.values())
+
+    @property
+    def doubts(self) -> list[str]:
+        """The warnings that put the whole listing in doubt."""
+        return [note for note in self.notes if isinstance(note, Doubt)]
 
     def probe(self, split: str, most: int) -> list[Item]:
         """Return up to `most` evenly spaced items of a split, without those known to be bad."""
@@ -86,14 +96,16 @@ class Reading:
 
     def summary(self) -> str:
         """Return a line such as `6 images, 2 classes (ant, bee), all in train`."""
-        sizes = {split: len(positions) for split, positions in self.splits.items()}
+        # A bad item may be no image at all, such as a line of a table, and its split a default.
+        sizes = {s: len(p) - self.failures_by_split.get(s, 0) for s, p in self.splits.items()}
+        sizes = {split: size for split, size in sizes.items() if size} or sizes
         if len(sizes) == 1:
             splits = f"all in {next(iter(sizes))}"
         else:
             ordered = sorted(sizes, key=lambda split: (split != "train", split))
             splits = some(f"{sizes[s]:,} in {s}{self._unlabelled_mark(s)}" for s in ordered)
-        failed = f"; {self.failures:,} cannot be read" if self.failures else ""
-        return f"{count(len(self.items), 'image')}, {self._labels()}, {splits}{failed}"
+        failed = f"; {self.failures:,} more cannot be read" if self.failures else ""
+        return f"{count(sum(sizes.values()), 'image')}, {self._labels()}, {splits}{failed}"
 
     def _unlabelled_mark(self, split: str) -> str:
         return " (unlabelled)" if self.labelled_splits and split not in self.labelled_splits else ""
@@ -113,7 +125,7 @@ class Reading:
 
 def describe_classes(names: Sequence[str]) -> str:
     """Return the number of classes, and the first of their names."""
-    first_names = (name.partition(",")[0] for name in names)  # ImageNet's list their synonyms
+    first_names = (name.partition(", ")[0] for name in names)  # ImageNet's list their synonyms
     return f"{count(len(names), 'class')} ({some(first_names, 4)})"
 
 

@@ -236,6 +236,22 @@ STOPS = {
             "depth": "training/disp/0{4,5}_10.png",
         },
     ),
+    "drive": (
+        r"manual.*looks like one too",
+        {},
+        {"photos": "images/{1,2}_a.tif", "white": "mask/{1,2}_a_mask.gif manual/{1,2}_m.gif"},
+    ),
+    "duts": (
+        "D-TE, D-TR may be splits",
+        {},
+        {"photos": "D-{TR,TE}/Image/x{TR,TE}.jpg", "white": "D-{TR,TE}/Mask/x{TR,TE}.png"},
+    ),
+    "coil": ("seem to hold labels", {}, {"photos": "obj{1,2,3}__{0,5,10,15}.png"}),
+    "column_of_depth_maps": (
+        r"reader.others=\[depth\]",
+        {"a.csv": "image,depth\n" + rows("{1,2}.jpg,{1,2}.png")},
+        {"photos": "{1,2}.jpg", "depth": "{1,2}.png"},
+    ),
     "raf_db": ("different splits", {}, {"photos": "aligned/{train_1,train_2,test_3}.jpg"}),
     "market1501": (
         "seem to hold labels",
@@ -404,6 +420,52 @@ def test_twins_are_found_among_thousands_of_files():
 def test_numeric_folders_that_get_other_numbers_are_reported(folders, warns):
     make(photos=f"{folders}/a.jpg")
     assert ("labels 10 as 2, 2 as 3" in "".join(run().warnings)) == warns
+
+
+def test_skipping_is_neither_offered_nor_enough_if_the_reading_is_wrong():
+    make(**STOPS["drive"][2])
+    with pytest.raises(tfrecipes.DataError, match="cannot explain"):
+        run(on_error="skip")
+    with pytest.raises(tfrecipes.DataError, match="it has no mask") as raised:
+        run(reader="segmentation")
+    assert "on_error" not in raised.value.hint
+
+
+def test_images_that_cannot_be_read_are_counted_in_no_split(caplog):
+    make(photos="images/{1,2,3}.jpg", masks="masks/{1,2}.png")
+    with caplog.at_level(logging.INFO, "tfrecipes"):
+        run(on_error="skip")
+    assert re.search("found 2 images, .*all in train; 1 more cannot be read", caplog.text)
+
+
+def test_a_level_of_folders_that_the_records_lose_is_reported():
+    make(photos="train/Urban/images/1.png train/Rural/images/2.png")
+    make(masks="train/Urban/masks/1.png train/Rural/masks/2.png")
+    assert "which of the folders Rural, Urban" in "".join(run().warnings)
+
+
+def test_classes_that_may_be_cameras_are_reported():
+    make(photos="cam_a/00{0,1,2,3,4,5,6,7}_45.jpg cam_b/00{0,1,2,3,4,5,6,7}_90.jpg")
+    assert "cam_a, cam_b are read as classes" in "".join(run().warnings)
+
+
+def test_names_of_images_do_not_become_classes():
+    make({"a.csv": rows("{1,2}.jpg,{1,2}.png")}, photos="{1,2}.jpg", depth="{1,2}.png")
+    with pytest.raises(tfrecipes.ConfigError, match=r"reader.others=\[label\]"):
+        run(reader="csv")
+    assert run(reader="csv", **{"reader.others": ["label"]}).records == 2
+
+
+def test_the_last_field_of_a_line_takes_further_cells_only_if_it_says_so():
+    make({"a.txt": "a,ant,7"}, photos="a.jpg")
+
+    def convert(line):
+        tables = [{"path": "a.txt", "line": line}]
+        return run(reader="pattern", **{"reader.image": "{id}.jpg", "reader.tables": tables})
+
+    with pytest.raises(tfrecipes.ConfigError, match="its label would be ant,7"):
+        convert("{id},{label}")
+    assert convert("{id},{label:.+}").records == 1
 
 
 def test_labels_that_may_be_in_the_names_are_reported():

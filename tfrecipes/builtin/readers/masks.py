@@ -1,7 +1,7 @@
 """Read semantic segmentation datasets, where each image has a mask of class numbers or colours."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -30,7 +30,7 @@ from tfrecipes.builtin.readers.common.mask_pairing import (
     has_masks_beside_images,
     separate_masks,
 )
-from tfrecipes.builtin.readers.common.plausibility import check_masks
+from tfrecipes.builtin.readers.common.plausibility import check_masks, look_like_masks
 from tfrecipes.builtin.readers.common.unannotated import may_be_unannotated, report_unannotated
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Pixels
@@ -53,6 +53,7 @@ _COLOUR_LINES = (
 )
 _VALUE_LINE = re.compile(r"(\d{1,9})\s*,\s*(.+)")  # 1, cat
 
+_MOST_SPLITS = 3  # for training, validation and testing
 _IGNORE_LABEL = 255
 _AMBIGUOUS = -1  # in place of the class of a colour that several classes have
 _VOC_BORDER_COLOUR = 0xE0E0C0
@@ -118,7 +119,7 @@ class Segmentation(WithDemo):
         for (_, split, _), image in zip(examples, images_by_example, strict=True):
             if split not in masked and isinstance(image, InputFile) and finder.candidates(image):
                 masked.add(split)
-        items, pairs, unlabelled = [], [], []
+        items, pairs, unlabelled, unpaired = [], [], [], []
         for (id, split, origin), image in zip(examples, images_by_example, strict=True):
             if isinstance(image, DataError):
                 items.append(failed_item(id, origin.file, split, image))
@@ -129,15 +130,23 @@ class Segmentation(WithDemo):
                     pairs.append(_Pair(image, finder.find(image), split))
                 except DataError as error:
                     items.append(failed_item(image.name, image.file, split, error))
+                    unpaired.append(image)
         samples = [*pairs, *unlabelled]
         stems = Counter((split, paths.stem(image.name)) for image, _, split in samples)
+        named_by_stem = []
         for image, mask, split in samples:
             stem = paths.stem(image.name)
             name = stem if stems[split, stem] == 1 else image.name.rpartition(".")[0]
             items.append(image.item(split, data=(name, mask, classes.colours)))
+            if name == stem:
+                named_by_stem.append((image, split))
         report_unannotated([(image.name, split) for image, _, split in unlabelled], masked, "mask")
         _note_shared_and_unused_masks(source, pairs, [] if listed else masks)
         _check_class_folders(pairs, roles)
+        _check_rival_masks(pairs, unpaired)
+        if not listed:
+            _check_merged_roots(pairs, roles)
+        _note_lost_folders(named_by_stem)
         if not self.binary:
             is_declared = bool(self.masks or self.ending or classes.colours)
             paired = [pair.mask for pair in pairs]
@@ -229,6 +238,43 @@ def _check_class_folders(pairs: list[_Pair], roles: FolderRoles) -> None:
         groups.add(group)
     if len(groups) > 1 and not any(map(paths.split_in, groups)):
         doubt(f"{some(sorted(groups), 3)} may be classes, which the records would not have")
+
+
+def _check_rival_masks(pairs: list[_Pair], unpaired: list[InputFile]) -> None:
+    """Doubt the choice of masks, if the images that have none look like masks themselves."""
+    if pairs and look_like_masks(unpaired) and not look_like_masks([p.image for p in pairs]):
+        doubt(
+            f"{pairs[0].mask.name} would be a mask, but {unpaired[0].name} looks like one too "
+            "(reader.images, reader.masks and reader.ending say which are meant)"
+        )
+
+
+def _check_merged_roots(pairs: list[_Pair], roles: FolderRoles) -> None:
+    """Doubt a single split that is made of a few datasets, each with its own images and masks."""
+    roots = {roles.of(pair.image).root for pair in pairs}
+    # Numbered folders are parts or patients, and many folders are scenes.
+    kinds = {re.sub(r"\d+", "", root) for root in roots}
+    is_unsplit = not any(roles.of(pair.image).split for pair in pairs)
+    if is_unsplit and 1 < len(kinds) == len(roots) <= _MOST_SPLITS:
+        doubt(f"{some(sorted(roots))} may be splits, but all would be in {pairs[0].split}")
+
+
+def _note_lost_folders(images: list[tuple[InputFile, str]]) -> None:
+    """Warn of folders that divide a split, if the stems that name the records do not tell them."""
+    folders: dict[str, dict[str, str]] = defaultdict(dict)  # a file's name, by split and folder
+    for image, split in images:
+        folder, _, name = image.name.rpartition("/")
+        folders[split][folder] = name
+    lost: set[str] = set()
+    for names in folders.values():
+        shared = set.intersection(*(set(folder.split("/")) for folder in names))
+        for folder, name in names.items():
+            lost.update(part for part in set(folder.split("/")) - shared if part not in name)
+    if len(lost) > 1:
+        note(
+            f"the records do not say which of the folders {some(sorted(lost), 4)} an image is "
+            "from; to keep that, draft a recipe with `tfrecipes init`"
+        )
 
 
 def _is_unnumbered_labels_file(file: File) -> bool:

@@ -1,8 +1,9 @@
 """Writes a draft recipe as YAML, with an overview of the files and the result of a trial."""
 
+import re
 import textwrap
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import yaml
@@ -10,13 +11,23 @@ import yaml
 from tfrecipes.base.errors import DataError, Error
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import count, some
+from tfrecipes.builtin.readers.image_folder import ImageFolder
 from tfrecipes.builtin.readers.pattern.matching import visible_files
 from tfrecipes.builtin.readers.pattern.reader import Pattern
+from tfrecipes.builtin.readers.review import review
+from tfrecipes.builtin.readers.review.names import label_fields
+from tfrecipes.builtin.readers.review.twins import Pair, find_pair
+from tfrecipes.builtin.readers.tables.reader import Csv
 from tfrecipes.config.detect import detect
-from tfrecipes.config.recipes import load_recipes, matching_recipes
+from tfrecipes.config.recipes import UNDECIDED, load_recipes, matching_recipes
 from tfrecipes.config.registry import entries
 from tfrecipes.config.typed import build
 from tfrecipes.contracts.conversion import ReaderMembers
+from tfrecipes.engine.input_checks import trial_reading
+from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.model.reading import Reading
+from tfrecipes.storage import paths
+from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.tools.init.families import Family
 from tfrecipes.tools.init.roles import Roles, read_head
@@ -39,23 +50,32 @@ class _Trial(NamedTuple):
     error: str = ""
     has_classes: bool = False
     notes: Sequence[str] = ()
+    reading: Reading | None = None
 
 
 def draft_recipe(source: Input) -> Draft:
     """Return a draft recipe for an input. Raises `DataError` if it has no images to describe."""
     with collecting():
-        roles = Roles(list(visible_files(source)))
+        roles = Roles(list(visible_files(source)), _find_pair(source))
         settings = {key: value for key, value in roles.settings.items() if value}
         trial = _try(settings, source)
         questions, remarks = roles.questions, roles.remarks
         if not trial.error and trial.size != sum(len(family.files) for family in roles.photos):
             questions.append("`image` also matches files that are no samples. Make it narrower.")
+        questions += _ask_about_names(trial)
         lines = [f"# A draft recipe for {source}, which holds:", *_overview(roles.families), "#"]
+        reader_name = "pattern"
+        is_poor = (roles.strains or trial.error) and not roles.is_ambiguous
+        if is_poor and (table := _try_as_table(source, trial)):
+            reader_name, (settings, trial, questions), remarks = "csv", table, []
+            if not trial.has_classes and not settings:
+                remarks.append("No labels were found. If a column has them, set `reader.label`.")
         for name in matching_recipes(source):
             shipped = load_recipes(name)[-1].values["reader"]
             if not (shipped_trial := _try(shipped, source)).error:
                 lines.append(f"# These settings are those of +recipe={name}, which fits the files.")
                 settings, trial, questions, remarks = shipped, shipped_trial, [], []
+                reader_name = "pattern"
                 break
         reader = _format_reader(source) if questions or trial.error or not roles.photos else None
     if reader:
@@ -69,15 +89,21 @@ def draft_recipe(source: Input) -> Draft:
     else:
         lines += _comment(f"It gives {trial.summary}.")
     remarks += [f"It warns: {message}" for message in trial.notes]
-    if not (trial.error or trial.has_classes or {"files", "tables"} & settings.keys()):
+    if trial.reading and (unread := _unread_images(trial.reading)):
+        example = source.relative(unread[0])
+        remarks.append(f"It leaves out {count(len(unread), 'image')}, such as {example}.")
+    is_annotated = trial.has_classes or {"files", "tables"} & settings.keys()
+    if reader_name == "pattern" and not (trial.error or is_annotated or questions):
         remarks.append("No labels were found. If the paths hold them, add a field {label}.")
+    remarks = list(dict.fromkeys(remarks))
     for remark in remarks:
         lines += _comment(f"CHECK: {remark}")
-    lines += ["defaults:", "  - override /reader: pattern", "reader:", *_as_yaml(settings)]
+    lines += ["defaults:", f"  - override /reader: {reader_name}"]
+    lines += ["reader:", *_as_yaml(settings)] if settings else ["reader: {}"]
     for question in questions:
         lines += _comment(f"DECIDE: {question}")
     if questions:
-        lines.append("undecided: ???  # the recipe runs once this line is deleted")
+        lines.append(f"{UNDECIDED}: ???  # the recipe runs once this line is deleted")
     return Draft(lines, [*questions, *remarks])
 
 
@@ -91,23 +117,74 @@ def _format_reader(source: Input) -> str | None:
     return reader.name if is_format else None
 
 
-def _try(settings: dict[str, Any], source: Input) -> _Trial:
-    splits: Counter[str] = Counter()
+def _find_pair(source: Input) -> Pair | None:
+    """Return two images that detection takes for versions of each other, if there are any."""
     try:
-        reader = build(Pattern, settings, "reader.", {})
-        with collecting() as notes:
-            listing = reader.scan(source)
-        for item in listing.items:
-            if isinstance(item.data, DataError):
-                return _Trial(error=f"{reader.locate(item)}: {item.data.message}")
-            splits[item.split] += 1
+        reading = trial_reading(ImageFolder(), source)
+    except Error:
+        return None
+    if pair := find_pair(reading):
+        return pair
+    # What was taken for a class may be a scene, with a folder for each version.
+    pair = find_pair(replace(reading, classes=()))
+    return pair if pair and paths.parent(pair.image) != paths.parent(pair.twin) else None
+
+
+def _ask_about_names(trial: _Trial) -> Iterator[str]:
+    """Yield a question if the images have no classes, and their names seem to hold some."""
+    if trial.reading and (examples := label_fields(trial.reading).examples):
+        separators = re.findall(r"(?<=[^._-])[._-]+", paths.stem(examples[0]).partition(".")[0])
+        fields = "".join(f"{{part{n}}}{text}" for n, text in enumerate(separators, 1))
+        yield (
+            f"Names such as {some(map(paths.name, examples))} seem to hold labels. To read them, "
+            f"replace {{id}} in `image` with {fields or '{part1}.'}{{id}}, and rename the class's "
+            "field {label}. The other fields are kept as features."
+        )
+
+
+def _try_as_table(
+    source: Input, templates: _Trial
+) -> tuple[dict[str, Any], _Trial, list[str]] | None:
+    """Return the settings, trial and questions of `reader=csv`, if it is the better reader."""
+    # The second column of a table with no header is called `label`, also if it names images.
+    for settings in ({}, {"others": ["label"]}):
+        trial = _try(settings, source, Csv)
+        if not trial.reading or _unread_images(trial.reading) or _loses_classes(templates, trial):
+            continue
+        reasons = review(trial.reading, draws_splits=False)
+        if not reasons or trial.size > templates.size > 0:
+            advice = "If that matters, change to reader=pattern, and join the files in `tables`."
+            return settings, trial, [f"{reason}. {advice}" for reason in reasons]
+    return None
+
+
+def _loses_classes(before: _Trial, after: _Trial) -> bool:
+    """Return whether only `before` has classes. One word with numbers, as for patients, is none."""
+    names = before.reading.classes if before.reading else ()
+    words = {name.rstrip("0123456789") for name in names}
+    are_classes = len(words) > 1 or any(len(word) < 2 for word in words)  # n01440764 is a class
+    return are_classes and not after.has_classes
+
+
+def _unread_images(reading: Reading) -> list[File]:
+    return [file for file in reading.unread if paths.suffix(file.path) in SUFFIXES]
+
+
+def _try(settings: dict[str, Any], source: Input, plugin: type[Any] = Pattern) -> _Trial:
+    try:
+        reader = build(plugin, settings, "reader.", {})
+        reading = trial_reading(reader, source)
     except Error as error:
         return _Trial(error=error.message)
-    sizes = some(f"{size:,} in {split}" for split, size in sorted(splits.items()))
-    names = list(listing.labels.values())
+    for item in reading.items if reading.failures else ():
+        if isinstance(item.data, DataError):
+            where = reader.locate(item) if isinstance(reader, Pattern) else item.key
+            return _Trial(error=f"{where}: {item.data.message}")
+    sizes = some(f"{len(items):,} in {split}" for split, items in sorted(reading.splits.items()))
+    names, size = reading.classes, len(reading.items)
     classes = f"{count(len(names), 'class')} ({some(names, 4)})" if names else "no class names"
-    summary = f"{count(splits.total(), 'image')} ({sizes}), and {classes}"
-    return _Trial(summary, splits.total(), has_classes=bool(names), notes=notes)
+    summary = f"{count(size, 'image')} ({sizes}), and {classes}"
+    return _Trial(summary, size, has_classes=bool(names), notes=reading.notes, reading=reading)
 
 
 def _overview(families: list[Family]) -> Iterator[str]:

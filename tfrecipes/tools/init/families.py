@@ -2,20 +2,17 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from itertools import chain
 from string import ascii_lowercase
 from typing import NamedTuple
 
-from tfrecipes.base.errors import DataError
 from tfrecipes.base.file_names import MASK_FOLDER, MASK_SUFFIX
 from tfrecipes.builtin.readers.common.input_files import InputFile
-from tfrecipes.builtin.readers.common.plausibility import is_mask_like, preview_pixels
+from tfrecipes.builtin.readers.common.plausibility import is_mask_like, previews
 from tfrecipes.builtin.readers.pattern.template import Template, escape
-from tfrecipes.imaging.formats import Pixels
 from tfrecipes.storage import paths
-from tfrecipes.stored.sampling import sample_evenly
 
 _FIRST_WORD = re.compile(r"[A-Za-z]+[_-]")
 _LAST_WORD = re.compile(r"[_.-][A-Za-z][A-Za-z0-9]*$")
@@ -92,7 +89,9 @@ def separate_masks(images: list[InputFile]) -> Images:
         runs[paths.parent(image.name), paths.suffix(image.name), word if is_usual else ""].append(
             image
         )
-    flat = {key for key, run in runs.items() if all(map(is_mask_like, previews(run)))}
+    flat = {
+        key for key, run in runs.items() if all(map(is_mask_like, previews(run, _PROBED_IMAGES)))
+    }
     if len(flat) == len(runs):  # as drawings are, so only names can tell
         flat = {(folder, suffix, word) for folder, suffix, word in flat if _says_mask(folder, word)}
     photo_ids = {id for key in runs.keys() - flat for file in runs[key] for id in ids_of(file)}
@@ -105,19 +104,6 @@ def separate_masks(images: list[InputFile]) -> Images:
 
 def _says_mask(folder: str, word: str) -> bool:
     return bool(MASK_SUFFIX.search(word.lower())) or any(map(MASK_FOLDER.search, folder.split("/")))
-
-
-def previews(images: Sequence[InputFile], number: int = _PROBED_IMAGES) -> list[Pixels]:
-    """Return the pixels of a few of the images, without any that are damaged."""
-    found = []
-    for image in sample_evenly(images, number):
-        try:
-            pixels = preview_pixels(image.read())
-        except DataError:
-            continue
-        if pixels is not None:
-            found.append(pixels)
-    return found
 
 
 def ids_of(file: InputFile) -> set[str]:

@@ -87,9 +87,10 @@ class Listed(NamedTuple):
         """Return the template of a line, given a field's name for each column."""
         fields = []
         for number, (name, cells) in enumerate(zip(names, self.columns, strict=True)):
-            is_word = all(len(cell.split()) == 1 for cell in cells)
+            is_word = all(len(cell.split()) == 1 and self.delimiter not in cell for cell in cells)
             is_last = number == len(names) - 1
-            regex = "" if is_word else ":.+" if is_last else f":[^{self.delimiter}]*"
+            rest = ":.+" if all(cells) else ":.*"
+            regex = "" if is_word else rest if is_last else f":[^{self.delimiter}]*"
             if number == self.reference.column:
                 template = self.reference.template
                 fields.append(template if is_word else re.sub(r"\{(\w+)\}", r"{\1:.+?}", template))

@@ -20,7 +20,9 @@ from tfrecipes.base.file_names import (
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common.captions import is_prose
 from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.builtin.readers.common.plausibility import previews
 from tfrecipes.builtin.readers.pattern.template import Template, escape
+from tfrecipes.builtin.readers.review.twins import Pair
 from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES
 from tfrecipes.builtin.readers.tables.columns import detect_boxes
 from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS
@@ -37,6 +39,7 @@ from tfrecipes.tools.init.lists import (
     table_entry,
     usual_column,
 )
+from tfrecipes.tools.init.versions import Kind, group_versions
 
 _BINARY_EXTENSIONS = {*BINARY_TABLES, *BINARY_ANNOTATION_EXTENSIONS}
 _NUMBERED_STEM = re.compile(r"([^\W\d]\D*?)([._-])\d+")  # cat.7, or great_dane_12
@@ -52,9 +55,13 @@ class Roles:
         settings: The settings of the reader.
         questions: What must be decided before the draft can run.
         remarks: What the user should check.
+        strains: Whether templates fit badly: they leave out images, or spell out a table's lines.
+        is_ambiguous: Whether a name in a list fits several images.
     """
 
-    def __init__(self, files: list[InputFile]) -> None:
+    def __init__(self, files: list[InputFile], pair: Pair | None = None) -> None:
+        """`pair` is two of the images that detection takes for versions of each other."""
+        self.strains = self.is_ambiguous = False
         self.settings: dict[str, Any] = {"image": [], "files": {}, "tables": []}
         self.questions: list[str] = []
         self.remarks: list[str] = []
@@ -65,6 +72,8 @@ class Roles:
             [f for f, yes in zip(files, is_image, strict=True) if yes]
         )
         others = [file for file, yes in zip(files, is_image, strict=True) if not yes]
+        versions = group_versions(photos, pair) if pair and not masks else {}
+        photos = next(iter(versions.values()), photos)
         self._ids = {id for photo in photos for id in ids_of(photo)}
         sidecars, rest = self._separate_sidecars(others)
         mask_families = group_files(masks, self._companion_key)
@@ -76,10 +85,19 @@ class Roles:
         self.photos = self._place_photos(photos)
         if not self.photos:
             return
-        self._name_stems(has_masks=bool(masks))
-        self._name_folders(are_classes=not masks)
+        if not versions:
+            self._name_stems(has_masks=bool(masks))
+        self._name_folders(are_classes=not (masks or versions))
+        if versions:
+            self._add_versions(versions)
         for number, family in enumerate(mask_families, 1):
             self._add_masks(family, "mask" if number == 1 else f"mask{number}")
+        if len(mask_families) > 1:
+            self.questions.append(
+                f"There are {len(mask_families)} kinds of mask. In `files`, give the name `mask` "
+                "to the one to train on, and delete from `files` and `masks` any that you do not"
+                " want."
+            )
         for family in sidecars:
             self._add_sidecars(family)
         self._add_lists([file for file in rest if _may_be_list(file)])
@@ -111,7 +129,10 @@ class Roles:
                 names = sorted(family.folder_names(level))
                 family.folders[level] = split_field(names)
                 if len(set(map(paths.split_in, names))) < len(names):
-                    self.questions.append(f"Some of {some(names)} become one split. Is that right?")
+                    self.questions.append(
+                        f"Some of {some(names)} become one split. If the rest of their names is a"
+                        f" class, write it as {{label}} in `image`."
+                    )
         chosen: list[Family] = []
         splits: set[str | None] = set()
         for family in sorted(families, key=lambda family: "split" not in family.fields):
@@ -123,7 +144,11 @@ class Roles:
             else:
                 is_stray = len(family.files) <= max(1, len(photos) // 100)
                 left_out = f"{family.template} ({count(len(family.files), 'image')}) is left out"
-                (self.remarks if is_stray else self.questions).append(f"{left_out}. Is that right?")
+                self.strains |= not is_stray
+                (self.remarks if is_stray else self.questions).append(
+                    f"{left_out}. If they are samples, add a template to `image`. If they belong "
+                    "to the samples, add one to `files`."
+                )
         return chosen
 
     def _name_stems(self, has_masks: bool) -> None:
@@ -131,8 +156,11 @@ class Roles:
         stems = [stem for family in self.photos for stem in family.stems()]
         prefix = common(map(grouping.first_word, stems)) if has_masks and len(stems) > 1 else ""
         suffix = common(map(grouping.last_word, stems)) if has_masks else ""
+        ending = escape(suffix)
+        if has_masks and not suffix and all(paths.split_in(grouping.last_word(s)) for s in stems):
+            ending = common(grouping.last_word(stem)[0] for stem in stems) + "*"
         for family in self.photos:
-            family.stem = escape(prefix) + "{id}" + escape(suffix)
+            family.stem = escape(prefix) + "{id}" + ending
         self._prefix = prefix
         if not prefix:
             self._find_names_in_stems()
@@ -173,7 +201,10 @@ class Roles:
                 family.folders[level] = f"{{folder{number if len(levels) > 1 else ''}}}"
             names = sorted(family.folder_names(levels[0])) if levels else []
             if len(levels) > 1:
-                self.questions.append(f"Which folder of {family.template} is {{label}}, if any?")
+                self.questions.append(
+                    f"Which folder of {family.template} is the class? Rename its field {{label}} "
+                    f"in `image`. The others are kept as features."
+                )
             elif levels and not are_classes:
                 self.remarks.append(
                     f"If {some(names, 4)} are classes, rename {{folder}} {{label}}."
@@ -182,7 +213,10 @@ class Roles:
                 family.folders[levels[0]] = "{label}"
                 stems = Counter(family.stems())
                 if re.search(r"\w[_ -]$", common(name.rstrip("0123456789") for name in names)):
-                    self.questions.append(f"Are {some(names, 4)} classes, as {{label}} says?")
+                    self.questions.append(
+                        f"Are {some(names, 4)} classes? If not, rename {{label}} {{folder}} in "
+                        f"`image`."
+                    )
                 elif min(stems.values()) >= len(names) and len(stems) > 1:
                     self.remarks.append(
                         f"{some(names, 4)} hold the same file names. If they are views of one "
@@ -194,13 +228,20 @@ class Roles:
         stems = family.stems()
         are_ids = all(stem in self._ids for stem in stems)
         image_stems = {stem for photos in self.photos for stem in photos.stems()}
+        word = common(map(grouping.last_word, stems))
         if 2 * sum(stem in image_stems for stem in stems) > len(stems):
             family.stem = self.photos[0].stem
+        elif "*" in self.photos[0].stem and stems[0].removesuffix(word) in image_stems:
+            family.stem = self.photos[0].stem + escape(word)
         else:
             prefix = common(map(grouping.first_word, stems))
             keeps_prefix = any(stem.startswith(prefix) for stem in image_stems) and not self._prefix
-            suffix = "" if are_ids else common(map(grouping.last_word, stems))
+            suffix = "" if are_ids else word
             family.stem = escape("" if keeps_prefix else prefix) + self._core + escape(suffix)
+        return self._with_shared_folders(family)
+
+    def _with_shared_folders(self, family: Family) -> str:
+        """Give a family's folders the fields that the images' have, and return its template."""
         fields: dict[str, set[str]] = defaultdict(set)
         for photos in self.photos:
             for level, folder in enumerate(photos.folders):
@@ -217,12 +258,28 @@ class Roles:
                 family.folders[level] = "*"
         return family.template
 
+    def _add_versions(self, versions: dict[Kind, list[InputFile]]) -> None:
+        """Make every kind but the first, which is the samples', a further image."""
+        main, *others = versions
+        for family in self.photos:
+            family.stem = escape(main.prefix) + "{id}" + escape(main.suffix)
+        for number, kind in enumerate(others, 2):
+            family = grouping.family_of(versions[kind])
+            family.stem = escape(kind.prefix) + "{id}" + escape(kind.suffix)
+            self.families.append(family)
+            column = field_name(kind.name) if kind.name else "image"
+            if column in {"image", "id", "label", "split", *self.settings["files"]}:
+                column += str(number)
+            self.settings["files"][column] = self._with_shared_folders(family)
+        self.remarks.append(
+            "The images seem to come in several versions, so each record has one as `image` and "
+            "the rest from `files`. Swap their templates if another is the model's input."
+        )
+
     def _add_masks(self, family: Family, column: str) -> None:
         self.settings["files"][column] = self._companion_template(family)
         self.settings.setdefault("masks", []).append(column)
-        values = {
-            int(v) for pixels in grouping.previews(family.files, 32) for v in np.unique(pixels)
-        }
+        values = {int(v) for pixels in previews(family.files, 32) for v in np.unique(pixels)}
         if values == {0, 255} or family.extension in (".jpg", ".jpeg"):
             self.settings["binary"] = True
             self.remarks.append("The masks seem black and white, so white is stored as class 1.")
@@ -265,7 +322,10 @@ class Roles:
             text = read_head(file, None)
             is_binary = paths.suffix(file.name) in _BINARY_EXTENSIONS
             if is_binary or _names_images(file, text) or len(text.split("\n")) in (size, size + 1):
-                self.questions.append(f"{file.name} may describe the images. How is it to be read?")
+                self.questions.append(
+                    f"{file.name} may describe the images. If it does, add it to `tables`, with a"
+                    f" `line` unless it has a header."
+                )
         if len(files) > _MAX_LISTS:
             self.questions.append(f"Only {_MAX_LISTS} of {len(files):,} text files were examined.")
 
@@ -296,14 +356,22 @@ class Roles:
         fields = self.photos[0].fields
         gives_split = "split" in Template(path).fields
         if len(names) == 1 and not gives_split:
-            self.questions.append(f"{file.name} lists images. Is it a split, a class or a subset?")
+            self.questions.append(
+                f"{file.name} lists images. Is it a split, a class or a subset? To use it, add it"
+                f" to `tables`."
+            )
             return
         if listed.reference.is_ambiguous and not (gives_split and "split" in fields):
-            self.questions.append(f"A name in {file.name} fits several images. Which is meant?")
+            self.is_ambiguous = True
+            self.questions.append(
+                f"A name in {file.name} fits several images. Narrow `image`, or add a field that "
+                f"tells them apart to its entry in `tables`."
+            )
         reference, key = listed.reference, field_name(names[listed.reference.column])
         if listed.names and listed.delimiter != " " and self._rename_id(reference.template, key):
             self.settings["tables"].append(table_entry(path))
         elif listed.delimiter:
+            self.strains |= bool(listed.names) and listed.delimiter != " "
             names = list(map(field_name, names))
             lines = {(one.line(names[: len(one.columns)]), one.skip) for _, one in members}
             line, skip = max(lines, key=lambda pair: (len(pair[0]), pair))
@@ -317,6 +385,7 @@ class Roles:
             else:
                 self.settings["tables"].append(table_entry(path, line, skip))
         else:
+            self.strains = True
             self.questions.append(
                 f"To join {file.name}, give `image` a field for its column {key}."
             )
@@ -347,6 +416,9 @@ class Roles:
                 name = "image"
             elif all(map(paths.split_folder, cells)):
                 name = "split"
+            elif all(map(is_image_name, cells)):
+                name = f"image{number + 1}"
+                self.settings["others"] = sorted({*self.settings.get("others", ()), name})
             elif len(listed.columns) > 2:
                 name = f"{stem}{number + 1}"
             elif usual_column(stem.split("_"), "split") and len(set(cells)) <= 10:

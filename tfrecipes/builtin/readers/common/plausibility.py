@@ -82,6 +82,25 @@ def is_mask_like(pixels: Pixels) -> bool:
     return bool(is_flat or (from_extremes < span / 16).mean() > 0.95)
 
 
+def previews(images: Sequence[InputFile], number: int = _PROBED_MASKS) -> list[Pixels]:
+    """Return the pixels of a few of the images, without any that are damaged."""
+    found = []
+    for image in sample_evenly(images, number):
+        try:
+            pixels = preview_pixels(image.read())
+        except DataError:
+            continue
+        if pixels is not None:
+            found.append(pixels)
+    return found
+
+
+def look_like_masks(images: Sequence[InputFile]) -> bool:
+    """Return whether most of a sample of images are like masks, and not blank."""
+    sample = previews(images)
+    return 2 * sum(is_mask_like(p) and bool((p != p[0, 0]).any()) for p in sample) > len(sample)
+
+
 def check_masks(masks: Sequence[InputFile], *, pictures: bool, palettes: bool) -> None:
     """Doubt a sample of masks, if they look like `pictures`, or if their `palettes` disagree."""
     verdicts: dict[str, bool] = {}  # whether each is like a mask

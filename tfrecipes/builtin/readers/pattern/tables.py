@@ -8,12 +8,13 @@ from itertools import compress, repeat
 from typing import Any, Literal
 
 from tfrecipes.base.errors import ConfigError
-from tfrecipes.base.notes import note
+from tfrecipes.base.notes import doubt, note
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.pattern.matching import Matches, shared
 from tfrecipes.builtin.readers.pattern.template import Template
 from tfrecipes.builtin.readers.tables.binary import Columns
 from tfrecipes.builtin.readers.tables.parsing import RowBatch, simplify, stream_table, table_text
+from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.storage.file import note_read
 from tfrecipes.storage.store import in_threads
 
@@ -134,7 +135,8 @@ def read_rows(
     elif empty_files:
         note(f"{matches.files[empty_files[0]].where()} has no rows")
     if line:
-        _note_stray_delimiters(line, rows)
+        _check_misfits(line, rows)
+        _check_stray_delimiters(line, rows)
     return rows
 
 
@@ -192,13 +194,22 @@ def _table_batches(
         yield batch._replace(columns=columns)
 
 
-def _note_stray_delimiters(line: Template, rows: Rows) -> None:
-    """Warn if the last field has taken further cells, as `{id},{label}` does from `a,cat,7`."""
+def _check_misfits(line: Template, rows: Rows) -> None:
+    """Doubt a template that too many lines do not fit for them to be slips."""
+    if len(rows.errors) > max(2, len(rows) // 10):
+        doubt(f"{len(rows.errors):,} of {len(rows):,} lines do not fit the template {line}")
+
+
+def _check_stray_delimiters(line: Template, rows: Rows) -> None:
+    """Raise if the last field has taken further cells, as `{id},{label}` does from `a,cat,7`."""
     last = re.search(r"([,;|])\{(\w+)\}$", line.text)
-    if last and last[2] in rows.columns:
-        cells = enumerate(rows.columns[last[2]])
-        if stray := next(((row, cell) for row, cell in cells if cell and last[1] in cell), None):
-            note(
-                f"{rows.place_of(stray[0])}: its {last[2]} is {stray[1][:80]}; "
-                f"if that is several cells, end the template with {last[1]}*"
+    if not last or last[2] == CAPTION:
+        return
+    delimiter, field = last.groups()
+    for row, cell in enumerate(rows.columns[field]):
+        if cell and delimiter in cell:
+            raise ConfigError(
+                f"{rows.place_of(row)}: its {field} would be {cell[:80]}",
+                f"if that is several cells, end the template with {delimiter}*; "
+                f"if it is one, write {{{field}:.+}}",
             )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tfrecipes.base.limits import using
-from tfrecipes.base.notes import Doubt, collecting
+from tfrecipes.base.notes import collecting
 from tfrecipes.builtin.readers.review import names, twins, unread
 from tfrecipes.model.reading import Reading
 from tfrecipes.storage.file import files_read
@@ -16,7 +16,7 @@ def review(reading: Reading, *, draws_splits: bool) -> list[str]:
     def reasons() -> Iterator[str]:
         yield from unread.describing_files(reading, lacks_splits)
         yield from twins.paired_images(reading)
-        yield from (note for note in reading.notes if isinstance(note, Doubt))
+        yield from reading.doubts
         yield from names.repeated_images(reading)
         yield from names.facts_in_names(reading, lacks_splits)
 

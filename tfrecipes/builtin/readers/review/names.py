@@ -13,6 +13,7 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 
 _PROBED_NAMES = 256
+_BALANCED_GROUP = 4  # images; smaller groups are of one size by chance
 _DATE_OR_TIME = re.compile(r"(19|20)\d\d([._-]?\d\d){2}[\d ._-]*(at [\d.]+)?")
 
 
@@ -43,11 +44,27 @@ def facts_in_names(reading: Reading, lacks_splits: bool) -> Iterator[str]:
     """Yield a sentence if the images' paths hold splits or labels that the reading lacks."""
     if lacks_splits and (examples := _paths_by_split_word(reading)):
         yield f"{some(examples, 3)} are named for different splits, but all would be in train"
-    # One such field may be a camera or a video, unless official splits show a prepared dataset.
+    # One such field may be a camera or a video, unless official splits or groups of one size
+    # show a prepared dataset.
     fields = label_fields(reading)
     has_splits = len(reading.splits) > 1 or _has_train_class(reading)
-    if fields.number > (0 if has_splits else 1):
+    if fields.number > 1 or (fields.number and (has_splits or _is_balanced(reading, fields))):
         yield f"names such as {some(fields.examples)} seem to hold labels, which would be lost"
+
+
+def _is_balanced(reading: Reading, fields: "NameFields") -> bool:
+    """Return whether each value of the first field has the same number of images, and several."""
+    keys = (key for block in reading.key_blocks for key in block.split("\0"))
+    values = Counter(value for key in keys for value in _fields_of(key)[fields.first :][:1])
+    sizes = set(values.values())
+    return len(sizes) == 1 and min(sizes) >= _BALANCED_GROUP
+
+
+def _fields_of(key: str) -> list[str]:
+    """Return the fields of a file's name, without a final number, which counts the images."""
+    stem = paths.stem(key) if paths.suffix(key) in SUFFIXES else paths.name(key)
+    *fields, last = re.split(r"[._-]+", _DATE_OR_TIME.sub("0_", stem).rstrip("_"))
+    return [*fields, last] if fields and last.isalpha() else fields
 
 
 def _paths_by_split_word(reading: Reading) -> list[str]:
@@ -70,6 +87,7 @@ class NameFields(NamedTuple):
 
     number: int
     examples: list[str]  # names that differ in the first of them
+    first: int = 0  # its position among the fields of a name
 
 
 def label_fields(reading: Reading) -> NameFields:
@@ -87,18 +105,16 @@ def label_fields(reading: Reading) -> NameFields:
     chosen = sorted({p for start in starts for p in positions[start : start + 2].tolist()})
     columns: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for key in (reading.items[position].key for position in chosen):
-        stem = paths.stem(key) if paths.suffix(key) in SUFFIXES else paths.name(key)
-        *fields, last = re.split(r"[._-]+", _DATE_OR_TIME.sub("0_", stem).rstrip("_"))
-        # A final number counts the images.
-        for index, field in enumerate([*fields, last] if fields and last.isalpha() else fields):
+        for index, field in enumerate(_fields_of(key)):
             if not paths.split_named(field) and field not in key.split("/")[:-1]:
                 columns[index][field].append(key)
     found = [
-        [keys[0] for keys in values.values()]
-        for values in columns.values()
+        (index, [keys[0] for keys in values.values()])
+        for index, values in columns.items()
         if (filled := sum(map(len, values.values()))) > len(chosen) / 2
         and 1 < len(values) <= 3 / 4 * filled
     ]
-    if not found or any(reading.annotations.values()):
+    if not found or any(kinds - {"other columns"} for kinds in reading.annotations.values()):
         return none
-    return NameFields(len(found), found[0][:2])
+    first, examples = found[0]
+    return NameFields(len(found), examples[:2], first)

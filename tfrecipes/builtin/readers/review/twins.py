@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache, cached_property
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from tfrecipes.storage.item import Item
 from tfrecipes.stored.sampling import sample_evenly
 
 _PROBES = 8
+_MOST_VIEWS = 4
 _MOST_CANDIDATES = 2000  # for each probe
 _THUMBNAIL = 16  # pixels a side
 _SAME_SCENE = 0.7  # the correlation of edges that two versions of a scene reach
@@ -30,8 +32,26 @@ _BEYOND_CHANCE = 0.95  # below this, one pair alone may be a coincidence
 _ALL_ALIKE = 0.9  # where unrelated images reach this, it proves nothing
 
 
+class Pair(NamedTuple):
+    """The keys of two samples that belong together."""
+
+    image: str
+    twin: str
+    is_mask: bool  # whether the twin is a mask or a depth map
+
+
 def paired_images(reading: Reading) -> Iterator[str]:
     """Yield a sentence if masks, or second versions of the images, would become samples."""
+    pair = find_pair(reading)
+    if pair and pair.is_mask:
+        yield f"{pair.twin} looks like a mask or map of {pair.image}, but would become a sample"
+    elif pair:
+        both = f"{pair.image} and {pair.twin}"
+        yield f"{both} seem to be versions of one image, but each would become a sample"
+
+
+def find_pair(reading: Reading) -> Pair | None:
+    """Return a sample and its mask or second version, if the samples seem to come in such pairs."""
     picture = cache(lambda position: _Picture(reading.items[position]))
     probes = [p for p in sample_evenly(range(len(reading.items)), _PROBES) if picture(p).is_file]
     versions: list[tuple[_Picture, _Picture]] = []
@@ -45,8 +65,7 @@ def paired_images(reading: Reading) -> Iterator[str]:
         for twin in (t for t in twins if not has_given_up or one.is_stored_unlike(t)):
             for image, mask in ((one, twin), (twin, one)):
                 if mask.is_mask_of(image):
-                    yield f"{mask} looks like a mask or map of {image}, but would become a sample"
-                    return
+                    return Pair(image.item.key, mask.item.key, is_mask=True)
         twins = [twin for twin in twins if _could_be_version(one.item, twin.item, reading)]
         named_alike += [(one, t) for t in twins if _is_named_after(t.item, one.item, reading)][:1]
         if twins and not has_given_up:
@@ -60,8 +79,27 @@ def paired_images(reading: Reading) -> Iterator[str]:
     )
     if not is_certain or len(versions) < misses:
         versions = named_alike if 3 * len(named_alike) > max(len(probes), 3) else []
-    for one, twin in versions[:1]:
-        yield f"{one} and {twin} seem to be versions of one image, but each would become a sample"
+    return next((Pair(one.item.key, twin.item.key, is_mask=False) for one, twin in versions), None)
+
+
+def parallel_classes(reading: Reading) -> list[str]:
+    """Return the classes, if they are a few folders whose files match number for number.
+
+    Cameras are stored so, but also classes that each count their images. Nothing tells them apart.
+    """
+    names = list(reading.classes)
+    if reading.files_read or not 1 < len(names) <= _MOST_VIEWS:
+        return []
+    sizes = {sum(block.count(f"{name}/") for block in reading.key_blocks) for name in names}
+    if len(sizes) > 1 or min(sizes) < _PROBES:
+        return []
+    for item in sample_evenly(reading.items, _PROBES // 2):
+        if not (match := re.match(r"\D*\d+", paths.stem(item.key))):
+            return []
+        found = islice(_search(rf"/{re.escape(match[0])}(?!\d)", reading), _MOST_CANDIDATES)
+        if len({reading.items[position].label for position, _ in found}) < len(names):
+            return []
+    return names
 
 
 def _numbers(stem: str) -> list[str]:
@@ -122,9 +160,6 @@ class _Picture:
     def __init__(self, item: Item) -> None:
         self.item, self.stem = item, paths.stem(item.key)
         self.is_file = paths.suffix(item.key) in SUFFIXES and not isinstance(item.data, DataError)
-
-    def __str__(self) -> str:
-        return self.item.key
 
     @cached_property
     def _data_and_header(self) -> tuple[bytes, Header | None]:

@@ -91,6 +91,11 @@ def find_roles(
         label = _RETINANET_LABEL
     else:
         label = next((c for c in _columns_named_for(table, "label") if c not in taken), None)
+        if label and _most_cells_pass(table, label, is_image_name):
+            raise ConfigError(
+                f"{table.where}: its column {label} holds the names of images, not classes",
+                f"add 'reader.others=[{label}]' to store those images, or reader.label=none",
+            )
         if label is None and rest and CAPTION not in rest and not _is_test_table(table):
             note(f"{table.where}: no column of labels among {some(rest)} (see reader.label)")
     if split is None and (flags := [c for c in rest if c != label and _is_split_flag(table, c)]):

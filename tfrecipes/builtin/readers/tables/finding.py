@@ -34,6 +34,7 @@ from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.text import decode_text, read_text
+from tfrecipes.stored.sampling import sample_evenly
 
 # Files that list images without annotating them.
 NOT_ANNOTATIONS = re.compile(r"rejects\.jsonl|.*submission.*", re.IGNORECASE)
@@ -203,7 +204,29 @@ def find_images(
     images = {e.location(): e for finder in finders.values() for e in finder.images()}
     if unused := [image.name for location, image in images.items() if location not in used]:
         note(f"{count(len(unused), 'image')} in no row of a table skipped, such as {unused[0]}")
+        _check_columns_of_images(tables, roles, unused)
     return rows
+
+
+def _check_columns_of_images(
+    tables: Sequence[Table], roles: Sequence[ColumnRoles], unused: Sequence[str]
+) -> None:
+    """Doubt a column that would stay text, though most of its cells name unused images."""
+    names = set(map(paths.name, unused))
+    for table, table_roles in zip(tables, roles, strict=True):
+        rows = sample_evenly(table.rows, 64)
+        for column in feature_columns([table], [table_roles]):
+            cells = [
+                name
+                for row in rows
+                if (name := paths.name(row.text(column).replace("\\", "/"))) in names
+                and row.text(table_roles.image) not in row.text(column)
+            ]
+            if 2 * len(cells) > len(rows):
+                doubt(
+                    f"the column {column} of {table.where} names images that would not be stored "
+                    f"('reader.others=[{column}]' stores them)"
+                )
 
 
 def _check_stacked_tables(source: Input, tables: Sequence[Table]) -> None:

@@ -33,6 +33,8 @@ _EXTENSION_AND_SPACE = re.compile(r"(\.\w+) +")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _WEB_URL = re.compile(r"https?://", re.IGNORECASE)
 _MARKUP = re.compile('["\u200b\ufeff]')  # all that `_clean_cell` looks for has one of these
+_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+_BACKSLASH_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*+)"')
 _HEAD_ROWS = 2**16  # the header and the width of a table are judged by this many
 _BATCH_ROWS = 4096
 _MAX_CELL = 2**31 - 1  # characters
@@ -233,6 +235,8 @@ def _parse_delimited(where: str, text: str, more: Iterator[str], plain: bool) ->
         raise DataError(f"two columns are called {repeated[0]}", "rename one")
     may_have_comments = bool(names.keys() - {0})
     too_many = f"it has more cells than the header; quote any that hold {delimiter!r}"
+    width = max(names, default=0) + 1
+    first_short: list[int] = []
 
     def to_batch(lines: list[_Line]) -> RowBatch:
         body = [
@@ -246,10 +250,17 @@ def _parse_delimited(where: str, text: str, more: Iterator[str], plain: bool) ->
             if not header[i] and any(cells[i]):
                 note(f"{where}: column {i + 1} has no name, and was ignored")
         too_long = body if len(cells) > len(header) else []
+        errors = {line.number: too_many for line in too_long if any(line.cells[len(header) :])}
+        if short := [line for line in body if len(line.cells) < width]:
+            errors |= _merged_cells(short, body, header[:width])
+            first_short.extend(line.number for line in short if line.number not in errors)
+            del first_short[1:]
+        for number in first_short:
+            note(f"{where}: rows such as line {number} lack cells, which are read as empty")
         return RowBatch(
             [line.number for line in body],
             {name: list(cells[i][1:]) for i, name in names.items()},
-            {line.number: too_many for line in too_long if any(line.cells[len(header) :])},
+            errors,
         )
 
     def batches() -> Iterator[RowBatch]:
@@ -259,6 +270,23 @@ def _parse_delimited(where: str, text: str, more: Iterator[str], plain: bool) ->
                 yield to_batch(lines)
 
     return TableStream(list(names.values()), batches(), delimiter, has_header)
+
+
+def _merged_cells(short: list[_Line], lines: list[_Line], header: list[str]) -> dict[int, str]:
+    """Return an error for each short row that has text where all whole rows have numbers."""
+    whole = [line.cells for line in lines if len(line.cells) >= len(header)]
+    numeric = [
+        index
+        for index in range(len(header))
+        if whole and all(_NUMBER.fullmatch(cells[index]) for cells in whole)
+    ]
+    return {
+        line.number: f"it has {len(line.cells)} cells of {len(header)}, and its {header[index]} is "
+        f"{line.cells[index][:40]!r}, so a delimiter seems to be missing"
+        for line in short
+        for index in numeric
+        if index < len(line.cells) and not _NUMBER.fullmatch(line.cells[index] or "0")
+    }
 
 
 @contextlib.contextmanager
@@ -369,16 +397,49 @@ def _csv_lines(
     blocks: Iterable[str], delimiter: str, *, check_quotes: bool = False
 ) -> Iterator[_Line]:
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
-    physical, consumed = tee(_physical_lines(blocks))
+    physical, consumed = tee(
+        _with_doubled_quotes(line, delimiter) if '\\"' in line else line
+        for line in _physical_lines(blocks)
+    )
+    # A cell that goes on after its closing quotation mark.
+    overrun = re.compile(rf'(?:^|{re.escape(delimiter)}) *"[^"]*" *[^"\s{re.escape(delimiter)}]')
+    has_warned = not check_quotes
     reader, last = csv.reader(physical, delimiter=delimiter, skipinitialspace=True), 0
     for cells in reader:
         row_lines = list(islice(consumed, reader.line_num - last))
         if check_quotes and len(row_lines) > 1:
             _check_quotes(row_lines, delimiter, last + 1)
         needs_cleaning = _MARKUP.search(row_lines[0])  # most lines do not, and it is slow
+        may_overrun = needs_cleaning and not has_warned and overrun.search(row_lines[0])
+        if may_overrun and not _is_well_quoted(row_lines, delimiter):
+            note(f"cells that go on after a quotation, as on line {last + 1}, lose its marks")
+            has_warned = True
         if any(cleaned := list(map(_clean_cell if needs_cleaning else str.strip, cells))):
             yield _Line(last + 1, cleaned)
         last = reader.line_num
+
+
+def _is_well_quoted(lines: list[str], delimiter: str) -> bool:
+    """Return whether the lines start with a row that follows CSV's rules for quotation marks."""
+    trimmed = [re.sub(rf'" +(?={re.escape(delimiter)}|\r|$)', '"', line) for line in lines]
+    try:
+        next(csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return False
+    return True
+
+
+def _with_doubled_quotes(line: str, delimiter: str) -> str:
+    """Return a line in CSV's quoting, if it is valid only with backslashes as escapes."""
+
+    def requote(cell: re.Match[str]) -> str:
+        text = re.sub(r'\\(["\\])', r"\1", cell[1])
+        return '"' + text.replace('"', '""') + '"'
+
+    if _is_well_quoted([line], delimiter):
+        return line
+    requoted = _BACKSLASH_QUOTED.sub(requote, line)
+    return requoted if _is_well_quoted([requoted], delimiter) else line
 
 
 def _check_quotes(lines: list[str], delimiter: str, number: int) -> None:
@@ -386,12 +447,8 @@ def _check_quotes(lines: list[str], delimiter: str, number: int) -> None:
     # A swallowed row has its name and its delimiter inside the quotes. `b.jpg",` ends a real cell.
     starts = [line.partition(delimiter) for line in lines[1:]]
     swallowed = any(separator and _names_image(cell.strip()) for cell, separator, _ in starts)
-    trimmed = [re.sub(rf'" +(?={re.escape(delimiter)}|\r|$)', '"', line) for line in lines]
-    with contextlib.suppress(csv.Error):
-        next(csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True))
-        if not swallowed:
-            return
-    raise csv.Error(f"a quotation mark on line {number} is never closed")
+    if swallowed or not _is_well_quoted(lines, delimiter):
+        raise csv.Error(f"a quotation mark on line {number} is never closed")
 
 
 def _clean_cell(cell: str) -> str:

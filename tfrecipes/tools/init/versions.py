@@ -1,0 +1,62 @@
+"""Divides images into kinds, such as blurred and sharp, given one pair that belongs together."""
+
+import re
+from collections import defaultdict
+from itertools import takewhile
+from typing import NamedTuple
+
+from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.builtin.readers.review.twins import Pair
+from tfrecipes.storage import paths
+
+_MOST_KINDS = 8
+
+
+class Kind(NamedTuple):
+    """What the paths of all images of one kind share."""
+
+    prefix: str  # of the stem, before the id
+    suffix: str
+    depth: int
+    folders: tuple[str, ...]  # those that tell the kinds apart
+    extension: str
+
+    @property
+    def name(self) -> str:
+        """The words that set this kind apart."""
+        return (self.prefix + self.suffix).strip("._- ") or "_".join(self.folders)
+
+
+def group_versions(images: list[InputFile], pair: Pair) -> dict[Kind, list[InputFile]]:
+    """Return the images by kind, the samples first; or {} if they do not all go with a sample."""
+    keys = pair.image, pair.twin
+    first, second = (key.split("/")[:-1] for key in keys)
+    are_level = len(first) == len(second)
+    shared = {n for n, name in enumerate(first) if are_level and name == second[n]}
+    numbers = zip(*(re.findall(r"\d+", paths.stem(key)) for key in keys), strict=False)
+    length = len(list(takewhile(lambda both: both[0] == both[1], numbers)))
+    # The id is the numbers that the pair shares, or else the whole stem.
+    id_pattern = r"\D+".join([r"\d+"] * length) or ".+"
+    parts = re.compile(rf"(\D*?)({id_pattern})(.*)", re.DOTALL)
+
+    files: dict[Kind, list[InputFile]] = defaultdict(list)
+    ids: dict[Kind, set[tuple[str | None, ...]]] = defaultdict(set)
+    for image in images:
+        if not (match := parts.fullmatch(paths.stem(image.name))):
+            return {}
+        folders = image.name.split("/")[:-1]
+        own = tuple(paths.without_split(f) for n, f in enumerate(folders) if n not in shared)
+        kind = Kind(match[1], match[3], len(folders), own, paths.suffix(image.name))
+        scene = (f for n, f in enumerate(folders) if n in shared and not paths.split_in(f))
+        files[kind].append(image)
+        ids[kind].add((paths.split_in(paths.parent(image.name)), *scene, match[2]))
+    if not 1 < len(files) <= _MOST_KINDS:
+        return {}
+
+    def plainness(kind: Kind) -> tuple[bool, int, int, Kind]:
+        is_map = pair.is_mask and all(file.name != pair.image for file in files[kind])
+        return is_map, -len(files[kind]), len(kind.prefix + kind.suffix), kind
+
+    main, *others = sorted(files, key=plainness)
+    is_whole = all(ids[kind] <= ids[main] and len(ids[kind]) == len(files[kind]) for kind in files)
+    return {kind: files[kind] for kind in (main, *others)} if is_whole else {}
