@@ -116,6 +116,9 @@ class Converter:
         ) and not (job.output_schema or job.label_offset or self._renumbers)
         self._layouts: dict[tuple[str, ...], Mapping[str, str]] = {}
         self._codec, schema = as_running_codec(job.codec.instance), job.writing_schema.optional
+        self._write_features: Callable[[Sample], Any] = job.writing_schema.instance.write
+        if not job.writing_schema.is_built_in:  # it may return plain values in place of features
+            self._write_features = partial(_write_features, self._write_features)
         has_fixed_columns = job.container.optional.with_records is not None
         self._keeps_reader_keys = schema.keeps_reader_keys and not (
             has_fixed_columns or job.label_offset
@@ -253,7 +256,7 @@ class Converter:
         if is_as_read and loaded.features and encoded.origin.needs_no_correction():
             features = loaded.features
         else:
-            features = call_plugin(schema, _write_features, schema.instance.write, encoded)
+            features = call_plugin(schema, self._write_features, encoded)
         if loaded.record and features == loaded.features and _same_kinds(features, loaded.features):
             record = loaded.record
         else:
@@ -376,7 +379,7 @@ class Converter:
             _, read = prefetched
         else:
             read = call_plugin(reader, reader.instance.read, item)
-        if isinstance(read, Sample | Record):
+        if isinstance(read, (Record, Sample)):
             return read
         if isinstance(read, DataError | Drop):
             raise read

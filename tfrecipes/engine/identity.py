@@ -14,7 +14,7 @@ from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import as_column
 from tfrecipes.model.records import keys
 from tfrecipes.model.records.example import Record
-from tfrecipes.model.records.features import NUMERIC, Bytes, Features, byte_values
+from tfrecipes.model.records.features import Bytes, Features, Steps, byte_values
 from tfrecipes.model.sample import Sample, label_list
 
 Old = TypeVar("Old")
@@ -158,13 +158,16 @@ def _possible_classes(sample: Sample, names: Mapping[int, str]) -> list[tuple[in
 
 def _guess_name_and_image(features: Features) -> tuple[str | None, bytes]:
     """Return the file name of a record that no schema has read, and its longest byte string."""
-    name_keys = keys.keys_for_role(tuple(features), "filename")
-    name = next((to_text(value) for key in name_keys for value in byte_values(features[key])), None)
-    values: list[bytes] = []
+    names: list[bytes] = []
+    for key in keys.keys_for_role(tuple(features), "filename"):
+        names += byte_values(features[key])
+    values = [b""]
     for feature in features.values():
-        if feature and type(feature) not in NUMERIC:
-            values += feature if type(feature) is Bytes else byte_values(feature)
-    return name, max(values, key=len, default=b"")
+        if type(feature) is Bytes:
+            values += feature
+        elif type(feature) is Steps:
+            values += byte_values(feature)
+    return to_text(names[0]) if names else None, max(values, key=len)
 
 
 def _source_bytes(image: Image) -> bytes:

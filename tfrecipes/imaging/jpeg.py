@@ -3,8 +3,7 @@
 import math
 import re
 import struct
-from collections.abc import Container
-from operator import itemgetter
+from functools import lru_cache
 from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
@@ -15,15 +14,22 @@ _SEQUENTIAL, _PROGRESSIVE = (0xC0, 0xC1), 0xC2
 _START_OF_SCAN, _RESTART_INTERVAL, _APP0, _APP1, _APP2 = 0xDA, 0xDD, 0xE0, 0xE1, 0xE2
 _END_MARKER = b"\xff\xd9"
 _MARKERS = {*range(0xC0, 0xD0), *range(0xD9, 0xFF)}
-_HEADER_MARKERS = {_APP1, _APP2, *_FRAME_MARKERS}
-_LAYOUT_MARKERS = {_RESTART_INTERVAL, *_SEQUENTIAL}
+_MAX_CACHED_HEAD = 2**12  # bytes
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 # Warnings of libjpeg about things that lose no image data.
 _HARMLESS = re.compile("extraneous bytes|JFIF revision|Invalid SOS|Adobe color|ICC|subsampling")
 
 
-def _segments(data: bytes, wanted: Container[int] = _MARKERS) -> list[tuple[int, int, int]]:
-    """Return marker, start and end of wanted segments up to the first scan. Skip stray bytes."""
+class _Head(NamedTuple):
+    """What the segments before a JPEG's image data say."""
+
+    header: Header
+    is_sequential: bool
+    has_restarts: bool
+
+
+def _segments(data: bytes) -> list[tuple[int, int, int]]:
+    """Return the marker, start and end of each segment up to the first scan. Skip stray bytes."""
     segments, end, size = [], 2, len(data)
     while end + 4 <= size:
         start, marker = end, data[end + 1]
@@ -33,8 +39,7 @@ def _segments(data: bytes, wanted: Container[int] = _MARKERS) -> list[tuple[int,
             end = match.start()
             continue
         end = start + 2 + (data[start + 2] << 8 | data[start + 3])
-        if marker in wanted:
-            segments.append((marker, start, end))
+        segments.append((marker, start, end))
         if marker == _START_OF_SCAN and end <= size:
             return segments
     raise DataError("damaged JPEG: it ends before its image data")
@@ -42,9 +47,28 @@ def _segments(data: bytes, wanted: Container[int] = _MARKERS) -> list[tuple[int,
 
 def read_header(data: bytes) -> Header:
     """Read a JPEG's header from its segments."""
+    return _head_of(data).header
+
+
+def _head_of(data: bytes) -> _Head:
+    """Parse a JPEG's head, with a cache: one encoder gives all images of a size the same head."""
+    scan = data.find(b"\xff\xda\x00", 0, _MAX_CACHED_HEAD)
+    if scan > 0:
+        try:
+            return _cached_head(bytes(data[: scan + 2 + data[scan + 3]]))
+        except (DataError, IndexError):
+            pass  # that may have been the scan of a thumbnail
+    return _parse_head(data)
+
+
+def _parse_head(data: bytes) -> _Head:
     orientation, frame, profile_chunks = 1, None, []
-    for marker, start, end in _segments(data, _HEADER_MARKERS):
-        if marker == _APP1 and not frame and data.startswith(b"Exif\0", start + 4):
+    is_sequential = has_restarts = False
+    for marker, start, end in _segments(data):
+        is_sequential |= marker in _SEQUENTIAL
+        if marker == _RESTART_INTERVAL:
+            has_restarts = True
+        elif marker == _APP1 and not frame and data.startswith(b"Exif\0", start + 4):
             orientation = read_orientation(data[start + 10 : end])
         elif marker == _APP2 and data.startswith(b"ICC_PROFILE\0", start + 4):
             profile_chunks.append(data[start + 16 : end])  # starts with its number and the count
@@ -58,7 +82,7 @@ def read_header(data: bytes) -> Header:
     quirk = "CMYK" if components == 4 else "arithmetic" if marker > _PROGRESSIVE else ""
     channels = 1 if components == 1 else 3
     profile = b"".join([c[2:] for c in sorted(profile_chunks)]) if profile_chunks else b""
-    return Header(
+    header = Header(
         "jpeg",
         height,
         width,
@@ -68,6 +92,10 @@ def read_header(data: bytes) -> Header:
         quirk=quirk,
         profile=profile,
     )
+    return _Head(header, is_sequential, has_restarts)
+
+
+_cached_head = lru_cache(512)(_parse_head)
 
 
 def check_end(data: bytes) -> None:
@@ -110,10 +138,10 @@ def check_decoded(data: bytes, pixels: Pixels) -> None:
     Where a sequential JPEG lacks data, libjpeg paints mid-grey up to the end of the image or of
     the restart interval. Only files that show such grey, or that are progressive, need `check`.
     """
-    markers = set(map(itemgetter(0), _segments(data, _LAYOUT_MARKERS)))
-    edge = pixels[:, -1] if _RESTART_INTERVAL in markers else pixels[-1:, -1]
+    head = _head_of(data)
+    edge = pixels[:, -1] if head.has_restarts else pixels[-1, -1]
     # Searching bytes is far quicker than NumPy here, and a false match only costs a check.
-    if markers.isdisjoint(_SEQUENTIAL) or b"\x80" * pixels.shape[2] in edge.tobytes():
+    if not head.is_sequential or b"\x80" * pixels.shape[2] in edge.tobytes():
         check(data)
     else:
         check_end(data)

@@ -120,7 +120,13 @@ class Sample:
         Raises:
             TypeError: There is no such attribute, or the image or label has a wrong type.
         """
-        return Sample(**{**self.__dict__, **changes})
+        for name in changes:
+            if name not in self.__dataclass_fields__:
+                raise TypeError(f"a Sample has no attribute {name}")
+        sample = object.__new__(Sample)  # matching keywords to arguments takes twice as long
+        sample.__dict__ = self.__dict__ | changes
+        sample.__post_init__()
+        return sample
 
     def with_pixels(self, pixels: Pixels) -> "Sample":
         """Return a copy with new pixels of the same size, so that the annotations stay true.

@@ -57,8 +57,11 @@ class CoordinateKeys(NamedTuple):
 
     def read(self, features: Features, size: Size) -> Pixels:
         """Return the boxes' corners or the points, from 0 to 1, for an image of `size`."""
-        lists: list[Any] = [features[key] or () for key in self.keys]
-        values = to_corners(np.array(lists, np.float64).T.reshape(-1, self.arity), self.order)
+        numbers: list[Any] = []  # NumPy reads one plain list far faster than several features
+        for key in self.keys:
+            numbers += features[key] or ()
+        by_key = np.array(numbers, np.float64).reshape(len(self.keys), -1)
+        values = to_corners(by_key.T.reshape(-1, self.arity), self.order)
         return values / self._pixel_scale(size) if self.in_pixels else values
 
     def write(self, values: Pixels, size: Size, record: Features) -> None:

@@ -7,6 +7,8 @@ format, colour space and hash.
 import hashlib
 from collections.abc import Hashable, Mapping, Sequence
 from enum import Enum, auto
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, NoImageError
@@ -45,6 +47,7 @@ _COLORSPACE_CHANNELS |= {b"GREY": 1, b"GRAYSCALE": 1, b"L": 1, b"CMYK": 0}  # CM
 _FORMATS = {"jpeg", "png", "gif", "bmp", "webp", "avif", "tiff", "raw"}
 _HASHES = {32: "sha256", 20: "sha1", 16: "md5"}  # by the size of the digest
 _HEX_HASHES = {2 * size: name for size, name in _HASHES.items()}
+_format_and_shape = attrgetter("header.format", "size", "channels")
 
 
 class Unpacked(NamedTuple):
@@ -149,9 +152,14 @@ def with_planar_shape(keys: Mapping[str, str]) -> dict[str, str]:
     return {PLANAR_SHAPE if role == "shape" else role: key for role, key in keys.items()}
 
 
-def facts_of(images: Sequence[Image]) -> dict[str, Any]:
+def facts_of(images: Sequence[Image]) -> Mapping[str, Any]:
     """Return, for each metadata role but the hash, what of these images decides its value."""
-    rows = [(image.header.format, *image.size, image.channels) for image in images]
+    return _facts_by_role(*map(_format_and_shape, images))
+
+
+@lru_cache(256)
+def _facts_by_role(*images: tuple[str, Size, int]) -> Mapping[str, Any]:
+    rows = [(format, *size, channels) for format, size, channels in images]
     formats, heights, widths, channels = whole = tuple(zip(*rows, strict=True))
     return {
         "format": formats,

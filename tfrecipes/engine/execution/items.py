@@ -29,7 +29,7 @@ _InProgress = tuple[Item, Any, list[str]]  # an item, its value so far, and its 
 _REJECTIONS = DataError, Drop
 _MAX_TASK_ITEMS = 256
 _MAX_TASK_DOWNLOADS = 4096  # a task takes as long as its slowest download, however few it has
-_BATCH_ITEMS, _BATCH_BYTES, _BATCH_SECONDS = 16, 2**21, 0.05
+_BATCH_ITEMS, _BATCH_BYTES, _BATCH_SECONDS = 32, 2**21, 0.05
 
 
 class ItemResult(NamedTuple):

@@ -334,6 +334,6 @@ def encode_json(data: dict[str, Any], version: int = FORMAT_VERSION) -> bytes:
 def crc32c_of(stream: BinaryIO) -> str:
     """Return the CRC32C of the rest of a stream, in hex."""
     crc = 0
-    while block := stream.read(2**23):
+    while block := stream.read(2**19):  # small enough to stay in the processor's cache
         crc = google_crc32c.extend(crc, block)
     return f"{crc:08x}"

@@ -97,14 +97,12 @@ def is_image(data: bytes) -> bool:
 
 def sample_image_forms(sample: Sample, features: Features) -> list[tuple[str, Form]]:
     """Return the feature key and `Form` of each image of a sample, given its written features."""
-    stored = [(image.data, header_form(image.header)) for image in images_of(sample)]
-    forms = [
-        (key, form)
-        for key, feature in features.items()
-        if type(feature) is Bytes and feature
-        for data, form in stored
-        if data in feature
-    ]
+    forms: list[tuple[str, Form]] = []
+    for image in images_of(sample):
+        data, form = image.data, header_form(image.header)
+        for key in features:
+            if type(feature := features[key]) is Bytes and data in feature:
+                forms.append((key, form))
     matched_keys = dict(forms).keys()
     if isinstance(sample.origin, Origin) and not matched_keys >= sample.origin.images.keys():
         # Pixels that are packed, as in a list of floats, have a shape but no format.

@@ -189,8 +189,11 @@ def nest_objects(flat: dict[str, Any]) -> dict[str, Any]:
     """Return values by field name, with those of `objects.NAME` inside `objects`."""
     result: dict[str, Any] = {}
     for name, value in flat.items():
-        group, dot, member = name.rpartition(".")
-        (result.setdefault(group, {}) if dot else result)[member] = value
+        if "." in name:
+            group, _, member = name.rpartition(".")
+            result.setdefault(group, {})[member] = value
+        else:
+            result[name] = value
     return result
 
 

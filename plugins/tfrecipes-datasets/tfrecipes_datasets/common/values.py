@@ -23,6 +23,7 @@ _EXIF_WARNING = (
     "Hugging Face turns this image by its EXIF orientation, "
     "but its annotations refer to the stored pixels"
 )
+_FEATURE_TYPES = {"int64": Ints, "float32": Floats, "binary": Bytes, "string": Bytes, "image": Bytes}
 Size = tuple[int, int]
 # For each coordinate: (axis, a, b), where coordinate = a * box start + b * box extent.
 _COORDINATES: dict[str, tuple[int, float, float]] = {
@@ -51,20 +52,20 @@ def values_of(fields: Fields, record: Record) -> dict[str, Any]:
     values: dict[str, Any] = {}
     inexact: dict[str, Any] = {}
     for field in fields:
+        name, keys = field.name, field.keys
         try:
-            if field.name == BOX:
-                value, is_exact = _box_value(field, rest, values[IMAGE])
+            if name == BOX:
+                values[name], is_exact = _box_value(field, rest, values[IMAGE])
             else:
-                value, is_exact = _field_value(field, rest[field.keys[0]])
+                values[name], is_exact = _field_value(field, rest[keys[0]])
         except (KeyError, ValueError, DataError):
             continue
-        values[field.name] = value
-        for key in field.keys:
-            feature = rest.pop(key)
+        for key in keys:
             if not is_exact:
-                inexact[key] = feature
+                inexact[key] = rest[key]
+            del rest[key]
         if field.roles[0] == "image" and field.type != "image":
-            note(f"{field.keys[0]} {_RAW_WARNING}")
+            note(f"{keys[0]} {_RAW_WARNING}")
     for key, feature in rest.items():
         if feature is not None and type(feature) not in KINDS:
             what = f"{key} is a feature list of a SequenceExample"
@@ -107,32 +108,29 @@ def with_layout(sidecars: Sidecars, fields: Fields | None) -> Sidecars:
 
 def _field_value(field: Field, feature: Any) -> tuple[Any, bool]:
     """Return a feature as a field's value, and whether that is lossless, or raise `ValueError`."""
-    kind = KINDS.get(type(feature))
-    is_exact = kind == (field.type if field.type in ("int64", "float32") else "binary")
-    if not (is_exact or (kind, field.type) == ("int64", "float32")):
+    kind = field.type
+    is_exact = type(feature) is _FEATURE_TYPES[kind]
+    if not (is_exact or (type(feature) is Ints and kind == "float32")):
         raise ValueError
-    if field.type == "float32":
-        values = array("f", feature).tolist()
-    else:
-        values = list(map(bytes.decode, feature) if field.type == "string" else feature)
+    values = array("f", feature) if kind == "float32" else feature
     if field.many:
-        return values, is_exact
+        return list(map(bytes.decode, values) if kind == "string" else values), is_exact
     (value,) = values
-    return value, is_exact
+    return value.decode() if kind == "string" else value, is_exact
 
 
 def _box_value(field: Field, features: Mapping[str, Any], data: bytes) -> tuple[Any, bool]:
     """Return the boxes in pixels, and whether that is lossless, or raise `ValueError`."""
-    coordinates = {key: features[key] for key in field.keys}
-    if set(map(KINDS.get, map(type, coordinates.values()))) != {field.type}:
-        raise ValueError
+    coordinates = {}
+    for key in field.keys:
+        if KINDS.get(type(feature := features[key])) != field.type:
+            raise ValueError
+        coordinates[key] = array("f", feature).tolist() if field.type == "float32" else feature
     if not any(coordinates.values()):
         return [], True
     image = Image.from_bytes(data)
     if image.header.orientation != 1:
         note(_EXIF_WARNING)
-    if field.type == "float32":
-        coordinates = {key: array("f", feature).tolist() for key, feature in coordinates.items()}
     exact = _to_pixel_boxes(field, coordinates, image.size)
     if not all(map(math.isfinite, map(sum, exact))):
         raise ValueError
@@ -176,11 +174,10 @@ def _from_pixel_boxes(field: Field, boxes: list[list[float]], size: Size) -> dic
     features: dict[str, Any] = {}
     for key, in_pixels, coordinates in _coordinates(field):
         scales = (1, 1) if in_pixels else size[::-1]
-        values = [
-            (start * box[axis] + extent * box[axis + 2]) / scales[axis]
-            for box in boxes
-            for axis, start, extent in coordinates
-        ]
+        values = []
+        for box in boxes:
+            for axis, start, extent in coordinates:
+                values.append((start * box[axis] + extent * box[axis + 2]) / scales[axis])
         is_whole = field.type == "int64"
         features[key] = Ints(map(round, values)) if is_whole else Floats(array("f", values))
     return features

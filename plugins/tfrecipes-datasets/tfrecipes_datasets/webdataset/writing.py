@@ -37,7 +37,7 @@ _HIGHEST = struct.Struct("<q")  # before a packed sample: the highest class numb
 _NAME, _SIZE, _SUM, _LINK = slice(0, 100), slice(124, 135), slice(148, 155), slice(157, 172)
 _OFFSET = re.compile(rb" (\d+)( \d+ )")  # in a line of an index, before the size
 _MAX_STEM_LENGTH = 32  # characters of a key that come from the shard's name
-_to_json = json.JSONEncoder(ensure_ascii=False).encode  # `dumps` would make one for each sample
+_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode  # made once, for speed
 _EXTRA_EXTENSION = f"{EXTRA}.pb"
 
 
@@ -66,14 +66,14 @@ def members_of(fields: Fields, values: Mapping[str, Any]) -> list[tuple[str, byt
     members: list[tuple[str, bytes]] = []
     in_json, by_field = {}, extensions(fields)
     for field in fields:
-        if (value := values.get(field.name)) is None:
+        if (value := values.get(name := field.name)) is None:
             continue
-        if (extension := by_field.get(field.name)) is None:
-            is_float = field.type == "float32" and field.name != BOX
-            in_json[field.name] = _shortest_decimal(value) if is_float else value
+        if (extension := by_field.get(name)) is None:
+            is_float = field.type == "float32" and name != BOX
+            in_json[name] = _shortest_decimal(value) if is_float else value
         elif field.many:
-            in_json[field.name] = [extension.format(position) for position in range(len(value))]
-            members += zip(in_json[field.name], value, strict=True)
+            in_json[name] = [extension.format(position) for position in range(len(value))]
+            members += zip(in_json[name], value, strict=True)
         else:
             members.append((extension, value if isinstance(value, bytes) else str(value).encode()))
     if _has_caption(fields):  # loaders of captions look for .txt, and the JSON keeps them apart
