@@ -40,3 +40,9 @@ def test_a_mask_that_is_the_main_image_is_not_blended():
 @pytest.mark.parametrize("text", ["other image", "box xmin,ymin,width,height in pixels of a of b"])
 def test_a_role_is_spelt_as_it_is_read(text):
     assert str(Role.parse(text)) == text
+
+
+@pytest.mark.parametrize("change", [{"lable": 1}, {"label": "cat"}, {"image": b""}])
+def test_replace_refuses_what_the_constructor_would(change):
+    with pytest.raises(TypeError):
+        Sample(IMAGE).replace(**change)

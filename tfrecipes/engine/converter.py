@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from operator import is_, itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfrecipes.base.errors import ConfigError, DataError, Drop, Error, NoImageError
 from tfrecipes.base.limits import limits, using
@@ -50,17 +50,20 @@ _MAX_HELD_BYTES = 2**26  # of one item's records; any more wait on disk
 _PREVIEWED_RECORDS = 8  # of one item
 _MAX_CACHED_LAYOUTS = 1024  # every record may have keys of its own
 
+_NO_IDENTITY = SampleIdentity()
+
 # The current item, and the result that the reader's `read_batch` returned for it.
 _prefetched: ContextVar[tuple[Item, Any] | None] = ContextVar("prefetched", default=None)
 
 
-class LoadedItem(NamedTuple):
+@dataclass(slots=True)
+class LoadedItem:
     """The sample and record that were read for an item, with their identity."""
 
     sample: Sample | None  # None for a record that is copied as it is
     record: Record | None = None  # None unless the input holds records
     features: Features | None = None  # the record's, if it is an Example
-    identity: SampleIdentity = SampleIdentity()
+    identity: SampleIdentity = _NO_IDENTITY
 
 
 # The loaded item, and its samples after the last step. A record that is copied has none.
@@ -345,17 +348,17 @@ class Converter:
     def load_with_identity(self, item: Item) -> LoadedItem:
         """Read as much of an item as the job needs, and compute its identity."""
         loaded = self.load(item, needs_sample=self._needs_samples)
-        sample, record, features, _ = loaded
-        names = self.job.classes.names
+        sample, record, names = loaded.sample, loaded.record, self.job.classes.names
         if record is not None:
             identity = identify_record(
-                record, features or {}, sample, names, renumbered=self._renumbers
+                record, loaded.features or {}, sample, names, renumbered=self._renumbers
             )
         else:
             identity = call_plugin(self.job.reader, identify_sample, sample, names)
         if self._has_groups and (group := self.group_of(loaded, item, identity.name)):
             identity = identity._replace(group=group)
-        return LoadedItem(sample, record, features, identity)
+        loaded.identity = identity
+        return loaded
 
     def group_of(self, loaded: LoadedItem, item: Item, name: str | None) -> str | None:
         """Return a sample's group, by the setting `group` or `group_pattern`, or None."""

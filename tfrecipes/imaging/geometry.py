@@ -128,7 +128,6 @@ def _to_mask_pixels(pair: tuple[int, int], image: Size, mask: Size) -> tuple[int
     return round(pair[0] * mask[0] / image[0]), round(pair[1] * mask[1] / image[1])
 
 
-@functools.lru_cache(1024)
 def as_crop_and_scale(steps: tuple[Step, ...], size: Size) -> tuple[Box, str] | None:
     """Collapse the steps into one crop box, in source pixels, and one resampling filter.
 

@@ -77,7 +77,7 @@ class ExampleBuilder:
     ) -> Example:
         """Return a record's example dict, given the images of each of its fields."""
         keys = self.keys
-        example: Example = {key: features[key] for key in keys or features if key in features}
+        example: Example = {k: features[k] for k in keys if k in features} if keys else {**features}
         for field, _ in fields:
             example.pop(field.key, None)
         singles, lists = layout.single_value_keys, layout.list_keys

@@ -11,7 +11,7 @@ from tfrecipes.base.text import to_bytes
 from tfrecipes.imaging.formats import TURNS, Pixels, Size
 from tfrecipes.imaging.geometry import Scale, Step, Window
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.records.features import Bytes, Ints, as_feature
+from tfrecipes.model.records.features import KINDS, Bytes, Ints, as_feature
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,9 +108,10 @@ class Objects:
             The objects as they lie in the changed image. A crop clips the boxes, and drops those
             that it misses unless they are `fixed`.
         """
-        if not len(self.boxes):
-            return self
         masks = self.masks
+        # Boxes and points are relative, so a resize changes nothing else.
+        if (masks is None and self.areas is None and type(step) is Scale) or not len(self.boxes):
+            return self
         if masks is not None:
             # Padding belongs to no object, whatever value it has in a mask of classes.
             mask_step = step._replace(mask_fill=0) if isinstance(step, Window) else step
@@ -118,8 +119,7 @@ class Objects:
         if isinstance(step, Scale):
             ratio = step.size[0] * step.size[1] / (size[0] * size[1])
             areas = None if self.areas is None else self.areas * ratio
-            is_unaffected = masks is None and areas is None
-            return self if is_unaffected else replace(self, masks=masks, areas=areas)
+            return replace(self, masks=masks, areas=areas)
         corners = step.move_points(self.boxes.reshape(-1, 2, 2), size)
         points = {name: step.move_points(values, size) for name, values in self.points.items()}
         if not isinstance(step, Window):
@@ -180,6 +180,8 @@ def is_outside(points: Pixels) -> Pixels:
 
 def as_column(name: str, values: Any) -> Any:
     """Convert a column to a feature. Unlike `as_feature`, it takes nested and empty lists."""
+    if type(values) in KINDS:
+        return values
     if type(values) in (list, tuple) and not values:
         return {"label": Ints(), "text": Bytes()}.get(name)
     if type(values) in (list, tuple) and isinstance(values[0], list | tuple | np.ndarray):

@@ -290,7 +290,8 @@ def _take_snapshot(context: Context) -> Snapshot:
 
 
 def _summarize(converter: Converter, item: Item) -> SampleSummary:
-    sample, record, features, _ = converter.load(item)
+    loaded = converter.load(item)
+    sample, record, features = loaded.sample, loaded.record, loaded.features
     if sample is None:  # a record without an image is identified by its whole content
         assert record
         content = record.payload if features is None else _feature_digests(features)

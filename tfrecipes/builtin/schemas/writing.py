@@ -265,7 +265,7 @@ def with_coordinates_stored(sample: Sample, origin: RecordOrigin) -> Sample:
 def rewrite_record(sample: Sample, origin: RecordOrigin, keys: OutputKeys) -> RecordBuilder:
     """Rebuild a sample's record under its original keys. New annotations go under `keys`."""
     builder, parts = RecordBuilder(keys), origin.parts(sample)
-    record = builder.features = as_features(sample.features)
+    record = builder.features = as_features(sample.features) if sample.features else {}
     written = rewrite_annotations(parts, origin, builder)
     _rewrite_images(sample, parts, origin, builder)
     for role, value in zip(SCALAR_ROLES, _scalars_of(sample), strict=True):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar, Literal
 
 from tfrecipes.base.errors import ConfigError
@@ -11,7 +12,7 @@ from tfrecipes.model.sample import Sample
 
 def as_pair(size: int | tuple[int, int]) -> Size:
     """Return a size setting as height and width."""
-    return (size, size) if isinstance(size, int) else size
+    return (size, size) if isinstance(size, int) else (size[0], size[1])
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ class Resize:
 
     def __call__(self, sample: Sample, rng: object) -> Sample:
         target = as_pair(self.size or 256)
-        sample = sample.resize(self._scaled_size(sample.image.size, target), self.filter)
+        mode = self.mode or ("exact" if isinstance(self.size, tuple) else "shorter")
+        size = _scaled_size(sample.image.size, target, mode, self.factor, self.upscale)
+        sample = sample.resize(size, self.filter)
         if self.mode == "crop":
             return _crop_center(sample, target)
         if self.mode == "pad":
@@ -64,22 +67,23 @@ class Resize:
             return sample.crop(-top, -left, target, self.fill, self.mask_fill)
         return sample
 
-    def _scaled_size(self, size: Size, target: Size) -> Size:
-        """Return the image's size after scaling, and before any crop or padding to `target`."""
-        height, width = size
-        if self.factor is not None:
-            factor = self.factor if self.upscale else min(self.factor, 1)
-            # The margin keeps 100 × 0.29 from falling to 28.
-            return max(1, int(height * factor + 1e-9)), max(1, int(width * factor + 1e-9))
-        mode = self.mode or ("exact" if isinstance(self.size, tuple) else "shorter")
-        if mode == "exact":
-            return target if self.upscale else (min(target[0], height), min(target[1], width))
-        cover = mode in ("shorter", "crop")
-        by_height = (target[0] * width >= target[1] * height) == cover
-        new, old = (target[0], height) if by_height else (target[1], width)
-        if new >= old and not self.upscale:
-            return size
-        return _rounded_ratio(height * new, old), _rounded_ratio(width * new, old)
+
+@lru_cache(4096)  # most datasets have few sizes
+def _scaled_size(size: Size, target: Size, mode: str, factor: float | None, upscale: bool) -> Size:
+    """Return an image's size after scaling, and before any crop or padding to `target`."""
+    height, width = size
+    if factor is not None:
+        factor = factor if upscale else min(factor, 1)
+        # The margin keeps 100 × 0.29 from falling to 28.
+        return max(1, int(height * factor + 1e-9)), max(1, int(width * factor + 1e-9))
+    if mode == "exact":
+        return target if upscale else (min(target[0], height), min(target[1], width))
+    cover = mode in ("shorter", "crop")
+    by_height = (target[0] * width >= target[1] * height) == cover
+    new, old = (target[0], height) if by_height else (target[1], width)
+    if new >= old and not upscale:
+        return size
+    return _rounded_ratio(height * new, old), _rounded_ratio(width * new, old)
 
 
 def _rounded_ratio(numerator: int, denominator: int) -> int:

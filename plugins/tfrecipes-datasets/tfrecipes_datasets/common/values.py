@@ -23,7 +23,7 @@ _EXIF_WARNING = (
     "Hugging Face turns this image by its EXIF orientation, "
     "but its annotations refer to the stored pixels"
 )
-_FEATURE_TYPES = {"int64": Ints, "float32": Floats, "binary": Bytes, "string": Bytes, "image": Bytes}
+_FEATURE_TYPES = {name: kind for kind, name in KINDS.items()} | {"string": Bytes, "image": Bytes}
 Size = tuple[int, int]
 # For each coordinate: (axis, a, b), where coordinate = a * box start + b * box extent.
 _COORDINATES: dict[str, tuple[int, float, float]] = {
