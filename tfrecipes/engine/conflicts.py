@@ -18,9 +18,13 @@ from tfrecipes.engine.output.folder import (
     merged_labels,
 )
 from tfrecipes.engine.output.ledger import ERROR
-from tfrecipes.engine.output.provenance import has_same_classes, is_same_legacy_job
+from tfrecipes.engine.output.provenance import (
+    has_same_classes,
+    has_same_input_paths,
+    is_same_legacy_job,
+)
 from tfrecipes.engine.output.publish import Publication
-from tfrecipes.engine.previous import read_old_samples
+from tfrecipes.engine.previous import other_configuration, read_old_samples
 from tfrecipes.model.labels import TEXT_FILE
 from tfrecipes.model.manifest import MANIFEST
 from tfrecipes.storage import paths
@@ -72,8 +76,16 @@ def different_job_error(
     moves = _describe_moves(context, contents, shards)
     overwrite = "overwrite=true to replace it" + (f" ({moves})" if moves else "")
     update = "update=true in place of previous" if context.job.settings.previous else "update=true"
+    states = [contents.splits[split]] if split in contents.splits else []
+    if other := other_configuration(states, context.job):
+        return ConfigError(
+            f"{contents.folder} holds {other} of the dataset",
+            "give each configuration an output of its own; or add overwrite=true to replace it",
+        )
     if contents.manifest:
-        hint = f"add {update} to keep its splits and class numbers, or {overwrite}"
+        is_same_input = all(has_same_input_paths(state, context.source) for state in states)
+        loss = "" if is_same_input else " (samples that this input lacks are removed)"
+        hint = f"add {update} to keep its splits and class numbers{loss}, or {overwrite}"
     else:
         hint = f"add {overwrite}"
     return ConfigError(

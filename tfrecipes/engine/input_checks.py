@@ -60,9 +60,14 @@ def check_inputs_read(
         note(f"ignore: nothing in the input matches {some(globs)}")
     if unread:
         names = [source.relative(File(path, 0, 0)) for path in unused]
-        note(
-            f"{count(len(unused), 'file')} ignored by {job.reader.name}: {some(_summarize(names))}"
-        )
+        files, listed = count(len(unused), "file"), some(_summarize(names))
+        if job.reader.optional.input_container:
+            note(
+                f"{files} ignored, and not copied to the output: {listed}. "
+                "Copy any labels or metadata that you need; sizes in them are the input's"
+            )
+        else:
+            note(f"{files} ignored by {job.reader.name}: {listed}")
     return unread
 
 

@@ -62,6 +62,11 @@ class PreviousOutput:
         splits |= {name: state for name, state in others.items() if state.draw in draws}
         if not splits and not in_place:
             splits = others
+        if in_place and (other := other_configuration(splits.values(), context.job)):
+            raise ConfigError(
+                f"{contents.folder} holds {other} of the dataset, which an update would remove",
+                "give each configuration an output of its own",
+            )
         candidates = {name: state for name, state in others.items() if name not in splits}
         return cls(contents, in_place, splits, candidates)
 
@@ -109,6 +114,15 @@ class PreviousOutput:
         names = [transform.name for transform in job.transforms if transform.optional.map_labels]
         states = self.splits.values()
         return all(s.config.get(name) == job.config.get(name) for s in states for name in names)
+
+
+def other_configuration(states: Iterable[SplitState], job: Job) -> str:
+    """Return a phrase for a split's `reader.config` if it is not the job's, or else ""."""
+    chosen = job.config.get("reader", {}).get("config")
+    for state in states:
+        if (name := state.config.get("reader", {}).get("config", chosen)) != chosen:
+            return f"the configuration {name}" if name else "the default configuration"
+    return ""
 
 
 def find_previous(context: Context, output: OutputFolder) -> PreviousOutput | None:

@@ -121,7 +121,7 @@ class Objects:
             areas = None if self.areas is None else self.areas * ratio
             return replace(self, masks=masks, areas=areas)
         corners = step.move_points(self.boxes.reshape(-1, 2, 2), size)
-        points = {name: step.move_points(values, size) for name, values in self.points.items()}
+        points = {name: moved_points(values, step, size) for name, values in self.points.items()}
         if not isinstance(step, Window):
             corners = np.sort(corners, axis=1)
             if points and sum(TURNS[step.orientation]) % 2:
@@ -171,6 +171,25 @@ class Objects:
             if counts_labelled and name not in self.point_counts:
                 columns[f"{name}/num"] = as_feature(np.count_nonzero(new_flags, axis=1))
         return replace(self, columns=columns, points=points)
+
+
+def is_missing(rows: Pixels, side: int = 1) -> Pixels:
+    """Return, for each point or box, whether it is a marker for a missing one, such as (-1, -1).
+
+    A marker repeats one whole number, which is -1 or lies at least a `side` outside the image. It
+    has that value in any units.
+    """
+    first = rows[..., 0]
+    is_marker = (first == -1) | ((first <= -side) & (first == np.floor(first)))
+    return np.asarray(is_marker & (rows == rows[..., :1]).all(axis=-1))
+
+
+def moved_points(points: Pixels, step: Step, size: Size) -> Pixels:
+    """Return relative points after a step. Markers for missing points stay as they are."""
+    moved = step.move_points(points, size)
+    if moved is points:
+        return points
+    return np.where(is_missing(np.asarray(points))[..., None], points, moved)
 
 
 def is_outside(points: Pixels) -> Pixels:

@@ -11,7 +11,7 @@ from tfrecipes.base.text import to_bytes, to_text
 from tfrecipes.imaging.formats import TURNS, Pixels, Size
 from tfrecipes.imaging.geometry import FILTERS, Scale, Step, Turn, Window
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.objects import Objects
+from tfrecipes.model.objects import Objects, moved_points
 from tfrecipes.model.records.features import Bytes, Ints
 from tfrecipes.model.records.keys import LABEL_KEYS
 
@@ -268,7 +268,7 @@ def moved(
         is_moved=True,
         objects=None if sample.objects is None else move(sample.objects, step, size),
         masks={k: m.moved(step.for_mask(size, m.size)) for k, m in masks.items()} if masks else {},
-        points={k: step.move_points(xy, size) for k, xy in points.items()} if points else {},
+        points={k: moved_points(xy, step, size) for k, xy in points.items()} if points else {},
         more_objects={k: move(one, step, size) for k, one in more.items()} if more else {},
     )
 

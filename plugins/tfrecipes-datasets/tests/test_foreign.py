@@ -13,7 +13,7 @@ import webdataset
 from helpers import boxes, encode, exif, flip_bit, manifest, opened, picture, records, save
 from sets import classified, image, mask, run, write_set
 
-from tfrecipes import DataError, Dataset
+from tfrecipes import ConfigError, DataError, Dataset
 
 HALF = {"transforms": ["resize"], "resize": {"size": 15}}
 # Keeps x from 5 to 35, which loses the second box.
@@ -186,3 +186,16 @@ def test_rows_read_at_random_stop_decoding_their_groups(monkeypatch):
         [n / 10 for n in numbers], abs=1e-6
     )
     assert len(decoded) < 30
+
+
+def test_an_update_does_not_replace_another_configuration():
+    write_table(name="a-0")
+    write_table(name="b-0")
+    configs = [{"config_name": name, "data_files": f"data/{name}-*"} for name in "ab"]
+    save("in/README.md", f"---\n{json.dumps({'configs': configs})}\n---\n".encode())
+    job = {"container": "parquet", "resize": {"size": 15}}
+    run("in", "out", "resize", reader={"config": "a"}, **job)
+    for update in False, True:
+        with pytest.raises(ConfigError, match="holds the configuration a") as caught:
+            run("in", "out", "resize", reader={"config": "b"}, update=update, **job)
+        assert "update=true" not in caught.value.hint

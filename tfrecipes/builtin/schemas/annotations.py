@@ -12,7 +12,7 @@ from tfrecipes.builtin.schemas.pixels import self_contained_bytes
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model.boxes import BOX_ORDERS, CORNERS, from_corners, to_corners
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.objects import Objects, as_column, is_outside
+from tfrecipes.model.objects import Objects, as_column, is_missing, is_outside
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints, Steps
 from tfrecipes.model.records.roles import Role
@@ -61,15 +61,21 @@ class CoordinateKeys(NamedTuple):
         for key in self.keys:
             numbers += features[key] or ()
         by_key = np.array(numbers, np.float64).reshape(len(self.keys), -1)
-        values = to_corners(by_key.T.reshape(-1, self.arity), self.order)
-        return values / self._pixel_scale(size) if self.in_pixels else values
+        stored = by_key.T.reshape(-1, self.arity)
+        values = to_corners(stored, self.order)
+        if not self.in_pixels:
+            return values
+        missing = is_missing(stored, max(size))[:, None]
+        return np.where(missing, stored, values / self._pixel_scale(size))
 
     def write(self, values: Pixels, size: Size, record: Features) -> None:
         """Store relative corners or points in `record`, in this set's order, units and type."""
         values = np.reshape(values, (-1, self.arity))
         if self.in_pixels:
-            values = values * self._pixel_scale(size)
-        values = from_corners(values, self.order)
+            pixels = from_corners(values * self._pixel_scale(size), self.order)
+            values = np.where(is_missing(values)[:, None], values, pixels)
+        else:
+            values = from_corners(values, self.order)
         lists = values.T if len(self.keys) > 1 else values.reshape(1, -1)
         for key, numbers in zip(self.keys, lists, strict=True):
             _write_numbers(key, numbers, record)

@@ -1,6 +1,7 @@
 """Says why a record has no image: it is damaged, it holds none, or a setting is missing."""
 
 import math
+import re
 
 from tfrecipes.base.errors import (
     DataError,
@@ -20,7 +21,11 @@ from tfrecipes.model.records.keys import is_standard_image, suggests_pixels
 from tfrecipes.storage import paths
 
 _RESHARD_HINT = "+recipe=reshard works on records of any kind"
+_REWRITE_HINT = "and pass the images to tfrecipes.write"
 _MAX_PATH_LENGTH = 4096
+_MIN_PIECES = 64  # fewer single bytes may be the letters of a text
+# Protocols 2 to 5, or an array in an older one.
+_PICKLE = re.compile(rb"(\x80[\x02-\x05]|cnumpy\.).*[^.]\.", re.DOTALL)
 
 
 def raise_if_required(key: str, error: DataError, layout: Layout) -> None:
@@ -45,6 +50,8 @@ def _lacks_declaration(feature: Feature, error: DataError) -> bool:
 
 def _explain_unreadable(key: str, features: Features, layout: Layout) -> NoImageError:
     """Return why a feature is no image. If its shape is unknown, the hint covers all such keys."""
+    if unsupported := _unsupported_packing(key, features[key]):
+        return unsupported
     error = layout.unreadable[key].at(key)
     if not isinstance(error, UnknownShapeError):
         return error
@@ -60,6 +67,22 @@ def _explain_unreadable(key: str, features: Features, layout: Layout) -> NoImage
         shapes = setting("shape", dict.fromkeys(lengths, ("height", "width", "channels")))
         hint = f"give the shape of each that holds raw pixels: {shapes}"
     return UnknownShapeError(error.message, hint)
+
+
+def _unsupported_packing(key: str, feature: Feature) -> NoImageError | None:
+    """Return the error for pixels in a form that no setting can describe, or None."""
+    values = byte_values(feature)
+    if values and _PICKLE.fullmatch(values[0]) and is_large_binary(values[0]):
+        return UnknownPixelFormatError(
+            f"{key} holds a pickle, which is never loaded, since that could run any code",
+            f"if you trust it, unpickle it in your own program, {_REWRITE_HINT}",
+        )
+    if len(values) >= _MIN_PIECES and {*map(len, values)} == {1}:
+        return UnknownPixelFormatError(
+            f"{key} holds {len(values):,} values of one byte each, and not one value of them all",
+            f"join them in your own program, {_REWRITE_HINT}",
+        )
+    return None
 
 
 def _value_count(feature: Feature) -> int:
@@ -91,6 +114,8 @@ def check_has_images(features: Features, layout: Layout) -> None:
         if not any(features[key] or ()) and all(image.key != key for image in layout.images):
             raise DataError(f"{key}: it is empty, so there are no pixels")
     for key, error in layout.decode_errors.items():
+        if _is_required(key, layout) and (unsupported := _unsupported_packing(key, features[key])):
+            raise unsupported
         if _lacks_declaration(features[key], error) and _is_required(key, layout):
             raise _explain_unreadable(key, features, layout)
         raise_if_required(key, error, layout)
@@ -104,6 +129,9 @@ def _no_image_error(features: Features, layout: Layout) -> DataError:
     for key, values in values_by_key.items():
         if values and not any(values) and suggests_pixels(key):
             return NoImageError(f"no pixels: {key} is empty", _RESHARD_HINT)
+    for key in filter(suggests_pixels, values_by_key):
+        if unsupported := _unsupported_packing(key, features[key]):
+            return unsupported
     for key in layout.decode_errors:
         if not _is_image_path(features[key]):
             return _explain_unreadable(key, features, layout)

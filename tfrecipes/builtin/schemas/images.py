@@ -30,6 +30,7 @@ from tfrecipes.imaging.formats import Size, canonical, format_of
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import (
     NUMERIC,
+    STEPS_SUFFIX,
     Bytes,
     Feature,
     Features,
@@ -267,6 +268,8 @@ def _add_missing_size(
         return
     folder, slash, _ = key.rpartition("/")
     prefix = folder + slash or "".join(f"{word}_" for word in sorted(subject_words(key)))
+    if not folder and prefix[:-1] not in key.lower():  # sorting has garbled it, as for B10
+        prefix = f"{key.removesuffix(STEPS_SUFFIX)}/"
     has_same_channels = old.format == "raw" and old.channels == new.channels
     described = images[:1] if before.packings[0].is_clip else images
     for role in SIZE_ROLES if has_same_channels else (*SIZE_ROLES, "channels"):

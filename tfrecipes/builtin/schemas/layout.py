@@ -5,12 +5,12 @@ resize, crop or turn.
 """
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tfrecipes.base.errors import NoImageError
+from tfrecipes.base.errors import ConfigError, NoImageError
 from tfrecipes.builtin.schemas.annotations import CoordinateKeys, ObjectKeys
 from tfrecipes.builtin.schemas.coordinates import MixedCoordinates
 from tfrecipes.builtin.schemas.images import Agreement, ImageField
@@ -103,12 +103,16 @@ class Layout:
     kept: set[str] = field(default_factory=set)  # known not to depend on the geometry
     plain_text_keys: list[str] = field(default_factory=list)  # kept because they were plain text
     maybe_stale: dict[str, str] = field(default_factory=dict)  # key to remark, or to ""
+    likely_geometry: set[str] = field(default_factory=set)  # of those: not offered for `keep`
+    offered_boxes: dict[tuple[str, ...], str] = field(default_factory=dict)  # keys to order, or ""
+    offered_coordinates: dict[str, tuple[str, ...]] = field(default_factory=dict)
     unparsed_images: dict[str, str] = field(default_factory=dict)  # may hold pixels; key to remark
 
     # What to tell the user.
     decode_errors: dict[str, NoImageError] = field(default_factory=dict)  # of likely image keys
     unreadable: dict[str, NoImageError] = field(default_factory=dict)  # of all that may be pixels
     reading_error: NoImageError | None = None  # raw pixels fit their shape, but are misread
+    declaration_error: ConfigError | None = None  # raised if the geometry changes
     geometry_errors: list[str] = field(default_factory=list)  # why the geometry must not change
     geometry_hint: str = "declare it with schema.boxes and schema.box_order"
     notes: list[str] = field(default_factory=list)  # for each record that is read
@@ -194,6 +198,11 @@ def is_geometry_as_text(key: str, feature: Feature) -> bool:
     return suggests_geometry(key) and any(map(_NUMBER.fullmatch, values))
 
 
+def is_text(data: bytes) -> bool:
+    """Return whether bytes are UTF-8 without control characters."""
+    return not _CONTROL_CHARACTER.search(data) and is_utf8(data)
+
+
 def is_utf8(data: bytes) -> bool:
     """Return whether bytes are valid UTF-8."""
     return data.isascii() or data.decode(errors="ignore").encode() == data
@@ -204,12 +213,15 @@ def stale_remark(key: str) -> str:
     return "may hold pixel coordinates" if suggests_coordinates(key) else ""
 
 
-def stale_warning(remarks: Mapping[str, str], advice: str) -> str:
-    """Return the warning that lists the keys of `remarks` as possibly stale."""
+def stale_warning(remarks: Mapping[str, str], advice: str, geometry: Collection[str] = ()) -> str:
+    """Return the warning that lists the keys of `remarks` as possibly stale.
+
+    The setting that silences it leaves out the keys in `geometry`, unless there are no others.
+    """
     keys = sorted(remarks)
     details = "; ".join(f"{key} {remarks[key]}" for key in keys if remarks[key])
     return (
         f"the geometry changed, but these features did not: {', '.join(keys)}"
         f"{f' ({details})' if details else ''}. If they depend on it, {advice}; "
-        f"if not, add {keep_setting(keys)}"
+        f"if not, add {keep_setting([key for key in keys if key not in geometry] or keys)}"
     )

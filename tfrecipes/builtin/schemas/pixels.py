@@ -55,6 +55,8 @@ SHAPE_AXES = {
 SHAPE_HINT = "if they are raw pixels, give schema.shape=[height,width,channels]"
 
 _BASE64 = re.compile(rb"[\w+/-]{16,}={0,2}")
+_WRAPPED_BASE64 = re.compile(rb"(?:[\w+/-]{16,}\r?\n)+[\w+/-]*={0,2}\s*")
+_LINE = 76  # letters of wrapped base64, as in MIME
 _ZLIB_STARTS = (b"x\x01", b"x^", b"x\x9c", b"x\xda")
 _KINDS: dict[type, str] = {bytes: "bytes", Floats: "floats", Ints: "ints"}
 _DATA_URI = re.compile(rb"data:image/[\w.+-]+;base64,")
@@ -98,11 +100,14 @@ class Packing(NamedTuple):
     is_clip: bool = False  # one value holds all the frames, one after another
     in_tensor: bool = False  # an encoded image, as a serialised string tensor
     is_uri: bool = False  # its base64 follows `data:image/FORMAT;base64,`
+    is_wrapped: bool = False  # its base64 is broken into lines
+    in_ints: bool = False  # an encoded image, as a list with a number for each byte
 
     @property
     def needs_python(self) -> bool:
         """Whether the code that is generated for TensorFlow cannot unpack it."""
-        return self.is_npy or self.is_clip or self.in_tensor or self.is_uri
+        is_nested = self.in_tensor or self.in_ints or self.is_uri or self.is_wrapped
+        return self.is_npy or self.is_clip or is_nested
 
 
 # The masks of all objects in one list of numbers, one after another.
@@ -146,6 +151,9 @@ def unpack(
         return Image.from_array(pixels, mask=mask), Packing(kind, b"", bool(spec.channels_first))
 
     if not isinstance(value, bytes):
+        if type(value) is Ints and format_of(bytes(number & 255 for number in value[:32])):
+            with suppress(ValueError, DataError):  # raw pixels can start like any format
+                return Image.from_bytes(bytes(value), mask=mask), Packing(in_ints=True)
         shape = _resolve_shape(len(value), stated, spec, itemsize=1)
         return raw(_reshape(_as_array(value, spec), shape, spec), _KINDS[type(value)])
     if spec.zlib:
@@ -168,12 +176,16 @@ def unpack(
         return image, packing._replace(base64=b"+/", is_uri=True)
     if format_of(content := parse_string_tensor(value)):
         return Image.from_bytes(content, mask=mask), Packing(in_tensor=True)
+    if _WRAPPED_BASE64.fullmatch(value):
+        with suppress(NoImageError):  # plain bytes may all happen to be letters and line ends
+            image, packing = unpack(b"".join(value.split()), stated, spec, mask=mask)
+            if packing.base64:
+                return image, packing._replace(is_wrapped=True)
     if _BASE64.fullmatch(value) and len(value.rstrip(b"=")) % 4 != 1:
         with suppress(NoImageError):  # plain bytes may all happen to be letters
             pixels = _from_bytes(value, stated, spec._replace(dtype=""), only_8_bit=True)
             return raw(pixels, "bytes")
-        decoded = base64.b64decode(value.translate(_FROM_URL_SAFE) + b"==")
-        image, packing = unpack(decoded, stated, spec, mask=mask)
+        image, packing = unpack(from_base64(value), stated, spec, mask=mask)
         return image, packing._replace(base64=b"+/" if b"+" in value or b"/" in value else b"-_")
     if value[:2] in _ZLIB_STARTS:
         with suppress(zlib.error):  # plain bytes can start like this too, but have no checksum
@@ -182,6 +194,12 @@ def unpack(
             if inflater.eof:
                 return raw(_from_bytes(data, stated, spec), "zlib")
     return raw(_from_bytes(value, stated, spec), "bytes")
+
+
+def from_base64(text: bytes) -> bytes:
+    """Decode base64 in either alphabet, with or without padding. Return b"" if it is cut short."""
+    is_whole = len(text.rstrip(b"=")) % 4 != 1
+    return base64.b64decode(text.translate(_FROM_URL_SAFE) + b"==") if is_whole else b""
 
 
 def unpack_clip(
@@ -344,7 +362,11 @@ def pack(images: Sequence[Image], old: Feature, packings: Sequence[Packing]) -> 
         data = serialize_string_tensor(image.source) if packing.in_tensor else data
         if not isinstance(data, bytes):  # a list of numbers is the whole feature
             return data
+        if packing.in_ints:
+            return Ints(data)
         data = base64.b64encode(data, packing.base64) if packing.base64 else data
+        if packing.is_wrapped:
+            data = b"".join(data[n : n + _LINE] + b"\n" for n in range(0, len(data), _LINE))
         values.append(
             f"data:image/{image.format};base64,".encode() + data if packing.is_uri else data
         )

@@ -6,7 +6,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from tfrecipes.base.errors import CoordinateRangeError, DataError
+from tfrecipes.base.errors import ConfigError, CoordinateRangeError, DataError
 from tfrecipes.base.notes import note
 from tfrecipes.builtin.schemas.annotations import (
     STANDARD_BOXES,
@@ -254,8 +254,9 @@ def with_coordinates_stored(sample: Sample, origin: RecordOrigin) -> Sample:
             parts[owner] = parts[owner].replace(points=others)
             if points is not before:  # which a plain resize leaves as they are
                 note(f"the coordinates in {mixed.key} were moved, but not clipped or reordered")
-            is_moved = points is not before or size != sizes[mixed.owner] or "#" in owner
-            steps.append(mixed.with_points(step, points, size) if is_moved else step)
+            old_size = sizes[mixed.owner]
+            is_moved = points is not before or size != old_size or "#" in owner
+            steps.append(mixed.with_points(step, points, old_size, size) if is_moved else step)
         if mixed.key in features:
             features[mixed.key] = Steps(steps) if type(old) is Steps else steps[0]
     main = parts.pop(origin.fields[0].field.key)
@@ -380,6 +381,8 @@ def check_stale_record_features(sample: Sample, origin: RecordOrigin) -> None:
         or sample.image.size != before.size
         or (sample.others and any(other.is_moved for other in sample.others.values()))
     )
+    if is_moved and (mistake := layout.declaration_error):
+        raise ConfigError(mistake.message, mistake.hint)
     is_reencoded = sample.image.source is not before.source
     for key in origin.faults:
         fault = origin.faults[key]
@@ -395,7 +398,8 @@ def check_stale_record_features(sample: Sample, origin: RecordOrigin) -> None:
         raise DataError(layout.geometry_errors[-1], layout.geometry_hint)
     if layout.stale_warning:  # unless the transforms have dropped every key that it is about
         columns = (parsed.keys.columns.values() for parsed in origin.objects)
-        if not layout.maybe_stale.keys().isdisjoint(chain(sample.features, *columns)):
+        is_dropped = layout.maybe_stale.keys().isdisjoint(chain(sample.features, *columns))
+        if not is_dropped or any(mixed.paths for mixed in layout.coordinates):
             note(layout.stale_warning)
     for message in layout.move_notes:
         note(message)

@@ -58,7 +58,7 @@ def _plan_rewrite(
     job, limit = context.job, context.job.settings.limit
     shards = [Shard("", file.split, source=file) for file in source.files]
     if type(source.container) is type(job.container.instance):
-        names = map(source.optional.new_name, _rewritten_names(source))
+        names = map(source.optional.new_name, rewritten_names(source))
         shards = [replace(shard, id=name) for shard, name in zip(shards, names, strict=True)]
     if limit is None and not job.finds_duplicates and not pin_splits:
         return shards
@@ -87,7 +87,7 @@ def _plan_rewrite(
     ]
 
 
-def _rewritten_names(source: StoredDataset) -> list[str]:
+def rewritten_names(source: StoredDataset) -> list[str]:
     """Return the shards' file names, with the split in front of any that several share."""
     occurrences = Counter(shard.file.name for shard in source.files)
     keys_by_name: dict[str, str] = {}

@@ -1,6 +1,7 @@
 """Checks and trial conversions that run before a job writes anything."""
 
 import os
+import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,9 +15,11 @@ from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.item_table import Shard
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.planning.estimate import ROUGH_SAMPLE, project_output, sample_input
+from tfrecipes.engine.planning.plan import rewritten_names
 from tfrecipes.model.records.example import Record
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
+from tfrecipes.stored.dataset import StoredDataset
 from tfrecipes.stored.sampling import sample_evenly
 
 _PREVIEW_DIVISOR = 10  # a preview takes this much less than `sample`, since every run pays for it
@@ -38,12 +41,29 @@ def warn_before_run(context: Context) -> None:
     container_warnings = job.container.optional.warnings
     for warning in container_warnings(job.config, names) if container_warnings else ():
         context.observer.warn(warning)
+    if names and shards and type(shards.container) is type(job.container.instance):
+        _warn_of_merged_folders(context, shards)
     for warning in shards.missing_shard_warnings() if shards else ():
         context.observer.warn(warning)
     if settings.dry_run and job.downloads:
         context.observer.say("note: the projected time leaves out the downloads")
     if (settings.budget or settings.dry_run) and job.finds_duplicates:
         context.observer.say("note: the projection counts duplicates, so the output may be smaller")
+
+
+def _warn_of_merged_folders(context: Context, shards: StoredDataset) -> None:
+    """Warn that a rewrite puts the shards of an input's subfolders side by side."""
+    if len(shards.by_folder) == 1 or len(context.source.given) > 1:
+        return
+    moves = zip(shards.files, rewritten_names(shards), strict=True)
+    shard, name = max(moves, key=lambda move: (move[1] != move[0].file.name, "/" in move[0].key))
+    folder, output = paths.parent(shard.file.path), context.job.settings.output or "OUT"
+    subfolder = shard.key.rpartition("/")[0] or paths.name(folder)
+    example = [f"input={paths.shown(folder)}", f"output={paths.shown(output)}-tree/{subfolder}"]
+    context.observer.warn(
+        f"the output is one folder, so {shard.key} becomes {shards.optional.new_name(name)}. "
+        f"To keep the folders and names, run a job for each folder, such as {shlex.join(example)}"
+    )
 
 
 def with_fitted_container(context: Context) -> Job:

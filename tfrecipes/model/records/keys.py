@@ -170,6 +170,22 @@ def suggests_geometry(key: str) -> bool:
     return not words(key).isdisjoint({*sides, *_COORDINATES, *CORNERS, "x", "y"})
 
 
+def suggests_boxes(key: str) -> bool:
+    """Return whether a key ends in a word for boxes: `face_bbox`, but not `bbox_score`."""
+    return _head_noun(key) in _BOX
+
+
+def suggests_side(key: str) -> bool:
+    """Return whether a key ends in `height` or `width`."""
+    return _head_noun(key) in ("height", "width")
+
+
+def axis_of(key: str) -> str:
+    """Return `x` or `y` for a key that ends in one coordinate, such as `quad/x3`, or else ""."""
+    match = re.fullmatch(r"([xy])(\d|mins?|maxs?)?", _head_noun(key))
+    return match[1] if match else ""
+
+
 @lru_cache(4096)
 def suggests_distances(key: str) -> bool:
     """Return whether a key mentions a map whose values are distances in pixels."""

@@ -10,6 +10,7 @@ from typing import Any
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_text
+from tfrecipes.builtin.schemas.layout import is_utf8
 from tfrecipes.model.records.features import Bytes, Features, Floats, Ints, as_feature
 
 _NESTED = (list, dict, tuple)  # a tuple is an entry of a Parquet map
@@ -130,6 +131,11 @@ def refill(values: dict[str, Any], before: Features, after: Features) -> dict[st
         if _differs(before.get(key) or (), after.get(key) or ())
     }
 
+    def like(key: str, old: Any, new: Any) -> Any:
+        if isinstance(old, str) and isinstance(new, bytes) and not is_utf8(new):
+            raise _misfit_error(key)
+        return _like(old, new)
+
     def filled(value: Any, key: str, is_in_list: bool) -> Any:
         if isinstance(value, dict):
             return {name: filled(one, _join(key, name), is_in_list) for name, one in value.items()}
@@ -141,12 +147,12 @@ def refill(values: dict[str, Any], before: Features, after: Features) -> dict[st
         if not isinstance(value, list):
             if not new:
                 raise _misfit_error(key)
-            return _like(value, new.pop(0))
+            return like(key, value, new.pop(0))
         length = len(value) if is_in_list else len(new)
         if len(new) < length:
             raise _misfit_error(key)
         taken, new[:] = new[:length], new[length:]
-        return [_like(value[0] if value else None, one) for one in taken]
+        return [like(key, value[0] if value else None, one) for one in taken]
 
     result: dict[str, Any] = filled(values, "", False) if unused else values
     for key, rest in unused.items():

@@ -12,7 +12,7 @@ from tfrecipes.builtin.schemas.annotations import (
     split_frames,
 )
 from tfrecipes.builtin.schemas.arrays import parse_tensor
-from tfrecipes.builtin.schemas.coordinates import MixedCoordinates
+from tfrecipes.builtin.schemas.coordinates import MixedCoordinates, parse_json
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.inference.evidence import Evidence, map_intact
 from tfrecipes.builtin.schemas.layout import (
@@ -23,6 +23,7 @@ from tfrecipes.builtin.schemas.layout import (
     BY_STANDARD_KEY,
     ImagePoints,
     Layout,
+    is_text,
 )
 from tfrecipes.builtin.schemas.settings import own_entry
 from tfrecipes.model.records import keys as names
@@ -84,15 +85,43 @@ def infer_coordinates(layout: Layout, evidence: Evidence) -> None:
         role = evidence.sidecars.roles.get(key, roles.Role(""))
         pattern: tuple[str, ...] | None = own_entry(key, settings.coordinates)
         dtype: str | None = own_entry(key, settings.dtype)
-        if pattern:
-            layout.evidence[key] = BY_DECLARATION
+        declared = settings.coordinates.items()
+        paths = tuple(
+            (path, own)
+            for path, own in declared
+            if f"{path}/".startswith(f"{key}/") and (path == key or path not in evidence.present)
+        )
+        if paths and holds_json(key, evidence):
+            pattern, layout.evidence[key] = ("x", "y"), BY_DECLARATION
+        elif pattern and holds_text(key, evidence):
+            continue  # `check_declarations` says why
+        elif pattern:
+            paths, layout.evidence[key] = (), BY_DECLARATION
         elif role.name.endswith(roles.COORDINATES):
-            pattern, layout.evidence[key] = role.coordinates, BY_MANIFEST
+            paths, pattern, layout.evidence[key] = (), role.coordinates, BY_MANIFEST
             dtype = dtype or role.name.removesuffix(roles.COORDINATES).strip()
         else:
             continue
         owner = names.closest_key(key, images)
-        layout.coordinates.append(MixedCoordinates(key, pattern, dtype or "", owner))
+        layout.coordinates.append(MixedCoordinates(key, pattern, dtype or "", owner, paths))
+
+
+def holds_json(key: str, evidence: Evidence) -> bool:
+    """Return whether a feature is JSON text in most sampled records."""
+
+    def test(record: Features) -> bool:
+        return any(parse_json(value) is not None for value in byte_values(record[key]))
+
+    return evidence.pass_rate("JSON", [key], test) > 0.5
+
+
+def holds_text(key: str, evidence: Evidence) -> bool:
+    """Return whether a feature is text in every sampled record."""
+
+    def test(record: Features) -> bool:
+        return bool(values := byte_values(record[key])) and all(map(is_text, values))
+
+    return evidence.pass_rate("only text", [key], test) == 1
 
 
 def _candidates(evidence: Evidence) -> Iterator[CoordinateKeys]:

@@ -31,10 +31,10 @@ from tfrecipes.builtin.schemas.layout import (
     Layout,
 )
 from tfrecipes.builtin.schemas.pixels import MASK_STACK, stated_size
-from tfrecipes.builtin.schemas.settings import declared_for, own_entry
+from tfrecipes.builtin.schemas.settings import declared_for, is_listed, own_entry
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records.features import Features, Floats
-from tfrecipes.model.records.roles import COORDINATES
+from tfrecipes.model.records.roles import COORDINATES, IMAGE
 from tfrecipes.model.sample import Sizes, look_aligned
 
 _OBJECT_MASKS = "image/object/mask"
@@ -136,8 +136,8 @@ def _holds_coordinates(key: str, evidence: Evidence) -> bool:
 def _known_role(key: str, evidence: Evidence) -> _KnownRole | None:
     """Return the role that the settings, a sidecar or a standard key give `key`, or None."""
     settings, sidecars = evidence.settings, evidence.sidecars
-    if key in settings.masks or key in settings.images:
-        return _KnownRole(key in settings.masks, BY_DECLARATION)
+    if is_listed(key, settings.masks) or key in settings.images:
+        return _KnownRole(is_listed(key, settings.masks), BY_DECLARATION)
     if stated_by := sidecars.masks.get(key) or sidecars.other_images.get(key):
         return _KnownRole(key in sidecars.masks, stated_by)
     if key in ("image/encoded", _OBJECT_MASKS, "image/segmentation/class/encoded"):
@@ -194,6 +194,8 @@ def _select_images(candidates: list[Candidate], evidence: Evidence) -> list[Imag
 def _confidence(candidate: Candidate, evidence: Evidence) -> _Confidence:
     key = candidate.field.key
     if candidate.kind == "encoded" or _known_role(key, evidence) or _has_own_shape(key, evidence):
+        return _Confidence.CERTAIN
+    if (role := evidence.sidecars.roles.get(key)) and role.name == IMAGE:
         return _Confidence.CERTAIN
     key = key.removesuffix("/value")  # as TFDS stores a tensor of varying shape
     if names.suggests_pixels(key):

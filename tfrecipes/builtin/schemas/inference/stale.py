@@ -1,0 +1,352 @@
+"""Finds the features that may go stale, and the declarations that would not prevent it.
+
+A declaration is offered only for values that can be pixels of the record's own image.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.text import some
+from tfrecipes.builtin.schemas.coordinates import number_places, parse_json
+from tfrecipes.builtin.schemas.inference.annotations import holds_json, holds_text
+from tfrecipes.builtin.schemas.inference.evidence import Evidence, map_intact
+from tfrecipes.builtin.schemas.layout import (
+    BY_DECLARATION,
+    BY_PLAIN_TEXT,
+    BY_STANDARD_KEY,
+    Layout,
+    is_geometry_as_text,
+    is_plain_text,
+    is_text,
+    stale_remark,
+)
+from tfrecipes.builtin.schemas.pixels import from_base64
+from tfrecipes.builtin.schemas.settings import (
+    SchemaSettings,
+    is_listed,
+    keep_setting,
+    matches_keep,
+    setting,
+)
+from tfrecipes.imaging.formats import Pixels, Size
+from tfrecipes.model.records import keys as names
+from tfrecipes.model.records.features import NUMERIC, STEPS_SUFFIX, Features, byte_values
+
+_Pattern = tuple[str, ...]
+
+_ANY_DECLARATION = (
+    "schema.boxes, schema.points, schema.coordinates, schema.images, schema.masks, schema.shape "
+    "or schema.keys"
+)
+_IN_PIXELS = "may hold pixel coordinates"
+_RUN_LENGTH_TEXT = re.compile(rb"[0-o]{3,}")
+_RUN_LENGTHS = "holds run-length masks, which cannot follow the image"
+_RUN_LENGTHS_HINT = (
+    "leave them and their size, and after a plain resize scale each mask when you decode it; "
+    "or convert from the images and a COCO file, whose masks do follow"
+)
+_PADDED_OR_LONG = re.compile(rb"[\w+/-]{6,}=+|(?!.*[_/-].*[_/-])(?=.*[G-Z])[\w+/-]{32,}")
+_MAX_RELATIVE = 2  # sloppy relative values reach a little past 1, and pixels far past it
+_GRID = 1000  # layout and vision-language models count from 0 to this, whatever the image's size
+_OVERHANG, _MAX_OUTSIDE = 1.05, 0.02  # of a side, and the share of values that may pass it
+
+
+class _Numbers(NamedTuple):
+    """What the sampled values under one key or JSON path may be."""
+
+    pattern: _Pattern = ()  # if they can be pixel coordinates of their image
+    remark: str = ""
+    in_fours: bool = False
+
+
+def classify_carried(layout: Layout, evidence: Evidence) -> None:
+    """Mark each feature that is copied unchanged as geometry-independent or as possibly stale."""
+    sidecars = evidence.sidecars
+    columns = {key: name for objects in layout.objects for name, key in objects.columns.items()}
+    for key in evidence.keys:
+        if key in layout.evidence and key not in columns:
+            continue
+        kept_by = ""
+        if matches_keep(key, evidence.settings.keep) or layout.evidence.get(key) == BY_DECLARATION:
+            kept_by = BY_DECLARATION
+            layout.unparsed_images.pop(key, None)
+        elif key in sidecars.geometry_errors:
+            layout.geometry_errors.append(sidecars.geometry_errors[key])
+        elif key in sidecars.kept:
+            kept_by = sidecars.kept[key]
+        elif names.is_standard_invariant(key) or columns.get(key) in ("label", "text"):
+            kept_by = BY_STANDARD_KEY
+        elif key not in layout.unparsed_images and _is_always_plain_text(key, evidence):
+            kept_by = BY_PLAIN_TEXT
+            layout.plain_text_keys.append(key)
+        if kept_by:
+            layout.kept.add(key)
+            layout.evidence.setdefault(key, kept_by)
+            layout.maybe_stale.pop(key, None)
+        elif key not in evidence.empty:
+            layout.maybe_stale.setdefault(key, layout.unparsed_images.get(key) or stale_remark(key))
+    if layout.images:
+        _report_coded_text(layout, evidence)
+        _offer_declarations(layout, evidence)
+
+
+def _is_always_plain_text(key: str, evidence: Evidence) -> bool:
+    def test(record: Features) -> bool:
+        return is_plain_text(record[key]) and not is_geometry_as_text(key, record[key])
+
+    return evidence.pass_rate("plain text", [key], test) == 1
+
+
+def _report_coded_text(layout: Layout, evidence: Evidence) -> None:
+    """Report run lengths and base64. Their roles stay, since stored fingerprints hash those."""
+    for key in (*layout.plain_text_keys, *layout.maybe_stale):
+        if _holds_run_lengths(key, layout, evidence):
+            layout.maybe_stale[key] = _RUN_LENGTHS
+            layout.likely_geometry |= {key, f"{key.rpartition('/')[0]}/size"}
+        elif key not in layout.maybe_stale and _holds_base64(key, evidence):
+            layout.maybe_stale[key] = "holds binary data in base64"
+
+
+def _holds_run_lengths(key: str, layout: Layout, evidence: Evidence) -> bool:
+    """Return whether a feature is ever COCO's run-length text for a mask of the image's size."""
+    image = layout.images[0]
+
+    def test(record: Features) -> bool:
+        text = next(iter(byte_values(record[key])), b"")
+        if not _RUN_LENGTH_TEXT.fullmatch(text):
+            return False
+        runs, (height, width) = _parse_run_lengths(text), image.first_image(record).size
+        return min(runs, default=-1) >= 0 and sum(runs) == height * width
+
+    return evidence.pass_rate("run lengths", [key, image.key], test) > 0.5
+
+
+def _parse_run_lengths(text: bytes) -> list[int]:
+    """Parse signed numbers of five bits a letter. From the fourth, each is a difference."""
+    runs: list[int] = []
+    for number in re.findall(rb"[P-o]{0,7}[0-O]", text):
+        value = sum(((letter - 48) & 31) << 5 * n for n, letter in enumerate(number))
+        value -= 1 << 5 * len(number) if (number[-1] - 48) & 16 else 0
+        runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+    return runs
+
+
+def _holds_base64(key: str, evidence: Evidence) -> bool:
+    def is_coded(text: bytes) -> bool:
+        is_whole = len(text) % 4 == 0 and _PADDED_OR_LONG.fullmatch(text)
+        return bool(is_whole and (data := from_base64(text)) and not is_text(data))
+
+    def test(record: Features) -> bool:
+        return any(map(is_coded, byte_values(record[key])))
+
+    return evidence.pass_rate("base64", [key], test) > 0.5
+
+
+def _offer_declarations(layout: Layout, evidence: Evidence) -> None:
+    """Find the declarations that would move stale features, and report what JSON text has left."""
+    settings, fitting = evidence.settings, {}
+    declared_json = [mixed.key for mixed in layout.coordinates if mixed.paths]
+    for key in (*layout.maybe_stale, *declared_json):
+        for path, numbers in _numbers_in(key, layout, evidence).items():
+            if path in settings.coordinates or matches_keep(path, settings.keep):
+                continue
+            if key in declared_json or (path == key and numbers.remark):
+                layout.maybe_stale[path] = numbers.remark
+            if numbers.remark.startswith(_IN_PIXELS) or numbers.pattern:
+                layout.likely_geometry |= {key, path}
+            if numbers.pattern:
+                fitting[path] = numbers
+    # Only `schema.boxes` clips and reorders corners, and it takes one set.
+    if not layout.objects and not settings.points:
+        for keys in names.corner_keys(evidence.keys):
+            if fitting.keys() >= {*keys}:
+                layout.offered_boxes[keys] = "xyxy"
+        for key in filter(names.suggests_boxes, evidence.keys):
+            if key in fitting and fitting[key].in_fours and len(fitting[key].pattern) > 1:
+                layout.offered_boxes[key,] = ""
+    boxes = next(iter(layout.offered_boxes), ())
+    layout.offered_coordinates = {
+        path: numbers.pattern
+        for path, numbers in fitting.items()
+        if path not in boxes and (numbers.in_fours or not _is_box_list(path, numbers.pattern))
+    }
+
+
+def _is_box_list(path: str, pattern: _Pattern) -> bool:
+    return names.suggests_boxes(path) and len(pattern) > 1
+
+
+def _numbers_in(key: str, layout: Layout, evidence: Evidence) -> dict[str, _Numbers]:
+    """Return what a numeric feature may be, or each path to numbers in JSON text."""
+    image = layout.images[0]
+
+    def lists_in(record: Features) -> list[tuple[str, Pixels, Size]]:
+        lists: list[tuple[str, Any]] = [(key, record[key])] if is_numeric(record) else []
+        for text in byte_values(record[key]):
+            places = number_places(parse_json(text), key).items()
+            lists += [(path, [parent[name] for parent, name in own]) for path, own in places]
+        size = image.first_image(record).size
+        return [(path, np.array(values, np.float64), size) for path, values in lists]
+
+    def is_numeric(record: Features) -> bool:
+        return isinstance(record[key], NUMERIC)
+
+    def test(records: list[Features]) -> dict[str, _Numbers]:
+        by_path: dict[str, list[tuple[Pixels, Size]]] = {}
+        for lists in map_intact(lists_in, records):
+            for path, values, size in lists:
+                by_path.setdefault(path, []).append((values, size))
+        return {path: _judge(path, lists, path != key) for path, lists in by_path.items()}
+
+    if not (names.suggests_geometry(key) or names.axis_of(key) or holds_json(key, evidence)):
+        return {}
+    return evidence.cached_test("numbers", [key, image.key], test, {})
+
+
+def _judge(path: str, lists: list[tuple[Pixels, Size]], is_in_json: bool) -> _Numbers:
+    """Return what the numbers under a path may be, given each record's with its image's size."""
+    for axis, side in enumerate(("height", "width") if is_in_json else ()):
+        if side in names.words(path) and all((own == size[axis]).all() for own, size in lists):
+            return _Numbers(("yx"[axis],))
+    if not (pattern := _likely_pattern(path, [values for values, _ in lists])):
+        return _Numbers()
+    values = np.concatenate([own for own, _ in lists])
+    is_coordinate = np.resize([role != "keep" for role in pattern], len(values))
+    sides = np.concatenate(
+        [np.resize([size[role == "x"] for role in pattern], len(own)) for own, size in lists]
+    )
+    values, sides = values[is_coordinate], sides[is_coordinate]
+    largest = np.nan_to_num(values).max()
+    if largest <= _MAX_RELATIVE:
+        return _Numbers(remark="may hold relative coordinates, which a plain resize leaves valid")
+    may_be_on_grid = largest <= _GRID and bool((values == np.floor(values)).all())
+    if (values > _OVERHANG * sides).mean() > _MAX_OUTSIDE:
+        scale = f"a scale from 0 to {_GRID}" if may_be_on_grid else "another image"
+        return _Numbers(remark=f"does not fit the image as {','.join(pattern)}: is it of {scale}?")
+    if may_be_on_grid and sides.max() >= _GRID:
+        return _Numbers(remark=f"{_IN_PIXELS}, or be on a scale from 0 to {_GRID}, which must stay")
+    return _Numbers(pattern, _IN_PIXELS, all(len(own) % 4 == 0 for own, _ in lists))
+
+
+def _likely_pattern(path: str, lists: list[Pixels]) -> _Pattern:
+    """Return the roles that a key's name and the lengths of its lists suggest, or ()."""
+    if axis := names.axis_of(path):
+        return (axis,)
+    if not names.suggests_coordinates(path):
+        return ()
+    if all(len(own) % 3 == 0 and (own[2::3] <= _MAX_RELATIVE).all() for own in lists):
+        return "x", "y", "keep"  # with a visibility or a score
+    return ("x", "y") if all(len(own) % 2 == 0 for own in lists) else ()
+
+
+def advice(layouts: list[Layout], declared: Mapping[str, _Pattern]) -> str:
+    """Return what to do about the layouts' stale features, with ready settings where any fit.
+
+    `declared` holds the entries of `schema.coordinates` that a new value of it must repeat.
+    """
+    offers = []
+    boxes = {keys: order for layout in layouts for keys, order in layout.offered_boxes.items()}
+    for keys, order in list(boxes.items())[:1]:
+        choice = "" if order else ", with schema.box_order=xyxy, xywh, yxyx or cxcywh"
+        offers.append(f"{setting('boxes', keys)} schema.units=pixels{choice}")
+    if patterns := {k: v for layout in layouts for k, v in layout.offered_coordinates.items()}:
+        offers.append(setting("coordinates", {**declared, **patterns}))
+        if any(_is_box_list(*pair) or names.suggests_side(pair[0]) for pair in patterns.items()):
+            offers[-1] += " (a width or height among them follows only a plain resize)"
+    ready = f"add {' and '.join(offers)} if those are the values' roles, or " if offers else ""
+    text = f"{ready}declare them with {_ANY_DECLARATION}"
+    has_runs = any(_RUN_LENGTHS in layout.maybe_stale.values() for layout in layouts)
+    return f"{text} (for run lengths: {_RUN_LENGTHS_HINT})" if has_runs else text
+
+
+def _declared_keys(settings: SchemaSettings) -> Iterator[tuple[str, str]]:
+    """Yield each key that the user has declared to follow the image, with its setting's name."""
+    declared: Mapping[str, Any] = {
+        "masks": settings.masks,
+        "boxes": () if settings.boxes == type(settings).boxes else settings.boxes,
+        "points": [key for keys in settings.points for key in keys],
+        "coordinates": settings.coordinates,
+        "columns": settings.columns,
+    }
+    return ((key, name) for name, keys in declared.items() for key in keys)
+
+
+def check_declarations(layout: Layout, evidence: Evidence) -> None:
+    """Set `layout.declaration_error` if a declared feature cannot be what it is said to be."""
+    for declared, name in _declared_keys(evidence.settings):
+        key = declared if declared in evidence.present else declared + STEPS_SUFFIX
+        if key not in evidence.present or key in evidence.empty or name == "columns":
+            continue
+        if is_listed(key, evidence.settings.keep):
+            continue
+        is_applied = layout.evidence.get(key) == BY_DECLARATION
+        hint = f"leave it out of schema.{name}"
+        if name == "masks":
+            if any(field.key == key for field in layout.images):
+                continue
+            if _holds_run_lengths(key, layout, evidence) or holds_text(key, evidence):
+                reason = "holds text, such as run lengths or polygons, and no image"
+                hint += f"; if they are run lengths, {_RUN_LENGTHS_HINT}"
+            elif error := layout.unreadable.get(key):
+                reason = f"is no mask: {error.message}"
+                hint = f"{error.hint}; or {hint}" if error.hint else hint
+            else:
+                reason, hint = "does not fit the image", f"give its schema.shape, or {hint}"
+        elif holds_text(key, evidence) and not (name == "coordinates" and is_applied):
+            reason = "holds text, and not numbers"
+            hint += "; numbers in JSON text are declared in schema.coordinates, as KEY/FIELD"
+        elif name == "points" and key not in layout.evidence:
+            reason, hint = "is not moved as points", "declare it with schema.coordinates"
+        else:
+            continue
+        layout.declaration_error = ConfigError(f"schema.{name}: {key} {reason}", hint)
+        return
+
+
+def unmatched_declarations(settings: SchemaSettings, records: list[Features]) -> dict[str, str]:
+    """Return the declared keys and JSON paths that no record has, each with its setting's name."""
+    known = {key.removesuffix(STEPS_SUFFIX) for record in records for key in record}
+    unmatched = {}
+    for key, name in _declared_keys(settings):
+        if name == "coordinates":
+            is_known = any(_has_numbers_at(key, record) for record in records)
+        else:
+            is_known = key.removesuffix(STEPS_SUFFIX) in known
+        if not is_known:
+            unmatched[key] = name
+    return unmatched
+
+
+def _has_numbers_at(path: str, record: Features) -> bool:
+    for key in record:
+        if f"{path}/".startswith(f"{key}/") or key == path + STEPS_SUFFIX:
+            documents = [parse_json(text) for text in byte_values(record[key])]
+            if any(path in number_places(document, key) for document in documents):
+                return True
+            if not any(documents) and key in (path, path + STEPS_SUFFIX):
+                return True
+    return False
+
+
+def report_unmatched(layout: Layout, unmatched: dict[str, str], settings: SchemaSettings) -> None:
+    """Warn of declarations that match nothing. They are errors if a feature would go stale.
+
+    Otherwise they are harmless, as when a test split has no boxes.
+    """
+    declared = [f"{key} (schema.{name})" for key, name in unmatched.items()]
+    message = f"no sampled record has such values under {some(declared)}"
+    if not layout.maybe_stale:
+        layout.move_notes.append(message)
+    elif not layout.declaration_error:
+        matched = {k: v for k, v in settings.coordinates.items() if k not in unmatched}
+        stale, what_to_do = sorted(layout.maybe_stale), advice([layout], matched)
+        keep = keep_setting([key for key in stale if key not in layout.likely_geometry] or stale)
+        layout.declaration_error = ConfigError(
+            f"{message}, and these would not follow the image: {some(stale, 12)}",
+            f"correct or remove that setting. If they depend on the geometry, {what_to_do}; "
+            f"if not, add {keep}",
+        )
