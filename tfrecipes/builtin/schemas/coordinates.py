@@ -132,7 +132,8 @@ class MixedCoordinates(NamedTuple):
 
     def to_points(self, arrays: Sequence[Pixels], size: Size) -> Pixels:
         """Return one step's coordinates as points from 0 to 1, with NaN for a missing x or y."""
-        return self._pairs(np.concatenate([np.empty(0), *map(np.ravel, arrays)])) / size[::-1]
+        values = np.concatenate([np.empty(0), *map(np.ravel, arrays)])
+        return np.asarray(self._pairs(values) / size[::-1])
 
     def _pairs(self, values: Pixels) -> Pixels:
         """Return the coordinates among `values` as rows of x and y, with NaN for a missing one."""
