@@ -79,7 +79,7 @@ def demo_result(recipe):
         return (opened(value).format, opened(value).size) if is_image else value
 
     result = tfrecipes.run(recipe, workers=1)
-    assert not any("ignored by" in warning for warning in result.warnings), result.warnings
+    assert not any(" ignored" in warning for warning in result.warnings), result.warnings
     output = result.output
     content = [
         sorted((key, list(map(plain, values or ()))) for key, values in record.items())
