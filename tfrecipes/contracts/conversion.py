@@ -82,23 +82,26 @@ class ReaderMembers(Members):
 
     required: ClassVar = ("scan", "read")
 
-    # A static method: whether an input is of the reader's kind.
+    # A static method: whether an input is of the reader's kind. Be strict, since it is an error if
+    # two readers claim one input. An exception gives a warning, and counts as False.
     detect: Callable[[Input], bool] | None = None
     # The reader accepts almost any input, so detection tries it only if no other reader fits.
     generic: bool = False
-    # The recipe to use when none is given. By default, the one with the reader's name, if any.
+    # The recipe to use when none is given, or None. By default, the one with the reader's name.
     recipe: str | None = SAME_NAME
     # Internal, a static method: given the reader's settings, the schema to use if none is chosen.
     default_schema: Callable[[Mapping[str, Any]], str | None] | None = None
-    # Writes a small input into an empty folder.
+    # Writes a small input into an empty folder, for `check_reader` and jobs without `input`.
     write_demo: Callable[[Path], None] | None = None
     # Internal: the folder name of the demo input, if no setting affects its content.
     demo: str | None = None
     # Returns a sample's location, for error messages.
     locate: Callable[[Item], str] = Item.where
-    # Reads all the items of a task, lazily and in order, and yields the exception for a reject.
+    # Replaces `read` for all the items of a task, which may be a whole shard. It yields each sample
+    # in order, or its `DataError` or `Drop`. A generator may work ahead, and is closed at the end.
     read_batch: Callable[[Sequence[Item]], Iterable[Any]] | None = None
-    # Returns an item's URL. It marks a reader that downloads, which needs `read_batch` too.
+    # Returns an item's URL, for `rejects.jsonl`. It marks a reader that downloads, which needs
+    # `read_batch` and `preview` too.
     url: Callable[[Item], str] | None = None
     # For such a reader, returns an item's sample without a request. It has a stand-in image, and
     # None for any feature that depends on the download.
@@ -132,7 +135,8 @@ class Transform(Protocol):
         """Return a new sample or a list of them, and leave the argument unchanged.
 
         Raise `Drop` to leave the sample out.
-        Take all randomness from `rng`, which depends on the job's seed and the sample alone.
+        Take all randomness from `rng`, which depends only on the job's seed, the transform's name
+        and the sample's key.
         """
 
 
@@ -142,7 +146,8 @@ class TransformMembers(Members):
 
     required: ClassVar = ("__call__",)
 
-    # Groups of settings that exclude each other.
+    # Groups of settings that exclude each other, such as (("factor",), ("size", "mode")). Setting
+    # one group resets what a recipe set in the others.
     alternatives: Sequence[Sequence[str]] = ()
     # The transform gets None for `rng`, which saves seeding a generator.
     ignores_rng: bool = False
@@ -159,7 +164,9 @@ class TransformMembers(Members):
     review_names: Callable[[Iterable[str]], Iterable[str]] | None = None
     # Internal: raises `Drop` for a preview that it would drop whatever the image, before a request.
     screen: Callable[[Sample], None] | None = None
-    # The transform runs only on a record's main image, since the others have no name or label.
+    # The transform runs only on a record's main image. Otherwise each of `sample.others` passes
+    # through it too, with the same random draws, and an aligned one takes the main image's
+    # geometry.
     whole_record: bool = False
     # The transform needs class names. If the input lists none, a full pass collects them first.
     needs_labels: bool = False
@@ -210,14 +217,15 @@ class CodecMembers(Members):
     # Given (data, header, size, filter, encoding, box), returns the encoded image of `box` scaled
     # to `size`. None falls back to decoding, and that choice must depend on the arguments alone.
     transcode: Transcode | None = None
-    # Given (data, header, corner, size), returns the pixels of a window inside the image, for a
-    # stream's random crops. None falls back to decoding all of it.
+    # Given (data, header, corner, size), returns what `decode` would give in the window whose top
+    # and left are `corner`, for a stream's random crops. None falls back to decoding all of it.
     decode_crop: Callable[[bytes, Header, Size, Size], Pixels | None] | None = None
     # The formats that it adds, by name, each with a regular expression for its first 512 bytes.
     signatures: Mapping[str, bytes] = field(default_factory=dict)
-    # The file extensions of those formats.
+    # The file extensions of those formats. A damaged file that has one is then an error, and a
+    # table may leave the extension out.
     suffixes: tuple[str, ...] = ()
-    # Returns the header of a file in one of those formats.
+    # Returns the header of a file in one of those formats, with that name as its `format`.
     read_header: Callable[[bytes], Header] | None = None
 
 
@@ -271,19 +279,23 @@ class SchemaMembers(Members):
 
     # No alpha is stored, and re-encoded images have three channels.
     rgb: bool = False
-    # The image format of new records under format=keep.
+    # The image format of new records under format=keep, such as "raw".
     default_format: str = "keep"
-    # The number that `write` adds to each label.
+    # The number that `write` adds to the labels of images and objects. The class names are numbered
+    # to match.
     label_offset: int = 0
-    # Whether further images show the main one's scene. None leaves it to the evidence.
+    # Whether further images show the main one's scene. None leaves it to each image's `is_aligned`,
+    # and to the evidence.
     aligned: bool | None = None
     # Internal: the aligned images of records that have another size than their main image.
     scaled_images: Sequence[str] = ()
     # Internal: annotations have no fixed keys, so a reader may restore their original keys.
     keeps_reader_keys: bool = False
-    # Returns the schema, fitted to the text of the files beside the input's shards.
+    # Returns the schema, fitted to the text of the files beside the input's shards, by name.
+    # `layout.json` is the layout in the input's manifest.
     with_sidecars: Callable[[Mapping[str, str]], Schema] | None = None
-    # Returns the schema, fitted to records from all over the input, after `with_sidecars`.
+    # Returns the schema, fitted to about 64 records from all over the input, after `with_sidecars`.
+    # The result is sent to the workers, so keep conclusions in it, and no records.
     with_records: Callable[[Sequence[Features]], Schema] | None = None
     # Internal: the part of the fitted state that affects the records, if not all of it does. An
     # update may copy earlier records only while this stays the same.
@@ -314,7 +326,11 @@ class Metric(Protocol):
     """
 
     def score(self, reference: Any, result: Any, /) -> float:
-        """Return a finite score for two pixel arrays, or for their two results of `observe`."""
+        """Return a finite score for two pixel arrays, or for their two results of `observe`.
+
+        The arrays are [height, width, channels], of one shape and type: the pixels just before
+        encoding, and after decoding. They are 8-bit unless the output keeps another depth.
+        """
 
 
 @dataclass(frozen=True)
@@ -323,16 +339,20 @@ class MetricMembers(Members):
 
     required: ClassVar = ("score",)
 
-    # The reference is the image as it was read, so that resolutions can be compared. Otherwise
-    # it is the transformed image, just before encoding.
+    # The reference is the image as it was read, so that resolutions can be compared. Both arrays
+    # are then 8-bit RGB, and their sizes may differ.
     against_original: bool = False
-    # Turns pixels into the input of `score`, such as an embedding. A sweep caches the original's.
+    # Turns pixels into the input of `score`, such as an embedding. Keep it small, since it is
+    # pickled. An original is observed once for all the jobs of a sweep.
     observe: Callable[[Pixels], Any] | None = None
-    # Returns extra measurements, given the observed references, observed results and labels.
+    # Given the observed references, observed results and labels (which may be None), returns more
+    # columns for a sweep, each with a value for every image. Numbers are shown as a mean and
+    # booleans as a share, with their range. `note` adds a line under the table.
     figures: Callable[[Sequence[Any], Sequence[Any], Sequence[int | None]], Figures] | None = None
     # Returns a short caption for an observation, to show under its image.
     caption: Callable[[Any], str] | None = None
-    # Target scores, highest first. A sweep reports the smallest job that reaches each.
+    # Target scores, highest first. A sweep then reports the smallest job that reaches each, in
+    # place of recommending one.
     levels: tuple[float, ...] = ()
 
 
@@ -368,7 +388,8 @@ class ExecutorMembers(Members):
 
     required: ClassVar = ("open",)
 
-    # The workers share this machine's disk, so several can fill one shard.
+    # The workers share this machine's disk, so several can fill one shard. Otherwise every task is
+    # a whole shard.
     local: bool = False
 
 

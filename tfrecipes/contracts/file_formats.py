@@ -140,8 +140,9 @@ class Container(Protocol):
     def list_records(self, shard: ShardFile, *, whole: bool) -> Iterable[Item]:
         """Return an item for each record, with the key `SHARD#NUMBER`.
 
-        A damaged stretch is an item whose `data` is a `DataError`. `whole` says that all of the
-        shard is about to be read, so that a remote one may as well be fetched.
+        Give each a `size`; `offset` is yours to use. A damaged stretch is an item whose `data` is a
+        `DataError`, with no `size` if the whole file is lost. `whole` says that all of the shard is
+        about to be read, so that a remote one may as well be fetched.
         """
 
     def read(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
@@ -150,7 +151,8 @@ class Container(Protocol):
     def pack(self, record: Record) -> bytes:
         """Serialise one record for `assemble`. Runs in the workers, so do the slow work here.
 
-        Raise `DataError` for a record that the container cannot hold.
+        Return about as many bytes as the record will take in the shard. Raise `DataError` for a
+        record that the container cannot hold.
         """
 
     def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
@@ -174,8 +176,8 @@ class ContainerMembers(Members):
     assemble_stream: Callable[[Iterator[bytes], NewShard, str], Assembled] | None = None
     # Returns whether an input has shards of this container, faster than `find_shards` would.
     detect: Callable[[Input], bool] | None = None
-    # Given shards, a seed and a number, returns about that many items from all over the shards,
-    # at a bounded cost, and an estimate of the number of records.
+    # Given shards, a seed and a number, returns about that many items from all over the shards, at
+    # a bounded cost, and an estimate of the number of records. Without it, every shard is listed.
     sample: Callable[[Sequence[ShardFile], int, int], tuple[list[Item], float]] | None = None
     # Returns the number of the first record of each group, where a shard's records can only be
     # read in groups. A stream then fetches whole groups.
@@ -186,8 +188,9 @@ class ContainerMembers(Members):
     compression_of: Callable[[ShardFile], str] | None = None
     # Reads the metadata beside the shards of one folder.
     read_sidecars: Callable[[Sequence[ShardFile]], Sidecars] | None = None
-    # Returns the container, fitted to a few converted records from all over the input, so that
-    # every shard can have the same columns. Its `repr` must show the fitted state.
+    # Returns the container, fitted to a few converted records of each split, so that every shard
+    # can have the same columns. `record.layout` has their roles. Its `repr` must show the fitted
+    # state.
     with_records: Callable[[Iterable[Record]], Container] | None = None
     # Internal: returns the container, fitted to an input and to the configuration of it to read.
     with_input: Callable[[Input, str | None], Container] | None = None
@@ -233,8 +236,9 @@ class ExportedSample(NamedTuple):
         image: A temporary file, to be given to `Export.place`.
         size: The image's height and width.
         channels: The image's number of channels.
-        label: The number of its class, if it has one.
-        objects: Its objects, without their masks. Each has a number in the column `label`.
+        label: The number of its class, if it has one and `holds` has `label`.
+        objects: Its objects without their masks, if `holds` has `boxes`. Each box is inside the
+            image and not empty, and has a number in the column `label`.
         prepared: What the exporter's `prepare` returned.
     """
 
@@ -266,7 +270,10 @@ class Export(Protocol):
         """Return a safe name that has not been returned in this scope, in any letter case."""
 
     def place(self, file: Path, *parts: str) -> str:
-        """Move a temporary file to the path `parts` plus its extension, and return that path."""
+        """Move a temporary file to the path `parts` plus its extension, and return that path.
+
+        A name that is already taken gets a number.
+        """
 
     def create(self, *parts: str) -> TextIO:
         """Open a new text file at the path `parts`, for writing."""
@@ -283,11 +290,16 @@ class Exporter(Protocol):
         """The parts of a sample that the format can store, or None for all.
 
         They are `label`, `mask`, `boxes`, `object masks`, `keypoints`, `area`, and the names of
-        features and object columns. The parts that it lacks are reported in a warning.
+        features and object columns. A list of classes is `several labels`, which `prepare` finds in
+        `sample.labels`. The parts that it lacks are reported in a warning. With None, labels and
+        objects are left to `prepare`.
         """
 
     def write(self, export: Export) -> None:
-        """Write the files. Runs once, when every record has been read."""
+        """Write the files. Runs once, when every record has been read.
+
+        The files reach the user's folder only if it returns.
+        """
 
 
 @dataclass(frozen=True)
@@ -296,7 +308,9 @@ class ExporterMembers(Members):
 
     required: ClassVar = ("holds", "write")
 
-    # Runs in the workers, for what needs pixels or the record. Its result becomes `prepared`.
+    # Runs in the workers, for what needs masks or the record's features. Its third argument writes
+    # an image to a temporary file, and returns the path. The result, which must pickle, becomes
+    # `prepared`.
     prepare: Callable[[Sample, Features, Save], Any] | None = None
     # Records that have none of these parts are refused.
     needs: Collection[str] = ()

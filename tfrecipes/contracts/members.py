@@ -18,7 +18,8 @@ class Members:
 
     required: ClassVar[tuple[str, ...]] = ()
 
-    # Distributions whose versions affect the bytes that the plugin gives.
+    # Distributions that affect the bytes that the plugin gives, such as ("pyvips",). Their versions
+    # go into the fingerprint and the manifest.
     libraries: tuple[str, ...] = ()
     # Settings that never change a record, such as a timeout, and so are in no fingerprint.
     tuning: tuple[str, ...] = ()

@@ -114,8 +114,8 @@ class Encoding(NamedTuple):
         png_level: The compression level of a PNG, from 0 to 9.
         jpeg_optimize: Whether to fit the Huffman tables to the image. It is set only for a codec
             that lists it in `jpeg_options`.
-        jpeg_tables: The luma and chroma quantisation tables, in place of `quality`. They are set
-            only for a codec that lists them in `jpeg_options`.
+        jpeg_tables: The luma and chroma quantisation tables, in place of `quality`: 64 steps each,
+            row by row. They are set only for a codec that lists them in `jpeg_options`.
     """
 
     format: str

@@ -29,7 +29,9 @@ _LABELS = {0: "cat", 1: "dog"}
 def check_container(container: Container) -> None:
     """Check that records come back unchanged, that damage shows, and that parts affect no byte.
 
-    Raises `AssertionError` at the first broken promise.
+    Records must come back in any order, and a streamed shard must have the same bytes. An empty
+    shard must read as empty. A cut file or a flipped bit must give a `DataError`, and never a wrong
+    record. Raises `AssertionError` at the first broken promise.
     """
     records = [_example_record(number) for number in range(7)]
     if with_records := ContainerMembers.of(check_and_copy(container, "container")).with_records:

@@ -27,7 +27,9 @@ _SAMPLES = ("train", "a.png"), ("train", "../A.png"), ("train", "a.png"), ("vali
 def check_exporter(exporter: Exporter) -> None:
     """Check that every sample, and each part in `holds`, affects the files, and nothing else does.
 
-    Raises `AssertionError` at the first broken promise.
+    It exports a few records whose names clash, one of them without objects. Two runs must give the
+    same files. It cannot tell whether they are right, so also read them back with the format's own
+    library. Raises `AssertionError` at the first broken promise.
     """
     exporter = check_and_copy(exporter, "exporter")
     holds, needs = exporter.holds, ExporterMembers.of(exporter).needs

@@ -24,7 +24,9 @@ _LOSSY_ERROR = 6  # mean, in levels; swapped channels or a turn cost many times 
 def check_codec(codec: Codec) -> None:
     """Check a codec's pixels, settings and handling of damage, in each format that it lists.
 
-    Raises `AssertionError` at the first broken promise.
+    It compares red, grey, RGBA, one-pixel and non-square images with Pillow's, and tries EXIF
+    orientation, `reduce`, `quality`, `chroma` and `png_level`. Raises `AssertionError` at the first
+    broken promise.
     """
     copy = check_and_copy(codec, "codec")
     for kind in (*codec.decodes, *codec.encodes):
@@ -203,7 +205,9 @@ def _check_jpeg_options(codec: Codec, pixels: Pixels) -> None:
 def check_metric(metric: Metric) -> None:
     """Check that a metric is deterministic, takes any image, and scores a damaged one lower.
 
-    Raises `AssertionError` at the first broken promise.
+    Scores must be finite for flat, tiny, grey and RGBA images, the arguments must stay unchanged,
+    and the optional members must keep their contracts. Raises `AssertionError` at the first broken
+    promise.
     """
     copy, optional = check_and_copy(metric, "metric"), MetricMembers.of(metric)
     image = patch_sample((96, 128)).image.pixels()

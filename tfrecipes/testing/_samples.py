@@ -41,7 +41,9 @@ from tfrecipes.testing._common import (
 def check_reader(reader: Reader, path: str | os.PathLike[str] | None = None) -> None:
     """Check a reader's listing and every sample of a small, valid input.
 
-    `path` is that input, by default the reader's demo set. Raises `AssertionError` at the first
+    `path` is that input, by default the reader's demo set. It checks `detect`, that keys are unique
+    and items pickle, that a copy of the input gives the same listing, that samples are the same in
+    any order, and that their features and boxes are valid. Raises `AssertionError` at the first
     broken promise.
     """
     copy = check_and_copy(reader, "reader")
@@ -153,9 +155,10 @@ _BLUR = 2  # pixels on each side of an edge that resampling may blend
 def check_transform(transform: Transform, *, size: Size = (240, 320)) -> None:
     """Check that a transform is deterministic, takes any image, and moves annotations with it.
 
-    It runs on a patch in an image of `size`, which at least one of 16 seeds must leave visible.
-    If it returns a list, each sample is checked, and must have a name of its own.
-    Raises `AssertionError` at the first broken promise.
+    It runs on a patch in an image of `size`, which at least one of 16 seeds must leave visible, and
+    on grey, RGBA and one-pixel images. Boxes, masks and points must follow the patch, and the
+    argument must stay unchanged. If it returns a list, each sample is checked, and must have a name
+    of its own. Raises `AssertionError` at the first broken promise.
     """
     copy = check_and_copy(transform, "transform")
     sample = patch_sample(size)
@@ -249,7 +252,8 @@ _UNKNOWN_FEATURES: Features = {
 def check_schema(schema: Schema) -> None:
     """Check that a schema reads what it writes, and keeps the features that it does not know.
 
-    Raises `AssertionError` at the first broken promise.
+    The image, the label and any boxes that it reads must survive a round trip, and a crop must
+    leave no stale feature. Raises `AssertionError` at the first broken promise.
     """
     copy = check_and_copy(schema, "schema")
     sample = _with_encoded_images(schema, patch_sample((40, 60)).replace(points={}))
