@@ -84,7 +84,7 @@ def test_other_formats_become_jpeg_or_png_losslessly_where_they_were():
         "b.mpo": encode(image, "MPO", save_all=True, append_images=[image.rotate(90)], quality=95),
         "cmyk.jpg": encode(image.convert("CMYK")),
     }
-    out = converted(lossless | lossy)
+    out = converted(lossless | lossy, reader="image_folder")  # detection would see one picture
     for name in lossless:
         assert np.array_equal(decode(out[name], 3), np.asarray(palette.convert("RGB")))
     for name in lossy:
@@ -155,7 +155,8 @@ def test_damaged_images_are_rejected_by_name_whether_or_not_they_are_resized(cod
 def test_a_damaged_image_stops_the_run_with_one_message():
     save("in/bad.jpg", damaged_files()["mended.jpg"])
     lines = cli("+recipe=image_folder", "input=in", "output=out", status=1).stderr.splitlines()
-    assert len(lines) == 2 and lines[0].startswith("error: in/bad.jpg: damaged JPEG")
+    assert [line.split()[0] for line in lines] == ["found", "error:", "hint:"]
+    assert lines[1].startswith("error: in/bad.jpg: damaged JPEG")
     assert not list(Path("out").glob("train-*"))
 
 
@@ -164,6 +165,7 @@ def test_a_damaged_image_stops_the_run_with_one_message():
 @pytest.mark.parametrize("format", ["keep", "png"])
 def test_real_files_decode_to_what_a_viewer_shows(codec, format):
     settings = {"format": "png", "png_level": 1} if format == "png" else {}
+    settings["reader"] = "image_folder"  # detection stops for one picture in many formats
     tfrecipes.run(input=SHARED / "images", output="out", codec=codec, on_error="skip", **settings)
     assert {reject["key"] for reject in rejects("out")} == {
         "jpeg/ultrahdr.jpg",
