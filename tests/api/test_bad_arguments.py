@@ -1,5 +1,8 @@
 """The public functions refuse bad arguments with a message, before they write anything."""
 
+from copy import copy
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
@@ -25,6 +28,20 @@ def test_dataset_refuses_a_bad_argument(tmp_path, arguments, message):
 def test_show_refuses_an_empty_or_tiny_sheet(tmp_path, arguments):
     with pytest.raises(tfrecipes.ConfigError, match="must be at least"):
         tfrecipes.show(tmp_path, **arguments)
+
+
+def test_a_plugin_object_is_refused_and_its_hint_works(tmp_path, monkeypatch):
+    @dataclass(frozen=True)
+    class Constant:
+        def score(self, reference, candidate):
+            return 1.0
+
+    with pytest.raises(tfrecipes.ConfigError, match="metric takes a plugin's name"):
+        tfrecipes.write([ROW], tmp_path / "out", metric=Constant())
+    registry = tfrecipes.registry
+    monkeypatch.setattr(registry, "_registrations", copy(registry._registrations))
+    registry.add_metric("always_one", Constant)
+    assert tfrecipes.write([ROW], tmp_path / "out", metric="always_one").records == 1
 
 
 def test_write_refuses_an_output_that_is_not_a_path():

@@ -14,7 +14,7 @@ from tfrecipes.base.text import as_override
 from tfrecipes.config.registry import GROUPS, entries
 from tfrecipes.config.templates import holds_templates, parse_templates
 from tfrecipes.config.typed import plain
-from tfrecipes.contracts.registry import NAME_KEY
+from tfrecipes.contracts.registry import KINDS, NAME_KEY
 from tfrecipes.storage import paths
 from tfrecipes.storage.store import store_for
 
@@ -113,6 +113,8 @@ def from_keywords(recipe: Any, settings: dict[str, Any]) -> Request:
             if callable(transform):
                 names[position] = _function_name(transform, request.functions)
                 request.functions[names[position]] = transform
+    for group in GROUPS:
+        _check_is_not_plugin(group, settings.get(group))
     for key, value in plain(settings).items():
         if isinstance(value, dict) and (key in GROUPS or key in entries("transform")):
             if NAME_KEY in value:
@@ -123,6 +125,16 @@ def from_keywords(recipe: Any, settings: dict[str, Any]) -> Request:
         else:
             request.values[key] = value
     return request
+
+
+def _check_is_not_plugin(group: str, value: object) -> None:
+    """Refuse a plugin object, whose settings would otherwise go to the default plugin."""
+    kind = GROUPS[group]
+    if all(hasattr(value, member) for member in KINDS[kind].required):
+        raise ConfigError(
+            f"{group} takes a plugin's name, not the plugin itself",
+            f'call tfrecipes.registry.add_{kind}("NAME", its class), and pass {group}="NAME"',
+        )
 
 
 def _checked_paths(given: Any) -> Any:
