@@ -22,7 +22,7 @@ from tfrecipes.containers import (
 from tfrecipes_datasets.common.fields import Fields, choose_fields
 from tfrecipes_datasets.common.values import with_layout
 
-BoxOrder = Literal["xywh", "xyxy", "yxyx", "cxcywh"]
+BoxOrder = Literal["xyxy", "yxyx", "xywh", "cxcywh"]
 ClassLists = dict[str, list[str]]  # class names, by the key of the feature that they number
 USE_USUAL_NAMES = "add output_schema=auto to write the usual columns or members"
 
