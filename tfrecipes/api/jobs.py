@@ -68,8 +68,21 @@ def write(
     """Write rows from Python into shards, and return the job's result.
 
     A row's `image` is a path, encoded bytes, a Pillow image or an array. Its `label` is a number
-    or a name, `split` and `filename` are honoured, and other values become features. The rows are
-    read once, and wait on the output's disk until they are converted.
+    or a name, `split` and `filename` are honoured, and other values become features. A Hugging
+    Face `ClassLabel` gives the class names. Images keep their bytes also when they come from such
+    a dataset, or as a Pillow image that has only been opened.
+
+    A feature is stored exactly, or you get a warning or an error. Floats, and integers in a column
+    that has floats, become float32, with a warning if that changes a whole number or how a fraction
+    prints. A DataFrame's column of whole floats with gaps becomes int64 if float32 would round it.
+
+    `None`, `pandas.NA`, `NaT` and a DataFrame's `NaN` become an empty list, and are an error inside
+    a list. Dates and times become ISO 8601 text. An array or nested lists become one flat list,
+    with a warning that the shape is lost. A dict gives a feature for each member, as `key/member`.
+
+    The rows are read once, and wait in the output's `.tfrecipes/work`, or in `TMPDIR` if the output
+    is a URL. That takes as much disk space as their arrays and bytes. Images given by path are not
+    copied, so their files must stay until the call returns.
 
     Args:
         rows: An iterable of dicts or `Sample`s, a DataFrame or a Hugging Face dataset; or a dict
@@ -80,7 +93,8 @@ def write(
 
     Raises:
         ConfigError: The settings are wrong.
-        DataError: A row is bad.
+        DataError: A row is bad. The message gives its number, from 0, and its key. With
+            `on_error="skip"`, the row goes into `rejects.jsonl` instead.
         Error: Anything else failed, such as the disk.
     """
     if not isinstance(output, str | os.PathLike):

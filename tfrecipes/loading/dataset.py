@@ -43,9 +43,19 @@ class Dataset:
     is its label, and every other feature is under its own key. A slice is another `Dataset`. It
     holds no open files, so it can be sent to worker processes, as a PyTorch DataLoader does.
 
+    A feature with one value comes as it is. Several values, and whatever belongs to boxes, come as
+    an array or a list. With a schema plugin, the images, masks and label are those of the sample
+    that it reads.
+
+    Our own output is opened from its manifest. For other shards, opening reads the indexes, or
+    else every record's header, and compressed files are first inflated into `TMPDIR`. A missing
+    shard logs a warning. The `repr` identifies the content, by the manifest's checksums, or else
+    by the size of every record and the bytes of 32.
+
     Args:
         path: A file, folder, glob or URL, or several of them.
         split: Read only this split, or a slice of it, such as `train[:10%]` or `test[-500:]`.
+            Percentages are rounded to the nearest record.
         keys: Give only these entries of each dict. Other images are not decoded.
         channels: Convert the main image to 1, 3 or 4 channels.
         schema: The settings of `schema=auto`, such as `{"shape": [28, 28]}`. For another schema,
@@ -53,7 +63,7 @@ class Dataset:
         codec: The codec that decodes the images, given in the same ways as a schema. By default,
             libjpeg-turbo and OpenCV do.
         transform: Is given each dict, and what it returns takes the dict's place.
-        decode: If false, encoded images come as their bytes.
+        decode: If false, encoded images come as their bytes. Raw pixels are still arrays.
         multi_hot: Give `label` as a float32 vector, with 1 at the number of each of the image's
             classes. A number is the vector's length, for a dataset that does not list its classes.
         boxes: Add `boxes`, a float32 array of [objects, 4] in pixels, in this order: `xyxy`,
@@ -206,24 +216,34 @@ class Dataset:
         Each iteration gives the rest of one epoch. A step holds the same records, over all ranks,
         for every way of factoring the global batch into `world_size × batch_size`.
 
+        A feature has the same Python type in every batch. Numbers and arrays are stacked if they
+        have one shape in a sample of up to 64 examples, which pass through the `transform` once
+        more for this. The rest become lists. A later example that cannot be stacked raises an
+        error with its key.
+
         Args:
             batch_size: The records in one rank's batch. Without it, examples come one by one.
             shuffle: Give another order in each epoch.
             seed: Decides the order, crops and flips. All ranks need the same. The default is 0.
             shard: Give only the share of (rank, world_size).
             drop_remainder: Give only whole batches, and as many on every rank.
-            size: A side or (height, width), to which images are resized. Annotations follow.
-            crop: `center` keeps the middle, and `random` is a random resized crop. Without it,
-                images are stretched.
+            size: A side or (height, width), to which images are resized bilinearly, with
+                antialiasing. They keep their number type, and their annotations follow.
+            crop: `center` keeps the largest middle part of that shape. `random` takes 8% to 100%
+                of the area, with an aspect from 3/4 to 4/3; if tfrecipes-turbo is installed, only
+                that part of a JPEG is decoded, to the same pixels. Without a crop, images are
+                stretched.
             flip: Mirror half of the images, with their annotations.
             as_supervised: Give (image, label), or (image, mask) where there is no label.
             tensors: Give PyTorch tensors, or else NumPy arrays.
             ragged: Further keys that always become lists.
-            workers: The processes that decode and transform. With 0, this process does.
+            workers: The processes that decode and transform. With 0, this process does. They are
+                fresh processes that use no shared memory, and a script needs no `__main__` guard.
             cache: A local folder that keeps what was fetched. Processes may share it.
             cache_size: The most that the cache holds, such as `"200GB"`. The default is 80% of
                 the free disk space.
-            on_error: `skip` leaves a damaged record out of its batch, with a warning.
+            on_error: `skip` leaves a damaged record out of its batch, with a warning, and moves no
+                other record. `fail` raises `DataError`.
 
         Raises:
             ConfigError: An argument is wrong.
@@ -254,15 +274,27 @@ class Dataset:
 
         Under `tf.distribute`, each record goes to exactly one worker.
 
+        It decodes JPEG, PNG, GIF, BMP, WebP and raw pixels, always to three dimensions. With no
+        arguments, it gives the same dicts as this dataset, in order. With any argument, instance
+        masks and frames are decoded too, as [images, height, width, channels]. The features are
+        learnt from the same sample as in `inspect`.
+
+        Containers other than TFRecord, and URLs that TensorFlow cannot open, are read through
+        Python, so that pipeline cannot be sent to another process.
+
         Args:
-            size: A side or (height, width). Images are stretched to it, as float32, and their
-                annotations follow.
-            batch_size: Batch the examples. Features whose length varies become ragged.
-            shuffle: Give another order in each epoch. A number is the size of the buffer.
+            size: A side or (height, width). Images are stretched to it bilinearly, and become
+                float32 in their own range, such as 0 to 255. Annotations follow, masks keep their
+                values, and aligned images keep their size ratio.
+            batch_size: Batch the examples. Features whose length varies become ragged. Images of
+                several sizes need `size`.
+            shuffle: Give another order in each epoch. 16 files are interleaved into a buffer of up
+                to 256 MiB or 100,000 records. A number sets the buffer's records.
             seed: Decides those orders. Without `shard`, the default is 0, since the workers of
                 `tf.distribute` must agree on the order. With `shard`, it is random.
             as_supervised: Give (image, label), or (image, mask) where there is no label.
-            shard: Read only the share of (rank, world_size).
+            shard: Read only the share of (rank, world_size), which is the same range of records in
+                each epoch. Shares differ in length by one at most, however few the files are.
             drop_remainder: Give only whole batches, and as many on every rank.
 
         Raises:

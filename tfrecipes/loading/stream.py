@@ -39,7 +39,7 @@ class Stream:
     """One rank's batches. Each iteration gives the rest of an epoch, and then begins the next.
 
     `len` is the number of batches in a full epoch. The workers last until `close`, the end of a
-    `with` block, or the end of this process.
+    `with` block, or the end of this process, even if it is killed.
     """
 
     def __init__(
@@ -103,7 +103,7 @@ class Stream:
             state: What `state_dict` returned. Its seed takes the place of this stream's.
 
         Raises:
-            ConfigError: The state is invalid, or belongs to another dataset or `shuffle`.
+            ConfigError: The state is invalid, or belongs to another dataset, slice or `shuffle`.
         """
         try:
             digest, shuffle = state["dataset"], bool(state["shuffle"])

@@ -113,7 +113,13 @@ class Audit:
         return not self.leaks and not self.unreadable
 
     def as_json(self) -> dict[str, Any]:
-        """Return every finding, as `tfrecipes audit --json` prints them."""
+        """Return every finding, as `tfrecipes audit --json` prints them.
+
+        `duplicates`, `leaks` and `conflicts` are lists of groups. A group is a list of
+        `{name, split, label}`, with the copy to keep first. `label` is the class's name, its number
+        as text, or null. A sample in `duplicate_boxes` or `tiny_boxes` also has `boxes`, the
+        numbers of the faulty ones from 0. `typos` is a list of `{name, resembles, is_likely}`.
+        """
         groups = {
             name: [[sample.as_json() for sample in group] for group in getattr(self, name)]
             for name in ("duplicates", "leaks", "conflicts")
