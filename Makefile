@@ -26,6 +26,7 @@ test: lint
 
 # PyTorch is too large for `make test`. TORCH='torch --index-url URL' chooses another build.
 TORCH ?= torch==2.13.0
+TORCH_TESTS := -e '.[s3]' pytest 'moto[server]'
 test-torch: .venv-torch/ready
 	.venv-torch/bin/pytest -q tests/loading/test_torch.py
 
@@ -49,8 +50,9 @@ reference: .venv-dev/ready
 
 .venv-torch/ready: pyproject.toml
 	$(or $(PYTHON),$(error Python 3.11 to 3.13 is needed)) -m venv .venv-torch
-	.venv-torch/bin/pip install -q $(TORCH)
-	.venv-torch/bin/pip install -q -e '.[s3]' pytest 'moto[server]'
+	.venv-torch/bin/pip install -q uv $(TORCH)
+	.venv-torch/bin/uv pip install -q --python .venv-torch/bin/python $(TORCH_TESTS) \
+		|| .venv-torch/bin/pip install -q $(TORCH_TESTS)
 	touch $@
 
 .venv/ready: pyproject.toml
