@@ -1,4 +1,4 @@
-"""The manual's commands run as typed, and its links lead somewhere."""
+"""The manual's commands run as typed, its tutorials print what they show, and its links work."""
 
 import os
 import re
@@ -7,13 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from helpers import ROOT
 
+import tfrecipes
 from tfrecipes.builtin.readers import demo
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+TUTORIALS = sorted((ROOT / "docs/tutorials").glob("*.md"))
 # The inputs that the manual's examples speak of.
 INPUTS = {
     "data": "imagenet_records",
@@ -39,13 +40,55 @@ def inputs():
     shutil.copytree("photos/validation", "arrivals")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda page: page.name)
+def shell(commands):
+    """Run commands until one fails. `stdout` holds both streams, in the order of a terminal."""
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    env = {**os.environ, "PATH": path, "PYTHONUNBUFFERED": "1"}
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.run(["bash", "-ec", commands], env=env, text=True, **streams)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "sh") and p not in TUTORIALS], ids=lambda page: page.name
+)
 def test_the_commands_run(page, inputs):
-    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    done = subprocess.run(
-        ["bash", "-ec", blocks(page, "sh")], env=env, capture_output=True, text=True
+    done = shell(blocks(page, "sh"))
+    assert done.returncode == 0, done.stdout
+
+
+def without_progress(output):
+    return re.sub(r"(?m)^ *\d+%  .*\n", "", output)
+
+
+def without_measurements(output):
+    """Mask the times and sizes, which depend on the machine and the image libraries."""
+    return re.sub(r"\d[\d.]*( s\b| kB|×)", r"N\1", output)
+
+
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.name)
+def test_a_tutorial_prints_what_it_shows(page):
+    """A `python` or `yaml` block is a file, named in its first line. `text` follows its `sh`."""
+    steps = re.findall(
+        r"^```(python|yaml|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?",
+        page.read_text(),
+        re.DOTALL | re.MULTILINE,
     )
-    assert done.returncode == 0, done.stderr
+    assert sum(bool(shown) for *_, shown in steps) == page.read_text().count("```text") > 0
+    for language, content, shown in steps:
+        if language != "sh":
+            Path(content.splitlines()[0].removeprefix("# ")).write_text(content)
+            continue
+        done = shell(content)
+        assert without_measurements(without_progress(done.stdout)) == without_measurements(shown)
+        should_fail = "error: " in shown or content.startswith("tfrecipes diff")
+        assert done.returncode == (1 if should_fail else 0), content
+
+
+def test_the_index_lists_every_page():
+    docs = ROOT / "docs"
+    linked = set(re.findall(r"\]\(([^)#]+)", (docs / "README.md").read_text()))
+    pages = {page.relative_to(docs).as_posix() for page in docs.glob("*/*.md")}
+    assert pages - linked == set()
 
 
 def test_the_python_examples_run(inputs):
@@ -61,11 +104,11 @@ def test_the_training_examples_run(inputs):
 
 
 def test_the_python_of_the_readme_runs():
-    images = np.zeros((3, 8, 8, 3), np.uint8)
-    scope = {"images": images, "labels": ["dog", "cat", "dog"]}
+    tfrecipes.run("image_folder", output="records")
+    scope = {}
     exec(blocks(ROOT / "README.md", "python"), scope)
-    ((pixels, labels),) = scope["batches"]
-    assert pixels.shape == (3, 224, 224, 3) and sorted(labels.numpy()) == [0, 1, 1]
+    assert scope["images"].shape == (18, 224, 224, 3)
+    assert sorted(scope["labels"]) == [0] * 6 + [1] * 6 + [2] * 6
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

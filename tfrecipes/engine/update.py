@@ -276,7 +276,8 @@ class Update:
         if kept and self.has_untracked_inputs:
             return f"{line}; your code may read values that can change, so all are converted again"
         if kept and not self._copyable_splits():
-            return f"{line}; the settings have changed, so all are converted again"
+            reason = "the settings or the input's class numbers have changed"
+            return f"{line}; {reason}, so all are converted again"
         return line
 
     def _copyable_splits(self) -> set[str]:
