@@ -276,8 +276,7 @@ class Update:
         if kept and self.has_untracked_inputs:
             return f"{line}; your code may read values that can change, so all are converted again"
         if kept and not self._copyable_splits():
-            reason = "the settings or the input's class numbers have changed"
-            return f"{line}; {reason}, so all are converted again"
+            return f"{line}; the settings or the classes have changed, so all are converted again"
         return line
 
     def _copyable_splits(self) -> set[str]:
