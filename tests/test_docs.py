@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 from helpers import ROOT
 
-import tfrecipes
 from tfrecipes.builtin.readers import demo
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -103,8 +102,11 @@ def test_the_training_examples_run(inputs):
     assert scope["stream"].epoch == 2 and len(scope["model"].history.epoch) == 2
 
 
-def test_the_python_of_the_readme_runs():
-    tfrecipes.run("image_folder", output="records")
+def test_the_quick_start_of_the_readme_runs():
+    commands = re.findall(r"(?m)^tfrecipes .*", blocks(ROOT / "README.md", "console"))
+    done = shell("\n".join(commands))
+    assert Path("sheet.png").exists(), done.stdout
+    Path("tfrecipes-out/image_folder").rename("records")
     scope = {}
     exec(blocks(ROOT / "README.md", "python"), scope)
     assert scope["images"].shape == (18, 224, 224, 3)
