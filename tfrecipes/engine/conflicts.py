@@ -9,7 +9,7 @@ from tfrecipes.engine.context import Context
 from tfrecipes.engine.item_table import Shard
 from tfrecipes.engine.job import BUILT_IN, Job
 from tfrecipes.engine.output.commit import foreign_files_error
-from tfrecipes.engine.output.description import REJECTS, ExistingDescription, find_description
+from tfrecipes.engine.output.description import ExistingDescription, find_description
 from tfrecipes.engine.output.folder import (
     FolderContents,
     OutputFolder,
@@ -26,7 +26,7 @@ from tfrecipes.engine.output.provenance import (
 from tfrecipes.engine.output.publish import Publication
 from tfrecipes.engine.previous import other_configuration, read_old_samples
 from tfrecipes.model.labels import TEXT_FILE
-from tfrecipes.model.manifest import MANIFEST
+from tfrecipes.model.manifest import MANIFEST, REJECTS
 from tfrecipes.storage import paths
 from tfrecipes.storage.store import canonical
 

@@ -23,6 +23,7 @@ BOX_ORDERS: dict[str, tuple[str, ...]] = {
     "xywh": ("xmin", "ymin", "width", "height"),
     "cxcywh": ("xcenter", "ycenter", "width", "height"),
 }
+MAX_RELATIVE = 2  # sloppy relative coordinates reach a little past 1, and pixels far past it
 _SWAP_AXES = [1, 0, 3, 2]
 
 

@@ -12,6 +12,7 @@ from tfrecipes.storage.file import note_read
 from tfrecipes.storage.store import store_for
 
 MANIFEST = "manifest.json"
+REJECTS = "rejects.jsonl"
 PRIVATE = ".tfrecipes"  # the folder of receipts, ledgers and unfinished files
 JOURNALS = f"{PRIVATE}/publishing"
 TFRECORD = "tfrecord"

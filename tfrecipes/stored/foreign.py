@@ -9,7 +9,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import some
 from tfrecipes.contracts.file_formats import Container, ContainerMembers, ShardFile
 from tfrecipes.model.labels import TEXT_FILE
-from tfrecipes.model.manifest import MANIFEST
+from tfrecipes.model.manifest import MANIFEST, REJECTS
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.roles import Role
 from tfrecipes.storage import paths
@@ -17,7 +17,7 @@ from tfrecipes.storage.file import File, note_read
 from tfrecipes.storage.input import Input
 from tfrecipes.stored.dataset import StoredDataset
 
-_DESCRIPTION_FILES = (MANIFEST, TEXT_FILE, "rejects.jsonl", "README.md")  # a job writes its own
+_DESCRIPTION_FILES = (MANIFEST, TEXT_FILE, REJECTS, "README.md")  # a job writes its own
 _MAX_SIDE_FILE, _MAX_FETCHED = 2**26, 2**27  # bytes
 # A job that copies records unread gives them no roles, so these are found by their usual keys.
 _USUAL_KEYS = {

@@ -25,6 +25,7 @@ from tfrecipes.builtin.rows.samples import (
     label_features,
     regression_note,
 )
+from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.classes import UNLABELLED, ClassMap, rarest_labels
 from tfrecipes.model.labels import number_classes, read_labels
 from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints
@@ -39,6 +40,7 @@ _INTEGER = re.compile(r"[+-]?(0|[1-9]\d{0,17})")
 _DECIMAL = re.compile(r"[+-]?((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+(,\d+)?")
 _FRACTION = re.compile(r"[+-]?(\d*[.,]\d+([eE][+-]?\d+)?|\d+[eE]-\d+)")
+_WEB_URL = re.compile(r"https?://", re.IGNORECASE)
 _CLASS_NUMBER = re.compile(r"0|[1-9]\d{0,17}|-1")
 # Numbers whose separator may mark thousands as well as decimals.
 AMBIGUOUS_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
@@ -48,6 +50,21 @@ AMBIGUOUS_COMMA = re.compile(r"[1-9]\d{0,2},\d{3}")
 def is_missing(cell: Any) -> bool:
     """Return whether a cell is empty, or holds a placeholder such as `NA`."""
     return cell is None or (isinstance(cell, str) and cell.lower() in _MISSING)
+
+
+def is_image_name(cell: str) -> bool:
+    """Return whether a cell ends in the extension of an image format."""
+    return cell[cell.rfind(".") :].lower() in SUFFIXES
+
+
+def is_web_url(cell: object) -> bool:
+    """Return whether a cell is an HTTP or HTTPS URL."""
+    return isinstance(cell, str) and bool(_WEB_URL.match(cell))
+
+
+def names_image(cell: str) -> bool:
+    """Return whether a cell may refer to an image, by a file name or a URL."""
+    return is_image_name(cell) or is_web_url(cell)
 
 
 def parse_column(column: str, cells: Sequence[Any], european: bool = False) -> list[Feature]:

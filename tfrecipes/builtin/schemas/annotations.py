@@ -10,14 +10,12 @@ from tfrecipes.base.errors import CoordinateRangeError, DataError
 from tfrecipes.base.text import some
 from tfrecipes.builtin.schemas.pixels import self_contained_bytes
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.model.boxes import BOX_ORDERS, CORNERS, from_corners, to_corners
+from tfrecipes.model.boxes import BOX_ORDERS, CORNERS, MAX_RELATIVE, from_corners, to_corners
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects, as_column, is_missing, is_outside
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints, Steps
 from tfrecipes.model.records.roles import Role
-
-_MAX_RELATIVE = 2  # sloppy relative boxes reach a little past 1, and pixel boxes far past it
 
 
 class CoordinateKeys(NamedTuple):
@@ -51,7 +49,7 @@ class CoordinateKeys(NamedTuple):
             return DataError(f"lists of coordinates differ in length: {', '.join(self.keys)}")
         if length and not self.in_pixels:
             for key, values, largest in zip(self.keys, lists, map(max, lists), strict=True):
-                if type(values) is Ints or largest > _MAX_RELATIVE:
+                if type(values) is Ints or largest > MAX_RELATIVE:
                     return CoordinateRangeError(f"the coordinates in {key} are not between 0 and 1")
         return None
 

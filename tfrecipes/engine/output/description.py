@@ -22,9 +22,7 @@ from tfrecipes.engine.output.folder import (
 )
 from tfrecipes.engine.output.ledger import ShardStats
 from tfrecipes.model.labels import label_files
-from tfrecipes.model.manifest import MANIFEST, TFRECORD, read_json
-
-REJECTS = "rejects.jsonl"
+from tfrecipes.model.manifest import MANIFEST, REJECTS, TFRECORD, read_json
 
 
 def describe_dataset(

@@ -18,7 +18,6 @@ from tfrecipes.engine.output.commit import (
     save_upload_stamp,
 )
 from tfrecipes.engine.output.description import (
-    REJECTS,
     ExistingDescription,
     describe_dataset,
     find_description,
@@ -33,7 +32,7 @@ from tfrecipes.engine.output.folder import (
 )
 from tfrecipes.engine.output.ledger import LedgerRow, ShardStats, encode_ledger
 from tfrecipes.engine.output.locks import clear_abandoned, publishing_lock
-from tfrecipes.model.manifest import MANIFEST, PRIVATE
+from tfrecipes.model.manifest import MANIFEST, PRIVATE, REJECTS
 from tfrecipes.storage import paths
 from tfrecipes.storage.store import in_threads
 

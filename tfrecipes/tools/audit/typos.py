@@ -5,12 +5,13 @@ pair is taken for one class only if both its spelling and its use say so. Others
 """
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 from statistics import median_high
 from typing import NamedTuple
+
+from tfrecipes.builtin.readers.common.matcher import casefold
 
 _RARITY = 5  # the right spelling is used at least this many times as often as a typo
 _MIN_LETTERS = 3  # of names that differ in case: A and a are classes of handwriting
@@ -65,7 +66,7 @@ def _followed(typo: Typo, typos: Mapping[str, Typo]) -> Typo:
 
 def _words(name: str) -> list[str]:
     """Return a name's words in lower case. A sign at its end stays, as in `grade A-`."""
-    return re.split(r"[\s_]+|(?<=\w)-(?=\w)", unicodedata.normalize("NFC", name).casefold().strip())
+    return re.split(r"[\s_]+|(?<=\w)-(?=\w)", casefold(name).strip())
 
 
 def _one_edit_apart(names: Iterable[str]) -> Iterator[tuple[str, str, bool]]:

@@ -30,6 +30,7 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.tools.init.families import Family
+from tfrecipes.tools.init.joins import add_tables
 from tfrecipes.tools.init.roles import Roles, read_head
 
 _FAMILIES, _FILES, _LINES = 20, 4, 3  # how many of each the overview shows
@@ -57,7 +58,8 @@ def draft_recipe(source: Input) -> Draft:
     """Return a draft recipe for an input. Raises `DataError` if it has no images to describe."""
     with collecting():
         roles = Roles(list(visible_files(source)), _find_pair(source))
-        settings = {key: value for key, value in roles.settings.items() if value}
+        add_tables(roles)
+        settings = roles.reader_settings()
         trial = _try(settings, source)
         questions, remarks = roles.questions, roles.remarks
         if not trial.error and trial.size != sum(len(family.files) for family in roles.photos):
@@ -65,7 +67,7 @@ def draft_recipe(source: Input) -> Draft:
         questions += _ask_about_names(trial)
         lines = [f"# A draft recipe for {source}, which holds:", *_overview(roles.families), "#"]
         reader_name = "pattern"
-        is_poor = (roles.strains or trial.error) and not roles.is_ambiguous
+        is_poor = (roles.fits_badly or trial.error) and not roles.is_ambiguous
         if is_poor and (table := _try_as_table(source, trial)):
             reader_name, (settings, trial, questions), remarks = "csv", table, []
             if not trial.has_classes and not settings:

@@ -14,12 +14,11 @@ from tfrecipes.builtin.readers.pattern.joining import as_text
 from tfrecipes.builtin.readers.pattern.template import escape
 from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES
 from tfrecipes.builtin.readers.tables.parsing import (
-    USUAL_COLUMNS,
-    is_image_name,
-    simplify,
     stream_table,
     table_text,
+    usual_columns,
 )
+from tfrecipes.builtin.rows.text import is_image_name
 from tfrecipes.storage import paths
 from tfrecipes.tools.init.families import Family
 
@@ -165,8 +164,7 @@ def _ends_in_phrases(rows: list[list[str]]) -> bool:
 
 def usual_column(names: Sequence[str], role: str) -> str | None:
     """Return the column whose name is usual for a role, as the `csv` reader would choose it."""
-    by_simple_name = {simplify(name): name for name in names}
-    return next(filter(None, map(by_simple_name.get, USUAL_COLUMNS[role].split())), None)
+    return next(iter(usual_columns(names, role)), None)
 
 
 def field_name(text: str) -> str:

@@ -15,7 +15,6 @@ from tfrecipes.base.errors import Error
 from tfrecipes.base.file_names import (
     BINARY_ANNOTATION_EXTENSIONS,
     TEXT_ANNOTATION_EXTENSIONS,
-    is_documentation,
 )
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common.captions import is_prose
@@ -24,48 +23,40 @@ from tfrecipes.builtin.readers.common.plausibility import previews
 from tfrecipes.builtin.readers.pattern.template import Template, escape
 from tfrecipes.builtin.readers.review.twins import Pair
 from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES
-from tfrecipes.builtin.readers.tables.columns import detect_boxes
-from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS
-from tfrecipes.builtin.readers.tables.parsing import Table, is_image_name, simplify, table_text
+from tfrecipes.builtin.readers.tables.parsing import table_text
 from tfrecipes.storage import paths
 from tfrecipes.stored.sampling import sample_evenly
 from tfrecipes.tools.init import families as grouping
 from tfrecipes.tools.init.families import Family, common, group_files, ids_of, split_field
 from tfrecipes.tools.init.lists import (
-    ImageIndex,
-    Listed,
     field_name,
-    find_listed,
-    table_entry,
-    usual_column,
 )
 from tfrecipes.tools.init.versions import Kind, group_versions
 
-_BINARY_EXTENSIONS = {*BINARY_TABLES, *BINARY_ANNOTATION_EXTENSIONS}
+BINARY_EXTENSIONS = {*BINARY_TABLES, *BINARY_ANNOTATION_EXTENSIONS}
 _NUMBERED_STEM = re.compile(r"([^\W\d]\D*?)([._-])\d+")  # cat.7, or great_dane_12
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
-_MAX_LISTS = 200
 
 
 class Roles:
-    """The draft for one input.
+    """The roles of one input's files, and what remains for the user to decide.
 
     Attributes:
         families: The families of all its files, for an overview.
-        settings: The settings of the reader.
+        photos: Those of them that are samples.
+        other_files: The files that are neither images nor named after one. `joins.py` takes them.
+        settings: The settings of the reader, other than `image`.
         questions: What must be decided before the draft can run.
         remarks: What the user should check.
-        strains: Whether templates fit badly: they leave out images, or spell out a table's lines.
+        fits_badly: Whether the templates leave out images, or spell out a table's lines.
         is_ambiguous: Whether a name in a list fits several images.
     """
 
     def __init__(self, files: list[InputFile], pair: Pair | None = None) -> None:
         """`pair` is two of the images that detection takes for versions of each other."""
-        self.strains = self.is_ambiguous = False
-        self.settings: dict[str, Any] = {"image": [], "files": {}, "tables": []}
+        self.fits_badly = self.is_ambiguous = False
+        self.settings: dict[str, Any] = {"files": {}, "tables": []}
         self.questions: list[str] = []
         self.remarks: list[str] = []
-        self._label_file = ""  # the list whose second column was taken for the label
         self._prefix, self._core = "", "{id}"  # of the template of the images' stems
         is_image = [file.is_image() for file in files]
         photos, masks = grouping.separate_masks(
@@ -76,6 +67,7 @@ class Roles:
         photos = next(iter(versions.values()), photos)
         self._ids = {id for photo in photos for id in ids_of(photo)}
         sidecars, rest = self._separate_sidecars(others)
+        self.other_files = rest
         mask_families = group_files(masks, self._companion_key)
         self.families = [
             *mask_families,
@@ -100,8 +92,11 @@ class Roles:
             )
         for family in sidecars:
             self._add_sidecars(family)
-        self._add_lists([file for file in rest if _may_be_list(file)])
-        self.settings["image"] = [family.template for family in self.photos]
+
+    def reader_settings(self) -> dict[str, Any]:
+        """Return all the settings of `reader=pattern` that are not empty."""
+        settings = {"image": [family.template for family in self.photos], **self.settings}
+        return {key: value for key, value in settings.items() if value}
 
     def _separate_sidecars(self, files: list[InputFile]) -> tuple[list[Family], list[InputFile]]:
         """Return the families of files that are named after images, and all other files."""
@@ -144,7 +139,7 @@ class Roles:
             else:
                 is_stray = len(family.files) <= max(1, len(photos) // 100)
                 left_out = f"{family.template} ({count(len(family.files), 'image')}) is left out"
-                self.strains |= not is_stray
+                self.fits_badly |= not is_stray
                 (self.remarks if is_stray else self.questions).append(
                     f"{left_out}. If they are samples, add a template to `image`. If they belong "
                     "to the samples, add one to `files`."
@@ -290,213 +285,13 @@ class Roles:
         is_free = "caption" not in self.settings["files"]
         if family.extension == ".txt" and is_free and 2 * sum(map(is_prose, texts)) > len(texts):
             self.settings["files"]["caption"] = template
-        elif family.extension in TEXT_ANNOTATION_EXTENSIONS | _BINARY_EXTENSIONS:
+        elif family.extension in TEXT_ANNOTATION_EXTENSIONS | BINARY_EXTENSIONS:
             self.questions.append(
                 f"What do the files {template} hold? Lines of boxes go in `tables`, with a `line`, "
                 "and their columns in `boxes`. A text goes in `files`."
             )
         else:
             self.remarks.append(f"The files {template} are named after the images, and not read.")
-
-    def _add_lists(self, files: list[InputFile]) -> None:
-        """Add the files that list the images. Those that differ only by a split are one entry."""
-        index, size = ImageIndex(self.photos), sum(len(family.files) for family in self.photos)
-        groups: dict[str, list[tuple[InputFile, Listed]]] = defaultdict(list)
-        unread = []
-        for file in files[:_MAX_LISTS]:
-            if listed := find_listed(file, index):
-                has_splits = usual_column(self._column_names(file, listed), "split")
-                path = escape(file.name) if has_splits else _with_split_field(file.name, "{split}")
-                groups[path].append((file, listed))
-            else:
-                unread.append(file)
-        all_listed = (listed for members in groups.values() for _, listed in members)
-        if any(map(self._has_other_labels, all_listed)):
-            self._rename_field("label", "folder")
-            self._add_lists(files)
-            return
-        for path, members in groups.items():
-            self._add_list(path, members)
-        stems = {paths.stem(file.name) for members in groups.values() for file, _ in members}
-        for file in (file for file in unread if paths.stem(file.name) not in stems):
-            text = read_head(file, None)
-            is_binary = paths.suffix(file.name) in _BINARY_EXTENSIONS
-            if is_binary or _names_images(file, text) or len(text.split("\n")) in (size, size + 1):
-                self.questions.append(
-                    f"{file.name} may describe the images. If it does, add it to `tables`, with a"
-                    f" `line` unless it has a header."
-                )
-        if len(files) > _MAX_LISTS:
-            self.questions.append(f"Only {_MAX_LISTS} of {len(files):,} text files were examined.")
-
-    def _has_other_labels(self, listed: Listed) -> bool:
-        """Return whether a table's `label` column holds other values than the class folders."""
-        main = self.photos[0]
-        columns = dict(zip(map(simplify, listed.names), listed.columns, strict=False))
-        if "{label}" not in main.folders or "label" not in columns:
-            return False
-        return not main.folder_names(main.folders.index("{label}")).issuperset(columns["label"])
-
-    def _rename_field(self, old: str, new: str) -> None:
-        old, new = f"{{{old}}}", f"{{{new}}}"
-        for family in self.families:
-            family.folders = [folder.replace(old, new) for folder in family.folders]
-            family.stem = family.stem.replace(old, new)
-        files = self.settings["files"]
-        self.settings["files"] = {name: text.replace(old, new) for name, text in files.items()}
-
-    def _add_list(self, path: str, members: list[tuple[InputFile, Listed]]) -> None:
-        if "{split}" in path:
-            words = _split_words(path, members)
-            if {"train", "validation"} <= {paths.split_named(w) for w in words if w != "trainval"}:
-                members = [m for m, word in zip(members, words, strict=True) if word != "trainval"]
-            path = path.replace("{split}", split_field(_split_words(path, members)))
-        file, listed = max(members, key=lambda member: len(member[1].columns))
-        names = self._column_names(file, listed)
-        fields = self.photos[0].fields
-        gives_split = "split" in Template(path).fields
-        if len(names) == 1 and not gives_split:
-            self.questions.append(
-                f"{file.name} lists images. Is it a split, a class or a subset? To use it, add it"
-                f" to `tables`."
-            )
-            return
-        if listed.reference.is_ambiguous and not (gives_split and "split" in fields):
-            self.is_ambiguous = True
-            self.questions.append(
-                f"A name in {file.name} fits several images. Narrow `image`, or add a field that "
-                f"tells them apart to its entry in `tables`."
-            )
-        reference, key = listed.reference, field_name(names[listed.reference.column])
-        if listed.names and listed.delimiter != " " and self._rename_id(reference.template, key):
-            self.settings["tables"].append(table_entry(path))
-        elif listed.delimiter:
-            self.strains |= bool(listed.names) and listed.delimiter != " "
-            names = list(map(field_name, names))
-            lines = {(one.line(names[: len(one.columns)]), one.skip) for _, one in members}
-            line, skip = max(lines, key=lambda pair: (len(pair[0]), pair))
-            if len({len(one.columns) for _, one in members}) > 1:
-                for own_file, own in members:  # the list of the test split has no labels, say
-                    if len(own.columns) == 1 and "split" in fields:
-                        continue  # it adds nothing
-                    own_path = _with_split_field(own_file.name, None)
-                    line = own.line(list(map(field_name, self._column_names(own_file, own))))
-                    self.settings["tables"].append(table_entry(own_path, line, own.skip))
-            else:
-                self.settings["tables"].append(table_entry(path, line, skip))
-        else:
-            self.strains = True
-            self.questions.append(
-                f"To join {file.name}, give `image` a field for its column {key}."
-            )
-        self._give_roles(file, listed, [n for i, n in enumerate(names) if i != reference.column])
-
-    def _rename_id(self, reference: str, key: str) -> bool:
-        """Call the images' field after a table's column, if that holds their stems or names."""
-        extension = reference.removeprefix("{id}")
-        is_whole_stem = all(family.stem == "{id}" for family in self.photos)
-        if not (is_whole_stem and extension in ("", self.photos[0].extension)):
-            return False
-        if key == "id" and not extension:
-            return True
-        if self.settings["tables"] or (extension and self.settings["files"]):
-            return False
-        self._rename_field("id", key)
-        for family in self.photos if extension else ():
-            family.extension = ""
-        return True
-
-    def _column_names(self, file: InputFile, listed: Listed) -> list[str]:
-        """Return a header's names or, without one, names from what the columns hold."""
-        if listed.names:
-            return listed.names
-        names, stem = [], field_name(paths.without_split(paths.stem(file.name)) or "column")
-        for number, cells in enumerate(listed.columns):
-            if number == listed.reference.column:
-                name = "image"
-            elif all(map(paths.split_folder, cells)):
-                name = "split"
-            elif all(map(is_image_name, cells)):
-                name = f"image{number + 1}"
-                self.settings["others"] = sorted({*self.settings.get("others", ()), name})
-            elif len(listed.columns) > 2:
-                name = f"{stem}{number + 1}"
-            elif usual_column(stem.split("_"), "split") and len(set(cells)) <= 10:
-                name = "split"
-            elif 2 * sum(len(cell.split()) > 2 and is_prose(cell) for cell in cells) > len(cells):
-                name = "caption"
-            else:
-                is_taken = self._label_file not in ("", stem) or (
-                    listed.reference.are_labelled and "label" in self.photos[0].fields
-                )
-                name = stem if is_taken else "label"
-            names.append(name)
-        return names
-
-    def _give_roles(self, file: InputFile, listed: Listed, names: list[str]) -> None:
-        """Choose the label, the split and the boxes among a table's columns."""
-        cells = dict(
-            zip(
-                names,
-                (c for n, c in enumerate(listed.columns) if n != listed.reference.column),
-                strict=True,
-            )
-        )
-        fields = self.photos[0].fields
-        label, split = usual_column(names, "label"), usual_column(names, "split")
-        is_labelled = "label" in fields and listed.reference.are_labelled
-        if label and not is_labelled and "label" not in self.settings:
-            if label != "label":
-                self.settings["label"] = label
-            if not listed.names:
-                self._label_file = field_name(
-                    paths.without_split(paths.stem(file.name)) or "column"
-                )
-                self.remarks.append(f"The second column of {file.name} is taken for the label.")
-        elif names and not (label or split or names == ["caption"]):
-            self.remarks.append(f"{file.name} adds {some(names)}. If one is a class, set `label`.")
-        if split and not all(map(paths.split_in, cells[split])):
-            self.questions.append(
-                f"Which splits does {file.name} mean by {some(sorted(set(cells[split])))}? "
-                f"Say so in `values`, as in values: {{{split}: {{0: train, 1: test}}}}."
-            )
-        if split and split != "split" and "split" not in fields:
-            self.settings["split"] = split
-        columns, order = detect_boxes(Table(file.file, names, [])) or ((), None)
-        if columns and order:
-            self.settings |= {"boxes": list(columns), "box_order": order}
-        elif columns or (not listed.names and len(names) >= 4):
-            self.questions.append(f"If {file.name} has boxes, give `boxes` and `box_order`.")
-
-
-def _with_split_field(name: str, field: str | None) -> str:
-    """Return a path's template, with `field`, or one for just that word, in place of its split."""
-    words = [word for word in _WORD.finditer(name) if paths.split_folder(word[0])]
-    if len({paths.split_folder(word[0]) for word in words}) != 1:
-        return escape(name)  # as train_test_split.txt is no list of one split
-    word = words[-1]
-    return (
-        escape(name[: word.start()])
-        + (field or split_field([word[0]]))
-        + escape(name[word.end() :])
-    )
-
-
-def _split_words(path: str, members: list[tuple[InputFile, Listed]]) -> list[str]:
-    """Return what each file's path has in place of `{split}`."""
-    template = Template(path)
-    return template.columns(template.match_all([file.name for file, _ in members]))["split"]
-
-
-def _names_images(file: InputFile, text: str) -> bool:
-    """Return whether a text file is named after a split, or holds the name of any image file."""
-    return bool(paths.split_in(file.name)) or any(map(is_image_name, re.findall(r"\.\w+", text)))
-
-
-def _may_be_list(file: InputFile) -> bool:
-    name = paths.name(file.name)
-    has_extension = paths.suffix(name) in {*TEXT_ANNOTATION_EXTENSIONS, *_BINARY_EXTENSIONS, ".lst"}
-    return has_extension and not (is_documentation(name) or NOT_ANNOTATIONS.fullmatch(name))
 
 
 def read_head(file: InputFile, length: int | None = 4096) -> str:

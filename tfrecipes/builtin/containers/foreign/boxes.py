@@ -15,7 +15,7 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.builtin.containers.foreign import nested
 from tfrecipes.builtin.schemas.annotations import CoordinateKeys, ObjectKeys
 from tfrecipes.imaging.formats import Pixels, Size, format_of
-from tfrecipes.model.boxes import to_corners
+from tfrecipes.model.boxes import MAX_RELATIVE, to_corners
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Bytes, Features, Floats, Ints, byte_values
@@ -26,7 +26,6 @@ _BOX_NAME = re.compile(r"(^|/)b?box(es)?$")
 _CLASS_NAME = re.compile(r"(categor(y|ies)|labels?|class(es)?)(_ids?)?")
 _AREA_NAME = re.compile(r"areas?")
 _KINDS: dict[str, Any] = {"Ints": Ints, "Floats": Floats, "Bytes": Bytes}
-_MAX_RELATIVE = 2  # sloppy relative boxes reach a little past 1, and pixel boxes far past it
 _OVERHANG = 0.02  # of the image
 _MOSTLY = 0.9
 
@@ -112,7 +111,7 @@ def infer_boxes(
     boxes = _concatenated(key, seen).reshape(-1, 4)
     if not len(boxes):
         return spec
-    spec = spec._replace(in_pixels=bool(boxes.max() > _MAX_RELATIVE), has_evidence=True)
+    spec = spec._replace(in_pixels=bool(boxes.max() > MAX_RELATIVE), has_evidence=True)
     if order:
         return spec
     if not spec.in_pixels:  # xyxy, yxyx and cxcywh are all common, and often all fit

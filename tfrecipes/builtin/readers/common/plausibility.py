@@ -11,11 +11,10 @@ from tfrecipes.base.notes import collecting, doubt
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.probe import probe
-from tfrecipes.model.boxes import Corners
+from tfrecipes.model.boxes import MAX_RELATIVE, Corners
 from tfrecipes.model.images.decoding import decode
 from tfrecipes.stored.sampling import sample_evenly
 
-MAX_RELATIVE = 2  # coordinates up to this are fractions of the image, which boxes may overhang
 _OVERHANG = 1.1  # in image sides; a careless box stays within this
 _PREVIEW_SIDE = 128
 _FEW_VALUES = 32

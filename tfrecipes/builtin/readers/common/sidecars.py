@@ -2,9 +2,9 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
@@ -23,6 +23,8 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads
 
+F = TypeVar("F", bound=File | InputFile)
+T = TypeVar("T")
 _CONCURRENT_REQUESTS = 32
 
 
@@ -43,9 +45,14 @@ def read_each(files: Iterable[File]) -> Iterator[bytes | DataError]:
         except DataError as error:
             return error.at(paths.shown(file.path))
 
-    remaining = iter(files)
+    return read_concurrently(read, files)
+
+
+def read_concurrently(read: Callable[[F], T], files: Iterable[F]) -> Iterator[T]:
+    """Yield `read(file)` for each file in order, with several remote files requested at once."""
+    remaining: Iterator[F] = iter(files)
     for file in remaining:
-        if file.is_remote:
+        if (file.file if isinstance(file, InputFile) else file).is_remote:
             batch = [file, *islice(remaining, 4 * _CONCURRENT_REQUESTS)]
             yield from in_threads(read, batch, _CONCURRENT_REQUESTS)
         else:

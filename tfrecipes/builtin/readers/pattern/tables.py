@@ -10,15 +10,15 @@ from typing import Any, Literal
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.notes import doubt, note
 from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.builtin.readers.common.sidecars import read_concurrently
 from tfrecipes.builtin.readers.pattern.matching import Matches, shared
 from tfrecipes.builtin.readers.pattern.template import Template
 from tfrecipes.builtin.readers.tables.binary import Columns
 from tfrecipes.builtin.readers.tables.parsing import RowBatch, simplify, stream_table, table_text
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.storage.file import note_read
-from tfrecipes.storage.store import in_threads
 
-_BATCH_LINES, _BATCH_FILES = 4096, 256
+_BATCH_LINES = 4096
 
 # Given a column's name and cells, applies `reader.values` and normalises split names.
 Normalize = Callable[[str, list[Any]], list[Any]]
@@ -151,12 +151,9 @@ def companion_rows(column: str, matches: Matches, normalize: Normalize) -> Rows:
 
 def read_texts(files: list[InputFile], skip: int = 0) -> Iterator[str]:
     """Yield the text of each file. Several are requested at once from a bucket."""
-    for start in range(0, len(files), _BATCH_FILES):
-        batch = files[start : start + _BATCH_FILES]
-        for file in batch:
-            note_read(file.file.path)
-        threads = 8 if batch[0].file.is_remote else 1
-        yield from in_threads(lambda file: table_text(file, skip=skip), batch, threads)
+    for file in files:
+        note_read(file.file.path)
+    return read_concurrently(lambda file: table_text(file, skip=skip), files)
 
 
 def _with_texts(files: list[InputFile], skip: int, read: bool) -> Iterator[tuple[InputFile, str]]:

@@ -12,7 +12,7 @@ from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.readers.common.annotations import build_objects, orient_to_annotation
 from tfrecipes.builtin.readers.common.listing import with_distinct_keys
-from tfrecipes.builtin.readers.common.plausibility import MAX_RELATIVE, judge_boxes
+from tfrecipes.builtin.readers.common.plausibility import judge_boxes
 from tfrecipes.builtin.readers.tables.columns import BoxColumns
 from tfrecipes.builtin.readers.tables.finding import ImageRow
 from tfrecipes.builtin.readers.tables.parsing import Row, Table
@@ -26,7 +26,7 @@ from tfrecipes.builtin.rows.text import (
 )
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
-from tfrecipes.model.boxes import Corners, box_to_corners
+from tfrecipes.model.boxes import MAX_RELATIVE, Corners, box_to_corners
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Bytes, Features, Ints
 from tfrecipes.model.sample import Sample

@@ -8,8 +8,13 @@ from typing import NamedTuple
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import did_you_mean, some
-from tfrecipes.builtin.readers.tables.parsing import USUAL_COLUMNS, Table, is_image_name, simplify
-from tfrecipes.builtin.rows.text import FLAGS, is_missing
+from tfrecipes.builtin.readers.tables.parsing import (
+    Table,
+    by_simple_name,
+    simplify,
+    usual_columns,
+)
+from tfrecipes.builtin.rows.text import FLAGS, is_image_name, is_missing
 from tfrecipes.model.boxes import BoxOrder
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.storage import paths
@@ -77,7 +82,7 @@ def find_roles(
         message = f"{table.where}: no column of images among {some(table.columns, 12)}"
         raise ConfigError(message, "name it with reader.image=COLUMN")
     if split is None:
-        splits = _columns_named_for(table, "split")
+        splits = usual_columns(table.columns, "split")
         split = next(
             (c for c in splits if simplify(c) == "split" or _most_cells_pass(table, c, _split_in)),
             None,
@@ -90,7 +95,7 @@ def find_roles(
     elif boxes and boxes.names == _RETINANET_BOX and _RETINANET_LABEL in table.columns:
         label = _RETINANET_LABEL
     else:
-        label = next((c for c in _columns_named_for(table, "label") if c not in taken), None)
+        label = next((c for c in usual_columns(table.columns, "label") if c not in taken), None)
         if label and _most_cells_pass(table, label, is_image_name):
             raise ConfigError(
                 f"{table.where}: its column {label} holds the names of images, not classes",
@@ -110,24 +115,15 @@ def find_image_column(table: Table, name: str | None, taken: Collection[str] = (
     """Return the column called `name` or, without a name, the one that seems to list images."""
     if name is not None:
         return _required_column(table, name)
-    usual = [column for column in _columns_named_for(table, "image") if column not in taken]
+    usual = [column for column in usual_columns(table.columns, "image") if column not in taken]
     candidates = (column for column in (*usual, *table.columns) if column not in taken)
     # What a column holds says more than what it is called.
     with_files = (column for column in candidates if _most_cells_pass(table, column, is_image_name))
     return next(with_files, usual[0] if usual else None)
 
 
-def _by_simple_name(table: Table) -> dict[str, str]:
-    return {simplify(column): column for column in reversed(table.columns)}
-
-
-def _columns_named_for(table: Table, role: str) -> list[str]:
-    columns = _by_simple_name(table)
-    return [columns[name] for name in USUAL_COLUMNS[role].split() if name in columns]
-
-
 def _find_column(table: Table, name: str) -> str | None:
-    return name if name in table.columns else _by_simple_name(table).get(simplify(name))
+    return name if name in table.columns else by_simple_name(table.columns).get(simplify(name))
 
 
 def _required_column(table: Table, name: str) -> str:
@@ -185,7 +181,11 @@ def find_box_columns(
 
 def size_columns(table: Table, taken: Collection[str]) -> tuple[str, ...]:
     """Return the columns of the image's width and height, or () if the table has none."""
-    rest = {name: column for name, column in _by_simple_name(table).items() if column not in taken}
+    rest = {
+        name: column
+        for name, column in by_simple_name(table.columns).items()
+        if column not in taken
+    }
     return next(((rest[w], rest[h]) for w, h in _SIZE_NAMES if w in rest and h in rest), ())
 
 
@@ -197,7 +197,7 @@ def detect_boxes(table: Table) -> tuple[tuple[str, ...], BoxOrder | None] | None
         # With a number for the class, it could as well come first.
         fits = _has_numbers(table, _RETINANET_BOX) and not _has_numbers(table, [_RETINANET_LABEL])
         return (_RETINANET_BOX, "xyxy") if fits else None
-    columns = _by_simple_name(table)
+    columns = by_simple_name(table.columns)
     for names, order in _BOX_NAMES.items():
         is_polygon = names.startswith("x1") and "x3" in columns
         if all(name in columns for name in names.split()) and not is_polygon:

@@ -18,17 +18,17 @@ from tfrecipes.builtin.readers.common.listing import failed_item
 from tfrecipes.builtin.readers.common.unannotated import unannotated_splits
 from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES
 from tfrecipes.builtin.readers.tables.columns import ColumnRoles, detect_boxes, find_image_column
+from tfrecipes.builtin.readers.tables.dialects import split_name_and_label
 from tfrecipes.builtin.readers.tables.huggingface import METADATA_FILES, has_objects, is_metadata
 from tfrecipes.builtin.readers.tables.parsing import (
     Row,
     Table,
-    is_image_name,
     read_table,
     simplify,
-    split_name_and_label,
     stream_table,
+    table_extension,
 )
-from tfrecipes.builtin.rows.text import parse_split
+from tfrecipes.builtin.rows.text import is_image_name, parse_split
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
@@ -121,7 +121,7 @@ def _table_files(source: Input) -> list[File]:
     given = set(source.paths)
 
     def is_table(file: File) -> bool:
-        has_extension = paths.suffix(file.path.removesuffix(".gz")) in TABLE_EXTENSIONS
+        has_extension = table_extension(file.path) in TABLE_EXTENSIONS
         if file.path in given:
             return has_extension or paths.suffix(file.path) == ".parquet" or _is_label_list(file)
         is_other = NOT_ANNOTATIONS.fullmatch(file.name) or _IMAGENET_TABLE.fullmatch(file.name)

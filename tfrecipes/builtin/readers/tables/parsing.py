@@ -7,7 +7,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, tee, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, error_context
@@ -15,10 +15,11 @@ from tfrecipes.base.file_names import JSON_LINES_EXTENSIONS
 from tfrecipes.base.notes import note
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES, Columns
-from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.builtin.readers.tables.dialects import Line, physical_lines, plain_lines, split_cells
+from tfrecipes.builtin.rows.text import is_image_name, names_image
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File, note_read
-from tfrecipes.storage.text import decode_text, read_text, read_text_blocks, unescape
+from tfrecipes.storage.text import decode_text, read_text, read_text_blocks
 
 # What the column of each role is usually called, once simplified, in order of preference.
 USUAL_COLUMNS = {
@@ -29,15 +30,10 @@ USUAL_COLUMNS = {
     "split": "split set subset partition dataset usage",
 }
 HEADER_WORDS = frozenset(f"{USUAL_COLUMNS['image']} {USUAL_COLUMNS['label']}".split())
-_EXTENSION_AND_SPACE = re.compile(r"(\.\w+) +")
 _LINE_END = re.compile(r"\r\n|\r|\n")
-_WEB_URL = re.compile(r"https?://", re.IGNORECASE)
-_MARKUP = re.compile('["\u200b\ufeff]')  # all that `_clean_cell` looks for has one of these
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
-_BACKSLASH_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*+)"')
 _HEAD_ROWS = 2**16  # the header and the width of a table are judged by this many
 _BATCH_ROWS = 4096
-_MAX_CELL = 2**31 - 1  # characters
 
 
 class Row(NamedTuple):
@@ -86,30 +82,25 @@ class TableStream(NamedTuple):
                 yield Row(line, dict(zip(columns, cells, strict=True)), errors.get(line, ""))
 
 
-class _Line(NamedTuple):
-    number: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
-
-
 def simplify(column: str) -> str:
     """Return a column name in lower case without separators: `imageid` for `Image ID`."""
     return re.sub(r"[\W_]+", "", column.casefold())
 
 
-def is_image_name(cell: str) -> bool:
-    return cell[cell.rfind(".") :].lower() in SUFFIXES
+def table_extension(path: str) -> str:
+    """Return the extension that gives a table's format: `.csv` for `a.csv` and for `a.csv.gz`."""
+    return paths.suffix(path.removesuffix(".gz"))
 
 
-def is_web_url(cell: object) -> bool:
-    return isinstance(cell, str) and bool(_WEB_URL.match(cell))
+def usual_columns(columns: Sequence[str], role: str) -> list[str]:
+    """Return the columns whose names are usual for a role, the likeliest first."""
+    by_name = by_simple_name(columns)
+    return [by_name[name] for name in USUAL_COLUMNS[role].split() if name in by_name]
 
 
-def _names_image(cell: str) -> bool:
-    return is_image_name(cell) or is_web_url(cell)
+def by_simple_name(columns: Sequence[str]) -> dict[str, str]:
+    """Return `{simplified name: column}`. Of columns that simplify alike, the first is kept."""
+    return {simplify(column): column for column in reversed(columns)}
 
 
 def read_table(file: File, encoding: str | None = None) -> Table:
@@ -135,7 +126,7 @@ def stream_table(
         DataError: The table is malformed. Reading the rows may raise it too.
     """
     file = InputFile(file.name, file) if isinstance(file, File) else file
-    extension = paths.suffix(file.name.removesuffix(".gz"))
+    extension = table_extension(file.name)
     blocks: Iterator[str] = iter(())
     if extension not in BINARY_TABLES:
         is_whole = skip or file.size is not None
@@ -189,13 +180,8 @@ def _binary_batches(file: InputFile, extension: str) -> Iterator[RowBatch]:
             start = end
 
 
-def _physical_lines(blocks: Iterable[str]) -> Iterator[str]:
-    """Return the lines of blocks of text, with their line ends."""
-    return chain.from_iterable(io.StringIO(block, newline="") for block in blocks)
-
-
 def _json_batches(blocks: Iterable[str]) -> Iterator[RowBatch]:
-    lines = enumerate((line.rstrip("\r\n") for line in _physical_lines(blocks)), 1)
+    lines = enumerate((line.rstrip("\r\n") for line in physical_lines(blocks)), 1)
     parsed = (_parse_json_line(number, line) for number, line in lines if line.strip())
     is_first = True
     while rows := list(islice(parsed, _HEAD_ROWS if is_first else _BATCH_ROWS)):
@@ -222,12 +208,12 @@ def _parse_json_line(number: int, line: str) -> Row:
 
 def _parse_delimited(where: str, text: str, more: Iterator[str], plain: bool) -> TableStream:
     with _quoting_errors():
-        rest, delimiter = (_plain_lines(text, more), "\t") if plain else _split_cells(text, more)
+        rest, delimiter = (plain_lines(text, more), "\t") if plain else split_cells(text, more)
         lines = list(islice(rest, _HEAD_ROWS))
     if not lines:
         return TableStream([], iter(()))
     start = _table_start(lines)
-    has_header = not any(map(_names_image, lines[start].cells))
+    has_header = not any(map(names_image, lines[start].cells))
     first_rows = lines[start + 1 :] if has_header else lines[start:]
     header = lines[start].cells if has_header else _default_header(first_rows)
     names = {i: name for i, name in enumerate(header) if name and not name.startswith("Unnamed: ")}
@@ -238,7 +224,7 @@ def _parse_delimited(where: str, text: str, more: Iterator[str], plain: bool) ->
     width = max(names, default=0) + 1
     first_short: list[int] = []
 
-    def to_batch(lines: list[_Line]) -> RowBatch:
+    def to_batch(lines: list[Line]) -> RowBatch:
         body = [
             line
             for line in lines
@@ -272,7 +258,7 @@ def _parse_delimited(where: str, text: str, more: Iterator[str], plain: bool) ->
     return TableStream(list(names.values()), batches(), delimiter, has_header)
 
 
-def _merged_cells(short: list[_Line], lines: list[_Line], header: list[str]) -> dict[int, str]:
+def _merged_cells(short: list[Line], lines: list[Line], header: list[str]) -> dict[int, str]:
     """Return an error for each short row that has text where all whole rows have numbers."""
     whole = [line.cells for line in lines if len(line.cells) >= len(header)]
     numeric = [
@@ -297,7 +283,7 @@ def _quoting_errors() -> Iterator[None]:
         raise DataError(str(error), "check its quotation marks") from error
 
 
-def _table_start(lines: list[_Line]) -> int:
+def _table_start(lines: list[Line]) -> int:
     """Return the index of the header or first row. Titles above it fill fewer cells than rows."""
     usual = Counter(line.filled for line in lines).most_common(1)[0][0]
     start = next(
@@ -312,7 +298,7 @@ def _table_start(lines: list[_Line]) -> int:
         return start
     # But the header may have gaps, and so may the first rows, or most rows.
     candidates = [i for i, line in enumerate(lines) if not _is_comment(line.cells)]
-    first_row = next((i for i in candidates if any(map(_names_image, lines[i].cells))), None)
+    first_row = next((i for i in candidates if any(map(names_image, lines[i].cells))), None)
     earlier = [i for i in candidates if i < (start if first_row is None else first_row)]
     if headers := [i for i in earlier if _is_header(lines[i].cells)]:
         return max(headers, key=lambda i: lines[i].filled)
@@ -324,7 +310,7 @@ def _table_start(lines: list[_Line]) -> int:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return not any(map(_names_image, cells)) and not HEADER_WORDS.isdisjoint(map(simplify, cells))
+    return not any(map(names_image, cells)) and not HEADER_WORDS.isdisjoint(map(simplify, cells))
 
 
 def _is_comment(cells: list[str]) -> bool:
@@ -336,129 +322,12 @@ def _is_comment(cells: list[str]) -> bool:
     return first.startswith("# ") or not is_row
 
 
-def _default_header(rows: list[_Line]) -> list[str]:
+def _default_header(rows: list[Line]) -> list[str]:
     """Return `image` and `label` for two columns, or `image`, `column1` and so on for more."""
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     if width == 1:  # most rows lack their label
         width = max((len(row.cells) for row in rows if row.cells[-1]), default=1)
     width = max(width, len(rows[0].cells))
-    image = next(i for i, cell in enumerate(rows[0].cells) if _names_image(cell))
+    image = next(i for i, cell in enumerate(rows[0].cells) if names_image(cell))
     others = iter(["label"] if width == 2 else [f"column{n + 1}" for n in range(width)])
     return ["image" if i == image else next(others) for i in range(width)]
-
-
-def _plain_lines(text: str, more: Iterator[str]) -> Iterator[_Line]:
-    for number, line in enumerate(_physical_lines(chain([text], more)), 1):
-        if line.strip() and not line.startswith("# "):
-            yield _Line(number, [cell.strip() for cell in line.split("\t")])
-
-
-def _split_cells(text: str, more: Iterator[str]) -> tuple[Iterator[_Line], str]:
-    """Return the lines that have any cells, and their delimiter. Raises `csv.Error`.
-
-    `text` is the table's first block, by which it is judged, and `more` has the others.
-    """
-    blocks = chain([text], more)
-    if declared := re.match(r'"?sep=(.)"?[\r\n]', text):  # as Excel takes it
-        return islice(_csv_lines(blocks, declared[1], check_quotes=True), 1, None), declared[1]
-    if lines := _name_and_label_lines(text):
-        later = "".join(more)
-        return iter(_name_and_label_lines(text + later) if later else lines), " "
-    delimiter = max("\t;,|", key=lambda delimiter: _count_regular_lines(text, delimiter))
-    return _csv_lines(blocks, delimiter, check_quotes=True), delimiter
-
-
-def split_name_and_label(line: str) -> list[str]:
-    """Return the two cells of `cat/1.jpg 0`, which may hold spaces, or [] for any other line."""
-    for match in _EXTENSION_AND_SPACE.finditer(line := line.strip()):
-        name, label = line[: match.end(1)], line[match.end() :]
-        if is_image_name(name):
-            return [] if re.search(r"[\t;,|]", name) or label[0] in "\t;,|" else [name, label]
-    return []
-
-
-def _name_and_label_lines(text: str) -> list[_Line]:
-    """Parse lines of a name, a space and a label. Return [] for any other table."""
-    lines = []
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if cells := split_name_and_label(line):
-            name, label = cells
-            # Several numbers are several cells, such as a box's, and no class.
-            is_numeric = re.fullmatch(r"[-\d.\s]+", label)
-            lines.append(_Line(number, [name, *label.split()] if is_numeric else cells))
-        elif line.strip() and not line.startswith("# "):
-            if not lines:
-                return []
-            lines.append(_Line(number, [line.strip()]))
-    return lines
-
-
-def _csv_lines(
-    blocks: Iterable[str], delimiter: str, *, check_quotes: bool = False
-) -> Iterator[_Line]:
-    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
-    physical, consumed = tee(
-        _with_doubled_quotes(line, delimiter) if '\\"' in line else line
-        for line in _physical_lines(blocks)
-    )
-    # A cell that goes on after its closing quotation mark.
-    overrun = re.compile(rf'(?:^|{re.escape(delimiter)}) *"[^"]*" *[^"\s{re.escape(delimiter)}]')
-    has_warned = not check_quotes
-    reader, last = csv.reader(physical, delimiter=delimiter, skipinitialspace=True), 0
-    for cells in reader:
-        row_lines = list(islice(consumed, reader.line_num - last))
-        if check_quotes and len(row_lines) > 1:
-            _check_quotes(row_lines, delimiter, last + 1)
-        needs_cleaning = _MARKUP.search(row_lines[0])  # most lines do not, and it is slow
-        may_overrun = needs_cleaning and not has_warned and overrun.search(row_lines[0])
-        if may_overrun and not _is_well_quoted(row_lines, delimiter):
-            note(f"cells that go on after a quotation, as on line {last + 1}, lose its marks")
-            has_warned = True
-        if any(cleaned := list(map(_clean_cell if needs_cleaning else str.strip, cells))):
-            yield _Line(last + 1, cleaned)
-        last = reader.line_num
-
-
-def _is_well_quoted(lines: list[str], delimiter: str) -> bool:
-    """Return whether the lines start with a row that follows CSV's rules for quotation marks."""
-    trimmed = [re.sub(rf'" +(?={re.escape(delimiter)}|\r|$)', '"', line) for line in lines]
-    try:
-        next(csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error:
-        return False
-    return True
-
-
-def _with_doubled_quotes(line: str, delimiter: str) -> str:
-    """Return a line in CSV's quoting, if it is valid only with backslashes as escapes."""
-
-    def requote(cell: re.Match[str]) -> str:
-        text = re.sub(r'\\(["\\])', r"\1", cell[1])
-        return '"' + text.replace('"', '""') + '"'
-
-    if _is_well_quoted([line], delimiter):
-        return line
-    requoted = _BACKSLASH_QUOTED.sub(requote, line)
-    return requoted if _is_well_quoted([requoted], delimiter) else line
-
-
-def _check_quotes(lines: list[str], delimiter: str, number: int) -> None:
-    """Raise `csv.Error` if a multi-line row comes from a quotation mark that is never closed."""
-    # A swallowed row has its name and its delimiter inside the quotes. `b.jpg",` ends a real cell.
-    starts = [line.partition(delimiter) for line in lines[1:]]
-    swallowed = any(separator and _names_image(cell.strip()) for cell, separator, _ in starts)
-    if swallowed or not _is_well_quoted(lines, delimiter):
-        raise csv.Error(f"a quotation mark on line {number} is never closed")
-
-
-def _clean_cell(cell: str) -> str:
-    cell = cell.strip().strip("\u200b\ufeff")
-    if cell.startswith('="') and cell.endswith('"'):  # Excel's ="007"
-        return cell[2:-1]
-    return unescape(cell)
-
-
-def _count_regular_lines(text: str, delimiter: str) -> int:
-    """Return how many of the first lines a delimiter splits into the same number of cells."""
-    widths = Counter(len(line.cells) for line in _csv_lines([text[: 2**16]], delimiter))
-    return max((lines for width, lines in widths.items() if width > 1), default=0)

@@ -20,7 +20,8 @@ from xxhash import xxh3_64_intdigest
 from tfrecipes.base.errors import ConfigError, DataError, Error, UnknownFormatError
 from tfrecipes.base.file_names import TABLE_EXTENSIONS
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import some, to_bytes, to_text
+from tfrecipes.base.text import some, to_bytes
+from tfrecipes.builtin.readers.common.evidence import peek
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.tables.columns import find_image_column, find_roles
 from tfrecipes.builtin.readers.tables.parsing import (
@@ -29,17 +30,25 @@ from tfrecipes.builtin.readers.tables.parsing import (
     RowBatch,
     Table,
     TableStream,
-    is_image_name,
-    is_web_url,
     simplify,
     stream_table,
+    table_extension,
+    usual_columns,
 )
 from tfrecipes.builtin.rows.samples import make_sample
-from tfrecipes.builtin.rows.text import is_missing, parse_column, parse_labels, parse_split
+from tfrecipes.builtin.rows.text import (
+    is_image_name,
+    is_missing,
+    is_web_url,
+    parse_column,
+    parse_labels,
+    parse_split,
+)
 from tfrecipes.builtin.rows.values import note_rounding
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.images.image import Image
+from tfrecipes.model.manifest import REJECTS
 from tfrecipes.model.records.features import KINDS, Bytes, Feature, Features, Floats, Ints
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample
@@ -53,6 +62,7 @@ _URL, _SHA256 = "url", "sha256"  # the features that every record gets
 _LIST_EXTENSIONS = {*TABLE_EXTENSIONS, ".parquet", ".txt"}
 _ASSUMED_SIZE = 25_000  # bytes of a record, by which shards are planned without a request
 _HEAD_ROWS = 256  # the roles of the columns are judged by this many
+_HEAD_BYTES = 2**16
 _KINDS_BY_NAME = {name: kind for kind, name in KINDS.items()}
 
 
@@ -171,8 +181,7 @@ class UrlList:
         if not head.has_header and others == ["label"] and not self.label:
             cells = [row.text("label") for row in head.rows]
             caption = "label" if 2 * sum(" " in cell for cell in cells) > len(cells) else caption
-        usual = USUAL_COLUMNS["label"].split()
-        has_label = any(simplify(column) in usual for column in others if column != caption)
+        has_label = usual_columns([column for column in others if column != caption], "label")
         label = self.label or (None if has_label else "none")
         roles = find_roles(head, image=url, label=label, split=self.split, others=(), boxes=None)
         return _Roles(url, roles.label, roles.split, named(self.checksum), caption)
@@ -194,7 +203,7 @@ def is_url_list(source: Input) -> bool:
 def _may_list_urls(file: File) -> bool:
     """Return whether a file is worth parsing: it mentions a URL, or is Parquet without images."""
     if paths.suffix(file.name) != ".parquet":
-        return bool(re.search(rb"(?i)https?:", file.inflated().read(0, 2**16).replace(b"\0", b"")))
+        return bool(re.search("(?i)https?:", peek(file.inflated(), _HEAD_BYTES)))
     try:
         from pyarrow import parquet
 
@@ -223,13 +232,9 @@ def _list_files(source: Input) -> list[File]:
     return [
         file
         for file in source.files
-        if (_extension(file) in _LIST_EXTENSIONS and file.name != "rejects.jsonl")
+        if (table_extension(file.name) in _LIST_EXTENSIONS and file.name != REJECTS)
         or (file.path in given and len(given) == 1)
     ]
-
-
-def _extension(file: File) -> str:
-    return paths.suffix(file.name.removesuffix(".gz"))
 
 
 def _open(file: File, encoding: str | None) -> tuple[TableStream, Table]:
@@ -247,10 +252,10 @@ def _open(file: File, encoding: str | None) -> tuple[TableStream, Table]:
 
 def _is_plain(file: File) -> bool:
     """Return whether a list is bare lines, in which commas and quotation marks are just text."""
-    if _extension(file) in (".csv", ".parquet"):
+    if table_extension(file.name) in (".csv", ".parquet"):
         return False
-    lines = to_text(file.inflated().read(0, 2**16).replace(b"\0", b"")).splitlines()
-    cleaned = (re.sub(r"^[\ufeff\udcfe\udcff]+", "", line) for line in lines)
+    lines = peek(file.inflated(), _HEAD_BYTES).splitlines()
+    cleaned = (line.lstrip("\ufeff") for line in lines)
     filled = (line for line in cleaned if line.strip() and not line.startswith("# "))
     if re.fullmatch(r"\w+", first := next(filled, "")):  # the header of a single column
         first = next(filled, "")

@@ -33,6 +33,7 @@ from tfrecipes.builtin.schemas.settings import (
     setting,
 )
 from tfrecipes.imaging.formats import Pixels, Size
+from tfrecipes.model.boxes import MAX_RELATIVE
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records.features import NUMERIC, STEPS_SUFFIX, Features, byte_values
 
@@ -50,7 +51,6 @@ _RUN_LENGTHS_HINT = (
     "or convert from the images and a COCO file, whose masks do follow"
 )
 _PADDED_OR_LONG = re.compile(rb"[\w+/-]{6,}=+|(?!.*[_/-].*[_/-])(?=.*[G-Z])[\w+/-]{32,}")
-_MAX_RELATIVE = 2  # sloppy relative values reach a little past 1, and pixels far past it
 _GRID = 1000  # layout and vision-language models count from 0 to this, whatever the image's size
 _OVERHANG, _MAX_OUTSIDE = 1.05, 0.02  # of a side, and the share of values that may pass it
 
@@ -221,7 +221,7 @@ def _judge(path: str, lists: list[tuple[Pixels, Size]], is_in_json: bool) -> _Nu
     )
     values, sides = values[is_coordinate], sides[is_coordinate]
     largest = np.nan_to_num(values).max()
-    if largest <= _MAX_RELATIVE:
+    if largest <= MAX_RELATIVE:
         return _Numbers(remark="may hold relative coordinates, which a plain resize leaves valid")
     may_be_on_grid = largest <= _GRID and bool((values == np.floor(values)).all())
     if (values > _OVERHANG * sides).mean() > _MAX_OUTSIDE:
@@ -238,7 +238,7 @@ def _likely_pattern(path: str, lists: list[Pixels]) -> _Pattern:
         return (axis,)
     if not names.suggests_coordinates(path):
         return ()
-    if all(len(own) % 3 == 0 and (own[2::3] <= _MAX_RELATIVE).all() for own in lists):
+    if all(len(own) % 3 == 0 and (own[2::3] <= MAX_RELATIVE).all() for own in lists):
         return "x", "y", "keep"  # with a visibility or a score
     return ("x", "y") if all(len(own) % 2 == 0 for own in lists) else ()
 

@@ -1,0 +1,256 @@
+"""Drafts `reader.tables`: joins the files that list the images, and gives their columns roles."""
+
+import re
+from collections import defaultdict
+
+from tfrecipes.base.file_names import (
+    TEXT_ANNOTATION_EXTENSIONS,
+    is_documentation,
+)
+from tfrecipes.base.text import some
+from tfrecipes.builtin.readers.common.captions import is_prose
+from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.builtin.readers.pattern.template import Template, escape
+from tfrecipes.builtin.readers.tables.columns import detect_boxes
+from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS
+from tfrecipes.builtin.readers.tables.parsing import Table, simplify
+from tfrecipes.builtin.rows.text import is_image_name
+from tfrecipes.storage import paths
+from tfrecipes.tools.init.families import split_field
+from tfrecipes.tools.init.lists import (
+    ImageIndex,
+    Listed,
+    field_name,
+    find_listed,
+    table_entry,
+    usual_column,
+)
+from tfrecipes.tools.init.roles import BINARY_EXTENSIONS, Roles, read_head
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_MAX_LISTS = 200
+
+
+def add_tables(roles: Roles) -> None:
+    """Add to `roles` the settings and questions for the lists and tables among its other files."""
+    if roles.photos:
+        _Joiner(roles).add_lists(list(filter(_may_be_list, roles.other_files)))
+
+
+class _Joiner:
+    def __init__(self, roles: Roles) -> None:
+        self._roles = roles
+        self._label_file = ""  # the list whose second column was taken for the label
+
+    def add_lists(self, files: list[InputFile]) -> None:
+        """Add the files that list the images. Those that differ only by a split are one entry."""
+        index, size = (
+            ImageIndex(self._roles.photos),
+            sum(len(family.files) for family in self._roles.photos),
+        )
+        groups: dict[str, list[tuple[InputFile, Listed]]] = defaultdict(list)
+        unread = []
+        for file in files[:_MAX_LISTS]:
+            if listed := find_listed(file, index):
+                has_splits = usual_column(self._column_names(file, listed), "split")
+                path = escape(file.name) if has_splits else _with_split_field(file.name, "{split}")
+                groups[path].append((file, listed))
+            else:
+                unread.append(file)
+        all_listed = (listed for members in groups.values() for _, listed in members)
+        if any(map(self._has_other_labels, all_listed)):
+            self._rename_field("label", "folder")
+            self.add_lists(files)
+            return
+        for path, members in groups.items():
+            self._add_list(path, members)
+        stems = {paths.stem(file.name) for members in groups.values() for file, _ in members}
+        for file in (file for file in unread if paths.stem(file.name) not in stems):
+            text = read_head(file, None)
+            is_binary = paths.suffix(file.name) in BINARY_EXTENSIONS
+            if is_binary or _names_images(file, text) or len(text.split("\n")) in (size, size + 1):
+                self._roles.questions.append(
+                    f"{file.name} may describe the images. If it does, add it to `tables`, with a"
+                    f" `line` unless it has a header."
+                )
+        if len(files) > _MAX_LISTS:
+            self._roles.questions.append(
+                f"Only {_MAX_LISTS} of {len(files):,} text files were examined."
+            )
+
+    def _has_other_labels(self, listed: Listed) -> bool:
+        """Return whether a table's `label` column holds other values than the class folders."""
+        main = self._roles.photos[0]
+        columns = dict(zip(map(simplify, listed.names), listed.columns, strict=False))
+        if "{label}" not in main.folders or "label" not in columns:
+            return False
+        return not main.folder_names(main.folders.index("{label}")).issuperset(columns["label"])
+
+    def _rename_field(self, old: str, new: str) -> None:
+        old, new = f"{{{old}}}", f"{{{new}}}"
+        for family in self._roles.families:
+            family.folders = [folder.replace(old, new) for folder in family.folders]
+            family.stem = family.stem.replace(old, new)
+        files = self._roles.settings["files"]
+        self._roles.settings["files"] = {
+            name: text.replace(old, new) for name, text in files.items()
+        }
+
+    def _add_list(self, path: str, members: list[tuple[InputFile, Listed]]) -> None:
+        if "{split}" in path:
+            words = _split_words(path, members)
+            if {"train", "validation"} <= {paths.split_named(w) for w in words if w != "trainval"}:
+                members = [m for m, word in zip(members, words, strict=True) if word != "trainval"]
+            path = path.replace("{split}", split_field(_split_words(path, members)))
+        file, listed = max(members, key=lambda member: len(member[1].columns))
+        names = self._column_names(file, listed)
+        fields = self._roles.photos[0].fields
+        gives_split = "split" in Template(path).fields
+        if len(names) == 1 and not gives_split:
+            self._roles.questions.append(
+                f"{file.name} lists images. Is it a split, a class or a subset? To use it, add it"
+                f" to `tables`."
+            )
+            return
+        if listed.reference.is_ambiguous and not (gives_split and "split" in fields):
+            self._roles.is_ambiguous = True
+            self._roles.questions.append(
+                f"A name in {file.name} fits several images. Narrow `image`, or add a field that "
+                f"tells them apart to its entry in `tables`."
+            )
+        reference, key = listed.reference, field_name(names[listed.reference.column])
+        if listed.names and listed.delimiter != " " and self._rename_id(reference.template, key):
+            self._roles.settings["tables"].append(table_entry(path))
+        elif listed.delimiter:
+            self._roles.fits_badly |= bool(listed.names) and listed.delimiter != " "
+            names = list(map(field_name, names))
+            lines = {(one.line(names[: len(one.columns)]), one.skip) for _, one in members}
+            line, skip = max(lines, key=lambda pair: (len(pair[0]), pair))
+            if len({len(one.columns) for _, one in members}) > 1:
+                for own_file, own in members:  # the list of the test split has no labels, say
+                    if len(own.columns) == 1 and "split" in fields:
+                        continue  # it adds nothing
+                    own_path = _with_split_field(own_file.name, None)
+                    line = own.line(list(map(field_name, self._column_names(own_file, own))))
+                    self._roles.settings["tables"].append(table_entry(own_path, line, own.skip))
+            else:
+                self._roles.settings["tables"].append(table_entry(path, line, skip))
+        else:
+            self._roles.fits_badly = True
+            self._roles.questions.append(
+                f"To join {file.name}, give `image` a field for its column {key}."
+            )
+        self._give_roles(file, listed, [n for i, n in enumerate(names) if i != reference.column])
+
+    def _rename_id(self, reference: str, key: str) -> bool:
+        """Call the images' field after a table's column, if that holds their stems or names."""
+        extension = reference.removeprefix("{id}")
+        is_whole_stem = all(family.stem == "{id}" for family in self._roles.photos)
+        if not (is_whole_stem and extension in ("", self._roles.photos[0].extension)):
+            return False
+        if key == "id" and not extension:
+            return True
+        if self._roles.settings["tables"] or (extension and self._roles.settings["files"]):
+            return False
+        self._rename_field("id", key)
+        for family in self._roles.photos if extension else ():
+            family.extension = ""
+        return True
+
+    def _column_names(self, file: InputFile, listed: Listed) -> list[str]:
+        """Return a header's names or, without one, names from what the columns hold."""
+        if listed.names:
+            return listed.names
+        names, stem = [], field_name(paths.without_split(paths.stem(file.name)) or "column")
+        for number, cells in enumerate(listed.columns):
+            if number == listed.reference.column:
+                name = "image"
+            elif all(map(paths.split_folder, cells)):
+                name = "split"
+            elif all(map(is_image_name, cells)):
+                name = f"image{number + 1}"
+                self._roles.settings["others"] = sorted(
+                    {*self._roles.settings.get("others", ()), name}
+                )
+            elif len(listed.columns) > 2:
+                name = f"{stem}{number + 1}"
+            elif usual_column(stem.split("_"), "split") and len(set(cells)) <= 10:
+                name = "split"
+            elif 2 * sum(len(cell.split()) > 2 and is_prose(cell) for cell in cells) > len(cells):
+                name = "caption"
+            else:
+                is_taken = self._label_file not in ("", stem) or (
+                    listed.reference.are_labelled and "label" in self._roles.photos[0].fields
+                )
+                name = stem if is_taken else "label"
+            names.append(name)
+        return names
+
+    def _give_roles(self, file: InputFile, listed: Listed, names: list[str]) -> None:
+        """Choose the label, the split and the boxes among a table's columns."""
+        cells = dict(
+            zip(
+                names,
+                (c for n, c in enumerate(listed.columns) if n != listed.reference.column),
+                strict=True,
+            )
+        )
+        fields = self._roles.photos[0].fields
+        label, split = usual_column(names, "label"), usual_column(names, "split")
+        is_labelled = "label" in fields and listed.reference.are_labelled
+        if label and not is_labelled and "label" not in self._roles.settings:
+            if label != "label":
+                self._roles.settings["label"] = label
+            if not listed.names:
+                self._label_file = field_name(
+                    paths.without_split(paths.stem(file.name)) or "column"
+                )
+                self._roles.remarks.append(
+                    f"The second column of {file.name} is taken for the label."
+                )
+        elif names and not (label or split or names == ["caption"]):
+            self._roles.remarks.append(
+                f"{file.name} adds {some(names)}. If one is a class, set `label`."
+            )
+        if split and not all(map(paths.split_in, cells[split])):
+            self._roles.questions.append(
+                f"Which splits does {file.name} mean by {some(sorted(set(cells[split])))}? "
+                f"Say so in `values`, as in values: {{{split}: {{0: train, 1: test}}}}."
+            )
+        if split and split != "split" and "split" not in fields:
+            self._roles.settings["split"] = split
+        columns, order = detect_boxes(Table(file.file, names, [])) or ((), None)
+        if columns and order:
+            self._roles.settings |= {"boxes": list(columns), "box_order": order}
+        elif columns or (not listed.names and len(names) >= 4):
+            self._roles.questions.append(f"If {file.name} has boxes, give `boxes` and `box_order`.")
+
+
+def _with_split_field(name: str, field: str | None) -> str:
+    """Return a path's template, with `field`, or one for just that word, in place of its split."""
+    words = [word for word in _WORD.finditer(name) if paths.split_folder(word[0])]
+    if len({paths.split_folder(word[0]) for word in words}) != 1:
+        return escape(name)  # as train_test_split.txt is no list of one split
+    word = words[-1]
+    return (
+        escape(name[: word.start()])
+        + (field or split_field([word[0]]))
+        + escape(name[word.end() :])
+    )
+
+
+def _split_words(path: str, members: list[tuple[InputFile, Listed]]) -> list[str]:
+    """Return what each file's path has in place of `{split}`."""
+    template = Template(path)
+    return template.columns(template.match_all([file.name for file, _ in members]))["split"]
+
+
+def _names_images(file: InputFile, text: str) -> bool:
+    """Return whether a text file is named after a split, or holds the name of any image file."""
+    return bool(paths.split_in(file.name)) or any(map(is_image_name, re.findall(r"\.\w+", text)))
+
+
+def _may_be_list(file: InputFile) -> bool:
+    name = paths.name(file.name)
+    has_extension = paths.suffix(name) in {*TEXT_ANNOTATION_EXTENSIONS, *BINARY_EXTENSIONS, ".lst"}
+    return has_extension and not (is_documentation(name) or NOT_ANNOTATIONS.fullmatch(name))
