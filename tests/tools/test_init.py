@@ -97,8 +97,8 @@ def captions_beside_images():
 
 
 def masks_beside_images():
-    masks("p1/s_1_mask.png", "p2/s_1_mask.png", inside=255)
-    return with_mask, {"p1/s_1.png": ("train", [0, 1]), "p2/s_1.png": ("train", [0, 1])}
+    masks("s_1_mask.png", "s_2_mask.png", inside=255)
+    return with_mask, {"s_1.png": ("train", [0, 1]), "s_2.png": ("train", [0, 1])}
 
 
 def masks_with_another_prefix():
@@ -162,10 +162,13 @@ def test_the_draft_is_right_as_it_stands(make, draft):
         (["a.jpg", "b.jpg"], {"labels.txt": "3\n4"}, "labels.txt may describe"),
         (["a.jpg"], {"x.json": '[["a.jpg", 1]]'}, "x.json may describe"),
         (["p/a.jpg"], {"gt/a.txt": "6,4,30,20,1,4,0,0"}, "What do the files"),
+        (["p/a.jpg"], {"gt/a.flo": "x"}, "named after the images, and not read"),
+        (["a.jpg", "b.jpg"], {"t.csv": "image,age\na.jpg,3\nb.jpg,4"}, "set `label`"),
+        (["A/1.jpg", "A/2.jpg", "B/1.jpg", "B/2.jpg"], {}, "hold the same file names"),
         (["part_1/a.jpg", "part_2/b.jpg"], {}, "Are part_1, part_2 classes"),
         (["25_0_71.jpg", "25_1_72.jpg", "47_0_73.jpg", "47_1_74.jpg"], {}, "{part1}_{part2}_{id}"),
         (["trainA/1.jpg", "trainB/2.jpg", "testA/3.jpg"], {}, "become one split"),
-        (["x/p/1.jpg", "x/q/2.jpg", "y/p/3.jpg"], {}, "Which folder"),
+        (["x/p/1.jpg", "x/q/2.jpg", "y/p/3.jpg"], {}, "{folder1} (x, y) and {folder2} (p, q)"),
         (["1_left.jpg", "1_right.jpg", "2_left.jpg", "2_right.jpg"], {}, "Names differ only"),
         (["train/1.jpg", "test/1.jpg"], {"t.csv": "id,label\n1,ant"}, "fits several images"),
         (["train/a/1.jpg", "test/a/1.jpg", "z/test/a/1.jpg", "z/test/a/2.jpg"], {}, "left out"),
@@ -176,6 +179,21 @@ def test_what_has_no_evidence_keeps_the_draft_from_running(images, texts, questi
     for name, text in texts.items():
         lines(name, text)
     assert question in draft()
+    with pytest.raises(ConfigError, match="is a draft with open questions"):
+        convert("./draft.yaml")
+
+
+@pytest.mark.parametrize(
+    ("images", "labels"),
+    [
+        (["A/1.png", "B/1.png", "A/2.png", "B/2.png"], ["label/1.png", "label/2.png"]),
+        (["our9/p/1.png", "eval3/p/2.png"], ["our9/gt/1.png", "eval3/gt/2.png"]),
+    ],
+)
+def test_folders_with_no_role_keep_the_draft_from_running(images, labels, draft):
+    photos(*images)
+    masks(*labels, inside=255)
+    assert "DECIDE: What do the folders {folder}" in draft()
     with pytest.raises(ConfigError, match="is a draft with open questions"):
         convert("./draft.yaml")
 

@@ -59,19 +59,22 @@ def draft_recipe(source: Input) -> Draft:
     with collecting():
         roles = Roles(list(visible_files(source)), _find_pair(source))
         add_tables(roles)
+        roles.ask_about_folders()
         settings = roles.reader_settings()
         trial = _try(settings, source)
         questions, remarks = roles.questions, roles.remarks
         if not trial.error and trial.size != sum(len(family.files) for family in roles.photos):
             questions.append("`image` also matches files that are no samples. Make it narrower.")
         questions += _ask_about_names(trial)
+        if trial.reading and not questions:  # a draft is held to the same standard as detection
+            questions += _as_questions(review(trial.reading, draws_splits=False))
         lines = [f"# A draft recipe for {source}, which holds:", *_overview(roles.families), "#"]
         reader_name = "pattern"
         is_poor = (roles.fits_badly or trial.error) and not roles.is_ambiguous
         if is_poor and (table := _try_as_table(source, trial)):
             reader_name, (settings, trial, questions), remarks = "csv", table, []
             if not trial.has_classes and not settings:
-                remarks.append("No labels were found. If a column has them, set `reader.label`.")
+                questions.append("No labels were found. If a column has them, set `reader.label`.")
         for name in matching_recipes(source):
             shipped = load_recipes(name)[-1].values["reader"]
             if not (shipped_trial := _try(shipped, source)).error:
@@ -142,6 +145,12 @@ def _ask_about_names(trial: _Trial) -> Iterator[str]:
             f"replace {{id}} in `image` with {fields or '{part1}.'}{{id}}, and rename the class's "
             "field {label}. The other fields are kept as features."
         )
+
+
+def _as_questions(reasons: list[str]) -> list[str]:
+    return [
+        f"{reason}. If that matters, change `image`, `files` or `tables`." for reason in reasons
+    ]
 
 
 def _try_as_table(

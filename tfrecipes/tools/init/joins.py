@@ -198,6 +198,7 @@ class _Joiner:
         fields = self._roles.photos[0].fields
         label, split = usual_column(names, "label"), usual_column(names, "split")
         is_labelled = "label" in fields and listed.reference.are_labelled
+        columns, order = detect_boxes(Table(file.file, names, [])) or ((), None)
         if label and not is_labelled and "label" not in self._roles.settings:
             if label != "label":
                 self._roles.settings["label"] = label
@@ -209,7 +210,8 @@ class _Joiner:
                     f"The second column of {file.name} is taken for the label."
                 )
         elif names and not (label or split or names == ["caption"]):
-            self._roles.remarks.append(
+            has_label = is_labelled or self._label_file or "label" in self._roles.settings
+            (self._roles.remarks if has_label or columns else self._roles.questions).append(
                 f"{file.name} adds {some(names)}. If one is a class, set `label`."
             )
         if split and not all(map(paths.split_in, cells[split])):
@@ -219,7 +221,6 @@ class _Joiner:
             )
         if split and split != "split" and "split" not in fields:
             self._roles.settings["split"] = split
-        columns, order = detect_boxes(Table(file.file, names, [])) or ((), None)
         if columns and order:
             self._roles.settings |= {"boxes": list(columns), "box_order": order}
         elif columns or (not listed.names and len(names) >= 4):

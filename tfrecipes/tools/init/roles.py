@@ -35,6 +35,7 @@ from tfrecipes.tools.init.versions import Kind, group_versions
 
 BINARY_EXTENSIONS = {*BINARY_TABLES, *BINARY_ANNOTATION_EXTENSIONS}
 _NUMBERED_STEM = re.compile(r"([^\W\d]\D*?)([._-])\d+")  # cat.7, or great_dane_12
+_UNEXPLAINED_FOLDER = re.compile(r"\{folder\d*\}")
 
 
 class Roles:
@@ -195,16 +196,7 @@ class Roles:
             for number, level in enumerate(levels, 1):
                 family.folders[level] = f"{{folder{number if len(levels) > 1 else ''}}}"
             names = sorted(family.folder_names(levels[0])) if levels else []
-            if len(levels) > 1:
-                self.questions.append(
-                    f"Which folder of {family.template} is the class? Rename its field {{label}} "
-                    f"in `image`. The others are kept as features."
-                )
-            elif levels and not are_classes:
-                self.remarks.append(
-                    f"If {some(names, 4)} are classes, rename {{folder}} {{label}}."
-                )
-            elif levels:
+            if len(levels) == 1 and are_classes:
                 family.folders[levels[0]] = "{label}"
                 stems = Counter(family.stems())
                 if re.search(r"\w[_ -]$", common(name.rstrip("0123456789") for name in names)):
@@ -213,10 +205,26 @@ class Roles:
                         f"`image`."
                     )
                 elif min(stems.values()) >= len(names) and len(stems) > 1:
-                    self.remarks.append(
+                    self.questions.append(
                         f"{some(names, 4)} hold the same file names. If they are views of one "
                         "scene, and no classes, keep one in `image`, and move the rest to `files`."
                     )
+
+    def ask_about_folders(self) -> None:
+        """Ask about the levels of folders that have got no role."""
+        for family in self.photos:
+            levels = [
+                f"{folder} ({some(sorted(family.folder_names(level)), 4)})"
+                for level, folder in enumerate(family.folders)
+                if _UNEXPLAINED_FOLDER.fullmatch(folder)
+            ]
+            if levels:
+                self.questions.append(
+                    f"What do the folders {' and '.join(levels)} mean? Rename a class's field "
+                    "{label}. Rename a split's {split}, and name the splits in `values`. Of images "
+                    "that belong together, keep one folder in `image`, and add the rest to "
+                    "`files`. Any other field is kept as a feature."
+                )
 
     def _companion_template(self, family: Family) -> str:
         """Give a family that is named after the images their fields, and return its template."""
@@ -291,7 +299,10 @@ class Roles:
                 "and their columns in `boxes`. A text goes in `files`."
             )
         else:
-            self.remarks.append(f"The files {template} are named after the images, and not read.")
+            self.questions.append(
+                f"The files {template} are named after the images, and not read. If they are "
+                "texts or .npy arrays that you need, add them to `files`."
+            )
 
 
 def read_head(file: InputFile, length: int | None = 4096) -> str:
