@@ -46,7 +46,7 @@ def detect(source: Input) -> Registration:
         if fitting:
             raise ConfigError(
                 f"{source} fits more than one reader: {some(reader.name for reader in fitting)}",
-                ways_forward(source, {}, [reader.name for reader in fitting]),
+                ways_forward(source, {}, [r.name for r in fitting if r.package.name != BUILT_IN]),
             )
         if errors:  # the input may be that reader's, and a looser one would lose its annotations
             raise with_fitting_recipes(errors[0], source)

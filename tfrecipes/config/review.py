@@ -82,17 +82,21 @@ def with_fitting_recipes(error: Error, source: Input) -> Error:
     return type(error)(error.message, "; or ".join([*hints, error.hint])) if hints else error
 
 
-def ways_forward(source: Input, known: dict[str, Reading], fitting: Sequence[str] = ()) -> str:
+def ways_forward(source: Input, known: dict[str, Reading], plugins: Sequence[str] = ()) -> str:
     """Return a hint with a line for each recipe and reader that can read the input.
 
-    `known` has the readings that need not be made again, by the name of their reader. The
-    readers in `fitting` have claimed the input, so they are shown even if they cannot be tried.
+    `known` has the readings that need not be made again, by the name of their reader. A reader
+    that fails, or that would read images twice, is left out. `plugins` names the readers of other
+    packages that have claimed the input, which are shown without a trial.
     """
+    from tfrecipes.builtin.readers.review.names import repeated_images
+
     ways = [f"+recipe={recipe}, which fits this folder" for recipe in matching_recipes(source)]
     ways.append(f"tfrecipes init {shlex.join(source.given)}, which drafts a recipe for you to edit")
-    readings = dict(_possible_readings(source, known))
-    ways += [f"reader={name}" for name in fitting if name not in readings]
-    for name, reading in readings.items():
+    ways += [f"reader={name}" for name in plugins]
+    for name, reading in _possible_readings(source, known):
+        if any(repeated_images(reading)):
+            continue
         facts = [reading.summary(), *_unread_files(reading)]
         if name not in known:  # the error itself has the doubts about those
             facts += [f"but {note}" for note in reading.doubts]

@@ -10,6 +10,7 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.file import File, note_read
 
 _BLOCK_BYTES = 2**23
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _ENCODINGS_WITHOUT_BOM = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 
@@ -35,6 +36,11 @@ def decode_text(data: bytes, encoding: str | None = None) -> str:
         preemptive_behaviour=False,
     )
     return str(matches.best()).lstrip("\ufeff").rstrip("\x1a")
+
+
+def is_binary(data: bytes) -> bool:
+    """Return whether bytes have control characters that no text has. Any bytes would decode."""
+    return bool(_CONTROL.search(data.decode(json.detect_encoding(data), "replace")))
 
 
 def read_text(file: File, encoding: str | None = None) -> str:

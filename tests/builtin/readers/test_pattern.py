@@ -1,11 +1,14 @@
 """The pattern reader joins images, tables and companion files, and accounts for all of them."""
 
+import io
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import manifest, rejects, save
 from miniatures import convert, each, lines, mask_values, masks, objects, photos, placed
+from PIL import Image
 
 import tfrecipes
 from tfrecipes import ConfigError, DataError
@@ -280,3 +283,36 @@ def test_an_unquoted_template_gets_a_hint():
     save("r.yaml", "reader:\n  image: {label}/{id}.jpg\n")
     with pytest.raises(ConfigError, match="put it in single quotes"):
         tfrecipes.run("./r.yaml")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", ">u2", "uint16"])
+def test_an_array_beside_each_image_keeps_its_values(dtype):
+    photos("a.jpg")
+    depth = np.arange(2400).reshape(40, 60, 1).astype(dtype)
+    np.save("in/a_depth.npy", depth)
+    by_name, _ = read(image=BY_ID, files={"depth": "{id}_depth.npy"})
+    stored = Image.open(io.BytesIO(by_name["a.jpg"]["depth"][0]))
+    assert np.array_equal(stored, depth[..., 0])
+
+
+def test_an_array_of_floats_is_refused_and_not_rounded():
+    photos("a.jpg")
+    np.save("in/a.npy", np.full((40, 60), 0.123, np.float32))
+    with pytest.raises(DataError, match="float32 cannot be stored exactly"):
+        read(image=BY_ID, files={"depth": "{id}.npy"})
+
+
+@pytest.mark.parametrize("data", [np.linspace(1, 9, 50).tobytes(), bytes(64), b"PK\x03\x04ab"])
+def test_a_binary_companion_never_becomes_text(data):
+    photos("a.jpg", "b.jpg")
+    save("in/a.bin", "text")
+    save("in/b.bin", data)
+    with pytest.raises(DataError, match=r"b\.bin: it is not text"):
+        read(image=BY_ID, files={"depth": "{id}.bin"})
+
+
+def test_a_companion_in_utf_16_is_text():
+    photos("a.jpg")
+    save("in/a.txt", "A café".encode("utf-16"))
+    by_name, _ = read(image=BY_ID, files={"caption": "{id}.txt"})
+    assert by_name["a.jpg"]["caption"] == ["A café".encode()]

@@ -632,3 +632,24 @@ def test_coco_captions_are_read_alone_or_with_the_instances(source, edges):
     names = expand("validation/{1,2}.jpg")
     assert found("caption") == {name: [b"An ant.", b"It is red."] for name in names}
     assert right_edges() == dict.fromkeys(names, edges)
+
+
+def test_an_array_beside_each_image_stops_detection():
+    for name in expand("in/{ant/a01,ant/a02,bee/a03}"):
+        save(f"{name}.png", encode(photo(name), "PNG"))
+        np.save(f"{name}_depth.npy", np.ones((40, 60), np.float32))
+    with pytest.raises(tfrecipes.DataError, match=r"a01_depth\.npy.* were not read"):
+        tfrecipes.run(input="in", output="out")
+
+
+def test_a_reader_whose_splits_leak_is_not_offered_and_warns_if_named():
+    for name in expand("in/{ant/1,bee/2}.jpg"):
+        save(name, encode(photo(name), "JPEG"))
+    save("in/all.txt", "ant/1.jpg 0\nbee/2.jpg 1")
+    save("in/train.txt", "ant/1.jpg 0")
+    save("in/test.txt", "bee/2.jpg 1")
+    with pytest.raises(tfrecipes.Error) as caught:
+        tfrecipes.run(input="in", output="out")
+    assert "reader=csv" not in caught.value.hint
+    warnings = tfrecipes.run(input="in", output="out", reader="csv").warnings
+    assert "the splits leak: they share 1 image, such as bee/2.jpg" in "".join(warnings)

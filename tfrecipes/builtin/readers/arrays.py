@@ -1,6 +1,7 @@
 """Read images that are stored as arrays of raw pixels: the NumPy reader, and what MNIST shares."""
 
 import contextlib
+import io
 import math
 import re
 import zipfile
@@ -21,6 +22,7 @@ from tfrecipes.base.file_names import (
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import some, to_text
 from tfrecipes.builtin.readers.common.evidence import files_with_suffix
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import WithDemo
 from tfrecipes.builtin.schemas.pixels import looks_planar
 from tfrecipes.contracts.conversion import Listing
@@ -105,6 +107,26 @@ def read_image(item: Item) -> Image:
     if not pixels.dtype.isnative:
         pixels = pixels.astype(pixels.dtype.newbyteorder("="))
     return Image.from_array(np.moveaxis(pixels, 0, 2) if channels_first else pixels)
+
+
+def is_array(file: InputFile) -> bool:
+    return paths.suffix(file.name) == ".npy"
+
+
+def array_image(file: InputFile) -> Image:
+    """Return the image of a .npy file that holds one, such as a depth map, with its values."""
+    with _numpy_errors(file.where()):
+        pixels = np.lib.format.read_array(io.BytesIO(file.read()), allow_pickle=False)
+        if pixels.dtype.name not in ("bool", "uint8", "uint16"):
+            raise DataError(
+                f"an array of {pixels.dtype.name} cannot be stored exactly as an image",
+                "save it as uint8 or uint16, such as depth in millimetres; "
+                "or remove it from reader.files",
+            )
+        if looks_planar(pixels.shape):
+            pixels = np.moveaxis(pixels, 0, 2)
+        dtype = np.uint8 if pixels.dtype.kind == "b" else pixels.dtype.newbyteorder("=")
+        return Image.from_array(np.ascontiguousarray(pixels, dtype))
 
 
 def are_whole_numbers(values: Any) -> bool:
@@ -208,15 +230,19 @@ def _list_arrays(file: File, name: str) -> list[StoredArray]:
         return [_read_header(file, name)]
     if paths.suffix(name) != ".npz":
         return []
-    with _numpy_errors(file), file.open() as stream, zipfile.ZipFile(stream) as archive:
+    with (
+        _numpy_errors(paths.shown(file.path)),
+        file.open() as stream,
+        zipfile.ZipFile(stream) as archive,
+    ):
         members = {m: file.unzipped(m) for m in sorted(archive.namelist()) if m.endswith(".npy")}
     return [_read_header(members[m], f"{name}/{m.removesuffix('.npy')}") for m in members]
 
 
 @contextlib.contextmanager
-def _numpy_errors(file: File) -> Iterator[None]:
-    """Turn any failure to parse `file` into a `DataError` that starts with its path."""
-    with error_context(paths.shown(file.path)):
+def _numpy_errors(where: str) -> Iterator[None]:
+    """Turn any failure to parse a file into a `DataError` that starts with `where`."""
+    with error_context(where):
         try:
             yield
         except Error:
@@ -227,7 +253,7 @@ def _numpy_errors(file: File) -> Iterator[None]:
 
 def _read_header(file: File, name: str) -> StoredArray:
     npy: Any = np.lib.format
-    with _numpy_errors(file), file.open() as stream:
+    with _numpy_errors(paths.shown(file.path)), file.open() as stream:
         is_version_1 = npy.read_magic(stream) == (1, 0)
         read = npy.read_array_header_1_0 if is_version_1 else npy.read_array_header_2_0
         shape, fortran_order, dtype = read(stream)

@@ -315,6 +315,11 @@ def read_mask(
 ) -> tuple[Image, Image]:
     """Return an image, upright if its mask is, and its mask of class numbers of the same size."""
     with error_context(f"its mask {mask_file.where()}"):
+        if paths.suffix(mask_file.name) == ".npy":
+            raise DataError(
+                "a mask must be an image file",
+                "remove it from reader.masks, to store it as a further image",
+            )
         stored = Image.from_bytes(mask_file.read(), mask=True).upright()
         mask = to_class_numbers(stored, colours, binary)
     if mask.size == image.upright().size:
@@ -344,7 +349,10 @@ def to_class_numbers(mask: Image, colours: Mapping[int, int], binary: bool) -> I
         is_object = pixels > (127 if mask.format == "jpeg" else 0)
         return Image.from_array(is_object.astype(np.uint8), mask=True)
     if mask.format == "jpeg":
-        note("a mask is a JPEG, whose compression has added values that are not classes")
+        note(
+            "a mask is a JPEG, whose compression has added values that are not classes; "
+            "if the masks are black and white, add reader.binary=true"
+        )
     if mask.header.quirk == "1-bit":  # decoders would read its 1 as 255
         return Image.from_array(np.minimum(mask.pixels(), 1), mask=True)
     pixels = mask.pixels()

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from tfrecipes.base.errors import ConfigError, DataError, error_context
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import did_you_mean, some
+from tfrecipes.builtin.readers.arrays import array_image, is_array
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.listing import read_or_fail
@@ -20,6 +21,7 @@ from tfrecipes.builtin.readers.pattern.matching import MatchedInput
 from tfrecipes.builtin.readers.pattern.tables import (
     JoinedTable,
     companion_rows,
+    companion_text,
     read_rows,
     read_texts,
 )
@@ -47,7 +49,7 @@ class Pattern:
     image: tuple[str, ...] = ()
     """A template of the images' paths, such as {split}/{label}.{id}.jpg, or a list of them."""
     files: dict[str, str] = field(default_factory=dict)
-    """By column, the template of each image's mask, further image or text file."""
+    """By column, the template of each image's mask, further image, .npy array or text file."""
     tables: tuple[JoinedTable, ...] = ()
     """Tables to join, each as {path, line, skip, index, index_from, unmatched}."""
     label: str = "label"
@@ -84,8 +86,13 @@ class Pattern:
             raise ConfigError("box_order is set, but boxes is not", "name the columns of the boxes")
         if self.binary and not self.masks:
             raise ConfigError("binary is set, but masks is not", "name the column of the masks")
-        if self.label_separator == "" or (self.label_separator and self.boxes):
-            raise ConfigError("label_separator is empty, or is set together with boxes")
+        if self.label_separator == "":
+            raise ConfigError("label_separator is empty", "quote a space: \"...separator=' '\"")
+        if self.label_separator and self.boxes:
+            hint = "leave it out; or leave out boxes, to keep the coordinates as features"
+            raise ConfigError(
+                "label_separator is set together with boxes, which have one class each", hint
+            )
 
     @staticmethod
     def default_schema(settings: Mapping[str, Any]) -> str | None:
@@ -131,12 +138,12 @@ class Pattern:
         if not rest:
             return make_sample(image, item.key, item.label, text, features)
         attached: Attachments = rest[0]
-        masks, others = {}, {}
+        masks, others = {}, dict[str, Image | bytes]()
         for name, file in attached.masks.items():
             image, masks[name] = read_mask(image, file, attached.colours, self.binary)
         for name, file in attached.others.items():
             with error_context(file.where):
-                others[name] = file.read()
+                others[name] = array_image(file) if is_array(file) else file.read()
         if attached.detections:
             sample = attached.detections.sample(image, others)
             features = {**sample.features, **features}
@@ -243,10 +250,10 @@ class Pattern:
         images = []
         for name in self.files:
             files = list(filter(None, cells := samples.columns[name]))
-            if name in self.masks or (files and files[0].is_image()):
+            if name in self.masks or (files and (files[0].is_image() or is_array(files[0]))):
                 images.append(name)
             else:
-                texts = iter(self._normalize(name, list(map(str.strip, read_texts(files)))))
+                texts = iter(self._normalize(name, list(read_texts(files, companion_text))))
                 samples.columns[name] = [cell and next(texts) for cell in cells]
         named = [n for n in (*self.masks, *self.others) if n in samples.columns and n not in images]
         finder = ImageFinder(matched.source.root, matched.files() if named else ())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import compress, repeat
 from typing import Any, Literal
 
-from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.errors import ConfigError, DataError, error_context
 from tfrecipes.base.notes import doubt, note
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.sidecars import read_concurrently
@@ -17,6 +17,7 @@ from tfrecipes.builtin.readers.tables.binary import Columns
 from tfrecipes.builtin.readers.tables.parsing import RowBatch, simplify, stream_table, table_text
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.storage.file import note_read
+from tfrecipes.storage.text import decode_text, is_binary
 
 _BATCH_LINES = 4096
 
@@ -149,15 +150,26 @@ def companion_rows(column: str, matches: Matches, normalize: Normalize) -> Rows:
     return rows
 
 
-def read_texts(files: list[InputFile], skip: int = 0) -> Iterator[str]:
+def companion_text(file: InputFile) -> str:
+    """Return the text of a file in `reader.files`. Raises `DataError` if it is binary."""
+    with error_context(file.where):
+        data = file.file.inflated().read() if file.size is None else file.read()
+        if is_binary(data):
+            hint = "convert it to one of those, or remove it from reader.files"
+            raise DataError("it is not text, an image or a .npy array", hint)
+        return decode_text(data).strip()
+
+
+def read_texts(files: list[InputFile], read: Callable[[InputFile], str]) -> Iterator[str]:
     """Yield the text of each file. Several are requested at once from a bucket."""
     for file in files:
         note_read(file.file.path)
-    return read_concurrently(lambda file: table_text(file, skip=skip), files)
+    return read_concurrently(read, files)
 
 
 def _with_texts(files: list[InputFile], skip: int, read: bool) -> Iterator[tuple[InputFile, str]]:
-    return zip(files, read_texts(files, skip) if read else repeat(""), strict=False)
+    texts = read_texts(files, lambda file: table_text(file, skip=skip))
+    return zip(files, texts if read else repeat(""), strict=False)
 
 
 def _line_batches(text: str, template: Template) -> Iterator[RowBatch]:

@@ -170,7 +170,7 @@ class _Images:
     def sidecars_among(self, family: Sequence[InputFile]) -> list[InputFile]:
         """Return the files that are named after images whose annotations the reading lacks."""
         suffix = paths.suffix(family[0].name)
-        if self._is_bare and suffix in _ANNOTATIONS - NUMPY_EXTENSIONS:
+        if self._is_bare and suffix in _ANNOTATIONS:
             wanted = np.ones(len(self._reading.items), np.bool_)
         elif self._unlabelled.any() or self._is_bare:
             is_text = self._is_bare and suffix not in SUFFIXES and _excerpt(family[0]) is not None

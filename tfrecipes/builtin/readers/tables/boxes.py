@@ -48,7 +48,7 @@ class Detections(NamedTuple):
     columns: dict[str, Any]  # a value for each box
     features: Features
 
-    def sample(self, image: Image, others: Mapping[str, bytes]) -> Sample:
+    def sample(self, image: Image, others: Mapping[str, Image | bytes]) -> Sample:
         image, size = orient_to_annotation(image, self.size)
         sample = make_sample(image, self.name, None, None, self.features, others=others)
         columns = dict(self.columns)

@@ -88,6 +88,7 @@ class Csv(WithDemo):
             hint = "name them, as in 'reader.boxes=[xmin,ymin,xmax,ymax]'"
             raise ConfigError(f"{source}: reader.box_order is set, but no columns are boxes", hint)
         rows = find_images(source, tables, roles, self.images)
+        _warn_of_leak(rows)
         columns = feature_columns(tables, roles)
         european = any(table.delimiter == ";" for table in tables)
         if not has_boxes:
@@ -130,6 +131,23 @@ class BoxTable(Csv):
     @staticmethod
     def detect(source: Input) -> bool:
         return table_row_kind(source) == "boxes"
+
+
+def _warn_of_leak(rows: Sequence[ImageRow]) -> None:
+    """Warn if an image is listed in more than one split."""
+    first_splits: dict[object, str] = {}
+    leaks: dict[object, str] = {}
+    for row in rows:
+        if row.image and not row.error:
+            image = row.image.location()
+            if (first := first_splits.setdefault(image, row.split)) != row.split:
+                leaks.setdefault(image, f"{row.image.name} in {first} and {row.split}")
+    if leaks:
+        note(
+            f"the splits leak: they share {count(len(leaks), 'image')}, such as "
+            f"{next(iter(leaks.values()))}, so scores on them will mislead; "
+            "if one table repeats the others, hide it with 'ignore=[NAME]'"
+        )
 
 
 def read_row(item: Item) -> Sample:
