@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tfrecipes.base.errors import DataError, Drop, Error
 from tfrecipes.base.notes import note
@@ -10,7 +10,8 @@ from tfrecipes.contracts.conversion import Transform, TransformMembers
 from tfrecipes.engine.aligned import with_aligned_transformed
 from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.identity import has_class_mask
-from tfrecipes.engine.job import Job, Plugin, call_plugin
+from tfrecipes.engine.job import BUILT_IN, Job, Plugin, call_plugin
+from tfrecipes.engine.private_copy import PrivateCopy
 from tfrecipes.model.images.encoder import Encoder
 from tfrecipes.model.sample import Sample, current_key, renumbered
 
@@ -100,12 +101,24 @@ class Transformer(NamedTuple):
             from numpy.random import default_rng
 
             rng = default_rng(stable_hash(self.job.settings.seed, transform.name, key, *branch))
-        result = call_plugin(transform, transform.instance, sample, rng)
+        if transform.package == BUILT_IN:  # which spares the call of `is_built_in`
+            result = call_plugin(transform, transform.instance, sample, rng)
+        else:
+            result = _call_with_copy(transform, sample, rng)
         if type(result) is Sample and result.origin is not None:
             return result
         if isinstance(result, list | tuple):
             return [_checked(transform, one, sample, "a list with ") for one in result]
         return _checked(transform, result, sample, "")
+
+
+def _call_with_copy(transform: _Transform, sample: Sample, rng: object) -> Any:
+    """Call a transform that may change its sample in place."""
+    private = PrivateCopy(sample)
+    result = call_plugin(transform, transform.instance, private.sample, rng)
+    if isinstance(result, list | tuple):
+        return list(map(private.restored, result))
+    return private.restored(result)
 
 
 def _checked(transform: _Transform, result: object, sample: Sample, within: str) -> Sample:
