@@ -197,7 +197,8 @@ class PreviousJobs:
     def dropped_settings(self, request: Request, job: Job, source: Input | None) -> list[str]:
         """Return a warning if an update with settings of its own leaves out previous ones."""
         accounted_for = {*job.chosen, *_blocks(request.mentioned_keys()), *entries("transform")}
-        accounted_for |= {*_NO_EFFECT_ON_OUTPUT, *_SPLIT_SETTINGS}
+        # Without `ignore`, the files that it hid become samples.
+        accounted_for |= {*_NO_EFFECT_ON_OUTPUT, *_SPLIT_SETTINGS} - {"ignore"}
         previous = next((one for one in self._jobs if one.has_read(source)), None)
         settings = self._settings_of(previous) if previous else {}
         dropped = {k: v for k, v in settings.items() if _block(k) not in accounted_for}
