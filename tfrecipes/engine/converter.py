@@ -123,8 +123,10 @@ class Converter:
         if not job.writing_schema.is_built_in:  # it may return plain values in place of features
             self._write_features = partial(_write_features, self._write_features)
         has_fixed_columns = job.container.optional.with_records is not None
+        # A user's transform may give objects columns for which the reader's keys have no place.
+        has_own_transform = not all(transform.is_built_in for transform in job.transforms)
         self._keeps_reader_keys = schema.keeps_reader_keys and not (
-            has_fixed_columns or job.label_offset
+            has_fixed_columns or job.label_offset or job.output_schema or has_own_transform
         )
         self._encoders = {
             from_files: Encoder(

@@ -108,6 +108,7 @@ class Auto(SchemaSettings):
         if not known.keys() >= features.keys():
             with collecting():
                 known |= self._build(writing.with_label_in_list(sample)).roles
+        known |= getattr(origin, "roles", {})  # of what a reader put back under its own keys
         return {
             key: str(known.get(key) or writing.default_role(key, self.keep)) for key in features
         }

@@ -267,7 +267,9 @@ class _Relabelling:
             _check_masks("relabel", sample)
         if self.numbers or self.renamed:
             changed = renumbered(changed, self.numbers, self.renamed)
-        if _all_classes(changed) != _all_classes(sample):
+        classes = _all_classes(sample)
+        may_have_unread_classes = self.numbers and not classes and sample.objects is None
+        if may_have_unread_classes or _all_classes(changed) != classes:
             _warn_of_stale_features(sample)
         return changed
 

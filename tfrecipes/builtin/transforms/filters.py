@@ -55,6 +55,8 @@ class Filter:
         return sample
 
     def _without_faulty_boxes(self, sample: Sample) -> Sample:
+        if sample.objects is None and sample.features:  # which may hold unrecognised boxes
+            note("filter found no boxes to check (if there are some, see schema.boxes)")
         if not (objects := sample.objects):
             return sample
         if objects.fixed:

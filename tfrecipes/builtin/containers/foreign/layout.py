@@ -5,7 +5,7 @@ images, masks and objects among the first rows, and a `ForeignLayout` holds what
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -68,6 +68,7 @@ class _Origin(NamedTuple):
     size_keys: tuple[str, ...]  # the height and the width, if they are the image's
     objects: Objects | None
     updated_keys: tuple[str, ...] = ()  # the schema does not call these stale
+    roles: Mapping[str, str] = {}  # of the boxes under their own keys, for the manifest
 
 
 @dataclass(frozen=True)
@@ -310,6 +311,9 @@ class ForeignLayout:
                     features, restored = origin.layout._as_json_text(origin, features, restored)
                 restored.pop(spec.index_key, None)
                 features, updated, objects = features | restored, (*updated, *restored), None
+                if origin.json is None:  # or else they may be text
+                    box_roles = {key: str(role) for key, role in spec.keys().roles().items()}
+                    origin = origin._replace(roles=box_roles)
             else:
                 columns = {k: values for k, values in objects.columns.items() if k != INDEX}
                 objects = replace(objects, columns=columns)

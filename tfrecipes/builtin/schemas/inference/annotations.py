@@ -45,6 +45,7 @@ _COLUMN_BY_KEY = {
     **dict.fromkeys(("class/text", "image/class/text"), "text"),
 }
 _COLUMN_BY_ROLE = {roles.OBJECT_LABEL: "label", roles.OBJECT_TEXT: "text"}
+_IMAGE_CLASS_ROLES = roles.LABEL, roles.TEXT, roles.LABELS, roles.TEXTS
 
 
 def infer_annotations(layout: Layout, evidence: Evidence) -> None:
@@ -366,6 +367,9 @@ class _ColumnFinder:
 
     def _may_belong_without_prefix(self, key: str, is_spatial: bool) -> bool:
         """Return whether a key outside the boxes' prefix could still be one of their columns."""
+        stated = self._evidence.sidecars.roles.get(key, roles.Role("")).name
+        if self.boxes.evidence == BY_MANIFEST and stated in _IMAGE_CLASS_ROLES:
+            return False
         if self._is_fixed_by_tfds:  # a label beside a single box is the image's
             return False
         if self._has_object_prefix and not names.is_per_object(key):  # likewise outside `object/`
