@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from foreign_sets import IMAGE, PETS, cell, jpeg, run, table
+from foreign_sets import IMAGE, PETS, cell, jpeg, pets, run, table
 from helpers import boxes, class_folders, manifest, records, save, write_records
 
 import tfrecipes
@@ -86,3 +86,10 @@ def test_an_update_with_settings_warns_that_it_leaves_out_ignore():
     run("photos", "out", ignore=["dog"])
     result = run("photos", "out", update=True, shards=2)
     assert "was made with 'ignore=" in result.warnings[0]
+
+
+@pytest.mark.parametrize("where, kept", [('label == "dog"', [1]), ('label != "dog"', [0, 0])])
+def test_a_condition_knows_class_names_that_records_do_not_hold(where, kept):
+    pets("in/train.parquet", 3)
+    run("in", "out", "reshard", container="parquet", transforms=["select"], select={"where": where})
+    assert [example["label"] for example in tfrecipes.Dataset("out")] == kept

@@ -65,11 +65,14 @@ class _Classes(NamedTuple):
     names: list[str]
 
 
-def is_met(condition: str, sample: Sample) -> bool:
-    """Return whether a sample meets a condition. Raises `ConfigError` if it cannot be tested."""
+def is_met(condition: str, sample: Sample, class_names: Mapping[int, str] = {}) -> bool:
+    """Return whether a sample meets a condition. Raises `ConfigError` if it cannot be tested.
+
+    `class_names` are for a sample that holds only the numbers of its classes.
+    """
     height, width = sample.image.size
     stored = _stored_values(sample)
-    values = {**_annotations(sample), "width": width, "height": height}
+    values = {**_annotations(sample, class_names), "width": width, "height": height}
     features = {**stored, **sample.features}
     # `values` knows the classes' names too, and a stored `label` only their numbers.
     if "label" in sample.label_keys or (class_of(sample) and "label" not in sample.features):
@@ -77,21 +80,22 @@ def is_met(condition: str, sample: Sample) -> bool:
     return parse(condition)({**values, **features}, True)
 
 
-def is_ruled_out(condition: str, preview: Sample) -> bool:
+def is_ruled_out(condition: str, preview: Sample, class_names: Mapping[int, str] = {}) -> bool:
     """Return whether a sample fails a condition, whatever its image turns out to be."""
     known = {key: value for key, value in preview.features.items() if value is not None}
     try:
-        return not parse(condition)(_Incomplete(_annotations(preview) | known), True)
+        return not parse(condition)(_Incomplete(_annotations(preview, class_names) | known), True)
     except UnknownNameError:
         return False
 
 
-def _annotations(sample: Sample) -> dict[str, Any]:
+def _annotations(sample: Sample, class_names: Mapping[int, str]) -> dict[str, Any]:
     if target := target_of(sample):
         return {"name": name_of(sample), "label": target}
     classes = image_classes(sample) or list(filter(None, classes_of(sample.objects)))
     numbers = [c.number for c in classes if c.number is not None]
-    label = _Classes(numbers, [c.name for c in classes if c.name])
+    names = [c.name or class_names.get(c.number or 0) for c in classes]
+    label = _Classes(numbers, list(filter(None, names)))
     return {"name": name_of(sample), "label": label}
 
 
@@ -249,7 +253,9 @@ def _values_of(operand: Any, values: Values, other: Any) -> list[Any]:
         raise _unknown_name(operand.key, values)
     value = values[operand.key]
     if isinstance(value, _Classes):
-        return list(value.names if isinstance(other, str) else value.numbers or value.names)
+        if isinstance(other, str):  # a class without a name goes by its number
+            return list(value.names or map(str, value.numbers))
+        return list(value.numbers or value.names)
     if value is None or (isinstance(value, list) and not value):
         return []
     feature = as_feature(value) or ()

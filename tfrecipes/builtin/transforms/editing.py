@@ -76,7 +76,11 @@ class Select(_ClassEditor):
 
     def map_labels(self, labels: Mapping[int, str]) -> tuple[Transform, Mapping[int, str]]:
         selection, kept = self._fit(labels)
-        return (_ConditionalSelection(self.where, selection) if self.where else selection), kept
+        if not self.where:
+            return selection, kept
+        # The names become part of the fingerprint, so a new class would convert everything again.
+        names = labels if "label" in self.where else {}
+        return _ConditionalSelection(self.where, selection, names), kept
 
     def _fit(self, labels: Mapping[int, str]) -> tuple["_Selection", Mapping[int, str]]:
         paths = {"select.include": self.include, "select.exclude": self.exclude}
@@ -159,17 +163,18 @@ class _ConditionalSelection:
 
     where: str
     selection: _Selection
+    class_names: Mapping[int, str]
 
     whole_record: ClassVar = True
     ignores_rng: ClassVar = True
 
     def __call__(self, sample: Sample, rng: object) -> Sample:
-        if not conditions.is_met(self.where, sample):
+        if not conditions.is_met(self.where, sample, self.class_names):
             raise Drop(_CONDITION_NOT_MET)
         return self.selection(sample, rng)
 
     def screen(self, preview: Sample) -> None:
-        if conditions.is_ruled_out(self.where, preview):
+        if conditions.is_ruled_out(self.where, preview, self.class_names):
             raise Drop(_CONDITION_NOT_MET)
 
     def review_names(self, names: Iterable[str]) -> Iterable[str]:
