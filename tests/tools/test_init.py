@@ -161,6 +161,7 @@ def test_the_draft_is_right_as_it_stands(make, draft):
         (["a.jpg", "b.jpg"], {"blurred.txt": "a.jpg"}, "a split, a class or a subset"),
         (["a.jpg", "b.jpg"], {"labels.txt": "3\n4"}, "labels.txt may describe"),
         (["a.jpg"], {"x.json": '[["a.jpg", 1]]'}, "x.json may describe"),
+        (["p/ab.jpg"], {"b.json": '{"ab": {"box": [1, 2, 3, 4]}}'}, "b.json may describe"),
         (["p/a.jpg"], {"gt/a.txt": "6,4,30,20,1,4,0,0"}, "What do the files"),
         (["p/a.jpg"], {"gt/a.flo": "x"}, "named after the images, and not read"),
         (["a.jpg", "b.jpg"], {"t.csv": "image,age\na.jpg,3\nb.jpg,4"}, "set `label`"),

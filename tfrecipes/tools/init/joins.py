@@ -25,7 +25,7 @@ from tfrecipes.tools.init.lists import (
     table_entry,
     usual_column,
 )
-from tfrecipes.tools.init.roles import BINARY_EXTENSIONS, Roles, read_head
+from tfrecipes.tools.init.roles import BINARY_EXTENSIONS, Roles
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _MAX_LISTS = 200
@@ -44,10 +44,7 @@ class _Joiner:
 
     def add_lists(self, files: list[InputFile]) -> None:
         """Add the files that list the images. Those that differ only by a split are one entry."""
-        index, size = (
-            ImageIndex(self._roles.photos),
-            sum(len(family.files) for family in self._roles.photos),
-        )
+        index = ImageIndex(self._roles.photos)
         groups: dict[str, list[tuple[InputFile, Listed]]] = defaultdict(list)
         unread = []
         for file in files[:_MAX_LISTS]:
@@ -65,14 +62,11 @@ class _Joiner:
         for path, members in groups.items():
             self._add_list(path, members)
         stems = {paths.stem(file.name) for members in groups.values() for file, _ in members}
-        for file in (file for file in unread if paths.stem(file.name) not in stems):
-            text = read_head(file, None)
-            is_binary = paths.suffix(file.name) in BINARY_EXTENSIONS
-            if is_binary or _names_images(file, text) or len(text.split("\n")) in (size, size + 1):
-                self._roles.questions.append(
-                    f"{file.name} may describe the images. If it does, add it to `tables`, with a"
-                    f" `line` unless it has a header."
-                )
+        if names := [file.name for file in unread if paths.stem(file.name) not in stems]:
+            self._roles.questions.append(
+                f"{some(names)} may describe the images. Add any that does to `tables`, with a "
+                "`line` unless it has a header."
+            )
         if len(files) > _MAX_LISTS:
             self._roles.questions.append(
                 f"Only {_MAX_LISTS} of {len(files):,} text files were examined."
@@ -244,11 +238,6 @@ def _split_words(path: str, members: list[tuple[InputFile, Listed]]) -> list[str
     """Return what each file's path has in place of `{split}`."""
     template = Template(path)
     return template.columns(template.match_all([file.name for file, _ in members]))["split"]
-
-
-def _names_images(file: InputFile, text: str) -> bool:
-    """Return whether a text file is named after a split, or holds the name of any image file."""
-    return bool(paths.split_in(file.name)) or any(map(is_image_name, re.findall(r"\.\w+", text)))
 
 
 def _may_be_list(file: InputFile) -> bool:

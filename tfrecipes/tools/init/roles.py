@@ -305,11 +305,11 @@ class Roles:
             )
 
 
-def read_head(file: InputFile, length: int | None = 4096) -> str:
+def read_head(file: InputFile) -> str:
     """Return the start of a text file, stripped, or "" for any other file."""
     if paths.suffix(file.name) not in {*TEXT_ANNOTATION_EXTENSIONS, ".lst"}:
         return ""
     try:
-        return table_text(file)[:length].strip()
+        return table_text(file)[:4096].strip()
     except Error:
         return ""
