@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dask
 import pytest
 import troubles
 from distributed import LocalCluster
@@ -133,9 +134,13 @@ def on_dask():
     env = troubles.install()
     loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     sys.path.append(env["PYTHONPATH"])
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, env=env, silence_logs=50, **loopback
-    ) as cluster:
+    with (
+        # On a busy machine, Dask would drop the workers while they restart.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1d"}),
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, env=env, silence_logs=50, **loopback
+        ) as cluster,
+    ):
         settings = [
             "transforms=[resize,trouble]",
             "executor=dask",

@@ -114,7 +114,8 @@ def from_keywords(recipe: Any, settings: dict[str, Any]) -> Request:
                 names[position] = _function_name(transform, request.functions)
                 request.functions[names[position]] = transform
     for group in GROUPS:
-        _check_is_not_plugin(group, settings.get(group))
+        if group != "executor":  # releases accepted an object there, and it changes no result
+            _check_is_not_plugin(group, settings.get(group))
     for key, value in plain(settings).items():
         if isinstance(value, dict) and (key in GROUPS or key in entries("transform")):
             if NAME_KEY in value:

@@ -109,7 +109,8 @@ def run_job(
         # First of all, since the job may read its class names from the folder.
         just_published = not dry_run and finish_journals(folder)
         with start_job(job, source, work, observer) as unfitted:
-            observer.say(f"found {unfitted.listed.summary}")
+            redivided = ", before splits= applies" if job.settings.splits else ""
+            observer.say(f"found {unfitted.listed.summary}{redivided}")
             if unfitted.shards and not dry_run:
                 check_output_holds_no_input_shards(unfitted.shards, output, work)
             warn_before_run(unfitted)
