@@ -84,7 +84,8 @@ def test_the_contract_finds_a_faulty_container(faulty, message):
 def test_there_and_back_gives_the_same_records(container, make):
     write_set(make)
     recipe = "reshard" if make is detected else None  # which copies records unread
-    assert run("in", "there", recipe, container=container).warnings == ()
+    (warning,) = run("in", "there", recipe, container=container).warnings
+    assert warning.startswith("in/dataset_info.json is not copied")  # it lists the splits alone
     run("there", "back", recipe)
     assert manifest("back")["labels"] == {str(n): name for n, name in LABELS.items()}
     for split in SPLITS:

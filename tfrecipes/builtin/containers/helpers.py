@@ -65,7 +65,7 @@ def read_sidecars(shards: Sequence[ShardFile], *, copied: Collection[str] = ()) 
         texts[tfds.FEATURES] = json.dumps(described[tfds.FEATURES])
     for name in sorted((described.keys() & file_names) - {*texts, *copied}):
         where = paths.shown(paths.join(folder, name))
-        note(f"{where} is not metadata of TensorFlow Datasets, so it is neither used nor copied")
+        note(f"{where} is not copied, since it is not the full metadata of TensorFlow Datasets")
     return Sidecars(labels, texts)
 
 
