@@ -15,6 +15,7 @@ from tfrecipes.contracts.file_formats import (
     ShardFile,
     Sidecars,
 )
+from tfrecipes.model.boxes import BoxOrder
 from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.roles import Role
 from tfrecipes.storage.checksum_file import ChecksumFile
@@ -25,6 +26,7 @@ from tfrecipes.stored.sampling import sample_shards
 
 __all__ = [
     "Assembled",
+    "BoxOrder",
     "ChecksumFile",
     "Container",
     "DiskList",

@@ -3,9 +3,12 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self, TypeVar
 
 from tfrecipes.base.text import redact
+
+T = TypeVar("T")
+E = TypeVar("E", bound=Exception)
 
 
 class Error(Exception):
@@ -112,6 +115,14 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return str(error.strerror)
     return redact(f"{type(error).__name__}: {error}".removesuffix(": "))
+
+
+def result_or_error(errors: tuple[type[E], ...], function: Callable[..., T], *args: Any) -> T | E:
+    """Return a function's result, or else the one of `errors` that it raises."""
+    try:
+        return function(*args)
+    except errors as error:
+        return error.with_traceback(None)  # the frames would keep a whole sample in memory
 
 
 class error_context:

@@ -165,20 +165,35 @@ class ProcessPool(Executor):
         for surplus in _prestarted[workers:]:
             surplus.kill()
         _prestarted.clear()
-        self._closed = False
+        self._size, self._closed = workers, False
+        self._initializer: Callable[[], object] | None = None
+
+    def start(self, preload: Sequence[str], initializer: Callable[[], object]) -> None:
+        """Start all workers now, and run `initializer` in each, as in any that replaces one."""
+        self._initializer = initializer
+        self._idle += (Worker(preload) for _ in range(self._size - len(self._idle)))
+        self._workers = self._idle[:]
+        for worker in self._idle:
+            worker.call(initializer)
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         return self._threads.submit(self._run, functools.partial(fn, *args, **kwargs))
+
+    def submit_when_ready(self, make_task: Callable[[], Callable[[], T]]) -> Future[T]:
+        """Run a task that `make_task` returns, in a thread where it may wait for its input."""
+        return self._threads.submit(lambda: self._run(make_task()))
 
     def _run(self, task: Callable[[], T]) -> T:
         with self._lock:
             if self._closed:
                 raise BrokenExecutor("the pool is closed")
-            if not self._idle:
+            if is_new := not self._idle:
                 self._workers.append(Worker())
                 self._idle.append(self._workers[-1])
             worker = self._idle.pop()
         try:
+            if is_new and self._initializer:
+                worker.call(self._initializer)
             result: T = worker.call(task)
         except BrokenExecutor:
             worker.close()
@@ -190,12 +205,12 @@ class ProcessPool(Executor):
         return result
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Kill the workers at once, without waiting for their tasks."""
+        """Kill the workers at once, without waiting for their tasks. `wait` is for the threads."""
         with self._lock:
             self._closed = True
         for worker in self._workers:
             worker.kill()
-        self._threads.shutdown(cancel_futures=True)
+        self._threads.shutdown(wait, cancel_futures=True)
         for worker in self._workers:
             worker.close()
 

@@ -61,7 +61,8 @@ _MADE_BY_US = {
     *("Result", "Stream", "Inspection", "Verification", "Audit", "Diff", "Extraction", "Image"),
     *("File", "UrlList", "Export", "ExportedSample", "FinishedDataset", "ForeignLayout"),
 }
-_INSTANCES = {
+_WITHOUT_DOCSTRING = {
+    "BoxOrder": "The type of a `box_order` setting: `xyxy`, `yxyx`, `xywh` or `cxcywh`.",
     "registry": "The `Registry` that jobs use. A script or a notebook adds its own plugins to it.",
     "hookimpl": "The decorator for a package's `tfrecipes_register(registry)` function.",
 }
@@ -166,8 +167,8 @@ def _python() -> Iterator[str]:
         if title in _MODULES:
             yield f"Import these from `{_MODULES[title]}`."
         for name, value in values.items():
-            if name in _INSTANCES:
-                yield from (f"### {name}", _INSTANCES[name])
+            if name in _WITHOUT_DOCSTRING:
+                yield from (f"### {name}", _WITHOUT_DOCSTRING[name])
             else:
                 yield from render(name, value, level=3, constructor=name not in _MADE_BY_US)
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tfrecipes.base.errors import DataError, Drop
+from tfrecipes.base.errors import DataError, Drop, result_or_error
 from tfrecipes.base.text import to_bytes
 from tfrecipes.contracts.conversion import Transform
 from tfrecipes.engine.hashing import digest_bytes
@@ -19,6 +19,8 @@ from tfrecipes.model.records.features import Bytes
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.local import scratch_folder, temporary_beside
+
+_REJECTIONS = DataError, Drop
 
 
 def with_previews(job: Job) -> Job:
@@ -38,7 +40,7 @@ class _NeverRejecting:
     def __call__(self, sample: Sample, rng: Any) -> Any:
         try:
             result = self.transform(sample, rng)
-        except (DataError, Drop):
+        except _REJECTIONS:
             return sample
         return sample if isinstance(result, list | tuple) and not result else result
 
@@ -64,12 +66,14 @@ def download(
     reader = job.reader.optional
     assert reader.read_batch and reader.preview
     if job.download_mode == "preview":
-        yield from (_outcome(_complete_preview, reader.preview, item) for item in items)
+        yield from (
+            result_or_error(_REJECTIONS, _complete_preview, reader.preview, item) for item in items
+        )
         return
     folder = os.path.join(scratch_folder(), "downloads")
     if job.download_mode == "keep":
         os.makedirs(folder, exist_ok=True)
-    rejected = [screen and _outcome(screen, item) for item in items]
+    rejected = [screen and result_or_error(_REJECTIONS, screen, item) for item in items]
     has_kept = os.path.isdir(folder)
     is_kept = [has_kept and os.path.exists(_kept_path(folder, item)) for item in items]
     states = list(zip(items, rejected, is_kept, strict=True))
@@ -96,13 +100,6 @@ def _complete_preview(preview: Callable[[Item], Sample], item: Item) -> Sample:
     sample = preview(item)
     unknown = {key: Bytes([b"unknown"]) for key, value in sample.features.items() if value is None}
     return sample.replace(features={**sample.features, **unknown})
-
-
-def _outcome(function: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return function(*arguments)
-    except (DataError, Drop) as error:
-        return error.with_traceback(None)
 
 
 def _kept_path(folder: str, item: Item) -> str:

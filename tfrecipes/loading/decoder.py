@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from tfrecipes.base.errors import ConfigError, DataError
+from tfrecipes.base.errors import ConfigError, DataError, result_or_error
 from tfrecipes.base.text import to_text
 from tfrecipes.builtin.schemas import writing
 from tfrecipes.builtin.schemas.images import update_metadata
@@ -27,7 +27,6 @@ from tfrecipes.model.records.roles import Role
 from tfrecipes.model.sample import Sample, map_images
 from tfrecipes.stored.dataset import StoredDataset, read_sample
 
-T = TypeVar("T")
 Augment = Callable[[Sample], Sample]
 
 _BOX_KEYS = ("boxes", "labels")
@@ -90,8 +89,11 @@ class Decoder:
         """
         with with_formats_of(self._codec):
             pairs = zip(records, augments, strict=True)
-            prepared = [_attempt(partial(self._prepare, *pair)) for pair in pairs]
-            return [p if isinstance(p, DataError) else _attempt(p) for p in prepared]
+            prepared = [result_or_error((DataError,), self._prepare, *pair) for pair in pairs]
+            return [
+                p if isinstance(p, DataError) else result_or_error((DataError,), p)
+                for p in prepared
+            ]
 
     def transformed(self, example: Example) -> Any:
         """Return what the dataset's `transform` makes of an example."""
@@ -152,13 +154,6 @@ class Decoder:
         boxes = from_corners(corners * (width, height, width, height), order)
         values = {"boxes": boxes.astype(np.float32), "labels": np.array(labels, np.int64)}
         return {key: values[key] for key in self._box_keys}
-
-
-def _attempt(action: Callable[[], T]) -> T | DataError:
-    try:
-        return action()
-    except DataError as error:
-        return error
 
 
 def _moved_features(sample: Sample, origin: RecordOrigin) -> Features:

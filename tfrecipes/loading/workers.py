@@ -2,15 +2,14 @@
 
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future
 from copy import copy
 from functools import partial
-from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
 from tfrecipes.base.errors import ConfigError, DataError, Error
 from tfrecipes.base.notes import collecting
-from tfrecipes.base.processes import Worker
+from tfrecipes.base.processes import ProcessPool
 from tfrecipes.contracts.file_formats import Container
 from tfrecipes.loading.augmentation import Augmentation
 from tfrecipes.loading.batching import Form, collate, infer_form
@@ -103,46 +102,40 @@ class Batcher:
 
 
 class Workers:
-    """Runs a `Batcher` in worker processes, each fed by a thread, or else in this process."""
+    """Runs a `Batcher` in a pool of worker processes, or else in this process."""
 
     def __init__(self, batcher: Batcher, count: int) -> None:
         self._batcher, self._count = batcher, count
-        self._processes: list[Worker] = []
-        self._idle: SimpleQueue[Worker] = SimpleQueue()
-        self._threads: ThreadPoolExecutor | None = None
+        self._pool: ProcessPool | None = None
         self._tasks: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
 
     def start(self) -> None:
         """Start the workers, unless they are running."""
         self.cancel()
-        if self._threads or not self._count:
+        if self._pool or not self._count:
             return
-        self._processes = [Worker([__name__]) for _ in range(self._count)]
-        self._idle, self._threads = SimpleQueue(), ThreadPoolExecutor(self._count)
+        self._pool = ProcessPool(self._count)
         try:
-            for worker in self._processes:
-                worker.call(_install, self._batcher)
-                self._idle.put(worker)
+            self._pool.start([__name__], partial(_install, self._batcher))
         except BaseException:
             self.close()
             raise
 
     def submit(self, step: Step, form: Form) -> Callable[[], Batch]:
         """Start to make a step's batch, and return a function that waits for it."""
-        if self._threads is None:
+        if self._pool is None:
             return lambda: self._batcher.batch(step.fetched(), step.seeds, form)
-        idle = self._idle
-        task = self._threads.submit(
-            lambda: _call(idle, Batcher.batch, step.fetched(), step.seeds, form)
+        task: Future[Batch] = self._pool.submit_when_ready(
+            lambda: partial(_call_installed, Batcher.batch, step.fetched(), step.seeds, form)
         )
         self._tasks.add(task)
         return partial(self._result, task)
 
     def run(self, method: Callable[..., T], *arguments: Any) -> T:
         """Return the result of one method of the batcher."""
-        if self._threads is None:
+        if self._pool is None:
             return method(self._batcher, *arguments)
-        return self._result(self._threads.submit(_call, self._idle, method, *arguments))
+        return self._result(self._pool.submit(_call_installed, method, *arguments))
 
     def _result(self, task: Future[T]) -> T:
         try:
@@ -159,11 +152,9 @@ class Workers:
 
     def close(self) -> None:
         """End the workers at once."""
-        if self._threads:
-            self._threads.shutdown(wait=False, cancel_futures=True)
-        for worker in self._processes:
-            worker.close()
-        self._threads, self._processes = None, []
+        if self._pool:
+            self._pool.shutdown(wait=False)  # its threads may be waiting for a slow store
+        self._pool = None
 
 
 _installed: list[Batcher] = []  # in a worker
@@ -175,12 +166,3 @@ def _install(batcher: Batcher) -> None:
 
 def _call_installed(method: Callable[..., T], *arguments: Any) -> T:
     return method(_installed[0], *arguments)
-
-
-def _call(idle: SimpleQueue[Worker], method: Callable[..., T], *arguments: Any) -> T:
-    worker = idle.get()
-    try:
-        result: T = worker.call(_call_installed, method, *arguments)
-        return result
-    finally:
-        idle.put(worker)

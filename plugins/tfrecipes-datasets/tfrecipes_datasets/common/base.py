@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 from tfrecipes import DataError, File, Input
 from tfrecipes.containers import (
@@ -22,7 +22,6 @@ from tfrecipes.containers import (
 from tfrecipes_datasets.common.fields import Fields, choose_fields
 from tfrecipes_datasets.common.values import with_layout
 
-BoxOrder = Literal["xyxy", "yxyx", "xywh", "cxcywh"]
 ClassLists = dict[str, list[str]]  # class names, by the key of the feature that they number
 USE_USUAL_NAMES = "add output_schema=auto to write the usual columns or members"
 

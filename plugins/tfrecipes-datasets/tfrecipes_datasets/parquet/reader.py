@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from tfrecipes import ConfigError, DataError, File, Input, Item, Listing, Sample
-from tfrecipes.containers import ForeignInput, ForeignLayout, ForeignRow, ShardFile
+from tfrecipes.containers import BoxOrder, ForeignInput, ForeignLayout, ForeignRow, ShardFile
 from tfrecipes_datasets import demo
-from tfrecipes_datasets.common.base import BoxOrder
 from tfrecipes_datasets.parquet import columns
 from tfrecipes_datasets.parquet.container import (
     ParquetFiles,

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from tfrecipes import DataError, File, Input, Item, Listing, Sample
-from tfrecipes.containers import ForeignInput, ForeignLayout, damage_error
+from tfrecipes.containers import BoxOrder, ForeignInput, ForeignLayout, damage_error
 from tfrecipes_datasets import demo
-from tfrecipes_datasets.common.base import BoxOrder
 from tfrecipes_datasets.webdataset import samples
 from tfrecipes_datasets.webdataset.tars import is_own, scan, tars_in
 
