@@ -30,3 +30,11 @@ def test_a_dead_worker_fails_only_its_own_task(pool):
     with pytest.raises(BrokenExecutor, match="exit status 3"):
         pool.submit(os._exit, 3).result()
     assert pool.submit(abs, -2).result() == 2
+
+
+def test_a_worker_that_replaces_a_dead_one_is_initialized_too():
+    with ProcessPool(1) as pool:
+        pool.start([], lambda: os.environ.update(INITIALIZED="yes"))
+        with pytest.raises(BrokenExecutor):
+            pool.submit(os._exit, 1).result()
+        assert pool.submit(os.getenv, "INITIALIZED").result() == "yes"

@@ -171,8 +171,9 @@ class ProcessPool(Executor):
     def start(self, preload: Sequence[str], initializer: Callable[[], object]) -> None:
         """Start all workers now, and run `initializer` in each, as in any that replaces one."""
         self._initializer = initializer
-        self._idle += (Worker(preload) for _ in range(self._size - len(self._idle)))
-        self._workers = self._idle[:]
+        while len(self._idle) < self._size:
+            self._workers.append(Worker(preload))
+            self._idle.append(self._workers[-1])
         for worker in self._idle:
             worker.call(initializer)
 

@@ -46,7 +46,7 @@ def fields(owner: type) -> Iterator[Field]:
             case _:
                 description = listed.get(name) or _comment(statement, lines)
         if _is_public(name, description) and not annotation.startswith("ClassVar"):
-            yield Field(name, annotation, _default(statement.value), description)
+            yield Field(name, annotation, _default_source(statement.value), description)
 
 
 def render(name: str, value: Any, level: int, *, constructor: bool = True) -> Iterator[str]:
@@ -109,7 +109,7 @@ def _comment(statement: ast.stmt, lines: list[str]) -> str:
     return " ".join(above)
 
 
-def _default(value: ast.expr | None) -> str:
+def _default_source(value: ast.expr | None) -> str:
     text = ast.unparse(value) if value else ""
     return re.sub(r"field\(default_factory=(\w+)\)", r"\1()", text)
 
@@ -122,6 +122,7 @@ def _source(annotation: ast.expr | None) -> str:
 
 
 def _signature(name: str, function: ast.FunctionDef) -> str:
+    """Return a code block with a function's signature, under this name."""
     text = re.sub(r"^(self|cls)(, |$)", "", ast.unparse(function.args)).replace("=", " = ")
     arguments = re.split(r", (?=\*|/|\w+:)", text)
     return _call(name, arguments, "" if function.name == "__init__" else _source(function.returns))

@@ -107,6 +107,7 @@ def _kept_path(folder: str, item: Item) -> str:
 
 
 def _keep(path: str, result: object) -> None:
+    """Store a download's sample or failure, so that it is not requested again."""
     with temporary_beside(path) as temporary:
         with open(temporary, "wb") as file:
             pickle.dump(result, file)

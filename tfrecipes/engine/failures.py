@@ -89,6 +89,7 @@ class EarlierResults(Mapping[str, Reusable]):
 
 @lru_cache(1)
 def _read_results(earlier: EarlierResults) -> dict[str, Reusable]:
+    """Read a shard's ledger, and return the record copy or lasting reject of each key."""
     receipt, stats = earlier.receipt, earlier.receipt.stats
     rows, rejects = earlier.folder.read_ledger(receipt.ledger) or [], lasting_rejects(receipt)
     results: dict[str, Reusable] = {

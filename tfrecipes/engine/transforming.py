@@ -96,6 +96,7 @@ class Transformer(NamedTuple):
     def _apply(
         self, transform: _Transform, key: str, branch: Branch, sample: Sample
     ) -> Sample | list[Sample]:
+        """Call one transform with its random generator, and check what it returns."""
         rng = None
         if not transform.optional.ignores_rng:
             from numpy.random import default_rng
@@ -122,7 +123,7 @@ def _call_with_copy(transform: _Transform, sample: Sample, rng: object) -> Any:
 
 
 def _checked(transform: _Transform, result: object, sample: Sample, within: str) -> Sample:
-    """Return one result of a transform. A new `Sample` still keeps the record's other features."""
+    """Return a transform's result with its input's origin, or raise if it is not a `Sample`."""
     if not isinstance(result, Sample):
         hint = "return the sample or a list of samples, or raise tfrecipes.Drop(reason)"
         raise Error(f"{transform} returned {within}{type(result).__name__}, not a Sample", hint)
@@ -138,7 +139,7 @@ def _with_aligned(
     """Return a transform's result, with the aligned images of each sample transformed too."""
     results, apply_once = result if isinstance(result, list) else [result], cache(apply)
 
-    def counterpart(position: int, other: Sample) -> Sample:
+    def transformed_at(position: int, other: Sample) -> Sample:
         alone = apply_once(other)
         alone = alone if isinstance(alone, list) else [alone]
         if len(alone) != len(results):
@@ -149,7 +150,7 @@ def _with_aligned(
         return alone[position]
 
     aligned = [
-        with_aligned_transformed(before, after, partial(counterpart, position), name)
+        with_aligned_transformed(before, after, partial(transformed_at, position), name)
         for position, after in enumerate(results)
     ]
     return aligned if isinstance(result, list) else aligned[0]

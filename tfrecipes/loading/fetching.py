@@ -45,14 +45,16 @@ class Fetcher:
     def request(self, picks: Sequence[Pick]) -> Pending:
         """Start to fetch the records of a batch."""
         if self._is_unbuffered:
-            return lambda: self._items([pick.position for pick in picks])
-        return self._hold(picks)
+            return lambda: self._items_at([pick.position for pick in picks])
+        return self._request_pieces(picks)
 
     def records(self, positions: Sequence[int]) -> list[Record | DataError]:
         """Return the records at a few positions now, from the cache if it has them."""
         payloads: list[Payload] = []
         if self._keeps_all and not self._is_unbuffered:  # the epoch needs these blocks anyway
-            payloads = self._hold([Pick(p, self._blocks.around(p), 0) for p in positions])()
+            payloads = self._request_pieces(
+                [Pick(p, self._blocks.around(p), 0) for p in positions]
+            )()
         else:
             for _, neighbours in groupby(positions, self._blocks.around):
                 payloads += self._read_piece(list(neighbours))
@@ -79,11 +81,13 @@ class Fetcher:
         self.stop()
         self._held = {}
 
-    def _hold(self, picks: Sequence[Pick]) -> Callable[[], list[Payload]]:
-        places = [(self._fetching(pick), pick.piece.index(pick.position)) for pick in picks]
+    def _request_pieces(self, picks: Sequence[Pick]) -> Callable[[], list[Payload]]:
+        """Start to fetch the picks' pieces, and return a function that waits for the records."""
+        places = [(self._request_piece(pick), pick.piece.index(pick.position)) for pick in picks]
         return lambda: [piece.result()[number] for piece, number in places]
 
-    def _fetching(self, pick: Pick) -> Future[list[Payload]]:
+    def _request_piece(self, pick: Pick) -> Future[list[Payload]]:
+        """Return the future of a pick's piece, which is requested unless it is held already."""
         key = pick.piece.start if self._keeps_all else pick.lane
         if key not in self._held or self._held[key][0] != pick.piece:
             if self._threads is None:
@@ -95,30 +99,33 @@ class Fetcher:
     def _read_piece(self, positions: Sequence[int]) -> list[Payload]:
         """Return some of the records of one block."""
         if not self._reads_whole_blocks:
-            return self._read(positions)
+            return self._read_payloads(positions)
         block = self._blocks.around(positions[0])
         payloads = self._read_block(block)
         return [payloads[position - block.start] for position in positions]
 
     def _read_block(self, block: range) -> Sequence[Payload]:
+        """Return all the records of a block, from the cache if it has them."""
         if self._cache is None:
-            return self._read(block)
+            return self._read_payloads(block)
         shard = self._index.shard_at(block.start)
         first, version = self._index.starts[shard], self._versions[shard]
         span = range(block.start - first, block.stop - first)
         if (cached := self._cache.get(version, span)) is not None:
             return _unpack(cached, len(block))
-        payloads = self._read(block)
+        payloads = self._read_payloads(block)
         intact = [payload for payload in payloads if isinstance(payload, bytes)]
         if len(intact) == len(block):  # damage may have happened on the way
             self._cache.put(version, span, _pack(intact))
         return payloads
 
-    def _read(self, positions: Sequence[int]) -> list[Payload]:
-        records = self._index.dataset.container.read(self._items(positions))
+    def _read_payloads(self, positions: Sequence[int]) -> list[Payload]:
+        """Read the records at these positions from their shards."""
+        records = self._index.dataset.container.read(self._items_at(positions))
         return [record.payload if isinstance(record, Record) else record for record in records]
 
-    def _items(self, positions: Sequence[int]) -> list[Item]:
+    def _items_at(self, positions: Sequence[int]) -> list[Item]:
+        """Return the items at these positions, after listing any shard that is not yet listed."""
         for shard in set(map(self._index.shard_at, positions)):
             with self._listing[shard]:  # so that two threads do not fetch one index
                 self._index.shard(shard)
@@ -136,10 +143,12 @@ def _version_keys(index: Index) -> list[str]:
 
 
 def _pack(payloads: Sequence[bytes]) -> bytes:
+    """Return a block as a cache entry: the length of each record, and then the records."""
     return b"".join([np.array(list(map(len, payloads)), "<u8").tobytes(), *payloads])
 
 
 def _unpack(packed: memoryview, count: int) -> list[bytes]:
+    """Return the `count` records in a cache entry that `_pack` made."""
     sizes = np.frombuffer(packed, "<u8", count)
     bounds = accumulate(sizes.tolist(), initial=sizes.nbytes)
     return [bytes(packed[start:stop]) for start, stop in pairwise(bounds)]

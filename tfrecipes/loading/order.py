@@ -160,6 +160,7 @@ class EpochOrder:
         return list(map(self._pick, lanes[share].tolist(), pieces.tolist(), within.tolist()))
 
     def _pick(self, lane: int, piece: int, within: int) -> Pick:
+        """Return the record that comes at the place `within` in a piece's order."""
         if lane not in self._current or self._current[lane][0] != piece:
             offset = int(self._piece_offsets[piece])
             length = int(self._piece_slots[piece + 1] - self._piece_slots[piece])
@@ -171,6 +172,7 @@ class EpochOrder:
         return Pick(positions[order[within]], positions, lane)
 
     def _permutation(self, offset: int, length: int) -> Numbers:
+        """Return this epoch's order of the `length` records that start at `offset`."""
         offsets = np.arange(offset, offset + length)
         return random_keys(offsets, self._seed, self._epoch, _RECORD_ORDER).argsort()
 

@@ -77,6 +77,7 @@ class Batcher:
     def _examples(
         self, fetched: Fetched, seeds: Sequence[int]
     ) -> tuple[list[Any], dict[int, DataError]]:
+        """Return the examples of the intact records, and the errors of the others by number."""
         records = [
             Record(f) if isinstance(f, bytes) else f for f in fetched if not isinstance(f, Item)
         ]
@@ -135,9 +136,11 @@ class Workers:
         """Return the result of one method of the batcher."""
         if self._pool is None:
             return method(self._batcher, *arguments)
-        return self._result(self._pool.submit(_call_installed, method, *arguments))
+        task: Future[T] = self._pool.submit(_call_installed, method, *arguments)
+        return self._result(task)
 
     def _result(self, task: Future[T]) -> T:
+        """Wait for a task, and turn a worker's death into an `Error`."""
         try:
             return task.result()
         except BrokenExecutor as error:

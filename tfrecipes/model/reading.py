@@ -105,12 +105,12 @@ class Reading:
             ordered = sorted(sizes, key=lambda split: (split != "train", split))
             splits = some(f"{sizes[s]:,} in {s}{self._unlabelled_mark(s)}" for s in ordered)
         failed = f"; {self.failures:,} more cannot be read" if self.failures else ""
-        return f"{count(sum(sizes.values()), 'image')}, {self._labels()}, {splits}{failed}"
+        return f"{count(sum(sizes.values()), 'image')}, {self._describe_labels()}, {splits}{failed}"
 
     def _unlabelled_mark(self, split: str) -> str:
         return " (unlabelled)" if self.labelled_splits and split not in self.labelled_splits else ""
 
-    def _labels(self) -> str:
+    def _describe_labels(self) -> str:
         if self.classes:
             return describe_classes(self.classes)
         if self.labelled_splits:

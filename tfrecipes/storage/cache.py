@@ -84,6 +84,7 @@ class DiskCache:
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[BinaryIO]:
+        """Hold the writers' lock, and give the lock file, which counts the bytes in use."""
         self._root.mkdir(parents=True, exist_ok=True)  # someone may have emptied the cache
         descriptor = os.open(self._root / "lock", os.O_RDWR | os.O_CREAT, 0o666)
         with open(descriptor, "r+b", buffering=0) as counter:
@@ -94,6 +95,7 @@ class DiskCache:
                 fcntl.flock(counter, fcntl.LOCK_UN)  # a forked child may hold the file open
 
     def _write(self, counter: BinaryIO, path: Path, data: bytes) -> None:
+        """Evict what has to go, and write an entry if it then fits."""
         stated = counter.read(_COUNTER_BYTES)
         used = int.from_bytes(stated) if stated and self._evictable is not None else self._recount()
         assert self._evictable is not None and self._limit is not None

@@ -56,10 +56,12 @@ class _Body:
         return self._path.read_bytes() if self._path else b"".join(self._chunks)
 
     def clear(self) -> None:
+        """Discard a failed attempt's bytes, and take them off the batch's count."""
         self._batch.bytes_received -= self.size
         self.delete()
 
     def delete(self) -> None:
+        """Release the memory and the file, and leave the batch's count as it is."""
         if self._path:
             self._path.unlink()
         self._chunks, self._path, self.size = [], None, 0
@@ -109,11 +111,13 @@ class Batch:
             self._thread.join()
 
     def _is_wanted(self, position: int) -> bool:
+        """Return whether a download may start, given how far the batch is ahead of its worker."""
         is_waiting = self._taken not in self._results
         limit = _MAX_AHEAD if is_waiting else _ENOUGH_AHEAD
         return not self._is_closed and (position <= self._taken or self.bytes_ahead < limit)
 
     def _run(self) -> None:
+        """Run the downloads in this thread, and hand any crash to `take`."""
         # Not `asyncio.run`, which would wait for look-ups that have long run out of time.
         loop = asyncio.new_event_loop()
         loop.set_default_executor(ThreadPoolExecutor(_LOOKUP_THREADS))
@@ -185,6 +189,7 @@ class Batch:
 async def _failure_of(
     client: Client, url: str, position: int, body: _Body
 ) -> DataError | Drop | None:
+    """Download a URL into `body`, and return its failure, or None if it succeeds."""
     try:
         await client.download(url, position, body)
     except (DataError, Drop) as failure:

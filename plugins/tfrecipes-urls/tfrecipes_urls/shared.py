@@ -32,6 +32,7 @@ class Locks:
 
     @classmethod
     def at(cls, path: Path) -> "Locks":
+        """Return this process's one instance for a lock file."""
         with cls._guard:
             return cls._instances.get(path) or cls._instances.setdefault(path, cls(path))
 
@@ -91,6 +92,7 @@ class Marks:
         return digest(host) in self._names and self._until(host) > time.time()
 
     def _until(self, host: str) -> float:
+        """Return the time until which a host is marked, or 0."""
         try:
             return os.stat(f"{self._folder}/{digest(host)}").st_mtime
         except FileNotFoundError:

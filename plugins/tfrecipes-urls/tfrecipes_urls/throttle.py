@@ -98,9 +98,11 @@ class Throttle:
         self._start_ready()
 
     def _share(self, limit: int) -> int:
+        """Return this worker's share of a limit, rounded up."""
         return -(-limit // self._workers)
 
     def _unblock(self, host: str, count: int) -> None:
+        """Make up to `count` of a host's blocked requests ready, the earliest first."""
         waiters = self._blocked.get(host, [])
         for _ in range(min(count, len(waiters))):
             heapq.heappush(self._ready, heapq.heappop(waiters))
@@ -108,6 +110,7 @@ class Throttle:
             self._blocked.pop(host, None)
 
     def _start_ready(self) -> None:
+        """Start the ready requests in order, for as long as there are connections."""
         while self._ready and self._open[_ALL_HOSTS] < self._share(self._connections):
             if not self._is_wanted(self._ready[0].position) or not self._try_start(self._ready[0]):
                 return

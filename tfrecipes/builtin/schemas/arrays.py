@@ -56,7 +56,8 @@ def parse_tensor(data: bytes) -> Pixels | None:
 
 
 def _parse_npy(data: bytes) -> Pixels | None:
-    """Parse the header first, since `np.load` would allocate whatever size it states."""
+    """Return the array in a `.npy` file, or None if it is invalid or of an unsupported type."""
+    # The header is parsed first, since `np.load` would allocate whatever size it states.
     stream, npy = io.BytesIO(data), np.lib.format
     try:
         is_first_version = npy.read_magic(stream) == (1, 0)
@@ -109,7 +110,8 @@ def as_sides(feature: Feature) -> Feature:
 
 
 def _packed_sides(data: bytes) -> Pixels | None:
-    """Return packed sides. Read in the wrong width, one of them would be 0 or huge."""
+    """Return the one to three sides that bytes hold as integers or as a tensor, or None."""
+    # Read in the wrong width, one of them would be 0 or huge.
     arrays = [parse_tensor(data)]
     arrays += [np.frombuffer(data, f"i{width}") for width in (8, 4) if len(data) % width == 0]
     for array in arrays:

@@ -90,6 +90,7 @@ def is_ruled_out(condition: str, preview: Sample, class_names: Mapping[int, str]
 
 
 def _annotations(sample: Sample, class_names: Mapping[int, str]) -> dict[str, Any]:
+    """Return the values of `name` and `label` for a sample."""
     if target := target_of(sample):
         return {"name": name_of(sample), "label": target}
     classes = image_classes(sample) or list(filter(None, classes_of(sample.objects)))
@@ -111,7 +112,7 @@ def _stored_values(sample: Sample) -> dict[str, Any]:
 @lru_cache(16)
 def parse(text: str) -> Condition:
     """Return the function that tests values by name. Raises `ConfigError` for bad syntax."""
-    return _Parser(text).whole()
+    return _Parser(text).parse()
 
 
 class _Parser:
@@ -121,19 +122,19 @@ class _Parser:
         tokens = [(str(match.lastgroup), match[0].lstrip()) for match in matches]
         self._tokens = [("end", "the end"), *reversed(tokens)]  # the next one is last
 
-    def whole(self) -> Condition:
-        condition = self._any()
+    def parse(self) -> Condition:
+        condition = self._disjunction()
         if len(self._tokens) > 1:
             self._fail("and, or, or the end")
         return condition
 
-    def _any(self) -> Condition:
-        terms = [self._all()]
+    def _disjunction(self) -> Condition:
+        terms = [self._conjunction()]
         while self._take("or"):
-            terms.append(self._all())
+            terms.append(self._conjunction())
         return _joined(terms, decisive=True)
 
-    def _all(self) -> Condition:
+    def _conjunction(self) -> Condition:
         terms = [self._factor()]
         while self._take("and"):
             terms.append(self._factor())
@@ -146,7 +147,7 @@ class _Parser:
         if self._take("not"):
             condition = _negated(self._factor())
         elif self._take("("):
-            condition = self._any()
+            condition = self._disjunction()
             self._expect(")")
         else:
             condition = self._comparison()
@@ -189,6 +190,7 @@ class _Parser:
         return _CONSTANTS.get(word.lower(), _Name(word.strip("`")))
 
     def _take(self, word: str) -> bool:
+        """Consume the next token if it is this word, and return whether it was."""
         return self._tokens[-1][1].lower() == word and bool(self._tokens.pop())
 
     def _expect(self, word: str) -> None:
@@ -250,7 +252,7 @@ def _values_of(operand: Any, values: Values, other: Any) -> list[Any]:
     if not isinstance(operand, _Name):
         return [] if operand is None else [operand]
     if operand.key not in values:
-        raise _unknown_name(operand.key, values)
+        raise _unknown_name_error(operand.key, values)
     value = values[operand.key]
     if isinstance(value, _Classes):
         if isinstance(other, str):  # a class without a name goes by its number
@@ -263,7 +265,7 @@ def _values_of(operand: Any, values: Values, other: Any) -> list[Any]:
     return [to_text(v) if isinstance(v, bytes) else v for v in members if v == v]  # NaN is missing
 
 
-def _unknown_name(key: str, values: Values) -> UnknownNameError:
+def _unknown_name_error(key: str, values: Values) -> UnknownNameError:
     hint = f"{did_you_mean(key, values)} (text needs quotes; a feature that only some samples have"
     return UnknownNameError(
         f"select.where: there is no column or feature {key}", f"{hint} needs `{key} != null and`)"

@@ -80,6 +80,7 @@ class Tile:
         return [Window((top, left), (height, width)) for top in tops for left in lefts]
 
     def _starts(self, tile: int, image: int) -> list[int]:
+        """Return where the tiles start along one side. The last ends at the image's edge."""
         last = max(0, image - tile)
         return [*range(0, last, tile - self.overlap), last]
 
@@ -168,6 +169,7 @@ class _ObjectSet:
 
 
 def _is_enough(shares: Pixels, least: float) -> Pixels:
+    """Return which shares are above 0 and, but for rounding, at least `least`."""
     return (shares > 0) & (shares >= least - 1e-9)
 
 

@@ -61,7 +61,7 @@ def draft_recipe(source: Input) -> Draft:
         add_tables(roles)
         roles.ask_about_folders()
         settings = roles.reader_settings()
-        trial = _try(settings, source)
+        trial = _try_settings(settings, source)
         questions, remarks = roles.questions, roles.remarks
         if not trial.error and trial.size != sum(len(family.files) for family in roles.photos):
             questions.append("`image` also matches files that are no samples. Make it narrower.")
@@ -77,7 +77,7 @@ def draft_recipe(source: Input) -> Draft:
                 questions.append("No labels were found. If a column has them, set `reader.label`.")
         for name in matching_recipes(source):
             shipped = load_recipes(name)[-1].values["reader"]
-            if not (shipped_trial := _try(shipped, source)).error:
+            if not (shipped_trial := _try_settings(shipped, source)).error:
                 lines.append(f"# These settings are those of +recipe={name}, which fits the files.")
                 settings, trial, questions, remarks = shipped, shipped_trial, [], []
                 reader_name = "pattern"
@@ -92,7 +92,7 @@ def draft_recipe(source: Input) -> Draft:
     if trial.error:
         remarks.append(f"As it stands, it stops: {trial.error}")
     else:
-        lines += _comment(f"It gives {trial.summary}.")
+        lines += _as_comment(f"It gives {trial.summary}.")
     remarks += [f"It warns: {message}" for message in trial.notes]
     if trial.reading and (unread := _unread_images(trial.reading)):
         example = source.relative(unread[0])
@@ -102,11 +102,11 @@ def draft_recipe(source: Input) -> Draft:
         remarks.append("No labels were found. If the paths hold them, add a field {label}.")
     remarks = list(dict.fromkeys(remarks))
     for remark in remarks:
-        lines += _comment(f"CHECK: {remark}")
+        lines += _as_comment(f"CHECK: {remark}")
     lines += ["defaults:", f"  - override /reader: {reader_name}"]
     lines += ["reader:", *_as_yaml(settings)] if settings else ["reader: {}"]
     for question in questions:
-        lines += _comment(f"DECIDE: {question}")
+        lines += _as_comment(f"DECIDE: {question}")
     if questions:
         lines.append(f"{UNDECIDED}: ???  # the recipe runs once this line is deleted")
     return Draft(lines, [*questions, *remarks])
@@ -159,7 +159,7 @@ def _try_as_table(
     """Return the settings, trial and questions of `reader=csv`, if it is the better reader."""
     # The second column of a table with no header is called `label`, also if it names images.
     for settings in ({}, {"others": ["label"]}):
-        trial = _try(settings, source, Csv)
+        trial = _try_settings(settings, source, Csv)
         if not trial.reading or _unread_images(trial.reading) or _loses_classes(templates, trial):
             continue
         reasons = review(trial.reading, draws_splits=False)
@@ -181,7 +181,8 @@ def _unread_images(reading: Reading) -> list[File]:
     return [file for file in reading.unread if paths.suffix(file.path) in SUFFIXES]
 
 
-def _try(settings: dict[str, Any], source: Input, plugin: type[Any] = Pattern) -> _Trial:
+def _try_settings(settings: dict[str, Any], source: Input, plugin: type[Any] = Pattern) -> _Trial:
+    """List the input with a reader's settings, and return its summary or its first error."""
     try:
         reader = build(plugin, settings, "reader.", {})
         reading = trial_reading(reader, source)
@@ -199,6 +200,7 @@ def _try(settings: dict[str, Any], source: Input, plugin: type[Any] = Pattern) -
 
 
 def _overview(families: list[Family]) -> Iterator[str]:
+    """Yield comment lines that list the families, with the first lines of their text files."""
     for family in families[:_FAMILIES]:
         yield f"#   {family.template} ({count(len(family.files), 'file')})"
         for file in family.files[: _FILES if len(family.files) <= 4 * _FILES else 1]:
@@ -209,7 +211,7 @@ def _overview(families: list[Family]) -> Iterator[str]:
         yield f"#   and {len(families) - _FAMILIES:,} more families of files"
 
 
-def _comment(text: str) -> list[str]:
+def _as_comment(text: str) -> list[str]:
     return textwrap.wrap(text, 100, initial_indent="# ", subsequent_indent="#   ")
 
 

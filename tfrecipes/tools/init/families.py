@@ -113,11 +113,13 @@ def ids_of(file: InputFile) -> set[str]:
 
 
 def first_word(stem: str) -> str:
+    """Return the word that starts a stem, with its separator: `img_` for `img_7`; or ""."""
     match = _FIRST_WORD.match(stem)
     return match[0] if match else ""
 
 
 def last_word(stem: str) -> str:
+    """Return the word that ends a stem, with its separator: `_mask` for `7_mask`; or ""."""
     match = _LAST_WORD.search(stem)
     return match[0] if match else ""
 

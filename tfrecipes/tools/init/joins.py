@@ -91,6 +91,7 @@ class _Joiner:
         }
 
     def _add_list(self, path: str, members: list[tuple[InputFile, Listed]]) -> None:
+        """Add the entries of `tables` for the lists that share a path template, or a question."""
         if "{split}" in path:
             words = _split_words(path, members)
             if {"train", "validation"} <= {paths.split_named(w) for w in words if w != "trainval"}:

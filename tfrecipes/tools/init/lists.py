@@ -107,6 +107,7 @@ def find_listed(file: InputFile, index: ImageIndex) -> Listed | None:
 
 
 def _as_table(file: InputFile, index: ImageIndex) -> Listed | None:
+    """Return how a file lists the images if it is a table with a header, or else None."""
     try:
         stream = stream_table(file)
         rows = list(islice(stream.rows(), _ROWS))
@@ -126,6 +127,7 @@ def _as_table(file: InputFile, index: ImageIndex) -> Listed | None:
 
 
 def _as_lines(file: InputFile, index: ImageIndex) -> Listed | None:
+    """Return how a file lists the images if its lines split at one delimiter, or else None."""
     if paths.suffix(file.name) in BINARY_TABLES:
         return None
     lines = [line.strip() for line in table_text(file).splitlines()[:_ROWS]]

@@ -112,6 +112,7 @@ class Roles:
         return sidecars, rest
 
     def _companion_key(self, file: InputFile) -> tuple[str, str]:
+        """Return what the companion files of one family share: their extension and last word."""
         stem = paths.stem(file.name)
         return paths.suffix(file.name), "" if stem in self._ids else grouping.last_word(stem)
 
@@ -191,6 +192,7 @@ class Roles:
             self.remarks.append(f"The start of a file's name is its {role}: {some(names, 4)}.")
 
     def _name_folders(self, are_classes: bool) -> None:
+        """Name the field of each varying folder, as the label where it can only be that."""
         for family in self.photos:
             levels = family.varying_levels()
             for number, level in enumerate(levels, 1):

@@ -53,11 +53,13 @@ class FieldContainer:
         raise NotImplementedError
 
     def _with(self, **state: Any) -> Self:
+        """Return a copy with these attributes set."""
         container = copy(self)
         vars(container).update(state)
         return container
 
     def _is_own(self, file: File) -> bool:
+        """Return whether tfrecipes wrote a shard."""
         with suppress(DataError):
             return self.fields_in(file) is not None
         return False
@@ -90,6 +92,7 @@ class FieldContainer:
         return Sidecars(labels, texts)
 
     def _sidecars_in(self, file: File) -> Sidecars:
+        """Return the class names and sidecar files that one shard's metadata gives."""
         lists, label = self.classes_in(file)
         if self.foreign and self.fields_in(file) is None:
             return self.foreign.sidecars(lists, label)

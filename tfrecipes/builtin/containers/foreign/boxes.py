@@ -46,6 +46,7 @@ class BoxSpec(NamedTuple):
 
     @property
     def prefix(self) -> str:
+        """The path of the boxes' parent, such as `objects/`, or ""."""
         return self.key[: self.key.rfind("/") + 1]
 
     @property
@@ -55,10 +56,12 @@ class BoxSpec(NamedTuple):
 
     @property
     def index_key(self) -> str:
+        """The key of the column that holds each object's position in its row."""
         return self.prefix + INDEX
 
     @property
     def class_key(self) -> str:
+        """The key of the objects' class numbers, or ""."""
         return self.keys().columns.get("label", "")
 
     def keys(self) -> ObjectKeys:
@@ -69,6 +72,7 @@ class BoxSpec(NamedTuple):
         return ObjectKeys(boxes, self.prefix, columns, area, masks)
 
     def geometric_keys(self) -> tuple[str, str]:
+        """Return the keys of the boxes and of their areas, which a resize changes."""
         return self.key, self.keys().area
 
     def is_per_object(self, resized: Collection[str], key: str) -> bool:
@@ -133,6 +137,7 @@ def infer_boxes(
 
 
 def _concatenated(key: str, records: Sequence[tuple[Features, Size]]) -> Pixels:
+    """Return the numbers of one feature in all the records, as one array."""
     return np.array([n for features, _ in records for n in features.get(key) or ()], np.float64)
 
 

@@ -216,6 +216,7 @@ class ForeignLayout:
         return sample
 
     def _sample(self, row: ForeignRow, label: Any, text: Any) -> Sample:
+        """Return a row as a sample, with its masks as they are stored."""
         layout = self if self.boxes else replace(self, box_key="")
         features = layout._flatten(row)
         geometry = self.boxes.geometric_keys() if self.boxes else ()
@@ -385,6 +386,7 @@ class ForeignLayout:
     def _refill(
         self, row: ForeignRow, before: Features, after: Features, *, fully: bool
     ) -> dict[str, Any]:
+        """Return a row's values without the objects that were removed, and with the changes."""
         group, after = BoxSpec(self.box_key), dict(after)
         index: Any = after.pop(group.index_key, None)
         before = {key: value for key, value in before.items() if key != group.index_key}

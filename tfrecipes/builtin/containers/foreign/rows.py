@@ -101,10 +101,12 @@ def array_shapes(row: ForeignRow) -> Features:
 
 
 def path_key(image_key: str) -> str:
+    """Return the key of the path that a table stores beside an image's bytes."""
     return f"{image_key.removesuffix('/bytes')}/path"
 
 
 def missing_image_error(key: str, row: ForeignRow, features: Features) -> DataError:
+    """Return the error for a row that has no image under `key`."""
     if row.kinds is None:
         hint = "the members of a sample must be next to each other, as `tar --sort=name` puts them"
         return DataError(f"it has no .{key} member, only {some(row.values, 12)}", hint)

@@ -37,6 +37,7 @@ class NameMatcher(Generic[T]):
 
     @cached_property
     def _folded(self) -> dict[tuple[Hashable, str], list[T]]:
+        """The annotations by their place and their stem in `casefold` form."""
         folded: dict[tuple[Hashable, str], list[T]] = defaultdict(list)
         for (place, stem), values in self._exact.items():
             folded[place, casefold(stem)] += values

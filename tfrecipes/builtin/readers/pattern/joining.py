@@ -64,7 +64,7 @@ class Samples:
         """Add a table's columns to the samples that its rows match."""
         if not rows:
             raise DataError(f"{rows.files[0].where()} has no rows", "check the file, and `skip`")
-        keys = self._keys(rows)
+        keys = self._join_keys(rows)
         hits, unlisted, is_used = self._match(rows, keys)
         if 1 not in is_used:
             raise self._no_match_error(rows, keys)
@@ -86,7 +86,7 @@ class Samples:
         """Give each sample, under `column`, the one file whose fields agree with its own."""
         if column in self.columns:
             raise ConfigError(f"reader.files: there is already a column {column}", "rename one")
-        keys = self._keys(rows)
+        keys = self._join_keys(rows)
         hits, unlisted, is_used = self._match(rows, keys)
         if rows and 1 not in is_used:
             raise self._no_match_error(rows, keys)
@@ -165,7 +165,8 @@ class Samples:
     def _has_any(self, position: int, columns: Iterable[str]) -> bool:
         return any(self.columns[name][position] is not None for name in columns)
 
-    def _keys(self, rows: Rows) -> list[str]:
+    def _join_keys(self, rows: Rows) -> list[str]:
+        """Return the columns that the rows share with the samples. Raises if there are none."""
         if keys := [name for name in rows.columns if name in self.columns]:
             return keys
         raise ConfigError(
@@ -181,7 +182,7 @@ class Samples:
         if row is None:
             where = f"{rows.file_of(0).where()}: line {rows.lines[0]}"
             return DataError(rows.errors[0], _LINE_HINT).at(where)
-        theirs, ours = _describe(rows.columns, keys, row), _describe(self.columns, keys, 0)
+        theirs, ours = _describe_row(rows.columns, keys, row), _describe_row(self.columns, keys, 0)
         return DataError(
             f"nothing in {rows.name} matches an image: "
             f"{rows.file_of(row).name} has {theirs}, and an image has {ours}",
@@ -265,8 +266,8 @@ class Samples:
                 skipped.append(row)
                 continue
             else:
-                values = _describe(rows.columns, keys, row)
-                example = _describe(self.columns, keys, 0)
+                values = _describe_row(rows.columns, keys, row)
+                example = _describe_row(self.columns, keys, 0)
                 error = DataError(
                     f"no image has {values}",
                     f"the first image has {example}; `unmatched: skip` ignores such rows",
@@ -295,6 +296,7 @@ class Samples:
             self.columns[name] = joined
 
     def _one_split_each(self, rows: Rows, splits: list[Any], hits: list[Any]) -> Iterator[Any]:
+        """Yield each sample's split, and fail a sample whose rows give it several."""
         for position, hit in enumerate(hits):
             row_of = {splits[row]: row for row in (hit if type(hit) is Several else [hit])}
             if len(row_of) > 1:
@@ -303,7 +305,7 @@ class Samples:
             yield next(iter(row_of), None)
 
 
-def _describe(columns: Columns, keys: list[str], position: int) -> str:
+def _describe_row(columns: Columns, keys: list[str], position: int) -> str:
     return " and ".join(f"{name} {columns[name][position]}" for name in keys)
 
 
@@ -332,6 +334,7 @@ def as_text(cell: Any) -> Any:
 
 
 def _as_keys(cells: list[Any]) -> list[Any]:
+    """Return the cells as the texts by which rows are matched."""
     is_plain = set(map(type, cells)) <= {str} and all(map(str.isascii, cells))
     return cells if is_plain else list(map(as_text, cells))
 

@@ -151,7 +151,9 @@ class MatchedInput:
                 ]
             for companion in self.companions:
                 # `{id}.png` also matches the files of `{id}_mask.png`, which says more about them.
-                if companion in claims and _length(companion.template) > _length(template):
+                if companion in claims and _literal_length(companion.template) > _literal_length(
+                    template
+                ):
                     pairs = zip(matches, claims[companion], strict=True)
                     matches = [None if is_claimed else match for match, is_claimed in pairs]
             numbers = [number if m and n < 0 else n for n, m in zip(numbers, matches, strict=True)]
@@ -168,7 +170,7 @@ class MatchedInput:
         return is_image
 
 
-def _length(template: Template) -> int:
+def _literal_length(template: Template) -> int:
     return sum(map(len, template.literals))
 
 

@@ -167,6 +167,7 @@ class Pattern:
         return item.where() if not is_whole_file else where + (separator and separator + line)
 
     def _match(self, source: Input) -> MatchedInput:
+        """Match the templates against the input. Raises if a required one matches nothing."""
         if not self.image:
             hint = (
                 "add one such as reader.image='{label}/{id}.jpg'; `tfrecipes init` drafts a recipe"
@@ -191,6 +192,7 @@ class Pattern:
         return matched
 
     def _join(self, matched: MatchedInput) -> Samples:
+        """Return the images' fields, joined with the tables and the companion files."""
         columns = {name: self._normalize(name, cells) for name, cells in matched.fields.items()}
         matched.fields.clear()
         name_fields = Template(self.image[0]).name_fields

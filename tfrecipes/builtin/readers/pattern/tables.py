@@ -168,11 +168,13 @@ def read_texts(files: list[InputFile], read: Callable[[InputFile], str]) -> Iter
 
 
 def _with_texts(files: list[InputFile], skip: int, read: bool) -> Iterator[tuple[InputFile, str]]:
+    """Return each file with its text, which is empty unless `read` is set."""
     texts = read_texts(files, lambda file: table_text(file, skip=skip))
     return zip(files, texts if read else repeat(""), strict=False)
 
 
 def _line_batches(text: str, template: Template) -> Iterator[RowBatch]:
+    """Yield the fields of the lines that are not blank, and an error for each misfit."""
     all_lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     for start in range(0, len(all_lines), _BATCH_LINES):
         stripped = list(map(str.strip, all_lines[start : start + _BATCH_LINES]))
@@ -192,6 +194,7 @@ def _line_batches(text: str, template: Template) -> Iterator[RowBatch]:
 def _table_batches(
     file: InputFile, skip: int, spellings: Mapping[str, str], european: set[str]
 ) -> Iterator[RowBatch]:
+    """Yield a table's rows under the recipe's spellings. May add to `european`."""
     stream = stream_table(file, skip=skip)
     for batch in stream.batches:
         columns: Columns = {}

@@ -14,7 +14,7 @@ def review(reading: Reading, *, draws_splits: bool) -> list[str]:
     lacks_splits = set(reading.splits) == {"train"} and not draws_splits
 
     def reasons() -> Iterator[str]:
-        yield from unread.describing_files(reading, lacks_splits)
+        yield from unread.unread_annotations(reading, lacks_splits)
         yield from twins.paired_images(reading)
         yield from reading.doubts
         yield from names.repeated_images(reading)

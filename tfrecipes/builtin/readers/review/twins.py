@@ -103,6 +103,7 @@ def parallel_classes(reading: Reading) -> list[str]:
 
 
 def _numbers(stem: str) -> list[str]:
+    """Return the numbers in a stem, without their leading zeros."""
     return re.findall(r"0*(\d+)", stem)
 
 
@@ -178,6 +179,7 @@ class _Picture:
         return self._pixels is not None and is_mask_like(self._pixels)
 
     def is_stored_unlike(self, other: "_Picture") -> bool:
+        """Return whether the files differ in format, channels or type, or twofold in size."""
         smaller, larger = sorted((self.item.weight, other.item.weight))
         headers = self._data_and_header[1], other._data_and_header[1]
         forms = {header and (header.format, header.channels, header.dtype) for header in headers}

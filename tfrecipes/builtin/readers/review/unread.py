@@ -46,23 +46,23 @@ _LICENCE_LINE = re.compile(r"licen[cs]e|copyright|creativecommons|\bcc[ -]?(by|0
 _CHECKSUM_LINE = re.compile(r"[0-9a-f]{32,128}\s+\S.*|\S+\s+[0-9a-f]{32,128}")
 
 
-def describing_files(reading: Reading, lacks_splits: bool) -> Iterator[str]:
+def unread_annotations(reading: Reading, lacks_splits: bool) -> Iterator[str]:
     """Yield a sentence about the files that could supply labels, splits or annotations."""
     images = _Images(reading, lacks_splits)
     by_supply: dict[str, list[str]] = defaultdict(list)
     for family in _families(reading):
         if sidecars := images.sidecars_among(family):
-            by_supply["annotations"] += map(_shown, sidecars)
+            by_supply["annotations"] += map(_location, sidecars)
         elif paths.suffix(family[0].name) not in SUFFIXES:
             for file in sample_evenly(family, _OPENED_PER_FAMILY):
                 if supply := images.supplied_by(file):
-                    by_supply[supply].append(_shown(file))
+                    by_supply[supply].append(_location(file))
     for supply, names in by_supply.items():
         verbs = "was not read, but refers" if len(names) == 1 else "were not read, but refer"
         yield f"{some(names, 4)} {verbs} to the images and may hold their {supply}"
 
 
-def _shown(file: InputFile) -> str:
+def _location(file: InputFile) -> str:
     return paths.shown(file.file.path) if file.size is None else file.where()
 
 
@@ -134,6 +134,7 @@ class _Images:
 
     @cached_property
     def _names(self) -> _Names:
+        """The hashes of the words by which a file could refer to each image."""
         columns: list[list[NDArray[np.int64]]] = [[] for _ in _Names._fields[:-1]]
         is_distinctive: list[bool] = []
         for block in self._reading.key_blocks:
@@ -219,7 +220,7 @@ class _Images:
         if not is_structured:
             if self._share_of_names(words) == 1:  # a list, which can only pick out a subset
                 return "splits" if self._lacks_splits and not named.all() else None
-            if _is_prose(text):
+            if _is_running_text(text):
                 if 2 * named.sum() < self._in_scope(file).sum() or named.sum() < 2:
                     return None  # remarks on a few images
                 if not self._lacks_splits and not self._unlabelled.any():
@@ -257,8 +258,10 @@ class _Images:
         if self._is_bare and is_in_class and all(map(_NUMBER_ROW.fullmatch, lines[:100])):
             return "annotations"  # of the frames of a video, say
         lacking = self._in_scope(file) & self._unlabelled
-        is_prose = paths.suffix(file.name) not in _STRUCTURED and _is_prose("\n".join(lines))
-        if (number := int(lacking.sum())) < 2 or is_prose:
+        is_running_text = paths.suffix(file.name) not in _STRUCTURED and _is_running_text(
+            "\n".join(lines)
+        )
+        if (number := int(lacking.sum())) < 2 or is_running_text:
             return None
         index, names = HashSet(words), self._names
         has_id = index.contains_hashes(names.last_word) | index.contains_hashes(names.number)
@@ -276,6 +279,7 @@ class _Images:
 
     @cached_property
     def _folders(self) -> set[str]:
+        """The folders that hold images, in lower case."""
         blocks = (block.lower().split("\0") for block in self._reading.key_blocks)
         return {key.rpartition("/")[0] for keys in blocks for key in keys} - {""}
 
@@ -288,6 +292,7 @@ class _Images:
 
     @cached_property
     def _folder_words(self) -> set[str]:
+        """The lower-case words in the paths of the input's folders."""
         return set(_WORD.findall(" ".join(self._reading.source.files.folders).lower()))
 
 
@@ -321,7 +326,7 @@ def _is_licence_or_checksums(lines: list[str]) -> bool:
     return 2 * credits >= len(lines) or all(map(_CHECKSUM_LINE.fullmatch, lines))
 
 
-def _is_prose(text: str) -> bool:
+def _is_running_text(text: str) -> bool:
     """Return whether text is mostly words, several to a line, and not image names and numbers."""
     words = re.findall(r"[^\s,;]+", text)
     data = sum(paths.suffix(word) in SUFFIXES or bool(_NUMBER.fullmatch(word)) for word in words)

@@ -26,6 +26,7 @@ class Line(NamedTuple):
 
     @property
     def filled(self) -> int:
+        """The number of cells that are not empty."""
         return sum(map(bool, self.cells))
 
 
@@ -84,6 +85,7 @@ def _name_and_label_lines(text: str) -> list[Line]:
 def _csv_lines(
     blocks: Iterable[str], delimiter: str, *, check_quotes: bool = False
 ) -> Iterator[Line]:
+    """Yield the rows that have any cells. With `check_quotes`, report faulty quotation marks."""
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
     physical, consumed = tee(
         _with_doubled_quotes(line, delimiter) if '\\"' in line else line
@@ -140,6 +142,7 @@ def _check_quotes(lines: list[str], delimiter: str, number: int) -> None:
 
 
 def _clean_cell(cell: str) -> str:
+    """Return a cell without spaces, invisible marks and spreadsheets' escapes."""
     cell = cell.strip().strip("\u200b\ufeff")
     if cell.startswith('="') and cell.endswith('"'):  # Excel's ="007"
         return cell[2:-1]

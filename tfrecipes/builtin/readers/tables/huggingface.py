@@ -50,7 +50,7 @@ def image_columns(table: Table, main: str | None, declared: Collection[str]) -> 
         name = match["name"] or f"image{match['list']}"
         names[column] = column if name in table.columns else name
 
-    def spread(cells: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    def one_cell_per_image(cells: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         for column, cell in cells.items():
             if column not in found:
                 yield column, cell
@@ -61,7 +61,7 @@ def image_columns(table: Table, main: str | None, declared: Collection[str]) -> 
             for index, file in enumerate(files):
                 yield f"{names[column]}#{index}" if index else names[column], file
 
-    rows = [row._replace(cells=dict(spread(row.cells))) for row in table.rows]
+    rows = [row._replace(cells=dict(one_cell_per_image(row.cells))) for row in table.rows]
     columns = list(dict.fromkeys(column for row in rows for column in row.cells))
     others = tuple(c for c in columns if c != main and c.partition("#")[0] in names.values())
     return ImageColumns(table._replace(columns=columns, rows=rows), main, others)

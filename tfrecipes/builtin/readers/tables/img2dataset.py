@@ -93,6 +93,7 @@ def _read_cells(source: Input, images: list[InputFile]) -> Iterator[dict[str, An
 
 
 def _parse_sidecars(contents: dict[File, bytes | DataError]) -> dict[str, Any]:
+    """Return the cells that one image's JSON file and text file hold."""
     cells: dict[str, Any] = {}
     for file, content in contents.items():
         if isinstance(content, DataError):

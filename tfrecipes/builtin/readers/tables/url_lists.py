@@ -124,10 +124,10 @@ class UrlList:
     def scan(self, source: Input) -> Listing:
         """Return an item for each row of the input's tables, without making any request."""
         scan, ignored = _Scan(self), []
-        for file in _list_files(source):
+        for file in _candidate_files(source):
             stream, head = _open(file, self.encoding)
             if self.image in head.columns or _url_column(head) or file.path in source.paths:
-                scan.add_table(source, file, stream, self._roles(head))
+                scan.add_table(source, file, stream, self._find_roles(head))
             else:
                 ignored.append(head.where)
         if ignored:
@@ -169,14 +169,16 @@ class UrlList:
             raise item.data
         return _sample_of(item, _stand_in(), None)
 
-    def _roles(self, head: Table) -> _Roles:
-        def named(name: str | None) -> str | None:
+    def _find_roles(self, head: Table) -> _Roles:
+        """Return the columns that have a role: those in the settings, and the others detected."""
+
+        def column_named(name: str | None) -> str | None:
             return name and find_image_column(head, name)  # it finds any column by its name
 
-        if not (url := named(self.image) or _url_column(head)):
+        if not (url := column_named(self.image) or _url_column(head)):
             message = f"{head.where}: no column of URLs among {some(head.columns, 12)}"
             raise ConfigError(message, "name it with reader.image=COLUMN")
-        caption = named(self.caption)
+        caption = column_named(self.caption)
         others = [column for column in head.columns if column != url]
         if not head.has_header and others == ["label"] and not self.label:
             cells = [row.text("label") for row in head.rows]
@@ -184,12 +186,12 @@ class UrlList:
         has_label = usual_columns([column for column in others if column != caption], "label")
         label = self.label or (None if has_label else "none")
         roles = find_roles(head, image=url, label=label, split=self.split, others=(), boxes=None)
-        return _Roles(url, roles.label, roles.split, named(self.checksum), caption)
+        return _Roles(url, roles.label, roles.split, column_named(self.checksum), caption)
 
 
 def is_url_list(source: Input) -> bool:
     """Return whether an input consists of tables that list URLs, and has no images of its own."""
-    files = [] if SUFFIXES & source.suffixes.keys() else _list_files(source)
+    files = [] if SUFFIXES & source.suffixes.keys() else _candidate_files(source)
     # Beside a list there may be a README, a card or embeddings, but not thousands of labels.
     for file in files[:3] if 4 * len(files) + 4 >= len(source.files) else ():
         try:
@@ -226,7 +228,7 @@ def _lists_only_urls(head: Table) -> bool:
     return all(isinstance(image, DataError) for image in found)
 
 
-def _list_files(source: Input) -> list[File]:
+def _candidate_files(source: Input) -> list[File]:
     """Return the files that were given by name, and the tables in the given folders."""
     given = set(source.paths)
     return [
@@ -265,7 +267,7 @@ def _is_plain(file: File) -> bool:
 def _url_column(head: Table) -> str | None:
     """Return the column that most likely holds the images' URLs, and not those of their pages."""
 
-    def evidence(column: str) -> tuple[bool, bool]:
+    def image_url_score(column: str) -> tuple[bool, bool]:
         names = [url.partition("?")[0] for url in urls[column]]
         has_images = 2 * sum(map(is_image_name, names)) > len(names)
         return has_images, simplify(column).removesuffix("url") in ("", *usual)
@@ -273,7 +275,7 @@ def _url_column(head: Table) -> str | None:
     usual = USUAL_COLUMNS["image"].split()
     urls = {c: [row.text(c) for row in head.rows if is_web_url(row.cells[c])] for c in head.columns}
     candidates = [column for column in head.columns if 2 * len(urls[column]) > len(head.rows)]
-    return max(candidates, key=evidence, default=None)
+    return max(candidates, key=image_url_score, default=None)
 
 
 class _Batch(NamedTuple):
@@ -302,6 +304,7 @@ class _Scan:
         self._label_column: str | None = None
 
     def add_table(self, source: Input, file: File, stream: TableStream, roles: _Roles) -> None:
+        """Spool a table's rows, and record their URLs, their labels and the kinds of columns."""
         self._label_column = self._label_column or roles.label
         # Without its size and time, so that rows keep their stamps when the list is edited.
         table, name, split = File(file.path, 0, 0), source.relative(file), source.split_of(file)
@@ -346,7 +349,7 @@ class _Scan:
         """Return the listing, whose items are made as they are needed."""
         settings, cells = self._settings, list(self._labels)
         if not self._label_column:
-            return Listing(self._items({None: (None, None)}))
+            return Listing(self._make_items({None: (None, None)}))
         parsed = parse_labels(
             [list(cell) if isinstance(cell, tuple) else cell for cell in cells],
             settings.labels,
@@ -358,9 +361,10 @@ class _Scan:
             text = None if number is None else parsed.classes.get(number, "")
             features = parsed.features[n] if parsed.label_keys else {}
             labels[cell] = number, (text, parsed.label_keys, features)
-        return Listing(self._items(labels), parsed.classes)
+        return Listing(self._make_items(labels), parsed.classes)
 
-    def _items(self, labels: dict[Any, tuple[int | None, Any]]) -> Iterator[Item]:
+    def _make_items(self, labels: dict[Any, tuple[int | None, Any]]) -> Iterator[Item]:
+        """Yield an item for each spooled row, given each label cell's number and data."""
         ordered = np.frombuffer(self._hashes, np.uint64)
         ordered.sort()
         seen = dict.fromkeys(ordered[1:][ordered[1:] == ordered[:-1]].tolist(), 0)
@@ -389,6 +393,7 @@ def _url_bytes(url: str) -> bytes:
 
 
 def _hashable(cell: Any) -> Hashable:
+    """Return a cell in a form that can be a key: a list as a tuple, and NaN as None."""
     if isinstance(cell, list):
         return tuple(map(_hashable, cell))
     return json.dumps(cell) if isinstance(cell, dict) else None if cell != cell else cell
@@ -402,6 +407,7 @@ def _check_digests(batch: _Batch) -> None:
 
 
 def _sample_of(item: Item, image: Image, sha256: Feature) -> Sample:
+    """Return an item's sample, with this image and this value for `sha256`."""
     row = _Row(*item.data)
     text, label_keys, label_features = row.label or (None, (), {})
     features: Features = {

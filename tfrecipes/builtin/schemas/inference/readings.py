@@ -64,7 +64,7 @@ def check_readings(layout: Layout, evidence: Evidence) -> None:
         name = "readings", field.spec, *field.size_keys.items()
         winner = evidence.cached_test(name, [field.key], partial(_find_winner, field), None)
         if winner and _is_declared(field.key, winner, evidence):
-            layout.notes.append(f"{field.key} is read as declared, but {_describe(winner)}")
+            layout.notes.append(f"{field.key} is read as declared, but {_describe_winner(winner)}")
         elif winner:
             winners[field.key] = winner
         if _has_doubtful_axes(field, evidence):
@@ -77,8 +77,8 @@ def check_readings(layout: Layout, evidence: Evidence) -> None:
             )
     if winners:
         key, winner = next(iter(winners.items()))
-        message = f"{key}: its raw pixels would be scrambled, since {_describe(winner)}"
-        fix, confirm = _settings(winners, layout, evidence)
+        message = f"{key}: its raw pixels would be scrambled, since {_describe_winner(winner)}"
+        fix, confirm = _suggested_settings(winners, layout, evidence)
         hint = f"add {fix}; or, if the present reading is right, state it with {confirm}"
         layout.reading_error = UnknownPixelFormatError(message, hint)
 
@@ -93,11 +93,11 @@ def _has_doubtful_axes(field: ImageField, evidence: Evidence) -> bool:
     ):
         return False
 
-    def test(record: Features) -> bool:
+    def may_be_volume(record: Features) -> bool:
         (image, *_), (packing, *_) = field.read(record)
         return image.channels > max(4, min(image.size)) and not packing.channels_first
 
-    return evidence.pass_rate(("volume", field.spec), [field.key], test) > 0.5
+    return evidence.pass_rate(("volume", field.spec), [field.key], may_be_volume) > 0.5
 
 
 def roughness(pixels: Pixels) -> float:
@@ -217,7 +217,8 @@ def _is_declared(key: str, winner: _Winner, evidence: Evidence) -> bool:
     )
 
 
-def _describe(winner: _Winner) -> str:
+def _describe_winner(winner: _Winner) -> str:
+    """Return a clause that says how the better reading differs from the layout's own."""
     reading, own, shapes = winner
     changes = []
     if reading.is_planar != own.is_planar:
@@ -231,7 +232,7 @@ def _describe(winner: _Winner) -> str:
     return f"neighbouring pixels are far more alike with {' and '.join(changes)}"
 
 
-def _settings(
+def _suggested_settings(
     winners: Mapping[str, _Winner], layout: Layout, evidence: Evidence
 ) -> tuple[str, str]:
     """Return the settings that give the winning readings, and those that state the present ones."""
@@ -239,7 +240,7 @@ def _settings(
     fix: dict[str, Any] = {}
     confirm: dict[str, Any] = {}
 
-    def declare(where: dict[str, Any], name: str, key: str, value: object) -> None:
+    def add_setting(where: dict[str, Any], name: str, key: str, value: object) -> None:
         where[name] = where.get(name, by_key(getattr(settings, name))) | {key: value}
 
     for field in layout.images:
@@ -248,11 +249,11 @@ def _settings(
         (reading, own, shapes), keys = winners[field.key], field.size_keys
         is_reshaped = (reading.channels, reading.scale) != (own.channels, 1)
         if reading.is_planar != own.is_planar:
-            declare(fix, "channels_first", field.key, reading.is_planar)
-            declare(confirm, "channels_first", field.key, own.is_planar)
+            add_setting(fix, "channels_first", field.key, reading.is_planar)
+            add_setting(confirm, "channels_first", field.key, own.is_planar)
         if reading.dtype != own.dtype:
-            declare(fix, "dtype", field.key, reading.dtype)
-            declare(confirm, "dtype", field.key, own.dtype)
+            add_setting(fix, "dtype", field.key, reading.dtype)
+            add_setting(confirm, "dtype", field.key, own.dtype)
         if reading.is_swapped and not field.spec.shape:
             stated = {role: keys[role] for role in ("height", "width") if role in keys}
             stated = stated or {role: keys[role] for role in keys.keys() & _SWAPPED_ROLE}
@@ -260,17 +261,18 @@ def _settings(
             others = {role: key for role, key in settings.keys.items() if role not in stated}
             fix["keys"] = others | {_SWAPPED_ROLE[role]: key for role, key in stated.items()}
         if is_reshaped or (reading.is_swapped and not fix.get("keys")):
-            declare(fix, "shape", field.key, shapes[0])
+            add_setting(fix, "shape", field.key, shapes[0])
         if reading.frames > 1:
-            declare(fix, "shape", field.key, (-1, *shapes[0]))
-            declare(confirm, "shape", field.key, (*shapes[0][:2], own.channels))
+            add_setting(fix, "shape", field.key, (-1, *shapes[0]))
+            add_setting(confirm, "shape", field.key, (*shapes[0][:2], own.channels))
         if reading.is_swapped and not confirm.get("keys"):
-            declare(confirm, "shape", field.key, (*shapes[0][1::-1], own.channels))
+            add_setting(confirm, "shape", field.key, (*shapes[0][1::-1], own.channels))
     if "channels_first" in fix and len(layout.images) == 1 and settings.channels_first is None:
         for words in (fix, confirm):  # with one image, the key need not be typed
             (words["channels_first"],) = words["channels_first"].values()
-    return _as_words(fix), _as_words(confirm)
+    return _as_arguments(fix), _as_arguments(confirm)
 
 
-def _as_words(settings: Mapping[str, object]) -> str:
+def _as_arguments(settings: Mapping[str, object]) -> str:
+    """Return the settings as they are typed on the command line."""
     return " ".join(setting(name, value) for name, value in settings.items() if value != {})
