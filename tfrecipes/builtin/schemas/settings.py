@@ -1,6 +1,5 @@
 """The settings that every built-in schema takes, which declare what the records do not say."""
 
-import json
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,8 +20,6 @@ Dtype = Literal[
     "uint8", "int8", "uint16", "int16", "uint32", "int32", "int64", "float16", "float32", "float64"
 ]
 OTHER_KEYS = "*"  # in a setting by key, it stands for every key that is not listed
-# What Hydra's command line reads as a string without quotes.
-_PLAIN_WORD = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z][\w/.-]*", re.ASCII | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -124,6 +121,4 @@ def matches_keep(key: str, keep: Sequence[str]) -> bool:
 
 def keep_setting(keys: Iterable[str]) -> str:
     """Return `schema.keep=[...]` for these keys, quoted so that it can be pasted into a shell."""
-    names = dict.fromkeys(key.removesuffix(STEPS_SUFFIX) for key in keys)
-    quoted = (n if _PLAIN_WORD.fullmatch(n) else json.dumps(n, ensure_ascii=False) for n in names)
-    return shlex.quote(f"schema.keep=[{','.join(quoted)}]")
+    return setting("keep", list(dict.fromkeys(key.removesuffix(STEPS_SUFFIX) for key in keys)))
