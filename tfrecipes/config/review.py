@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tfrecipes.base.errors import ConfigError, DataError, Error
 from tfrecipes.base.limits import using
-from tfrecipes.base.notes import collecting, note
+from tfrecipes.base.notes import collecting, note, remark
 from tfrecipes.base.text import count, printable, some
 from tfrecipes.builtin.readers.common.input_files import is_archive
 from tfrecipes.config.recipes import matching_recipes
@@ -58,7 +58,7 @@ class Review:
                 "see `tfrecipes init`"
             )
         if classes := parallel_classes(reading):
-            note(
+            remark(  # most such folders are ordinary classes
                 f"{some(classes)} are read as classes, but their files have the same numbers; "
                 "if they are views of the same things, see `tfrecipes init`"
             )

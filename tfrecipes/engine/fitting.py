@@ -88,7 +88,7 @@ def _track_reads_and_notes(listed: ListedInput, observer: Observer) -> Iterator[
         yield
     for message in notes:
         if message not in observer.warnings:  # a job may be fitted twice
-            observer.warn(str(message))  # without what a special note carries
+            observer.report(message)
 
 
 def _fit_input_container(job: Job, source: Input, container: Container) -> tuple[Job, Container]:

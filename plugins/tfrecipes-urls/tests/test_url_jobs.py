@@ -103,7 +103,7 @@ def test_a_redirect_to_an_address_that_is_not_allowed_is_refused(server, start_s
     redirect = f"{server.url}/redirect/0?Location={other.url}/image/0"
     write_list([redirect, *images(server, 1)])
     run()
-    assert rejects()[redirect]["reason"] == "the address is not public"
+    assert rejects()[redirect]["reason"] == "the address is not public, nor in reader.allow"
     assert not other.requests
 
 

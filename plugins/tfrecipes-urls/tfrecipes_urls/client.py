@@ -172,7 +172,7 @@ class Client:
         if isinstance(error, aiohttp.ClientConnectorError):
             if error.errno == _NOT_PUBLIC:
                 hint = "if you trust the list, add its network, as in 'reader.allow=[10.0.0.0/8]'"
-                return _Refused("the address is not public", hint)
+                return _Refused("the address is not public, nor in reader.allow", hint)
             return TemporaryError("the host cannot be reached", "check the network")
         if isinstance(error, ValueError):
             return DataError("not a valid http or https URL")

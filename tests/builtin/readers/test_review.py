@@ -444,9 +444,11 @@ def test_a_level_of_folders_that_the_records_lose_is_reported():
     assert "which of the folders Rural, Urban" in "".join(run().warnings)
 
 
-def test_classes_that_may_be_cameras_are_reported():
+def test_classes_that_may_be_cameras_get_a_note(caplog):
     make(photos="cam_a/00{0,1,2,3,4,5,6,7}_45.jpg cam_b/00{0,1,2,3,4,5,6,7}_90.jpg")
-    assert "cam_a, cam_b are read as classes" in "".join(run().warnings)
+    with caplog.at_level(logging.INFO, "tfrecipes"):
+        assert run().warnings == ()  # most folders of equally numbered files are classes
+    assert "note: cam_a, cam_b are read as classes" in caplog.text
 
 
 def test_names_of_images_do_not_become_classes():
