@@ -378,7 +378,7 @@ def test_a_resize_that_changes_no_image_says_so():
 
 def test_an_owners_dataset_info_is_reported():
     save("in/dataset_info.json", '{"count": 1}')
-    assert "dataset_info.json is not metadata" in rewritten({"image": encode(PIXELS)})[1]
+    assert "dataset_info.json is not copied" in rewritten({"image": encode(PIXELS)})[1]
 
 
 def test_tfds_features_that_another_container_cannot_hold_are_reported():
