@@ -204,3 +204,17 @@ def test_a_python_transform_is_refused():
     numbered([1])
     with pytest.raises(ConfigError, match="cannot run a Python transform"):
         Dataset("in", transform=dict).to_tf()
+
+
+def test_markers_for_missing_points_are_not_scaled():
+    record = {"at": [-1.0, -1, 0, -1, 8, 1], "px": [-1.0, -1], "py": [-1.0, 4]}
+    write_records("in/train-0", [{"image/encoded": encode(picture(20, 40)), **record}])
+    schema = {
+        "coordinates": {"at": ["x", "y", "keep"]},
+        "points": [["px", "py"]],
+        "units": "pixels",
+    }
+    example = next(iter(Dataset("in", schema=schema).to_tf(size=(10, 20))))
+    assert example["at"].numpy().tolist() == [-1, -1, 0, -0.5, 4, 1]
+    assert example["px"].numpy().tolist() == [-1, -0.5]
+    assert example["py"].numpy().tolist() == [-1, 2]

@@ -60,15 +60,32 @@ def check_inputs_read(
         note(f"ignore: nothing in the input matches {some(globs)}")
     if unread:
         names = [source.relative(File(path, 0, 0)) for path in unused]
-        files, listed = count(len(unused), "file"), some(_summarize(names))
         if job.reader.optional.input_container:
-            note(
-                f"{files} ignored, and not copied to the output: {listed}. "
-                "Copy any labels or metadata that you need; sizes in them are the input's"
-            )
+            _report_files_beside_shards(job, source, sample_files, names)
         else:
+            files, listed = count(len(unused), "file"), some(_summarize(names))
             note(f"{files} ignored by {job.reader.name}: {listed}")
     return unread
+
+
+def _report_files_beside_shards(job: Job, source: Input, shards: HashSet, names: list[str]) -> None:
+    """Report the unread files, with those that are shards of another configuration apart."""
+    suffixes = set()
+    if hasattr(job.reader.instance, "config"):
+        positions = np.flatnonzero(shards.contains_hashes(source.files.hashes)).tolist()
+        suffixes = {paths.suffix(source.files[position].name) for position in positions}
+    if other_shards := [name for name in names if paths.suffix(name) in suffixes]:
+        note(
+            f"{count(len(other_shards), 'shard')} outside this configuration ignored: "
+            f"{some(_summarize(other_shards))}. "
+            "Run a job for each other configuration, with reader.config=NAME and its own output"
+        )
+    if rest := [name for name in names if paths.suffix(name) not in suffixes]:
+        note(
+            f"{count(len(rest), 'file')} ignored, and not copied to the output: "
+            f"{some(_summarize(rest))}. "
+            "Copy any labels or metadata that you need; sizes in them are the input's"
+        )
 
 
 def _flag_files(source: Input, sample_files: HashSet, others: Iterable[str]) -> NDArray[np.bool_]:

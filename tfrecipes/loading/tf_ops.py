@@ -171,6 +171,7 @@ class Resizer:
     ) -> None:
         self._roles, self._images = feature_roles, images
         self._image_keys: dict[str, str] = {}  # the image that each key is measured in
+        self._sibling_keys: dict[str, Sequence[str]] = {}  # all the keys of one point or box
         self._planar_shapes: set[str] = set()  # shapes that start with the channels
         self._ratios: dict[str, tuple[Fraction, ...]] = {}  # of aligned images and their masks
         self.errors: list[str] = []
@@ -180,12 +181,15 @@ class Resizer:
                 self.errors += layout.geometry_errors
                 for objects in layout.objects:
                     self._image_keys |= dict.fromkeys(objects.stored_keys(), objects.owner)
+                    for one in (objects.boxes, *objects.points.values()):
+                        self._sibling_keys |= dict.fromkeys(one.keys, one.keys)
                 for mixed in layout.coordinates:
                     self._image_keys[mixed.key] = mixed.owner
                     if record.features and byte_values(record.features[mixed.key]):
                         self.errors.append(f"{mixed.key} holds coordinates packed in bytes")
                 for points, image_key in layout.points:
                     self._image_keys |= dict.fromkeys(points.keys, image_key)
+                    self._sibling_keys |= dict.fromkeys(points.keys, points.keys)
                 for field in layout.images:
                     self._image_keys |= dict.fromkeys(field.metadata_keys.values(), field.key)
                     self._planar_shapes.add(field.metadata_keys.get("planes", ""))
@@ -211,11 +215,40 @@ class Resizer:
                 image_key = self._image_keys.get(stored, "")
                 scale, new_size = scales.get(image_key, main), sizes.get(image_key, size)
                 value = example[key]
-                flat = value.flat_values if isinstance(value, tf.RaggedTensor) else value
+                flat = _flat_values(value)
                 new = _rescaled(flat, role, scale, new_size, key in self._planar_shapes)
+                if role.in_pixels:
+                    names = (
+                        k.removesuffix(STEPS_SUFFIX) for k in self._sibling_keys.get(stored, ())
+                    )
+                    siblings = [_flat_values(example[name]) for name in names if name in example]
+                    is_marker = _is_marker(flat, siblings, role, tf.reduce_max(new_size / scale))
+                    new = tf.where(is_marker, tf.cast(flat, tf.float32), new)
                 if new is not None:
                     result[key] = new if flat is value else value.with_flat_values(new)
         return result
+
+
+def _flat_values(value: Any) -> Any:
+    return value.flat_values if isinstance(value, tf.RaggedTensor) else value
+
+
+def _is_marker(value: Any, siblings: Sequence[Any], role: Role, side: Any) -> Any:
+    """Return, for each coordinate, whether its point or box is missing, as `is_missing` does."""
+    names = role.coordinates
+    rows = tf.reshape(tf.cast(value, tf.float64), [-1, len(names)])
+    is_marker = (rows == -1) | ((rows <= -side) & (rows == tf.floor(rows)))
+    if role.name.endswith(roles.COORDINATES):  # the nth x and the nth y make a point
+        partners = list(range(len(names)))
+        xs, ys = ([n for n, name in enumerate(names) if name == axis] for axis in "xy")
+        for x, y in zip(xs, ys, strict=False):
+            partners[x], partners[y] = y, x
+        is_marker &= rows == tf.gather(rows, partners, axis=1)
+    else:
+        is_marker &= tf.reduce_all(rows == rows[:, :1], axis=1, keepdims=True)
+    for sibling in siblings:
+        is_marker &= rows == tf.reshape(tf.cast(sibling, tf.float64), [-1, len(names)])
+    return tf.ensure_shape(tf.reshape(is_marker, tf.shape(value)), value.shape)
 
 
 def _resize_image(image: Any, size: Size, spec: ImageSpec) -> Any:

@@ -199,3 +199,25 @@ def test_an_update_does_not_replace_another_configuration():
         with pytest.raises(ConfigError, match="holds the configuration a") as caught:
             run("in", "out", "resize", reader={"config": "b"}, update=update, **job)
         assert "update=true" not in caught.value.hint
+
+
+def test_another_configuration_is_not_called_labels():
+    write_table(name="a-0")
+    write_table(name="b-0")
+    configs = [{"config_name": name, "data_files": f"data/{name}-*"} for name in "ab"]
+    save("in/README.md", f"---\n{json.dumps({'configs': configs})}\n---\n".encode())
+    said = "\n".join(
+        run("in", "out", "reshard", reader={"config": "a"}, container="parquet").warnings
+    )
+    assert "1 shard outside this configuration ignored: data/b-0.parquet" in said
+    assert "labels" not in said
+
+
+def test_declared_integers_in_nested_json_stay_integers():
+    write_tar([{"parts": [{"at": [8, 6]}, {"at": [21, 13]}]}])
+    schema = {"coordinates": {"json/parts/at": ["x", "y"]}}
+    run("in", "out", "resize", container="webdataset", resize={"size": 15}, schema=schema)
+    with tarfile.open("out/train-0.tar") as archive:
+        assert (
+            archive.extractfile("0.json").read() == b'{"parts": [{"at": [4, 3]}, {"at": [10, 6]}]}'
+        )

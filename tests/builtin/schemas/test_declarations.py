@@ -82,7 +82,7 @@ def test_the_warning_offers_to_move_coordinates_and_to_keep_the_rest(before, exp
 def test_values_that_cannot_be_pixels_get_no_offer():
     _, warning = job({"bboxes": [100, 200, 900, 950]})
     assert "0 to 1000" in warning
-    assert offered(warning) == {"keep": ["bboxes"]}
+    assert offered(warning) == {}
 
 
 def test_coordinates_in_json_text_follow_the_offer():
@@ -164,3 +164,38 @@ def test_merged_folders_and_files_left_behind_are_reported_with_a_remedy():
     remedy = dict(word.split("=") for word in shlex.split(merged.partition("such as ")[2]))
     (shard,) = tfrecipes.run("resize", resize=HALF, **remedy).shards
     assert shard.endswith("out-tree/test/0.tfrec")
+
+
+def test_polygons_and_camera_matrices_are_offered_as_coordinates_and_never_as_kept():
+    features = {"segmentation": [2.0, 4, 30, 6, 20, 38], "K": [80.0, 0, 30, 0, 82, 20, 0, 0, 1]}
+    settings = offered(job(features | {"pose": [1.5, 2.5], "area": 9.5, "age": 31})[1])
+    assert settings["keep"] == ["age"]
+    record, warning = job(features, coordinates=settings["coordinates"])
+    assert record["segmentation"] == [1, 2, 15, 3, 10, 19]
+    assert record["K"] == [40, 0, 15, 0, 41, 10, 0, 0, 1]
+    assert not warning
+
+
+def test_run_lengths_as_integers_are_not_taken_for_raw_pixels():
+    features = {"mask/counts": [400, 10, 30, 10, 1950]}
+    assert "holds run-length masks" in job(features)[1]
+    with pytest.raises(ConfigError, match="run lengths") as caught:
+        job(features, masks=["mask/counts"])
+    assert "schema.shape" not in caught.value.hint
+
+
+def test_ids_and_flags_are_not_reported_and_a_series_is_listed_once():
+    steps = {f"{n}/speed": 0.5 for n in range(6)}
+    rows = [
+        {"image": PHOTO, "scan_id": 70 + n, "ill": n % 2, "x": n % 2, **steps} for n in range(8)
+    ]
+    write_records("in/train-0", rows)
+    (warning,) = tfrecipes.run("resize", input="in", output="out", resize=HALF).warnings
+    assert "did not: */speed, x" in warning
+    assert offered(warning)["keep"] == ["*/speed"]
+
+
+def test_a_single_shard_folder_is_not_flattened_in_silence():
+    write_records("in/data/chunk-0/train-0", [{"image": PHOTO}])
+    (warning,) = tfrecipes.run("resize", input="in", output="out", resize=HALF).warnings
+    assert "data/chunk-0/train-0 becomes train-0" in warning

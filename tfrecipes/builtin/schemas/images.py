@@ -5,6 +5,7 @@ format, colour space and hash.
 """
 
 import hashlib
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from enum import Enum, auto
 from functools import lru_cache
@@ -12,6 +13,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, NoImageError
+from tfrecipes.base.notes import note
 from tfrecipes.builtin.schemas.arrays import as_sides, parse_tensor, sides_like
 from tfrecipes.builtin.schemas.pixels import (
     ENCODED,
@@ -272,9 +274,11 @@ def _add_missing_size(
         prefix = f"{key.removesuffix(STEPS_SUFFIX)}/"
     has_same_channels = old.format == "raw" and old.channels == new.channels
     described = images[:1] if before.packings[0].is_clip else images
+    series = re.sub(r"\d+", "*", prefix)  # numbered images share a note
     for role in SIZE_ROLES if has_same_channels else (*SIZE_ROLES, "channels"):
         if role not in keys and prefix + role not in record:
             record[prefix + role] = Ints(_updated_number(role, 0, one, one) for one in described)
+            note(f"added the new size of raw pixels, under keys like {series}width")
 
 
 def _updated_feature(

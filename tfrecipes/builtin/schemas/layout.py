@@ -5,7 +5,7 @@ resize, crop or turn.
 """
 
 import re
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from tfrecipes.builtin.schemas.annotations import CoordinateKeys, ObjectKeys
 from tfrecipes.builtin.schemas.coordinates import MixedCoordinates
 from tfrecipes.builtin.schemas.images import Agreement, ImageField
 from tfrecipes.builtin.schemas.pixels import PLANAR_SHAPE
-from tfrecipes.builtin.schemas.settings import keep_setting
+from tfrecipes.builtin.schemas.settings import keep_setting, matches_keep
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import (
     NUMERIC,
@@ -55,6 +55,7 @@ SCALAR_ROLES = {
     roles.FILENAME: ("name", Bytes),
 }
 
+_MIN_SERIES = 5  # of numbered keys that are shown as one pattern
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f\x7f]")
 # JSON or XML with numbers in it, a pair of numbers such as a size, or base64.
 _DATA_AS_TEXT = re.compile(
@@ -214,14 +215,39 @@ def stale_remark(key: str) -> str:
 
 
 def stale_warning(remarks: Mapping[str, str], advice: str, geometry: Collection[str] = ()) -> str:
-    """Return the warning that lists the keys of `remarks` as possibly stale.
-
-    The setting that silences it leaves out the keys in `geometry`, unless there are no others.
-    """
-    keys = sorted(remarks)
-    details = "; ".join(f"{key} {remarks[key]}" for key in keys if remarks[key])
+    """Return the warning that lists the keys of `remarks` as possibly stale."""
+    keys, short = sorted(remarks), _shortened(remarks, remarks)
+    listed = dict.fromkeys(short[key] for key in keys)
+    details = "; ".join(dict.fromkeys(f"{short[k]} {remarks[k]}" for k in keys if remarks[k]))
     return (
-        f"the geometry changed, but these features did not: {', '.join(keys)}"
+        f"the geometry changed, but these features did not: {', '.join(listed)}"
         f"{f' ({details})' if details else ''}. If they depend on it, {advice}; "
-        f"if not, add {keep_setting([key for key in keys if key not in geometry] or keys)}"
+        f"if not, {keep_advice(keys, geometry)}"
     )
+
+
+def keep_advice(keys: Sequence[str], geometry: Collection[str]) -> str:
+    """Return how to silence the warning. The ready setting never holds a key in `geometry`."""
+    harmless = [key for key in keys if key not in geometry]
+    if not harmless:
+        return "list them in schema.keep"
+    ready = keep_setting(_shortened(harmless, keys).values())
+    if len(harmless) == len(keys):
+        return f"add {ready}"
+    return f"list them in schema.keep, as in {ready}"
+
+
+def _shortened(keys: Iterable[str], all_keys: Collection[str]) -> dict[str, str]:
+    """Map each key to itself, or to a pattern such as `*/action` for a long numbered series.
+
+    A pattern is used only if it matches nothing else among `all_keys`.
+    """
+    series: dict[str, list[str]] = {}
+    for key in keys:
+        series.setdefault(re.sub(r"\d+", "*", key), []).append(key)
+    short: dict[str, str] = {}
+    for pattern, members in series.items():
+        is_long = len(members) >= _MIN_SERIES
+        is_exact = is_long and [k for k in all_keys if matches_keep(k, [pattern])] == members
+        short |= {key: pattern if is_exact else key for key in members}
+    return short

@@ -43,7 +43,7 @@ from tfrecipes.model.records.features import (
     as_feature,
     as_features,
 )
-from tfrecipes.model.records.keys import LABEL_KEYS, is_standard_invariant
+from tfrecipes.model.records.keys import LABEL_KEYS, is_standard_invariant, suggests_measure
 from tfrecipes.model.records.roles import Role
 from tfrecipes.model.sample import Sample, label_list
 
@@ -432,7 +432,7 @@ def warn_of_stale_reader_features(sample: Sample, keep: Sequence[str]) -> None:
     }
     if remarks:
         advice = "convert first, then transform the records with schema.boxes or schema.points"
-        note(stale_warning(remarks, advice))
+        note(stale_warning(remarks, advice, list(filter(suggests_measure, remarks))))
 
 
 def default_role(key: str, keep: Sequence[str]) -> str:

@@ -53,10 +53,12 @@ def warn_before_run(context: Context) -> None:
 
 def _warn_of_merged_folders(context: Context, shards: StoredDataset) -> None:
     """Warn that a rewrite puts the shards of an input's subfolders side by side."""
-    if len(shards.by_folder) == 1 or len(context.source.given) > 1:
+    if len(context.source.given) > 1:
         return
     moves = zip(shards.files, rewritten_names(shards), strict=True)
     shard, name = max(moves, key=lambda move: (move[1] != move[0].file.name, "/" in move[0].key))
+    if len(shards.by_folder) == 1 and "/" not in shard.key:
+        return
     folder, output = paths.parent(shard.file.path), context.job.settings.output or "OUT"
     subfolder = shard.key.rpartition("/")[0] or paths.name(folder)
     example = [f"input={paths.shown(folder)}", f"output={paths.shown(output)}-tree/{subfolder}"]

@@ -34,7 +34,7 @@ _FORMATS_BY_SETTING = {
 _ANY_DTYPE_FORMATS = ("raw", "tiff")  # they also hold any number of bands
 _PROFILE_DROPPED = (
     "a colour profile that is not sRGB was dropped "
-    "(transforms=[color] color.profile=srgb applies it first)"
+    "(color.profile=srgb color.mode=keep applies it first)"
 )
 _MASK_ENCODING = Encoding("png", png_level=6)
 

@@ -170,6 +170,17 @@ def suggests_geometry(key: str) -> bool:
     return not words(key).isdisjoint({*sides, *_COORDINATES, *CORNERS, "x", "y"})
 
 
+def suggests_measure(key: str) -> bool:
+    """Return whether a key mentions a coordinate, a side, a size, an area or a mask's values."""
+    is_amount = not words(key).isdisjoint({"area", "areas", "size", "shape", "pixel", "px"})
+    return is_amount or suggests_geometry(key) or bool(axis_of(key)) or suggests_mask_data(key)
+
+
+def means_id(key: str) -> bool:
+    """Return whether a key ends in a word for an identifier or a class, as `image_id` does."""
+    return _head_noun(key) in ("id", "ids", "label", "class")
+
+
 def suggests_boxes(key: str) -> bool:
     """Return whether a key ends in a word for boxes: `face_bbox`, but not `bbox_score`."""
     return _head_noun(key) in _BOX

@@ -179,7 +179,9 @@ class ForeignLayout:
         if row.kinds is not None:
             return nested.typed_features(row.values, row.kinds)
         path = f"{self.box_key}/"
-        return nested.json_features(row.values, lambda key: fully or path.startswith(f"{key}/"))
+        return nested.json_features(
+            row.values, lambda key: fully or path.startswith(f"{key}/"), box_key=self.box_key
+        )
 
     # Samples and records under the usual keys.
 

@@ -67,15 +67,18 @@ def _as_bytes(value: Any) -> bytes:
 _CONVERTERS: dict[type, Callable[[Any], Any]] = {Ints: int, Floats: float, Bytes: _as_bytes}
 
 
-def json_features(value: Any, expands: Callable[[str], bool], key: str = "") -> Features:
+def json_features(
+    value: Any, expands: Callable[[str], bool], key: str = "", box_key: str = ""
+) -> Features:
     """Return values of any types as features. Null and [] are left out.
 
     A nested list is flattened if `expands` its key. Otherwise it stays JSON, as a mixed one does.
+    Integers stay integers, except in the nested lists of `box_key`.
     """
     features: Features = {}
     if isinstance(value, dict):
         for name, member in value.items():
-            features |= json_features(member, expands, _join(key, name))
+            features |= json_features(member, expands, _join(key, name), box_key)
     elif value is None or value == []:
         pass
     elif not (_is_nested_list(value) and expands(key)):
@@ -86,12 +89,15 @@ def json_features(value: Any, expands: Callable[[str], bool], key: str = "") -> 
             column, path = [entry.get(name) for entry in value], _join(key, name)
             is_flat = _plain_feature(column) or (_is_nested_list(column) and expands(path))
             flat = column if is_flat else list(map(json.dumps, column))
-            features |= json_features(flat, expands, path)
+            features |= json_features(flat, expands, path, box_key)
     else:
         runs = [leaf if isinstance(leaf, list) else [leaf] for _, leaf in leaves(value)]
         numbers = _plain_feature([number for run in runs for number in run])
-        is_numeric = type(numbers) in (Ints, Floats)
-        features[key] = Floats(map(float, numbers)) if is_numeric else as_feature(json.dumps(value))
+        if type(numbers) not in (Ints, Floats):
+            numbers = as_feature(json.dumps(value))
+        elif key == box_key:
+            numbers = Floats(map(float, numbers))
+        features[key] = numbers
     return features
 
 

@@ -22,20 +22,20 @@ from tfrecipes.builtin.schemas.layout import (
     is_geometry_as_text,
     is_plain_text,
     is_text,
+    keep_advice,
     stale_remark,
 )
 from tfrecipes.builtin.schemas.pixels import from_base64
 from tfrecipes.builtin.schemas.settings import (
     SchemaSettings,
     is_listed,
-    keep_setting,
     matches_keep,
     setting,
 )
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model.boxes import MAX_RELATIVE
 from tfrecipes.model.records import keys as names
-from tfrecipes.model.records.features import NUMERIC, STEPS_SUFFIX, Features, byte_values
+from tfrecipes.model.records.features import NUMERIC, STEPS_SUFFIX, Features, Ints, byte_values
 
 _Pattern = tuple[str, ...]
 
@@ -51,6 +51,9 @@ _RUN_LENGTHS_HINT = (
     "or convert from the images and a COCO file, whose masks do follow"
 )
 _PADDED_OR_LONG = re.compile(rb"[\w+/-]{6,}=+|(?!.*[_/-].*[_/-])(?=.*[G-Z])[\w+/-]{32,}")
+_CAMERA = "may be a camera matrix"
+_CAMERA_PATTERN = "x", "keep", "x", "keep", "y", "y", "keep", "keep", "keep"
+_MIN_FLAGS = 8  # fewer values may all be 0 or 1 by chance
 _GRID = 1000  # layout and vision-language models count from 0 to this, whatever the image's size
 _OVERHANG, _MAX_OUTSIDE = 1.05, 0.02  # of a side, and the share of values that may pass it
 
@@ -87,11 +90,40 @@ def classify_carried(layout: Layout, evidence: Evidence) -> None:
             layout.kept.add(key)
             layout.evidence.setdefault(key, kept_by)
             layout.maybe_stale.pop(key, None)
-        elif key not in evidence.empty:
+        elif key not in evidence.empty and not _is_id_or_flag(key, key in columns, evidence):
             layout.maybe_stale.setdefault(key, layout.unparsed_images.get(key) or stale_remark(key))
     if layout.images:
         _report_coded_text(layout, evidence)
         _offer_declarations(layout, evidence)
+    layout.likely_geometry |= {key for key in layout.maybe_stale if _may_be_geometry(key, evidence)}
+
+
+def _is_id_or_flag(key: str, is_column: bool, evidence: Evidence) -> bool:
+    """Return whether a feature is an identifier, or 0 or 1, once for each image or each box.
+
+    It needs no warning. Its role stays `carried`, since stored fingerprints hash that.
+    """
+
+    def test(records: list[Features]) -> bool:
+        features: list[Any] = [record[key] for record in records]
+        if not all(type(one) is Ints and (is_column or len(one) == 1) for one in features):
+            return False
+        values = [value for one in features for value in one]
+        is_flag = len(values) >= _MIN_FLAGS and {*values} <= {0, 1}
+        return names.means_id(key) or (is_flag and not names.suggests_measure(key))
+
+    return evidence.cached_test(("id or flag", is_column), [key], test, False)
+
+
+def _may_be_geometry(key: str, evidence: Evidence) -> bool:
+    """Return whether a feature is named as a measure, or holds more than lone numbers."""
+
+    def is_lone_number(record: Features) -> bool:
+        return isinstance(feature := record[key], NUMERIC) and len(feature) == 1
+
+    if names.means_id(key):
+        return False
+    return names.suggests_measure(key) or evidence.pass_rate("lone", [key], is_lone_number) < 1
 
 
 def _is_always_plain_text(key: str, evidence: Evidence) -> bool:
@@ -112,14 +144,18 @@ def _report_coded_text(layout: Layout, evidence: Evidence) -> None:
 
 
 def _holds_run_lengths(key: str, layout: Layout, evidence: Evidence) -> bool:
-    """Return whether a feature is ever COCO's run-length text for a mask of the image's size."""
+    """Return whether a feature is COCO's run lengths, as text or not, for a mask of the image."""
     image = layout.images[0]
 
     def test(record: Features) -> bool:
         text = next(iter(byte_values(record[key])), b"")
-        if not _RUN_LENGTH_TEXT.fullmatch(text):
+        if type(feature := record[key]) is Ints and len(feature) > 2:
+            runs = list(feature)
+        elif _RUN_LENGTH_TEXT.fullmatch(text):
+            runs = _parse_run_lengths(text)
+        else:
             return False
-        runs, (height, width) = _parse_run_lengths(text), image.first_image(record).size
+        height, width = image.first_image(record).size
         return min(runs, default=-1) >= 0 and sum(runs) == height * width
 
     return evidence.pass_rate("run lengths", [key, image.key], test) > 0.5
@@ -151,6 +187,8 @@ def _offer_declarations(layout: Layout, evidence: Evidence) -> None:
     settings, fitting = evidence.settings, {}
     declared_json = [mixed.key for mixed in layout.coordinates if mixed.paths]
     for key in (*layout.maybe_stale, *declared_json):
+        if layout.maybe_stale.get(key) == _RUN_LENGTHS:
+            continue
         for path, numbers in _numbers_in(key, layout, evidence).items():
             if path in settings.coordinates or matches_keep(path, settings.keep):
                 continue
@@ -202,7 +240,11 @@ def _numbers_in(key: str, layout: Layout, evidence: Evidence) -> dict[str, _Numb
                 by_path.setdefault(path, []).append((values, size))
         return {path: _judge(path, lists, path != key) for path, lists in by_path.items()}
 
-    if not (names.suggests_geometry(key) or names.axis_of(key) or holds_json(key, evidence)):
+    def may_be_camera(record: Features) -> bool:
+        return is_numeric(record) and _is_camera_matrix(np.array(record[key]))
+
+    is_candidate = names.suggests_measure(key) or holds_json(key, evidence)
+    if not (is_candidate or evidence.pass_rate("camera", [key], may_be_camera) == 1):
         return {}
     return evidence.cached_test("numbers", [key, image.key], test, {})
 
@@ -212,6 +254,8 @@ def _judge(path: str, lists: list[tuple[Pixels, Size]], is_in_json: bool) -> _Nu
     for axis, side in enumerate(("height", "width") if is_in_json else ()):
         if side in names.words(path) and all((own == size[axis]).all() for own, size in lists):
             return _Numbers(("yx"[axis],))
+    if all(_is_camera_matrix(values) for values, _ in lists):
+        return _Numbers(_CAMERA_PATTERN, _CAMERA)
     if not (pattern := _likely_pattern(path, [values for values, _ in lists])):
         return _Numbers()
     values = np.concatenate([own for own, _ in lists])
@@ -232,12 +276,21 @@ def _judge(path: str, lists: list[tuple[Pixels, Size]], is_in_json: bool) -> _Nu
     return _Numbers(pattern, _IN_PIXELS, all(len(own) % 4 == 0 for own, _ in lists))
 
 
+def _is_camera_matrix(values: Pixels) -> bool:
+    """Return whether values are the rows `fx 0 cx`, `0 fy cy` and `0 0 1`, in pixels."""
+    if len(values) != len(_CAMERA_PATTERN) or list(values[[1, 3, 6, 7, 8]]) != [0, 0, 0, 0, 1]:
+        return False
+    return bool(values[[0, 2, 4, 5]].min() > MAX_RELATIVE)
+
+
 def _likely_pattern(path: str, lists: list[Pixels]) -> _Pattern:
     """Return the roles that a key's name and the lengths of its lists suggest, or ()."""
     if axis := names.axis_of(path):
         return (axis,)
     if not names.suggests_coordinates(path):
-        return ()
+        # The pixels of a mask repeat a few values, and the corners of a polygon do not.
+        is_polygon = all(len(own) % 2 == 0 and 6 <= len(own) <= 16 * len({*own}) for own in lists)
+        return ("x", "y") if is_polygon and names.suggests_mask_data(path) else ()
     if all(len(own) % 3 == 0 and (own[2::3] <= MAX_RELATIVE).all() for own in lists):
         return "x", "y", "keep"  # with a visibility or a score
     return ("x", "y") if all(len(own) % 2 == 0 for own in lists) else ()
@@ -257,6 +310,8 @@ def advice(layouts: list[Layout], declared: Mapping[str, _Pattern]) -> str:
         offers.append(setting("coordinates", {**declared, **patterns}))
         if any(_is_box_list(*pair) or names.suggests_side(pair[0]) for pair in patterns.items()):
             offers[-1] += " (a width or height among them follows only a plain resize)"
+        if _CAMERA_PATTERN in patterns.values():
+            offers[-1] += " (a camera matrix follows only a plain resize)"
     ready = f"add {' and '.join(offers)} if those are the values' roles, or " if offers else ""
     text = f"{ready}declare them with {_ANY_DECLARATION}"
     has_runs = any(_RUN_LENGTHS in layout.maybe_stale.values() for layout in layouts)
@@ -288,9 +343,14 @@ def check_declarations(layout: Layout, evidence: Evidence) -> None:
         if name == "masks":
             if any(field.key == key for field in layout.images):
                 continue
-            if _holds_run_lengths(key, layout, evidence) or holds_text(key, evidence):
-                reason = "holds text, such as run lengths or polygons, and no image"
+            is_textual = holds_text(key, evidence)
+            if is_textual or _holds_run_lengths(key, layout, evidence):
+                what = "text, such as run lengths or polygons" if is_textual else "run lengths"
+                reason = f"holds {what}, and no image"
                 hint += f"; if they are run lengths, {_RUN_LENGTHS_HINT}"
+            elif pattern := layout.offered_coordinates.get(key):
+                reason = "may hold polygons, and is no image"
+                hint += f", and add {setting('coordinates', {key: pattern})}"
             elif error := layout.unreadable.get(key):
                 reason = f"is no mask: {error.message}"
                 hint = f"{error.hint}; or {hint}" if error.hint else hint
@@ -344,9 +404,8 @@ def report_unmatched(layout: Layout, unmatched: dict[str, str], settings: Schema
     elif not layout.declaration_error:
         matched = {k: v for k, v in settings.coordinates.items() if k not in unmatched}
         stale, what_to_do = sorted(layout.maybe_stale), advice([layout], matched)
-        keep = keep_setting([key for key in stale if key not in layout.likely_geometry] or stale)
         layout.declaration_error = ConfigError(
             f"{message}, and these would not follow the image: {some(stale, 12)}",
             f"correct or remove that setting. If they depend on the geometry, {what_to_do}; "
-            f"if not, add {keep}",
+            f"if not, {keep_advice(stale, layout.likely_geometry)}",
         )
