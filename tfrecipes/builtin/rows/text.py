@@ -7,6 +7,7 @@ import ast
 import json
 import math
 import re
+import reprlib
 import shlex
 import unicodedata
 from collections.abc import Collection, Sequence
@@ -121,7 +122,8 @@ def _is_float_column(column: str, texts: list[str], european: bool) -> bool:
         why = f"{commas[0]} could hold a decimal comma, or thousands"
         note(f"the column {column} stays text: {why}")
     elif outlier := _first_non_number(texts):
-        note(f"the column {column} stays text, because {outlier} is not a plain number")
+        shown = outlier if len(outlier) <= 40 else reprlib.repr(outlier)
+        note(f"the column {column} stays text, because {shown} is not a plain number")
     return False
 
 

@@ -284,8 +284,11 @@ class Roles:
     def _add_masks(self, family: Family, column: str) -> None:
         self.settings["files"][column] = self._companion_template(family)
         self.settings.setdefault("masks", []).append(column)
-        values = {int(v) for pixels in previews(family.files, 32) for v in np.unique(pixels)}
-        if values == {0, 255} or family.extension in (".jpg", ".jpeg"):
+        sample = previews(family.files, 32)
+        values = {int(v) for pixels in sample for v in np.unique(pixels)}
+        # Pure colours, such as yellow, also hold only 0 and 255, but their channels differ.
+        grey = all(np.ptp(np.atleast_3d(pixels)[..., :3], axis=2).max() == 0 for pixels in sample)
+        if (grey and values == {0, 255}) or family.extension in (".jpg", ".jpeg"):
             self.settings["binary"] = True
             self.remarks.append("The masks seem black and white, so white is stored as class 1.")
 
