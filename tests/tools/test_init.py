@@ -229,3 +229,26 @@ def test_an_annotation_format_gets_its_own_reader(draft, tmp_path):
     demo.write("coco", tmp_path / "in")
     assert "reader=coco" in draft()
     assert all(map(objects, convert("./draft.yaml")[0].values()))
+
+
+@pytest.mark.parametrize(
+    ("inside", "extension", "is_binary"),
+    [
+        ((255, 255, 255), "png", True),
+        ((255, 255, 255), "jpg", True),
+        ((255, 255, 0), "png", False),
+        ((255, 255, 0), "jpg", False),
+        ((128, 128, 128), "jpg", False),
+    ],
+)
+def test_only_black_and_white_masks_are_drafted_as_binary(draft, inside, extension, is_binary):
+    mask = Image.new("RGB", (60, 40))
+    mask.paste(inside, (16, 8, 48, 32))
+    for number in (1, 2, 3):
+        photos(f"images/{number}.jpg")
+        save(f"in/masks/{number}.{extension}", encode(mask, {"png": "PNG"}.get(extension, "JPEG")))
+    lines("train.txt", 1, 2)
+    lines("test.txt", 3)
+    text = draft()
+    assert "masks:" in text
+    assert ("binary: true" in text) == is_binary

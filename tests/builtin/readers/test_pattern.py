@@ -186,6 +186,20 @@ def test_an_image_with_a_bad_box_is_rejected_whole(line):
     assert (list(found), len(rejects("out"))) == (["b.jpg"], 1)
 
 
+def test_the_hint_for_images_in_no_row_of_a_box_table_keeps_them():
+    photos("a.jpg", "empty.jpg")
+    lines("boxes.csv", "image,label,xmin,ymin,xmax,ymax", "a.jpg,ant,6,4,30,20")
+    assert "reader.optional" in convert(reader="box_table")[1]
+    corners = ["xmin", "ymin", "xmax", "ymax"]
+    found, _ = read(
+        image="{image:.+jpg}",
+        tables=[table("boxes.csv")],
+        boxes=corners,
+        optional=["label", *corners],
+    )
+    assert each(found, objects) == {"a.jpg": [("ant", 0.1, 0.1, 0.5, 0.5)], "empty.jpg": []}
+
+
 def test_companion_files_become_masks_further_images_and_text():
     photos("1.png", "2.png", "night/1.jpg", "night/2.jpg")
     masks("1_mask.png", "2_mask.png", inside=255)

@@ -276,7 +276,10 @@ def _parse_file(file: File, split: str, masks: bool) -> tuple[list[_ListedImage]
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
         element = f" in {_ABBREVIATED.repr(fields)}" if fields else ""
-        raise DataError(f"{where}: not COCO instance annotations: {reason}{element}") from error
+        raise DataError(
+            f"{where}: not COCO instance annotations: {reason}{element}",
+            "fix the file; or, if the folders are the classes, use reader=image_folder",
+        ) from error
     if unknown_fields:
         names = some(sorted(unknown_fields))
         note(f"{where}: these fields of its annotations were left out: {names}")

@@ -19,7 +19,7 @@ from tfrecipes.base.file_names import (
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common.captions import is_prose
 from tfrecipes.builtin.readers.common.input_files import InputFile
-from tfrecipes.builtin.readers.common.plausibility import previews
+from tfrecipes.builtin.readers.common.plausibility import are_black_and_white
 from tfrecipes.builtin.readers.pattern.template import Template, escape
 from tfrecipes.builtin.readers.review.twins import Pair
 from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES
@@ -284,11 +284,7 @@ class Roles:
     def _add_masks(self, family: Family, column: str) -> None:
         self.settings["files"][column] = self._companion_template(family)
         self.settings.setdefault("masks", []).append(column)
-        sample = previews(family.files, 32)
-        values = {int(v) for pixels in sample for v in np.unique(pixels)}
-        # Pure colours, such as yellow, also hold only 0 and 255, but their channels differ.
-        grey = all(np.ptp(np.atleast_3d(pixels)[..., :3], axis=2).max() == 0 for pixels in sample)
-        if (grey and values == {0, 255}) or family.extension in (".jpg", ".jpeg"):
+        if are_black_and_white(family.files):
             self.settings["binary"] = True
             self.remarks.append("The masks seem black and white, so white is stored as class 1.")
 

@@ -13,6 +13,7 @@ from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.probe import probe
 from tfrecipes.model.boxes import MAX_RELATIVE, Corners
 from tfrecipes.model.images.decoding import decode
+from tfrecipes.storage import paths
 from tfrecipes.stored.sampling import sample_evenly
 
 _OVERHANG = 1.1  # in image sides; a careless box stays within this
@@ -92,6 +93,22 @@ def previews(images: Sequence[InputFile], number: int = _PROBED_MASKS) -> list[P
         if pixels is not None:
             found.append(pixels)
     return found
+
+
+def are_black_and_white(masks: Sequence[InputFile]) -> bool:
+    """Return whether a sample of masks has black and white, and no other shade or colour."""
+    is_lossy = all(paths.suffix(mask.name) in (".jpg", ".jpeg") for mask in masks[:_PROBED_MASKS])
+    # JPEG blurs the values, most of all along the outlines.
+    tolerance, least_share = (32, 0.9) if is_lossy else (0, 1)
+    has_white = False
+    for pixels in previews(masks, 32):
+        colour = pixels[..., : 3 if pixels.shape[2] > 2 else 1].astype(np.int64)
+        is_black = (colour <= tolerance).all(axis=2)
+        is_white = (np.abs(colour - 255) <= tolerance).all(axis=2)
+        if (is_black | is_white).mean() < least_share:
+            return False
+        has_white |= bool(is_white.any())
+    return has_white
 
 
 def look_like_masks(images: Sequence[InputFile]) -> bool:

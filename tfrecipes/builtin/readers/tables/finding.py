@@ -203,7 +203,10 @@ def find_images(
     used = {e.location() for row in rows for e in (row.image, *row.others.values()) if e}
     images = {e.location(): e for finder in finders.values() for e in finder.images()}
     if unused := [image.name for location, image in images.items() if location not in used]:
-        note(f"{count(len(unused), 'image')} in no row of a table skipped, such as {unused[0]}")
+        note(
+            f"{count(len(unused), 'image')} in no row of a table skipped, such as {unused[0]}; "
+            "reader=pattern keeps them, given the table's columns in reader.optional"
+        )
         _check_columns_of_images(tables, roles, unused)
     return rows
 
