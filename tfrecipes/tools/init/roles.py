@@ -9,8 +9,6 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from tfrecipes.base.errors import Error
 from tfrecipes.base.file_names import (
     BINARY_ANNOTATION_EXTENSIONS,
