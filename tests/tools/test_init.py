@@ -252,3 +252,11 @@ def test_only_black_and_white_masks_are_drafted_as_binary(draft, inside, extensi
     text = draft()
     assert "masks:" in text
     assert ("binary: true" in text) == is_binary
+
+
+def test_texts_of_several_lines_are_not_taken_for_captions(draft):
+    for number in (1, 2, 3):
+        photos(f"images/{number}.png")
+        masks(f"masks/{number}_mask.png")
+        lines(f"notes/{number}.txt", "Objects with ground truth", "Bounding box for the first one")
+    assert "What do the files notes/{id}.txt hold?" in draft()

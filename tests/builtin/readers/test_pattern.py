@@ -330,3 +330,11 @@ def test_a_companion_in_utf_16_is_text():
     save("in/a.txt", "A café".encode("utf-16"))
     by_name, _ = read(image=BY_ID, files={"caption": "{id}.txt"})
     assert by_name["a.jpg"]["caption"] == ["A café".encode()]
+
+
+@pytest.mark.parametrize("rows", [['[{"id": "a"}]'], ["[", "  {", '    "id": "a"', "  }", "]"]])
+def test_a_json_array_is_not_read_as_a_table(rows):
+    photos("a.jpg")
+    lines("labels.json", *rows)
+    with pytest.raises(DataError, match="one JSON array"):
+        read(image=BY_ID, tables=[table("labels.json")])

@@ -290,7 +290,9 @@ class Roles:
         template = self._companion_template(family)
         texts = list(filter(None, map(read_head, sample_evenly(family.files, 16))))
         is_free = "caption" not in self.settings["files"]
-        if family.extension == ".txt" and is_free and 2 * sum(map(is_prose, texts)) > len(texts):
+        # Several lines may be several captions, or annotations written in words.
+        captions = [text for text in texts if "\n" not in text and is_prose(text)]
+        if family.extension == ".txt" and is_free and 2 * len(captions) > len(texts):
             self.settings["files"]["caption"] = template
         elif family.extension in TEXT_ANNOTATION_EXTENSIONS | BINARY_EXTENSIONS:
             self.questions.append(

@@ -141,6 +141,9 @@ def stream_table(
             stream = TableStream([], _binary_batches(file, extension))
         elif text.startswith("PK\x03\x04"):
             raise DataError("it is a spreadsheet", "save it as CSV")
+        elif re.match(r"\s*\[\s*\{", text):
+            hint = "save it as JSON Lines, or load it in Python and use tfrecipes.write"
+            raise DataError("it is one JSON array, not a table with a row on each line", hint)
         elif extension in JSON_LINES_EXTENSIONS or text.lstrip().startswith("{"):
             stream = TableStream([], _json_batches(chain([text], blocks)))
         else:
