@@ -151,11 +151,11 @@ class Roles:
         stems = [stem for family in self.photos for stem in family.stems()]
         prefix = common(map(grouping.first_word, stems)) if has_masks and len(stems) > 1 else ""
         suffix = common(map(grouping.last_word, stems)) if has_masks else ""
-        ending = escape(suffix)
+        suffix_template = escape(suffix)
         if has_masks and not suffix and all(paths.split_in(grouping.last_word(s)) for s in stems):
-            ending = common(grouping.last_word(stem)[0] for stem in stems) + "*"
+            suffix_template = common(grouping.last_word(stem)[0] for stem in stems) + "*"
         for family in self.photos:
-            family.stem = escape(prefix) + "{id}" + ending
+            family.stem = escape(prefix) + "{id}" + suffix_template
         self._prefix = prefix
         if not prefix:
             self._find_names_in_stems()
