@@ -1,4 +1,7 @@
-"""Builds a dataclass from plain data, checking each value against its annotation."""
+"""Builds a dataclass from plain data, checking each value against its annotation.
+
+OmegaConf cannot do this: it supports neither frozen dataclasses, `Literal`, nor `int | tuple`.
+"""
 
 import contextlib
 import dataclasses

@@ -19,6 +19,7 @@ from tfrecipes.model.sample import Sample, current_key, renumbered
 # pixels are never in memory together. Taking them raises `Drop` if none is left.
 Samples: TypeAlias = list[Sample] | Iterator[Sample]
 # A sample's position in each list that a transform has returned on the way to it.
+# It seeds the random draws of the later transforms.
 Branch: TypeAlias = tuple[int, ...]
 _Transform: TypeAlias = Plugin[Transform, TransformMembers]
 

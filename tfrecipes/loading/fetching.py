@@ -23,7 +23,10 @@ _REMOTE_THREADS, _LOCAL_THREADS = 16, 2
 
 
 class Fetcher:
-    """Reads the records that a rank picks, and holds each piece for as long as its lane uses it."""
+    """Reads the records that a rank picks, and holds each piece for as long as its lane uses it.
+
+    A piece is the part of a block that lies in one lane, and is fetched in one request.
+    """
 
     def __init__(
         self, index: Index, blocks: Blocks, *, shuffle: bool, cache: str | None, limit: int | None

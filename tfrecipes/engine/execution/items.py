@@ -128,7 +128,8 @@ def _run_in_batches(
     """Yield each item with its result, applying each action to a small batch at a time.
 
     Decoding sweeps Python's own code out of the processor's caches. Taking one image at a time
-    through the whole pipeline makes a job about a tenth slower.
+    through the whole pipeline makes a job about a tenth slower. This is also where a GPU codec's
+    batch method would be called.
     """
     size = 1
     while True:

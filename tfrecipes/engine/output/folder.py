@@ -98,7 +98,7 @@ class SplitState:
     # Since release 0.2.0.
     record_fingerprint: str = ""
     input_paths: list[str] = field(default_factory=list)
-    probe_files: list[str] = field(default_factory=list)  # a few of the input's files
+    probe_files: list[str] = field(default_factory=list)  # to tell a moved input from a copy
     input_generation: str = ""  # changes when another input takes the place of the first
     input_labels: dict[str, str] = field(default_factory=dict)
     # Since format version 3.
