@@ -94,9 +94,9 @@ min_score: null
 # Samples for dry_run, budget, min_score and a sweep's metric. PSNR and SSIM columns use up to 128.
 sample: 600
 
-# Largest image to read. The default admits 200-megapixel photos.
+# Largest image to read, checked before decoding. The default admits 200-megapixel photos.
 max_pixels: 268435456
-# Largest record, or image file, to read or write.
+# Largest record, or image file, to read or write. A stated size is checked before reading.
 max_record_size: 1GiB
-# Most that gzip, zlib and zip data may expand, beyond its first 256 MiB.
+# Most that compressed data may expand, beyond its first 256 MiB.
 max_expansion: 200

@@ -66,7 +66,12 @@ class Reader(Protocol):
     """
 
     def scan(self, source: Input) -> Listing:
-        """List the samples of `source` without reading their images. Runs once for each job."""
+        """List the samples of `source` without reading their images. Runs once for each job.
+
+        An item whose `data` is a `DataError` stops the job before any work. Under `on_error=skip`,
+        `read` should raise it. A file that no item points to, and that `scan` did not read whole,
+        is reported in a warning.
+        """
 
     def read(self, item: Item) -> Sample | Record | bytes:
         """Return an item's sample, or a serialised Example for the schema to read.
@@ -268,7 +273,11 @@ class Schema(Protocol):
         """
 
     def write(self, sample: Sample) -> Mapping[str, Any]:
-        """Return the record's features by key. `sample.image.data` holds the bytes to store."""
+        """Return the record's features by key. `sample.image.data` holds the bytes to store.
+
+        A value is a `Bytes`, `Ints`, `Floats` or `Steps`, as `read` gets them, or else a number, a
+        string, bytes, an array or a list of them.
+        """
 
 
 @dataclass(frozen=True)
@@ -330,6 +339,9 @@ class Metric(Protocol):
 
         The arrays are [height, width, channels], of one shape and type: the pixels just before
         encoding, and after decoding. They are 8-bit unless the output keeps another depth.
+
+        Any exception stops the job, whatever `on_error` says, since leaving out the images that a
+        metric fails on would bias the score.
         """
 
 
@@ -377,8 +389,11 @@ class Executor(Protocol):
     def open(self, workers: int) -> AbstractContextManager[futures.Executor]:
         """Return a context manager that gives a pool of about `workers` workers.
 
-        A task whose worker dies must fail with `concurrent.futures.BrokenExecutor`, and the pool
-        must go on taking tasks.
+        A task's exception must come back as it was raised. A task whose worker dies must fail with
+        `concurrent.futures.BrokenExecutor`, and the pool must go on taking tasks. So a
+        `ThreadPoolExecutor` fits as it is, but a `ProcessPoolExecutor` must be replaced after that.
+
+        If the pool runs another number of tasks at once, give it that number as its `workers`.
         """
 
 

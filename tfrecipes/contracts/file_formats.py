@@ -146,7 +146,11 @@ class Container(Protocol):
         """
 
     def read(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
-        """Yield each item's record or error, in order. Neighbours may share a request."""
+        """Yield each item's record or error, in order. Neighbours may share a request.
+
+        Call `check_record_size` and `check_expansion` before unpacking anything. `Item.read` checks
+        the size itself.
+        """
 
     def pack(self, record: Record) -> bytes:
         """Serialise one record for `assemble`. Runs in the workers, so do the slow work here.
@@ -156,7 +160,10 @@ class Container(Protocol):
         """
 
     def assemble(self, parts: Sequence[Part], shard: NewShard) -> Assembled:
-        """Write a shard's file from its parts. The bytes must not depend on where they were cut."""
+        """Write a shard's file from its parts. The bytes must not depend on where they were cut.
+
+        Runs in a worker. Write through a `ChecksumFile`, so that the shard need not be read again.
+        """
 
 
 @dataclass(frozen=True)

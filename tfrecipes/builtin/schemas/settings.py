@@ -27,7 +27,7 @@ class SchemaSettings:
     """What the user declares about the records. It overrides all other evidence."""
 
     images: tuple[str, ...] = ()
-    """Keys that hold images. When empty, they are found by their payloads."""
+    """Keys that hold images, the main one first. When empty, they are found by their payloads."""
     masks: tuple[str, ...] = ()
     """Keys that hold masks, which keep their exact values."""
     keys: dict[KeyRole, str] = field(default_factory=dict)
