@@ -9,16 +9,35 @@ import io
 import json
 import os
 import shutil
+import socket
 import tarfile
 import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
+from unittest.mock import patch
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from helpers import ROOT, class_folders, encode, imagenet_shards, manifest, opened, picture, records
+from helpers import (
+    ROOT,
+    class_folders,
+    encode,
+    imagenet_shards,
+    manifest,
+    opened,
+    picture,
+    records,
+    save,
+)
 
 import tfrecipes
+from tfrecipes.builtin.executors import Local
 
 RELEASE = ROOT / "tests/release"
 RECIPES = (
@@ -56,6 +75,32 @@ DEMOS = [
     *((recipe, "tfrecord") for recipe in ("box_table", "imagenet_compact", "labelme", "merge")),
     *((r, c) for r in ("coco", "csv", "segmentation") for c in CONTAINERS[1:]),
 ]
+
+# The jobs of 0.3.0, by output folder. Its archive holds their inputs and outputs.
+PATTERN = {
+    "plugin": "pattern",
+    "image": "images/{id}.jpg",
+    "files": {"mask": "masks/{id}.png"},
+    "masks": "mask",
+    "tables": [{"path": "lists/{split}.txt", "line": "{id} {label} {score}"}],
+}
+TAGS = {"plugin": "csv", "label_separator": " ", "others": ["before"]}
+NEW_INPUTS = {
+    "pattern": {"input": "layout", "reader": PATTERN},
+    "captions": {"input": "captioned", "container": "webdataset", "splits": HALVES},
+    "tags": {"input": "tagged/tags.csv", "reader": TAGS, "resize": {"size": 8}},
+    "tiles": {"input": "voc", "tile": {"size": 8, "overlap": 2}},
+    "urls": {"input": "urls.csv", "reader": {"allow": ["127.0.0.1"]}},
+}
+FINISHED_0_3_0 = {
+    **{f"out_{name}": settings for name, settings in NEW_INPUTS.items()},
+    **{f"out_tags_{name}": {**NEW_INPUTS["tags"], "container": name} for name in CONTAINERS[1:]},
+    **{output: FINISHED[output] for output in ("tars_webdataset", "table_parquet")},
+    "photos_tfrecord": FINISHED["photos_tfrecord"],
+}
+HALF_DONE_0_3_0 = {
+    f"half_{name}": {**NEW_INPUTS[name], "shards": 2} for name in ("pattern", "tiles", "urls")
+}
 
 
 def differences_from_recording():
@@ -183,8 +228,104 @@ def record_0_2_0():
     shutil.make_archive(str(RELEASE / "0.2.0"), "gztar")
 
 
+def write_new_inputs(numbers):
+    """Write the samples with these numbers into each of `NEW_INPUTS`, beside those it has."""
+
+    def append(path, line, header=""):
+        path = Path(path)
+        save(path, (path.read_text() if path.exists() else header) + line + "\n")
+
+    for n in numbers:
+        pixels, label = picture(12, 16, n), ("cat", "dog")[n % 2]
+        for folder in ("layout/images", "captioned", "tagged", "voc/JPEGImages", "served"):
+            save(f"{folder}/{n}.jpg", encode(pixels))
+        save(f"layout/masks/{n}.png", encode(pixels[..., 0] // 100, "PNG"))
+        append(f"layout/lists/{'train' if n % 3 else 'val'}.txt", f"{n} {label} 0.{n}")
+        save(f"captioned/{n}.txt", f"A {label} sits on wall number {n}.\n")
+        save(f"tagged/{n}-before.png", encode(picture(24, 32, n), "PNG"))
+        row = f"{n}.jpg,{label}{' wall' if n % 3 else ''},{n}-before.png,photo {n}"
+        append("tagged/tags.csv", row, "image,label,before,caption\n")
+        box = f"<xmin>{2 + n}</xmin><ymin>2</ymin><xmax>{7 + n}</xmax><ymax>9</ymax>"
+        size = "<size><width>16</width><height>12</height></size>"
+        body = f"{size}<object><name>{label}</name><bndbox>{box}</bndbox></object>"
+        annotation = f"<annotation><filename>{n}.jpg</filename>{body}</annotation>"
+        save(f"voc/Annotations/{n}.xml", annotation)
+        append("urls.csv", f"http://localhost/{n}.jpg,{label},photo {n}", "url,label,caption\n")
+
+
+@contextmanager
+def serving_urls():
+    """Serve the images of urls.csv on loopback, to jobs that run in this process.
+
+    A record holds its URL, so the server's port comes from the look-up and not from the list.
+    """
+    handler = partial(SimpleHTTPRequestHandler, directory="served")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        address = (socket.AF_INET, socket.SOCK_STREAM, 0, "", server.server_address)
+        try:
+            with (
+                patch("socket.getaddrinfo", return_value=[address]),
+                patch.object(Local, "open", lambda self, workers: ThreadPoolExecutor(1)),
+            ):
+                yield
+        finally:
+            server.shutdown()
+
+
+def write_numbered_rows():
+    """Write enough bytes for a stream to have several blocks, in several shards."""
+    image = encode(picture(8, 8), "PNG")
+    rows = ({"image": image, "label": n, "padding": bytes(50_000)} for n in range(120))
+    tfrecipes.write(rows, "numbered", shuffle=False, shards=3, workers=1)
+
+
+def shuffled_stream(**options):
+    data = tfrecipes.Dataset("numbered", keys=["label"])
+    return data.stream(batch_size=8, shuffle=True, seed=3, workers=0, **options)
+
+
+def labels_of(batches):
+    return [label for batch in batches for label in batch["label"].tolist()]
+
+
+def stream_result():
+    """Return the labels in the order of several streams, and the state after five batches."""
+    stream, stopped = shuffled_stream(), shuffled_stream()
+    labels_of(islice(stopped, 5))
+    with patch("tfrecipes.loading.order.BUFFER_BYTES", 2**22):  # as if the dataset were large
+        in_lanes = labels_of(shuffled_stream())
+    return {
+        "epoch 0": labels_of(stream),
+        "epoch 1": labels_of(stream),
+        "rank 1 of 3": labels_of(shuffled_stream(shard=(1, 3))),
+        "in lanes": in_lanes,
+        "state": stopped.state_dict(),
+    }
+
+
+def record_0_3_0():
+    write_numbered_rows()
+    lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in stream_result().items())
+    (RELEASE / "0.3.0-stream.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+    Path("archive").mkdir()
+    os.chdir("archive")
+    small_photos("photos", ["cat", "dog"])
+    write_foreign_inputs()
+    write_new_inputs(range(6))
+    backdate(".")
+    with serving_urls():
+        for output, settings in FINISHED_0_3_0.items():
+            tfrecipes.run(output=output, workers=1, **settings)
+        for output, settings in HALF_DONE_0_3_0.items():
+            tfrecipes.run(output=output, rank=0, world_size=2, workers=1, **settings)
+    shutil.make_archive(str(RELEASE / "0.3.0"), "gztar")
+
+
 if __name__ == "__main__":
     assert not differences_from_recording()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        {"0.1.0": record_0_1_0, "0.2.0": record_0_2_0}[tfrecipes.__version__]()
+        recorders = {"0.1.0": record_0_1_0, "0.2.0": record_0_2_0, "0.3.0": record_0_3_0}
+        recorders[tfrecipes.__version__]()

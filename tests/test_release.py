@@ -12,9 +12,12 @@ from helpers import class_folders, cli, manifest, records, shard_bytes
 from released import (
     DEMOS,
     FINISHED,
+    FINISHED_0_3_0,
     FROM_PHOTOS,
     HALF_DONE,
+    HALF_DONE_0_3_0,
     HALVES,
+    NEW_INPUTS,
     RECIPES,
     RELEASE,
     UNFINISHED,
@@ -23,8 +26,14 @@ from released import (
     demo_checksums,
     demo_result,
     differences_from_recording,
+    labels_of,
     nameless_rows,
+    serving_urls,
+    shuffled_stream,
     small_photos,
+    stream_result,
+    write_new_inputs,
+    write_numbered_rows,
 )
 
 import tfrecipes
@@ -96,10 +105,14 @@ UNCHANGED = [output for output in FINISHED if output not in CORRECTED]
 WITH_CAPTIONS = "table_webdataset"  # tars have since gained a .txt member for each caption
 
 
+def unpack(release):
+    """Unpack the inputs and outputs of a release into the current folder."""
+    subprocess.run(["tar", "-xzf", RELEASE / f"{release}.tar.gz", "--no-same-owner"], check=True)
+
+
 @pytest.fixture
 def archive():
-    """Unpack the inputs and outputs of release 0.2.0 into the current folder."""
-    subprocess.run(["tar", "-xzf", RELEASE / "0.2.0.tar.gz", "--no-same-owner"], check=True)
+    unpack("0.2.0")
 
 
 def placement(folder):
@@ -240,3 +253,61 @@ def test_release_0_2_0_refuses_the_folders_whose_ledgers_it_would_misread():
     receipts = Path("out/.tfrecipes/receipts").iterdir()
     assert [json.loads(path.read_text())["format_version"] for path in receipts] == [3]
     assert manifest("out")["format_version"] == 1
+
+
+# Release 0.3.0
+
+
+@pytest.fixture
+def archive_0_3_0():
+    require_recorded_libraries()
+    unpack("0.3.0")
+    with serving_urls():
+        yield
+
+
+@pytest.mark.parametrize("output", FINISHED_0_3_0)
+def test_a_job_of_0_3_0_keeps_its_bytes_and_is_not_rebuilt(archive_0_3_0, output):
+    before = inodes(output)
+    assert tfrecipes.run(output=output, **FINISHED_0_3_0[output]).reused == len(before)
+    assert inodes(output) == before
+    tfrecipes.run(output="fresh", **FINISHED_0_3_0[output])
+    assert shard_bytes("fresh") == shard_bytes(output)
+    assert manifest("fresh")["labels"] == manifest(output)["labels"]
+
+
+@pytest.mark.parametrize("output", HALF_DONE_0_3_0)
+def test_a_half_done_job_of_0_3_0_resumes(archive_0_3_0, output):
+    written = len(list(Path(output, ".tfrecipes/receipts").iterdir()))
+    result = tfrecipes.run(output=output, **HALF_DONE_0_3_0[output])
+    assert (result.reused, result.remaining) == (written, ())
+    assert 0 < written < len(result.shards)
+    tfrecipes.run(output="fresh", **HALF_DONE_0_3_0[output])
+    assert shard_bytes(output) == shard_bytes("fresh")
+
+
+@pytest.mark.parametrize("name", NEW_INPUTS)
+def test_an_update_copies_the_unchanged_records_of_0_3_0(archive_0_3_0, monkeypatch, name):
+    copied, copy = set(), Converter.copy
+
+    def spy(converter, records, identity):
+        copied.add(identity)
+        return copy(converter, records, identity)
+
+    monkeypatch.setattr(Converter, "copy", spy)
+    write_new_inputs([6])
+    for path in Path().rglob("*.jpg"):  # so that only the ledgers' digests recognise them
+        os.utime(path, (9, 9))
+    result = tfrecipes.run(input=NEW_INPUTS[name]["input"], output=f"out_{name}", update=True)
+    assert (result.added, result.changed, result.removed, result.kept) == (1, 0, 0, 6)
+    assert len(copied) == 6
+
+
+def test_a_stream_keeps_the_order_and_loads_the_state_of_0_3_0():
+    require_recorded_libraries()
+    released = json.loads((RELEASE / "0.3.0-stream.json").read_text())
+    write_numbered_rows()
+    assert stream_result() == released
+    stream = shuffled_stream()
+    stream.load_state_dict(released["state"])
+    assert labels_of(stream) == released["epoch 0"][40:]
