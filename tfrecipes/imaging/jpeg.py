@@ -189,5 +189,7 @@ def vision_tables(quality: int) -> tuple[list[int], list[int]]:
     """Return luma and chroma quantisation tables tuned for vision models, in row-major order.
 
     `quality` scales them as libjpeg scales the standard tables.
+
+    They keep more fine detail, and less coarse shading, than the standard ones.
     """
     return _VISION.tables(_STEP_AT_50 * (50 / quality if quality < 50 else 2 - quality / 50))

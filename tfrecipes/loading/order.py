@@ -4,6 +4,9 @@ Shards are cut into blocks of neighbouring records, each worth one request. For 
 are shuffled and laid end to end, and that sequence is divided into equally long lanes. The epoch
 takes one record from each lane in turn, so only one block of each lane is in use at a time.
 
+A global batch larger than the number of lanes has several records from one block, which matters
+only if the dataset was written without a shuffle. Without `shuffle`, ranks fetch some blocks twice.
+
 A change to this arithmetic changes what a saved state means, so it must change `Blocks.digest`.
 """
 

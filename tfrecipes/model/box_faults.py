@@ -14,7 +14,10 @@ def shorter_sides(objects: Objects, size: Size) -> Pixels:
 
 
 def duplicate_rows(objects: Objects, max_iou: float) -> list[int]:
-    """Return the rows that repeat an earlier object, with an IoU over `max_iou`."""
+    """Return the rows that repeat an earlier object, with an IoU over `max_iou`.
+
+    The two must also agree in their class, crowd flag, masks and keypoints.
+    """
     if len(objects) < 2:
         return []
     boxes = np.nan_to_num(objects.boxes)

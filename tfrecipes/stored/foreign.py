@@ -75,7 +75,11 @@ def keeping_layout(container: Container, source: Input, keeps_shards: bool) -> C
 
 
 def _side_files(source: Input, shards: Sequence[ShardFile]) -> dict[str, list[File]]:
-    """Return the files to copy with each shard, by its name. The first takes those of no shard."""
+    """Return the files to copy with each shard, by its name. The first takes those of no shard.
+
+    Indexes, images and large files are left out. Nothing is copied if shards in several folders
+    share a name.
+    """
     by_stem = {shard.file.name.partition(".")[0]: shard.file.name for shard in shards}
     if len({shard.file.name for shard in shards}) < len(shards):  # they get other names
         return {}

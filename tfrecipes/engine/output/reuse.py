@@ -50,7 +50,11 @@ class WriteDecision:
 def plan_writes(
     existing: ExistingShards, planned: Mapping[str, str], request: WriteRequest
 ) -> WriteDecision:
-    """Decide which shards to reuse or replace, given the planned fingerprints by shard id."""
+    """Decide which shards to reuse or replace, given the planned fingerprints by shard id.
+
+    Under `overwrite`, a rank that starts after the others have published converts its share again,
+    which does not change the dataset.
+    """
     stale = frozenset(id for id, old in existing.shards.items() if planned.get(id) != old)
     may_replace = request.overwrite or request.update == "in place"
     if stale and not may_replace:

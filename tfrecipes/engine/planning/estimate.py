@@ -97,6 +97,8 @@ def project_output(context: Context, sample: InputSample, *, strict: bool = True
     """Convert the sample in memory, and extrapolate to the whole input.
 
     With `strict`, a bad sample raises the error that it would raise in the real run.
+
+    The size leaves out `dedupe`, and gzip's gain from records that repeat each other.
     """
     trials = []
     for item, result in zip(sample.items, context.map(_measure_item, sample.items), strict=True):

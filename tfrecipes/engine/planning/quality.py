@@ -60,7 +60,10 @@ def _at_quality(context: Context, quality: int) -> Context:
 
 
 def _highest_quality_within(context: Context, budget: int) -> int:
-    """Bisect for the highest quality whose projected size, with its margin of error, fits."""
+    """Bisect for the highest quality whose projected size, with its margin of error, fits.
+
+    Above quality 90, one step can change the size by a tenth, so the output may fall well short.
+    """
     sample = sample_input(context, context.job.settings.sample)
 
     def size_at(quality: int) -> int:
@@ -81,7 +84,11 @@ def _highest_quality_within(context: Context, budget: int) -> int:
 
 
 def _lowest_quality_reaching(context: Context, target: float) -> tuple[int, float]:
-    """Bisect for the lowest quality whose mean score reaches `target`, and return both."""
+    """Bisect for the lowest quality whose mean score reaches `target`, and return both.
+
+    This scores the sample up to seven times. A model's scores do not rise at every step, so a still
+    lower quality may pass by luck.
+    """
     items = sample_input(context, context.job.settings.sample).items
     cache: ObservationCache = {}
     scores: dict[int, float] = {}

@@ -34,7 +34,11 @@ def _until_damage(file: File) -> Iterator[tarfile.TarFile]:
 
 
 def contents(files: Sequence[File]) -> Literal["samples", "files", "either"]:
-    """Return whether tars hold samples or an archived folder. Class folders can be either."""
+    """Return whether tars hold samples or an archived folder. Class folders can be either.
+
+    They hold samples if most of their first members share a name with another, or if they are
+    numbered shards of images alone.
+    """
     members = _first_members(files[0])
     if not members and files[0].read(0, 12) == b"version http":  # for the Git LFS hint
         return "samples"

@@ -105,7 +105,11 @@ def find_box_key(rows: Sequence[Mapping[str, Any]], declared: str | None) -> str
 def infer_boxes(
     key: str, records: Sequence[tuple[Features, Size]], order: str | None
 ) -> BoxSpec | None:
-    """Return how records with images of these sizes store their boxes, or None if it is unclear."""
+    """Return how records with images of these sizes store their boxes, or None if it is unclear.
+
+    The order is the one that fits the images, and then the one that agrees with the areas. Failing
+    that, `bbox` is xywh and any other key is xyxy.
+    """
     with_key = [(features, size) for features, size in records if key in features]
     seen = [(features, size) for features, size in with_key if features[key]] or with_key
     if not seen:

@@ -50,6 +50,8 @@ def read_image_sets(
 ) -> list[ListedId]:
     """Return the ids in the lists of ImageSets/`task`, each once for each of its splits.
 
+    A chosen list by class, such as cat_train, leaves out the images that it marks with -1.
+
     Args:
         files: The files of the VOC root.
         task: `Main` or `Segmentation`.

@@ -182,7 +182,11 @@ def _infer_label_keys(layout: Layout, evidence: Evidence) -> None:
 
 
 def _lists_classes(key: str, reason: str, evidence: Evidence) -> bool:
-    """Return whether a candidate for the label holds several of an image's classes."""
+    """Return whether a candidate for the label holds several of an image's classes.
+
+    Several values suffice under image/class/label or a declared key. Under a key such as `label`,
+    some records must have one class, none may repeat a class, and none may have coordinates.
+    """
 
     def has_several(record: Features) -> bool:
         return type(record[key]) is Ints and len(record[key] or ()) > 1
