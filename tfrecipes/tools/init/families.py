@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from tfrecipes.base.file_names import MASK_FOLDER, MASK_SUFFIX
 from tfrecipes.builtin.readers.common.input_files import InputFile
-from tfrecipes.builtin.readers.common.plausibility import is_mask_like, previews
+from tfrecipes.builtin.readers.common.plausibility import previews
 from tfrecipes.builtin.readers.pattern.template import Template, escape
+from tfrecipes.imaging.flatness import is_mask_like
 from tfrecipes.storage import paths
 
 _FIRST_WORD = re.compile(r"[A-Za-z]+[_-]")

@@ -9,6 +9,7 @@ import numpy as np
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import collecting, doubt
 from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.imaging.flatness import is_mask_like
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.probe import probe
 from tfrecipes.model.boxes import MAX_RELATIVE, Corners
@@ -18,7 +19,6 @@ from tfrecipes.stored.sampling import sample_evenly
 
 _OVERHANG = 1.1  # in image sides; a careless box stays within this
 _PREVIEW_SIDE = 128
-_FEW_VALUES = 32
 _PROBED_MASKS = 12
 
 
@@ -59,27 +59,6 @@ def preview_pixels(data: bytes) -> Pixels | None:
         return None
     step = max(1, min(pixels.shape[:2]) // _PREVIEW_SIDE)
     return pixels[::step, ::step]
-
-
-def is_mask_like(pixels: Pixels) -> bool:
-    """Return whether pixels are regions of constant value, unlike a photo, scan or depth map."""
-    colour = pixels[..., :3].astype(np.float64)
-    values = colour @ np.array([1, 2**8, 2**16])[: colour.shape[2]]
-    if len(np.unique(values)) <= min(_FEW_VALUES, values.size // 4):
-        return True
-    # Classes may have close numbers, but a gradient that is this flat moves one level at a time.
-    by_axis = [np.abs(np.diff(values, axis=axis)) for axis in (0, 1)]
-    is_blocky = all(steps.size and (steps == 0).mean() > 0.85 for steps in by_axis)
-    if is_blocky and colour.shape[2] == 1 and max(map(np.max, by_axis)) > 1 and values.max() < 256:
-        return True
-    # Soft edges and JPEG's ringing add values, but only along the outlines, which are sharp.
-    span = np.ptp(colour, axis=(0, 1)).max()
-    steps = np.abs(np.diff(colour, axis=1)).max(axis=2)
-    if not steps.size or steps.max() < span / 4:
-        return False
-    from_extremes = np.minimum(colour - colour.min(), colour.max() - colour).max(axis=2)
-    is_flat = (steps == 0).mean() > 0.85 and len(np.unique(values)) <= 256
-    return bool(is_flat or (from_extremes < span / 16).mean() > 0.95)
 
 
 def previews(images: Sequence[InputFile], number: int = _PROBED_MASKS) -> list[Pixels]:

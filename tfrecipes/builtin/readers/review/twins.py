@@ -15,7 +15,8 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.builtin.readers.common.input_files import read_item
-from tfrecipes.builtin.readers.common.plausibility import is_mask_like, preview_pixels
+from tfrecipes.builtin.readers.common.plausibility import preview_pixels
+from tfrecipes.imaging.flatness import is_mask_like
 from tfrecipes.imaging.formats import SUFFIXES, Header, Pixels
 from tfrecipes.imaging.probe import probe
 from tfrecipes.model.reading import Reading

@@ -22,6 +22,7 @@ from tfrecipes.builtin.schemas.pixels import (
     looks_planar,
 )
 from tfrecipes.builtin.schemas.settings import declared_for, own_entry
+from tfrecipes.imaging import flatness
 from tfrecipes.imaging.formats import Header, Pixels, format_of
 from tfrecipes.model.records.features import NUMERIC, Feature, Features, Ints, byte_values
 from tfrecipes.model.records.keys import metadata_keys_for, suggests_mask, suggests_pixels
@@ -33,7 +34,6 @@ _BASE64_SIGNATURES = (b"/9j/", b"_9j_", b"iVBORw0K", b"data:image/")  # of JPEG,
 
 _SIDE_ROLES = ("height", "width", "size")  # which a key's name may have the wrong way round
 
-_MAX_CLASSES = 64  # values in one image: more than a mask's classes, fewer than a photo's shades
 _DECODED_RECORDS = 12  # about this many are decoded for a test of their pixels
 _TESTED_SIDE = 256  # and about this many rows and columns of each are looked at
 
@@ -233,21 +233,12 @@ def is_always_short(key: str, evidence: Evidence) -> bool:
 
 def has_few_values(field: ImageField, evidence: Evidence) -> bool:
     """Return whether most images have few colours, or one channel in large uniform regions."""
-
-    def test(pixels: Pixels) -> bool:
-        rows = pixels[:: 1 + len(pixels) // _TESTED_SIDE]
-        grid = np.ascontiguousarray(rows[:, :: 1 + pixels.shape[1] // _TESTED_SIDE])
-        colours = grid.view(f"V{grid.shape[2] * grid.itemsize}").ravel()
-        if len(set(colours.tolist())) <= max(2, min(_MAX_CLASSES, len(colours) // 16)):
-            return True
-        return pixels.shape[2] == 1 and _uniformity(rows) > 0.9
-
-    return _most_images_pass("few values", field, evidence, test)
+    return _most_images_pass("few values", field, evidence, flatness.has_few_values)
 
 
 def has_uniform_regions(field: ImageField, evidence: Evidence) -> bool:
     """Return whether most images are mainly flat, as a mask is even after lossy compression."""
-    return _most_images_pass("uniform", field, evidence, lambda pixels: _uniformity(pixels) > 0.5)
+    return _most_images_pass("uniform", field, evidence, lambda p: flatness.uniformity(p) > 0.5)
 
 
 def is_smooth(field: ImageField, evidence: Evidence) -> bool:
@@ -276,12 +267,6 @@ def _most_images_pass(
         return 2 * sum(results) >= len(results) > 0
 
     return evidence.cached_test(name, [field.key], most_pass, False)
-
-
-def _uniformity(pixels: Pixels) -> float:
-    """Return the share of pixels that equal their left neighbour."""
-    same = (pixels[:, 1:] == pixels[:, :-1]).all(axis=2)
-    return float(same.mean()) if same.size else 0
 
 
 def looks_like_mask_stack(field: ImageField, evidence: Evidence) -> bool:
