@@ -13,6 +13,7 @@ from .base.errors import Error as Error
 from .base.errors import TemporaryError as TemporaryError
 from .base.notes import note as note
 from .base.package import __version__ as __version__
+from .base.retries import RetryPolicy as RetryPolicy
 from .builtin.codecs import OpenCV as OpenCV
 from .builtin.readers.tables.url_lists import UrlList as UrlList
 from .config.registry import hookimpl as hookimpl

@@ -13,7 +13,7 @@ from helpers import flip_bit
 import tfrecipes
 from tfrecipes import DataError, Dataset, Error
 from tfrecipes.loading import order
-from tfrecipes.storage import ranges, remote
+from tfrecipes.storage import ranges
 from tfrecipes.storage.cache import DiskCache, version_key
 
 URL = "s3://bucket/data"
@@ -30,7 +30,7 @@ def fetched(s3, monkeypatch):
         return response
 
     monkeypatch.setattr(ranges, "get_s3", counted)
-    monkeypatch.setattr(remote, "_PAUSES", (0, 0))
+    monkeypatch.setattr("tfrecipes.base.retries._FIRST_PAUSE", 0)
     return sizes
 
 

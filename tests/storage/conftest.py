@@ -9,8 +9,6 @@ from urllib.parse import unquote
 
 import pytest
 
-from tfrecipes.storage import remote
-
 
 class WebServer(ThreadingHTTPServer):
     """Serves the folder `www`. A test sets the attributes."""
@@ -61,7 +59,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def web(monkeypatch):
-    monkeypatch.setattr(remote, "_PAUSES", (0, 0, 0))
+    monkeypatch.setattr("tfrecipes.base.retries._FIRST_PAUSE", 0)
     with WebServer() as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server

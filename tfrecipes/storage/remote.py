@@ -14,13 +14,13 @@ from urllib.parse import urlsplit
 
 from tfrecipes.base.errors import ConfigError, Error, FileChangedError, ForbiddenError, describe
 from tfrecipes.base.package import install_hint
+from tfrecipes.base.retries import RetryPolicy
 from tfrecipes.storage import local, paths
 from tfrecipes.storage.local import Stamp
 
 T = TypeVar("T")
 
-_PAUSES = (0.2, 1.0, 4.0)  # seconds before each new attempt
-_MAX_PAUSE = 60  # whatever Retry-After asks for
+_RETRY = RetryPolicy(retries=3)
 _TIMEOUT = 30.0  # seconds without a byte from an HTTP server
 _HTTP, _S3 = ("http", "https"), ("s3", "s3a")
 _LIBRARIES = {
@@ -85,7 +85,7 @@ def _with_retries(url: str, action: Callable[[Any, str], T]) -> T:
     `Error` for any other failure.
     """
     filesystem, path = _file_system(url)
-    pauses = iter(_PAUSES)
+    pauses = _RETRY.pauses()
     while True:
         try:
             return action(filesystem, path)
@@ -108,7 +108,7 @@ def _raise_if_permanent(url: str, error: Exception) -> None:
         hint += "; a requester-pays bucket needs FSSPEC_S3_REQUESTER_PAYS=true"
     elif paths.split_query(url)[1]:
         hint += "; a signed URL may have expired"
-    if isinstance(error, PermissionError) or (400 <= status < 500 and status not in (408, 429)):
+    if isinstance(error, PermissionError) or (status >= 400 and not _RETRY.is_temporary(status)):
         raise ForbiddenError(message, hint) from error
     if "Credentials" in type(error).__name__:  # botocore and google-auth found none
         raise Error(message, "check your credentials") from error
@@ -126,10 +126,10 @@ def _describe_failure(error: Exception) -> str:
     return "the request timed out" if isinstance(error, TimeoutError) else describe(error)
 
 
-def _retry_after(error: Exception) -> int:
+def _retry_after(error: Exception) -> float:
     """Return the seconds that a failed HTTP response asks us to wait, or 0."""
-    seconds = (getattr(error, "headers", None) or {}).get("Retry-After", "")
-    return min(int(seconds), _MAX_PAUSE) if seconds.isdecimal() else 0
+    header = (getattr(error, "headers", None) or {}).get("Retry-After", "")
+    return _RETRY.retry_after(header, time.time()) or 0
 
 
 def _fetch(url: str, span: range | None) -> tuple[bytes, dict[str, Any]]:

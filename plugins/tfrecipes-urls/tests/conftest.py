@@ -115,6 +115,6 @@ def quick_jobs(tmp_path, monkeypatch):
     """Jobs run in their own folder and in this process, unless they ask for several workers."""
     real = Local.open
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("tfrecipes_urls.client._FIRST_BACKOFF", 0.01)
+    monkeypatch.setattr("tfrecipes.base.retries._FIRST_PAUSE", 0.01)
     monkeypatch.setattr("tfrecipes.engine.fitting.usable_cores", lambda ranks_here: 1)
     monkeypatch.setattr(Local, "open", lambda s, n: real(s, n) if n > 1 else ThreadPoolExecutor(1))

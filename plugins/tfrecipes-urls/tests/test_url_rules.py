@@ -3,7 +3,7 @@
 import pytest
 from tfrecipes_urls import Urls
 from tfrecipes_urls.addresses import is_allowed, parse_networks
-from tfrecipes_urls.client import opt_out, retry_after
+from tfrecipes_urls.client import opt_out
 
 from tfrecipes import ConfigError
 
@@ -36,14 +36,6 @@ def test_allow_opens_only_its_networks():
 def test_a_bad_setting_is_refused(settings):
     with pytest.raises(ConfigError, match=next(iter(settings))):
         Urls(**settings)
-
-
-@pytest.mark.parametrize(
-    ("header", "seconds"),
-    [("7", 7), ("86400", 60), ("Thu, 01 Jan 1970 00:02:00 GMT", 20), ("soon", None), ("", None)],
-)
-def test_retry_after_is_seconds_or_a_date_and_has_a_cap(header, seconds):
-    assert retry_after(header, now=100) == seconds
 
 
 @pytest.mark.parametrize(

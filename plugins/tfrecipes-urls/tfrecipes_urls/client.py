@@ -4,19 +4,17 @@ A failure's message holds no URL or host, so that the summary can count failures
 """
 
 import asyncio
-import random
 import re
 import socket
 import time
 from collections.abc import Mapping
-from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, Protocol
 
 import aiohttp
 from yarl import URL
 
-from tfrecipes import DataError, Drop, TemporaryError, __version__
+from tfrecipes import DataError, Drop, RetryPolicy, TemporaryError, __version__
 from tfrecipes_urls.addresses import is_allowed, parse_networks
 from tfrecipes_urls.throttle import Throttle
 
@@ -30,7 +28,6 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _OPT_OUTS = {"noai", "noimageai", "noindex", "noimageindex", "none"}
 # Directives with a value. Any other word before a colon names the crawler that is addressed.
 _VALUED_DIRECTIVES = {"unavailable_after", "max-snippet", "max-image-preview", "max-video-preview"}
-_FIRST_BACKOFF, _MAX_WAIT = 0.5, 60  # seconds
 _DNS_SECONDS = 600
 _READ_BUFFER = 2**19  # bytes; a typical photo arrives without a pause
 _KEEP_ALIVE_SECONDS = 3  # most hosts are asked once, and each idle connection takes a descriptor
@@ -88,22 +85,21 @@ class Client:
 
     async def download(self, text: str, position: int, body: Sink) -> None:
         """Write a URL's content to `body`. Raises `DataError`, or `Drop` if its owner opts out."""
-        url, attempt = _parse_url(text), 0
-        while True:
-            backoff = min(_MAX_WAIT, _FIRST_BACKOFF * 2 ** min(attempt, 10)) * random.uniform(1, 2)
+        url, retries = _parse_url(text), self._settings.retries
+        # The last attempt has a back-off too, for which an HTTP 429 pauses its host.
+        for attempt, backoff in enumerate(RetryPolicy(retries + 1).pauses()):
             try:
                 await self._attempt(url, position, body, backoff)
             except DataError as error:
                 body.clear()
                 is_hopeful = type(error) in (TemporaryError, _Stalled)
-                if not is_hopeful or attempt == self._settings.retries:
+                if not is_hopeful or attempt == retries:
                     if isinstance(error, _Stalled) or not is_hopeful:
                         self._throttle.report(_host_of(url), stalled=isinstance(error, _Stalled))
                     raise
             else:
                 self._throttle.report(_host_of(url), stalled=False)
                 return
-            attempt += 1
             await asyncio.sleep(backoff)
 
     async def _attempt(self, url: URL, position: int, body: Sink, backoff: float) -> None:
@@ -149,11 +145,11 @@ class Client:
     ) -> DataError:
         phrase = next((known.phrase for known in HTTPStatus if known == status), "")
         reason = f"HTTP {status} {phrase}".rstrip()
-        pause = retry_after(headers.get("Retry-After", ""), time.time())
+        pause = RetryPolicy.retry_after(headers.get("Retry-After", ""), time.time())
         if status == 429 or (status == 503 and pause):
             self._throttle.pause(_host_of(url), backoff if pause is None else pause)
             return _Stalled(reason, "lower reader.per_host")
-        return TemporaryError(reason) if status == 408 or status >= 500 else DataError(reason)
+        return TemporaryError(reason) if RetryPolicy.is_temporary(status) else DataError(reason)
 
     def _failure(self, error: Exception, url: URL) -> DataError:
         """Return the temporary or permanent failure that an exception of aiohttp stands for."""
@@ -194,16 +190,6 @@ def _parse_url(text: str, base: URL | None = None) -> URL:
 def _host_of(url: URL) -> str:
     """Return what the limit for a host counts by: its name, and any unusual port."""
     return str(url.host_port_subcomponent)
-
-
-def retry_after(header: str, now: float) -> float | None:
-    """Return the seconds that a `Retry-After` header asks for, up to a cap, or None."""
-    try:
-        is_seconds = re.fullmatch(r"\d+(\.\d*)?", header.strip())
-        seconds = float(header) if is_seconds else parsedate_to_datetime(header).timestamp() - now
-    except (ValueError, OverflowError):
-        return None
-    return min(max(seconds, 0), _MAX_WAIT)
 
 
 def opt_out(headers: list[str]) -> str | None:
