@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tfrecipes.base.file_names import MASK_FOLDER, MASK_SUFFIX
 from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.builtin.readers.common.listing import group_files
 from tfrecipes.builtin.readers.common.plausibility import previews
 from tfrecipes.builtin.readers.pattern.template import Template, escape
 from tfrecipes.imaging.flatness import is_mask_like
@@ -65,12 +66,9 @@ def family_of(files: list[InputFile]) -> Family:
     return Family(files, levels, part(paths.stem(file.name) for file in files), extension)
 
 
-def group_files(files: Iterable[InputFile], key: Callable[[InputFile], Hashable]) -> list[Family]:
+def find_families(files: Iterable[InputFile], key: Callable[[InputFile], Hashable]) -> list[Family]:
     """Return the families of the files that share a depth and a key, the largest first."""
-    groups: dict[Hashable, list[InputFile]] = defaultdict(list)
-    for file in files:
-        groups[file.name.count("/"), key(file)].append(file)
-    return sorted(map(family_of, groups.values()), key=lambda family: -len(family.files))
+    return list(map(family_of, sorted(group_files(files, key), key=len, reverse=True)))
 
 
 class Images(NamedTuple):

@@ -25,7 +25,7 @@ from tfrecipes.builtin.readers.tables.parsing import table_text
 from tfrecipes.storage import paths
 from tfrecipes.stored.sampling import sample_evenly
 from tfrecipes.tools.init import families as grouping
-from tfrecipes.tools.init.families import Family, common, group_files, ids_of, split_field
+from tfrecipes.tools.init.families import Family, common, find_families, ids_of, split_field
 from tfrecipes.tools.init.lists import (
     field_name,
 )
@@ -67,11 +67,11 @@ class Roles:
         self._ids = {id for photo in photos for id in ids_of(photo)}
         sidecars, rest = self._separate_sidecars(others)
         self.other_files = rest
-        mask_families = group_files(masks, self._companion_key)
+        mask_families = find_families(masks, self._companion_key)
         self.families = [
             *mask_families,
             *sidecars,
-            *group_files(rest, lambda f: paths.suffix(f.name)),
+            *find_families(rest, lambda f: paths.suffix(f.name)),
         ]
         self.photos = self._place_photos(photos)
         if not self.photos:
@@ -100,10 +100,10 @@ class Roles:
     def _separate_sidecars(self, files: list[InputFile]) -> tuple[list[Family], list[InputFile]]:
         """Return the families of files that are named after images, and all other files."""
         sidecars, rest = [], []
-        for family in group_files(files, lambda file: paths.suffix(file.name)):
+        for family in find_families(files, lambda file: paths.suffix(file.name)):
             named = [file for file in family.files if not self._ids.isdisjoint(ids_of(file))]
             if 2 * len(named) > len(family.files):
-                sidecars += group_files(named, self._companion_key)
+                sidecars += find_families(named, self._companion_key)
             else:
                 named = []
             rest += sorted(set(family.files) - set(named))
@@ -117,7 +117,7 @@ class Roles:
     def _place_photos(self, photos: list[InputFile]) -> list[Family]:
         """Return the families that are samples: all that lie in splits, or else the largest."""
         level_of = grouping.split_levels(photos)
-        families = group_files(photos, level_of)
+        families = find_families(photos, level_of)
         self.families[:0] = families
         for family in families:
             if (level := level_of(family.files[0])) is not None:

@@ -1,8 +1,8 @@
 """Helpers for a reader's `scan`, which turns the files of an input into items."""
 
 import json
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import groupby, islice, repeat
 from operator import attrgetter
 from pathlib import Path
@@ -87,6 +87,22 @@ def load_json(text: str, where: str, **options: Any) -> Any:
         raise DataError(f"{where}: its JSON is nested too deeply", "check the file") from None
     except ValueError as error:
         raise DataError(f"{where}: not valid JSON: {error}") from error
+
+
+def group_files(
+    files: Iterable[InputFile], key: Callable[[InputFile], Hashable]
+) -> list[list[InputFile]]:
+    """Return the families of files that share a depth and a key, in order of first appearance."""
+    families: dict[Hashable, list[InputFile]] = defaultdict(list)
+    for file in files:
+        families[file.name.count("/"), key(file)].append(file)
+    return list(families.values())
+
+
+def top_folder_and_extension(file: InputFile) -> tuple[str, str]:
+    """Return the key for `group_files` that suits files of which nothing is known."""
+    top, slash, _ = file.name.partition("/")
+    return top if slash else "", paths.suffix(file.name)
 
 
 class FolderBatch(NamedTuple):

@@ -3,7 +3,6 @@
 import re
 import sys
 from array import array
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, compress, islice
 
@@ -13,6 +12,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.input_files import InputFile
+from tfrecipes.builtin.readers.common.listing import group_files, top_folder_and_extension
 from tfrecipes.builtin.readers.pattern.template import Template
 from tfrecipes.builtin.readers.tables.binary import Columns
 from tfrecipes.storage import paths
@@ -78,20 +78,11 @@ class MatchedInput:
 
     def no_match_error(self, setting: str, templates: Sequence[Template]) -> DataError:
         """Return the error for templates that match nothing, with paths that are there."""
-        examples: dict[tuple[str, int, str], str] = {}
-        counts: Counter[tuple[str, int, str]] = Counter()
-        deeper, deeper_name = Template(f"**/{templates[0].text.removeprefix('./')}"), None
-        for name, *_ in self.files():
-            kind = (
-                name.partition("/")[0] if "/" in name else "",
-                name.count("/"),
-                paths.suffix(name),
-            )
-            examples.setdefault(kind, name)
-            counts[kind] += 1
-            deeper_name = deeper_name or (deeper.match(name) and name)
+        deeper = Template(f"**/{templates[0].text.removeprefix('./')}")
+        deeper_name = next((file.name for file in self.files() if deeper.match(file.name)), None)
+        families = group_files(self.files(), top_folder_and_extension)
+        by_size = [family[0].name for family in sorted(families, key=len, reverse=True)]
         # Files with the template's extension come first, and then one of each other extension.
-        by_size = [examples[kind] for kind, _ in counts.most_common()]
         similar = [name for name in by_size if paths.suffix(name) == paths.suffix(deeper.text)]
         varied = {paths.suffix(name): name for name in reversed(by_size)}
         shown = ", ".join(list(dict.fromkeys([*similar[:3], *varied.values(), *by_size]))[:6])

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from tfrecipes.base.hash_set import HashSet, hash_each
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common import evidence
 from tfrecipes.builtin.readers.common.input_files import InputFile, UnreadMembers
+from tfrecipes.builtin.readers.common.listing import group_files, top_folder_and_extension
 from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.reading import Reading
@@ -50,7 +51,7 @@ def unread_annotations(reading: Reading, lacks_splits: bool) -> Iterator[str]:
     """Yield a sentence about the files that could supply labels, splits or annotations."""
     images = _Images(reading, lacks_splits)
     by_supply: dict[str, list[str]] = defaultdict(list)
-    for family in _families(reading):
+    for family in group_files(_unread_data_files(reading), _family_key):
         if sidecars := images.sidecars_among(family):
             by_supply["annotations"] += map(_location, sidecars)
         elif paths.suffix(family[0].name) not in SUFFIXES:
@@ -66,26 +67,29 @@ def _location(file: InputFile) -> str:
     return paths.shown(file.file.path) if file.size is None else file.where()
 
 
-def _families(reading: Reading) -> list[list[InputFile]]:
-    """Return the unread files that may hold data, grouped by depth, extension and first folders."""
+def _unread_data_files(reading: Reading) -> list[InputFile]:
+    """Return the unread files and archive members that may hold data."""
     files = [InputFile(reading.source.relative(file), file) for file in reading.unread]
     for note in reading.notes:
         if isinstance(note, UnreadMembers):
             files += note.files
     reads_coco = any(path.endswith(".json") for path in reading.files_read)
-    families = defaultdict(list)
-    for file in files:
-        *folders, name = file.name.split("/")
-        if not (
+
+    def may_hold_data(file: InputFile) -> bool:
+        name = paths.name(file.name)
+        return not (
             paths.suffix(name) in _NO_DATA
             or is_documentation(name)
             or NOT_ANNOTATIONS.fullmatch(name)
             or (reads_coco and evidence.is_for_other_coco_task(name))
-        ):
-            # A list of one split must not be lost among its many neighbours.
-            key = len(folders), *folders[:1], paths.suffix(name), paths.split_in(file.name)
-            families[key].append(file)
-    return list(families.values())
+        )
+
+    return list(filter(may_hold_data, files))
+
+
+def _family_key(file: InputFile) -> Hashable:
+    # A list of one split must not be lost among its many neighbours.
+    return top_folder_and_extension(file), paths.split_in(file.name)
 
 
 class _Names(NamedTuple):
