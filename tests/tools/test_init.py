@@ -214,7 +214,7 @@ def test_the_overview_shows_families_first_lines_and_the_result(draft):
     text = draft(shutil.make_archive("all", "zip", "in"))
     assert "#   p/{label}/{id}.jpg (3 files)" in text
     assert "#       ./bee/1.jpg" in text
-    assert "# It gives 3 images (1 in test, 2 in train), and 2 classes (ant, bee)." in text
+    assert "# It gives 3 images, 2 classes (ant, bee), 2 in train, 1 in test." in text
 
 
 def test_a_dataset_recipe_that_fits_is_the_draft(draft):

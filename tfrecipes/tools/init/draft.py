@@ -46,12 +46,16 @@ class Draft(NamedTuple):
 class _Trial(NamedTuple):
     """What listing the input with some settings gives."""
 
-    summary: str = ""
-    size: int = 0
+    reading: Reading | None = None  # None if there is an error
     error: str = ""
-    has_classes: bool = False
-    notes: Sequence[str] = ()
-    reading: Reading | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.reading.items) if self.reading else 0
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return self.reading.classes if self.reading else ()
 
 
 def draft_recipe(source: Input) -> Draft:
@@ -73,7 +77,7 @@ def draft_recipe(source: Input) -> Draft:
         is_poor = (roles.fits_badly or trial.error) and not roles.is_ambiguous
         if is_poor and (table := _try_as_table(source, trial)):
             reader_name, (settings, trial, questions), remarks = "csv", table, []
-            if not trial.has_classes and not settings:
+            if not trial.classes and not settings:
                 questions.append("No labels were found. If a column has them, set `reader.label`.")
         for name in matching_recipes(source):
             shipped = load_recipes(name)[-1].values["reader"]
@@ -89,15 +93,12 @@ def draft_recipe(source: Input) -> Draft:
         return Draft([*lines, "defaults:", *base, "  - override /reader: auto"], [])
     if not roles.photos:
         raise DataError(f"{source}: holds no images", "check the path")
-    if trial.error:
-        remarks.append(f"As it stands, it stops: {trial.error}")
+    if trial.reading:
+        lines += _as_comment(f"It gives {trial.reading.summary()}.")
+        remarks += _remarks_on(trial.reading)
     else:
-        lines += _as_comment(f"It gives {trial.summary}.")
-    remarks += [f"It warns: {message}" for message in trial.notes]
-    if trial.reading and (unread := _unread_images(trial.reading)):
-        example = source.relative(unread[0])
-        remarks.append(f"It leaves out {count(len(unread), 'image')}, such as {example}.")
-    is_annotated = trial.has_classes or {"files", "tables"} & settings.keys()
+        remarks.append(f"As it stands, it stops: {trial.error}")
+    is_annotated = trial.classes or {"files", "tables"} & settings.keys()
     if reader_name == "pattern" and not (trial.error or is_annotated or questions):
         remarks.append("No labels were found. If the paths hold them, add a field {label}.")
     remarks = list(dict.fromkeys(remarks))
@@ -110,6 +111,14 @@ def draft_recipe(source: Input) -> Draft:
     if questions:
         lines.append(f"{UNDECIDED}: ???  # the recipe runs once this line is deleted")
     return Draft(lines, [*questions, *remarks])
+
+
+def _remarks_on(reading: Reading) -> Iterator[str]:
+    """Yield the reader's warnings, and a remark if it leaves out images."""
+    yield from (f"It warns: {message}" for message in reading.notes)
+    if unread := _unread_images(reading):
+        example = reading.source.relative(unread[0])
+        yield f"It leaves out {count(len(unread), 'image')}, such as {example}."
 
 
 def _format_reader(source: Input) -> str | None:
@@ -171,10 +180,9 @@ def _try_as_table(
 
 def _loses_classes(before: _Trial, after: _Trial) -> bool:
     """Return whether only `before` has classes. One word with numbers, as for patients, is none."""
-    names = before.reading.classes if before.reading else ()
-    words = {name.rstrip("0123456789") for name in names}
+    words = {name.rstrip("0123456789") for name in before.classes}
     are_classes = len(words) > 1 or any(len(word) < 2 for word in words)  # n01440764 is a class
-    return are_classes and not after.has_classes
+    return are_classes and not after.classes
 
 
 def _unread_images(reading: Reading) -> list[File]:
@@ -182,7 +190,7 @@ def _unread_images(reading: Reading) -> list[File]:
 
 
 def _try_settings(settings: dict[str, Any], source: Input, plugin: type[Any] = Pattern) -> _Trial:
-    """List the input with a reader's settings, and return its summary or its first error."""
+    """List the input with a reader's settings, and return the reading or its first error."""
     try:
         reader = build(plugin, settings, "reader.", {})
         reading = trial_reading(reader, source)
@@ -192,11 +200,7 @@ def _try_settings(settings: dict[str, Any], source: Input, plugin: type[Any] = P
         if isinstance(item.data, DataError):
             where = reader.locate(item) if isinstance(reader, Pattern) else item.key
             return _Trial(error=f"{where}: {item.data.message}")
-    sizes = some(f"{len(items):,} in {split}" for split, items in sorted(reading.splits.items()))
-    names, size = reading.classes, len(reading.items)
-    classes = f"{count(len(names), 'class')} ({some(names, 4)})" if names else "no class names"
-    summary = f"{count(size, 'image')} ({sizes}), and {classes}"
-    return _Trial(summary, size, has_classes=bool(names), notes=reading.notes, reading=reading)
+    return _Trial(reading)
 
 
 def _overview(families: list[Family]) -> Iterator[str]:
