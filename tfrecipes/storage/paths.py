@@ -14,16 +14,16 @@ _BEFORE_QUERY = re.compile(r"(\w+::)*https?://[^?]*(?=\?)")
 _LOGIN = re.compile(r"(https?://|://(?=[^/@]*:))[^/]*@")
 _BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{},]*(?:,[^{},]*)+))\}")
 _MAX_RANGE = 10**6
-_SPLIT_WORDS = {
+SPLIT_SYNONYMS = {
     "train": "train",
     "training": "train",
-    "trainval": "train",
     "val": "validation",
     "valid": "validation",
     "validation": "validation",
     "test": "test",
     "testing": "test",
 }
+_SPLIT_WORDS = SPLIT_SYNONYMS | {"trainval": "train"}
 # A word ends where the letters do, or at a capital as in `trainA` and `testSet`.
 _CASE_CHANGE = "(?<=[a-z])(?=[A-Z])"
 _SPLIT_WORD = re.compile(

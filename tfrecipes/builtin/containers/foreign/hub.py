@@ -11,15 +11,13 @@ from tfrecipes.base.errors import ConfigError, DataError, Error
 from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
+from tfrecipes.storage.paths import SPLIT_SYNONYMS
 
 CARD, OWN_CARD_MARK = "README.md", "Written by tfrecipes."
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?\n)---[ \t]*(\r?\n|$)", re.DOTALL)
 _SHARDED = re.compile(r"(?:^|/)data/([\w.]+)-\d{5}-of-\d{5}[^/]*$")
-_SPLIT_BY_KEYWORD = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "valid", "dev", "val"), "validation"),
-    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
-}
+# The library also merges these, which elsewhere are splits of their own.
+_SPLIT_BY_KEYWORD = SPLIT_SYNONYMS | {"dev": "validation", "eval": "test", "evaluation": "test"}
 _LEVELS_ABOVE_INPUT = 2  # a card may be that far up, as for `input=repository/config/train`
 
 
