@@ -10,6 +10,8 @@ from tfrecipes.base.text import redact
 T = TypeVar("T")
 E = TypeVar("E", bound=Exception)
 
+_ERRORS_OF_ONE_FILE = (FileNotFoundError, PermissionError, IsADirectoryError)
+
 
 class Error(Exception):
     """A failure that stops the run whatever `on_error` says, such as a full disk.
@@ -158,3 +160,19 @@ def plugin_errors(plugin: object, kind: type[Error] = Error, hint: str = "") -> 
     except Exception as error:
         path = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
         raise kind(f"{plugin} failed: {path}{describe(error)}", hint) from error
+
+
+def call_plugin(plugin: object, function: Callable[..., T], *arguments: Any) -> T:
+    """Call a plugin for one sample. A failure is a `DataError`, unless the system caused it.
+
+    `plugin` is what the message names. This runs several times a record, so it enters
+    `plugin_errors` only after a failure.
+    """
+    try:
+        return function(*arguments)
+    except Exception as error:
+        is_system = isinstance(error, OSError) and error.errno
+        is_system = is_system and not isinstance(error, _ERRORS_OF_ONE_FILE)
+        kind = Error if is_system or isinstance(error, MemoryError | ImportError) else DataError
+        with plugin_errors(plugin, kind, "" if is_system else "--debug shows where"):
+            raise

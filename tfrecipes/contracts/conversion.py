@@ -13,7 +13,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from tfrecipes.base.errors import Error
+from tfrecipes.base.errors import Error, plugin_errors
 from tfrecipes.base.limits import using
 from tfrecipes.contracts.file_formats import Container
 from tfrecipes.contracts.members import Members
@@ -314,13 +314,19 @@ class SchemaMembers(Members):
 
 
 def fit_schema(
-    schema: Schema, sidecars: Mapping[str, str], records: Callable[[], Sequence[Features]]
+    schema: Schema,
+    sidecars: Mapping[str, str],
+    records: Callable[[], Sequence[Features]],
+    plugin: object = "the schema",
 ) -> Schema:
     """Return the schema after its optional `with_sidecars` and `with_records` have run."""
     if with_sidecars := SchemaMembers.of(schema).with_sidecars:
-        schema = with_sidecars(sidecars)
+        with plugin_errors(plugin):
+            schema = with_sidecars(sidecars)
     if with_records := SchemaMembers.of(schema).with_records:
-        schema = with_records(records())
+        sampled = records()  # a failure to read them is not the schema's
+        with plugin_errors(plugin):
+            schema = with_records(sampled)
     return schema
 
 

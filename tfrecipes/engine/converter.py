@@ -10,7 +10,7 @@ from itertools import chain, islice
 from operator import is_, itemgetter
 from typing import Any
 
-from tfrecipes.base.errors import ConfigError, DataError, Drop, Error, NoImageError
+from tfrecipes.base.errors import ConfigError, DataError, Drop, Error, NoImageError, call_plugin
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.text import did_you_mean, format_size, to_text
 from tfrecipes.contracts.conversion import (
@@ -25,7 +25,7 @@ from tfrecipes.engine.identity import (
     identify_record,
     identify_sample,
 )
-from tfrecipes.engine.job import Job, call_plugin
+from tfrecipes.engine.job import Job
 from tfrecipes.engine.transforming import Samples, Transformer, renumber
 from tfrecipes.model.images import image as images
 from tfrecipes.model.images.decoding import current_codec
@@ -44,7 +44,6 @@ from tfrecipes.model.sample import Sample, images_of, map_images
 from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.item import Item, read_ahead
 from tfrecipes.storage.local import scratch
-from tfrecipes.stored.dataset import read_sample
 
 _MAX_HELD_BYTES = 2**26  # of one item's records; any more wait on disk
 _PREVIEWED_RECORDS = 8  # of one item
@@ -331,7 +330,8 @@ class Converter:
         try:
             features = read.features
             if needs_sample:
-                sample = call_plugin(job.schema, read_sample, read, job.schema.instance)
+                # Unlike `read_sample`, this lets a `Drop` through, for the job to count.
+                sample = call_plugin(job.schema, job.schema.instance.read, dict(features))
         except NoImageError:
             if job.changes_images:
                 raise

@@ -110,10 +110,10 @@ def _fit_input_container(job: Job, source: Input, container: Container) -> tuple
 
 def _list_shards(job: Job, source: Input, container: Container, listed: ListedInput) -> None:
     limit = job.reader.optional.records_per_shard
-    listed.shards = shards = StoredDataset(container, source, job.schema.instance, limit)
+    shards = StoredDataset(container, source, job.schema.instance, limit, str(job.schema))
+    listed.shards = shards
     listed.labels, listed.roles = shards.sidecars().labels, shards.optional.input_roles
-    with plugin_errors(job.schema):
-        _ = shards.schema  # fitting it reads sidecars, which must not be reported as unread
+    _ = shards.schema  # fitting it reads sidecars, which must not be reported as unread
     used = HashSet(shard.file.path for shard in shards.files)
     check_inputs_read(job, source, used, listed.files_read, shards.metadata_paths())
     records = shards.stated_record_count()

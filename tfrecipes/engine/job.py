@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, Literal, Self, TypeVar, cast
 
-from tfrecipes.base.errors import DataError, Error, plugin_errors
 from tfrecipes.base.package import __version__
 from tfrecipes.base.text import redact
 from tfrecipes.contracts.conversion import (
@@ -31,8 +30,6 @@ from tfrecipes.model.reading import Reading
 
 T = TypeVar("T", covariant=True)
 M = TypeVar("M", bound=Members, covariant=True)
-R = TypeVar("R")
-_ERRORS_OF_ONE_FILE = (FileNotFoundError, PermissionError, IsADirectoryError)
 BUILT_IN, FROM_PYTHON = "tfrecipes", "python"  # in place of a package's name
 _RENAMING_TRANSFORMS = ("relabel", "tile")  # of the built-in ones, for classes or samples
 
@@ -62,21 +59,6 @@ class Plugin(Generic[T, M]):
 
 
 AnyPlugin = Plugin[object, Members]
-
-
-def call_plugin(plugin: AnyPlugin, function: Callable[..., R], *arguments: Any) -> R:
-    """Call a plugin for one sample. A failure is a `DataError`, unless the system caused it.
-
-    It runs several times a record, so it enters `plugin_errors` only after a failure.
-    """
-    try:
-        return function(*arguments)
-    except Exception as error:
-        is_system = isinstance(error, OSError) and error.errno
-        is_system = is_system and not isinstance(error, _ERRORS_OF_ONE_FILE)
-        kind = Error if is_system or isinstance(error, MemoryError | ImportError) else DataError
-        with plugin_errors(plugin, kind, "" if is_system else "--debug shows where"):
-            raise
 
 
 @dataclass(frozen=True)

@@ -193,7 +193,8 @@ def _rows_from_records(
 def _identify_stored(converter: Converter, item: Item) -> SampleIdentity:
     job = converter.job
     (record,) = job.previous_container.instance.read([item])
-    return stored_identity(read_sample(record, job.writing_schema.instance))
+    schema = job.writing_schema
+    return stored_identity(read_sample(record, schema.instance, schema))
 
 
 def stored_identity(sample: Sample) -> SampleIdentity:

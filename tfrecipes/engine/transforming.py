@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
-from tfrecipes.base.errors import DataError, Drop, Error
+from tfrecipes.base.errors import DataError, Drop, Error, call_plugin
 from tfrecipes.base.notes import note
 from tfrecipes.contracts.conversion import Transform, TransformMembers
 from tfrecipes.engine.aligned import with_aligned_transformed
 from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.identity import has_class_mask
-from tfrecipes.engine.job import BUILT_IN, Job, Plugin, call_plugin
+from tfrecipes.engine.job import BUILT_IN, Job, Plugin
 from tfrecipes.engine.private_copy import PrivateCopy
 from tfrecipes.model.images.encoder import Encoder
 from tfrecipes.model.sample import Sample, current_key, renumbered

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrecipes.base.errors import ConfigError, DataError, result_or_error
+from tfrecipes.base.errors import ConfigError, DataError, call_plugin, result_or_error
 from tfrecipes.base.text import to_text
 from tfrecipes.builtin.schemas import writing
 from tfrecipes.builtin.schemas.images import update_metadata
@@ -47,6 +47,7 @@ class Decoder:
         schema = dataset.schema
         self.builder, self.transform = builder, transform
         self._schema, self._codec, self._box_order = schema, codec, boxes
+        self._schema_name = dataset.schema_name
         self._class_numbers = {name: n for n, name in dataset.sidecars().labels.items()}
         self._roles = {key: Role.parse(role) for key, role in dataset.layout().items()}
         if isinstance(schema, Auto):
@@ -116,7 +117,7 @@ class Decoder:
                 if len(images) == 1:
                     fields = [(field, [augment(Sample(images[0])).image])]
                     return partial(builder.from_fields, features, layout, fields)
-        sample = read_sample(record, schema)
+        sample = read_sample(record, schema, self._schema_name)
         sample = augment(sample) if augment else sample
         boxes = self._boxes(sample, self._box_order) if self._box_order else {}
         if isinstance(origin := sample.origin, RecordOrigin) and isinstance(schema, Auto):
@@ -126,7 +127,7 @@ class Decoder:
             fields = [(read.field, by_key.get(read.field.key, [])) for read in origin.fields]
             return lambda: builder.from_fields(features, origin.layout, fields) | boxes
         if sample.is_moved:
-            features = _rewritten_features(sample, features, schema)
+            features = call_plugin(self._schema_name, _rewritten_features, sample, features, schema)
         return lambda: builder.from_sample(features, sample) | boxes
 
     def _wants_annotations(self, layout: Layout) -> bool:

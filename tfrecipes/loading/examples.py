@@ -9,7 +9,7 @@ import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
-from tfrecipes.base.errors import DataError, NoImageError, UnknownPixelFormatError
+from tfrecipes.base.errors import DataError, NoImageError, UnknownPixelFormatError, call_plugin
 from tfrecipes.base.limits import using
 from tfrecipes.builtin.codecs import OpenCV
 from tfrecipes.builtin.schemas.images import ImageField
@@ -42,6 +42,7 @@ class ExampleBuilder:
         self.keys, self.channels, self.decode = keys, channels, decode
         self.multi_hot = multi_hot  # the length of such a label, or 0 for labels as stored
         self._codec, self._has_default_codec = as_running_codec(codec or OpenCV()), codec is None
+        self._codec_name = f"codec {type(codec or OpenCV()).__name__}"
         self._decode_crop = CodecMembers.of(codec).decode_crop if codec else None
 
     def for_random_crops(self) -> "ExampleBuilder":
@@ -140,7 +141,8 @@ class ExampleBuilder:
                 return decoded
             image = image if is_as_stored else self._decoded_quickly(image)
         with using(current_codec, self._codec):
-            pixels = (image.with_channels(channels) if channels else image).pixels()
+            image = image.with_channels(channels) if channels else image
+            pixels = call_plugin(self._codec_name, image.pixels)
         return pixels if pixels.flags.writeable else pixels.copy()
 
     def _decoded_quickly(self, image: Image) -> Image:
@@ -148,7 +150,9 @@ class ExampleBuilder:
         header, first = image.header, next(iter(image.steps), None)
         full = header.height, header.width
         if self._decode_crop and isinstance(first, Window) and first.is_inside(full):
-            pixels = self._decode_crop(image.source, header, first.corner, first.size)
+            pixels = call_plugin(
+                self._codec_name, self._decode_crop, image.source, header, first.corner, first.size
+            )
             if pixels is not None:
                 header = header._replace(height=first.size[0], width=first.size[1])
                 return image._replace(header=header, source=pixels, steps=image.steps[1:])

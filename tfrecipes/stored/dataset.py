@@ -12,8 +12,10 @@ from typing import NamedTuple, Self
 from tfrecipes.base.errors import (
     ConfigError,
     DataError,
+    Drop,
     ForbiddenError,
     NoImageError,
+    call_plugin,
     error_context,
 )
 from tfrecipes.base.file_names import INDEX_EXTENSIONS
@@ -42,16 +44,22 @@ _SCHEMA_RECORDS, _MIN_SCHEMA_RECORDS, _SCHEMA_BYTES = 64, 4, 2**25  # what a sch
 _READ_BATCH = 512
 
 
-def read_sample(record: Record | DataError, schema: Schema) -> Sample:
+def read_sample(record: Record | DataError, schema: Schema, plugin: object) -> Sample:
     """Return the sample that the schema reads from a record, or raise the container's error.
 
+    `plugin` names the schema in messages.
+
     Raises:
-        NoImageError: The record is intact, but the schema finds no image in it.
-        DataError: The record is damaged.
+        NoImageError: The record is intact, but the schema finds no image in it, or drops it.
+        DataError: The record is damaged, or the schema fails on it.
     """
     if isinstance(record, DataError):
         raise record
-    return schema.read(dict(record.features))  # a copy, which the schema may take apart
+    features = dict(record.features)  # a copy, which the schema may take apart
+    try:
+        return call_plugin(plugin, schema.read, features)
+    except Drop as drop:  # only a job may leave a record out; all others account for each
+        raise NoImageError(f"{plugin} drops it: {drop}") from drop
 
 
 class ParsedRecord(NamedTuple):
@@ -74,14 +82,21 @@ class StoredDataset:
         files: The shards, in the input's order.
         manifests: The manifest of each folder that holds shards, or None.
         optional: The container's optional members.
+        schema_name: What messages call the schema. By default, it is named after its class.
     """
 
     def __init__(
-        self, container: Container, source: Input, schema: Schema, limit: int | None = None
+        self,
+        container: Container,
+        source: Input,
+        schema: Schema,
+        limit: int | None = None,
+        schema_name: str = "",
     ) -> None:
         """Find the shards, without reading them. Only the first `limit` records of each count."""
         self.container, self.optional = container, ContainerMembers.of(container)
         self.source, self._unfitted_schema, self._limit = source, schema, limit
+        self.schema_name = schema_name or f"schema {type(schema).__name__}"
         self._split: str | None = None
         self._schema: Schema | None = None
         shards = container.find_shards(source)
@@ -298,7 +313,9 @@ class StoredDataset:
         texts = dict(self.sidecars().texts)
         if layout := self.layout():
             texts["layout.json"] = json.dumps(layout)
-        self._schema = fit_schema(self._unfitted_schema, texts, lambda: _intact_features(read()))
+        self._schema = fit_schema(
+            self._unfitted_schema, texts, lambda: _intact_features(read()), self.schema_name
+        )
         return self._schema
 
     def _schema_items(self) -> list[Item]:
@@ -318,7 +335,7 @@ class StoredDataset:
         features = None
         try:
             features = record.features if isinstance(record, Record) else None
-            return ParsedRecord(item, features, read_sample(record, self.schema))
+            return ParsedRecord(item, features, read_sample(record, self.schema, self.schema_name))
         except DataError as error:
             return ParsedRecord(item, features, error=error)
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple, Self, TypeVar
 
-from tfrecipes.base.errors import ConfigError, DataError, Drop, NoImageError, plugin_errors
+from tfrecipes.base.errors import ConfigError, DataError, Drop
 from tfrecipes.base.limits import using
 from tfrecipes.base.text import redact
 from tfrecipes.contracts.file_formats import ShardFile
@@ -133,11 +133,7 @@ def _shard_groups(dataset: StoredDataset, workers: int) -> Iterator[list[ShardFi
 def sample_of(converter: Converter, record: Record) -> Sample:
     """Read a record with the job's schema. Raise `NoImageError` if that gives no sample."""
     schema = converter.job.schema
-    try:
-        with plugin_errors(schema, DataError, "--debug shows where"):
-            return read_sample(record, schema.instance)
-    except Drop as drop:  # a tool accounts for every record
-        raise NoImageError(f"{schema} drops it: {drop}") from drop
+    return read_sample(record, schema.instance, schema)
 
 
 def class_names(context: Context) -> Mapping[int, str]:

@@ -60,7 +60,9 @@ def extract(
             observer.warn(warning)
         with publishing_to(folder) as (temporary, export_path):
             export = ExportFolder(export_path)
-            result = _stage_records(context, dataset, exporter, temporary, export, limit)
+            result = _stage_records(
+                context, dataset, exporter, exporter_name, temporary, export, limit
+            )
             _run_exporter(context.shards, exporter, exporter_name, export)
     for message in notes:
         observer.report(message)
@@ -72,12 +74,13 @@ def _stage_records(
     context: Context,
     dataset: StoredDataset,
     exporter: Exporter,
+    name: str,
     temporary: Path,
     export: ExportFolder,
     limit: int | None,
 ) -> Extraction:
     """Add every readable record to `export`, and warn of annotations that the format drops."""
-    action = partial(stage_record, cloudpickle.dumps(exporter), str(temporary))
+    action = partial(stage_record, cloudpickle.dumps(exporter), f"exporter {name}", str(temporary))
     result = Extraction()
     parts, notes, first_places = Counter[str](), Counter[str](), dict[str, str]()
     for item, record in scan(context, action, dataset, limit):

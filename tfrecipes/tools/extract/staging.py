@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrecipes.base.errors import DataError, Error, describe
+from tfrecipes.base.errors import call_plugin
 from tfrecipes.base.notes import collecting, note, remark
 from tfrecipes.base.text import to_bytes, to_text
 from tfrecipes.contracts import file_formats as parts
@@ -59,8 +59,13 @@ def _load_exporter(exporter: bytes) -> tuple[Exporter, ExporterMembers]:
     return instance, ExporterMembers.of(instance)
 
 
-def stage_record(pickled: bytes, folder: str, converter: Converter, item: Item) -> StagedRecord:
-    """Save a record's images in `folder`, and return their paths and its annotations."""
+def stage_record(
+    pickled: bytes, plugin: str, folder: str, converter: Converter, item: Item
+) -> StagedRecord:
+    """Save a record's images in `folder`, and return their paths and its annotations.
+
+    `pickled` is the exporter, and `plugin` names it in messages.
+    """
     exporter, optional = _load_exporter(pickled)
     record = converter.read_record(item)
     with collecting() as notes:
@@ -78,14 +83,9 @@ def stage_record(pickled: bytes, folder: str, converter: Converter, item: Item) 
         image, holds = save(sample.image), exporter.holds or ()
         present = set() if exporter.holds is None else set(_parts_of(sample, holds))
         sample = _normalise_annotations(sample, holds)
-        try:
-            prepared = optional.prepare and optional.prepare(sample, record.features, save)
-        except (Error, OSError, MemoryError):  # a full disk is not the record's fault
-            raise
-        except Exception as error:
-            raise DataError(
-                f"the exporter failed: {describe(error)}", "--debug shows where"
-            ) from error
+        prepared = None
+        if optional.prepare:
+            prepared = call_plugin(plugin, optional.prepare, sample, record.features, save)
     image_class = _stored_class(sample.label, sample.text)
     objects = sample.objects if parts.BOXES in holds else None
     exported = ExportedSample(
