@@ -197,3 +197,36 @@ def test_img2dataset_files_give_captions_and_columns_and_no_classes():
     assert sorted(stored("score").values()) == [[0.5], [1.0]]
     assert not manifest("out")["labels"]
     assert "000010004.json" in rejects("out")[0]["reason"]
+
+
+def coco_captions(split, *fields):
+    photos(f"{split}/{split}.jpg")
+    annotations = [{"id": 7, "image_id": 1, "caption": "An ant.", **more} for more in fields]
+    content = {"images": [{"id": 1, "file_name": f"{split}.jpg"}], "annotations": annotations}
+    save(f"in/annotations/{split}.json", json.dumps(content))
+
+
+@pytest.mark.parametrize("container", ["tfrecord", "arrayrecord", "webdataset", "parquet"])
+def test_further_fields_of_coco_captions_have_a_value_for_each_caption(container):
+    coco_captions("train", {"is_rejected": False, "score": 1}, {"is_rejected": True, "score": 2})
+    coco_captions("val", {"is_rejected": False, "score": 0.5, "by": "007"})
+    tfrecipes.run(input="in", output="first", container=container)
+    tfrecipes.run(input="first", output="out", container="tfrecord")
+    assert stored("caption/is_rejected") == {"train.jpg": [0, 1], "val.jpg": [0]}
+    assert stored("caption/score") == {"train.jpg": [1, 2], "val.jpg": [0.5]}
+    assert stored("caption/by") == {"train.jpg": [b"", b""], "val.jpg": [b"007"]}
+    (example,) = Dataset("first", "train")
+    assert list(example["caption/is_rejected"]) == [0, 1]
+
+
+def test_an_update_sees_a_changed_field_of_a_coco_caption():
+    for flag in (0, 1):
+        coco_captions("train", {"is_rejected": flag})
+        tfrecipes.run(input="in", output="out", update=bool(flag))
+        assert stored("caption/is_rejected") == {"train.jpg": [flag]}
+
+
+def test_the_region_of_a_coco_caption_is_reported_after_a_resize():
+    coco_captions("train", {"region": [4, 4, 20, 20]})
+    result = tfrecipes.run(input="in", output="out", resize={"size": 20})
+    assert "did not: caption/region" in "".join(result.warnings)

@@ -1,10 +1,12 @@
 """Read COCO and LVIS datasets, where one JSON file annotates many images."""
 
+import json
 import re
 import reprlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any, ClassVar, NamedTuple
 
 from tfrecipes.base.errors import DataError
@@ -32,10 +34,12 @@ from tfrecipes.builtin.readers.common.listing import (
     refuse_archive,
 )
 from tfrecipes.builtin.readers.common.sidecars import with_unannotated_splits
+from tfrecipes.builtin.rows.text import parse_column
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
 from tfrecipes.model.boxes import CORNERS, Corners, bounding_box, box_to_corners
-from tfrecipes.model.records.features import Ints
+from tfrecipes.model.records.features import Bytes, Feature, Ints
+from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -49,6 +53,7 @@ _EXTRA_COLUMNS: dict[str, type] = {"is_crowd": Ints, "id": Ints}
 _KNOWN_SECTIONS = {"info", "licenses", "images", "categories"}
 _KNOWN_FIELDS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation"}
 _KNOWN_FIELDS |= {"keypoints", "num_keypoints", STORED_ID}
+_KNOWN_CAPTION_FIELDS = {"id", "image_id", "caption"}
 _BBOX_KEYS = {
     ("x", "y", "width", "height"): "xywh",
     ("x", "y", "w", "h"): "xywh",
@@ -57,6 +62,13 @@ _BBOX_KEYS = {
 }
 _ABBREVIATED = reprlib.Repr()
 _ABBREVIATED.maxlevel, _ABBREVIATED.maxdict = 2, 8
+
+
+class _Caption(NamedTuple):
+    """One element of a file's `annotations` that is a caption."""
+
+    text: str
+    fields: dict[str, Any]  # beyond COCO's own, such as VizWiz's `is_rejected`
 
 
 class _ListedImage(NamedTuple):
@@ -69,7 +81,8 @@ class _ListedImage(NamedTuple):
     json_file: File
     split: str
     shapes: tuple[Shape, ...] = ()
-    captions: tuple[str, ...] = ()
+    captions: tuple[_Caption, ...] = ()
+    features: Mapping[str, Feature] = {}
 
 
 @dataclass(frozen=True)
@@ -111,6 +124,7 @@ class Coco(WithDemo):
             unique, failures = _separate_duplicate_ids(listed)
             by_image_folder[self.images or _image_folder(file)] += unique
             images += failures
+        _add_caption_features(list(by_image_folder.values()))
         for folder, listed in by_image_folder.items():
             found = list(_find_images(ImageFinder.in_folder(folder), _merge_captions(listed)))
             where = some(dict.fromkeys(paths.shown(image.json_file.path) for image in listed), 3)
@@ -198,14 +212,44 @@ def _separate_duplicate_ids(listed: list[_ListedImage]) -> tuple[list[_ListedIma
     return unique, failures
 
 
+def _add_caption_features(lists: list[list[_ListedImage]]) -> None:
+    """Give each image the feature `caption/FIELD` for each further field of any caption."""
+    captions = [caption for listed in lists for image in listed for caption in image.captions]
+    names = sorted({name for caption in captions for name in caption.fields})
+    columns = {
+        f"{CAPTION}/{name}": _parse_caption_field(name, [c.fields.get(name) for c in captions])
+        for name in names
+    }
+    rest = {key: iter(column) for key, column in columns.items()}
+    for listed in lists:
+        for position, image in enumerate(listed):
+            if columns and (number := len(image.captions)):
+                features = {key: type(columns[key])(islice(rest[key], number)) for key in columns}
+                listed[position] = image._replace(features=features)
+
+
+def _parse_caption_field(name: str, cells: list[Any]) -> Any:
+    """Return a feature with one value for each cell: numbers if all are, and otherwise text."""
+    if all(isinstance(cell, int | float) for cell in cells):
+        features: list[Any] = parse_column(name, cells)
+        return type(features[0])(chain.from_iterable(features))
+    texts = ("" if c is None else c if isinstance(c, str) else json.dumps(c) for c in cells)
+    return Bytes(map(to_bytes, texts))
+
+
 def _merge_captions(listed: list[_ListedImage]) -> list[_ListedImage]:
     """Give the captions of one file to the same images in another, so that each is one sample."""
-    captions = {(image.split, image.path): image.captions for image in listed if image.captions}
+    captioned = {(image.split, image.path): image for image in listed if image.captions}
     caption_files = {image.json_file for image in listed if image.captions}
     caption_files -= {image.json_file for image in listed if image.shapes}
     others = {(i.split, i.path) for i in listed if i.json_file not in caption_files}
+
+    def with_captions(image: _ListedImage) -> _ListedImage:
+        source = image if image.captions else captioned.get((image.split, image.path), image)
+        return image._replace(captions=source.captions, features=source.features)
+
     return [
-        image._replace(captions=image.captions or captions.get((image.split, image.path), ()))
+        with_captions(image)
         for image in listed
         if image.json_file not in caption_files or (image.split, image.path) not in others
     ]
@@ -227,7 +271,8 @@ def _find_images(
                 image.split,
                 Annotation(image.name, image.id, image.size, image.shapes),
                 long_id=f"{paths.stem(image.json_file.path)}/{image.id}",
-                captions=image.captions,
+                captions=tuple(caption.text for caption in image.captions),
+                features=image.features,
             )
 
 
@@ -266,7 +311,7 @@ def _parse_file(file: File, split: str, masks: bool) -> tuple[list[_ListedImage]
                 hint = "give the file of instances, or class masks with +recipe=segmentation"
                 raise DataError(f"{where}: panoptic annotations are not read", hint)
             if "caption" in fields and "category_id" not in fields:
-                captions[_text(fields["image_id"])].append(_text(fields["caption"]).strip())
+                captions[_text(fields["image_id"])].append(_parse_caption(fields))
                 continue
             shape = _parse_shape(fields, position, labels, keypoint_names, masks)
             shapes[_text(fields["image_id"])].append(shape)
@@ -312,6 +357,13 @@ def _parse_image(fields: dict[str, Any], file: File, split: str) -> _ListedImage
         path = f"{folder}/{name}" if paths.split_in(folder) else name
     stated_size = size if min(size) > 0 else None
     return _ListedImage(_text(fields["id"]), name, path, stated_size, file, split)
+
+
+def _parse_caption(fields: dict[str, Any]) -> _Caption:
+    further = {k: v for k, v in fields.items() if k not in _KNOWN_CAPTION_FIELDS and v is not None}
+    if further:
+        to_bytes(json.dumps(further, ensure_ascii=False))  # raises as in `_text`
+    return _Caption(_text(fields["caption"]).strip(), further)
 
 
 def _parse_shape(

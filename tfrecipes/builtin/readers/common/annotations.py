@@ -29,7 +29,7 @@ from tfrecipes.imaging.probe import check_size
 from tfrecipes.model.boxes import Corners, box_polygon, box_to_corners, clip_boxes
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
-from tfrecipes.model.records.features import Bytes, Ints
+from tfrecipes.model.records.features import Bytes, Feature, Ints
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.item import Item
@@ -106,6 +106,7 @@ class AnnotatedImage(NamedTuple):
     long_id: str  # replaces the source id, if another image has the same
     captions: tuple[str, ...] = ()
     is_relative: bool = False  # its coordinates are fractions, although its format has pixels
+    features: Mapping[str, Feature] = {}
 
 
 class _Extended(NamedTuple):
@@ -114,6 +115,13 @@ class _Extended(NamedTuple):
     annotation: Annotation
     captions: tuple[str, ...]
     is_relative: bool
+
+
+class _WithFeatures(NamedTuple):
+    """The data of an item that has further features. Other items keep their stamps without it."""
+
+    extended: _Extended
+    features: Mapping[str, Feature]
 
 
 def all_shapes(images: Iterable[AnnotatedImage | Item]) -> Iterator[Shape]:
@@ -157,7 +165,9 @@ def to_items(images: Sequence[AnnotatedImage | Item], *, ids_by_split: bool = Fa
                 has_keypoint_names=has_keypoint_names,
             )
             extended = _Extended(annotation, image.captions, image.is_relative)
-            data = extended if image.captions or image.is_relative else annotation
+            data: object = extended if image.captions or image.is_relative else annotation
+            if image.features:
+                data = _WithFeatures(extended, image.features)
             items.append(image.file.item(image.split, data=data))
         else:
             items.append(image)
@@ -207,6 +217,7 @@ def read_annotated(
     """
     data = read_or_fail(item) if data is None else data
     stored = input_files.data_of(item)
+    stored, further_features = stored if isinstance(stored, _WithFeatures) else (stored, {})
     annotation, captions, is_relative = (
         stored if isinstance(stored, _Extended) else _Extended(stored, (), False)
     )
@@ -242,7 +253,9 @@ def read_annotated(
     features: dict[str, Any] = {"source_id": annotation.source_id} if has_id else {}
     if captions:
         features[CAPTION] = Bytes(map(to_bytes, captions))
-    return Sample(image, annotation.name, features=features, objects=objects)
+    return Sample(
+        image, annotation.name, features={**features, **further_features}, objects=objects
+    )
 
 
 def orient_to_annotation(image: Image, stated: Size | None) -> tuple[Image, Size]:
