@@ -89,11 +89,54 @@ def test_tfds_opens_several_labels_with_their_names():
     assert sorted(labels) == sorted(NUMBERS.values())
 
 
-def test_labels_that_look_joined_get_a_hint_that_splits_them():
-    save("in/t.csv", "image,label\na.jpg,ant wasp\nb.jpg,ant\nc.jpg,wasp\n")
-    rows_of(dict.fromkeys(["a.jpg", "b.jpg", "c.jpg"]))
-    warnings = tfrecipes.run(input="in", output="out").warnings
+def table_of_cells(cells):
+    return table({f"{number}.jpg": cell for number, cell in enumerate(cells.split("/"))})
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "ant wasp/ant/wasp",
+        "clear primary/cloudy/haze primary/agriculture clear primary water",
+        "front/rear/side/front side/rear side",
+    ],
+)
+def test_labels_that_look_joined_get_a_hint_that_splits_them(cells):
+    warnings = tfrecipes.run(input=table_of_cells(cells), output="out").warnings
     assert any("""'reader.label_separator=" "'""" in warning for warning in warnings)
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator"),
+    [
+        ("ant|sea lion/sea lion|wasp/ant/wasp", "|"),
+        ("ant, bee/bee, wasp/ant/wasp", ","),
+        ("ant/bee/fly/ant bee/ant fly/bee fly/ant bee fly", " "),
+    ],
+)
+def test_labels_that_are_surely_joined_stop_detection(cells, separator):
+    source = table_of_cells(cells)
+    with pytest.raises(DataError, match="is one class") as caught:
+        tfrecipes.run(input=source, output="out")
+    assert f"""'reader.label_separator="{separator}"'""" in caught.value.message
+    tfrecipes.run(input=source, output="out", reader={"label_separator": separator})
+    assert stored("image/class/text") == {
+        f"{number}.jpg": [label.strip().encode() for label in cell.split(separator)]
+        for number, cell in enumerate(cells.split("/"))
+    }
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "retriever/golden retriever/flat coated retriever",
+        "mild demented/very mild demented/non demented",
+        "Audi S4 Sedan 2007/Audi TT RS Coupe 2012/Fiat 500 Abarth Sedan 2012",
+        "crane, bird/crane/tench, Tinca tinca",
+    ],
+)
+def test_class_names_that_share_words_are_not_taken_for_joined_labels(cells):
+    assert not tfrecipes.run(input=table_of_cells(cells), output="out").warnings
 
 
 @pytest.mark.parametrize("container", CONTAINERS)

@@ -10,7 +10,8 @@ import re
 import reprlib
 import shlex
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
@@ -18,7 +19,7 @@ from types import UnionType
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.base.notes import note
+from tfrecipes.base.notes import doubt, note
 from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.rows.samples import (
     check_not_one_hot,
@@ -206,7 +207,7 @@ def parse_labels(
         return _parse_targets(column, cells if has_lists else [[c] for c in cells], european)
     if not has_lists:
         parsed = _parse_classes(cells, labels_path, name_cells)
-        _note_joined_labels(column, parsed.classes.values())
+        _check_joined_labels(column, parsed.classes.values())
         return parsed
     names = [name for cell in name_cells for name in split_labels(_unquote_list(cell), separator)]
     parsed = _parse_classes(members, labels_path, names if len(names) == len(members) else ())
@@ -226,18 +227,44 @@ def _distinct(cells: Sequence[Any]) -> Sequence[Any]:
     return [*{*cells}] if {*map(type, cells)} <= {str, type(None)} else cells
 
 
-def _note_joined_labels(column: str, names: Collection[str]) -> None:
-    """Warn if most names that have a separator are made wholly of other classes' names."""
-    known = set(names)
-    for separator in " |;,":
-        joined = [name for name in names if separator in name]
-        combined = [name for name in joined if known.issuperset(split_labels(name, separator))]
-        parts = {part for name in names for part in split_labels(name, separator)} if joined else ()
-        if 2 * len(combined) > len(joined) or 0 < len(parts) < len(known):
-            setting = shlex.quote(f'reader.label_separator="{separator}"')
-            example = (combined or joined)[0]
-            note(f"{column}: {example} is one class; if it lists several, add {setting}")
-            return
+def _check_joined_labels(column: str, names: Collection[str]) -> None:
+    """Warn if class names may each list several labels, and doubt them if that is very likely."""
+    for separator in "|;, ":  # the space is last, since joined labels may have spaces too
+        if not any(separator in name for name in names):
+            continue
+        lists = {name: split_labels(name, separator) for name in names}
+        joined = {name: parts for name, parts in lists.items() if len(parts) > 1}
+        independent = _independent_parts(lists.values())
+        combined = [name for name, parts in joined.items() if independent.issuperset(parts)]
+        is_independent = [part in independent for parts in joined.values() for part in parts]
+        vocabulary = {part for parts in lists.values() for part in parts}
+        if not (2 * sum(is_independent) > len(is_independent) or 0 < len(vocabulary) < len(lists)):
+            continue
+        # Words also make compound names, such as `front left` beside `front` and `left`, but few.
+        may_be_compounds = separator == " " and len(lists) <= 2 * len(vocabulary)
+        is_likely = len(combined) > max(1, len(joined) / 2) and not may_be_compounds
+        example = next(iter(combined or joined or lists))
+        setting = shlex.quote(f'reader.label_separator="{separator}"')
+        report = doubt if is_likely else note
+        report(f"{column}: {example} is one class; if it lists several, add {setting}")
+        return
+
+
+def _independent_parts(lists: Iterable[list[str]]) -> set[str]:
+    """Return the parts that occur alone, or at no fixed distance from either end of their lists.
+
+    The words of real names keep their place, as `retriever` comes last and a car's make first.
+    """
+    alone: set[str] = set()
+    from_start: dict[str, set[int]] = defaultdict(set)
+    from_end: dict[str, set[int]] = defaultdict(set)
+    for parts in lists:
+        if len(parts) == 1:
+            alone.update(parts)
+        for position, part in enumerate(parts):
+            from_start[part].add(position)
+            from_end[part].add(len(parts) - position)
+    return alone | {p for p in from_start if len(from_start[p]) > 1 and len(from_end[p]) > 1}
 
 
 def split_labels(cell: Any, separator: str | None) -> list[Any]:
