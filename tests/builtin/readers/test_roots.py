@@ -139,3 +139,34 @@ def test_imagenet_unpacked_beside_its_archive_is_read_once():
     assert (
         list(scanned.classes) == [name for name, _ in both] and "1 image skipped" in scanned.notes
     )
+
+
+@pytest.mark.parametrize(
+    ("folders", "given"),
+    [
+        ("train/art/ant train/art/bee train/photo/ant test/photo/bee", ["in/train", "in/test"]),
+        ("a/art/ant a/photo/bee b/art/bee b/photo/ant", "in/*"),
+        ("p1/ant p2/ant p3/ant p4/bee p5/bee", "in"),
+    ],
+)
+def test_classes_that_share_their_subfolders_stop_detection(folders, given):
+    images(" ".join(f"{folder}/x{n}.jpg" for n, folder in enumerate(folders.split())))
+    with pytest.raises(DataError, match=r"hold the same folders \(ant, bee\)"):
+        tfrecipes.run(input=given, output="out")
+    reader = {"plugin": "pattern", "image": "**/{label}/*.jpg"}
+    tfrecipes.run(input=given, output="out", reader=reader)
+    assert Path("out/labels.txt").read_text().split() == ["0:ant", "1:bee"]
+
+
+@pytest.mark.parametrize(
+    ("folders", "given"),
+    [
+        ("train/ant/images train/bee/images test/ant/images", ["in/train", "in/test"]),
+        ("train/ant/v1 train/ant/v2 train/bee/v3 test/ant/v4", ["in/train", "in/test"]),
+        ("ant/2020 bee/2020 cat/2020 dog/2021 elk/2021", "in"),
+        ("ant/images bee/images cat/images dog/imgs elk/imgs", "in"),
+    ],
+)
+def test_wrappers_and_batches_inside_classes_are_read(folders, given):
+    images(" ".join(f"{folder}/x{n}.jpg" for n, folder in enumerate(folders.split())))
+    assert not tfrecipes.run(input=given, output="out").warnings

@@ -18,6 +18,7 @@ from tfrecipes.builtin.readers.common import evidence, input_files
 from tfrecipes.builtin.readers.common.captions import SidecarIndex, has_captions, read_caption
 from tfrecipes.builtin.readers.common.folder_layout import (
     Placements,
+    check_classes_inside_inputs,
     check_placements,
     note_renumbered_folders,
     place_each_root,
@@ -88,6 +89,8 @@ class ImageFolder(WithDemo):
         numbers, no_label = classes.numbers_by_name(), UNLABELLED if names else None
         if len(inventory.roots) < 2:
             check_placements(placements)
+        elif self.roots is None:
+            check_classes_inside_inputs(placements, inventory.roots)
         if not self.labels:
             note_renumbered_folders(classes)
         unlabelled = sum(n for f, n in inventory.counts.items() if not placements[f].class_name)

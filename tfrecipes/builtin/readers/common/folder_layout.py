@@ -165,6 +165,14 @@ def check_placements(placements: Placements) -> None:
         doubt(reason)
 
 
+def check_classes_inside_inputs(placements: Placements, roots: list[str]) -> None:
+    """Doubt classes that lie inside several inputs, if deeper folders are as likely to be them."""
+    inputs = set(map(paths.name, roots))
+    inside = {f: placed for f, placed in placements.items() if placed.class_name not in inputs}
+    if reason := next(_classes_below_classes(inside), None):
+        doubt(reason)
+
+
 def _nested_copy(placements: Placements) -> Iterator[str]:
     """Yield a reason if a folder holds the same tree of folders as the one above it does."""
     copies: Counter[str] = Counter()
@@ -201,19 +209,30 @@ def _classes_below_classes(placements: Placements) -> Iterator[str]:
             children[name].update(parts[:1])
     uses = Counter(part for parts in inner.values() for part in parts)
     shared = sorted(part for part, n in uses.items() if n > 1 and 2 * n >= len(inner))
+    # Batches, dates, videos and patients are numbered, and belong to the class above them.
+    words = {name: [p for p in each if not re.search(r"\d", p)] for name, each in children.items()}
+    if len(shared) < 2:
+        shared = _groups_of_classes(words)
     if len(shared) > 1:
         yield (
             f"the classes would be {some(sorted(inner), 3)}, but these hold the same folders "
             f"({some(shared, 3)}), which may be the classes, or kinds of image"
         )
-    # Batches, dates, videos and patients are numbered, and belong to the class above them.
-    words = {name: [p for p in each if not re.search(r"\d", p)] for name, each in children.items()}
     is_usual = 2 * sum(map(bool, words.values())) >= len(words)
     for name, named in sorted(words.items()):
         is_wrapper = len(inner) == 1 or name.lower() in _NEVER_CLASSES or paths.split_folder(name)
         if (is_wrapper and len(inner[name]) > 1) or (len(named) > 1 and is_usual):
             listed = some(sorted(inner[name]), 3)
             yield f"{name} would be one class, but the folders in it ({listed}) may be the classes"
+
+
+def _groups_of_classes(subfolders: Mapping[str, list[str]]) -> list[str]:
+    """Return the subfolders that classes share, if each has one, as in patient7/benign."""
+    if any(len(names) != 1 for names in subfolders.values()):
+        return []
+    uses = Counter(name for (name,) in subfolders.values() if name.lower() not in _NEVER_CLASSES)
+    shared = {name: number for name, number in uses.items() if number > 1}
+    return sorted(shared) if 2 * sum(shared.values()) > len(subfolders) else []
 
 
 def note_renumbered_folders(classes: Mapping[int, str]) -> None:
