@@ -338,3 +338,17 @@ def test_a_json_array_is_not_read_as_a_table(rows):
     lines("labels.json", *rows)
     with pytest.raises(DataError, match="one JSON array"):
         read(image=BY_ID, tables=[table("labels.json")])
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_reported"),
+    [("blurred", True), ("b.png", True), ("old/b.jpg", False), ("b", False)],
+)
+def test_a_column_called_image_is_reported_unless_it_names_the_image(cell, is_reported):
+    photos("a.jpg", "b.jpg")
+    lines("t.csv", "id,image", "a,a.jpg", f"b,{cell}")
+    reader = {"plugin": "pattern", "image": BY_ID, "tables": [table("t.csv")]}
+    warnings = "".join(tfrecipes.run(input="in", output="warned", reader=reader).warnings)
+    assert (f"image was not stored, although it holds '{cell}'" in warnings) == is_reported
+    lines("t.csv", "id,remark", "a,a.jpg", f"b,{cell}")
+    assert read(image=BY_ID, tables=[table("t.csv")])[0]["b.jpg"]["remark"] == [cell.encode()]

@@ -1,5 +1,6 @@
 """The `pattern` reader: its settings, and the steps from templates to samples."""
 
+import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, compress, repeat
@@ -11,6 +12,7 @@ from tfrecipes.base.text import did_you_mean, some
 from tfrecipes.builtin.readers.arrays import array_image, is_array
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.finder import ImageFinder
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import read_or_fail
 from tfrecipes.builtin.readers.common.plausibility import check_masks
 from tfrecipes.builtin.readers.masks import MaskClasses, read_mask, read_mask_classes
@@ -307,7 +309,9 @@ class Pattern:
         for files in masks.values():
             present = list(filter(None, files))
             check_masks(present, pictures=False, palettes=not mask_classes.colours)
-        columns.pop("image", None)
+        if "image" in columns:
+            images = list(images)
+            _report_unstored_column(columns.pop("image"), images)
         features = {n: items.parse_feature(n, c, n in samples.european) for n, c in columns.items()}
         listed = items.make_items(
             images, splits, annotations, features, masks, others, mask_classes.colours
@@ -338,6 +342,18 @@ class Pattern:
             )
         box_columns = {name: columns.pop(name) for name in names}
         return items.parse_boxes(images, box_columns, table, boxes, label, self.labels)
+
+
+def _report_unstored_column(cells: list[Any], images: list[InputFile]) -> None:
+    """Warn if the column `image`, which is never stored, holds more than the images' own names."""
+    for cell, image in zip(cells, images, strict=True):
+        for text in map(as_text, cell if isinstance(cell, list) else [cell]):
+            if text and paths.name(text.replace("\\", "/")) not in image.name:
+                note(
+                    f"the column image was not stored, although it holds {reprlib.repr(text)} "
+                    f"for {image.name}; give it another name to keep it"
+                )
+                return
 
 
 def _with_distinct_failures(failed: Iterable[Item]) -> Iterator[Item]:
