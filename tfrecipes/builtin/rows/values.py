@@ -14,6 +14,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from tfrecipes.base.errors import DataError, error_context
+from tfrecipes.base.nested import is_list_of_dicts, transpose
 from tfrecipes.base.notes import note
 from tfrecipes.builtin.schemas.pixels import looks_planar
 from tfrecipes.model.images.image import Image
@@ -57,8 +58,8 @@ def as_data_error(key: str, error: Exception) -> DataError:
 
 def _flatten(key: str, value: Any) -> Iterator[tuple[str, Any]]:
     """Yield the members of a dict, or of a list of dicts, under `key/member`."""
-    if isinstance(value, list) and value and all(isinstance(one, Mapping) for one in value):
-        value = {name: [one.get(name) for one in value] for one in value for name in one}
+    if is_list_of_dicts(value):
+        value = transpose(value)
     elif is_undecoded_image(value):
         value = _bytes_or_path(value)
     if isinstance(value, Mapping):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.nested import leaf_places
 from tfrecipes.builtin.schemas.arrays import NPY_MAGIC, parse_tensor, serialize_tensor
 from tfrecipes.builtin.schemas.settings import setting
 from tfrecipes.imaging.formats import Pixels, Size
@@ -34,18 +35,13 @@ def parse_json(data: bytes) -> Any:
 
 
 def number_places(document: Any, key: str) -> dict[str, list[Place]]:
-    """Return where the numbers in parsed JSON are, by path. Lists add nothing to a path."""
+    """Return where the numbers in parsed JSON are, by their path below `key`."""
     places: dict[str, list[Place]] = {}
-
-    def visit(parent: Any, path: str) -> None:
-        for name, value in parent.items() if isinstance(parent, dict) else enumerate(parent):
-            own_path = f"{path}/{name}" if isinstance(parent, dict) else path
-            if isinstance(value, dict | list):
-                visit(value, own_path)
-            elif type(value) in (int, float):
-                places.setdefault(own_path, []).append((parent, name))
-
-    visit(document or [], key)
+    for path, parent, name in leaf_places(document or {}, key):
+        leaf = parent[name]
+        members = [(leaf, n) for n in range(len(leaf))] if type(leaf) is list else [(parent, name)]
+        if numbers := [(owner, at) for owner, at in members if type(owner[at]) in (int, float)]:
+            places.setdefault(path, []).extend(numbers)
     return places
 
 

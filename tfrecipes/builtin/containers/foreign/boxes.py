@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.builtin.containers.foreign import nested
+from tfrecipes.base.nested import leaves
 from tfrecipes.builtin.schemas.annotations import CoordinateKeys, ObjectKeys
 from tfrecipes.imaging.formats import Pixels, Size, format_of
 from tfrecipes.model.boxes import MAX_RELATIVE, to_corners
@@ -93,7 +93,7 @@ def find_box_key(rows: Sequence[Mapping[str, Any]], declared: str | None) -> str
     """Return the first key that is named like boxes and holds only lists of four, or ""."""
     fits: dict[str, bool] = {}
     for row in rows:
-        for key, leaf in nested.leaves(row):
+        for key, leaf in leaves(row):
             if BoxSpec.may_be(key, declared):
                 is_numbers = isinstance(leaf, list) and {*map(type, leaf)} <= {int, float}
                 # A flat list of eight numbers may as well be a polygon.

@@ -13,6 +13,7 @@ from itertools import chain
 from typing import Any, NamedTuple, Self, cast
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.nested import leaves
 from tfrecipes.base.notes import collecting, note
 from tfrecipes.base.text import to_text
 from tfrecipes.builtin.containers.foreign import nested
@@ -436,7 +437,7 @@ def _first_rows(rows: Iterable[ForeignRow], box_key: str | None) -> list[Foreign
             continue
         chosen.append(row)
         size += sum(len(value) for one in features.values() for value in byte_values(one))
-        lists = [leaf for key, leaf in nested.leaves(row.values) if BoxSpec.may_be(key, box_key)]
+        lists = [leaf for key, leaf in leaves(row.values) if BoxSpec.may_be(key, box_key)]
         informative += bool(image_keys(row, features)) and (not lists or any(lists))
         if informative >= _ENOUGH_ROWS or len(chosen) >= _MAX_ROWS or size > _MAX_BYTES:
             break

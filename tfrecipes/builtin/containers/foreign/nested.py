@@ -1,41 +1,18 @@
 """Flattens nested values, such as a Parquet row or a JSON member, into features, and refills them.
 
-A feature's key is the path of its values, as in `objects/bbox`. Lists add nothing to the path.
+A feature's key is the path of its values, as in `objects/bbox`.
 """
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.nested import is_list_of_dicts, is_nested_list, join_path, leaves, transpose
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_text
 from tfrecipes.builtin.schemas.layout import is_utf8
 from tfrecipes.model.records.features import Bytes, Features, Floats, Ints, as_feature
-
-_NESTED = (list, dict, tuple)  # a tuple is an entry of a Parquet map
-
-
-def _join(key: str, name: str) -> str:
-    return f"{key}/{name}" if key else name
-
-
-def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield each scalar and each innermost list, with its key."""
-    if isinstance(value, tuple):
-        value = dict(zip(("key", "value"), value, strict=True))
-    if isinstance(value, dict):
-        for name, member in value.items():
-            yield from leaves(member, _join(key, name))
-    elif _is_nested_list(value):
-        for member in value:
-            yield from leaves(member, key)
-    else:
-        yield key, value
-
-
-def _is_nested_list(value: Any) -> bool:
-    return isinstance(value, list) and not set(map(type, value)).isdisjoint(_NESTED)
 
 
 def typed_features(values: Mapping[str, Any], kinds: Mapping[str, type]) -> Features:
@@ -78,16 +55,16 @@ def json_features(
     features: Features = {}
     if isinstance(value, dict):
         for name, member in value.items():
-            features |= json_features(member, expands, _join(key, name), box_key)
+            features |= json_features(member, expands, join_path(key, name), box_key)
     elif value is None or value == []:
         pass
-    elif not (_is_nested_list(value) and expands(key)):
+    elif not (is_nested_list(value) and expands(key)):
         values = value if isinstance(value, list) else [value]
         features[key] = _plain_feature(values) or as_feature(json.dumps(value))
-    elif all(isinstance(entry, dict) for entry in value):
-        for name in dict.fromkeys(name for entry in value for name in entry):
-            column, path = [entry.get(name) for entry in value], _join(key, name)
-            is_flat = _plain_feature(column) or (_is_nested_list(column) and expands(path))
+    elif is_list_of_dicts(value):
+        for name, column in transpose(value).items():
+            path = join_path(key, name)
+            is_flat = _plain_feature(column) or (is_nested_list(column) and expands(path))
             flat = column if is_flat else list(map(json.dumps, column))
             features |= json_features(flat, expands, path, box_key)
     else:
@@ -117,7 +94,7 @@ def select_entries(
     """Return the value with only the `kept` entries of each list that describes `count` objects."""
     if isinstance(value, dict):
         return {
-            name: select_entries(member, is_per_object, count, kept, _join(key, name))
+            name: select_entries(member, is_per_object, count, kept, join_path(key, name))
             for name, member in value.items()
         }
     if isinstance(value, list) and len(value) == count and is_per_object(key):
@@ -144,8 +121,10 @@ def refill(values: dict[str, Any], before: Features, after: Features) -> dict[st
 
     def filled(value: Any, key: str, is_in_list: bool) -> Any:
         if isinstance(value, dict):
-            return {name: filled(one, _join(key, name), is_in_list) for name, one in value.items()}
-        if _is_nested_list(value):
+            return {
+                name: filled(one, join_path(key, name), is_in_list) for name, one in value.items()
+            }
+        if is_nested_list(value):
             return [filled(member, key, True) for member in value]
         new = unused.get(_feature_key(key, before))
         if new is None or value is None:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
+from tfrecipes.base.nested import is_list_of_dicts, transpose
 from tfrecipes.base.notes import note
 from tfrecipes.builtin.readers.tables.columns import BoxColumns, size_columns
 from tfrecipes.builtin.readers.tables.parsing import Row, Table
@@ -92,9 +93,8 @@ def object_rows(table: Table, label: str | None, order: BoxOrder | None) -> Obje
 
 def _members(objects: Any) -> dict[str, Any]:
     """Return a cell's objects as a list of values for each member, however it is nested."""
-    if isinstance(objects, list) and all(isinstance(one, dict) for one in objects):
-        names = dict.fromkeys(name for one in objects for name in one)
-        return {name: [one.get(name) for one in objects] for name in names}
+    if is_list_of_dicts(objects):
+        return transpose(objects)
     return objects if isinstance(objects, dict) else {}
 
 
