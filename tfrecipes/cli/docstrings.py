@@ -10,6 +10,7 @@ import re
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import is_dataclass
 from typing import Any, NamedTuple
 
 _SECTION = re.compile(r"^(Args|Attributes|Returns|Raises):\n((?:    .*\n?)+)", re.MULTILINE)
@@ -60,7 +61,8 @@ def render(name: str, value: Any, level: int, *, constructor: bool = True) -> It
     for one in node.body:
         if isinstance(one, ast.FunctionDef):
             methods.setdefault(one.name, one)  # a property, and not its setter
-    attributes = list(fields(value))
+    bases: list[Any] = [base for base in reversed(value.__mro__[1:]) if is_dataclass(base)]
+    attributes = [field for owner in (*bases, value) for field in fields(owner)]
     if constructor and "__init__" in methods:
         yield _signature(name, methods["__init__"])
     elif constructor and attributes:

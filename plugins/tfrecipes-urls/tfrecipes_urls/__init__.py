@@ -34,6 +34,7 @@ class Urls(UrlList):
     tuning: ClassVar = ("timeout", "retries", "connections", "per_host", "allow", "min_success")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name in ("timeout", "connections", "per_host", "max_bytes"):
             if not 0 < getattr(self, name) < float("inf"):
                 raise ConfigError(f"{name} must be above 0, not {getattr(self, name)}")

@@ -3,7 +3,7 @@
 import pytest
 from helpers import ROOT, cli, encode, picture, save
 
-from tfrecipes import Bytes, Floats, Input, Ints, UrlList
+from tfrecipes import Bytes, ConfigError, Floats, Input, Ints, UrlList
 from tfrecipes.base.notes import collecting
 from tfrecipes.builtin.readers.tables.url_lists import is_url_list
 
@@ -61,3 +61,22 @@ def test_a_table_without_urls_in_a_folder_of_lists_is_reported():
         samples, _ = previews("in")
     assert samples[1].features["url"] == [f"{URL}/w_1,h_2/b".encode()]
     assert "tables that list no URLs were ignored" in notes[0]
+
+
+def test_an_empty_label_separator_is_refused():
+    with pytest.raises(ConfigError, match="label_separator is empty"):
+        UrlList(label_separator="")
+
+
+def test_settings_keep_their_positions():
+    names = [
+        "image",
+        "caption",
+        "checksum",
+        "label",
+        "label_separator",
+        "labels",
+        "split",
+        "encoding",
+    ]
+    assert UrlList(*names) == UrlList(**{name: name for name in names})

@@ -26,6 +26,7 @@ from tfrecipes.builtin.readers.tables.finding import (
     table_row_kind,
 )
 from tfrecipes.builtin.readers.tables.parsing import Table
+from tfrecipes.builtin.readers.tables.settings import TableSettings
 from tfrecipes.builtin.rows.samples import RowScanner, make_sample
 from tfrecipes.builtin.rows.text import parse_column, parse_labels
 from tfrecipes.contracts.conversion import Listing
@@ -42,38 +43,27 @@ _LABEL, _TEXT, _FILENAME = "image/class/label", "image/class/text", "image/filen
 
 
 @dataclass(frozen=True)
-class Csv(WithDemo):
+class Csv(TableSettings, WithDemo):
     """A CSV, JSON Lines or Parquet table with a row for each image. Other columns are features."""
 
     image: str | None = None
     """The column of image paths or ids. Unset: detected."""
-    label: str | None = None
-    """The column of classes or regression targets; `none` for no label. Unset: detected."""
-    split: str | None = None
-    """The column of splits, or of flags such as is_valid. Unset: detected, or the table's name."""
     images: str | None = None
     """Folder or archive that the paths start from. Unset: the table's folder."""
-    labels: str | None = None
-    """A labels.txt or manifest.json that numbers the classes."""
-    encoding: str | None = None
-    """The table's text encoding. Unset: UTF-8, UTF-16 or Windows-1252, by its content."""
     boxes: tuple[str, ...] = ()
     """Four columns with a coordinate each, or one with all four; or `none`. Unset: detected."""
     box_order: BoxOrder | None = None
     """What the four coordinates are. Unset: inferred from the names of the columns."""
     others: tuple[str, ...] = ()
     """Columns that name further images. Each is stored encoded, under its column's name."""
-    label_separator: str | None = None
-    """Splits a cell into several labels, such as ' ' or '|'. A JSON list needs none."""
 
     demo_set: ClassVar = "csv"
     generic: ClassVar = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if len(self.boxes) not in (0, 1, 4):
             raise ConfigError("boxes must name one column or four", "such as [xmin,ymin,xmax,ymax]")
-        if self.label_separator == "":
-            raise ConfigError("label_separator is empty", "quote a space: \"...separator=' '\"")
 
     @staticmethod
     def detect(source: Input) -> bool:

@@ -35,6 +35,7 @@ from tfrecipes.builtin.readers.tables.parsing import (
     table_extension,
     usual_columns,
 )
+from tfrecipes.builtin.readers.tables.settings import TableSettings
 from tfrecipes.builtin.rows.samples import make_sample
 from tfrecipes.builtin.rows.text import (
     is_image_name,
@@ -97,12 +98,8 @@ class _Roles(NamedTuple):
 
 
 @dataclass(frozen=True)
-class UrlList:
-    """The base of a reader for tables of URLs. A subclass adds `read`, which downloads an item.
-
-    It lists CSV, TSV, JSON Lines, Parquet and plain lists in bounded memory, and makes samples of
-    the downloads. An item's key is a hash of its URL, so it stays the same as the list grows.
-    """
+class _UrlColumns:
+    """The settings of a `UrlList` that come before those of any table, as positional arguments."""
 
     image: str | None = None
     """The column of URLs. Unset: detected. A text file has one URL a line."""
@@ -110,16 +107,15 @@ class UrlList:
     """A column of text to store as the feature `caption`."""
     checksum: str | None = None
     """A column of MD5 or SHA-256 digests, in hex, that the downloads must have."""
-    label: str | None = None
-    """The column of classes; `none` for no label. Unset: detected."""
-    label_separator: str | None = None
-    """Splits a cell of the label column into several labels."""
-    labels: str | None = None
-    """A labels.txt or manifest.json that numbers the classes."""
-    split: str | None = None
-    """The column of splits. Unset: detected, or the table's name."""
-    encoding: str | None = None
-    """The table's text encoding. Unset: UTF-8, UTF-16 or Windows-1252, by its content."""
+
+
+@dataclass(frozen=True)
+class UrlList(TableSettings, _UrlColumns):
+    """The base of a reader for tables of URLs. A subclass adds `read`, which downloads an item.
+
+    It lists CSV, TSV, JSON Lines, Parquet and plain lists in bounded memory, and makes samples of
+    the downloads. An item's key is a hash of its URL, so it stays the same as the list grows.
+    """
 
     def scan(self, source: Input) -> Listing:
         """Return an item for each row of the input's tables, without making any request."""
