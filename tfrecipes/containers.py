@@ -22,6 +22,7 @@ from tfrecipes.storage.checksum_file import ChecksumFile
 from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.file import damage_error
 from tfrecipes.storage.item import read_ahead
+from tfrecipes.storage.parquet import open_parquet, parquet_batches
 from tfrecipes.stored.sampling import sample_shards
 
 __all__ = [
@@ -44,6 +45,8 @@ __all__ = [
     "check_record_size",
     "class_names",
     "damage_error",
+    "open_parquet",
+    "parquet_batches",
     "read_ahead",
     "read_sidecars",
     "record_of",

@@ -65,6 +65,14 @@ def test_pickled_arrays_are_never_loaded():
         cells("t.npz")
 
 
+def test_a_parquet_page_that_fails_its_checksum_is_refused():
+    options = {"compression": "none", "write_page_checksum": True, "write_statistics": False}
+    parquet.write_table(pa.table({"label": ["cat", "dog"]}), "t.parquet", **options)
+    save("t.parquet", File.at("t.parquet").read().replace(b"dog", b"dig"))
+    with pytest.raises(DataError, match="checksum"):
+        cells("t.parquet")
+
+
 def test_parquet_rows_are_numbered_across_batches_and_dates_become_text():
     WRITERS["t.parquet"]({"day": [datetime.date(2020, 1, 2)] * 5000})
     *_, last = stream_table(File.at("t.parquet")).rows()

@@ -8,7 +8,13 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from tfrecipes import File, Input, scratch_folder
-from tfrecipes.containers import DiskList, check_expansion, check_record_size, damage_error
+from tfrecipes.containers import (
+    DiskList,
+    check_record_size,
+    damage_error,
+    open_parquet,
+    parquet_batches,
+)
 
 _SHARD_NAME = re.compile(r"(?is).*\.parquet|(data-\d+-of-\d+|dataset)\.arrow")
 _BATCH_ROWS, _BATCH_BYTES = 16, 2**26
@@ -66,20 +72,10 @@ def opened(file: File, metadata: Any = None) -> Iterator[Any]:
     `metadata` is its footer, if that has been read already.
     """
     import pyarrow as pa
-    import pyarrow.parquet as pq
 
     try:
         with (_arrow_as_parquet(file) if file.name.endswith(".arrow") else file).open() as stream:
-            # With a buffer, a column is read a page at a time rather than whole.
-            table = pq.ParquetFile(
-                stream,
-                metadata=metadata,
-                buffer_size=2**20,
-                pre_buffer=False,
-                page_checksum_verification=True,
-            )
-            check_expansion(file.size, 8 * table.metadata.num_rows)  # each row will be listed
-            yield table
+            yield open_parquet(stream, metadata)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise  # a system error does not mean that the file is damaged
@@ -106,14 +102,9 @@ def rows_in(table: Any, groups: Iterable[int], names: list[str] | None = None) -
         size.check()
         # With a dictionary, every row of a batch could be as large as the whole group.
         affordable = max(_BATCH_BYTES, _BATCH_ROWS * size.stored) // max(1, size.unpacked)
-        batch_rows, rows, decoded = max(1, min(_BATCH_ROWS, affordable)), 0, 0
-        for batch in table.iter_batches(batch_rows, [group], names, use_threads=False):
-            rows, decoded = rows + len(batch), decoded + batch.nbytes
-            check_expansion(size.stored, decoded)
+        batch_rows = max(1, min(_BATCH_ROWS, affordable))
+        for batch in parquet_batches(table, batch_rows, size.stored, [group], names):
             yield from batch.to_pylist()
-        # The header of a page has no checksum, and the library skips a page of unknown type.
-        if rows != size.rows:
-            raise OSError(f"row group {group} has lost rows")
 
 
 def size_of(value: Any) -> int:

@@ -11,6 +11,7 @@ from tfrecipes.base.errors import ConfigError, DataError, Error, describe
 from tfrecipes.base.limits import check_expansion
 from tfrecipes.base.package import install_hint
 from tfrecipes.base.text import some, to_text
+from tfrecipes.storage.parquet import open_parquet, parquet_batches
 
 Columns: TypeAlias = dict[str, list[Any]]  # equally long lists of cells, by name
 
@@ -29,23 +30,22 @@ def _library_errors(kind: str) -> Iterator[None]:
 
 
 def _read_parquet(stream: BinaryIO) -> Iterator[Columns]:
-    try:
-        from pyarrow import parquet, types
-    except ImportError:
-        raise ConfigError("a Parquet table needs PyArrow", install_hint("pyarrow")) from None
-
-    def cells(column: Any) -> list[Any]:
-        is_plain = types.is_integer(column.type) or types.is_string(column.type)
-        return list(column.to_pylist() if is_plain else map(_to_cell, column.to_pylist()))
-
+    size = stream.seek(0, io.SEEK_END)
     with _library_errors("Parquet"):
-        file = parquet.ParquetFile(stream)
+        file = open_parquet(stream)
         # pandas stores an unnamed index as a column.
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
         if len(set(names)) < len(names):
             raise DataError(f"two columns are called {max(names, key=names.count)}", "rename one")
-        for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
-            yield {name: cells(batch.column(name)) for name in names}
+        for batch in parquet_batches(file, _BATCH_ROWS, size):
+            yield {name: _arrow_cells(batch.column(name)) for name in names}
+
+
+def _arrow_cells(column: Any) -> list[Any]:
+    from pyarrow import types
+
+    is_plain = types.is_integer(column.type) or types.is_string(column.type)
+    return list(column.to_pylist() if is_plain else map(_to_cell, column.to_pylist()))
 
 
 def _read_mat(stream: BinaryIO) -> Iterator[Columns]:

@@ -58,6 +58,7 @@ from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
+from tfrecipes.storage.parquet import open_parquet
 
 _URL, _SHA256 = "url", "sha256"  # the features that every record gets
 _LIST_EXTENSIONS = {*TABLE_EXTENSIONS, ".parquet", ".txt"}
@@ -203,11 +204,9 @@ def _may_list_urls(file: File) -> bool:
     if paths.suffix(file.name) != ".parquet":
         return bool(re.search("(?i)https?:", peek(file.inflated(), _HEAD_BYTES)))
     try:
-        from pyarrow import parquet
-
         with file.open() as stream:
-            columns = list(parquet.ParquetFile(stream).schema)
-    except (ImportError, ValueError, OSError):
+            columns = list(open_parquet(stream).schema)
+    except (ConfigError, ValueError, OSError):
         return False
     return not any(c.physical_type == "BYTE_ARRAY" and c.converted_type == "NONE" for c in columns)
 
