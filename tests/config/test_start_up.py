@@ -9,6 +9,7 @@ from helpers import imagenet_shards
 
 from tfrecipes import Registry
 from tfrecipes.base.package import shipped
+from tfrecipes.base.text import as_override, is_plain_text
 from tfrecipes.config import recipes
 from tfrecipes.config.registry import entries
 from tfrecipes.config.request import parse_override, parse_value
@@ -35,6 +36,16 @@ def test_plain_values_mean_what_they_mean_to_hydra():
     for text in {"".join(parts) for parts in itertools.product(pieces, repeat=3)}:
         override = parse_override(text)
         assert repr(parse_value(text)) == repr(override and override.value()), text
+
+
+def test_plain_text_is_itself_to_hydra_as_a_value_and_as_a_key():
+    pieces = ["a", "1", "e", " ", ".", "/", "+", "-", "_", "MB", "null", "inf"]
+    texts = {"".join(parts) for parts in itertools.product(pieces, repeat=3)}
+    plain = sorted(filter(is_plain_text, texts))
+    assert {"a a", "a/1", "11MB", "null.a"} <= set(plain)
+    mapping = "{" + ",".join(f"{text}:{text}" for text in plain) + "}"
+    assert parse_override(mapping).value() == {text: text for text in plain}
+    assert parse_override(as_override(sorted(texts))).value() == sorted(texts)
 
 
 def test_the_root_config_reads_as_a_recipe_would():

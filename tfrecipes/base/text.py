@@ -5,8 +5,10 @@ import re
 from collections.abc import Container, Iterable, Sequence
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgtp])(i?))?b?\s*", re.IGNORECASE)
-# In Hydra's grammar, any other bare word may be a number, null or a function.
-_BARE_WORD = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z][\w/.-]*", re.I | re.ASCII)
+# In Hydra's grammar, other text may be a number, null or a function, or lose its outer spaces.
+_PLAIN_TEXT = re.compile(
+    r"(?!(?i:true|false|null|inf|nan)$)[A-Za-z][\w ./+-]*(?<! )|\d+[kKMGT]i?B", re.ASCII
+)
 _URL_USER = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]+:[^\s@]*)@")
 _URL_QUERY = re.compile(r"(https?://[^\s?]*|://[^\s?]*(?=\?[^\s=]*=))\?[^\s'\"]*[^\s'\":]")
 
@@ -29,7 +31,8 @@ def format_size(size: float) -> str:
         size /= 1000
         if size < 999.5:
             break
-    return f"{size:.{2 if size < 9.995 else 1 if size < 99.95 else 0}f} {unit}"
+    decimals = 2 if size < 9.995 else 1 if size < 99.95 else 0
+    return f"{size:.{decimals}f} {unit}"
 
 
 def format_duration(seconds: float) -> str:
@@ -98,6 +101,11 @@ def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str
     ]
 
 
+def is_plain_text(text: str) -> bool:
+    """Return whether Hydra is sure to read text without quotes as itself, as a value or a key."""
+    return bool(_PLAIN_TEXT.fullmatch(text))
+
+
 def as_override(value: object) -> str:
     """Return a value as it is typed after `key=`, in Hydra's override grammar."""
     if isinstance(value, list | tuple):
@@ -106,7 +114,7 @@ def as_override(value: object) -> str:
         return "{" + ",".join(f"{key}:{as_override(one)}" for key, one in value.items()) + "}"
     if not isinstance(value, str):
         return json.dumps(value)
-    if _BARE_WORD.fullmatch(value):
+    if is_plain_text(value) and " " not in value:  # quotes show where a phrase ends
         return value
     escaped = re.sub(r'(\\*)("|$)', lambda m: m[1] * 2 + m[2].replace('"', '\\"'), value)
     return '"' + escaped.replace("${", "\\${") + '"'

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tfrecipes.base.errors import ConfigError
-from tfrecipes.base.text import as_override
+from tfrecipes.base.text import as_override, is_plain_text
 from tfrecipes.config.registry import GROUPS, entries
 from tfrecipes.config.templates import holds_templates, parse_templates
 from tfrecipes.config.typed import plain
@@ -21,10 +21,9 @@ from tfrecipes.storage.store import store_for
 if TYPE_CHECKING:
     from hydra.core.override_parser.types import Override
 
-# Values that mean the same in Hydra's grammar and in JSON, or are plain words in the former. Most
-# commands have no others, and so do without importing Hydra, which takes a sixth of their start.
+# Values that mean the same in Hydra's grammar and in JSON. Most commands have only these and plain
+# text, and so do without importing Hydra, which takes a sixth of their start.
 _JSON_VALUE = re.compile(r"true|false|null|(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
-_WORD = re.compile(r"(?!(?i:true|false|null|inf|nan)$)[A-Za-z][A-Za-z0-9_]*|[0-9]+[kKMGT]i?B")
 _ASSIGNMENT = re.compile(r"\+{0,2}([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
 # Hydra's grammar would misread the values of these keys, so they are taken as typed.
 _LITERAL_KEYS = (
@@ -89,7 +88,7 @@ def from_arguments(arguments: list[str]) -> Request:
             request.recipe = None if text == "null" else _unquoted(text)
         elif key in GROUPS:
             request.choices[key] = None if text == "null" else _unquoted(text)
-        elif not _is_plain(options[0]) and parse_override(options[0]) is None:
+        elif not _is_in_grammar(options[0]):
             request.values[key] = text
         else:
             request.overrides[key] = options[0]
@@ -220,14 +219,18 @@ def parse_override(text: str) -> "Override | None":
 
 def parse_value(text: str) -> Any:
     """Return the value of `text` in Hydra's grammar, or None for a sweep or a syntax error."""
-    if _is_plain(text):
-        return text if _WORD.fullmatch(text) else json.loads(text)
+    if is_plain_text(text):
+        return text
+    if _JSON_VALUE.fullmatch(text):
+        return json.loads(text)
     override = parse_override(text)
     return None if override is None or override.is_sweep_override() else override.value()
 
 
-def _is_plain(text: str) -> bool:
-    return bool(_WORD.fullmatch(text) or _JSON_VALUE.fullmatch(text))
+def _is_in_grammar(text: str) -> bool:
+    if is_plain_text(text) or _JSON_VALUE.fullmatch(text):
+        return True
+    return parse_override(text) is not None
 
 
 def _split_argument(argument: str) -> tuple[str, str]:

@@ -1,19 +1,15 @@
 """Suggest a command for each finding of an audit. Each writes a new dataset beside the input."""
 
 import os
-import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 
-from tfrecipes.base.text import as_override, redact
+from tfrecipes.base.text import as_override, is_plain_text, redact
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.tools.audit.boxes import DUPLICATE_IOU
 from tfrecipes.tools.audit.report import Audit, Fix
-
-# Hydra takes no quotes around a key, so a name can be one only if it needs none.
-_PLAIN_KEY = re.compile(r"(?!(?i:true|false|null|inf|nan)$)[A-Za-z]([\w ./+-]*\w)?", re.ASCII)
 
 
 def suggest_fixes(
@@ -85,7 +81,7 @@ def _merges(audit: Audit, class_numbers: Mapping[str, int]) -> dict[str | int, s
     names = set().union(*audit.classes.values())
     for typo in (typo for typo in audit.typos if typo.is_likely):
         number = class_numbers.get(typo.name)
-        if _PLAIN_KEY.fullmatch(typo.name):
+        if is_plain_text(typo.name):  # Hydra takes no quotes around a key
             merges[typo.name] = typo.resembles
         elif number is not None and str(number) not in names:
             merges[number] = typo.resembles
