@@ -102,10 +102,17 @@ def test_floats_whose_zero_is_white_keep_their_values():
     assert np.array_equal(image.source, pixels)
 
 
-@pytest.mark.parametrize("compression", ["lzw", "zstd"])
-def test_a_compression_that_needs_imagecodecs_is_read_with_it_and_names_it_without(compression):
-    data = tiff(bands(6), compression=compression)
-    assert np.array_equal(stored(data, format="raw")[0].source, bands(6))
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [
+        ("uint16", {"compression": "lzw"}),
+        ("uint16", {"compression": "zstd"}),
+        ("float32", {"compression": "zlib", "predictor": "floatingpoint"}),
+    ],
+)
+def test_a_compression_that_needs_imagecodecs_is_read_with_it_and_names_it_without(dtype, options):
+    data = tiff(bands(6, dtype), **options)
+    assert np.array_equal(stored(data, format="raw")[0].source, bands(6, dtype))
     code = "import sys; sys.modules['imagecodecs'] = None; import tfrecipes; "
     code += "tfrecipes.Image.from_bytes(sys.stdin.buffer.read()).pixels()"
     done = subprocess.run([sys.executable, "-c", code], input=data, capture_output=True)

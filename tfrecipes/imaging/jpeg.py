@@ -16,7 +16,7 @@ _END_MARKER = b"\xff\xd9"
 _MARKERS = {*range(0xC0, 0xD0), *range(0xD9, 0xFF)}
 _MAX_CACHED_HEAD = 2**12  # bytes
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
-# Warnings of libjpeg about things that lose no image data.
+# Warnings of libjpeg about things that lose no image data. simplejpeg gives their text, no code.
 _HARMLESS = re.compile("extraneous bytes|JFIF revision|Invalid SOS|Adobe color|ICC|subsampling")
 
 

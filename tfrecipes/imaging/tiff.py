@@ -124,19 +124,35 @@ def _open_tiff(data: bytes) -> Iterator[Any]:
     except DataError:
         raise
     except Exception as error:
-        needs_codec = isinstance(error, ImportError) or "imagecodecs" in str(error)
-        if needs_codec and not find_spec("imagecodecs"):
-            message = "a TIFF whose compression needs imagecodecs"
-            raise DataError(message, install_hint("imagecodecs")) from error
+        # These come from the stand-ins that tifffile has for some of the codecs.
+        if isinstance(error, ImportError | NotImplementedError):
+            _require_imagecodecs()
         raise DataError(f"damaged TIFF: {describe(error)}") from error
     finally:
         logger.disabled = was_disabled
+
+
+def _require_imagecodecs() -> None:
+    if not find_spec("imagecodecs"):
+        raise DataError("a TIFF whose compression needs imagecodecs", install_hint("imagecodecs"))
+
+
+def _check_codecs(page: Any) -> None:
+    """Raise `DataError` if a page's compression or predictor is one of a missing imagecodecs."""
+    from tifffile import TIFF
+
+    try:
+        _ = TIFF.DECOMPRESSORS[page.compression], TIFF.UNPREDICTORS[page.predictor]
+    except KeyError as error:
+        if isinstance(error.__cause__, AttributeError | ImportError):  # else no library has it
+            _require_imagecodecs()
 
 
 def decode(data: bytes, header: Header) -> Pixels:
     """Decode every band of a scientific TIFF's first page, upright as Pillow's TIFFs are."""
     with _open_tiff(data) as file:
         page = file.pages.first
+        _check_codecs(page)
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # plane, row, column, sample
         pixels = np.moveaxis(planes, 0, 2).reshape(*planes.shape[1:3], header.channels)
         if page.dtype.kind == "b":

@@ -155,6 +155,7 @@ def _write(path: str, records: Iterable[bytes]) -> int:
         writer.close()
         return size
     except RuntimeError as error:
+        # The library gives neither a code nor a type of its own, only the system's message.
         codes = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         code = next((code for code in codes if os.strerror(code) in str(error)), errno.EIO)
         raise OSError(code, str(error), path) from error
