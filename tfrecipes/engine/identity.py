@@ -147,7 +147,10 @@ def has_class_mask(sample: Sample) -> bool:
 
 
 def _possible_classes(sample: Sample, names: Mapping[int, str]) -> list[tuple[int, str | None]]:
-    """Return the number and name of each of the sample's labels, or of all classes for a mask."""
+    """Return the number and name of each of the sample's labels, or of all classes for a mask.
+
+    This decides released digests, so it reads the column itself, and not through `classes_of`.
+    """
     if has_class_mask(sample):
         return sorted(names.items())
     labels = list(label_list(sample) or ()) if sample.label is None else [int(sample.label)]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from tfrecipes.base.errors import ConfigError, DataError, call_plugin, result_or_error
-from tfrecipes.base.text import to_text
 from tfrecipes.builtin.schemas import writing
 from tfrecipes.builtin.schemas.images import update_metadata
 from tfrecipes.builtin.schemas.layout import Layout
@@ -17,11 +16,11 @@ from tfrecipes.builtin.schemas.reading import RecordOrigin, read_images
 from tfrecipes.contracts.conversion import Codec, Schema, with_formats_of
 from tfrecipes.loading.examples import Example, ExampleBuilder
 from tfrecipes.model.boxes import BoxOrder, from_corners
+from tfrecipes.model.classes import UNLABELLED, ClassMap, stored_classes
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.objects import as_column
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.example import Record
-from tfrecipes.model.records.features import Features, Ints, as_feature, byte_values
+from tfrecipes.model.records.features import Features, as_feature
 from tfrecipes.model.records.keys import is_per_object
 from tfrecipes.model.records.roles import Role
 from tfrecipes.model.sample import Sample, map_images
@@ -48,7 +47,7 @@ class Decoder:
         self.builder, self.transform = builder, transform
         self._schema, self._codec, self._box_order = schema, codec, boxes
         self._schema_name = dataset.schema_name
-        self._class_numbers = {name: n for n, name in dataset.sidecars().labels.items()}
+        self._class_numbers = ClassMap(dataset.sidecars().labels).numbers_by_name()
         self._roles = {key: Role.parse(role) for key, role in dataset.layout().items()}
         if isinstance(schema, Auto):
             self._roles |= schema.layouts.roles
@@ -146,12 +145,10 @@ class Decoder:
                 if self.is_ragged(key):
                     raise fault
         corners = np.zeros((0, 4)) if objects is None else np.reshape(objects.boxes, (-1, 4))
-        columns = {} if objects is None else objects.columns
-        labels = as_column("label", columns.get("label"))
-        if type(labels) is not Ints or len(labels) != len(corners):
-            texts = byte_values(as_column("text", columns.get("text"))) or byte_values(labels)
-            names = map(to_text, texts) if len(texts) == len(corners) else [""] * len(corners)
-            labels = [self._class_numbers.get(name, -1) for name in names]
+        labels = [
+            self._class_numbers.get(name or "", UNLABELLED) if label is None else label
+            for label, name in (stored_classes(objects) if objects else ())
+        ]
         boxes = from_corners(corners * (width, height, width, height), order)
         values = {"boxes": boxes.astype(np.float32), "labels": np.array(labels, np.int64)}
         return {key: values[key] for key in self._box_keys}

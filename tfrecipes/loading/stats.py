@@ -1,6 +1,7 @@
 """Count what a dataset holds: all of it if it is small, and otherwise a sample."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,7 +9,6 @@ import numpy as np
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import collecting
-from tfrecipes.base.text import to_text
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.named import Auto
@@ -16,7 +16,7 @@ from tfrecipes.builtin.schemas.pixels import Packing
 from tfrecipes.builtin.schemas.reading import RecordOrigin
 from tfrecipes.contracts.conversion import Schema
 from tfrecipes.loading.index import Index
-from tfrecipes.model.classes import image_classes, target_of
+from tfrecipes.model.classes import classes_of, image_classes, target_of
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import (
@@ -91,8 +91,8 @@ def gather_stats(dataset: StoredDataset, *, sparingly: bool = False) -> DatasetS
     else:
         items, estimate = dataset.sample()
     schema = dataset.schema  # fitted first, so that its notes are not counted as a record's
-    total, names = round(estimate), dict(dataset.sidecars().labels)
-    stats = DatasetStats(total, exact=total == len(items), class_names=names)
+    total, names = round(estimate), dataset.sidecars().labels
+    stats = DatasetStats(total, exact=total == len(items), class_names=dict(names))
     if not stats.exact or sum(item.weight for item in items) > _READ_WHOLE_BYTES:
         items = sample_within_budget(
             items, budget=_SAMPLE_BYTES, at_least=_MIN_SAMPLE_RECORDS, at_most=_SAMPLE_RECORDS
@@ -114,6 +114,8 @@ def gather_stats(dataset: StoredDataset, *, sparingly: bool = False) -> DatasetS
         if record.features is not None:
             forms = _count_record(stats, schema, record, keep_image=position % keep_every == 0)
             profiler.add(signature_of(record.features), forms)
+        if record.sample:
+            _count_objects(stats, record.sample, names)
     stats.profile = profiler.profile()
     return stats
 
@@ -199,7 +201,7 @@ def _count_roles(stats: DatasetStats, layout: Layout, features: Features) -> Non
 def _count_classes(
     stats: DatasetStats, split: str, features: Features, sample: Sample | None, key: str | None
 ) -> None:
-    """Count the image's class and its objects' classes. `key` is the label feature."""
+    """Count the image's classes. `key` is the label feature."""
     label = features[key] if key else None
     if sample and sample.label_keys:
         stats.label_key = key
@@ -215,11 +217,17 @@ def _count_classes(
             stats.class_names.setdefault(label[0], sample.text)
     elif sample and sample.text:
         stats.labels.append((split, sample.text))
-    if sample and sample.objects is not None:
-        columns = sample.objects.columns
-        texts = [to_text(text) for text in byte_values(columns.get("text"))]
-        numbers = columns.get("label") or ["unlabelled"] * len(sample.objects)
-        stats.objects.update(texts or [to_text(n) if isinstance(n, bytes) else n for n in numbers])
+
+
+def _count_objects(stats: DatasetStats, sample: Sample, names: Mapping[int, str]) -> None:
+    """Count the objects by their class's name, or by its number if the record has no text."""
+    for one in classes_of(sample.objects):
+        if one is None:
+            stats.objects["unlabelled"] += 1
+        elif one.name is None and one.number is not None:
+            stats.objects[one.number] += 1
+        else:
+            stats.objects[str(one.with_name(names))] += 1
 
 
 def _stored_size(feature: Feature) -> int:

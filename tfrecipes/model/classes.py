@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
@@ -13,8 +13,24 @@ from tfrecipes.model.sample import Sample, label_list, text_list
 
 UNLABELLED = -1  # the label of a sample with no class in a labelled dataset, as in TFDS's test sets
 
-StoredClass: TypeAlias = tuple[int | None, str | None]  # a record's label and class text
-NO_CLASS: StoredClass = None, None
+
+class Class(NamedTuple):
+    """The class of an image or an object. A dataset may store its number, its name or both."""
+
+    number: int | None
+    name: str | None
+
+    def __str__(self) -> str:
+        return self.name or str(self.number)
+
+    def with_name(self, names: Mapping[int, str]) -> "Class":
+        """Return the class as a dataset's `names` call it. They outrank a record's own text."""
+        if self.number is None or self.number not in names:
+            return self
+        return Class(self.number, names[self.number])
+
+
+NO_CLASS = Class(None, None)
 
 
 class ClassMap(dict[int, str]):
@@ -107,9 +123,7 @@ class ClassMap(dict[int, str]):
         numbers = {old: new for new, old in enumerate(sorted(self), first)}
         return ClassMap({numbers[old]: self[old] for old in numbers}), _without_unchanged(numbers)
 
-    def reconcile(
-        self, stored: Collection[StoredClass]
-    ) -> tuple["ClassMap", dict[StoredClass, int]]:
+    def reconcile(self, stored: Collection[Class]) -> tuple["ClassMap", dict[Class, int]]:
         """Extend the map with records' (label, text) pairs. Return it, and each pair's number.
 
         Either half of a pair may be None. Text outranks numbers, as it does in the Object Detection
@@ -126,12 +140,15 @@ class ClassMap(dict[int, str]):
         result = ClassMap({n: str(n) for n, text in stored if n is not None and text is None})
         result.update(self)
         result.update({n: min(names) for n, names in texts.items() if n not in ambiguous})
+        # Of classes that share a name, released exports take the first, unlike `numbers_by_name`.
         lowest = {name: number for number, name in sorted(result.items(), reverse=True)}
-        by_text = {(n, text) for n, text in stored if text and (n is None or n in ambiguous)}
-        for name in sorted({text for _, text in by_text} - lowest.keys()):
+        by_text = {
+            Class(n, text): text for n, text in stored if text and (n is None or n in ambiguous)
+        }
+        for name in sorted(set(by_text.values()) - lowest.keys()):
             lowest[name] = result.add(name, first=1)
         numbers = {pair: pair[0] for pair in stored if pair[0] is not None}
-        numbers.update((pair, lowest[pair[1]]) for pair in by_text)
+        numbers.update((pair, lowest[text]) for pair, text in by_text.items())
         return _sorted(result), numbers
 
 
@@ -151,16 +168,6 @@ def _numbers_by_occurrence(classes: Mapping[int, str]) -> dict[tuple[str, int], 
         occurrences[name] += 1
         numbers[name, occurrences[name]] = number
     return numbers
-
-
-class Class(NamedTuple):
-    """The class of an image or an object. A dataset may store its number, its name or both."""
-
-    number: int | None
-    name: str | None
-
-    def __str__(self) -> str:
-        return self.name or str(self.number)
 
 
 def class_of(sample: Sample) -> Class | None:
@@ -198,16 +205,24 @@ def rarest_labels(label_lists: Sequence[Sequence[int]]) -> list[int | None]:
 
 def classes_of(objects: Objects | None) -> list[Class | None]:
     """Return the class of each object, or None for one that is unlabelled."""
-    if objects is None:
-        return []
+    return [] if objects is None else [_class_or_none(*pair) for pair in stored_classes(objects)]
+
+
+def stored_classes(objects: Objects) -> list[tuple[int | None, str | None]]:
+    """Return each object's label and text as they are stored, so a label may be `UNLABELLED`.
+
+    A column counts only if it has one value for each object. Labels that are text serve as names.
+    """
 
     def column(name: str, kind: type) -> list[Any]:
         values: Any = as_column(name, objects.columns.get(name))
-        one_each = len(values or ()) == len(objects) and type(values) is kind
-        return list(values or ()) if one_each else [None] * len(objects)
+        has_one_each = len(values or ()) == len(objects) and type(values) is kind
+        return list(values or ()) if has_one_each else []
 
-    pairs = zip(column("label", Ints), column("text", Bytes), strict=True)
-    return [_class_or_none(number, to_text(text or b"")) for number, text in pairs]
+    absent: list[Any] = [None] * len(objects)
+    texts = column("text", Bytes) or column("label", Bytes) or absent
+    names = [to_text(text) if text else None for text in texts]
+    return list(zip(column("label", Ints) or absent, names, strict=True))
 
 
 def _class_or_none(number: int | None, name: str | None) -> Class | None:

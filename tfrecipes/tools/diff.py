@@ -25,7 +25,7 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.tools import markup
-from tfrecipes.tools.scan import Unreadable, class_names, open_for_scan, scan, with_name
+from tfrecipes.tools.scan import Unreadable, class_names, open_for_scan, scan
 
 _KINDS = "added", "removed", "changed", "moved"
 _MAX_TEXT_ROWS, _MAX_HTML_ROWS = 10, 200  # of each kind
@@ -275,9 +275,9 @@ def _take_snapshot(context: Context) -> Snapshot:
         if isinstance(summary, DataError):
             snapshot.unreadable.append(Unreadable.of(context, item, summary))
             continue
-        with_names = (class_ and with_name(class_, names) for class_ in summary.classes)
+        with_names = (class_ and class_.with_name(names) for class_ in summary.classes)
         classes = tuple(interned.setdefault(class_, class_) for class_ in with_names)
-        labels = tuple(sorted((with_name(one, names) for one in summary.labels if one), key=str))
+        labels = tuple(sorted((one.with_name(names) for one in summary.labels if one), key=str))
         snapshot.samples.append(
             summary._replace(
                 split=item.split,

@@ -16,7 +16,6 @@ from tfrecipes.engine.execution.items import Action
 from tfrecipes.engine.fitting import open_context
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.output.locks import work_folder
-from tfrecipes.model.classes import Class
 from tfrecipes.model.records.example import Record
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
@@ -139,10 +138,3 @@ def sample_of(converter: Converter, record: Record) -> Sample:
 def class_names(context: Context) -> Mapping[int, str]:
     """Return the class names, by the numbers that samples have before any offset is added."""
     return {number - context.job.label_offset: name for number, name in context.labels.items()}
-
-
-def with_name(stored: Class, names: Mapping[int, str]) -> Class:
-    """Return the class renamed from `names`, if its number is listed there."""
-    if stored.number is None or stored.number not in names:
-        return stored
-    return Class(stored.number, names[stored.number])

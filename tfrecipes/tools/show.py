@@ -14,7 +14,7 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import printable, to_text
 from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import Pixels
-from tfrecipes.model.classes import image_classes, target_of
+from tfrecipes.model.classes import Class, classes_of, image_classes, target_of
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import byte_values
 from tfrecipes.model.records.keys import CAPTION
@@ -75,12 +75,12 @@ def contact_sheet(samples: Sequence[Sample], labels: Mapping[int, str], side: in
 def _description(sample: Sample, labels: Mapping[int, str]) -> list[tuple[str, tuple[int, ...]]]:
     """Return the lines under an image, with their colours: its label, caption, size and name."""
     if sample.label_keys:
-        names = [name or labels.get(n or 0) or str(n) for n, name in image_classes(sample)]
+        names = [str(one.with_name(labels)) for one in image_classes(sample)]
         title = ", ".join(names or [f"{value:g}" for value in target_of(sample)])
     else:
-        name = sample.text or ("" if sample.label is None else labels.get(sample.label, ""))
-        words = f"{'' if sample.label is None else sample.label} {name}".split(maxsplit=1)
-        title = " ".join(dict.fromkeys(words))
+        label, name = Class(sample.label, sample.text).with_name(labels)
+        number = "" if label is None else str(label)
+        title = number if name == number else f"{number} {name or ''}".strip()
     captions = [" ".join(to_text(c).split()) for c in byte_values(sample.features.get(CAPTION))]
     caption = (f"({len(captions)}) " if len(captions) > 1 else "") + " / ".join(captions)
     height, width = sample.image.size
@@ -155,16 +155,14 @@ def _tint(pixels: Pixels, where: Pixels, colour: tuple[int, ...]) -> None:
 
 
 def _object_names(objects: Objects, labels: Mapping[int, str]) -> list[str]:
-    texts = [to_text(text) for text in byte_values(objects.columns.get("text"))]
-    numbered = [labels.get(n) or str(n) for n in objects.columns.get("label") or ()]
-    return texts or numbered or [""] * len(objects)
+    return [str(one.with_name(labels)) if one else "" for one in classes_of(objects)]
 
 
 def _draw_boxes(
     draw: ImageDraw.ImageDraw, objects: Objects, names: list[str], size: tuple[int, int]
 ) -> None:
     boxes = np.nan_to_num(objects.boxes).clip(0, 1).reshape(-1, 2, 2) * np.subtract(size, 1)
-    for ((left, top), (right, bottom)), name in zip(np.sort(boxes, axis=1), names, strict=False):
+    for ((left, top), (right, bottom)), name in zip(np.sort(boxes, axis=1), names, strict=True):
         draw.rectangle((left, top, right, bottom), None, _colour(name), 2)
         if name and right - left > 24:  # or the names would hide the small objects
             text = _shortened(name, max(60, int(right - left)), 10)

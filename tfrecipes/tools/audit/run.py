@@ -36,7 +36,6 @@ from tfrecipes.tools.scan import (
     open_for_scan,
     sample_of,
     scan,
-    with_name,
 )
 
 _TINY_SIDE = 32  # pixels; less in a dataset whose usual image is itself small
@@ -151,7 +150,7 @@ def _read_samples(context: Context) -> _SampleTable:
             first_error = first_error or summary
             continue
         stored = summary.labels or filter(None, summary.objects)
-        classes = [str(with_name(one, names)) for one in stored]
+        classes = [str(one.with_name(names)) for one in stored]
         label = " + ".join(sorted(classes)) if summary.labels else summary.target or None
         category = _Category(item.split, label, frozenset(classes))
         if summary.is_blank:

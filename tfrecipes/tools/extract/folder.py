@@ -18,7 +18,7 @@ from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.text import some
 from tfrecipes.contracts.file_formats import ExportedSample
 from tfrecipes.engine.output.locks import clear_abandoned, work_folder
-from tfrecipes.model.classes import NO_CLASS, ClassMap, StoredClass
+from tfrecipes.model.classes import NO_CLASS, Class, ClassMap
 from tfrecipes.model.manifest import PRIVATE
 from tfrecipes.model.records.features import Ints
 from tfrecipes.storage.disk_list import DiskList
@@ -88,10 +88,10 @@ class ExportFolder:
         self.labels: Mapping[int, str] = {}
         self.parts: Collection[str] = ()
         self.splits: set[str] = set()
-        self.classes: set[StoredClass] = set()
+        self.classes: set[Class] = set()
         self._folder = str(folder)
-        self._samples = DiskList[tuple[ExportedSample, StoredClass, Sequence[StoredClass]]]()
-        self._class_numbers: Mapping[StoredClass, int] = {}
+        self._samples = DiskList[tuple[ExportedSample, Class, Sequence[Class]]]()
+        self._class_numbers: Mapping[Class, int] = {}
         self._subfolders: dict[tuple[str, ...], str] = {}
         self._used_names = HashSet()
         self._counter = itertools.count(2)  # makes a repeated name unique

@@ -8,23 +8,23 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tfrecipes.base.errors import call_plugin
 from tfrecipes.base.notes import collecting, note, remark
-from tfrecipes.base.text import to_bytes, to_text
+from tfrecipes.base.text import to_bytes
 from tfrecipes.contracts import file_formats as parts
 from tfrecipes.contracts.file_formats import ExportedSample, Exporter, ExporterMembers
 from tfrecipes.engine.converter import Converter
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.formats import SUFFIXES, Encoding, canonical
 from tfrecipes.model.boxes import clip_boxes
-from tfrecipes.model.classes import NO_CLASS, StoredClass
+from tfrecipes.model.classes import NO_CLASS, Class, stored_classes
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects, as_column
-from tfrecipes.model.records.features import Bytes, Ints, as_feature
+from tfrecipes.model.records.features import as_feature
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample, label_list
 from tfrecipes.storage import paths
@@ -40,8 +40,8 @@ class StagedRecord(NamedTuple):
     """A record whose images are saved in temporary files, with its classes and warnings."""
 
     sample: ExportedSample  # without its labels, which only all the records together can number
-    image_class: StoredClass
-    object_classes: list[StoredClass]
+    image_class: Class
+    object_classes: list[Class]
     parts: set[str]  # the kinds of annotation that it has
     files: int  # how many images were saved
     notes: list[str]
@@ -142,25 +142,19 @@ def _normalise_annotations(sample: Sample, holds: Collection[str]) -> Sample:
     return sample
 
 
-def _stored_class(label: int | None, text: str | None) -> StoredClass:
-    return None if label is None or label < 0 else int(label), text or None
+def _stored_class(label: int | None, text: str | None) -> Class:
+    """Return the class to export. Unlike in `classes_of`, a text counts beside a label of -1."""
+    return Class(None if label is None or label < 0 else int(label), text or None)
 
 
-def _object_classes(objects: Objects, image_class: StoredClass) -> list[StoredClass]:
+def _object_classes(objects: Objects, image_class: Class) -> list[Class]:
     """Return the class of each object. One that has none takes the image's."""
-
-    def values(name: str, kind: type) -> list[Any]:
-        column: list[Any] = objects.columns.get(name) or []
-        fits = len(column) == len(objects) and type(column) is kind
-        return column if fits else [None] * len(objects)
-
-    texts = (text and to_text(text) for text in values("text", Bytes))
-    classes = list(map(_stored_class, values("label", Ints), texts))
+    classes = [_stored_class(label, text) for label, text in stored_classes(objects)]
     if NO_CLASS in classes and image_class == NO_CLASS:
         note("a box has no class, and was called object")
-        image_class = None, "object"
+        image_class = Class(None, "object")
     # ImageNet's boxes have the image's number, and only the image has its name.
-    return [image_class if c in (NO_CLASS, (image_class[0], None)) else c for c in classes]
+    return [image_class if c in (NO_CLASS, (image_class.number, None)) else c for c in classes]
 
 
 def _parts_of(sample: Sample, holds: Collection[str]) -> Iterator[str]:
