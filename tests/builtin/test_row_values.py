@@ -8,8 +8,9 @@ import pytest
 
 from tfrecipes import Bytes, ClassMap, DataError, Floats, Ints
 from tfrecipes.base.notes import collecting
+from tfrecipes.builtin.rows.cells import parse_column
 from tfrecipes.builtin.rows.samples import RowScanner
-from tfrecipes.builtin.rows.text import parse_column, parse_labels
+from tfrecipes.builtin.rows.text import parse_labels
 from tfrecipes.builtin.rows.values import first_rounded, to_features, to_name_or_number
 
 
@@ -119,6 +120,8 @@ def test_rows_that_disagree_on_a_class_name_give_no_names():
         (["1,500", "2"], Bytes, [[b"1,500"], [b"2"]], "a decimal comma, or thousands"),
         (["1", "2", "1e400"], Bytes, [[b"1"], [b"2"], [b"1e400"]], "1e400 is not a plain number"),
         ([2**60 + 1, None, [True, 2]], Ints, [[2**60 + 1], [], [1, 2]], ""),
+        ([2**64 - 1, 7], Bytes, [[b"18446744073709551615"], [b"7"]], ""),
+        ([2**64, 0.5], Floats, [[2.0**64], [0.5]], ""),
         ([["a", "b"], "c"], Bytes, [[b"a", b"b"], [b"c"]], ""),
         ([{"a": 1}, "c"], Bytes, [[b'{"a": 1}'], [b"c"]], ""),
     ],
@@ -129,6 +132,10 @@ def test_all_the_cells_of_a_column_decide_its_kind(cells, kind, features, warnin
     assert parsed == features
     assert set(map(type, parsed)) == {kind}
     assert [warning in note for note in notes] == ([True] if warning else [])
+
+
+def test_nested_captions_are_stored_as_json():
+    assert parse_column("caption", [[{"text": "a"}], "b"]) == [[b'[{"text": "a"}]'], [b"b"]]
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
 """Listing tables of URLs, which makes no request. The package tfrecipes-urls tests downloads."""
 
+import json
+
 import pytest
 from helpers import ROOT, cli, encode, picture, save
 
-from tfrecipes import Bytes, ConfigError, Floats, Input, Ints, UrlList
+from tfrecipes import Bytes, ConfigError, DataError, Floats, Input, Ints, UrlList
 from tfrecipes.base.notes import collecting
 from tfrecipes.builtin.readers.tables.url_lists import is_url_list
+from tfrecipes.builtin.rows.cells import parse_column
 
 URL = "http://127.0.0.1:9"
 
@@ -28,6 +31,31 @@ def test_a_column_has_one_kind_over_all_blocks_and_batches(monkeypatch):
     assert [last[key] for key in ("score", "code", "late")] == [[0.5], [b"x"], [7]]
     texts = [sample.features["text"][0].decode() for sample in samples]
     assert texts == [*(f"line {n}\nand é" for n in range(6)), ""]
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "expected"),
+    [
+        ("v", [1, None, [True, 2]], [Ints([1]), Ints(), Ints([1, 2])]),
+        ("v", ["1,5", "NA", "2"], [Floats([1.5]), Floats(), Floats([2])]),
+        ("v", ["a", None, ["b", "c"]], [Bytes([b"a"]), Bytes(), Bytes([b"b", b"c"])]),
+        ("v", [7, 2**63], [Bytes([b"7"]), Bytes([b"9223372036854775808"])]),
+        ("caption", ["1", "", "['b', 'c']"], [Bytes([b"1"]), Bytes(), Bytes([b"b", b"c"])]),
+    ],
+)
+def test_a_column_gives_the_features_of_any_table(monkeypatch, column, cells, expected):
+    monkeypatch.setattr("tfrecipes.builtin.readers.tables.parsing._HEAD_ROWS", 1)
+    monkeypatch.setattr("tfrecipes.builtin.readers.tables.parsing._BATCH_ROWS", 1)
+    rows = [json.dumps({"url": f"{URL}/{n}", column: cell}) for n, cell in enumerate(cells)]
+    samples, _ = previews(save("a.jsonl", "\n".join(rows)))
+    for features in [sample.features[column] for sample in samples], parse_column(column, cells):
+        assert features == expected
+        assert list(map(type, features)) == list(map(type, expected))
+
+
+def test_targets_that_may_be_thousands_are_refused():
+    with pytest.raises(DataError, match="decimals, or thousands"):
+        previews(save("a.csv", f"url;label\n{URL}/0;1.024\n{URL}/1;2.500\n"))
 
 
 def test_labels_and_splits_are_read_as_in_any_table():

@@ -34,7 +34,7 @@ from tfrecipes.builtin.readers.common.listing import (
     refuse_archive,
 )
 from tfrecipes.builtin.readers.common.sidecars import with_unannotated_splits
-from tfrecipes.builtin.rows.text import parse_column
+from tfrecipes.builtin.rows.cells import parse_column
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
 from tfrecipes.model.boxes import CORNERS, Corners, bounding_box, box_to_corners

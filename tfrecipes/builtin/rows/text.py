@@ -1,26 +1,19 @@
-"""Parses the cells of a table into features, labels and splits.
+"""Parses the cells of a table that hold labels, splits and the names of images."""
 
-A cell is text or, in JSON Lines, any JSON value. All the cells of a column decide its type.
-"""
-
-import ast
-import json
 import math
 import re
-import reprlib
 import shlex
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
-from types import UnionType
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import doubt, note
 from tfrecipes.base.text import to_bytes
+from tfrecipes.builtin.rows.cells import is_decimal, is_float_column, is_missing, unquote_list
 from tfrecipes.builtin.rows.samples import (
     check_not_one_hot,
     classes_from_pairs,
@@ -30,28 +23,16 @@ from tfrecipes.builtin.rows.samples import (
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.classes import UNLABELLED, ClassMap, rarest_labels
 from tfrecipes.model.labels import number_classes, read_labels
-from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints
-from tfrecipes.model.records.keys import CAPTION, LABEL_KEYS
+from tfrecipes.model.records.features import Bytes, Features, Floats
+from tfrecipes.model.records.keys import LABEL_KEYS
 from tfrecipes.storage import paths
 from tfrecipes.storage.text import Verbatim
 
 _TRUE, _FALSE = ("true", "yes", "1"), ("false", "no", "0")
 FLAGS = _TRUE + _FALSE
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
-_INTEGER = re.compile(r"[+-]?(0|[1-9]\d{0,17})")
-_DECIMAL = re.compile(r"[+-]?((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
-_DECIMAL_COMMA = re.compile(r"[+-]?\d+(,\d+)?")
 _FRACTION = re.compile(r"[+-]?(\d*[.,]\d+([eE][+-]?\d+)?|\d+[eE]-\d+)")
 _WEB_URL = re.compile(r"https?://", re.IGNORECASE)
 _CLASS_NUMBER = re.compile(r"0|[1-9]\d{0,17}|-1")
-# Numbers whose separator may mark thousands as well as decimals.
-AMBIGUOUS_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
-AMBIGUOUS_COMMA = re.compile(r"[1-9]\d{0,2},\d{3}")
-
-
-def is_missing(cell: Any) -> bool:
-    """Return whether a cell is empty, or holds a placeholder such as `NA`."""
-    return cell is None or (isinstance(cell, str) and cell.lower() in _MISSING)
 
 
 def is_image_name(cell: str) -> bool:
@@ -69,87 +50,10 @@ def names_image(cell: str) -> bool:
     return is_image_name(cell) or is_web_url(cell)
 
 
-def parse_column(column: str, cells: Sequence[Any], european: bool = False) -> list[Feature]:
-    """Return a feature for each cell, all of one kind: integers, floats or else text.
-
-    A missing number is an empty list. In a `european` table, a point may mark thousands.
-    """
-    if column == CAPTION and not any(isinstance(cell, dict) for cell in cells):
-        cells = [_unquote_list(cell, str) for cell in cells]
-        missing: Any = [] if any(isinstance(cell, list) for cell in cells) else ""
-        return [to_caption(missing if cell in (None, "") else cell) for cell in cells]
-    if not all(isinstance(cell, str) or cell is None for cell in cells):
-        return _parse_json_column(cells)
-    texts = [None if is_missing(cell) else cell for cell in cells]
-    present = [text for text in texts if text is not None]
-    if present and not any(type(cell) is Verbatim for cell in cells):
-        if all(map(_INTEGER.fullmatch, present)):
-            return [Ints([int(text)] if text else []) for text in texts]
-        if _is_float_column(column, present, european):
-            return [Floats([float(text.replace(",", "."))] if text else []) for text in texts]
-    return [Bytes([to_bytes(cell or "")]) for cell in cells]
-
-
 def to_caption(cell: Any) -> Bytes:
     """Return a text, or a list of them, as captions."""
     texts = cell if isinstance(cell, list) else [cell]
     return Bytes(to_bytes(str(text)) for text in texts if text is not None)
-
-
-def _unquote_list(cell: Any, kind: type | UnionType = str | int | float) -> Any:
-    """Return the list in a cell such as `["a", "b"]`, as pandas writes one, or else the cell."""
-    if type(cell) is not str or not (cell.startswith("[") and cell.endswith("]")):
-        return cell
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            members = parse(cell)
-            if isinstance(members, list) and all(isinstance(m, kind) for m in members):
-                return members
-    return cell
-
-
-def _is_float_column(column: str, texts: list[str], european: bool) -> bool:
-    """Return whether all cells are unambiguous floats. Warn if a mostly numeric column is not."""
-    points = [text for text in texts if "." in text]
-    if european and points and all(map(AMBIGUOUS_POINT.fullmatch, points)):
-        note(f"the column {column} stays text: {points[0]} could be a decimal, or thousands")
-        return False
-    if all(map(_is_decimal, texts)):
-        return True
-    commas = [text for text in texts if "," in text]
-    if commas and all(map(_DECIMAL_COMMA.fullmatch, texts)):
-        if not all(AMBIGUOUS_COMMA.fullmatch(text.lstrip("+-")) for text in commas):
-            return True
-        why = f"{commas[0]} could hold a decimal comma, or thousands"
-        note(f"the column {column} stays text: {why}")
-    elif outlier := _first_non_number(texts):
-        shown = outlier if len(outlier) <= 40 else reprlib.repr(outlier)
-        note(f"the column {column} stays text, because {shown} is not a plain number")
-    return False
-
-
-def _is_decimal(text: str) -> bool:
-    return bool(_DECIMAL.fullmatch(text)) and math.isfinite(float(text))
-
-
-def _first_non_number(texts: list[str]) -> str | None:
-    """Return the first non-number of a mostly numeric column, or None. Ids like 007 are ignored."""
-    numeric = [t for t in texts if re.fullmatch(r"\W{0,2}\d[\d\s.,'\u2019\uff0e]*\W{0,2}", t)]
-    outliers = (t for t in texts if not _is_decimal(t) and not (t.isascii() and t.isdecimal()))
-    return next(outliers, None) if 2 * len(numeric) > len(texts) else None
-
-
-def _parse_json_column(cells: Sequence[Any]) -> list[Feature]:
-    """Return a feature for each JSON cell: ints, floats or strings if all agree, else JSON text."""
-    lists = [[] if cell is None else cell if isinstance(cell, list) else [cell] for cell in cells]
-    members = [member for values in lists for member in values]
-    if all(isinstance(member, int) and abs(member) < 2**63 for member in members):
-        return [Ints(map(int, values)) for values in lists]
-    if all(isinstance(m, float) or (isinstance(m, int) and abs(m) < 2**1000) for m in members):
-        return [Floats(map(float, values)) for values in lists]
-    if all(isinstance(member, str) for member in members):
-        return [Bytes(map(to_bytes, values)) for values in lists]
-    return [Bytes([to_bytes(c if isinstance(c, str) else json.dumps(c))]) for c in cells]
 
 
 def normalize_label(cell: Any) -> str:
@@ -199,9 +103,9 @@ def parse_labels(
         separator: Splits a cell into several labels.
         european: As for `parse_column`.
     """
-    has_lists = bool(separator) or any(type(_unquote_list(c)) is list for c in _distinct(cells))
+    has_lists = bool(separator) or any(type(unquote_list(c)) is list for c in _distinct(cells))
     if has_lists:
-        cells = [split_labels(_unquote_list(cell), separator) for cell in cells]
+        cells = [split_labels(unquote_list(cell), separator) for cell in cells]
     members = [member for cell in cells for member in cell] if has_lists else cells
     if labels_path is None and _are_measurements(_distinct(members), in_lists=has_lists):
         return _parse_targets(column, cells if has_lists else [[c] for c in cells], european)
@@ -209,7 +113,7 @@ def parse_labels(
         parsed = _parse_classes(cells, labels_path, name_cells)
         _check_joined_labels(column, parsed.classes.values())
         return parsed
-    names = [name for cell in name_cells for name in split_labels(_unquote_list(cell), separator)]
+    names = [name for cell in name_cells for name in split_labels(unquote_list(cell), separator)]
     parsed = _parse_classes(members, labels_path, names if len(names) == len(members) else ())
     check_not_one_hot(column, {*parsed.classes.values()}, {*map(len, cells)} - {0})
     numbers, lists = iter(parsed.labels), []
@@ -291,7 +195,7 @@ def _are_measurements(cells: Sequence[Any], *, in_lists: bool) -> bool:
     fractions = sorted(filter(_FRACTION.fullmatch, texts))
     if not fractions:
         return False
-    others = sorted(text for text in texts if not _is_decimal(text.replace(",", ".")))
+    others = sorted(text for text in texts if not is_decimal(text.replace(",", ".")))
     if others and 2 * len(fractions) > len(texts):
         raise DataError(
             f"labels such as {fractions[0]} are measurements, but {others[0]} is not a number",
@@ -304,7 +208,7 @@ def _parse_targets(column: str, cells: Sequence[Sequence[Any]], european: bool) 
     """Return regression targets, given the numbers in each cell. A missing one is an empty list."""
     texts = [[normalize_label(number) for number in cell] for cell in cells]
     present = [text for cell in texts for text in cell if not is_missing(text)]
-    if not _is_float_column(column, present, european):
+    if not is_float_column(column, present, european):
         hint = "write them with a decimal point, or add reader.label=none to keep them as text"
         raise DataError(f"the numbers in {column} could be decimals, or thousands", hint)
     note(regression_note(column))

@@ -7,7 +7,7 @@ import io
 import os
 import sys
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, TypeAlias, cast
 
@@ -19,7 +19,15 @@ from tfrecipes.base.notes import note
 from tfrecipes.builtin.schemas.pixels import looks_planar
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
-from tfrecipes.model.records.features import KINDS, Feature, Features, Floats, Ints, as_feature
+from tfrecipes.model.records.features import (
+    KINDS,
+    Bytes,
+    Feature,
+    Features,
+    Floats,
+    Ints,
+    as_feature,
+)
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
 
@@ -49,6 +57,19 @@ def to_features(values: Mapping[Any, Any]) -> Features:
             except (DataError, TypeError, ValueError, OSError) as error:
                 raise as_data_error(key, error) from error
     return features
+
+
+def common_kind(values: Collection[Any]) -> type | None:
+    """Return the kind of feature that holds all these JSON values or bytes, or None if none does.
+
+    An integer that does not fit in 64 bits may be an id or a hash, so it is not made a float.
+    """
+    types = set(map(type, values))
+    if not types <= {int, bool, float}:
+        return Bytes if all(issubclass(one, str | bytes) for one in types) else None
+    if int in types and any(type(value) is int and abs(value) >= 2**63 for value in values):
+        return None
+    return Floats if float in types else Ints
 
 
 def as_data_error(key: str, error: Exception) -> DataError:

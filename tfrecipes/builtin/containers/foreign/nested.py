@@ -11,8 +11,9 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.nested import is_list_of_dicts, is_nested_list, join_path, leaves, transpose
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_text
+from tfrecipes.builtin.rows.values import common_kind
 from tfrecipes.builtin.schemas.layout import is_utf8
-from tfrecipes.model.records.features import Bytes, Features, Floats, Ints, as_feature
+from tfrecipes.model.records.features import NUMERIC, Bytes, Features, Floats, Ints, as_feature
 
 
 def typed_features(values: Mapping[str, Any], kinds: Mapping[str, type]) -> Features:
@@ -60,32 +61,21 @@ def json_features(
         pass
     elif not (is_nested_list(value) and expands(key)):
         values = value if isinstance(value, list) else [value]
-        features[key] = _plain_feature(values) or as_feature(json.dumps(value))
+        features[key] = as_feature(values if common_kind(values) else json.dumps(value))
     elif is_list_of_dicts(value):
         for name, column in transpose(value).items():
             path = join_path(key, name)
-            is_flat = _plain_feature(column) or (is_nested_list(column) and expands(path))
+            is_flat = common_kind(column) or (is_nested_list(column) and expands(path))
             flat = column if is_flat else list(map(json.dumps, column))
             features |= json_features(flat, expands, path, box_key)
     else:
         runs = [leaf if isinstance(leaf, list) else [leaf] for _, leaf in leaves(value)]
-        numbers = _plain_feature([number for run in runs for number in run])
-        if type(numbers) not in (Ints, Floats):
-            numbers = as_feature(json.dumps(value))
-        elif key == box_key:
-            numbers = Floats(map(float, numbers))
-        features[key] = numbers
+        numbers = [number for run in runs for number in run]
+        if not numbers or common_kind(numbers) not in NUMERIC:
+            features[key] = as_feature(json.dumps(value))
+        else:
+            features[key] = Floats(map(float, numbers)) if key == box_key else as_feature(numbers)
     return features
-
-
-def _plain_feature(values: list[Any]) -> Any:
-    """Return a list of only texts or only numbers as a feature, and None for any other list."""
-    is_text = all(isinstance(value, str | bytes) for value in values)
-    is_numeric = all(
-        isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**63)
-        for value in values
-    )
-    return as_feature(values) if values and (is_text or is_numeric) else None
 
 
 def select_entries(

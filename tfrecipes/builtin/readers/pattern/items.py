@@ -16,8 +16,9 @@ from tfrecipes.builtin.readers.tables.boxes import Detections, list_detections
 from tfrecipes.builtin.readers.tables.columns import BoxColumns, ColumnRoles
 from tfrecipes.builtin.readers.tables.finding import ImageRow
 from tfrecipes.builtin.readers.tables.parsing import Row, Table
+from tfrecipes.builtin.rows.cells import is_missing, parse_column
 from tfrecipes.builtin.rows.samples import RowScanner
-from tfrecipes.builtin.rows.text import is_missing, normalize_label, parse_column, parse_labels
+from tfrecipes.builtin.rows.text import normalize_label, parse_labels
 from tfrecipes.model.classes import UNLABELLED, ClassMap
 from tfrecipes.model.records.features import Bytes, Features, Floats
 from tfrecipes.model.records.keys import CAPTION

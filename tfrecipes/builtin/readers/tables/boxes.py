@@ -16,14 +16,9 @@ from tfrecipes.builtin.readers.common.plausibility import judge_boxes
 from tfrecipes.builtin.readers.tables.columns import BoxColumns
 from tfrecipes.builtin.readers.tables.finding import ImageRow
 from tfrecipes.builtin.readers.tables.parsing import Row, Table
+from tfrecipes.builtin.rows.cells import AMBIGUOUS_COMMA, AMBIGUOUS_POINT, is_missing
 from tfrecipes.builtin.rows.samples import RowScanner, make_sample
-from tfrecipes.builtin.rows.text import (
-    AMBIGUOUS_COMMA,
-    AMBIGUOUS_POINT,
-    is_missing,
-    normalize_label,
-    number_box_classes,
-)
+from tfrecipes.builtin.rows.text import normalize_label, number_box_classes
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import Size
 from tfrecipes.model.boxes import MAX_RELATIVE, Corners, box_to_corners

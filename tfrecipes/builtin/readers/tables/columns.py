@@ -14,7 +14,8 @@ from tfrecipes.builtin.readers.tables.parsing import (
     simplify,
     usual_columns,
 )
-from tfrecipes.builtin.rows.text import FLAGS, is_image_name, is_missing
+from tfrecipes.builtin.rows.cells import is_missing
+from tfrecipes.builtin.rows.text import FLAGS, is_image_name
 from tfrecipes.model.boxes import BoxOrder
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.storage import paths

@@ -27,8 +27,9 @@ from tfrecipes.builtin.readers.tables.finding import (
 )
 from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.readers.tables.settings import TableSettings
+from tfrecipes.builtin.rows.cells import parse_column
 from tfrecipes.builtin.rows.samples import RowScanner, make_sample
-from tfrecipes.builtin.rows.text import parse_column, parse_labels
+from tfrecipes.builtin.rows.text import parse_labels
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.boxes import BoxOrder
 from tfrecipes.model.classes import UNLABELLED

@@ -11,7 +11,7 @@ from array import array
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from xxhash import xxh3_64_intdigest
 from tfrecipes.base.errors import ConfigError, DataError, Error, UnknownFormatError
 from tfrecipes.base.file_names import TABLE_EXTENSIONS
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import some, to_bytes
+from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common.evidence import peek
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.tables.columns import find_image_column, find_roles
@@ -36,21 +36,21 @@ from tfrecipes.builtin.readers.tables.parsing import (
     usual_columns,
 )
 from tfrecipes.builtin.readers.tables.settings import TableSettings
-from tfrecipes.builtin.rows.samples import make_sample
-from tfrecipes.builtin.rows.text import (
-    is_image_name,
+from tfrecipes.builtin.rows.cells import (
+    CELL_PARSERS,
+    ColumnType,
+    infer_column_type,
     is_missing,
-    is_web_url,
-    parse_column,
-    parse_labels,
-    parse_split,
+    normalize_text_lists,
 )
+from tfrecipes.builtin.rows.samples import make_sample
+from tfrecipes.builtin.rows.text import is_image_name, is_web_url, parse_labels, parse_split
 from tfrecipes.builtin.rows.values import note_rounding
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.manifest import REJECTS
-from tfrecipes.model.records.features import KINDS, Bytes, Feature, Features, Floats, Ints
+from tfrecipes.model.records.features import KINDS, Bytes, Feature, Features, Floats
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
@@ -65,7 +65,7 @@ _LIST_EXTENSIONS = {*TABLE_EXTENSIONS, ".parquet", ".txt"}
 _ASSUMED_SIZE = 25_000  # bytes of a record, by which shards are planned without a request
 _HEAD_ROWS = 256  # the roles of the columns are judged by this many
 _HEAD_BYTES = 2**16
-_KINDS_BY_NAME = {name: kind for kind, name in KINDS.items()}
+_PARSERS = {KINDS[kind]: parse for kind, parse in CELL_PARSERS.items()}  # by the kind's name
 
 
 class _Row(NamedTuple):
@@ -294,13 +294,16 @@ class _Scan:
         self._settings = settings
         self._batches = DiskList[_Batch]()
         self._hashes = array("Q")  # of each row's URL
-        self._kinds: dict[str, type | None] = {}  # by key; None while every cell is missing
+        self._types: dict[str, ColumnType | None] = {}  # by key; None while every cell is missing
         self._labels: dict[Hashable, None] = {}  # the distinct cells, with lists as tuples
         self._label_column: str | None = None
+        self._european = False  # whether a point may mark thousands in any table
 
     def add_table(self, source: Input, file: File, stream: TableStream, roles: _Roles) -> None:
-        """Spool a table's rows, and record their URLs, their labels and the kinds of columns."""
+        """Spool a table's rows, and record their URLs, their labels and the types of columns."""
         self._label_column = self._label_column or roles.label
+        european = stream.delimiter == ";"
+        self._european |= european
         # Without its size and time, so that rows keep their stamps when the list is edited.
         table, name, split = File(file.path, 0, 0), source.relative(file), source.split_of(file)
         for lines, columns, errors in stream.batches:
@@ -324,21 +327,30 @@ class _Scan:
             self._hashes.extend([xxh3_64_intdigest(_url_bytes(url)) for url in batch.urls])
             self._labels.update(dict.fromkeys(batch.labels))
             for key, cells in batch.features.items():
-                self._merge_kind(key, cells, european=stream.delimiter == ";")
+                self._widen_type(key, cells, european=european)
             self._batches.append(batch)
 
-    def _merge_kind(self, key: str, cells: list[Any], *, european: bool) -> None:
-        """Widen a column's kind so that it holds these cells too: integers, floats, then text."""
-        known = self._kinds.setdefault(key, None)
-        if known is Bytes or all(is_missing(cell) or cell == [] for cell in cells):
+    def _widen_type(self, key: str, cells: list[Any], *, european: bool) -> None:
+        """Widen a column's type so that it holds these cells too."""
+        known = self._types.setdefault(key, None)
+        if known is ColumnType.JSON or all(is_missing(cell) or cell == [] for cell in cells):
             return
-        features: list[Any] = parse_column(key, cells, european)
-        kind = type(features[0])
-        if kind is Floats and known is not Floats:
-            note_rounding({key: [number for feature in features for number in feature]})
-        if kind is Bytes and known is not None:
+        self._types[key] = new = infer_column_type(key, cells, european, known or ColumnType.INTS)
+        if new is ColumnType.FLOATS and known is not new:
+            floats: Iterator[Any] = map(CELL_PARSERS[Floats], cells)
+            note_rounding({key: list(chain.from_iterable(floats))})
+        if known and known < ColumnType.TEXT <= new:
             note(f"the column {key} stays text, because its later rows are not all numbers")
-        self._kinds[key] = next(k for k in (Bytes, Floats, Ints) if k in (kind, known))
+
+    def _cells_of(self, batch: _Batch, key: str) -> list[Any]:
+        """Return a batch's cells for the items to hold.
+
+        Those of a `JSON` column are parsed one by one, as text. Unlike in `parse_column`, null is
+        then "" and a list of texts stays a list, which stored datasets depend on.
+        """
+        cells = batch.features.get(key) or [None] * len(batch.lines)
+        has_lists = self._types[key] is ColumnType.TEXT_LISTS
+        return normalize_text_lists(key, cells) if has_lists else cells
 
     def finish(self) -> Listing:
         """Return the listing, whose items are made as they are needed."""
@@ -350,6 +362,7 @@ class _Scan:
             settings.labels,
             column=self._label_column,
             separator=settings.label_separator,
+            european=self._european,
         )
         labels = {}
         for n, (cell, number) in enumerate(zip(cells, parsed.labels, strict=True)):
@@ -364,11 +377,11 @@ class _Scan:
         ordered.sort()
         seen = dict.fromkeys(ordered[1:][ordered[1:] == ordered[:-1]].tolist(), 0)
         del ordered, self._hashes
-        columns = tuple((key, KINDS[kind or Bytes]) for key, kind in self._kinds.items())
+        columns = tuple((key, KINDS[t.kind if t else Bytes]) for key, t in self._types.items())
         for batch in self._batches:
-            cells = [batch.features.get(key, repeat(None)) for key, _ in columns]
+            cells = [self._cells_of(batch, key) for key in self._types]
             roles = batch.lines, batch.urls, batch.splits, batch.digests, batch.labels
-            for line, url, split, digest, label, *row in zip(*roles, *cells, strict=False):
+            for line, url, split, digest, label, *row in zip(*roles, *cells, strict=True):
                 if not url or line in batch.errors:
                     error = DataError(batch.errors.get(line, "it has no URL"))
                     yield Item(f"{batch.name}#{line}", batch.file, line, 0, split, data=error)
@@ -406,25 +419,11 @@ def _sample_of(item: Item, image: Image, sha256: Feature) -> Sample:
     row = _Row(*item.data)
     text, label_keys, label_features = row.label or (None, (), {})
     features: Features = {
-        key: _cast(cell, _KINDS_BY_NAME[kind])
-        for (key, kind), cell in zip(row.columns, row.cells, strict=True)
+        key: _PARSERS[kind](cell) for (key, kind), cell in zip(row.columns, row.cells, strict=True)
     }
     url = Bytes([_url_bytes(paths.without_login(row.url))])
     features |= {**label_features, _URL: url, _SHA256: sha256}
     return make_sample(image, item.key, item.label, text, features, label_keys=label_keys)
-
-
-def _cast(cell: Any, kind: type) -> Feature:
-    """Return a cell as a feature of its column's kind, as `parse_column` would among all cells."""
-    members = cell if isinstance(cell, list) else [cell]
-    if kind is Bytes:
-        is_text = all(isinstance(member, str) for member in members)
-        texts = members if is_text else ["" if cell is None else json.dumps(cell)]
-        return Bytes(map(to_bytes, texts))
-    numbers = [] if is_missing(cell) else members
-    if kind is Ints:
-        return Ints(map(int, numbers))
-    return Floats(float(n.replace(",", ".") if isinstance(n, str) else n) for n in numbers)
 
 
 @cache
