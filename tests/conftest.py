@@ -1,28 +1,13 @@
 import os
-import pickle
-from concurrent.futures import ThreadPoolExecutor
 
-import cloudpickle
 import pytest
+from pools import InThisProcess
 
 from tfrecipes.builtin.executors import Local
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
-
-
-class InThisProcess(ThreadPoolExecutor):
-    """Tasks and results are pickled, as they are for a worker."""
-
-    def submit(self, fn, /, *args):
-        task = cloudpickle.dumps((fn, args))
-
-        def run():
-            function, arguments = pickle.loads(task)
-            return pickle.loads(pickle.dumps(function(*arguments)))
-
-        return super().submit(run)
 
 
 @pytest.fixture(autouse=True)

@@ -1,12 +1,12 @@
 """Small sets of TFRecords with the traps of other containers, and jobs that start no process."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 from helpers import encode, picture, save, write_records
+from pools import InThisProcess
 
 import tfrecipes
 
@@ -22,7 +22,7 @@ class InThread:
     local = True
 
     def open(self, workers):
-        return ThreadPoolExecutor(1)
+        return InThisProcess(1)
 
 
 def run(input, output, recipe=None, **settings):

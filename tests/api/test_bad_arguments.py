@@ -1,5 +1,6 @@
 """The public functions refuse bad arguments with a message, before they write anything."""
 
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass
 
@@ -42,6 +43,22 @@ def test_a_plugin_object_is_refused_and_its_hint_works(tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "_registrations", copy(registry._registrations))
     registry.add_metric("always_one", Constant)
     assert tfrecipes.write([ROW], tmp_path / "out", metric="always_one").records == 1
+
+
+def test_an_executor_object_runs_the_tasks_and_is_not_needed_for_an_update():
+    class Threads:
+        def __init__(self):
+            self.pool, self.opened = ThreadPoolExecutor(1), []  # a pool cannot be pickled
+
+        def open(self, workers):
+            self.opened.append(workers)
+            return self.pool
+
+    executor = Threads()
+    assert tfrecipes.write([ROW], "out", executor=executor, workers=3).records == 1
+    assert executor.opened == [3]
+    assert tfrecipes.write([ROW], "out", update=True).kept == 1
+    assert tfrecipes.write([ROW], "out", update=True, executor=Threads).kept == 1
 
 
 def test_write_refuses_an_output_that_is_not_a_path():

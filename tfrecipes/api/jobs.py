@@ -46,6 +46,7 @@ def run(recipe: str | os.PathLike[str] | None = None, **settings: Any) -> Result
         **settings: A block of settings is a dict: `resize={"size": 320}`. A plugin is chosen by its
             name, `codec="pil"`, or with settings: `reader={"plugin": "csv", "label": "breed"}`.
             Among the `transforms` may be functions that take a `Sample`, and return one or a list.
+            The `executor` may be an `Executor` object.
 
     Raises:
         ConfigError: The settings are wrong.

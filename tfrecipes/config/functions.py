@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from tfrecipes.base.errors import ConfigError, describe
-from tfrecipes.contracts.conversion import Transform, TransformMembers
+from tfrecipes.contracts.conversion import Executor, ExecutorMembers, Transform, TransformMembers
 from tfrecipes.engine.code_hash import code_hash
 from tfrecipes.engine.job import FROM_PYTHON, Plugin
 from tfrecipes.model.sample import Sample
@@ -43,6 +43,12 @@ def function_plugin(name: str, function: Callable[..., Any]) -> Plugin[Transform
     return Plugin(
         "transform", name, FROM_PYTHON, _function_version(function), call, TransformMembers()
     )
+
+
+def executor_plugin(executor: Executor) -> Plugin[Executor, ExecutorMembers]:
+    """Return the plugin for an executor that was given as an object."""
+    name = type(executor).__name__
+    return Plugin("executor", name, FROM_PYTHON, "", executor, ExecutorMembers.of(executor))
 
 
 def _as_transform(name: str, function: Callable[..., Any]) -> _Call:

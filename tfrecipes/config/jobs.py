@@ -15,7 +15,7 @@ from tfrecipes.base.package import __version__
 from tfrecipes.base.text import did_you_mean, redact
 from tfrecipes.config.containers import container_of
 from tfrecipes.config.detect import detect, detect_unless_records
-from tfrecipes.config.functions import function_plugin, script_plugin_version
+from tfrecipes.config.functions import executor_plugin, function_plugin, script_plugin_version
 from tfrecipes.config.recipes import (
     AUTO,
     Recipe,
@@ -291,6 +291,9 @@ def _build_job(config: dict[str, Any], request: Request, reader: Registration | 
             plugins[name] = _build_plugin(lookup("transform", name), name, config[name], request)
     resolved, chosen = _all_and_changed_settings(settings, plugins)
     plugins |= {name: function_plugin(name, f) for name, f in request.functions.items()}
+    if request.executor is not None:
+        plugins["executor"] = executor_plugin(request.executor)
+        resolved["executor"] = {NAME_KEY: plugins["executor"].name}
     return Job(
         recipe=_recipe_name(request),
         config=_without_credentials(resolved),

@@ -14,6 +14,7 @@ from tfrecipes.base.text import as_override, is_plain_text
 from tfrecipes.config.registry import GROUPS, entries
 from tfrecipes.config.templates import holds_templates, parse_templates
 from tfrecipes.config.typed import plain
+from tfrecipes.contracts.conversion import Executor
 from tfrecipes.contracts.registry import KINDS, NAME_KEY
 from tfrecipes.storage import paths
 from tfrecipes.storage.store import store_for
@@ -44,6 +45,8 @@ class Request:
     overrides: dict[str, str] = field(default_factory=dict)  # values in Hydra's grammar
     values: dict[str, Any] = field(default_factory=dict)  # values to take just as they are
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict)  # transforms, by name
+    # This plugin alone may be an object. It changes no byte, so no later job has to find it.
+    executor: Executor | None = None
     order: list[str] = field(default_factory=list)  # of the keys, as they were typed
 
     def mentioned_keys(self) -> list[str]:
@@ -112,9 +115,11 @@ def from_keywords(recipe: Any, settings: dict[str, Any]) -> Request:
             if callable(transform):
                 names[position] = _function_name(transform, request.functions)
                 request.functions[names[position]] = transform
+    if _is_plugin("executor", settings.get("executor")):
+        executor = settings.pop("executor")
+        request.executor = executor() if isinstance(executor, type) else executor
     for group in GROUPS:
-        if group != "executor":  # releases accepted an object there, and it changes no result
-            _check_is_not_plugin(group, settings.get(group))
+        _check_is_not_plugin(group, settings.get(group))
     for key, value in plain(settings).items():
         if isinstance(value, dict) and (key in GROUPS or key in entries("transform")):
             if NAME_KEY in value:
@@ -127,10 +132,14 @@ def from_keywords(recipe: Any, settings: dict[str, Any]) -> Request:
     return request
 
 
+def _is_plugin(group: str, value: object) -> bool:
+    return all(hasattr(value, member) for member in KINDS[GROUPS[group]].required)
+
+
 def _check_is_not_plugin(group: str, value: object) -> None:
     """Refuse a plugin object, whose settings would otherwise go to the default plugin."""
-    kind = GROUPS[group]
-    if all(hasattr(value, member) for member in KINDS[kind].required):
+    if _is_plugin(group, value):
+        kind = GROUPS[group]
         raise ConfigError(
             f"{group} takes a plugin's name, not the plugin itself",
             f'call tfrecipes.registry.add_{kind}("NAME", its class), and pass {group}="NAME"',

@@ -221,4 +221,5 @@ class Job:
         """The job for the workers. Plugins from a notebook or script are pickled by value."""
         import cloudpickle
 
-        return bytes(cloudpickle.dumps(replace(self, sidecars={}, review=None)))
+        executor = self.executor.with_instance(None)  # it may hold a pool, and no worker needs it
+        return bytes(cloudpickle.dumps(replace(self, sidecars={}, review=None, executor=executor)))
