@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -332,3 +333,38 @@ def test_other_containers_are_exported_alike(container, extract):
     tfrecipes.run(input="in", output="out", container=container)
     extract("coco", source="out")
     assert contents(scan("files")) == {("train", JPEG): [CAT, DOG]}
+
+
+@dataclass(frozen=True)
+class Configurable:
+    scale: int = 0
+    weights: dict = field(default_factory=dict)
+    anything: object = None
+    holds = None
+
+    def write(self, export):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "text", "value"),
+    [
+        ("configurable", "scale", "010", 10),
+        ("configurable", "weights", "{a:1}", {"a": 1}),
+        ("configurable", "anything", "no", "no"),
+        ("configurable", "anything", "a,b", "a,b"),
+        ("configurable", "anything", "null", None),
+        # Spellings that release 0.3.0 accepted.
+        ("configurable", "weights", '{"a": 1}', {"a": 1}),
+        ("yolo", "boxes_only", "yes", True),
+        ("yolo", "boxes_only", "Off", False),
+        ("yolo", "flip_idx", "[0, 2, 1,]", (0, 2, 1)),
+        ("yolo", "flip_idx", "[0,1,2,3,4,5,6,7,010]", tuple(range(9))),
+        ("coco", "importer", "~", None),
+        ("coco", "importer", "", None),
+        ("coco", "importer", "'CVAT'", "cvat"),
+    ],
+)
+def test_an_exporters_settings_are_parsed_as_a_jobs_are(name, key, text, value):
+    tfrecipes.registry.add_exporter("configurable", Configurable)
+    assert getattr(examine._build_exporter(name, [f"exporter.{key}={text}"]), key) == value

@@ -3,12 +3,14 @@
 Each command imports its own tool, so that `inspect` waits neither for Hydra nor for the engine.
 """
 
+import contextlib
 import glob
 import json
 import os
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.limits import limits
@@ -139,21 +141,40 @@ def extract(arguments: list[str]) -> int:
 
 def _build_exporter(name: str, settings: list[str]) -> "Exporter":
     """Return the exporter called `name`, with its `exporter.KEY=VALUE` settings."""
-    import yaml
-
     from tfrecipes.config.registry import lookup
     from tfrecipes.config.typed import build
 
+    plugin: type[Exporter] = lookup("exporter", name).value
     as_typed = dict(setting.split("=", 1) for setting in settings)
-    values = {}
-    for key, text in as_typed.items():
-        try:
-            value = yaml.safe_load(text)
-        except yaml.YAMLError:
-            value = text
-        values[key.removeprefix(_EXPORTER_PREFIX)] = value
-    exporter: Exporter = build(lookup("exporter", name).value, values, _EXPORTER_PREFIX, as_typed)
-    return exporter
+
+    def build_with(parse: Callable[[str], Any]) -> "Exporter":
+        values = {key.removeprefix(_EXPORTER_PREFIX): parse(text) for key, text in as_typed.items()}
+        return build(plugin, values, _EXPORTER_PREFIX, as_typed)
+
+    try:
+        return build_with(_value_or_text)
+    except ConfigError:
+        # Releases up to 0.3.0 read these as YAML, so its spellings, such as `yes`, must still work.
+        with contextlib.suppress(ConfigError):
+            return build_with(_yaml_or_text)
+        raise
+
+
+def _value_or_text(text: str) -> Any:
+    """Parse a value as a job's settings are parsed. What is not in that grammar stays text."""
+    from tfrecipes.config.request import parse_value
+
+    value = parse_value(text)
+    return text if value is None and text.lower() != "null" else value
+
+
+def _yaml_or_text(text: str) -> Any:
+    import yaml
+
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError:
+        return text
 
 
 def _parse(parser: ArgumentParser, arguments: list[str]) -> tuple[Namespace, Input, list[str]]:
