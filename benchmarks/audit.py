@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image as Pillow
 from PIL import ImageEnhance
 
+from benchmarks.inputs import encode, read_photos
 from tfrecipes import Image, Sample
 from tfrecipes.builtin.codecs import OpenCV
 from tfrecipes.contracts.conversion import as_running_codec
@@ -21,23 +22,19 @@ from tfrecipes.model.images.duplicates import signature_of
 _STEP = 10_000
 
 
-def _saved(image: Pillow.Image, kind: str = "JPEG", quality: int = 90) -> bytes:
-    stream = io.BytesIO()
-    image.save(stream, kind, quality=quality, compress_level=1)
-    return stream.getvalue()
-
-
 COPIES: dict[str, Callable[[Pillow.Image], bytes]] = {
-    "JPEG 50": lambda image: _saved(image, quality=50),
-    "half size": lambda image: _saved(image.resize((image.width // 2, image.height // 2))),
-    "PNG": lambda image: _saved(image, "PNG"),
-    "10% brighter": lambda image: _saved(ImageEnhance.Brightness(image).enhance(1.1)),
+    "JPEG 50": lambda image: encode(image, quality=50),
+    "half size": lambda image: encode(
+        image.resize((image.width // 2, image.height // 2)), quality=90
+    ),
+    "PNG": lambda image: encode(image, "PNG", compress_level=1),
+    "10% brighter": lambda image: encode(ImageEnhance.Brightness(image).enhance(1.1), quality=90),
 }
 
 
 def planted(folder: Path) -> None:
     """The folder must hold different photos."""
-    files = [path.read_bytes() for path in sorted(folder.iterdir())]
+    files = read_photos(folder)
     current_codec.set(as_running_codec(OpenCV()))  # a job's default
     signature_of(Sample(Image.from_bytes(files[0])))  # which loads the libraries
     started = time.process_time()
@@ -99,8 +96,9 @@ def matching(count: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path, help="a folder of different photos")
-    parser.add_argument("--count", type=int, default=1_000_000, help="signatures to match")
+    parser.add_argument("--count", type=int, default=1_000_000, help="signatures to match, or 0")
     flags = parser.parse_args()
-    matching(flags.count)
+    if flags.count:
+        matching(flags.count)
     if flags.photos:
         planted(flags.photos)

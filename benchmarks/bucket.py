@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import tfrecipes
-from benchmarks.loading import write_photos
+from benchmarks import inputs
 
 T = TypeVar("T")
 
@@ -80,7 +80,7 @@ def main(*containers: str) -> None:
     print("|---|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as name, counting_bucket() as sizes:
         photos = Path(name, "photos")
-        write_photos(photos, _RECORDS, different=100)
+        inputs.class_folders(photos, inputs.training_photos(100), _RECORDS, classes=10)
         for container in containers or ("tfrecord", "webdataset", "parquet", "arrayrecord"):
             local = Path(name, container)
             tfrecipes.run(input=photos, output=local, container=container, shards=4)

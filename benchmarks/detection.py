@@ -3,7 +3,6 @@
 python -m benchmarks.detection SCRATCH [OTHER_CHECKOUT]
 """
 
-import io
 import os
 import statistics
 import subprocess
@@ -12,6 +11,9 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+
+from benchmarks import inputs
+from benchmarks.timing import environment
 
 _ROUNDS = 5
 # By title: the number of classes, the images in each, and their names.
@@ -41,10 +43,10 @@ def class_folders(folder: Path, classes: int, each: int, name: str) -> Path:
     """Hard links to one 224-pixel picture a class."""
     for label in () if folder.exists() else range(classes):
         coarse = np.random.default_rng(label).integers(0, 256, (8, 8, 3), np.uint8)
-        stream, format = io.BytesIO(), "PNG" if name.endswith("png") else "JPEG"
-        Image.fromarray(coarse).resize((224, 224)).save(stream, format)
+        format = "PNG" if name.endswith("png") else "JPEG"
+        data = inputs.encode(Image.fromarray(coarse).resize((224, 224)), format)
         (place := folder / f"class{label}").mkdir(parents=True)
-        (first := place / name.format(label=label, number=0)).write_bytes(stream.getvalue())
+        (first := place / name.format(label=label, number=0)).write_bytes(data)
         for number in range(1, each):
             os.link(first, place / name.format(label=label, number=number))
     return folder
@@ -52,8 +54,7 @@ def class_folders(folder: Path, classes: int, each: int, name: str) -> Path:
 
 def listing_seconds(checkout: Path, source: Path) -> float:
     command = [sys.executable, "-P", "-c", _STOPWATCH, str(source), str(source.with_name("out"))]
-    env = {**os.environ, "PYTHONPATH": str(checkout), "TFRECIPES_PLUGINS": ""}
-    env.pop("PYTHONDONTWRITEBYTECODE", None)
+    env = {**environment(checkout), "TFRECIPES_PLUGINS": ""}
     return float(subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout)
 
 

@@ -3,34 +3,14 @@
 Exports copies of the demo set's records, with their masks, as COCO.
 """
 
-import os
-import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import tfrecipes
+from benchmarks.timing import measure, tfrecipes_command
 from tfrecipes.base.processes import usable_cores
 from tfrecipes.builtin.readers import demo
-
-
-def measure(source: Path, workers: int) -> tuple[float, float]:
-    """Seconds, and the megabytes of the largest process."""
-    output = source.with_name("files")
-    command = ["extract", source, "-o", output, "--as", "coco", f"workers={workers}"]
-    started = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, "-m", "tfrecipes", *map(str, command)],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    seconds = time.perf_counter() - started
-    assert status == 0
-    shutil.rmtree(output)
-    return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def main(records: int) -> None:
@@ -50,7 +30,9 @@ def main(records: int) -> None:
         for shards, workers in ((1, cores), (10, 1), (10, cores)):
             for number in range(shards):
                 (folder / "in" / f"train-{number}").write_bytes(shard * copies)
-            seconds, megabytes = measure(folder / "in", workers)
+            arguments = "extract", "in", "-o", "out", "--as", "coco", f"workers={workers}"
+            usage = measure(tfrecipes_command(*arguments), folder)
+            seconds, megabytes = usage.seconds, usage.peak_bytes / 1e6
             total = shards * copies * result.records
             print(f"| {total:,} | {workers} | {total / seconds:,.0f} | {megabytes:.0f} |")
 

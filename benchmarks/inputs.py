@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -16,24 +17,50 @@ from tfrecipes.model.records import example
 from tfrecipes.model.records.features import as_feature
 
 
+def photo_paths(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+
+
 def read_photos(folder: Path) -> list[bytes]:
-    files = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    files = photo_paths(folder)
     photos = [data for path in files[:8000] if (data := path.read_bytes()).startswith(b"\xff\xd8")]
     if not photos:
         raise SystemExit(f"{folder} holds no JPEG photos")
     return photos
 
 
-def small_photos(count: int = 100) -> list[bytes]:
-    """JPEGs of 80 by 64, with smooth colour and some grain."""
+def encode(image: Image.Image, format: str = "JPEG", **options: Any) -> bytes:
+    image.save(stream := io.BytesIO(), format, **options)
+    return stream.getvalue()
+
+
+def shrunk_to_256(path: Path) -> Image.Image:
+    """Return a photo as RGB with a shorter side of 256."""
+    image = Image.open(path).convert("RGB")
+    width, height = (round(side * 256 / min(image.size)) for side in image.size)
+    return image.resize((width, height), Image.Resampling.BICUBIC)
+
+
+def synthetic_photos(
+    count: int, size: tuple[int, int], cells: tuple[int, int], grain: float
+) -> list[bytes]:
+    """Return JPEGs of (height, width), with some grain on a smooth blend of coloured cells."""
     rng, photos = np.random.default_rng(0), []
     for _ in range(count):
-        coarse = Image.fromarray(rng.integers(0, 256, (4, 5, 3), np.uint8))
-        smooth = np.asarray(coarse.resize((80, 64), Image.Resampling.BICUBIC))
-        pixels = (smooth + rng.normal(0, 6, (64, 80, 1))).clip(0, 255).astype(np.uint8)
-        Image.fromarray(pixels).save(stream := io.BytesIO(), "JPEG", quality=90)
-        photos.append(stream.getvalue())
+        coarse = Image.fromarray(rng.integers(0, 256, (*cells, 3), np.uint8))
+        smooth = np.asarray(coarse.resize(size[::-1], Image.Resampling.BICUBIC))
+        pixels = (smooth + rng.normal(0, grain, (*size, 1))).clip(0, 255).astype(np.uint8)
+        photos.append(encode(Image.fromarray(pixels), quality=90))
     return photos
+
+
+def small_photos(count: int = 100) -> list[bytes]:
+    return synthetic_photos(count, size=(64, 80), cells=(4, 5), grain=6)
+
+
+def training_photos(count: int) -> list[bytes]:
+    """Return JPEGs of 256 by 341 and about 30 kB, as ImageNet's are at that size."""
+    return synthetic_photos(count, size=(256, 341), cells=(12, 16), grain=7)
 
 
 def twelve_megapixel(photos: list[bytes], count: int = 8) -> list[bytes]:
@@ -45,9 +72,7 @@ def twelve_megapixel(photos: list[bytes], count: int = 8) -> list[bytes]:
             mosaic.paste(
                 Image.open(io.BytesIO(next(tiles))).resize((500, 375)), (n % 8 * 500, n // 8 * 375)
             )
-        stream = io.BytesIO()
-        mosaic.save(stream, "JPEG", quality=90)
-        mosaics.append(stream.getvalue())
+        mosaics.append(encode(mosaic, quality=90))
     return mosaics
 
 
@@ -99,10 +124,10 @@ def repeated_shard(folder: Path, photos: list[bytes], files: int, gzip: bool) ->
     return folder
 
 
-def class_folders(folder: Path, photos: list[bytes], count: int) -> Path:
+def class_folders(folder: Path, photos: list[bytes], count: int, classes: int = 20) -> Path:
     for number, data in enumerate(islice(cycle(photos), count)):
-        (folder / f"class{number % 20}").mkdir(parents=True, exist_ok=True)
-        (folder / f"class{number % 20}" / f"{number}.jpg").write_bytes(data)
+        (place := folder / f"class{number % classes}").mkdir(parents=True, exist_ok=True)
+        (place / f"{number}.jpg").write_bytes(data)
     return folder
 
 

@@ -12,27 +12,11 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image
 
 import tfrecipes
+from benchmarks import inputs
 
 _ROUNDS = 15
-
-
-def write_photos(folder: Path, count: int, different: int = sys.maxsize) -> None:
-    """256 by 341, with the grain that makes them about 30 kB, as ImageNet's are at that size."""
-    rng = np.random.default_rng(0)
-    for number in range(count):
-        path = folder / f"class{number % 10}" / f"{number}.jpg"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if number >= different:
-            first = number % different
-            path.write_bytes((folder / f"class{first % 10}" / f"{first}.jpg").read_bytes())
-            continue
-        coarse = Image.fromarray(rng.integers(0, 256, (12, 16, 3), np.uint8))
-        smooth = np.asarray(coarse.resize((341, 256), Image.Resampling.BICUBIC))
-        pixels = (smooth + rng.normal(0, 7, (256, 341, 1))).clip(0, 255).astype(np.uint8)
-        Image.fromarray(pixels).save(path, quality=90)
 
 
 def hand_written(shard: Path) -> Callable[[int], dict[str, Any]]:
@@ -58,7 +42,7 @@ def main(count: int = 500) -> None:
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as folder:
         photos, records = Path(folder, "photos"), Path(folder, "records")
-        write_photos(photos, count)
+        inputs.class_folders(photos, inputs.training_photos(count), count, classes=10)
         tfrecipes.run(input=photos, output=records, shards=1)
         readers = {
             "hand-written": hand_written(records / "train-00000-of-00001"),

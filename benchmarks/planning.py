@@ -4,7 +4,6 @@ python -m benchmarks.planning SCRATCH [OTHER_CHECKOUT] [--files N] [--rounds N]
 """
 
 import argparse
-import io
 import os
 import shutil
 import statistics
@@ -16,6 +15,7 @@ from pathlib import Path
 import psutil
 from PIL import Image
 
+from benchmarks import inputs
 from benchmarks.timing import environment
 
 _CLASSES = 1000
@@ -23,11 +23,10 @@ _CLASSES = 1000
 
 def imagenet(folder: Path, files: int) -> Path:
     """Hard links to one small JPEG a class, under ImageNet's own kind of names."""
-    stream = io.BytesIO()
-    Image.new("RGB", (16, 16)).save(stream, "JPEG")
+    jpeg = inputs.encode(Image.new("RGB", (16, 16)))
     for synset in () if folder.exists() else (f"n{n:08d}" for n in range(_CLASSES)):
         (place := folder / "train" / synset).mkdir(parents=True)
-        (first := place / f"{synset}_0.JPEG").write_bytes(stream.getvalue())
+        (first := place / f"{synset}_0.JPEG").write_bytes(jpeg)
         for number in range(1, files // _CLASSES):
             os.link(first, f"{place}/{synset}_{number}.JPEG")
     return folder

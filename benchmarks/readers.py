@@ -8,19 +8,19 @@ depend on the machine. No image is decoded, so the images are empty files.
 import contextlib
 import cProfile
 import gc
-import io
+import shutil
 import struct
 import sys
 import tarfile
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks.annotated_sets import CASES as ANNOTATED
+from benchmarks.annotated_sets import Make
 from tfrecipes import ConfigError, Input
 from tfrecipes.builtin.readers.arrays import NumPy
 from tfrecipes.builtin.readers.cifar import Cifar
@@ -29,8 +29,6 @@ from tfrecipes.builtin.readers.imagenet import ImageNet
 from tfrecipes.builtin.readers.mnist import Mnist
 from tfrecipes.builtin.readers.tables.reader import BoxTable, Csv
 from tfrecipes.config.detect import detect
-
-Make = Callable[[Path, int], None]
 
 
 def files(*patterns: str) -> Make:
@@ -55,20 +53,19 @@ def table(header: str, row: str, image: str, name: str = "table.csv") -> Make:
     return make
 
 
-def _tar(members: dict[str, bytes]) -> bytes:
-    stream = io.BytesIO()
-    with tarfile.open(fileobj=stream, mode="w") as archive:
-        for name, data in members.items():
-            info = tarfile.TarInfo(name)
-            info.size = len(data)
-            archive.addfile(info, io.BytesIO(data))
-    return stream.getvalue()
+def _pack(folder: Path, path: Path) -> None:
+    """Move a folder's files into a tar."""
+    with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as archive:
+        for member in sorted(folder.iterdir()):
+            archive.add(member, member.name)
+    shutil.rmtree(folder)
 
 
 def _tar_of_tars(folder: Path, size: int) -> None:
-    synsets = [f"n{number:08d}" for number in range(size // 100)]
-    inner = {f"{s}.tar": _tar({f"{s}_{n}.JPEG": b"" for n in range(100)}) for s in synsets}
-    (folder / "ILSVRC2012_img_train.tar").write_bytes(_tar(inner))
+    for synset in (f"n{number:08d}" for number in range(size // 100)):
+        files(synset + "_{n}.JPEG")(images := folder / "tars" / synset, 100)
+        _pack(images, images.with_suffix(".tar"))
+    _pack(folder / "tars", folder / "ILSVRC2012_img_train.tar")
 
 
 def _idx(folder: Path, size: int) -> None:

@@ -4,7 +4,6 @@ Each loader gives uint8 batches of random resized crops, from two workers. It ne
 and webdataset. The first epoch is left out, since it starts the workers.
 """
 
-import io
 import math
 import random
 import statistics
@@ -23,6 +22,7 @@ import psutil
 from PIL import Image
 
 import tfrecipes
+from benchmarks import inputs
 
 _SIZE, _BATCH, _WORKERS, _ROUNDS, _MEMORY_EPOCHS = 224, 64, 2, 5, 10
 _PHOTOS = 200
@@ -30,19 +30,9 @@ _PHOTOS = 200
 
 def write_small_copies(photos: Path, folder: Path, count: int) -> None:
     """Write `count` JPEGs with a shorter side of 256 into class folders, repeating the photos."""
-    paths = sorted(path for path in photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
-    jpegs = []
-    for path in paths[:_PHOTOS]:
-        with Image.open(path) as photo:
-            width, height = (round(256 * side / min(photo.size)) for side in photo.size)
-            photo.convert("RGB").resize((width, height)).save(
-                jpeg := io.BytesIO(), "JPEG", quality=90
-            )
-        jpegs.append(jpeg.getvalue())
-    for number in range(count):
-        path = folder / f"class{number % 10}" / f"{number}.jpg"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(jpegs[number % len(jpegs)])
+    paths = inputs.photo_paths(photos)[:_PHOTOS]
+    jpegs = [inputs.encode(inputs.shrunk_to_256(path), quality=90) for path in paths]
+    inputs.class_folders(folder, jpegs, count, classes=10)
 
 
 def crop_with_pillow(image: Image.Image) -> Any:

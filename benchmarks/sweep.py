@@ -4,12 +4,8 @@ The parts are its four jobs, each run by itself, and the model's answers on the 
 """
 
 import json
-import resource
-import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from itertools import product
 from pathlib import Path
 
@@ -17,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks import inputs
+from benchmarks.timing import measure
 
 IMAGES = 200  # so few that the sample is most of the input, which is hardest on a sweep
 AXES = {"quality": ("70", "90"), "chroma": ("420", "444")}
@@ -30,15 +27,9 @@ for _ in range(int(sys.argv[2])):
 
 
 def seconds(folder: Path, *arguments: str) -> NDArray[np.float64]:
-    shutil.rmtree(folder / "out", ignore_errors=True)
-    before = clocks()
-    subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
-    return clocks() - before
-
-
-def clocks() -> NDArray[np.float64]:
-    """The wall's, and the processor time of all children."""
-    return np.array([time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])])
+    """Run Python, and return its time on the clock and its processor time."""
+    usage = measure([sys.executable, *arguments], folder)
+    return np.array([usage.seconds, usage.cpu_seconds])
 
 
 def main(photos: str, model: str = "") -> None:

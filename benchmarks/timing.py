@@ -6,6 +6,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from PIL import Image
 
 import tfrecipes
 from benchmarks import inputs
+from tfrecipes.imaging.formats import Pixels
 from tfrecipes.imaging.metrics import psnr
 
 # A process inherits its parent's peak memory, so a small one stands between.
@@ -43,6 +45,10 @@ class Usage(NamedTuple):
     cpu_seconds: float
     peak_bytes: float  # of its largest process
     written_bytes: float  # to files on a disk, including those that it deleted again
+
+
+def tfrecipes_command(*arguments: str, python: str = sys.executable) -> list[str]:
+    return [python, "-m", "tfrecipes", *arguments]
 
 
 def environment(checkout: Path = Path(__file__).parent.parent) -> dict[str, str]:
@@ -94,21 +100,22 @@ def hold(contest: Contest, folder: Path, rounds: int) -> None:
         print(f"| {name} | {' | '.join(f'{f:.2f}' for f in figures)} | {rest[name]} |", flush=True)
 
 
+def against_pillow(
+    source: Path, output: Path, filter: Image.Resampling
+) -> Iterator[tuple[Pixels, Pixels]]:
+    """Yield Pillow's resize of each input image, with the output's image."""
+    datasets = (tfrecipes.Dataset(folder, channels=3) for folder in (source, output))
+    for before, after in zip(*datasets, strict=True):
+        ideal = Image.fromarray(before["image"]).resize(after["image"].shape[1::-1], filter)
+        yield np.asarray(ideal), after["image"]
+
+
 def _output(contest: Contest, name: str, folder: Path, usage: Usage) -> str:
     size = sum(path.stat().st_size for path in folder.glob("*") if path.is_file())
     quality = ""
     if contest.source and contest.filter is not None and "floor" not in name:
-        pairs = zip(
-            *(tfrecipes.Dataset(f, channels=3) for f in (contest.source, folder)),
-            strict=True,
-        )
-        scores = []
-        for before, after in islice(pairs, _JUDGED):
-            ideal = Image.fromarray(before["image"]).resize(
-                after["image"].shape[1::-1], contest.filter
-            )
-            scores.append(psnr(np.asarray(ideal), after["image"]))
-        quality = f"{statistics.mean(scores):.1f}"
+        pairs = islice(against_pillow(contest.source, folder, contest.filter), _JUDGED)
+        quality = f"{statistics.mean(psnr(*pair) for pair in pairs):.1f}"
     if not size:
         return " | | "
     return f"{size / 1e6:.0f} MB | {usage.written_bytes / size:.2f} | {quality}"

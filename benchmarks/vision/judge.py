@@ -1,10 +1,11 @@
 """python -m benchmarks.vision.judge PHOTOS MODEL...: `imagenet_compact` on the other half.
 
 A MODEL is a path, with any more of the metric's settings: "vit.onnx metric.mean=0.5".
+`python -m benchmarks.vision.export FOLDER` makes the three models of the manual.
 """
 
+import argparse
 import shlex
-import sys
 import tempfile
 from pathlib import Path
 
@@ -40,12 +41,18 @@ def shown(interval: Interval | None) -> str:
     return f"{interval['mean']:.4f} ±{interval['high'] - interval['mean']:.4f}"
 
 
-def main(folder: str, *models: str) -> None:
-    photos = [path.read_bytes() for path in halves(Path(folder))[1]]
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("models", nargs="+")
+    parser.add_argument("--searched", action="store_true", help="use the search's own photos")
+    flags = parser.parse_args()
+    searched, others = halves(flags.photos)
+    photos = [path.read_bytes() for path in (searched if flags.searched else others)]
     print("| Model | Job | Bytes | Score | Lower by | Agreement |\n|---|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         records = inputs.shards(Path(scratch, "in"), photos, len(photos), 1)
-        for model in models:
+        for model in flags.models:
             results = outcomes(records, model)
             for name, outcome in zip(JOBS, results, strict=True):
                 if not (outcome.result and results[0].result):
@@ -63,4 +70,4 @@ def main(folder: str, *models: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from benchmarks import inputs
 from benchmarks.vision import halves
 from tfrecipes.imaging.formats import Pixels
 from tfrecipes.imaging.jpeg import TableCurve
@@ -24,17 +25,9 @@ FACTORS = (1.6, 1.25)
 MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 
-def resized(path: Path) -> Image.Image:
-    image = Image.open(path).convert("RGB")
-    width, height = (round(side * 256 / min(image.size)) for side in image.size)
-    return image.resize((width, height), Image.Resampling.BICUBIC)
-
-
 def encoded(images: list[Image.Image], **options: Any) -> list[bytes]:
-    streams = [io.BytesIO() for _ in images]
-    for image, stream in zip(images, streams, strict=True):
-        Image.fromarray(np.asarray(image)).save(stream, "JPEG", **options)  # with no metadata
-    return [stream.getvalue() for stream in streams]
+    # Going through an array drops the metadata.
+    return [inputs.encode(Image.fromarray(np.asarray(image)), **options) for image in images]
 
 
 class Search:
@@ -45,7 +38,7 @@ class Search:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self.session = onnxruntime.InferenceSession(model, options)
-        self.images = [resized(path) for path in photos]
+        self.images = [inputs.shrunk_to_256(path) for path in photos]
         self.reference = np.array([self.logits(image) for image in self.images])
         standard = encoded(self.images, quality=90, subsampling="4:2:0")
         self.target = SHARE * sum(map(len, standard))
