@@ -154,3 +154,13 @@ def test_numbers_stay_labels_and_names_are_numbered(cells, classes, labels):
 def test_measurements_among_words_and_dicts_are_no_labels(cells):
     with pytest.raises(DataError, match=r"reader\.label=none"):
         parse_labels(cells)
+
+
+@pytest.mark.parametrize(("names", "warnings"), [("1 2 10", 1), ("0 1", 0), ("007 008", 0)])
+def test_digits_in_text_that_get_other_numbers_are_reported(names, warnings):
+    scanner = RowScanner()
+    for name in names.split():
+        scanner.add(name, {})
+    with collecting() as notes:
+        assert list(scanner.finish().classes.values()) == sorted(names.split())
+    assert len(notes) == warnings

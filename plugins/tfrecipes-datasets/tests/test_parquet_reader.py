@@ -8,6 +8,7 @@ import pytest
 from tfrecipes_datasets import Parquet
 
 from tfrecipes import Bytes, ConfigError, DataError, Dataset, Floats, Input, Ints
+from tfrecipes.base.notes import collecting
 from tfrecipes.testing import check_reader
 
 
@@ -170,3 +171,24 @@ def test_rounded_floats_and_dropped_nulls_are_reported(folder, picture, convert)
         "scores has nulls in a list, which were left out",
         "time is stored as float32, which rounds its values",
     ]
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings", "stored", "warning"),
+    [
+        (["1", "2", "10"], {}, [(0,), (2,), (1,)], "digits in text"),
+        (["0", "1"], {}, [(0,), (1,)], ""),
+        (["747", "cat", "5"], {}, [(1,), (2,), (0,)], ""),
+        ([[3, 3], [5]], {"label": "label"}, [(3, 3), (5,)], "repeats a number"),
+        ([[3, 4], [5]], {"label": "label"}, [(3, 4), (5,)], ""),
+        ([[3, 4], [5]], {}, [(), ()], "reader.label=label"),
+    ],
+)
+def test_labels_that_a_table_reads_otherwise_are_reported(
+    folder, picture, labels, settings, stored, warning
+):
+    rows = [{"image": {"bytes": picture(0), "path": "a.jpg"}, "label": one} for one in labels]
+    pq.write_table(pa.Table.from_pylist(rows), folder / "a.parquet")
+    with collecting() as notes:
+        assert [sample.labels for sample in samples_of(folder, **settings)] == stored
+    assert {warning in note for note in notes} == ({True} if warning else set())

@@ -15,14 +15,19 @@ Both depend on all the rows, so there are two passes:
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import to_bytes
+from tfrecipes.builtin.rows.labels import (
+    check_not_one_hot,
+    label_features,
+    note_renumbered,
+    regression_note,
+)
 from tfrecipes.builtin.rows.values import PackedImage, first_rounded, unpack_image
 from tfrecipes.model.classes import UNLABELLED, ClassMap, rarest_label
 from tfrecipes.model.images.image import Image
@@ -90,22 +95,6 @@ def _classes_in(label: Label) -> list[int | str]:
     """Return the distinct class numbers or names in a row's label."""
     members = label if isinstance(label, tuple) else [label] if isinstance(label, int | str) else []
     return [one for one in dict.fromkeys(members) if one != UNLABELLED]
-
-
-def label_features(numbers: Collection[int], classes: Mapping[int, str]) -> Features:
-    """Return the features of an image with several classes: their numbers and their names."""
-    label_key, text_key = LABEL_KEYS
-    texts = Bytes(to_bytes(classes.get(number, "")) for number in numbers)
-    return {label_key: Ints(numbers), text_key: texts}
-
-
-def check_not_one_hot(column: str, values: Collection[object], lengths: Collection[int]) -> None:
-    """Raise `DataError` if lists of labels are all equally long, and hold only 0 and 1."""
-    if len(lengths) == 1 and min(lengths) > 1 and {*map(str, values)} <= {"0", "1"}:
-        raise DataError(
-            f"{column}: each row has {min(lengths)} flags, which are not numbers of classes",
-            "list the positions of the ones, or give them as floats to store them as they are",
-        )
 
 
 class RowScanner:
@@ -178,6 +167,9 @@ class RowScanner:
         classes = self._classes
         if classes is None:
             classes = ClassMap.from_names(self._names) or classes_from_pairs(self._pairs) or None
+            names = sorted(self._names)
+            for position, name in enumerate(names):
+                note_renumbered(name, position, names)
         numbers = classes.numbers_by_name() if classes else {}
         converter = RowConverter(classes, numbers, self._is_labelled, self._kinds)
         if self._is_regression:
@@ -221,11 +213,6 @@ class RowScanner:
         now, before = ("text or bytes" if k is Bytes else "numbers" for k in (kind, known))
         message = f"{key}: it holds {now}, but earlier rows hold {before}"
         raise DataError(message, "give None for a missing value")
-
-
-def regression_note(column: str) -> str:
-    """Return the warning that a column of labels was read as regression targets."""
-    return f"{column} has fractions, so it is stored as a regression target, and not as classes"
 
 
 def _rounding_example(number: float) -> str:

@@ -14,12 +14,14 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import doubt, note
 from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.rows.cells import is_decimal, is_float_column, is_missing, unquote_list
-from tfrecipes.builtin.rows.samples import (
+from tfrecipes.builtin.rows.labels import (
+    are_class_numbers,
     check_not_one_hot,
-    classes_from_pairs,
     label_features,
     regression_note,
+    repeats_a_number,
 )
+from tfrecipes.builtin.rows.samples import classes_from_pairs
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.classes import UNLABELLED, ClassMap, rarest_labels
 from tfrecipes.model.labels import number_classes, read_labels
@@ -32,7 +34,6 @@ _TRUE, _FALSE = ("true", "yes", "1"), ("false", "no", "0")
 FLAGS = _TRUE + _FALSE
 _FRACTION = re.compile(r"[+-]?(\d*[.,]\d+([eE][+-]?\d+)?|\d+[eE]-\d+)")
 _WEB_URL = re.compile(r"https?://", re.IGNORECASE)
-_CLASS_NUMBER = re.compile(r"0|[1-9]\d{0,17}|-1")
 
 
 def is_image_name(cell: str) -> bool:
@@ -118,10 +119,10 @@ def parse_labels(
     check_not_one_hot(column, {*parsed.classes.values()}, {*map(len, cells)} - {0})
     numbers, lists = iter(parsed.labels), []
     for cell in cells:
-        in_cell = dict.fromkeys(islice(numbers, len(cell)))
-        if len(in_cell) < len(cell) and str(cell[0]).isdecimal():
+        in_cell = list(islice(numbers, len(cell)))
+        if repeats_a_number(in_cell) and str(cell[0]).isdecimal():
             note(f"{column} repeats numbers, which are stored once (reader.label=none keeps them)")
-        lists.append([n for n in in_cell if n is not None and n != UNLABELLED])
+        lists.append([n for n in dict.fromkeys(in_cell) if n is not None and n != UNLABELLED])
     features = [label_features(labels, parsed.classes) for labels in lists]
     return parsed._replace(labels=rarest_labels(lists), label_keys=LABEL_KEYS, features=features)
 
@@ -182,7 +183,7 @@ def split_labels(cell: Any, separator: str | None) -> list[Any]:
 
 def class_of_text(label: str | int) -> str | int:
     """Return one of the labels in a text as a class number if it is one, and else as a name."""
-    return int(label) if _CLASS_NUMBER.fullmatch(str(label)) else label
+    return int(label) if are_class_numbers([str(label)]) else label
 
 
 def _are_measurements(cells: Sequence[Any], *, in_lists: bool) -> bool:
@@ -233,7 +234,7 @@ def _parse_classes(
         missing = set()  # among names, `none` may be a class
     distinct -= missing
     stated = ClassMap()
-    if _are_class_numbers(distinct):
+    if are_class_numbers(distinct):
         rows = zip(texts, name_cells, strict=False)
         pairs = {(int(text), str(name)) for text, name in rows if name and text in distinct}
         stated = classes_from_pairs(pair for pair in pairs if pair[0] != UNLABELLED)
@@ -252,7 +253,7 @@ def _parse_classes(
 
 def number_box_classes(texts: set[str], labels_path: str | None) -> tuple[ClassMap, dict[str, int]]:
     """Return the box classes and `{label text: number}`. 0 is reserved for the background."""
-    if not _are_class_numbers(texts) or "-1" in texts:
+    if not are_class_numbers(texts) or "-1" in texts:
         classes = _number_names(texts, labels_path, first=1)
         return classes, classes.numbers_by_name()
     classes = read_labels(labels_path) if labels_path else ClassMap()
@@ -263,10 +264,6 @@ def number_box_classes(texts: set[str], labels_path: str | None) -> tuple[ClassM
         note("the classes count from 0, which is the background, so each label is its class plus 1")
     classes = ClassMap((number + shift, name) for number, name in sorted(names.items()))
     return classes, {text: int(text) + shift for text in texts}
-
-
-def _are_class_numbers(texts: Collection[str]) -> bool:
-    return all(map(_CLASS_NUMBER.fullmatch, texts))
 
 
 def _number_names(names: Collection[str], labels_path: str | None, first: int) -> ClassMap:

@@ -7,7 +7,7 @@ import io
 import os
 import sys
 from array import array
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any, TypeAlias, cast
 
@@ -16,6 +16,7 @@ import numpy as np
 from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.nested import is_list_of_dicts, transpose
 from tfrecipes.base.notes import note
+from tfrecipes.builtin.rows.labels import repeats_a_number
 from tfrecipes.builtin.schemas.pixels import looks_planar
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
@@ -216,18 +217,12 @@ def to_label(value: Any) -> int | str | tuple[int | str, ...] | Floats | None:
         return cast(Floats, _to_feature("label", [float(member) for member in members]))
     classes = (to_name_or_number(member, "label") for member in members)
     labels = tuple(one for one in classes if one is not None)
-    _check_no_repeated_number(labels)
-    return labels
-
-
-def _check_no_repeated_number(labels: Sequence[int | str]) -> None:
-    """Raise `DataError` if a list repeats a number, as flags and sequences do, but no classes."""
-    numbers = [label for label in labels if isinstance(label, int) and label >= 0]
-    if len({*numbers}) < len(numbers):
+    if repeats_a_number(labels):
         raise DataError(
             f"{list(labels)!r:.40} repeats a number, so it may be flags or a sequence",
             f"list each class once, or give floats for a regression target; or {_AS_FEATURE}",
         )
+    return labels
 
 
 def first_rounded(numbers: list[Any]) -> float | None:

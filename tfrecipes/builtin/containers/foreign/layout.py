@@ -4,7 +4,6 @@ A row is first flattened into features under its owner's names. The schemas' inf
 images, masks and objects among the first rows, and a `ForeignLayout` holds what it concluded.
 """
 
-from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -29,6 +28,7 @@ from tfrecipes.builtin.containers.foreign.rows import (
     ForeignRow,
     annotated_image,
     array_shapes,
+    has_label_list,
     image_keys,
     inverse_orientation,
     is_image,
@@ -40,6 +40,7 @@ from tfrecipes.builtin.containers.foreign.rows import (
     without_label,
 )
 from tfrecipes.builtin.containers.helpers import record_of
+from tfrecipes.builtin.rows.labels import note_renumbered, number_of_name, repeats_a_number
 from tfrecipes.builtin.rows.values import note_rounding
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.layout import BY_FEW_VALUES
@@ -193,10 +194,9 @@ class ForeignLayout:
             pairs = [ForeignLayout.label_of(one, names) for one in cell]
             return [number for number, _ in pairs], [text for _, text in pairs] if names else None
         if isinstance(cell, str):
-            position = bisect_left(names, cell)  # quick where names were numbered in sorted order
-            is_sorted = cell in names[position : position + 1]
-            cell = position if is_sorted else names.index(cell) if cell in names else None
-        number = UNLABELLED if cell is None else int(cell)
+            note_renumbered(cell, number := number_of_name(cell, names), names)
+        else:
+            number = UNLABELLED if cell is None else int(cell)
         return number, (names[number] if 0 <= number < len(names) else "") if names else None
 
     def sample(self, row: ForeignRow, label: Any = None, text: Any = None) -> Sample:
@@ -211,6 +211,10 @@ class ForeignLayout:
             DataError: The row lacks an image, or one of its images or boxes is invalid.
         """
         sample = self._sample(row, label, text)
+        if isinstance(label, list) and repeats_a_number(label):
+            note("a list of labels repeats a number, so it may be flags or a sequence, not classes")
+        elif label is None and not self.box_key and has_label_list(row, sample.features):
+            note("label has lists, and stays a feature (reader.label=label makes them classes)")
         if (upright := sample.image.upright()).size != sample.image.size:
             # Masks are turned upright with the image, but these were drawn on the upright one.
             back = Turn(inverse_orientation(sample.image))

@@ -77,6 +77,14 @@ def without_label(row: ForeignRow, features: Features) -> Features:
     return {key: value for key, value in features.items() if key != "label" or is_list}
 
 
+def has_label_list(row: ForeignRow, features: Mapping[str, Any]) -> bool:
+    """Return whether a table's column `label` is among the features as a flat list of integers."""
+    cell = row.values.get("label")
+    return (
+        type(features.get("label")) is Ints and isinstance(cell, list) and cell == features["label"]
+    )
+
+
 def inverse_orientation(image: Image) -> int:
     """Return the orientation that turns the upright image back into the stored one."""
     return {6: 8, 8: 6}.get(image.header.orientation, image.header.orientation)
