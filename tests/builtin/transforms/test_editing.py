@@ -9,6 +9,7 @@ import tfrecipes
 from tfrecipes import ConfigError, DataError, Drop, Image, Objects, Sample
 from tfrecipes.base.notes import collecting
 from tfrecipes.builtin.transforms.editing import Relabel, Select
+from tfrecipes.engine.code_hash import code_hash
 
 LABELS = {0: "cat", 1: "dog", 2: "fox", 3: "owl"}
 IMAGE = Image.from_array(picture(8, 8))
@@ -159,6 +160,23 @@ def test_text_classes_are_renamed_in_every_set_of_boxes_and_every_image():
     assert pair.others["right"].text == "dog"
     for renamed in (pair.objects, pair.more_objects["parts"], pair.others["right"].objects):
         assert renamed.columns["text"] == [b"dog", b"cat"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "is_new"), [(None, False), ({"id": [1]}, False), ({"text": ["fox"]}, True)]
+)
+def test_only_renaming_further_classes_has_another_fingerprint_than_in_0_2_0(columns, is_new):
+    parts = {"parts": Objects(np.zeros((1, 4)), columns)} if columns else {}
+    sample = Sample(IMAGE, text="fox", more_objects=parts)
+    fitted, _ = Relabel({"fox": "dog"}).with_sample(sample).map_labels({})
+    assert (code_hash(fitted) != "32ad42a394a7") == is_new
+
+
+def test_further_classes_without_numbers_are_reported_beside_numbered_ones():
+    parts = {"parts": Objects(np.zeros((1, 4)), {"text": ["fox"]})}
+    with collecting() as notes:
+        edited(Relabel({"fox": "dog"}), [photo(2, more_objects=parts)])
+    assert notes == ["the classes of a further set of boxes have no numbers, and kept their names"]
 
 
 def test_what_cannot_follow_is_refused_or_reported():

@@ -39,6 +39,7 @@ class _ClassEditor:
     has_boxes: bool = field(init=False, default=False)
     text_only: bool = field(init=False, default=False)  # classes have names, but no numbers
     is_multi_label: bool = field(init=False, default=False)
+    has_further_classes: bool = field(init=False, default=False)  # in further images or box sets
 
     whole_record: ClassVar = True
 
@@ -48,7 +49,24 @@ class _ClassEditor:
         object.__setattr__(editor, "has_boxes", sample.objects is not None)
         object.__setattr__(editor, "text_only", any(c.number is None for c in classes))
         object.__setattr__(editor, "is_multi_label", label_list(sample) is not None)
+        object.__setattr__(editor, "has_further_classes", _has_further_classes(sample))
         return editor
+
+
+def _further_box_sets(sample: Sample) -> list[Objects]:
+    """Return every set of boxes but the main image's main one."""
+    box_sets = [*sample.more_objects.values()]
+    for other in sample.others.values():
+        box_sets += [] if other.objects is None else [other.objects]
+        box_sets += other.more_objects.values()
+    return box_sets
+
+
+def _has_further_classes(sample: Sample) -> bool:
+    """Return whether a further image has a class, or a further set of boxes may have some."""
+    box_sets = _further_box_sets(sample)
+    may_have_names = any("text" in objects.columns or not len(objects) for objects in box_sets)
+    return may_have_names or any(other.text for other in sample.others.values())
 
 
 @dataclass(frozen=True)
@@ -209,7 +227,8 @@ class Relabel(_ClassEditor):
         )
         if self.text_only:
             texts = {str(old): str(new) for old, new in self.classes.items()}
-            return _Renaming({name: words[0] for name, words in corrections.items()}, texts), labels
+            renaming = _FurtherRenaming if texts and self.has_further_classes else _Renaming
+            return renaming({name: words[0] for name, words in corrections.items()}, texts), labels
         before = ClassMap(labels)
         mentioned = sorted({word for words in corrections.values() for word in words})
         corrected = {word: _find_or_add_class(word, before) for word in mentioned}
@@ -272,6 +291,9 @@ class _Relabelling:
             _check_masks("relabel", sample)
         if self.numbers or self.renamed:
             changed = renumbered(changed, self.numbers, self.renamed)
+            further = (one for boxes in _further_box_sets(sample) for one in classes_of(boxes))
+            if any(one and one.number is None for one in further):
+                note("the classes of a further set of boxes have no numbers, and kept their names")
         classes = _all_classes(sample)
         may_have_unread_classes = self.numbers and not classes and sample.objects is None
         if may_have_unread_classes or _all_classes(changed) != classes:
@@ -315,6 +337,13 @@ class _Renaming:
 
     def review_names(self, names: Iterable[str]) -> Iterable[str]:
         return match_warnings({"relabel.table": self.fixes}, names)
+
+
+@dataclass(frozen=True)
+class _FurtherRenaming(_Renaming):
+    """`_Renaming` with another fingerprint, since release 0.2.0 renamed only the main classes."""
+
+    revision: int = 2
 
 
 def _class_numbers(setting: str, word: str | int, classes: ClassMap) -> list[int]:
