@@ -30,6 +30,7 @@ from tfrecipes.engine.transforming import Samples, Transformer, renumber
 from tfrecipes.model.images import image as images
 from tfrecipes.model.images.decoding import current_codec
 from tfrecipes.model.images.encoder import Encoder, growth_reason
+from tfrecipes.model.records import roles
 from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Features, as_feature, as_features
 from tfrecipes.model.records.profile import (
@@ -40,6 +41,7 @@ from tfrecipes.model.records.profile import (
     sample_image_forms,
     signature_of,
 )
+from tfrecipes.model.records.run_lengths import report_run_length_text
 from tfrecipes.model.sample import Sample, images_of, map_images
 from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.item import Item, read_ahead
@@ -268,6 +270,10 @@ class Converter:
                 features=features, source=loaded.record.source if loaded.record else b""
             )
         record.layout = self._layout(encoded, features)
+        if encoded.is_moved and loaded.record is None:  # the schema never sees the size as read
+            for key in encoded.features:
+                if record.layout.get(key) == roles.CARRIED:
+                    report_run_length_text(key, features.get(key), loaded.sample.image.size)
         return record, PackedRecord(
             self._pack(record),
             record.layout,
@@ -302,8 +308,10 @@ class Converter:
         if keys not in self._layouts:
             if len(self._layouts) > _MAX_CACHED_LAYOUTS:
                 self._layouts.clear()
-            roles = schema.optional.feature_roles
-            self._layouts[keys] = call_plugin(schema, roles, sample, features) if roles else {}
+            roles_of = schema.optional.feature_roles
+            self._layouts[keys] = (
+                call_plugin(schema, roles_of, sample, features) if roles_of else {}
+            )
         return self._layouts[keys]
 
     def _pack(self, record: Record) -> bytes:

@@ -199,3 +199,17 @@ def test_a_single_shard_folder_is_not_flattened_in_silence():
     write_records("in/data/chunk-0/train-0", [{"image": PHOTO}])
     (warning,) = tfrecipes.run("resize", input="in", output="out", resize=HALF).warnings
     assert "data/chunk-0/train-0 becomes train-0" in warning
+
+
+def test_run_lengths_among_placeholders_are_reported():
+    write_records("in/train-0", [{"image": PHOTO, "a": a} for a in (b"-1", b"-1", run_lengths())])
+    (warning,) = tfrecipes.run("resize", input="in", output="out", resize=HALF).warnings
+    assert warning.startswith("a holds run-length masks, which cannot follow")
+
+
+@pytest.mark.parametrize("settings", [{"resize": HALF}, {"tile": {"size": 20}}])
+def test_run_lengths_in_a_column_are_reported_unless_kept(settings):
+    rows = [{"image": PHOTO, "a": run_lengths().decode(), "id": "n01440764_10026"}]
+    (warning,) = tfrecipes.write(rows, "out", **settings).warnings
+    assert warning.startswith("a holds run-length masks, which cannot follow")
+    assert not tfrecipes.write(rows, "kept", schema={"keep": ["a"]}, **settings).warnings

@@ -45,6 +45,7 @@ from tfrecipes.model.records.features import (
 )
 from tfrecipes.model.records.keys import LABEL_KEYS, is_standard_invariant, suggests_measure
 from tfrecipes.model.records.roles import Role
+from tfrecipes.model.records.run_lengths import report_run_length_text
 from tfrecipes.model.sample import Sample, label_list
 
 CLASS_KEYS = dict(zip(("label", "text"), LABEL_KEYS, strict=True))
@@ -406,6 +407,8 @@ def check_stale_record_features(sample: Sample, origin: RecordOrigin) -> None:
     for key in layout.plain_text_keys:
         if not is_plain_text(origin.features[key]):
             note(f"{key} is plain text in other records but not here, and was kept as it is")
+        elif key not in layout.maybe_stale:
+            report_run_length_text(key, origin.features[key], before.size)
 
 
 def _hint_for_fault(key: str, fault: DataError) -> str:

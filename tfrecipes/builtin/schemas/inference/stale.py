@@ -3,6 +3,7 @@
 A declaration is offered only for values that can be pixels of the record's own image.
 """
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -36,6 +37,7 @@ from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model.boxes import MAX_RELATIVE
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records.features import NUMERIC, STEPS_SUFFIX, Features, Ints, byte_values
+from tfrecipes.model.records.run_lengths import RUN_LENGTHS_REMARK, run_length_totals
 
 _Pattern = tuple[str, ...]
 
@@ -44,8 +46,6 @@ _ANY_DECLARATION = (
     "or schema.keys"
 )
 _IN_PIXELS = "may hold pixel coordinates"
-_RUN_LENGTH_TEXT = re.compile(rb"[0-o]{3,}")
-_RUN_LENGTHS = "holds run-length masks, which cannot follow the image"
 _RUN_LENGTHS_HINT = (
     "leave them and their size, and after a plain resize scale each mask when you decode it; "
     "or convert from the images and a COCO file, whose masks do follow"
@@ -137,7 +137,7 @@ def _report_coded_text(layout: Layout, evidence: Evidence) -> None:
     """Report run lengths and base64. Their roles stay, since stored fingerprints hash those."""
     for key in (*layout.plain_text_keys, *layout.maybe_stale):
         if _holds_run_lengths(key, layout, evidence):
-            layout.maybe_stale[key] = _RUN_LENGTHS
+            layout.maybe_stale[key] = RUN_LENGTHS_REMARK
             layout.likely_geometry |= {key, f"{key.rpartition('/')[0]}/size"}
         elif key not in layout.maybe_stale and _holds_base64(key, evidence):
             layout.maybe_stale[key] = "holds binary data in base64"
@@ -148,27 +148,10 @@ def _holds_run_lengths(key: str, layout: Layout, evidence: Evidence) -> bool:
     image = layout.images[0]
 
     def test(record: Features) -> bool:
-        text = next(iter(byte_values(record[key])), b"")
-        if type(feature := record[key]) is Ints and len(feature) > 2:
-            runs = list(feature)
-        elif _RUN_LENGTH_TEXT.fullmatch(text):
-            runs = _parse_run_lengths(text)
-        else:
-            return False
-        height, width = image.first_image(record).size
-        return min(runs, default=-1) >= 0 and sum(runs) == height * width
+        totals = run_length_totals(record[key])
+        return bool(totals) and math.prod(image.first_image(record).size) in totals
 
     return evidence.pass_rate("run lengths", [key, image.key], test) > 0.5
-
-
-def _parse_run_lengths(text: bytes) -> list[int]:
-    """Parse signed numbers of five bits a letter. From the fourth, each is a difference."""
-    runs: list[int] = []
-    for number in re.findall(rb"[P-o]{0,7}[0-O]", text):
-        value = sum(((letter - 48) & 31) << 5 * n for n, letter in enumerate(number))
-        value -= 1 << 5 * len(number) if (number[-1] - 48) & 16 else 0
-        runs.append(value + (runs[-2] if len(runs) > 2 else 0))
-    return runs
 
 
 def _holds_base64(key: str, evidence: Evidence) -> bool:
@@ -187,7 +170,7 @@ def _offer_declarations(layout: Layout, evidence: Evidence) -> None:
     settings, fitting = evidence.settings, {}
     declared_json = [mixed.key for mixed in layout.coordinates if mixed.paths]
     for key in (*layout.maybe_stale, *declared_json):
-        if layout.maybe_stale.get(key) == _RUN_LENGTHS:
+        if layout.maybe_stale.get(key) == RUN_LENGTHS_REMARK:
             continue
         for path, numbers in _numbers_in(key, layout, evidence).items():
             if path in settings.coordinates or matches_keep(path, settings.keep):
@@ -314,7 +297,7 @@ def advice(layouts: list[Layout], declared: Mapping[str, _Pattern]) -> str:
             offers[-1] += " (a camera matrix follows only a plain resize)"
     ready = f"add {' and '.join(offers)} if those are the values' roles, or " if offers else ""
     text = f"{ready}declare them with {_ANY_DECLARATION}"
-    has_runs = any(_RUN_LENGTHS in layout.maybe_stale.values() for layout in layouts)
+    has_runs = any(RUN_LENGTHS_REMARK in layout.maybe_stale.values() for layout in layouts)
     return f"{text} (for run lengths: {_RUN_LENGTHS_HINT})" if has_runs else text
 
 
