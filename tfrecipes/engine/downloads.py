@@ -2,10 +2,10 @@
 
 Planning reads previews, which cost no request. Where it needs the images, as `dedupe` and
 `budget` do, their downloads are kept in the scratch folder until the shards are written.
+That is by item. Only the reader can share one request among several items with the same URL.
 """
 
 import os
-import pickle
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,8 +17,9 @@ from tfrecipes.engine.hashing import digest_bytes
 from tfrecipes.engine.job import Job
 from tfrecipes.model.records.features import Bytes
 from tfrecipes.model.sample import Sample
+from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.local import scratch_folder, temporary_beside
+from tfrecipes.storage.local import scratch_folder
 
 _REJECTIONS = DataError, Drop
 
@@ -77,14 +78,14 @@ def download(
     has_kept = os.path.isdir(folder)
     is_kept = [has_kept and os.path.exists(_kept_path(folder, item)) for item in items]
     states = list(zip(items, rejected, is_kept, strict=True))
-    results = iter(reader.read_batch([item for item, no, kept in states if not (no or kept)]))
+    wanted = [item for item, rejection, kept in states if not (rejection or kept)]
+    results = iter(reader.read_batch(wanted))
     try:
         for item, rejection, kept in states:
             if rejection:
                 yield rejection
             elif kept:
-                with open(_kept_path(folder, item), "rb") as file:
-                    yield pickle.load(file)
+                yield DiskList.load(_kept_path(folder, item))[0]
             else:
                 result = next(results)
                 if job.download_mode == "keep":
@@ -108,7 +109,6 @@ def _kept_path(folder: str, item: Item) -> str:
 
 def _keep(path: str, result: object) -> None:
     """Store a download's sample or failure, so that it is not requested again."""
-    with temporary_beside(path) as temporary:
-        with open(temporary, "wb") as file:
-            pickle.dump(result, file)
-        os.replace(temporary, path)
+    kept = DiskList[object](path)
+    kept.append(result)
+    kept.save()

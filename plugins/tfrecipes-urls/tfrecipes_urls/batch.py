@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import pickle
 import resource
 import threading
 from collections.abc import Sequence
@@ -167,20 +166,22 @@ class Batch:
         self, client: Client, throttle: Throttle, position: int, body: _Body
     ) -> DataError | Drop | None:
         """Download a URL that several rows have, unless another row has stored its outcome."""
+        from tfrecipes.containers import DiskList  # slow to import, and few lists get here
+
         url = self._requests[position].url
-        path = self.folder / f"{digest(url)}.pickle"
+        path = self.folder / digest(url)
         while not self._is_wanted(position) or (lock := throttle.locks.try_acquire(url, 1)) is None:
             await asyncio.sleep(10 * _POLL_SECONDS)
         try:
             if path.exists():
-                failure, data = pickle.loads(path.read_bytes())
+                failure, data = DiskList.load(str(path))
                 body.write(data)
                 return failure  # type: ignore[no-any-return]
             # Others may be waiting for it, so it goes first, however far ahead this batch is.
             failure = await _failure_of(client, url, position - len(self._requests), body)
-            unfinished = path.with_suffix(".part")
-            unfinished.write_bytes(pickle.dumps((failure, body.read())))
-            unfinished.replace(path)
+            kept = DiskList[object](str(path))
+            kept.extend([failure, body.read()])
+            kept.save()
             return failure
         finally:
             throttle.locks.release(lock)
@@ -198,7 +199,7 @@ async def _failure_of(
 
 
 def _raise_descriptor_limit() -> None:
-    """Make room for the connections. The usual limit of 256 or 1,024 open files is too low."""
+    """Raise the limit of open files, since the usual 256 or 1,024 allow too few connections."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(_DESCRIPTORS, hard)
     if 0 <= soft < wanted:
