@@ -38,7 +38,7 @@ class Review:
         # Imported here, so that jobs with a named reader start sooner.
         from tfrecipes.builtin.readers.review import review
         from tfrecipes.builtin.readers.review.names import label_fields
-        from tfrecipes.builtin.readers.review.twins import parallel_classes
+        from tfrecipes.builtin.readers.review.pairs import parallel_classes
 
         try:
             reading = list_input()
@@ -71,8 +71,9 @@ class Review:
 def stop_on_doubts(reader: str, list_input: Callable[[], Reading]) -> Reading:
     """Return the reading of a detected plugin, or raise `DataError` if it has doubts of its own."""
     reading = list_input()
-    for doubt in reading.doubts:
-        raise DataError(f"{reading.source}: {doubt}", f"name a reader; reader={reader} goes on")
+    if reading.doubts:
+        hint = f"name a reader; reader={reader} goes on"
+        raise DataError(f"{reading.source}: {reading.doubts[0]}", hint)
     return reading
 
 

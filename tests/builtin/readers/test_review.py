@@ -330,7 +330,7 @@ def test_a_subset_is_no_reason_to_stop_if_the_splits_are_drawn():
     assert run(splits={"train": 0.5, "test": 0.5}).records == 6
 
 
-def test_twins_are_found_among_thousands_of_files():
+def test_pairs_are_found_among_thousands_of_files():
     data = encode(photo("any"))
     make({f"left/{n}/scan_{n}.jpg": data for n in range(1500)})
     make({f"right/{n}/scan_{n}_roi.png": encode(patch(1), "PNG") for n in range(1500)})

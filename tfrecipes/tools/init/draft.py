@@ -16,7 +16,7 @@ from tfrecipes.builtin.readers.pattern.matching import visible_files
 from tfrecipes.builtin.readers.pattern.reader import Pattern
 from tfrecipes.builtin.readers.review import review
 from tfrecipes.builtin.readers.review.names import label_fields
-from tfrecipes.builtin.readers.review.twins import Pair, find_pair
+from tfrecipes.builtin.readers.review.pairs import Pair, find_pair
 from tfrecipes.builtin.readers.tables.reader import Csv
 from tfrecipes.config.detect import detect
 from tfrecipes.config.recipes import UNDECIDED, load_recipes, matching_recipes
@@ -67,15 +67,15 @@ def draft_recipe(source: Input) -> Draft:
         settings = roles.reader_settings()
         trial = _try_settings(settings, source)
         questions, remarks = roles.questions, roles.remarks
-        if not trial.error and trial.size != sum(len(family.files) for family in roles.photos):
+        if not trial.error and trial.size != sum(len(family.files) for family in roles.images):
             questions.append("`image` also matches files that are no samples. Make it narrower.")
         questions += _ask_about_names(trial)
         if trial.reading and not questions:  # a draft is held to the same standard as detection
             questions += _as_questions(review(trial.reading, draws_splits=False))
         lines = [f"# A draft recipe for {source}, which holds:", *_overview(roles.families), "#"]
         reader_name = "pattern"
-        is_poor = (roles.fits_badly or trial.error) and not roles.is_ambiguous
-        if is_poor and (table := _try_as_table(source, trial)):
+        templates_fall_short = (roles.is_incomplete or trial.error) and not roles.is_ambiguous
+        if templates_fall_short and (table := _try_as_table(source, trial)):
             reader_name, (settings, trial, questions), remarks = "csv", table, []
             if not trial.classes and not settings:
                 questions.append("No labels were found. If a column has them, set `reader.label`.")
@@ -86,12 +86,12 @@ def draft_recipe(source: Input) -> Draft:
                 settings, trial, questions, remarks = shipped, shipped_trial, [], []
                 reader_name = "pattern"
                 break
-        reader = _format_reader(source) if questions or trial.error or not roles.photos else None
+        reader = _format_reader(source) if questions or trial.error or not roles.images else None
     if reader:
         lines.append(f"# This is the format of reader={reader}, which needs no templates.")
         base = [f"  - {reader}"] if reader in entries("recipe") else []
         return Draft([*lines, "defaults:", *base, "  - override /reader: auto"], [])
-    if not roles.photos:
+    if not roles.images:
         raise DataError(f"{source}: holds no images", "check the path")
     if trial.reading:
         lines += _as_comment(f"It gives {trial.reading.summary()}.")
@@ -141,7 +141,7 @@ def _find_pair(source: Input) -> Pair | None:
         return pair
     # What was taken for a class may be a scene, with a folder for each version.
     pair = find_pair(replace(reading, classes=()))
-    return pair if pair and paths.parent(pair.image) != paths.parent(pair.twin) else None
+    return pair if pair and paths.parent(pair.image) != paths.parent(pair.partner) else None
 
 
 def _ask_about_names(trial: _Trial) -> Iterator[str]:
@@ -179,7 +179,7 @@ def _try_as_table(
 
 
 def _loses_classes(before: _Trial, after: _Trial) -> bool:
-    """Return whether only `before` has classes. One word with numbers, as for patients, is none."""
+    """Return whether `after` loses the classes. Names such as patient1, patient2 do not count."""
     words = {name.rstrip("0123456789") for name in before.classes}
     are_classes = len(words) > 1 or any(len(word) < 2 for word in words)  # n01440764 is a class
     return are_classes and not after.classes
@@ -196,11 +196,11 @@ def _try_settings(settings: dict[str, Any], source: Input, plugin: type[Any] = P
         reading = trial_reading(reader, source)
     except Error as error:
         return _Trial(error=error.message)
-    for item in reading.items if reading.failures else ():
-        if isinstance(item.data, DataError):
-            where = reader.locate(item) if isinstance(reader, Pattern) else item.key
-            return _Trial(error=f"{where}: {item.data.message}")
-    return _Trial(reading)
+    if not reading.failures:
+        return _Trial(reading)
+    failed = next(item for item in reading.items if isinstance(item.data, DataError))
+    where = reader.locate(failed) if isinstance(reader, Pattern) else failed.key
+    return _Trial(error=f"{where}: {failed.data.message}")
 
 
 def _overview(families: list[Family]) -> Iterator[str]:

@@ -78,7 +78,7 @@ class Images(NamedTuple):
     masks: list[InputFile]  # mask-like images that are named after photos
 
 
-def separate_masks(images: list[InputFile]) -> Images:
+def separate_masks_by_pixels(images: list[InputFile]) -> Images:
     """Divide images into photos and their masks."""
     words = Counter(last_word(paths.stem(image.name)) for image in images)
     runs: dict[tuple[str, str, str], list[InputFile]] = defaultdict(list)
@@ -123,7 +123,7 @@ def last_word(stem: str) -> str:
     return match[0] if match else ""
 
 
-def common(values: Iterable[str]) -> str:
+def only_value(values: Iterable[str]) -> str:
     """Return the one value that all have, or ""."""
     first, *others = set(values)
     return "" if others else first

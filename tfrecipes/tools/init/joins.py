@@ -3,10 +3,7 @@
 import re
 from collections import defaultdict
 
-from tfrecipes.base.file_names import (
-    TEXT_ANNOTATION_EXTENSIONS,
-    is_documentation,
-)
+from tfrecipes.base.file_names import is_documentation
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common.captions import is_prose
 from tfrecipes.builtin.readers.common.input_files import InputFile
@@ -25,7 +22,7 @@ from tfrecipes.tools.init.lists import (
     table_entry,
     usual_column,
 )
-from tfrecipes.tools.init.roles import BINARY_EXTENSIONS, Roles
+from tfrecipes.tools.init.roles import BINARY_EXTENSIONS, TEXT_LIST_EXTENSIONS, Roles
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _MAX_LISTS = 200
@@ -33,18 +30,20 @@ _MAX_LISTS = 200
 
 def add_tables(roles: Roles) -> None:
     """Add to `roles` the settings and questions for the lists and tables among its other files."""
-    if roles.photos:
+    if roles.images:
         _Joiner(roles).add_lists(list(filter(_may_be_list, roles.other_files)))
 
 
 class _Joiner:
+    """Adds the settings and questions for lists and tables to `roles`."""
+
     def __init__(self, roles: Roles) -> None:
         self._roles = roles
         self._label_file = ""  # the list whose second column was taken for the label
 
     def add_lists(self, files: list[InputFile]) -> None:
         """Add the files that list the images. Those that differ only by a split are one entry."""
-        index = ImageIndex(self._roles.photos)
+        index = ImageIndex(self._roles.images)
         groups: dict[str, list[tuple[InputFile, Listed]]] = defaultdict(list)
         unread = []
         for file in files[:_MAX_LISTS]:
@@ -74,7 +73,7 @@ class _Joiner:
 
     def _has_other_labels(self, listed: Listed) -> bool:
         """Return whether a table's `label` column holds other values than the class folders."""
-        main = self._roles.photos[0]
+        main = self._roles.images[0]
         columns = dict(zip(map(simplify, listed.names), listed.columns, strict=False))
         if "{label}" not in main.folders or "label" not in columns:
             return False
@@ -99,7 +98,7 @@ class _Joiner:
             path = path.replace("{split}", split_field(_split_words(path, members)))
         file, listed = max(members, key=lambda member: len(member[1].columns))
         names = self._column_names(file, listed)
-        fields = self._roles.photos[0].fields
+        fields = self._roles.images[0].fields
         gives_split = "split" in Template(path).fields
         if len(names) == 1 and not gives_split:
             self._roles.questions.append(
@@ -117,21 +116,21 @@ class _Joiner:
         if listed.names and listed.delimiter != " " and self._rename_id(reference.template, key):
             self._roles.settings["tables"].append(table_entry(path))
         elif listed.delimiter:
-            self._roles.fits_badly |= bool(listed.names) and listed.delimiter != " "
+            self._roles.is_incomplete |= bool(listed.names) and listed.delimiter != " "
             names = list(map(field_name, names))
             lines = {(one.line(names[: len(one.columns)]), one.skip) for _, one in members}
             line, skip = max(lines, key=lambda pair: (len(pair[0]), pair))
             if len({len(one.columns) for _, one in members}) > 1:
-                for own_file, own in members:  # the list of the test split has no labels, say
-                    if len(own.columns) == 1 and "split" in fields:
+                for member, rows in members:  # the list of the test split has no labels, say
+                    if len(rows.columns) == 1 and "split" in fields:
                         continue  # it adds nothing
-                    own_path = _with_split_field(own_file.name, None)
-                    line = own.line(list(map(field_name, self._column_names(own_file, own))))
-                    self._roles.settings["tables"].append(table_entry(own_path, line, own.skip))
+                    member_path = _with_split_field(member.name, None)
+                    line = rows.line(list(map(field_name, self._column_names(member, rows))))
+                    self._roles.settings["tables"].append(table_entry(member_path, line, rows.skip))
             else:
                 self._roles.settings["tables"].append(table_entry(path, line, skip))
         else:
-            self._roles.fits_badly = True
+            self._roles.is_incomplete = True
             self._roles.questions.append(
                 f"To join {file.name}, give `image` a field for its column {key}."
             )
@@ -140,23 +139,24 @@ class _Joiner:
     def _rename_id(self, reference: str, key: str) -> bool:
         """Call the images' field after a table's column, if that holds their stems or names."""
         extension = reference.removeprefix("{id}")
-        is_whole_stem = all(family.stem == "{id}" for family in self._roles.photos)
-        if not (is_whole_stem and extension in ("", self._roles.photos[0].extension)):
+        is_whole_stem = all(family.stem == "{id}" for family in self._roles.images)
+        if not (is_whole_stem and extension in ("", self._roles.images[0].extension)):
             return False
         if key == "id" and not extension:
             return True
         if self._roles.settings["tables"] or (extension and self._roles.settings["files"]):
             return False
         self._rename_field("id", key)
-        for family in self._roles.photos if extension else ():
-            family.extension = ""
+        if extension:
+            for family in self._roles.images:
+                family.extension = ""
         return True
 
     def _column_names(self, file: InputFile, listed: Listed) -> list[str]:
         """Return a header's names or, without one, names from what the columns hold."""
         if listed.names:
             return listed.names
-        names, stem = [], field_name(paths.without_split(paths.stem(file.name)) or "column")
+        names, stem = [], _column_stem(file)
         for number, cells in enumerate(listed.columns):
             if number == listed.reference.column:
                 name = "image"
@@ -175,7 +175,7 @@ class _Joiner:
                 name = "caption"
             else:
                 is_taken = self._label_file not in ("", stem) or (
-                    listed.reference.are_labelled and "label" in self._roles.photos[0].fields
+                    listed.reference.are_labelled and "label" in self._roles.images[0].fields
                 )
                 name = stem if is_taken else "label"
             names.append(name)
@@ -190,7 +190,7 @@ class _Joiner:
                 strict=True,
             )
         )
-        fields = self._roles.photos[0].fields
+        fields = self._roles.images[0].fields
         label, split = usual_column(names, "label"), usual_column(names, "split")
         is_labelled = "label" in fields and listed.reference.are_labelled
         columns, order = detect_boxes(Table(file.file, names, [])) or ((), None)
@@ -198,9 +198,7 @@ class _Joiner:
             if label != "label":
                 self._roles.settings["label"] = label
             if not listed.names:
-                self._label_file = field_name(
-                    paths.without_split(paths.stem(file.name)) or "column"
-                )
+                self._label_file = _column_stem(file)
                 self._roles.remarks.append(
                     f"The second column of {file.name} is taken for the label."
                 )
@@ -220,6 +218,11 @@ class _Joiner:
             self._roles.settings |= {"boxes": list(columns), "box_order": order}
         elif columns or (not listed.names and len(names) >= 4):
             self._roles.questions.append(f"If {file.name} has boxes, give `boxes` and `box_order`.")
+
+
+def _column_stem(file: InputFile) -> str:
+    """Return the name for the columns of a list with no header: `age` for age_train.txt."""
+    return field_name(paths.without_split(paths.stem(file.name)))
 
 
 def _with_split_field(name: str, field: str | None) -> str:
@@ -243,5 +246,5 @@ def _split_words(path: str, members: list[tuple[InputFile, Listed]]) -> list[str
 
 def _may_be_list(file: InputFile) -> bool:
     name = paths.name(file.name)
-    has_extension = paths.suffix(name) in {*TEXT_ANNOTATION_EXTENSIONS, *BINARY_EXTENSIONS, ".lst"}
+    has_extension = paths.suffix(name) in TEXT_LIST_EXTENSIONS | BINARY_EXTENSIONS
     return has_extension and not (is_documentation(name) or NOT_ANNOTATIONS.fullmatch(name))

@@ -13,11 +13,7 @@ from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.pattern.joining import as_text
 from tfrecipes.builtin.readers.pattern.template import escape
 from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES
-from tfrecipes.builtin.readers.tables.parsing import (
-    stream_table,
-    table_text,
-    usual_columns,
-)
+from tfrecipes.builtin.readers.tables.parsing import stream_table, table_text, usual_columns
 from tfrecipes.builtin.rows.text import is_image_name
 from tfrecipes.storage import paths
 from tfrecipes.tools.init.families import Family
@@ -49,13 +45,13 @@ class ImageIndex:
         best, most = None, 0
         for number, cells in enumerate(columns):
             forms = [self._forms(cell) for cell in set(cells)]
-            counts = Counter(form for some in forms for form in set(some))
+            counts = Counter(form for cell_forms in forms for form in set(cell_forms))
             for form, hits in counts.most_common(1):
                 if hits > most and 2 * hits > len(forms):
                     stems = (paths.stem(cell.replace("\\", "/")) for cell in cells[:1])
                     named = [family for stem in stems for family, _ in self._by_stem.get(stem, ())]
                     are_labelled = all("{label}" in family.template for family in named)
-                    is_ambiguous = any(len(some) > 1 for some in forms)
+                    is_ambiguous = any(len(cell_forms) > 1 for cell_forms in forms)
                     best, most = Reference(number, form, is_ambiguous, are_labelled), hits
         return best
 
@@ -133,9 +129,8 @@ def _as_lines(file: InputFile, index: ImageIndex) -> Listed | None:
     lines = [line.strip() for line in table_text(file).splitlines()[:_ROWS]]
     if reference := index.find_reference([filled := list(filter(None, lines))]):
         return Listed(reference, [], [filled], " ", 0)  # a name may hold spaces
-    for delimiter in (
-        d for d in "\t,;| " if d == " " or all(d in line for line in lines[-3:] if line)
-    ):
+    delimiters = [d for d in "\t,;|" if all(d in line for line in lines[-3:] if line)]
+    for delimiter in (*delimiters, " "):
         rows = [[c.strip() for c in line.split(delimiter.strip(" ") or None)] for line in lines]
         starts = (n for n, row in enumerate(rows) if index.find_reference([[c] for c in row]))
         body = list(filter(any, rows[(skip := next(starts, 0)) :]))

@@ -10,27 +10,23 @@ from dataclasses import replace
 from typing import Any
 
 from tfrecipes.base.errors import Error
-from tfrecipes.base.file_names import (
-    BINARY_ANNOTATION_EXTENSIONS,
-    TEXT_ANNOTATION_EXTENSIONS,
-)
+from tfrecipes.base.file_names import BINARY_ANNOTATION_EXTENSIONS, TEXT_ANNOTATION_EXTENSIONS
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common.captions import is_prose
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.plausibility import are_black_and_white
 from tfrecipes.builtin.readers.pattern.template import Template, escape
-from tfrecipes.builtin.readers.review.twins import Pair
+from tfrecipes.builtin.readers.review.pairs import Pair
 from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES
 from tfrecipes.builtin.readers.tables.parsing import table_text
 from tfrecipes.storage import paths
 from tfrecipes.stored.sampling import sample_evenly
 from tfrecipes.tools.init import families as grouping
-from tfrecipes.tools.init.families import Family, common, find_families, ids_of, split_field
-from tfrecipes.tools.init.lists import (
-    field_name,
-)
+from tfrecipes.tools.init.families import Family, find_families, ids_of, only_value, split_field
+from tfrecipes.tools.init.lists import field_name
 from tfrecipes.tools.init.versions import Kind, group_versions
 
+TEXT_LIST_EXTENSIONS = TEXT_ANNOTATION_EXTENSIONS | {".lst"}
 BINARY_EXTENSIONS = {*BINARY_TABLES, *BINARY_ANNOTATION_EXTENSIONS}
 _NUMBERED_STEM = re.compile(r"([^\W\d]\D*?)([._-])\d+")  # cat.7, or great_dane_12
 _UNEXPLAINED_FOLDER = re.compile(r"\{folder\d*\}")
@@ -41,27 +37,30 @@ class Roles:
 
     Attributes:
         families: The families of all its files, for an overview.
-        photos: Those of them that are samples.
+        images: Those of them that are samples.
         other_files: The files that are neither images nor named after one. `joins.py` takes them.
         settings: The settings of the reader, other than `image`.
         questions: What must be decided before the draft can run.
         remarks: What the user should check.
-        fits_badly: Whether the templates leave out images, or spell out a table's lines.
+        is_incomplete: Whether the templates leave out images, or spell out a table's lines.
         is_ambiguous: Whether a name in a list fits several images.
     """
 
     def __init__(self, files: list[InputFile], pair: Pair | None = None) -> None:
-        """`pair` is two of the images that detection takes for versions of each other."""
-        self.fits_badly = self.is_ambiguous = False
+        """Group the files into families, and give each a role.
+
+        `pair` is two of the images that detection takes for versions of each other.
+        """
+        self.is_incomplete = self.is_ambiguous = False
         self.settings: dict[str, Any] = {"files": {}, "tables": []}
         self.questions: list[str] = []
         self.remarks: list[str] = []
         self._prefix, self._core = "", "{id}"  # of the template of the images' stems
-        is_image = [file.is_image() for file in files]
-        photos, masks = grouping.separate_masks(
-            [f for f, yes in zip(files, is_image, strict=True) if yes]
-        )
-        others = [file for file, yes in zip(files, is_image, strict=True) if not yes]
+        images: list[InputFile] = []
+        others: list[InputFile] = []
+        for file in files:
+            (images if file.is_image() else others).append(file)
+        photos, masks = grouping.separate_masks_by_pixels(images)
         versions = group_versions(photos, pair) if pair and not masks else {}
         photos = next(iter(versions.values()), photos)
         self._ids = {id for photo in photos for id in ids_of(photo)}
@@ -73,8 +72,8 @@ class Roles:
             *sidecars,
             *find_families(rest, lambda f: paths.suffix(f.name)),
         ]
-        self.photos = self._place_photos(photos)
-        if not self.photos:
+        self.images = self._choose_sample_families(photos)
+        if not self.images:
             return
         if not versions:
             self._name_stems(has_masks=bool(masks))
@@ -94,7 +93,7 @@ class Roles:
 
     def reader_settings(self) -> dict[str, Any]:
         """Return all the settings of `reader=pattern` that are not empty."""
-        settings = {"image": [family.template for family in self.photos], **self.settings}
+        settings = {"image": [family.template for family in self.images], **self.settings}
         return {key: value for key, value in settings.items() if value}
 
     def _separate_sidecars(self, files: list[InputFile]) -> tuple[list[Family], list[InputFile]]:
@@ -114,7 +113,7 @@ class Roles:
         stem = paths.stem(file.name)
         return paths.suffix(file.name), "" if stem in self._ids else grouping.last_word(stem)
 
-    def _place_photos(self, photos: list[InputFile]) -> list[Family]:
+    def _choose_sample_families(self, photos: list[InputFile]) -> list[Family]:
         """Return the families that are samples: all that lie in splits, or else the largest."""
         level_of = grouping.split_levels(photos)
         families = find_families(photos, level_of)
@@ -139,7 +138,7 @@ class Roles:
             else:
                 is_stray = len(family.files) <= max(1, len(photos) // 100)
                 left_out = f"{family.template} ({count(len(family.files), 'image')}) is left out"
-                self.fits_badly |= not is_stray
+                self.is_incomplete |= not is_stray
                 (self.remarks if is_stray else self.questions).append(
                     f"{left_out}. If they are samples, add a template to `image`. If they belong "
                     "to the samples, add one to `files`."
@@ -147,14 +146,14 @@ class Roles:
         return chosen
 
     def _name_stems(self, has_masks: bool) -> None:
-        """Make the stem an id, or a label and a number where no folder could be a class."""
-        stems = [stem for family in self.photos for stem in family.stems()]
-        prefix = common(map(grouping.first_word, stems)) if has_masks and len(stems) > 1 else ""
-        suffix = common(map(grouping.last_word, stems)) if has_masks else ""
+        """Set the template of each image family's stem: `{id}`, or `{label}` and `{id}`."""
+        stems = [stem for family in self.images for stem in family.stems()]
+        prefix = only_value(map(grouping.first_word, stems)) if has_masks and len(stems) > 1 else ""
+        suffix = only_value(map(grouping.last_word, stems)) if has_masks else ""
         suffix_template = escape(suffix)
         if has_masks and not suffix and all(paths.split_in(grouping.last_word(s)) for s in stems):
-            suffix_template = common(grouping.last_word(stem)[0] for stem in stems) + "*"
-        for family in self.photos:
+            suffix_template = only_value(grouping.last_word(stem)[0] for stem in stems) + "*"
+        for family in self.images:
             family.stem = escape(prefix) + "{id}" + suffix_template
         self._prefix = prefix
         if not prefix:
@@ -169,29 +168,29 @@ class Roles:
 
     def _find_names_in_stems(self) -> None:
         """Take stems such as `cat.7` for a label and a number, if no folder could be a class."""
-        main = self.photos[0]
+        main = self.images[0]
         matches = {file: _NUMBERED_STEM.fullmatch(paths.stem(file.name)) for file in main.files}
         named = [file for file in main.files if matches[file]]
         plain = [file for file in main.files if not matches[file]]
         names = Counter(match[1] for match in matches.values() if match)
         if main.varying_levels() or not 1 < len(names) <= len(named) / 2:
             return
-        separator = common(match[2] for match in matches.values() if match)
+        separator = only_value(match[2] for match in matches.values() if match)
         role = "split" if all(map(paths.split_named, names)) else "label"
         # Other stems must lie apart, as those of an unlabelled test split do.
         folders = {paths.parent(file.name) for file in named}
         are_apart = folders.isdisjoint(paths.parent(file.name) for file in plain)
         if separator and are_apart and role not in main.fields:
             if plain:
-                self.photos.append(replace(main, files=plain, folders=list(main.folders)))
-                self.families.insert(1, self.photos[-1])
+                self.images.append(replace(main, files=plain, folders=list(main.folders)))
+                self.families.insert(1, self.images[-1])
             self._core = f"{{{role}}}{separator}{{id:\\d+}}"
             main.files, main.stem = named, self._core
             self.remarks.append(f"The start of a file's name is its {role}: {some(names, 4)}.")
 
     def _name_folders(self, are_classes: bool) -> None:
-        """Name the field of each varying folder, as the label where it can only be that."""
-        for family in self.photos:
+        """Give each varying folder a field. If `are_classes`, a single one becomes `{label}`."""
+        for family in self.images:
             levels = family.varying_levels()
             for number, level in enumerate(levels, 1):
                 family.folders[level] = f"{{folder{number if len(levels) > 1 else ''}}}"
@@ -199,7 +198,7 @@ class Roles:
             if len(levels) == 1 and are_classes:
                 family.folders[levels[0]] = "{label}"
                 stems = Counter(family.stems())
-                if re.search(r"\w[_ -]$", common(name.rstrip("0123456789") for name in names)):
+                if re.search(r"\w[_ -]$", only_value(name.rstrip("0123456789") for name in names)):
                     self.questions.append(
                         f"Are {some(names, 4)} classes? If not, rename {{label}} {{folder}} in "
                         f"`image`."
@@ -212,7 +211,7 @@ class Roles:
 
     def ask_about_folders(self) -> None:
         """Ask about the levels of folders that have got no role."""
-        for family in self.photos:
+        for family in self.images:
             levels = [
                 f"{folder} ({some(sorted(family.folder_names(level)), 4)})"
                 for level, folder in enumerate(family.folders)
@@ -230,14 +229,14 @@ class Roles:
         """Give a family that is named after the images their fields, and return its template."""
         stems = family.stems()
         are_ids = all(stem in self._ids for stem in stems)
-        image_stems = {stem for photos in self.photos for stem in photos.stems()}
-        word = common(map(grouping.last_word, stems))
+        image_stems = {stem for photos in self.images for stem in photos.stems()}
+        word = only_value(map(grouping.last_word, stems))
         if 2 * sum(stem in image_stems for stem in stems) > len(stems):
-            family.stem = self.photos[0].stem
-        elif "*" in self.photos[0].stem and stems[0].removesuffix(word) in image_stems:
-            family.stem = self.photos[0].stem + escape(word)
+            family.stem = self.images[0].stem
+        elif "*" in self.images[0].stem and stems[0].removesuffix(word) in image_stems:
+            family.stem = self.images[0].stem + escape(word)
         else:
-            prefix = common(map(grouping.first_word, stems))
+            prefix = only_value(map(grouping.first_word, stems))
             keeps_prefix = any(stem.startswith(prefix) for stem in image_stems) and not self._prefix
             suffix = "" if are_ids else word
             family.stem = escape("" if keeps_prefix else prefix) + self._core + escape(suffix)
@@ -246,10 +245,10 @@ class Roles:
     def _with_shared_folders(self, family: Family) -> str:
         """Give a family's folders the fields that the images' have, and return its template."""
         fields: dict[str, set[str]] = defaultdict(set)
-        for photos in self.photos:
+        for photos in self.images:
             for level, folder in enumerate(photos.folders):
                 fields[folder] |= photos.folder_names(level)
-        has_splits = "split" in self.photos[0].fields
+        has_splits = "split" in self.images[0].fields
         for level in range(len(family.folders)):
             names = family.folder_names(level)
             same = [f for f, values in fields.items() if Template(f).fields and names <= values]
@@ -262,9 +261,9 @@ class Roles:
         return family.template
 
     def _add_versions(self, versions: dict[Kind, list[InputFile]]) -> None:
-        """Make every kind but the first, which is the samples', a further image."""
+        """Add each further version of the images to `files`. The first kind is the samples'."""
         main, *others = versions
-        for family in self.photos:
+        for family in self.images:
             family.stem = escape(main.prefix) + "{id}" + escape(main.suffix)
         for number, kind in enumerate(others, 2):
             family = grouping.family_of(versions[kind])
@@ -308,7 +307,7 @@ class Roles:
 
 def read_head(file: InputFile) -> str:
     """Return the start of a text file, stripped, or "" for any other file."""
-    if paths.suffix(file.name) not in {*TEXT_ANNOTATION_EXTENSIONS, ".lst"}:
+    if paths.suffix(file.name) not in TEXT_LIST_EXTENSIONS:
         return ""
     try:
         return table_text(file)[:4096].strip()

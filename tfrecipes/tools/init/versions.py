@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from tfrecipes.builtin.readers.common.input_files import InputFile
-from tfrecipes.builtin.readers.review.twins import Pair
+from tfrecipes.builtin.readers.review.pairs import Pair
 from tfrecipes.storage import paths
 
 _MOST_KINDS = 8
@@ -29,7 +29,7 @@ class Kind(NamedTuple):
 
 def group_versions(images: list[InputFile], pair: Pair) -> dict[Kind, list[InputFile]]:
     """Return the images by kind, the samples first; or {} if they do not all go with a sample."""
-    keys = pair.image, pair.twin
+    keys = pair.image, pair.partner
     first, second = (key.split("/")[:-1] for key in keys)
     are_level = len(first) == len(second)
     shared = {n for n, name in enumerate(first) if are_level and name == second[n]}
@@ -45,8 +45,8 @@ def group_versions(images: list[InputFile], pair: Pair) -> dict[Kind, list[Input
         if not (match := parts.fullmatch(paths.stem(image.name))):
             return {}
         folders = image.name.split("/")[:-1]
-        own = tuple(paths.without_split(f) for n, f in enumerate(folders) if n not in shared)
-        kind = Kind(match[1], match[3], len(folders), own, paths.suffix(image.name))
+        distinct = tuple(paths.without_split(f) for n, f in enumerate(folders) if n not in shared)
+        kind = Kind(match[1], match[3], len(folders), distinct, paths.suffix(image.name))
         scene = (f for n, f in enumerate(folders) if n in shared and not paths.split_in(f))
         files[kind].append(image)
         ids[kind].add((paths.split_in(paths.parent(image.name)), *scene, match[2]))

@@ -45,7 +45,7 @@ class Samples:
     """
 
     def __init__(self, size: int, columns: Columns, split: str, name_fields: set[str]) -> None:
-        """`split` is the column of splits, and `name_fields` together give an image's file name."""
+        """Start from the images' fields, of which `name_fields` together give the file name."""
         self.size, self.columns = size, columns
         self._split, self._name_fields = split, name_fields
         self.errors: dict[int, DataError] = {}
@@ -252,9 +252,10 @@ class Samples:
         self, rows: Rows, keys: list[str], hits: list[Any], is_used: bytearray, skip: bool
     ) -> None:
         """Fail the malformed rows, or their samples; and fail or count the unmatched rows."""
-        for position, hit in enumerate(hits) if rows.errors else ():
-            for row in filter(rows.errors.__contains__, hit if type(hit) is Several else [hit]):
-                self.fail(position, f"{rows.place_of(row)}: {rows.errors[row]}", _LINE_HINT)
+        if rows.errors:
+            for position, hit in enumerate(hits):
+                for row in filter(rows.errors.__contains__, hit if type(hit) is Several else [hit]):
+                    self.fail(position, f"{rows.place_of(row)}: {rows.errors[row]}", _LINE_HINT)
         unused = [row for row, used in enumerate(is_used) if not used] if 0 in is_used else []
         skipped = []
         for row in unused:

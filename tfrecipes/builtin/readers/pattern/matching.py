@@ -142,9 +142,8 @@ class MatchedInput:
                 ]
             for companion in self.companions:
                 # `{id}.png` also matches the files of `{id}_mask.png`, which says more about them.
-                if companion in claims and _literal_length(companion.template) > _literal_length(
-                    template
-                ):
+                is_narrower = _literal_length(companion.template) > _literal_length(template)
+                if companion in claims and is_narrower:
                     pairs = zip(matches, claims[companion], strict=True)
                     matches = [None if is_claimed else match for match, is_claimed in pairs]
             numbers = [number if m and n < 0 else n for n, m in zip(numbers, matches, strict=True)]
@@ -157,7 +156,7 @@ class MatchedInput:
             chosen = choices[0]
             if len(choices) > 1:
                 chosen = [choices[number][position] for position, number in enumerate(numbers)]
-            cells += shared(list(compress(chosen, is_image)))
+            cells += interned(list(compress(chosen, is_image)))
         return is_image
 
 
@@ -165,7 +164,7 @@ def _literal_length(template: Template) -> int:
     return sum(map(len, template.literals))
 
 
-def shared(cells: list[str]) -> list[str]:
+def interned(cells: list[str]) -> list[str]:
     """Return the cells with one object for equal texts, if they seem to repeat, to save memory."""
     head = cells[:64]
     if set(map(type, cells)) != {str} or len(set(head)) == len(head):

@@ -11,7 +11,7 @@ from tfrecipes.base.errors import ConfigError, DataError, error_context
 from tfrecipes.base.notes import doubt, note
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.sidecars import read_concurrently
-from tfrecipes.builtin.readers.pattern.matching import Matches, shared
+from tfrecipes.builtin.readers.pattern.matching import Matches, interned
 from tfrecipes.builtin.readers.pattern.template import Template
 from tfrecipes.builtin.readers.tables.binary import Columns
 from tfrecipes.builtin.readers.tables.parsing import RowBatch, simplify, stream_table, table_text
@@ -78,7 +78,7 @@ class Rows:
             if name not in self.columns:
                 self.columns[name] = [None] * start
         for name, cells in self.columns.items():
-            cells += shared(columns[name]) if name in columns else repeat(None, size)
+            cells += interned(columns[name]) if name in columns else repeat(None, size)
         if errors:
             self.errors |= {r: errors[n] for r, n in enumerate(batch.lines, start) if n in errors}
         self.file_numbers.extend(repeat(file_number, size))
@@ -112,8 +112,9 @@ def read_rows(
     rows, empty_files = Rows(matches, normalize), []
     line = Template(table.line, is_line=True) if table.line else None
     spellings = {simplify(name): name for name in known}
-    for name in line.fields if line else ():
-        rows.columns.setdefault(name, [])
+    if line:
+        for name in line.fields:
+            rows.columns.setdefault(name, [])
     for number, (file, text) in enumerate(_with_texts(matches.files, table.skip, bool(line))):
         start = len(rows)
         if line:

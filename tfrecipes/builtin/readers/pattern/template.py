@@ -160,7 +160,7 @@ def _tokenize(text: str, is_line: bool) -> list[_Token]:
     while match := _SYMBOL.match(text, position):
         symbol, position = match[0], match.end()
         if symbol == "{":
-            end = closing_brace(text, match.start())
+            end = _closing_brace(text, match.start())
             name, _, regex = text[position:end].partition(":")
             if end < 0 or not re.fullmatch(r"\w*" if regex else r"\w+", name):
                 raise re.error("a { is never closed" if end < 0 else f"{name!r} is no field name")
@@ -186,7 +186,7 @@ def _tokenize(text: str, is_line: bool) -> list[_Token]:
     return tokens
 
 
-def closing_brace(text: str, start: int) -> int:
+def _closing_brace(text: str, start: int) -> int:
     """Return the position of the brace that closes the one at `start`, or -1."""
     depth = 0
     for match in re.finditer(r"\\.|[{}]", text[start:]):

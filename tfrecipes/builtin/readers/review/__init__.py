@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tfrecipes.base.limits import using
 from tfrecipes.base.notes import collecting
-from tfrecipes.builtin.readers.review import names, twins, unread
+from tfrecipes.builtin.readers.review import names, pairs, unread
 from tfrecipes.model.reading import Reading
 from tfrecipes.storage.file import files_read
 
@@ -15,7 +15,7 @@ def review(reading: Reading, *, draws_splits: bool) -> list[str]:
 
     def reasons() -> Iterator[str]:
         yield from unread.unread_annotations(reading, lacks_splits)
-        yield from twins.paired_images(reading)
+        yield from pairs.paired_images(reading)
         yield from reading.doubts
         yield from names.repeated_images(reading)
         yield from names.facts_in_names(reading, lacks_splits)

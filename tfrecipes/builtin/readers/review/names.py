@@ -1,5 +1,6 @@
 """Finds what is implausible in the names of a reading's images: repeats, and facts left unread."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -32,7 +33,8 @@ def repeated_images(reading: Reading) -> Iterator[str]:
     repeated = [
         file.path
         for (file, _), splits in splits_of.items()
-        if len(splits) > len(set(splits)) or (splits[1:] and not overlapping.isdisjoint(splits))
+        if len(splits) > len(set(splits))
+        or (len(splits) > 1 and not overlapping.isdisjoint(splits))
     ]
     if repeated:
         listed = some(sorted(map(paths.shown, reading.files_read)), 4)
@@ -101,20 +103,20 @@ def label_fields(reading: Reading) -> NameFields:
         return none
     positions = reading.splits["train"]
     # Neighbours show whether a value repeats, and distant names whether it varies.
-    starts = range(0, len(positions), -(-len(positions) // _PROBED_NAMES))
+    starts = range(0, len(positions), math.ceil(len(positions) / _PROBED_NAMES))
     chosen = sorted({p for start in starts for p in positions[start : start + 2].tolist()})
     columns: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for key in (reading.items[position].key for position in chosen):
         for index, field in enumerate(_fields_of(key)):
             if not paths.split_named(field) and field not in key.split("/")[:-1]:
                 columns[index][field].append(key)
-    found = [
+    repeating = [
         (index, [keys[0] for keys in values.values()])
         for index, values in columns.items()
         if (filled := sum(map(len, values.values()))) > len(chosen) / 2
         and 1 < len(values) <= 3 / 4 * filled
     ]
-    if not found or any(kinds - {"other columns"} for kinds in reading.annotations.values()):
+    if not repeating or any(kinds - {"other columns"} for kinds in reading.annotations.values()):
         return none
-    first, examples = found[0]
-    return NameFields(len(found), examples[:2], first)
+    first, examples = repeating[0]
+    return NameFields(len(repeating), examples[:2], first)

@@ -1,7 +1,7 @@
 """Finds samples that are really masks or other versions of other samples.
 
-A twin of an image is another whose name has the same numbers. Class folders often have twins by
-chance, so the pixels decide. Only a few images are opened, however large the input is.
+An image's partner is another whose name has the same numbers. Class folders often have partners
+by chance, so the pixels decide. Only a few images are opened, however large the input is.
 """
 
 import re
@@ -37,17 +37,17 @@ class Pair(NamedTuple):
     """The keys of two samples that belong together."""
 
     image: str
-    twin: str
-    is_mask: bool  # whether the twin is a mask or a depth map
+    partner: str
+    is_mask: bool  # whether the partner is a mask or a depth map
 
 
 def paired_images(reading: Reading) -> Iterator[str]:
     """Yield a sentence if masks, or second versions of the images, would become samples."""
     pair = find_pair(reading)
     if pair and pair.is_mask:
-        yield f"{pair.twin} looks like a mask or map of {pair.image}, but would become a sample"
+        yield f"{pair.partner} looks like a mask or map of {pair.image}, but would become a sample"
     elif pair:
-        both = f"{pair.image} and {pair.twin}"
+        both = f"{pair.image} and {pair.partner}"
         yield f"{both} seem to be versions of one image, but each would become a sample"
 
 
@@ -60,27 +60,38 @@ def find_pair(reading: Reading) -> Pair | None:
     misses = 0
     for position in probes:
         one = picture(position)
-        twins = list(map(picture, _twins_of(one.item.key, reading)))
+        partners = list(map(picture, _partners_of(one.item.key, reading)))
         has_given_up = misses >= 2 and not versions
         # A mask is far smaller than its image, or stored otherwise, so the rest need no decoding.
-        for twin in (t for t in twins if not has_given_up or one.is_stored_unlike(t)):
-            for image, mask in ((one, twin), (twin, one)):
+        for partner in (t for t in partners if not has_given_up or one.is_stored_unlike(t)):
+            for image, mask in ((one, partner), (partner, one)):
                 if mask.is_mask_of(image):
                     return Pair(image.item.key, mask.item.key, is_mask=True)
-        twins = [twin for twin in twins if _could_be_version(one.item, twin.item, reading)]
-        named_alike += [(one, t) for t in twins if _is_named_after(t.item, one.item, reading)][:1]
-        if twins and not has_given_up:
+        partners = [
+            partner for partner in partners if _could_be_version(one.item, partner.item, reading)
+        ]
+        named_alike += [(one, t) for t in partners if _is_named_after(t.item, one.item, reading)][
+            :1
+        ]
+        if partners and not has_given_up:
             others = (picture(p) for p in probes if _numbers(picture(p).stem) != _numbers(one.stem))
             unrelated = next(others, None)
-            version = next((twin for twin in twins if twin.is_version_of(one, unrelated)), None)
-            versions += [(one, version)] if version else []
-            misses += version is None
+            version = next(
+                (partner for partner in partners if partner.is_version_of(one, unrelated)), None
+            )
+            if version:
+                versions.append((one, version))
+            else:
+                misses += 1
     is_certain = len(set(map(frozenset, versions))) > 1 or any(
-        one.likeness(twin) > _BEYOND_CHANCE for one, twin in versions
+        one.likeness(partner) > _BEYOND_CHANCE for one, partner in versions
     )
     if not is_certain or len(versions) < misses:
         versions = named_alike if 3 * len(named_alike) > max(len(probes), 3) else []
-    return next((Pair(one.item.key, twin.item.key, is_mask=False) for one, twin in versions), None)
+    if not versions:
+        return None
+    one, partner = versions[0]
+    return Pair(one.item.key, partner.item.key, is_mask=False)
 
 
 def parallel_classes(reading: Reading) -> list[str]:
@@ -97,8 +108,10 @@ def parallel_classes(reading: Reading) -> list[str]:
     for item in sample_evenly(reading.items, _PROBES // 2):
         if not (match := re.match(r"\D*\d+", paths.stem(item.key))):
             return []
-        found = islice(_search(rf"/{re.escape(match[0])}(?!\d)", reading), _MOST_CANDIDATES)
-        if len({reading.items[position].label for position, _ in found}) < len(names):
+        numbered_alike = islice(
+            _search(rf"/{re.escape(match[0])}(?!\d)", reading), _MOST_CANDIDATES
+        )
+        if len({reading.items[position].label for position, _ in numbered_alike}) < len(names):
             return []
     return names
 
@@ -108,8 +121,8 @@ def _numbers(stem: str) -> list[str]:
     return re.findall(r"0*(\d+)", stem)
 
 
-def _twins_of(key: str, reading: Reading) -> list[int]:
-    """Return the positions of the likeliest twins: two with the same stem, and two with another."""
+def _partners_of(key: str, reading: Reading) -> list[int]:
+    """Return the likeliest partners' positions: two with the same stem, and two with another."""
     stem = paths.stem(key)
     numbers = _numbers(stem)
     pattern = r"[^\d/\0]+0*".join(numbers) + r"(?!\d)" if numbers else re.escape(stem)
@@ -118,12 +131,13 @@ def _twins_of(key: str, reading: Reading) -> list[int]:
         for position, other in islice(_search(pattern, reading), _MOST_CANDIDATES)
         if other != key and _numbers(paths.stem(other))[: len(numbers) or None] == numbers
     }
-    # A twin shares the rarest words of the path, such as the name of a scene.
+    # A partner shares the rarest words of the path, such as the name of a scene.
     words = set(re.split(r"[/_.-]", key))
     uses = Counter(word for each in candidates.values() for word in each & words)
     ranked = sorted(candidates, key=lambda p: -sum(1 / uses[w] for w in candidates[p] & words))
-    is_same = [(p, paths.stem(reading.items[p].key) == stem) for p in ranked[:16]]
-    return [p for same in (False, True) for p in [p for p, s in is_same if s == same][:2]]
+    same_stem = [p for p in ranked[:16] if paths.stem(reading.items[p].key) == stem]
+    other_stem = [p for p in ranked[:16] if p not in same_stem]
+    return other_stem[:2] + same_stem[:2]
 
 
 def _search(pattern: str, reading: Reading) -> Iterator[tuple[int, str]]:
@@ -147,13 +161,13 @@ def _could_be_version(one: Item, other: Item, reading: Reading) -> bool:
     return not (is_real_class and one.label == other.label)
 
 
-def _is_named_after(twin: Item, image: Item, reading: Reading) -> bool:
+def _is_named_after(partner: Item, image: Item, reading: Reading) -> bool:
     """Return whether two names in different folders agree by more than a counter would explain."""
-    stem, twin_stem = paths.stem(image.key), paths.stem(twin.key)
-    if paths.parent(twin.key) == paths.parent(image.key) or not twin_stem.startswith(stem):
+    stem, partner_stem = paths.stem(image.key), paths.stem(partner.key)
+    if paths.parent(partner.key) == paths.parent(image.key) or not partner_stem.startswith(stem):
         return False
     is_counter = min(map(int, _numbers(stem)), default=0) <= len(reading.items)
-    return twin_stem != stem or not is_counter  # as in 0001x2.png, or 20170326_77.png twice
+    return partner_stem != stem or not is_counter  # as in 0001x2.png, or 20170326_77.png twice
 
 
 class _Picture:
