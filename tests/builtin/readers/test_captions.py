@@ -12,7 +12,7 @@ from helpers import boxes, by_name, encode, manifest, picture, rejects, save
 
 import tfrecipes
 from tfrecipes import Dataset
-from tfrecipes.builtin.readers.common.captions import is_prose
+from tfrecipes.builtin.readers.common.captions import is_caption, is_running_text
 
 CAPTIONS = {"a.jpg": "Two ants carry a leaf, in 3 pieces.", "b.jpg": "A bee rests by a café."}
 
@@ -58,7 +58,21 @@ def metadata(path, rows):
     ],
 )
 def test_prose_is_told_from_annotations(text, right):
-    assert is_prose(text) is right
+    assert is_caption(text) is right
+
+
+@pytest.mark.parametrize(
+    ("text", "caption", "running"),
+    [
+        ("We took a.jpg again in May.", True, True),
+        ("Note: we took a.jpg again.", False, True),
+        ("a.jpg big cat", True, False),
+        ("a.jpg cat 6 4 30 20", False, False),
+    ],
+)
+def test_remarks_need_long_lines_and_captions_need_no_keys(text, caption, running):
+    assert is_caption(text) is caption
+    assert is_running_text(text) is running
 
 
 @pytest.mark.parametrize("container", ["tfrecord", "arrayrecord", "webdataset", "parquet"])

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from tfrecipes.base.file_names import is_documentation
 from tfrecipes.base.text import some
-from tfrecipes.builtin.readers.common.captions import is_prose
+from tfrecipes.builtin.readers.common.captions import is_caption
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.pattern.template import Template, escape
 from tfrecipes.builtin.readers.tables.columns import detect_boxes
@@ -171,7 +171,7 @@ class _Joiner:
                 name = f"{stem}{number + 1}"
             elif usual_column(stem.split("_"), "split") and len(set(cells)) <= 10:
                 name = "split"
-            elif 2 * sum(len(cell.split()) > 2 and is_prose(cell) for cell in cells) > len(cells):
+            elif 2 * sum(len(cell.split()) > 2 and is_caption(cell) for cell in cells) > len(cells):
                 name = "caption"
             else:
                 is_taken = self._label_file not in ("", stem) or (

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import Error
 from tfrecipes.base.file_names import JSON_LINES_EXTENSIONS
-from tfrecipes.builtin.readers.common.captions import is_prose
+from tfrecipes.builtin.readers.common.captions import is_caption
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.pattern.joining import as_text
 from tfrecipes.builtin.readers.pattern.template import escape
@@ -156,7 +156,7 @@ def _as_lines(file: InputFile, index: ImageIndex) -> Listed | None:
 def _ends_in_phrases(rows: list[list[str]]) -> bool:
     """Return whether all but the first word of each line are one text, such as a caption."""
     has_splits = all(any(map(paths.split_folder, row[1:])) for row in rows)
-    return not has_splits and 2 * sum(is_prose(" ".join(row[1:])) for row in rows) > len(rows)
+    return not has_splits and 2 * sum(is_caption(" ".join(row[1:])) for row in rows) > len(rows)
 
 
 def usual_column(names: Sequence[str], role: str) -> str | None:

@@ -12,7 +12,7 @@ from typing import Any
 from tfrecipes.base.errors import Error
 from tfrecipes.base.file_names import BINARY_ANNOTATION_EXTENSIONS, TEXT_ANNOTATION_EXTENSIONS
 from tfrecipes.base.text import count, some
-from tfrecipes.builtin.readers.common.captions import is_prose
+from tfrecipes.builtin.readers.common.captions import is_caption
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.plausibility import are_black_and_white
 from tfrecipes.builtin.readers.pattern.template import Template, escape
@@ -290,7 +290,7 @@ class Roles:
         texts = list(filter(None, map(read_head, sample_evenly(family.files, 16))))
         is_free = "caption" not in self.settings["files"]
         # Several lines may be several captions, or annotations written in words.
-        captions = [text for text in texts if "\n" not in text and is_prose(text)]
+        captions = [text for text in texts if "\n" not in text and is_caption(text)]
         if family.extension == ".txt" and is_free and 2 * len(captions) > len(texts):
             self.settings["files"]["caption"] = template
         elif family.extension in TEXT_ANNOTATION_EXTENSIONS | BINARY_EXTENSIONS:

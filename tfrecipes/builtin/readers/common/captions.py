@@ -1,4 +1,4 @@
-"""Finds the text file beside each image, and judges whether such files hold captions."""
+"""Tells prose from annotations, and finds the caption file beside each image."""
 
 import re
 import unicodedata
@@ -17,6 +17,7 @@ from tfrecipes.storage.input import Input
 from tfrecipes.stored.sampling import sample_evenly
 
 _JUDGED_FILES, _JUDGED_BYTES = 32, 4096
+_NUMBER = re.compile(r"-?[\d.]+")
 _WORD = re.compile(r"\W*\d*[^\W\d_].*")  # also 3D, 1girl and (red)
 # A line of JSON or XML, or of settings such as `width = 640` and `class: cat`.
 _STRUCTURED = re.compile(r"[{<]|\[\s*[\d\"'{\[]|[\w ()\"']{1,40}\s*[:=]\s*\S")
@@ -46,21 +47,38 @@ def has_captions(source: Input) -> bool:
     if not texts or any(islice(evidence.sidecar_files(source, ".json", ".xml"), 1)):
         return False
     excerpts = (evidence.peek(file, _JUDGED_BYTES) for file in sample_evenly(texts, _JUDGED_FILES))
-    verdicts = [is_prose(text) for text in excerpts if text.strip()]
+    verdicts = [is_caption(text) for text in excerpts if text.strip()]
     return 2 * sum(verdicts) > len(verdicts)
 
 
-def is_prose(text: str) -> bool:
+def is_caption(text: str) -> bool:
     """Return whether text is sentences or tags, and not numbers, settings or one class name."""
     lines = [line.strip() for line in text.lstrip("\ufeff").splitlines() if line.strip()]
     structured = sum(bool(_STRUCTURED.match(line)) for line in lines)
     if 2 * structured > len(lines):
         return False
-    tokens = [token for token in re.split(r"[\s,;|]+", text) if any(map(str.isalnum, token))]
-    words = [t for t in tokens if _WORD.fullmatch(t) and paths.suffix(t) not in SUFFIXES]
+    tokens = [token for token in _tokens(text.replace("|", " ")) if any(map(str.isalnum, token))]
+    words = [token for token in tokens if _WORD.fullmatch(token) and not _is_data(token)]
     # Chinese and Japanese put no spaces between words, which have about two characters.
     wide = sum(unicodedata.east_asian_width(letter) == "W" for letter in "".join(words))
     return max(len(words), wide // 2) > 1 and 2 * len(words) > len(tokens)
+
+
+def is_running_text(text: str) -> bool:
+    """Return whether text has long lines, and is not mostly image names and numbers.
+
+    Such a file holds remarks. Unlike a caption, it may have dates or `key: value` on every line.
+    """
+    tokens, lines = _tokens(text), text.strip().splitlines()
+    return 2 * sum(map(_is_data, tokens)) < len(tokens) and len(tokens) > 3 * len(lines)
+
+
+def _tokens(text: str) -> list[str]:
+    return re.findall(r"[^\s,;]+", text)
+
+
+def _is_data(token: str) -> bool:
+    return paths.suffix(token) in SUFFIXES or bool(_NUMBER.fullmatch(token))
 
 
 def read_caption(file: File | None) -> Bytes:

@@ -21,6 +21,7 @@ from tfrecipes.base.file_names import (
 from tfrecipes.base.hash_set import HashSet, hash_each
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common import evidence
+from tfrecipes.builtin.readers.common.captions import is_running_text
 from tfrecipes.builtin.readers.common.input_files import InputFile, UnreadMembers
 from tfrecipes.builtin.readers.common.listing import group_files, top_folder_and_extension
 from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS
@@ -39,7 +40,6 @@ _EXCERPT_BYTES = 2**21  # from each end of a file
 _OPENED_PER_FAMILY = 16
 
 _WORD = re.compile(r"[\w.-]+")
-_NUMBER = re.compile(r"-?[\d.]+")
 _NUMBER_ROW = re.compile(r"-?[\d.]+([\s,;]+-?[\d.]+)+")
 # A stem that is neither a word nor a plain number, and so does not occur in a file by chance.
 _DISTINCTIVE_STEM = re.compile(r"0\d\d+|(?=.*\d)(?=.*[^\W\d]).+")
@@ -224,7 +224,7 @@ class _Images:
         if not is_structured:
             if self._share_of_names(words) == 1:  # a list, which can only pick out a subset
                 return "splits" if self._lacks_splits and not named.all() else None
-            if _is_running_text(text):
+            if is_running_text(text):
                 if 2 * named.sum() < self._in_scope(file).sum() or named.sum() < 2:
                     return None  # remarks on a few images
                 if not self._lacks_splits and not self._unlabelled.any():
@@ -262,10 +262,9 @@ class _Images:
         if self._is_bare and is_in_class and all(map(_NUMBER_ROW.fullmatch, lines[:100])):
             return "annotations"  # of the frames of a video, say
         lacking = self._in_scope(file) & self._unlabelled
-        is_running_text = paths.suffix(file.name) not in _STRUCTURED and _is_running_text(
-            "\n".join(lines)
-        )
-        if (number := int(lacking.sum())) < 2 or is_running_text:
+        is_structured = paths.suffix(file.name) in _STRUCTURED
+        is_remark = not is_structured and is_running_text("\n".join(lines))
+        if (number := int(lacking.sum())) < 2 or is_remark:
             return None
         index, names = HashSet(words), self._names
         has_id = index.contains_hashes(names.last_word) | index.contains_hashes(names.number)
@@ -328,10 +327,3 @@ def _excerpt(file: InputFile) -> str | None:
 def _is_licence_or_checksums(lines: list[str]) -> bool:
     credits = sum(bool(_LICENCE_LINE.search(line)) for line in lines)
     return 2 * credits >= len(lines) or all(map(_CHECKSUM_LINE.fullmatch, lines))
-
-
-def _is_running_text(text: str) -> bool:
-    """Return whether text is mostly words, several to a line, and not image names and numbers."""
-    words = re.findall(r"[^\s,;]+", text)
-    data = sum(paths.suffix(word) in SUFFIXES or bool(_NUMBER.fullmatch(word)) for word in words)
-    return 2 * data < len(words) and len(words) > 3 * len(text.strip().splitlines())
