@@ -158,6 +158,11 @@ class _Suffixes(Set[str]):
 SUFFIXES: Set[str] = _Suffixes()
 
 
+def without_image_extension(name: str) -> str:
+    """Return `a` for `a.jpg`. Any other extension, as in `scan.v2`, is part of the name."""
+    return name.rpartition(".")[0] if paths.suffix(name) in SUFFIXES else name
+
+
 def format_of(data: bytes) -> str | None:
     """Return the name of the format that the first `HEAD` bytes identify, or None."""
     for name in (signatures := added_formats.get().signatures):

@@ -13,7 +13,7 @@ from tfrecipes.base.errors import error_context
 from tfrecipes.base.file_names import YAML_EXTENSIONS
 from tfrecipes.base.limits import using
 from tfrecipes.builtin.readers.common.input_files import InputFile
-from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.imaging.formats import SUFFIXES, without_image_extension
 from tfrecipes.model.manifest import MANIFEST
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -59,8 +59,7 @@ def sidecar_files(source: Input, *suffixes: str) -> Iterator[File]:
 
 def _sidecar_stem(file: File) -> str:
     """Return `a` for both a.json and a.jpg.json."""
-    stem = paths.stem(file.path)
-    return paths.stem(stem) if paths.suffix(stem) in SUFFIXES else stem
+    return without_image_extension(paths.stem(file.path))
 
 
 def peek(file: File | InputFile, size: int = _PEEK_BYTES, *, with_end: bool = False) -> str:

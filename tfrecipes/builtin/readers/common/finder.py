@@ -12,7 +12,7 @@ from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.matcher import casefold
-from tfrecipes.imaging.formats import SUFFIXES, canonical
+from tfrecipes.imaging.formats import SUFFIXES, canonical, without_image_extension
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.ignore import is_ignored
@@ -66,7 +66,7 @@ class ImageFinder:
             if file.is_image():
                 folder, _, name = file.name.rpartition("/")
                 folders.add(folder)
-                self._by_stem[casefold(_without_extension(name))].append(file)
+                self._by_stem[casefold(without_image_extension(name))].append(file)
         self.count = sum(map(len, self._by_stem.values()))
         self._splits = set(map(self._split_in, folders))
         folder_parts = (casefold(folder).split("/") for folder in folders)
@@ -78,7 +78,7 @@ class ImageFinder:
         with error_context("reader.images"):
             source = Input(folder)
         files = input_files.files_in(source)
-        if len(source.files) == 1 and input_files.is_archive(source.files[0].name):
+        if input_files.is_one_archive(source):
             return cls(source.root, input_files.members_of(next(files), ""))
         return cls(source.root, files)
 
@@ -152,7 +152,7 @@ class ImageFinder:
             )
         if name in self._request_errors:
             return self._request_errors[name]
-        stem = _without_extension(paths.name(casefold(name.replace("\\", "/"))))
+        stem = without_image_extension(paths.name(casefold(name.replace("\\", "/"))))
         return self._missing_error(name, next(iter(self._by_stem.get(stem, ())), None))
 
     def _missing_error(self, name: str, similar: InputFile | None) -> DataError:
@@ -201,7 +201,7 @@ class ImageFinder:
         # test/1.jpg is no substitute for a missing train/1.jpg.
         restrict = split in self._splits and not self._split_in(paths.parent(name))
         tree = self._tree(
-            stem=_without_extension(parts[-1]),
+            stem=without_image_extension(parts[-1]),
             format="" if any_format else _format_of(parts[-1]),
             split=split if restrict else None,
         )
@@ -248,7 +248,8 @@ class ImageFinder:
             return candidates
         scores = [
             (
-                _without_extension(paths.name(image.name)) == _without_extension(paths.name(name)),
+                without_image_extension(paths.name(image.name))
+                == without_image_extension(paths.name(name)),
                 paths.suffix(image.name) == paths.suffix(name),
                 image.name.count("/") == name.count("/"),
                 self._split_in(paths.parent(image.name)) == split,
@@ -292,9 +293,3 @@ def _format_of(name: str) -> str:
     """Return the image format that a name's extension stands for, or ""."""
     extension = paths.suffix(name)
     return canonical(extension) if extension in SUFFIXES else ""
-
-
-def _without_extension(name: str) -> str:
-    """Remove an image extension. Any other, as in `scan.v2`, is part of the stem."""
-    extension = paths.suffix(name)
-    return name[: -len(extension)] if extension in SUFFIXES else name

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import did_you_mean
 from tfrecipes.builtin.readers.common.input_files import InputFile
-from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.imaging.formats import without_image_extension
 from tfrecipes.storage import paths
 
 _ID_AND_FLAG = re.compile(r"(.*\S)\s+(-1|0|1)")  # in a class's list: whether the image shows it
@@ -94,6 +94,4 @@ def _parse_line(line: str, known: FilesById) -> tuple[str, str]:
     """Return a line's id, without any image extension, and its flag or ""."""
     match = None if line in known else _ID_AND_FLAG.fullmatch(line)
     id, flag = match.groups() if match else (line, "")
-    if id not in known and paths.suffix(id) in SUFFIXES:
-        id = id.rpartition(".")[0]
-    return id, flag
+    return id if id in known else without_image_extension(id), flag

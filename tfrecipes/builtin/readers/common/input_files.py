@@ -105,6 +105,11 @@ def is_archive(name: str) -> bool:
     return bool(_ARCHIVE.search(name))
 
 
+def is_one_archive(source: Input) -> bool:
+    """Return whether an input's only file is a tar or zip archive."""
+    return len(source.files) == 1 and is_archive(source.files[0].name)
+
+
 def without_archive_extension(name: str) -> str:
     """Return `train` for `train.tar.gz`."""
     return _ARCHIVE.sub("", name)

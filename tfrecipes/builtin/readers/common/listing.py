@@ -62,7 +62,7 @@ def with_distinct_keys(items: list[Item]) -> list[Item]:
 
 def refuse_archive(source: Input) -> None:
     """Raise `DataError` if the input is an archive, for readers that need unpacked files."""
-    if len(source.files) == 1 and input_files.is_archive(source.files[0].name):
+    if input_files.is_one_archive(source):
         raise DataError(
             f"{source}: this kind of dataset is not read from an archive", "unpack it first"
         )

@@ -1,6 +1,8 @@
 """Pairs an image with the label file, mask or caption that is named after it.
 
-`finder` works the other way round, for annotations that state their image's name.
+`finder` works the other way round, for annotations that state their image's name. There a name may
+be a partial path, and one that fits no image is an error. Here the place must agree exactly, and an
+image may well have no match.
 """
 
 import unicodedata

@@ -13,7 +13,7 @@ from tfrecipes.builtin.readers.arrays import array_image, is_array
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.input_files import InputFile
-from tfrecipes.builtin.readers.common.listing import read_or_fail
+from tfrecipes.builtin.readers.common.listing import folder_split, read_or_fail
 from tfrecipes.builtin.readers.common.plausibility import check_masks
 from tfrecipes.builtin.readers.masks import MaskClasses, read_mask, read_mask_classes
 from tfrecipes.builtin.readers.pattern import items
@@ -166,7 +166,9 @@ class Pattern:
         name, separator, line = item.key.rpartition(": line ")
         is_whole_file = item.file.path.endswith(name if separator else item.key)
         where = paths.shown(item.file.path)
-        return item.where() if not is_whole_file else where + (separator and separator + line)
+        if not is_whole_file:
+            return item.where()
+        return where + separator + line if separator else where
 
     def _match(self, source: Input) -> MatchedInput:
         """Match the templates against the input. Raises if a required one matches nothing."""
@@ -268,9 +270,8 @@ class Pattern:
     def _splits(self, samples: Samples, matched: MatchedInput) -> list[Any]:
         """Return each sample's split. With no such column, a template's own folders may name it."""
         if self.split not in samples.columns:
-            default = paths.split_named(paths.name(matched.source.root)) or "train"
-            folders = (paths.parent("*".join(Template(text).literals)) for text in self.image)
-            by_template = [paths.split_in(folder) or default for folder in folders]
+            globs = ("*".join(Template(text).literals) for text in self.image)
+            by_template = [folder_split(matched.source, glob) for glob in globs]
             samples.columns[self.split] = [by_template[n] for n in matched.template_numbers]
         splits = samples.columns[self.split]
         if numbers := sorted(split for split in set(splits) if split and split.isdecimal()):

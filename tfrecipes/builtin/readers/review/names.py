@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.text import count, some
-from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.imaging.formats import without_image_extension
 from tfrecipes.model.reading import Reading
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -64,7 +64,7 @@ def _is_balanced(reading: Reading, fields: "NameFields") -> bool:
 
 def _fields_of(key: str) -> list[str]:
     """Return the fields of a file's name, without a final number, which counts the images."""
-    stem = paths.stem(key) if paths.suffix(key) in SUFFIXES else paths.name(key)
+    stem = without_image_extension(paths.name(key))
     *fields, last = re.split(r"[._-]+", _DATE_OR_TIME.sub("0_", stem).rstrip("_"))
     return [*fields, last] if fields and last.isalpha() else fields
 

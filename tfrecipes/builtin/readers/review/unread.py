@@ -25,7 +25,7 @@ from tfrecipes.builtin.readers.common.captions import is_running_text
 from tfrecipes.builtin.readers.common.input_files import InputFile, UnreadMembers
 from tfrecipes.builtin.readers.common.listing import group_files, top_folder_and_extension
 from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS
-from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.imaging.formats import SUFFIXES, without_image_extension
 from tfrecipes.model.reading import Reading
 from tfrecipes.storage import paths
 from tfrecipes.stored.sampling import sample_evenly
@@ -213,7 +213,7 @@ class _Images:
         if not lines or (not is_structured and _is_licence_or_checksums(lines)):
             return None
         words = set(_WORD.findall(text))
-        words |= {word.rpartition(".")[0] for word in words if paths.suffix(word) in SUFFIXES}
+        words |= set(map(without_image_extension, words))
         names, index = self._names, HashSet(words)
         has_stem = index.contains_hashes(names.last_word)
         named = index.contains_hashes(names.file_name) | (has_stem & names.is_distinctive)
@@ -306,11 +306,10 @@ def _last_word(name: str) -> str:
 def _spans(path: str) -> list[str]:
     """Return a file's stem, and then each run of its name's parts: `img_1` for gt_img_1.txt."""
     name = paths.name(path).lower()
-    stem = paths.stem(name)
     starts = [0, *(match.end() for match in re.finditer(r"[._-]", name))][:8]
     ends = [match.start() for match in re.finditer(r"[._-]|$", name)][-8:]
     runs = (name[start:end] for start in starts for end in ends if start < end)
-    return [paths.stem(stem) if paths.suffix(stem) in SUFFIXES else stem, *runs]
+    return [without_image_extension(paths.stem(name)), *runs]
 
 
 def _excerpt(file: InputFile) -> str | None:

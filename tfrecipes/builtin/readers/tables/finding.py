@@ -29,6 +29,7 @@ from tfrecipes.builtin.readers.tables.parsing import (
     table_extension,
 )
 from tfrecipes.builtin.rows.text import is_image_name, parse_split
+from tfrecipes.imaging.formats import without_image_extension
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
@@ -94,7 +95,7 @@ def _detect_row_kind(source: Input) -> str | None:
 
 def _image_match_key(name: str) -> str:
     name = paths.name(name.replace("\\", "/")).casefold()
-    return name.rpartition(".")[0] if is_image_name(name) else name
+    return without_image_extension(name)
 
 
 def read_tables(source: Input, image_column: str | None, encoding: str | None) -> list[Table]:
