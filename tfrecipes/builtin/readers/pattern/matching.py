@@ -3,7 +3,8 @@
 import re
 import sys
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain, compress, islice
 
 from tfrecipes.base.errors import DataError
@@ -12,7 +13,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.input_files import InputFile
-from tfrecipes.builtin.readers.common.listing import group_files, top_folder_and_extension
+from tfrecipes.builtin.readers.common.listing import top_folder_and_extension
 from tfrecipes.builtin.readers.pattern.template import Template
 from tfrecipes.builtin.readers.tables.binary import Columns
 from tfrecipes.storage import paths
@@ -80,8 +81,7 @@ class MatchedInput:
         """Return the error for templates that match nothing, with paths that are there."""
         deeper = Template(f"**/{templates[0].text.removeprefix('./')}")
         deeper_name = next((file.name for file in self.files() if deeper.match(file.name)), None)
-        families = group_files(self.files(), top_folder_and_extension)
-        by_size = [family[0].name for family in sorted(families, key=len, reverse=True)]
+        by_size = _example_paths(self.files())
         # Files with the template's extension come first, and then one of each other extension.
         similar = [name for name in by_size if paths.suffix(name) == paths.suffix(deeper.text)]
         varied = {paths.suffix(name): name for name in reversed(by_size)}
@@ -158,6 +158,17 @@ class MatchedInput:
                 chosen = [choices[number][position] for position, number in enumerate(numbers)]
             cells += interned(list(compress(chosen, is_image)))
         return is_image
+
+
+def _example_paths(files: Iterable[InputFile]) -> list[str]:
+    """Return a path of each family, the largest first. `group_files` would hold every file."""
+    examples: dict[Hashable, str] = {}
+    sizes: Counter[Hashable] = Counter()
+    for file in files:
+        family = file.name.count("/"), top_folder_and_extension(file)
+        examples.setdefault(family, file.name)
+        sizes[family] += 1
+    return [examples[family] for family, _ in sizes.most_common()]
 
 
 def _literal_length(template: Template) -> int:
