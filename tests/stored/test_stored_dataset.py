@@ -9,8 +9,9 @@ from helpers import picture
 
 import tfrecipes
 from tfrecipes import DataError, File, Input, Item
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.config.containers import open_dataset
-from tfrecipes.stored.sampling import sample_by_size, sample_evenly, sample_within_budget
+from tfrecipes.stored.sampling import sample_by_size, sample_within_budget
 
 
 def write(folder, classes, **settings):

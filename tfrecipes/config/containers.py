@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.builtin.containers.tfrecord.container import TFRecord
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.contracts.conversion import Schema
@@ -13,7 +14,6 @@ from tfrecipes.storage.input import Input
 from tfrecipes.stored.dataset import StoredDataset
 from tfrecipes.stored.foreign import fitted_to_input
 from tfrecipes.stored.mixed import MixedContainer
-from tfrecipes.stored.sampling import sample_evenly
 
 _PROBED_FILES = 16  # the most files of one group that detection looks at
 

@@ -11,6 +11,7 @@ from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.notes import collecting, note
 from tfrecipes.base.processes import usable_cores
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import count, some
 from tfrecipes.contracts.conversion import pool_size, with_formats_of
 from tfrecipes.contracts.file_formats import Container
@@ -37,7 +38,6 @@ from tfrecipes.storage.item import Item
 from tfrecipes.storage.local import scratch
 from tfrecipes.stored.dataset import StoredDataset
 from tfrecipes.stored.foreign import fitted_to_input, keeping_layout
-from tfrecipes.stored.sampling import sample_evenly
 
 _ALIGNMENT_SAMPLES = 64
 

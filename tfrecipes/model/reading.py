@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.limits import using
 from tfrecipes.base.notes import Doubt, collecting
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import count, some
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample
@@ -60,10 +61,10 @@ class Reading:
         return [note for note in self.notes if isinstance(note, Doubt)]
 
     def probe(self, split: str, most: int) -> list[Item]:
-        """Return up to `most` evenly spaced items of a split, without those known to be bad."""
+        """Return up to `most` items from all over a split, without those known to be bad."""
         positions = self.splits[split]
-        chosen = positions[:: -(-len(positions) // most)].tolist()
-        items = (self.items[position] for position in chosen)
+        chosen = sample_evenly(range(len(positions)), most)
+        items = (self.items[position] for position in positions[chosen].tolist())
         return [item for item in items if not isinstance(item.data, DataError)]
 
     @cached_property

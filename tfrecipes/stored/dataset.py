@@ -20,6 +20,7 @@ from tfrecipes.base.errors import (
 )
 from tfrecipes.base.file_names import INDEX_EXTENSIONS
 from tfrecipes.base.notes import collecting, note
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import did_you_mean
 from tfrecipes.contracts.conversion import Schema, fit_schema
 from tfrecipes.contracts.file_formats import Container, ContainerMembers, ShardFile, Sidecars
@@ -36,7 +37,7 @@ from tfrecipes.stored.completeness import (
     describe_missing_shards,
     is_subset,
 )
-from tfrecipes.stored.sampling import sample_evenly, sample_within_budget
+from tfrecipes.stored.sampling import sample_within_budget
 
 _SAMPLE_SIZE = 20_000  # records: enough to know their mean size to well under 1%
 _OVERSAMPLING = 8  # containers sample runs of neighbours, so ask for more and thin them out

@@ -8,32 +8,16 @@ seeking inside its files.
 import random
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tfrecipes.base.sampling import sample_evenly as sample_evenly
 from tfrecipes.contracts.file_formats import Container, ShardFile
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads
 
-T = TypeVar("T")
-
 _MAX_LISTED_SHARDS, _MAX_LISTED_BYTES = 64, 2**31
-
-
-def sample_evenly(values: Sequence[T], count: int, rng: random.Random | None = None) -> list[T]:
-    """Return one random value from each of `count` equal runs of `values`, in order.
-
-    A fixed stride would not do, since it could keep step with classes that alternate. Without
-    `rng`, the choice is the same every time.
-    """
-    if len(values) <= count:
-        return list(values)
-    rng = rng or random.Random(0)
-    bounds = (index * len(values) // count for index in range(count + 1))
-    return [values[rng.randrange(start, stop)] for start, stop in pairwise(bounds)]
 
 
 def sample_within_budget(

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import printable, to_text
 from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import Pixels
@@ -20,7 +21,6 @@ from tfrecipes.model.records.features import byte_values
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample, images_of
 from tfrecipes.stored.dataset import StoredDataset, locate_by_offset
-from tfrecipes.stored.sampling import sample_evenly
 
 _GAP, _LINE_HEIGHT = 8, 16
 _BACKGROUND, _TEXT, _FAINT_TEXT = (24, 26, 30), (235, 235, 235), (150, 155, 165)

@@ -253,6 +253,7 @@ def _read_image_list(list_path: str, root: str, index: _FileIndex) -> list[str]:
     def moved(line: str, base: str, dropped: int) -> str:
         return paths.join(base, "/".join(line.split("/")[dropped:]))
 
+    # Not `sample_evenly`: these lines choose the folder, and so the images of a released output.
     probes = lines[:: max(1, len(lines) // 4)]
     working = (move for move in moves if any(index.get(moved(line, *move)) for line in probes))
     move = next(working, moves[0])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError, Error, plugin_errors
 from tfrecipes.base.notes import collecting
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import format_size
 from tfrecipes.engine.context import Context, Observer
 from tfrecipes.engine.converter import Converter
@@ -20,7 +21,6 @@ from tfrecipes.model.records.example import Record
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
 from tfrecipes.stored.dataset import StoredDataset
-from tfrecipes.stored.sampling import sample_evenly
 
 _PREVIEW_DIVISOR = 10  # a preview takes this much less than `sample`, since every run pays for it
 _MIN_PREVIEW_RECORDS = 8  # of each split

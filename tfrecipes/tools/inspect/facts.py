@@ -10,6 +10,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, NotAnExampleError
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import as_override, count, redact
 from tfrecipes.builtin.schemas.settings import keep_setting
 from tfrecipes.config.containers import container_name
@@ -34,7 +35,7 @@ def inspect_dataset(dataset: StoredDataset, settings: Sequence[str] = ()) -> Ins
     if not dataset.is_sampled_sparingly:
         fetch_if_small(dataset)
     shards, container = dataset.files, container_name(dataset.container)
-    sparingly, sniffed = dataset.is_sampled_sparingly, shards[:: 1 + len(shards) // _SNIFFED_FILES]
+    sparingly, sniffed = dataset.is_sampled_sparingly, sample_evenly(shards, _SNIFFED_FILES)
     compressions = {"none"} if sparingly else set(dataset.compressions(sniffed).values())
     stats = gather_stats(dataset, sparingly=sparingly)
     is_tfrecord = container == TFRECORD

@@ -88,6 +88,7 @@ def _sample_file(shard: ShardFile, budget: _Budget, seed: int) -> _FileSample:
         items, covered = list(list_records(shard)), float(shard.file.size)
     else:
         items, covered = _sample_stream_start(shard, compression, budget.bytes)
+    # Not `sample_evenly`: this stride decides the shard counts of released outputs.
     kept = items[:: 1 + len(items) // (budget.records + 1)]
     return _FileSample(kept, covered * len(kept) / max(1, len(items)))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import collecting, doubt
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.imaging.flatness import is_mask_like
 from tfrecipes.imaging.formats import Pixels, Size
@@ -15,7 +16,6 @@ from tfrecipes.imaging.probe import probe
 from tfrecipes.model.boxes import MAX_RELATIVE, Corners
 from tfrecipes.model.images.decoding import decode
 from tfrecipes.storage import paths
-from tfrecipes.stored.sampling import sample_evenly
 
 _OVERHANG = 1.1  # in image sides; a careless box stays within this
 _PREVIEW_SIDE = 128

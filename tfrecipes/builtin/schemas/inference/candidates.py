@@ -263,6 +263,7 @@ def _most_images_pass(
         return all(test(image.pixels()) for image in exact.read(record).images[:1])
 
     def most_pass(records: list[Features]) -> bool:
+        # Not `sample_evenly`: this stride decides layouts, which released fingerprints hash.
         results = list(map_intact(passes, records[:: 1 + len(records) // _DECODED_RECORDS]))
         return 2 * sum(results) >= len(results) > 0
 
