@@ -11,6 +11,7 @@ from .base.errors import DataError as DataError
 from .base.errors import Drop as Drop
 from .base.errors import Error as Error
 from .base.errors import TemporaryError as TemporaryError
+from .base.hashing import digest_key as digest_key
 from .base.notes import note as note
 from .base.package import __version__ as __version__
 from .base.retries import RetryPolicy as RetryPolicy

@@ -12,9 +12,10 @@ from helpers import flip_bit
 
 import tfrecipes
 from tfrecipes import DataError, Dataset, Error
+from tfrecipes.base.hashing import digest_key
 from tfrecipes.loading import order
 from tfrecipes.storage import ranges
-from tfrecipes.storage.cache import DiskCache, version_key
+from tfrecipes.storage.cache import DiskCache
 
 URL = "s3://bucket/data"
 
@@ -141,7 +142,7 @@ def test_the_cache_keeps_to_its_limit_and_survives_damage_and_removal(s3, fetche
 
 
 def test_another_datasets_entries_make_way_and_a_datasets_own_stay():
-    old, new = version_key("old"), version_key("new")
+    old, new = digest_key("old"), digest_key("new")
     for version in old, new:
         cache = DiskCache("cache", 3 * 108, [version])
         for number in range(2 if version == old else 5):
@@ -154,15 +155,16 @@ def test_a_cache_that_cannot_be_written_costs_one_warning(caplog):
     cache = DiskCache("cache", None, [])
     os.mkdir("cache/tfrecipes-blocks/lock")
     for number in range(2):
-        cache.put(version_key(), range(number), b"data")
+        cache.put(digest_key(), range(number), b"data")
     assert caplog.text.count("cannot be written") == 1
 
 
 WRITER = """
 import itertools, sys
-from tfrecipes.storage.cache import DiskCache, version_key
+from tfrecipes.base.hashing import digest_key
+from tfrecipes.storage.cache import DiskCache
 for turn in itertools.count():
-    version = version_key(sys.argv[1], turn % 3)
+    version = digest_key(sys.argv[1], turn % 3)
     cache = DiskCache("cache", 2_000_000, [version])
     for number in range(30):
         cache.put(version, range(number), bytes([number]) * 100_000)
@@ -180,11 +182,11 @@ def test_processes_that_share_a_cache_and_are_killed_leave_it_valid_and_within_i
         for writer in writers:
             writer.kill()
             writer.communicate()
-    cache = DiskCache("cache", 2_000_000, [version_key()])
+    cache = DiskCache("cache", 2_000_000, [digest_key()])
     entries = list(Path("cache").glob("*/*/*"))
     assert entries and cached_bytes() <= 2_000_000
     for path in entries:
         number = int(path.name.partition("-")[2])
         assert cache.get(path.parent.name, range(number)) == bytes([number]) * 100_000
-    cache.put(version_key(), range(1), b"new")
-    assert cache.get(version_key(), range(1)) == b"new"
+    cache.put(digest_key(), range(1), b"new")
+    assert cache.get(digest_key(), range(1)) == b"new"

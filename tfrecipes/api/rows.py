@@ -14,11 +14,11 @@ import numpy as np
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.hash_set import hash_each, is_repeated
+from tfrecipes.base.hashing import stable_hash
 from tfrecipes.base.text import redact
 from tfrecipes.builtin.rows.samples import Label, RowConverter, make_sample
 from tfrecipes.builtin.rows.values import PackedImage, unpack_image
 from tfrecipes.contracts.conversion import Listing
-from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.disk_list import DiskList

@@ -49,7 +49,7 @@ _SECTIONS = {
     "Registering plugins": "registry hookimpl Registry",
     "Helpers for plugins": (
         "Input File Item Listing UrlList Header Encoding OpenCV Export ExportedSample "
-        "RetryPolicy scratch_folder"
+        "RetryPolicy scratch_folder digest_key"
     ),
 }
 _MODULES = {

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.hashing import stable_hash
 from tfrecipes.base.limits import using
 from tfrecipes.base.package import __version__
 from tfrecipes.base.text import did_you_mean, redact
@@ -33,7 +34,6 @@ from tfrecipes.config.typed import build, defaults_of, plain, settings_of
 from tfrecipes.contracts.conversion import SAME_NAME, ReaderMembers, with_formats_of
 from tfrecipes.contracts.registry import KINDS, NAME_KEY
 from tfrecipes.engine.context import Observer, rank_of
-from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.job import BUILT_IN, Job, Plugin
 from tfrecipes.engine.settings import Settings
 from tfrecipes.model.manifest import TFRECORD, read_manifest

@@ -11,6 +11,7 @@ from operator import is_, itemgetter
 from typing import Any
 
 from tfrecipes.base.errors import ConfigError, DataError, Drop, Error, NoImageError, call_plugin
+from tfrecipes.base.hashing import stable_hash
 from tfrecipes.base.limits import limits, using
 from tfrecipes.base.text import did_you_mean, format_size, to_text
 from tfrecipes.contracts.conversion import (
@@ -19,7 +20,6 @@ from tfrecipes.contracts.conversion import (
     with_formats_of,
 )
 from tfrecipes.engine.downloads import download, screens_of
-from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.identity import (
     SampleIdentity,
     identify_record,

@@ -11,9 +11,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tfrecipes.base.errors import DataError, Drop, result_or_error
-from tfrecipes.base.text import to_bytes
+from tfrecipes.base.hashing import digest_key
 from tfrecipes.contracts.conversion import Transform
-from tfrecipes.engine.hashing import digest_bytes
 from tfrecipes.engine.job import Job
 from tfrecipes.model.records.features import Bytes
 from tfrecipes.model.sample import Sample
@@ -104,7 +103,7 @@ def _complete_preview(preview: Callable[[Item], Sample], item: Item) -> Sample:
 
 
 def _kept_path(folder: str, item: Item) -> str:
-    return os.path.join(folder, digest_bytes(to_bytes(item.key)))
+    return os.path.join(folder, digest_key(item.key))
 
 
 def _keep(path: str, result: object) -> None:

@@ -1,24 +1,17 @@
-"""Hashes that stay the same across processes, machines and releases.
-
-A fingerprint covers a job or a shard, a stamp covers an item without reading it, and a digest
-covers content that has been read.
-"""
+"""Computes fingerprints, which cover a job or a shard, and stamps, which cover an unread item."""
 
 import dataclasses
 import hashlib
 import json
 import marshal
 import pickle
-import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from itertools import repeat
 from types import SimpleNamespace
 from typing import Any
 
-from xxhash import xxh3_128_hexdigest
-
 from tfrecipes.base.errors import DataError
-from tfrecipes.base.text import to_bytes
+from tfrecipes.base.hashing import stable_hashes
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.item import Item
@@ -26,30 +19,12 @@ from tfrecipes.storage.item import Item
 # Raise it when the same settings begin to give other bytes. The package's version is in no
 # fingerprint, so that an upgrade costs no rebuild.
 REVISION = 1
-DIGEST_LENGTH = 32  # hex digits
-_EMPTY_HASH = hashlib.blake2b(digest_size=8)
-
-digest_bytes: Callable[[bytes], str] = xxh3_128_hexdigest  # 128-bit XXH3, in hex
 
 
 def fingerprint(*parts: object) -> str:
     """Return a 128-bit hash, in hex, of JSON-like values and of `REVISION`."""
     text = json.dumps([REVISION, *parts], sort_keys=True, default=repr)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-def stable_hash(*parts: object) -> int:
-    """Return a 64-bit hash of the parts' text."""
-    return stable_hashes([to_bytes("\0".join(map(str, parts)))])[0]
-
-
-def stable_hashes(values: Iterable[bytes]) -> list[int]:
-    """Return a 64-bit hash of each value."""
-    hashes, new_hash = [], _EMPTY_HASH.copy  # copying is faster than parsing the digest size
-    for value in values:
-        (one := new_hash()).update(value)
-        hashes.append(one.digest())
-    return list(struct.unpack(f">{len(hashes)}Q", b"".join(hashes)))
 
 
 class ContentHasher(pickle.Pickler):

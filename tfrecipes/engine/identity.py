@@ -8,8 +8,9 @@ import numpy as np
 from google_crc32c import value as crc32c
 from numpy.typing import NDArray
 
+from tfrecipes.base.hashing import digest_bytes, stable_hash, stable_hashes
 from tfrecipes.base.text import to_text
-from tfrecipes.engine.hashing import ContentHasher, digest_bytes, stable_hash, stable_hashes
+from tfrecipes.engine.hashing import ContentHasher
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import as_column
 from tfrecipes.model.records import keys

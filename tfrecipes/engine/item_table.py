@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from tfrecipes.base.errors import DataError, Drop
 from tfrecipes.base.hash_set import HashSet, is_repeated
+from tfrecipes.base.hashing import stable_hashes
 from tfrecipes.contracts.file_formats import ShardFile
-from tfrecipes.engine.hashing import ContentHasher, stable_hashes
+from tfrecipes.engine.hashing import ContentHasher
 from tfrecipes.engine.identity import SampleIdentity
 from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.file import File

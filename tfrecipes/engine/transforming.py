@@ -5,10 +5,10 @@ from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 from tfrecipes.base.errors import DataError, Drop, Error, call_plugin
+from tfrecipes.base.hashing import stable_hash
 from tfrecipes.base.notes import note
 from tfrecipes.contracts.conversion import Transform, TransformMembers
 from tfrecipes.engine.aligned import with_aligned_transformed
-from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.identity import has_class_mask
 from tfrecipes.engine.job import BUILT_IN, Job, Plugin
 from tfrecipes.engine.private_copy import PrivateCopy

@@ -8,11 +8,12 @@ from itertools import accumulate, groupby, pairwise
 import numpy as np
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.hashing import digest_key
 from tfrecipes.base.package import __version__
 from tfrecipes.loading.index import Index
 from tfrecipes.loading.order import Blocks, Pick
 from tfrecipes.model.records.example import Record
-from tfrecipes.storage.cache import DiskCache, version_key
+from tfrecipes.storage.cache import DiskCache
 from tfrecipes.storage.item import Item
 
 Payload = bytes | DataError  # a serialised record, or its damage
@@ -139,9 +140,9 @@ def _version_keys(index: Index) -> list[str]:
     """Return each shard's key in the cache."""
     shards = index.dataset.files
     # How other people's rows become records depends on their other files too, and on our version.
-    whole_input = "" if index.is_lazy else version_key(__version__, *index.dataset.source.files)
+    whole_input = "" if index.is_lazy else digest_key(__version__, *index.dataset.source.files)
     return [
-        version_key(*s.file._replace(spill=None), index.checksum(s), whole_input) for s in shards
+        digest_key(*s.file._replace(spill=None), index.checksum(s), whole_input) for s in shards
     ]
 
 

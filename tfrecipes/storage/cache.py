@@ -26,13 +26,8 @@ _CHECKSUM_BYTES = _COUNTER_BYTES = 8
 _DEFAULT_SHARE = 0.8  # of the disk space that the cache could take
 
 
-def version_key(*facts: object) -> str:
-    """Return the name under which the entries of one version of one file are kept."""
-    return xxhash.xxh3_128_hexdigest(repr(facts).encode())
-
-
 class DiskCache:
-    """Keeps bytes under a file's `version_key` and a range.
+    """Keeps bytes under a range and a version key: the `digest_key` of one version of a file.
 
     When it is full, the entries of other datasets make way, the least recently used first. Those
     of its own stay: a shuffled epoch reads each of them once, so replacing one would gain nothing.

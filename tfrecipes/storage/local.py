@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import functools
 import glob as globbing
-import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from itertools import filterfalse
 from stat import S_ISDIR, S_ISREG
 from typing import BinaryIO
 
+from tfrecipes.base.hashing import digest_key
 from tfrecipes.storage import paths
 
 Stamp = int | str  # changes when a file does: a modification time, an ETag or a content hash
@@ -152,8 +152,7 @@ def scratch_folder() -> str:
 
 def scratch_path(*key: object) -> str:
     """Return a path in the scratch folder that is the same for the same key, in any process."""
-    name = hashlib.sha256(os.fsencode("\0".join(map(str, key)))).hexdigest()[:24]
-    return os.path.join(scratch_folder(), name)
+    return os.path.join(scratch_folder(), digest_key(*map(str, key)))
 
 
 @contextlib.contextmanager

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.hashing import DIGEST_LENGTH, digest_bytes
 from tfrecipes.base.text import count, printable, redact, some
 from tfrecipes.engine.context import Context, Observer
 from tfrecipes.engine.converter import Converter
-from tfrecipes.engine.hashing import DIGEST_LENGTH, digest_bytes
 from tfrecipes.engine.identity import Matcher, digest_value, image_digest
 from tfrecipes.engine.job import Job
 from tfrecipes.imaging.formats import SUFFIXES

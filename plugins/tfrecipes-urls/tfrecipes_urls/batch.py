@@ -10,9 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from tfrecipes import DataError, Drop, Error, scratch_folder
+from tfrecipes import DataError, Drop, Error, digest_key, scratch_folder
 from tfrecipes_urls.client import Client
-from tfrecipes_urls.shared import digest
 from tfrecipes_urls.throttle import Throttle
 
 if TYPE_CHECKING:
@@ -169,7 +168,7 @@ class Batch:
         from tfrecipes.containers import DiskList  # slow to import, and few lists get here
 
         url = self._requests[position].url
-        path = self.folder / digest(url)
+        path = self.folder / digest_key(url)
         while not self._is_wanted(position) or (lock := throttle.locks.try_acquire(url, 1)) is None:
             await asyncio.sleep(10 * _POLL_SECONDS)
         try:

@@ -1,23 +1,17 @@
 """What the workers of one rank share through their scratch folder: locks, and the hosts' state."""
 
 import fcntl
-import hashlib
 import os
 import threading
 import time
 import weakref
 from collections.abc import MutableMapping
-from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar
 
+from tfrecipes import digest_key
+
 _SLOT_BITS = 20
-
-
-@lru_cache(4096)
-def digest(text: str) -> str:
-    """Return a name for a host or a URL that is safe in a path."""
-    return hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:32]
 
 
 class Locks:
@@ -44,7 +38,7 @@ class Locks:
 
     def try_acquire(self, name: str, limit: int) -> int | None:
         """Take one of a name's `limit` slots and return it, or return None if none is free."""
-        first = int(digest(name)[:10], 16) << _SLOT_BITS
+        first = int(digest_key(name)[:10], 16) << _SLOT_BITS
         slots = range(first, first + min(limit, 2**_SLOT_BITS))
         with self._guard:
             for candidates in ([slot for slot in self._released if slot in slots], slots):
@@ -82,18 +76,18 @@ class Marks:
 
     def add(self, host: str, seconds: float) -> None:
         """Mark a host for at least this long."""
-        path, until = f"{self._folder}/{digest(host)}", time.time() + seconds
+        path, until = f"{self._folder}/{digest_key(host)}", time.time() + seconds
         if until > self._until(host):
             os.close(os.open(path, os.O_CREAT, 0o600))
             os.utime(path, (until, until))
-        self._names.add(digest(host))
+        self._names.add(digest_key(host))
 
     def __contains__(self, host: str) -> bool:
-        return digest(host) in self._names and self._until(host) > time.time()
+        return digest_key(host) in self._names and self._until(host) > time.time()
 
     def _until(self, host: str) -> float:
         """Return the time until which a host is marked, or 0."""
         try:
-            return os.stat(f"{self._folder}/{digest(host)}").st_mtime
+            return os.stat(f"{self._folder}/{digest_key(host)}").st_mtime
         except FileNotFoundError:
             return 0

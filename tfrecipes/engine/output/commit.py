@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tfrecipes.base.errors import ConfigError, Error
+from tfrecipes.base.hashing import digest_bytes
 from tfrecipes.base.text import some, to_bytes
-from tfrecipes.engine.hashing import digest_bytes
 from tfrecipes.engine.item_table import Shard
 from tfrecipes.engine.output.folder import (
     OutputFolder,

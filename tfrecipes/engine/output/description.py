@@ -8,9 +8,9 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from tfrecipes.base.hashing import digest_bytes
 from tfrecipes.base.text import to_bytes, to_text
 from tfrecipes.contracts.file_formats import ContainerMembers, FinishedDataset, FinishedShard
-from tfrecipes.engine.hashing import digest_bytes
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.output.folder import (
     FolderContents,

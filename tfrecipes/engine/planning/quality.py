@@ -1,7 +1,5 @@
 """Scores a sample of a job's images, and chooses the quality for `budget` or `min_score`."""
 
-import hashlib
-import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,11 +7,13 @@ from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
 from tfrecipes.base.errors import ConfigError, DataError, Drop, Error, describe, plugin_errors
+from tfrecipes.base.hashing import digest_key
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import format_size, parse_size
 from tfrecipes.contracts.conversion import Figures, as_rgb, as_score
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.converter import Converter
+from tfrecipes.engine.identity import image_digest
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.planning.estimate import project_output, sample_input
 from tfrecipes.model.images.image import Image, first_crop
@@ -21,7 +21,7 @@ from tfrecipes.storage.item import Item
 
 T = TypeVar("T")
 # A metric's observation of each original, by its digest. Jobs with the same metric can share it.
-ObservationCache = dict[bytes, Any]
+ObservationCache = dict[str, Any]
 
 
 class ScoredImage(NamedTuple):
@@ -34,7 +34,7 @@ class ScoredImage(NamedTuple):
     # For a metric with `observe`: its two observations, and the reference's key in the cache.
     reference: Any = None
     result: Any = None
-    digest: bytes = b""
+    digest: str = ""
 
 
 def with_chosen_quality(context: Context) -> Job:
@@ -168,7 +168,7 @@ def _score_item(converter: Converter, item: Item, cache: ObservationCache) -> Sc
     def observe(pixels: Any) -> Any:
         return call_metric(job, optional.observe, pixels) if optional.observe else pixels
 
-    digest, value_range = b"", job.settings.value_range
+    digest, value_range = "", job.settings.value_range
     if optional.against_original:
         original = original_of(loaded.sample.image, transformed, count)
         digest = _pixel_digest(job, original)
@@ -191,9 +191,7 @@ def original_of(read: Image, transformed: Image, count: int) -> Image:
     return read if count == 1 else first_crop(transformed) or read
 
 
-def _pixel_digest(job: Job, image: Image) -> bytes:
+def _pixel_digest(job: Job, image: Image) -> str:
     """Hash everything that decides the image's pixels, without decoding it."""
     settings = job.config["codec"], job.settings.value_range, job.settings.background
-    description = repr((image.header, image.steps, image.channels, settings)).encode()
-    content = image.source if isinstance(image.source, bytes) else pickle.dumps(image.source)
-    return hashlib.sha256(description + content).digest()
+    return digest_key(image_digest(image), image.header, image.steps, image.channels, settings)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from tfrecipes.base.errors import ConfigError, Error, describe
+from tfrecipes.base.hashing import stable_hash
 from tfrecipes.base.processes import usable_cores
 from tfrecipes.base.text import redact, to_bytes
 from tfrecipes.config.jobs import Prepared, prepare
 from tfrecipes.config.multirun import multirun, runs_elsewhere
 from tfrecipes.config.request import expand, from_arguments
 from tfrecipes.engine.context import Context, Observer, rank_of
-from tfrecipes.engine.hashing import stable_hash
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.runner import Result, run_job
 from tfrecipes.storage import paths

@@ -1,13 +1,12 @@
 """Opens Parquet files, and decodes their rows within the job's limits."""
 
-import hashlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from tfrecipes import File, Input, scratch_folder
+from tfrecipes import File, Input, digest_key, scratch_folder
 from tfrecipes.containers import (
     DiskList,
     check_record_size,
@@ -62,7 +61,7 @@ def _arrow_as_parquet(file: File) -> File:
 
 
 def _scratch_path(key: str) -> str:
-    return os.path.join(scratch_folder(), hashlib.sha256(os.fsencode(key)).hexdigest())
+    return os.path.join(scratch_folder(), digest_key(key))
 
 
 @contextmanager
