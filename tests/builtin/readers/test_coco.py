@@ -99,6 +99,7 @@ def test_an_id_that_two_images_share_is_reported():
         ({"height": 40000, "width": 60000}, [CAT_OUTLINE], "60,000×40,000, over the limit"),
         ({}, [[0, 0, 1e12, 0, 5, 5]], "far outside"),
         ({}, {"size": [40, 60], "counts": [5, 10**9]}, "do not add up"),
+        ({}, {"size": [40, 60], "counts": CODE["counts"].decode()[:-4]}, "do not add up"),
         ({}, {"size": [40000, 60000], "counts": "0"}, "not of the image's size"),
     ],
 )

@@ -28,6 +28,7 @@ from tfrecipes.imaging.formats import Pixels
 from tfrecipes.model.boxes import from_corners
 from tfrecipes.model.records.features import Features, as_feature, byte_values
 from tfrecipes.model.records.keys import CAPTION
+from tfrecipes.model.run_lengths import run_lengths_of
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 
@@ -204,10 +205,7 @@ def _polygons(mask: Pixels) -> list[list[float]]:
 
 
 def _run_lengths(mask: Pixels) -> dict[str, list[int]]:
-    """Return a mask's size and run lengths: down the columns, starting with the background."""
-    changes = np.flatnonzero(np.diff(mask.ravel("F"), prepend=False))
-    runs = np.diff(changes, prepend=0, append=mask.size).tolist()
-    return {"size": list(mask.shape), "counts": runs}
+    return {"size": list(mask.shape), "counts": run_lengths_of(mask)}
 
 
 def _annotations(

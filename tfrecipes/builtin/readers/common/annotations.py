@@ -31,6 +31,7 @@ from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Bytes, Feature, Ints
 from tfrecipes.model.records.keys import CAPTION
+from tfrecipes.model.run_lengths import parse_run_lengths, runs_fit
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.item import Item
 
@@ -50,10 +51,16 @@ class RunLengths(NamedTuple):
         """Return the form that pycocotools takes. Raises `DataError` if the counts are invalid."""
         coco_masks = _coco_masks()
         check_size(*self.size)
-        if isinstance(self.counts, str):
-            return self._asdict()
-        if sum(self.counts) != self.size[0] * self.size[1] or min(self.counts) < 0:
+        counts = self.counts
+        runs = (
+            parse_run_lengths(counts.encode("ascii", "replace"))
+            if isinstance(counts, str)
+            else counts
+        )
+        if not runs_fit(runs, self.size):  # pycocotools would leave the rest of the mask undefined
             raise DataError("the run lengths of a mask do not add up to its size")
+        if isinstance(counts, str):
+            return self._asdict()
         return coco_masks.frPyObjects(self._asdict(), *self.size)
 
     def box(self) -> Corners:
