@@ -19,7 +19,7 @@ from tfrecipes.contracts import file_formats as parts
 from tfrecipes.contracts.file_formats import ExportedSample, Exporter, ExporterMembers
 from tfrecipes.engine.converter import Converter
 from tfrecipes.imaging import pillow
-from tfrecipes.imaging.formats import SUFFIXES, Encoding, canonical
+from tfrecipes.imaging.formats import Encoding, canonical, without_image_extension
 from tfrecipes.model.boxes import clip_boxes
 from tfrecipes.model.classes import NO_CLASS, Class, stored_classes
 from tfrecipes.model.images.image import Image
@@ -73,7 +73,7 @@ def stage_record(
         if exporter.holds is None:
             notes.clear()  # this exporter writes every feature, even those with no role
         name = safe_name(paths.name((sample.name or "").replace("\\", "/")))
-        stem = name.rpartition(".")[0] if paths.suffix(name) in SUFFIXES else name
+        stem = without_image_extension(name)
         saved: list[Path] = []
 
         def save(image: Image) -> Path:

@@ -229,7 +229,7 @@ class Roles:
         """Give a family that is named after the images their fields, and return its template."""
         stems = family.stems()
         are_ids = all(stem in self._ids for stem in stems)
-        image_stems = {stem for photos in self.images for stem in photos.stems()}
+        image_stems = {stem for images in self.images for stem in images.stems()}
         word = only_value(map(grouping.last_word, stems))
         if 2 * sum(stem in image_stems for stem in stems) > len(stems):
             family.stem = self.images[0].stem
@@ -245,9 +245,9 @@ class Roles:
     def _with_shared_folders(self, family: Family) -> str:
         """Give a family's folders the fields that the images' have, and return its template."""
         fields: dict[str, set[str]] = defaultdict(set)
-        for photos in self.images:
-            for level, folder in enumerate(photos.folders):
-                fields[folder] |= photos.folder_names(level)
+        for images in self.images:
+            for level, folder in enumerate(images.folders):
+                fields[folder] |= images.folder_names(level)
         has_splits = "split" in self.images[0].fields
         for level in range(len(family.folders)):
             names = family.folder_names(level)

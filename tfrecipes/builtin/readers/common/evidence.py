@@ -1,4 +1,4 @@
-"""Find the annotation files of an input, and recognise their format by how they start.
+"""Finds the annotation files of an input, and recognises their format by how they start.
 
 The readers' `detect` methods share these checks, because one format outranks another. A file that
 is only looked at here does not count as read.

@@ -1,4 +1,4 @@
-"""Find the image that a table or an annotation refers to, and never a similar one in its place."""
+"""Finds the image that a table or an annotation refers to, and never a similar one in its place."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence

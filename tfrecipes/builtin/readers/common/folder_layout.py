@@ -1,4 +1,4 @@
-"""Infer which folders of images are splits, which are classes, and which only wrap others."""
+"""Infers which folders of images are splits, which are classes, and which only wrap others."""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,4 @@
-"""Read the lists under a VOC root's ImageSets, which assign image ids to splits."""
+"""Reads the lists under a VOC root's ImageSets, which assign image ids to splits."""
 
 import re
 from collections import defaultdict

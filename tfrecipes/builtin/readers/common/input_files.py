@@ -1,4 +1,4 @@
-"""Represent input files, whether on disk or inside tar and zip archives that stay packed."""
+"""Represents input files, whether on disk or inside tar and zip archives that stay packed."""
 
 import re
 import tarfile

@@ -1,4 +1,4 @@
-"""Tell class masks from images by their paths, and pair each image with its mask."""
+"""Tells class masks from images by their paths, and pairs each image with its mask."""
 
 import re
 from collections import defaultdict

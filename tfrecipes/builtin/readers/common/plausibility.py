@@ -1,7 +1,7 @@
 """Checks that a dataset's boxes and masks, taken together, can mean what its format says."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -61,17 +61,22 @@ def preview_pixels(data: bytes) -> Pixels | None:
     return pixels[::step, ::step]
 
 
-def previews(images: Sequence[InputFile], number: int = _PROBED_MASKS) -> list[Pixels]:
-    """Return the pixels of a few of the images, without any that are damaged."""
-    found = []
+def _intact_sample(
+    images: Sequence[InputFile], number: int
+) -> Iterator[tuple[InputFile, bytes, Pixels]]:
+    """Yield a few of the images with their bytes and preview. The job reports damaged ones."""
     for image in sample_evenly(images, number):
         try:
-            pixels = preview_pixels(image.read())
+            data = image.read()
         except DataError:
             continue
-        if pixels is not None:
-            found.append(pixels)
-    return found
+        if (pixels := preview_pixels(data)) is not None:
+            yield image, data, pixels
+
+
+def previews(images: Sequence[InputFile], number: int = _PROBED_MASKS) -> list[Pixels]:
+    """Return the pixels of a few of the images, without any that are damaged."""
+    return [pixels for _, _, pixels in _intact_sample(images, number)]
 
 
 def are_black_and_white(masks: Sequence[InputFile]) -> bool:
@@ -98,18 +103,16 @@ def look_like_masks(images: Sequence[InputFile]) -> bool:
 
 def check_masks(masks: Sequence[InputFile], *, pictures: bool, palettes: bool) -> None:
     """Doubt a sample of masks, if they look like `pictures`, or if their `palettes` disagree."""
+    if not (pictures or palettes):
+        return
     verdicts: dict[str, bool] = {}  # whether each is like a mask
     numbering: dict[tuple[int, ...], tuple[int, InputFile]] = {}
-    for mask in sample_evenly(masks, _PROBED_MASKS) if pictures or palettes else ():
-        try:
-            data = mask.read()
-        except DataError:
-            continue  # it is reported with its image
-        if (pixels := preview_pixels(data)) is None:
-            continue
+    for mask, data, pixels in _intact_sample(masks, _PROBED_MASKS):
         has_palette = probe(data).quirk == "palette"
         verdicts[mask.name] = has_palette or is_mask_like(pixels)
-        for colour, index in _palette_in_use(data).items() if has_palette and palettes else ():
+        if not (has_palette and palettes):
+            continue
+        for colour, index in _palette_in_use(data).items():
             first_index, first = numbering.setdefault(colour, (index, mask))
             if first_index != index:
                 doubt(

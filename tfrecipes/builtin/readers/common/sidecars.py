@@ -1,4 +1,4 @@
-"""Read sidecars, which are annotation files for one image each, and match them to their images."""
+"""Reads sidecars, which are annotation files for one image each, and matches them to images."""
 
 import unicodedata
 from collections import defaultdict

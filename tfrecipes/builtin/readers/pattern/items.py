@@ -189,6 +189,8 @@ def failed_samples(
     images: Iterable[InputFile], errors: Mapping[int, DataError], splits: Sequence[str | None]
 ) -> Iterator[Item]:
     """Yield the items of the samples that have an error, given by position."""
-    for position, image in enumerate(images if errors else ()):
+    if not errors:
+        return
+    for position, image in enumerate(images):
         if error := errors.get(position):
             yield failed_item(image.name, image.file, splits[position] or "train", error)
