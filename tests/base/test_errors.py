@@ -34,3 +34,21 @@ def test_what_a_plugin_raises_on_purpose_passes_unchanged(deliberate):
     with pytest.raises(type(deliberate)) as raised, plugin_errors("codec fast"):
         raise deliberate
     assert raised.value is deliberate
+
+
+def test_a_new_hint_keeps_the_type_and_leaves_the_original_alone():
+    original = NoImageError("it is empty", "set schema.images").at("train-0")
+    hinted = pickle.loads(pickle.dumps(original.with_hint(original.hint, "", "skip it")))
+    assert type(hinted) is NoImageError
+    assert str(hinted.at("train-0")) == "train-0: it is empty\nhint: set schema.images; or skip it"
+    assert original.hint == "set schema.images"
+
+
+def test_a_plugins_error_with_arguments_of_its_own_can_be_located():
+    class TooDark(DataError):
+        def __init__(self, level):
+            super().__init__(f"its level is {level}")
+            self.level = level
+
+    error = TooDark(3).at("a.jpg").with_hint("brighten it")
+    assert (type(error), error.level, error.message) == (TooDark, 3, "a.jpg: its level is 3")

@@ -161,8 +161,7 @@ class _Spooler:
             content, name, label = parse(row)
         except DataError as error:
             if not self._skip:
-                hint = "; or ".join(filter(None, [error.hint, 'add on_error="skip"']))
-                raise DataError(f"{position}: {error.message}", hint) from None
+                raise error.at(position).with_hint(error.hint, 'add on_error="skip"') from None
             summary = RowSummary(position, split, error=DataError(error.message, error.hint))
         else:
             pickled = _pickle(content)

@@ -1,6 +1,5 @@
 """Defines the exceptions. A message says what happened and where, and a hint what to do."""
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar
@@ -41,10 +40,23 @@ class Error(Exception):
         """
         if location == self._location:
             return self
-        located = copy.copy(self)
-        Error.__init__(located, f"{location}: {self.message}", self.hint)
+        located = self._reworded(f"{location}: {self.message}", self.hint)
         located._location = location
         return located
+
+    def with_hint(self, *choices: str) -> Self:
+        """Return this error with another hint, which offers the `choices` that are not empty.
+
+        To keep the present hint, give it as one of them. The type and the message are kept.
+        """
+        return self._reworded(self.message, "; or ".join(filter(None, choices)))
+
+    def _reworded(self, message: str, hint: str) -> Self:
+        # A plugin's subclass may take other arguments, so its own constructor is not called.
+        reworded = type(self).__new__(type(self))
+        vars(reworded).update(vars(self))
+        Error.__init__(reworded, message, hint)
+        return reworded
 
 
 class ConfigError(Error):

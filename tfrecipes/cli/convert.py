@@ -112,7 +112,7 @@ def resize(arguments: list[str]) -> int:
     except Error as error:  # hints speak of settings, and this command has flags
         hint = error.hint.replace("overwrite=true", "--overwrite")
         hint = hint.replace("add on_error=skip", "use +recipe=imagenet_upscale on_error=skip")
-        raise type(error)(error.message, hint) from error
+        raise error.with_hint(hint) from error
     for line in summary(result):
         terminal.tell(line)
     return 0

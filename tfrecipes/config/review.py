@@ -80,7 +80,7 @@ def stop_on_doubts(reader: str, list_input: Callable[[], Reading]) -> Reading:
 def with_fitting_recipes(error: Error, source: Input) -> Error:
     """Return the error, with a hint about any shipped recipe that fits the input."""
     hints = [f"+recipe={recipe} fits this folder" for recipe in matching_recipes(source)]
-    return type(error)(error.message, "; or ".join([*hints, error.hint])) if hints else error
+    return error.with_hint(*hints, error.hint) if hints else error
 
 
 def ways_forward(source: Input, known: dict[str, Reading], plugins: Sequence[str] = ()) -> str:

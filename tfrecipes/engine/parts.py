@@ -174,9 +174,9 @@ def _reject_or_raise(
     elif job.settings.on_error == "skip":
         kind, reason = ERROR, why.message
     else:
-        skip = "add on_error=skip to keep everything else"
-        hints = [why.hint] if isinstance(why, NoImageError) else [why.hint, skip]
-        raise DataError(f"{where}: {why.message}", "; or ".join(filter(None, hints))) from why
+        skip = "" if isinstance(why, NoImageError) else "add on_error=skip to keep everything else"
+        # A plain `DataError`, since a plugin's own subclass may not survive the way to the parent.
+        raise DataError(why.message).at(where).with_hint(why.hint, skip) from why
     reject: dict[str, Any] = {"source": where, "key": item.key, "kind": kind, "reason": reason}
     if url := job.reader.optional.url:
         reject["url"] = paths.without_login(url(item))

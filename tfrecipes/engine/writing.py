@@ -122,8 +122,7 @@ def _check_known_failures(plan: Plan) -> None:
         skip = f"add on_error=skip to leave out {count(len(bad), 'such sample')}"
         if context.listed.is_doubted:  # what is left would be wrong too
             skip = "see the warnings above, which show that the input is misread"
-        hint = "; or ".join(filter(None, [first.data.hint, skip]))
-        raise DataError(f"{locate(context.job, first)}: {first.data.message}", hint)
+        raise first.data.at(locate(context.job, first)).with_hint(first.data.hint, skip)
 
 
 def _decide(
@@ -289,7 +288,7 @@ def _write_shards(context: Context, publication: Publication, todo: list[Shard])
     except DataError as error:
         if finished := len(publication.rank_shards) - len(todo) + len(scheduler.receipts):
             reuse = f"{count(finished, 'finished shard')} will be reused"
-            raise DataError(error.message, "; ".join(filter(None, [error.hint, reuse]))) from error
+            raise error.with_hint(f"{error.hint}; {reuse}" if error.hint else reuse) from error
         raise
     finally:
         context.observer.stop()

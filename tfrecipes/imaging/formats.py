@@ -200,8 +200,7 @@ def check_supported_formats(files: Iterable[File]) -> None:
     """
     for file in islice(files, 20):
         if file.size and (kind := _describe_unsupported_format(file.read(0, HEAD))):
-            error = unsupported_format_error(kind)
-            raise DataError(f"{paths.shown(file.path)}: {error.message}", error.hint)
+            raise unsupported_format_error(kind).at(paths.shown(file.path))
 
 
 def not_an_image_error(data: bytes) -> DataError:

@@ -106,7 +106,7 @@ def project_output(context: Context, sample: InputSample, *, strict: bool = True
             where = locate_by_offset(item) if item.size else paths.shown(item.file.path)
             where = locate(context.job, item) if context.job.downloads else where
             hint = result.hint or "the real run would stop here too; add on_error=skip to go on"
-            raise DataError(f"{where}: {result.message}", hint)
+            raise result.at(where).with_hint(hint)
         trials.append(result if isinstance(result, _Trial) else _Trial(0, 0, b""))
     sizes = np.array([trial.size for trial in trials], np.float64)
     weights = np.array([item.weight for item in sample.items], np.float64)
