@@ -32,7 +32,8 @@ from tfrecipes import Sample
 from tfrecipes.builtin.transforms.pixels import Resize
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.request import from_keywords
-from tfrecipes.engine.converter import Converter, LoadedItem
+from tfrecipes.engine.converter import Converter
+from tfrecipes.engine.item_loader import LoadedItem
 from tfrecipes.imaging.geometry import with_pic_scale
 from tfrecipes.model.records.example import Record
 

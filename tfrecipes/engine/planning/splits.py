@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tfrecipes.base.hashing import stable_hash
 from tfrecipes.base.text import some
 from tfrecipes.engine.context import Context
-from tfrecipes.engine.converter import group_by_pattern
+from tfrecipes.engine.item_loader import group_by_pattern
 from tfrecipes.engine.item_table import Items
 from tfrecipes.engine.settings import standard_split_name
 from tfrecipes.model.classes import rarest_labels
