@@ -54,3 +54,9 @@ def test_labels_that_are_text_are_exported_as_names():
     tfrecipes.extract(dataset("in", label=["cat", "dog"]), "files", "coco")
     categories = json.loads(next(Path("files").rglob("*.json")).read_text())["categories"]
     assert [category["name"] for category in categories] == ["cat", "dog"]
+
+
+def test_labels_that_are_text_are_renamed_in_place():
+    source = dataset("in", label=["cat", "dog"])
+    tfrecipes.run("reshard", input=source, output="out", relabel={"classes": {"cat": "lion"}})
+    assert list(tfrecipes.Dataset("out")[0]["image/object/class/label"]) == [b"lion", b"dog"]

@@ -55,13 +55,17 @@ def some(names: Iterable[object], most: int = 6) -> str:
     return ", ".join(listed[:most]) + rest
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """Return a hint with the known name that is closest to a misspelt one, or with all of them."""
+def did_you_mean(name: str, known: Iterable[str], otherwise: str = "") -> str:
+    """Return a hint with the known name that is closest to a misspelt one.
+
+    If none is close, return `otherwise`, or else a hint with all of them.
+    """
     from difflib import get_close_matches
 
     choices = sorted(known)
-    close = get_close_matches(name, choices, n=1)
-    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
+    if close := get_close_matches(name, choices, n=1):
+        return f"did you mean {close[0]}?"
+    return otherwise or f"choose from {', '.join(choices)}"
 
 
 def printable(text: str) -> str:

@@ -90,6 +90,12 @@ class _LinePerFile(Progress):
         terminal.show([f"{name}: {count(records, 'image')}, mean size {before} => {after}"])
 
 
+def _in_terms_of_flags(hint: str) -> str:
+    """Translate the settings in a hint for `resize`, which has flags. The wording plays no part."""
+    hint = hint.replace("overwrite=true", "--overwrite")
+    return hint.replace("on_error=skip", "on_error=skip (under +recipe=imagenet_upscale)")
+
+
 def resize(arguments: list[str]) -> int:
     """Run the recipe `imagenet_upscale` with the flags of Dell's resize_tfrecords_mpi.py."""
     parser = parsers.resize()
@@ -109,10 +115,8 @@ def resize(arguments: list[str]) -> int:
         prepared = prepare(from_keywords("imagenet_upscale", settings))
         assert prepared.source is not None
         result = run_job(prepared.job, prepared.source, _LinePerFile())
-    except Error as error:  # hints speak of settings, and this command has flags
-        hint = error.hint.replace("overwrite=true", "--overwrite")
-        hint = hint.replace("add on_error=skip", "use +recipe=imagenet_upscale on_error=skip")
-        raise error.with_hint(hint) from error
+    except Error as error:
+        raise error.with_hint(_in_terms_of_flags(error.hint)) from error
     for line in summary(result):
         terminal.tell(line)
     return 0

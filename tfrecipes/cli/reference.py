@@ -144,8 +144,8 @@ def _settings() -> Iterator[str]:
 
 def _settings_table(settings: list[catalog.Setting]) -> str:
     rows = []
-    for key, default, accepts, meaning in settings:
-        choices = f" {accepts.capitalize()}." if "." in key and "one of" in accepts else ""
+    for key, default, accepts, meaning, has_choices in settings:
+        choices = f" {accepts.capitalize()}." if has_choices else ""
         rows.append((f"`{key}`", f"`{default}`", meaning + choices))
     return table(("Setting", "Default", "Meaning"), rows)
 

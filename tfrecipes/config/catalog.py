@@ -27,6 +27,7 @@ class Setting(NamedTuple):
     default: str
     accepts: str
     meaning: str
+    has_choices: bool = False  # whether `accepts` lists several named values
 
 
 class Description(NamedTuple):
@@ -65,6 +66,7 @@ def _describe(registration: Registration) -> Description:
             default=_format_default(defaults[field]) if field in defaults else "???",
             accepts=describe_type(hint),
             meaning=meanings.get(field, ""),
+            has_choices=len({*choices_of(hint)} - {*choices_of(bool)}) > 1,
         )
         for field, hint in settings_of(value).items()
     ]

@@ -22,7 +22,7 @@ from tfrecipes.builtin.transforms.sample_lists import (
 )
 from tfrecipes.contracts.conversion import Transform
 from tfrecipes.model.classes import Class, ClassMap, class_of, classes_of, image_classes
-from tfrecipes.model.objects import Objects
+from tfrecipes.model.objects import Objects, as_column
 from tfrecipes.model.records import keys
 from tfrecipes.model.records.features import Bytes
 from tfrecipes.model.sample import Sample, label_list, name_of, renumbered, text_list
@@ -333,7 +333,9 @@ class _Renaming:
         if self.texts.keys().isdisjoint(names):
             return objects
         column = Bytes(to_bytes(self.texts.get(name, name)) for name in names)
-        return replace(objects, columns={**objects.columns, "text": column})
+        stored = {key: as_column(key, objects.columns.get(key)) for key in ("label", "text")}
+        renamed = {key: column for key, values in stored.items() if type(values) is Bytes}
+        return replace(objects, columns={**objects.columns, **(renamed or {"text": column})})
 
     def review_names(self, names: Iterable[str]) -> Iterable[str]:
         return match_warnings({"relabel.table": self.fixes}, names)
@@ -353,9 +355,8 @@ def _class_numbers(setting: str, word: str | int, classes: ClassMap) -> list[int
     if not classes:
         hint = "put a labels.txt beside it, or name its label with schema.keys={label:KEY}"
         raise ConfigError(f"{setting}: the input has no classes", hint)
-    hint = did_you_mean(str(word), classes.values())
-    if len(classes) > 20 and not hint.endswith("?"):
-        hint = f"the classes are {some(classes.values())}"
+    shortened = f"the classes are {some(classes.values())}" if len(classes) > 20 else ""
+    hint = did_you_mean(str(word), classes.values(), shortened)
     raise ConfigError(f"{setting}: there is no class {word}", hint)
 
 

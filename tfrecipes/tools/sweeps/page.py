@@ -40,7 +40,7 @@ def sweep_page(report: Report, outcomes: Mapping[str, JobOutcome]) -> str:
     by_metric = [*_score_section(report, scored), *_worst_images(report, scored, outcomes)]
     by_pixels = [
         "<h2>Size, speed and pixels</h2>",
-        _job_table([table.HEADINGS, *map(table.job_cells, rows)]),
+        _job_table([table.HEADINGS, *map(table.job_cells, rows)], rows),
         element("p", f"{table.LEGEND} {report['note']}{sample}", "faint"),
         *_crops(scored, outcomes),
     ]
@@ -75,15 +75,15 @@ def _plots(report: Report, rows: list[Row]) -> Iterator[str]:
 def _score_section(report: Report, rows: list[Row]) -> Iterator[str]:
     """Yield the table of the chosen metric's scores, and its legend."""
     if rows:
-        yield "<h2>Scores</h2>" + _job_table(table.score_cells(report))
+        yield "<h2>Scores</h2>" + _job_table(table.score_cells(report), table.by_size(rows))
         yield element("p", " ".join(table.score_legend(report)), "faint")
 
 
-def _job_table(rows: list[list[str]]) -> str:
-    """Return a table of jobs. A star in the first cell marks the Pareto front."""
-    front = [number for number, row in enumerate(rows) if "*" in row[0]]
-    rows = [[mark, _with_break_points(name), *figures] for mark, name, *figures in rows]
-    return markup.table(rows, right=range(2, len(rows[0])), highlight=front)
+def _job_table(cells: list[list[str]], jobs: list[Row]) -> str:
+    """Return a table of headings and a line for each job. The Pareto front is highlighted."""
+    front = [number for number, job in enumerate(jobs, 1) if job["pareto"]]
+    cells = [[mark, _with_break_points(name), *figures] for mark, name, *figures in cells]
+    return markup.table(cells, right=range(2, len(cells[0])), highlight=front)
 
 
 def _worst_images(
