@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks import inputs
 from benchmarks.timing import measure, tfrecipes_command
 
+_SHARD_SAMPLES = 1000  # at both sizes, or the memory of the shard being written would count too
 # In order, because the update needs the first job's output.
 _JOBS = {
     "New shards": ["output=kept"],
@@ -23,8 +24,9 @@ def peaks(photos: list[bytes]) -> dict[str, float]:
     """Return the bytes of each job's largest process."""
     with tempfile.TemporaryDirectory() as name:
         inputs.class_folders(Path(name, "in"), photos, len(photos))
+        command = tfrecipes_command("input=in", f"shards={len(photos) // _SHARD_SAMPLES}")
         return {
-            title: measure(tfrecipes_command("input=in", *settings), Path(name)).peak_bytes
+            title: measure([*command, *settings], Path(name)).peak_bytes
             for title, settings in _JOBS.items()
         }
 
