@@ -166,6 +166,7 @@ class _Spooler:
         else:
             pickled = _pickle(content)
             self._has_others |= bool(row.others if isinstance(row, Sample) else content.others)
+            # Not `digest_bytes`: the stamps of released datasets hold this one.
             digest = hashlib.sha256(pickled).digest()[:12]
             file = content.image if isinstance(content.image, File) else None
             summary = RowSummary(position, split, name, label, digest, len(pickled), file)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tfrecipes.base.hashing import digest_bytes, stable_hash, stable_hashes
 from tfrecipes.base.text import to_text
 from tfrecipes.engine.hashing import ContentHasher
+from tfrecipes.model.images.digests import image_digest, source_bytes
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import as_column
 from tfrecipes.model.records import keys
@@ -49,15 +50,6 @@ class _SampleHasher(ContentHasher):
 def digest_value(value: object) -> str:
     """Return the digest of any value that a sample may hold."""
     return digest_bytes(_SampleHasher().serialize(value))
-
-
-def image_digest(image: Image) -> str:
-    """Return the digest of an image's encoded bytes, or of its raw pixels, shape and type."""
-    source, header = image.source, image.header
-    if isinstance(source, bytes) and header.format != "raw":
-        return digest_bytes(source)
-    shape = f"{header.height} {header.width} {header.channels} {header.dtype}"
-    return digest_bytes(f"{shape} {digest_bytes(_source_bytes(image))}".encode())
 
 
 def identify_sample(sample: Sample, class_names: Mapping[int, str]) -> SampleIdentity:
@@ -110,7 +102,7 @@ def legacy_identity(
         assert record is not None
         name, data = _guess_name_and_image(features)
         return SampleIdentity(name, _checksum(data), _checksum(record.payload))
-    image = _checksum(_source_bytes(sample.image))
+    image = _checksum(source_bytes(sample.image))
     pairs = _possible_classes(sample, class_names)
     classes = (
         pairs if has_class_mask(sample) else [n if name is None else name for n, name in pairs]
@@ -130,7 +122,7 @@ def legacy_identity(
 class _LegacyHasher(ContentHasher):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Image):
-            return tuple, ((_checksum(_source_bytes(value)), value.steps),)
+            return tuple, ((_checksum(source_bytes(value)), value.steps),)
         if isinstance(value, Sample):  # with the attributes that it had then
             return tuple, (tuple(vars(value).values())[:12],)
         return super().reducer_override(value)
@@ -172,10 +164,6 @@ def _guess_name_and_image(features: Features) -> tuple[str | None, bytes]:
         elif type(feature) is Steps:
             values += byte_values(feature)
     return to_text(names[0]) if names else None, max(values, key=len)
-
-
-def _source_bytes(image: Image) -> bytes:
-    return image.source if isinstance(image.source, bytes) else bytes(image.source.tobytes())
 
 
 def _image_metadata(image: Image) -> tuple[Any, ...]:

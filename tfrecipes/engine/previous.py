@@ -8,7 +8,7 @@ from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.converter import Converter
-from tfrecipes.engine.identity import SampleIdentity, digest_value, image_digest
+from tfrecipes.engine.identity import SampleIdentity, digest_value
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.output.folder import (
     FolderContents,
@@ -21,6 +21,7 @@ from tfrecipes.engine.output.folder import (
 from tfrecipes.engine.output.ledger import WRITTEN, LedgerRow
 from tfrecipes.engine.output.provenance import has_same_input_paths
 from tfrecipes.engine.settings import DRAW_SETTINGS, GROUP_SETTINGS
+from tfrecipes.model.images.digests import image_digest
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File

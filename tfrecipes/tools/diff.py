@@ -12,10 +12,11 @@ from tfrecipes.base.hashing import DIGEST_LENGTH, digest_bytes
 from tfrecipes.base.text import count, printable, redact, some
 from tfrecipes.engine.context import Context, Observer
 from tfrecipes.engine.converter import Converter
-from tfrecipes.engine.identity import Matcher, digest_value, image_digest
+from tfrecipes.engine.identity import Matcher, digest_value
 from tfrecipes.engine.job import Job
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.classes import Class, classes_of, image_classes
+from tfrecipes.model.images.digests import image_digest
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects, as_column
 from tfrecipes.model.records.features import Floats, as_feature

@@ -13,9 +13,9 @@ from tfrecipes.base.text import format_size, parse_size
 from tfrecipes.contracts.conversion import Figures, as_rgb, as_score
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.converter import Converter
-from tfrecipes.engine.identity import image_digest
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.planning.estimate import project_output, sample_input
+from tfrecipes.model.images.digests import image_digest
 from tfrecipes.model.images.image import Image, first_crop
 from tfrecipes.storage.item import Item
 

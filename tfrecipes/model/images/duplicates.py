@@ -1,13 +1,13 @@
 """Reduces samples to digests and signatures for finding duplicates, and detects blank images."""
 
-import hashlib
-
 import numpy as np
 
+from tfrecipes.base.hashing import digest_bytes
 from tfrecipes.base.notes import collecting
 from tfrecipes.imaging.color import has_alpha
 from tfrecipes.imaging.geometry import Scale
 from tfrecipes.imaging.similarity import THUMBNAIL, signature
+from tfrecipes.model.images.digests import image_digest
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.sample import Sample, images_of
 
@@ -16,13 +16,8 @@ _BLANK_RANGE = 6  # levels of 255 between the darkest pixel and the lightest
 
 def digest_of(sample: Sample) -> bytes:
     """Return a digest of the sample's images as they were stored, without its masks."""
-    digest = hashlib.sha256()
-    for image in images_of(sample):
-        if not image.is_mask:
-            source = image.source
-            digest.update(repr(image.header).encode())
-            digest.update(source if isinstance(source, bytes) else source.tobytes())
-    return digest.digest()[:16]
+    images = [(one.header, image_digest(one)) for one in images_of(sample) if not one.is_mask]
+    return bytes.fromhex(digest_bytes(repr(images).encode()))
 
 
 def signature_of(sample: Sample) -> bytes:
