@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tfrecipes.base.sampling import sample_evenly as sample_evenly
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.contracts.file_formats import Container, ShardFile
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.store import in_threads

@@ -11,6 +11,7 @@ from typing import Any
 
 from tfrecipes.base.errors import Error
 from tfrecipes.base.file_names import BINARY_ANNOTATION_EXTENSIONS, TEXT_ANNOTATION_EXTENSIONS
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common.captions import is_caption
 from tfrecipes.builtin.readers.common.input_files import InputFile
@@ -20,7 +21,6 @@ from tfrecipes.builtin.readers.review.pairs import Pair
 from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES
 from tfrecipes.builtin.readers.tables.parsing import table_text
 from tfrecipes.storage import paths
-from tfrecipes.stored.sampling import sample_evenly
 from tfrecipes.tools.init import families as grouping
 from tfrecipes.tools.init.families import Family, find_families, ids_of, only_value, split_field
 from tfrecipes.tools.init.lists import field_name

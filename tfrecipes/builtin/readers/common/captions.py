@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from itertools import islice
 
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.builtin.readers.common import evidence
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.matcher import NameMatcher
@@ -14,7 +15,6 @@ from tfrecipes.model.records.features import Bytes
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
-from tfrecipes.stored.sampling import sample_evenly
 
 _JUDGED_FILES, _JUDGED_BYTES = 32, 4096
 _NUMBER = re.compile(r"-?[\d.]+")

@@ -1,12 +1,12 @@
 """Finds what is implausible in the names of a reading's images: repeats, and facts left unread."""
 
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import count, some
 from tfrecipes.imaging.formats import without_image_extension
 from tfrecipes.model.reading import Reading
@@ -103,7 +103,7 @@ def label_fields(reading: Reading) -> NameFields:
         return none
     positions = reading.splits["train"]
     # Neighbours show whether a value repeats, and distant names whether it varies.
-    starts = range(0, len(positions), math.ceil(len(positions) / _PROBED_NAMES))
+    starts = sample_evenly(range(len(positions)), _PROBED_NAMES)
     chosen = sorted({p for start in starts for p in positions[start : start + 2].tolist()})
     columns: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for key in (reading.items[position].key for position in chosen):

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.builtin.readers.common.input_files import read_item
 from tfrecipes.builtin.readers.common.plausibility import preview_pixels
 from tfrecipes.imaging.flatness import is_mask_like
@@ -22,7 +23,6 @@ from tfrecipes.imaging.probe import probe
 from tfrecipes.model.reading import Reading
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
-from tfrecipes.stored.sampling import sample_evenly
 
 _PROBES = 8
 _MOST_VIEWS = 4

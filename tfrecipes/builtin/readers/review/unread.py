@@ -19,6 +19,7 @@ from tfrecipes.base.file_names import (
     is_documentation,
 )
 from tfrecipes.base.hash_set import HashSet, hash_each
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import some
 from tfrecipes.builtin.readers.common import evidence
 from tfrecipes.builtin.readers.common.captions import is_running_text
@@ -28,7 +29,6 @@ from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS
 from tfrecipes.imaging.formats import SUFFIXES, without_image_extension
 from tfrecipes.model.reading import Reading
 from tfrecipes.storage import paths
-from tfrecipes.stored.sampling import sample_evenly
 
 _Flags = NDArray[np.bool_]  # one for each item of the reading
 

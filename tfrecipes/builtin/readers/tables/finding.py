@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.file_names import TABLE_EXTENSIONS
 from tfrecipes.base.notes import doubt, note
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import count, some
 from tfrecipes.builtin.readers.common.evidence import files_with_suffix
 from tfrecipes.builtin.readers.common.finder import ImageFinder
@@ -35,7 +36,6 @@ from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.text import decode_text, read_text
-from tfrecipes.stored.sampling import sample_evenly
 
 # Files that list images without annotating them.
 NOT_ANNOTATIONS = re.compile(r"rejects\.jsonl|.*submission.*", re.IGNORECASE)
