@@ -4,7 +4,6 @@ import argparse
 import logging
 import shutil
 import tempfile
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +35,6 @@ def print_budgets(source: Path, count: int) -> None:
         print(f"| {budget / 1e6:g}MB | {figures} |", flush=True)
 
 
-def print_quality_steps(source: Path) -> None:
-    sizes = [resize(source, dry_run=True, sample=100, quality=q).bytes for q in range(90, 101)]
-    steps = ", ".join(f"{higher / lower - 1:.0%}" for lower, higher in pairwise(sizes))
-    print(f"\nFrom quality 90 to 100, the steps add {steps}.")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.projections", description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder of JPEG photos")
@@ -54,7 +47,6 @@ def main() -> None:
         source = inputs.shards(Path(folder, "in"), photos, flags.records, 8)
         print_dry_runs(source, flags.seeds)
         print_budgets(source, flags.records)
-        print_quality_steps(source)
 
 
 if __name__ == "__main__":
