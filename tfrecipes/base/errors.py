@@ -122,6 +122,9 @@ class Drop(Exception):
     """Raised by a plugin to leave a sample out on purpose. Drops are counted by their reason."""
 
 
+REJECTIONS = DataError, Drop  # these concern one sample, and need not stop the others
+
+
 def describe(error: BaseException) -> str:
     """Return an exception's message, with URL credentials hidden, for use in another message."""
     if isinstance(error, Error):

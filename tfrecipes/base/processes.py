@@ -146,7 +146,7 @@ def _picklable(error: Exception) -> Exception:
     return error
 
 
-def start_spares(count: int, preload: Sequence[str]) -> None:
+def prestart_workers(count: int, preload: Sequence[str]) -> None:
     """Start workers for the next pool now, so that their imports overlap the caller's own."""
     require_posix()
     _prestarted.extend(Worker(preload) for _ in range(count))

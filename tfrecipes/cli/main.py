@@ -181,10 +181,10 @@ def _call(function: str, arguments: list[str]) -> int:
 
 def _start_workers_early(arguments: list[str]) -> None:
     """Start workers during the parent's imports, unless a flag or a worker setting is given."""
-    from tfrecipes.base.processes import start_spares, usable_cores
+    from tfrecipes.base.processes import prestart_workers, usable_cores
 
     if not any(word.startswith(("-", "workers=", "executor=")) for word in arguments):
-        start_spares(min(2, usable_cores()), _PRELOAD)
+        prestart_workers(min(2, usable_cores()), _PRELOAD)
 
 
 def entry_point() -> NoReturn:

@@ -10,7 +10,7 @@ from tfrecipes.builtin.containers.tfrecord.files import detect_compression
 from tfrecipes.builtin.readers.tables.url_lists import is_url_list
 from tfrecipes.config.containers import container_in_manifest, fitting_containers
 from tfrecipes.config.registry import Registration, entries, lookup
-from tfrecipes.config.review import ways_forward, with_fitting_recipes
+from tfrecipes.config.review import alternatives_hint, with_fitting_recipes
 from tfrecipes.contracts.conversion import ReaderMembers
 from tfrecipes.engine.job import BUILT_IN
 from tfrecipes.imaging.formats import SUFFIXES, check_supported_formats
@@ -46,7 +46,9 @@ def detect(source: Input) -> Registration:
         if fitting:
             raise ConfigError(
                 f"{source} fits more than one reader: {some(reader.name for reader in fitting)}",
-                ways_forward(source, {}, [r.name for r in fitting if r.package.name != BUILT_IN]),
+                alternatives_hint(
+                    source, {}, [r.name for r in fitting if r.package.name != BUILT_IN]
+                ),
             )
         if errors:  # the input may be that reader's, and a looser one would lose its annotations
             raise with_fitting_recipes(errors[0], source)

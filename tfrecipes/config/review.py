@@ -50,7 +50,7 @@ class Review:
         if not will_fail and (reasons := review(reading, draws_splits=bool(self.settings.splits))):
             raise DataError(
                 f"{self.source}: detection cannot explain this input: {'; '.join(reasons)}",
-                ways_forward(self.source, {self.reader: reading}),
+                alternatives_hint(self.source, {self.reader: reading}),
             )
         if examples := label_fields(reading).examples:
             note(
@@ -83,7 +83,7 @@ def with_fitting_recipes(error: Error, source: Input) -> Error:
     return error.with_hint(*hints, error.hint) if hints else error
 
 
-def ways_forward(source: Input, known: dict[str, Reading], plugins: Sequence[str] = ()) -> str:
+def alternatives_hint(source: Input, known: dict[str, Reading], plugins: Sequence[str] = ()) -> str:
     """Return a hint with a line for each recipe and reader that can read the input.
 
     `known` has the readings that need not be made again, by the name of their reader. A reader

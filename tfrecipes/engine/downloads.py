@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tfrecipes.base.errors import DataError, Drop, result_or_error
+from tfrecipes.base.errors import REJECTIONS, result_or_error
 from tfrecipes.base.hashing import digest_key
 from tfrecipes.contracts.conversion import Transform
 from tfrecipes.engine.job import Job
@@ -19,8 +19,6 @@ from tfrecipes.model.sample import Sample
 from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.local import scratch_folder
-
-_REJECTIONS = DataError, Drop
 
 
 def with_previews(job: Job) -> Job:
@@ -40,7 +38,7 @@ class _NeverRejecting:
     def __call__(self, sample: Sample, rng: Any) -> Any:
         try:
             result = self.transform(sample, rng)
-        except _REJECTIONS:
+        except REJECTIONS:
             return sample
         return sample if isinstance(result, list | tuple) and not result else result
 
@@ -67,13 +65,13 @@ def download(
     assert reader.read_batch and reader.preview
     if job.download_mode == "preview":
         yield from (
-            result_or_error(_REJECTIONS, _complete_preview, reader.preview, item) for item in items
+            result_or_error(REJECTIONS, _complete_preview, reader.preview, item) for item in items
         )
         return
     folder = os.path.join(scratch_folder(), "downloads")
     if job.download_mode == "keep":
         os.makedirs(folder, exist_ok=True)
-    rejected = [screen and result_or_error(_REJECTIONS, screen, item) for item in items]
+    rejected = [screen and result_or_error(REJECTIONS, screen, item) for item in items]
     has_kept = os.path.isdir(folder)
     is_kept = [has_kept and os.path.exists(_kept_path(folder, item)) for item in items]
     states = list(zip(items, rejected, is_kept, strict=True))

@@ -50,7 +50,7 @@ class SuccessCheck:
         )
 
 
-def lasting_rejects(receipt: Receipt) -> dict[str, dict[str, Any]]:
+def permanent_rejects(receipt: Receipt) -> dict[str, dict[str, Any]]:
     """Return a shard's rejects that another request would not change, by key."""
     return {r["key"]: r for r in receipt.stats.rejects if not (r.get("temporary") or "of" in r)}
 
@@ -63,7 +63,7 @@ def as_failure(reject: Mapping[str, Any], row: LedgerRow) -> DataError | Drop:
 
 @dataclass(frozen=True, eq=False)
 class EarlierResults(Mapping[str, Reusable]):
-    """The records and lasting rejects of a finished shard, by key, for writing it again.
+    """The records and permanent rejects of a finished shard, by key, for writing it again.
 
     They are read when the shard's turn comes, since all shards' would not fit in memory.
     """
@@ -89,9 +89,9 @@ class EarlierResults(Mapping[str, Reusable]):
 
 @lru_cache(1)
 def _read_results(earlier: EarlierResults) -> dict[str, Reusable]:
-    """Read a shard's ledger, and return the record copy or lasting reject of each key."""
+    """Read a shard's ledger, and return the record copy or permanent reject of each key."""
     receipt, stats = earlier.receipt, earlier.receipt.stats
-    rows, rejects = earlier.folder.read_ledger(receipt.ledger) or [], lasting_rejects(receipt)
+    rows, rejects = earlier.folder.read_ledger(receipt.ledger) or [], permanent_rejects(receipt)
     results: dict[str, Reusable] = {
         row.key: as_failure(rejects[row.key], row) for row in rows if row.key in rejects
     }
@@ -101,8 +101,8 @@ def _read_results(earlier: EarlierResults) -> dict[str, Reusable]:
         remaining = iter(records)
         for n, row in enumerate(written):
             size = (stats.input_bytes + n) // len(written)  # these add up to the total
-            own = list(islice(remaining, row.records))
-            results[row.key] = RecordCopy(own, row.identity, stats.layout, size)
+            copied = list(islice(remaining, row.records))
+            results[row.key] = RecordCopy(copied, row.identity, stats.layout, size)
     return results
 
 

@@ -92,14 +92,14 @@ def _track_reads_and_notes(listed: ListedInput, observer: Observer) -> Iterator[
 
 
 def _fit_input_container(job: Job, source: Input, container: Container) -> tuple[Job, Container]:
-    """Return the job and the input's container, once that has seen the input.
+    """Fit the input's container, and return it with the job that uses it.
 
     A job that keeps the layout of someone else's shards writes through the same container.
     """
-    reader, keeps_shards = job.reader, job.settings.keeps_shards and not job.settings.shard_name
+    reader = job.reader
     container = fitted_to_input(container, source, reader.optional.input_config)
     is_rewrite = type(container) is type(job.container.instance) and job.keeps_features
-    if is_rewrite and (kept := keeping_layout(container, source, keeps_shards)):
+    if is_rewrite and (kept := keeping_layout(container, source, job.settings.keeps_shard_names)):
         container, job = kept, replace(job, container=job.container.with_instance(kept))
         if job.previous_container.name == job.container.name:
             job = replace(job, previous_container=job.container)
@@ -293,8 +293,9 @@ def _find_aligned_images(context: Context) -> Job:
         return job
     sizes: dict[str, list[Sizes]] = {}
     for result in context.map(_image_sizes, sample_evenly(context.items(), _ALIGNMENT_SAMPLES)):
-        for name, pair in result.items() if isinstance(result, dict) else ():
-            sizes.setdefault(name, []).append(pair)
+        if isinstance(result, dict):
+            for name, pair in result.items():
+                sizes.setdefault(name, []).append(pair)
     aligned = frozenset(name for name, pairs in sizes.items() if look_aligned(pairs))
     for name in sorted(sizes.keys() - aligned):
         if _is_mostly_scaled(sizes[name]):

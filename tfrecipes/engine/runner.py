@@ -148,9 +148,10 @@ def _report_result(folder: OutputFolder, written: WriteResult, started: float) -
         _warn_of_lost_sidecars(context, folder)
         runs = (r.stats.longest_run for r in receipts if _wants_shuffle(job, r.split))
         _warn_of_long_runs(context, folder, max(runs, default=1))
-        for transform in job.transforms if 0 < total.records == total.unmoved else ():
-            if transform.optional.unmoved_warning:
-                observer.warn(transform.optional.unmoved_warning)
+        if total.records and total.unmoved == total.records:
+            for transform in job.transforms:
+                if transform.optional.unmoved_warning:
+                    observer.warn(transform.optional.unmoved_warning)
         if job.downloads:
             report_downloads(context, folder, written.plan.shards, receipts)
     return Result(

@@ -175,3 +175,8 @@ class Settings:
     def keeps_shards(self) -> bool:
         """Whether an input of records keeps its shards and the order of their records."""
         return not (self.shards or self.shard_size or self.shuffle or self.splits)
+
+    @property
+    def keeps_shard_names(self) -> bool:
+        """Whether an input of records keeps its shards, and no template renames them."""
+        return self.keeps_shards and not self.shard_name

@@ -77,12 +77,8 @@ class Transformer(NamedTuple):
         name, reasons = self.job.transforms[done - 1].name, []
         if not samples:
             raise Drop(f"{name} returned no samples")
-        for other_name, other in samples[0].others.items() if len(samples) > 1 else ():
-            if not other.is_aligned:
-                note(
-                    f"{other_name} is not aligned with the main image, so each sample from {name} "
-                    "holds all of it (add schema.aligned=true if it shows the same scene)"
-                )
+        if len(samples) > 1:
+            _note_unaligned(samples[0], name)
         for position, sample in enumerate(samples):
             current_key.set(key)  # other items may have been begun since
             try:
@@ -112,6 +108,16 @@ class Transformer(NamedTuple):
         if isinstance(result, list | tuple):
             return [_checked(transform, one, sample, "a list with ") for one in result]
         return _checked(transform, result, sample, "")
+
+
+def _note_unaligned(sample: Sample, transform_name: str) -> None:
+    """Warn of each further image that a transform's several results all hold whole."""
+    for name, other in sample.others.items():
+        if not other.is_aligned:
+            note(
+                f"{name} is not aligned with the main image, so each sample from {transform_name} "
+                "holds all of it (add schema.aligned=true if it shows the same scene)"
+            )
 
 
 def _call_with_copy(transform: _Transform, sample: Sample, rng: object) -> Any:

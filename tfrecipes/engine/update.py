@@ -16,7 +16,7 @@ from tfrecipes.base.errors import ConfigError, Drop
 from tfrecipes.engine.code_hash import is_self_contained
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.converter import Converter
-from tfrecipes.engine.failures import as_failure, lasting_rejects
+from tfrecipes.engine.failures import as_failure, permanent_rejects
 from tfrecipes.engine.identity import Matcher, SampleIdentity, legacy_identity
 from tfrecipes.engine.item_table import Items, RecordCopy, Reusable, Shard
 from tfrecipes.engine.job import FROM_PYTHON
@@ -83,10 +83,11 @@ _EVIDENCE: tuple[Callable[[str, SampleIdentity], tuple[Hashable, ...]], ...] = (
 def match_samples(matcher: Matcher[OldSample, NewSample]) -> dict[int, Match]:
     """Return the match of each new sample that has one, by its item's index."""
     pairs = []
-    forms = max((len(new.identities) for new in matcher.new), default=0)
+    versions = max((len(new.identities) for new in matcher.new), default=0)
     for evidence in _EVIDENCE:
-        for form in range(forms):
-            pairs += matcher.pair_by(partial(_old_key, evidence), partial(_new_key, evidence, form))
+        for version in range(versions):
+            new_key = partial(_new_key, evidence, version)
+            pairs += matcher.pair_by(partial(_old_key, evidence), new_key)
     # An unreadable file has no identity, so it is matched by its path.
     pairs += matcher.pair_by(lambda old: old.row.key, lambda new: new.key if new.is_file else None)
     matches = {}
@@ -105,8 +106,10 @@ def _old_key(evidence: Callable[..., tuple[Hashable, ...]], old: OldSample) -> H
     return values if all(values) else None
 
 
-def _new_key(evidence: Callable[..., tuple[Hashable, ...]], form: int, new: NewSample) -> Hashable:
-    return evidence(new.key, new.identities[form]) if form < len(new.identities) else None
+def _new_key(
+    evidence: Callable[..., tuple[Hashable, ...]], version: int, new: NewSample
+) -> Hashable:
+    return evidence(new.key, new.identities[version]) if version < len(new.identities) else None
 
 
 class Update:
@@ -142,7 +145,7 @@ class Update:
             raise ConfigError(
                 f"no sample of {contents.folder} is in the input, so no split can be kept",
                 "check the input; if its records have no names, update once with the settings "
-                "that wrote them; or start afresh with overwrite=true, without update",
+                "that wrote them; or rebuild with overwrite=true, without update",
             )
         for sample in absent:
             if sample.row.identity.image:
@@ -296,7 +299,7 @@ class Update:
         job, contents = self._context.job, self.previous.contents
         copyable = self._copyable_splits() if shards else set()
         records: dict[str, list[Item]] = {}
-        copies = self._lasting_failures(copyable) if job.downloads else {}
+        copies = self._permanent_failures(copyable) if job.downloads else {}
         for index, match in self._matches.items():
             old, identity, receipt = match.old, match.reusable_as, match.old.receipt
             if not (identity and receipt and old.row.outcome == WRITTEN and old.split in copyable):
@@ -312,16 +315,16 @@ class Update:
                 )
             if len(records[receipt.id]) == receipt.stats.records:
                 stats, start = receipt.stats, old.index_in_shard
-                own = records[receipt.id][start : start + old.row.records]
+                copied = records[receipt.id][start : start + old.row.records]
                 written = stats.records - stats.extra_records
                 size = stats.input_bytes // written if job.downloads else 0
-                copies[key] = RecordCopy(own, identity, stats.layout, size)
+                copies[key] = RecordCopy(copied, identity, stats.layout, size)
         return [replace(shard, copies=copies) for shard in shards]
 
-    def _lasting_failures(self, splits: set[str]) -> dict[str, Reusable]:
-        """Return why each unchanged row was rejected, unless another request may change that."""
+    def _permanent_failures(self, splits: set[str]) -> dict[str, Reusable]:
+        """Return the permanent download failures of the unchanged rows, by key."""
         receipts = [r for r in self.previous.contents.receipts.values() if r.split in splits]
-        rejects = {key: r for receipt in receipts for key, r in lasting_rejects(receipt).items()}
+        rejects = {key: r for receipt in receipts for key, r in permanent_rejects(receipt).items()}
         rows = (match.old.row for match in self._matches.values() if match.reusable_as)
         return {row.key: as_failure(rejects[row.key], row) for row in rows if row.key in rejects}
 

@@ -344,11 +344,11 @@ def glob(pattern: str) -> list[str]:
         matches = list(filter(re.compile(glob_translate(rest)).match, below))
     else:
         # A store's paths may lack part of the URL, such as the account in bucket@account.
-        inner, found = _with_retries(
+        inner, stored_paths = _with_retries(
             pattern, lambda filesystem, path: (path, filesystem.glob(path))
         )
         start = inner.removesuffix(rest).lstrip("/")
-        matches = [path.lstrip("/").removeprefix(start) for path in found]
+        matches = [path.lstrip("/").removeprefix(start) for path in stored_paths]
     return sorted(f"{folder}/{match}" for match in matches)
 
 

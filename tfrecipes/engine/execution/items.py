@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
-from tfrecipes.base.errors import DataError, Drop, Error
+from tfrecipes.base.errors import REJECTIONS, DataError, Drop, Error
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.processes import Worker
 from tfrecipes.engine.converter import Converter
@@ -26,7 +26,6 @@ Pipeline = Sequence[Action[Any]]  # the first is given an item, and each other t
 
 _InProgress = tuple[Item, Any, list[str]]  # an item, its value so far, and its notes
 
-_REJECTIONS = DataError, Drop
 _MAX_TASK_ITEMS = 256
 _MAX_TASK_DOWNLOADS = 4096  # a task takes as long as its slowest download, however few it has
 _BATCH_ITEMS, _BATCH_BYTES, _BATCH_SECONDS = 32, 2**21, 0.05
@@ -164,9 +163,9 @@ def _apply(
         for item, value, notes in batch:
             del new_notes[:]  # the previous item's, and those of reading ahead
             try:
-                if not isinstance(value, _REJECTIONS):
+                if not isinstance(value, REJECTIONS):
                     value = action(converter, value)
-            except _REJECTIONS as error:
+            except REJECTIONS as error:
                 debugging = os.environ.get("TFRECIPES_DEBUG")
                 value, notes = error if debugging else _without_traceback(error), []
             except Error as error:

@@ -84,7 +84,7 @@ def work_folder(output: str | None) -> Iterator[str]:
         parent = os.path.join(output, PRIVATE, "work")
     else:
         parent = os.path.join(tempfile.gettempdir(), f"tfrecipes-scratch-{os.getuid()}")
-    created = list(_missing_folders(parent))
+    created = list(_missing_folders(parent)) if local else []
     try:
         os.makedirs(parent, exist_ok=True)
     except (FileExistsError, NotADirectoryError):
@@ -102,7 +102,7 @@ def work_folder(output: str | None) -> Iterator[str]:
     except BaseException:
         _remove_work_folder(folder)
         with contextlib.suppress(OSError):  # a run that wrote nothing leaves nothing
-            for empty in created if local else ():
+            for empty in created:
                 os.rmdir(empty)
         raise
     finally:

@@ -121,7 +121,7 @@ def _plan_new_shards(context: Context, pin_splits: PinSplits | None) -> list[Sha
         if not members:
             continue
         shuffled_by_default = split == "train" and not context.shards
-        if shuffled_by_default if settings.shuffle is None else settings.shuffle:
+        if settings.shuffle or (settings.shuffle is None and shuffled_by_default):
             members = members.select(np.argsort(members.shuffle_keys, kind="stable"))
         bounds = _shard_bounds(context, split, members)
         runs = [members.positions[start:end] for start, end in pairwise(bounds)]

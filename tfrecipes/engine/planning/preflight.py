@@ -36,15 +36,15 @@ def warn_before_run(context: Context) -> None:
         raise DataError(clash, "join them with +recipe=merge, or add join_classes=true")
     if shards and settings.on_error == "fail":
         shards.check_complete()
-    keeps_names = settings.keeps_shards and not settings.shard_name
-    names = [shard.file.name for shard in shards.files] if shards and keeps_names else []
-    container_warnings = job.container.optional.warnings
-    for warning in container_warnings(job.config, names) if container_warnings else ():
-        context.observer.warn(warning)
+    names = [s.file.name for s in shards.files] if shards and settings.keeps_shard_names else []
+    if container_warnings := job.container.optional.warnings:
+        for warning in container_warnings(job.config, names):
+            context.observer.warn(warning)
     if names and shards and type(shards.container) is type(job.container.instance):
         _warn_of_merged_folders(context, shards)
-    for warning in shards.missing_shard_warnings() if shards else ():
-        context.observer.warn(warning)
+    if shards:
+        for warning in shards.missing_shard_warnings():
+            context.observer.warn(warning)
     if settings.dry_run and job.downloads:
         context.observer.say("note: the projected time leaves out the downloads")
     if (settings.budget or settings.dry_run) and job.finds_duplicates:
