@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco_masks
 
-from tfrecipes.model.run_lengths import parse_run_lengths, run_lengths_of, runs_fit
+from tfrecipes.model.records.run_lengths import parse_run_lengths, run_lengths_of, runs_fit
 
 
 @pytest.mark.parametrize("size", [(1, 1), (7, 5), (300, 200)])

@@ -28,7 +28,7 @@ from tfrecipes.imaging.formats import Pixels
 from tfrecipes.model.boxes import from_corners
 from tfrecipes.model.records.features import Features, as_feature, byte_values
 from tfrecipes.model.records.keys import CAPTION
-from tfrecipes.model.run_lengths import run_lengths_of
+from tfrecipes.model.records.run_lengths import run_lengths_of
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage import paths
 

@@ -31,7 +31,7 @@ from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Bytes, Feature, Ints
 from tfrecipes.model.records.keys import CAPTION
-from tfrecipes.model.run_lengths import parse_run_lengths, runs_fit
+from tfrecipes.model.records.run_lengths import parse_run_lengths, runs_fit
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.item import Item
 
