@@ -9,11 +9,13 @@ from tfrecipes.base.notes import collecting
 from tfrecipes.model.boxes import (
     BOX_ORDERS,
     BoxOrder,
+    are_relative,
     bounding_box,
     box_polygon,
     box_to_corners,
     clip_boxes,
     from_corners,
+    is_outside,
     to_corners,
 )
 
@@ -78,3 +80,24 @@ def test_a_box_with_no_visible_area_is_invalid(box):
         _, valid = clip_boxes(np.array([[0, 0, 1, 1], box]), tolerance=0)
     assert valid.tolist() == [True, False]
     assert notes == ["a box was inverted, empty or wholly outside its image, and was left out"]
+
+
+FRACTIONS, PIXELS, MARKER = [0.1, 0.2, 0.5, 1.1], [10, 20, 40, 70], [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("boxes", "expected"),
+    [
+        ([FRACTIONS, FRACTIONS, PIXELS], True),
+        ([FRACTIONS, PIXELS, PIXELS], False),
+        ([MARKER, MARKER, PIXELS], False),
+        ([[np.nan] * 4, PIXELS], False),
+    ],
+)
+def test_most_boxes_decide_the_units(boxes, expected):
+    assert are_relative(np.array(boxes)) is expected
+
+
+def test_a_box_may_overhang_on_any_side():
+    boxes = np.array([[-0.1, 0, 1.1, 1], [-0.2, 0, 1, 1], [0, 0, 1, 1.2]])
+    assert is_outside(boxes, overhang=0.1).tolist() == [False, True, True]

@@ -1,4 +1,4 @@
-"""Convert bounding boxes between coordinate orders, and clip them to their image.
+"""Convert bounding boxes between coordinate orders, test whether they fit, and clip them.
 
 Inside tfrecipes a box is always its corners: xmin, ymin, xmax and ymax.
 """
@@ -72,6 +72,24 @@ def box_polygon(box: Sequence[float]) -> list[float]:
     """Return a box's outline as x, y, x, y and so on, clockwise from the top left."""
     left, top, right, bottom = box
     return [left, top, right, top, right, bottom, left, bottom]
+
+
+def are_relative(boxes: Pixels) -> bool:
+    """Return whether most of a dataset's boxes, as [boxes, 4], run from 0 to 1 and not in pixels.
+
+    Datasets in pixels mark an image that shows nothing by 0,0,0,0 or 0,0,1,1, so small whole
+    numbers count for neither.
+    """
+    largest, has_fraction = boxes.max(axis=1), (boxes != np.floor(boxes)).any(axis=1)
+    return bool(((largest <= MAX_RELATIVE) & has_fraction).sum() >= (largest > MAX_RELATIVE).sum())
+
+
+def is_outside(points: Pixels, overhang: float = 0) -> Pixels:
+    """Return, for each point or box, whether it reaches outside its image by over `overhang`.
+
+    The last axis holds the coordinates. They, and `overhang`, are fractions of the image's sides.
+    """
+    return np.asarray(((points < -overhang) | (points > 1 + overhang)).any(axis=-1))
 
 
 def clip_boxes(boxes: Pixels, tolerance: float) -> tuple[Pixels, Pixels]:

@@ -10,6 +10,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
 from tfrecipes.imaging.formats import TURNS, Pixels, Size
 from tfrecipes.imaging.geometry import Scale, Step, Window
+from tfrecipes.model.boxes import is_outside
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import KINDS, Bytes, Ints, as_feature
 
@@ -190,11 +191,6 @@ def moved_points(points: Pixels, step: Step, size: Size) -> Pixels:
     if moved is points:
         return points
     return np.where(is_missing(np.asarray(points))[..., None], points, moved)
-
-
-def is_outside(points: Pixels) -> Pixels:
-    """Return, for each relative point, whether it lies outside the image."""
-    return np.asarray(((points < 0) | (points > 1)).any(axis=-1))
 
 
 def as_column(name: str, values: Any) -> Any:

@@ -87,6 +87,13 @@ def test_relative_boxes_are_left_and_named_until_their_order_is_given():
     assert records("out")[0]["objects/bbox"] == pytest.approx([3 / 30, 0.2, 19 / 30, 0.6], abs=1e-6)
 
 
+def test_a_box_in_pixels_among_relative_ones_is_refused():
+    write_tar([{"bbox": CORNERS.tolist()}, {"bbox": CORNERS.tolist()}, {"bbox": XYXY}])
+    reader = {"plugin": "webdataset", "box_order": "xyxy"}
+    with pytest.raises(DataError, match="json/bbox is in pixels here"):
+        run("in", "out", reader=reader, schema="detection")
+
+
 def test_polygons_under_the_name_of_boxes_are_left_and_named():
     write_table([[1, 1, 9, 2, 9, 8, 1, 7]] * 2)
     assert "objects/bbox" in " ".join(run("in", "out", shuffle=False, **HALF).warnings)

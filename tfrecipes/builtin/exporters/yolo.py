@@ -22,8 +22,7 @@ from tfrecipes.contracts.file_formats import (
     Save,
 )
 from tfrecipes.imaging.formats import canonical
-from tfrecipes.model.boxes import box_polygon, from_corners
-from tfrecipes.model.objects import is_outside
+from tfrecipes.model.boxes import box_polygon, from_corners, is_outside
 from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
 

@@ -10,9 +10,16 @@ from tfrecipes.base.errors import CoordinateRangeError, DataError
 from tfrecipes.base.text import some
 from tfrecipes.builtin.schemas.pixels import self_contained_bytes
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.model.boxes import BOX_ORDERS, CORNERS, MAX_RELATIVE, from_corners, to_corners
+from tfrecipes.model.boxes import (
+    BOX_ORDERS,
+    CORNERS,
+    MAX_RELATIVE,
+    from_corners,
+    is_outside,
+    to_corners,
+)
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.objects import Objects, as_column, is_missing, is_outside
+from tfrecipes.model.objects import Objects, as_column, is_missing
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints, Steps
 from tfrecipes.model.records.roles import Role

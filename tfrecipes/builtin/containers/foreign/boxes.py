@@ -15,7 +15,7 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.nested import leaves
 from tfrecipes.builtin.schemas.annotations import CoordinateKeys, ObjectKeys
 from tfrecipes.imaging.formats import Pixels, Size, format_of
-from tfrecipes.model.boxes import MAX_RELATIVE, to_corners
+from tfrecipes.model.boxes import MAX_RELATIVE, are_relative, is_outside, to_corners
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Bytes, Features, Floats, Ints, byte_values
@@ -26,7 +26,7 @@ _BOX_NAME = re.compile(r"(^|/)b?box(es)?$")
 _CLASS_NAME = re.compile(r"(categor(y|ies)|labels?|class(es)?)(_ids?)?")
 _AREA_NAME = re.compile(r"areas?")
 _KINDS: dict[str, Any] = {"Ints": Ints, "Floats": Floats, "Bytes": Bytes}
-_OVERHANG = 0.02  # of the image
+_OVERHANG = 0.02 - 1e-9  # of the image; a box that passes it by 2% does not fit
 _MOSTLY = 0.9
 
 
@@ -119,20 +119,20 @@ def infer_boxes(
     boxes = _concatenated(key, seen).reshape(-1, 4)
     if not len(boxes):
         return spec
-    spec = spec._replace(in_pixels=bool(boxes.max() > MAX_RELATIVE), has_evidence=True)
+    spec = spec._replace(in_pixels=not are_relative(boxes), has_evidence=True)
     if order:
         return spec
     if not spec.in_pixels:  # xyxy, yxyx and cxcywh are all common, and often all fit
         return None
     counts = [len(features[key] or ()) // 4 for features, _ in seen]
-    limits = np.repeat([size[::-1] for _, size in seen], counts, axis=0)
+    sides = np.repeat([size[::-1] * 2 for _, size in seen], counts, axis=0)
     areas = _concatenated(spec.keys().area, seen)
 
     def score(order: str) -> tuple[float, bool, bool]:
         corners = to_corners(boxes, order)
-        starts, ends = corners[:, :2] / limits, corners[:, 2:] / limits
-        fits = ((ends > starts) & (starts > -_OVERHANG) & (ends < 1 + _OVERHANG)).all(axis=1)
-        box_areas = (corners[:, 2:] - corners[:, :2]).prod(axis=1)
+        extents = corners[:, 2:] - corners[:, :2]
+        fits = (extents > 0).all(axis=1) & ~is_outside(corners / sides, _OVERHANG)
+        box_areas = extents.prod(axis=1)
         agrees = len(areas) > 0 and np.isclose(box_areas, areas, 0.02).mean() > _MOSTLY
         return fits.mean(), agrees, order == spec.order
 
@@ -176,10 +176,13 @@ def _object_columns(spec: BoxSpec, records: list[Features]) -> Iterator[tuple[st
 
 def extract_objects(spec: BoxSpec, features: Features, size: Size) -> Objects:
     """Move the boxes and their columns out of `features`, and return them, or raise `DataError`."""
-    taken: Features = {spec.key: features.pop(spec.key, Floats())}
-    if type(taken[spec.key]) is Bytes or len(taken[spec.key] or ()) % 4:
+    numbers: Any = features.pop(spec.key, Floats())
+    if type(numbers) is Bytes or len(numbers or ()) % 4:
         raise DataError(f"{spec.key} does not hold four numbers a box")
-    count, columns = len(taken[spec.key] or ()) // 4, []
+    if not spec.in_pixels and numbers and max(numbers) > MAX_RELATIVE:
+        raise DataError(f"{spec.key} is in pixels here, but runs from 0 to 1 in most sampled rows")
+    taken: Features = {spec.key: numbers}
+    count, columns = len(numbers or ()) // 4, []
     for key, name, kind in spec.columns:
         values: Any = features.get(key) or _KINDS[kind]()
         if len(values) == count:

@@ -13,11 +13,11 @@ from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.imaging.flatness import is_mask_like
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.probe import probe
-from tfrecipes.model.boxes import MAX_RELATIVE, Corners
+from tfrecipes.model.boxes import Corners, are_relative, is_outside
 from tfrecipes.model.images.decoding import decode
 from tfrecipes.storage import paths
 
-_OVERHANG = 1.1  # in image sides; a careless box stays within this
+_OVERHANG = 0.1  # of the image; a careless box stays within this
 _PREVIEW_SIDE = 128
 _PROBED_MASKS = 12
 
@@ -31,20 +31,18 @@ class BoxVerdict(NamedTuple):
 
 def judge_boxes(boxes: Sequence[Corners], sizes: Sequence[Size | None] = ()) -> BoxVerdict:
     """Judge the boxes of one table or dataset, given the stated size of each one's image."""
-    inverted = sum(x2 < x1 or y2 < y1 for x1, y1, x2, y2 in boxes)
-    outside = sum(
-        box[2] > _OVERHANG * size[1] or box[3] > _OVERHANG * size[0]
-        for box, size in zip(boxes, sizes, strict=False)
-        if size
-    )
+    corners = np.array(boxes, np.float64).reshape(-1, 4)
+    inverted = (corners[:, 2:] < corners[:, :2]).any(axis=1).sum()
+    sides = np.array([size or (np.nan, np.nan) for size in sizes], np.float64).reshape(-1, 2)
+    # Another order shows in the far corner, which then holds a sum of two coordinates.
+    with np.errstate(all="ignore"):
+        outside = is_outside(corners[: len(sides), 2:] / sides[:, ::-1], _OVERHANG).sum()
     fault = ""
     if 2 * inverted > max(len(boxes), 2):
         fault = "most of its boxes end before they begin"
     elif 3 * outside > max(len(boxes), 6):
         fault = "many of its boxes reach far outside their images"
-    # Files in pixels mark an image that shows nothing by 0,0,0,0 or 0,0,1,1.
-    fractions = sum(max(box) <= MAX_RELATIVE and any(side % 1 for side in box) for box in boxes)
-    return BoxVerdict(fractions >= sum(max(box) > MAX_RELATIVE for box in boxes), fault)
+    return BoxVerdict(are_relative(corners), fault)
 
 
 def preview_pixels(data: bytes) -> Pixels | None:

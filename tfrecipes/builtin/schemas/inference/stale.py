@@ -34,7 +34,7 @@ from tfrecipes.builtin.schemas.settings import (
     setting,
 )
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.model.boxes import MAX_RELATIVE
+from tfrecipes.model.boxes import MAX_RELATIVE, is_outside
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records.features import NUMERIC, STEPS_SUFFIX, Features, Ints, byte_values
 from tfrecipes.model.records.run_lengths import RUN_LENGTHS_REMARK, run_length_totals
@@ -55,7 +55,7 @@ _CAMERA = "may be a camera matrix"
 _CAMERA_PATTERN = "x", "keep", "x", "keep", "y", "y", "keep", "keep", "keep"
 _MIN_FLAGS = 8  # fewer values may all be 0 or 1 by chance
 _GRID = 1000  # layout and vision-language models count from 0 to this, whatever the image's size
-_OVERHANG, _MAX_OUTSIDE = 1.05, 0.02  # of a side, and the share of values that may pass it
+_OVERHANG, _MAX_OUTSIDE = 0.05, 0.02  # of a side, and the share of values that may pass it
 
 
 class _Numbers(NamedTuple):
@@ -221,7 +221,9 @@ def _numbers_in(key: str, layout: Layout, evidence: Evidence) -> dict[str, _Numb
         for lists in map_intact(lists_in, records):
             for path, values, size in lists:
                 by_path.setdefault(path, []).append((values, size))
-        return {path: _judge(path, lists, path != key) for path, lists in by_path.items()}
+        return {
+            path: _classify_numbers(path, lists, path != key) for path, lists in by_path.items()
+        }
 
     def may_be_camera(record: Features) -> bool:
         return is_numeric(record) and _is_camera_matrix(np.array(record[key]))
@@ -232,7 +234,7 @@ def _numbers_in(key: str, layout: Layout, evidence: Evidence) -> dict[str, _Numb
     return evidence.cached_test("numbers", [key, image.key], test, {})
 
 
-def _judge(path: str, lists: list[tuple[Pixels, Size]], is_in_json: bool) -> _Numbers:
+def _classify_numbers(path: str, lists: list[tuple[Pixels, Size]], is_in_json: bool) -> _Numbers:
     """Return what the numbers under a path may be, given each record's with its image's size."""
     for axis, side in enumerate(("height", "width") if is_in_json else ()):
         if side in names.words(path) and all((own == size[axis]).all() for own, size in lists):
@@ -251,7 +253,8 @@ def _judge(path: str, lists: list[tuple[Pixels, Size]], is_in_json: bool) -> _Nu
     if largest <= MAX_RELATIVE:
         return _Numbers(remark="may hold relative coordinates, which a plain resize leaves valid")
     may_be_on_grid = largest <= _GRID and bool((values == np.floor(values)).all())
-    if (values > _OVERHANG * sides).mean() > _MAX_OUTSIDE:
+    relative = values.clip(0) / sides  # a negative value may mark a missing point
+    if is_outside(relative[:, None], _OVERHANG).mean() > _MAX_OUTSIDE:
         scale = f"a scale from 0 to {_GRID}" if may_be_on_grid else "another image"
         return _Numbers(remark=f"does not fit the image as {','.join(pattern)}: is it of {scale}?")
     if may_be_on_grid and sides.max() >= _GRID:
