@@ -1,9 +1,11 @@
+import re
 import threading
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import class_folders, decode, manifest, records, rejects, shard_bytes
+from helpers import ROOT, class_folders, decode, manifest, records, rejects, shard_bytes
 
 import tfrecipes
 from tfrecipes import ConfigError, DataError
@@ -45,6 +47,38 @@ def test_a_function_is_part_of_the_job_by_its_code_and_what_it_holds():
         with pytest.raises(ConfigError, match="a different job"):
             run(transforms=[other])
     assert run(transforms=[adding(2)], update=True).reused == 0
+
+
+def test_the_manuals_transform_object_renames_the_classes():
+    class_folders(classes=("circle", "square", "triangle"), each=2)
+    page = (ROOT / "docs/reference/plugins/transforms.md").read_text()
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1], {"__name__": "__main__"})
+    assert Path("records/labels.txt").read_text().split() == ["0:other", "1:square"]
+    classes = [(r["image/class/label"], r["image/class/text"]) for r in records("records")]
+    assert sorted(classes) == [([0], [b"other"])] * 4 + [([1], [b"square"])] * 2
+
+
+class FirstOfEachClass:
+    def identity(self, sample):
+        return sample.text.encode()
+
+    def __call__(self, sample):
+        return sample
+
+
+class Tagger:
+    def __init__(self):
+        self.identity = "a name that means something else here"
+
+    def __call__(self, sample):
+        return sample
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize(("transform", "kept"), [(FirstOfEachClass(), 2), (Tagger(), 8)])
+def test_an_object_has_the_members_that_its_class_declares(transform, kept, workers):
+    settings = {"transforms": [transform], "workers": workers}
+    assert tfrecipes.run(input=class_folders(), output="out", **settings).records == kept
 
 
 def test_a_default_is_not_taken_for_the_rng():

@@ -19,6 +19,7 @@ from helpers import (
 )
 
 import tfrecipes
+from tfrecipes.cli.reporting import summary
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.request import from_arguments
 
@@ -161,6 +162,24 @@ def test_help_version_and_list_speak_of_this_tool():
         word in cli("list").stdout
         for word in ("imagenet_resize", "opencv", "resize.filter=bicubic")
     )
+
+
+def test_an_update_gives_no_reason_for_the_growth_of_records_that_it_copies():
+    built = tfrecipes.run(input=class_folders(), output="out", resize={"factor": 4})
+    assert "grew because images were enlarged" in "".join(summary(built))
+    updated = tfrecipes.run(input="photos", output="new", previous="out")
+    assert updated.bytes > 2 * updated.input_bytes
+    assert "grew because" not in "".join(summary(updated))
+
+
+def test_the_summary_counts_the_rejects_whose_reasons_it_does_not_list():
+    def drop_cats(sample):
+        if sample.text == "cat":
+            raise tfrecipes.Drop(sample.name)
+        return sample
+
+    result = tfrecipes.run(input=class_folders(each=7), output="out", transforms=[drop_cats])
+    assert "  rejected 2 for other reasons" in summary(result)
 
 
 def test_a_terminal_gets_a_bar_and_growth_gets_a_reason():

@@ -45,7 +45,8 @@ def run(recipe: str | os.PathLike[str] | None = None, **settings: Any) -> Result
         recipe: A recipe's name or path. By default, that of the detected reader.
         **settings: A block of settings is a dict: `resize={"size": 320}`. A plugin is chosen by its
             name, `codec="pil"`, or with settings: `reader={"plugin": "csv", "label": "breed"}`.
-            Among the `transforms` may be functions that take a `Sample`, and return one or a list.
+            Among the `transforms` may be functions that take a `Sample`, and return one or a list,
+            and `Transform` objects.
             The `executor` may be an `Executor` object.
 
     Raises:

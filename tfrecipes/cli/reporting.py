@@ -68,7 +68,7 @@ class Progress(Observer):
         self._first = self._first or (time.monotonic(), self._done)
         if self._bar:
             self._bar.update(self._task, completed=self._done, description=self._status())
-        elif time.monotonic() >= self._next_line or self._done >= self._total * (1 - 1e-9) > 0:
+        elif time.monotonic() >= self._next_line or self._is_finished():
             self._next_line = time.monotonic() + _NEXT_LINE_SECONDS
             self.say(self._status())
 
@@ -76,6 +76,9 @@ class Progress(Observer):
         if self._bar:
             self._bar.stop()
             self._bar = None
+
+    def _is_finished(self) -> bool:
+        return self._total > 0 and self._done >= self._total * (1 - 1e-9)  # a sum of floats
 
     def _status(self) -> str:
         elapsed = max(time.monotonic() - self._started, 1e-3)
@@ -129,10 +132,14 @@ def summary(result: Result) -> list[str]:
     ]
     if stats.extra_records:
         lines.insert(1, f"  made from   {count(result.records - stats.extra_records, 'sample')}")
-    if result.bytes > _NOTABLE_GROWTH * result.input_bytes > 0:
+    has_grown = result.input_bytes and result.bytes > _NOTABLE_GROWTH * result.input_bytes
+    if has_grown and not result.kept:  # an update cannot tell why the records that it copies grew
         lines.append(f"  The output grew because {_why_larger(result)}.")
     reasons = Counter(reject["reason"] for reject in result._stats.rejects)
-    lines += [f"  rejected {n:,}: {reason}" for reason, n in reasons.most_common(_REASONS_SHOWN)]
+    commonest = reasons.most_common(_REASONS_SHOWN)
+    lines += [f"  rejected {n:,}: {reason}" for reason, n in commonest]
+    if unlisted := reasons.total() - sum(n for _, n in commonest):
+        lines.append(f"  rejected {unlisted:,} for other reasons")
     if reasons and not result.remaining:
         lines.append(f"  {result.output}/rejects.jsonl names each rejected sample.")
     if result.remaining:

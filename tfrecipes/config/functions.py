@@ -12,6 +12,8 @@ from tfrecipes.engine.job import FROM_PYTHON, Plugin
 from tfrecipes.model.sample import Sample
 
 _HINT = "write it as def transform(sample), or (sample, rng), and return the sample"
+# The optional members that decide a transform's result. An object keeps them, as a plugin does.
+_RESULT_MEMBERS = ("identity", "map_labels", "needs_labels", "whole_record")
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,10 @@ def function_plugin(name: str, function: Callable[..., Any]) -> Plugin[Transform
         hint = "open files, models and connections inside it, in a cached function"
         raise ConfigError(f"{name} cannot be sent to a worker: {describe(error)}", hint) from error
     call = _as_transform(name, function)
-    return Plugin(
-        "transform", name, FROM_PYTHON, _function_version(function), call, TransformMembers()
-    )
+    # Only the class can declare a member: an attribute of the object may be the user's own data.
+    members = {m: getattr(function, m) for m in _RESULT_MEMBERS if hasattr(type(function), m)}
+    version = _function_version(function, list(members))
+    return Plugin("transform", name, FROM_PYTHON, version, call, TransformMembers(**members))
 
 
 def executor_plugin(executor: Executor) -> Plugin[Executor, ExecutorMembers]:
@@ -68,12 +71,15 @@ def _as_transform(name: str, function: Callable[..., Any]) -> _Call:
     return _Call(function, "never" if accepts(None) else "second")
 
 
-def _function_version(function: Callable[..., Any]) -> str:
-    """Return a hash of a function that covers its code, even if it comes from a library."""
+def _function_version(function: Callable[..., Any], members: list[str]) -> str:
+    """Return a hash of a function that covers its code, even if it comes from a library.
+
+    It covers the names of `members` too, since releases up to 0.3.0 ignored those members.
+    """
     code = [
         getattr(function, name, None) for name in ("__code__", "__defaults__", "__kwdefaults__")
     ]
-    return code_hash([function, code])
+    return code_hash([function, code, *members])
 
 
 def script_plugin_version(instance: Any) -> str:

@@ -157,13 +157,13 @@ def _headline(audit: Audit) -> str:
 
 def _summary(audit: Audit) -> dict[str, str]:
     """Return a line for each kind of finding, by the name of its attribute."""
-    spare = sum(len(group) - 1 for group in audit.duplicates)
+    redundant = sum(len(group) - 1 for group in audit.duplicates)
     leaked = sum(sample.split != group[0].split for group in audit.leaks for sample in group)
     exact, near = len(audit.exact), len(audit.duplicates) - len(audit.exact)
     likely = sum(typo.is_likely for typo in audit.typos)
     lines = {
         "duplicates": f"{count(len(audit.duplicates), 'group')} ({exact:,} exact, {near:,} near), "
-        f"with {count(spare, 'sample')} to spare",
+        f"with {count(redundant, 'redundant sample')}",
         "leaks": f"{count(len(audit.leaks), 'group')} in several splits, "
         f"with {count(leaked, 'sample')} to drop",
         "conflicts": f"{count(len(audit.conflicts), 'group')} with differing labels",
