@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Container, Iterable, Sequence
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgtp])(i?))?b?\s*", re.IGNORECASE)
@@ -103,6 +104,13 @@ def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str
         ).rstrip()
         for row in cells
     ]
+
+
+def job_command(inputs: Sequence[str], output: str, words: Iterable[str], recipe: str = "") -> str:
+    """Return a command to suggest, without the input's credentials, and with each word once."""
+    given = inputs[0] if len(inputs) == 1 else as_override(inputs)
+    start = ["tfrecipes", f"+recipe={recipe}"] if recipe else ["tfrecipes"]
+    return shlex.join(dict.fromkeys([*start, f"input={redact(given)}", f"output={output}", *words]))
 
 
 def is_plain_text(text: str) -> bool:

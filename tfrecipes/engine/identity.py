@@ -133,7 +133,7 @@ def _checksum(data: bytes) -> int:
 
 
 def has_class_mask(sample: Sample) -> bool:
-    """Return whether the sample's classes are the pixel values of a mask."""
+    """Return whether the sample's classes are the pixel values of a mask. This decides digests."""
     if not sample.masks or sample.objects is not None:
         return False
     return sample.label is None and label_list(sample) is None

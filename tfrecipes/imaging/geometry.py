@@ -123,6 +123,17 @@ class Turn(NamedTuple):
 Step = Scale | Window | Turn
 
 
+def as_pair(size: int | tuple[int, int]) -> Size:
+    """Return a size setting as height and width."""
+    return (size, size) if isinstance(size, int) else (size[0], size[1])
+
+
+def with_longer_side(size: Size, side: int) -> Size:
+    """Return the size of a thumbnail that has the same shape, and `side` as its longer side."""
+    scale = side / max(size)
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
 def _to_mask_pixels(pair: tuple[int, int], image: Size, mask: Size) -> tuple[int, int]:
     """Convert (y, x) from the pixels of an image to those of its mask."""
     return round(pair[0] * mask[0] / image[0]), round(pair[1] * mask[1] / image[1])

@@ -6,6 +6,7 @@ from typing import Literal
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.text import parse_size
 from tfrecipes.imaging.formats import Size
+from tfrecipes.imaging.geometry import as_pair
 from tfrecipes.storage import paths
 
 
@@ -34,7 +35,7 @@ class Options:
     @property
     def sides(self) -> Size | None:
         """The height and width that `size` stands for."""
-        return (self.size, self.size) if isinstance(self.size, int) else self.size
+        return None if self.size is None else as_pair(self.size)
 
     @property
     def shuffle_seed(self) -> int | None:
@@ -42,7 +43,10 @@ class Options:
         return 0 if self.seed is None and self.shard is None else self.seed
 
     def positions(self, total: int) -> range:
-        """Return the positions of this rank's records. Ranks' counts differ by one at most."""
+        """Return the positions of this rank's records. Ranks' counts differ by one at most.
+
+        `share_of` gives a stream's extra records to other ranks. Both are released, so both stay.
+        """
         rank, ranks = self.shard or (0, 1)
         return range(total * rank // ranks, total * (rank + 1) // ranks)
 

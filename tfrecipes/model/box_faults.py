@@ -1,10 +1,32 @@
-"""Find duplicated and tiny boxes. `audit` reports them and `filter` removes them, by one rule."""
+"""Find faulty boxes. `verify` and `audit` report them, and `filter` removes them by one rule."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model.classes import classes_of
 from tfrecipes.model.objects import Objects, as_column
+
+BOX_TOLERANCE = 1e-5  # float32 rounding takes a stored box this far past the edge
+
+
+def describe_invalid_boxes(objects: Objects) -> Iterator[str]:
+    """Yield a message for each box that is invalid, and each class column of the wrong length.
+
+    Unlike `clip_boxes`, this accepts an empty box among `fixed` objects, where a crop leaves one.
+    """
+    for number, box in enumerate(objects.boxes):
+        subject = f"box {number} ({', '.join(f'{value:.4g}' for value in box)})"
+        if not np.isfinite(box).all():
+            yield f"{subject} is not a number"
+        elif (box[2:] < box[:2] if objects.fixed else box[2:] <= box[:2]).any():
+            yield f"{subject} is inverted or empty"
+        elif box.min() < -BOX_TOLERANCE or box.max() > 1 + BOX_TOLERANCE:
+            yield f"{subject} reaches outside the image"
+    for name in ("label", "text"):
+        if name in objects.columns and len(objects.columns[name]) != len(objects):
+            yield f"{len(objects)} boxes have {len(objects.columns[name])} of {name}"
 
 
 def shorter_sides(objects: Objects, size: Size) -> Pixels:

@@ -9,7 +9,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import some, to_text
 from tfrecipes.model.objects import Objects, as_column
 from tfrecipes.model.records.features import Bytes, Floats, Ints
-from tfrecipes.model.sample import Sample, label_list, text_list
+from tfrecipes.model.sample import Sample, label_list, object_sets, text_list
 
 UNLABELLED = -1  # the label of a sample with no class in a labelled dataset, as in TFDS's test sets
 
@@ -234,7 +234,7 @@ def _class_or_none(number: int | None, name: str | None) -> Class | None:
 def label_pairs(sample: Sample) -> set[tuple[int, str | None]]:
     """Return the (label, name) pairs of a sample and its objects, for `ClassMap.from_pairs`."""
     pairs = [(c.number, c.name) for c in image_classes(sample) if c.number is not None]
-    for objects in filter(None, (sample.objects, *sample.more_objects.values())):
+    for objects in object_sets(sample, of_others=False):
         labels, texts = (as_column(name, objects.columns.get(name)) for name in ("label", "text"))
         if type(labels) is Ints:
             names = map(to_text, texts) if type(texts) is Bytes else [""] * len(labels)

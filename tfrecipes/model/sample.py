@@ -287,6 +287,15 @@ def images_of(sample: Sample) -> list[Image]:
     return images
 
 
+def object_sets(sample: Sample, *, of_others: bool) -> list[Objects]:
+    """Return a sample's sets of objects, but for empty ones, and its other images' if asked."""
+    sets = [objects for objects in (sample.objects, *sample.more_objects.values()) if objects]
+    if of_others:
+        for other in sample.others.values():
+            sets += object_sets(other, of_others=True)
+    return sets
+
+
 def map_images(sample: Sample, change: Callable[[Image], Image]) -> Sample:
     """Return the sample with `change` applied to every image and mask. It must keep their sizes."""
 

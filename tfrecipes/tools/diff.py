@@ -18,10 +18,10 @@ from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.classes import Class, classes_of, image_classes
 from tfrecipes.model.images.digests import image_digest
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.objects import Objects, as_column
+from tfrecipes.model.objects import as_column
 from tfrecipes.model.records.features import Floats, as_feature
 from tfrecipes.model.records.keys import CAPTION
-from tfrecipes.model.sample import Sample, images_of, label_list
+from tfrecipes.model.sample import Sample, images_of, label_list, object_sets
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
@@ -299,7 +299,7 @@ def _summarize(converter: Converter, item: Item) -> SampleSummary:
         return SampleSummary(item.key, False, digest_value(content))
     images = list(images_of(sample))
     masks = [_mask_digest(mask) for mask in _masks(sample)]
-    areas = [o.areas for o in _object_sets(sample) if o.areas is not None]
+    areas = [o.areas for o in object_sets(sample, of_others=True) if o.areas is not None]
     other_features = dict(_other_features(sample))
     if areas:
         other_features[_AREA] = None  # only its presence counts here
@@ -349,24 +349,18 @@ def _feature_digests(features: Mapping[str, Any]) -> dict[str, str]:
     return digests
 
 
-def _object_sets(sample: Sample) -> Iterator[Objects]:
-    yield from filter(None, (sample.objects, *sample.more_objects.values()))
-    for other in sample.others.values():
-        yield from _object_sets(other)
-
-
 def _coordinates(sample: Sample) -> Iterator[Any]:
     """Yield the arrays of a sample's points and boxes, whatever keys they are stored under."""
     for part in (sample, *sample.others.values()):
         yield from part.points.values()
-    for objects in _object_sets(sample):
+    for objects in object_sets(sample, of_others=True):
         yield from (objects.boxes, *objects.points.values())
 
 
 def _masks(sample: Sample) -> Iterator[Image]:
     for part in (sample, *sample.others.values()):
         yield from part.masks.values()
-    for objects in _object_sets(sample):
+    for objects in object_sets(sample, of_others=True):
         yield from objects.masks or ()
 
 

@@ -25,7 +25,6 @@ from tfrecipes.storage.store import in_threads
 from tfrecipes.stored.dataset import StoredDataset, read_sample
 
 T = TypeVar("T")
-BOX_TOLERANCE = 1e-5  # float32 rounding takes a stored box this far past the edge
 
 # Shards are listed in batches, since listing may download or inflate them onto the disk.
 _BATCH_BYTES_PER_WORKER, _MAX_BATCH_BYTES, _BATCH_SHARDS_PER_WORKER = 2**27, 2**30, 64

@@ -15,11 +15,12 @@ from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import printable, to_text
 from tfrecipes.imaging import color
 from tfrecipes.imaging.formats import Pixels
+from tfrecipes.imaging.geometry import with_longer_side
 from tfrecipes.model.classes import Class, classes_of, image_classes, target_of
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import byte_values
 from tfrecipes.model.records.keys import CAPTION
-from tfrecipes.model.sample import Sample, images_of
+from tfrecipes.model.sample import Sample, images_of, object_sets
 from tfrecipes.stored.dataset import StoredDataset, locate_by_offset
 
 _GAP, _LINE_HEIGHT = 8, 16
@@ -90,10 +91,8 @@ def _description(sample: Sample, labels: Mapping[int, str]) -> list[tuple[str, t
 
 def draw_sample(sample: Sample, labels: Mapping[int, str], side: int) -> Image.Image:
     """Draw one sample with its annotations, scaled to `side` pixels on its longer side."""
-    height, width = sample.image.size
-    scale = side / max(height, width)
-    size = max(1, round(height * scale)), max(1, round(width * scale))
-    sample = sample.resize(size, "nearest" if scale >= 2 else "bicubic")
+    size = with_longer_side(sample.image.size, side)
+    sample = sample.resize(size, "nearest" if side >= 2 * max(sample.image.size) else "bicubic")
     pixels = color.viewable(sample.image.pixels()).astype(np.float32)
     for mask in sample.masks.values():
         values = _mask_values(mask, size)
@@ -101,19 +100,17 @@ def draw_sample(sample: Sample, labels: Mapping[int, str], side: int) -> Image.I
         for value in np.unique(values).tolist()[:256]:
             if value and (binary or value != _IGNORED):
                 _tint(pixels, values == value, _colour(value))
-    object_sets = [
-        objects for objects in (sample.objects, *sample.more_objects.values()) if objects
-    ]
-    for objects in object_sets:
+    sets = object_sets(sample, of_others=False)
+    for objects in sets:
         for mask, name in zip(objects.masks or (), _object_names(objects, labels), strict=False):
             _tint(pixels, _mask_values(mask, size) > 0, _colour(name))
     tile = Image.fromarray(pixels.astype(np.uint8))
     draw = ImageDraw.Draw(tile)
-    for objects in object_sets:
+    for objects in sets:
         _draw_boxes(draw, objects, _object_names(objects, labels), tile.size)
     for points in sample.points.values():
         _draw_points(draw, points.reshape(1, -1, 2), np.full((1, points.size // 2), 2), tile.size)
-    for objects in object_sets:
+    for objects in sets:
         for name, points in objects.points.items():
             _draw_points(draw, points, _visibility(objects, name), tile.size)
     return tile

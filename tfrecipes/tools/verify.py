@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from tfrecipes.base.errors import (
     DataError,
     NoImageError,
@@ -21,9 +19,9 @@ from tfrecipes.engine.context import Observer
 from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.job import Job
 from tfrecipes.engine.output.folder import crc32c_of
+from tfrecipes.model.box_faults import describe_invalid_boxes
 from tfrecipes.model.manifest import MANIFEST
-from tfrecipes.model.objects import Objects
-from tfrecipes.model.sample import images_of
+from tfrecipes.model.sample import images_of, object_sets
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
@@ -32,7 +30,7 @@ from tfrecipes.storage.store import in_threads
 from tfrecipes.stored.completeness import is_unfinished
 from tfrecipes.stored.dataset import StoredDataset
 from tfrecipes.tools import markup
-from tfrecipes.tools.scan import BOX_TOLERANCE, Unreadable, open_input, sample_of, scan
+from tfrecipes.tools.scan import Unreadable, open_input, sample_of, scan
 
 _FAULTS_SHOWN = 20
 _IMAGELESS_LISTED = 1000
@@ -137,9 +135,8 @@ def _check_record(converter: Converter, item: Item) -> _RecordCheck:
             image.check()
         except DataError as error:
             faults.append(error.message)
-    for part in (sample, *sample.others.values()):
-        for objects in filter(None, (part.objects, *part.more_objects.values())):
-            faults += _box_faults(objects)
+    for objects in object_sets(sample, of_others=True):
+        faults += describe_invalid_boxes(objects)
     return _RecordCheck(len(images), faults)
 
 
@@ -165,20 +162,6 @@ def _layout_faults(origin: RecordOrigin) -> Iterator[str]:
             if None not in sides and sides != image.size:
                 claimed = f"{stated.width}×{stated.height}"
                 yield f"{field.key} is {width}×{height}, but its stated size is {claimed}"
-
-
-def _box_faults(objects: Objects) -> Iterator[str]:
-    for number, box in enumerate(objects.boxes):
-        subject = f"box {number} ({', '.join(f'{value:.4g}' for value in box)})"
-        if not np.isfinite(box).all():
-            yield f"{subject} is not a number"
-        elif (box[2:] < box[:2] if objects.fixed else box[2:] <= box[:2]).any():
-            yield f"{subject} is inverted or empty"
-        elif box.min() < -BOX_TOLERANCE or box.max() > 1 + BOX_TOLERANCE:
-            yield f"{subject} reaches outside the image"
-    for name in ("label", "text"):
-        if len(objects.columns.get(name, objects)) != len(objects):
-            yield f"{len(objects)} boxes have {len(objects.columns[name])} of {name}"
 
 
 def _unexplained_empty_shards(dataset: StoredDataset, records: Mapping[str, int]) -> list[str]:

@@ -25,7 +25,7 @@ from tfrecipes.model.classes import Class, ClassMap, class_of, classes_of, image
 from tfrecipes.model.objects import Objects, as_column
 from tfrecipes.model.records import keys
 from tfrecipes.model.records.features import Bytes
-from tfrecipes.model.sample import Sample, label_list, name_of, renumbered, text_list
+from tfrecipes.model.sample import Sample, label_list, name_of, object_sets, renumbered, text_list
 
 T = TypeVar("T")
 _CONDITION_NOT_MET = "select.where is not met"
@@ -200,11 +200,7 @@ class _ConditionalSelection:
 
 
 def _has_labelled_objects(sample: Sample) -> bool:
-    return any(
-        any(classes_of(objects))
-        for part in (sample, *sample.others.values())
-        for objects in (part.objects, *part.more_objects.values())
-    )
+    return any(any(classes_of(objects)) for objects in object_sets(sample, of_others=True))
 
 
 @dataclass(frozen=True)
@@ -401,6 +397,7 @@ def _all_classes(sample: Sample) -> list[Class | None]:
 
 def _check_masks(setting: str, sample: Sample) -> None:
     """Raise if a sample's only classes are in a mask. Otherwise warn that masks are unchanged."""
+    # Not `has_class_mask`, which digests bind: it ignores a class's text, and counts -1 as a label.
     is_labelled = class_of(sample) is not None or label_list(sample) is not None
     if sample.masks and not is_labelled and sample.objects is None:
         raise ConfigError(

@@ -7,12 +7,8 @@ from typing import ClassVar, Literal
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.imaging.formats import Size
+from tfrecipes.imaging.geometry import as_pair
 from tfrecipes.model.sample import Sample
-
-
-def as_pair(size: int | tuple[int, int]) -> Size:
-    """Return a size setting as height and width."""
-    return (size, size) if isinstance(size, int) else (size[0], size[1])
 
 
 @dataclass(frozen=True)

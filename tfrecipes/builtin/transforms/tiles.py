@@ -10,9 +10,8 @@ import numpy as np
 from tfrecipes.base.errors import ConfigError, DataError, Drop
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
-from tfrecipes.builtin.transforms.pixels import as_pair
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.imaging.geometry import Window
+from tfrecipes.imaging.geometry import Window, as_pair
 from tfrecipes.model.images.image import Image, decoded
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Bytes, as_feature

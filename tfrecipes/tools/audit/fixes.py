@@ -1,11 +1,10 @@
 """Suggest a command for each finding of an audit. Each writes a new dataset beside the input."""
 
 import os
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 
-from tfrecipes.base.text import as_override, is_plain_text, redact
+from tfrecipes.base.text import as_override, is_plain_text, job_command
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.tools.audit.boxes import DUPLICATE_IOU
@@ -22,13 +21,11 @@ def suggest_fixes(
     is_incomplete: bool,
 ) -> Iterator[Fix]:
     """Yield a command for each kind of finding. Each repeats the key=value `settings`."""
-    given = source.given[0] if len(source.given) == 1 else as_override(source.given)
     skip = ["on_error=skip"] if audit.unreadable or is_incomplete else []
 
     def fix(finding: str, purpose: str, suffix: str, *words: str) -> Fix:
         output = _unused_folder(source, suffix)
-        parts = ["tfrecipes", f"input={redact(given)}", f"output={output}", *settings, *words]
-        return Fix(finding, purpose, shlex.join([*parts, *skip]))
+        return Fix(finding, purpose, job_command(source.given, output, [*settings, *words, *skip]))
 
     if audit.unreadable:
         # A job with no transform would copy the records that hold no image.

@@ -18,7 +18,7 @@ from tfrecipes.engine.job import Job
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.color import viewable
 from tfrecipes.imaging.formats import Encoding
-from tfrecipes.imaging.geometry import Scale
+from tfrecipes.imaging.geometry import Scale, with_longer_side
 from tfrecipes.imaging.similarity import SIGNATURE, Signatures, find_kept_copies
 from tfrecipes.model.classes import Class, ClassMap, classes_of, image_classes, target_of
 from tfrecipes.model.images.duplicates import is_blank, signature_of
@@ -274,7 +274,6 @@ def _thumbnail(
         pixels = draw_with_faults(sample, names, tiny_below, _BOXES_THUMBNAIL_SIDE)
         return pillow.encode(pixels, Encoding("jpeg", 90))
     image = sample.image
-    scale = min(1, _THUMBNAIL_SIDE / max(image.size))
-    height, width = (max(1, round(side * scale)) for side in image.size)
-    pixels = image.moved(Scale((height, width), "bilinear")).pixels()
+    size = with_longer_side(image.size, min(_THUMBNAIL_SIDE, max(image.size)))
+    pixels = image.moved(Scale(size, "bilinear")).pixels()
     return pillow.encode(viewable(pixels), Encoding("jpeg", 80))

@@ -20,6 +20,7 @@ from tfrecipes.contracts.file_formats import ExportedSample, Exporter, ExporterM
 from tfrecipes.engine.converter import Converter
 from tfrecipes.imaging import pillow
 from tfrecipes.imaging.formats import Encoding, canonical, without_image_extension
+from tfrecipes.model.box_faults import BOX_TOLERANCE
 from tfrecipes.model.boxes import clip_boxes
 from tfrecipes.model.classes import NO_CLASS, Class, stored_classes
 from tfrecipes.model.images.image import Image
@@ -29,7 +30,7 @@ from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample, label_list
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
-from tfrecipes.tools.scan import BOX_TOLERANCE, sample_of
+from tfrecipes.tools.scan import sample_of
 
 MAX_NAME_BYTES = 160  # short enough for a counter and an extension to be added
 _LABEL_LISTS = "several labels"  # a part that only `prepare` can read

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, NotAnExampleError
 from tfrecipes.base.sampling import sample_evenly
-from tfrecipes.base.text import as_override, count, redact
+from tfrecipes.base.text import count, job_command, redact
 from tfrecipes.builtin.schemas.settings import keep_setting
 from tfrecipes.config.containers import container_name
 from tfrecipes.imaging import color
@@ -124,16 +123,11 @@ def _class_facts(counts: Counter[int | str], names: Mapping[int, str]) -> list[d
 def _findings(
     stats: DatasetStats, dataset: StoredDataset, compressions: set[str], settings: Sequence[str]
 ) -> Iterator[Finding]:
-    inputs = dataset.source.given
-    given = inputs[0] if len(inputs) == 1 else as_override(inputs)
     # A job refuses an incomplete input, and the first finding says what is missing.
     skip = ["on_error=skip"] if dataset.missing_shard_warnings(of_subsets=False) else []
 
     def command(recipe: str, output: str, *more: str) -> str:
-        words = dict.fromkeys(
-            [f"input={redact(given)}", f"output={output}", *settings, *more, *skip]
-        )
-        return shlex.join(["tfrecipes", f"+recipe={recipe}", *words])
+        return job_command(dataset.source.given, output, [*settings, *more, *skip], recipe)
 
     yield from (Finding("incomplete", warning) for warning in dataset.warnings())
     if stats.faults:

@@ -27,7 +27,7 @@ from tfrecipes.engine.planning.quality import (
 )
 from tfrecipes.imaging import color, metrics
 from tfrecipes.imaging.formats import Encoding, Pixels, Size
-from tfrecipes.imaging.geometry import resample
+from tfrecipes.imaging.geometry import resample, with_longer_side
 from tfrecipes.model.images.image import Image
 from tfrecipes.storage.item import Item
 
@@ -210,10 +210,10 @@ def _thumbnails(converter: Converter, item: Item) -> tuple[str, list[bytes]]:
 
 
 def _thumbnail(job: Job, image: Image) -> bytes:
+    """Return a JPEG of what the metric saw. Unlike `audit`, this never decodes at reduced size."""
     from tfrecipes.imaging import pillow
 
     pixels = as_rgb(image.pixels(), job.settings.value_range)
-    if (factor := _THUMBNAIL_SIDE / max(image.size)) < 1:
-        height, width = (max(1, round(side * factor)) for side in image.size)
-        pixels = resample(pixels, (height, width), "bicubic")
+    if max(image.size) > _THUMBNAIL_SIDE:
+        pixels = resample(pixels, with_longer_side(image.size, _THUMBNAIL_SIDE), "bicubic")
     return pillow.encode(pixels, Encoding("jpeg", 95, "444"))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -45,8 +46,10 @@ def _arrow_as_parquet(file: File) -> File:
     import pyarrow.parquet as pq
 
     path = _scratch_path(f"{file.path} {file.size} {file.stamp}")
-    if not os.path.exists(path):
-        temporary = f"{path}.{os.urandom(8).hex()}"
+    if os.path.exists(path):
+        return File.at(path)
+    with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
+        temporary = os.path.join(folder, "copy")
         with (
             file.open() as stream,
             pa.ipc.open_stream(stream) as batches,
@@ -56,7 +59,6 @@ def _arrow_as_parquet(file: File) -> File:
                 writer.write_batch(batch, row_group_size=100)
         with suppress(FileExistsError):  # another process may be reading its own copy by now
             os.link(temporary, path)
-        os.remove(temporary)
     return File.at(path)
 
 
