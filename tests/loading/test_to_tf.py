@@ -218,3 +218,13 @@ def test_markers_for_missing_points_are_not_scaled():
     assert example["at"].numpy().tolist() == [-1, -1, 0, -0.5, 4, 1]
     assert example["px"].numpy().tolist() == [-1, -0.5]
     assert example["py"].numpy().tolist() == [-1, 2]
+
+
+@pytest.mark.parametrize("other", ["a.jpg", encode(picture(8, 8))], ids=["text", "thumbnail"])
+def test_as_supervised_gives_the_main_image_when_another_feature_is_called_image(other):
+    write_records("in/train-0", [{"image": other, "photo": encode(picture()), "label": 1}])
+    images = ["photo"] if isinstance(other, str) else ["photo", "image"]
+    data = Dataset("in", schema={"images": images})
+    for pairs in (data.stream(as_supervised=True), data.to_tf(as_supervised=True)):
+        image, label = next(iter(pairs))
+        assert (tuple(image.shape), int(label)) == ((48, 64, 3), 1)

@@ -61,6 +61,14 @@ class Decoder:
             self.builder.keys = [key for key in builder.keys if key not in _BOX_KEYS]
 
     @property
+    def image_key(self) -> str:
+        """The main image's key in an example: `image`, unless another feature has that name."""
+        role = self._roles.get("image")
+        if role is None or role.name == roles.IMAGE or not isinstance(self._schema, Auto):
+            return "image"
+        return next((key for key, role in self._roles.items() if role.name == roles.IMAGE), "image")
+
+    @property
     def mask_keys(self) -> list[str]:
         """The keys of the masks that cover a whole image."""
         return [key for key, role in self._roles.items() if role.name == roles.MASK]

@@ -91,7 +91,10 @@ def decode_feature(data: Any, spec: ImageSpec, example: Example, main: Any) -> A
 
 
 def decode_image(data: Any, spec: ImageSpec, example: Example) -> Any:
-    """Decode one value to [height, width, channels]. `example` has the sizes of raw pixels."""
+    """Decode one value to [height, width, channels]. `example` has the sizes of raw pixels.
+
+    `tools/inspect/snippet.py` prints the same steps as code, so change both.
+    """
     packing, dtype, data = spec.packing, tf.as_dtype(spec.dtype), decode_base64(data, spec)
     if not spec.is_raw:
         return _decode_encoded(data, spec)

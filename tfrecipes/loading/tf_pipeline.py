@@ -125,6 +125,7 @@ class Pipeline:
         raise ConfigError(f"{spec.key} cannot be batched, since its sizes differ: {shown}", hint)
 
     def _supervised_keys(self) -> list[str]:
+        """Return the keys of the image and its target. A stream chooses from each example."""
         if not self._stats.fields:
             raise ConfigError("as_supervised needs images, and the records have none")
         main = "image" if "image" not in self._stats.profile else next(iter(self._stats.fields))

@@ -96,10 +96,11 @@ class Batcher:
         targets = (
             ["label"] if "label" in keys else [k for k in self._decoder.mask_keys if k in keys]
         )
-        if "image" not in keys or len(targets) != 1:
+        image = self._decoder.image_key
+        if image not in keys or len(targets) != 1:
             hint = "leave it out, and take what the model needs from each batch"
             raise ConfigError("as_supervised needs an image, and a label or one mask", hint)
-        return {key: example[key] for key in ("image", *targets)}
+        return {key: example[key] for key in (image, *targets)}
 
 
 class Workers:

@@ -54,6 +54,7 @@ _KNOWN_SECTIONS = {"info", "licenses", "images", "categories"}
 _KNOWN_FIELDS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation"}
 _KNOWN_FIELDS |= {"keypoints", "num_keypoints", STORED_ID}
 _KNOWN_CAPTION_FIELDS = {"id", "image_id", "caption"}
+# Unlike a table's columns of these names, COCO's x and y are known to be the top left corner.
 _BBOX_KEYS = {
     ("x", "y", "width", "height"): "xywh",
     ("x", "y", "w", "h"): "xywh",

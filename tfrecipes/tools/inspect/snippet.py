@@ -22,7 +22,8 @@ from tfrecipes.stored.dataset import StoredDataset
 
 _LISTED_FILES = 4  # more shards than this are found with a glob
 
-# decode_image converts the channels of JPEG and PNG alone.
+# decode_image converts the channels of JPEG and PNG alone. Images of mixed channels are never made
+# grey, so this needs none of the luma of `tf_ops.with_channels`.
 _ANY_FORMAT = """\
 def decode(data, channels, dtype=tf.uint8):
     image = tf.io.decode_image(data, dtype=dtype, expand_animations=False)
@@ -135,7 +136,10 @@ def _decode_call(data: str, channels: int, is_16_bit: bool, helper: bool = False
 
 
 def _image_lines(image: ImageSpec) -> list[str]:
-    """Return the lines that turn the stored value `data` into the tensor `image`."""
+    """Return the lines that turn the stored value `data` into the tensor `image`.
+
+    They are the steps of `decode_image` in `loading/tf_ops.py`, so change both.
+    """
     packing, dtype, lines = image.packing, f"tf.{image.dtype}", []
     decoding = _decode_call("data", image.channels, image.dtype == "uint16", image.needs_conversion)
     if packing.base64 == b"+/":
