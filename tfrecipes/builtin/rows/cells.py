@@ -9,7 +9,7 @@ import json
 import math
 import re
 import reprlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from enum import IntEnum, auto
 from types import NoneType, UnionType
@@ -19,7 +19,7 @@ from tfrecipes.base.nested import is_nested_list
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.rows.values import common_kind
-from tfrecipes.model.records.features import Bytes, Feature, Floats, Ints
+from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.storage.text import Verbatim
 
@@ -65,6 +65,18 @@ def parse_column(column: str, cells: Sequence[Any], european: bool = False) -> l
     elif column == CAPTION:
         cells = ["" if cell is None else str(cell) for cell in cells]
     return list(map(CELL_PARSERS[column_type.kind], cells))
+
+
+def parse_rows(
+    rows: Sequence[Mapping[str, Any]], columns: Iterable[str], european: bool
+) -> list[Features]:
+    """Return the features of each row's cells in these columns, as `parse_column` makes them."""
+    features: list[Features] = [{} for _ in rows]
+    for column in columns:
+        parsed = parse_column(column, [cells.get(column) for cells in rows], european)
+        for row_features, feature in zip(features, parsed, strict=True):
+            row_features[column] = feature
+    return features
 
 
 def infer_column_type(

@@ -18,8 +18,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
 from tfrecipes.builtin.rows.labels import (
@@ -28,7 +26,12 @@ from tfrecipes.builtin.rows.labels import (
     note_renumbered,
     regression_note,
 )
-from tfrecipes.builtin.rows.values import PackedImage, first_rounded, unpack_image
+from tfrecipes.builtin.rows.values import (
+    PackedImage,
+    first_rounded,
+    note_rounded_column,
+    unpack_image,
+)
 from tfrecipes.model.classes import UNLABELLED, ClassMap, rarest_label
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints
@@ -163,7 +166,7 @@ class RowScanner:
         """Warn of numbers that will be rounded, and return the converter for all the rows."""
         for key, number in self._rounded.items():
             if self._kinds.get(key, Floats) is Floats:
-                note(f"the column {key} is stored as float32, so {_rounding_example(number)}")
+                note_rounded_column(key, [number])
         classes = self._classes
         if classes is None:
             classes = ClassMap.from_names(self._names) or classes_from_pairs(self._pairs) or None
@@ -213,13 +216,6 @@ class RowScanner:
         now, before = ("text or bytes" if k is Bytes else "numbers" for k in (kind, known))
         message = f"{key}: it holds {now}, but earlier rows hold {before}"
         raise DataError(message, "give None for a missing value")
-
-
-def _rounding_example(number: float) -> str:
-    with np.errstate(over="ignore"):
-        stored = np.float32(number)
-    # The shortest form of a large float32 can hide the change: 1700000128 prints as 1.7000001e+09.
-    return f"{number} becomes {int(stored) if 2**24 <= abs(stored) < 2**63 else stored!s}"
 
 
 def classes_from_pairs(pairs: Iterable[tuple[int, str]]) -> ClassMap:

@@ -242,8 +242,22 @@ def first_rounded(numbers: list[Any]) -> float | None:
     return None
 
 
+def note_rounded_column(key: str, numbers: list[Any]) -> None:
+    """Warn, with an example, if a column's numbers would change when stored as float32."""
+    if (number := first_rounded(numbers)) is None:
+        return
+    with np.errstate(over="ignore"):
+        stored = np.float32(number)
+    # The shortest form of a large float32 can hide the change: 1700000128 prints as 1.7000001e+09.
+    shown = int(stored) if 2**24 <= abs(stored) < 2**63 else stored
+    note(f"the column {key} is stored as float32, so {number} becomes {shown!s}")
+
+
 def note_rounding(features: Mapping[str, Any]) -> None:
-    """Warn of each feature whose floats would change when stored as float32."""
+    """Warn of each feature of one row whose floats would change when stored as float32.
+
+    It gives no example, so that the warnings of all rows are counted as one.
+    """
     for key, values in features.items():
         has_floats = isinstance(values, list) and any(type(value) is float for value in values)
         if has_floats and first_rounded(values) is not None:

@@ -146,14 +146,14 @@ class MixedCoordinates(NamedTuple):
         pixels = points.reshape(-1, each, 2) * size[::-1]
         for old in self._step_arrays(step):
             rows = old.reshape(-1, len(self.pattern)).copy()
-            own, pixels = pixels[: len(rows)], pixels[len(rows) :]
-            if len(own) != len(rows):
+            moved, pixels = pixels[: len(rows)], pixels[len(rows) :]
+            if len(moved) != len(rows):
                 raise DataError(f"a transform has changed the number of points in {self.key}")
-            before = self._pairs(old).reshape(own.shape)
+            before = self._pairs(old).reshape(moved.shape)
             doubled = np.where(np.isnan(before), before[..., ::-1], before)  # a lone x or y
-            own = np.where(is_missing(doubled, max(old_size))[..., None], before, own)
+            moved = np.where(is_missing(doubled, max(old_size))[..., None], before, moved)
             for axis, positions in enumerate(columns):
-                new = own[:, : len(positions), axis]
+                new = moved[:, : len(positions), axis]
                 rows[:, positions] = self._as_stored(new, rows[:, positions])
             arrays.append(rows.reshape(old.shape))
         if type(step) is not Bytes:

@@ -34,6 +34,7 @@ from tfrecipes.model.records.keys import (
     suggests_mask_data,
 )
 from tfrecipes.model.records.roles import Role
+from tfrecipes.model.records.run_lengths import looks_like_run_lengths
 
 # The evidence for a role, as `inspect` shows it. The first four are the strongest, in this order.
 BY_DECLARATION = "declared"
@@ -63,7 +64,6 @@ _DATA_AS_TEXT = re.compile(
 )
 # Enough numbers in a row for a box, as in the lines of KITTI's labels.
 _ROW_OF_NUMBERS = re.compile(rb"(?<![\w.])([\d.]+[\s,;]+[-+]?){3}\d")
-_RUN_LENGTHS = re.compile(rb"(?=.*\d)[0-o]{8,}")  # in the compressed text of COCO
 _NUMBER = re.compile(rb"\s*[-+]?[\d.]+\s*")
 
 
@@ -194,7 +194,7 @@ def is_plain_text(feature: Feature) -> bool:
 def is_geometry_as_text(key: str, feature: Feature) -> bool:
     """Return whether text is a number under the key of a side or corner, or a run-length mask."""
     values = byte_values(feature)
-    if suggests_mask_data(key) and any(map(_RUN_LENGTHS.fullmatch, values)):
+    if suggests_mask_data(key) and any(map(looks_like_run_lengths, values)):
         return True
     return suggests_geometry(key) and any(map(_NUMBER.fullmatch, values))
 

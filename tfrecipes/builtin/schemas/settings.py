@@ -94,8 +94,8 @@ def own_entry(key: str, value: object) -> Any:
 
 def declared_for(key: str, value: object) -> Any:
     """Return what a setting declares for `key`, by name or else for all keys."""
-    own = own_entry(key, value)
-    return by_key(value).get(OTHER_KEYS) if own is None else own
+    entry = own_entry(key, value)
+    return by_key(value).get(OTHER_KEYS) if entry is None else entry
 
 
 def setting(name: str, value: object) -> str:

@@ -161,7 +161,7 @@ class OwnMembers(OwnLayout, WebDatasetTars):
                     raise DataError(message, "add output_schema=auto to number the samples anew")
                 last_key = key
                 file.write(blocks)
-            file.write(bytes(2 * BLOCK + -(file.tell() + 2 * BLOCK) % tarfile.RECORDSIZE))
+            file.write(bytes(writing.size_with_end(file.tell()) - file.tell()))
         return Assembled(path, copies)
 
 

@@ -196,7 +196,7 @@ def write(path: str, name: str, fields: Fields, records: Iterable[bytes]) -> Ass
             offset += file.write(blocks)
         head = _head(fields, len(lines))
         shift = len(head) - reserved  # 0, unless the count's digits cross the end of a block
-        file.write(bytes(_size_with_end(offset + shift) - offset - shift))
+        file.write(bytes(size_with_end(offset + shift) - offset - shift))
         if not shift:
             file.overwrite_start(head)
     if shift:
@@ -216,7 +216,7 @@ def _head(fields: Fields, count: int) -> bytes:
     return _with_names(pack_sample([(OWN_MEMBER, description)], 0), b"", 0)[0]
 
 
-def _size_with_end(size: int) -> int:
+def size_with_end(size: int) -> int:
     """Return a tar's size with its end marker and padding, if its members take `size` bytes."""
     size += 2 * BLOCK
     return size + -size % tarfile.RECORDSIZE
@@ -255,6 +255,6 @@ def indexed_spans(file: File, count: int) -> list[tuple[int, int]] | None:
     fits = 0 < count == len(starts) and starts[1:] == ends[:-1]
     return (
         list(zip(starts, ends, strict=True))
-        if fits and _size_with_end(ends[-1]) == file.size
+        if fits and size_with_end(ends[-1]) == file.size
         else None
     )

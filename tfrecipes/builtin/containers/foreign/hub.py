@@ -131,7 +131,7 @@ def _choose_config(
         splits = {file: source.split_of(file) for file in files}
         splits |= {file: split for name in ordered for file, (split, *_) in matches[name].items()}
         return card._replace(config=ordered[-1]), splits
-    name = wanted or next(iter(defaults or present * (len(present) == 1)), None)
+    name = wanted or next(iter(defaults), present[0] if len(present) == 1 else None)
     if name not in present:
         problem = f"no files of a configuration {wanted}" if wanted else "several configurations"
         hint = f"choose one with reader.config=NAME, or config= in a Dataset: {', '.join(present)}"

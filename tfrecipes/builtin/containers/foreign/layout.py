@@ -145,14 +145,13 @@ class ForeignLayout:
         masks: Sequence[str],
     ) -> Self:
         """Return the layout with the images of these rows, in the order of their columns."""
-        found = {
-            key for row, one in zip(rows, records, strict=True) for key in image_keys(row, one)
+        values = {
+            key: [value for one in records for value in byte_values(one.get(key))]
+            for key in set(chain.from_iterable(map(image_keys, rows, records)))
         }
-        # Audio and video have `bytes` and a `path` too.
-        values = {key: [v for one in records for v in byte_values(one.get(key))] for key in found}
-        if any(map(is_image, chain(*values.values()))):
-            found = {key for key in found if not values[key] or any(map(format_of, values[key]))}
-        keys = dict.fromkeys(key for one in records for key in one if key in found)
+        if any(map(is_image, chain(*values.values()))):  # audio and video have `bytes` too
+            values = {k: v for k, v in values.items() if not v or any(map(format_of, v))}
+        keys = dict.fromkeys(key for one in records for key in one if key in values)
         only_images = [{key: one[key] for key in keys if one.get(key)} for one in records]
         fields: dict[str, ImageField] = {}
         if len(keys) > 1 and not masks:

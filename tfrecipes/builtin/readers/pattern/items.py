@@ -16,11 +16,11 @@ from tfrecipes.builtin.readers.tables.boxes import Detections, list_detections
 from tfrecipes.builtin.readers.tables.columns import BoxColumns, ColumnRoles
 from tfrecipes.builtin.readers.tables.finding import ImageRow
 from tfrecipes.builtin.readers.tables.parsing import Row, Table
-from tfrecipes.builtin.rows.cells import is_missing, parse_column
-from tfrecipes.builtin.rows.samples import RowScanner
+from tfrecipes.builtin.rows.cells import is_missing, parse_column, parse_rows
 from tfrecipes.builtin.rows.text import normalize_label, parse_labels
+from tfrecipes.builtin.rows.values import note_rounded_column
 from tfrecipes.model.classes import UNLABELLED, ClassMap
-from tfrecipes.model.records.features import Bytes, Features, Floats
+from tfrecipes.model.records.features import Bytes, Floats
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.storage.item import Item
 
@@ -92,11 +92,8 @@ def parse_boxes(
             # Each sample is a split of its own, so that two links to one file stay two samples.
             row = Row(number + 1, cells | values)
             rows.append(ImageRow(table, roles, row, str(position), image, {}, None))
-    features: list[Features] = [{} for _ in rows]
-    for name in (name for name in columns if name not in roles.columns):
-        parsed = parse_column(name, [r.row.cells[name] for r in rows], table.delimiter == ";")
-        for row_features, feature in zip(features, parsed, strict=True):
-            row_features[name] = feature
+    names = [name for name in columns if name not in roles.columns]
+    features = parse_rows([r.row.cells for r in rows], names, table.delimiter == ";")
     listing = list_detections(rows, features, labels_path)
     detections: list[Detections | None] = []
     errors = {}
@@ -137,9 +134,7 @@ def parse_feature(name: str, cells: list[Any], european: bool) -> list[Any]:
     features: list[Any] = parse_column(name, list(chain.from_iterable(lists)), european)
     kind: Any = type(features[0]) if features else Bytes
     if kind is Floats:
-        scanner = RowScanner()  # for its warning about rounding
-        scanner.add(None, {name: Floats(chain.from_iterable(features))})
-        scanner.finish()
+        note_rounded_column(name, list(chain.from_iterable(features)))
     rest = iter(features)
     values = (list(chain.from_iterable(islice(rest, len(members)))) for members in lists)
     return [members[0] if len(members) == 1 else kind(members) for members in values]

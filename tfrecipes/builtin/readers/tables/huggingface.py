@@ -44,16 +44,18 @@ def image_columns(table: Table, main: str | None, declared: Collection[str]) -> 
     `main` is the user's choice of a main image. The `declared` further ones keep their names.
     """
     matches = (_FILE_NAME.fullmatch(column) for column in table.columns if column not in declared)
-    found = {match[0]: match for match in matches if match}
-    main = main or min(found, key=lambda c: (found[c]["name"] is not None, c != "file_name"))
+    by_column = {match[0]: match for match in matches if match}
+    main = main or min(
+        by_column, key=lambda c: (by_column[c]["name"] is not None, c != "file_name")
+    )
     names = {}
-    for column, match in found.items():
+    for column, match in by_column.items():
         name = match["name"] or f"image{match['list']}"
         names[column] = column if name in table.columns else name
 
     def one_cell_per_image(cells: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         for column, cell in cells.items():
-            if column not in found:
+            if column not in by_column:
                 yield column, cell
                 continue
             files = list(cell) if isinstance(cell, list) else [cell]

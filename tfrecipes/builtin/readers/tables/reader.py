@@ -27,14 +27,13 @@ from tfrecipes.builtin.readers.tables.finding import (
 )
 from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.readers.tables.settings import TableSettings
-from tfrecipes.builtin.rows.cells import parse_column
+from tfrecipes.builtin.rows.cells import parse_rows
 from tfrecipes.builtin.rows.samples import RowScanner, make_sample
 from tfrecipes.builtin.rows.text import parse_labels
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.boxes import BoxOrder
 from tfrecipes.model.classes import UNLABELLED
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
@@ -72,8 +71,8 @@ class Csv(TableSettings, WithDemo):
 
     def scan(self, source: Input) -> Listing:
         refuse_archive(source)
-        found = read_tables(source, self.image, self.encoding)
-        tables, roles = zip(*map(self._with_roles, found), strict=True)
+        raw_tables = read_tables(source, self.image, self.encoding)
+        tables, roles = zip(*map(self._with_roles, raw_tables), strict=True)
         has_boxes = any(table_roles.boxes for table_roles in roles)
         if self.box_order and not has_boxes:
             hint = "name them, as in 'reader.boxes=[xmin,ymin,xmax,ymax]'"
@@ -93,15 +92,16 @@ class Csv(TableSettings, WithDemo):
                 raise ConfigError(f"{table.where} has classes, and another table has boxes", hint)
             if not table_roles.boxes:
                 note(f"{table.where} has no boxes, so it adds only its images")
-        listing = list_detections(rows, _parse_features(rows, columns, european), self.labels)
+        features = parse_rows([row.row.cells for row in rows], columns, european)
+        listing = list_detections(rows, features, self.labels)
         return replace(listing, has_others=any(row.others for row in rows))
 
     def _with_roles(self, table: Table) -> tuple[Table, ColumnRoles]:
         """Return a table, unnested if it is Hugging Face's metadata, and its columns' roles."""
         image, others, label, boxes = self.image, self.others, self.label, None
         if huggingface.is_metadata(table):
-            table, image, found = huggingface.image_columns(table, image, others)
-            others += found
+            table, image, further = huggingface.image_columns(table, image, others)
+            others += further
             if not self.boxes and huggingface.has_objects(table):
                 table, boxes, label = huggingface.object_rows(table, label, self.box_order)
         boxes = boxes or find_box_columns(table, self.boxes, self.box_order)
@@ -166,7 +166,7 @@ def list_images(
 ) -> Listing:
     """Return an item for each row of tables that have no boxes."""
     is_extracted = all(row.roles.label == _LABEL for row in rows)
-    classes, labels, uses_names, label_keys, label_features = parse_labels(
+    parsed = parse_labels(
         [row.row.cells.get(row.roles.label or "") for row in rows],
         labels_path,
         [row.row.cells.get(_TEXT) for row in rows] if is_extracted else (),
@@ -174,36 +174,27 @@ def list_images(
         separator=separator,
         european=european,
     )
-    columns = [c for c in columns if c != _FILENAME and not (c == _TEXT and uses_names)]
-    features = _parse_features(rows, columns, european)
-    for row_features, added in zip(features, label_features, strict=False):
+    columns = [c for c in columns if c != _FILENAME and not (c == _TEXT and parsed.uses_name_cells)]
+    features = parse_rows([row.row.cells for row in rows], columns, european)
+    for row_features, added in zip(features, parsed.features, strict=False):
         row_features |= added
-    scanner = RowScanner(classes)
-    for label, row_features in zip(labels, features, strict=True):
+    scanner = RowScanner(parsed.classes)
+    for label, row_features in zip(parsed.labels, features, strict=True):
         scanner.add(label, row_features)
     converter = scanner.finish()
 
     items, images = [], []
-    for row, label, row_features in zip(rows, labels, features, strict=True):
+    for row, label, row_features in zip(rows, parsed.labels, features, strict=True):
         if row.error:
             items.append(row.failed_item(row.error))
         elif row.image:
             stated_name = row.roles.image != _FILENAME and row.row.cells.get(_FILENAME)
             # A plain tuple, since its type is part of the item's stamp.
             data = str(stated_name or row.image.name), converter.class_name(label), row_features
-            items.append(row.item(label, data + label_keys))
+            items.append(row.item(label, data + parsed.label_keys))
             images.append(row.image.location())
     if unlabelled := sum(item.label == UNLABELLED for item in items):
         note(f"{count(unlabelled, 'row')} with no label got the label {UNLABELLED}")
     if repeats := len(images) - len(set(images)):
         note(f"{count(repeats, 'row')} listed an image again, and each is a record of its own")
-    return Listing(with_distinct_keys(items), classes, any(row.others for row in rows))
-
-
-def _parse_features(rows: Sequence[ImageRow], columns: list[str], european: bool) -> list[Features]:
-    features: list[Features] = [{} for _ in rows]
-    for column in columns:
-        parsed = parse_column(column, [row.row.cells.get(column) for row in rows], european)
-        for row_features, feature in zip(features, parsed, strict=True):
-            row_features[column] = feature
-    return features
+    return Listing(with_distinct_keys(items), parsed.classes, any(row.others for row in rows))

@@ -45,7 +45,7 @@ from tfrecipes.builtin.rows.cells import (
 )
 from tfrecipes.builtin.rows.samples import make_sample
 from tfrecipes.builtin.rows.text import is_image_name, is_web_url, parse_labels, parse_split
-from tfrecipes.builtin.rows.values import note_rounding
+from tfrecipes.builtin.rows.values import note_rounded_column
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.images.image import Image
@@ -219,8 +219,8 @@ def _lists_only_urls(head: Table) -> bool:
     if not column or any(is_web_url(row.cells.get(column)) for row in head.rows):
         return True
     names = [(name, "train") for row in head.rows if (name := row.text(column))]
-    found = ImageFinder.in_folder(paths.parent(head.file.path)).find_all(names)
-    return all(isinstance(image, DataError) for image in found)
+    images = ImageFinder.in_folder(paths.parent(head.file.path)).find_all(names)
+    return all(isinstance(image, DataError) for image in images)
 
 
 def _candidate_files(source: Input) -> list[File]:
@@ -338,7 +338,7 @@ class _Scan:
         self._types[key] = new = infer_column_type(key, cells, european, known or ColumnType.INTS)
         if new is ColumnType.FLOATS and known is not new:
             floats: Iterator[Any] = map(CELL_PARSERS[Floats], cells)
-            note_rounding({key: list(chain.from_iterable(floats))})
+            note_rounded_column(key, list(chain.from_iterable(floats)))
         if known and known < ColumnType.TEXT <= new:
             note(f"the column {key} stays text, because its later rows are not all numbers")
 

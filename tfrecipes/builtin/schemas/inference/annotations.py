@@ -88,8 +88,8 @@ def infer_coordinates(layout: Layout, evidence: Evidence) -> None:
         dtype: str | None = own_entry(key, settings.dtype)
         declared = settings.coordinates.items()
         paths = tuple(
-            (path, own)
-            for path, own in declared
+            (path, axes)
+            for path, axes in declared
             if f"{path}/".startswith(f"{key}/") and (path == key or path not in evidence.present)
         )
         if paths and holds_json(key, evidence):

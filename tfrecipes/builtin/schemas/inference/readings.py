@@ -53,7 +53,7 @@ class _Winner(NamedTuple):
     """A reading that is clearly smoother than the layout's own, and the shapes that it gives."""
 
     reading: _Reading
-    own: _Reading
+    current: _Reading
     shapes: list[tuple[int, int, int]]
 
 
@@ -120,67 +120,71 @@ def _find_winner(field: ImageField, records: list[Features]) -> _Winner | None:
     """Return the reading of a feature that clearly beats the field's own, or None."""
     if field.spec.stacked:  # each plane is a separate mask
         return None
-    found = [
+    unshaped = [
         (images[0].source, packings[0])
         for images, packings in map_intact(field.read, records)
         if packings[0].kind in _UNSHAPED and min(images[0].size) >= _MIN_SIDE
     ]
-    if not found:
+    if not unshaped:
         return None
-    first, packing = found[0]
-    own = _Reading(first.dtype.name, first.shape[2], packing.channels_first)
-    images = [p for p, _ in found if (p.dtype, p.shape[2]) == (first.dtype, own.channels)]
+    first, packing = unshaped[0]
+    current = _Reading(first.dtype.name, first.shape[2], packing.channels_first)
+    images = [p for p, _ in unshaped if (p.dtype, p.shape[2]) == (first.dtype, current.channels)]
     has_dtype = packing.kind in ("floats", "ints")
-    others = _alternatives(own, is_mask=field.is_mask, has_dtype=has_dtype)
+    others = _alternatives(current, is_mask=field.is_mask, has_dtype=has_dtype)
     # Equal channels prove their order. In the other order they would only stretch the image.
-    if own.channels > 1 and all((pixels == pixels[..., :1]).all() for pixels in images):
-        others = (other for other in others if other._replace(is_swapped=False) == own)
-    return _smoothest(own, others, images)
+    if current.channels > 1 and all((pixels == pixels[..., :1]).all() for pixels in images):
+        others = (other for other in others if other._replace(is_swapped=False) == current)
+    return _smoothest(current, others, images)
 
 
-def _alternatives(own: _Reading, *, is_mask: bool, has_dtype: bool) -> Iterator[_Reading]:
-    """Yield the other readings of the same length, the nearest to `own` first."""
-    forms = [own]
+def _alternatives(current: _Reading, *, is_mask: bool, has_dtype: bool) -> Iterator[_Reading]:
+    """Yield the other readings of the same length, the nearest to `current` first."""
+    forms = [current]
     for dtype in () if is_mask or has_dtype else _DTYPES:
-        values = np.dtype(own.dtype).itemsize / np.dtype(dtype).itemsize  # for each present one
-        if dtype != own.dtype and own.channels * values in (1, 3, 4, own.channels):
-            forms.append(own._replace(dtype=dtype, channels=int(own.channels * values)))
+        values = np.dtype(current.dtype).itemsize / np.dtype(dtype).itemsize  # for each present one
+        if dtype != current.dtype and current.channels * values in (1, 3, 4, current.channels):
+            forms.append(current._replace(dtype=dtype, channels=int(current.channels * values)))
         if values in (1 / 4, 4):
-            forms.append(own._replace(dtype=dtype, scale=math.sqrt(values)))
-    if own.channels > 4 and own.channels % 3 == 0 and not is_mask:
-        forms.insert(1, own._replace(channels=3, frames=own.channels // 3))
+            forms.append(current._replace(dtype=dtype, scale=math.sqrt(values)))
+    if current.channels > 4 and current.channels % 3 == 0 and not is_mask:
+        forms.insert(1, current._replace(channels=3, frames=current.channels // 3))
     for form, is_swapped, is_flipped in product(forms, (False, True), (False, True)):
         if not (is_flipped and (form.channels == 1 or form.frames > 1)):
-            reading = form._replace(is_swapped=is_swapped, is_planar=own.is_planar != is_flipped)
-            if reading != own:
+            reading = form._replace(
+                is_swapped=is_swapped, is_planar=current.is_planar != is_flipped
+            )
+            if reading != current:
                 yield reading
 
 
-def _smoothest(own: _Reading, others: Iterator[_Reading], images: list[Pixels]) -> _Winner | None:
-    """Return the smoothest of the readings that clearly beat `own`, or None."""
+def _smoothest(
+    current: _Reading, others: Iterator[_Reading], images: list[Pixels]
+) -> _Winner | None:
+    """Return the smoothest of the readings that clearly beat `current`, or None."""
     scored = [(p, score) for p in images if not math.isnan(score := roughness(p))]
     if not scored:  # flat images are no evidence
         return None
-    images, own_scores = [pixels for pixels, _ in scored], [score for _, score in scored]
-    stored = [np.ravel(np.moveaxis(p, 2, 0) if own.is_planar else p) for p in images]
+    images, current_scores = [pixels for pixels, _ in scored], [score for _, score in scored]
+    stored = [np.ravel(np.moveaxis(p, 2, 0) if current.is_planar else p) for p in images]
     best, best_score = None, _MAX_IMAGE_ROUGHNESS
     for reading in others:
         # Any bytes pass as these types, and a wide one hides the noise in all but its top byte.
-        is_unchecked = reading.dtype not in (own.dtype, "float32", "float64")
-        if is_unchecked and (best or median(own_scores) < _MAX_IMAGE_ROUGHNESS):
+        is_unchecked = reading.dtype not in (current.dtype, "float32", "float64")
+        if is_unchecked and (best or median(current_scores) < _MAX_IMAGE_ROUGHNESS):
             continue
         shapes = [reading.shape(pixels) for pixels in images]
         pairs = [
-            (own_score, _roughness_as(reading, values, shape))
-            for own_score, values, shape in zip(own_scores, stored, shapes, strict=True)
+            (current_score, _roughness_as(reading, values, shape))
+            for current_score, values, shape in zip(current_scores, stored, shapes, strict=True)
             if not (reading.is_swapped and shape[0] == shape[1])  # a square says nothing of it
         ]
         if not pairs or (score := median(new for _, new in pairs)) >= best_score:
             continue
         margin = _MIN_SHEAR if reading.is_swapped else 0
         if median(old - max(_MIN_RATIO * new, new + margin) for old, new in pairs) > 0:
-            # A reading that is further from `own` must clearly beat this one too.
-            best, best_score = _Winner(reading, own, shapes), score / _MIN_RATIO
+            # A reading that is further from `current` must clearly beat this one too.
+            best, best_score = _Winner(reading, current, shapes), score / _MIN_RATIO
     return best
 
 
@@ -204,30 +208,30 @@ def _roughness_as(reading: _Reading, values: Pixels, shape: tuple[int, int, int]
 
 def _is_declared(key: str, winner: _Winner, evidence: Evidence) -> bool:
     """Return whether the settings state everything in which the winner differs."""
-    settings, (reading, own, _) = evidence.settings, winner
+    settings, (reading, current, _) = evidence.settings, winner
     has_sides = declared_for(key, settings.shape) or settings.keys.keys() & _SWAPPED_ROLE
     return bool(
         (
-            reading.is_planar == own.is_planar
+            reading.is_planar == current.is_planar
             or declared_for(key, settings.channels_first) is not None
         )
         and (not reading.is_swapped or has_sides)
         and (reading.frames == 1 or len(declared_for(key, settings.shape) or ()) > 2)
-        and (reading.dtype == own.dtype or declared_for(key, settings.dtype))
+        and (reading.dtype == current.dtype or declared_for(key, settings.dtype))
     )
 
 
 def _describe_winner(winner: _Winner) -> str:
     """Return a clause that says how the better reading differs from the layout's own."""
-    reading, own, shapes = winner
+    reading, current, shapes = winner
     changes = []
-    if reading.is_planar != own.is_planar:
+    if reading.is_planar != current.is_planar:
         changes.append("one plane a channel" if reading.is_planar else "interleaved channels")
     if reading.is_swapped:
         changes.append("height and width swapped")
     if reading.frames > 1:
         changes.append(f"{reading.frames} frames, one after another")
-    if reading.dtype != own.dtype:
+    if reading.dtype != current.dtype:
         changes.append(f"{reading.dtype} values of shape {list(shapes[0])}")
     return f"neighbouring pixels are far more alike with {' and '.join(changes)}"
 
@@ -246,14 +250,14 @@ def _suggested_settings(
     for field in layout.images:
         if field.key not in winners:
             continue
-        (reading, own, shapes), keys = winners[field.key], field.size_keys
-        is_reshaped = (reading.channels, reading.scale) != (own.channels, 1)
-        if reading.is_planar != own.is_planar:
+        (reading, current, shapes), keys = winners[field.key], field.size_keys
+        is_reshaped = (reading.channels, reading.scale) != (current.channels, 1)
+        if reading.is_planar != current.is_planar:
             add_setting(fix, "channels_first", field.key, reading.is_planar)
-            add_setting(confirm, "channels_first", field.key, own.is_planar)
-        if reading.dtype != own.dtype:
+            add_setting(confirm, "channels_first", field.key, current.is_planar)
+        if reading.dtype != current.dtype:
             add_setting(fix, "dtype", field.key, reading.dtype)
-            add_setting(confirm, "dtype", field.key, own.dtype)
+            add_setting(confirm, "dtype", field.key, current.dtype)
         if reading.is_swapped and not field.spec.shape:
             stated = {role: keys[role] for role in ("height", "width") if role in keys}
             stated = stated or {role: keys[role] for role in keys.keys() & _SWAPPED_ROLE}
@@ -264,9 +268,9 @@ def _suggested_settings(
             add_setting(fix, "shape", field.key, shapes[0])
         if reading.frames > 1:
             add_setting(fix, "shape", field.key, (-1, *shapes[0]))
-            add_setting(confirm, "shape", field.key, (*shapes[0][:2], own.channels))
+            add_setting(confirm, "shape", field.key, (*shapes[0][:2], current.channels))
         if reading.is_swapped and not confirm.get("keys"):
-            add_setting(confirm, "shape", field.key, (*shapes[0][1::-1], own.channels))
+            add_setting(confirm, "shape", field.key, (*shapes[0][1::-1], current.channels))
     if "channels_first" in fix and len(layout.images) == 1 and settings.channels_first is None:
         for words in (fix, confirm):  # with one image, the key need not be typed
             (words["channels_first"],) = words["channels_first"].values()

@@ -209,7 +209,9 @@ def _numbers_in(key: str, layout: Layout, evidence: Evidence) -> dict[str, _Numb
         lists: list[tuple[str, Any]] = [(key, record[key])] if is_numeric(record) else []
         for text in byte_values(record[key]):
             places = number_places(parse_json(text), key).items()
-            lists += [(path, [parent[name] for parent, name in own]) for path, own in places]
+            lists += [
+                (path, [parent[name] for parent, name in at_path]) for path, at_path in places
+            ]
         size = image.first_image(record).size
         return [(path, np.array(values, np.float64), size) for path, values in lists]
 
@@ -237,16 +239,21 @@ def _numbers_in(key: str, layout: Layout, evidence: Evidence) -> dict[str, _Numb
 def _classify_numbers(path: str, lists: list[tuple[Pixels, Size]], is_in_json: bool) -> _Numbers:
     """Return what the numbers under a path may be, given each record's with its image's size."""
     for axis, side in enumerate(("height", "width") if is_in_json else ()):
-        if side in names.words(path) and all((own == size[axis]).all() for own, size in lists):
+        if side in names.words(path) and all(
+            (numbers == size[axis]).all() for numbers, size in lists
+        ):
             return _Numbers(("yx"[axis],))
     if all(_is_camera_matrix(values) for values, _ in lists):
         return _Numbers(_CAMERA_PATTERN, _CAMERA)
     if not (pattern := _likely_pattern(path, [values for values, _ in lists])):
         return _Numbers()
-    values = np.concatenate([own for own, _ in lists])
+    values = np.concatenate([numbers for numbers, _ in lists])
     is_coordinate = np.resize([role != "keep" for role in pattern], len(values))
     sides = np.concatenate(
-        [np.resize([size[role == "x"] for role in pattern], len(own)) for own, size in lists]
+        [
+            np.resize([size[role == "x"] for role in pattern], len(numbers))
+            for numbers, size in lists
+        ]
     )
     values, sides = values[is_coordinate], sides[is_coordinate]
     largest = np.nan_to_num(values).max()
@@ -259,7 +266,7 @@ def _classify_numbers(path: str, lists: list[tuple[Pixels, Size]], is_in_json: b
         return _Numbers(remark=f"does not fit the image as {','.join(pattern)}: is it of {scale}?")
     if may_be_on_grid and sides.max() >= _GRID:
         return _Numbers(remark=f"{_IN_PIXELS}, or be on a scale from 0 to {_GRID}, which must stay")
-    return _Numbers(pattern, _IN_PIXELS, all(len(own) % 4 == 0 for own, _ in lists))
+    return _Numbers(pattern, _IN_PIXELS, all(len(numbers) % 4 == 0 for numbers, _ in lists))
 
 
 def _is_camera_matrix(values: Pixels) -> bool:
@@ -275,11 +282,13 @@ def _likely_pattern(path: str, lists: list[Pixels]) -> _Pattern:
         return (axis,)
     if not names.suggests_coordinates(path):
         # The pixels of a mask repeat a few values, and the corners of a polygon do not.
-        is_polygon = all(len(own) % 2 == 0 and 6 <= len(own) <= 16 * len({*own}) for own in lists)
+        is_polygon = all(
+            len(numbers) % 2 == 0 and 6 <= len(numbers) <= 16 * len({*numbers}) for numbers in lists
+        )
         return ("x", "y") if is_polygon and names.suggests_mask_data(path) else ()
-    if all(len(own) % 3 == 0 and (own[2::3] <= MAX_RELATIVE).all() for own in lists):
+    if all(len(numbers) % 3 == 0 and (numbers[2::3] <= MAX_RELATIVE).all() for numbers in lists):
         return "x", "y", "keep"  # with a visibility or a score
-    return ("x", "y") if all(len(own) % 2 == 0 for own in lists) else ()
+    return ("x", "y") if all(len(numbers) % 2 == 0 for numbers in lists) else ()
 
 
 def advice(layouts: list[Layout], declared: Mapping[str, _Pattern]) -> str:
