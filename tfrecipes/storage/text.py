@@ -1,4 +1,4 @@
-"""Reads text files in the common encodings, and escapes table cells for spreadsheets."""
+"""Tells text from binary data, reads text files, and escapes table cells for spreadsheets."""
 
 import json
 import re
@@ -10,7 +10,10 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.file import File, note_read
 
 _BLOCK_BYTES = 2**23
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+_HEAD_BYTES = 200
+_CONTROL_IN_VALUE = re.compile(rb"[\x00-\x08\x0e-\x1f\x7f]")
+# A text file may also hold a Ctrl-Z, a terminal's escapes or a barcode's separators.
+_CONTROL_IN_FILE = re.compile(r"[\x00-\x08\x0e-\x19]")
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _ENCODINGS_WITHOUT_BOM = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 
@@ -25,7 +28,7 @@ def decode_text(data: bytes, encoding: str | None = None) -> str:
     # how natural it looks, a short list of classes in valid UTF-8 often loses to another.
     # UTF-16 with no mark fits nearly any bytes, so it is offered only for text with zeros in it.
     sample, encodings = (
-        (512, _ENCODINGS + _ENCODINGS_WITHOUT_BOM) if b"\0" in data[:200] else (1, _ENCODINGS)
+        (512, _ENCODINGS + _ENCODINGS_WITHOUT_BOM) if _may_be_wide(data) else (1, _ENCODINGS)
     )
     matches = from_bytes(
         data,
@@ -38,9 +41,34 @@ def decode_text(data: bytes, encoding: str | None = None) -> str:
     return str(matches.best()).lstrip("\ufeff").rstrip("\x1a")
 
 
+def _may_be_wide(data: bytes) -> bool:
+    """Return whether text may be UTF-16 or UTF-32, in which ASCII characters have zero bytes."""
+    return b"\0" in data[:_HEAD_BYTES]
+
+
+def decode_excerpt(data: bytes) -> str:
+    """Decode bytes that may be binary, or end mid-character. Only the ASCII is reliable."""
+    return data.decode(json.detect_encoding(data), "replace")
+
+
 def is_binary(data: bytes) -> bool:
-    """Return whether bytes have control characters that no text has. Any bytes would decode."""
-    return bool(_CONTROL.search(data.decode(json.detect_encoding(data), "replace")))
+    """Return whether a file's bytes are text in no encoding. `decode_text` would accept any."""
+    return bool(_CONTROL_IN_FILE.search(decode_excerpt(data)))
+
+
+def is_text(value: bytes) -> bool:
+    """Return whether a feature's value is text, which in a record is always UTF-8."""
+    return not has_control_bytes(value) and is_utf8(value)
+
+
+def has_control_bytes(value: bytes) -> bool:
+    """Return whether a feature's value has control characters, other than whitespace."""
+    return bool(_CONTROL_IN_VALUE.search(value))
+
+
+def is_utf8(data: bytes) -> bool:
+    """Return whether bytes are valid UTF-8."""
+    return data.isascii() or data.decode(errors="ignore").encode() == data
 
 
 def read_text(file: File, encoding: str | None = None) -> str:
@@ -54,7 +82,7 @@ def read_text_blocks(file: File, encoding: str | None = None) -> Iterator[str]:
     with error_context(paths.shown(file.path)):
         file = file.inflated()
         # In UTF-16 and UTF-32, the byte of a line end may be part of another character.
-        if file.content_size() <= _BLOCK_BYTES or b"\0" in file.read(0, 200):
+        if file.content_size() <= _BLOCK_BYTES or _may_be_wide(file.read(0, _HEAD_BYTES)):
             yield _decode_file(file.read(), encoding)
             return
         note_read(file.path)

@@ -7,7 +7,7 @@ from tfrecipes import DataError
 from tfrecipes.builtin.readers.common.listing import load_json
 from tfrecipes.model import labels
 from tfrecipes.model.labels import number_classes
-from tfrecipes.storage.text import decode_text
+from tfrecipes.storage.text import decode_text, is_binary, is_text
 
 
 @pytest.mark.parametrize(
@@ -16,6 +16,21 @@ from tfrecipes.storage.text import decode_text
 def test_even_a_few_bytes_of_text_are_decoded_right(encoding):
     for text in ("", "café\nété\n", "0:€\n1:µm\n", "25°C\n", "“x”\n", "œuf\n", "0 .5 .5 .2 .2\n"):
         assert decode_text(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize(
+    ("data", "as_file", "as_value"),
+    [
+        ("café\n".encode(), True, True),
+        ("café\n".encode("cp1252"), True, False),
+        ("café\n".encode("utf-16"), True, False),
+        (b"01\x1d17", True, False),
+        (b"PK\x03\x04", False, False),
+    ],
+)
+def test_a_file_may_be_text_in_any_encoding_but_a_feature_only_in_utf_8(data, as_file, as_value):
+    assert is_binary(data) is not as_file
+    assert is_text(data) is as_value
 
 
 def test_any_name_comes_back_from_a_label_map():

@@ -35,6 +35,7 @@ from tfrecipes.model.records.keys import (
 )
 from tfrecipes.model.records.roles import Role
 from tfrecipes.model.records.run_lengths import looks_like_run_lengths
+from tfrecipes.storage.text import is_text
 
 # The evidence for a role, as `inspect` shows it. The first four are the strongest, in this order.
 BY_DECLARATION = "declared"
@@ -57,7 +58,6 @@ SCALAR_ROLES = {
 }
 
 _MIN_SERIES = 5  # of numbered keys that are shown as one pattern
-_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f\x7f]")
 # JSON or XML with numbers in it, a pair of numbers such as a size, or base64.
 _DATA_AS_TEXT = re.compile(
     rb"\s*([\[{(<][^\d]*\d.*[\]})>]|[\d.]+([\s,;x]+[\d.]+){1,2}|[\w+/=-]{256,})\s*", re.DOTALL
@@ -183,10 +183,7 @@ def is_plain_text(feature: Feature) -> bool:
     if isinstance(feature, NUMERIC):
         return not feature
     return not any(
-        _CONTROL_CHARACTER.search(text)
-        or _DATA_AS_TEXT.fullmatch(text)
-        or _ROW_OF_NUMBERS.search(text)
-        or not is_utf8(text)
+        not is_text(text) or _DATA_AS_TEXT.fullmatch(text) or _ROW_OF_NUMBERS.search(text)
         for text in byte_values(feature)
     )
 
@@ -197,16 +194,6 @@ def is_geometry_as_text(key: str, feature: Feature) -> bool:
     if suggests_mask_data(key) and any(map(looks_like_run_lengths, values)):
         return True
     return suggests_geometry(key) and any(map(_NUMBER.fullmatch, values))
-
-
-def is_text(data: bytes) -> bool:
-    """Return whether bytes are UTF-8 without control characters."""
-    return not _CONTROL_CHARACTER.search(data) and is_utf8(data)
-
-
-def is_utf8(data: bytes) -> bool:
-    """Return whether bytes are valid UTF-8."""
-    return data.isascii() or data.decode(errors="ignore").encode() == data
 
 
 def stale_remark(key: str) -> str:

@@ -12,8 +12,8 @@ from tfrecipes.base.nested import is_list_of_dicts, is_nested_list, join_path, l
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_text
 from tfrecipes.builtin.rows.values import common_kind
-from tfrecipes.builtin.schemas.layout import is_utf8
 from tfrecipes.model.records.features import NUMERIC, Bytes, Features, Floats, Ints, as_feature
+from tfrecipes.storage.text import is_utf8
 
 
 def typed_features(values: Mapping[str, Any], kinds: Mapping[str, type]) -> Features:

@@ -4,7 +4,6 @@ The readers' `detect` methods share these checks, because one format outranks an
 is only looked at here does not count as read.
 """
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from weakref import WeakKeyDictionary
@@ -18,6 +17,7 @@ from tfrecipes.model.manifest import MANIFEST
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import FileList, Input, listing_progress
+from tfrecipes.storage.text import decode_excerpt
 
 _PEEK_BYTES = 2**16
 _FEW_FILES = 16  # opening this many is faster than comparing their names with every image's
@@ -77,7 +77,7 @@ def peek(file: File | InputFile, size: int = _PEEK_BYTES, *, with_end: bool = Fa
             if with_end and length > size:
                 start = max(size, length - size)
                 data += entry.file.read(entry.offset + start, length - start)
-    return data.decode(json.detect_encoding(data), "replace")
+    return decode_excerpt(data)
 
 
 def is_empty(file: File) -> bool:

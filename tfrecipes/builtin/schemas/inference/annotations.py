@@ -23,7 +23,6 @@ from tfrecipes.builtin.schemas.layout import (
     BY_STANDARD_KEY,
     ImagePoints,
     Layout,
-    is_text,
 )
 from tfrecipes.builtin.schemas.settings import own_entry
 from tfrecipes.model.records import keys as names
@@ -36,6 +35,7 @@ from tfrecipes.model.records.features import (
     Steps,
     byte_values,
 )
+from tfrecipes.storage.text import is_text
 
 _STANDARD_POINTS = [point_keys(f"image/object/{name}") for name in ("keypoint", "densepose")]
 # The names that `Objects` has for two of its columns: by key without its prefix, and by role.

@@ -4,7 +4,6 @@ A feature that can is a candidate. Raw values may have an image's length by chan
 decides which candidates really are images or masks.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ from tfrecipes.base.errors import DataError, NoImageError
 from tfrecipes.builtin.schemas.arrays import as_sides, parse_tensor
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.inference.evidence import Evidence, map_intact
-from tfrecipes.builtin.schemas.layout import is_utf8
 from tfrecipes.builtin.schemas.pixels import (
     Packing,
     PixelSpec,
@@ -26,10 +24,10 @@ from tfrecipes.imaging import flatness
 from tfrecipes.imaging.formats import Header, Pixels, format_of
 from tfrecipes.model.records.features import NUMERIC, Feature, Features, Ints, byte_values
 from tfrecipes.model.records.keys import metadata_keys_for, suggests_mask, suggests_pixels
+from tfrecipes.storage.text import has_control_bytes, is_text
 
 _MIN_PIXEL_VALUES = 64  # fewer values than this are pixels only if the key says so
 _MAX_SHORT_TEXT = 256  # bytes
-_TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1f]*")
 _BASE64_SIGNATURES = (b"/9j/", b"_9j_", b"iVBORw0K", b"data:image/")  # of JPEG, PNG and URIs
 
 _SIDE_ROLES = ("height", "width", "size")  # which a key's name may have the wrong way round
@@ -211,13 +209,13 @@ def _may_be_pixels(key: str, feature: Feature) -> bool:
 
 def is_encoded_image(value: bytes) -> bool:
     """Return whether a value starts as an image file does, perhaps in base64."""
-    is_text = value.startswith(b"P") and value.isascii()  # which may start as a PPM file does
-    return bool(format_of(value) or value.startswith(_BASE64_SIGNATURES)) and not is_text
+    is_ascii = value.startswith(b"P") and value.isascii()  # which may start as a PPM file does
+    return bool(format_of(value) or value.startswith(_BASE64_SIGNATURES)) and not is_ascii
 
 
 def is_large_binary(value: bytes) -> bool:
     """Return whether a value is long enough to be raw pixels, and is not text."""
-    return len(value) >= _MIN_PIXEL_VALUES and not (_TEXT.fullmatch(value) and is_utf8(value))
+    return len(value) >= _MIN_PIXEL_VALUES and not is_text(value)
 
 
 def is_always_short(key: str, evidence: Evidence) -> bool:
@@ -225,7 +223,7 @@ def is_always_short(key: str, evidence: Evidence) -> bool:
 
     def is_short(record: Features) -> bool:
         if values := byte_values(record[key]):
-            return len(values[0]) < _MAX_SHORT_TEXT and bool(_TEXT.fullmatch(values[0]))
+            return len(values[0]) < _MAX_SHORT_TEXT and not has_control_bytes(values[0])
         return len(record[key] or ()) < _MIN_PIXEL_VALUES
 
     return evidence.pass_rate("short", [key], is_short) == 1

@@ -22,7 +22,6 @@ from tfrecipes.builtin.schemas.layout import (
     Layout,
     is_geometry_as_text,
     is_plain_text,
-    is_text,
     keep_advice,
     stale_remark,
 )
@@ -38,6 +37,7 @@ from tfrecipes.model.boxes import MAX_RELATIVE, is_outside
 from tfrecipes.model.records import keys as names
 from tfrecipes.model.records.features import NUMERIC, STEPS_SUFFIX, Features, Ints, byte_values
 from tfrecipes.model.records.run_lengths import RUN_LENGTHS_REMARK, run_length_totals
+from tfrecipes.storage.text import is_text
 
 _Pattern = tuple[str, ...]
 
