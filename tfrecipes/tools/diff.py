@@ -14,7 +14,7 @@ from tfrecipes.engine.context import Context, Observer
 from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.identity import Matcher, digest_value
 from tfrecipes.engine.job import Job
-from tfrecipes.imaging.formats import SUFFIXES
+from tfrecipes.imaging.formats import without_image_extension
 from tfrecipes.model.classes import Class, classes_of, image_classes
 from tfrecipes.model.images.digests import image_digest
 from tfrecipes.model.images.image import Image
@@ -22,7 +22,6 @@ from tfrecipes.model.objects import as_column
 from tfrecipes.model.records.features import Floats, as_feature
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample, images_of, label_list, object_sets
-from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.tools import markup
@@ -210,17 +209,13 @@ def _pair_samples(
         lambda s: (identity(s), s.image, s.split),
         lambda s: (identity(s), s.image),
         # An export may spell a file extension otherwise, as VOC's loaders need .jpg.
-        lambda s: (_without_extension(identity(s)), s.image),
+        lambda s: (without_image_extension(identity(s)), s.image),
         lambda s: (identity(s), s.split),
         identity,
         lambda s: s.name,  # nameless, and in the same position
     ]
     for key in keys:
         yield from matcher.pair_by(key, key)
-
-
-def _without_extension(name: str) -> str:
-    return name.rpartition(".")[0] if paths.suffix(name) in SUFFIXES else name
 
 
 def _changes(old: SampleSummary, new: SampleSummary, keys: Container[str]) -> Iterator[str]:
