@@ -104,6 +104,7 @@ class Layout:
     kept: set[str] = field(default_factory=set)  # known not to depend on the geometry
     plain_text_keys: list[str] = field(default_factory=list)  # kept because they were plain text
     maybe_stale: dict[str, str] = field(default_factory=dict)  # key to remark, or to ""
+    run_length_keys: set[str] = field(default_factory=set)  # of those: masks as run lengths
     likely_geometry: set[str] = field(default_factory=set)  # of those: not offered for `keep`
     offered_boxes: dict[tuple[str, ...], str] = field(default_factory=dict)  # keys to order, or ""
     offered_coordinates: dict[str, tuple[str, ...]] = field(default_factory=dict)

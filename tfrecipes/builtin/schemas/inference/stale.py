@@ -64,6 +64,7 @@ class _Numbers(NamedTuple):
     pattern: _Pattern = ()  # if they can be pixel coordinates of their image
     remark: str = ""
     in_fours: bool = False
+    may_be_on_grid: bool = False  # they fit both as pixels and on `_GRID`, so have no `pattern`
 
 
 def classify_carried(layout: Layout, evidence: Evidence) -> None:
@@ -138,6 +139,7 @@ def _report_coded_text(layout: Layout, evidence: Evidence) -> None:
     for key in (*layout.plain_text_keys, *layout.maybe_stale):
         if _holds_run_lengths(key, layout, evidence):
             layout.maybe_stale[key] = RUN_LENGTHS_REMARK
+            layout.run_length_keys.add(key)
             layout.likely_geometry |= {key, f"{key.rpartition('/')[0]}/size"}
         elif key not in layout.maybe_stale and _holds_base64(key, evidence):
             layout.maybe_stale[key] = "holds binary data in base64"
@@ -170,14 +172,14 @@ def _offer_declarations(layout: Layout, evidence: Evidence) -> None:
     settings, fitting = evidence.settings, {}
     declared_json = [mixed.key for mixed in layout.coordinates if mixed.paths]
     for key in (*layout.maybe_stale, *declared_json):
-        if layout.maybe_stale.get(key) == RUN_LENGTHS_REMARK:
+        if key in layout.run_length_keys:
             continue
         for path, numbers in _numbers_in(key, layout, evidence).items():
             if path in settings.coordinates or matches_keep(path, settings.keep):
                 continue
             if key in declared_json or (path == key and numbers.remark):
                 layout.maybe_stale[path] = numbers.remark
-            if numbers.remark.startswith(_IN_PIXELS) or numbers.pattern:
+            if numbers.may_be_on_grid or numbers.pattern:
                 layout.likely_geometry |= {key, path}
             if numbers.pattern:
                 fitting[path] = numbers
@@ -265,7 +267,8 @@ def _classify_numbers(path: str, lists: list[tuple[Pixels, Size]], is_in_json: b
         scale = f"a scale from 0 to {_GRID}" if may_be_on_grid else "another image"
         return _Numbers(remark=f"does not fit the image as {','.join(pattern)}: is it of {scale}?")
     if may_be_on_grid and sides.max() >= _GRID:
-        return _Numbers(remark=f"{_IN_PIXELS}, or be on a scale from 0 to {_GRID}, which must stay")
+        remark = f"{_IN_PIXELS}, or be on a scale from 0 to {_GRID}, which must stay"
+        return _Numbers(remark=remark, may_be_on_grid=True)
     return _Numbers(pattern, _IN_PIXELS, all(len(numbers) % 4 == 0 for numbers, _ in lists))
 
 
@@ -309,7 +312,7 @@ def advice(layouts: list[Layout], declared: Mapping[str, _Pattern]) -> str:
             offers[-1] += " (a camera matrix follows only a plain resize)"
     ready = f"add {' and '.join(offers)} if those are the values' roles, or " if offers else ""
     text = f"{ready}declare them with {_ANY_DECLARATION}"
-    has_runs = any(RUN_LENGTHS_REMARK in layout.maybe_stale.values() for layout in layouts)
+    has_runs = any(layout.run_length_keys for layout in layouts)
     return f"{text} (for run lengths: {_RUN_LENGTHS_HINT})" if has_runs else text
 
 
