@@ -81,7 +81,7 @@ def _score_section(report: Report, rows: list[Row]) -> Iterator[str]:
 
 def _job_table(cells: list[list[str]], jobs: list[Row]) -> str:
     """Return a table of headings and a line for each job. The Pareto front is highlighted."""
-    front = [number for number, job in enumerate(jobs, 1) if job["pareto"]]
+    front = [number for number, job in enumerate(jobs, 1) if job.get("pareto")]
     cells = [[mark, _with_break_points(name), *figures] for mark, name, *figures in cells]
     return markup.table(cells, right=range(2, len(cells[0])), highlight=front)
 
