@@ -260,3 +260,12 @@ def test_texts_of_several_lines_are_not_taken_for_captions(draft):
         masks(f"masks/{number}_mask.png")
         lines(f"notes/{number}.txt", "Objects with ground truth", "Bounding box for the first one")
     assert "What do the files notes/{id}.txt hold?" in draft()
+
+
+def test_binary_is_not_drafted_if_it_would_merge_the_classes_of_another_mask(draft):
+    photos("1.jpg", "2.jpg")
+    masks("1_edge.png", "2_edge.png", inside=255)
+    masks("1_kind.png", "2_kind.png", inside=3)
+    text = draft()
+    assert "masks: [mask, mask2]" in text
+    assert "binary: true" not in text

@@ -120,6 +120,18 @@ def test_black_and_white_is_warned_of_until_it_is_declared(white):
     assert values(scan()) == {"a": 1}
 
 
+@pytest.mark.parametrize(("width", "is_soft"), [(1, True), (8, False)])
+def test_soft_edges_are_told_from_a_class_and_warned_of_with_and_without_binary(width, is_soft):
+    pixels = np.zeros_like(CAT_MASK, np.uint8)
+    pixels[:, 10:20], pixels[:, 20 : 20 + width] = 255, 40
+    images("images/a.jpg"), save("in/masks/a.png", encode(pixels, "PNG"))
+    plain, binary = scan(), scan(binary=True)
+    assert "reader.binary=true" not in plain.notes
+    assert ("would store any grey as 1" in plain.notes) == is_soft
+    assert ("its objects grew" in binary.notes) == is_soft
+    assert np.array_equal(binary.samples[0].masks["mask"].pixels()[..., 0], pixels > 0)
+
+
 def test_each_folder_is_classified_once(monkeypatch):
     classified, classify = [], mask_pairing.classify_folder
     monkeypatch.setattr(

@@ -347,6 +347,8 @@ def to_class_numbers(mask: Image, colours: Mapping[int, int], binary: bool) -> I
     if binary:
         pixels = mask.pixels()[..., : 3 if mask.channels > 2 else 1].max(axis=2)
         is_object = pixels > (127 if mask.format == "jpeg" else 0)
+        if mask.format != "jpeg" and _has_soft_edges(pixels):
+            note("a mask has soft edges, and its objects grew: reader.binary stores any grey as 1")
         return Image.from_array(is_object.astype(np.uint8), mask=True)
     if mask.format == "jpeg":
         note(
@@ -363,13 +365,33 @@ def to_class_numbers(mask: Image, colours: Mapping[int, int], binary: bool) -> I
     if not is_grey:
         raise DataError("it is in colour", "give each colour's class with reader.labels=FILE")
     grey = pixels[..., 0]
-    is_palette = mask.header.quirk == "palette"
-    if not is_palette and grey.max() == _IGNORE_LABEL and not (grey % _IGNORE_LABEL).any():
-        note(
-            "a mask holds only 0 and 255, and DeepLab ignores 255; "
-            "if white is the object, reader.binary=true stores it as 1"
-        )
+    if mask.header.quirk != "palette" and grey.max() == _IGNORE_LABEL:
+        if not _is_between_black_and_white(grey).any():
+            note(
+                "a mask holds only 0 and 255, and DeepLab ignores 255; if white is the object and "
+                "no mask has greys, add reader.binary=true, which stores all but black as 1"
+            )
+        elif mask.format != "jpeg" and _has_soft_edges(grey):
+            note(
+                "a mask has soft edges, whose greys are stored as they are; "
+                "reader.binary would store any grey as 1, and so grow the objects"
+            )
     return mask if mask.channels == 1 else Image.from_array(pixels[..., :1], mask=True)
+
+
+def _is_between_black_and_white(grey: Pixels) -> Pixels:
+    return (grey > 0) & (grey < _IGNORE_LABEL)
+
+
+def _has_soft_edges(grey: Pixels) -> bool:
+    """Return whether a mask's greys are thin bands beside white. Classes would fill regions."""
+    inner = grey[1:, 1:]
+    is_between = _is_between_black_and_white(inner)
+    greys = np.count_nonzero(is_between)
+    if not 0 < 2 * greys < inner.size or grey.max() != _IGNORE_LABEL:
+        return False
+    is_filled = is_between & (inner == grey[:-1, 1:]) & (inner == grey[1:, :-1])
+    return bool(2 * np.count_nonzero(is_filled) < greys)
 
 
 def _look_up_colours(

@@ -80,14 +80,8 @@ class Roles:
         self._name_folders(are_classes=not (masks or versions))
         if versions:
             self._add_versions(versions)
-        for number, family in enumerate(mask_families, 1):
-            self._add_masks(family, "mask" if number == 1 else f"mask{number}")
-        if len(mask_families) > 1:
-            self.questions.append(
-                f"There are {len(mask_families)} kinds of mask. In `files`, give the name `mask` "
-                "to the one to train on, and delete from `files` and `masks` any that you do not"
-                " want."
-            )
+        if mask_families:
+            self._add_masks(mask_families)
         for family in sidecars:
             self._add_sidecars(family)
 
@@ -278,10 +272,17 @@ class Roles:
             "the rest from `files`. Swap their templates if another is the model's input."
         )
 
-    def _add_masks(self, family: Family, column: str) -> None:
-        self.settings["files"][column] = self._companion_template(family)
-        self.settings.setdefault("masks", []).append(column)
-        if are_black_and_white(family.files):
+    def _add_masks(self, families: list[Family]) -> None:
+        for number, family in enumerate(families, 1):
+            column = "mask" if number == 1 else f"mask{number}"
+            self.settings["files"][column] = self._companion_template(family)
+            self.settings.setdefault("masks", []).append(column)
+        if len(families) > 1:
+            self.questions.append(
+                f"There are {len(families)} kinds of mask. In `files`, give the name `mask` to the "
+                "one to train on, and delete from `files` and `masks` any that you do not want."
+            )
+        if all(are_black_and_white(family.files) for family in families):  # it applies to all
             self.settings["binary"] = True
             self.remarks.append("The masks seem black and white, so white is stored as class 1.")
 
