@@ -123,7 +123,19 @@ def masks_of_images_named_after_their_split():
     return with_mask, expected
 
 
+def folders_that_repeat_their_split():
+    masks("train/train_B/1.png", "test/test_B/1.png", inside=3)
+    return with_mask, {f"{s}/{s}_A/1.png": (s, [0, 3]) for s in ("train", "test")}
+
+
+def folders_that_spell_their_split_in_two_ways():
+    masks("train/Training_gt/1.png", "test/Testing_gt/1.png", inside=3)
+    return with_mask, {f"{s}/p/1.png": (s, [0, 3]) for s in ("train", "test")}
+
+
 RIGHT = [
+    folders_that_repeat_their_split,
+    folders_that_spell_their_split_in_two_ways,
     table_with_empty_cells_and_folders_that_are_no_classes,
     lists_of_images_at_several_depths,
     masks_of_images_named_after_their_split,
@@ -207,6 +219,17 @@ def test_versions_of_one_image_share_a_record(draft):
         save(f"in/{split}_LR/X2/000{number}x2.png", encode(small, "PNG"))
     assert "files: {x2: '{split:test_LR|train_LR}/X2/{id}x2.png'}" in draft()
     assert tfrecipes.run(recipe="./draft.yaml", input="in", output="out").records == 3
+
+
+def test_clips_are_not_versions_if_one_version_lies_deeper(draft):
+    for seed, (split, clip) in enumerate([("train", "000"), ("train", "001"), ("val", "000")]):
+        image = Image.fromarray(picture(40, 60, seed))
+        save(f"in/{split}/{split}_big/{clip}/1.png", encode(image, "PNG"))
+        save(f"in/{split}/{split}_small/X2/{clip}/1.png", encode(image.resize((30, 20)), "PNG"))
+    text = draft()
+    assert "image: '{split:train|val}/{split}_big/{folder}/{id}.png'" in text
+    assert "'{split:train|val}/{split}_small/X2/{folder}/{id}.png'}" in text
+    assert "It gives 3 images" in text
 
 
 def test_the_overview_shows_families_first_lines_and_the_result(draft):

@@ -45,6 +45,15 @@ class Family:
     def stems(self) -> list[str]:
         return [paths.stem(file.name) for file in self.files]
 
+    def name_split(self, level: int) -> None:
+        """Make one level the split. Other folders that repeat its name get the same field."""
+        self.folders[level] = split_field(self.folder_names(level))
+        folders = [name.split("/") for name in {paths.parent(file.name) for file in self.files}]
+        for n in self.varying_levels():
+            forms = ("{split}".join(map(escape, parts[n].split(parts[level]))) for parts in folders)
+            if n > level and (form := only_value(forms)):
+                self.folders[n] = form
+
     def varying_levels(self) -> list[int]:
         """Return the levels at which the folders differ, and that have no role yet."""
         return [n for n, folder in enumerate(self.folders) if re.fullmatch(r"\{\w\d*\}", folder)]
@@ -151,4 +160,9 @@ def split_levels(files: list[InputFile]) -> Callable[[InputFile], int | None]:
 
 def split_field(names: Iterable[str]) -> str:
     """Return the field that matches just these names of splits."""
-    return "{split:" + "|".join(map(re.escape, sorted(names))) + "}"
+    return f"{{split:{any_of(names)}}}"
+
+
+def any_of(names: Iterable[str]) -> str:
+    """Return the regular expression that matches just these names."""
+    return "|".join(map(re.escape, sorted(names)))

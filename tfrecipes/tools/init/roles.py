@@ -22,7 +22,7 @@ from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES
 from tfrecipes.builtin.readers.tables.parsing import table_text
 from tfrecipes.storage import paths
 from tfrecipes.tools.init import families as grouping
-from tfrecipes.tools.init.families import Family, find_families, ids_of, only_value, split_field
+from tfrecipes.tools.init.families import Family, any_of, find_families, ids_of, only_value
 from tfrecipes.tools.init.lists import field_name
 from tfrecipes.tools.init.versions import Kind, group_versions
 
@@ -115,7 +115,7 @@ class Roles:
         for family in families:
             if (level := level_of(family.files[0])) is not None:
                 names = sorted(family.folder_names(level))
-                family.folders[level] = split_field(names)
+                family.name_split(level)
                 if len(set(map(paths.split_in, names))) < len(names):
                     self.questions.append(
                         f"Some of {some(names)} become one split. If the rest of their names is a"
@@ -243,15 +243,22 @@ class Roles:
             for level, folder in enumerate(images.folders):
                 fields[folder] |= images.folder_names(level)
         has_splits = "split" in self.images[0].fields
-        for level in range(len(family.folders)):
-            names = family.folder_names(level)
+        levels = [family.folder_names(level) for level in range(len(family.folders))]
+        splits = {
+            level: set(map(paths.split_in, names))
+            for level, names in enumerate(levels)
+            if all(map(paths.split_in, names)) and (has_splits or len(names) > 1)
+        }
+        if splits:  # a field has one value, so only one level can give it
+            family.name_split(max(splits, key=lambda level: len(splits[level])))
+        for level, names in enumerate(levels):
+            if "split" in Template(family.folders[level]).fields:
+                continue
             same = [f for f, values in fields.items() if Template(f).fields and names <= values]
-            if all(map(paths.split_in, names)) and (has_splits or len(names) > 1):
-                family.folders[level] = split_field(names)
-            elif same:
+            if same and not (splits and "split" in Template(same[0]).fields):
                 family.folders[level] = same[0]
             elif level in family.varying_levels():
-                family.folders[level] = "*"
+                family.folders[level] = f"{{:{any_of(names)}}}" if level in splits else "*"
         return family.template
 
     def _add_versions(self, versions: dict[Kind, list[InputFile]]) -> None:

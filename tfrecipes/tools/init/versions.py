@@ -31,8 +31,8 @@ def group_versions(images: list[InputFile], pair: Pair) -> dict[Kind, list[Input
     """Return the images by kind, the samples first; or {} if they do not all go with a sample."""
     keys = pair.image, pair.partner
     first, second = (key.split("/")[:-1] for key in keys)
-    are_level = len(first) == len(second)
-    shared = {n for n, name in enumerate(first) if are_level and name == second[n]}
+    # Levels count from the file, since one version may lie deeper, as in small/X4/scene.
+    shared = {n for n in range(-min(len(first), len(second)), 0) if first[n] == second[n]}
     numbers = zip(*(re.findall(r"\d+", paths.stem(key)) for key in keys), strict=False)
     length = len(list(takewhile(lambda both: both[0] == both[1], numbers)))
     # The id is the numbers that the pair shares, or else the whole stem.
@@ -45,9 +45,10 @@ def group_versions(images: list[InputFile], pair: Pair) -> dict[Kind, list[Input
         if not (match := parts.fullmatch(paths.stem(image.name))):
             return {}
         folders = image.name.split("/")[:-1]
-        distinct = tuple(paths.without_split(f) for n, f in enumerate(folders) if n not in shared)
+        levels = list(enumerate(folders, -len(folders)))
+        distinct = tuple(paths.without_split(f) for n, f in levels if n not in shared)
         kind = Kind(match[1], match[3], len(folders), distinct, paths.suffix(image.name))
-        scene = (f for n, f in enumerate(folders) if n in shared and not paths.split_in(f))
+        scene = (f for n, f in levels if n in shared and not paths.split_in(f))
         files[kind].append(image)
         ids[kind].add((paths.split_in(paths.parent(image.name)), *scene, match[2]))
     if not 1 < len(files) <= _MOST_KINDS:
