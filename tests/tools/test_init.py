@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from helpers import encode, picture, save
 from miniatures import convert, each, lines, mask_values, masks, objects, photos, placed
@@ -133,7 +134,20 @@ def folders_that_spell_their_split_in_two_ways():
     return with_mask, {f"{s}/p/1.png": (s, [0, 3]) for s in ("train", "test")}
 
 
+def masks_whose_suffix_starts_with_a_digit():
+    stems = [f"Eye_0{number}{side}" for number in (1, 2, 3) for side in "LR"]
+    masks(*(f"{stem}_1st.png" for stem in stems), inside=255)
+    return with_mask, {f"{stem}.jpg": ("train", [0, 1]) for stem in stems}
+
+
+def masks_with_another_prefix_and_letters_in_their_ids():
+    masks("gt/gt_1L.png", "gt/gt_1R.png", "gt/gt_2L.png", inside=3)
+    return with_mask, {f"p/img_{id}.jpg": ("train", [0, 3]) for id in ("1L", "1R", "2L")}
+
+
 RIGHT = [
+    masks_whose_suffix_starts_with_a_digit,
+    masks_with_another_prefix_and_letters_in_their_ids,
     folders_that_repeat_their_split,
     folders_that_spell_their_split_in_two_ways,
     table_with_empty_cells_and_folders_that_are_no_classes,
@@ -230,6 +244,18 @@ def test_clips_are_not_versions_if_one_version_lies_deeper(draft):
     assert "image: '{split:train|val}/{split}_big/{folder}/{id}.png'" in text
     assert "'{split:train|val}/{split}_small/X2/{folder}/{id}.png'}" in text
     assert "It gives 3 images" in text
+
+
+def test_one_pair_of_versions_is_no_evidence_for_other_kinds(draft):
+    for seed, stem in enumerate(f"{number}{side}" for number in (1, 2, 3) for side in "LR"):
+        noise = np.random.default_rng(seed).integers(0, 256, (8, 12, 3), np.uint8)
+        image = Image.fromarray(noise).resize((60, 40))
+        save(f"in/{stem}.png", encode(image, "PNG"))
+        save(f"in/{stem}small.png", encode(image.resize((30, 20)), "PNG"))
+    assert "DECIDE: Only their names tie R, Rsmall to the images" in draft()
+    advised = {"image": "{id}{view}.png", "files": {"small": "{id}{view}small.png"}}
+    save("advised.yaml", f"defaults: [override /reader: pattern]\nreader: {advised}")
+    assert tfrecipes.run(recipe="./advised.yaml", input="in", output="out").records == 6
 
 
 def test_the_overview_shows_families_first_lines_and_the_result(draft):

@@ -17,7 +17,7 @@ from tfrecipes.imaging.flatness import is_mask_like
 from tfrecipes.storage import paths
 
 _FIRST_WORD = re.compile(r"[A-Za-z]+[_-]")
-_LAST_WORD = re.compile(r"[_.-][A-Za-z][A-Za-z0-9]*$")
+_LAST_WORD = re.compile(r"[_.-]\d*[A-Za-z][A-Za-z0-9]*$")  # any but a number
 _PROBED_IMAGES = 4  # of each folder
 
 

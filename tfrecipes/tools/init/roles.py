@@ -24,7 +24,7 @@ from tfrecipes.storage import paths
 from tfrecipes.tools.init import families as grouping
 from tfrecipes.tools.init.families import Family, any_of, find_families, ids_of, only_value
 from tfrecipes.tools.init.lists import field_name
-from tfrecipes.tools.init.versions import Kind, group_versions
+from tfrecipes.tools.init.versions import FilesByScene, Kind, belongs_with, group_versions
 
 TEXT_LIST_EXTENSIONS = TEXT_ANNOTATION_EXTENSIONS | {".lst"}
 BINARY_EXTENSIONS = {*BINARY_TABLES, *BINARY_ANNOTATION_EXTENSIONS}
@@ -62,7 +62,8 @@ class Roles:
             (images if file.is_image() else others).append(file)
         photos, masks = grouping.separate_masks_by_pixels(images)
         versions = group_versions(photos, pair) if pair and not masks else {}
-        photos = next(iter(versions.values()), photos)
+        if versions:
+            photos = list(next(iter(versions.values())).values())
         self._ids = {id for photo in photos for id in ids_of(photo)}
         sidecars, rest = self._separate_sidecars(others)
         self.other_files = rest
@@ -78,8 +79,8 @@ class Roles:
         if not versions:
             self._name_stems(has_masks=bool(masks))
         self._name_folders(are_classes=not (masks or versions))
-        if versions:
-            self._add_versions(versions)
+        if pair and versions:
+            self._add_versions(versions, pair)
         if mask_families:
             self._add_masks(mask_families)
         for family in sidecars:
@@ -105,7 +106,8 @@ class Roles:
     def _companion_key(self, file: InputFile) -> tuple[str, str]:
         """Return what the companion files of one family share: their extension and last word."""
         stem = paths.stem(file.name)
-        return paths.suffix(file.name), "" if stem in self._ids else grouping.last_word(stem)
+        ends_in_id = not self._ids.isdisjoint({stem, stem.removeprefix(grouping.first_word(stem))})
+        return paths.suffix(file.name), "" if ends_in_id else grouping.last_word(stem)
 
     def _choose_sample_families(self, photos: list[InputFile]) -> list[Family]:
         """Return the families that are samples: all that lie in splits, or else the largest."""
@@ -261,19 +263,28 @@ class Roles:
                 family.folders[level] = f"{{:{any_of(names)}}}" if level in splits else "*"
         return family.template
 
-    def _add_versions(self, versions: dict[Kind, list[InputFile]]) -> None:
+    def _add_versions(self, versions: dict[Kind, FilesByScene], pair: Pair) -> None:
         """Add each further version of the images to `files`. The first kind is the samples'."""
         main, *others = versions
         for family in self.images:
             family.stem = escape(main.prefix) + "{id}" + escape(main.suffix)
+        unproven = []
         for number, kind in enumerate(others, 2):
-            family = grouping.family_of(versions[kind])
+            family = grouping.family_of(list(versions[kind].values()))
             family.stem = escape(kind.prefix) + "{id}" + escape(kind.suffix)
             self.families.append(family)
             column = field_name(kind.name) if kind.name else "image"
             if column in {"image", "id", "label", "split", *self.settings["files"]}:
                 column += str(number)
             self.settings["files"][column] = self._with_shared_folders(family)
+            if not belongs_with(versions[kind], versions[main], pair):
+                unproven.append(column)
+        if unproven:
+            self.questions.append(
+                f"Only their names tie {some(unproven, 8)} to the images. Keep in `files` those "
+                "that belong to them. For samples of their own, delete the entry, and in the other "
+                "templates replace what sets them apart with a field, such as {view}."
+            )
         self.remarks.append(
             "The images seem to come in several versions, so each record has one as `image` and "
             "the rest from `files`. Swap their templates if another is the model's input."

@@ -5,11 +5,15 @@ from collections import defaultdict
 from itertools import takewhile
 from typing import NamedTuple
 
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.builtin.readers.common.input_files import InputFile
-from tfrecipes.builtin.readers.review.pairs import Pair
+from tfrecipes.builtin.readers.review.pairs import Pair, show_one_scene
 from tfrecipes.storage import paths
 
 _MOST_KINDS = 8
+_PROBED_SCENES = 4
+
+FilesByScene = dict[tuple[str | None, ...], InputFile]  # by split, shared folders and id
 
 
 class Kind(NamedTuple):
@@ -27,7 +31,7 @@ class Kind(NamedTuple):
         return (self.prefix + self.suffix).strip("._- ") or "_".join(self.folders)
 
 
-def group_versions(images: list[InputFile], pair: Pair) -> dict[Kind, list[InputFile]]:
+def group_versions(images: list[InputFile], pair: Pair) -> dict[Kind, FilesByScene]:
     """Return the images by kind, the samples first; or {} if they do not all go with a sample."""
     keys = pair.image, pair.partner
     first, second = (key.split("/")[:-1] for key in keys)
@@ -39,8 +43,7 @@ def group_versions(images: list[InputFile], pair: Pair) -> dict[Kind, list[Input
     id_pattern = r"\D+".join([r"\d+"] * length) or ".+"
     parts = re.compile(rf"(\D*?)({id_pattern})(.*)", re.DOTALL)
 
-    files: dict[Kind, list[InputFile]] = defaultdict(list)
-    ids: dict[Kind, set[tuple[str | None, ...]]] = defaultdict(set)
+    files: dict[Kind, FilesByScene] = defaultdict(dict)
     for image in images:
         if not (match := parts.fullmatch(paths.stem(image.name))):
             return {}
@@ -49,15 +52,29 @@ def group_versions(images: list[InputFile], pair: Pair) -> dict[Kind, list[Input
         distinct = tuple(paths.without_split(f) for n, f in levels if n not in shared)
         kind = Kind(match[1], match[3], len(folders), distinct, paths.suffix(image.name))
         scene = (f for n, f in levels if n in shared and not paths.split_in(f))
-        files[kind].append(image)
-        ids[kind].add((paths.split_in(paths.parent(image.name)), *scene, match[2]))
+        key = paths.split_in(paths.parent(image.name)), *scene, match[2]
+        if files[kind].setdefault(key, image) is not image:
+            return {}
     if not 1 < len(files) <= _MOST_KINDS:
         return {}
 
     def plainness(kind: Kind) -> tuple[bool, int, int, Kind]:
-        is_map = pair.is_mask and all(file.name != pair.image for file in files[kind])
+        is_map = pair.is_mask and all(file.name != pair.image for file in files[kind].values())
         return is_map, -len(files[kind]), len(kind.prefix + kind.suffix), kind
 
     main, *others = sorted(files, key=plainness)
-    is_whole = all(ids[kind] <= ids[main] and len(ids[kind]) == len(files[kind]) for kind in files)
+    is_whole = all(files[kind].keys() <= files[main].keys() for kind in others)
     return {kind: files[kind] for kind in (main, *others)} if is_whole else {}
+
+
+def belongs_with(files: FilesByScene, samples: FilesByScene, pair: Pair) -> bool:
+    """Return whether the pair, or else their pixels, show that images go with the samples."""
+    if any({file.name, samples[s].name} == {pair.image, pair.partner} for s, file in files.items()):
+        return True
+    scenes = sample_evenly(list(files), _PROBED_SCENES)
+    verdicts = []
+    for scene, other in zip(scenes, scenes[1:] + scenes[:1], strict=True):
+        unrelated = samples[other].item("train") if other != scene else None
+        image, partner = samples[scene].item("train"), files[scene].item("train")
+        verdicts.append(show_one_scene(image, partner, unrelated))
+    return 2 * sum(verdicts) >= len(verdicts)

@@ -94,6 +94,12 @@ def find_pair(reading: Reading) -> Pair | None:
     return Pair(one.item.key, partner.item.key, is_mask=False)
 
 
+def show_one_scene(image: Item, partner: Item, unrelated: Item | None) -> bool:
+    """Return whether `partner` is a mask, a map or a version of `image`, by their pixels."""
+    one, two = _Picture(image), _Picture(partner)
+    return two.is_mask_of(one) or two.is_version_of(one, _Picture(unrelated) if unrelated else None)
+
+
 def parallel_classes(reading: Reading) -> list[str]:
     """Return the classes, if they are a few folders whose files match number for number.
 
