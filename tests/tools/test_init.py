@@ -318,3 +318,24 @@ def test_binary_is_not_drafted_if_it_would_merge_the_classes_of_another_mask(dra
     text = draft()
     assert "masks: [mask, mask2]" in text
     assert "binary: true" not in text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"version": 1, "data": [{"id": "a1", "caption": "An ant."}]}',
+        '{\n  "data": [{"id": "a1"}]\n}',
+        '[{"id": "a1"}]',
+    ],
+)
+def test_the_draft_and_the_reader_send_nested_json_to_python(text, draft):
+    photos("a1.jpg")
+    lines("all.json", text)
+    drafted = draft()
+    assert "tfrecipes.write" in drafted
+    assert "`tables`" not in drafted
+    settings = {"image": "{id}.jpg", "tables": [{"path": "all.json"}]}
+    save("joined.yaml", f"defaults: [override /reader: pattern]\nreader: {settings}")
+    with pytest.raises((ConfigError, tfrecipes.DataError)) as caught:
+        convert("./joined.yaml")
+    assert "tfrecipes.write" in caught.value.hint

@@ -19,6 +19,7 @@ from tfrecipes.tools.init.lists import (
     Listed,
     field_name,
     find_listed,
+    has_flat_rows,
     table_entry,
     usual_column,
 )
@@ -26,6 +27,8 @@ from tfrecipes.tools.init.roles import BINARY_EXTENSIONS, TEXT_LIST_EXTENSIONS, 
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _MAX_LISTS = 200
+_ADD_TABLE = "Add any that does to `tables`, with a `line` unless it has a header."
+_USE_WRITE = "A recipe cannot take such files apart: parse them in Python, for tfrecipes.write."
 
 
 def add_tables(roles: Roles) -> None:
@@ -61,11 +64,12 @@ class _Joiner:
         for path, members in groups.items():
             self._add_list(path, members)
         stems = {paths.stem(file.name) for members in groups.values() for file, _ in members}
-        if names := [file.name for file in unread if paths.stem(file.name) not in stems]:
-            self._roles.questions.append(
-                f"{some(names)} may describe the images. Add any that does to `tables`, with a "
-                "`line` unless it has a header."
-            )
+        by_advice: dict[str, list[str]] = defaultdict(list)
+        for file in unread:
+            if paths.stem(file.name) not in stems:
+                by_advice[_ADD_TABLE if has_flat_rows(file) else _USE_WRITE].append(file.name)
+        for advice, names in by_advice.items():
+            self._roles.questions.append(f"{some(names)} may describe the images. {advice}")
         if len(files) > _MAX_LISTS:
             self._roles.questions.append(
                 f"Only {_MAX_LISTS} of {len(files):,} text files were examined."

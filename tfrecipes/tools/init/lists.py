@@ -7,7 +7,11 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import Error
-from tfrecipes.base.file_names import JSON_LINES_EXTENSIONS
+from tfrecipes.base.file_names import (
+    BINARY_ANNOTATION_EXTENSIONS,
+    JSON_LINES_EXTENSIONS,
+    YAML_EXTENSIONS,
+)
 from tfrecipes.builtin.readers.common.captions import is_caption
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.pattern.joining import as_text
@@ -100,6 +104,25 @@ def find_listed(file: InputFile, index: ImageIndex) -> Listed | None:
         return _as_table(file, index) or _as_lines(file, index)
     except Error:
         return None
+
+
+def has_flat_rows(file: InputFile) -> bool:
+    """Return whether `tables` can take a file apart: it is not nested, as XML or most JSON is."""
+    extension = paths.suffix(file.name)
+    if extension in (BINARY_ANNOTATION_EXTENSIONS | YAML_EXTENSIONS) - BINARY_TABLES.keys():
+        return False
+    try:
+        start = "" if extension in BINARY_TABLES else table_text(file).lstrip()[:1]
+        if start and start not in "{[<":
+            return True
+        rows = list(islice(stream_table(file).rows(), _ROWS))
+    except Error:
+        return False
+    if start and (start != "{" or len(rows) < 2):
+        return False
+    cells = (cell for row in rows for cell in row.cells.values())
+    values = (value for cell in cells for value in (cell if isinstance(cell, list) else [cell]))
+    return not any(isinstance(value, dict) for value in values)
 
 
 def _as_table(file: InputFile, index: ImageIndex) -> Listed | None:

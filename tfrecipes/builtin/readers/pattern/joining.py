@@ -13,6 +13,7 @@ from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.listing import failed_item
 from tfrecipes.builtin.readers.pattern.tables import Rows
 from tfrecipes.builtin.readers.tables.binary import Columns
+from tfrecipes.builtin.readers.tables.parsing import USE_PYTHON
 from tfrecipes.storage.item import Item
 
 _NO_ROW = -1
@@ -169,6 +170,13 @@ class Samples:
         """Return the columns that the rows share with the samples. Raises if there are none."""
         if keys := [name for name in rows.columns if name in self.columns]:
             return keys
+        nested = [n for n, cells in rows.columns.items() if cells and type(cells[0]) in (dict, list)]
+        if nested and len(rows) == len(rows.files):
+            raise ConfigError(
+                f"{rows.name} is one JSON object with data nested in {some(nested)}, "
+                "not a table with a row on each line",
+                USE_PYTHON,
+            )
         raise ConfigError(
             f"{rows.name} shares no column with the images: "
             f"it has {some(rows.columns, 12) or 'none'}, "

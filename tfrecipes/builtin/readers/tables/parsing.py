@@ -30,6 +30,7 @@ USUAL_COLUMNS = {
     "split": "split set subset partition dataset usage",
 }
 HEADER_WORDS = frozenset(f"{USUAL_COLUMNS['image']} {USUAL_COLUMNS['label']}".split())
+USE_PYTHON = "load it in Python and use tfrecipes.write"  # the hint for what is no table
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 _HEAD_ROWS = 2**16  # the header and the width of a table are judged by this many
@@ -142,7 +143,7 @@ def stream_table(
         elif text.startswith("PK\x03\x04"):
             raise DataError("it is a spreadsheet", "save it as CSV")
         elif re.match(r"\s*\[\s*\{", text):
-            hint = "save it as JSON Lines, or load it in Python and use tfrecipes.write"
+            hint = f"save it as JSON Lines, or {USE_PYTHON}"
             raise DataError("it is one JSON array, not a table with a row on each line", hint)
         elif extension in JSON_LINES_EXTENSIONS or text.lstrip().startswith("{"):
             stream = TableStream([], _json_batches(chain([text], blocks)))
@@ -189,7 +190,7 @@ def _json_batches(blocks: Iterable[str]) -> Iterator[RowBatch]:
     is_first = True
     while rows := list(islice(parsed, _HEAD_ROWS if is_first else _BATCH_ROWS)):
         if is_first and all(row.error for row in rows):
-            raise DataError(rows[0].error, "put one object on each line")
+            raise DataError(rows[0].error, f"put one object on each line, or {USE_PYTHON}")
         names = dict.fromkeys(key for row in rows for key in row.cells)
         columns = {name: [row.cells.get(name) for row in rows] for name in names}
         errors = {row.line: row.error for row in rows if row.error}
