@@ -339,3 +339,19 @@ def test_the_draft_and_the_reader_send_nested_json_to_python(text, draft):
     with pytest.raises((ConfigError, tfrecipes.DataError)) as caught:
         convert("./joined.yaml")
     assert "tfrecipes.write" in caught.value.hint
+
+
+@pytest.mark.parametrize(
+    ("row", "advice"),
+    [
+        ('{"ID": "NAME", "found": [{"tag": "ant", "box": [1, 2, 3, 4]}]}', "tfrecipes.write"),
+        ("image=NAME;ant", "may describe the images"),
+    ],
+)
+def test_a_file_that_stops_detection_stops_the_draft_whatever_its_extension(row, advice, draft):
+    for split in ("train", "val"):
+        photos(f"{split}/p/{split[0]}1.jpg", f"{split}/p/{split[0]}2.jpg")
+        lines(f"{split}.odd", *(row.replace("NAME", f"{split[0]}{n}") for n in (1, 2)))
+    assert advice in draft()
+    with pytest.raises(ConfigError, match="is a draft with open questions"):
+        convert("./draft.yaml")

@@ -11,12 +11,14 @@ import yaml
 from tfrecipes.base.errors import DataError, Error
 from tfrecipes.base.notes import collecting
 from tfrecipes.base.text import count, some
+from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.image_folder import ImageFolder
 from tfrecipes.builtin.readers.pattern.matching import visible_files
 from tfrecipes.builtin.readers.pattern.reader import Pattern
 from tfrecipes.builtin.readers.review import review
 from tfrecipes.builtin.readers.review.names import label_fields
 from tfrecipes.builtin.readers.review.pairs import Pair, find_pair
+from tfrecipes.builtin.readers.review.unread import referring_files
 from tfrecipes.builtin.readers.tables.reader import Csv
 from tfrecipes.config.detect import detect
 from tfrecipes.config.recipes import UNDECIDED, load_recipes, matching_recipes
@@ -61,8 +63,9 @@ class _Trial(NamedTuple):
 def draft_recipe(source: Input) -> Draft:
     """Return a draft recipe for an input. Raises `DataError` if it has no images to describe."""
     with collecting():
-        roles = Roles(list(visible_files(source)), _find_pair(source))
-        add_tables(roles)
+        pair, referring = _review_as_folders(source)
+        roles = Roles(list(visible_files(source)), pair)
+        add_tables(roles, referring)
         roles.ask_about_folders()
         settings = roles.reader_settings()
         trial = _try_settings(settings, source)
@@ -131,12 +134,20 @@ def _format_reader(source: Input) -> str | None:
     return reader.name if is_format else None
 
 
-def _find_pair(source: Input) -> Pair | None:
-    """Return two images that detection takes for versions of each other, if there are any."""
+def _review_as_folders(source: Input) -> tuple[Pair | None, list[InputFile]]:
+    """Return what would stop detection: a pair of images, and the files that refer to images."""
+    pair = None
     try:
         reading = trial_reading(ImageFolder(), source)
+        pair = _find_pair(reading)
+        by_supply = referring_files(reading, lacks_splits=set(reading.splits) == {"train"})
     except Error:
-        return None
+        return pair, []
+    return pair, [file for files in by_supply.values() for file in files]
+
+
+def _find_pair(reading: Reading) -> Pair | None:
+    """Return two images that detection takes for versions of each other, if there are any."""
     if pair := find_pair(reading):
         return pair
     # What was taken for a class may be a scene, with a folder for each version.

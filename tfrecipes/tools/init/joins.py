@@ -31,10 +31,16 @@ _ADD_TABLE = "Add any that does to `tables`, with a `line` unless it has a heade
 _USE_WRITE = "A recipe cannot take such files apart: parse them in Python, for tfrecipes.write."
 
 
-def add_tables(roles: Roles) -> None:
-    """Add to `roles` the settings and questions for the lists and tables among its other files."""
+def add_tables(roles: Roles, referring: list[InputFile]) -> None:
+    """Add to `roles` the settings and questions for the lists and tables among its other files.
+
+    `referring` are the files that stop detection. Running a draft lifts that stop, so each of them
+    is joined or asked about, whatever its extension.
+    """
+    places = {(file.file.path, file.offset) for file in referring}
+    lists = [f for f in roles.other_files if _may_be_list(f) or (f.file.path, f.offset) in places]
     if roles.images:
-        _Joiner(roles).add_lists(list(filter(_may_be_list, roles.other_files)))
+        _Joiner(roles).add_lists(lists)
 
 
 class _Joiner:
@@ -115,6 +121,11 @@ class _Joiner:
             self._roles.questions.append(
                 f"A name in {file.name} fits several images. Narrow `image`, or add a field that "
                 f"tells them apart to its entry in `tables`."
+            )
+        if not listed.delimiter and len(listed.columns[0]) > 1 and not has_flat_rows(file):
+            self._roles.questions.append(
+                f"The nested values of {file.name} would be stored as JSON text. To get boxes or "
+                "labels from them, parse the file in Python, for tfrecipes.write."
             )
         reference, key = listed.reference, field_name(names[listed.reference.column])
         if listed.names and listed.delimiter != " " and self._rename_id(reference.template, key):

@@ -49,18 +49,23 @@ _CHECKSUM_LINE = re.compile(r"[0-9a-f]{32,128}\s+\S.*|\S+\s+[0-9a-f]{32,128}")
 
 def unread_annotations(reading: Reading, lacks_splits: bool) -> Iterator[str]:
     """Yield a sentence about the files that could supply labels, splits or annotations."""
+    for supply, files in referring_files(reading, lacks_splits).items():
+        verbs = "was not read, but refers" if len(files) == 1 else "were not read, but refer"
+        yield f"{some(map(_location, files), 4)} {verbs} to the images and may hold their {supply}"
+
+
+def referring_files(reading: Reading, lacks_splits: bool) -> dict[str, list[InputFile]]:
+    """Return the unread files that refer to the images, by what they could supply."""
     images = _Images(reading, lacks_splits)
-    by_supply: dict[str, list[str]] = defaultdict(list)
+    by_supply: dict[str, list[InputFile]] = defaultdict(list)
     for family in group_files(_unread_data_files(reading), _family_key):
         if sidecars := images.sidecars_among(family):
-            by_supply["annotations"] += map(_location, sidecars)
+            by_supply["annotations"] += sidecars
         elif paths.suffix(family[0].name) not in SUFFIXES:
             for file in sample_evenly(family, _OPENED_PER_FAMILY):
                 if supply := images.supplied_by(file):
-                    by_supply[supply].append(_location(file))
-    for supply, names in by_supply.items():
-        verbs = "was not read, but refers" if len(names) == 1 else "were not read, but refer"
-        yield f"{some(names, 4)} {verbs} to the images and may hold their {supply}"
+                    by_supply[supply].append(file)
+    return by_supply
 
 
 def _location(file: InputFile) -> str:
