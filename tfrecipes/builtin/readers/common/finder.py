@@ -148,7 +148,7 @@ class ImageFinder:
             examples = some(image.name for image in match.best[:3])
             return DataError(
                 f"{name} could be any of {len(match.best):,}: {examples}",
-                "give reader.images=FOLDER, or fuller paths",
+                "give fuller paths, or reader.images=FOLDER, which leaves out all other folders",
             )
         if name in self._request_errors:
             return self._request_errors[name]
