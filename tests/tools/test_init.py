@@ -189,6 +189,7 @@ def test_the_draft_is_right_as_it_stands(make, draft):
         (["a.jpg"], {"x.json": '[["a.jpg", 1]]'}, "x.json may describe"),
         (["p/ab.jpg"], {"b.json": '{"ab": {"box": [1, 2, 3, 4]}}'}, "b.json may describe"),
         (["p/a.jpg"], {"gt/a.txt": "6,4,30,20,1,4,0,0"}, "What do the files"),
+        (["p/a1.jpg"], {"gt/a1_far_depth.npy": "x"}, "Arrays that each belong"),
         (["p/a.jpg"], {"gt/a.flo": "x"}, "named after the images, and not read"),
         (["a.jpg", "b.jpg"], {"t.csv": "image,age\na.jpg,3\nb.jpg,4"}, "set `label`"),
         (["A/1.jpg", "A/2.jpg", "B/1.jpg", "B/2.jpg"], {}, "hold the same file names"),

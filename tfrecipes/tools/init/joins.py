@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from tfrecipes.base.file_names import is_documentation
 from tfrecipes.base.text import some
+from tfrecipes.builtin.readers.arrays import is_array
 from tfrecipes.builtin.readers.common.captions import is_caption
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.pattern.template import Template, escape
@@ -27,8 +28,6 @@ from tfrecipes.tools.init.roles import BINARY_EXTENSIONS, TEXT_LIST_EXTENSIONS, 
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _MAX_LISTS = 200
-_ADD_TABLE = "Add any that does to `tables`, with a `line` unless it has a header."
-_USE_WRITE = "A recipe cannot take such files apart: parse them in Python, for tfrecipes.write."
 
 
 def add_tables(roles: Roles, referring: list[InputFile]) -> None:
@@ -73,7 +72,7 @@ class _Joiner:
         by_advice: dict[str, list[str]] = defaultdict(list)
         for file in unread:
             if paths.stem(file.name) not in stems:
-                by_advice[_ADD_TABLE if has_flat_rows(file) else _USE_WRITE].append(file.name)
+                by_advice[_advice_on(file)].append(file.name)
         for advice, names in by_advice.items():
             self._roles.questions.append(f"{some(names)} may describe the images. {advice}")
         if len(files) > _MAX_LISTS:
@@ -233,6 +232,15 @@ class _Joiner:
             self._roles.settings |= {"boxes": list(columns), "box_order": order}
         elif columns or (not listed.names and len(names) >= 4):
             self._roles.questions.append(f"If {file.name} has boxes, give `boxes` and `box_order`.")
+
+
+def _advice_on(file: InputFile) -> str:
+    """Return how to read a file in which no list of the images was found."""
+    if is_array(file):
+        return "Arrays that each belong to one image go in `files`. Others need tfrecipes.write."
+    if has_flat_rows(file):
+        return "Add any that does to `tables`, with a `line` unless it has a header."
+    return "A recipe cannot take such files apart: parse them in Python, for tfrecipes.write."
 
 
 def _column_stem(file: InputFile) -> str:

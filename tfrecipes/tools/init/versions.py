@@ -35,8 +35,12 @@ def group_versions(images: list[InputFile], pair: Pair) -> dict[Kind, FilesBySce
     """Return the images by kind, the samples first; or {} if they do not all go with a sample."""
     keys = pair.image, pair.partner
     first, second = (key.split("/")[:-1] for key in keys)
-    # Levels count from the file, since one version may lie deeper, as in small/X4/scene.
-    shared = {n for n in range(-min(len(first), len(second)), 0) if first[n] == second[n]}
+
+    def by_level(folders: list[str]) -> dict[int, str]:
+        # If one version lies deeper, as in small/X4/scene, levels count back from the file.
+        return dict(enumerate(folders, 0 if len(first) == len(second) else -len(folders)))
+
+    shared = {n for n, _ in by_level(first).items() & by_level(second).items()}
     numbers = zip(*(re.findall(r"\d+", paths.stem(key)) for key in keys), strict=False)
     length = len(list(takewhile(lambda both: both[0] == both[1], numbers)))
     # The id is the numbers that the pair shares, or else the whole stem.
@@ -48,7 +52,7 @@ def group_versions(images: list[InputFile], pair: Pair) -> dict[Kind, FilesBySce
         if not (match := parts.fullmatch(paths.stem(image.name))):
             return {}
         folders = image.name.split("/")[:-1]
-        levels = list(enumerate(folders, -len(folders)))
+        levels = by_level(folders).items()
         distinct = tuple(paths.without_split(f) for n, f in levels if n not in shared)
         kind = Kind(match[1], match[3], len(folders), distinct, paths.suffix(image.name))
         scene = (f for n, f in levels if n in shared and not paths.split_in(f))

@@ -170,7 +170,9 @@ class Samples:
         """Return the columns that the rows share with the samples. Raises if there are none."""
         if keys := [name for name in rows.columns if name in self.columns]:
             return keys
-        nested = [n for n, cells in rows.columns.items() if cells and type(cells[0]) in (dict, list)]
+        nested = [
+            n for n, cells in rows.columns.items() if cells and type(cells[0]) in (dict, list)
+        ]
         if nested and len(rows) == len(rows.files):
             raise ConfigError(
                 f"{rows.name} is one JSON object with data nested in {some(nested)}, "
