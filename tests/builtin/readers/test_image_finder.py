@@ -87,3 +87,9 @@ def test_a_folder_is_indexed_without_its_other_files():
 def test_a_missing_folder_is_reported_as_the_setting():
     with pytest.raises(ConfigError, match=r"reader\.images: nowhere: no such file"):
         ImageFinder.in_folder("nowhere")
+
+
+def test_the_hint_for_an_ambiguous_name_says_what_it_leaves_out():
+    with pytest.raises(DataError) as raised:
+        finder("positive/a.jpg negative/a.jpg").find("a.jpg", None)
+    assert "reader.images=FOLDER, which leaves out all other folders" in raised.value.hint
