@@ -76,7 +76,8 @@ def main() -> None:
         photos = inputs.small_photos()
         few, many = (inputs.shards(Path(folder, str(n)), photos, n, 1) for n in (_FEW, _MANY))
         print("| Job | Calls a record | Of Python functions |\n|---|--:|--:|")
-        for name, settings in {chosen: JOBS[chosen]}.items() if chosen else JOBS.items():
+        jobs = {chosen: JOBS[chosen]}.items() if chosen else JOBS.items()
+        for name, settings in jobs:
             if not {settings.get("codec"), settings.get("container")} <= installed:
                 continue
             count_calls(few, settings)  # imports and caches

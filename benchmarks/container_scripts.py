@@ -25,16 +25,16 @@ def _samples(source: Path) -> Iterator[tuple[bytes, int, dict[str, Any]]]:
 
     for payload in _payloads(source):
         features = example_pb2.Example.FromString(payload).features.feature
-        own = {k: getattr(v, v.WhichOneof("kind")).value[:] for k, v in sorted(features.items())}
-        (image,), (label,) = own.pop("image/encoded"), own.pop("image/class/label")
-        height, width = own["image/height"][0], own["image/width"][0]
-        corners = [own.pop(f"image/object/bbox/{c}") for c in ("xmin", "ymin", "xmax", "ymax")]
+        values = {k: getattr(v, v.WhichOneof("kind")).value[:] for k, v in sorted(features.items())}
+        (image,), (label,) = values.pop("image/encoded"), values.pop("image/class/label")
+        height, width = values["image/height"][0], values["image/width"][0]
+        corners = [values.pop(f"image/object/bbox/{c}") for c in ("xmin", "ymin", "xmax", "ymax")]
         boxes = [
             [x * width, y * height, (right - x) * width, (bottom - y) * height]
             for x, y, right, bottom in zip(*corners, strict=True)
         ]
-        objects = {"bbox": boxes, "category": own.pop("image/object/bbox/label")}
-        facts = {k: v.decode() if isinstance(v, bytes) else v for k, (v,) in own.items()}
+        objects = {"bbox": boxes, "category": values.pop("image/object/bbox/label")}
+        facts = {k: v.decode() if isinstance(v, bytes) else v for k, (v,) in values.items()}
         yield image, label, {**facts, "objects": objects}
 
 

@@ -41,14 +41,15 @@ run(input=sys.argv[1], output=sys.argv[2], workers=1)
 
 def class_folders(folder: Path, classes: int, each: int, name: str) -> Path:
     """Hard links to one 224-pixel picture a class."""
-    for label in () if folder.exists() else range(classes):
-        coarse = np.random.default_rng(label).integers(0, 256, (8, 8, 3), np.uint8)
-        format = "PNG" if name.endswith("png") else "JPEG"
-        data = inputs.encode(Image.fromarray(coarse).resize((224, 224)), format)
-        (place := folder / f"class{label}").mkdir(parents=True)
-        (first := place / name.format(label=label, number=0)).write_bytes(data)
-        for number in range(1, each):
-            os.link(first, place / name.format(label=label, number=number))
+    if not folder.exists():
+        for label in range(classes):
+            coarse = np.random.default_rng(label).integers(0, 256, (8, 8, 3), np.uint8)
+            format = "PNG" if name.endswith("png") else "JPEG"
+            data = inputs.encode(Image.fromarray(coarse).resize((224, 224)), format)
+            (place := folder / f"class{label}").mkdir(parents=True)
+            (first := place / name.format(label=label, number=0)).write_bytes(data)
+            for number in range(1, each):
+                os.link(first, place / name.format(label=label, number=number))
     return folder
 
 

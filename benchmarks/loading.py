@@ -58,9 +58,11 @@ def main(count: int = 500) -> None:
                     read(index)
                 times[name].append((time.process_time() - started) / count)
     print("| Reader | CPU ms a record | Speed |\n|---|--:|--:|")
-    for name, own in times.items():
-        speed = statistics.median(a / b for a, b in zip(times["hand-written"], own, strict=True))
-        print(f"| {name} | {1000 * statistics.median(own):.3f} | {speed:.2f} |")
+    for name, measured in times.items():
+        speed = statistics.median(
+            a / b for a, b in zip(times["hand-written"], measured, strict=True)
+        )
+        print(f"| {name} | {1000 * statistics.median(measured):.3f} | {speed:.2f} |")
 
 
 if __name__ == "__main__":

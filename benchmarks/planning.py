@@ -24,11 +24,12 @@ _CLASSES = 1000
 def imagenet(folder: Path, files: int) -> Path:
     """Hard links to one small JPEG a class, under ImageNet's own kind of names."""
     jpeg = inputs.encode(Image.new("RGB", (16, 16)))
-    for synset in () if folder.exists() else (f"n{n:08d}" for n in range(_CLASSES)):
-        (place := folder / "train" / synset).mkdir(parents=True)
-        (first := place / f"{synset}_0.JPEG").write_bytes(jpeg)
-        for number in range(1, files // _CLASSES):
-            os.link(first, f"{place}/{synset}_{number}.JPEG")
+    if not folder.exists():
+        for synset in (f"n{n:08d}" for n in range(_CLASSES)):
+            (place := folder / "train" / synset).mkdir(parents=True)
+            (first := place / f"{synset}_0.JPEG").write_bytes(jpeg)
+            for number in range(1, files // _CLASSES):
+                os.link(first, f"{place}/{synset}_{number}.JPEG")
     return folder
 
 

@@ -39,7 +39,7 @@ def main(photos: str, model: str = "") -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         inputs.shards(folder / "in", inputs.read_photos(Path(photos)), IMAGES, 1)
-        conversions = sum(seconds(folder, *job, *own) for own in alone)
+        conversions = sum(seconds(folder, *job, *settings) for settings in alone)
         whole = seconds(folder, *job, "-m", *swept)
         rows = json.loads((folder / "out/sweep.json").read_text())["jobs"]
         print(f"sweep / its own time column: {whole[0] / sum(row['seconds'] for row in rows):.2f}")
@@ -47,9 +47,9 @@ def main(photos: str, model: str = "") -> None:
         print(f"sweep / conversions: {clock:.2f} on the clock, {processor:.2f} in processor time")
         if model:
             path = str(Path(model).absolute())
-            own = seconds(folder, "-c", _MODEL_ALONE, path, str(IMAGES * (len(alone) + 1)))
+            model_alone = seconds(folder, "-c", _MODEL_ALONE, path, str(IMAGES * (len(alone) + 1)))
             whole = seconds(folder, *job, "-m", *swept, "metric=model", f"metric.path={path}")
-            clock, processor = (whole - own) / conversions
+            clock, processor = (whole - model_alone) / conversions
             print(f"(sweep - model) / conversions: {clock:.2f} and {processor:.2f}")
 
 

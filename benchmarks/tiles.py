@@ -78,7 +78,9 @@ def main(scratch: Path, side: int) -> None:
         each = [(b.seconds, b.seconds - a.seconds, b.cpu_seconds - a.cpu_seconds) for a, b in pairs]
         times = list(map(statistics.median, zip(*each, strict=True)))
         floor = floor or times
-        cells = [f"{own:.2f} s ({own / base:.2f})" for own, base in zip(times, floor, strict=True)]
+        cells = [
+            f"{took:.2f} s ({took / base:.2f})" for took, base in zip(times, floor, strict=True)
+        ]
         peak = max(usage.peak_bytes for _, usage in pairs)
         print(f"| {name} | {' | '.join(cells)} | {peak / 1e6:.0f} MB ({peak / 3 / side**2:.2f}) |")
 

@@ -155,8 +155,9 @@ def test_an_output_without_ledgers_can_be_updated(has_names):
     pixels = np.stack([picture(8, 8, seed) for seed in range(14)])
 
     def write(first):
-        for number in range(first, 14) if has_names else ():
-            photo(f"in/{'ab'[number % 2]}/{number}.jpg", number)
+        if has_names:
+            for number in range(first, 14):
+                photo(f"in/{'ab'[number % 2]}/{number}.jpg", number)
         Path("in").mkdir(exist_ok=True)
         return None if has_names else np.save("in/images.npy", pixels[first:])
 

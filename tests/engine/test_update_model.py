@@ -103,9 +103,10 @@ class Input:
 def read_output(folder):
     """Yield the number, image version, split and features of each record."""
     for split, counts in manifest(folder)["splits"].items():
-        for example in tfrecipes.Dataset(folder, split) if counts["records"] else ():
-            number, version, _ = example["image"][0, 0].tolist()
-            yield number, version, split, example
+        if counts["records"]:
+            for example in tfrecipes.Dataset(folder, split):
+                number, version, _ = example["image"][0, 0].tolist()
+                yield number, version, split, example
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TFRECIPES_SEEDS", 7))))
@@ -129,7 +130,8 @@ def test_an_update_equals_a_fresh_build_with_pinned_splits_and_classes(seed):
         if week and rng.random() < 0.3:
             with killed_at(rng.randrange(50)):
                 source.convert(**job)
-        for rank in [{}] if rng.random() < 0.7 else [{"rank": r, "world_size": 2} for r in (1, 0)]:
+        ranks = [{}] if rng.random() < 0.7 else [{"rank": r, "world_size": 2} for r in (1, 0)]
+        for rank in ranks:
             source.convert(**job, **rank)
 
         labels, seen = manifest(output)["labels"], []

@@ -66,7 +66,7 @@ def test_any_slice_of_any_shards_is_given_once_from_pieces_inside_blocks(seed, m
     blocks = Blocks(shapes, positions)
     picks = [pick for picks in epoch_of(blocks, batch_size=5, seed=seed) for pick in picks]
     assert sorted(pick.position for pick in picks) == sorted(positions)
-    assert all({*pick.piece} <= {*blocks.around(pick.position)} for pick in picks)
+    assert all({*pick.piece} <= {*blocks.block_containing(pick.position)} for pick in picks)
 
 
 def test_large_row_groups_get_fewer_lanes_and_are_never_cut():

@@ -305,7 +305,8 @@ def test_real_sets_survive_every_format(name, extract):
         after = contents(scan(Path("files").rename(format)))
         assert after.keys() == before.keys()
         for (split, data), objects in before.items():
-            size = tfrecipes.Image.from_bytes(data).size[::-1] * 2
+            height, width = tfrecipes.Image.from_bytes(data).size
+            size = width, height, width, height
             if format == "yolo" and crowds[data]:
                 objects = [o for o, crowd in zip(objects, crowds[data], strict=True) if not crowd]
             for (text, box), (new_text, new_box) in zip(objects, after[split, data], strict=True):

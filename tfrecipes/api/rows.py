@@ -137,7 +137,8 @@ class Rows:
 
     def read_batch(self, items: Sequence[Item]) -> Iterator[Sample | DataError]:
         contents = DiskList.load(os.path.join(self.spool.folder, CONTENTS))
-        for item in read_ahead(items) if items and items[0].file.is_remote else items:
+        fetched = read_ahead(items) if items and items[0].file.is_remote else items
+        for item in fetched:
             try:
                 if isinstance(item.data, DataError):
                     raise item.data

@@ -29,7 +29,8 @@ def leaf_places(
     parent: dict[str, Any] | list[Any], path: str = ""
 ) -> Iterator[tuple[str, Any, Any]]:
     """Yield each leaf below `parent` as its path, its own parent, and its name or index in that."""
-    for name, value in parent.items() if isinstance(parent, dict) else enumerate(parent):
+    children = parent.items() if isinstance(parent, dict) else enumerate(parent)
+    for name, value in children:
         child_path = join_path(path, name) if isinstance(name, str) else path  # not for an index
         if isinstance(value, tuple):
             yield from leaf_places(dict(zip(("key", "value"), value, strict=True)), child_path)

@@ -20,7 +20,8 @@ def list_(arguments: list[str]) -> int:
         return 0
     descriptions = catalog.describe_all()
     if wanted is None or wanted.removesuffix("s") in catalog.KINDS:
-        for kind in [wanted.removesuffix("s")] if wanted else catalog.KINDS:
+        kinds = [wanted.removesuffix("s")] if wanted else catalog.KINDS
+        for kind in kinds:
             title = "datasets (recipes for them, as they are downloaded)"
             title = title if kind == "dataset" else f"{kind}s"
             terminal.show([title, *_overview([d for d in descriptions if d.kind == kind]), ""])

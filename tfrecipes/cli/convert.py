@@ -9,7 +9,7 @@ from tfrecipes.base.errors import ConfigError, Error
 from tfrecipes.base.text import count, did_you_mean, format_size
 from tfrecipes.cli import parsers, terminal
 from tfrecipes.cli.main import COMMANDS
-from tfrecipes.cli.reporting import Progress, announced_input, listing_reporter, summary
+from tfrecipes.cli.reporting import Progress, announce_and_get_input, listing_reporter, summary
 from tfrecipes.config.jobs import prepare
 from tfrecipes.config.registry import RECIPES_VARIABLE, entries, take_warnings
 from tfrecipes.config.request import from_arguments, from_keywords
@@ -36,7 +36,7 @@ def run(arguments: list[str]) -> int:
         text = yaml.safe_dump(dict(prepared.job.config), sort_keys=False, allow_unicode=True)
         terminal.show(text.splitlines())
         return 0
-    result = run_job(prepared.job, announced_input(prepared), Progress())
+    result = run_job(prepared.job, announce_and_get_input(prepared), Progress())
     terminal.show(summary(result))
     return 0
 
@@ -65,7 +65,7 @@ def _split_flags(arguments: list[str]) -> tuple[set[str], list[str]]:
             raise ConfigError(f"there is no flag {argument}", hint)
         elif argument in entries("recipe"):
             raise ConfigError(f"{argument} is a recipe, not a command", f"write +recipe={argument}")
-        elif argument is arguments[0] and argument.isalpha():
+        elif argument == arguments[0] and argument.isalpha():
             raise ConfigError(f"there is no command {argument}", did_you_mean(argument, COMMANDS))
         elif settings and (merged := _undo_brace_expansion(settings[-1], argument)):
             settings[-1] = merged

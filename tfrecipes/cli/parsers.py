@@ -6,7 +6,7 @@ from pathlib import Path
 _SPLIT = "read only this split"
 
 
-def _reading(command: str, description: str, what: str = "the shards") -> ArgumentParser:
+def _dataset_parser(command: str, description: str, what: str = "the shards") -> ArgumentParser:
     """Return a parser that takes paths and settings. The command adds its own flags."""
     parser = ArgumentParser(
         f"tfrecipes {command}",
@@ -20,7 +20,7 @@ def _reading(command: str, description: str, what: str = "the shards") -> Argume
 
 
 def inspect() -> ArgumentParser:
-    parser = _reading(
+    parser = _dataset_parser(
         "inspect",
         "Report the features, images, classes and problems of shards in any container, and print "
         "code that reads them. A large dataset is sampled.",
@@ -31,7 +31,7 @@ def inspect() -> ArgumentParser:
 
 
 def verify() -> ArgumentParser:
-    return _reading(
+    return _dataset_parser(
         "verify",
         "Check every checksum, image, size and box, and the manifest. "
         "Exits with 1 if there is a fault.",
@@ -39,7 +39,7 @@ def verify() -> ArgumentParser:
 
 
 def audit() -> ArgumentParser:
-    parser = _reading(
+    parser = _dataset_parser(
         "audit",
         "Find duplicates, leaks between splits, conflicting labels, missing or misspelt classes, "
         "blank, tiny or empty images, and duplicated or tiny boxes. "
@@ -53,7 +53,7 @@ def audit() -> ArgumentParser:
 
 
 def diff() -> ArgumentParser:
-    parser = _reading(
+    parser = _dataset_parser(
         "diff",
         "List the samples that were added, removed, changed or moved to another split, from the "
         "first dataset to the second. Each may be shards, or any input of a job. Exits with 1 if "
@@ -65,7 +65,7 @@ def diff() -> ArgumentParser:
 
 
 def show() -> ArgumentParser:
-    parser = _reading(
+    parser = _dataset_parser(
         "show",
         "Draw a contact sheet of records from all over the shards, with their labels, boxes, "
         "masks and points.",
@@ -91,7 +91,7 @@ def show() -> ArgumentParser:
 
 
 def extract() -> ArgumentParser:
-    parser = _reading(
+    parser = _dataset_parser(
         "extract",
         "Write the images of shards back to files, with their annotations. Give an exporter's "
         "settings as `exporter.KEY=VALUE`. Exits with 1 if a record cannot be read.",

@@ -15,7 +15,7 @@ from tfrecipes.model.records.profile import Profile
 from tfrecipes.storage.input import Input
 
 
-def announced_input(prepared: Prepared) -> Input:
+def announce_and_get_input(prepared: Prepared) -> Input:
     """Print the job's notices, and return its input, or a demo set if it has none."""
     prepared.announce(Progress())
     if prepared.source:

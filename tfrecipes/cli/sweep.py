@@ -4,7 +4,7 @@ import json
 
 from tfrecipes.base.errors import Error
 from tfrecipes.cli import terminal
-from tfrecipes.cli.reporting import Progress, announced_input
+from tfrecipes.cli.reporting import Progress, announce_and_get_input
 from tfrecipes.config.jobs import demo_input
 from tfrecipes.config.multirun import split_sweeper_params
 from tfrecipes.engine.input_checks import check_output_is_not_input
@@ -54,7 +54,7 @@ def _jobs_to_run(jobs: list[SweepJob], output: str, *, bar: bool) -> dict[str, J
         if to_run and not prepared.source:  # the first job has announced the demo set
             source = demo_input(prepared.job)
         else:
-            source = announced_input(prepared)
+            source = announce_and_get_input(prepared)
         check_output_is_not_input(source, output)
         to_run[job.name] = prepared.job, source, Progress(f"[{job.name}] ", bar=bar)
     return to_run

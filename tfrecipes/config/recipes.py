@@ -65,7 +65,8 @@ def _with_bases(path: Path, extended_by: tuple[Path, ...]) -> Iterator[Recipe]:
         raise ConfigError(f"{path}: the recipe extends itself", "give it a name of its own")
     values, choices = _read_yaml(path), {}
     defaults = values.pop("defaults", None) or []
-    for entry in defaults if isinstance(defaults, list) else [defaults]:
+    listed = defaults if isinstance(defaults, list) else [defaults]
+    for entry in listed:
         group, name = _parse_default(entry)
         if group in GROUPS:
             choices[group] = name

@@ -307,7 +307,8 @@ class PreviousJobs:
     def _check_relative_paths(self, job: PreviousJob, settings: dict[str, Any]) -> Iterator[str]:
         """Raise if a relative path in a setting now means another file; warn if unknown."""
         for key, value in settings.items():
-            for path in value if isinstance(value, list) else [value]:
+            given_paths = value if isinstance(value, list) else [value]
+            for path in given_paths:
                 if key == _block(key) or not (isinstance(path, str) and _is_relative(path)):
                     continue
                 was = os.path.join(job.working_directory, path)

@@ -149,7 +149,8 @@ def _check_is_not_plugin(group: str, value: object) -> None:
 def _checked_paths(given: Any) -> Any:
     """Return the value of `input`, or raise if it is anything but one path or several."""
     value = given if isinstance(given, list | tuple) else plain(given)
-    for path in value if isinstance(value, list | tuple) else [value]:
+    given_paths = value if isinstance(value, list | tuple) else [value]
+    for path in given_paths:
         if not isinstance(path, str | os.PathLike):
             hint = "for rows that are in Python, use tfrecipes.write(rows, output)"
             raise ConfigError(f"input takes paths, not {type(path).__name__}", hint)

@@ -75,7 +75,8 @@ class Registry:
         path = Path(path).absolute()
         if not path.exists():
             raise ConfigError(f"{path}: no such recipe or folder")
-        for file in recipes_in(path) if path.is_dir() else [path]:
+        files = recipes_in(path) if path.is_dir() else [path]
+        for file in files:
             self._store("recipe", file.stem, file)
 
     def _add_plugin(self, kind: str, name: str, plugin: type) -> None:

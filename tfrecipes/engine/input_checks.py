@@ -178,7 +178,10 @@ def _summarize(names: Sequence[str]) -> Iterator[str]:
         top = name.partition("/")[0] if "/" in name else ""
         groups.setdefault((top, paths.suffix(name)), []).append(name)
     for first, *rest in groups.values():
-        yield from [first, *rest] if len(rest) < 2 else [f"{first} and {len(rest):,} like it"]
+        if len(rest) < 2:
+            yield from (first, *rest)
+        else:
+            yield f"{first} and {len(rest):,} like it"
 
 
 def check_output_is_not_input(source: Input, output: str) -> None:

@@ -163,7 +163,8 @@ def read_old_samples(
     samples = []
     for receipt, rows in zip(receipts, ledgers, strict=True):
         written = 0
-        for row in _rows_from_records(context, folder, receipt) if rows is None else rows:
+        shard_rows = _rows_from_records(context, folder, receipt) if rows is None else rows
+        for row in shard_rows:
             samples.append(OldSample(row, receipt.split, receipt, written))
             written += row.records if row.outcome == WRITTEN else 0
     return samples

@@ -93,7 +93,8 @@ class Settings:
                 raise ConfigError(f"{name} runs from {low} to {high}, not {value}")
         for name in ("shards", "limit", "workers", "sample", "max_pixels", "max_expansion"):
             value = getattr(self, name)
-            for number in value.values() if isinstance(value, dict) else [value]:
+            numbers = value.values() if isinstance(value, dict) else [value]
+            for number in numbers:
                 if isinstance(number, int) and number < 1:
                     raise ConfigError(f"{name} must be at least 1, not {number}")
         for name in ("shard_size", "budget", "max_record_size"):

@@ -51,7 +51,7 @@ def collate(values: Sequence[Any], form: Form, key: str = "", *, tensors: bool) 
         return tuple(collate(column, member, key, tensors=tensors) for column, member in columns)
     if form is Leaf.STACKED and _can_stack(values):
         if tensors and all(hasattr(value, "requires_grad") for value in values):
-            return _torch().stack(list(values))
+            return require_torch().stack(list(values))
         return np.stack([np.float32(v) if type(v) is float else v for v in values])
     shapes = sorted({str(np.shape(v)) if _is_numeric(v) else type(v).__name__ for v in values})
     raise ConfigError(
@@ -63,7 +63,7 @@ def collate(values: Sequence[Any], form: Form, key: str = "", *, tensors: bool) 
 
 def as_tensors(batch: Any) -> Any:
     """Return a batch in which every array and number is a PyTorch tensor."""
-    torch = _torch()
+    torch = require_torch()
 
     def convert(value: Any) -> Any:
         if isinstance(value, dict):
@@ -79,7 +79,7 @@ def as_tensors(batch: Any) -> Any:
     return convert(batch)
 
 
-def _torch() -> Any:
+def require_torch() -> Any:
     try:
         return __import__("torch")
     except ModuleNotFoundError as error:

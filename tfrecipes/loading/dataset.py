@@ -111,7 +111,7 @@ class Dataset:
             logging.getLogger("tfrecipes").warning(warning)
         # Our own remote dataset is opened from its manifest, and sampled only when it is read.
         self._decoder: Decoder | None = None
-        if not self._stored.is_sampled_sparingly:
+        if not self._stored.prefers_index_sampling:
             self._fitted_decoder()
 
     def _fitted_decoder(self, read: ReadRecords | None = None) -> Decoder:
@@ -119,7 +119,7 @@ class Dataset:
         if self._decoder is None:
             stored, is_one_split = self._stored, self._split is not None
             with with_formats_of(self._codec):
-                if stored.is_sampled_sparingly:
+                if stored.prefers_index_sampling:
                     self._index.fit_schema(read)
                 length = multi_hot_length(stored, self._multi_hot, is_one_split=is_one_split)
                 builder = ExampleBuilder(
@@ -250,12 +250,23 @@ class Dataset:
         """
         from tfrecipes.loading.stream import Stream
 
-        given: dict[str, Any] = {"batch_size": batch_size, "shuffle": shuffle, "seed": seed}
-        given |= {"shard": shard, "drop_remainder": drop_remainder, "size": size, "crop": crop}
-        given |= {"flip": flip, "as_supervised": as_supervised, "tensors": tensors}
-        given |= {"ragged": [ragged] if isinstance(ragged, str) else list(ragged)}
-        given |= {"workers": workers, "cache_size": cache_size, "on_error": on_error}
-        given["cache"] = None if cache is None else os.fspath(cache)
+        given = {
+            "batch_size": batch_size,
+            "shuffle": shuffle,
+            "seed": seed,
+            "shard": shard,
+            "drop_remainder": drop_remainder,
+            "size": size,
+            "crop": crop,
+            "flip": flip,
+            "as_supervised": as_supervised,
+            "tensors": tensors,
+            "ragged": [ragged] if isinstance(ragged, str) else list(ragged),
+            "workers": workers,
+            "cache_size": cache_size,
+            "on_error": on_error,
+            "cache": None if cache is None else os.fspath(cache),
+        }
         options = build(StreamOptions, plain(given), "", {})
         return Stream(self._index, self._fitted_decoder, options)
 
@@ -314,8 +325,15 @@ class Dataset:
         require_tensorflow("to_tf()")
         from tfrecipes.loading.tf_pipeline import Pipeline
 
-        given = {"size": size, "batch_size": batch_size, "shuffle": shuffle, "seed": seed}
-        given |= {"as_supervised": as_supervised, "shard": shard, "drop_remainder": drop_remainder}
+        given = {
+            "size": size,
+            "batch_size": batch_size,
+            "shuffle": shuffle,
+            "seed": seed,
+            "as_supervised": as_supervised,
+            "shard": shard,
+            "drop_remainder": drop_remainder,
+        }
         return Pipeline(self._index, build(Options, plain(given), "", {}), builder).build()
 
 

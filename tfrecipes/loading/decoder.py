@@ -120,7 +120,8 @@ class Decoder:
             layout = schema.layouts.of(features)
             if len(layout.images) == 1 and not self._wants_annotations(layout):
                 # The usual case in classification, which is spared the parsing of a whole sample.
-                ((field, (images, _)),) = read_images(features, layout, {})
+                field, unpacked = read_images(features, layout, {})[0]
+                images = unpacked.images
                 if len(images) == 1:
                     fields = [(field, [augment(Sample(images[0])).image])]
                     return partial(builder.from_fields, features, layout, fields)

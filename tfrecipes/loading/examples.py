@@ -139,13 +139,13 @@ class ExampleBuilder:
             is_as_stored = channels in (None, header.channels) and not image.changed
             if is_as_stored and (decoded := self._decode_strictly(image)) is not None:
                 return decoded
-            image = image if is_as_stored else self._decoded_quickly(image)
+            image = image if is_as_stored else self._decode_fast_path(image)
         with using(current_codec, self._codec):
             image = image.with_channels(channels) if channels else image
             pixels = call_plugin(self._codec_name, image.pixels)
         return pixels if pixels.flags.writeable else pixels.copy()
 
-    def _decoded_quickly(self, image: Image) -> Image:
+    def _decode_fast_path(self, image: Image) -> Image:
         """Return the image with pixels as its source, if a shortcut applies, or else unchanged."""
         header, first = image.header, next(iter(image.steps), None)
         full = header.height, header.width

@@ -41,9 +41,9 @@ class Fetcher:
         self._is_unbuffered = is_uniform and not (
             self._reads_whole_blocks or index.dataset.is_remote
         )
-        self._keeps_all = is_uniform
-        self._held: dict[int, tuple[range, Future[list[Payload]]]] = {}
-        self._listing = [threading.Lock() for _ in index.dataset.files]
+        self._buffers_whole_dataset = is_uniform
+        self._buffer: dict[int, tuple[range, Future[list[Payload]]]] = {}
+        self._index_locks = [threading.Lock() for _ in index.dataset.files]
         self._threads: ThreadPoolExecutor | None = None
 
     def request(self, picks: Sequence[Pick]) -> Pending:
@@ -55,12 +55,14 @@ class Fetcher:
     def records(self, positions: Sequence[int]) -> list[Record | DataError]:
         """Return the records at a few positions now, from the cache if it has them."""
         payloads: list[Payload] = []
-        if self._keeps_all and not self._is_unbuffered:  # the epoch needs these blocks anyway
+        if (
+            self._buffers_whole_dataset and not self._is_unbuffered
+        ):  # the epoch needs these blocks anyway
             payloads = self._request_pieces(
-                [Pick(p, self._blocks.around(p), 0) for p in positions]
+                [Pick(p, self._blocks.block_containing(p), 0) for p in positions]
             )()
         else:
-            for _, neighbours in groupby(positions, self._blocks.around):
+            for _, neighbours in groupby(positions, self._blocks.block_containing):
                 payloads += self._read_piece(list(neighbours))
         return [Record(p) if isinstance(p, bytes) else p for p in payloads]
 
@@ -69,21 +71,21 @@ class Fetcher:
         if self._threads:
             self._threads.shutdown(wait=False, cancel_futures=True)
         self._threads = None
-        self._held = {
+        self._buffer = {
             key: (positions, piece)
-            for key, (positions, piece) in self._held.items()
+            for key, (positions, piece) in self._buffer.items()
             if piece.done() and not (piece.cancelled() or piece.exception())
         }
 
     def end_epoch(self) -> None:
         """Release what the next epoch will not use."""
-        if not self._keeps_all:
+        if not self._buffers_whole_dataset:
             self.clear()
 
     def clear(self) -> None:
         """Stop, and release all memory."""
         self.stop()
-        self._held = {}
+        self._buffer = {}
 
     def _request_pieces(self, picks: Sequence[Pick]) -> Callable[[], list[Payload]]:
         """Start to fetch the picks' pieces, and return a function that waits for the records."""
@@ -92,19 +94,19 @@ class Fetcher:
 
     def _request_piece(self, pick: Pick) -> Future[list[Payload]]:
         """Return the future of a pick's piece, which is requested unless it is held already."""
-        key = pick.piece.start if self._keeps_all else pick.lane
-        if key not in self._held or self._held[key][0] != pick.piece:
+        key = pick.piece.start if self._buffers_whole_dataset else pick.lane
+        if key not in self._buffer or self._buffer[key][0] != pick.piece:
             if self._threads is None:
                 is_remote = self._index.dataset.is_remote
                 self._threads = ThreadPoolExecutor(_REMOTE_THREADS if is_remote else _LOCAL_THREADS)
-            self._held[key] = pick.piece, self._threads.submit(self._read_piece, pick.piece)
-        return self._held[key][1]
+            self._buffer[key] = pick.piece, self._threads.submit(self._read_piece, pick.piece)
+        return self._buffer[key][1]
 
     def _read_piece(self, positions: Sequence[int]) -> list[Payload]:
-        """Return some of the records of one block."""
+        """Read the payloads at `positions`, which lie in one block."""
         if not self._reads_whole_blocks:
             return self._read_payloads(positions)
-        block = self._blocks.around(positions[0])
+        block = self._blocks.block_containing(positions[0])
         payloads = self._read_block(block)
         return [payloads[position - block.start] for position in positions]
 
@@ -131,7 +133,7 @@ class Fetcher:
     def _items_at(self, positions: Sequence[int]) -> list[Item]:
         """Return the items at these positions, after listing any shard that is not yet listed."""
         for shard in set(map(self._index.shard_at, positions)):
-            with self._listing[shard]:  # so that two threads do not fetch one index
+            with self._index_locks[shard]:  # so that two threads do not fetch one index
                 self._index.shard(shard)
         return list(map(self._index.item, positions))
 

@@ -30,14 +30,17 @@ class ShardIndex:
     """The offset and size of each record of one shard, in arrays that are cheap to share."""
 
     def __init__(self, dataset: StoredDataset, shard: ShardFile, stated: int | None) -> None:
-        """List the shard. `stated` is the number of records that others rely on it to have."""
+        """Read each record's offset and size. `stated` is the manifest's count, if it is used."""
         self.shard, self.offsets, self.sizes = shard, array("q"), array("q")
         self._damaged: dict[int, Item] = {}
         items = dataset.records(shard)
-        for item in items if stated is None else _with_count(list(items), stated, shard):
+        if stated is not None:
+            items = iter(_align_to_manifest_count(list(items), stated, shard))
+        for item in items:
+            error = item.data  # a container gives an item data only if it is damaged
             if item.size is None:  # the whole file is unreadable
-                raise item.data.at(dataset.locate(item))
-            if item.data:
+                raise error.at(dataset.locate(item))
+            if error:
                 self._damaged[len(self.offsets)] = item
             self.shard = shard._replace(file=item.file)  # which may now be an inflated copy
             self.offsets.append(item.offset)
@@ -53,8 +56,8 @@ class ShardIndex:
         return self._damaged.get(number) or Item(f"{key}#{number}", file, offset, size, split)
 
 
-def _with_count(items: list[Item], stated: int, shard: ShardFile) -> list[Item]:
-    """Return `stated` items, in which a damaged stretch stands for each record that it hides."""
+def _align_to_manifest_count(items: list[Item], stated: int, shard: ShardFile) -> list[Item]:
+    """Repeat or drop damaged items until their count is `stated`, the manifest's."""
     damaged = [number for number, item in enumerate(items) if item.data]
     missing = stated - len(items)
     if missing > 0 and damaged:
@@ -89,7 +92,7 @@ class Index:
         self.dataset = dataset
         self._shards: dict[int, ShardIndex] = {}  # slices share it
         # Compressed shards are inflated now, or every worker of a DataLoader would do it again.
-        self.is_lazy = dataset.is_as_listed
+        self.is_lazy = dataset.is_uncompressed_and_in_manifest
         # Worker processes share the copies that some containers make of remote shards.
         self._scratch = scratch_folder() if dataset.is_remote else scratch.get()
         if self.is_lazy:

@@ -50,15 +50,24 @@ class Options:
         rank, ranks = self.shard or (0, 1)
         return range(total * rank // ranks, total * (rank + 1) // ranks)
 
-    def records_in_epoch(self, total: int) -> int:
-        """Return how many records this rank gives in each epoch."""
-        if not self.drop_remainder:
-            return len(self.positions(total))
-        batch, ranks = self.batch_size or 1, self.shard[1] if self.shard else 1
-        if total < batch * ranks:
+    def check_has_batch(self, total: int) -> None:
+        """Raise `ConfigError` if `drop_remainder` would drop all of `total` records."""
+        if self.drop_remainder and total < self.step_size:
             hint = "lower batch_size, or leave out drop_remainder"
             raise ConfigError(f"{total:,} records are too few for a whole batch on each rank", hint)
-        return total // ranks // batch * batch
+
+    def records_in_epoch(self, total: int) -> int:
+        """Return how many records this rank gives in each epoch."""
+        self.check_has_batch(total)
+        if not self.drop_remainder:
+            return len(self.positions(total))
+        return total // self.step_size * (self.batch_size or 1)
+
+    @property
+    def step_size(self) -> int:
+        """The number of records in one batch of every rank."""
+        ranks = self.shard[1] if self.shard else 1
+        return (self.batch_size or 1) * ranks
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ class Blocks:
 
         distances = self.bounds - positions.start
         step = positions.step
-        offsets = -(-distances // step) if step > 0 else distances // step + 1
+        offsets = (distances + step - 1) // step if step > 0 else distances // step + 1
         self.offsets: Numbers = np.unique(np.clip([0, *offsets, len(positions)], 0, len(positions)))
 
         # A lane holds on to the records of its block that it has not given yet.
@@ -103,8 +103,8 @@ class Blocks:
         ]
         return cls(shards, index.positions)
 
-    def around(self, position: int) -> range:
-        """Return the positions of the block that holds one."""
+    def block_containing(self, position: int) -> range:
+        """Return the range of the block that contains `position`."""
         block = self.bounds.searchsorted(position, "right")
         return range(self.bounds[block - 1], self.bounds[block])
 
@@ -163,7 +163,7 @@ class EpochOrder:
         return list(map(self._pick, lanes[share].tolist(), pieces.tolist(), within.tolist()))
 
     def _pick(self, lane: int, piece: int, within: int) -> Pick:
-        """Return the record that comes at the place `within` in a piece's order."""
+        """Return record number `within` of a shuffled piece."""
         if lane not in self._current or self._current[lane][0] != piece:
             offset = int(self._piece_offsets[piece])
             length = int(self._piece_slots[piece + 1] - self._piece_slots[piece])

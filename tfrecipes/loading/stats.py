@@ -35,7 +35,7 @@ from tfrecipes.stored.sampling import sample_within_budget
 
 _READ_WHOLE_BYTES = 2**26  # a dataset up to this size is not sampled
 _SAMPLE_RECORDS, _MIN_SAMPLE_RECORDS, _SAMPLE_BYTES = 2000, 16, 2**27
-_SPARING_BYTES = 3 * 2**20
+_INDEX_SAMPLE_BYTES = 3 * 2**20
 _KEPT_IMAGES = 24
 
 
@@ -78,15 +78,15 @@ class DatasetStats:
     faults: list[str] = field(default_factory=list)
 
 
-def gather_stats(dataset: StoredDataset, *, sparingly: bool = False) -> DatasetStats:
+def gather_stats(dataset: StoredDataset, *, via_index: bool = False) -> DatasetStats:
     """Read the dataset, or a sample if it is large, and return its statistics.
 
-    `sparingly` reads only a few runs of records, through the manifest and the indexes.
+    `via_index` reads only a few runs of records, through the manifest and the indexes.
     """
-    if sparingly:
+    if via_index:
         index = Index(dataset)
         index.fit_schema()
-        items = index.items(index.sample(index.positions, _SAMPLE_RECORDS, _SPARING_BYTES))
+        items = index.items(index.sample(index.positions, _SAMPLE_RECORDS, _INDEX_SAMPLE_BYTES))
         estimate = float(len(index))
     else:
         items, estimate = dataset.sample()

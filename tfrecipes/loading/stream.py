@@ -17,7 +17,7 @@ import numpy as np
 from tfrecipes.base.errors import ConfigError, FileChangedError
 from tfrecipes.base.notes import Remark
 from tfrecipes.base.text import printable
-from tfrecipes.loading.batching import Form, Leaf, as_tensors
+from tfrecipes.loading.batching import Form, Leaf, as_tensors, require_torch
 from tfrecipes.loading.decoder import Decoder
 from tfrecipes.loading.fetching import Fetcher
 from tfrecipes.loading.index import Index, ReadRecords
@@ -47,10 +47,10 @@ class Stream:
     ) -> None:
         self._index, self._options = index, options
         self._rank, self._ranks = options.shard or (0, 1)
-        self._step_size = (options.batch_size or 1) * self._ranks
-        options.records_in_epoch(len(index))  # refuses a dataset that has no whole step
+        self._step_size = options.step_size
+        options.check_has_batch(len(index))
         if options.tensors:
-            as_tensors([])  # refuses now if PyTorch is missing
+            require_torch()
         self._blocks = Blocks.of(index)
         if options.shuffle and not self._blocks.is_small and self._blocks.lanes < _FEW_LANES:
             _log.warning(
@@ -84,7 +84,8 @@ class Stream:
 
     def __len__(self) -> int:
         steps, rest = divmod(len(self._index), self._step_size)
-        return steps + (rest > self._rank and not self._options.drop_remainder)
+        has_partial_batch = rest > self._rank and not self._options.drop_remainder
+        return steps + 1 if has_partial_batch else steps
 
     def state_dict(self) -> dict[str, Any]:
         """Return the state after the latest batch. It is JSON, and equal on all ranks."""
@@ -149,10 +150,10 @@ class Stream:
         self._workers.start()
         form = self._form
         records_ahead = min(_FETCH_AHEAD_RECORDS, _FETCH_AHEAD_BYTES // self._blocks.record_bytes)
-        requested = _ahead(self._request_steps(), records_ahead // (options.batch_size or 1) + 1)
+        requested = _prefetch(self._request_steps(), records_ahead // (options.batch_size or 1) + 1)
         started = ((step, self._workers.submit(step, form)) for step in requested)
         try:
-            for step, decoded in _ahead(started, _BATCHES_PER_WORKER * options.workers):
+            for step, decoded in _prefetch(started, _BATCHES_PER_WORKER * options.workers):
                 batch = self._checked(decoded(), step)
                 self._position = step.stop
                 if batch.size:
@@ -198,10 +199,10 @@ class Stream:
             _log.log(
                 logging.INFO if isinstance(message, Remark) else logging.WARNING, printable(message)
             )
-        for number, damage in batch.damaged.items():
-            if isinstance(damage, FileChangedError):  # that is no damage to skip
-                damage = FileChangedError(hint="open the Dataset again, to read its new version")
-            error = damage.at(index.dataset.locate(index.item(step.positions[number])))
+        for number, error in batch.damaged.items():
+            if isinstance(error, FileChangedError):  # that is no damage to skip
+                error = FileChangedError(hint="open the Dataset again, to read its new version")
+            error = error.at(index.dataset.locate(index.item(step.positions[number])))
             # Without a batch, this rank would leave the others waiting.
             is_stalling = not batch.size and options.drop_remainder and self._ranks > 1
             if options.on_error == "fail" or is_stalling or isinstance(error, FileChangedError):
@@ -215,8 +216,8 @@ def _release(fetcher: Fetcher, workers: Workers) -> None:
     fetcher.clear()
 
 
-def _ahead(values: Iterable[T], count: int) -> Iterator[T]:
-    """Yield the values, having already taken up to `count` further ones from their iterator."""
+def _prefetch(values: Iterable[T], count: int) -> Iterator[T]:
+    """Yield the values, prefetching up to `count` of them."""
     taken: deque[T] = deque()
     for value in values:
         taken.append(value)

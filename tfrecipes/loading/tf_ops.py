@@ -178,8 +178,8 @@ class Resizer:
         self._planar_shapes: set[str] = set()  # shapes that start with the channels
         self._ratios: dict[str, tuple[Fraction, ...]] = {}  # of aligned images and their masks
         self.errors: list[str] = []
-        sample = dataset.sample_few(_SAMPLED_RECORDS)
-        for record in dataset.parse(sample):
+        items = dataset.sample_few(_SAMPLED_RECORDS)
+        for record in dataset.parse(items):
             if layout := record.features and layout_of(dataset.schema, record.features):
                 self.errors += layout.geometry_errors
                 for objects in layout.objects:
@@ -225,7 +225,9 @@ class Resizer:
                         k.removesuffix(STEPS_SUFFIX) for k in self._sibling_keys.get(stored, ())
                     )
                     siblings = [_flat_values(example[name]) for name in names if name in example]
-                    is_marker = _is_marker(flat, siblings, role, tf.reduce_max(new_size / scale))
+                    is_marker = _is_missing_sentinel(
+                        flat, siblings, role, tf.reduce_max(new_size / scale)
+                    )
                     new = tf.where(is_marker, tf.cast(flat, tf.float32), new)
                 if new is not None:
                     result[key] = new if flat is value else value.with_flat_values(new)
@@ -236,7 +238,7 @@ def _flat_values(value: Any) -> Any:
     return value.flat_values if isinstance(value, tf.RaggedTensor) else value
 
 
-def _is_marker(value: Any, siblings: Sequence[Any], role: Role, side: Any) -> Any:
+def _is_missing_sentinel(value: Any, siblings: Sequence[Any], role: Role, side: Any) -> Any:
     """Return, for each coordinate, whether its point or box is missing, as `is_missing` does."""
     names = role.coordinates
     rows = tf.reshape(tf.cast(value, tf.float64), [-1, len(names)])
@@ -264,10 +266,17 @@ def _resize_image(image: Any, size: Size, spec: ImageSpec) -> Any:
     return image
 
 
+def _scale_axis(coordinate: str) -> int:
+    """Return which of the factors (y, x, 1) scales a coordinate, such as `ymin` or `w`."""
+    if coordinate == "keep":
+        return 2
+    return 0 if coordinate.startswith(("y", "h")) else 1
+
+
 def _rescaled(value: Any, role: Role, scale: Any, size: Size, is_planes: bool) -> Any:
     """Return a feature rescaled by `scale` (y, x), or None if a resize does not affect it."""
     if role.in_pixels:
-        axes = [2 if name == "keep" else 0 if name[0] in "yh" else 1 for name in role.coordinates]
+        axes = [_scale_axis(name) for name in role.coordinates]
         scale = tf.concat([scale, [1]], 0)
         rows = tf.reshape(tf.cast(value, tf.float64), [-1, len(axes)]) * tf.gather(scale, axes)
         return tf.ensure_shape(tf.reshape(tf.cast(rows, tf.float32), tf.shape(value)), value.shape)

@@ -40,13 +40,15 @@ class Pipeline:
         self._stats = stats = gather_stats(index.dataset)
         if stats.read and not stats.examples:
             raise DataError(f"{index.dataset.source}: its records are not Example messages")
-        for key, column in stats.profile.items() if decode else ():
-            hint = "iterate over the Dataset itself, or rewrite it with format=jpeg"
-            if key in stats.fields and needs_python(key, stats):
-                hint = "iterate over the Dataset itself, or rewrite it with output_schema=auto"
-                raise DataError(f"to_tf() cannot unpack the images in {key}", hint)
-            if others := sorted(set(column.formats) - {*TENSORFLOW_FORMATS, "raw"}):
-                raise DataError(f"TensorFlow cannot decode the {others[0].upper()} in {key}", hint)
+        if decode:
+            for key, column in stats.profile.items():
+                hint = "iterate over the Dataset itself, or rewrite it with format=jpeg"
+                if key in stats.fields and needs_python(key, stats):
+                    hint = "iterate over the Dataset itself, or rewrite it with output_schema=auto"
+                    raise DataError(f"to_tf() cannot unpack the images in {key}", hint)
+                if others := sorted(set(column.formats) - {*TENSORFLOW_FORMATS, "raw"}):
+                    message = f"TensorFlow cannot decode the {others[0].upper()} in {key}"
+                    raise DataError(message, hint)
         self._plan = plan_parsing(stats, channels)
         self._roles = {key: Role.parse(role) for key, role in stats.roles.items()}
         # With no arguments, a list of images stays as it is stored, as in the code of `inspect`.
@@ -70,8 +72,8 @@ class Pipeline:
         )
         if options.batch_size:
             specs = tf.nest.flatten(examples.element_spec)
-            is_even = all(spec.shape.is_fully_defined() for spec in specs)
-            batch = examples.batch if is_even else examples.ragged_batch
+            has_static_shapes = all(spec.shape.is_fully_defined() for spec in specs)
+            batch = examples.batch if has_static_shapes else examples.ragged_batch
             examples = batch(options.batch_size, options.drop_remainder)
         return examples.prefetch(tf.data.AUTOTUNE).with_options(_distribution_options(options))
 
@@ -95,7 +97,8 @@ class Pipeline:
             example["label"] = tf_ops.multi_hot(stored[key], self._multi_hot)
         if self._resizer and (size := self._options.sides):
             example = self._resizer.resize(example, size)
-        for key in set(self._keys or ()) - example.keys():
+        if missing := [key for key in self._keys or () if key not in example]:
+            key = missing[0]
             raise ConfigError(f"the records have no {key}", did_you_mean(key, example))
         example = example if self._keys is None else {key: example[key] for key in self._keys}
         example = self._with_static_shapes(example) if self._options.batch_size else example

@@ -110,3 +110,9 @@ def clip_boxes(boxes: Pixels, tolerance: float) -> tuple[Pixels, Pixels]:
     if (abs(boxes - clipped)[valid] > tolerance).any():
         note("a box reached outside its image, and was clipped")
     return clipped, np.asarray(valid)
+
+
+def corner_scale(size: tuple[int, int]) -> tuple[int, int, int, int]:
+    """Return the factors from relative corners to pixels, for an image of `(height, width)`."""
+    height, width = size
+    return width, height, width, height

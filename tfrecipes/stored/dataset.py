@@ -94,7 +94,7 @@ class StoredDataset:
         limit: int | None = None,
         schema_name: str = "",
     ) -> None:
-        """Find the shards, without reading them. Only the first `limit` records of each count."""
+        """Find the shards, without reading them. `limit` caps the records read from each."""
         self.container, self.optional = container, ContainerMembers.of(container)
         self.source, self._unfitted_schema, self._limit = source, schema, limit
         self.schema_name = schema_name or f"schema {type(schema).__name__}"
@@ -133,7 +133,8 @@ class StoredDataset:
         subset = copy(self)
         subset._split, subset._schema = split, None
         subset.files = [shard for shard in self.files if shard.split == split]
-        for cached in ("by_folder", "is_as_listed", "_sidecars_and_notes"):
+        # These cached properties depend on the files. The manifests are shared, not read again.
+        for cached in ("by_folder", "is_uncompressed_and_in_manifest", "_sidecars_and_notes"):
             vars(subset).pop(cached, None)
         return subset
 
@@ -205,7 +206,7 @@ class StoredDataset:
         return total
 
     @cached_property
-    def is_as_listed(self) -> bool:
+    def is_uncompressed_and_in_manifest(self) -> bool:
         """Whether manifests list every shard with its size, and say that none is compressed."""
         return self.stated_record_count() is not None and all(
             manifest and manifest.config.get("compression", "none") == "none"
@@ -213,9 +214,9 @@ class StoredDataset:
         )
 
     @property
-    def is_sampled_sparingly(self) -> bool:
-        """Whether a wide sample would be costly, and the manifest makes it needless."""
-        return self.is_remote and self.is_as_listed
+    def prefers_index_sampling(self) -> bool:
+        """Whether the dataset is remote, uncompressed and fully listed in manifests."""
+        return self.is_remote and self.is_uncompressed_and_in_manifest
 
     # The files beside the shards.
 
@@ -293,7 +294,9 @@ class StoredDataset:
             listed = in_threads(lambda shard: list(self.records(shard)), self.files)
             items = [item for items in listed for item in items]
             items, total = sample_evenly(items, most), len(items)
-        return items, min(total, len(self.files) * (self._limit or total))
+        if self._limit:
+            total = min(total, len(self.files) * self._limit)
+        return items, total
 
     def sample_few(self, count: int) -> list[Item]:
         """Return up to `count` items from all over the shards, always the same ones."""

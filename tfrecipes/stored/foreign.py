@@ -31,7 +31,7 @@ _USUAL_KEYS = {
 
 
 def fitted_to_input(container: Container, source: Input, config: str | None = None) -> Container:
-    """Return the container after it has seen the input, if it asks to."""
+    """Return `container.with_input(source)`, or the container if it has no such member."""
     if with_input := ContainerMembers.of(container).with_input:
         return with_input(source, config)
     if config is not None:
@@ -75,7 +75,7 @@ def keeping_layout(container: Container, source: Input, keeps_shards: bool) -> C
 
 
 def _side_files(source: Input, shards: Sequence[ShardFile]) -> dict[str, list[File]]:
-    """Return the files to copy with each shard, by its name. The first takes those of no shard.
+    """Return the files to copy with each shard, by its name. Files of no shard go with the first.
 
     Indexes, images and large files are left out. Nothing is copied if shards in several folders
     share a name.
@@ -117,20 +117,21 @@ def describe_renames(
         if key not in input_roles
     }
     renamed, left_out = [], []
-    for name, role in input_roles.items() if layout else ():
-        keys = [name] if name in layout else _successors(name, Role.parse(role), new_roles)
-        new = posixpath.commonprefix([stored_names.get(key, key) for key in keys]).rstrip("/")
-        if not keys:
-            left_out.append(name)
-        elif new != name:
-            renamed.append(f"{name} to {new}")
+    if layout:
+        for name, role in input_roles.items():
+            keys = [name] if name in layout else _renamed_keys(name, Role.parse(role), new_roles)
+            new = posixpath.commonprefix([stored_names.get(key, key) for key in keys]).rstrip("/")
+            if not keys:
+                left_out.append(name)
+            elif new != name:
+                renamed.append(f"{name} to {new}")
     if renamed:
         yield f"renamed: {', '.join(renamed)}"
     if left_out:
         yield f"left out: {', '.join(left_out)}"
 
 
-def _successors(name: str, role: Role, new_roles: Mapping[str, Role]) -> list[str]:
+def _renamed_keys(name: str, role: Role, new_roles: Mapping[str, Role]) -> list[str]:
     """Return the new keys with the role that an input's feature had, or else with its last word."""
     if role.name not in ("", roles.KEPT, roles.OBJECT_COLUMN) and (
         keys := [

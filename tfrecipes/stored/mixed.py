@@ -31,10 +31,10 @@ class MixedContainer:
         """Fit each container to the inputs that are in it."""
         fitted: dict[str, Container] = {}
         for kind, container in {type(one): one for one in self.by_input.values()}.items():
-            own = [path for path, one in self.by_input.items() if type(one) is kind]
+            its_paths = [path for path, one in self.by_input.items() if type(one) is kind]
             with_input = ContainerMembers.of(container).with_input
             fitted |= dict.fromkeys(
-                own, with_input(Input(own), config) if with_input else container
+                its_paths, with_input(Input(its_paths), config) if with_input else container
             )
         return MixedContainer(fitted)
 

@@ -40,12 +40,12 @@ def check_exporter(exporter: Exporter) -> None:
     held = [part for part in examples if holds is None or part in holds]
     basics = [part for part in held if part in (parts.LABEL, parts.BOXES, parts.MASK, *needs)]
     # A part of its own is a feature of that name, which this check cannot know more about.
-    own = {key: "text" for key in needs if key not in examples}
+    custom_parts = {key: "text" for key in needs if key not in examples}
 
     def rows(included: Collection[str]) -> list[dict[str, Any]]:
         features = {key: value for part in included for key, value in examples[part].items()}
         return [
-            {"image/encoded": _png(seed), "image/filename": name, **own, **features}
+            {"image/encoded": _png(seed), "image/filename": name, **custom_parts, **features}
             for seed, (_, name) in enumerate(_SAMPLES)
         ]
 
@@ -59,7 +59,8 @@ def check_exporter(exporter: Exporter) -> None:
         plain = rows([*basics, part])
         before = files if part in basics else _export(exporter, plain)
         # The boxes of every sample are tried, since one may overwrite another's annotations.
-        for number in range(len(plain)) if part in basics else [0]:
+        to_change = range(len(plain)) if part in basics else [0]
+        for number in to_change:
             changed = [row | others[part] if n == number else row for n, row in enumerate(plain)]
             message = (
                 f"it `holds` {part}, but its files stay the same when sample {number}'s change"
@@ -114,6 +115,6 @@ def _export(exporter: Exporter, rows: Sequence[Mapping[str, Any]]) -> dict[Path,
         result = extract(
             prepared.job, prepared.source, Observer(), folder, exporter=exporter, exporter_name=name
         )
-        for error in result.errors:
-            raise error
+        if result.errors:
+            raise result.errors[0]
         return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}

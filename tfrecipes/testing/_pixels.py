@@ -216,7 +216,8 @@ def check_metric(metric: Metric) -> None:
     best, worse = _score(metric, image, image), _score(metric, image, damaged)
     require(best > worse, f"a damaged image scores {worse:g}, a copy {best:g}: higher is better")
     require(_score(copy, image, damaged) == worse, "the same two images gave two scores")
-    for channels in (3,) if optional.against_original else (1, 3, 4):
+    channel_counts = (3,) if optional.against_original else (1, 3, 4)
+    for channels in channel_counts:
         for size in ((1, 1), (3, 200), (40, 30)):
             for level in (0, 99):
                 flat = np.full((*size, channels), level, np.uint8)

@@ -159,7 +159,8 @@ def _compare(old: Snapshot, new: Snapshot, sources: tuple[str, str]) -> Diff:
             rows["changed"].append((after.name, changes))
         if before.split != after.split:
             rows["moved"].append((after.name, f"{before.split} to {after.split}"))
-        unchanged += not changes and before.split == after.split
+        elif not changes:
+            unchanged += 1
         renumbered.update(_renumbered_classes(before, after))
     rows["added"] = [(sample.name, sample.split) for sample in matcher.new]
     rows["removed"] = [(sample.name, sample.split) for sample in matcher.old]
@@ -325,9 +326,10 @@ def _other_features(sample: Sample) -> Iterator[tuple[str, Any]]:
         if key not in class_keys and not (key.endswith("source_id") and as_feature(value) == no_id):
             yield key, value
     for prefix, objects in {"objects": sample.objects, **sample.more_objects}.items():
-        for name, values in objects.columns.items() if objects else ():
-            if objects is not sample.objects or name not in ("label", "text"):
-                yield f"{prefix}/{name}", as_column(name, values)
+        if objects:
+            for name, values in objects.columns.items():
+                if objects is not sample.objects or name not in ("label", "text"):
+                    yield f"{prefix}/{name}", as_column(name, values)
     for name, other in sample.others.items():
         yield from ((f"{name}/{key}", value) for key, value in _other_features(other))
         if other.objects:

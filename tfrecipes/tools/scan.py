@@ -57,9 +57,10 @@ def open_for_scan(job: Job, source: Input, observer: Observer) -> Iterator[Conte
             hint = "convert it first, and give the output"
             raise ConfigError(f"{name} has no effect here: the input is read as it is", hint)
     with open_input(job, source, observer) as context:
-        for warning in context.shards.warnings() if context.shards else ():
-            if warning not in observer.warnings:
-                observer.warn(warning)
+        if context.shards:
+            for warning in context.shards.warnings():
+                if warning not in observer.warnings:
+                    observer.warn(warning)
         yield context
 
 

@@ -45,12 +45,12 @@ def draw_dataset(
                 image.check()
             others = list(sample.others.items())[:_FURTHER_IMAGES]
             samples += [sample, *(other.replace(name=other.name or key) for key, other in others)]
-        except DataError as fault:
-            errors.append(fault.at(locate_by_offset(item)))
+        except DataError as decode_error:
+            errors.append(decode_error.at(locate_by_offset(item)))
     if not samples:
         raise errors[0] if errors else DataError(f"{dataset.source}: there are no records")
-    for failure in errors:
-        warn(failure.message)
+    for error in errors:
+        warn(error.message)
     return contact_sheet(samples, dataset.sidecars().labels, side), len(samples)
 
 
@@ -144,7 +144,8 @@ def _draw_points(
 def _mask_values(mask: Any, size: tuple[int, int]) -> Pixels:
     """Return one number for each pixel of the resized mask, also where it has colours."""
     pixels = Sample(mask).resize(size, "nearest").image.pixels()[..., :3].astype(np.int64)
-    return np.asarray(pixels @ 256 ** np.arange(pixels.shape[2]))
+    place_values = 256 ** np.arange(pixels.shape[2])  # each channel is a byte of the number
+    return np.asarray(pixels @ place_values)
 
 
 def _tint(pixels: Pixels, where: Pixels, colour: tuple[int, ...]) -> None:

@@ -109,8 +109,9 @@ def verify_records(job: Job, source: Input, observer: Observer) -> Verification:
             if unlisted := imageless - len(first_imageless):
                 faults.append(f"{unlisted:,} more records hold no image")
         faults += _manifest_faults(dataset, records_by_file)
-    for warning in () if faults else dataset.missing_shard_warnings():
-        observer.warn(warning)
+    if not faults:
+        for warning in dataset.missing_shard_warnings():
+            observer.warn(warning)
     if empty := _unexplained_empty_shards(dataset, records_by_file):
         observer.warn(f"no records in {some(empty)}: perhaps a copy or a download was interrupted")
     if first_imageless and not images:

@@ -99,7 +99,7 @@ class Throttle:
 
     def _share(self, limit: int) -> int:
         """Return this worker's share of a limit, rounded up."""
-        return -(-limit // self._workers)
+        return (limit + self._workers - 1) // self._workers
 
     def _unblock(self, host: str, count: int) -> None:
         """Make up to `count` of a host's blocked requests ready, the earliest first."""

@@ -109,7 +109,7 @@ def test_an_archive_gives_what_its_folder_does(kind):
 
 def test_a_truncated_archive_is_an_error_and_not_a_smaller_dataset():
     whole = tar({f"cat/{n}.jpg": JPEG for n in range(3)})
-    member = 512 + -(-len(JPEG) // 512) * 512
+    member = 512 + (len(JPEG) + 511) // 512 * 512
     for size in (member, member + 100, member + 700):
         with pytest.raises(DataError, match=r"cut\.tar: damaged archive"):
             tfrecipes.run(input=save("cut.tar", whole[:size]), output="out")

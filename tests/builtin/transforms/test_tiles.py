@@ -273,7 +273,7 @@ def test_random_tiles_reassemble_and_boxes_match_their_pixels(seed):
     def box_of(shape):
         rows, columns = np.nonzero(shape)
         corners = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
-        return np.divide(corners, shape.shape[::-1] * 2)
+        return np.divide(corners, np.tile(shape.shape[::-1], 2))
 
     objects = Objects(
         np.reshape([box_of(shape) for shape in shapes], (-1, 4)),

@@ -106,7 +106,7 @@ class Coco:
                 file.end()
 
     def _category_offset(self, export: Export) -> int:
-        """Return what to add to a label for its category id. CVAT takes 0 for no class."""
+        """Return the offset from labels to category ids: 1 for CVAT if 0 is used, else 0."""
         if 0 not in export.labels or not any(
             sample.objects and 0 in sample.objects.columns["label"] for sample in export.samples()
         ):
@@ -170,14 +170,15 @@ class _Ids:
         for sample in export.samples():
             split = sample.split
             if self._keeps_images:
-                self._keeps_images = self._is_new(sample.prepared.id, f"images of {split}")
+                self._keeps_images = self._reserve_id(sample.prepared.id, f"images of {split}")
             if self._keeps_objects and sample.objects:
                 ids = annotations.column(sample.objects, "id", -1)
                 scope = f"objects of {split}"
-                self._keeps_objects = all(id >= 0 and self._is_new(id, scope) for id in ids)
+                self._keeps_objects = all(id >= 0 and self._reserve_id(id, scope) for id in ids)
                 self._highest[split] = max(self._highest[split], *ids)
 
-    def _is_new(self, id: int | None, scope: str) -> bool:
+    def _reserve_id(self, id: int | None, scope: str) -> bool:
+        """Reserve an id, and return whether it was free. Warns if it was not."""
         if id is not None and self._export.unique(str(id), scope) != str(id):
             note(f"ids are repeated among the {scope}, so all were renumbered")
             return False
@@ -265,12 +266,14 @@ def _keypoint_names(export: Export) -> dict[int, list[str]]:
     """
     names: dict[int, list[str]] = {}
     labelled, widths = Counter[int](), Counter[int]()
-    for sample in export.samples() if KEYPOINTS in export.parts else ():
-        if sample.objects and (points := annotations.keypoints(sample.objects)) is not None:
-            annotations.add_keypoint_names(sample.objects, points.shape[1], names)
-            for label, flags in zip(sample.objects.columns["label"], points[..., 2], strict=True):
-                labelled[label] = max(labelled[label], len(np.trim_zeros(flags, "b")))
-                widths[label] = max(widths[label], len(flags))
+    if KEYPOINTS in export.parts:
+        for sample in export.samples():
+            if sample.objects and (points := annotations.keypoints(sample.objects)) is not None:
+                annotations.add_keypoint_names(sample.objects, points.shape[1], names)
+                labels = sample.objects.columns["label"]
+                for label, flags in zip(labels, points[..., 2], strict=True):
+                    labelled[label] = max(labelled[label], len(np.trim_zeros(flags, "b")))
+                    widths[label] = max(widths[label], len(flags))
     result = {}
     for label, width in widths.items():
         named = {point: name for point, name in enumerate(names.get(label, ())) if name}

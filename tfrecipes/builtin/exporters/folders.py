@@ -38,7 +38,8 @@ class Folders:
             classes[sample.split].add(sample.label)
             folder = () if sample.label is None else (folders[sample.label],)
             export.place(sample.image, sample.split, *folder, sample.name)
-        if len({frozenset(labels - {None}) for labels in classes.values()} - {frozenset()}) > 1:
+        class_sets = [labels - {None} for labels in classes.values() if labels != {None}]
+        if any(labels != class_sets[0] for labels in class_sets):
             note("the splits differ in their classes, so ImageFolder would number them differently")
         if LABEL in export.parts:
             with export.create(label_files.TEXT_FILE) as file:

@@ -99,8 +99,9 @@ class Voc:
         if self.importer == "cvat":
             uses = Counter[str]()
             for number, name in names.items():
-                uses[name := re.sub("^#|:", "_", name)] += 1
-                names[number] = name if uses[name] == 1 else f"{name} {number}"
+                safe_name = re.sub("^#|:", "_", name)
+                uses[safe_name] += 1
+                names[number] = safe_name if uses[safe_name] == 1 else f"{safe_name} {number}"
         if changed := [names[n] for n in names if names[n] != export.labels[n]]:
             note(f"VOC's files cannot hold these names as they were: {some(changed)}")
         return names

@@ -22,7 +22,7 @@ from tfrecipes.contracts.file_formats import (
     Save,
 )
 from tfrecipes.imaging.formats import canonical
-from tfrecipes.model.boxes import box_polygon, from_corners, is_outside
+from tfrecipes.model.boxes import box_polygon, corner_scale, from_corners, is_outside
 from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
 
@@ -65,7 +65,7 @@ class Yolo:
             return None
         outlines = []
         for mask, box in zip(annotations.object_masks(sample) or (), objects.boxes, strict=False):
-            pixels = box * (size * 2)
+            pixels = box * corner_scale(sample.image.size)
             if (outline := trace_outline(mask, pixels)) is None:
                 note("an object's mask was empty, so its outline is its box")
                 outline = np.reshape(box_polygon(pixels), (-1, 2))
@@ -112,7 +112,9 @@ class Yolo:
             }
         with export.create("data.yaml") as file:
             yaml.safe_dump(config, file, allow_unicode=True, sort_keys=False)
-        for split in splits if self.importer else ():
+        if not self.importer:
+            return
+        for split in splits:
             with export.create(split, "classes.txt") as file:
                 file.writelines(f"{printable(name)}\n" for name in config["names"].values())
 

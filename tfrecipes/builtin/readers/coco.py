@@ -127,9 +127,9 @@ class Coco(WithDemo):
             images += failures
         _add_caption_features(list(by_image_folder.values()))
         for folder, listed in by_image_folder.items():
-            found = list(_find_images(ImageFinder.in_folder(folder), _merge_captions(listed)))
+            located = list(_find_images(ImageFinder.in_folder(folder), _merge_captions(listed)))
             where = some(dict.fromkeys(paths.shown(image.json_file.path) for image in listed), 3)
-            images += with_checked_boxes(where, found)
+            images += with_checked_boxes(where, located)
         images = with_unannotated_splits(source, images)
         _drop_unused_category_0(labels, images)
         return Listing(to_items(images, ids_by_split=True), labels)

@@ -156,7 +156,8 @@ class _FileIndex:
         common = min(unlisted)
         while common and not all(paths.is_within(folder, common) for folder in unlisted):
             common = paths.parent(common)
-        for folder in [common] if "://" in common else unlisted:
+        to_walk = [common] if "://" in common else unlisted
+        for folder in to_walk:
             self._add([folder], (File(*row) for row in store_for(folder).walk(folder, is_clutter)))
 
     def get(self, path: str) -> File | None:

@@ -275,7 +275,8 @@ def _add_missing_size(
     has_same_channels = old.format == "raw" and old.channels == new.channels
     described = images[:1] if before.packings[0].is_clip else images
     series = re.sub(r"\d+", "*", prefix)  # numbered images share a note
-    for role in SIZE_ROLES if has_same_channels else (*SIZE_ROLES, "channels"):
+    size_roles = SIZE_ROLES if has_same_channels else (*SIZE_ROLES, "channels")
+    for role in size_roles:
         if role not in keys and prefix + role not in record:
             record[prefix + role] = Ints(_updated_number(role, 0, one, one) for one in described)
             note(f"added the new size of raw pixels, under keys like {series}width")

@@ -125,10 +125,11 @@ def stated_size(features: Features, keys: Mapping[str, str], index: int = 0) -> 
             return None
         return values[index if index < len(values) else 0]
 
-    for role in () if "height" in keys else SHAPE_AXES:
-        shape = as_sides(features.get(keys.get(role, "")))
-        if type(shape) is Ints and len(shape) in (2, 3):
-            return StatedSize(**dict(zip(SHAPE_AXES[role], shape, strict=False)))
+    if "height" not in keys:
+        for role in SHAPE_AXES:
+            shape = as_sides(features.get(keys.get(role, "")))
+            if type(shape) is Ints and len(shape) in (2, 3):
+                return StatedSize(**dict(zip(SHAPE_AXES[role], shape, strict=False)))
     return StatedSize(*map(number, StatedSize._fields))
 
 

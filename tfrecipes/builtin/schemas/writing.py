@@ -367,7 +367,8 @@ def _check_box_count_can_change(parsed: ParsedObjects) -> None:
     if parsed.keys.fixed:
         message = f"the number of boxes in {parsed.keys.boxes.key} cannot change"
         raise DataError(message, "add output_schema=detection")
-    for key, error in parsed.column_errors.items():
+    if parsed.column_errors:
+        key, error = next(iter(parsed.column_errors.items()))
         hint = f"fix it, or add {keep_setting([key])}"
         raise DataError(f"{error.message}, so no box can be left out", hint)
     for key in parsed.keys.possible_columns:

@@ -42,7 +42,8 @@ _MAX_DEPTH = 50
 _EXAMPLE = """write it like select.where='score > 0.5 and not language in ["de", "fr"]'"""
 
 Values = Mapping[str, Any]
-# Whether a condition has a truth value. With a missing value it may have neither, as in SQL.
+# `condition(values, expected)` returns whether it evaluates to `expected`. With a missing value it
+# is neither true nor false, as in SQL.
 Condition = Callable[[Values, bool], bool]
 
 
@@ -50,8 +51,8 @@ class UnknownNameError(ConfigError):
     """The result of a condition depends on a name that a sample does not have."""
 
 
-class _Incomplete(dict[str, Any]):
-    """Values that a download will add to, so that an absent name is not yet null."""
+class _PreviewValues(dict[str, Any]):
+    """A preview's values, in which an absent name is unknown, not null."""
 
 
 class _Name(NamedTuple):
@@ -84,7 +85,9 @@ def is_ruled_out(condition: str, preview: Sample, class_names: Mapping[int, str]
     """Return whether a sample fails a condition, whatever its image turns out to be."""
     known = {key: value for key, value in preview.features.items() if value is not None}
     try:
-        return not parse(condition)(_Incomplete(_annotations(preview, class_names) | known), True)
+        return not parse(condition)(
+            _PreviewValues(_annotations(preview, class_names) | known), True
+        )
     except UnknownNameError:
         return False
 
@@ -132,13 +135,13 @@ class _Parser:
         terms = [self._conjunction()]
         while self._take("or"):
             terms.append(self._conjunction())
-        return _joined(terms, decisive=True)
+        return _any_of(terms)
 
     def _conjunction(self) -> Condition:
         terms = [self._factor()]
         while self._take("and"):
             terms.append(self._factor())
-        return _joined(terms, decisive=False)
+        return _all_of(terms)
 
     def _factor(self) -> Condition:
         self._depth += 1
@@ -168,7 +171,7 @@ class _Parser:
             left = right
         if not terms:
             self._fail("a comparison, such as == or >")
-        return _joined(terms, decisive=False)
+        return _all_of(terms)
 
     def _membership(self, left: Any) -> Condition:
         self._expect("[")
@@ -176,7 +179,7 @@ class _Parser:
         while self._take(","):
             terms.append(_compared(left, "==", self._operand()))
         self._expect("]")
-        return _joined(terms, decisive=True)
+        return _any_of(terms)
 
     def _operand(self) -> Any:
         kind, word = self._tokens[-1]
@@ -191,54 +194,64 @@ class _Parser:
 
     def _take(self, word: str) -> bool:
         """Consume the next token if it is this word, and return whether it was."""
-        return self._tokens[-1][1].lower() == word and bool(self._tokens.pop())
+        if self._tokens[-1][1].lower() != word:
+            return False
+        self._tokens.pop()
+        return True
 
     def _expect(self, word: str) -> None:
         if not self._take(word):
             self._fail(word)
 
     def _fail(self, expected: str) -> NoReturn:
-        found = self._tokens[-1][1]
-        raise ConfigError(f"select.where: {self._text}: expected {expected}, not {found}", _EXAMPLE)
+        token = self._tokens[-1][1]
+        raise ConfigError(f"select.where: {self._text}: expected {expected}, not {token}", _EXAMPLE)
 
 
-def _joined(terms: Sequence[Condition], *, decisive: bool) -> Condition:
-    """Return the `or` (if `decisive` is True) or the `and` of terms, in whatever order."""
+def _any_of(terms: Sequence[Condition]) -> Condition:
+    """Combine terms with `or`. An unknown name raises only if the result depends on it."""
 
-    def test(values: Values, truth: bool) -> bool:
-        needs_only_one, unknown = truth is decisive, None
+    def test(values: Values, expected: bool) -> bool:
+        unknown = None
         for term in terms:
             try:
-                if term(values, truth) is needs_only_one:
-                    return needs_only_one
+                if expected and term(values, True):
+                    return True
+                if not expected and not term(values, False):
+                    return False
             except UnknownNameError as error:
                 unknown = unknown or error
         if unknown:
             raise unknown
-        return not needs_only_one
+        return not expected  # no term is true, or all are false
 
     return terms[0] if len(terms) == 1 else test
 
 
+def _all_of(terms: Sequence[Condition]) -> Condition:
+    """Combine terms with `and`, which is `not (not a or not b)`."""
+    return terms[0] if len(terms) == 1 else _negated(_any_of([_negated(term) for term in terms]))
+
+
 def _negated(term: Condition) -> Condition:
-    return lambda values, truth: term(values, not truth)
+    return lambda values, expected: term(values, not expected)
 
 
 def _compared(left: Any, symbol: str, right: Any) -> Condition:
     """Return a comparison, which a list of values meets if any of them does."""
     compare = _OPERATORS[symbol]
 
-    def test_null(values: Values, truth: bool) -> bool:
+    def test_null(values: Values, expected: bool) -> bool:
         operand = right if left is None else left
         is_absent = isinstance(operand, _Name) and operand.key not in values
-        if is_absent and not isinstance(values, _Incomplete):
-            return truth
-        return all(value == "" for value in _values_of(operand, values, None)) is truth
+        if is_absent and not isinstance(values, _PreviewValues):
+            return expected
+        return all(value == "" for value in _values_of(operand, values, None)) is expected
 
-    def test(values: Values, truth: bool) -> bool:
+    def test(values: Values, expected: bool) -> bool:
         lefts, rights = _values_of(left, values, right), _values_of(right, values, left)
         results = [compare(*_comparable(a, b, left, right)) for a in lefts for b in rights]
-        return bool(results) and any(results) is truth
+        return bool(results) and any(results) is expected
 
     has_null = left is None or right is None
     if has_null and symbol not in ("==", "!="):
@@ -262,7 +275,11 @@ def _values_of(operand: Any, values: Values, other: Any) -> list[Any]:
         return []
     feature = as_feature(value) or ()
     members = [v for step in feature for v in step or ()] if type(feature) is Steps else feature
-    return [to_text(v) if isinstance(v, bytes) else v for v in members if v == v]  # NaN is missing
+    return [to_text(v) if isinstance(v, bytes) else v for v in members if not _is_nan(v)]
+
+
+def _is_nan(value: object) -> bool:
+    return value != value
 
 
 def _unknown_name_error(key: str, values: Values) -> UnknownNameError:

@@ -4,7 +4,6 @@ Each is fitted to the input's classes by `map_labels`, which returns the transfo
 The field names and values of those fitted transforms are part of a job's fingerprint.
 """
 
-import re
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -111,14 +110,17 @@ class Select(_ClassEditor):
             return _Selection(listed, frozenset(map(str, self.classes)), self.keep_empty), labels
         classes = ClassMap(labels)
         numbers = {
-            n for word in self.classes for n in _class_numbers("select.classes", word, classes)
+            n
+            for class_ref in self.classes
+            for n in _class_numbers("select.classes", class_ref, classes)
         }
         kept = {number: name for number, name in labels.items() if number in numbers}
         wanted = frozenset[int | str]([*kept, *kept.values()])
         return _Selection(listed, wanted, self.keep_empty), kept
 
     def __call__(self, sample: Sample, rng: Any) -> Sample | list[Sample]:
-        return self.with_sample(sample).map_labels({})[0](sample, rng)
+        fitted, _ = self.with_sample(sample).map_labels({})
+        return fitted(sample, rng)
 
 
 @dataclass(frozen=True)
@@ -133,13 +135,14 @@ class _Selection:
 
     def __call__(self, sample: Sample, rng: object) -> Sample:
         name = normalize_name(name_of(sample))
-        if name not in self.listed.get("select.include", (name,)):
+        include = self.listed.get("select.include")
+        if include is not None and name not in include:
             raise Drop("not in select.include")
         if name in self.listed.get("select.exclude", ()):
             raise Drop("in select.exclude")
         if not self.classes:
             return sample
-        _check_masks("select.classes", sample)
+        _refuse_or_warn_of_masks("select.classes", sample)
         selected = self._select_objects(sample)
         if image_class := class_of(sample):
             is_wanted = self._is_wanted(image_class)
@@ -224,22 +227,22 @@ class Relabel(_ClassEditor):
         if self.text_only:
             texts = {str(old): str(new) for old, new in self.classes.items()}
             renaming = _FurtherRenaming if texts and self.has_further_classes else _Renaming
-            return renaming({name: words[0] for name, words in corrections.items()}, texts), labels
+            return renaming({name: refs[0] for name, refs in corrections.items()}, texts), labels
         before = ClassMap(labels)
-        mentioned = sorted({word for words in corrections.values() for word in words})
-        corrected = {word: _find_or_add_class(word, before) for word in mentioned}
+        mentioned = sorted({class_ref for refs in corrections.values() for class_ref in refs})
+        corrected = {class_ref: _find_or_add_class(class_ref, before) for class_ref in mentioned}
         after, moved = before.reassign(self._targets(before))
         numbers = {old: moved.get(old, old) for old in before}
         if self.renumber:
             # Detectors take class 0 for the background, so no other class is moved there.
-            after, moved = after.close_gaps(first=int(self.has_boxes and 0 not in after))
+            after, moved = after.close_gaps(first=1 if self.has_boxes and 0 not in after else 0)
             numbers = {old: moved.get(new, new) for old, new in numbers.items()}
         fitted = _Relabelling(
             fixes={
-                name: tuple(map(corrected.__getitem__, words))
+                name: tuple(map(corrected.__getitem__, refs))
                 if self.is_multi_label
-                else corrected[words[0]]
-                for name, words in corrections.items()
+                else corrected[refs[0]]
+                for name, refs in corrections.items()
             },
             numbers={old: new for old, new in numbers.items() if old != new},
             names=after,
@@ -248,14 +251,15 @@ class Relabel(_ClassEditor):
         return fitted, after
 
     def __call__(self, sample: Sample, rng: Any) -> Sample | list[Sample]:
-        return self.with_sample(sample).map_labels({})[0](sample, rng)
+        fitted, _ = self.with_sample(sample).map_labels({})
+        return fitted(sample, rng)
 
     def _targets(self, classes: ClassMap) -> dict[int, int | str]:
         """Return the name or number that `relabel.classes` gives each class it mentions."""
         targets: dict[int, int | str] = {}
-        for source, word in self.classes.items():
+        for source, class_ref in self.classes.items():
             for number in _class_numbers("relabel.classes", source, classes):
-                target = _parse_target(str(word), classes)
+                target = _parse_target(str(class_ref), classes)
                 if targets.setdefault(number, target) != target:
                     raise ConfigError(f"relabel.classes names the class {source} twice")
         return targets
@@ -265,9 +269,8 @@ class Relabel(_ClassEditor):
 class _Relabelling:
     """`Relabel`, fitted to an input with numbered classes."""
 
-    fixes: Mapping[
-        str, int | tuple[int, ...]
-    ]  # the corrected classes, in the old numbering, by sample name
+    # The corrected classes, in the old numbering, by sample name.
+    fixes: Mapping[str, int | tuple[int, ...]]
     numbers: Mapping[int, int]  # old to new, where they differ
     names: Mapping[int, str]  # of all classes, by new number
     renamed: Mapping[int, str]  # by new number: the names that change for some samples
@@ -284,7 +287,7 @@ class _Relabelling:
             text = None if sample.text is None else self._new_name(fix)
             changed = sample.replace(label=fix, text=text)
         if self.numbers:
-            _check_masks("relabel", sample)
+            _refuse_or_warn_of_masks("relabel", sample)
         if self.numbers or self.renamed:
             changed = renumbered(changed, self.numbers, self.renamed)
             further = (one for boxes in _further_box_sets(sample) for one in classes_of(boxes))
@@ -344,38 +347,39 @@ class _FurtherRenaming(_Renaming):
     revision: int = 2
 
 
-def _class_numbers(setting: str, word: str | int, classes: ClassMap) -> list[int]:
+def _class_numbers(setting: str, class_ref: str | int, classes: ClassMap) -> list[int]:
     """Return the numbers of the classes that a setting names. Raises `ConfigError` for none."""
-    if numbers := classes.find(word):
+    if numbers := classes.find(class_ref):
         return numbers
     if not classes:
         hint = "put a labels.txt beside it, or name its label with schema.keys={label:KEY}"
         raise ConfigError(f"{setting}: the input has no classes", hint)
     shortened = f"the classes are {some(classes.values())}" if len(classes) > 20 else ""
-    hint = did_you_mean(str(word), classes.values(), shortened)
-    raise ConfigError(f"{setting}: there is no class {word}", hint)
+    hint = did_you_mean(str(class_ref), classes.values(), shortened)
+    raise ConfigError(f"{setting}: there is no class {class_ref}", hint)
 
 
-def _parse_target(word: str, classes: ClassMap) -> int | str:
-    """Return `word` as a class name or number. An existing class's name takes precedence."""
-    numbers = classes.find(word)
+def _parse_target(class_ref: str, classes: ClassMap) -> int | str:
+    """Return `class_ref` as a class name or number. An existing class's name takes precedence."""
+    numbers = classes.find(class_ref)
     if len(numbers) > 1:
-        raise ConfigError(f"several classes are called {word}", f"choose from {some(numbers)}")
+        raise ConfigError(f"several classes are called {class_ref}", f"choose from {some(numbers)}")
     if numbers:
-        return word if classes[numbers[0]] == word else numbers[0]
-    if re.fullmatch(r"(-\d+)?", word):
-        raise ConfigError(f"{word!r} cannot be a class", "select drops classes and samples")
-    return int(word) if word.isdecimal() else word
+        return class_ref if classes[numbers[0]] == class_ref else numbers[0]
+    is_negative = class_ref.startswith("-") and class_ref[1:].isdecimal()
+    if not class_ref or is_negative:
+        raise ConfigError(f"{class_ref!r} cannot be a class", "select drops classes and samples")
+    return int(class_ref) if class_ref.isdecimal() else class_ref
 
 
-def _find_or_add_class(word: str, classes: ClassMap) -> int:
+def _find_or_add_class(class_ref: str, classes: ClassMap) -> int:
     """Return the number of a class that `relabel.table` names, adding it to `classes` if new."""
-    target = _parse_target(word, classes)
+    target = _parse_target(class_ref, classes)
     if numbers := [n for n, name in classes.items() if target in (n, name)]:
         return numbers[0]
-    number = target if isinstance(target, int) else classes.add(word)
-    classes[number] = word
-    note(f"relabel.table adds the class {word}, as number {number}")
+    number = target if isinstance(target, int) else classes.add(class_ref)
+    classes[number] = class_ref
+    note(f"relabel.table adds the class {class_ref}, as number {number}")
     return number
 
 
@@ -395,8 +399,8 @@ def _all_classes(sample: Sample) -> list[Class | None]:
     return [*image_classes(sample), *classes_of(sample.objects)]
 
 
-def _check_masks(setting: str, sample: Sample) -> None:
-    """Raise if a sample's only classes are in a mask. Otherwise warn that masks are unchanged."""
+def _refuse_or_warn_of_masks(setting: str, sample: Sample) -> None:
+    """Warn that masks are unchanged. Raises `ConfigError` if only a mask has classes."""
     # Not `has_class_mask`, which digests bind: it ignores a class's text, and counts -1 as a label.
     is_labelled = class_of(sample) is not None or label_list(sample) is not None
     if sample.masks and not is_labelled and sample.objects is None:

@@ -74,8 +74,9 @@ def _scaled_size(size: Size, target: Size, mode: str, factor: float | None, upsc
         return max(1, int(height * factor + 1e-9)), max(1, int(width * factor + 1e-9))
     if mode == "exact":
         return target if upscale else (min(target[0], height), min(target[1], width))
-    cover = mode in ("shorter", "crop")
-    by_height = (target[0] * width >= target[1] * height) == cover
+    height_needs_more = target[0] * width >= target[1] * height  # than the width, as a factor
+    covers_target = mode in ("shorter", "crop")
+    by_height = height_needs_more if covers_target else not height_needs_more
     new, old = (target[0], height) if by_height else (target[1], width)
     if new >= old and not upscale:
         return size

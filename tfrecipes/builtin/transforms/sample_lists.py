@@ -50,7 +50,9 @@ def _correction_rows(table: Table, path: str) -> Iterator[tuple[Row, str, str]]:
     columns = {simplify(column): column for column in table.columns}
     labels = [columns[word] for word in ("class", "label") if word in columns]
     if len(table.columns) == 2 and len(labels) < 2:  # in this order, unless a heading says not
-        name, label = sorted(table.columns, key=lambda c: (c in labels, c != columns.get("name")))
+        name, label = table.columns
+        if name in labels or label == columns.get("name"):
+            name, label = label, name
     elif "name" in columns and len(labels) == 1:
         name, label = columns["name"], labels[0]
     else:

@@ -12,6 +12,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.geometry import Window, as_pair
+from tfrecipes.model.boxes import corner_scale
 from tfrecipes.model.images.image import Image, decoded
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Bytes, as_feature
@@ -61,7 +62,7 @@ class Tile:
                 note("objects were left out of every tile (lower tile.min_visible to keep them)")
         is_drawn = rng.random(len(tiles)) < self.keep_empty
         kept = [
-            _with_origin(tile, window)
+            _with_tile_position(tile, window)
             for tile, window, keep in zip(tiles, windows, is_drawn, strict=True)
             if keep or _has_objects(tile)
         ]
@@ -101,7 +102,7 @@ def _has_objects(tile: Sample) -> bool:
     return any([tile.objects, *tile.more_objects.values()])
 
 
-def _with_origin(tile: Sample, window: Window) -> Sample:
+def _with_tile_position(tile: Sample, window: Window) -> Sample:
     """Return a tile with its source and corner as features, and the corner in its name and id."""
     top, left = window.corner
     suffix, (stem, extension) = f"_{top}_{left}", posixpath.splitext(tile.name or "")
@@ -134,11 +135,11 @@ class _ObjectSet:
     """The objects of an image, prepared so that a tile costs little more than its own objects."""
 
     def __init__(self, objects: Objects, size: Size) -> None:
-        masks = None if objects.masks is None else list(map(_trimmed, objects.masks))
+        masks = None if objects.masks is None else list(map(_cropped_to_extent, objects.masks))
         # Selecting makes features of the columns, which then need no converting for each tile.
         self._objects = replace(objects, masks=masks).select(range(len(objects)))
         self._mask_areas = np.array([np.count_nonzero(mask.source) for mask in masks or ()])
-        corners = objects.boxes.clip(0, 1) * (size[::-1] * 2)
+        corners = objects.boxes.clip(0, 1) * corner_scale(size)
         self._corners = np.ascontiguousarray(corners.round(_PIXEL_DECIMALS).T)
         self._size = size
         self.is_shown = np.zeros(len(objects), bool)
@@ -152,22 +153,22 @@ class _ObjectSet:
         shares = _share_within(xmin[rows], xmax[rows], left, width)
         shares *= _share_within(ymin[rows], ymax[rows], top, height)
         # A box says too little about the share of a mask.
-        is_candidate = _is_enough(shares, 0 if self._objects.masks else min_visible)
+        is_candidate = _meets_min_visible(shares, 0 if self._objects.masks else min_visible)
         rows, shares = rows[is_candidate], shares[is_candidate]
         chosen = self._objects.select(rows.tolist())
         # A crop would measure each mask over the whole image to shrink its area, so that is done
-        # here. Nothing has to be dropped, which `fixed` makes sure of.
+        # here. `fixed` stops `moved` from dropping objects, so the rows still match `shares`.
         cut = replace(chosen, areas=None, fixed=True).moved(window, self._size)
         if cut.masks:
             _fit_to_masks(cut.boxes, shares, cut.masks, self._mask_areas[rows])
         areas = None if chosen.areas is None else chosen.areas * shares
-        is_kept = _is_enough(shares, min_visible)
+        is_kept = _meets_min_visible(shares, min_visible)
         self.is_shown[rows[is_kept]] = True
         cut = replace(cut, areas=areas, fixed=chosen.fixed)
         return cut if is_kept.all() else cut.select(np.flatnonzero(is_kept).tolist())
 
 
-def _is_enough(shares: Pixels, least: float) -> Pixels:
+def _meets_min_visible(shares: Pixels, least: float) -> Pixels:
     """Return which shares are above 0 and, but for rounding, at least `least`."""
     return (shares > 0) & (shares >= least - 1e-9)
 
@@ -187,16 +188,17 @@ def _fit_to_masks(boxes: Pixels, shares: Pixels, masks: Sequence[Image], areas: 
         pixels = masks[row].pixels()
         shares[row] = np.count_nonzero(pixels) / areas[row]
         if shares[row]:
-            (top, left), (height, width), *_ = _extent(pixels)
+            extent = _extent(pixels)
+            (top, left), (height, width) = extent.corner, extent.size
             corners = left, top, left + width, top + height
-            boxes[row] = np.divide(corners, masks[row].size[::-1] * 2)
+            boxes[row] = np.divide(corners, corner_scale(masks[row].size))
 
 
-def _trimmed(mask: Image) -> Image:
+def _cropped_to_extent(mask: Image) -> Image:
     """Return an object's mask decoded, with only the pixels around the object in memory."""
     whole = decoded(mask)
     extent = _extent(whole.source)
-    (top, left), (height, width), *_ = extent
+    (top, left), (height, width) = extent.corner, extent.size
     patch = whole._replace(
         header=whole.header._replace(height=height, width=width),
         source=extent.move_pixels(whole.source, alpha=False).copy(),

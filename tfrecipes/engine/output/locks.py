@@ -47,17 +47,18 @@ def _open_lock_file(output: str, name: str) -> BinaryIO:
 def lock_splits(output: str, splits: Iterable[str], job: str, rank: Rank) -> Iterator[None]:
     """Lock splits against all but this run's other ranks. Raises `Error` if they are in use."""
     with contextlib.ExitStack() as stack:
-        for split in () if paths.is_url(output) else splits:
-            run = f"{split} {job} {rank.world_size} "
-            file = stack.enter_context(_open_lock_file(output, f"{run}{rank.number}"))
-            locked, folder = _lock(file), os.path.dirname(file.name)
-            names = (name for name in os.listdir(folder) if name.startswith(f"{split} "))
-            other_runs = [name for name in names if not name.startswith(run)]
-            if not locked or any(_is_locked(os.path.join(folder, name)) for name in other_runs):
-                raise Error(
-                    f"another run is writing the split {split} in {paths.shown(output)}",
-                    "wait for it to end, or choose another output",
-                )
+        if not paths.is_url(output):
+            for split in splits:
+                run = f"{split} {job} {rank.world_size} "
+                file = stack.enter_context(_open_lock_file(output, f"{run}{rank.number}"))
+                locked, folder = _lock(file), os.path.dirname(file.name)
+                names = (name for name in os.listdir(folder) if name.startswith(f"{split} "))
+                other_runs = [name for name in names if not name.startswith(run)]
+                if not locked or any(_is_locked(os.path.join(folder, name)) for name in other_runs):
+                    raise Error(
+                        f"another run is writing the split {split} in {paths.shown(output)}",
+                        "wait for it to end, or choose another output",
+                    )
         yield
 
 

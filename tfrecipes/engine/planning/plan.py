@@ -156,7 +156,7 @@ def _shard_bounds(context: Context, split: str, items: Items) -> list[int]:
             "so some shards are empty (shard_size=128MB makes as many as are needed)"
         )
     if shards:
-        return [-(-index * len(items) // shards) for index in range(shards + 1)]
+        return [(index * len(items) + shards - 1) // shards for index in range(shards + 1)]
     if len(items) == 1:
         return [0, 1]
     total = mean_output_size(context, items) * len(items)

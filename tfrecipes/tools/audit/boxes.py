@@ -52,7 +52,7 @@ class BoxTable:
     _candidates: dict[int, dict[int, int]] = field(default_factory=dict)  # the sides, by row
 
     def add(self, position: int, split: str, summary: BoxSummary) -> None:
-        """Take in one sample."""
+        """Add one sample's box counts, duplicates and small boxes."""
         if summary.total:
             self.counts[split] += summary.total
         else:

@@ -280,8 +280,7 @@ def positions_on_page(audit: Audit) -> set[int]:
 def _samples_on_page(group: Group) -> list[AuditedSample]:
     """Return the samples of a group to show, with each split and label covered first."""
     firsts = {(sample.split, sample.label): sample for sample in reversed(group)}
-    varied = sorted(firsts.values(), key=lambda sample: sample is not group[0])
-    return list(dict.fromkeys([*varied, *group[:_PAGE_SAMPLES]]))[:_PAGE_SAMPLES]
+    return list(dict.fromkeys([group[0], *firsts.values(), *group[:_PAGE_SAMPLES]]))[:_PAGE_SAMPLES]
 
 
 def _html_parts(audit: Audit) -> Iterator[str]:
@@ -330,8 +329,9 @@ def _html_typo(typo: Typo, audit: Audit) -> str:
 
 
 def _html_group(group: Group, thumbnails: Mapping[int, bytes]) -> str:
+    kept = group[0] if len(group) > 1 else None
     parts = [
-        _html_figure(sample, thumbnails, "to keep" if sample is group[0] and group[1:] else "")
+        _html_figure(sample, thumbnails, "to keep" if sample is kept else "")
         for sample in _samples_on_page(group)
     ]
     if len({sample.label for sample in group} - {None}) > 1:

@@ -238,7 +238,7 @@ def _with_typos(audit: Audit, table: _SampleTable, names: Mapping[int, str]) -> 
         for name in category.classes:
             if name in positions and len(positions[name]) < _TYPO_SAMPLES:
                 positions[name].append(position)
-    samples = {name: tuple(table.samples_at(found)) for name, found in positions.items()}
+    samples = {name: tuple(table.samples_at(rows)) for name, rows in positions.items()}
     return replace(audit, typos=typos, typo_samples=samples)
 
 
@@ -258,11 +258,12 @@ def _make_thumbnails(
     The input is listed again, since its items would take more memory than the summaries do.
     """
     thumbnails = {}
-    for items, _ in batches(context, context.shards, whole=False) if positions else ():
-        chosen = [item for item in items if hash(item.key) in positions]
-        for item, jpeg in zip(chosen, context.map(draw, chosen), strict=True):
-            if isinstance(jpeg, bytes):
-                thumbnails[positions[hash(item.key)]] = jpeg
+    if positions:
+        for items, _ in batches(context, context.shards, whole=False):
+            chosen = [item for item in items if hash(item.key) in positions]
+            for item, jpeg in zip(chosen, context.map(draw, chosen), strict=True):
+                if isinstance(jpeg, bytes):
+                    thumbnails[positions[hash(item.key)]] = jpeg
     return thumbnails
 
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 from statistics import median_high
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tfrecipes.builtin.readers.common.matcher import casefold
 
@@ -39,9 +39,10 @@ def find_typos(counts: Mapping[str, int]) -> list[Typo]:
     case_matters = len({name[0].isupper() for name in lone if name[:1].isalpha()}) > 1
     typos = {}
     for usual, *others in variants.values():
-        for name in others if sum(map(str.isalpha, usual)) >= _MIN_LETTERS else ():
-            same_case = name.strip()[0] == usual.strip()[0]
-            typos[name] = Typo(name, usual, same_case or not case_matters)
+        if sum(map(str.isalpha, usual)) >= _MIN_LETTERS:
+            for name in others:
+                same_case = name.strip()[0] == usual.strip()[0]
+                typos[name] = Typo(name, usual, same_case or not case_matters)
     resembled: dict[str, dict[str, bool]] = defaultdict(dict)
     for usual, name, is_slip in _one_edit_apart(group[0] for group in variants.values()):
         if counts[name] * _RARITY <= counts[usual]:
@@ -54,10 +55,11 @@ def find_typos(counts: Mapping[str, int]) -> list[Typo]:
         _, _, usual = max((is_slip, counts[one], one) for one, is_slip in candidates.items())
         is_likely = sum(candidates.values()) == 1 and counts[name] * _RARITY <= typical
         typos[name] = Typo(name, usual, is_likely)
-    return sorted((_followed(t, typos) for t in typos.values()), key=lambda t: (not t.is_likely, t))
+    resolved = [_resolve_chain(typo, typos) for typo in typos.values()]
+    return sorted(resolved, key=lambda typo: (not typo.is_likely, typo))
 
 
-def _followed(typo: Typo, typos: Mapping[str, Typo]) -> Typo:
+def _resolve_chain(typo: Typo, typos: Mapping[str, Typo]) -> Typo:
     """Point a typo of a typo at the right name, since `relabel` makes all its changes at once."""
     while typo.is_likely and (further := typos.get(typo.resembles)) and further.is_likely:
         typo = typo._replace(resembles=further.resembles)
@@ -81,11 +83,11 @@ def _one_edit_apart(names: Iterable[str]) -> Iterator[tuple[str, str, bool]]:
                     index[*words[:position], shortened, *words[position + 1 :]].append((name, word))
     for group in (group for group in index.values() if len(group) <= _MAX_NEIGHBOURS):
         for (usual, right), (name, wrong) in combinations(group, 2):
-            if len(right) >= _MIN_SIMILAR_WORD and (edit := _edit(right, wrong)):
+            if len(right) >= _MIN_SIMILAR_WORD and (edit := _edit_kind(right, wrong)):
                 yield usual, name, edit == "slip" and len(right) >= _MIN_MISTYPED_WORD
 
 
-def _edit(right: str, wrong: str) -> str | None:
+def _edit_kind(right: str, wrong: str) -> Literal["slip", "other"] | None:
     """Return "slip" or "other" for words that are one edit apart, and otherwise None.
 
     A slip swaps two letters, or doubles or undoubles one. Unlike a letter that is replaced, added

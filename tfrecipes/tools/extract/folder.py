@@ -128,24 +128,24 @@ class ExportFolder:
         self._used_names.add(key)
         return name
 
-    def place(self, file: Path, *parts: str) -> str:
-        path = first_choice = self._path(parts)
+    def place(self, file: Path, *components: str) -> str:
+        path = first_choice = self._path(components)
         while os.path.lexists(path + file.suffix):  # another record had this name
             path = f"{first_choice}-{next(self._counter)}"
         os.rename(file, path + file.suffix)
         return (path + file.suffix).removeprefix(f"{self._folder}/")
 
-    def create(self, *parts: str) -> TextIO:
-        return open(self._path(parts), "x", encoding="utf-8", errors="replace", newline="")
+    def create(self, *components: str) -> TextIO:
+        return open(self._path(components), "x", encoding="utf-8", errors="replace", newline="")
 
-    def _path(self, parts: tuple[str, ...]) -> str:
+    def _path(self, components: tuple[str, ...]) -> str:
         """Return a safe path inside the export, and create the folders above it."""
-        folders = parts[:-1]
+        folders = components[:-1]
         if folders not in self._subfolders:
-            self._subfolders[folders] = os.path.join(self._folder, *map(_safe_part, folders))
+            self._subfolders[folders] = os.path.join(self._folder, *map(_safe_component, folders))
             os.makedirs(self._subfolders[folders], exist_ok=True)
-        return os.path.join(self._subfolders[folders], _safe_part(parts[-1]))
+        return os.path.join(self._subfolders[folders], _safe_component(components[-1]))
 
 
-def _safe_part(name: str) -> str:
+def _safe_component(name: str) -> str:
     return safe_name(name, MAX_NAME_BYTES + 60) or "_"

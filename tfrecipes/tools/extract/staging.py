@@ -82,7 +82,7 @@ def stage_record(
             return saved[-1]
 
         image, holds = save(sample.image), exporter.holds or ()
-        present = set() if exporter.holds is None else set(_parts_of(sample, holds))
+        present = set() if exporter.holds is None else set(_annotation_kinds(sample, holds))
         sample = _normalise_annotations(sample, holds)
         prepared = None
         if optional.prepare:
@@ -158,11 +158,13 @@ def _object_classes(objects: Objects, image_class: Class) -> list[Class]:
     return [image_class if c in (NO_CLASS, (image_class.number, None)) else c for c in classes]
 
 
-def _parts_of(sample: Sample, holds: Collection[str]) -> Iterator[str]:
+def _annotation_kinds(sample: Sample, holds: Collection[str]) -> Iterator[str]:
     """Yield the name of each kind of annotation that the sample has, as exporters name them."""
     if _stored_class(sample.label, sample.text) != NO_CLASS:
         yield parts.LABEL
-    yield from [parts.MASK, *list(sample.masks)[1:]] if sample.masks else ()
+    if sample.masks:
+        yield parts.MASK
+        yield from list(sample.masks)[1:]
     yield from (*sample.points, *sample.others)
     yield from (key for key, more in sample.more_objects.items() if len(more))
     has_list = label_list(sample) is not None and sample.label_keys[0] not in holds
@@ -182,8 +184,10 @@ def _parts_of(sample: Sample, holds: Collection[str]) -> Iterator[str]:
         yield parts.BOXES
     if not len(objects):
         return
-    yield from [parts.OBJECT_MASKS] if objects.masks else ()
-    yield from [parts.AREA] if objects.areas is not None else ()
+    if objects.masks:
+        yield parts.OBJECT_MASKS
+    if objects.areas is not None:
+        yield parts.AREA
     yield from (parts.KEYPOINTS if name == "keypoint" else name for name in objects.points)
     covered = {"label", "text"}
     if "keypoint" in objects.points:

@@ -31,12 +31,12 @@ _DECLARE_COORDINATES = (
 
 def inspect_dataset(dataset: StoredDataset, settings: Sequence[str] = ()) -> Inspection:
     """Inspect a dataset. The suggested commands repeat `settings`, which are key=value words."""
-    if not dataset.is_sampled_sparingly:
+    if not dataset.prefers_index_sampling:
         fetch_if_small(dataset)
     shards, container = dataset.files, container_name(dataset.container)
-    sparingly, sniffed = dataset.is_sampled_sparingly, sample_evenly(shards, _SNIFFED_FILES)
-    compressions = {"none"} if sparingly else set(dataset.compressions(sniffed).values())
-    stats = gather_stats(dataset, sparingly=sparingly)
+    via_index, sniffed = dataset.prefers_index_sampling, sample_evenly(shards, _SNIFFED_FILES)
+    compressions = {"none"} if via_index else set(dataset.compressions(sniffed).values())
+    stats = gather_stats(dataset, via_index=via_index)
     is_tfrecord = container == TFRECORD
     classes = Counter(label for _, label in stats.labels) + stats.label_lists
     facts = {
@@ -138,7 +138,7 @@ def _findings(
         first, share = stats.no_image[0], len(stats.no_image) / stats.read
         which = "" if share == 1 else f"in {share:.1%} of the records, "
         yield Finding("no_image", which + first.message, first.hint)
-    if bloat := _measure_bloat(stats):
+    if bloat := _estimate_compression_gain(stats):
         options = ["format=png"] if bloat.prefers_png else []
         yield Finding("bloated", bloat.message, command("shrink", "shrunk", *options))
     formats, compressed = sum(stats.formats.values(), Counter[str]()), compressions - {"none"}
@@ -169,7 +169,7 @@ class _Bloat(NamedTuple):
     prefers_png: bool
 
 
-def _measure_bloat(stats: DatasetStats) -> _Bloat | None:
+def _estimate_compression_gain(stats: DatasetStats) -> _Bloat | None:
     """Return how much smaller uncompressed images would be as JPEG or PNG, or None."""
     uncompressed = [
         (image, size)

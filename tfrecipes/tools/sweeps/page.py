@@ -100,7 +100,7 @@ def _worst_images(
         yield element("h2", f"Changed most in {role}") + element("div", name, "faint")
         yield '<div class="pairs">'
         for image in outcomes[name].scores.worst:
-            titles = reference, f"stored: score {image.score + 0:.3g}"
+            titles = reference, f"stored: score {image.score:z.3g}"
             figures = "".join(map(_figure, image.thumbnails, titles, image.captions))
             yield f'<div>{element("h3", image.name)}<div class="pair">{figures}</div></div>'
         yield "</div>"

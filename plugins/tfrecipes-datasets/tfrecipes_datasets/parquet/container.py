@@ -102,9 +102,10 @@ class ParquetFiles(FieldContainer):
         import pyarrow as pa
 
         schemas = []
-        for shard in self.foreign.shards if self.foreign else ():
-            with suppress(DataError):
-                schemas.append(footer_of(shard.file).schema)
+        if self.foreign:
+            for shard in self.foreign.shards:
+                with suppress(DataError):
+                    schemas.append(footer_of(shard.file).schema)
         try:
             schema = pa.unify_schemas(
                 sorted(schemas, key=len, reverse=True), promote_options="permissive"

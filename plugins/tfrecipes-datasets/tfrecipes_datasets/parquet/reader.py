@@ -62,7 +62,8 @@ class Parquet:
     @staticmethod
     def detect(source: Input) -> bool:
         """Return whether it is foreign Parquet with encoded images. Ours goes to the container."""
-        for file in parquet_files(source)[:1]:
+        if files := parquet_files(source):
+            file = files[0]
             with suppress(DataError):
                 footer = footer_of(file)
                 if footer.fields is None and ParquetFiles().detect(source):

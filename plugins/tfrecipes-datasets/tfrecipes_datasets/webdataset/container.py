@@ -80,7 +80,8 @@ class WebDatasetTars(FieldContainer):
         return sample_shards(self, shards, seed, most)
 
     def read(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
-        for item in read_ahead(items) if len(items) > 1 else items:
+        fetched = read_ahead(items) if len(items) > 1 else items
+        for item in fetched:
             try:
                 yield item.data if isinstance(item.data, DataError) else self._read_record(item)
             except DataError as error:

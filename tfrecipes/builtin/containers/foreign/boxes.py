@@ -15,7 +15,7 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.nested import leaves
 from tfrecipes.builtin.schemas.annotations import CoordinateKeys, ObjectKeys
 from tfrecipes.imaging.formats import Pixels, Size, format_of
-from tfrecipes.model.boxes import MAX_RELATIVE, are_relative, is_outside, to_corners
+from tfrecipes.model.boxes import MAX_RELATIVE, are_relative, corner_scale, is_outside, to_corners
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Bytes, Features, Floats, Ints, byte_values
@@ -82,7 +82,9 @@ class BoxSpec(NamedTuple):
     def unmoved_keys(self, features: Features) -> Iterator[str]:
         """Yield the keys of what may be coordinates among the objects, such as polygons."""
         columns = {key for key, _, _ in self.columns}
-        for key, feature in features.items() if self.is_grouped else ():
+        if not self.is_grouped:
+            return
+        for key, feature in features.items():
             if key.startswith(self.prefix) and key != self.key and feature:
                 is_json = any(text.startswith((b"[", b"{")) for text in byte_values(feature))
                 if is_json or (key not in columns and type(feature) is not Bytes):
@@ -125,7 +127,7 @@ def infer_boxes(
     if not spec.in_pixels:  # xyxy, yxyx and cxcywh are all common, and often all fit
         return None
     counts = [len(features[key] or ()) // 4 for features, _ in seen]
-    sides = np.repeat([size[::-1] * 2 for _, size in seen], counts, axis=0)
+    sides = np.repeat([corner_scale(size) for _, size in seen], counts, axis=0)
     areas = _concatenated(spec.keys().area, seen)
 
     def score(order: str) -> tuple[float, bool, bool]:

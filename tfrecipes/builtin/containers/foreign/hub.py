@@ -50,7 +50,9 @@ def _parse_card(text: str, folder: str) -> Card:
 
 def class_lists(node: Any, key: str = "", depth: int = 8) -> Iterator[tuple[str, list[str]]]:
     """Yield the path and class names of each `class_label` in a card's nested features."""
-    for feature in _dicts(node) if depth else ():
+    if not depth:
+        return
+    for feature in _dicts(node):
         path = f"{key}/{feature['name']}".lstrip("/") if "name" in feature else key
         for label in _dicts(feature.get("class_label")):
             names = label.get("names")

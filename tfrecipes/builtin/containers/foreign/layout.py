@@ -307,7 +307,8 @@ class ForeignLayout:
             unmoved = list(spec.unmoved_keys(origin.features)) if sample.is_moved else []
             for key in unmoved:
                 note(f"{key} lies beside the boxes, but did not move with them")
-            if len(objects) != (count := len(origin.objects)) > 1:
+            count = len(origin.objects)
+            if count > 1 and len(objects) != count:
                 for key in (k for k, v in features.items() if len(as_feature(v) or ()) == count):
                     note(f"{key} had a value for each box, but was kept whole")
             updated += (spec.key, *unmoved, *(key for key, _, _ in spec.columns))
@@ -405,8 +406,11 @@ class ForeignLayout:
                 selected = self._flatten(row, fully=fully)
             # That has brought the columns up to date, and what no transform knew, such as polygons.
             for key, old in before.items():
-                is_column = old is not None and len(old) == count
-                if after.get(key) in (old, is_column and [(old or ())[n] for n in kept]):
+                new = after.get(key)
+                is_selected = (
+                    old is not None and len(old) == count and new == [old[n] for n in kept]
+                )
+                if new == old or is_selected:
                     after[key] = selected.get(key)
             before = selected
         return nested.refill(row.values, before, after)
@@ -416,7 +420,8 @@ class ForeignLayout:
         by_key = dict.fromkeys(self.images, roles.OTHER_IMAGE)
         by_key |= dict.fromkeys((*self.masks, *self.keyed_masks), roles.MASK)
         by_key |= {path_key(key): roles.KEPT for key in by_key}
-        for main in self.images[:1]:
+        if self.images:
+            main = self.images[0]
             is_table = path_key(main) in self.sampled_keys
             by_key |= {
                 main: roles.IMAGE,
@@ -441,7 +446,8 @@ def _first_rows(rows: Iterable[ForeignRow], box_key: str | None) -> list[Foreign
         chosen.append(row)
         size += sum(len(value) for one in features.values() for value in byte_values(one))
         lists = [leaf for key, leaf in leaves(row.values) if BoxSpec.may_be(key, box_key)]
-        informative += bool(image_keys(row, features)) and (not lists or any(lists))
+        if image_keys(row, features) and (not lists or any(lists)):
+            informative += 1
         if informative >= _ENOUGH_ROWS or len(chosen) >= _MAX_ROWS or size > _MAX_BYTES:
             break
     return chosen

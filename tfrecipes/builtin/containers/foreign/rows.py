@@ -72,7 +72,7 @@ def with_orientation(has_boxes: bool, old: bytes, new: bytes) -> bytes:
 
 
 def without_label(row: ForeignRow, features: Features) -> Features:
-    """Return the features without a single `label`, which beside a single box is the image's."""
+    """Return the features without a scalar `label`, so that it is not taken for a box's."""
     is_list = isinstance(row.values.get("label"), list)
     return {key: value for key, value in features.items() if key != "label" or is_list}
 

@@ -68,7 +68,8 @@ class TFRecord:
         return sample_records(shards, seed, most)
 
     def read(self, items: Sequence[Item]) -> Iterator[Record | DataError]:
-        for item in read_ahead(items) if len(items) > 1 else items:
+        fetched = read_ahead(items) if len(items) > 1 else items
+        for item in fetched:
             try:
                 yield Record(files.read_record(item))
             except DataError as error:

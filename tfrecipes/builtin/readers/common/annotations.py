@@ -26,7 +26,7 @@ from tfrecipes.builtin.readers.common.listing import read_or_fail, with_distinct
 from tfrecipes.builtin.readers.common.plausibility import judge_boxes
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.probe import check_size
-from tfrecipes.model.boxes import Corners, box_polygon, box_to_corners, clip_boxes
+from tfrecipes.model.boxes import Corners, box_polygon, box_to_corners, clip_boxes, corner_scale
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Bytes, Feature, Ints
@@ -301,7 +301,7 @@ def build_objects(
     points: Mapping[str, Pixels] | None = None,
 ) -> Objects:
     """Return `Objects` with boxes divided by `size` and clipped, and without the invalid ones."""
-    relative = np.array(boxes, np.float64).reshape(-1, 4) / (size[::-1] * 2)
+    relative = np.array(boxes, np.float64).reshape(-1, 4) / (corner_scale(size))
     relative[np.isinf(relative)] = np.nan  # an invalid box, not one to clip
     clipped, valid = clip_boxes(relative, tolerance=1e-12)
     area_array = None if areas is None else np.array(areas, np.float64)
@@ -360,7 +360,7 @@ def draw_mask(outline: Outline, box: Corners, units: Size, frame: Size, size: Si
         polygons = [part for part in outline or () if isinstance(part, list) and len(part) >= 6]
         if not polygons and not bitmaps:
             note("an object had no outline, so its mask is its box")
-            polygons = [box_polygon(np.nan_to_num(box).clip(0, units[::-1] * 2).tolist())]
+            polygons = [box_polygon(np.nan_to_num(box).clip(0, corner_scale(units)).tolist())]
         pixels = _fill_polygons(polygons, units, frame)
         for bitmap in bitmaps:
             _paste_bitmap(bitmap, pixels)

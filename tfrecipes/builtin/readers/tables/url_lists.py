@@ -190,7 +190,9 @@ def is_url_list(source: Input) -> bool:
     """Return whether an input consists of tables that list URLs, and has no images of its own."""
     files = [] if SUFFIXES & source.suffixes.keys() else _candidate_files(source)
     # Beside a list there may be a README, a card or embeddings, but not thousands of labels.
-    for file in files[:3] if 4 * len(files) + 4 >= len(source.files) else ():
+    if len(source.files) > 4 * len(files) + 4:
+        return False
+    for file in files[:3]:
         try:
             if _may_list_urls(file) and _lists_only_urls(_open(file, None)[1]):
                 return True

@@ -151,7 +151,8 @@ def infer_scalars(layout: Layout, evidence: Evidence) -> None:
             )
             > 0
         )
-    for role in [roles.FILENAME] if layout.label_keys else SCALAR_ROLES:
+    wanted_roles = [roles.FILENAME] if layout.label_keys else SCALAR_ROLES
+    for role in wanted_roles:
         for key, reason in _scalar_candidates(role, evidence):
             is_free = key in evidence.present and key not in layout.evidence
             if reason == BY_NAME_AND_VALUES and role == roles.TEXT and is_free:
@@ -174,7 +175,8 @@ def _infer_label_keys(layout: Layout, evidence: Evidence) -> None:
         if stated.get(roles.LABELS) != key and not _lists_classes(key, reason, evidence):
             return
         stated = {roles.LABELS: key, roles.TEXTS: declared.get("text", names.LABEL_KEYS[1])}
-    for role in (roles.LABELS, roles.TEXTS) if roles.LABELS in stated else (roles.TARGET,):
+    wanted_roles = (roles.LABELS, roles.TEXTS) if roles.LABELS in stated else (roles.TARGET,)
+    for role in wanted_roles:
         key = stated.get(role, "")
         if key not in evidence.present or key in layout.evidence:
             return

@@ -141,12 +141,14 @@ def _find_winner(field: ImageField, records: list[Features]) -> _Winner | None:
 def _alternatives(current: _Reading, *, is_mask: bool, has_dtype: bool) -> Iterator[_Reading]:
     """Yield the other readings of the same length, the nearest to `current` first."""
     forms = [current]
-    for dtype in () if is_mask or has_dtype else _DTYPES:
-        values = np.dtype(current.dtype).itemsize / np.dtype(dtype).itemsize  # for each present one
-        if dtype != current.dtype and current.channels * values in (1, 3, 4, current.channels):
-            forms.append(current._replace(dtype=dtype, channels=int(current.channels * values)))
-        if values in (1 / 4, 4):
-            forms.append(current._replace(dtype=dtype, scale=math.sqrt(values)))
+    if not (is_mask or has_dtype):
+        for dtype in _DTYPES:
+            # How many values of this type each present value would become.
+            values = np.dtype(current.dtype).itemsize / np.dtype(dtype).itemsize
+            if dtype != current.dtype and current.channels * values in (1, 3, 4, current.channels):
+                forms.append(current._replace(dtype=dtype, channels=int(current.channels * values)))
+            if values in (1 / 4, 4):
+                forms.append(current._replace(dtype=dtype, scale=math.sqrt(values)))
     if current.channels > 4 and current.channels % 3 == 0 and not is_mask:
         forms.insert(1, current._replace(channels=3, frames=current.channels // 3))
     for form, is_swapped, is_flipped in product(forms, (False, True), (False, True)):

@@ -1,4 +1,4 @@
-"""Finds the features that may go stale, and the declarations that would not prevent it.
+"""Finds the features that may go stale, and offers declarations that would update them.
 
 A declaration is offered only for values that can be pixels of the record's own image.
 """
@@ -204,7 +204,7 @@ def _is_box_list(path: str, pattern: _Pattern) -> bool:
 
 
 def _numbers_in(key: str, layout: Layout, evidence: Evidence) -> dict[str, _Numbers]:
-    """Return what a numeric feature may be, or each path to numbers in JSON text."""
+    """Classify a feature's numbers as coordinates or not, by key or JSON path."""
     image = layout.images[0]
 
     def lists_in(record: Features) -> list[tuple[str, Pixels, Size]]:
@@ -301,7 +301,8 @@ def advice(layouts: list[Layout], declared: Mapping[str, _Pattern]) -> str:
     """
     offers = []
     boxes = {keys: order for layout in layouts for keys, order in layout.offered_boxes.items()}
-    for keys, order in list(boxes.items())[:1]:
+    if boxes:
+        keys, order = next(iter(boxes.items()))
         choice = "" if order else ", with schema.box_order=xyxy, xywh, yxyx or cxcywh"
         offers.append(f"{setting('boxes', keys)} schema.units=pixels{choice}")
     if patterns := {k: v for layout in layouts for k, v in layout.offered_coordinates.items()}:
