@@ -17,7 +17,7 @@ from tfrecipes.builtin.codecs import OpenCV
 from tfrecipes.contracts.conversion import as_running_codec
 from tfrecipes.imaging.similarity import SIGNATURE, Signatures, find_kept_copies
 from tfrecipes.model.images.decoding import current_codec
-from tfrecipes.model.images.duplicates import signature_of
+from tfrecipes.model.images.duplicates import perceptual_hash
 
 _STEP = 10_000
 
@@ -36,9 +36,9 @@ def planted(folder: Path) -> None:
     """The folder must hold different photos."""
     files = read_photos(folder)
     current_codec.set(as_running_codec(OpenCV()))  # a job's default
-    signature_of(Sample(Image.from_bytes(files[0])))  # which loads the libraries
+    perceptual_hash(Sample(Image.from_bytes(files[0])))  # which loads the libraries
     started = time.process_time()
-    signatures = [signature_of(Sample(Image.from_bytes(data))) for data in files]
+    signatures = [perceptual_hash(Sample(Image.from_bytes(data))) for data in files]
     reduced = time.process_time() - started
     for data in files:
         Image.from_bytes(data).pixels()
@@ -46,7 +46,7 @@ def planted(folder: Path) -> None:
     print(f"a signature takes {1000 * reduced / len(files):.2f} ms, {reduced / full:.2f} decodes")
     for copy in COPIES.values():
         copies = (copy(Pillow.open(io.BytesIO(data)).convert("RGB")) for data in files)
-        signatures += [signature_of(Sample(Image.from_bytes(data))) for data in copies]
+        signatures += [perceptual_hash(Sample(Image.from_bytes(data))) for data in copies]
     kept = find_kept_copies(
         np.frombuffer(b"".join(signatures), SIGNATURE), ["train"] * len(signatures)
     )

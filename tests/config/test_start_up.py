@@ -8,7 +8,7 @@ import pytest
 from helpers import imagenet_shards
 
 from tfrecipes import Registry
-from tfrecipes.base.package import shipped
+from tfrecipes.base.package import data_folder
 from tfrecipes.base.text import as_override, is_plain_text
 from tfrecipes.config import recipes
 from tfrecipes.config.registry import entries
@@ -49,7 +49,7 @@ def test_plain_text_is_itself_to_hydra_as_a_value_and_as_a_key():
 
 
 def test_the_root_config_reads_as_a_recipe_would():
-    values = recipes._read_yaml(shipped("conf") / "config.yaml")
+    values = recipes._read_yaml(data_folder("conf") / "config.yaml")
     del values["defaults"]
     assert repr(recipes.root_config().values) == repr(values)
 

@@ -9,7 +9,7 @@ from PIL import ImageDraw, ImageEnhance
 from tfrecipes import Image, Sample
 from tfrecipes.imaging import similarity
 from tfrecipes.imaging.similarity import SIGNATURE
-from tfrecipes.model.images.duplicates import is_blank, signature_of
+from tfrecipes.model.images.duplicates import is_blank, perceptual_hash
 
 COPIES = [
     lambda image: encode(image, quality=50),
@@ -25,7 +25,7 @@ def as_image(given):
 
 def signatures(images):
     samples = (i if isinstance(i, Sample) else Sample(as_image(i)) for i in images)
-    return np.frombuffer(b"".join(map(signature_of, samples)), SIGNATURE)
+    return np.frombuffer(b"".join(map(perceptual_hash, samples)), SIGNATURE)
 
 
 def kept(images, splits=None):

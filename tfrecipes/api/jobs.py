@@ -1,4 +1,4 @@
-"""Run a job from Python: `run` for an input on disk, and `write` for rows in memory."""
+"""Runs a job from Python: `run` for an input on disk, and `write` for rows in memory."""
 
 import logging
 import os
@@ -30,7 +30,7 @@ class Logger(Observer):
         for warning in take_warnings():
             self.warn(warning)
 
-    def say(self, message: str) -> None:
+    def info(self, message: str) -> None:
         _log.info(printable(message))
 
     def warn(self, message: str) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 from tfrecipes.api.rows import CONTENTS, SUMMARIES, RowContent, Rows, RowSpool, RowSummary
 from tfrecipes.base.errors import ConfigError, DataError, Error, describe
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.builtin.rows.samples import Label, RowScanner
 from tfrecipes.builtin.rows.text import class_of_text, split_labels
 from tfrecipes.builtin.rows.values import (
@@ -299,7 +299,7 @@ def _convert_column(
     """Return `convert(row[key])`. Any failure becomes a `DataError` that names the key."""
     if key not in row:
         hint = f'name it, as in reader={{"{role}": "KEY"}}' if role else ""
-        raise DataError(f"{key}: there is no such key among {some(row, 12)}", hint)
+        raise DataError(f"{key}: there is no such key among {first_few(row, 12)}", hint)
     try:
         return convert(row[key])
     except (DataError, TypeError, ValueError, OSError) as error:

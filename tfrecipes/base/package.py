@@ -8,7 +8,7 @@ from pathlib import Path
 __version__ = "0.4.0"
 
 
-def shipped(folder: str) -> Path:
+def data_folder(folder: str) -> Path:
     """Return `conf`, `recipes` or `plugins`: inside the package, or beside it in a checkout."""
     package = Path(__file__).parent.parent
     inside = package / "_shipped" / folder
@@ -22,7 +22,7 @@ def install_hint(package: str) -> str:
     registry, so the wheel carries their source, and the command gives its path.
     """
     is_ours = package.startswith("tfrecipes-")
-    target = str(shipped("plugins") / package) if is_ours else package
+    target = str(data_folder("plugins") / package) if is_ours else package
     if find_spec("pip"):
         return shlex.join([sys.executable, "-m", "pip", "install", target])
     # The environments that uv creates have no pip.

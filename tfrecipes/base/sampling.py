@@ -1,4 +1,4 @@
-"""Choose a few values that represent a sequence.
+"""Chooses a few values that represent a sequence.
 
 This choice decides shard counts and inferred layouts, so a change to it changes users' outputs.
 """

@@ -49,7 +49,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{plural}"
 
 
-def some(names: Iterable[object], most: int = 6) -> str:
+def first_few(names: Iterable[object], most: int = 6) -> str:
     """Return the first few names and how many more there are, for a message."""
     listed = [str(name) for name in names]
     rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""

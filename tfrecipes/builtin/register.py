@@ -1,6 +1,6 @@
 """The built-in plugins and recipes, registered by the same hook as anyone else's."""
 
-from tfrecipes.base.package import shipped
+from tfrecipes.base.package import data_folder
 from tfrecipes.builtin.codecs import OpenCV, Pil, TensorFlow
 from tfrecipes.builtin.containers.tfrecord.container import TFRecord
 from tfrecipes.builtin.executors import Local
@@ -79,5 +79,5 @@ def tfrecipes_register(registry: Registry) -> None:
     registry.add_transform("select", Select)
     registry.add_transform("relabel", Relabel)
 
-    registry.add_recipes(shipped("recipes"))
-    registry.add_recipes(shipped("recipes") / "datasets")
+    registry.add_recipes(data_folder("recipes"))
+    registry.add_recipes(data_folder("recipes") / "datasets")

@@ -16,7 +16,7 @@ def list_(arguments: list[str]) -> int:
     for warning in take_warnings():
         terminal.warn(warning)
     if wanted == "settings":
-        terminal.show(_explain_settings(catalog.root_settings()))
+        terminal.print_out(_explain_settings(catalog.root_settings()))
         return 0
     descriptions = catalog.describe_all()
     if wanted is None or wanted.removesuffix("s") in catalog.KINDS:
@@ -24,8 +24,10 @@ def list_(arguments: list[str]) -> int:
         for kind in kinds:
             title = "datasets (recipes for them, as they are downloaded)"
             title = title if kind == "dataset" else f"{kind}s"
-            terminal.show([title, *_overview([d for d in descriptions if d.kind == kind]), ""])
-        terminal.show(["`tfrecipes list NAME` explains one; `tfrecipes list settings`, the rest."])
+            terminal.print_out([title, *_overview([d for d in descriptions if d.kind == kind]), ""])
+        terminal.print_out(
+            ["`tfrecipes list NAME` explains one; `tfrecipes list settings`, the rest."]
+        )
         return 0
     if not (matches := [entry for entry in descriptions if entry.name == wanted]):
         raise not_found(
@@ -33,8 +35,8 @@ def list_(arguments: list[str]) -> int:
         )
     for entry in matches:
         body = entry.text.splitlines() or _explain_settings(entry.settings)
-        terminal.show([f"{entry.kind} {entry.name} ({entry.package}): {entry.purpose}"])
-        terminal.show([*(f"  {line}" for line in body), ""])
+        terminal.print_out([f"{entry.kind} {entry.name} ({entry.package}): {entry.purpose}"])
+        terminal.print_out([*(f"  {line}" for line in body), ""])
     return 0
 
 
@@ -44,7 +46,7 @@ def init(arguments: list[str]) -> int:
     from tfrecipes.tools.init.draft import draft_recipe
 
     draft = draft_recipe(Input(parsers.init().parse_args(arguments).path))
-    terminal.show(draft.lines)
+    terminal.print_out(draft.lines)
     for warning in draft.warnings:
         terminal.warn(warning)
     return 0
@@ -89,7 +91,7 @@ def completion(arguments: list[str]) -> int:
     """Print a shell's completion script, or answer that script's query."""
     action = arguments[0].removeprefix("install=") if arguments else ""
     if action.startswith("query"):
-        terminal.show(_completions(os.environ.get("COMP_LINE", "")))
+        terminal.print_out(_completions(os.environ.get("COMP_LINE", "")))
     elif action in _SCRIPTS:
         print(_SCRIPTS[action])
     elif action in ("-h", "--help"):

@@ -34,10 +34,10 @@ def run(arguments: list[str]) -> int:
     prepared = prepare(from_arguments(settings))
     if "cfg" in flags:
         text = yaml.safe_dump(dict(prepared.job.config), sort_keys=False, allow_unicode=True)
-        terminal.show(text.splitlines())
+        terminal.print_out(text.splitlines())
         return 0
     result = run_job(prepared.job, announce_and_get_input(prepared), Progress())
-    terminal.show(summary(result))
+    terminal.print_out(summary(result))
     return 0
 
 
@@ -87,7 +87,7 @@ class _LinePerFile(Progress):
 
     def shard_done(self, name: str, records: int, input_bytes: int, size: int) -> None:
         before, after = (format_size(total / max(records, 1)) for total in (input_bytes, size))
-        terminal.show([f"{name}: {count(records, 'image')}, mean size {before} => {after}"])
+        terminal.print_out([f"{name}: {count(records, 'image')}, mean size {before} => {after}"])
 
 
 def _in_terms_of_flags(hint: str) -> str:
@@ -118,5 +118,5 @@ def resize(arguments: list[str]) -> int:
     except Error as error:
         raise error.with_hint(_in_terms_of_flags(error.hint)) from error
     for line in summary(result):
-        terminal.tell(line)
+        terminal.print_err(line)
     return 0

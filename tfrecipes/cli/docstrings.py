@@ -1,4 +1,4 @@
-"""Render functions and classes as Markdown, from their source.
+"""Renders functions and classes as Markdown, from their source.
 
 The source is parsed, because the signatures that `inspect` prints differ between Python versions.
 A member whose description starts with "Internal" serves only a built-in, and is left out.

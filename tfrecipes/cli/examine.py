@@ -34,7 +34,7 @@ def inspect(arguments: list[str]) -> int:
     flags, source, settings = _parse(parsers.inspect(), arguments)
     result = inspect_dataset(_open_dataset(source, settings, flags.split), settings)
     report = json.dumps(result.as_json(), indent=2) if flags.json else str(result)
-    terminal.show(report.split("\n"))
+    terminal.print_out(report.split("\n"))
     return 0
 
 
@@ -45,9 +45,9 @@ def verify(arguments: list[str]) -> int:
 
     _, source, settings = _parse(parsers.verify(), arguments)
     result = verify_records(job_for(source, settings), source, Progress())
-    terminal.show([*result.faults, result.summary])
+    terminal.print_out([*result.faults, result.summary])
     if not result.ok:
-        terminal.tell("hint: +recipe=reshard check=decode on_error=skip keeps what is intact")
+        terminal.print_err("hint: +recipe=reshard check=decode on_error=skip keeps what is intact")
     return 0 if result.ok else 1
 
 
@@ -62,11 +62,11 @@ def audit(arguments: list[str]) -> int:
         raise ConfigError(f"{page}: the page's name must end in .html")
     job = job_for(source, ["reader=auto", *settings])
     result = run_audit(job, source, Progress(), settings, thumbnails=page is not None)
-    terminal.show([json.dumps(result.as_json())] if flags.json else str(result).split("\n"))
+    terminal.print_out([json.dumps(result.as_json())] if flags.json else str(result).split("\n"))
     if page:
         page.parent.mkdir(parents=True, exist_ok=True)
         page.write_text(result.as_page(), "utf-8")
-        terminal.tell(f"wrote {page}")
+        terminal.print_err(f"wrote {page}")
     return 0 if result.ok else 1
 
 
@@ -83,11 +83,11 @@ def diff(arguments: list[str]) -> int:
     old, new = ((job_for(source, ["reader=auto", *settings]), source) for source in sources)
     result = run_diff(old, new, Progress())
     if flags.json:
-        terminal.show([json.dumps(result.as_json())])
+        terminal.print_out([json.dumps(result.as_json())])
         for fault in result.unreadable:
             terminal.warn(": ".join(fault))
     else:
-        terminal.show(str(result).split("\n"))
+        terminal.print_out(str(result).split("\n"))
     return 0 if result.ok else 1
 
 
@@ -104,7 +104,7 @@ def show(arguments: list[str]) -> int:
     sheet, images = draw_dataset(dataset, flags.count, flags.size, terminal.warn)
     flags.output.parent.mkdir(parents=True, exist_ok=True)
     sheet.save(flags.output)
-    terminal.show([f"{flags.output}: {count(images, 'image')}"])
+    terminal.print_out([f"{flags.output}: {count(images, 'image')}"])
     return 0
 
 
@@ -132,10 +132,10 @@ def extract(arguments: list[str]) -> int:
         limit=flags.count,
     )
     for error in result.errors:
-        terminal.tell(f"error: {error.message}")
+        terminal.print_err(f"error: {error.message}")
     form = f"and {TABLE}" if flags.format == "table" else f"as {flags.format}"
     failed = f"; {count(len(result.errors), 'record')} could not be read" if result.errors else ""
-    terminal.show([f"{folder}: {count(result.images, 'image')} {form}{failed}"])
+    terminal.print_out([f"{folder}: {count(result.images, 'image')} {form}{failed}"])
     return 1 if result.errors else 0
 
 

@@ -130,7 +130,7 @@ def main(arguments: list[str]) -> int:
         return _dispatch(arguments)
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        terminal.tell("interrupted; the same command carries on where this one stopped")
+        terminal.print_err("interrupted; the same command carries on where this one stopped")
         return INTERRUPTED
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,4 +1,4 @@
-"""Generate the reference pages from the code, so that they cannot drift: `make reference`."""
+"""Generates the reference pages from the code, so that they cannot drift: `make reference`."""
 
 import sys
 from argparse import Action, ArgumentParser

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from tfrecipes.base.text import count, format_duration, format_size, some, table
+from tfrecipes.base.text import count, first_few, format_duration, format_size, table
 from tfrecipes.cli import terminal
 from tfrecipes.config.jobs import Prepared, demo_input
 from tfrecipes.engine.context import Observer
@@ -21,7 +21,7 @@ def announce_and_get_input(prepared: Prepared) -> Input:
     if prepared.source:
         return prepared.source
     source = demo_input(prepared.job)
-    terminal.show([f"No input was given, so this runs on a generated demo set: {source}"])
+    terminal.print_out([f"No input was given, so this runs on a generated demo set: {source}"])
     return source
 
 
@@ -38,8 +38,8 @@ class Progress(Observer):
         self._prefix, self._wants_bar = prefix, bar and sys.stderr.isatty()
         self._bar: Any = None
 
-    def say(self, message: str) -> None:
-        terminal.tell(self._prefix + message)
+    def info(self, message: str) -> None:
+        terminal.print_err(self._prefix + message)
 
     def warn(self, message: str) -> None:
         super().warn(message)
@@ -70,7 +70,7 @@ class Progress(Observer):
             self._bar.update(self._task, completed=self._done, description=self._status())
         elif time.monotonic() >= self._next_line or self._is_finished():
             self._next_line = time.monotonic() + _NEXT_LINE_SECONDS
-            self.say(self._status())
+            self.info(self._status())
 
     def stop(self) -> None:
         if self._bar:
@@ -106,7 +106,7 @@ def listing_reporter() -> Callable[[int], None]:
         nonlocal due
         if files >= _MANY_FILES and time.monotonic() >= due:
             due = time.monotonic() + _FIRST_LINE_SECONDS
-            terminal.tell(f"listing: {count(files, 'file')} so far")
+            terminal.print_err(f"listing: {count(files, 'file')} so far")
 
     return report
 
@@ -145,7 +145,7 @@ def summary(result: Result) -> list[str]:
     if result.remaining:
         lines.append(
             f"Still to come, from other ranks or jobs: {count(len(result.remaining), 'shard')} "
-            f"({some(result.remaining, 3)}). Whoever finishes last publishes the dataset."
+            f"({first_few(result.remaining, 3)}). Whoever finishes last publishes the dataset."
         )
     if result._stats.unpacked and (code := _decoding_lines(result._stats.profile)):
         lines += [

@@ -31,7 +31,7 @@ def sweep(settings: list[str], hydra: list[str]) -> int:
         folder = OutputFolder(path, work)
         folder.write("sweep.json", json.dumps(report, indent=1).encode() + b"\n")
         folder.write("sweep.html", page.encode())
-    terminal.show(sweep_lines(report, f"{output}/sweep.html"))
+    terminal.print_out(sweep_lines(report, f"{output}/sweep.html"))
 
     projected = [o.result.bytes for o in outcomes.values() if o.result and o.result.dry_run]
     if len(projected) > 1 and not paths.is_url(output):

@@ -1,4 +1,4 @@
-"""Print lines for a person. Users' text stays text: nothing here reads markup or escapes."""
+"""Prints lines for a person. Users' text stays text: nothing here reads markup or escapes."""
 
 import sys
 from collections.abc import Iterable
@@ -17,26 +17,26 @@ def _write(stream: TextIO, line: str) -> None:
     stream.flush()
 
 
-def show(lines: Iterable[str]) -> None:
+def print_out(lines: Iterable[str]) -> None:
     """Print results to standard output."""
     for line in lines:
         _write(sys.stdout, line)
 
 
-def tell(line: str) -> None:
+def print_err(line: str) -> None:
     """Print a line of progress to standard error."""
     _write(sys.stderr, line)
 
 
 def warn(message: str) -> None:
     """Print a warning to standard error."""
-    tell(f"warning: {message}")
+    print_err(f"warning: {message}")
 
 
 def report(error: Error) -> None:
     """Print an error and its hint to standard error."""
-    tell(f"error: {error.message}")
+    print_err(f"error: {error.message}")
     if error.hint:
         first, *choices = error.hint.split("\n  ")  # a hint may list choices, one a line
         for line in (f"hint: {first}", *(f"  {choice}" for choice in choices)):
-            tell(line)
+            print_err(line)

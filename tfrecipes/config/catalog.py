@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import ConfigError
-from tfrecipes.base.package import shipped
+from tfrecipes.base.package import data_folder
 from tfrecipes.config.registry import GROUPS, Registration, entries, is_dataset_recipe
 from tfrecipes.config.typed import choices_of, defaults_of, describe_type, settings_of
 from tfrecipes.contracts import registry
@@ -97,7 +97,7 @@ def _format_default(value: Any) -> str:
 
 def root_settings() -> list[Setting]:
     """Return the root settings, each explained by the comment above it in conf/config.yaml."""
-    text = (shipped("conf") / "config.yaml").read_text()
+    text = (data_folder("conf") / "config.yaml").read_text()
     hints = settings_of(Settings)
     return [
         Setting(

@@ -1,4 +1,4 @@
-"""Detect which container an input is in, and open it. Plugins are loaded only when needed."""
+"""Detects which container an input is in, and opens it. Plugins are loaded only when needed."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,10 +1,10 @@
-"""Detect which reader fits an input."""
+"""Detects which reader fits an input."""
 
 import logging
 
 from tfrecipes.base.errors import ConfigError, DataError, Error, describe
 from tfrecipes.base.package import install_hint
-from tfrecipes.base.text import printable, redact, some
+from tfrecipes.base.text import first_few, printable, redact
 from tfrecipes.builtin.containers.tfrecord.container import TFRecord
 from tfrecipes.builtin.containers.tfrecord.files import detect_compression
 from tfrecipes.builtin.readers.tables.url_lists import is_url_list
@@ -45,7 +45,7 @@ def detect(source: Input) -> Registration:
             return fitting[0]
         if fitting:
             raise ConfigError(
-                f"{source} fits more than one reader: {some(reader.name for reader in fitting)}",
+                f"{source} fits more than one reader: {first_few(one.name for one in fitting)}",
                 alternatives_hint(
                     source, {}, [r.name for r in fitting if r.package.name != BUILT_IN]
                 ),
@@ -80,7 +80,7 @@ def _unknown_input_error(source: Input) -> DataError:
             path = paths.shown(source.files[0].path)
             return DataError(f"{path}: no reader knows it; {error.message}", error.hint)
     return DataError(
-        f"{source}: no reader knows these files ({some((file.name for file in source.files), 3)})",
+        f"{source}: no reader knows these files ({first_few((f.name for f in source.files), 3)})",
         "name one with reader=; `tfrecipes list` shows them",
     )
 

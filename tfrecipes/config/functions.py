@@ -1,4 +1,4 @@
-"""Make plugins of the functions and classes in a Python script, which have no package version."""
+"""Makes plugins of the functions and classes in a Python script, which have no package version."""
 
 import inspect
 from collections.abc import Callable

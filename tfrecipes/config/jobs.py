@@ -1,4 +1,4 @@
-"""Turn a request into a job. Most mistakes in the settings are found here, before any work."""
+"""Turns a request into a job. Most mistakes in the settings are found here, before any work."""
 
 import os
 import re
@@ -58,7 +58,7 @@ class Prepared(NamedTuple):
     def announce(self, observer: Observer) -> None:
         """Send the notices, such as the detected reader, and the warnings to `observer`."""
         for notice in self.notices:
-            observer.say(notice)
+            observer.info(notice)
         for warning in self.warnings:
             observer.warn(warning)
 

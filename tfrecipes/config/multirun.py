@@ -1,4 +1,4 @@
-"""Run the jobs of a sweep through Hydra's launcher: here, in other processes or on a cluster.
+"""Runs the jobs of a sweep through Hydra's launcher: here, in other processes or on a cluster.
 
 Hydra's only public way to a launcher is `hydra.main`, which takes over the process. So this calls
 the classes behind it, and Hydra's version is pinned.
@@ -22,7 +22,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from tfrecipes.base.errors import ConfigError, Error, describe
-from tfrecipes.base.package import shipped
+from tfrecipes.base.package import data_folder
 from tfrecipes.config.recipes import escape_references
 from tfrecipes.config.request import parse_value
 from tfrecipes.storage import paths
@@ -74,7 +74,9 @@ def multirun(run: Callable[[int, int], T], jobs: int, overrides: list[str], outp
         hint = "list the values to try, such as quality=50,90, or use budget or min_score"
         raise ConfigError(f"hydra/sweeper={sweeper} cannot choose the jobs of a sweep", hint)
     version.setbase("1.3")
-    hydra = Hydra("tfrecipes", ConfigLoaderImpl(create_config_search_path(str(shipped("conf")))))
+    hydra = Hydra(
+        "tfrecipes", ConfigLoaderImpl(create_config_search_path(str(data_folder("conf"))))
+    )
     with _launcher_folder(output if runs_elsewhere(overrides) else None) as folder:
         quoted = QuotedString(escape_references(folder), Quote.single).with_quotes()
         where = f"hydra.sweep.dir={quoted}"

@@ -1,4 +1,4 @@
-"""Read recipes, and merge them with the defaults and the user's settings into one config.
+"""Reads recipes, and merges them with the defaults and the user's settings into one config.
 
 The rules are Hydra's, applied with OmegaConf alone. Hydra's composer keeps global state, which may
 belong to the user's own Hydra app.
@@ -16,7 +16,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from tfrecipes.base.errors import ConfigError, DataError, describe
-from tfrecipes.base.package import shipped
+from tfrecipes.base.package import data_folder
 from tfrecipes.config.registry import GROUPS, entries, is_dataset_recipe, lookup
 from tfrecipes.config.request import Request, parse_value
 from tfrecipes.config.typed import build, defaults_of
@@ -143,7 +143,7 @@ def root_config() -> Recipe:
     """Return conf/config.yaml: each group's default plugin, and the root settings' defaults."""
     # Every job reads it, and it needs none of the care that a user's file does.
     loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
-    values = yaml.load((shipped("conf") / "config.yaml").read_bytes(), loader)
+    values = yaml.load((data_folder("conf") / "config.yaml").read_bytes(), loader)
     groups = [entry for entry in values.pop("defaults") if entry != "_self_"]
     return Recipe(dict(map(_parse_default, groups)), values)
 

@@ -1,4 +1,4 @@
-"""Load the installed plugin packages, and look up plugins and recipes by kind and name."""
+"""Loads the installed plugin packages, and looks up plugins and recipes by kind and name."""
 
 import inspect
 import os
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pluggy
 
 from tfrecipes.base.errors import ConfigError, describe
-from tfrecipes.base.package import __version__, install_hint, shipped
+from tfrecipes.base.package import __version__, data_folder, install_hint
 from tfrecipes.base.text import did_you_mean
 from tfrecipes.builtin.containers.packages import PACKAGES
 from tfrecipes.contracts.registry import KINDS, Registry, recipes_in
@@ -197,7 +197,7 @@ def entries(kind: str) -> dict[str, Registration]:
 
 def is_dataset_recipe(path: Path) -> bool:
     """Return whether a recipe is one of those that ship for a particular dataset."""
-    return path.parent == (shipped("recipes") / "datasets").absolute()
+    return path.parent == (data_folder("recipes") / "datasets").absolute()
 
 
 def lookup(kind: str, name: str) -> Registration:

@@ -1,4 +1,4 @@
-"""Recover the previous job's settings, for an update that gives none of its own.
+"""Recovers the previous job's settings, for an update that gives none of its own.
 
 Settings are handled here as a flat mapping, keyed as on the command line (`codec`, `resize.size`),
 without those that are at their defaults.
@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import ConfigError, Error
-from tfrecipes.base.text import redact, some
+from tfrecipes.base.text import first_few, redact
 from tfrecipes.config.containers import container_in_manifest
 from tfrecipes.config.detect import detect
 from tfrecipes.config.recipes import root_config
@@ -29,7 +29,7 @@ from tfrecipes.engine.settings import NO_EFFECT_ON_BYTES, PLACEMENT_SETTINGS
 from tfrecipes.model.manifest import JOURNALS, MANIFEST, read_manifest
 from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
-from tfrecipes.storage.store import canonical, is_same
+from tfrecipes.storage.store import canonical_path, is_same
 
 ROWS = "rows"  # the name of the reader behind `tfrecipes.write`
 _QUALITY_TARGETS = ("budget", "min_score")  # they affect the bytes by choosing a quality
@@ -145,7 +145,7 @@ class PreviousJobs:
         elif any("***" in path for path in job.input):
             problem = "the credentials in its URL were not stored"
         elif job.has_relative_input and not job.input_is_unmoved:
-            was = some(job.input_paths or job.input)
+            was = first_few(job.input_paths or job.input)
             problem = f"it was {was}, named from a folder that may not be this one"
         if problem:
             raise ConfigError(
@@ -343,12 +343,12 @@ def _is_relative(path: str) -> bool:
 
 
 def _canonical(given: list[str]) -> list[str]:
-    return sorted(set(map(canonical, given)))
+    return sorted(set(map(canonical_path, given)))
 
 
 def _describe_inputs(jobs: list[PreviousJob]) -> str:
     """Return text such as `train from photos`, which names the input of each split."""
-    return some(f"{job.split} from {' and '.join(job.input) or 'Python'}" for job in jobs)
+    return first_few(f"{job.split} from {' and '.join(job.input) or 'Python'}" for job in jobs)
 
 
 def _as_request(settings: dict[str, Any]) -> Request:

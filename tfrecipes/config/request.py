@@ -1,4 +1,4 @@
-"""Parse what the user asked for, from command-line arguments or from Python's keywords."""
+"""Parses what the user asked for, from command-line arguments or from Python's keywords."""
 
 import glob
 import itertools

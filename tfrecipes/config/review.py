@@ -1,4 +1,4 @@
-"""Stop a job whose detected reader does not explain its input, and say what to do instead."""
+"""Stops a job whose detected reader does not explain its input, and says what to do instead."""
 
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tfrecipes.base.errors import ConfigError, DataError, Error
 from tfrecipes.base.limits import using
 from tfrecipes.base.notes import collecting, note, remark
-from tfrecipes.base.text import count, printable, some
+from tfrecipes.base.text import count, first_few, printable
 from tfrecipes.builtin.readers.common.input_files import is_archive
 from tfrecipes.config.recipes import matching_recipes
 from tfrecipes.config.registry import entries
@@ -16,7 +16,7 @@ from tfrecipes.engine.input_checks import trial_reading
 from tfrecipes.engine.job import BUILT_IN
 from tfrecipes.engine.settings import Settings
 from tfrecipes.imaging.formats import SUFFIXES
-from tfrecipes.model.reading import Reading
+from tfrecipes.model.reading import ListingSummary
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import files_read
 from tfrecipes.storage.input import Input
@@ -33,7 +33,7 @@ class Review:
     reader: str
     settings: Settings
 
-    def __call__(self, list_input: Callable[[], Reading]) -> Reading:
+    def __call__(self, list_input: Callable[[], ListingSummary]) -> ListingSummary:
         """Return the reading, or raise `DataError` if it does not explain the input."""
         # Imported here, so that jobs with a named reader start sooner.
         from tfrecipes.builtin.readers.review import review
@@ -54,12 +54,12 @@ class Review:
             )
         if examples := label_fields(reading).examples:
             note(
-                f"if names such as {some(examples)} hold labels, reader=pattern reads them: "
+                f"if names such as {first_few(examples)} hold labels, reader=pattern reads them: "
                 "see `tfrecipes init`"
             )
         if classes := parallel_classes(reading):
             remark(  # most such folders are ordinary classes
-                f"{some(classes)} are read as classes, but their files have the same numbers; "
+                f"{first_few(classes)} are read as classes, but their files have the same numbers; "
                 "if they are views of the same things, see `tfrecipes init`"
             )
         if reading.failures or examples:
@@ -68,7 +68,7 @@ class Review:
         return reading
 
 
-def stop_on_doubts(reader: str, list_input: Callable[[], Reading]) -> Reading:
+def stop_on_doubts(reader: str, list_input: Callable[[], ListingSummary]) -> ListingSummary:
     """Return the reading of a detected plugin, or raise `DataError` if it has doubts of its own."""
     reading = list_input()
     if reading.doubts:
@@ -83,7 +83,9 @@ def with_fitting_recipes(error: Error, source: Input) -> Error:
     return error.with_hint(*hints, error.hint) if hints else error
 
 
-def alternatives_hint(source: Input, known: dict[str, Reading], plugins: Sequence[str] = ()) -> str:
+def alternatives_hint(
+    source: Input, known: dict[str, ListingSummary], plugins: Sequence[str] = ()
+) -> str:
     """Return a hint with a line for each recipe and reader that can read the input.
 
     `known` has the readings that need not be made again, by the name of their reader. A reader
@@ -108,14 +110,17 @@ def alternatives_hint(source: Input, known: dict[str, Reading], plugins: Sequenc
     return "\n  ".join(["say what the files mean, with one of these:", *map(printable, ways)])
 
 
-def _unread_files(reading: Reading) -> Iterator[str]:
+def _unread_files(reading: ListingSummary) -> Iterator[str]:
     """Yield the number of unread files, if any, and some names, with images last."""
     if reading.unread:
         files = sorted(reading.unread, key=lambda f: paths.suffix(f.path) in SUFFIXES)
-        yield f"{count(len(files), 'file')} unread ({some(map(reading.source.relative, files), 3)})"
+        examples = first_few(map(reading.source.relative, files), 3)
+        yield f"{count(len(files), 'file')} unread ({examples})"
 
 
-def _possible_readings(source: Input, known: dict[str, Reading]) -> Iterator[tuple[str, Reading]]:
+def _possible_readings(
+    source: Input, known: dict[str, ListingSummary]
+) -> Iterator[tuple[str, ListingSummary]]:
     """Yield what each built-in reader of files would give, if it can read most of its samples."""
     for name, entry in entries("reader").items():
         members = ReaderMembers.of(entry.value)

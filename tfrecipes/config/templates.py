@@ -1,4 +1,4 @@
-"""Parse the settings of `reader=pattern` as they are typed on the command line.
+"""Parses the settings of `reader=pattern` as they are typed on the command line.
 
 Hydra's grammar gives braces, brackets, commas and backslashes meanings of its own. Here lists and
 mappings are split only outside a template's fields, and each template is taken as it stands.

@@ -1,4 +1,4 @@
-"""Look up the members that a plugin may leave out, and detect those that it has misspelt."""
+"""Looks up the members that a plugin may leave out, and detects those that it has misspelt."""
 
 import inspect
 from collections.abc import Iterator

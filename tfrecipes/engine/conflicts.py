@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from tfrecipes.base.errors import ConfigError, DataError
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.item_table import Shard
 from tfrecipes.engine.job import BUILT_IN, Job
@@ -28,7 +28,7 @@ from tfrecipes.engine.previous import other_configuration, read_old_samples
 from tfrecipes.model.labels import TEXT_FILE
 from tfrecipes.model.manifest import MANIFEST, REJECTS
 from tfrecipes.storage import paths
-from tfrecipes.storage.store import canonical
+from tfrecipes.storage.store import canonical_path
 
 
 def only_rejected_inputs_changed(
@@ -137,7 +137,7 @@ def _describe_difference(state: SplitState | None, job: Job) -> str:
     versions = {name: version for name, version in job.versions.items() if name != BUILT_IN}
     changes = _changed_settings(state.config, job.settings.affecting_bytes(comparable))
     if changes := changes or _changed_settings(state.versions, versions):
-        return some(changes, 3)
+        return first_few(changes, 3)
     if state.pinned_labels not in (None, labels_to_json(job.classes.names)):
         return "its classes had other numbers"
     return "its plugins, or their hidden settings, were different"
@@ -162,7 +162,7 @@ def _changed_settings(
 
 def files_read_from(context: Context, folder: OutputFolder) -> set[str]:
     """Return the names of the output folder's files that the job has read, such as labels.txt."""
-    inside, read = canonical(folder.path), map(canonical, context.listed.files_read)
+    inside, read = canonical_path(folder.path), map(canonical_path, context.listed.files_read)
     return {paths.name(path) for path in read if paths.parent(path) == inside}
 
 
@@ -175,7 +175,7 @@ def check_folder(context: Context, contents: FolderContents, publication: Public
     old, new = merged_labels(contents.splits.values()), {**merged_labels(others), **context.labels}
     if (read := publication.files_read & description.names) and old != new:
         raise ConfigError(
-            f"the job reads {some(sorted(read))} in {contents.folder}, "
+            f"the job reads {first_few(sorted(read))} in {contents.folder}, "
             "and would change the classes in it",
             "copy it out of the output, and name the copy",
         )

@@ -26,7 +26,7 @@ class Observer:
     def __init__(self) -> None:
         self.warnings: list[str] = []
 
-    def say(self, message: str) -> None:
+    def info(self, message: str) -> None:
         """Receive an informational message."""
 
     def warn(self, message: str) -> None:
@@ -36,7 +36,7 @@ class Observer:
     def report(self, note: str, detail: str = "") -> None:
         """Receive a note: as information if it is a `Remark`, or else as a warning."""
         if isinstance(note, Remark):
-            self.say(f"note: {redact(note + detail)}")
+            self.info(f"note: {redact(note + detail)}")
         else:
             self.warn(str(note) + detail)
 

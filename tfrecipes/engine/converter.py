@@ -24,11 +24,11 @@ from tfrecipes.model.records import roles
 from tfrecipes.model.records.example import Record
 from tfrecipes.model.records.features import Features, as_features
 from tfrecipes.model.records.profile import (
-    Form,
+    ImageForm,
     Signature,
+    feature_signature,
     probe_image_forms,
     sample_image_forms,
-    signature_of,
 )
 from tfrecipes.model.records.run_lengths import report_run_length_text
 from tfrecipes.model.sample import Sample, images_of, map_images
@@ -52,7 +52,7 @@ class PackedRecord:
     packed: bytes
     layout: Mapping[str, str]
     signature: Signature
-    images: list[tuple[str, Form]]
+    images: list[tuple[str, ImageForm]]
     unpacked: bool = False  # a record's raw pixels became an encoded image
     grew: str = ""  # why the image is larger than it was
     unmoved: bool = False  # no transform resized, cropped or turned any of its images
@@ -221,7 +221,7 @@ class Converter(ItemLoader):
         return record, PackedRecord(
             self._pack(record),
             record.layout,
-            signature_of(features),
+            feature_signature(features),
             sample_image_forms(encoded, features),
             unpacked=loaded.record is not None
             and (raw := _count_raw_images(loaded.sample)) > 0
@@ -240,7 +240,7 @@ class Converter(ItemLoader):
         except NoImageError:
             features = {}
         record.layout = record.layout or self.job.label_roles
-        signature, forms = signature_of(features), probe_image_forms(features)
+        signature, forms = feature_signature(features), probe_image_forms(features)
         return PackedRecord(self._pack(record), record.layout, signature, forms)
 
     def encoder_for(self, loaded: LoadedItem) -> Encoder:

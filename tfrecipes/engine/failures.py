@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfrecipes.base.errors import DataError, Drop, Error
-from tfrecipes.base.text import count, redact, some
+from tfrecipes.base.text import count, first_few, redact
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.converter import Dropped
 from tfrecipes.engine.execution.items import locate
@@ -135,5 +135,5 @@ def report_downloads(
         if times[index] >= least and len(urls) >= _PLACEHOLDER_URLS:
             context.observer.warn(
                 f"{count(int(times[index]), 'record')} have the same image, which is likely a "
-                f"placeholder for removed ones: {some(map(redact, urls), 2)}"
+                f"placeholder for removed ones: {first_few(map(redact, urls), 2)}"
             )

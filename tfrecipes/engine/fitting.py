@@ -12,7 +12,7 @@ from tfrecipes.base.limits import limits, using
 from tfrecipes.base.notes import collecting, note
 from tfrecipes.base.processes import usable_cores
 from tfrecipes.base.sampling import sample_evenly
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.contracts.conversion import pool_size, with_formats_of
 from tfrecipes.contracts.file_formats import Container
 from tfrecipes.engine.code_hash import code_hash
@@ -27,7 +27,7 @@ from tfrecipes.engine.planning.quality import with_chosen_quality
 from tfrecipes.engine.previous import PreviousOutput
 from tfrecipes.model.classes import ClassMap, label_pairs
 from tfrecipes.model.labels import without_label_files
-from tfrecipes.model.reading import Reading, describe_classes
+from tfrecipes.model.reading import ListingSummary, describe_classes
 from tfrecipes.model.records import roles
 from tfrecipes.model.sample import Sample, Sizes, look_aligned
 from tfrecipes.storage import paths
@@ -119,11 +119,11 @@ def _list_shards(job: Job, source: Input, container: Container, listed: ListedIn
     records = shards.stated_record_count()
     amount = "records" if records is None else count(records, "record")
     classes = describe_classes(list(listed.labels.values())) if listed.labels else "no class names"
-    splits = some(sorted({shard.split for shard in shards.files}))
+    splits = first_few(sorted({shard.split for shard in shards.files}))
     listed.summary = f"{amount} in {count(len(shards.files), 'shard')} of {splits}, {classes}"
 
 
-def _list_items(job: Job, source: Input, listed: ListedInput) -> Reading:
+def _list_items(job: Job, source: Input, listed: ListedInput) -> ListingSummary:
     listings = {}
     if job.settings.join_classes and len(source.given) > 1:
         each = (job.reader.instance.scan(Input(given)) for given in source.given)
@@ -186,7 +186,7 @@ def _fit_schema(context: Context) -> Job:
     schema = job.schema.with_instance(shards.schema)
     schema_hash = code_hash(schema.optional.conclusions or schema.instance)
     wanted = roles.LABELS, roles.TEXTS, roles.TARGET
-    job = replace(job, label_roles={k: r for k, r in shards.layout().items() if r in wanted})
+    job = replace(job, label_roles={k: r for k, r in shards.feature_roles().items() if r in wanted})
     return replace(job, schema=schema, schema_hash=schema_hash, sidecars=shards.sidecars().texts)
 
 
@@ -201,7 +201,7 @@ def _number_input_classes(context: Context) -> Job:
             labels, joined[prefix] = labels.merge(input_labels)
         unlabelled = [prefix or "." for prefix, names in labels_by_input.items() if not names]
         if labels and unlabelled:
-            note(f"{some(unlabelled)}: no classes, although the other inputs have some")
+            note(f"{first_few(unlabelled)}: no classes, although the other inputs have some")
         job = _with_classes(job, labels, joined=joined if any(joined.values()) else {})
     names = job.classes.output
     if not names and any(transform.optional.needs_labels for transform in job.transforms):
@@ -219,7 +219,7 @@ def _labels_by_folder(context: Context) -> dict[str, Mapping[int, str]]:
         unnamed = [paths.shown(folder) for folder, labels in stated.items() if not labels]
         if context.listed.labels and unnamed:
             note(
-                f"{some(unnamed)}: no class names, "
+                f"{first_few(unnamed)}: no class names, "
                 "so its labels are taken to mean what the others' do"
             )
         return {}
@@ -343,7 +343,7 @@ def _restore_class_numbers(job: Job, previous: PreviousOutput, same_settings: bo
         merged, numbers = ClassMap(old).merge(new)
         restored = {before - offset: after - offset for before, after in numbers.items()}
         return _with_classes(job, merged, restored=restored)
-    note(f"the settings give these classes other numbers than they had before: {some(moved)}")
+    note(f"the settings give these classes other numbers than they had before: {first_few(moved)}")
     return job
 
 

@@ -1,4 +1,4 @@
-"""Check that a job reads all of its input, and that its output is not its input."""
+"""Checks that a job reads all of its input, and that its output is not its input."""
 
 import os
 from collections import Counter
@@ -15,17 +15,17 @@ from tfrecipes.base.file_names import is_documentation
 from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.limits import using
 from tfrecipes.base.notes import collected_notes, collecting, note
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.contracts.conversion import Reader
 from tfrecipes.engine.item_table import ItemTable
 from tfrecipes.engine.job import Job
 from tfrecipes.model.manifest import PRIVATE, read_manifest
-from tfrecipes.model.reading import Reading
+from tfrecipes.model.reading import ListingSummary
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File, files_read
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.store import canonical, is_inside, is_same, store_for
+from tfrecipes.storage.store import canonical_path, is_inside, is_same, store_for
 from tfrecipes.stored.dataset import StoredDataset
 
 
@@ -57,13 +57,13 @@ def check_inputs_read(
     if job.settings.on_error == "fail":
         _check_links(source, unused)
     if source.ignore and (globs := source.ignore.unused()):
-        note(f"ignore: nothing in the input matches {some(globs)}")
+        note(f"ignore: nothing in the input matches {first_few(globs)}")
     if unread:
         names = [source.relative(File(path, 0, 0)) for path in unused]
         if job.reader.optional.input_container:
             _report_files_beside_shards(job, source, sample_files, names)
         else:
-            files, listed = count(len(unused), "file"), some(_summarize(names))
+            files, listed = count(len(unused), "file"), first_few(_summarize(names))
             note(f"{files} ignored by {job.reader.name}: {listed}")
     return unread
 
@@ -77,13 +77,13 @@ def _report_files_beside_shards(job: Job, source: Input, shards: HashSet, names:
     if other_shards := [name for name in names if paths.suffix(name) in suffixes]:
         note(
             f"{count(len(other_shards), 'shard')} outside this configuration ignored: "
-            f"{some(_summarize(other_shards))}. "
+            f"{first_few(_summarize(other_shards))}. "
             "Run a job for each other configuration, with reader.config=NAME and its own output"
         )
     if rest := [name for name in names if paths.suffix(name) not in suffixes]:
         note(
             f"{count(len(rest), 'file')} ignored, and not copied to the output: "
-            f"{some(_summarize(rest))}. "
+            f"{first_few(_summarize(rest))}. "
             "Copy any labels or metadata that you need; sizes in them are the input's"
         )
 
@@ -105,11 +105,11 @@ def reading_of(
     classes: Iterable[str],
     unread: Sequence[File],
     read: Callable[[Item], object] | None,
-) -> Reading:
-    """Return the `Reading` of a listing, with the notes and the reads that it has caused."""
+) -> ListingSummary:
+    """Return the `ListingSummary` of a listing, with the notes and the reads that it has caused."""
     items = table.all()
     numbers = items.split_numbers
-    return Reading(
+    return ListingSummary(
         source=source,
         items=items,
         key_blocks=table.key_blocks,
@@ -123,7 +123,7 @@ def reading_of(
     )
 
 
-def trial_reading(reader: Reader, source: Input) -> Reading:
+def trial_reading(reader: Reader, source: Input) -> ListingSummary:
     """Return what a built-in reader would make of an input, without any effect on the job."""
     opened: set[str] = set()
     with collecting(), using(files_read, opened):
@@ -191,7 +191,9 @@ def check_output_is_not_input(source: Input, output: str) -> None:
         given for given, matches in source.matches.items() if matches != [paths.absolute(given)]
     ]
     overlaps = [path for path in source.folders if is_inside(output, path)]
-    overlaps += [glob for glob in globs if fnmatchcase(canonical(output), canonical(glob))]
+    overlaps += [
+        glob for glob in globs if fnmatchcase(canonical_path(output), canonical_path(glob))
+    ]
     overlaps += [path for path in source.paths if len(source.paths) == 1 and is_same(path, output)]
     if overlaps:
         raise ConfigError(
@@ -206,7 +208,7 @@ def check_output_holds_no_input_shards(dataset: StoredDataset, output: str, work
     manifest = read_manifest(output)
     for folder, shards in dataset.by_folder.items():
         links = [shard.file.path for shard in shards if os.path.islink(shard.file.path)]
-        real_folders = {folder, *(paths.parent(canonical(link)) for link in links)}
+        real_folders = {folder, *(paths.parent(canonical_path(link)) for link in links)}
         looks_alike = manifest is not None and manifest == dataset.manifests[folder]
         if any(is_same(real, output) for real in real_folders) or (
             looks_alike and _is_same_storage(output, folder, work)

@@ -26,7 +26,7 @@ from tfrecipes.contracts.members import Members
 from tfrecipes.engine.hashing import fingerprint
 from tfrecipes.engine.settings import PLACEMENT_SETTINGS, Settings
 from tfrecipes.model.images.encoder import image_libraries
-from tfrecipes.model.reading import Reading
+from tfrecipes.model.reading import ListingSummary
 
 T = TypeVar("T", covariant=True)
 M = TypeVar("M", bound=Members, covariant=True)
@@ -101,7 +101,7 @@ class Job:
     metric: Plugin[Metric, MetricMembers]
     executor: Plugin[Executor, ExecutorMembers]
     # For a detected reader: makes the listing with the given function, and stops if it is in doubt.
-    review: Callable[[Callable[[], Reading]], Reading] | None = None
+    review: Callable[[Callable[[], ListingSummary]], ListingSummary] | None = None
     scratch: str | None = None  # the folder for temporary files, once the job is running
     # If the reader downloads: read previews, keep downloads for a later pass, or use them once.
     download_mode: Literal["preview", "keep", "once"] = "keep"

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from tfrecipes.base.errors import Error, describe, plugin_errors
-from tfrecipes.base.text import count, parse_size, redact, some
+from tfrecipes.base.text import count, first_few, parse_size, redact
 from tfrecipes.engine.context import Context, Observer, rank_of
 from tfrecipes.engine.failures import report_downloads
 from tfrecipes.engine.fitting import fit_job, start_job
@@ -103,14 +103,14 @@ def run_job(
     output = paths.absolute(paths.normal(job.settings.output or ""))
     check_output_is_not_input(source, output)
     if (rank := rank_of(job)).source:
-        observer.say(f"rank {rank.number} of {rank.world_size}, from {rank.source}")
+        observer.info(f"rank {rank.number} of {rank.world_size}, from {rank.source}")
     with explain_os_errors(output), work_folder(None if dry_run else output) as work:
         folder = OutputFolder(output, work)
         # First of all, since the job may read its class names from the folder.
         just_published = not dry_run and finish_journals(folder)
         with start_job(job, source, work, observer) as unfitted:
             redivided = ", before splits= applies" if job.settings.splits else ""
-            observer.say(f"found {unfitted.listed.summary}{redivided}")
+            observer.info(f"found {unfitted.listed.summary}{redivided}")
             if unfitted.shards and not dry_run:
                 check_output_holds_no_input_shards(unfitted.shards, output, work)
             warn_before_run(unfitted)
@@ -138,11 +138,11 @@ def _report_result(folder: OutputFolder, written: WriteResult, started: float) -
         examples = total.examples[message]
         more = ", ..." if times > len(examples) else ""
         # Examples tell nothing about a note that applies to every sample.
-        which = "" if more and times >= total.records else f" ({some(examples)}{more})"
+        which = "" if more and times >= total.records else f" ({first_few(examples)}{more})"
         observer.report(message, f": {count(times, 'sample')}{which}")
     layout = {key: total.layout.get(key, "") for key in total.profile}
     for line in describe_renames(context.listed.roles, layout, job.container.optional.stored_names):
-        observer.say(line)
+        observer.info(line)
     if written.progress.is_published:
         _review_names(context, folder, receipts)
         _warn_of_lost_sidecars(context, folder)
@@ -180,7 +180,7 @@ def _warn_of_lost_sidecars(context: Context, folder: OutputFolder) -> None:
         return
     read = context.job.sidecars.keys() & set(map(paths.name, context.listed.files_read))
     if lost := sorted(read - folder.sizes().keys()):
-        context.observer.warn(f"the output has no place for the input's {some(lost)}")
+        context.observer.warn(f"the output has no place for the input's {first_few(lost)}")
 
 
 def _wants_shuffle(job: Job, split: str) -> bool:
@@ -221,7 +221,7 @@ def _project_result(
     if previous:
         update = Update(context, previous)
         plan_shards(context, update.pin_splits)
-        observer.say(update.summary())
+        observer.info(update.summary())
         changes = update.changes
     sample = estimate.sample_input(context, settings.sample)
     projection = estimate.project_output(context, sample)

@@ -45,11 +45,11 @@ class NewSample(NamedTuple):
     item_index: int
     key: str
     is_file: bool  # its key is the path of its file, and not a position
-    # Its identity, then any that it would have in the forms that earlier releases stored.
+    # Its identity, then any that it would have in the versions that earlier releases stored.
     identities: Sequence[SampleIdentity]
 
 
-class Match(NamedTuple):
+class SampleMatch(NamedTuple):
     """The previous output's sample that an input sample matches, and whether it has changed."""
 
     old: OldSample
@@ -80,7 +80,7 @@ _EVIDENCE: tuple[Callable[[str, SampleIdentity], tuple[Hashable, ...]], ...] = (
 )
 
 
-def match_samples(matcher: Matcher[OldSample, NewSample]) -> dict[int, Match]:
+def match_samples(matcher: Matcher[OldSample, NewSample]) -> dict[int, SampleMatch]:
     """Return the match of each new sample that has one, by its item's index."""
     pairs = []
     versions = max((len(new.identities) for new in matcher.new), default=0)
@@ -97,7 +97,7 @@ def match_samples(matcher: Matcher[OldSample, NewSample]) -> dict[int, Match]:
         is_proven = is_same and content == current.content
         # Of a record with no ledger, too little is known to call it unchanged.
         is_unchanged = is_same and bool(old.row.key)
-        matches[new.item_index] = Match(old, is_unchanged, current if is_proven else None)
+        matches[new.item_index] = SampleMatch(old, is_unchanged, current if is_proven else None)
     return matches
 
 
@@ -124,7 +124,7 @@ class Update:
         self.pinned_splits: set[str] = set()  # whose samples stay in them, whatever the input says
         self.history: dict[str, list[LedgerRow]] = {}  # the samples that have left each split
         self.changes = UpdateCounts()
-        self._matches: dict[int, Match] = {}
+        self._matches: dict[int, SampleMatch] = {}
         scripts = [p.instance for p in context.job.plugins() if p.package == FROM_PYTHON]
         self.has_untracked_inputs = not all(map(is_self_contained, scripts))
 
@@ -172,7 +172,7 @@ class Update:
             lambda old: old.row.stamp if old.split in trusted and old.row.key else None,
             lambda index_and_stamp: index_and_stamp[1],
         ):
-            self._matches[index] = Match(sample, True, sample.row.identity)
+            self._matches[index] = SampleMatch(sample, True, sample.row.identity)
         return matcher.old
 
     def _trusts_stamps(self, state: SplitState) -> bool:
@@ -197,7 +197,7 @@ class Update:
         return samples
 
     def _read_new_samples(self, old: Sequence[OldSample]) -> list[NewSample]:
-        """Read the unmatched items for their identities, in each form that `old` ledgers use."""
+        """Read the unmatched items for their identities, in each version that `old` ledgers use."""
         if not old:  # they can only be additions, so there is no need to read them yet
             return []
         indexes = [index for index in range(len(self._items)) if index not in self._matches]
@@ -332,7 +332,7 @@ class Update:
 def _identify(
     converter: Converter, item: Item, *, as_checksums: bool, as_converted: bool
 ) -> list[SampleIdentity]:
-    """Return an item's identity, then the forms of it that releases 0.2.0 and 0.1.0 stored."""
+    """Return an item's identity, then the versions of it that releases 0.2.0 and 0.1.0 stored."""
     loaded = converter.load_with_identity(item)
     identities = [loaded.identity]
     if as_checksums:

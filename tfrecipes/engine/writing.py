@@ -75,7 +75,7 @@ def write_dataset(context: Context, folder: OutputFolder, *, just_published: boo
     plan = _make_plan(context, FolderContents(folder), find_previous(context, folder))
     _check_known_failures(plan)
     if plan.update:
-        context.observer.say(plan.update.summary())
+        context.observer.info(plan.update.summary())
     with lock_splits(folder.path, plan.splits, plan.context.job.fingerprint, context.rank):
         with publishing_lock(folder.path):  # planning takes time, and other ranks go on
             contents, stage = FolderContents(folder), FolderContents(folder.stage)

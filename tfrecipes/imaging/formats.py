@@ -173,7 +173,7 @@ def format_of(data: bytes) -> str | None:
 
 
 @lru_cache(256)
-def canonical(spelling: str) -> str:
+def canonical_format(spelling: str) -> str:
     """Return the standard name of a format, such as `jpeg` for `.JPG` or `image/jpg`."""
     name = spelling.lower().lstrip(".").removeprefix("image/")
     return SPELLINGS.get(name, name)

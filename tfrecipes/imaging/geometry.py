@@ -120,7 +120,7 @@ class Turn(NamedTuple):
 
 
 # The repr of a step goes into hashes, so renaming a step or a field changes what jobs write.
-Step = Scale | Window | Turn
+GeometryOp = Scale | Window | Turn
 
 
 def as_pair(size: int | tuple[int, int]) -> Size:
@@ -139,7 +139,7 @@ def _to_mask_pixels(pair: tuple[int, int], image: Size, mask: Size) -> tuple[int
     return round(pair[0] * mask[0] / image[0]), round(pair[1] * mask[1] / image[1])
 
 
-def as_crop_and_scale(steps: tuple[Step, ...], size: Size) -> tuple[Box, str] | None:
+def as_crop_and_scale(steps: tuple[GeometryOp, ...], size: Size) -> tuple[Box, str] | None:
     """Collapse the steps into one crop box, in source pixels, and one resampling filter.
 
     Return None unless the steps are crops and at most one scale. `size` is that of the source.
@@ -160,7 +160,7 @@ def as_crop_and_scale(steps: tuple[Step, ...], size: Size) -> tuple[Box, str] | 
     return (top, left, bottom, right), filter or "bicubic"
 
 
-def append_step(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
+def append_step(steps: tuple[GeometryOp, ...], step: GeometryOp) -> tuple[GeometryOp, ...]:
     """Append a step. A scale goes before a trailing turn, so that a JPEG can decode smaller.
 
     A crop within a crop becomes one, so that padding which is cut off again is never made.

@@ -17,39 +17,43 @@ class Leaf(Enum):
     LISTED = "a list with an entry for each example"
 
 
-# A batch's structure. A stream keeps one form, so that a feature never changes its type.
-Form: TypeAlias = "dict[Any, Form] | tuple[Form, ...] | Leaf"
+# A batch's structure. A stream keeps one spec, so that a feature never changes its type.
+BatchSpec: TypeAlias = "dict[Any, BatchSpec] | tuple[BatchSpec, ...] | Leaf"
 
 
-def infer_form(values: Sequence[Any], is_ragged: Callable[[str], bool], key: str = "") -> Form:
-    """Return the form that stacks what is numeric and of one shape, and lists the rest."""
+def infer_batch_spec(
+    values: Sequence[Any], is_ragged: Callable[[str], bool], key: str = ""
+) -> BatchSpec:
+    """Return the spec that stacks what is numeric and of one shape, and lists the rest."""
     if all(isinstance(value, Mapping) for value in values):
         keys = dict.fromkeys(key for value in values for key in value)
-        return {k: infer_form([v.get(k) for v in values], is_ragged, str(k)) for k in keys}
+        return {k: infer_batch_spec([v.get(k) for v in values], is_ragged, str(k)) for k in keys}
     if all(type(value) is tuple for value in values):
-        return tuple(infer_form(column, is_ragged, key) for column in zip(*values, strict=True))
+        return tuple(
+            infer_batch_spec(column, is_ragged, key) for column in zip(*values, strict=True)
+        )
     return Leaf.STACKED if _can_stack(values) and not is_ragged(key) else Leaf.LISTED
 
 
-def collate(values: Sequence[Any], form: Form, key: str = "", *, tensors: bool) -> Any:
-    """Batch examples in a form. Keys that the form lacks become lists.
+def collate(values: Sequence[Any], spec: BatchSpec, key: str = "", *, tensors: bool) -> Any:
+    """Batch examples in a spec. Keys that the spec lacks become lists.
 
     With `tensors`, a transform's PyTorch tensors stay tensors. `as_tensors` converts the rest.
 
     Raises:
         ConfigError: The values of a stacked feature differ in shape.
     """
-    if form is Leaf.LISTED:
+    if spec is Leaf.LISTED:
         return list(values)
-    if isinstance(form, dict) and all(isinstance(value, Mapping) for value in values):
-        forms = form | {k: Leaf.LISTED for value in values for k in value if k not in form}
+    if isinstance(spec, dict) and all(isinstance(value, Mapping) for value in values):
+        specs = spec | {k: Leaf.LISTED for value in values for k in value if k not in spec}
         return {
-            k: collate([v.get(k) for v in values], forms[k], str(k), tensors=tensors) for k in forms
+            k: collate([v.get(k) for v in values], specs[k], str(k), tensors=tensors) for k in specs
         }
-    if isinstance(form, tuple) and all(type(v) is tuple and len(v) == len(form) for v in values):
-        columns = zip(zip(*values, strict=True), form, strict=True)
+    if isinstance(spec, tuple) and all(type(v) is tuple and len(v) == len(spec) for v in values):
+        columns = zip(zip(*values, strict=True), spec, strict=True)
         return tuple(collate(column, member, key, tensors=tensors) for column, member in columns)
-    if form is Leaf.STACKED and _can_stack(values):
+    if spec is Leaf.STACKED and _can_stack(values):
         if tensors and all(hasattr(value, "requires_grad") for value in values):
             return require_torch().stack(list(values))
         return np.stack([np.float32(v) if type(v) is float else v for v in values])

@@ -16,7 +16,7 @@ from tfrecipes.config.containers import open_dataset
 from tfrecipes.config.typed import build, plain
 from tfrecipes.contracts.conversion import Codec, Schema, with_formats_of
 from tfrecipes.contracts.registry import KINDS, NAME_KEY
-from tfrecipes.loading.batching import as_tensors, collate, infer_form
+from tfrecipes.loading.batching import as_tensors, collate, infer_batch_spec
 from tfrecipes.loading.decoder import Decoder
 from tfrecipes.loading.examples import ExampleBuilder
 from tfrecipes.loading.index import Index, ReadRecords
@@ -188,7 +188,7 @@ class Dataset:
             tensors: Give PyTorch tensors, or else NumPy arrays.
         """
         is_ragged = self._fitted_decoder().is_ragged
-        form = infer_form(examples, lambda key: key in ragged or is_ragged(key))
+        form = infer_batch_spec(examples, lambda key: key in ragged or is_ragged(key))
         batch = collate(examples, form, tensors=tensors)
         return as_tensors(batch) if tensors else batch
 
@@ -323,7 +323,7 @@ class Dataset:
             hint = "open the Dataset without it, and use the records' own box features"
             raise ConfigError("to_tf() does not give boxes=", hint)
         require_tensorflow("to_tf()")
-        from tfrecipes.loading.tf_pipeline import Pipeline
+        from tfrecipes.loading.tf_pipeline import TfPipeline
 
         given = {
             "size": size,
@@ -334,7 +334,7 @@ class Dataset:
             "shard": shard,
             "drop_remainder": drop_remainder,
         }
-        return Pipeline(self._index, build(Options, plain(given), "", {}), builder).build()
+        return TfPipeline(self._index, build(Options, plain(given), "", {}), builder).build()
 
 
 def _parse_split(text: str | None) -> tuple[str | None, Callable[[int], slice]]:

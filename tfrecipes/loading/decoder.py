@@ -14,7 +14,7 @@ from tfrecipes.builtin.schemas.layout import Layout
 from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.reading import RecordOrigin, read_images
 from tfrecipes.contracts.conversion import Codec, Schema, with_formats_of
-from tfrecipes.loading.examples import Example, ExampleBuilder
+from tfrecipes.loading.examples import ExampleBuilder, ExampleDict
 from tfrecipes.model.boxes import BoxOrder, from_corners
 from tfrecipes.model.classes import UNLABELLED, ClassMap, stored_classes
 from tfrecipes.model.images.image import Image
@@ -41,14 +41,14 @@ class Decoder:
         builder: ExampleBuilder,
         codec: Codec | None,
         boxes: BoxOrder | None,
-        transform: Callable[[Example], Any] | None,
+        transform: Callable[[ExampleDict], Any] | None,
     ) -> None:
         schema = dataset.schema
         self.builder, self.transform = builder, transform
         self._schema, self._codec, self._box_order = schema, codec, boxes
         self._schema_name = dataset.schema_name
         self._class_numbers = ClassMap(dataset.sidecars().labels).numbers_by_name()
-        self._roles = {key: Role.parse(role) for key, role in dataset.layout().items()}
+        self._roles = {key: Role.parse(role) for key, role in dataset.feature_roles().items()}
         if isinstance(schema, Auto):
             self._roles |= schema.layouts.roles
             has_boxes = schema.boxes or any(r.name == roles.BOX for r in self._roles.values())
@@ -81,7 +81,7 @@ class Decoder:
             return not self.builder.multi_hot
         return is_per_object(key) or (key in self._roles and self._roles[key].is_list)
 
-    def example(self, record: Record | DataError) -> Example:
+    def example(self, record: Record | DataError) -> ExampleDict:
         """Return a record's dict. Raises `DataError` if the record is damaged."""
         if self._codec is None:
             return self._prepare(record, None)()
@@ -90,7 +90,7 @@ class Decoder:
 
     def examples(
         self, records: Sequence[Record | DataError], augments: Sequence[Augment | None]
-    ) -> list[Example | DataError]:
+    ) -> list[ExampleDict | DataError]:
         """Return each record's dict after a change of its geometry, or else its error.
 
         All are parsed before any is decoded, which keeps each step in the processor's caches.
@@ -103,13 +103,13 @@ class Decoder:
                 for p in prepared
             ]
 
-    def transformed(self, example: Example) -> Any:
+    def transformed(self, example: ExampleDict) -> Any:
         """Return what the dataset's `transform` makes of an example."""
         return example if self.transform is None else self.transform(example)
 
     def _prepare(
         self, record: Record | DataError, augment: Augment | None
-    ) -> Callable[[], Example]:
+    ) -> Callable[[], ExampleDict]:
         """Parse and augment a record, and return a function that decodes it into its dict."""
         if isinstance(record, DataError):
             raise record
@@ -146,7 +146,7 @@ class Decoder:
         unmoved.update(field.key for field in layout.images)
         return any(key in layout.roles and key not in unmoved for key in self.builder.keys)
 
-    def _boxes(self, sample: Sample, order: BoxOrder) -> Example:
+    def _boxes(self, sample: Sample, order: BoxOrder) -> ExampleDict:
         """Return the sample's boxes in pixels, and their class numbers."""
         objects, (height, width) = sample.objects, sample.image.size
         if objects is None and isinstance(origin := sample.origin, RecordOrigin):

@@ -1,4 +1,4 @@
-"""Turn records into the dicts that `Dataset` gives."""
+"""Turns records into the dicts that `Dataset` gives."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -25,7 +25,7 @@ from tfrecipes.model.records.features import Feature, Features, Floats, Ints, St
 from tfrecipes.model.records.keys import is_per_object
 from tfrecipes.model.sample import Sample, label_list
 
-Example = dict[str, Any]
+ExampleDict = dict[str, Any]
 
 
 class ExampleBuilder:
@@ -59,7 +59,7 @@ class ExampleBuilder:
             builder._decode_crop = CodecMembers.of(turbo.value()).decode_crop
         return builder
 
-    def from_features(self, features: Features, schema: Auto) -> Example:
+    def from_features(self, features: Features, schema: Auto) -> ExampleDict:
         """Return a record's example dict from its layout, without the cost of a `Sample`."""
         layout = schema.layouts.of(features)
         try:
@@ -75,10 +75,12 @@ class ExampleBuilder:
         features: Features,
         layout: Layout,
         fields: Sequence[tuple[ImageField, Sequence[Image]]],
-    ) -> Example:
+    ) -> ExampleDict:
         """Return a record's example dict, given the images of each of its fields."""
         keys = self.keys
-        example: Example = {k: features[k] for k in keys if k in features} if keys else {**features}
+        example: ExampleDict = (
+            {k: features[k] for k in keys if k in features} if keys else {**features}
+        )
         for field, _ in fields:
             example.pop(field.key, None)
         singles, lists = layout.single_value_keys, layout.list_keys
@@ -103,7 +105,7 @@ class ExampleBuilder:
                     example[key] = [self._image_value(image, channels) for image in images]
         return example if keys is None else {key: example[key] for key in keys}
 
-    def from_sample(self, features: Features, sample: Sample) -> Example:
+    def from_sample(self, features: Features, sample: Sample) -> ExampleDict:
         """Return a record's example dict, with the images and label of a plugin's `Sample`."""
         others = {name: other.image for name, other in sample.others.items()}
         images = {**others, **sample.masks, "image": sample.image}

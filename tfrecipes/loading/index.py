@@ -1,4 +1,4 @@
-"""Find each record of a dataset by its position. A shard's index is read when it is needed."""
+"""Finds each record of a dataset by its position. A shard's index is read when it is needed."""
 
 import hashlib
 from array import array
@@ -108,7 +108,7 @@ class Index:
     def fit_schema(self, read: ReadRecords | None = None) -> None:
         """Fit the dataset's schema to a small `sample`, unless it has been fitted."""
         positions = range(self.starts[-1])
-        self.dataset.fit_schema(lambda: (read or self.records)(self.sample(positions)))
+        self.dataset.fit_schema(lambda: (read or self.records)(self.sample_positions(positions)))
 
     def sliced(self, part: slice) -> Self:
         """Return the index of a slice of these records."""
@@ -172,7 +172,7 @@ class Index:
                 raise record.at(self.dataset.locate(item))
             yield record.payload
 
-    def sample(
+    def sample_positions(
         self, positions: range, count: int = _SAMPLE_RECORDS, budget: int = _SAMPLE_BYTES
     ) -> list[int]:
         """Return up to `count` of `positions` that are cheap to read, always the same ones.

@@ -1,4 +1,4 @@
-"""Plan how TensorFlow parses a dataset. `to_tf` runs the plan, and `inspect` prints it as code."""
+"""Plans how TensorFlow parses a dataset. `to_tf` runs the plan, and `inspect` prints it as code."""
 
 from typing import Literal, NamedTuple
 
@@ -18,7 +18,7 @@ class FeatureSpec(NamedTuple):
     """The dtype and shape (scalar, list or ragged) with which TensorFlow parses a feature."""
 
     dtype: str
-    form: Literal["scalar", "list", "ragged"]
+    shape_kind: Literal["scalar", "list", "ragged"]
 
 
 class FeatureRef(NamedTuple):
@@ -111,7 +111,9 @@ def _image_spec(
     channels: int | None,
 ) -> ImageSpec:
     field, packing = example.field, example.packing
-    is_one = spec is not None and (spec.form == "scalar" or packing.kind in ("floats", "ints"))
+    is_one = spec is not None and (
+        spec.shape_kind == "scalar" or packing.kind in ("floats", "ints")
+    )
     only_raw = column.formats == ["raw"]
     has_raw, has_one_dtype = "raw" in column.formats, len(column.dtypes) == 1
     self_converting = {"jpeg", "png", "raw"}.issuperset(column.formats)

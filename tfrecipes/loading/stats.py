@@ -1,4 +1,4 @@
-"""Count what a dataset holds: all of it if it is small, and otherwise a sample."""
+"""Counts what a dataset holds: all of it if it is small, and otherwise a sample."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -28,7 +28,13 @@ from tfrecipes.model.records.features import (
     Steps,
     byte_values,
 )
-from tfrecipes.model.records.profile import Form, Profile, Profiler, header_form, signature_of
+from tfrecipes.model.records.profile import (
+    ImageForm,
+    Profile,
+    Profiler,
+    feature_signature,
+    header_form,
+)
 from tfrecipes.model.sample import Sample
 from tfrecipes.stored.dataset import ParsedRecord, StoredDataset, locate_by_offset
 from tfrecipes.stored.sampling import sample_within_budget
@@ -86,10 +92,12 @@ def gather_stats(dataset: StoredDataset, *, via_index: bool = False) -> DatasetS
     if via_index:
         index = Index(dataset)
         index.fit_schema()
-        items = index.items(index.sample(index.positions, _SAMPLE_RECORDS, _INDEX_SAMPLE_BYTES))
+        items = index.items(
+            index.sample_positions(index.positions, _SAMPLE_RECORDS, _INDEX_SAMPLE_BYTES)
+        )
         estimate = float(len(index))
     else:
-        items, estimate = dataset.sample()
+        items, estimate = dataset.sample_items()
     schema = dataset.schema  # fitted first, so that its notes are not counted as a record's
     total, names = round(estimate), dataset.sidecars().labels
     stats = DatasetStats(total, exact=total == len(items), class_names=dict(names))
@@ -113,7 +121,7 @@ def gather_stats(dataset: StoredDataset, *, via_index: bool = False) -> DatasetS
             stats.no_image.append(record.error.with_traceback(None))
         if record.features is not None:
             forms = _count_record(stats, schema, record, keep_image=position % keep_every == 0)
-            profiler.add(signature_of(record.features), forms)
+            profiler.add(feature_signature(record.features), forms)
         if record.sample:
             _count_objects(stats, record.sample, names)
     stats.profile = profiler.profile()
@@ -127,7 +135,10 @@ def multi_hot_length(dataset: StoredDataset, multi_hot: bool | int, is_one_split
     if not multi_hot:
         return 0
     if isinstance(dataset.schema, Auto):
-        known = {*map(str, dataset.schema.layouts.roles.values()), *dataset.layout().values()}
+        known = {
+            *map(str, dataset.schema.layouts.roles.values()),
+            *dataset.feature_roles().values(),
+        }
         if known and known.isdisjoint((roles.LABEL, roles.LABELS)):
             hint = 'if a feature holds them, add schema={"keys": {"label": KEY}}'
             raise ConfigError("multi_hot needs the images' classes, and there are none", hint)
@@ -151,7 +162,7 @@ def layout_of(schema: Schema, features: Features) -> Layout | None:
 
 def _count_record(
     stats: DatasetStats, schema: Schema, record: ParsedRecord, *, keep_image: bool
-) -> list[tuple[str, Form]]:
+) -> list[tuple[str, ImageForm]]:
     """Add one Example to the counts, and return the form of each of its images."""
     item, features, sample, _ = record
     assert features is not None
@@ -175,7 +186,7 @@ def _count_record(
     return _count_images(stats, origin)
 
 
-def _count_images(stats: DatasetStats, origin: RecordOrigin) -> list[tuple[str, Form]]:
+def _count_images(stats: DatasetStats, origin: RecordOrigin) -> list[tuple[str, ImageForm]]:
     forms = []
     for image_field, (images, packings), _ in origin.fields:
         key = image_field.key

@@ -17,13 +17,13 @@ import numpy as np
 from tfrecipes.base.errors import ConfigError, FileChangedError
 from tfrecipes.base.notes import Remark
 from tfrecipes.base.text import printable
-from tfrecipes.loading.batching import Form, Leaf, as_tensors, require_torch
+from tfrecipes.loading.batching import BatchSpec, Leaf, as_tensors, require_torch
 from tfrecipes.loading.decoder import Decoder
 from tfrecipes.loading.fetching import Fetcher
 from tfrecipes.loading.index import Index, ReadRecords
 from tfrecipes.loading.options import StreamOptions
 from tfrecipes.loading.order import AUGMENTATION, Blocks, EpochOrder, random_keys
-from tfrecipes.loading.workers import Batch, Batcher, Step, Workers
+from tfrecipes.loading.workers import Batch, Batcher, BatchRequest, Workers
 from tfrecipes.model.records.example import Record
 
 T = TypeVar("T")
@@ -148,10 +148,10 @@ class Stream:
         iteration, options = self._iteration, self._options
         self._fetcher.stop()
         self._workers.start()
-        form = self._form
+        spec = self._batch_spec
         records_ahead = min(_FETCH_AHEAD_RECORDS, _FETCH_AHEAD_BYTES // self._blocks.record_bytes)
         requested = _prefetch(self._request_steps(), records_ahead // (options.batch_size or 1) + 1)
-        started = ((step, self._workers.submit(step, form)) for step in requested)
+        started = ((step, self._workers.submit(step, spec)) for step in requested)
         try:
             for step, decoded in _prefetch(started, _BATCHES_PER_WORKER * options.workers):
                 batch = self._checked(decoded(), step)
@@ -168,7 +168,7 @@ class Stream:
                 self._workers.cancel()
                 self._fetcher.stop()
 
-    def _request_steps(self) -> Iterator[Step]:
+    def _request_steps(self) -> Iterator[BatchRequest]:
         """Yield this rank's part of each remaining step, once its records have been requested."""
         options, total = self._options, len(self._index)
         seed, epoch = self._seed, self._epoch
@@ -180,18 +180,18 @@ class Stream:
             if picks := order.picks(start, stop, self._rank, self._ranks):
                 positions = [pick.position for pick in picks]
                 seeds = random_keys(np.array(positions), seed, epoch, AUGMENTATION).tolist()
-                yield Step(stop, positions, seeds, self._fetcher.request(picks))
+                yield BatchRequest(stop, positions, seeds, self._fetcher.request(picks))
 
     @cached_property
-    def _form(self) -> Form:
-        """The form of every batch, as a sample of the records shows it."""
+    def _batch_spec(self) -> BatchSpec:
+        """The spec of every batch, as a sample of the records shows it."""
         if self._options.batch_size is None:
             return Leaf.LISTED
-        records = self._fetcher.records(self._index.sample(self._index.positions))
+        records = self._fetcher.records(self._index.sample_positions(self._index.positions))
         payloads = [record.payload for record in records if isinstance(record, Record)]
-        return self._workers.run(Batcher.infer_form, payloads)
+        return self._workers.run(Batcher.infer_batch_spec, payloads)
 
-    def _checked(self, batch: Batch, step: Step) -> Batch:
+    def _checked(self, batch: Batch, step: BatchRequest) -> Batch:
         """Report a batch's warnings and damaged records, and return it."""
         options, index = self._options, self._index
         for message in set(batch.notes) - self._warned:

@@ -1,4 +1,4 @@
-"""Parse, decode and resize one record with TensorFlow's operations."""
+"""Parses, decodes and resizes one record with TensorFlow's operations."""
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfrecipes.imaging.formats import Size
 from tfrecipes.loading.augmentation import scaled_size, size_ratios
-from tfrecipes.loading.examples import Example
+from tfrecipes.loading.examples import ExampleDict
 from tfrecipes.loading.parsing import (
     ENCODED_STARTS,
     FeatureRef,
@@ -25,7 +25,7 @@ from tfrecipes.stored.dataset import StoredDataset
 _SAMPLED_RECORDS = 64
 
 
-def parse_features(record: Any, plan: ParsePlan) -> Example:
+def parse_features(record: Any, plan: ParsePlan) -> ExampleDict:
     """Parse a serialised record into tensors, without decoding its images."""
     features = {key: _tf_feature(spec) for key, spec in plan.features.items()}
     if not plan.sequences:
@@ -37,9 +37,9 @@ def parse_features(record: Any, plan: ParsePlan) -> Example:
 
 def _tf_feature(spec: FeatureSpec) -> Any:
     dtype = tf.as_dtype(spec.dtype)
-    if spec.form == "scalar":
+    if spec.shape_kind == "scalar":
         return tf.io.FixedLenFeature([], dtype)
-    if spec.form == "ragged":
+    if spec.shape_kind == "ragged":
         return tf.io.RaggedFeature(dtype)
     return tf.io.FixedLenSequenceFeature([], dtype, allow_missing=True)
 
@@ -51,7 +51,7 @@ def multi_hot(labels: Any, length: int) -> Any:
     return tf.ensure_shape(tf.minimum(tf.reduce_sum(tf.one_hot(labels, length), 0), 1), [length])
 
 
-def pop_stored(example: Example, spec: ImageSpec) -> Any:
+def pop_stored(example: ExampleDict, spec: ImageSpec) -> Any:
     """Remove and return an image's stored value. The frames of a feature list come as one list."""
     value = example.pop(spec.key.removesuffix(STEPS_SUFFIX))
     return value.flat_values if isinstance(value, tf.RaggedTensor) else value
@@ -64,7 +64,7 @@ def decode_base64(data: Any, spec: ImageSpec) -> Any:
     return tf.io.decode_base64(data) if spec.packing.base64 else data
 
 
-def decode_feature(data: Any, spec: ImageSpec, example: Example, main: Any) -> Any:
+def decode_feature(data: Any, spec: ImageSpec, example: ExampleDict, main: Any) -> Any:
     """Decode one image, or several as [images, height, width, channels].
 
     An empty list gets the height and width of the tensor `main`, so that it can be batched.
@@ -90,7 +90,7 @@ def decode_feature(data: Any, spec: ImageSpec, example: Example, main: Any) -> A
     return tf.ensure_shape(images, [None, None, None, spec.channels])
 
 
-def decode_image(data: Any, spec: ImageSpec, example: Example) -> Any:
+def decode_image(data: Any, spec: ImageSpec, example: ExampleDict) -> Any:
     """Decode one value to [height, width, channels]. `example` has the sizes of raw pixels.
 
     `tools/inspect/snippet.py` prints the same steps as code, so change both.
@@ -121,7 +121,7 @@ def decode_image(data: Any, spec: ImageSpec, example: Example) -> Any:
     return tf.transpose(image, [1, 2, 0]) if packing.channels_first else image
 
 
-def _raw_shape(spec: ImageSpec, channels: int, example: Example) -> list[Any]:
+def _raw_shape(spec: ImageSpec, channels: int, example: ExampleDict) -> list[Any]:
     def number(side: FeatureRef | int) -> Any:
         if isinstance(side, int):
             return side
@@ -178,7 +178,7 @@ class Resizer:
         self._planar_shapes: set[str] = set()  # shapes that start with the channels
         self._ratios: dict[str, tuple[Fraction, ...]] = {}  # of aligned images and their masks
         self.errors: list[str] = []
-        items = dataset.sample_few(_SAMPLED_RECORDS)
+        items = dataset.few_items(_SAMPLED_RECORDS)
         for record in dataset.parse(items):
             if layout := record.features and layout_of(dataset.schema, record.features):
                 self.errors += layout.geometry_errors
@@ -202,7 +202,7 @@ class Resizer:
                         ratios = size_ratios(record.sample.image.size, other.image.size)
                         self._ratios.setdefault(field.key, ratios)
 
-    def resize(self, example: Example, size: Size) -> Example:
+    def resize(self, example: ExampleDict, size: Size) -> ExampleDict:
         """Return the example with every image stretched to `size`, or to its share if aligned."""
         result, scales = dict(example), {}
         sizes = {key: scaled_size(size, ratios) for key, ratios in self._ratios.items()}
@@ -239,7 +239,7 @@ def _flat_values(value: Any) -> Any:
 
 
 def _is_missing_sentinel(value: Any, siblings: Sequence[Any], role: Role, side: Any) -> Any:
-    """Return, for each coordinate, whether its point or box is missing, as `is_missing` does."""
+    """Return whether each coordinate's point or box is missing. See `is_missing_point`."""
     names = role.coordinates
     rows = tf.reshape(tf.cast(value, tf.float64), [-1, len(names)])
     is_marker = (rows == -1) | ((rows <= -side) & (rows == tf.floor(rows)))

@@ -1,4 +1,4 @@
-"""Build the `tf.data` pipeline of `Dataset.to_tf`: read, shuffle, parse and batch."""
+"""Builds the `tf.data` pipeline of `Dataset.to_tf`: read, shuffle, parse and batch."""
 
 import logging
 from typing import Any
@@ -7,11 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfrecipes.base.errors import ConfigError, DataError
-from tfrecipes.base.text import did_you_mean, printable, some
+from tfrecipes.base.text import did_you_mean, first_few, printable
 from tfrecipes.config.containers import container_name
 from tfrecipes.imaging.formats import TENSORFLOW_FORMATS
 from tfrecipes.loading import tf_ops
-from tfrecipes.loading.examples import Example, ExampleBuilder
+from tfrecipes.loading.examples import ExampleBuilder, ExampleDict
 from tfrecipes.loading.index import Index, RecordRange
 from tfrecipes.loading.options import Options
 from tfrecipes.loading.parsing import ImageSpec, needs_python, plan_parsing, tf_compression
@@ -30,7 +30,7 @@ _CHUNK_BYTES, _CHUNK_RECORDS = 2**22, 256
 _no_autograph = tf.autograph.experimental.do_not_convert
 
 
-class Pipeline:
+class TfPipeline:
     """Builds a `tf.data.Dataset` that yields the same examples as `ExampleBuilder`."""
 
     def __init__(self, index: Index, options: Options, builder: ExampleBuilder) -> None:
@@ -104,7 +104,7 @@ class Pipeline:
         example = self._with_static_shapes(example) if self._options.batch_size else example
         return tuple(example.values()) if self._options.as_supervised else example
 
-    def _with_static_shapes(self, example: Example) -> Example:
+    def _with_static_shapes(self, example: ExampleDict) -> ExampleDict:
         """Set a static shape on each feature whose shape never varies, for dense batching."""
         images = {spec.target: spec for spec in self._plan.images}
         for key, value in example.items():
@@ -123,7 +123,7 @@ class Pipeline:
         sizes = sorted(set(self._stats.sizes[spec.key]))
         if len(sizes) == 1:
             return tf.ensure_shape(image, [*image.shape[:-3], *sizes[0], image.shape[-1]])
-        shown = some((f"{width}×{height}" for height, width in sizes), 2)
+        shown = first_few((f"{width}×{height}" for height, width in sizes), 2)
         hint = "add size=224, or leave out batch_size and batch them after your own crop"
         raise ConfigError(f"{spec.key} cannot be batched, since its sizes differ: {shown}", hint)
 

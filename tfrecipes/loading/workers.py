@@ -12,7 +12,7 @@ from tfrecipes.base.notes import collecting
 from tfrecipes.base.processes import ProcessPool
 from tfrecipes.contracts.file_formats import Container
 from tfrecipes.loading.augmentation import Augmentation
-from tfrecipes.loading.batching import Form, collate, infer_form
+from tfrecipes.loading.batching import BatchSpec, collate, infer_batch_spec
 from tfrecipes.loading.decoder import Decoder
 from tfrecipes.loading.fetching import Fetched, Pending
 from tfrecipes.loading.options import StreamOptions
@@ -22,7 +22,7 @@ from tfrecipes.storage.item import Item
 T = TypeVar("T")
 
 
-class Step(NamedTuple):
+class BatchRequest(NamedTuple):
     """One rank's part of a step."""
 
     stop: int  # the stream's position after the step
@@ -54,13 +54,13 @@ class Batcher:
             self._decoder = copy(decoder)
             self._decoder.builder = decoder.builder.for_random_crops()
 
-    def infer_form(self, payloads: Sequence[bytes]) -> Form:
-        """Return the form in which the examples of these records can be batched."""
+    def infer_batch_spec(self, payloads: Sequence[bytes]) -> BatchSpec:
+        """Return the spec in which the examples of these records can be batched."""
         examples, _ = self._examples(payloads, range(len(payloads)))
         ragged, is_ragged = self._options.ragged, self._decoder.is_ragged
-        return infer_form(examples, lambda key: key in ragged or is_ragged(key))
+        return infer_batch_spec(examples, lambda key: key in ragged or is_ragged(key))
 
-    def batch(self, fetched: Fetched, seeds: Sequence[int], form: Form) -> Batch:
+    def batch(self, fetched: Fetched, seeds: Sequence[int], spec: BatchSpec) -> Batch:
         """Return the batch of some records, without those that are damaged."""
         with collecting() as notes:
             examples, damaged = self._examples(fetched, seeds)
@@ -68,7 +68,7 @@ class Batcher:
             return Batch(None, 0, notes, damaged)
         options = self._options
         value = (
-            collate(examples, form, tensors=options.tensors) if options.batch_size else examples[0]
+            collate(examples, spec, tensors=options.tensors) if options.batch_size else examples[0]
         )
         if options.as_supervised:
             value = tuple(value.values())
@@ -123,12 +123,12 @@ class Workers:
             self.close()
             raise
 
-    def submit(self, step: Step, form: Form) -> Callable[[], Batch]:
+    def submit(self, step: BatchRequest, spec: BatchSpec) -> Callable[[], Batch]:
         """Start to make a step's batch, and return a function that waits for it."""
         if self._pool is None:
-            return lambda: self._batcher.batch(step.fetched(), step.seeds, form)
+            return lambda: self._batcher.batch(step.fetched(), step.seeds, spec)
         task: Future[Batch] = self._pool.submit_when_ready(
-            lambda: partial(_call_installed, Batcher.batch, step.fetched(), step.seeds, form)
+            lambda: partial(_call_installed, Batcher.batch, step.fetched(), step.seeds, spec)
         )
         self._tasks.add(task)
         return partial(self._result, task)

@@ -1,4 +1,4 @@
-"""Find faulty boxes. `verify` and `audit` report them, and `filter` removes them by one rule."""
+"""Finds faulty boxes. `verify` and `audit` report them, and `filter` removes them by one rule."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Convert bounding boxes between coordinate orders, test whether they fit, and clip them.
+"""Converts bounding boxes between coordinate orders, tests whether they fit, and clips them.
 
 Inside tfrecipes a box is always its corners: xmin, ymin, xmax and ymax.
 """

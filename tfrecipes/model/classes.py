@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import some, to_text
+from tfrecipes.base.text import first_few, to_text
 from tfrecipes.model.objects import Objects, as_column
 from tfrecipes.model.records.features import Bytes, Floats, Ints
 from tfrecipes.model.sample import Sample, label_list, object_sets, text_list
@@ -136,7 +136,10 @@ class ClassMap(dict[int, str]):
         ambiguous = {label for label, names in texts.items() if len(names) > 1}
         if ambiguous:
             label = min(ambiguous)
-            note(f"label {label} is {some(sorted(texts[label]))}, so classes were numbered by name")
+            note(
+                f"label {label} is {first_few(sorted(texts[label]))}, "
+                "so classes were numbered by name"
+            )
         result = ClassMap({n: str(n) for n, text in stored if n is not None and text is None})
         result.update(self)
         result.update({n: min(names) for n, names in texts.items() if n not in ambiguous})

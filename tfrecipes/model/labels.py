@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from tfrecipes.base.errors import ConfigError, DataError
-from tfrecipes.base.text import some, to_bytes, to_text
+from tfrecipes.base.text import first_few, to_bytes, to_text
 from tfrecipes.model.classes import ClassMap
 from tfrecipes.model.records import keys
 from tfrecipes.storage import paths
@@ -25,7 +25,7 @@ def number_classes(names: Iterable[str], path: str | None, first: int = 0) -> Cl
     names = set(names)
     classes = read_labels(path, first, names)
     if missing := sorted(names - set(classes.values())):
-        raise DataError(f"{path} lacks the classes {some(missing)}", "add them to it")
+        raise DataError(f"{path} lacks the classes {first_few(missing)}", "add them to it")
     return classes
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes
 from tfrecipes.imaging.formats import TURNS, Pixels, Size
-from tfrecipes.imaging.geometry import Scale, Step, Window
+from tfrecipes.imaging.geometry import GeometryOp, Scale, Window
 from tfrecipes.model.boxes import is_outside
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import KINDS, Bytes, Ints, as_feature
@@ -98,7 +98,7 @@ class Objects:
             fixed=self.fixed,
         )
 
-    def moved(self, step: Step, size: Size) -> "Objects":
+    def moved(self, step: GeometryOp, size: Size) -> "Objects":
         """Internal: apply a resize, crop or turn to the boxes, areas, masks and points.
 
         Args:
@@ -174,7 +174,7 @@ class Objects:
         return replace(self, columns=columns, points=points)
 
 
-def is_missing(rows: Pixels, side: int = 1) -> Pixels:
+def is_missing_point(rows: Pixels, side: int = 1) -> Pixels:
     """Return, for each point or box, whether it is a marker for a missing one, such as (-1, -1).
 
     A marker repeats one whole number, which is -1 or lies at least a `side` outside the image. It
@@ -185,12 +185,12 @@ def is_missing(rows: Pixels, side: int = 1) -> Pixels:
     return np.asarray(is_marker & (rows == rows[..., :1]).all(axis=-1))
 
 
-def moved_points(points: Pixels, step: Step, size: Size) -> Pixels:
+def moved_points(points: Pixels, step: GeometryOp, size: Size) -> Pixels:
     """Return relative points after a step. Markers for missing points stay as they are."""
     moved = step.move_points(points, size)
     if moved is points:
         return points
-    return np.where(is_missing(np.asarray(points))[..., None], points, moved)
+    return np.where(is_missing_point(np.asarray(points))[..., None], points, moved)
 
 
 def as_column(name: str, values: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Defines `Reading`: what a reader made of an input, for the run's report and for its review."""
+"""Summarises what a reader made of an input, for the run's report and for its review."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,7 +12,7 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.limits import using
 from tfrecipes.base.notes import Doubt, collecting
 from tfrecipes.base.sampling import sample_evenly
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.file import File, files_read
@@ -23,7 +23,7 @@ _PROBED_ITEMS, _PROBED_SAMPLES = 64, 4  # of each split; only the samples are re
 
 
 @dataclass(frozen=True)
-class Reading:
+class ListingSummary:
     """The listing of an input of files.
 
     Attributes:
@@ -104,7 +104,7 @@ class Reading:
             splits = f"all in {next(iter(sizes))}"
         else:
             ordered = sorted(sizes, key=lambda split: (split != "train", split))
-            splits = some(f"{sizes[s]:,} in {s}{self._unlabelled_mark(s)}" for s in ordered)
+            splits = first_few(f"{sizes[s]:,} in {s}{self._unlabelled_mark(s)}" for s in ordered)
         failed = f"; {self.failures:,} more cannot be read" if self.failures else ""
         return f"{count(sum(sizes.values()), 'image')}, {self._describe_labels()}, {splits}{failed}"
 
@@ -127,7 +127,7 @@ class Reading:
 def describe_classes(names: Sequence[str]) -> str:
     """Return the number of classes, and the first of their names."""
     first_names = (name.partition(", ")[0] for name in names)  # ImageNet's list their synonyms
-    return f"{count(len(names), 'class')} ({some(first_names, 4)})"
+    return f"{count(len(names), 'class')} ({first_few(first_names, 4)})"
 
 
 def _annotation_kinds(sample: Sample) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_bytes, to_text
 from tfrecipes.imaging.formats import TURNS, Pixels, Size
-from tfrecipes.imaging.geometry import FILTERS, Scale, Step, Turn, Window
+from tfrecipes.imaging.geometry import FILTERS, GeometryOp, Scale, Turn, Window
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects, moved_points
 from tfrecipes.model.records.features import Bytes, Ints
@@ -251,7 +251,7 @@ def look_aligned(sizes: Sequence[Sizes]) -> bool:
 
 
 def moved(
-    sample: Sample, step: Step, move: Callable[[Objects, Any, Size], Objects] = Objects.moved
+    sample: Sample, step: GeometryOp, move: Callable[[Objects, Any, Size], Objects] = Objects.moved
 ) -> Sample:
     """Return the sample with a resize, crop or turn applied to it, and to its aligned images.
 

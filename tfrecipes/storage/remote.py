@@ -275,7 +275,7 @@ def open_stream(name: str, size: int, read_at: Callable[[int, int], bytes]) -> B
 # Listing
 
 
-def canonical(url: str) -> tuple[str, str]:
+def canonical_url(url: str) -> tuple[str, str]:
     """Return a URL's primary protocol name, and its host and path without credentials."""
     filesystem, path = _file_system(url)
     protocol, host = filesystem.protocol, urlsplit(url).hostname or ""

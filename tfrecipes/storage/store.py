@@ -51,7 +51,7 @@ def in_threads(function: Callable[[T], R], values: Iterable[T], threads: int = 8
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def canonical(path: str) -> str:
+def canonical_path(path: str) -> str:
     """Return a path with links resolved, or a normalised URL without credentials, to compare."""
     path = paths.normal(path)
     if paths.is_url(path) and "::" in path.partition("[")[0]:
@@ -59,18 +59,18 @@ def canonical(path: str) -> str:
         path = paths.normal(path.rpartition("::")[2])
     if not paths.is_url(path):
         return os.path.realpath(path)
-    protocol, inner = remote.canonical(path)
+    protocol, inner = remote.canonical_url(path)
     return f"{protocol}://{posixpath.normpath('/' + inner).strip('/')}"
 
 
 def is_same(one: str, other: str) -> bool:
     """Return whether two paths or URLs are the same place, however each is spelt."""
-    return _is_same_canonical(canonical(one), canonical(other))
+    return _is_same_canonical(canonical_path(one), canonical_path(other))
 
 
 def is_inside(path: str, folder: str) -> bool:
     """Return whether a path is that folder or lies below it, however each is spelt."""
-    path, folder = canonical(path), canonical(folder)
+    path, folder = canonical_path(path), canonical_path(folder)
     while not _is_same_canonical(path, folder):
         if (above := paths.parent(path)) == path or not above:
             return False

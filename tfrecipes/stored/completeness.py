@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.base.text import redact, some
+from tfrecipes.base.text import first_few, redact
 from tfrecipes.contracts.file_formats import ShardFile
 from tfrecipes.model.manifest import JOURNALS, MANIFEST, PRIVATE, Manifest
 from tfrecipes.storage import paths
@@ -38,7 +38,7 @@ def describe_missing_shards(
     sizes = {shard.file.name: shard.file.size for shard in shards}
     expected = [s for s in (manifest.shards if manifest else ()) if split in (None, s.split)]
     if wrong := [shard.name for shard in expected if sizes.get(shard.name) != shard.bytes]:
-        reasons = [f"missing, or not of the size in {MANIFEST}: {some(wrong, 3)}"]
+        reasons = [f"missing, or not of the size in {MANIFEST}: {first_few(wrong, 3)}"]
     else:
         # A manifest outranks the names: a rewrite of some shards keeps their numbers.
         reasons = [] if manifest else _incomplete_series(list(sizes))

@@ -1,4 +1,4 @@
-"""Open a dataset in any container, sample its records, and turn them into samples."""
+"""Opens a dataset in any container, samples its records, and turns them into samples."""
 
 import contextlib
 import json
@@ -261,7 +261,7 @@ class StoredDataset:
                     return f"label {number} is {first_name} in {there} but {name} in {here}"
         return None
 
-    def layout(self) -> dict[str, str]:
+    def feature_roles(self) -> dict[str, str]:
         """Return the feature roles on which the manifests of all the folders agree."""
         first, *others = (m.layout if m else {} for m in self.manifests.values())
         return {k: role for k, role in first.items() if all(o.get(k) == role for o in others)}
@@ -286,7 +286,7 @@ class StoredDataset:
             for items in in_threads(lambda shard: list(self.records(shard)), batch, threads):
                 yield from items
 
-    def sample(self, seed: int = 0, most: int = _SAMPLE_SIZE) -> tuple[list[Item], float]:
+    def sample_items(self, seed: int = 0, most: int = _SAMPLE_SIZE) -> tuple[list[Item], float]:
         """Return items from all over the shards, in order, and the estimated number of records."""
         if self.optional.sample:
             items, total = self.optional.sample(self.files, seed, most)
@@ -298,9 +298,9 @@ class StoredDataset:
             total = min(total, len(self.files) * self._limit)
         return items, total
 
-    def sample_few(self, count: int) -> list[Item]:
+    def few_items(self, count: int) -> list[Item]:
         """Return up to `count` items from all over the shards, always the same ones."""
-        items, _ = self.sample(most=_OVERSAMPLING * count)
+        items, _ = self.sample_items(most=_OVERSAMPLING * count)
         return sample_evenly(items, count)
 
     # Reading the records.
@@ -315,7 +315,7 @@ class StoredDataset:
         if self._schema is not None:
             return self._schema
         texts = dict(self.sidecars().texts)
-        if layout := self.layout():
+        if layout := self.feature_roles():
             texts["layout.json"] = json.dumps(layout)
         self._schema = fit_schema(
             self._unfitted_schema, texts, lambda: _intact_features(read()), self.schema_name
@@ -324,7 +324,7 @@ class StoredDataset:
 
     def _schema_items(self) -> list[Item]:
         """Return the records that a schema infers from. They depend on the input alone."""
-        items, _ = self.sample(most=_OVERSAMPLING * _SCHEMA_RECORDS)
+        items, _ = self.sample_items(most=_OVERSAMPLING * _SCHEMA_RECORDS)
         return sample_within_budget(
             items, budget=_SCHEMA_BYTES, at_least=_MIN_SCHEMA_RECORDS, at_most=_SCHEMA_RECORDS
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.file_names import IMAGE_EXTENSIONS, INDEX_EXTENSIONS
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.contracts.file_formats import Container, ContainerMembers, ShardFile
 from tfrecipes.model.labels import TEXT_FILE
 from tfrecipes.model.manifest import MANIFEST, REJECTS
@@ -69,7 +69,7 @@ def keeping_layout(container: Container, source: Input, keeps_shards: bool) -> C
     if kept and (files := [file for files in side_files.values() for file in files]):
         for file in files:
             note_read(file.path)
-        names = some(file.name for file in files)
+        names = first_few(file.name for file in files)
         note(f"copied as they are, so any sizes or counts in them are the input's: {names}")
     return kept
 

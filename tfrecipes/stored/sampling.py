@@ -1,4 +1,4 @@
-"""Choose a few items that represent a whole dataset.
+"""Chooses a few items that represent a whole dataset.
 
 The arithmetic here decides shard counts, inferred layouts and Parquet columns, so a change to it
 changes the bytes of users' outputs. A container may sample in its own way, as TFRecord does by

@@ -12,7 +12,14 @@ from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 
 from tfrecipes.base.errors import DataError, Error, describe
 from tfrecipes.contracts.conversion import Codec, CodecMembers, Metric, MetricMembers, as_score
-from tfrecipes.imaging.formats import JPEG_OPTIONS, LOSSY, Encoding, Pixels, canonical, format_of
+from tfrecipes.imaging.formats import (
+    JPEG_OPTIONS,
+    LOSSY,
+    Encoding,
+    Pixels,
+    canonical_format,
+    format_of,
+)
 from tfrecipes.imaging.probe import probe
 from tfrecipes.testing._common import check_and_copy, patch_sample, pillow_encode, require
 
@@ -30,7 +37,10 @@ def check_codec(codec: Codec) -> None:
     """
     copy = check_and_copy(codec, "codec")
     for kind in (*codec.decodes, *codec.encodes):
-        require(kind == canonical(kind), f"the format {kind!r} is spelled {canonical(kind)!r}")
+        require(
+            kind == canonical_format(kind),
+            f"the format {kind!r} is spelled {canonical_format(kind)!r}",
+        )
     added = CodecMembers.of(codec).signatures  # Pillow cannot make test files in these
     decodes = [kind for kind in codec.decodes if kind not in added]
     for kind in decodes:

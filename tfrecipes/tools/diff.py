@@ -9,7 +9,7 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.hashing import DIGEST_LENGTH, digest_bytes
-from tfrecipes.base.text import count, printable, redact, some
+from tfrecipes.base.text import count, first_few, printable, redact
 from tfrecipes.engine.context import Context, Observer
 from tfrecipes.engine.converter import Converter
 from tfrecipes.engine.identity import Matcher, digest_value
@@ -164,10 +164,10 @@ def _compare(old: Snapshot, new: Snapshot, sources: tuple[str, str]) -> Diff:
         renumbered.update(_renumbered_classes(before, after))
     rows["added"] = [(sample.name, sample.split) for sample in matcher.new]
     rows["removed"] = [(sample.name, sample.split) for sample in matcher.old]
-    notes = [f"classes with new numbers: {some(sorted(renumbered))}"] if renumbered else []
+    notes = [f"classes with new numbers: {first_few(sorted(renumbered))}"] if renumbered else []
     for source, keys in zip(sources, (old_keys - new_keys, new_keys - old_keys), strict=True):
         if keys:
-            notes.append(f"features that only {source} has: {some(sorted(keys))}")
+            notes.append(f"features that only {source} has: {first_few(sorted(keys))}")
     if renamed := matcher.pair_by(lambda sample: sample.image, lambda sample: sample.image):
         moved = sum(before.split != after.split for before, after in renamed)
         before, after = renamed[0]

@@ -1,4 +1,4 @@
-"""Apply a function to every sample of an input, on every core, for tools that write no dataset."""
+"""Applies a function to each sample of an input, on every core, for tools that write no dataset."""
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Draw a contact sheet: samples in a grid, with their labels, boxes, masks and points."""
+"""Draws a contact sheet: samples in a grid, with their labels, boxes, masks and points."""
 
 import colorsys
 import functools
@@ -37,7 +37,7 @@ def draw_dataset(
     `warn` is told of each record that cannot be drawn. If none can, its error is raised.
     """
     samples, errors = [], []
-    for item, _, sample, error in dataset.parse(sample_evenly(dataset.sample()[0], count)):
+    for item, _, sample, error in dataset.parse(sample_evenly(dataset.sample_items()[0], count)):
         try:
             if sample is None:
                 raise error or DataError("no image")

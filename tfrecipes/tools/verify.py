@@ -1,4 +1,4 @@
-"""Check every record of a dataset, and the dataset against its manifest."""
+"""Checks every record of a dataset, and the dataset against its manifest."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from tfrecipes.base.errors import (
     SizeMismatchError,
     UnknownPixelFormatError,
 )
-from tfrecipes.base.text import count, printable, redact, some
+from tfrecipes.base.text import count, first_few, printable, redact
 from tfrecipes.builtin.schemas.annotations import STANDARD_BOXES
 from tfrecipes.builtin.schemas.pixels import stated_size
 from tfrecipes.builtin.schemas.reading import RecordOrigin
@@ -113,7 +113,9 @@ def verify_records(job: Job, source: Input, observer: Observer) -> Verification:
         for warning in dataset.missing_shard_warnings():
             observer.warn(warning)
     if empty := _unexplained_empty_shards(dataset, records_by_file):
-        observer.warn(f"no records in {some(empty)}: perhaps a copy or a download was interrupted")
+        observer.warn(
+            f"no records in {first_few(empty)}: perhaps a copy or a download was interrupted"
+        )
     if first_imageless and not images:
         reason = "; ".join(filter(None, [first_imageless[0].reason, hint]))
         observer.warn(f"only checksums were checked: {reason}")

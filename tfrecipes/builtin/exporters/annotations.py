@@ -1,4 +1,4 @@
-"""Extract from a sample the masks, keypoints and columns that several exporters write."""
+"""Extracts from a sample the masks, keypoints and columns that several exporters write."""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_text
-from tfrecipes.imaging.formats import Pixels, Size, canonical
+from tfrecipes.imaging.formats import Pixels, Size, canonical_format
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import byte_values
@@ -44,7 +44,7 @@ def class_mask(sample: Sample) -> Image | None:
 
 def with_usual_extension(image: Path) -> Path:
     """Rename a temporary file as importers expect: `.jpg` for any JPEG, and all in lower case."""
-    is_jpeg = canonical(image.suffix) == "jpeg"
+    is_jpeg = canonical_format(image.suffix) == "jpeg"
     return image.rename(image.with_suffix(".jpg" if is_jpeg else image.suffix.lower()))
 
 

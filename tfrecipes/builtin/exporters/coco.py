@@ -1,4 +1,4 @@
-"""Export records as COCO: a folder of images and JSON files for each split."""
+"""Exports records as COCO: a folder of images and JSON files for each split."""
 
 import itertools
 import json

@@ -1,4 +1,4 @@
-"""Export records as folders of images: by class, with masks, or with a table of all features."""
+"""Exports records as folders of images: by class, with masks, or with a table of all features."""
 
 import base64
 import csv
@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.builtin.exporters.annotations import class_mask
 from tfrecipes.contracts.file_formats import LABEL, MASK, Export, ExportedSample, Save
 from tfrecipes.model import labels as label_files
@@ -31,7 +31,7 @@ class Folders:
         folders = {number: export.unique(name) for number, name in sorted(export.labels.items())}
         renamed = [(export.labels[n], to) for n, to in folders.items() if export.labels[n] != to]
         if renamed:
-            pairs = some(f"{name} is {folder}" for name, folder in renamed)
+            pairs = first_few(f"{name} is {folder}" for name, folder in renamed)
             note(f"some classes cannot be folders under their own names: {pairs}")
         classes: dict[str, set[int | None]] = defaultdict(set)
         for sample in export.samples():

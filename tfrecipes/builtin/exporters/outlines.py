@@ -1,4 +1,4 @@
-"""Trace masks into polygons, for the formats and importers that take no pixels."""
+"""Traces masks into polygons, for the formats and importers that take no pixels."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Export records as a Pascal VOC root."""
+"""Exports records as a Pascal VOC root."""
 
 import io
 import re
@@ -15,10 +15,10 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import printable, some
+from tfrecipes.base.text import first_few, printable
 from tfrecipes.builtin.exporters import annotations
 from tfrecipes.contracts.file_formats import BOXES, MASK, Export, ExportedSample, Save
-from tfrecipes.imaging.formats import Pixels, canonical
+from tfrecipes.imaging.formats import Pixels, canonical_format
 from tfrecipes.model import labels as label_files
 from tfrecipes.model.boxes import CORNERS
 from tfrecipes.model.images.image import Image
@@ -103,12 +103,12 @@ class Voc:
                 uses[safe_name] += 1
                 names[number] = safe_name if uses[safe_name] == 1 else f"{safe_name} {number}"
         if changed := [names[n] for n in names if names[n] != export.labels[n]]:
-            note(f"VOC's files cannot hold these names as they were: {some(changed)}")
+            note(f"VOC's files cannot hold these names as they were: {first_few(changed)}")
         return names
 
     def _renamed(self, image: Path) -> Path:
         """Give a JPEG the file extension .jpg, which loaders add to each id."""
-        if canonical(image.suffix) == "jpeg" or self.importer == "torchvision":
+        if canonical_format(image.suffix) == "jpeg" or self.importer == "torchvision":
             return image.rename(image.with_suffix(".jpg"))  # Pillow goes by the content
         if self.importer is None:
             note(

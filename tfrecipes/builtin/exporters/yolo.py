@@ -1,4 +1,4 @@
-"""Export records as a YOLO dataset, for Ultralytics, Darknet or Label Studio."""
+"""Exports records as a YOLO dataset, for Ultralytics, Darknet or Label Studio."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ import yaml
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import count, printable, some
+from tfrecipes.base.text import count, first_few, printable
 from tfrecipes.builtin.exporters import annotations
 from tfrecipes.builtin.exporters.outlines import trace_outline
 from tfrecipes.contracts.file_formats import (
@@ -21,7 +21,7 @@ from tfrecipes.contracts.file_formats import (
     ExportedSample,
     Save,
 )
-from tfrecipes.imaging.formats import canonical
+from tfrecipes.imaging.formats import canonical_format
 from tfrecipes.model.boxes import box_polygon, corner_scale, from_corners, is_outside
 from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
@@ -144,11 +144,11 @@ class Yolo:
             note(f"YOLO would learn a crowd as one object, so {count(crowds, 'crowd')} got no row")
         if skipped:
             tool = "Label Studio" if self.importer else "Ultralytics"
-            note(f"{tool} may skip these images, for their format or size: {some(skipped, 3)}")
+            note(f"{tool} may skip these images, for their format or size: {first_few(skipped, 3)}")
         return splits
 
     def _is_importable(self, sample: ExportedSample) -> bool:
-        kind = canonical(sample.image.suffix)
+        kind = canonical_format(sample.image.suffix)
         if self.importer:
             return kind in ("jpeg", "png")
         return kind in _TRAINABLE_FORMATS and min(sample.size) >= _MIN_TRAINABLE_SIDE

@@ -1,4 +1,4 @@
-"""Read images that are stored as arrays of raw pixels: the NumPy reader, and what MNIST shares."""
+"""Reads images that are stored as arrays of raw pixels: the NumPy reader, and what MNIST shares."""
 
 import contextlib
 import io
@@ -20,7 +20,7 @@ from tfrecipes.base.file_names import (
     TEXT_EXTENSIONS,
 )
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import some, to_text
+from tfrecipes.base.text import first_few, to_text
 from tfrecipes.builtin.readers.common.evidence import files_with_suffix
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import WithDemo
@@ -190,7 +190,7 @@ class NumPy(WithDemo):
         not_masks = [array for array in stacks if not _name_words(array) & MASK_ARRAY_WORDS]
         if chosen := _arrays_named(arrays, "images", self.images) or not_masks or stacks:
             return chosen
-        shapes = some(f"{array.name} {list(array.shape)}" for array in arrays) or "no arrays"
+        shapes = first_few(f"{array.name} {list(array.shape)}" for array in arrays) or "no arrays"
         hint = "name it with reader.images=NAME if its rows are flat square images"
         raise DataError(f"{source}: no array is [images,height,width,channels]: {shapes}", hint)
 
@@ -204,9 +204,9 @@ class NumPy(WithDemo):
         pairs = {images: labels for images in image_arrays if (labels := index.find(images))}
         uses = Counter(pairs.values())
         if shared := [labels.name for labels, times in uses.items() if times > 1]:
-            note(f"several arrays of images take their labels from {some(shared)}")
+            note(f"several arrays of images take their labels from {first_few(shared)}")
         if unused := [array.name for array in others if array not in uses]:
-            note(f"arrays that were skipped: {some(unused)}")
+            note(f"arrays that were skipped: {first_few(unused)}")
         return pairs
 
     def _with_image_shape(self, array: StoredArray) -> StoredArray:
@@ -270,7 +270,7 @@ def _arrays_named(arrays: list[StoredArray], setting: str, name: str | None) -> 
     """Return the arrays that a setting names. Raises `ConfigError` if it is set and fits none."""
     selected = [a for a in arrays if name in (a.name, paths.name(a.name), paths.stem(a.name))]
     if name and not selected:
-        hint = f"there are {some(array.name for array in arrays)}"
+        hint = f"there are {first_few(array.name for array in arrays)}"
         raise ConfigError(f"reader.{setting}: there is no array {name}", hint)
     return selected
 
@@ -311,7 +311,7 @@ class _LabelIndex:
             key, []
         )
         if len(arrays) > 1:
-            message = f"the labels of {images.name} could be {some(a.name for a in arrays)}"
+            message = f"the labels of {images.name} could be {first_few(a.name for a in arrays)}"
             raise ConfigError(message, "say which with reader.labels=NAME")
         return arrays[0] if arrays else None
 

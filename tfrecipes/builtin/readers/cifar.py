@@ -1,4 +1,4 @@
-"""Read the binary versions of CIFAR-10 and CIFAR-100: records of label bytes and three planes."""
+"""Reads the binary versions of CIFAR-10 and CIFAR-100: records of label bytes and three planes."""
 
 import re
 from dataclasses import dataclass

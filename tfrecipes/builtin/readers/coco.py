@@ -1,4 +1,4 @@
-"""Read COCO and LVIS datasets, where one JSON file annotates many images."""
+"""Reads COCO and LVIS datasets, where one JSON file annotates many images."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import count, some, to_bytes
+from tfrecipes.base.text import count, first_few, to_bytes
 from tfrecipes.builtin.readers.common import evidence
 from tfrecipes.builtin.readers.common.annotations import (
     OUTLINES_LEFT_OUT,
@@ -115,7 +115,7 @@ class Coco(WithDemo):
         refuse_archive(source)
         splits = {file: _split_of(file, source) for file in _annotation_files(source)}
         if any(splits.values()) and (unsplit := [f.name for f in splits if not splits[f]]):
-            note(f"{some(unsplit)} went into train, since no split is in the name")
+            note(f"{first_few(unsplit)} went into train, since no split is in the name")
         labels: dict[int, str] = {}
         images: list[AnnotatedImage | Item] = []
         by_image_folder: dict[str, list[_ListedImage]] = defaultdict(list)
@@ -128,7 +128,9 @@ class Coco(WithDemo):
         _add_caption_features(list(by_image_folder.values()))
         for folder, listed in by_image_folder.items():
             located = list(_find_images(ImageFinder.in_folder(folder), _merge_captions(listed)))
-            where = some(dict.fromkeys(paths.shown(image.json_file.path) for image in listed), 3)
+            where = first_few(
+                dict.fromkeys(paths.shown(image.json_file.path) for image in listed), 3
+            )
             images += with_checked_boxes(where, located)
         images = with_unannotated_splits(source, images)
         _drop_unused_category_0(labels, images)
@@ -206,7 +208,9 @@ def _separate_duplicate_ids(listed: list[_ListedImage]) -> tuple[list[_ListedIma
         if len(by_path) == 1:
             unique += by_path.values()
             continue
-        error = DataError(f"the id {id} is given to {some(by_path)}", "give each image its own id")
+        error = DataError(
+            f"the id {id} is given to {first_few(by_path)}", "give each image its own id"
+        )
         for image in by_path.values():
             key = f"{image.split}/{image.name}"
             failures.append(failed_item(key, image.json_file, image.split, error))
@@ -327,13 +331,13 @@ def _parse_file(file: File, split: str, masks: bool) -> tuple[list[_ListedImage]
             "fix the file; or, if the folders are the classes, use reader=image_folder",
         ) from error
     if unknown_fields:
-        names = some(sorted(unknown_fields))
+        names = first_few(sorted(unknown_fields))
         note(f"{where}: these fields of its annotations were left out: {names}")
     unlisted = {*shapes, *captions} - {image.id for image in images}
     if orphans := sum(len(shapes[id]) + len(captions[id]) for id in unlisted):
         note(f"{where}: {count(orphans, 'annotation')} of no listed image were left out")
     if "annotations" not in content and (sections := content.keys() - _KNOWN_SECTIONS):
-        note(f"{where} has no `annotations`, and {some(sorted(sections))} was not read")
+        note(f"{where} has no `annotations`, and {first_few(sorted(sections))} was not read")
     annotated = [
         image._replace(shapes=(*shapes.get(image.id, ()),), captions=(*captions.get(image.id, ()),))
         for image in images

@@ -1,4 +1,4 @@
-"""Generate a small dataset for each reader, so that every recipe runs with no input.
+"""Generates a small dataset for each reader, so that every recipe runs with no input.
 
 Each image shows one coloured shape on a textured background. This module imports Pillow, so the
 readers import it only when they need it.

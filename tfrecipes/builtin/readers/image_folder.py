@@ -1,4 +1,4 @@
-"""Read images whose folders give their split and class, on disk or in archives."""
+"""Reads images whose folders give their split and class, on disk or in archives."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from tfrecipes.base.file_names import (
     TEXT_ANNOTATION_EXTENSIONS,
 )
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.builtin.readers.common import evidence, input_files
 from tfrecipes.builtin.readers.common.captions import SidecarIndex, has_captions, read_caption
 from tfrecipes.builtin.readers.common.folder_layout import (
@@ -84,7 +84,7 @@ class ImageFolder(WithDemo):
         names = {name for _, name in placements.values() if name is not None}
         trained = {name for split, name in placements.values() if split == "train"}
         if trained and (untrained := sorted(names - trained)):
-            note(f"these classes have no training images: {some(untrained)}")
+            note(f"these classes have no training images: {first_few(untrained)}")
         classes = number_classes(names, self.labels) if names else ClassMap()
         numbers, no_label = classes.numbers_by_name(), UNLABELLED if names else None
         if len(inventory.roots) < 2:
@@ -177,7 +177,7 @@ class _Inventory:
             suffixes = Counter(paths.suffix(file.name) for file in skipped).most_common()
             kinds = (f"{n:,} {suffix or 'with no extension'}" for suffix, n in suffixes)
             message = UnreadMembers(
-                f"files that are not images were skipped: {some(kinds)}{advice}"
+                f"files that are not images were skipped: {first_few(kinds)}{advice}"
             )
             message.files = skipped
             note(message)

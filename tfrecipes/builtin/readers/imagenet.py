@@ -1,4 +1,4 @@
-"""Read ImageNet from its tars or folders, with its synset words, validation labels and boxes."""
+"""Reads ImageNet from its tars or folders, with its synset words, validation labels and boxes."""
 
 import io
 import re

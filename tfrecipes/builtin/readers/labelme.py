@@ -1,4 +1,4 @@
-"""Read LabelMe datasets, where each image has a JSON sidecar."""
+"""Reads LabelMe datasets, where each image has a JSON sidecar."""
 
 import base64
 import contextlib

@@ -1,4 +1,4 @@
-"""Read semantic segmentation datasets, where each image has a mask of class numbers or colours."""
+"""Reads semantic segmentation datasets, where each image has a mask of class numbers or colours."""
 
 import re
 from collections import Counter, defaultdict
@@ -10,7 +10,7 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.notes import doubt, note
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.builtin.readers.common import evidence, input_files
 from tfrecipes.builtin.readers.common.image_sets import FilesById, read_image_sets
 from tfrecipes.builtin.readers.common.input_files import InputFile
@@ -192,7 +192,7 @@ class Segmentation(WithDemo):
             if maps:
                 first, *others = (read_mask_classes(label_map.file.path) for label_map in maps)
                 if any(other != first for other in others):
-                    shown = some(label_map.where() for label_map in maps)
+                    shown = first_few(label_map.where() for label_map in maps)
                     raise DataError(f"{shown} differ", "choose one with reader.labels=FILE")
                 return first
         return MaskClasses({}, {})
@@ -220,7 +220,7 @@ def _note_shared_and_unused_masks(
     """Warn of masks that several images share, and of `expected` masks that no image uses."""
     uses = Counter(mask for _, mask in {(pair.image, pair.mask) for pair in pairs})
     if shared := sorted(mask.name for mask, times in uses.items() if times > 1):
-        doubt(f"several images were given one mask: {some(shared, 3)}")
+        doubt(f"several images were given one mask: {first_few(shared, 3)}")
     # The engine reports unused files below the input.
     unused = {mask for mask in expected if mask not in uses}
     if outside := [m for m in unused if not source.holds_whole(paths.parent(m.file.path))]:
@@ -237,7 +237,7 @@ def _check_class_folders(pairs: list[_Pair], roles: FolderRoles) -> None:
             return
         groups.add(group)
     if len(groups) > 1 and not any(map(paths.split_in, groups)):
-        doubt(f"{some(sorted(groups), 3)} may be classes, which the records would not have")
+        doubt(f"{first_few(sorted(groups), 3)} may be classes, which the records would not have")
 
 
 def _check_rival_masks(pairs: list[_Pair], unpaired: list[InputFile]) -> None:
@@ -256,7 +256,7 @@ def _check_merged_roots(pairs: list[_Pair], roles: FolderRoles) -> None:
     kinds = {re.sub(r"\d+", "", root) for root in roots}
     is_unsplit = not any(roles.of(pair.image).split for pair in pairs)
     if is_unsplit and 1 < len(kinds) == len(roots) <= _MOST_SPLITS:
-        doubt(f"{some(sorted(roots))} may be splits, but all would be in {pairs[0].split}")
+        doubt(f"{first_few(sorted(roots))} may be splits, but all would be in {pairs[0].split}")
 
 
 def _note_lost_folders(images: list[tuple[InputFile, str]]) -> None:
@@ -272,7 +272,7 @@ def _note_lost_folders(images: list[tuple[InputFile, str]]) -> None:
             lost.update(part for part in set(folder.split("/")) - shared if part not in name)
     if len(lost) > 1:
         note(
-            f"the records do not say which of the folders {some(sorted(lost), 4)} an image is "
+            f"the records do not say which of the folders {first_few(sorted(lost), 4)} an image is "
             "from; to keep that, draft a recipe with `tfrecipes init`"
         )
 

@@ -1,4 +1,4 @@
-"""Read MNIST and similar datasets, which are pairs of IDX files: images and their labels."""
+"""Reads MNIST and similar datasets, which are pairs of IDX files: images and their labels."""
 
 import re
 import struct

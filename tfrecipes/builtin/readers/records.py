@@ -1,4 +1,4 @@
-"""Read existing shards, through the container that stores them."""
+"""Reads existing shards, through the container that stores them."""
 
 from collections.abc import Iterator, Sequence
 from copy import copy

@@ -1,4 +1,4 @@
-"""Read Pascal VOC datasets, where each image has an XML sidecar. ImageNet's boxes use it too."""
+"""Reads Pascal VOC datasets, where each image has an XML sidecar. ImageNet's boxes use it too."""
 
 import contextlib
 import math
@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from tfrecipes.base.errors import ConfigError, DataError, error_context
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.builtin.readers.common import evidence, input_files
 from tfrecipes.builtin.readers.common.annotations import (
     OUTLINES_LEFT_OUT,
@@ -187,7 +187,7 @@ class Voc(WithDemo):
         if examples and (unlisted := set(xmls) - {example.origin for example in examples}):
             note(f"{count(len(unlisted), 'annotation')} in no list of ImageSets/Main were left out")
         if ids := [example.id for example in examples if example.xml is None]:
-            note(f"{count(len(ids), 'listed image')} with no XML got no boxes: {some(ids, 3)}")
+            note(f"{count(len(ids), 'listed image')} with no XML got no boxes: {first_few(ids, 3)}")
         return examples
 
 
@@ -242,7 +242,7 @@ def _read_label_map(source: Input, names: set[str]) -> ClassMap | None:
     agree = maps.count(maps[0]) == len(maps)
     if agree and names.issubset(maps[0].values()):
         return maps[0]
-    shown = some(paths.shown(file.path) for file in files)
+    shown = first_few(paths.shown(file.path) for file in files)
     reason = "it lacks a class" if agree else "they differ"
     note(f"{shown} did not number the classes, since {reason}; see reader.labels")
     return None

@@ -1,4 +1,4 @@
-"""Read YOLO datasets, where each image has a label file with a row for each object."""
+"""Reads YOLO datasets, where each image has a label file with a row for each object."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.builtin.readers.common import evidence, input_files
 from tfrecipes.builtin.readers.common.annotations import (
     OUTLINES_LEFT_OUT,
@@ -236,7 +236,7 @@ def _report_label_files(examples: list[_Example]) -> None:
     report_unannotated(without, {e.split for e in examples if e.label_file}, "label file")
     uses = Counter(file.path for _, file in {(e.path, e.label_file) for e in examples} if file)
     if shared := sorted(paths.shown(path) for path, times in uses.items() if times > 1):
-        note(f"several images were given one label file: {some(shared, 3)}")
+        note(f"several images were given one label file: {first_few(shared, 3)}")
 
 
 def _read_image_list(list_path: str, root: str, index: _FileIndex) -> list[str]:

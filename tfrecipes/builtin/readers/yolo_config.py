@@ -1,4 +1,4 @@
-"""Read a YOLO dataset's splits and classes: from its YAML, Darknet's .data file, or loose files."""
+"""Reads a YOLO dataset's splits and classes from its YAML, Darknet's .data file or loose files."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ import yaml
 from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.file_names import YAML_EXTENSIONS
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.builtin.readers.common import evidence
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.labels import read_labels
@@ -54,7 +54,7 @@ def read_config(source: Input, root: str | None, labels: str | None) -> YoloConf
     """
     files = evidence.yolo_yamls(source) or evidence.darknet_files(source)
     if len(files) > 1:
-        shown = some(source.relative(file) for file in files)
+        shown = first_few(source.relative(file) for file in files)
         raise DataError(f"{source}: several files describe it: {shown}", "give one as the input")
     given_names = read_labels(labels) if labels else None
     if not files:
@@ -77,7 +77,7 @@ class _TextLoader(yaml.BaseLoader):
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         keys = Counter(key.value for key, _ in node.value if isinstance(key.value, str))
         if repeated := [key for key, times in keys.items() if times > 1]:
-            raise ValueError(f"{some(repeated)} is given twice")
+            raise ValueError(f"{first_few(repeated)} is given twice")
         return super().construct_mapping(node, deep)
 
 

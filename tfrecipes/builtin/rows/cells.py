@@ -32,7 +32,7 @@ AMBIGUOUS_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 AMBIGUOUS_COMMA = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
-def is_missing(cell: Any) -> bool:
+def is_missing_cell(cell: Any) -> bool:
     """Return whether a cell is empty, or holds a placeholder such as `NA`."""
     return cell is None or (isinstance(cell, str) and cell.lower() in _MISSING)
 

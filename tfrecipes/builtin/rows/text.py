@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import doubt, note
 from tfrecipes.base.text import to_bytes
-from tfrecipes.builtin.rows.cells import is_decimal, is_float_column, is_missing, unquote_list
+from tfrecipes.builtin.rows.cells import is_decimal, is_float_column, is_missing_cell, unquote_list
 from tfrecipes.builtin.rows.labels import (
     are_class_numbers,
     check_not_one_hot,
@@ -192,7 +192,7 @@ def _are_measurements(cells: Sequence[Any], *, in_lists: bool) -> bool:
         return True  # a vector, such as [0.0, 1.0]
     if any(type(cell) is Verbatim for cell in cells):
         return False
-    texts = {text for text in map(normalize_label, cells) if not is_missing(text)}
+    texts = {text for text in map(normalize_label, cells) if not is_missing_cell(text)}
     fractions = sorted(filter(_FRACTION.fullmatch, texts))
     if not fractions:
         return False
@@ -208,16 +208,16 @@ def _are_measurements(cells: Sequence[Any], *, in_lists: bool) -> bool:
 def _parse_targets(column: str, cells: Sequence[Sequence[Any]], european: bool) -> ParsedLabels:
     """Return regression targets, given the numbers in each cell. A missing one is an empty list."""
     texts = [[normalize_label(number) for number in cell] for cell in cells]
-    present = [text for cell in texts for text in cell if not is_missing(text)]
+    present = [text for cell in texts for text in cell if not is_missing_cell(text)]
     if not is_float_column(column, present, european):
         hint = "write them with a decimal point, or add reader.label=none to keep them as text"
         raise DataError(f"the numbers in {column} could be decimals, or thousands", hint)
     note(regression_note(column))
 
     def target(cell: list[str]) -> Floats:
-        if all(map(is_missing, cell)):
+        if all(map(is_missing_cell, cell)):
             return Floats()
-        return Floats(math.nan if is_missing(t) else float(t.replace(",", ".")) for t in cell)
+        return Floats(math.nan if is_missing_cell(t) else float(t.replace(",", ".")) for t in cell)
 
     features: list[Features] = [{column: target(cell)} for cell in texts]
     return ParsedLabels(ClassMap(), [None] * len(cells), False, (column,), features)
@@ -229,7 +229,7 @@ def _parse_classes(
     """Return the classes of cells that hold one label each, and each cell's class number."""
     texts = list(map(normalize_label, cells))
     distinct = set(filter(None, texts))
-    missing = set(filter(is_missing, distinct))
+    missing = set(filter(is_missing_cell, distinct))
     if not (distinct - missing and all(text.isdecimal() for text in distinct - missing)):
         missing = set()  # among names, `none` may be a class
     distinct -= missing

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import CoordinateRangeError, DataError
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.builtin.schemas.pixels import self_contained_bytes
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.model.boxes import (
@@ -19,7 +19,7 @@ from tfrecipes.model.boxes import (
     to_corners,
 )
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.objects import Objects, as_column, is_missing
+from tfrecipes.model.objects import Objects, as_column, is_missing_point
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import Bytes, Feature, Features, Floats, Ints, Steps
 from tfrecipes.model.records.roles import Role
@@ -70,7 +70,7 @@ class CoordinateKeys(NamedTuple):
         values = to_corners(stored, self.order)
         if not self.in_pixels:
             return values
-        missing = is_missing(stored, max(size))[:, None]
+        missing = is_missing_point(stored, max(size))[:, None]
         return np.where(missing, stored, values / self._pixel_scale(size))
 
     def write(self, values: Pixels, size: Size, record: Features) -> None:
@@ -78,7 +78,7 @@ class CoordinateKeys(NamedTuple):
         values = np.reshape(values, (-1, self.arity))
         if self.in_pixels:
             pixels = from_corners(values * self._pixel_scale(size), self.order)
-            values = np.where(is_missing(values)[:, None], values, pixels)
+            values = np.where(is_missing_point(values)[:, None], values, pixels)
         else:
             values = from_corners(values, self.order)
         lists = values.T if len(self.keys) > 1 else values.reshape(1, -1)
@@ -327,7 +327,7 @@ def join_frames(frames: Sequence[Features], original: Features) -> Features:
     joined: dict[str, Any] = {}
     if uneven := {key for frame in frames for key in frame.keys() ^ frames[0].keys()}:
         hint = "make the transform treat the objects of every frame alike"
-        raise DataError(f"only some frames have {some(sorted(uneven))}", hint)
+        raise DataError(f"only some frames have {first_few(sorted(uneven))}", hint)
     for key, first in frames[0].items():
         if type(original.get(key)) is Steps:
             joined[key] = Steps(frame[key] for frame in frames)

@@ -17,7 +17,7 @@ from tfrecipes.base.nested import leaf_places
 from tfrecipes.builtin.schemas.arrays import NPY_MAGIC, parse_tensor, serialize_tensor
 from tfrecipes.builtin.schemas.settings import setting
 from tfrecipes.imaging.formats import Pixels, Size
-from tfrecipes.model.objects import is_missing
+from tfrecipes.model.objects import is_missing_point
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import Bytes, Feature, Floats, Ints, Steps
 from tfrecipes.model.records.roles import Role
@@ -151,7 +151,7 @@ class MixedCoordinates(NamedTuple):
                 raise DataError(f"a transform has changed the number of points in {self.key}")
             before = self._pairs(old).reshape(moved.shape)
             doubled = np.where(np.isnan(before), before[..., ::-1], before)  # a lone x or y
-            moved = np.where(is_missing(doubled, max(old_size))[..., None], before, moved)
+            moved = np.where(is_missing_point(doubled, max(old_size))[..., None], before, moved)
             for axis, positions in enumerate(columns):
                 new = moved[:, : len(positions), axis]
                 rows[:, positions] = self._as_stored(new, rows[:, positions])

@@ -10,7 +10,7 @@ from tfrecipes.base.errors import (
     UnknownPixelFormatError,
     UnknownShapeError,
 )
-from tfrecipes.base.text import some, to_text
+from tfrecipes.base.text import first_few, to_text
 from tfrecipes.builtin.schemas.arrays import as_sides
 from tfrecipes.builtin.schemas.inference.candidates import is_large_binary
 from tfrecipes.builtin.schemas.layout import Layout
@@ -108,7 +108,7 @@ def check_has_images(features: Features, layout: Layout) -> None:
     for key in layout.declared_images:
         if key not in features:
             raise DataError(
-                f"no feature {key}; the record has {some(sorted(features), 12)}",
+                f"no feature {key}; the record has {first_few(sorted(features), 12)}",
                 "schema=auto finds images under any key, and output_schema= converts",
             )
         if not any(features[key] or ()) and all(image.key != key for image in layout.images):
@@ -149,7 +149,7 @@ def _no_image_error(features: Features, layout: Layout) -> DataError:
         if not values_by_key[key]:  # records without images often hold long lists, and still load
             explained = _explain_unreadable(key, features, layout)
             return NoImageError(explained.message, explained.hint)
-    return NoImageError(f"no image among the features {some(values_by_key)}", _RESHARD_HINT)
+    return NoImageError(f"no image among the features {first_few(values_by_key)}", _RESHARD_HINT)
 
 
 def _is_image_path(feature: Feature) -> bool:

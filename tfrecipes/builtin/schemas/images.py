@@ -28,7 +28,7 @@ from tfrecipes.builtin.schemas.pixels import (
     unpack,
     unpack_clip,
 )
-from tfrecipes.imaging.formats import Size, canonical, format_of
+from tfrecipes.imaging.formats import Size, canonical_format, format_of
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import (
     NUMERIC,
@@ -194,7 +194,7 @@ def has_metadata_form(role: str, feature: Feature, images: Sequence[Image]) -> b
         return False
     if type(feature) is Bytes:
         if role == "format":
-            return canonical(feature[0].decode("latin-1")) in _FORMATS
+            return canonical_format(feature[0].decode("latin-1")) in _FORMATS
         if role == "hash":
             return _hash_name(feature[0]) is not None
         return role == "colorspace" and feature[0].upper() in _COLORSPACE_CHANNELS
@@ -313,7 +313,7 @@ def _updated_text(role: str, old: bytes, image: Image, stored: bytes) -> bytes:
         if _COLORSPACE_CHANNELS.get(old.upper()) == image.channels:
             return old
         new = COLORSPACES.get(image.channels, old)
-    elif canonical(old.decode("latin-1")) == image.format:
+    elif canonical_format(old.decode("latin-1")) == image.format:
         return old
     else:
         new = (b"image/" if old.startswith(b"image/") else b"") + image.format.encode()

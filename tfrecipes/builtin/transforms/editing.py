@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from tfrecipes.base.errors import ConfigError, DataError, Drop
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import did_you_mean, some, to_bytes
+from tfrecipes.base.text import did_you_mean, first_few, to_bytes
 from tfrecipes.builtin.transforms import conditions
 from tfrecipes.builtin.transforms.sample_lists import (
     match_warnings,
@@ -354,7 +354,7 @@ def _class_numbers(setting: str, class_ref: str | int, classes: ClassMap) -> lis
     if not classes:
         hint = "put a labels.txt beside it, or name its label with schema.keys={label:KEY}"
         raise ConfigError(f"{setting}: the input has no classes", hint)
-    shortened = f"the classes are {some(classes.values())}" if len(classes) > 20 else ""
+    shortened = f"the classes are {first_few(classes.values())}" if len(classes) > 20 else ""
     hint = did_you_mean(str(class_ref), classes.values(), shortened)
     raise ConfigError(f"{setting}: there is no class {class_ref}", hint)
 
@@ -363,7 +363,9 @@ def _parse_target(class_ref: str, classes: ClassMap) -> int | str:
     """Return `class_ref` as a class name or number. An existing class's name takes precedence."""
     numbers = classes.find(class_ref)
     if len(numbers) > 1:
-        raise ConfigError(f"several classes are called {class_ref}", f"choose from {some(numbers)}")
+        raise ConfigError(
+            f"several classes are called {class_ref}", f"choose from {first_few(numbers)}"
+        )
     if numbers:
         return class_ref if classes[numbers[0]] == class_ref else numbers[0]
     is_negative = class_ref.startswith("-") and class_ref[1:].isdecimal()

@@ -9,7 +9,7 @@ from tfrecipes.base.errors import ConfigError, Drop
 from tfrecipes.base.notes import note, remark
 from tfrecipes.imaging.similarity import SIGNATURE, find_kept_copies
 from tfrecipes.model.box_faults import duplicate_rows, shorter_sides
-from tfrecipes.model.images.duplicates import digest_of, is_blank, signature_of
+from tfrecipes.model.images.duplicates import digest_of, is_blank, perceptual_hash
 from tfrecipes.model.sample import Sample
 
 
@@ -82,7 +82,7 @@ class Dedupe:
     copies in several splits, the evaluation copy is kept."""
 
     def identity(self, sample: Sample) -> bytes:
-        return signature_of(sample) if self.near else digest_of(sample)
+        return perceptual_hash(sample) if self.near else digest_of(sample)
 
     @property
     def duplicates(self) -> Callable[[Sequence[bytes], Sequence[str]], Mapping[int, int]] | None:

@@ -6,8 +6,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.base.text import count, some
-from tfrecipes.builtin.readers.tables.parsing import HEADER_WORDS, Row, Table, read_table, simplify
+from tfrecipes.base.text import count, first_few
+from tfrecipes.builtin.readers.tables.parsing import (
+    HEADER_WORDS,
+    Table,
+    TableRow,
+    read_table,
+    simplify,
+)
 from tfrecipes.model.labels import setting_file
 from tfrecipes.storage.text import read_text
 
@@ -45,7 +51,7 @@ def read_corrections(path: str, *, several: bool = False) -> dict[str, list[str]
     return {name: list(labels) for name, labels in lines.items()}
 
 
-def _correction_rows(table: Table, path: str) -> Iterator[tuple[Row, str, str]]:
+def _correction_rows(table: Table, path: str) -> Iterator[tuple[TableRow, str, str]]:
     """Yield each row of a table of corrections, with its sample name and its class."""
     columns = {simplify(column): column for column in table.columns}
     labels = [columns[word] for word in ("class", "label") if word in columns]
@@ -56,9 +62,9 @@ def _correction_rows(table: Table, path: str) -> Iterator[tuple[Row, str, str]]:
     elif "name" in columns and len(labels) == 1:
         name, label = columns["name"], labels[0]
     else:
-        raise DataError(f"{path}: its columns are {some(table.columns)}", _COLUMNS_HINT)
+        raise DataError(f"{path}: its columns are {first_few(table.columns)}", _COLUMNS_HINT)
     if _RECORD_KEY.fullmatch(name):  # what was taken for a header is the first row
-        yield Row(1, {}), name, label
+        yield TableRow(1, {}), name, label
     elif HEADER_WORDS.isdisjoint(columns):
         raise DataError(f"{path}: {name},{label} may be its header or a row", _COLUMNS_HINT)
     for row in table.rows:
@@ -78,8 +84,9 @@ def match_warnings(lists: Mapping[str, Collection[str]], names: Iterable[str]) -
     for setting, listed in lists.items():
         if unmatched := sorted(name for name in listed if name not in matches):
             yield (
-                f"{setting}: {count(len(unmatched), 'name')} matched no sample: {some(unmatched)} "
-                f"(samples have names such as {example})"
+                f"{setting}: {count(len(unmatched), 'name')} matched no sample: "
+                f"{first_few(unmatched)} (samples have names such as {example})"
             )
         if shared := sorted(name for name in listed if matches[name] > 1):
-            yield f"{setting}: {count(len(shared), 'name')} matched several samples: {some(shared)}"
+            how_many = count(len(shared), "name")
+            yield f"{setting}: {how_many} matched several samples: {first_few(shared)}"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tfrecipes.base.errors import ConfigError, Error
 from tfrecipes.base.hashing import digest_bytes
-from tfrecipes.base.text import some, to_bytes
+from tfrecipes.base.text import first_few, to_bytes
 from tfrecipes.engine.item_table import Shard
 from tfrecipes.engine.output.folder import (
     OutputFolder,
@@ -84,7 +84,7 @@ def save_upload_stamp(folder: OutputFolder, receipt: Receipt) -> Receipt:
 def foreign_files_error(folder: OutputFolder, names: list[str]) -> ConfigError:
     """Return the error for files that the job would replace, but tfrecipes did not write."""
     return ConfigError(
-        f"{folder} already holds {some(names, 3)}, which tfrecipes did not write",
+        f"{folder} already holds {first_few(names, 3)}, which tfrecipes did not write",
         "move that away, or choose another output: such files are never replaced",
     )
 

@@ -23,7 +23,7 @@ from tfrecipes.engine.output.folder import SplitState, labels_from_json, labels_
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
-from tfrecipes.storage.store import canonical, is_inside, store_for
+from tfrecipes.storage.store import canonical_path, is_inside, store_for
 
 
 def add_fingerprints(
@@ -127,7 +127,7 @@ def is_other_input(state: SplitState, source: Input) -> bool:
 
 def input_paths_of(source: Input) -> list[str]:
     """Return the files, folders and globs that were given, in the form that a state stores."""
-    return sorted({redact(canonical(given)) for given in source.given})
+    return sorted({redact(canonical_path(given)) for given in source.given})
 
 
 def _input_generation(state: SplitState | None, source: Input) -> str:
@@ -141,7 +141,7 @@ def _input_generation(state: SplitState | None, source: Input) -> str:
 
 def _resolve_parent(path: str) -> str:
     """Return the canonical path of a file, without following the file if it is a link."""
-    return f"{canonical(paths.parent(path))}/{paths.name(path)}"
+    return f"{canonical_path(paths.parent(path))}/{paths.name(path)}"
 
 
 def _may_exist(path: str) -> bool:

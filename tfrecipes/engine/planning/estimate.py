@@ -62,7 +62,7 @@ def sample_input(context: Context, count: int) -> InputSample:
     settings = context.job.settings
     population: Sequence[Item]
     if context.shards:
-        population, total = context.shards.sample(settings.seed)
+        population, total = context.shards.sample_items(settings.seed)
     else:
         population = context.items()
         total = len(population)

@@ -46,9 +46,11 @@ def warn_before_run(context: Context) -> None:
         for warning in shards.missing_shard_warnings():
             context.observer.warn(warning)
     if settings.dry_run and job.downloads:
-        context.observer.say("note: the projected time leaves out the downloads")
+        context.observer.info("note: the projected time leaves out the downloads")
     if (settings.budget or settings.dry_run) and job.finds_duplicates:
-        context.observer.say("note: the projection counts duplicates, so the output may be smaller")
+        context.observer.info(
+            "note: the projection counts duplicates, so the output may be smaller"
+        )
 
 
 def _warn_of_merged_folders(context: Context, shards: StoredDataset) -> None:
@@ -87,7 +89,7 @@ def _preview_records(context: Context) -> Iterator[Record]:
         count = max(_MIN_PREVIEW_RECORDS, context.job.settings.sample // _PREVIEW_DIVISOR)
         count, yielded = _MIN_PREVIEW_RECORDS if context.job.cuts_images else count, 0
         while yielded < _MIN_PREVIEW_RECORDS:  # a transform may drop nearly everything
-            items = _sample_split(context, split, count)
+            items = _items_of_split(context, split, count)
             for result in context.map(Converter.preview, items):
                 if isinstance(result, list):
                     yielded += len(result)
@@ -97,9 +99,9 @@ def _preview_records(context: Context) -> Iterator[Record]:
             count *= 8
 
 
-def _sample_split(context: Context, split: str, count: int) -> list[Item]:
+def _items_of_split(context: Context, split: str, count: int) -> list[Item]:
     if context.shards:
-        return context.shards.of_split(split).sample_few(count)
+        return context.shards.of_split(split).few_items(count)
     items = context.items()
     return sample_evenly(items.select(items.split_numbers == items.table.splits[split]), count)
 

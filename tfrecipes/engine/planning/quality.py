@@ -43,10 +43,10 @@ def with_chosen_quality(context: Context) -> Job:
     if settings.budget:
         budget = parse_size(settings.budget)
         quality = _highest_quality_within(context, budget)
-        context.observer.say(f"quality={quality} is the highest that fits {format_size(budget)}")
+        context.observer.info(f"quality={quality} is the highest that fits {format_size(budget)}")
     elif settings.min_score is not None:
         quality, score = _lowest_quality_reaching(context, settings.min_score)
-        context.observer.say(
+        context.observer.info(
             f"quality={quality} is the lowest that reaches min_score={settings.min_score:g}: "
             f"the sample's mean {context.job.metric.name} score is {score:.5g}"
         )
@@ -95,7 +95,7 @@ def _lowest_quality_reaching(context: Context, target: float) -> tuple[int, floa
     too_low, enough = 0, 101
     while enough - too_low > 1:
         quality = (too_low + enough) // 2
-        scored = score_sample(_at_quality(context, quality), items, cache)
+        scored = score_items(_at_quality(context, quality), items, cache)
         if not any(image.lossy for image in scored):
             raise ConfigError(
                 "min_score chooses a quality, and no sampled image is stored in a format with one",
@@ -105,7 +105,7 @@ def _lowest_quality_reaching(context: Context, target: float) -> tuple[int, floa
         too_low, enough = (too_low, quality) if scores[quality] >= target else (quality, enough)
     _, notes = metric_figures(context.job, scored)
     for message in notes:
-        context.observer.say(message)
+        context.observer.info(message)
     if enough not in scores:
         raise ConfigError(
             f"no quality reaches min_score={target:g}: "
@@ -115,7 +115,7 @@ def _lowest_quality_reaching(context: Context, target: float) -> tuple[int, floa
     return enough, scores[enough]
 
 
-def score_sample(
+def score_items(
     context: Context, items: Sequence[Item], cache: ObservationCache
 ) -> list[ScoredImage]:
     """Score the items by the job's metric, and add its observations of the originals to `cache`.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfrecipes.base.hashing import stable_hash
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.engine.context import Context
 from tfrecipes.engine.item_loader import group_by_pattern
 from tfrecipes.engine.item_table import Items
@@ -108,7 +108,7 @@ def _draw(
         if divided := sorted(g.removeprefix("group ") for g, n in split_counts.items() if n > 1):
             context.observer.warn(
                 "these groups are in more than one split, "
-                f"since samples keep theirs: {some(divided)}"
+                f"since samples keep theirs: {first_few(divided)}"
             )
     return drawn
 

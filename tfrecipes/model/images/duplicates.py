@@ -20,7 +20,7 @@ def digest_of(sample: Sample) -> bytes:
     return bytes.fromhex(digest_bytes(repr(images).encode()))
 
 
-def signature_of(sample: Sample) -> bytes:
+def perceptual_hash(sample: Sample) -> bytes:
     """Return the sample's signature for finding duplicates. A JPEG is decoded at reduced size."""
     image = sample.image
     # One thumbnail cannot represent several images or frames.

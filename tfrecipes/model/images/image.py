@@ -10,8 +10,8 @@ from tfrecipes.base.notes import note
 from tfrecipes.imaging import color, jpeg
 from tfrecipes.imaging.formats import Header, Pixels, Size
 from tfrecipes.imaging.geometry import (
+    GeometryOp,
     Scale,
-    Step,
     Turn,
     Window,
     append_step,
@@ -47,7 +47,7 @@ class Image(NamedTuple):
     size: Size
     channels: int
     is_mask: bool = False
-    steps: tuple[Step, ...] = ()
+    steps: tuple[GeometryOp, ...] = ()
     to_srgb: bool = False
 
     @classmethod
@@ -207,7 +207,7 @@ class Image(NamedTuple):
         turned = self.moved(Turn(self.header.orientation))
         return turned._replace(header=self.header._replace(orientation=1))
 
-    def moved(self, step: Step) -> "Image":
+    def moved(self, step: GeometryOp) -> "Image":
         """Internal: return the image with one more pending step. No annotation is moved."""
         header, source, size, channels, is_mask, steps, to_srgb = self  # faster than `_replace`
         size, steps = step.size_after(size), append_step(steps, step)
@@ -236,7 +236,7 @@ class Image(NamedTuple):
             else:
                 decode(self.source, self.header, mask=self.is_mask)
 
-    def _decode_and_scale(self) -> tuple[Pixels, tuple[Step, ...]]:
+    def _decode_and_scale(self) -> tuple[Pixels, tuple[GeometryOp, ...]]:
         """Return the pixels after any leading scale, and the remaining steps.
 
         A leading scale lets a JPEG be decoded at a reduced size.

@@ -12,7 +12,7 @@ from tfrecipes.model.records.features import KINDS, Bytes, Features
 from tfrecipes.model.sample import Origin, Sample, images_of
 
 # These are plain tuples, since they are made for every record.
-Form = tuple[str, int, int, int, str]  # an image's format, height, width, channels and dtype
+ImageForm = tuple[str, int, int, int, str]  # an image's format, height, width, channels and dtype
 Signature = tuple[tuple[str, ...], tuple[type, ...], tuple[int, ...]]  # keys, kinds and lengths
 
 header_form = attrgetter("format", "height", "width", "channels", "dtype")
@@ -59,9 +59,9 @@ class Profiler:
 
     def __init__(self) -> None:
         self._signatures: Counter[Signature] = Counter()
-        self._images: set[tuple[str, Form]] = set()
+        self._images: set[tuple[str, ImageForm]] = set()
 
-    def add(self, signature: Signature, images: Iterable[tuple[str, Form]]) -> None:
+    def add(self, signature: Signature, images: Iterable[tuple[str, ImageForm]]) -> None:
         """Count one record, given its signature and the forms of its images by key."""
         self._signatures[signature] += 1
         self._images.update(images)
@@ -84,7 +84,7 @@ class Profiler:
         return dict(sorted(profile.items()))
 
 
-def signature_of(features: Features) -> Signature:
+def feature_signature(features: Features) -> Signature:
     """Return the key, kind and length of each of a record's features."""
     values = features.values()
     return tuple(features), tuple(map(type, values)), tuple(map(length_hint, values))
@@ -95,9 +95,9 @@ def is_image(data: bytes) -> bool:
     return format_of(data) is not None
 
 
-def sample_image_forms(sample: Sample, features: Features) -> list[tuple[str, Form]]:
-    """Return the feature key and `Form` of each image of a sample, given its written features."""
-    forms: list[tuple[str, Form]] = []
+def sample_image_forms(sample: Sample, features: Features) -> list[tuple[str, ImageForm]]:
+    """Return the key and `ImageForm` of each image of a sample, given its written features."""
+    forms: list[tuple[str, ImageForm]] = []
     for image in images_of(sample):
         data, form = image.data, header_form(image.header)
         for key in features:
@@ -112,8 +112,8 @@ def sample_image_forms(sample: Sample, features: Features) -> list[tuple[str, Fo
     return forms
 
 
-def probe_image_forms(features: Features) -> list[tuple[str, Form]]:
-    """Return the key and `Form` of each feature that holds an encoded image, from its header."""
+def probe_image_forms(features: Features) -> list[tuple[str, ImageForm]]:
+    """Return the key and `ImageForm` of each encoded image among the features, from its header."""
     forms = []
     for key, feature in features.items():
         if type(feature) is Bytes and feature and format_of(feature[0]):

@@ -1,4 +1,4 @@
-"""Collect a dataset's duplicated boxes, tiny boxes and empty images, and draw them."""
+"""Collects a dataset's duplicated boxes, tiny boxes and empty images, and draws them."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -42,7 +42,7 @@ def summarize_boxes(sample: Sample) -> BoxSummary | None:
 
 
 @dataclass
-class BoxTable:
+class BoxSummaries:
     """The box summaries of a dataset, by the position of each sample."""
 
     counts: Counter[str] = field(default_factory=Counter)  # of boxes, for the splits that have any

@@ -1,4 +1,4 @@
-"""Suggest a command for each finding of an audit. Each writes a new dataset beside the input."""
+"""Suggests a command for each finding of an audit. Each writes a new dataset beside the input."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from tfrecipes.base.text import count, printable, some, table
+from tfrecipes.base.text import count, first_few, printable, table
 from tfrecipes.tools import markup
 from tfrecipes.tools.audit.typos import Typo
 from tfrecipes.tools.markup import text
@@ -174,7 +174,9 @@ def _summary(audit: Audit) -> dict[str, str]:
         f"with a side under {count(audit.tiny_boxes_below, 'pixel')}",
         "empty": f"{count(len(audit.empty), 'image')} with no objects",
         "typos": f"{likely:,} likely, {len(audit.typos) - likely:,} to check",
-        "missing": "; ".join(f"{s} has no {some(names)}" for s, names in audit.missing.items()),
+        "missing": "; ".join(
+            f"{s} has no {first_few(names)}" for s, names in audit.missing.items()
+        ),
         "unreadable": count(len(audit.unreadable), "sample"),
     }
     return {
@@ -189,7 +191,7 @@ def _count_boxes(samples: Sequence[AuditedSample]) -> str:
 
 
 def _describe_boxes(sample: AuditedSample) -> str:
-    return f"{'box' if len(sample.boxes) == 1 else 'boxes'} {some(sample.boxes)}"
+    return f"{'box' if len(sample.boxes) == 1 else 'boxes'} {first_few(sample.boxes)}"
 
 
 def _describe_typo(typo: Typo, audit: Audit) -> str:

@@ -1,4 +1,4 @@
-"""Audit a dataset: summarise each sample in a few hundred bytes, then compare the summaries."""
+"""Audits a dataset: summarises each sample in a few hundred bytes, then compares the summaries."""
 
 from array import array
 from collections import Counter, defaultdict
@@ -21,11 +21,11 @@ from tfrecipes.imaging.formats import Encoding
 from tfrecipes.imaging.geometry import Scale, with_longer_side
 from tfrecipes.imaging.similarity import SIGNATURE, Signatures, find_kept_copies
 from tfrecipes.model.classes import Class, ClassMap, classes_of, image_classes, target_of
-from tfrecipes.model.images.duplicates import is_blank, signature_of
+from tfrecipes.model.images.duplicates import is_blank, perceptual_hash
 from tfrecipes.model.sample import Sample
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
-from tfrecipes.tools.audit.boxes import BoxSummary, BoxTable, draw_with_faults, summarize_boxes
+from tfrecipes.tools.audit.boxes import BoxSummaries, BoxSummary, draw_with_faults, summarize_boxes
 from tfrecipes.tools.audit.fixes import suggest_fixes
 from tfrecipes.tools.audit.report import Audit, AuditedSample, Group, positions_on_page
 from tfrecipes.tools.audit.typos import Typo, find_typos
@@ -103,7 +103,7 @@ class _SampleTable:
     key_hashes: "array[int]" = field(default_factory=lambda: array("q"))  # to find items again
     blank_positions: list[int] = field(default_factory=list)
     class_counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    boxes: BoxTable = field(default_factory=BoxTable)
+    boxes: BoxSummaries = field(default_factory=BoxSummaries)
     unreadable: list[Unreadable] = field(default_factory=list)
     has_imageless: bool = False  # some of the unreadable are intact records without an image
 
@@ -130,7 +130,7 @@ def _load_sample(converter: Converter, item: Item) -> Sample:
 
 def _summarize(converter: Converter, item: Item) -> _SampleSummary:
     sample = _load_sample(converter, item)
-    signature = signature_of(sample)
+    signature = perceptual_hash(sample)
     is_flat = not np.frombuffer(signature, SIGNATURE)["detailed"][0]
     blank = is_flat and any(is_blank(part.image) for part in (sample, *sample.others.values()))
     labels, objects = image_classes(sample), classes_of(sample.objects)

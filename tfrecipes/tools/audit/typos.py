@@ -1,4 +1,4 @@
-"""Find class names that look like typos of each other.
+"""Finds class names that look like typos of each other.
 
 One letter separates many real classes, such as shirt and skirt, and real classes can be rare. So a
 pair is taken for one class only if both its spelling and its use say so. Others are just reported.

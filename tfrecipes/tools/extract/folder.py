@@ -15,7 +15,7 @@ from typing import TextIO
 
 from tfrecipes.base.errors import ConfigError, Error
 from tfrecipes.base.hash_set import HashSet
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.contracts.file_formats import ExportedSample
 from tfrecipes.engine.output.locks import clear_abandoned, work_folder
 from tfrecipes.model.classes import NO_CLASS, Class, ClassMap
@@ -66,7 +66,7 @@ def _move_into_place(folder: Path) -> bool:
     names = sorted(os.listdir(finished))
     if taken := [name for name in names if os.path.lexists(folder / name)]:
         raise Error(
-            f"{folder} now has {some(taken)}, which the export would replace",
+            f"{folder} now has {first_few(taken)}, which the export would replace",
             f"move that away, and run the command again; the export waits in {finished}",
         )
     for name in names:

@@ -1,4 +1,4 @@
-"""Read every record on the workers, then let the exporter lay out the files."""
+"""Reads every record on the workers, then lets the exporter lay out the files."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ import cloudpickle
 
 from tfrecipes.base.errors import DataError, plugin_errors
 from tfrecipes.base.notes import Remark, collecting, note
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.contracts.file_formats import Exporter, ExporterMembers
 from tfrecipes.engine.context import Context, Observer
 from tfrecipes.engine.job import Job
@@ -101,7 +101,7 @@ def _stage_records(
         note(Remark(counted) if isinstance(message, Remark) else counted)
     export.parts = parts
     if lost := sorted(parts.keys() - set(exporter.holds or ())):
-        listed = some((f"{part} ({count(parts[part], 'record')})" for part in lost), 40)
+        listed = first_few((f"{part} ({count(parts[part], 'record')})" for part in lost), 40)
         note(f"this format cannot hold {listed}; without --as, nothing is left out")
     return result
 

@@ -1,4 +1,4 @@
-"""Prepare one record for an exporter, in a worker. Its pixels go into temporary files."""
+"""Prepares one record for an exporter, in a worker. Its pixels go into temporary files."""
 
 import functools
 import io
@@ -19,7 +19,7 @@ from tfrecipes.contracts import file_formats as parts
 from tfrecipes.contracts.file_formats import ExportedSample, Exporter, ExporterMembers
 from tfrecipes.engine.converter import Converter
 from tfrecipes.imaging import pillow
-from tfrecipes.imaging.formats import Encoding, canonical, without_image_extension
+from tfrecipes.imaging.formats import Encoding, canonical_format, without_image_extension
 from tfrecipes.model.box_faults import BOX_TOLERANCE
 from tfrecipes.model.boxes import clip_boxes
 from tfrecipes.model.classes import NO_CLASS, Class, stored_classes
@@ -119,7 +119,7 @@ def _save_image(image: Image, folder: str, extension: str) -> Path:
         remark("pixels that PNG cannot hold were written as .npy")
         np.save(stream := io.BytesIO(), pixels)
         data, kind = stream.getvalue(), "npy"
-    if canonical(extension) != kind:
+    if canonical_format(extension) != kind:
         extension = ".jpg" if kind == "jpeg" else f".{kind}"
     path = Path(folder, os.urandom(12).hex() + extension)
     path.write_bytes(data)

@@ -10,7 +10,7 @@ import yaml
 
 from tfrecipes.base.errors import DataError, Error
 from tfrecipes.base.notes import collecting
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.image_folder import ImageFolder
 from tfrecipes.builtin.readers.pattern.matching import visible_files
@@ -27,7 +27,7 @@ from tfrecipes.config.typed import build
 from tfrecipes.contracts.conversion import ReaderMembers
 from tfrecipes.engine.input_checks import trial_reading
 from tfrecipes.imaging.formats import SUFFIXES
-from tfrecipes.model.reading import Reading
+from tfrecipes.model.reading import ListingSummary
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
@@ -48,7 +48,7 @@ class Draft(NamedTuple):
 class _Trial(NamedTuple):
     """What listing the input with some settings gives."""
 
-    reading: Reading | None = None  # None if there is an error
+    reading: ListingSummary | None = None  # None if there is an error
     error: str = ""
 
     @property
@@ -116,7 +116,7 @@ def draft_recipe(source: Input) -> Draft:
     return Draft(lines, [*questions, *remarks])
 
 
-def _remarks_on(reading: Reading) -> Iterator[str]:
+def _remarks_on(reading: ListingSummary) -> Iterator[str]:
     """Yield the reader's warnings, and a remark if it leaves out images."""
     yield from (f"It warns: {message}" for message in reading.notes)
     if unread := _unread_images(reading):
@@ -146,7 +146,7 @@ def _review_as_folders(source: Input) -> tuple[Pair | None, list[InputFile]]:
     return pair, [file for files in by_supply.values() for file in files]
 
 
-def _find_pair(reading: Reading) -> Pair | None:
+def _find_pair(reading: ListingSummary) -> Pair | None:
     """Return two images that detection takes for versions of each other, if there are any."""
     if pair := find_pair(reading):
         return pair
@@ -161,7 +161,8 @@ def _ask_about_names(trial: _Trial) -> Iterator[str]:
         separators = re.findall(r"(?<=[^._-])[._-]+", paths.stem(examples[0]).partition(".")[0])
         fields = "".join(f"{{part{n}}}{text}" for n, text in enumerate(separators, 1))
         yield (
-            f"Names such as {some(map(paths.name, examples))} seem to hold labels. To read them, "
+            f"Names such as {first_few(map(paths.name, examples))} seem to hold labels. "
+            "To read them, "
             f"replace {{id}} in `image` with {fields or '{part1}.'}{{id}}, and rename the class's "
             "field {label}. The other fields are kept as features."
         )
@@ -196,7 +197,7 @@ def _loses_classes(before: _Trial, after: _Trial) -> bool:
     return are_classes and not after.classes
 
 
-def _unread_images(reading: Reading) -> list[File]:
+def _unread_images(reading: ListingSummary) -> list[File]:
     return [file for file in reading.unread if paths.suffix(file.path) in SUFFIXES]
 
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from tfrecipes.base.file_names import is_documentation
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.builtin.readers.arrays import is_array
 from tfrecipes.builtin.readers.common.captions import is_caption
 from tfrecipes.builtin.readers.common.input_files import InputFile
@@ -74,7 +74,7 @@ class _Joiner:
             if paths.stem(file.name) not in stems:
                 by_advice[_advice_on(file)].append(file.name)
         for advice, names in by_advice.items():
-            self._roles.questions.append(f"{some(names)} may describe the images. {advice}")
+            self._roles.questions.append(f"{first_few(names)} may describe the images. {advice}")
         if len(files) > _MAX_LISTS:
             self._roles.questions.append(
                 f"Only {_MAX_LISTS} of {len(files):,} text files were examined."
@@ -219,11 +219,11 @@ class _Joiner:
         elif names and not (label or split or names == ["caption"]):
             has_label = is_labelled or self._label_file or "label" in self._roles.settings
             (self._roles.remarks if has_label or columns else self._roles.questions).append(
-                f"{file.name} adds {some(names)}. If one is a class, set `label`."
+                f"{file.name} adds {first_few(names)}. If one is a class, set `label`."
             )
         if split and not all(map(paths.split_in, cells[split])):
             self._roles.questions.append(
-                f"Which splits does {file.name} mean by {some(sorted(set(cells[split])))}? "
+                f"Which splits does {file.name} mean by {first_few(sorted(set(cells[split])))}? "
                 f"Say so in `values`, as in values: {{{split}: {{0: train, 1: test}}}}."
             )
         if split and split != "split" and "split" not in fields:

@@ -12,7 +12,7 @@ from typing import Any
 from tfrecipes.base.errors import Error
 from tfrecipes.base.file_names import BINARY_ANNOTATION_EXTENSIONS, TEXT_ANNOTATION_EXTENSIONS
 from tfrecipes.base.sampling import sample_evenly
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.builtin.readers.common.captions import is_caption
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.plausibility import are_black_and_white
@@ -120,7 +120,8 @@ class Roles:
                 family.name_split(level)
                 if len(set(map(paths.split_in, names))) < len(names):
                     self.questions.append(
-                        f"Some of {some(names)} become one split. If the rest of their names is a"
+                        f"Some of {first_few(names)} become one split. "
+                        "If the rest of their names is a"
                         f" class, write it as {{label}} in `image`."
                     )
         chosen: list[Family] = []
@@ -158,7 +159,7 @@ class Roles:
         bases = Counter(stem.removesuffix(grouping.last_word(stem)) for stem in set(stems))
         if len(words) > 1 and len(bases) * 2 <= len(set(stems)) and len(words) <= len(bases):
             self.questions.append(
-                f"Names differ only by {some(word or 'no suffix' for word in words)}. If such "
+                f"Names differ only by {first_few(word or 'no suffix' for word in words)}. If such "
                 "images belong together, keep one kind in `image`, and move the others to `files`."
             )
 
@@ -182,7 +183,7 @@ class Roles:
                 self.families.insert(1, self.images[-1])
             self._core = f"{{{role}}}{separator}{{id:\\d+}}"
             main.files, main.stem = named, self._core
-            self.remarks.append(f"The start of a file's name is its {role}: {some(names, 4)}.")
+            self.remarks.append(f"The start of a file's name is its {role}: {first_few(names, 4)}.")
 
     def _name_folders(self, are_classes: bool) -> None:
         """Give each varying folder a field. If `are_classes`, a single one becomes `{label}`."""
@@ -196,12 +197,12 @@ class Roles:
                 stems = Counter(family.stems())
                 if re.search(r"\w[_ -]$", only_value(name.rstrip("0123456789") for name in names)):
                     self.questions.append(
-                        f"Are {some(names, 4)} classes? If not, rename {{label}} {{folder}} in "
-                        f"`image`."
+                        f"Are {first_few(names, 4)} classes? "
+                        f"If not, rename {{label}} {{folder}} in `image`."
                     )
                 elif min(stems.values()) >= len(names) and len(stems) > 1:
                     self.questions.append(
-                        f"{some(names, 4)} hold the same file names. If they are views of one "
+                        f"{first_few(names, 4)} hold the same file names. If they are views of one "
                         "scene, and no classes, keep one in `image`, and move the rest to `files`."
                     )
 
@@ -209,7 +210,7 @@ class Roles:
         """Ask about the levels of folders that have got no role."""
         for family in self.images:
             levels = [
-                f"{folder} ({some(sorted(family.folder_names(level)), 4)})"
+                f"{folder} ({first_few(sorted(family.folder_names(level)), 4)})"
                 for level, folder in enumerate(family.folders)
                 if _UNEXPLAINED_FOLDER.fullmatch(folder)
             ]
@@ -281,7 +282,8 @@ class Roles:
                 unproven.append(column)
         if unproven:
             self.questions.append(
-                f"Only their names tie {some(unproven, 8)} to the images. Keep in `files` those "
+                f"Only their names tie {first_few(unproven, 8)} to the images. "
+                "Keep in `files` those "
                 "that belong to them. For samples of their own, delete the entry, and in the other "
                 "templates replace what sets them apart with a field, such as {view}."
             )

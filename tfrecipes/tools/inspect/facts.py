@@ -1,4 +1,4 @@
-"""Work out what `inspect` reports: a dataset's contents, and what is wrong with it."""
+"""Works out what `inspect` reports: a dataset's contents, and what is wrong with it."""
 
 import contextlib
 import math

@@ -1,4 +1,4 @@
-"""Write the code that reads a dataset, for users to paste into their own projects."""
+"""Writes the code that reads a dataset, for users to paste into their own projects."""
 
 import os
 
@@ -124,7 +124,9 @@ def _feature_lines(name: str, specs: dict[str, FeatureSpec]) -> list[str]:
         "list": "tf.io.FixedLenSequenceFeature([], tf.{}, allow_missing=True)",
         "ragged": "tf.io.RaggedFeature(tf.{})",
     }
-    rows = (f"    {key!r}: {forms[spec.form].format(spec.dtype)}," for key, spec in specs.items())
+    rows = (
+        f"    {key!r}: {forms[spec.shape_kind].format(spec.dtype)}," for key, spec in specs.items()
+    )
     return [f"{name} = {{", *rows, "}"]
 
 

@@ -14,7 +14,7 @@ from tfrecipes.tools.sweeps.jobs import JobOutcome, SweepJob
 from tfrecipes.tools.sweeps.measure import Measurement, Scores
 
 Report = dict[str, Any]  # the content of sweep.json
-Row = dict[str, Any]  # one of its jobs
+JobRow = dict[str, Any]  # one of its jobs
 Interval = dict[str, Any]  # mean, low and high; one image gives no low or high
 
 CAVEAT = (
@@ -48,15 +48,15 @@ def compare(output: str, jobs: list[SweepJob], outcomes: dict[str, JobOutcome]) 
     }
 
 
-def scored_rows(rows: list[Row]) -> list[Row]:
+def scored_rows(rows: list[JobRow]) -> list[JobRow]:
     """Return the jobs that have a score and do not repeat another job."""
     return [row for row in rows if "score" in row and not row.get("same_as")]
 
 
-def _row(output: str, job: SweepJob, outcomes: dict[str, JobOutcome]) -> Row:
+def _row(output: str, job: SweepJob, outcomes: dict[str, JobOutcome]) -> JobRow:
     """Return one job's row, without the columns that compare it with others."""
     values = {key: redact(value) for key, value in job.values.items()}
-    row: Row = {"name": job.name, "values": values, "command": job.command(output)}
+    row: JobRow = {"name": job.name, "values": values, "command": job.command(output)}
     outcome = outcomes.get((job.same_as or job).name, JobOutcome(error=job.error))
     if job.same_as:
         row["same_as"] = job.same_as.name
@@ -88,7 +88,7 @@ def _row(output: str, job: SweepJob, outcomes: dict[str, JobOutcome]) -> Row:
     return row
 
 
-def _measured_columns(sample: list[Measurement]) -> Row:
+def _measured_columns(sample: list[Measurement]) -> JobRow:
     return {
         "sample": len(sample),
         "mean_pixels": round(fmean(m.size[0] * m.size[1] for m in sample)),
@@ -100,7 +100,7 @@ def _measured_columns(sample: list[Measurement]) -> Row:
     }
 
 
-def _score_columns(job_scores: Scores) -> Row:
+def _score_columns(job_scores: Scores) -> JobRow:
     scores = list(job_scores.by_sample.values())
     return {
         "score": mean_interval(scores) | {"worst": min(scores), "sample": len(scores)},
@@ -116,7 +116,7 @@ class _Comparison:
 
     def __init__(
         self,
-        rows: list[Row],
+        rows: list[JobRow],
         jobs: dict[str, Job],
         outcomes: dict[str, JobOutcome],
         against_original: bool,
@@ -125,27 +125,27 @@ class _Comparison:
         self._settings = [jobs[row["name"]].settings for row in rows]
         self._scores = {name: outcome.scores.by_sample for name, outcome in outcomes.items()}
 
-    def _resolution(self, row: Row) -> int:
+    def _resolution(self, row: JobRow) -> int:
         """Return a job's mean pixel count, or 0 if scores are comparable across resolutions."""
         return 0 if self._against_original else int(row["mean_pixels"])
 
-    def beats(self, one: Row, other: Row) -> bool:
+    def beats(self, one: JobRow, other: JobRow) -> bool:
         """Return whether `one` is smaller or scores higher, and is worse in neither way."""
         if self._resolution(one) != self._resolution(other):
             return False
         gains = other["bytes"] - one["bytes"], one["score"]["mean"] - other["score"]["mean"]
         return bool(min(gains) >= 0 and max(gains) > 0)
 
-    def ties(self, one: Row, other: Row) -> bool:
+    def ties(self, one: JobRow, other: JobRow) -> bool:
         """Return whether two jobs' paired score difference is not statistically significant."""
         if one is other or self._resolution(one) != self._resolution(other):
             return False
         gap = paired_difference(self._scores[one["name"]], self._scores[other["name"]])
         return gap is not None and _includes_zero(gap)
 
-    def choices(self, metric: str, levels: tuple[float, ...]) -> list[Row]:
+    def choices(self, metric: str, levels: tuple[float, ...]) -> list[JobRow]:
         """Return the smallest job that reaches each level, at each resolution."""
-        choices: dict[str, Row] = {}
+        choices: dict[str, JobRow] = {}
         for resolution in sorted(set(map(self._resolution, self._rows))):
             comparable = [row for row in self._rows if self._resolution(row) == resolution]
             for level in levels:
@@ -155,7 +155,7 @@ class _Comparison:
                     choices.setdefault(best["name"], choice)
         return list(choices.values())
 
-    def recommended(self, levels: tuple[float, ...]) -> Row | None:
+    def recommended(self, levels: tuple[float, ...]) -> JobRow | None:
         """Return the smallest job that reaches `min_score`, or else that ties with the best.
 
         Return None if the jobs are not alternatives, or if the metric's levels are the advice.

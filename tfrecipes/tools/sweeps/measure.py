@@ -23,7 +23,7 @@ from tfrecipes.engine.planning.quality import (
     call_metric,
     metric_figures,
     original_of,
-    score_sample,
+    score_items,
 )
 from tfrecipes.imaging import color, metrics
 from tfrecipes.imaging.formats import Encoding, Pixels, Size
@@ -156,9 +156,7 @@ class Scorer:
         if job.metric.name in PIXEL_METRICS:
             return Scores({m.sample_id: getattr(m, job.metric.name) for m in measurements})
         context = replace(context, pool=self._pool, workers=self._workers)
-        scored = score_sample(
-            context, sample_input(context, job.settings.sample).items, self._cache
-        )
+        scored = score_items(context, sample_input(context, job.settings.sample).items, self._cache)
         if not scored:
             return Scores()
         lowest = sorted(scored, key=lambda image: image.score)[:_WORST_IMAGES]

@@ -8,7 +8,7 @@ from tfrecipes.imaging.formats import Encoding, Pixels
 from tfrecipes.tools import markup
 from tfrecipes.tools.markup import element, text
 from tfrecipes.tools.sweeps import table
-from tfrecipes.tools.sweeps.compare import Report, Row, scored_rows
+from tfrecipes.tools.sweeps.compare import JobRow, Report, scored_rows
 from tfrecipes.tools.sweeps.jobs import JobOutcome
 from tfrecipes.tools.sweeps.measure import PIXEL_METRICS
 from tfrecipes.tools.sweeps.plot import group_into_series, plot, swatch
@@ -57,7 +57,7 @@ def sweep_page(report: Report, outcomes: Mapping[str, JobOutcome]) -> str:
     return markup.page("tfrecipes sweep", markup.fragment(parts, _STYLE))
 
 
-def _plots(report: Report, rows: list[Row]) -> Iterator[str]:
+def _plots(report: Report, rows: list[JobRow]) -> Iterator[str]:
     """Yield two plots of size against quality, and their legend."""
     recommended = (report["recommended"] or {}).get("name")
     titles = {"ssim": "mean SSIM", "psnr": "mean PSNR (dB)"}
@@ -72,14 +72,14 @@ def _plots(report: Report, rows: list[Row]) -> Iterator[str]:
     yield "</p>" + element("p", f"Filled dots are on the Pareto front.{ring}", "faint")
 
 
-def _score_section(report: Report, rows: list[Row]) -> Iterator[str]:
+def _score_section(report: Report, rows: list[JobRow]) -> Iterator[str]:
     """Yield the table of the chosen metric's scores, and its legend."""
     if rows:
         yield "<h2>Scores</h2>" + _job_table(table.score_cells(report), table.by_size(rows))
         yield element("p", " ".join(table.score_legend(report)), "faint")
 
 
-def _job_table(cells: list[list[str]], jobs: list[Row]) -> str:
+def _job_table(cells: list[list[str]], jobs: list[JobRow]) -> str:
     """Return a table of headings and a line for each job. The Pareto front is highlighted."""
     front = [number for number, job in enumerate(jobs, 1) if job.get("pareto")]
     cells = [[mark, _with_break_points(name), *figures] for mark, name, *figures in cells]
@@ -87,7 +87,7 @@ def _job_table(cells: list[list[str]], jobs: list[Row]) -> str:
 
 
 def _worst_images(
-    report: Report, rows: list[Row], outcomes: Mapping[str, JobOutcome]
+    report: Report, rows: list[JobRow], outcomes: Mapping[str, JobOutcome]
 ) -> Iterator[str]:
     """Yield the lowest-scoring images of the recommended job, and of the lowest-scoring job."""
     if not any(outcomes[row["name"]].scores.worst for row in rows):
@@ -106,7 +106,7 @@ def _worst_images(
         yield "</div>"
 
 
-def _crops(rows: list[Row], outcomes: Mapping[str, JobOutcome]) -> Iterator[str]:
+def _crops(rows: list[JobRow], outcomes: Mapping[str, JobOutcome]) -> Iterator[str]:
     """Yield every job's enlarged crop of the worst image, and of a few typical ones."""
     if not rows:
         return

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tfrecipes.base.text import format_size
 from tfrecipes.imaging.metrics import IDENTICAL
 from tfrecipes.tools import markup
-from tfrecipes.tools.sweeps.compare import Row
+from tfrecipes.tools.sweeps.compare import JobRow
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 460, 310, 58, 26, 22, 42
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777", "#8856e0")
@@ -22,12 +22,12 @@ _LETTER, _LINE, _DOT = 7.0, 14.0, 5.5  # a letter's width, a line's height and a
 class _Dot(NamedTuple):
     """One job's dot."""
 
-    row: Row
+    row: JobRow
     at: Point
     series: int
 
 
-def group_into_series(rows: list[Row]) -> dict[str, list[Row]]:
+def group_into_series(rows: list[JobRow]) -> dict[str, list[JobRow]]:
     """Group the jobs that differ in quality alone, under a name of their other values."""
     series = defaultdict(list)
     for row in sorted(rows, key=lambda row: row["bytes"]):
@@ -42,7 +42,7 @@ def swatch(series: int) -> str:
     return f'<svg width="24" height="10" aria-hidden="true">{line}</svg>'
 
 
-def plot(rows: list[Row], key: str, title: str, recommended: str | None = None) -> str:
+def plot(rows: list[JobRow], key: str, title: str, recommended: str | None = None) -> str:
     """Plot each row's size against its mean under `key`, with its interval if it has one."""
     shown = [row for row in rows if key != "psnr" or row["psnr"]["mean"] < IDENTICAL]
     if not shown:

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from tfrecipes.base.text import count, format_duration, format_size, redact, table
 from tfrecipes.imaging.metrics import IDENTICAL
-from tfrecipes.tools.sweeps.compare import Interval, Report, Row, scored_rows
+from tfrecipes.tools.sweeps.compare import Interval, JobRow, Report, scored_rows
 from tfrecipes.tools.sweeps.measure import PIXEL_METRICS
 
 HEADINGS = [
@@ -25,7 +25,7 @@ HEADINGS = [
 LEGEND = "* is on the Pareto front: no job is both smaller and better. Rates are images a core."
 
 
-def job_cells(row: Row) -> list[str]:
+def job_cells(row: JobRow) -> list[str]:
     """Return a job's cells under `HEADINGS`. A failed or repeated job has just name and remark."""
     name = _job_name(row)
     if row.get("same_as"):
@@ -49,21 +49,21 @@ def job_cells(row: Row) -> list[str]:
     ]
 
 
-def _pareto_mark(row: Row) -> str:
+def _pareto_mark(row: JobRow) -> str:
     return "*" if row["pareto"] else ""
 
 
-def _job_name(row: Row) -> str:
+def _job_name(row: JobRow) -> str:
     chosen = row.get("quality_chosen")
     return f"{row['name']} (quality {row['quality']})" if chosen else str(row["name"])
 
 
-def _format_job_size(row: Row) -> str:
+def _format_job_size(row: JobRow) -> str:
     error = f" ±{row['bytes_error'] / max(1, row['bytes']):.0%}"
     return format_size(row["bytes"]) + (error if row["status"] == "projected" else "")
 
 
-def by_size(rows: list[Row]) -> list[Row]:
+def by_size(rows: list[JobRow]) -> list[JobRow]:
     """Sort jobs from the smallest, with failed ones last."""
     return sorted(rows, key=lambda row: row.get("bytes", math.inf))
 
@@ -144,7 +144,7 @@ def advice(report: Report) -> Iterator[str]:
         yield "No job is recommended: the scores of these jobs do not allow one choice."
 
 
-def _recommendation_reason(chosen: Row) -> str:
+def _recommendation_reason(chosen: JobRow) -> str:
     """Return the sentence that says why a job is recommended."""
     if chosen["min_score"] is not None:
         return f"It is the smallest job that reaches min_score={chosen['min_score']:g}."

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.base.text import some, to_text
+from tfrecipes.base.text import first_few, to_text
 from tfrecipes.imaging.formats import SUFFIXES, Size, format_of
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records import keys as names
@@ -117,7 +117,7 @@ def missing_image_error(key: str, row: ForeignRow, features: Features) -> DataEr
     """Return the error for a row that has no image under `key`."""
     if row.kinds is None:
         hint = "the members of a sample must be next to each other, as `tar --sort=name` puts them"
-        return DataError(f"it has no .{key} member, only {some(row.values, 12)}", hint)
+        return DataError(f"it has no .{key} member, only {first_few(row.values, 12)}", hint)
     if path := byte_values(features.get(path_key(key))):
         hint = "write the dataset again with its images embedded"
         return DataError(f"{key} holds the path {to_text(path[0])}, but not the image", hint)

@@ -25,7 +25,7 @@ class ZipMember(NamedTuple):
     crc: int
 
 
-class Member(NamedTuple):
+class ArchiveMember(NamedTuple):
     """The name and byte range of a file in an archive. In a zip, the range includes its header."""
 
     name: str
@@ -39,7 +39,7 @@ _ZIP_HEADER = struct.Struct("<26xHH")  # ends with the lengths of a name and an 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800  # flags of a zip member
 
 
-def tar_members(stream: BinaryIO, end: int) -> Iterator[Member]:
+def tar_members(stream: BinaryIO, end: int) -> Iterator[ArchiveMember]:
     """Yield the files of a tar. Inner tars count as folders, and are listed one at a time."""
     members = _list_tar(stream, 0, end)
     by_path = sorted((_unpacked_path(member), position) for position, member in enumerate(members))
@@ -55,15 +55,15 @@ def tar_members(stream: BinaryIO, end: int) -> Iterator[Member]:
         )
 
 
-def _is_tar(member: Member) -> bool:
+def _is_tar(member: ArchiveMember) -> bool:
     return member.name.lower().endswith(".tar") and member.size > 0
 
 
-def _unpacked_path(member: Member) -> list[str]:
+def _unpacked_path(member: ArchiveMember) -> list[str]:
     return (member.name[: -len(".tar")] if _is_tar(member) else member.name).split("/")
 
 
-def _expand_inner_tar(stream: BinaryIO, member: Member) -> list[Member]:
+def _expand_inner_tar(stream: BinaryIO, member: ArchiveMember) -> list[ArchiveMember]:
     """Return the files of an inner tar, or else the member itself."""
     if not _is_tar(member):
         return [member]
@@ -71,15 +71,17 @@ def _expand_inner_tar(stream: BinaryIO, member: Member) -> list[Member]:
     return _list_tar(stream, member.offset, member.offset + member.size, f"{folder}/")
 
 
-def _sorted_without_duplicates(members: Iterable[Member]) -> list[Member]:
+def _sorted_without_duplicates(members: Iterable[ArchiveMember]) -> list[ArchiveMember]:
     latest = {member.name: member for member in members}  # as when unpacking, a later one wins
     return [latest[name] for name in sorted(latest, key=lambda name: name.split("/"))]
 
 
-def _list_tar(stream: BinaryIO, start: int, end: int, prefix: str = "") -> list[Member]:
+def _list_tar(stream: BinaryIO, start: int, end: int, prefix: str = "") -> list[ArchiveMember]:
     files = _list_plain_tar(stream, start, end) or _list_any_tar(stream, start, end)
     return [
-        Member(prefix + name, at, size) for raw, at, size in files if (name := _clean_name(raw))
+        ArchiveMember(prefix + name, at, size)
+        for raw, at, size in files
+        if (name := _clean_name(raw))
     ]
 
 
@@ -132,7 +134,7 @@ def _list_any_tar(stream: BinaryIO, start: int, end: int) -> Iterator[tuple[str,
             yield member.name, target.offset_data, target.size
 
 
-def zip_members(stream: BinaryIO) -> list[Member]:
+def zip_members(stream: BinaryIO) -> list[ArchiveMember]:
     """Return the files of a zip archive."""
     with zipfile.ZipFile(stream) as archive:
         infos = sorted(archive.infolist(), key=lambda info: info.header_offset)
@@ -142,7 +144,9 @@ def zip_members(stream: BinaryIO) -> list[Member]:
         if not info.is_dir() and (name := _clean_name(_zip_name(info))):
             method = -1 if info.flag_bits & _ENCRYPTED else info.compress_type
             zipped = ZipMember(method, info.compress_size, info.file_size, info.CRC)
-            members.append(Member(name, info.header_offset, end - info.header_offset, zipped))
+            members.append(
+                ArchiveMember(name, info.header_offset, end - info.header_offset, zipped)
+            )
     return _sorted_without_duplicates(members)
 
 

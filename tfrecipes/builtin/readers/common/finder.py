@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from tfrecipes.base.errors import ConfigError, DataError, Error, ForbiddenError, error_context
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.matcher import casefold
-from tfrecipes.imaging.formats import SUFFIXES, canonical, without_image_extension
+from tfrecipes.imaging.formats import SUFFIXES, canonical_format, without_image_extension
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.ignore import is_ignored
@@ -145,7 +145,7 @@ class ImageFinder:
         if len(match.best) == 1:
             return match.best[0]
         if match.best:
-            examples = some(image.name for image in match.best[:3])
+            examples = first_few(image.name for image in match.best[:3])
             return DataError(
                 f"{name} could be any of {len(match.best):,}: {examples}",
                 "give fuller paths, or reader.images=FOLDER, which leaves out all other folders",
@@ -292,4 +292,4 @@ def _path_parts(name: str) -> list[str]:
 def _format_of(name: str) -> str:
     """Return the image format that a name's extension stands for, or ""."""
     extension = paths.suffix(name)
-    return canonical(extension) if extension in SUFFIXES else ""
+    return canonical_format(extension) if extension in SUFFIXES else ""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tfrecipes.base.notes import doubt, note
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.storage import paths
 
 _NEVER_CLASSES = ("images", "imgs", "img", "data", "unknown", "unlabeled", "unlabelled")
@@ -133,7 +133,7 @@ def place_several_inputs(
     nested = all(classes.values()) and folders.isdisjoint(roots)
     if (nested and shared) or (all(classes.values()) and shared > 1):
         return separately
-    inner = some(sorted(roots_by_class), 3)
+    inner = first_few(sorted(roots_by_class), 3)
     if nested and not from_glob and any(len(names) > 1 for names in classes.values()):
         note(
             f"the classes are the folders inside the inputs ({inner}); "
@@ -141,7 +141,7 @@ def place_several_inputs(
         )
         return separately
     note(
-        f"each input is a class ({some(sorted(classes), 3)}); if the classes are the folders "
+        f"each input is a class ({first_few(sorted(classes), 3)}); if the classes are the folders "
         f"inside them ({inner}), add reader.roots=true"
     )
     return together
@@ -192,9 +192,9 @@ def _splits_among_classes(placements: Placements) -> Iterator[str]:
     # One class may be a train or valid, and among many, a bullet train and a test tube.
     are_most = len(set(named.values())) > 1 and 2 * len(named) >= len(classes)
     if are_most or any(paths.split_named(name) == "test" for name in named):
-        yield f"{some(named, 4)} would be among the classes, but the names are those of splits"
+        yield f"{first_few(named, 4)} would be among the classes, but the names are those of splits"
     if both := sorted(classes & {split for split, _ in placements.values()} - set(named)):
-        yield f"{some(both, 4)} would be both a class and a split"
+        yield f"{first_few(both, 4)} would be both a class and a split"
 
 
 def _classes_below_classes(placements: Placements) -> Iterator[str]:
@@ -215,14 +215,14 @@ def _classes_below_classes(placements: Placements) -> Iterator[str]:
         shared = _groups_of_classes(words)
     if len(shared) > 1:
         yield (
-            f"the classes would be {some(sorted(inner), 3)}, but these hold the same folders "
-            f"({some(shared, 3)}), which may be the classes, or kinds of image"
+            f"the classes would be {first_few(sorted(inner), 3)}, but these hold the same folders "
+            f"({first_few(shared, 3)}), which may be the classes, or kinds of image"
         )
     is_usual = 2 * sum(map(bool, words.values())) >= len(words)
     for name, named in sorted(words.items()):
         is_wrapper = len(inner) == 1 or name.lower() in _NEVER_CLASSES or paths.split_folder(name)
         if (is_wrapper and len(inner[name]) > 1) or (len(named) > 1 and is_usual):
-            listed = some(sorted(inner[name]), 3)
+            listed = first_few(sorted(inner[name]), 3)
             yield f"{name} would be one class, but the folders in it ({listed}) may be the classes"
 
 
@@ -241,6 +241,7 @@ def note_renumbered_folders(classes: Mapping[int, str]) -> None:
         moved = [f"{name} as {n}" for n, name in classes.items() if int(name) != n]
         if moved:
             note(
-                f"folders are numbered in the order of their names, which labels {some(moved, 3)}; "
+                f"folders are numbered in the order of their names, "
+                f"which labels {first_few(moved, 3)}; "
                 "to keep their numbers, give reader.labels a file of lines such as 10:10"
             )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.file_names import NON_IMAGE_EXTENSIONS
 from tfrecipes.builtin.readers.common.archives import (
-    Member,
+    ArchiveMember,
     ZipMember,
     tar_members,
     unzip_member,
@@ -131,7 +131,7 @@ def members_of(archive: InputFile, prefix: str) -> Iterator[InputFile]:
         file = archive.file if is_zip else archive.file.inflated()
         try:
             with file.open() as stream:
-                members: Iterable[Member] = (
+                members: Iterable[ArchiveMember] = (
                     zip_members(stream) if is_zip else tar_members(stream, file.content_size())
                 )
                 if ignoring.get():

@@ -15,7 +15,7 @@ from tfrecipes.base.file_names import (
     PAIR_SUFFIX,
     VISUALIZATION_FOLDER,
 )
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.matcher import NameMatcher
@@ -171,7 +171,7 @@ class MaskFinder:
             raise DataError("it has no mask")
         if len(masks) > 1:
             raise DataError(
-                f"its mask could be any of {len(masks):,}: {some(m.name for m in masks[:3])}",
+                f"its mask could be any of {len(masks):,}: {first_few(m.name for m in masks[:3])}",
                 "give reader.masks=FOLDER or reader.ending=_mask",
             )
         return masks[0]

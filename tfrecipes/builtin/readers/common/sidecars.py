@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.builtin.readers.common.annotations import AnnotatedImage, Annotation, Shape
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.input_files import InputFile
@@ -184,7 +184,7 @@ def class_names(shapes: Iterable[Shape]) -> set[str]:
     for name in sorted(names):
         spellings[" ".join(unicodedata.normalize("NFKC", name).casefold().split())].append(name)
     if similar := [" and ".join(map(ascii, same)) for same in spellings.values() if len(same) > 1]:
-        note(f"classes that differ only in spelling were kept apart: {some(similar)}")
+        note(f"classes that differ only in spelling were kept apart: {first_few(similar)}")
     return names
 
 

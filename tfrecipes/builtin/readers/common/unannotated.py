@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from tfrecipes.base.file_names import BINARY_ANNOTATION_EXTENSIONS, TEXT_ANNOTATION_EXTENSIONS
 from tfrecipes.base.hash_set import HashSet
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.mask_pairing import folder_roles
@@ -62,4 +62,4 @@ def report_unannotated(
     for split in sorted({split for _, split in images}.difference(annotated_splits)):
         note(f"no image in {split} has any {what}, so that split is unlabelled")
     if names := [name for name, split in images if split in annotated_splits]:
-        note(f"{count(len(names), 'image')} with no {what} got no boxes: {some(names, 3)}")
+        note(f"{count(len(names), 'image')} with no {what} got no boxes: {first_few(names, 3)}")

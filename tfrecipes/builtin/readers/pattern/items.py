@@ -15,8 +15,8 @@ from tfrecipes.builtin.readers.tables.binary import Columns
 from tfrecipes.builtin.readers.tables.boxes import Detections, list_detections
 from tfrecipes.builtin.readers.tables.columns import BoxColumns, ColumnRoles
 from tfrecipes.builtin.readers.tables.finding import ImageRow
-from tfrecipes.builtin.readers.tables.parsing import Row, Table
-from tfrecipes.builtin.rows.cells import is_missing, parse_column, parse_rows
+from tfrecipes.builtin.readers.tables.parsing import Table, TableRow
+from tfrecipes.builtin.rows.cells import is_missing_cell, parse_column, parse_rows
 from tfrecipes.builtin.rows.text import normalize_label, parse_labels
 from tfrecipes.builtin.rows.values import note_rounded_column
 from tfrecipes.model.classes import UNLABELLED, ClassMap
@@ -90,7 +90,7 @@ def parse_boxes(
         for number in range(max(map(len, lists.values()), default=0) or 1):
             values = {name: cell[number] if cell else None for name, cell in lists.items()}
             # Each sample is a split of its own, so that two links to one file stay two samples.
-            row = Row(number + 1, cells | values)
+            row = TableRow(number + 1, cells | values)
             rows.append(ImageRow(table, roles, row, str(position), image, {}, None))
     names = [name for name in columns if name not in roles.columns]
     features = parse_rows([r.row.cells for r in rows], names, table.delimiter == ";")
@@ -145,7 +145,7 @@ def _starts_with_text(name: str, cells: list[str], european: bool) -> bool:
     head = cells[:_HEAD_CELLS]
     with collecting() as notes:
         is_text = type(parse_column(name, head, european)[0]) is Bytes
-    return is_text and not notes and not all(map(is_missing, head))
+    return is_text and not notes and not all(map(is_missing_cell, head))
 
 
 def make_items(

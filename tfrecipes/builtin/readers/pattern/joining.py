@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.listing import failed_item
 from tfrecipes.builtin.readers.pattern.tables import Rows
@@ -96,7 +96,7 @@ class Samples:
                 names = list(dict.fromkeys(rows.files[row].name for row in hit))
                 hits[position] = hit[0] if hit else _NO_ROW
                 if len(names) > 1:
-                    message = f"several files match {rows.name}: {some(names, 3)}"
+                    message = f"several files match {rows.name}: {first_few(names, 3)}"
                     self.fail(position, message, "tell them apart by a field that the image has")
         self._fill(rows, [column], hits)
         self._gaps.append(_Gap(f"no file matches {rows.name} for it", unlisted, [column]))
@@ -122,7 +122,7 @@ class Samples:
                     if not (is_excusable and annotated and splits[position] not in annotated):
                         self.fail(position, message, hint)
                 for split in sorted({splits[p] for p in lacking if p not in self.errors} - {None}):
-                    note(f"no image of the split {split} has {some(lack)}")
+                    note(f"no image of the split {split} has {first_few(lack)}")
         if not all(splits):
             for position in (p for p, split in enumerate(splits) if not split):
                 self.fail(position, "it has no split", f"give every image a {self._split}")
@@ -175,14 +175,14 @@ class Samples:
         ]
         if nested and len(rows) == len(rows.files):
             raise ConfigError(
-                f"{rows.name} is one JSON object with data nested in {some(nested)}, "
+                f"{rows.name} is one JSON object with data nested in {first_few(nested)}, "
                 "not a table with a row on each line",
                 USE_PYTHON,
             )
         raise ConfigError(
             f"{rows.name} shares no column with the images: "
-            f"it has {some(rows.columns, 12) or 'none'}, "
-            f"and they have {some(self.columns, 12) or 'none'}",
+            f"it has {first_few(rows.columns, 12) or 'none'}, "
+            f"and they have {first_few(self.columns, 12) or 'none'}",
             "give a field of reader.image the name of the column that identifies an image",
         )
 
@@ -311,7 +311,9 @@ class Samples:
         for position, hit in enumerate(hits):
             row_of = {splits[row]: row for row in (hit if type(hit) is Several else [hit])}
             if len(row_of) > 1:
-                places = some(f"{split} ({rows.place_of(row)})" for split, row in row_of.items())
+                places = first_few(
+                    f"{split} ({rows.place_of(row)})" for split, row in row_of.items()
+                )
                 self.fail(position, f"it is in several splits: {places}", "list it in one")
             yield next(iter(row_of), None)
 

@@ -10,7 +10,7 @@ from itertools import chain, compress, islice
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.file_names import IMAGE_EXTENSIONS
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import top_folder_and_extension
@@ -91,7 +91,7 @@ class MatchedInput:
             hint = f"{deeper} would match {deeper_name}; or give a folder further down as the input"
         there = f"it holds paths such as {shown}" if shown else "there are no files in it"
         return DataError(
-            f"{self.source}: {setting} {some(templates)} matches no file; {there}", hint
+            f"{self.source}: {setting} {first_few(templates)} matches no file; {there}", hint
         )
 
     def _match_archives(
@@ -105,7 +105,7 @@ class MatchedInput:
                 note_read(archive.file.path)
                 if unmatched:
                     files = count(len(unmatched), "file")
-                    note(f"{files} in {archive.name} ignored by pattern: {some(unmatched, 3)}")
+                    note(f"{files} in {archive.name} ignored by pattern: {first_few(unmatched, 3)}")
 
     def _match(
         self,

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from tfrecipes.base.errors import ConfigError, DataError, error_context
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import did_you_mean, some
+from tfrecipes.base.text import did_you_mean, first_few
 from tfrecipes.builtin.readers.arrays import array_image, is_array
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.finder import ImageFinder
@@ -183,7 +183,7 @@ class Pattern:
         if not matched.template_numbers:
             raise matched.no_match_error("reader.image", image)
         if unused := sorted({*range(len(image))} - {*matched.template_numbers}):
-            note(f"reader.image {some(image[number] for number in unused)} adds no image")
+            note(f"reader.image {first_few(image[number] for number in unused)} adds no image")
         for matches in matched.tables:
             if not matches.files:
                 raise matched.no_match_error("the table", [matches.template])
@@ -275,7 +275,7 @@ class Pattern:
             samples.columns[self.split] = [by_template[n] for n in matched.template_numbers]
         splits = samples.columns[self.split]
         if numbers := sorted(split for split in set(splits) if split and split.isdecimal()):
-            note(f"the splits are called {some(numbers)}; reader.values can give them names")
+            note(f"the splits are called {first_few(numbers)}; reader.values can give them names")
         return splits
 
     def _check_first_mask(self, samples: Samples) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from tfrecipes.base.limits import using
 from tfrecipes.base.notes import collecting
 from tfrecipes.builtin.readers.review import names, pairs, unread
-from tfrecipes.model.reading import Reading
+from tfrecipes.model.reading import ListingSummary
 from tfrecipes.storage.file import files_read
 
 
-def review(reading: Reading, *, draws_splits: bool) -> list[str]:
+def review(reading: ListingSummary, *, draws_splits: bool) -> list[str]:
     """Return the reasons to stop. `draws_splits` says that the job has the setting `splits`."""
     lacks_splits = set(reading.splits) == {"train"} and not draws_splits
 

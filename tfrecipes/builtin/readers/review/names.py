@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.sampling import sample_evenly
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.imaging.formats import without_image_extension
-from tfrecipes.model.reading import Reading
+from tfrecipes.model.reading import ListingSummary
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 
@@ -18,7 +18,7 @@ _BALANCED_GROUP = 4  # images; smaller groups are of one size by chance
 _DATE_OR_TIME = re.compile(r"(19|20)\d\d([._-]?\d\d){2}[\d ._-]*(at [\d.]+)?")
 
 
-def repeated_images(reading: Reading) -> Iterator[str]:
+def repeated_images(reading: ListingSummary) -> Iterator[str]:
     """Yield a sentence if tables or annotation files make several samples of one image."""
     if not reading.files_read:
         return  # a folder lists each file once
@@ -37,24 +37,24 @@ def repeated_images(reading: Reading) -> Iterator[str]:
         or (len(splits) > 1 and not overlapping.isdisjoint(splits))
     ]
     if repeated:
-        listed = some(sorted(map(paths.shown, reading.files_read)), 4)
+        listed = first_few(sorted(map(paths.shown, reading.files_read)), 4)
         images, example = count(len(repeated), "image"), paths.shown(repeated[0])
         yield f"{images}, such as {example}, would be read twice from {listed}"
 
 
-def facts_in_names(reading: Reading, lacks_splits: bool) -> Iterator[str]:
+def facts_in_names(reading: ListingSummary, lacks_splits: bool) -> Iterator[str]:
     """Yield a sentence if the images' paths hold splits or labels that the reading lacks."""
     if lacks_splits and (examples := _paths_by_split_word(reading)):
-        yield f"{some(examples, 3)} are named for different splits, but all would be in train"
+        yield f"{first_few(examples, 3)} are named for different splits, but all would be in train"
     # One such field may be a camera or a video, unless official splits or groups of one size
     # show a prepared dataset.
     fields = label_fields(reading)
     has_splits = len(reading.splits) > 1 or _has_train_class(reading)
     if fields.number > 1 or (fields.number and (has_splits or _is_balanced(reading, fields))):
-        yield f"names such as {some(fields.examples)} seem to hold labels, which would be lost"
+        yield f"names such as {first_few(fields.examples)} seem to hold labels, which would be lost"
 
 
-def _is_balanced(reading: Reading, fields: "NameFields") -> bool:
+def _is_balanced(reading: ListingSummary, fields: "NameFields") -> bool:
     """Return whether each value of the first field has the same number of images, and several."""
     keys = (key for block in reading.key_blocks for key in block.split("\0"))
     values = Counter(value for key in keys for value in _fields_of(key)[fields.first :][:1])
@@ -69,7 +69,7 @@ def _fields_of(key: str) -> list[str]:
     return [*fields, last] if fields and last.isalpha() else fields
 
 
-def _paths_by_split_word(reading: Reading) -> list[str]:
+def _paths_by_split_word(reading: ListingSummary) -> list[str]:
     """Return a path for each split that paths name, if most do and there are several splits."""
     classes = {name.lower() for name in reading.classes if paths.split_in(name)}
     keys = [item.key for item in reading.probe("train", _PROBED_NAMES)]
@@ -79,7 +79,7 @@ def _paths_by_split_word(reading: Reading) -> list[str]:
     return sorted(examples.values()) if len(examples) > 1 and 2 * len(named) > len(keys) else []
 
 
-def _has_train_class(reading: Reading) -> bool:
+def _has_train_class(reading: ListingSummary) -> bool:
     """Return whether a class may really be the split of its name, beside `query` and `gallery`."""
     return len(reading.splits) == 1 and len(reading.classes) < 5 and "train" in reading.classes
 
@@ -92,7 +92,7 @@ class NameFields(NamedTuple):
     first: int = 0  # its position among the fields of a name
 
 
-def label_fields(reading: Reading) -> NameFields:
+def label_fields(reading: ListingSummary) -> NameFields:
     """Find the fields of unlabelled images' names that take a few values, each repeatedly.
 
     Such are the class in `cat.1.jpg`, and the age and sex in `25_0_20170116.jpg`.

@@ -20,7 +20,7 @@ from tfrecipes.builtin.readers.common.plausibility import preview_pixels
 from tfrecipes.imaging.flatness import is_mask_like
 from tfrecipes.imaging.formats import SUFFIXES, Header, Pixels
 from tfrecipes.imaging.probe import probe
-from tfrecipes.model.reading import Reading
+from tfrecipes.model.reading import ListingSummary
 from tfrecipes.storage import paths
 from tfrecipes.storage.item import Item
 
@@ -41,7 +41,7 @@ class Pair(NamedTuple):
     is_mask: bool  # whether the partner is a mask or a depth map
 
 
-def paired_images(reading: Reading) -> Iterator[str]:
+def paired_images(reading: ListingSummary) -> Iterator[str]:
     """Yield a sentence if masks, or second versions of the images, would become samples."""
     pair = find_pair(reading)
     if pair and pair.is_mask:
@@ -51,7 +51,7 @@ def paired_images(reading: Reading) -> Iterator[str]:
         yield f"{both} seem to be versions of one image, but each would become a sample"
 
 
-def find_pair(reading: Reading) -> Pair | None:
+def find_pair(reading: ListingSummary) -> Pair | None:
     """Return a sample and its mask or second version, if the samples seem to come in such pairs."""
     picture = cache(lambda position: _Picture(reading.items[position]))
     probes = [p for p in sample_evenly(range(len(reading.items)), _PROBES) if picture(p).is_file]
@@ -100,7 +100,7 @@ def show_one_scene(image: Item, partner: Item, unrelated: Item | None) -> bool:
     return two.is_mask_of(one) or two.is_version_of(one, _Picture(unrelated) if unrelated else None)
 
 
-def parallel_classes(reading: Reading) -> list[str]:
+def parallel_classes(reading: ListingSummary) -> list[str]:
     """Return the classes, if they are a few folders whose files match number for number.
 
     Cameras are stored so, but also classes that each count their images. Nothing tells them apart.
@@ -127,7 +127,7 @@ def _numbers(stem: str) -> list[str]:
     return re.findall(r"0*(\d+)", stem)
 
 
-def _partners_of(key: str, reading: Reading) -> list[int]:
+def _partners_of(key: str, reading: ListingSummary) -> list[int]:
     """Return the likeliest partners' positions: two with the same stem, and two with another."""
     stem = paths.stem(key)
     numbers = _numbers(stem)
@@ -146,7 +146,7 @@ def _partners_of(key: str, reading: Reading) -> list[int]:
     return other_stem[:2] + same_stem[:2]
 
 
-def _search(pattern: str, reading: Reading) -> Iterator[tuple[int, str]]:
+def _search(pattern: str, reading: ListingSummary) -> Iterator[tuple[int, str]]:
     """Yield the position and key of each item in whose file name the pattern occurs."""
     compiled, position = re.compile(pattern + r"[^/\0]*(?![^\0])"), 0
     for block in reading.key_blocks:
@@ -158,7 +158,7 @@ def _search(pattern: str, reading: Reading) -> Iterator[tuple[int, str]]:
         position += block.count("\0", counted) + 1
 
 
-def _could_be_version(one: Item, other: Item, reading: Reading) -> bool:
+def _could_be_version(one: Item, other: Item, reading: ListingSummary) -> bool:
     """Return whether it would be a misreading if two samples showed the same scene."""
     if reading.files_read or one.split != other.split:
         return False  # a table has declared them, or they are a leak, which `audit` finds
@@ -167,7 +167,7 @@ def _could_be_version(one: Item, other: Item, reading: Reading) -> bool:
     return not (is_real_class and one.label == other.label)
 
 
-def _is_named_after(partner: Item, image: Item, reading: Reading) -> bool:
+def _is_named_after(partner: Item, image: Item, reading: ListingSummary) -> bool:
     """Return whether two names in different folders agree by more than a counter would explain."""
     stem, partner_stem = paths.stem(image.key), paths.stem(partner.key)
     if paths.parent(partner.key) == paths.parent(image.key) or not partner_stem.startswith(stem):

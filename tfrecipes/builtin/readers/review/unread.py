@@ -20,14 +20,14 @@ from tfrecipes.base.file_names import (
 )
 from tfrecipes.base.hash_set import HashSet, hash_each
 from tfrecipes.base.sampling import sample_evenly
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.builtin.readers.common import evidence
 from tfrecipes.builtin.readers.common.captions import is_running_text
 from tfrecipes.builtin.readers.common.input_files import InputFile, UnreadMembers
 from tfrecipes.builtin.readers.common.listing import group_files, top_folder_and_extension
 from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS
 from tfrecipes.imaging.formats import SUFFIXES, without_image_extension
-from tfrecipes.model.reading import Reading
+from tfrecipes.model.reading import ListingSummary
 from tfrecipes.storage import paths
 
 _Flags = NDArray[np.bool_]  # one for each item of the reading
@@ -47,14 +47,15 @@ _LICENCE_LINE = re.compile(r"licen[cs]e|copyright|creativecommons|\bcc[ -]?(by|0
 _CHECKSUM_LINE = re.compile(r"[0-9a-f]{32,128}\s+\S.*|\S+\s+[0-9a-f]{32,128}")
 
 
-def unread_annotations(reading: Reading, lacks_splits: bool) -> Iterator[str]:
+def unread_annotations(reading: ListingSummary, lacks_splits: bool) -> Iterator[str]:
     """Yield a sentence about the files that could supply labels, splits or annotations."""
     for supply, files in referring_files(reading, lacks_splits).items():
         verbs = "was not read, but refers" if len(files) == 1 else "were not read, but refer"
-        yield f"{some(map(_location, files), 4)} {verbs} to the images and may hold their {supply}"
+        locations = first_few(map(_location, files), 4)
+        yield f"{locations} {verbs} to the images and may hold their {supply}"
 
 
-def referring_files(reading: Reading, lacks_splits: bool) -> dict[str, list[InputFile]]:
+def referring_files(reading: ListingSummary, lacks_splits: bool) -> dict[str, list[InputFile]]:
     """Return the unread files that refer to the images, by what they could supply."""
     images = _Images(reading, lacks_splits)
     by_supply: dict[str, list[InputFile]] = defaultdict(list)
@@ -72,7 +73,7 @@ def _location(file: InputFile) -> str:
     return paths.shown(file.file.path) if file.size is None else file.where()
 
 
-def _unread_data_files(reading: Reading) -> list[InputFile]:
+def _unread_data_files(reading: ListingSummary) -> list[InputFile]:
     """Return the unread files and archive members that may hold data."""
     files = [InputFile(reading.source.relative(file), file) for file in reading.unread]
     for note in reading.notes:
@@ -112,7 +113,7 @@ class _Names(NamedTuple):
 class _Images:
     """A reading's images, and what the reading lacks. Nothing is worked out before it is needed."""
 
-    def __init__(self, reading: Reading, lacks_splits: bool) -> None:
+    def __init__(self, reading: ListingSummary, lacks_splits: bool) -> None:
         self._reading, self._lacks_splits = reading, lacks_splits
 
     @cached_property

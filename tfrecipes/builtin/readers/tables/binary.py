@@ -10,7 +10,7 @@ import numpy as np
 from tfrecipes.base.errors import ConfigError, DataError, Error, describe
 from tfrecipes.base.limits import check_expansion
 from tfrecipes.base.package import install_hint
-from tfrecipes.base.text import some, to_text
+from tfrecipes.base.text import first_few, to_text
 from tfrecipes.storage.parquet import open_parquet, parquet_batches
 
 Columns: TypeAlias = dict[str, list[Any]]  # equally long lists of cells, by name
@@ -101,7 +101,7 @@ def _as_table(columns: Columns) -> Columns:
     values = [cell for cells in columns.values() for cell in cells]
     if all(type(value) is int for value in values):
         return {"variable": [n for n, cells in columns.items() for _ in cells], "value": values}
-    listed = some(f"{name} has {length:,}" for name, length in lengths.items())
+    listed = first_few(f"{name} has {length:,}" for name, length in lengths.items())
     raise DataError(f"its vectors differ in length: {listed}", "save the columns of one table")
 
 

@@ -15,8 +15,8 @@ from tfrecipes.builtin.readers.common.listing import with_distinct_keys
 from tfrecipes.builtin.readers.common.plausibility import judge_boxes
 from tfrecipes.builtin.readers.tables.columns import BoxColumns
 from tfrecipes.builtin.readers.tables.finding import ImageRow
-from tfrecipes.builtin.readers.tables.parsing import Row, Table
-from tfrecipes.builtin.rows.cells import AMBIGUOUS_COMMA, AMBIGUOUS_POINT, is_missing
+from tfrecipes.builtin.readers.tables.parsing import Table, TableRow
+from tfrecipes.builtin.rows.cells import AMBIGUOUS_COMMA, AMBIGUOUS_POINT, is_missing_cell
 from tfrecipes.builtin.rows.samples import RowScanner, make_sample
 from tfrecipes.builtin.rows.text import normalize_label, number_box_classes
 from tfrecipes.contracts.conversion import Listing
@@ -176,10 +176,10 @@ def _parse_row(source: ImageRow, features: Features, european: bool) -> _BoxRow:
     return _BoxRow(source, features, boxes, class_name, size, error)
 
 
-def _parse_boxes(row: Row, columns: BoxColumns, european: bool) -> list[Corners]:
+def _parse_boxes(row: TableRow, columns: BoxColumns, european: bool) -> list[Corners]:
     """Return the corners of a row's boxes, in the table's units. Empty cells give no box."""
     cells = [row.cells.get(name) for name in columns.names]
-    if all(map(is_missing, cells)):
+    if all(map(is_missing_cell, cells)):
         return []
     if len(cells) == 1:
         numbers = _parse_number_list(cells[0], columns.names[0])
@@ -188,8 +188,8 @@ def _parse_boxes(row: Row, columns: BoxColumns, european: bool) -> list[Corners]
     return [box_to_corners(numbers[i : i + 4], columns.order) for i in range(0, len(numbers), 4)]
 
 
-def _parse_size(row: Row, columns: tuple[str, ...], european: bool) -> Size | None:
-    if not columns or any(is_missing(row.cells.get(column)) for column in columns):
+def _parse_size(row: TableRow, columns: tuple[str, ...], european: bool) -> Size | None:
+    if not columns or any(is_missing_cell(row.cells.get(column)) for column in columns):
         return None
     width, height = (round(_parse_number(row.text(c), c, european)) for c in columns)
     return (height, width) if min(height, width) > 0 else None

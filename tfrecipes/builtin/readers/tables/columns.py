@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import did_you_mean, some
+from tfrecipes.base.text import did_you_mean, first_few
 from tfrecipes.builtin.readers.tables.parsing import (
     Table,
     by_simple_name,
     simplify,
     usual_columns,
 )
-from tfrecipes.builtin.rows.cells import is_missing
+from tfrecipes.builtin.rows.cells import is_missing_cell
 from tfrecipes.builtin.rows.text import FLAGS, is_image_name
 from tfrecipes.model.boxes import BoxOrder
 from tfrecipes.model.records.keys import CAPTION
@@ -80,7 +80,7 @@ def find_roles(
     others = tuple(filter(None, (_optional_column(table, name) for name in others)))
     taken = others + (boxes.columns if boxes else ())
     if (image := find_image_column(table, image, others)) is None:
-        message = f"{table.where}: no column of images among {some(table.columns, 12)}"
+        message = f"{table.where}: no column of images among {first_few(table.columns, 12)}"
         raise ConfigError(message, "name it with reader.image=COLUMN")
     if split is None:
         splits = usual_columns(table.columns, "split")
@@ -103,7 +103,7 @@ def find_roles(
                 f"add 'reader.others=[{label}]' to store those images, or reader.label=none",
             )
         if label is None and rest and CAPTION not in rest and not _is_test_table(table):
-            note(f"{table.where}: no column of labels among {some(rest)} (see reader.label)")
+            note(f"{table.where}: no column of labels among {first_few(rest)} (see reader.label)")
     if split is None and (flags := [c for c in rest if c != label and _is_split_flag(table, c)]):
         # It is not used unasked: is_valid may as well mean that the row is correct.
         note(f"{table.where}: if {flags[0]} marks a split, add reader.split={flags[0]}")
@@ -209,7 +209,7 @@ def detect_boxes(table: Table) -> tuple[tuple[str, ...], BoxOrder | None] | None
 def _has_numbers(table: Table, columns: Sequence[str]) -> bool:
     """Return whether most of the filled cells of these columns look like numbers."""
     cells = [
-        cell for row in table.rows for c in columns if not is_missing(cell := row.cells.get(c))
+        cell for row in table.rows for c in columns if not is_missing_cell(cell := row.cells.get(c))
     ]
     return 2 * sum(bool(re.fullmatch(r"[-+\d.,eE]+", str(cell))) for cell in cells) > len(cells)
 

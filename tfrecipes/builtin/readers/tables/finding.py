@@ -11,7 +11,7 @@ from tfrecipes.base.errors import DataError, error_context
 from tfrecipes.base.file_names import TABLE_EXTENSIONS
 from tfrecipes.base.notes import doubt, note
 from tfrecipes.base.sampling import sample_evenly
-from tfrecipes.base.text import count, some
+from tfrecipes.base.text import count, first_few
 from tfrecipes.builtin.readers.common.evidence import files_with_suffix
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.input_files import InputFile, files_in
@@ -22,8 +22,8 @@ from tfrecipes.builtin.readers.tables.columns import ColumnRoles, detect_boxes, 
 from tfrecipes.builtin.readers.tables.dialects import split_name_and_label
 from tfrecipes.builtin.readers.tables.huggingface import METADATA_FILES, has_objects, is_metadata
 from tfrecipes.builtin.readers.tables.parsing import (
-    Row,
     Table,
+    TableRow,
     read_table,
     simplify,
     stream_table,
@@ -113,7 +113,7 @@ def read_tables(source: Input, image_column: str | None, encoding: str | None) -
                 ignored.append(table.where)
         if tables:
             if ignored:
-                note(f"tables that name no images were ignored: {some(ignored)}")
+                note(f"tables that name no images were ignored: {first_few(ignored)}")
             return tables
     raise DataError(f"{source}: holds no table of images", "give the table as the input")
 
@@ -170,7 +170,7 @@ class ImageRow(NamedTuple):
 
     table: Table
     roles: ColumnRoles
-    row: Row
+    row: TableRow
     split: str
     image: InputFile | None  # None if it was not found
     others: dict[str, InputFile]  # further images, by column
@@ -200,7 +200,7 @@ def find_images(
     _check_stacked_tables(source, tables)
     files = (row.image.file for row in rows if row.image)
     for image, split in unannotated_splits(source, {row.split for row in rows}, files):
-        rows.append(ImageRow(tables[0], roles[0], Row(0, {}, ""), split, image, {}, None))
+        rows.append(ImageRow(tables[0], roles[0], TableRow(0, {}, ""), split, image, {}, None))
     used = {e.location() for row in rows for e in (row.image, *row.others.values()) if e}
     images = {e.location(): e for finder in finders.values() for e in finder.images()}
     if unused := [image.name for location, image in images.items() if location not in used]:
@@ -240,7 +240,7 @@ def _check_stacked_tables(source: Input, tables: Sequence[Table]) -> None:
         if split == other_split or not (columns <= others or others <= columns):
             doubt(
                 f"{one.where} and {other.where} have different columns "
-                f"({some(sorted(columns ^ others), 4)}), but their rows are read as one table"
+                f"({first_few(sorted(columns ^ others), 4)}), but their rows are read as one table"
             )
             return
 

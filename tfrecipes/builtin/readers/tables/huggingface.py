@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tfrecipes.base.nested import is_list_of_dicts, transpose
 from tfrecipes.base.notes import note
 from tfrecipes.builtin.readers.tables.columns import BoxColumns, size_columns
-from tfrecipes.builtin.readers.tables.parsing import Row, Table
+from tfrecipes.builtin.readers.tables.parsing import Table, TableRow
 from tfrecipes.model.boxes import BoxOrder
 
 METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
@@ -100,7 +100,7 @@ def _members(objects: Any) -> dict[str, Any]:
     return objects if isinstance(objects, dict) else {}
 
 
-def _box_rows(row: Row) -> Iterator[Row]:
+def _box_rows(row: TableRow) -> Iterator[TableRow]:
     """Yield a copy of the row for each of its boxes, or one copy if it has none."""
     cells = dict(row.cells)
     members = _members(objects := cells.pop(_OBJECTS, None))
@@ -111,8 +111,8 @@ def _box_rows(row: Row) -> Iterator[Row]:
     elif any(lengths) and not members.get("bbox"):
         error = error or "its objects have no bbox"
     if error or not any(lengths):
-        yield Row(row.line, cells, error)
+        yield TableRow(row.line, cells, error)
         return
     for index in range(lengths.pop()):
         box = {f"objects/{name}": v[index] for name, v in members.items() if v is not None}
-        yield Row(row.line, cells | box)
+        yield TableRow(row.line, cells | box)

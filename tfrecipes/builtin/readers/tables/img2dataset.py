@@ -18,7 +18,7 @@ from tfrecipes.builtin.readers.common.listing import (
 from tfrecipes.builtin.readers.common.sidecars import read_each
 from tfrecipes.builtin.readers.tables.columns import ColumnRoles
 from tfrecipes.builtin.readers.tables.finding import ImageRow
-from tfrecipes.builtin.readers.tables.parsing import Row, Table
+from tfrecipes.builtin.readers.tables.parsing import Table, TableRow
 from tfrecipes.builtin.readers.tables.reader import list_images, read_row
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.records.keys import CAPTION
@@ -70,7 +70,7 @@ class Img2Dataset(WithDemo):
         for number, (image, row) in enumerate(zip(images, cells, strict=True), 1):
             values, error = ({}, row) if isinstance(row, DataError) else (row, None)
             table, split = Table(image.file, [], []), folder_split(source, image.name)
-            rows.append(ImageRow(table, roles, Row(number, values), split, image, {}, error))
+            rows.append(ImageRow(table, roles, TableRow(number, values), split, image, {}, error))
         features = [column for column in columns if column not in (roles.label, *_REDUNDANT)]
         return list_images(rows, features, labels_path=self.labels)
 

@@ -37,7 +37,7 @@ _HEAD_ROWS = 2**16  # the header and the width of a table are judged by this man
 _BATCH_ROWS = 4096
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
     cells: dict[str, Any]  # text or, in JSON Lines and binary tables, any JSON value
     error: str = ""  # why it could not be parsed
@@ -51,7 +51,7 @@ class Row(NamedTuple):
 class Table(NamedTuple):
     file: File
     columns: list[str]
-    rows: list[Row]
+    rows: list[TableRow]
     delimiter: str = ""
     has_header: bool = True
 
@@ -76,11 +76,11 @@ class TableStream(NamedTuple):
     delimiter: str = ""
     has_header: bool = True
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[TableRow]:
         """Yield the rows one at a time."""
         for lines, columns, errors in self.batches:
             for line, *cells in zip(lines, *columns.values(), strict=True):
-                yield Row(line, dict(zip(columns, cells, strict=True)), errors.get(line, ""))
+                yield TableRow(line, dict(zip(columns, cells, strict=True)), errors.get(line, ""))
 
 
 def simplify(column: str) -> str:
@@ -198,16 +198,16 @@ def _json_batches(blocks: Iterable[str]) -> Iterator[RowBatch]:
         is_first = False
 
 
-def _parse_json_line(number: int, line: str) -> Row:
+def _parse_json_line(number: int, line: str) -> TableRow:
     try:
         cells = json.loads(line)
     except RecursionError:
-        return Row(number, {}, "its JSON is nested too deeply")
+        return TableRow(number, {}, "its JSON is nested too deeply")
     except ValueError as error:
-        return Row(number, {}, f"not a line of JSON: {error}")
+        return TableRow(number, {}, f"not a line of JSON: {error}")
     if not isinstance(cells, dict):
-        return Row(number, {}, "not a line of JSON: it is not an object")
-    return Row(number, {k: v.strip() if isinstance(v, str) else v for k, v in cells.items()})
+        return TableRow(number, {}, "not a line of JSON: it is not an object")
+    return TableRow(number, {k: v.strip() if isinstance(v, str) else v for k, v in cells.items()})
 
 
 def _parse_delimited(where: str, text: str, more: Iterator[str], plain: bool) -> TableStream:

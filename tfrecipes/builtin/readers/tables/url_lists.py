@@ -20,15 +20,15 @@ from xxhash import xxh3_64_intdigest
 from tfrecipes.base.errors import ConfigError, DataError, Error, UnknownFormatError
 from tfrecipes.base.file_names import TABLE_EXTENSIONS
 from tfrecipes.base.notes import note
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.builtin.readers.common.evidence import peek
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.tables.columns import find_image_column, find_roles
 from tfrecipes.builtin.readers.tables.parsing import (
     USUAL_COLUMNS,
-    Row,
     RowBatch,
     Table,
+    TableRow,
     TableStream,
     simplify,
     stream_table,
@@ -40,7 +40,7 @@ from tfrecipes.builtin.rows.cells import (
     CELL_PARSERS,
     ColumnType,
     infer_column_type,
-    is_missing,
+    is_missing_cell,
     normalize_text_lists,
 )
 from tfrecipes.builtin.rows.samples import make_sample
@@ -128,7 +128,7 @@ class UrlList(TableSettings, _UrlColumns):
             else:
                 ignored.append(head.where)
         if ignored:
-            note(f"tables that list no URLs were ignored: {some(ignored)} (see reader.image)")
+            note(f"tables that list no URLs were ignored: {first_few(ignored)} (see reader.image)")
         return scan.finish()
 
     def url(self, item: Item) -> str:
@@ -173,7 +173,7 @@ class UrlList(TableSettings, _UrlColumns):
             return name and find_image_column(head, name)  # it finds any column by its name
 
         if not (url := column_named(self.image) or _url_column(head)):
-            message = f"{head.where}: no column of URLs among {some(head.columns, 12)}"
+            message = f"{head.where}: no column of URLs among {first_few(head.columns, 12)}"
             raise ConfigError(message, "name it with reader.image=COLUMN")
         caption = column_named(self.caption)
         others = [column for column in head.columns if column != url]
@@ -242,7 +242,7 @@ def _open(file: File, encoding: str | None) -> tuple[TableStream, Table]:
     batches = stream.batches
     first = next(batches, RowBatch((), {}, {}))
     rows = [
-        Row(line, {name: cells[n] for name, cells in first.columns.items()})
+        TableRow(line, {name: cells[n] for name, cells in first.columns.items()})
         for n, line in enumerate(first.lines[:_HEAD_ROWS])
     ]
     head = Table(file, list(stream.columns), rows, stream.delimiter, stream.has_header)
@@ -335,7 +335,7 @@ class _Scan:
     def _widen_type(self, key: str, cells: list[Any], *, european: bool) -> None:
         """Widen a column's type so that it holds these cells too."""
         known = self._types.setdefault(key, None)
-        if known is ColumnType.JSON or all(is_missing(cell) or cell == [] for cell in cells):
+        if known is ColumnType.JSON or all(is_missing_cell(cell) or cell == [] for cell in cells):
             return
         self._types[key] = new = infer_column_type(key, cells, european, known or ColumnType.INTS)
         if new is ColumnType.FLOATS and known is not new:

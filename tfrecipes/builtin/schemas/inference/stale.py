@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import ConfigError
-from tfrecipes.base.text import some
+from tfrecipes.base.text import first_few
 from tfrecipes.builtin.schemas.coordinates import number_places, parse_json
 from tfrecipes.builtin.schemas.inference.annotations import holds_json, holds_text
 from tfrecipes.builtin.schemas.inference.evidence import Evidence, map_intact
@@ -397,14 +397,14 @@ def report_unmatched(layout: Layout, unmatched: dict[str, str], settings: Schema
     Otherwise they are harmless, as when a test split has no boxes.
     """
     declared = [f"{key} (schema.{name})" for key, name in unmatched.items()]
-    message = f"no sampled record has such values under {some(declared)}"
+    message = f"no sampled record has such values under {first_few(declared)}"
     if not layout.maybe_stale:
         layout.move_notes.append(message)
     elif not layout.declaration_error:
         matched = {k: v for k, v in settings.coordinates.items() if k not in unmatched}
         stale, what_to_do = sorted(layout.maybe_stale), advice([layout], matched)
         layout.declaration_error = ConfigError(
-            f"{message}, and these would not follow the image: {some(stale, 12)}",
+            f"{message}, and these would not follow the image: {first_few(stale, 12)}",
             f"correct or remove that setting. If they depend on the geometry, {what_to_do}; "
             f"if not, {keep_advice(stale, layout.likely_geometry)}",
         )
