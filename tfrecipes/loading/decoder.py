@@ -154,9 +154,10 @@ class Decoder:
                 if self.is_ragged(key):
                     raise fault
         corners = np.zeros((0, 4)) if objects is None else np.reshape(objects.boxes, (-1, 4))
+        classes = stored_classes(objects) if objects else []
         labels = [
             self._class_numbers.get(name or "", UNLABELLED) if label is None else label
-            for label, name in (stored_classes(objects) if objects else ())
+            for label, name in classes
         ]
         boxes = from_corners(corners * (width, height, width, height), order)
         values = {"boxes": boxes.astype(np.float32), "labels": np.array(labels, np.int64)}

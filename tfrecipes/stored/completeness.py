@@ -36,7 +36,8 @@ def describe_missing_shards(
     With `split`, the manifest's shards of other splits are not expected among `shards`.
     """
     sizes = {shard.file.name: shard.file.size for shard in shards}
-    expected = [s for s in (manifest.shards if manifest else ()) if split in (None, s.split)]
+    manifest_shards = manifest.shards if manifest else ()
+    expected = [s for s in manifest_shards if split in (None, s.split)]
     if wrong := [shard.name for shard in expected if sizes.get(shard.name) != shard.bytes]:
         reasons = [f"missing, or not of the size in {MANIFEST}: {first_few(wrong, 3)}"]
     else:

@@ -110,7 +110,8 @@ class StoredDataset:
         self.listed_shards = {
             paths.join(folder, shard.name): shard
             for folder, manifest in self.manifests.items()
-            for shard in (manifest.shards if manifest else ())
+            if manifest
+            for shard in manifest.shards
         }
         self.files = [
             shard._replace(split=self.listed_shards.get(shard.file.path, shard).split)
@@ -269,7 +270,8 @@ class StoredDataset:
     def metadata_paths(self) -> Iterator[str]:
         """Yield the paths of the files that describe or index the shards."""
         for folder, manifest in self.manifests.items():
-            yield from (f"{folder}/{name}" for name in (manifest.files if manifest else ()))
+            if manifest:
+                yield from (f"{folder}/{name}" for name in manifest.files)
         yield from (f.path for f in self.source.files if paths.suffix(f.path) in INDEX_EXTENSIONS)
 
     # Listing and sampling the records.

@@ -77,10 +77,11 @@ def match_warnings(lists: Mapping[str, Collection[str]], names: Iterable[str]) -
     `lists` has the listed names by setting, and `names` those of all the samples.
     """
     matches, example = Counter[str](), ""
-    for name in map(normalize_name, names if any(lists.values()) else ()):
-        example = example or name
-        if any(name in listed for listed in lists.values()):
-            matches[name] += 1
+    if any(lists.values()):
+        for name in map(normalize_name, names):
+            example = example or name
+            if any(name in listed for listed in lists.values()):
+                matches[name] += 1
     for setting, listed in lists.items():
         if unmatched := sorted(name for name in listed if name not in matches):
             yield (

@@ -234,10 +234,11 @@ def _with_typos(audit: Audit, table: _SampleTable, names: Mapping[int, str]) -> 
         for typo in find_typos(sum(table.class_counts.values(), Counter[str]()))
     ]
     positions: dict[str, list[int]] = {name: [] for t in typos for name in (t.name, t.resembles)}
-    for position, category in enumerate(table.categories if typos else ()):
-        for name in category.classes:
-            if name in positions and len(positions[name]) < _TYPO_SAMPLES:
-                positions[name].append(position)
+    if typos:
+        for position, category in enumerate(table.categories):
+            for name in category.classes:
+                if name in positions and len(positions[name]) < _TYPO_SAMPLES:
+                    positions[name].append(position)
     samples = {name: tuple(table.samples_at(rows)) for name, rows in positions.items()}
     return replace(audit, typos=typos, typo_samples=samples)
 

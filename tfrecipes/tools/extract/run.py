@@ -17,7 +17,7 @@ from tfrecipes.storage import paths
 from tfrecipes.storage.input import Input
 from tfrecipes.stored.dataset import StoredDataset
 from tfrecipes.tools.extract.folder import ExportFolder, prepare_empty_folder, publishing_to
-from tfrecipes.tools.extract.staging import stage_record
+from tfrecipes.tools.extract.staging import prepare_record
 from tfrecipes.tools.scan import open_input, scan
 
 
@@ -80,7 +80,9 @@ def _stage_records(
     limit: int | None,
 ) -> Extraction:
     """Add every readable record to `export`, and warn of annotations that the format drops."""
-    action = partial(stage_record, cloudpickle.dumps(exporter), f"exporter {name}", str(temporary))
+    action = partial(
+        prepare_record, cloudpickle.dumps(exporter), f"exporter {name}", str(temporary)
+    )
     result = Extraction()
     parts, notes, first_places = Counter[str](), Counter[str](), dict[str, str]()
     for item, record in scan(context, action, dataset, limit):

@@ -60,7 +60,7 @@ def _load_exporter(exporter: bytes) -> tuple[Exporter, ExporterMembers]:
     return instance, ExporterMembers.of(instance)
 
 
-def stage_record(
+def prepare_record(
     pickled: bytes, plugin: str, folder: str, converter: Converter, item: Item
 ) -> StagedRecord:
     """Save a record's images in `folder`, and return their paths and its annotations.

@@ -240,11 +240,11 @@ def _numbers_in(key: str, layout: Layout, evidence: Evidence) -> dict[str, _Numb
 
 def _classify_numbers(path: str, lists: list[tuple[Pixels, Size]], is_in_json: bool) -> _Numbers:
     """Return what the numbers under a path may be, given each record's with its image's size."""
-    for axis, side in enumerate(("height", "width") if is_in_json else ()):
-        if side in names.words(path) and all(
-            (numbers == size[axis]).all() for numbers, size in lists
-        ):
-            return _Numbers(("yx"[axis],))
+    if is_in_json:
+        for axis, side in enumerate(("height", "width")):
+            is_named = side in names.words(path)
+            if is_named and all((numbers == size[axis]).all() for numbers, size in lists):
+                return _Numbers(("yx"[axis],))
     if all(_is_camera_matrix(values) for values, _ in lists):
         return _Numbers(_CAMERA_PATTERN, _CAMERA)
     if not (pattern := _likely_pattern(path, [values for values, _ in lists])):
