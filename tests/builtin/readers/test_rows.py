@@ -60,7 +60,7 @@ def test_a_table_is_found_however_late_it_names_an_image():
     save("in/z.csv", "file,label\n" + "".join(f"{n}.jpg,a\n" for n in range(300)) + "z.jpg,b")
     found = scan()
     assert found.classes == {"z.jpg": "b"} and len(found.errors) == 300
-    assert "name no images were ignored: in/a0.csv" in found.notes
+    assert "no known image column were ignored: in/a0.csv" in found.notes
 
 
 def test_a_folder_may_hold_only_the_table():

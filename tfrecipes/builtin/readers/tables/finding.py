@@ -113,7 +113,7 @@ def read_tables(source: Input, image_column: str | None, encoding: str | None) -
                 ignored.append(table.where)
         if tables:
             if ignored:
-                note(f"tables that name no images were ignored: {first_few(ignored)}")
+                note(f"tables with no known image column were ignored: {first_few(ignored)}")
             return tables
     raise DataError(f"{source}: holds no table of images", "give the table as the input")
 
