@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import encode, picture, save, write_records
+from helpers import encode, picture, records, save, write_records
 
 import tfrecipes
 from tfrecipes.model.boxes import CORNERS
@@ -56,7 +56,37 @@ def test_labels_that_are_text_are_exported_as_names():
     assert [category["name"] for category in categories] == ["cat", "dog"]
 
 
-def test_labels_that_are_text_are_renamed_in_place():
+def test_labels_that_are_text_are_no_classes_to_relabel():
     source = dataset("in", label=["cat", "dog"])
-    tfrecipes.run("reshard", input=source, output="out", relabel={"classes": {"cat": "lion"}})
-    assert list(tfrecipes.Dataset("out")[0]["image/object/class/label"]) == [b"lion", b"dog"]
+    with pytest.raises(tfrecipes.ConfigError, match="the input has no classes"):
+        tfrecipes.run("reshard", input=source, output="out", relabel={"classes": {"cat": "lion"}})
+
+
+def with_image_classes(folder):
+    """Write a cat and a dog, numbered 0 and 1, each with a box whose label is text."""
+    box = {
+        f"image/object/bbox/{c}": [v] for c, v in zip(CORNERS, (0.1, 0.1, 0.5, 0.5), strict=True)
+    }
+    shared = {"image/encoded": encode(picture()), **box, "image/object/class/label": ["ear"]}
+    classes = [
+        {"image/class/label": [label], "image/class/text": [text]}
+        for label, text in enumerate(["cat", "dog"])
+    ]
+    write_records(f"{folder}/train-0", [shared | one for one in classes])
+    return folder
+
+
+@pytest.mark.parametrize("cat", ["cat", 0])
+def test_select_goes_by_the_images_class_beside_box_labels_that_are_text(cat):
+    tfrecipes.run(input=with_image_classes("in"), output="out", select={"classes": [cat]})
+    (record,) = records("out")
+    assert record["image/class/text"] == [b"cat"]
+    assert record["image/object/class/label"] == [b"ear"]
+
+
+def test_relabel_carries_box_labels_that_are_text_and_says_so():
+    relabel = {"classes": {"cat": "dog"}}
+    result = tfrecipes.run(input=with_image_classes("in"), output="out", relabel=relabel)
+    assert [r["image/class/label"] for r in records("out")] == [[1], [1]]
+    assert [r["image/object/class/label"] for r in records("out")] == [[b"ear"], [b"ear"]]
+    assert any("label was kept as it is" in warning for warning in result.warnings)

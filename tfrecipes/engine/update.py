@@ -45,7 +45,7 @@ class NewSample(NamedTuple):
     item_index: int
     key: str
     is_file: bool  # its key is the path of its file, and not a position
-    # Its identity, then any that it would have in the versions that earlier releases stored.
+    # Its identity, then any that it would have in the forms that earlier releases stored.
     identities: Sequence[SampleIdentity]
 
 

@@ -15,7 +15,7 @@ from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.reading import RecordOrigin, read_images
 from tfrecipes.contracts.conversion import Codec, Schema, with_formats_of
 from tfrecipes.loading.examples import ExampleBuilder, ExampleDict
-from tfrecipes.model.boxes import BoxOrder, from_corners
+from tfrecipes.model.boxes import BoxOrder, corner_scale, from_corners
 from tfrecipes.model.classes import UNLABELLED, ClassMap, stored_classes
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records import roles
@@ -148,7 +148,7 @@ class Decoder:
 
     def _boxes(self, sample: Sample, order: BoxOrder) -> ExampleDict:
         """Return the sample's boxes in pixels, and their class numbers."""
-        objects, (height, width) = sample.objects, sample.image.size
+        objects = sample.objects
         if objects is None and isinstance(origin := sample.origin, RecordOrigin):
             for key, fault in origin.faults.items():
                 if self.is_ragged(key):
@@ -159,7 +159,7 @@ class Decoder:
             self._class_numbers.get(name or "", UNLABELLED) if label is None else label
             for label, name in classes
         ]
-        boxes = from_corners(corners * (width, height, width, height), order)
+        boxes = from_corners(corners * corner_scale(sample.image.size), order)
         values = {"boxes": boxes.astype(np.float32), "labels": np.array(labels, np.int64)}
         return {key: values[key] for key in self._box_keys}
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
@@ -209,6 +210,22 @@ def rarest_labels(label_lists: Sequence[Sequence[int]]) -> list[int | None]:
 def classes_of(objects: Objects | None) -> list[Class | None]:
     """Return the class of each object, or None for one that is unlabelled."""
     return [] if objects is None else [_class_or_none(*pair) for pair in stored_classes(objects)]
+
+
+def editable_classes(objects: Objects | None) -> list[Class | None]:
+    """Return each object's class as `select` and `relabel` see it.
+
+    A `label` column of text is not one, and they carry it unchanged: released outputs depend on it.
+    """
+    if objects is not None and has_text_labels(objects):
+        columns = {name: values for name, values in objects.columns.items() if name != "label"}
+        objects = replace(objects, columns=columns)
+    return classes_of(objects)
+
+
+def has_text_labels(objects: Objects) -> bool:
+    """Return whether the `label` column holds text in place of numbers."""
+    return type(as_column("label", objects.columns.get("label"))) is Bytes
 
 
 def stored_classes(objects: Objects) -> list[tuple[int | None, str | None]]:

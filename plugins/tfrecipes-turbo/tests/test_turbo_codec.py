@@ -161,7 +161,10 @@ def test_real_photos_come_out_as_good_and_as_small_as_with_opencv(turbo):
     assert len(scores) > 30 and ours > theirs - 0.4 and our_size == pytest.approx(their_size, 0.02)
 
 
-def test_a_streams_random_crops_are_decoded_alone_and_have_the_same_pixels(turbo, monkeypatch):
+def test_a_streams_random_crops_are_decoded_alone_and_have_the_same_pixels(
+    turbo, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(tmp_path)
     noise = np.random.default_rng(0).integers(0, 256, (12, 70, 90, 3), np.uint8)
     rows = ({"image": jpeg(x[..., 0] if n % 2 else x, "420")} for n, x in enumerate(noise))
     tfrecipes.write(rows, "out")

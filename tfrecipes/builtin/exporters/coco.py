@@ -25,7 +25,7 @@ from tfrecipes.contracts.file_formats import (
     Save,
 )
 from tfrecipes.imaging.formats import Pixels
-from tfrecipes.model.boxes import from_corners
+from tfrecipes.model.boxes import corner_scale, from_corners
 from tfrecipes.model.records.features import Features, as_feature, byte_values
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.records.run_lengths import run_lengths_of
@@ -232,7 +232,7 @@ def _objects(sample: ExportedSample, names: Mapping[int, list[str]]) -> Iterator
     if not (objects := sample.objects):
         return
     (height, width), prepared = sample.size, sample.prepared
-    corners = (objects.boxes * (width, height, width, height)).round(_DECIMALS)
+    corners = (objects.boxes * corner_scale(sample.size)).round(_DECIMALS)
     boxes = from_corners(corners, "xywh").round(_DECIMALS).tolist()
     ids, crowds = annotations.column(objects, "id", -1), annotations.column(objects, "is_crowd", 0)
     points = annotations.keypoints(objects)

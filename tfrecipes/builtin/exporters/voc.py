@@ -20,7 +20,7 @@ from tfrecipes.builtin.exporters import annotations
 from tfrecipes.contracts.file_formats import BOXES, MASK, Export, ExportedSample, Save
 from tfrecipes.imaging.formats import Pixels, canonical_format
 from tfrecipes.model import labels as label_files
-from tfrecipes.model.boxes import CORNERS
+from tfrecipes.model.boxes import CORNERS, corner_scale
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.records.features import Features
 from tfrecipes.model.sample import Sample
@@ -162,7 +162,7 @@ def _annotation_xml(sample: ExportedSample, image: str, names: dict[int, str]) -
     _add_elements(root, size={"width": width, "height": height, "depth": sample.channels})
     _add_elements(root, segmented=int(bool(sample.prepared)))
     if objects := sample.objects:
-        corners = np.rint(objects.boxes * (width, height, width, height)).astype(int)
+        corners = np.rint(objects.boxes * corner_scale(sample.size)).astype(int)
         # Rounding must not make a small box empty.
         corners[:, :2] = np.minimum(corners[:, :2], (width - 1, height - 1))
         corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2] + 1)

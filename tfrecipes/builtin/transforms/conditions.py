@@ -19,7 +19,7 @@ from tfrecipes.base.errors import ConfigError
 from tfrecipes.base.text import did_you_mean, to_text
 from tfrecipes.builtin.schemas.layout import SCALAR_ROLES
 from tfrecipes.builtin.schemas.reading import RecordOrigin
-from tfrecipes.model.classes import class_of, classes_of, image_classes, target_of
+from tfrecipes.model.classes import class_of, editable_classes, image_classes, target_of
 from tfrecipes.model.records.features import Steps, as_feature
 from tfrecipes.model.sample import Sample, name_of
 
@@ -96,7 +96,7 @@ def _annotations(sample: Sample, class_names: Mapping[int, str]) -> dict[str, An
     """Return the values of `name` and `label` for a sample."""
     if target := target_of(sample):
         return {"name": name_of(sample), "label": target}
-    classes = image_classes(sample) or list(filter(None, classes_of(sample.objects)))
+    classes = image_classes(sample) or list(filter(None, editable_classes(sample.objects)))
     numbers = [c.number for c in classes if c.number is not None]
     names = [c.name or class_names.get(c.number or 0) for c in classes]
     label = _Classes(numbers, list(filter(None, names)))

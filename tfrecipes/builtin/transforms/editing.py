@@ -20,8 +20,15 @@ from tfrecipes.builtin.transforms.sample_lists import (
     read_names,
 )
 from tfrecipes.contracts.conversion import Transform
-from tfrecipes.model.classes import Class, ClassMap, class_of, classes_of, image_classes
-from tfrecipes.model.objects import Objects, as_column
+from tfrecipes.model.classes import (
+    Class,
+    ClassMap,
+    class_of,
+    editable_classes,
+    has_text_labels,
+    image_classes,
+)
+from tfrecipes.model.objects import Objects
 from tfrecipes.model.records import keys
 from tfrecipes.model.records.features import Bytes
 from tfrecipes.model.sample import Sample, label_list, name_of, object_sets, renumbered, text_list
@@ -44,7 +51,7 @@ class _ClassEditor:
 
     def with_sample(self, sample: Sample) -> Self:
         editor = copy(self)
-        classes = filter(None, (class_of(sample), *classes_of(sample.objects)))
+        classes = filter(None, (class_of(sample), *editable_classes(sample.objects)))
         object.__setattr__(editor, "has_boxes", sample.objects is not None)
         object.__setattr__(editor, "text_only", any(c.number is None for c in classes))
         object.__setattr__(editor, "is_multi_label", label_list(sample) is not None)
@@ -165,7 +172,11 @@ class _Selection:
 
     def _select_objects(self, sample: Sample) -> Sample:
         def select(objects: Objects) -> Objects:
-            rows = [row for row, c in enumerate(classes_of(objects)) if not c or self._is_wanted(c)]
+            rows = [
+                row
+                for row, c in enumerate(editable_classes(objects))
+                if not c or self._is_wanted(c)
+            ]
             return objects if len(rows) == len(objects) else objects.select(rows)
 
         return sample.replace(
@@ -203,7 +214,7 @@ class _ConditionalSelection:
 
 
 def _has_labelled_objects(sample: Sample) -> bool:
-    return any(any(classes_of(objects)) for objects in object_sets(sample, of_others=True))
+    return any(any(editable_classes(objects)) for objects in object_sets(sample, of_others=True))
 
 
 @dataclass(frozen=True)
@@ -290,7 +301,9 @@ class _Relabelling:
             _refuse_or_warn_of_masks("relabel", sample)
         if self.numbers or self.renamed:
             changed = renumbered(changed, self.numbers, self.renamed)
-            further = (one for boxes in _further_box_sets(sample) for one in classes_of(boxes))
+            further = (
+                one for boxes in _further_box_sets(sample) for one in editable_classes(boxes)
+            )
             if any(one and one.number is None for one in further):
                 note("the classes of a further set of boxes have no numbers, and kept their names")
         classes = _all_classes(sample)
@@ -328,13 +341,11 @@ class _Renaming:
         )
 
     def _rename_objects(self, objects: Objects) -> Objects:
-        names = [str(object_class or "") for object_class in classes_of(objects)]
+        names = [str(object_class or "") for object_class in editable_classes(objects)]
         if self.texts.keys().isdisjoint(names):
             return objects
         column = Bytes(to_bytes(self.texts.get(name, name)) for name in names)
-        stored = {key: as_column(key, objects.columns.get(key)) for key in ("label", "text")}
-        renamed = {key: column for key, values in stored.items() if type(values) is Bytes}
-        return replace(objects, columns={**objects.columns, **(renamed or {"text": column})})
+        return replace(objects, columns={**objects.columns, "text": column})
 
     def review_names(self, names: Iterable[str]) -> Iterable[str]:
         return match_warnings({"relabel.table": self.fixes}, names)
@@ -392,13 +403,13 @@ def _correction_for(sample: Sample, corrections: Mapping[str, T]) -> T | None:
     if not image_classes(sample) and (sample.objects or sample.masks):
         hint = "the table sets the class of a whole image; relabel.classes changes the others"
         raise DataError("it is in relabel.table, but only its parts have classes", hint)
-    if any(classes_of(sample.objects)):
+    if any(editable_classes(sample.objects)):
         note("relabel.table set the class of an image, but not those of its objects")
     return new
 
 
 def _all_classes(sample: Sample) -> list[Class | None]:
-    return [*image_classes(sample), *classes_of(sample.objects)]
+    return [*image_classes(sample), *editable_classes(sample.objects)]
 
 
 def _refuse_or_warn_of_masks(setting: str, sample: Sample) -> None:
@@ -416,7 +427,10 @@ def _refuse_or_warn_of_masks(setting: str, sample: Sample) -> None:
 
 def _warn_of_stale_features(sample: Sample) -> None:
     """Warn of carried features whose keys suggest that they hold classes too."""
-    columns = sample.objects.columns if sample.objects else ()
-    for key in (*sample.features, *(name for name in columns if name not in ("label", "text"))):
+    carried = list(sample.features)
+    if objects := sample.objects:
+        edited = ("text",) if has_text_labels(objects) else ("label", "text")
+        carried += [name for name in objects.columns if name not in edited]
+    for key in carried:
         if keys.words(key) & _CLASS_WORDS and key not in sample.label_keys:
             note(f"{key} was kept as it is, and may still refer to the old classes")
