@@ -8,7 +8,7 @@ import hashlib
 import struct
 from collections.abc import Callable, Iterable
 
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from tfrecipes.base.text import to_bytes
 
@@ -16,6 +16,7 @@ DIGEST_LENGTH = 32  # hex digits
 _EMPTY_HASH = hashlib.blake2b(digest_size=8)
 
 digest_bytes: Callable[[bytes], str] = xxh3_128_hexdigest  # 128-bit XXH3, in hex
+hash_url: Callable[[bytes], int] = xxh3_64_intdigest  # 64-bit XXH3: the key of a listed URL
 
 
 def digest_key(*parts: object) -> str:

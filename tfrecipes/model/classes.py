@@ -201,9 +201,16 @@ def rarest_label(labels: Iterable[int], counts: Mapping[int, int]) -> int | None
     return min(labels, key=lambda label: (counts[label], label), default=None)
 
 
-def rarest_labels(label_lists: Sequence[Sequence[int]]) -> list[int | None]:
-    """Return the `rarest_label` of each of a dataset's samples, given the classes of each."""
+def rarest_labels(
+    label_lists: Sequence[Sequence[int]], repeats: Sequence[int] = ()
+) -> list[int | None]:
+    """Return the `rarest_label` of each of a dataset's samples, given the classes of each.
+
+    With `repeats`, each list stands for that many samples.
+    """
     counts = Counter(label for labels in label_lists for label in labels)
+    for labels, samples in zip(label_lists, repeats, strict=False):
+        counts.update(dict.fromkeys(labels, samples - 1))
     return [rarest_label(labels, counts) for labels in label_lists]
 
 

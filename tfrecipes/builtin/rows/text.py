@@ -5,14 +5,14 @@ import re
 import shlex
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.notes import doubt, note
-from tfrecipes.base.text import to_bytes
+from tfrecipes.base.text import first_few, to_bytes
 from tfrecipes.builtin.rows.cells import is_decimal, is_float_column, is_missing_cell, unquote_list
 from tfrecipes.builtin.rows.labels import (
     are_class_numbers,
@@ -33,7 +33,9 @@ from tfrecipes.storage.text import Verbatim
 _TRUE, _FALSE = ("true", "yes", "1"), ("false", "no", "0")
 FLAGS = _TRUE + _FALSE
 _FRACTION = re.compile(r"[+-]?(\d*[.,]\d+([eE][+-]?\d+)?|\d+[eE]-\d+)")
+_COMMA_PAIR = re.compile(r"\d+,\d+")
 _WEB_URL = re.compile(r"https?://", re.IGNORECASE)
+_RENAME_SPLITS = "to keep them apart, rename them in the table, as in test_1 and test_2"
 
 
 def is_image_name(cell: str) -> bool:
@@ -89,6 +91,7 @@ def parse_labels(
     column: str = "label",
     separator: str | None = None,
     european: bool = False,
+    repeats: Sequence[int] = (),
 ) -> ParsedLabels:
     """Return the classes of a column of images' labels, and each cell's class number.
 
@@ -103,12 +106,17 @@ def parse_labels(
         column: The column's name, under which regression targets are stored.
         separator: Splits a cell into several labels.
         european: As for `parse_column`.
+        repeats: The number of rows that each cell stands for, if that is not one.
     """
     has_lists = bool(separator) or any(type(unquote_list(c)) is list for c in _distinct(cells))
     if has_lists:
         cells = [split_labels(unquote_list(cell), separator) for cell in cells]
     members = [member for cell in cells for member in cell] if has_lists else cells
-    if labels_path is None and _are_measurements(_distinct(members), in_lists=has_lists):
+    distinct = _distinct(members)
+    is_regression = labels_path is None and _are_measurements(distinct, in_lists=has_lists)
+    if not (has_lists or european):
+        _check_decimal_commas(column, distinct, is_regression=is_regression)
+    if is_regression:
         return _parse_targets(column, cells if has_lists else [[c] for c in cells], european)
     if not has_lists:
         parsed = _parse_classes(cells, labels_path, name_cells)
@@ -124,12 +132,25 @@ def parse_labels(
             note(f"{column} repeats numbers, which are stored once (reader.label=none keeps them)")
         lists.append([n for n in dict.fromkeys(in_cell) if n is not None and n != UNLABELLED])
     features = [label_features(labels, parsed.classes) for labels in lists]
-    return parsed._replace(labels=rarest_labels(lists), label_keys=LABEL_KEYS, features=features)
+    rarest = rarest_labels(lists, repeats)
+    return parsed._replace(labels=rarest, label_keys=LABEL_KEYS, features=features)
 
 
 def _distinct(cells: Sequence[Any]) -> Sequence[Any]:
     """Return each cell once if all are plain text, since a million rows have few labels."""
     return [*{*cells}] if {*map(type, cells)} <= {str, type(None)} else cells
+
+
+def _check_decimal_commas(column: str, cells: Sequence[Any], *, is_regression: bool) -> None:
+    """Warn if a cell such as `1,0` is read as one number, since it may list two classes."""
+    pairs = (cell for cell in cells if type(cell) is str and _COMMA_PAIR.fullmatch(cell))
+    if numbers := [cell for cell in pairs if is_regression or normalize_label(cell) != cell]:
+        note(f"{column}: {min(numbers)} is one number; {_separator_hint(',')}")
+
+
+def _separator_hint(separator: str) -> str:
+    setting = shlex.quote(f'reader.label_separator="{separator}"')
+    return f"if it lists several, add {setting}"
 
 
 def _check_joined_labels(column: str, names: Collection[str]) -> None:
@@ -149,9 +170,8 @@ def _check_joined_labels(column: str, names: Collection[str]) -> None:
         may_be_compounds = separator == " " and len(lists) <= 2 * len(vocabulary)
         is_likely = len(combined) > max(1, len(joined) / 2) and not may_be_compounds
         example = next(iter(combined or joined or lists))
-        setting = shlex.quote(f'reader.label_separator="{separator}"')
         report = doubt if is_likely else note
-        report(f"{column}: {example} is one class; if it lists several, add {setting}")
+        report(f"{column}: {example} is one class; {_separator_hint(separator)}")
         return
 
 
@@ -254,13 +274,19 @@ def _parse_classes(
 def number_box_classes(texts: set[str], labels_path: str | None) -> tuple[ClassMap, dict[str, int]]:
     """Return the box classes and `{label text: number}`. 0 is reserved for the background."""
     if not are_class_numbers(texts) or "-1" in texts:
+        if are_class_numbers(texts) and len(texts) > 1 and not labels_path:
+            note(
+                "a box has the class -1, so all classes were numbered from 1 as names, with 10 "
+                "before 2; to choose the numbers, give reader.labels a file of NUMBER:NAME lines"
+            )
         classes = _number_names(texts, labels_path, first=1)
         return classes, classes.numbers_by_name()
     classes = read_labels(labels_path) if labels_path else ClassMap()
     if texts <= set(classes.values()):
         return classes, classes.numbers_by_name()
     names = {int(text): text for text in texts} | classes
-    if shift := int(0 in names):
+    shift = 1 if 0 in names else 0
+    if shift:
         note("the classes count from 0, which is the background, so each label is its class plus 1")
     classes = ClassMap((number + shift, name) for number, name in sorted(names.items()))
     return classes, {text: int(text) + shift for text in texts}
@@ -280,8 +306,26 @@ def _number_names(names: Collection[str], labels_path: str | None, first: int) -
 @lru_cache(256)
 def parse_split(text: str, column: str) -> str:
     """Return the split that a cell names, or that a flag in a column such as `is_valid` means."""
-    name = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")
+    name = _split_word(text)
     if name in FLAGS and (flagged := paths.split_in(column)):
         unflagged = "test" if flagged == "train" else "train"
         return flagged if name in _TRUE else unflagged
     return paths.split_named(name) or name
+
+
+def _split_word(text: str) -> str:
+    return re.sub(r"\W+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")
+
+
+def note_merged_splits(names: Mapping[str, str], hint: str = _RENAME_SPLITS) -> None:
+    """Warn if texts such as `test1` and `test2` are one split, given `{text: split}`.
+
+    Synonyms and spellings, such as `val` and `Validation`, are not reported.
+    """
+    by_split: dict[str, dict[str, str]] = defaultdict(dict)
+    for text, split in sorted(names.items()):
+        word = _split_word(text)
+        by_split[split].setdefault(paths.SPLIT_SYNONYMS.get(word, word), text)
+    for split, texts in by_split.items():
+        if len(texts) > 1:
+            note(f"the splits {first_few(texts.values())} were merged into {split}; {hint}")

@@ -1,5 +1,6 @@
 """Turns the joined columns of samples into items, through the code that reads tables."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
@@ -56,13 +57,19 @@ def parse_image_labels(
     else:
         cells = [list(cell) if type(cell) is Several else cell for cell in cells]
     is_scalar = separator is None and set(map(type, cells)) <= {str, int, type(None)}
-    distinct = list(dict.fromkeys(cells)) if is_scalar else cells
+    counts = Counter(cells if is_scalar else ())
     parsed = parse_labels(
-        distinct, labels_path, column=column, separator=separator, european=european
+        list(counts) or cells,
+        labels_path,
+        column=column,
+        separator=separator,
+        european=european,
+        repeats=list(counts.values()),
     )
     positions: Sequence[int] = range(len(cells))
     if is_scalar:
-        positions = list(map({cell: p for p, cell in enumerate(distinct)}.__getitem__, cells))
+        position_of = {cell: position for position, cell in enumerate(counts)}
+        positions = [position_of[cell] for cell in cells]
     labels = list(map(parsed.labels.__getitem__, positions))
     if unlabelled := labels.count(UNLABELLED):
         note(f"{count(unlabelled, 'image')} with no label got the label {UNLABELLED}")

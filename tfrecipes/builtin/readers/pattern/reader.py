@@ -20,8 +20,10 @@ from tfrecipes.builtin.readers.pattern import items
 from tfrecipes.builtin.readers.pattern.items import Annotations, Attachments
 from tfrecipes.builtin.readers.pattern.joining import Samples, as_text
 from tfrecipes.builtin.readers.pattern.matching import MatchedInput
+from tfrecipes.builtin.readers.pattern.splits import name_cell_splits, name_field_splits
 from tfrecipes.builtin.readers.pattern.tables import (
     JoinedTable,
+    Rows,
     companion_rows,
     companion_text,
     read_rows,
@@ -32,7 +34,6 @@ from tfrecipes.builtin.readers.tables.binary import Columns
 from tfrecipes.builtin.readers.tables.columns import find_box_columns
 from tfrecipes.builtin.readers.tables.parsing import Table
 from tfrecipes.builtin.rows.samples import make_sample
-from tfrecipes.builtin.rows.text import parse_split
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.model.boxes import BoxOrder
 from tfrecipes.model.images.image import Image
@@ -197,22 +198,40 @@ class Pattern:
 
     def _join(self, matched: MatchedInput) -> Samples:
         """Return the images' fields, joined with the tables and the companion files."""
-        columns = {name: self._normalize(name, cells) for name, cells in matched.fields.items()}
+        columns = {n: self._normalize(n, cells, True) for n, cells in matched.fields.items()}
+        has_path_splits = self.split in columns or any(
+            self.split in matches.fields for matches in (*matched.tables, *matched.companions)
+        )
         matched.fields.clear()
         name_fields = Template(self.image[0]).name_fields
         samples = Samples(len(matched.template_numbers), columns, self.split, name_fields)
-        for table, matches in zip(self.tables, matched.tables, strict=True):
-            known = [CAPTION, self.label, self.split, *self._named_columns()]
-            known += [*matches.fields, *columns]
-            rows = read_rows(table, matches, self._normalize, known, self.boxes)
+        tables = self._read_tables(matched, columns)
+        split_cells = [
+            rows.columns[self.split]
+            for rows in tables
+            if self.split in rows.columns and self.split not in rows.path_fields
+        ]
+        name_cell_splits(split_cells, self.split, match_paths=has_path_splits)
+        for table, rows in zip(self.tables, tables, strict=True):
             has_boxes = bool(self.boxes) and all(name in rows.columns for name in self.boxes)
             samples.join_table(rows, skip_unmatched=table.unmatched == "skip", has_boxes=has_boxes)
         for name, matches in zip(self.files, matched.companions, strict=True):
             samples.join_files(name, companion_rows(name, matches, self._normalize))
         return samples
 
-    def _normalize(self, column: str, cells: list[Any]) -> list[Any]:
-        """Return a column's cells after `values`, with standard split names."""
+    def _read_tables(self, matched: MatchedInput, image_fields: Iterable[str]) -> list[Rows]:
+        """Return the rows of each table, whose columns are spelt as those before it are."""
+        tables: list[Rows] = []
+        columns = list(image_fields)
+        for table, matches in zip(self.tables, matched.tables, strict=True):
+            known = [CAPTION, self.label, self.split, *self._named_columns()]
+            known += [*matches.fields, *columns]
+            tables.append(read_rows(table, matches, self._normalize, known, self.boxes))
+            columns += [name for name in tables[-1].columns if name not in columns]
+        return tables
+
+    def _normalize(self, column: str, cells: list[Any], is_path_field: bool) -> list[Any]:
+        """Return a column's cells after `values`. A path's splits also get their standard names."""
         if mapping := self.values.get(column):
             texts = {as_text(old): as_text(new) or "" for old, new in mapping.items()}
 
@@ -222,11 +241,10 @@ class Pattern:
                 return texts.get(text := as_text(cell), text)
 
             cells = list(map(replace, cells))
-        if column == self.split:
-            cells = list(map(as_text, cells))
-            names = {t: t and parse_split(paths.split_in(t) or t, column) for t in set(cells)}
-            cells = list(map(names.__getitem__, cells))
-        return cells
+        if column != self.split:
+            return cells
+        cells = list(map(as_text, cells))
+        return name_field_splits(cells, column) if is_path_field else cells
 
     def _named_columns(self) -> dict[str, str]:
         """Return `{column: setting}` for the columns that the settings require."""
@@ -259,8 +277,11 @@ class Pattern:
             if name in self.masks or (files and (files[0].is_image() or is_array(files[0]))):
                 images.append(name)
             else:
-                texts = iter(self._normalize(name, list(read_texts(files, companion_text))))
-                samples.columns[name] = [cell and next(texts) for cell in cells]
+                texts = self._normalize(name, list(read_texts(files, companion_text)), False)
+                if name == self.split:
+                    name_cell_splits([texts], name, match_paths=False)
+                remaining = iter(texts)
+                samples.columns[name] = [cell and next(remaining) for cell in cells]
         named = [n for n in (*self.masks, *self.others) if n in samples.columns and n not in images]
         finder = ImageFinder(matched.source.root, matched.files() if named else ())
         for name in named:

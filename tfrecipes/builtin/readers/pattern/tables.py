@@ -21,8 +21,8 @@ from tfrecipes.storage.text import decode_text, is_binary
 
 _BATCH_LINES = 4096
 
-# Given a column's name and cells, applies `reader.values` and normalises split names.
-Normalize = Callable[[str, list[Any]], list[Any]]
+# Applies `reader.values`, given a column's name, its cells, and whether it is a field of a path.
+Normalize = Callable[[str, list[Any], bool], list[Any]]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Rows:
 
     def __init__(self, matches: Matches, normalize: Normalize) -> None:
         self.name, self.files = matches.template.text, matches.files
-        self.path_fields = {name: normalize(name, cells) for name, cells in matches.fields.items()}
+        self.path_fields = {n: normalize(n, cells, True) for n, cells in matches.fields.items()}
         self.columns: Columns = {name: [] for name in self.path_fields}
         self.file_numbers, self.lines = array("I"), array("I")
         self.errors: dict[int, str] = {}  # by row
@@ -67,7 +67,10 @@ class Rows:
     def add(self, file_number: int, batch: RowBatch) -> None:
         """Append rows of one file. A column that some files lack is None in their rows."""
         start, size, errors = len(self), len(batch.lines), dict(batch.errors)
-        columns = {name: self._normalize(name, cells) for name, cells in batch.columns.items()}
+        columns = {
+            name: self._normalize(name, cells, name in self.path_fields)
+            for name, cells in batch.columns.items()
+        }
         for name, values in self.path_fields.items():
             value = values[file_number]
             for line, cell in zip(batch.lines, columns.get(name, ()), strict=False):

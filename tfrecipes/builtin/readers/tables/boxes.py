@@ -15,7 +15,7 @@ from tfrecipes.builtin.readers.common.listing import with_distinct_keys
 from tfrecipes.builtin.readers.common.plausibility import judge_boxes
 from tfrecipes.builtin.readers.tables.columns import BoxColumns
 from tfrecipes.builtin.readers.tables.finding import ImageRow
-from tfrecipes.builtin.readers.tables.parsing import Table, TableRow
+from tfrecipes.builtin.readers.tables.parsing import TableRow
 from tfrecipes.builtin.rows.cells import AMBIGUOUS_COMMA, AMBIGUOUS_POINT, is_missing_cell
 from tfrecipes.builtin.rows.samples import RowScanner, make_sample
 from tfrecipes.builtin.rows.text import normalize_label, number_box_classes
@@ -69,16 +69,14 @@ def list_detections(
     image_rows: Sequence[ImageRow], features: Sequence[Features], labels_path: str | None
 ) -> Listing:
     """Return an item for each image, given each row and the features of its other columns."""
-    european: dict[str, bool] = {}
+    european = _tables_with_thousands(image_rows)
     by_table: dict[str, list[Corners]] = defaultdict(list)
     by_image: dict[object, list[_BoxRow]] = defaultdict(list)
     scanner = RowScanner()
     for source, row_features in zip(image_rows, features, strict=True):
         scanner.add(None, row_features)
         path = source.table.file.path
-        if path not in european:
-            european[path] = _points_mark_thousands(source.table, source.roles.boxes)
-        row = _parse_row(source, row_features, european[path])
+        row = _parse_row(source, row_features, path in european)
         by_table[path] += row.boxes
         image = source.image.location() if source.image else (path, source.row.line)
         by_image[source.split, image].append(row)
@@ -217,9 +215,13 @@ def _parse_number_list(cell: Any, column: str) -> list[float]:
     return [_parse_number(word, column) for word in words]
 
 
-def _points_mark_thousands(table: Table, boxes: BoxColumns | None) -> bool:
-    """Return whether the points in a table's coordinates may be thousands separators: 1.024."""
-    if boxes is None or table.delimiter != ";":
-        return False
-    cells = (row.text(column) for row in table.rows for column in boxes.columns)
-    return all(AMBIGUOUS_POINT.fullmatch(cell) for cell in cells if "." in cell)
+def _tables_with_thousands(rows: Sequence[ImageRow]) -> set[str]:
+    """Return the paths of the tables in whose coordinates every point may mark thousands: 1.024."""
+    with_semicolons, with_decimals = set(), set()
+    for source in rows:
+        if source.roles.boxes and source.table.delimiter == ";":
+            with_semicolons.add(path := source.table.file.path)
+            cells = map(source.row.text, source.roles.boxes.columns)
+            if any("." in cell and not AMBIGUOUS_POINT.fullmatch(cell) for cell in cells):
+                with_decimals.add(path)
+    return with_semicolons - with_decimals

@@ -29,7 +29,7 @@ from tfrecipes.builtin.readers.tables.parsing import (
     stream_table,
     table_extension,
 )
-from tfrecipes.builtin.rows.text import is_image_name, parse_split
+from tfrecipes.builtin.rows.text import is_image_name, note_merged_splits, parse_split
 from tfrecipes.imaging.formats import without_image_extension
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
@@ -198,6 +198,8 @@ def find_images(
             finders[root] = ImageFinder.in_folder(root)
         rows += _image_rows(source, table, table_roles, finders[root])
     _check_stacked_tables(source, tables)
+    stated = {(r.row.text(r.roles.split), r.split) for r in rows if r.roles.split}
+    note_merged_splits({text: split for text, split in sorted(stated) if text})
     files = (row.image.file for row in rows if row.image)
     for image, split in unannotated_splits(source, {row.split for row in rows}, files):
         rows.append(ImageRow(tables[0], roles[0], TableRow(0, {}, ""), split, image, {}, None))

@@ -8,6 +8,7 @@ import hashlib
 import json
 import re
 from array import array
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -15,10 +16,10 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from tfrecipes.base.errors import ConfigError, DataError, Error, UnknownFormatError
 from tfrecipes.base.file_names import TABLE_EXTENSIONS
+from tfrecipes.base.hashing import hash_url
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import first_few
 from tfrecipes.builtin.readers.common.evidence import peek
@@ -44,8 +45,14 @@ from tfrecipes.builtin.rows.cells import (
     normalize_text_lists,
 )
 from tfrecipes.builtin.rows.samples import make_sample
-from tfrecipes.builtin.rows.text import is_image_name, is_web_url, parse_labels, parse_split
-from tfrecipes.builtin.rows.values import note_rounded_column
+from tfrecipes.builtin.rows.text import (
+    is_image_name,
+    is_web_url,
+    note_merged_splits,
+    parse_labels,
+    parse_split,
+)
+from tfrecipes.builtin.rows.values import first_rounded, note_rounded_column
 from tfrecipes.contracts.conversion import Listing
 from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.images.image import Image
@@ -297,7 +304,9 @@ class _Scan:
         self._batches = DiskList[_Batch]()
         self._hashes = array("Q")  # of each row's URL
         self._types: dict[str, ColumnType | None] = {}  # by key; None while every cell is missing
-        self._labels: dict[Hashable, None] = {}  # the distinct cells, with lists as tuples
+        self._rounded: dict[str, float] = {}  # a number that float32 would change, by key
+        self._splits: dict[str, str] = {}  # by the text of a cell
+        self._labels: Counter[Hashable] = Counter()  # the rows of each cell, with lists as tuples
         self._label_column: str | None = None
         self._european = False  # whether a point may mark thousands in any table
 
@@ -314,20 +323,23 @@ class _Scan:
                 columns.get(column or "", absent)
                 for column in (roles.url, roles.split, roles.checksum, roles.label)
             )
+            texts = ["" if cell is None else str(cell) for cell in splits]
+            stated = {text: parse_split(text, roles.split) for text in set(texts) if text}
+            self._splits |= stated
             batch = _Batch(
                 table,
                 name,
                 lines,
                 errors,
                 [url.strip() if isinstance(url, str) else "" for url in urls],
-                [split if c in (None, "") else parse_split(str(c), roles.split) for c in splits],
+                [stated.get(text, split) for text in texts],
                 [str(digest or "").lower() for digest in digests],
                 [_hashable(cell) for cell in labels] if roles.label else list(absent),
                 {key: cells for c, cells in columns.items() if (key := roles.key_of(c))},
             )
             _check_digests(batch)
-            self._hashes.extend([xxh3_64_intdigest(_url_bytes(url)) for url in batch.urls])
-            self._labels.update(dict.fromkeys(batch.labels))
+            self._hashes.extend([hash_url(_url_bytes(url)) for url in batch.urls])
+            self._labels.update(batch.labels)
             for key, cells in batch.features.items():
                 self._widen_type(key, cells, european=european)
             self._batches.append(batch)
@@ -338,9 +350,11 @@ class _Scan:
         if known is ColumnType.JSON or all(is_missing_cell(cell) or cell == [] for cell in cells):
             return
         self._types[key] = new = infer_column_type(key, cells, european, known or ColumnType.INTS)
-        if new is ColumnType.FLOATS and known is not new:
-            floats: Iterator[Any] = map(CELL_PARSERS[Floats], cells)
-            note_rounded_column(key, list(chain.from_iterable(floats)))
+        if new <= ColumnType.FLOATS and key not in self._rounded:  # integers may yet turn float
+            distinct = cells if list in map(type, cells) else dict.fromkeys(cells)
+            floats: Iterator[Any] = map(CELL_PARSERS[Floats], distinct)
+            if (number := first_rounded(list(chain.from_iterable(floats)))) is not None:
+                self._rounded[key] = number
         if known and known < ColumnType.TEXT <= new:
             note(f"the column {key} stays text, because its later rows are not all numbers")
 
@@ -356,6 +370,10 @@ class _Scan:
 
     def finish(self) -> Listing:
         """Return the listing, whose items are made as they are needed."""
+        note_merged_splits(self._splits)
+        for key, rounded in self._rounded.items():
+            if self._types[key] is ColumnType.FLOATS:
+                note_rounded_column(key, [rounded])
         settings, cells = self._settings, list(self._labels)
         if not self._label_column:
             return Listing(self._make_items({None: (None, None)}))
@@ -365,6 +383,7 @@ class _Scan:
             column=self._label_column,
             separator=settings.label_separator,
             european=self._european,
+            repeats=list(self._labels.values()),
         )
         labels = {}
         for n, (cell, number) in enumerate(zip(cells, parsed.labels, strict=True)):
@@ -388,7 +407,7 @@ class _Scan:
                     error = DataError(batch.errors.get(line, "it has no URL"))
                     yield Item(f"{batch.name}#{line}", batch.file, line, 0, split, data=error)
                     continue
-                hashed = xxh3_64_intdigest(_url_bytes(url))
+                hashed = hash_url(_url_bytes(url))
                 key, is_repeated = f"{hashed:016x}", hashed in seen
                 if is_repeated:
                     seen[hashed] += 1
