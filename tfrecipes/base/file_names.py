@@ -1,6 +1,7 @@
 """Lists file extensions by kind of content, and the words in a name that indicate a mask.
 
-Extensions are in lower case and include the dot, as `paths.suffix` returns them.
+Extensions are in lower case and include the dot, as `paths.suffix` returns them. Only
+`.tar.gz` has two parts. A reader of one format spells that format's own extensions itself.
 """
 
 import re
@@ -15,19 +16,37 @@ def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
+USUAL_JPEG_EXTENSIONS = _extensions("jpg jpeg")
+# The formats that are taken for masks beside images. WebP is left out, as it is usually lossy.
+LOSSLESS_MASK_EXTENSIONS = _extensions("png tif tiff gif bmp")
 # The built-in image formats. `imaging.formats.SUFFIXES` adds those of the running job's codec.
-IMAGE_EXTENSIONS = _extensions(
-    "jpg jpeg jpe jfif mpo png apng webp avif gif bmp tif tiff heic heif jxl jp2 ppm pgm pbm pnm"
+IMAGE_EXTENSIONS = (
+    USUAL_JPEG_EXTENSIONS
+    | LOSSLESS_MASK_EXTENSIONS
+    | _extensions("jpe jfif mpo apng webp avif heic heif jxl jp2 ppm pgm pbm pnm")
 )
+# What `show` and `audit` write.
+CONTACT_SHEET_EXTENSIONS = USUAL_JPEG_EXTENSIONS | _extensions("png webp")
+HTML_EXTENSIONS = _extensions("html htm")
+
+ARCHIVE_EXTENSIONS = _extensions("tar tar.gz tgz zip")
 JSON_LINES_EXTENSIONS = _extensions("jsonl ndjson")
 TABLE_EXTENSIONS = _extensions("csv tsv") | JSON_LINES_EXTENSIONS
 YAML_EXTENSIONS = _extensions("yaml yml")
 NUMPY_EXTENSIONS = _extensions("npy npz")
+# Files that list images or their URLs, one to a row.
+ROW_FILE_EXTENSIONS = TABLE_EXTENSIONS | _extensions("txt parquet")
+CLASS_LIST_EXTENSIONS = _extensions("txt names labels")
+YOLO_CONFIG_EXTENSIONS = YAML_EXTENSIONS | _extensions("data")
 # Indexes and checksums, which accompany shards.
 INDEX_EXTENSIONS = _extensions("idx tfindex index crc md5 sha256")
 # Files that may hold annotations.
-TEXT_ANNOTATION_EXTENSIONS = _extensions("json xml txt") | TABLE_EXTENSIONS | YAML_EXTENSIONS
+STRUCTURED_TEXT_EXTENSIONS = _extensions("json xml") | TABLE_EXTENSIONS | YAML_EXTENSIONS
+TEXT_ANNOTATION_EXTENSIONS = STRUCTURED_TEXT_EXTENSIONS | _extensions("txt")
 BINARY_ANNOTATION_EXTENSIONS = _extensions("mat xls xlsx ods pkl h5")
+BINARY_DATA_EXTENSIONS = BINARY_ANNOTATION_EXTENSIONS | NUMPY_EXTENSIONS | _extensions("parquet")
+# What `init` reads as text. Detection goes by the content of a .lst file, and not by its extension.
+TEXT_LIST_EXTENSIONS = TEXT_ANNOTATION_EXTENSIONS | _extensions("lst")
 TEXT_EXTENSIONS = TEXT_ANNOTATION_EXTENSIONS | _extensions("md html log py ipynb")
 
 # Images and TFRecord files are recognised by their content. These are not worth opening for that.

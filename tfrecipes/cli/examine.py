@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.file_names import CONTACT_SHEET_EXTENSIONS, HTML_EXTENSIONS
 from tfrecipes.base.limits import limits
 from tfrecipes.base.text import count
 from tfrecipes.cli import parsers, terminal
@@ -58,7 +59,7 @@ def audit(arguments: list[str]) -> int:
 
     flags, source, settings = _parse(parsers.audit(), arguments)
     page: Path | None = flags.output
-    if page and page.suffix.lower() not in (".html", ".htm"):
+    if page and page.suffix.lower() not in HTML_EXTENSIONS:
         raise ConfigError(f"{page}: the page's name must end in .html")
     job = job_for(source, ["reader=auto", *settings])
     result = run_audit(job, source, Progress(), settings, thumbnails=page is not None)
@@ -98,7 +99,7 @@ def show(arguments: list[str]) -> int:
     flags, source, settings = _parse(parsers.show(), arguments)
     if flags.count < 1 or flags.size < 16:
         raise ConfigError("--count must be at least 1, and --size at least 16")
-    if flags.output.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
+    if flags.output.suffix.lower() not in CONTACT_SHEET_EXTENSIONS:
         raise ConfigError(f"{flags.output}: the sheet's name must end in .png, .jpg or .webp")
     dataset = _open_dataset(source, settings, flags.split)
     sheet, images = draw_dataset(dataset, flags.count, flags.size, terminal.warn)

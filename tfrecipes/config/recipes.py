@@ -16,6 +16,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from tfrecipes.base.errors import ConfigError, DataError, describe
+from tfrecipes.base.file_names import YAML_EXTENSIONS
 from tfrecipes.base.package import data_folder
 from tfrecipes.config.registry import GROUPS, entries, is_dataset_recipe, lookup
 from tfrecipes.config.request import Request, parse_value
@@ -47,7 +48,7 @@ def load_recipes(name: str | None) -> list[Recipe]:
 
 def _recipe_path(name: str, folder: Path = Path()) -> Path:
     """Return the file of a recipe. A relative path starts from `folder`."""
-    if "/" in name or name.endswith((".yaml", ".yml")):
+    if "/" in name or name.endswith(tuple(YAML_EXTENSIONS)):
         path = folder / paths.normal(name)
         if path.is_file():
             return path

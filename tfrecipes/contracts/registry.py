@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from tfrecipes.base.errors import ConfigError
+from tfrecipes.base.file_names import YAML_EXTENSIONS
 from tfrecipes.contracts.conversion import (
     CodecMembers,
     ExecutorMembers,
@@ -96,4 +97,4 @@ class Registry:
 
 def recipes_in(folder: Path) -> list[Path]:
     """Return the YAML files in a folder that are not hidden, sorted."""
-    return sorted(p for p in folder.glob("*") if p.suffix in (".yaml", ".yml") and p.name[0] != ".")
+    return sorted(p for p in folder.glob("*") if p.suffix in YAML_EXTENSIONS and p.name[0] != ".")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from tfrecipes.base.errors import DataError, error_context
-from tfrecipes.base.file_names import YAML_EXTENSIONS
+from tfrecipes.base.file_names import CLASS_LIST_EXTENSIONS, YOLO_CONFIG_EXTENSIONS
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import first_few
 from tfrecipes.builtin.readers.common import evidence
@@ -58,7 +58,7 @@ def read_config(source: Input, root: str | None, labels: str | None) -> YoloConf
         raise DataError(f"{source}: several files describe it: {shown}", "give one as the input")
     given_names = read_labels(labels) if labels else None
     if not files:
-        for file in evidence.files_with_suffix(source, *YAML_EXTENSIONS, ".data"):
+        for file in evidence.files_with_suffix(source, *YOLO_CONFIG_EXTENSIONS):
             if evidence.is_empty(file):  # it may have been the description
                 raise empty_file_error(paths.shown(file.path))
         return YoloConfig(_find_image_lists(source), given_names or _read_class_files(source))
@@ -194,7 +194,7 @@ def _parse_skeleton(fields: dict[str, Any], classes: dict[int, str]) -> Skeleton
 def _read_class_files(source: Input) -> dict[int, str] | None:
     """Merge the input's files of class names. LabelImg leaves a growing copy in every folder."""
     names: dict[int, str] = {}
-    for file in evidence.files_with_suffix(source, ".txt", ".names", ".labels"):
+    for file in evidence.files_with_suffix(source, *CLASS_LIST_EXTENSIONS):
         if file.name in CLASS_FILES or paths.suffix(file.path) == ".names":
             for number, name in read_labels(file.path).items():
                 if names.setdefault(number, name) != name:

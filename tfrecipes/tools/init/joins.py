@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from tfrecipes.base.file_names import is_documentation
+from tfrecipes.base.file_names import TEXT_LIST_EXTENSIONS, is_documentation
 from tfrecipes.base.text import first_few
 from tfrecipes.builtin.readers.arrays import is_array
 from tfrecipes.builtin.readers.common.captions import is_caption
@@ -24,7 +24,7 @@ from tfrecipes.tools.init.lists import (
     table_entry,
     usual_column,
 )
-from tfrecipes.tools.init.roles import BINARY_EXTENSIONS, TEXT_LIST_EXTENSIONS, Roles
+from tfrecipes.tools.init.roles import BINARY_EXTENSIONS, Roles
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _MAX_LISTS = 200

@@ -10,7 +10,11 @@ from dataclasses import replace
 from typing import Any
 
 from tfrecipes.base.errors import Error
-from tfrecipes.base.file_names import BINARY_ANNOTATION_EXTENSIONS, TEXT_ANNOTATION_EXTENSIONS
+from tfrecipes.base.file_names import (
+    BINARY_ANNOTATION_EXTENSIONS,
+    TEXT_ANNOTATION_EXTENSIONS,
+    TEXT_LIST_EXTENSIONS,
+)
 from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import count, first_few
 from tfrecipes.builtin.readers.common.captions import is_caption
@@ -26,7 +30,6 @@ from tfrecipes.tools.init.families import Family, any_of, find_families, ids_of,
 from tfrecipes.tools.init.lists import field_name
 from tfrecipes.tools.init.versions import FilesByScene, Kind, belongs_with, group_versions
 
-TEXT_LIST_EXTENSIONS = TEXT_ANNOTATION_EXTENSIONS | {".lst"}
 BINARY_EXTENSIONS = {*BINARY_TABLES, *BINARY_ANNOTATION_EXTENSIONS}
 _NUMBERED_STEM = re.compile(r"([^\W\d]\D*?)([._-])\d+")  # cat.7, or great_dane_12
 _UNEXPLAINED_FOLDER = re.compile(r"\{folder\d*\}")

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError, error_context
-from tfrecipes.base.file_names import NON_IMAGE_EXTENSIONS
+from tfrecipes.base.file_names import ARCHIVE_EXTENSIONS, NON_IMAGE_EXTENSIONS
 from tfrecipes.builtin.readers.common.archives import (
     ArchiveMember,
     ZipMember,
@@ -24,7 +24,7 @@ from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
 from tfrecipes.storage.text import decode_text
 
-_ARCHIVE = re.compile(r"\.(tar|tar\.gz|tgz|zip)$", re.IGNORECASE)
+_ARCHIVE = re.compile(f"({'|'.join(map(re.escape, sorted(ARCHIVE_EXTENSIONS)))})$", re.IGNORECASE)
 
 
 class InputFile(NamedTuple):

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.file_names import (
     IMAGE_FOLDER,
+    LOSSLESS_MASK_EXTENSIONS,
     MASK_FOLDER,
     MASK_SUFFIX,
     PAIR_SUFFIX,
@@ -24,7 +25,6 @@ from tfrecipes.storage.input import Input
 
 # Cityscapes has two sets of class numbers. The second is used only if the first is absent.
 _CITYSCAPES_IDS, _CITYSCAPES_TRAIN_IDS = "_gtfine_labelids", "_gtfine_labeltrainids"
-_MASK_EXTENSIONS = (".png", ".tif", ".tiff", ".gif", ".bmp")
 
 
 class FolderRole(NamedTuple):
@@ -215,7 +215,7 @@ def has_mask_folder(source: Input) -> bool:
 
 def has_masks_beside_images(source: Input) -> bool:
     """Return whether most images have a lossless mask with a suffix, such as a_mask.png."""
-    if source.suffixes.keys().isdisjoint(_MASK_EXTENSIONS):
+    if source.suffixes.keys().isdisjoint(LOSSLESS_MASK_EXTENSIONS):
         return False
     # Quicker than whole stems.
     stem_ends = (file.path[-20:].rpartition(".")[0].lower() for file in source.files)
@@ -223,6 +223,6 @@ def has_masks_beside_images(source: Input) -> bool:
         return False
     roles = folder_roles(source)
     images, masks = separate_masks(input_files.files_in(source), roles)
-    lossless = [mask for mask in masks if paths.suffix(mask.name) in _MASK_EXTENSIONS]
+    lossless = [mask for mask in masks if paths.suffix(mask.name) in LOSSLESS_MASK_EXTENSIONS]
     finder = MaskFinder(lossless, images, roles)
     return 2 * sum(bool(finder.candidates(image)) for image in images) > len(images)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import DataError
+from tfrecipes.base.file_names import USUAL_JPEG_EXTENSIONS
 from tfrecipes.base.notes import collecting, doubt
 from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.builtin.readers.common.input_files import InputFile
@@ -79,7 +80,9 @@ def previews(images: Sequence[InputFile], number: int = _PROBED_MASKS) -> list[P
 
 def are_black_and_white(masks: Sequence[InputFile]) -> bool:
     """Return whether a sample of masks has black and white, and no other shade or colour."""
-    is_lossy = all(paths.suffix(mask.name) in (".jpg", ".jpeg") for mask in masks[:_PROBED_MASKS])
+    is_lossy = all(
+        paths.suffix(mask.name) in USUAL_JPEG_EXTENSIONS for mask in masks[:_PROBED_MASKS]
+    )
     # JPEG blurs the values, most of all along the outlines.
     tolerance, least_share = (32, 0.9) if is_lossy else (0, 1)
     has_white = False

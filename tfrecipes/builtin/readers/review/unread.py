@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.file_names import (
     BINARY_ANNOTATION_EXTENSIONS,
+    BINARY_DATA_EXTENSIONS,
     INDEX_EXTENSIONS,
     NON_IMAGE_EXTENSIONS,
-    NUMPY_EXTENSIONS,
+    STRUCTURED_TEXT_EXTENSIONS,
     TEXT_ANNOTATION_EXTENSIONS,
     is_documentation,
 )
@@ -32,9 +33,7 @@ from tfrecipes.storage import paths
 
 _Flags = NDArray[np.bool_]  # one for each item of the reading
 
-_OPAQUE = BINARY_ANNOTATION_EXTENSIONS | NUMPY_EXTENSIONS | {".parquet"}
-_ANNOTATIONS = TEXT_ANNOTATION_EXTENSIONS | _OPAQUE
-_STRUCTURED = TEXT_ANNOTATION_EXTENSIONS - {".txt"}
+_ANNOTATIONS = TEXT_ANNOTATION_EXTENSIONS | BINARY_DATA_EXTENSIONS
 _NO_DATA = (NON_IMAGE_EXTENSIONS | INDEX_EXTENSIONS) - _ANNOTATIONS  # scripts, pages, videos
 _EXCERPT_BYTES = 2**21  # from each end of a file
 _OPENED_PER_FAMILY = 16
@@ -211,11 +210,11 @@ class _Images:
         gives_split = bool(split) and (
             self._is_bare or (self._lacks_splits and (split != "train" or not self._is_annotated))
         )
-        if paths.suffix(file.name) in _OPAQUE:
+        if paths.suffix(file.name) in BINARY_DATA_EXTENSIONS:
             return self._supplied_by_opaque(file, gives_split)
         text = _excerpt(file) or ""
         lines = [line for line in map(str.strip, text.splitlines()) if line]
-        is_structured = paths.suffix(file.name) in _STRUCTURED
+        is_structured = paths.suffix(file.name) in STRUCTURED_TEXT_EXTENSIONS
         if not lines or (not is_structured and _is_licence_or_checksums(lines)):
             return None
         words = set(_WORD.findall(text))
@@ -268,7 +267,7 @@ class _Images:
         if self._is_bare and is_in_class and all(map(_NUMBER_ROW.fullmatch, lines[:100])):
             return "annotations"  # of the frames of a video, say
         lacking = self._in_scope(file) & self._unlabelled
-        is_structured = paths.suffix(file.name) in _STRUCTURED
+        is_structured = paths.suffix(file.name) in STRUCTURED_TEXT_EXTENSIONS
         is_remark = not is_structured and is_running_text("\n".join(lines))
         if (number := int(lacking.sum())) < 2 or is_remark:
             return None
