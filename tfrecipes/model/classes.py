@@ -1,5 +1,6 @@
 """The classes of samples and objects, and the numbering of a dataset's classes."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -154,6 +155,22 @@ class ClassMap(dict[int, str]):
         numbers = {pair: pair[0] for pair in stored if pair[0] is not None}
         numbers.update((pair, lowest[text]) for pair, text in by_text.items())
         return _sorted(result), numbers
+
+
+def note_similar_names(names: Iterable[str]) -> None:
+    """Warn of class names that differ only in case, spacing or final punctuation."""
+    spellings = defaultdict(list)
+    for name in sorted(set(names)):
+        words = unicodedata.normalize("NFKC", name).casefold().rstrip(".,; ").split()
+        spellings[" ".join(words)].append(name)
+    if similar := [_quoted_spellings(same) for same in spellings.values() if len(same) > 1]:
+        note(f"classes that differ only in spelling were kept apart: {first_few(similar)}")
+
+
+def _quoted_spellings(names: list[str]) -> str:
+    """Return the names in quotes, and escaped if two would look the same, as accents may."""
+    look_alike = len({unicodedata.normalize("NFC", name) for name in names}) < len(names)
+    return " and ".join(map(ascii if look_alike else repr, names))
 
 
 def _sorted(classes: Mapping[int, str]) -> ClassMap:

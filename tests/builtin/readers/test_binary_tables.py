@@ -1,6 +1,7 @@
 """Parquet, MATLAB and NumPy tables give the rows that their libraries saved."""
 
 import datetime
+import errno
 import sys
 
 import numpy as np
@@ -33,6 +34,17 @@ def test_each_vector_is_a_column(name):
         {"image": "a.jpg", "label": 3, "box": [1, 2.5]},
         {"image": "long.jpg", "label": 4, "box": [3, 4]},
     ]
+
+
+@pytest.mark.parametrize(("code", "kind"), [(errno.EIO, OSError), (errno.EINVAL, DataError)])
+def test_a_failing_disk_is_no_damaged_table(monkeypatch, code, kind):
+    def fail(stream):
+        raise OSError(code, "cannot read")
+
+    WRITERS["t.parquet"](COLUMNS)
+    monkeypatch.setattr("tfrecipes.builtin.readers.tables.binary.open_parquet", fail)
+    with pytest.raises(kind, match="cannot read"):
+        cells("t.parquet")
 
 
 @pytest.mark.parametrize("name", WRITERS)

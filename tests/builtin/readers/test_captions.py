@@ -186,6 +186,18 @@ def test_objects_in_metadata_are_boxes_that_follow_a_resize(form):
     assert (record["image/object/id"], record["id"]) == ([7, 8], [b"a"])
 
 
+@pytest.mark.parametrize(("area", "warnings"), [(400, 1), (900, 0), (500, 0), (None, 0)])
+def test_areas_that_fit_only_corners_are_reported(area, warnings):
+    photos("a.jpg")
+    objects = {"bbox": [[10, 10, 30, 30]], "category": [1], "area": [area]}
+    metadata("in/metadata.jsonl", [{"file_name": "a.jpg", "objects": objects}])
+    result = tfrecipes.run(input="in", output="out")
+    assert sum("reader.box_order=xyxy" in warning for warning in result.warnings) == warnings
+    reader = {"plugin": "box_table", "box_order": "xyxy"}
+    assert not tfrecipes.run(input="in", output="corners", reader=reader).warnings
+    assert by_name("corners")["a.jpg"]["image/object/bbox/xmax"] == [0.5]
+
+
 def test_objects_of_unequal_lengths_are_a_bad_row():
     photos("a.jpg", "b.jpg")
     rows = [

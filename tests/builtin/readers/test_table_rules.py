@@ -132,3 +132,11 @@ def test_a_box_class_of_minus_one_is_reported(kind):
         {2: "2", 10: "10", 11: "-1"},
         "",
     )
+
+
+@pytest.mark.parametrize("kind", READERS)
+@pytest.mark.parametrize("names", [["a  b", "a b"], ["cat", "cat."], ["Cat", "cat"]])
+def test_similar_classes_are_kept_apart_and_reported(kind, names):
+    _, classes, notes = listed(kind, "label", names)
+    assert classes == dict(enumerate(names))
+    assert f"kept apart: {names[0]!r} and {names[1]!r}" in notes

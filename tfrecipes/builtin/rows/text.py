@@ -23,7 +23,7 @@ from tfrecipes.builtin.rows.labels import (
 )
 from tfrecipes.builtin.rows.samples import classes_from_pairs
 from tfrecipes.imaging.formats import SUFFIXES
-from tfrecipes.model.classes import UNLABELLED, ClassMap, rarest_labels
+from tfrecipes.model.classes import UNLABELLED, ClassMap, note_similar_names, rarest_labels
 from tfrecipes.model.labels import number_classes, read_labels
 from tfrecipes.model.records.features import Bytes, Features, Floats
 from tfrecipes.model.records.keys import LABEL_KEYS
@@ -293,13 +293,8 @@ def number_box_classes(texts: set[str], labels_path: str | None) -> tuple[ClassM
 
 
 def _number_names(names: Collection[str], labels_path: str | None, first: int) -> ClassMap:
-    """Number class names from `first`, and warn if two differ only in case or punctuation."""
-    seen: dict[str, str] = {}
-    for name in sorted(names):
-        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")
-        if (other := seen.setdefault(folded, name)) != name:
-            note(f"classes that differ only in how they are typed were kept apart: {other}, {name}")
-            break
+    """Number class names from `first`, and warn if two are nearly the same."""
+    note_similar_names(names)
     return number_classes(names, labels_path, first)
 
 

@@ -1,14 +1,11 @@
 """Reads sidecars, which are annotation files for one image each, and matches them to images."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.base.notes import note
-from tfrecipes.base.text import first_few
 from tfrecipes.builtin.readers.common.annotations import AnnotatedImage, Annotation, Shape
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.input_files import InputFile
@@ -16,7 +13,7 @@ from tfrecipes.builtin.readers.common.listing import folder_split
 from tfrecipes.builtin.readers.common.mask_pairing import FolderRoles, folder_roles
 from tfrecipes.builtin.readers.common.unannotated import report_unannotated, unannotated_splits
 from tfrecipes.imaging.formats import SUFFIXES, Size
-from tfrecipes.model.classes import ClassMap
+from tfrecipes.model.classes import ClassMap, note_similar_names
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
@@ -178,13 +175,9 @@ def background_images(
 
 
 def class_names(shapes: Iterable[Shape]) -> set[str]:
-    """Return the shapes' class names, and warn of those that differ only in case or spacing."""
+    """Return the shapes' class names, and warn of those that are nearly the same."""
     names = {shape.text for shape in shapes}
-    spellings = defaultdict(list)
-    for name in sorted(names):
-        spellings[" ".join(unicodedata.normalize("NFKC", name).casefold().split())].append(name)
-    if similar := [" and ".join(map(ascii, same)) for same in spellings.values() if len(same) > 1]:
-        note(f"classes that differ only in spelling were kept apart: {first_few(similar)}")
+    note_similar_names(names)
     return names
 
 

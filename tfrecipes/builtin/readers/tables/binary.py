@@ -1,5 +1,6 @@
 """Reads the columns of Parquet, MATLAB and NumPy tables, as the values that JSON Lines can hold."""
 
+import errno
 import io
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -26,6 +27,9 @@ def _library_errors(kind: str) -> Iterator[None]:
     except (Error, MemoryError):
         raise
     except Exception as error:
+        # A system error does not mean damage, except that a wrong offset makes a seek invalid.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
         raise DataError(f"not a valid {kind} file: {describe(error)}", "fetch it again") from error
 
 

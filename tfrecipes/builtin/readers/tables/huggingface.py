@@ -10,13 +10,16 @@ from typing import Any, NamedTuple
 
 from tfrecipes.base.nested import is_list_of_dicts, transpose
 from tfrecipes.base.notes import note
+from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.builtin.readers.tables.columns import BoxColumns, size_columns
 from tfrecipes.builtin.readers.tables.parsing import Table, TableRow
 from tfrecipes.model.boxes import BoxOrder
+from tfrecipes.model.records.features import Features, Floats
 
 METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 _FILE_NAME = re.compile(r"(?:(?P<name>.+)_)?file_name(?P<list>s?)")
-_OBJECTS, _BOX = "objects", "objects/bbox"
+_OBJECTS, _BOX, _AREA = "objects", "objects/bbox", "objects/area"
+_ANY_SIZE = (2**31, 2**31)  # of an image that every box fits, since none has been opened yet
 _CLASS_MEMBERS = ("category", "categories", "label", "labels")  # its guides differ
 
 
@@ -89,8 +92,27 @@ def object_rows(table: Table, label: str | None, order: BoxOrder | None) -> Obje
             note(f"{column} has lists, which are kept as text, and do not follow a resize or crop")
     wanted = (f"objects/{name}" for name in ([label] if label else _CLASS_MEMBERS))
     label = next((column for column in wanted if column in members), label or "none")
+    if not order and _are_corners(rows):
+        note(
+            f"{table.where}: its boxes were read as x, y, width and height, but their areas are "
+            "those of corners; if they are corners, add reader.box_order=xyxy"
+        )
     boxes = BoxColumns((_BOX,), order or "xywh", size_columns(table, ()), members)
     return ObjectRows(table, boxes, label)
+
+
+def _are_corners(rows: list[TableRow]) -> bool:
+    """Return whether the areas show that the boxes, one in each row, are xyxy and not xywh."""
+    from tfrecipes.builtin.containers.foreign.boxes import infer_boxes  # slow to import
+
+    records: list[Features] = []
+    for row in sample_evenly(rows, 256):
+        box, area = row.cells.get(_BOX), row.cells.get(_AREA)
+        numbers: list[Any] = [*box, area] if isinstance(box, list) and len(box) == 4 else [None]
+        if all(isinstance(number, int | float) and 0 <= number < 2**63 for number in numbers):
+            records.append({_BOX: Floats(numbers[:4]), _AREA: Floats(numbers[4:])})
+    spec = infer_boxes(_BOX, [(features, _ANY_SIZE) for features in records], None)
+    return spec is not None and spec.order == "xyxy"
 
 
 def _members(objects: Any) -> dict[str, Any]:
