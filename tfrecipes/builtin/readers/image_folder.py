@@ -20,9 +20,9 @@ from tfrecipes.builtin.readers.common.folder_layout import (
     Placements,
     check_classes_inside_inputs,
     check_placements,
+    infer_splits_and_classes,
     note_renumbered_folders,
     place_each_root,
-    place_folders,
     place_several_inputs,
 )
 from tfrecipes.builtin.readers.common.input_files import InputFile, UnreadMembers
@@ -69,7 +69,9 @@ class ImageFolder(WithDemo):
         if table_row_kind(source):
             # The folders compete with the table only if they give classes too.
             folders = {batch.folder for batch in folder_batches(files) if batch.images}
-            placements = ImageFolder()._place_folders(source, folders, _input_folders(source))
+            placements = ImageFolder()._infer_splits_and_classes(
+                source, folders, _input_folders(source)
+            )
             return len({placement.class_name for placement in placements.values()} - {None}) > 1
         has_images = any(file.is_image() or input_files.is_archive(file.name) for file in files)
         if empty := next(_empty_annotation_files(source), None):
@@ -80,7 +82,7 @@ class ImageFolder(WithDemo):
     def scan(self, source: Input) -> Listing:
         """List the images lazily. Classes are numbered in the order of their names."""
         inventory = _Inventory(source)
-        placements = self._place_folders(source, set(inventory.counts), inventory.roots)
+        placements = self._infer_splits_and_classes(source, set(inventory.counts), inventory.roots)
         names = {name for _, name in placements.values() if name is not None}
         trained = {name for split, name in placements.values() if split == "train"}
         if trained and (untrained := sorted(names - trained)):
@@ -109,7 +111,9 @@ class ImageFolder(WithDemo):
         text = input_files.data_of(item) or ("" if item.label == UNLABELLED else None)
         return Sample(Image.from_bytes(input_files.read_item(item)), item.key, item.label, text)
 
-    def _place_folders(self, source: Input, folders: set[str], roots: list[str]) -> Placements:
+    def _infer_splits_and_classes(
+        self, source: Input, folders: set[str], roots: list[str]
+    ) -> Placements:
         """Return the split and class of each folder. `roots` are the inputs that the user gave."""
         split = paths.split_named(paths.name(source.root)) or "train"
         if self.roots:
@@ -117,7 +121,7 @@ class ImageFolder(WithDemo):
         if self.roots is None and len(roots) > 1:
             from_glob = len(source.given) < len(source.paths)
             return place_several_inputs(folders, roots, split, from_glob)
-        return place_folders(folders, split)
+        return infer_splits_and_classes(folders, split)
 
 
 @dataclass(frozen=True)

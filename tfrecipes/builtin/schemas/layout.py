@@ -106,8 +106,10 @@ class Layout:
     maybe_stale: dict[str, str] = field(default_factory=dict)  # key to remark, or to ""
     run_length_keys: set[str] = field(default_factory=set)  # of those: masks as run lengths
     likely_geometry: set[str] = field(default_factory=set)  # of those: not offered for `keep`
-    offered_boxes: dict[tuple[str, ...], str] = field(default_factory=dict)  # keys to order, or ""
-    offered_coordinates: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    suggested_boxes: dict[tuple[str, ...], str] = field(
+        default_factory=dict
+    )  # keys to order, or ""
+    suggested_coordinates: dict[str, tuple[str, ...]] = field(default_factory=dict)
     unparsed_images: dict[str, str] = field(default_factory=dict)  # may hold pixels; key to remark
 
     # What to tell the user.

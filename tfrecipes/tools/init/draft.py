@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import yaml
@@ -48,16 +48,28 @@ class Draft(NamedTuple):
 class _Trial(NamedTuple):
     """What listing the input with some settings gives."""
 
-    reading: ListingSummary | None = None  # None if there is an error
+    listing: ListingSummary | None = None  # None if there is an error
     error: str = ""
 
     @property
     def size(self) -> int:
-        return len(self.reading.items) if self.reading else 0
+        return len(self.listing.items) if self.listing else 0
 
     @property
     def classes(self) -> Sequence[str]:
-        return self.reading.classes if self.reading else ()
+        return self.listing.classes if self.listing else ()
+
+
+@dataclass
+class _Candidate:
+    """A reader with its settings, their trial, and what the user must decide or should check."""
+
+    reader: str
+    settings: dict[str, Any]
+    trial: _Trial
+    questions: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    recipe: str = ""  # the shipped recipe that the settings come from, if any
 
 
 def draft_recipe(source: Input) -> Draft:
@@ -67,47 +79,63 @@ def draft_recipe(source: Input) -> Draft:
         roles = Roles(list(visible_files(source)), pair)
         add_tables(roles, referring)
         roles.ask_about_folders()
-        settings = roles.reader_settings()
-        trial = _try_settings(settings, source)
-        questions, remarks = roles.questions, roles.remarks
-        if not trial.error and trial.size != sum(len(family.files) for family in roles.images):
-            questions.append("`image` also matches files that are no samples. Make it narrower.")
-        questions += _ask_about_names(trial)
-        if trial.reading and not questions:  # a draft is held to the same standard as detection
-            questions += _as_questions(review(trial.reading, draws_splits=False))
+        best = _try_templates(roles, source)
         lines = [f"# A draft recipe for {source}, which holds:", *_overview(roles.families), "#"]
-        reader_name = "pattern"
-        templates_fall_short = (roles.is_incomplete or trial.error) and not roles.is_ambiguous
-        if templates_fall_short and (table := _try_as_table(source, trial)):
-            reader_name, (settings, trial, questions), remarks = "csv", table, []
-            if not trial.classes and not settings:
-                questions.append("No labels were found. If a column has them, set `reader.label`.")
-        for name in matching_recipes(source):
-            shipped = load_recipes(name)[-1].values["reader"]
-            if not (shipped_trial := _try_settings(shipped, source)).error:
-                lines.append(f"# These settings are those of +recipe={name}, which fits the files.")
-                settings, trial, questions, remarks = shipped, shipped_trial, [], []
-                reader_name = "pattern"
-                break
-        reader = _format_reader(source) if questions or trial.error or not roles.images else None
+        if (roles.is_incomplete or best.trial.error) and not roles.is_ambiguous:
+            best = _try_as_table(source, best.trial) or best
+        best = _try_shipped_recipes(source) or best
+        is_unsettled = best.questions or best.trial.error or not roles.images
+        reader = _detect_annotation_reader(source) if is_unsettled else None
+    if best.recipe:
+        lines.append(f"# These settings are those of +recipe={best.recipe}, which fits the files.")
     if reader:
         lines.append(f"# This is the format of reader={reader}, which needs no templates.")
         base = [f"  - {reader}"] if reader in entries("recipe") else []
         return Draft([*lines, "defaults:", *base, "  - override /reader: auto"], [])
     if not roles.images:
         raise DataError(f"{source}: holds no images", "check the path")
-    if trial.reading:
-        lines += _as_comment(f"It gives {trial.reading.summary()}.")
-        remarks += _remarks_on(trial.reading)
+    return _as_draft(best, lines)
+
+
+def _try_templates(roles: Roles, source: Input) -> _Candidate:
+    """Return `reader=pattern` with the templates that the files' roles give."""
+    settings = roles.reader_settings()
+    trial = _try_settings(settings, source)
+    questions = list(roles.questions)
+    if not trial.error and trial.size != sum(len(family.files) for family in roles.images):
+        questions.append("`image` also matches files that are no samples. Make it narrower.")
+    questions += _ask_about_names(trial)
+    if trial.listing and not questions:  # a draft is held to the same standard as detection
+        questions += _as_questions(review(trial.listing, draws_splits=False))
+    return _Candidate("pattern", settings, trial, questions, roles.remarks)
+
+
+def _try_shipped_recipes(source: Input) -> _Candidate | None:
+    """Return the settings of the first shipped recipe that fits the files and lists them."""
+    for name in matching_recipes(source):
+        settings = load_recipes(name)[-1].values["reader"]
+        trial = _try_settings(settings, source)
+        if not trial.error:
+            return _Candidate("pattern", settings, trial, recipe=name)
+    return None
+
+
+def _as_draft(candidate: _Candidate, heading: list[str]) -> Draft:
+    """Return a candidate as a recipe below a heading, with its remarks and questions."""
+    settings, trial, questions = candidate.settings, candidate.trial, candidate.questions
+    lines, remarks = list(heading), list(candidate.remarks)
+    if trial.listing:
+        lines += _as_comment(f"It gives {trial.listing.summary()}.")
+        remarks += _remarks_on(trial.listing)
     else:
         remarks.append(f"As it stands, it stops: {trial.error}")
     is_annotated = trial.classes or {"files", "tables"} & settings.keys()
-    if reader_name == "pattern" and not (trial.error or is_annotated or questions):
+    if candidate.reader == "pattern" and not (trial.error or is_annotated or questions):
         remarks.append("No labels were found. If the paths hold them, add a field {label}.")
     remarks = list(dict.fromkeys(remarks))
     for remark in remarks:
         lines += _as_comment(f"CHECK: {remark}")
-    lines += ["defaults:", f"  - override /reader: {reader_name}"]
+    lines += ["defaults:", f"  - override /reader: {candidate.reader}"]
     lines += ["reader:", *_as_yaml(settings)] if settings else ["reader: {}"]
     for question in questions:
         lines += _as_comment(f"DECIDE: {question}")
@@ -116,15 +144,15 @@ def draft_recipe(source: Input) -> Draft:
     return Draft(lines, [*questions, *remarks])
 
 
-def _remarks_on(reading: ListingSummary) -> Iterator[str]:
+def _remarks_on(listing: ListingSummary) -> Iterator[str]:
     """Yield the reader's warnings, and a remark if it leaves out images."""
-    yield from (f"It warns: {message}" for message in reading.notes)
-    if unread := _unread_images(reading):
-        example = reading.source.relative(unread[0])
+    yield from (f"It warns: {message}" for message in listing.notes)
+    if unread := _unread_images(listing):
+        example = listing.source.relative(unread[0])
         yield f"It leaves out {count(len(unread), 'image')}, such as {example}."
 
 
-def _format_reader(source: Input) -> str | None:
+def _detect_annotation_reader(source: Input) -> str | None:
     """Return the reader of the input's annotation format, such as COCO, if detection finds one."""
     try:
         reader = detect(source)
@@ -135,29 +163,29 @@ def _format_reader(source: Input) -> str | None:
 
 
 def _review_as_folders(source: Input) -> tuple[Pair | None, list[InputFile]]:
-    """Return what would stop detection: a pair of images, and the files that refer to images."""
+    """List the input as class folders; return any pair of images, and unread annotation files."""
     pair = None
     try:
-        reading = trial_reading(ImageFolder(), source)
-        pair = _find_pair(reading)
-        by_supply = referring_files(reading, lacks_splits=set(reading.splits) == {"train"})
+        listing = trial_reading(ImageFolder(), source)
+        pair = _find_pair(listing)
+        by_kind = referring_files(listing, lacks_splits=set(listing.splits) == {"train"})
     except Error:
         return pair, []
-    return pair, [file for files in by_supply.values() for file in files]
+    return pair, [file for files in by_kind.values() for file in files]
 
 
-def _find_pair(reading: ListingSummary) -> Pair | None:
+def _find_pair(listing: ListingSummary) -> Pair | None:
     """Return two images that detection takes for versions of each other, if there are any."""
-    if pair := find_pair(reading):
+    if pair := find_pair(listing):
         return pair
     # What was taken for a class may be a scene, with a folder for each version.
-    pair = find_pair(replace(reading, classes=()))
+    pair = find_pair(replace(listing, classes=()))
     return pair if pair and paths.parent(pair.image) != paths.parent(pair.partner) else None
 
 
 def _ask_about_names(trial: _Trial) -> Iterator[str]:
     """Yield a question if the images have no classes, and their names seem to hold some."""
-    if trial.reading and (examples := label_fields(trial.reading).examples):
+    if trial.listing and (examples := label_fields(trial.listing).examples):
         separators = re.findall(r"(?<=[^._-])[._-]+", paths.stem(examples[0]).partition(".")[0])
         fields = "".join(f"{{part{n}}}{text}" for n, text in enumerate(separators, 1))
         yield (
@@ -174,19 +202,20 @@ def _as_questions(reasons: list[str]) -> list[str]:
     ]
 
 
-def _try_as_table(
-    source: Input, templates: _Trial
-) -> tuple[dict[str, Any], _Trial, list[str]] | None:
-    """Return the settings, trial and questions of `reader=csv`, if it is the better reader."""
+def _try_as_table(source: Input, templates: _Trial) -> _Candidate | None:
+    """Return `reader=csv` with its settings, if it is the better reader."""
     # The second column of a table with no header is called `label`, also if it names images.
     for settings in ({}, {"others": ["label"]}):
         trial = _try_settings(settings, source, Csv)
-        if not trial.reading or _unread_images(trial.reading) or _loses_classes(templates, trial):
+        if not trial.listing or _unread_images(trial.listing) or _loses_classes(templates, trial):
             continue
-        reasons = review(trial.reading, draws_splits=False)
+        reasons = review(trial.listing, draws_splits=False)
         if not reasons or trial.size > templates.size > 0:
             advice = "If that matters, change to reader=pattern, and join the files in `tables`."
-            return settings, trial, [f"{reason}. {advice}" for reason in reasons]
+            questions = [f"{reason}. {advice}" for reason in reasons]
+            if not trial.classes and not settings:
+                questions.append("No labels were found. If a column has them, set `reader.label`.")
+            return _Candidate("csv", settings, trial, questions)
     return None
 
 
@@ -197,20 +226,20 @@ def _loses_classes(before: _Trial, after: _Trial) -> bool:
     return are_classes and not after.classes
 
 
-def _unread_images(reading: ListingSummary) -> list[File]:
-    return [file for file in reading.unread if paths.suffix(file.path) in SUFFIXES]
+def _unread_images(listing: ListingSummary) -> list[File]:
+    return [file for file in listing.unread if paths.suffix(file.path) in SUFFIXES]
 
 
 def _try_settings(settings: dict[str, Any], source: Input, plugin: type[Any] = Pattern) -> _Trial:
-    """List the input with a reader's settings, and return the reading or its first error."""
+    """List the input with a reader's settings, and return the listing or its first error."""
     try:
         reader = build(plugin, settings, "reader.", {})
-        reading = trial_reading(reader, source)
+        listing = trial_reading(reader, source)
     except Error as error:
         return _Trial(error=error.message)
-    if not reading.failures:
-        return _Trial(reading)
-    failed = next(item for item in reading.items if isinstance(item.data, DataError))
+    if not listing.failures:
+        return _Trial(listing)
+    failed = next(item for item in listing.items if isinstance(item.data, DataError))
     where = reader.locate(failed) if isinstance(reader, Pattern) else failed.key
     return _Trial(error=f"{where}: {failed.data.message}")
 

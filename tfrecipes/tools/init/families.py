@@ -101,7 +101,9 @@ def separate_masks_by_pixels(images: list[InputFile]) -> Images:
         key for key, run in runs.items() if all(map(is_mask_like, previews(run, _PROBED_IMAGES)))
     }
     if len(flat) == len(runs):  # as drawings are, so only names can tell
-        flat = {(folder, suffix, word) for folder, suffix, word in flat if _says_mask(folder, word)}
+        flat = {
+            (folder, suffix, word) for folder, suffix, word in flat if _has_mask_name(folder, word)
+        }
     photo_ids = {id for key in runs.keys() - flat for file in runs[key] for id in ids_of(file)}
     result = Images([], [])
     for key, run in runs.items():
@@ -110,7 +112,7 @@ def separate_masks_by_pixels(images: list[InputFile]) -> Images:
     return result
 
 
-def _says_mask(folder: str, word: str) -> bool:
+def _has_mask_name(folder: str, word: str) -> bool:
     return bool(MASK_SUFFIX.search(word.lower())) or any(map(MASK_FOLDER.search, folder.split("/")))
 
 

@@ -17,10 +17,10 @@ from tfrecipes.storage import paths
 from tfrecipes.tools.init.families import split_field
 from tfrecipes.tools.init.lists import (
     ImageIndex,
-    Listed,
+    ListPreview,
     field_name,
-    find_listed,
     has_flat_rows,
+    preview_list,
     table_entry,
     usual_column,
 )
@@ -52,17 +52,17 @@ class _Joiner:
     def add_lists(self, files: list[InputFile]) -> None:
         """Add the files that list the images. Those that differ only by a split are one entry."""
         index = ImageIndex(self._roles.images)
-        groups: dict[str, list[tuple[InputFile, Listed]]] = defaultdict(list)
+        groups: dict[str, list[tuple[InputFile, ListPreview]]] = defaultdict(list)
         unread = []
         for file in files[:_MAX_LISTS]:
-            if listed := find_listed(file, index):
-                has_splits = usual_column(self._column_names(file, listed), "split")
+            if preview := preview_list(file, index):
+                has_splits = usual_column(self._column_names(file, preview), "split")
                 path = escape(file.name) if has_splits else _with_split_field(file.name, "{split}")
-                groups[path].append((file, listed))
+                groups[path].append((file, preview))
             else:
                 unread.append(file)
-        all_listed = (listed for members in groups.values() for _, listed in members)
-        if any(map(self._has_other_labels, all_listed)):
+        previews = (preview for members in groups.values() for _, preview in members)
+        if any(map(self._has_other_labels, previews)):
             self._rename_field("label", "folder")
             self.add_lists(files)
             return
@@ -80,10 +80,10 @@ class _Joiner:
                 f"Only {_MAX_LISTS} of {len(files):,} text files were examined."
             )
 
-    def _has_other_labels(self, listed: Listed) -> bool:
+    def _has_other_labels(self, preview: ListPreview) -> bool:
         """Return whether a table's `label` column holds other values than the class folders."""
         main = self._roles.images[0]
-        columns = dict(zip(map(simplify, listed.names), listed.columns, strict=False))
+        columns = dict(zip(map(simplify, preview.names), preview.columns, strict=False))
         if "{label}" not in main.folders or "label" not in columns:
             return False
         return not main.folder_names(main.folders.index("{label}")).issuperset(columns["label"])
@@ -98,15 +98,15 @@ class _Joiner:
             name: text.replace(old, new) for name, text in files.items()
         }
 
-    def _add_list(self, path: str, members: list[tuple[InputFile, Listed]]) -> None:
+    def _add_list(self, path: str, members: list[tuple[InputFile, ListPreview]]) -> None:
         """Add the entries of `tables` for the lists that share a path template, or a question."""
         if "{split}" in path:
             words = _split_words(path, members)
             if {"train", "validation"} <= {paths.split_named(w) for w in words if w != "trainval"}:
                 members = [m for m, word in zip(members, words, strict=True) if word != "trainval"]
             path = path.replace("{split}", split_field(_split_words(path, members)))
-        file, listed = max(members, key=lambda member: len(member[1].columns))
-        names = self._column_names(file, listed)
+        file, preview = max(members, key=lambda member: len(member[1].columns))
+        names = self._column_names(file, preview)
         fields = self._roles.images[0].fields
         gives_split = "split" in Template(path).fields
         if len(names) == 1 and not gives_split:
@@ -115,22 +115,22 @@ class _Joiner:
                 f" to `tables`."
             )
             return
-        if listed.reference.is_ambiguous and not (gives_split and "split" in fields):
+        if preview.reference.is_ambiguous and not (gives_split and "split" in fields):
             self._roles.is_ambiguous = True
             self._roles.questions.append(
                 f"A name in {file.name} fits several images. Narrow `image`, or add a field that "
                 f"tells them apart to its entry in `tables`."
             )
-        if not listed.delimiter and len(listed.columns[0]) > 1 and not has_flat_rows(file):
+        if not preview.delimiter and len(preview.columns[0]) > 1 and not has_flat_rows(file):
             self._roles.questions.append(
                 f"The nested values of {file.name} would be stored as JSON text. To get boxes or "
                 "labels from them, parse the file in Python, for tfrecipes.write."
             )
-        reference, key = listed.reference, field_name(names[listed.reference.column])
-        if listed.names and listed.delimiter != " " and self._rename_id(reference.template, key):
+        reference, key = preview.reference, field_name(names[preview.reference.column])
+        if preview.names and preview.delimiter != " " and self._rename_id(reference.template, key):
             self._roles.settings["tables"].append(table_entry(path))
-        elif listed.delimiter:
-            self._roles.is_incomplete |= bool(listed.names) and listed.delimiter != " "
+        elif preview.delimiter:
+            self._roles.is_incomplete |= bool(preview.names) and preview.delimiter != " "
             names = list(map(field_name, names))
             lines = {(one.line(names[: len(one.columns)]), one.skip) for _, one in members}
             line, skip = max(lines, key=lambda pair: (len(pair[0]), pair))
@@ -148,10 +148,15 @@ class _Joiner:
             self._roles.questions.append(
                 f"To join {file.name}, give `image` a field for its column {key}."
             )
-        self._give_roles(file, listed, [n for i, n in enumerate(names) if i != reference.column])
+        self._assign_column_roles(
+            file, preview, [n for i, n in enumerate(names) if i != reference.column]
+        )
 
     def _rename_id(self, reference: str, key: str) -> bool:
-        """Call the images' field after a table's column, if that holds their stems or names."""
+        """Rename `{id}` to a table's key column, and return whether the join then works.
+
+        It does if the column holds the images' stems or names.
+        """
         extension = reference.removeprefix("{id}")
         is_whole_stem = all(family.stem == "{id}" for family in self._roles.images)
         if not (is_whole_stem and extension in ("", self._roles.images[0].extension)):
@@ -166,13 +171,13 @@ class _Joiner:
                 family.extension = ""
         return True
 
-    def _column_names(self, file: InputFile, listed: Listed) -> list[str]:
+    def _column_names(self, file: InputFile, preview: ListPreview) -> list[str]:
         """Return a header's names or, without one, names from what the columns hold."""
-        if listed.names:
-            return listed.names
+        if preview.names:
+            return preview.names
         names, stem = [], _column_stem(file)
-        for number, cells in enumerate(listed.columns):
-            if number == listed.reference.column:
+        for number, cells in enumerate(preview.columns):
+            if number == preview.reference.column:
                 name = "image"
             elif all(map(paths.split_folder, cells)):
                 name = "split"
@@ -181,7 +186,7 @@ class _Joiner:
                 self._roles.settings["others"] = sorted(
                     {*self._roles.settings.get("others", ()), name}
                 )
-            elif len(listed.columns) > 2:
+            elif len(preview.columns) > 2:
                 name = f"{stem}{number + 1}"
             elif usual_column(stem.split("_"), "split") and len(set(cells)) <= 10:
                 name = "split"
@@ -189,29 +194,29 @@ class _Joiner:
                 name = "caption"
             else:
                 is_taken = self._label_file not in ("", stem) or (
-                    listed.reference.are_labelled and "label" in self._roles.images[0].fields
+                    preview.reference.are_labelled and "label" in self._roles.images[0].fields
                 )
                 name = stem if is_taken else "label"
             names.append(name)
         return names
 
-    def _give_roles(self, file: InputFile, listed: Listed, names: list[str]) -> None:
+    def _assign_column_roles(self, file: InputFile, preview: ListPreview, names: list[str]) -> None:
         """Choose the label, the split and the boxes among a table's columns."""
         cells = dict(
             zip(
                 names,
-                (c for n, c in enumerate(listed.columns) if n != listed.reference.column),
+                (c for n, c in enumerate(preview.columns) if n != preview.reference.column),
                 strict=True,
             )
         )
         fields = self._roles.images[0].fields
         label, split = usual_column(names, "label"), usual_column(names, "split")
-        is_labelled = "label" in fields and listed.reference.are_labelled
+        is_labelled = "label" in fields and preview.reference.are_labelled
         columns, order = detect_boxes(Table(file.file, names, [])) or ((), None)
         if label and not is_labelled and "label" not in self._roles.settings:
             if label != "label":
                 self._roles.settings["label"] = label
-            if not listed.names:
+            if not preview.names:
                 self._label_file = _column_stem(file)
                 self._roles.remarks.append(
                     f"The second column of {file.name} is taken for the label."
@@ -230,7 +235,7 @@ class _Joiner:
             self._roles.settings["split"] = split
         if columns and order:
             self._roles.settings |= {"boxes": list(columns), "box_order": order}
-        elif columns or (not listed.names and len(names) >= 4):
+        elif columns or (not preview.names and len(names) >= 4):
             self._roles.questions.append(f"If {file.name} has boxes, give `boxes` and `box_order`.")
 
 
@@ -261,7 +266,7 @@ def _with_split_field(name: str, field: str | None) -> str:
     )
 
 
-def _split_words(path: str, members: list[tuple[InputFile, Listed]]) -> list[str]:
+def _split_words(path: str, members: list[tuple[InputFile, ListPreview]]) -> list[str]:
     """Return what each file's path has in place of `{split}`."""
     template = Template(path)
     return template.columns(template.match_all([file.name for file, _ in members]))["split"]

@@ -48,7 +48,7 @@ class ImageIndex:
         """Return the column that names the most images, if most of its cells name one."""
         best, most = None, 0
         for number, cells in enumerate(columns):
-            forms = [self._forms(cell) for cell in set(cells)]
+            forms = [self._templates_for_cell(cell) for cell in set(cells)]
             counts = Counter(form for cell_forms in forms for form in set(cell_forms))
             for form, hits in counts.most_common(1):
                 if hits > most and 2 * hits > len(forms):
@@ -59,13 +59,15 @@ class ImageIndex:
                     best, most = Reference(number, form, is_ambiguous, are_labelled), hits
         return best
 
-    def _forms(self, cell: str) -> list[str]:
+    def _templates_for_cell(self, cell: str) -> list[str]:
         """Return the cell's template, once for each image that it may name."""
         has_extension, separator = is_image_name(cell), "\\" if "\\" in cell else "/"
         *folders, stem = (cell.rpartition(".")[0] if has_extension else cell).split(separator)
+        # What starts an absolute path, or one such as ./cat/1.jpg, is no folder of the input.
+        depth = len(folders) - 1 if folders and folders[0] in ("", ".") else len(folders)
         forms = []
         for family, name in self._by_stem.get(stem, ()):
-            shared = min(len(folders) - (folders[:1] in ([""], ["."])), len(family.folders))
+            shared = min(depth, len(family.folders))
             outside, start = folders[: len(folders) - shared], len(family.folders) - shared
             if name.split("/")[start:-1] == folders[len(outside) :]:
                 parts = [*map(escape, outside), *family.folders[start:], family.stem]
@@ -73,7 +75,7 @@ class ImageIndex:
         return forms
 
 
-class Listed(NamedTuple):
+class ListPreview(NamedTuple):
     """The first rows of a file that refers to the images."""
 
     reference: Reference
@@ -98,7 +100,7 @@ class Listed(NamedTuple):
         return self.delimiter.replace("\t", " ").join(fields)
 
 
-def find_listed(file: InputFile, index: ImageIndex) -> Listed | None:
+def preview_list(file: InputFile, index: ImageIndex) -> ListPreview | None:
     """Return how a file lists the images, as a table with a header or as lines; or None."""
     try:
         return _as_table(file, index) or _as_lines(file, index)
@@ -125,7 +127,7 @@ def has_flat_rows(file: InputFile) -> bool:
     return not any(isinstance(value, dict) for value in values)
 
 
-def _as_table(file: InputFile, index: ImageIndex) -> Listed | None:
+def _as_table(file: InputFile, index: ImageIndex) -> ListPreview | None:
     """Return how a file lists the images if it is a table with a header, or else None."""
     try:
         stream = stream_table(file)
@@ -138,42 +140,61 @@ def _as_table(file: InputFile, index: ImageIndex) -> Listed | None:
     if not (reference and stream.has_header) or index.find_reference([[names[reference.column]]]):
         return None  # what seemed to be a header is the first row
     if paths.suffix(file.name) in {*BINARY_TABLES, *JSON_LINES_EXTENSIONS}:
-        return Listed(reference, names, columns, "", 0)
+        return ListPreview(reference, names, columns, "", 0)
     if len(names) == 1 and paths.suffix(file.name) == ".txt":
         return None
     is_plain = '"' not in table_text(file)
-    return Listed(reference, names, columns, stream.delimiter if is_plain else "", rows[0].line - 1)
+    return ListPreview(
+        reference, names, columns, stream.delimiter if is_plain else "", rows[0].line - 1
+    )
 
 
-def _as_lines(file: InputFile, index: ImageIndex) -> Listed | None:
+def _as_lines(file: InputFile, index: ImageIndex) -> ListPreview | None:
     """Return how a file lists the images if its lines split at one delimiter, or else None."""
     if paths.suffix(file.name) in BINARY_TABLES:
         return None
     lines = [line.strip() for line in table_text(file).splitlines()[:_ROWS]]
-    if reference := index.find_reference([filled := list(filter(None, lines))]):
-        return Listed(reference, [], [filled], " ", 0)  # a name may hold spaces
+    filled = list(filter(None, lines))
+    if reference := index.find_reference([filled]):
+        return ListPreview(reference, [], [filled], " ", 0)  # a name may hold spaces
     delimiters = [d for d in "\t,;|" if all(d in line for line in lines[-3:] if line)]
     for delimiter in (*delimiters, " "):
         rows = [[c.strip() for c in line.split(delimiter.strip(" ") or None)] for line in lines]
-        starts = (n for n, row in enumerate(rows) if index.find_reference([[c] for c in row]))
-        body = list(filter(any, rows[(skip := next(starts, 0)) :]))
+        skip, body = _skip_titles(rows, index)
         if not body:
             continue
-        # A title may be a number that is also an image's name, so the widest rows decide.
-        while skip < _MAX_TITLE_LINES and len(body) > 2 and len(body[0]) == 1 < len(body[-1]):
-            skip, body = skip + 1, body[1:]
-        width = min(map(len, body))
-        if delimiter == " " and width > 2 and _ends_in_phrases(body):
-            width = 2
-        # The last column takes the rest of the line.
-        cells = [[*row[: width - 1], delimiter.join(row[width - 1 :])] for row in body]
-        columns = [list(column) for column in zip(*cells, strict=True)]
+        columns = _to_columns(body, delimiter)
         if reference := index.find_reference(columns):
-            header = rows[skip - 1] if skip else []
-            names = ["image", *header] if len(header) == width - 1 else header
-            is_header = len(names) == width > 1 and not any(n.isdecimal() for n in names)
-            return Listed(reference, names if is_header else [], columns, delimiter, skip)
+            names = _header_names(rows[skip - 1], len(columns)) if skip else []
+            return ListPreview(reference, names, columns, delimiter, skip)
     return None
+
+
+def _skip_titles(rows: list[list[str]], index: ImageIndex) -> tuple[int, list[list[str]]]:
+    """Return how many lines precede the first that names an image, and the filled rows from it."""
+    starts = (n for n, row in enumerate(rows) if index.find_reference([[c] for c in row]))
+    skip = next(starts, 0)
+    body = list(filter(any, rows[skip:]))
+    # A title may be a number that is also an image's name, so the widest rows decide.
+    while skip < _MAX_TITLE_LINES and len(body) > 2 and len(body[0]) == 1 and len(body[-1]) > 1:
+        skip, body = skip + 1, body[1:]
+    return skip, body
+
+
+def _to_columns(rows: list[list[str]], delimiter: str) -> list[list[str]]:
+    """Return the columns that all rows have. The last one takes the rest of each line."""
+    width = min(map(len, rows))
+    if delimiter == " " and width > 2 and _ends_in_phrases(rows):
+        width = 2
+    cells = [[*row[: width - 1], delimiter.join(row[width - 1 :])] for row in rows]
+    return [list(column) for column in zip(*cells, strict=True)]
+
+
+def _header_names(row: list[str], width: int) -> list[str]:
+    """Return the columns' names, or [] if the row is no header. It may omit the images' column."""
+    names = ["image", *row] if len(row) == width - 1 else row
+    is_header = width > 1 and len(names) == width and not any(n.isdecimal() for n in names)
+    return names if is_header else []
 
 
 def _ends_in_phrases(rows: list[list[str]]) -> bool:

@@ -28,7 +28,7 @@ from tfrecipes.storage import paths
 from tfrecipes.tools.init import families as grouping
 from tfrecipes.tools.init.families import Family, any_of, find_families, ids_of, only_value
 from tfrecipes.tools.init.lists import field_name
-from tfrecipes.tools.init.versions import FilesByScene, Kind, belongs_with, group_versions
+from tfrecipes.tools.init.versions import FilesByScene, ImageKind, belongs_with, group_versions
 
 BINARY_EXTENSIONS = {*BINARY_TABLES, *BINARY_ANNOTATION_EXTENSIONS}
 _NUMBERED_STEM = re.compile(r"([^\W\d]\D*?)([._-])\d+")  # cat.7, or great_dane_12
@@ -167,7 +167,7 @@ class Roles:
             )
 
     def _find_names_in_stems(self) -> None:
-        """Take stems such as `cat.7` for a label and a number, if no folder could be a class."""
+        """Read stems such as `cat.7` as `{label}.{id}`, if no folder could be a class."""
         main = self.images[0]
         matches = {file: _NUMBERED_STEM.fullmatch(paths.stem(file.name)) for file in main.files}
         named = [file for file in main.files if matches[file]]
@@ -267,7 +267,7 @@ class Roles:
                 family.folders[level] = f"{{:{any_of(names)}}}" if level in splits else "*"
         return family.template
 
-    def _add_versions(self, versions: dict[Kind, FilesByScene], pair: Pair) -> None:
+    def _add_versions(self, versions: dict[ImageKind, FilesByScene], pair: Pair) -> None:
         """Add each further version of the images to `files`. The first kind is the samples'."""
         main, *others = versions
         for family in self.images:

@@ -141,7 +141,10 @@ def all_shapes(images: Iterable[AnnotatedImage | Item]) -> Iterator[Shape]:
 def with_checked_boxes(
     where: str, images: Sequence[AnnotatedImage | Item]
 ) -> list[AnnotatedImage | Item]:
-    """Doubt implausible boxes, and mark the images as relative if theirs run from 0 to 1."""
+    """Return the images, marked as relative if their boxes run from 0 to 1.
+
+    Warns if the boxes' numbers seem to be in another order.
+    """
     annotations = [image.annotation for image in images if isinstance(image, AnnotatedImage)]
     boxes = [shape.box for annotation in annotations for shape in annotation.shapes]
     sizes = [annotation.size for annotation in annotations for _ in annotation.shapes]

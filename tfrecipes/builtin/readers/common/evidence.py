@@ -58,7 +58,7 @@ def sidecar_files(source: Input, *suffixes: str) -> Iterator[File]:
 
 
 def _sidecar_stem(file: File) -> str:
-    """Return `a` for both a.json and a.jpg.json."""
+    """Return the stem without any image extension: `a` for both a.json and a.jpg.json."""
     return without_image_extension(paths.stem(file.path))
 
 

@@ -23,7 +23,7 @@ Placements = dict[str, Placement]  # by folder
 _Parts = dict[str, list[str]]  # for each folder, the parts of its path that have no role yet
 
 
-def place_folders(folders: set[str], default_split: str) -> Placements:
+def infer_splits_and_classes(folders: set[str], default_split: str) -> Placements:
     """Return the split and class of each folder that holds images, given their relative paths."""
     parts = {folder: folder.split("/") if folder else [] for folder in folders}
     splits = dict.fromkeys(folders, default_split)
@@ -106,7 +106,7 @@ def place_each_root(folders: set[str], roots: list[str], default_split: str) -> 
     placements: Placements = {}
     for root, by_relative_path in by_root.items():
         split = paths.split_named(paths.name(root)) or default_split
-        for path, placement in place_folders(set(by_relative_path), split).items():
+        for path, placement in infer_splits_and_classes(set(by_relative_path), split).items():
             placements[by_relative_path[path]] = placement
     return placements
 
@@ -118,7 +118,7 @@ def place_several_inputs(
 
     Inputs that hold class folders share their classes. Any others are classes or splits themselves.
     """
-    together = place_folders(folders, default_split)
+    together = infer_splits_and_classes(folders, default_split)
     separately = place_each_root(folders, roots, default_split)
     root_of = _root_of_each(folders, roots)
     classes: dict[str, set[str]] = {root: set() for root in root_of.values()}
@@ -159,14 +159,14 @@ def _root_of_each(folders: set[str], roots: list[str]) -> dict[str, str]:
 
 
 def check_placements(placements: Placements) -> None:
-    """Doubt the classes and splits, if the folders' structure suggests that they mean otherwise."""
+    """Warn if the folder tree suggests other classes or splits than those inferred."""
     checks = _nested_copy, _splits_among_classes, _classes_below_classes
     if reason := next((reason for check in checks for reason in check(placements)), None):
         doubt(reason)
 
 
 def check_classes_inside_inputs(placements: Placements, roots: list[str]) -> None:
-    """Doubt classes that lie inside several inputs, if deeper folders are as likely to be them."""
+    """Warn if, inside several inputs, deeper folders are as likely to be the classes."""
     inputs = set(map(paths.name, roots))
     inside = {f: placed for f, placed in placements.items() if placed.class_name not in inputs}
     if reason := next(_classes_below_classes(inside), None):

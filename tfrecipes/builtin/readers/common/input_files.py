@@ -111,7 +111,7 @@ def is_one_archive(source: Input) -> bool:
 
 
 def without_archive_extension(name: str) -> str:
-    """Return `train` for `train.tar.gz`."""
+    """Return a name without .tar, .tar.gz, .tgz or .zip."""
     return _ARCHIVE.sub("", name)
 
 

@@ -126,11 +126,12 @@ class MaskFinder:
             has_train_ids = any(_lower_stem(m).endswith(_CITYSCAPES_TRAIN_IDS) for m in masks)
             suffix = _CITYSCAPES_TRAIN_IDS if has_train_ids else None
         self._matcher = NameMatcher(entry for m in masks for entry in self._entries(m, suffix))
-        self._cores: dict[str, str] = {}
+        self._short_stems: dict[str, str] = {}
         # Where no names pair up as they are, each side may have a word of its own.
         if masks and suffix is None and not any(map(self.candidates, images)):
-            self._cores, cores = _cores(images), _cores(masks)
-            self._matcher = NameMatcher((self._place(m), cores[m.name], m) for m in masks)
+            self._short_stems = _without_shared_words(images)
+            short_stems = _without_shared_words(masks)
+            self._matcher = NameMatcher((self._place(m), short_stems[m.name], m) for m in masks)
 
     def _entries(self, mask: InputFile, suffix: str | None) -> list[tuple[_Place, str, InputFile]]:
         """Return the places and the stem under which a mask is found."""
@@ -157,8 +158,8 @@ class MaskFinder:
         """Return the masks that fit an image: only those in its letter case, if there are any."""
         role, place, name = self._roles.of(image), self._place(image), paths.name(image.name)
         queries = [(place, name)]
-        short = self._cores.get(image.name) or _without_pair_suffix(paths.stem(name))
-        if self._cores or self._pairing_key(image, short) not in self._images:
+        short = self._short_stems.get(image.name) or _without_pair_suffix(paths.stem(name))
+        if self._short_stems or self._pairing_key(image, short) not in self._images:
             queries.append((place, short + paths.suffix(name)))
         if role.subfolder and not role.root:  # CamVid/train has CamVid/trainannot
             queries.append(((f"{role.subfolder}/", role.split, ""), name))
@@ -186,20 +187,22 @@ def _without_pair_suffix(stem: str) -> str:
     return stem[: -len(match[0])] if match else stem
 
 
-def _cores(files: list[InputFile]) -> dict[str, str]:
+def _without_shared_words(files: list[InputFile]) -> dict[str, str]:
     """Return each stem without a first or last word that its whole folder shares: 1 of 1_sat."""
     by_folder = defaultdict(list)
     for file in files:
         by_folder[paths.parent(file.name)].append(file)
-    cores: dict[str, str] = {}
+    short_stems: dict[str, str] = {}
     for members in by_folder.values():
         words = [re.split(r"[_.-]", _lower_stem(file)) for file in members]
         for end in (0, -1):
             is_shared = len({each[end] for each in words}) == 1 and not words[0][end].isdecimal()
             if is_shared and len(words) > 1 and min(map(len, words)) > 1:
                 words = [each[1:] if end == 0 else each[:-1] for each in words]
-        cores |= {file.name: "_".join(each) for file, each in zip(members, words, strict=True)}
-    return cores
+        short_stems |= {
+            file.name: "_".join(each) for file, each in zip(members, words, strict=True)
+        }
+    return short_stems
 
 
 def has_mask_folder(source: Input) -> bool:

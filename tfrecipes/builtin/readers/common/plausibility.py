@@ -31,7 +31,10 @@ class BoxVerdict(NamedTuple):
 
 
 def judge_boxes(boxes: Sequence[Corners], sizes: Sequence[Size | None] = ()) -> BoxVerdict:
-    """Judge the boxes of one table or dataset, given the stated size of each one's image."""
+    """Return the units of one table's or dataset's boxes, and any sign of a wrong order.
+
+    `sizes` has the stated size of each box's image.
+    """
     corners = np.array(boxes, np.float64).reshape(-1, 4)
     inverted = (corners[:, 2:] < corners[:, :2]).any(axis=1).sum()
     sides = np.array([size or (np.nan, np.nan) for size in sizes], np.float64).reshape(-1, 2)
@@ -103,7 +106,7 @@ def look_like_masks(images: Sequence[InputFile]) -> bool:
 
 
 def check_masks(masks: Sequence[InputFile], *, pictures: bool, palettes: bool) -> None:
-    """Doubt a sample of masks, if they look like `pictures`, or if their `palettes` disagree."""
+    """Warn if sampled masks look like `pictures`, or have conflicting `palettes`."""
     if not (pictures or palettes):
         return
     verdicts: dict[str, bool] = {}  # whether each is like a mask

@@ -9,16 +9,16 @@ from tfrecipes.model.reading import ListingSummary
 from tfrecipes.storage.file import files_read
 
 
-def review(reading: ListingSummary, *, draws_splits: bool) -> list[str]:
+def review(listing: ListingSummary, *, draws_splits: bool) -> list[str]:
     """Return the reasons to stop. `draws_splits` says that the job has the setting `splits`."""
-    lacks_splits = set(reading.splits) == {"train"} and not draws_splits
+    lacks_splits = set(listing.splits) == {"train"} and not draws_splits
 
     def reasons() -> Iterator[str]:
-        yield from unread.unread_annotations(reading, lacks_splits)
-        yield from pairs.paired_images(reading)
-        yield from reading.doubts
-        yield from names.repeated_images(reading)
-        yield from names.facts_in_names(reading, lacks_splits)
+        yield from unread.unread_annotations(listing, lacks_splits)
+        yield from pairs.paired_images(listing)
+        yield from listing.doubts
+        yield from names.repeated_images(listing)
+        yield from names.unread_labels_and_splits(listing, lacks_splits)
 
     with collecting(), using(files_read, None):  # what is only looked at here stays unread
         return list(reasons())

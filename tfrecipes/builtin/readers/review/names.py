@@ -1,4 +1,4 @@
-"""Finds what is implausible in the names of a reading's images: repeats, and facts left unread."""
+"""Finds what is implausible in the names of a listing's images: repeats, and facts left unread."""
 
 import re
 from collections import Counter, defaultdict
@@ -18,12 +18,12 @@ _BALANCED_GROUP = 4  # images; smaller groups are of one size by chance
 _DATE_OR_TIME = re.compile(r"(19|20)\d\d([._-]?\d\d){2}[\d ._-]*(at [\d.]+)?")
 
 
-def repeated_images(reading: ListingSummary) -> Iterator[str]:
+def repeated_images(listing: ListingSummary) -> Iterator[str]:
     """Yield a sentence if tables or annotation files make several samples of one image."""
-    if not reading.files_read:
+    if not listing.files_read:
         return  # a folder lists each file once
     splits_of: dict[tuple[File, int], list[str]] = defaultdict(list)
-    for item in reading.items:
+    for item in listing.items:
         if not isinstance(item.data, DataError):
             splits_of[item.file, item.offset].append(item.split)
     # A description may give one folder as two whole splits, as small YOLO sets do.
@@ -37,26 +37,26 @@ def repeated_images(reading: ListingSummary) -> Iterator[str]:
         or (len(splits) > 1 and not overlapping.isdisjoint(splits))
     ]
     if repeated:
-        listed = first_few(sorted(map(paths.shown, reading.files_read)), 4)
+        listed = first_few(sorted(map(paths.shown, listing.files_read)), 4)
         images, example = count(len(repeated), "image"), paths.shown(repeated[0])
         yield f"{images}, such as {example}, would be read twice from {listed}"
 
 
-def facts_in_names(reading: ListingSummary, lacks_splits: bool) -> Iterator[str]:
-    """Yield a sentence if the images' paths hold splits or labels that the reading lacks."""
-    if lacks_splits and (examples := _paths_by_split_word(reading)):
+def unread_labels_and_splits(listing: ListingSummary, lacks_splits: bool) -> Iterator[str]:
+    """Yield a sentence if the images' paths hold splits or labels that the listing lacks."""
+    if lacks_splits and (examples := _paths_by_split_word(listing)):
         yield f"{first_few(examples, 3)} are named for different splits, but all would be in train"
     # One such field may be a camera or a video, unless official splits or groups of one size
     # show a prepared dataset.
-    fields = label_fields(reading)
-    has_splits = len(reading.splits) > 1 or _has_train_class(reading)
-    if fields.number > 1 or (fields.number and (has_splits or _is_balanced(reading, fields))):
+    fields = label_fields(listing)
+    has_splits = len(listing.splits) > 1 or _has_train_class(listing)
+    if fields.number > 1 or (fields.number and (has_splits or _is_balanced(listing, fields))):
         yield f"names such as {first_few(fields.examples)} seem to hold labels, which would be lost"
 
 
-def _is_balanced(reading: ListingSummary, fields: "NameFields") -> bool:
+def _is_balanced(listing: ListingSummary, fields: "NameFields") -> bool:
     """Return whether each value of the first field has the same number of images, and several."""
-    keys = (key for block in reading.key_blocks for key in block.split("\0"))
+    keys = (key for block in listing.key_blocks for key in block.split("\0"))
     values = Counter(value for key in keys for value in _fields_of(key)[fields.first :][:1])
     sizes = set(values.values())
     return len(sizes) == 1 and min(sizes) >= _BALANCED_GROUP
@@ -69,19 +69,19 @@ def _fields_of(key: str) -> list[str]:
     return [*fields, last] if fields and last.isalpha() else fields
 
 
-def _paths_by_split_word(reading: ListingSummary) -> list[str]:
+def _paths_by_split_word(listing: ListingSummary) -> list[str]:
     """Return a path for each split that paths name, if most do and there are several splits."""
-    classes = {name.lower() for name in reading.classes if paths.split_in(name)}
-    keys = [item.key for item in reading.probe("train", _PROBED_NAMES)]
+    classes = {name.lower() for name in listing.classes if paths.split_in(name)}
+    keys = [item.key for item in listing.probe("train", _PROBED_NAMES)]
     keys = [key for key in keys if classes.isdisjoint(key.lower().split("/"))]
     named = [(split, key) for key in keys if (split := paths.split_in(key))]
     examples = dict(reversed(named))
     return sorted(examples.values()) if len(examples) > 1 and 2 * len(named) > len(keys) else []
 
 
-def _has_train_class(reading: ListingSummary) -> bool:
-    """Return whether a class may really be the split of its name, beside `query` and `gallery`."""
-    return len(reading.splits) == 1 and len(reading.classes) < 5 and "train" in reading.classes
+def _has_train_class(listing: ListingSummary) -> bool:
+    """Return whether a class called `train` may be a split folder, as it is beside `query`."""
+    return len(listing.splits) == 1 and len(listing.classes) < 5 and "train" in listing.classes
 
 
 class NameFields(NamedTuple):
@@ -92,21 +92,21 @@ class NameFields(NamedTuple):
     first: int = 0  # its position among the fields of a name
 
 
-def label_fields(reading: ListingSummary) -> NameFields:
+def label_fields(listing: ListingSummary) -> NameFields:
     """Find the fields of unlabelled images' names that take a few values, each repeatedly.
 
     Such are the class in `cat.1.jpg`, and the age and sex in `25_0_20170116.jpg`.
     """
     none = NameFields(0, [])
-    has_classes = len(reading.classes) > 1 and not _has_train_class(reading)
-    if has_classes or reading.files_read or "train" not in reading.splits:
+    has_classes = len(listing.classes) > 1 and not _has_train_class(listing)
+    if has_classes or listing.files_read or "train" not in listing.splits:
         return none
-    positions = reading.splits["train"]
+    positions = listing.splits["train"]
     # Neighbours show whether a value repeats, and distant names whether it varies.
     starts = sample_evenly(range(len(positions)), _PROBED_NAMES)
     chosen = sorted({p for start in starts for p in positions[start : start + 2].tolist()})
     columns: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for key in (reading.items[position].key for position in chosen):
+    for key in (listing.items[position].key for position in chosen):
         for index, field in enumerate(_fields_of(key)):
             if not paths.split_named(field) and field not in key.split("/")[:-1]:
                 columns[index][field].append(key)
@@ -116,7 +116,7 @@ def label_fields(reading: ListingSummary) -> NameFields:
         if (filled := sum(map(len, values.values()))) > len(chosen) / 2
         and 1 < len(values) <= 3 / 4 * filled
     ]
-    if not repeating or any(kinds - {"other columns"} for kinds in reading.annotations.values()):
+    if not repeating or any(kinds - {"other columns"} for kinds in listing.annotations.values()):
         return none
     first, examples = repeating[0]
     return NameFields(len(repeating), examples[:2], first)

@@ -1,4 +1,4 @@
-"""Finds the unread files that refer to the images, and could supply what a reading lacks."""
+"""Finds the unread files that refer to the images, and could supply what a listing lacks."""
 
 import re
 from collections import defaultdict
@@ -26,12 +26,13 @@ from tfrecipes.builtin.readers.common import evidence
 from tfrecipes.builtin.readers.common.captions import is_running_text
 from tfrecipes.builtin.readers.common.input_files import InputFile, UnreadMembers
 from tfrecipes.builtin.readers.common.listing import group_files, top_folder_and_extension
+from tfrecipes.builtin.readers.review.pairs import numbers_in
 from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS
 from tfrecipes.imaging.formats import SUFFIXES, without_image_extension
 from tfrecipes.model.reading import ListingSummary
 from tfrecipes.storage import paths
 
-_Flags = NDArray[np.bool_]  # one for each item of the reading
+_Flags = NDArray[np.bool_]  # one for each item of the listing
 
 _ANNOTATIONS = TEXT_ANNOTATION_EXTENSIONS | BINARY_DATA_EXTENSIONS
 _NO_DATA = (NON_IMAGE_EXTENSIONS | INDEX_EXTENSIONS) - _ANNOTATIONS  # scripts, pages, videos
@@ -46,39 +47,39 @@ _LICENCE_LINE = re.compile(r"licen[cs]e|copyright|creativecommons|\bcc[ -]?(by|0
 _CHECKSUM_LINE = re.compile(r"[0-9a-f]{32,128}\s+\S.*|\S+\s+[0-9a-f]{32,128}")
 
 
-def unread_annotations(reading: ListingSummary, lacks_splits: bool) -> Iterator[str]:
+def unread_annotations(listing: ListingSummary, lacks_splits: bool) -> Iterator[str]:
     """Yield a sentence about the files that could supply labels, splits or annotations."""
-    for supply, files in referring_files(reading, lacks_splits).items():
+    for kind, files in referring_files(listing, lacks_splits).items():
         verbs = "was not read, but refers" if len(files) == 1 else "were not read, but refer"
         locations = first_few(map(_location, files), 4)
-        yield f"{locations} {verbs} to the images and may hold their {supply}"
+        yield f"{locations} {verbs} to the images and may hold their {kind}"
 
 
-def referring_files(reading: ListingSummary, lacks_splits: bool) -> dict[str, list[InputFile]]:
+def referring_files(listing: ListingSummary, lacks_splits: bool) -> dict[str, list[InputFile]]:
     """Return the unread files that refer to the images, by what they could supply."""
-    images = _Images(reading, lacks_splits)
-    by_supply: dict[str, list[InputFile]] = defaultdict(list)
-    for family in group_files(_unread_data_files(reading), _family_key):
+    images = _Images(listing, lacks_splits)
+    by_kind: dict[str, list[InputFile]] = defaultdict(list)
+    for family in group_files(_unread_data_files(listing), _family_key):
         if sidecars := images.sidecars_among(family):
-            by_supply["annotations"] += sidecars
+            by_kind["annotations"] += sidecars
         elif paths.suffix(family[0].name) not in SUFFIXES:
             for file in sample_evenly(family, _OPENED_PER_FAMILY):
-                if supply := images.supplied_by(file):
-                    by_supply[supply].append(file)
-    return by_supply
+                if kind := images.missing_data_in(file):
+                    by_kind[kind].append(file)
+    return by_kind
 
 
 def _location(file: InputFile) -> str:
     return paths.shown(file.file.path) if file.size is None else file.where()
 
 
-def _unread_data_files(reading: ListingSummary) -> list[InputFile]:
+def _unread_data_files(listing: ListingSummary) -> list[InputFile]:
     """Return the unread files and archive members that may hold data."""
-    files = [InputFile(reading.source.relative(file), file) for file in reading.unread]
-    for note in reading.notes:
+    files = [InputFile(listing.source.relative(file), file) for file in listing.unread]
+    for note in listing.notes:
         if isinstance(note, UnreadMembers):
             files += note.files
-    reads_coco = any(path.endswith(".json") for path in reading.files_read)
+    reads_coco = any(path.endswith(".json") for path in listing.files_read)
 
     def may_hold_data(file: InputFile) -> bool:
         name = paths.name(file.name)
@@ -110,36 +111,38 @@ class _Names(NamedTuple):
 
 
 class _Images:
-    """A reading's images, and what the reading lacks. Nothing is worked out before it is needed."""
+    """A listing's images, and what the listing lacks. Nothing is worked out before it is needed."""
 
-    def __init__(self, reading: ListingSummary, lacks_splits: bool) -> None:
-        self._reading, self._lacks_splits = reading, lacks_splits
+    def __init__(self, listing: ListingSummary, lacks_splits: bool) -> None:
+        self._reading, self._lacks_splits = listing, lacks_splits
 
     @cached_property
     def _is_annotated(self) -> bool:
         return any(self._reading.annotations.values())
 
     @cached_property
-    def _is_bare(self) -> bool:
-        """Whether the reading comes from the names of folders alone."""
+    def _uses_only_folder_names(self) -> bool:
+        """Whether the listing comes from the names of folders alone."""
         return not (self._reading.files_read or self._is_annotated)
 
     @cached_property
     def _unlabelled(self) -> _Flags:
         """The images of the splits that have neither classes nor annotations."""
-        reading = self._reading
-        has_classes = len(reading.classes) != 1 or not self._is_bare  # one folder is no class
-        flags = np.zeros(len(reading.items), np.bool_)
-        for split, positions in reading.splits.items():
-            is_labelled = has_classes and split in reading.labelled_splits
+        listing = self._reading
+        has_classes = (
+            len(listing.classes) != 1 or not self._uses_only_folder_names
+        )  # one folder is no class
+        flags = np.zeros(len(listing.items), np.bool_)
+        for split, positions in listing.splits.items():
+            is_labelled = has_classes and split in listing.labelled_splits
             # Where no sample could be read, nothing is known to be lacking.
-            if reading.samples[split] and not (is_labelled or reading.annotations[split]):
+            if listing.samples[split] and not (is_labelled or listing.annotations[split]):
                 flags[positions] = True
         return flags
 
     @cached_property
     def _lacks_anything(self) -> bool:
-        return self._lacks_splits or self._is_bare or bool(self._unlabelled.any())
+        return self._lacks_splits or self._uses_only_folder_names or bool(self._unlabelled.any())
 
     @cached_property
     def _names(self) -> _Names:
@@ -151,7 +154,7 @@ class _Images:
             names = [name for _, _, name in parts]
             stems = [name.rpartition(".")[0] or name for name in names]
             last_words = list(map(_last_word, stems))
-            numbers = (re.findall(r"0*(\d+)", stem)[-1:] or ["\0"] for stem in stems)
+            numbers = (numbers_in(stem)[-1:] or ["\0"] for stem in stems)
             words = (
                 map(_last_word, names),
                 stems,
@@ -166,7 +169,7 @@ class _Images:
         return _Names._make([*map(np.concatenate, columns), np.array(is_distinctive)])
 
     def _in_scope(self, file: InputFile) -> _Flags:
-        """Return the images that a file can be about: those of its split, if the reading has it."""
+        """Return the images that a file can be about: those of its split, if the listing has it."""
         flags = np.zeros(len(self._reading.items), np.bool_)
         flags[self._reading.splits.get(paths.split_in(file.name) or "", slice(None))] = True
         return flags
@@ -178,40 +181,45 @@ class _Images:
         return scope & self._unlabelled & ~is_shared
 
     def sidecars_among(self, family: Sequence[InputFile]) -> list[InputFile]:
-        """Return the files that are named after images whose annotations the reading lacks."""
+        """Return the files that are named after images whose annotations the listing lacks."""
         suffix = paths.suffix(family[0].name)
-        if self._is_bare and suffix in _ANNOTATIONS:
+        if self._uses_only_folder_names and suffix in _ANNOTATIONS:
             wanted = np.ones(len(self._reading.items), np.bool_)
-        elif self._unlabelled.any() or self._is_bare:
-            is_text = self._is_bare and suffix not in SUFFIXES and _excerpt(family[0]) is not None
+        elif self._unlabelled.any() or self._uses_only_folder_names:
+            is_text = (
+                self._uses_only_folder_names
+                and suffix not in SUFFIXES
+                and _excerpt(family[0]) is not None
+            )
             wanted = self._in_scope(family[0]) if is_text else self._lacking_labels(family[0])
         else:
             return []
-        names, spans = self._names, [_spans(file.name) for file in family]
+        names, substrings = self._names, [_name_substrings(file.name) for file in family]
         whole = set(names.stem[wanted].tolist())
         partial = set(names.stem[wanted & names.is_distinctive].tolist())
         # A plain number or word in a longer name may be chance, unless most images have theirs.
-        index = HashSet(span for each in spans for span in each)
+        index = HashSet(substring for each in substrings for substring in each)
         for ids in (np.unique(names.stem[wanted]), np.unique(names.first_field[wanted])):
             if index.contains_hashes(ids).sum() > max(1, len(ids) / 2):
                 partial.update(ids.tolist())
         return [
             file
-            for file, each in zip(family, spans, strict=True)
+            for file, each in zip(family, substrings, strict=True)
             if hash(each[0]) in whole or not partial.isdisjoint(map(hash, each))
         ]
 
-    def supplied_by(self, file: InputFile) -> str | None:
-        """Return what a file could supply that the reading lacks, or None."""
+    def missing_data_in(self, file: InputFile) -> str | None:
+        """Return what a file could supply that the listing lacks, or None."""
         if not self._lacks_anything:
             return None
         split = paths.split_in(paths.name(file.name))
         # Beside annotations, a list of the only split that there is adds nothing.
         gives_split = bool(split) and (
-            self._is_bare or (self._lacks_splits and (split != "train" or not self._is_annotated))
+            self._uses_only_folder_names
+            or (self._lacks_splits and (split != "train" or not self._is_annotated))
         )
         if paths.suffix(file.name) in BINARY_DATA_EXTENSIONS:
-            return self._supplied_by_opaque(file, gives_split)
+            return self._missing_data_in_binary(file, gives_split)
         text = _excerpt(file) or ""
         lines = [line for line in map(str.strip, text.splitlines()) if line]
         is_structured = paths.suffix(file.name) in STRUCTURED_TEXT_EXTENSIONS
@@ -223,7 +231,7 @@ class _Images:
         has_stem = index.contains_hashes(names.last_word)
         named = index.contains_hashes(names.file_name) | (has_stem & names.is_distinctive)
         if not named.any():
-            return self._supplied_without_names(file, lines, words, gives_split)
+            return self._missing_data_in_nameless_text(file, lines, words, gives_split)
         if gives_split:
             return "splits"
         if not is_structured:
@@ -238,33 +246,43 @@ class _Images:
             return "labels"
         if self._lacks_splits and any(paths.split_named(w) not in (None, "train") for w in words):
             return "splits"
-        if self._is_bare or (self._lacks_splits and not self._is_annotated):
+        if self._uses_only_folder_names or (self._lacks_splits and not self._is_annotated):
             return "splits or annotations" if self._lacks_splits else "annotations"
         return None
 
-    def _supplied_by_opaque(self, file: InputFile, gives_split: bool) -> str | None:
-        """Judge a file of arrays or sheets, whose rows often go by position, by what is lacking."""
+    def _missing_data_in_binary(self, file: InputFile, gives_split: bool) -> str | None:
+        """Return what a binary file may hold (labels, splits or annotations), or None.
+
+        Its rows often go by position, so only its name and what is lacking can tell.
+        """
         if self._unlabelled[self._in_scope(file)].all():
             return "labels"
         if gives_split and paths.suffix(file.name) in BINARY_ANNOTATION_EXTENSIONS:
             return "splits"
         is_matlab = paths.suffix(file.name) == ".mat"  # the others may be models or features
-        if self._is_bare and (
+        if self._uses_only_folder_names and (
             evidence.is_named_like_annotations(file.name) or (is_matlab and self._lacks_splits)
         ):
             return "annotations"
         return None
 
-    def _supplied_without_names(
+    def _missing_data_in_nameless_text(
         self, file: InputFile, lines: list[str], words: set[str], gives_split: bool
     ) -> str | None:
-        """Judge a text that could refer to the images by plain ids, by folders or by position."""
+        """Return what a text file without image names may hold, or None.
+
+        It could refer to the images by plain ids, by folders or by position.
+        """
         if gives_split and self._share_of_names(words) >= 1 / 4:
             return "splits"
         if self._lacks_splits and self._lists_some_folders(lines):
             return "splits"
         is_in_class = not set(self._reading.classes).isdisjoint(file.name.split("/")[:-1])
-        if self._is_bare and is_in_class and all(map(_NUMBER_ROW.fullmatch, lines[:100])):
+        if (
+            self._uses_only_folder_names
+            and is_in_class
+            and all(map(_NUMBER_ROW.fullmatch, lines[:100]))
+        ):
             return "annotations"  # of the frames of a video, say
         lacking = self._in_scope(file) & self._unlabelled
         is_structured = paths.suffix(file.name) in STRUCTURED_TEXT_EXTENSIONS
@@ -308,7 +326,7 @@ def _last_word(name: str) -> str:
     return name if name.isalnum() else (_WORD.findall(name) or [name])[-1]
 
 
-def _spans(path: str) -> list[str]:
+def _name_substrings(path: str) -> list[str]:
     """Return a file's stem, and then each run of its name's parts: `img_1` for gt_img_1.txt."""
     name = paths.name(path).lower()
     starts = [0, *(match.end() for match in re.finditer(r"[._-]", name))][:8]

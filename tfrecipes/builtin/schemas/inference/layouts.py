@@ -14,7 +14,7 @@ from tfrecipes.builtin.schemas.inference.evidence import (
 )
 from tfrecipes.builtin.schemas.inference.images import infer_aligned, infer_images
 from tfrecipes.builtin.schemas.inference.metadata import infer_metadata, infer_scalars
-from tfrecipes.builtin.schemas.inference.readings import check_readings
+from tfrecipes.builtin.schemas.inference.raw_pixels import check_raw_pixels
 from tfrecipes.builtin.schemas.layout import (
     Layout,
     stale_warning,
@@ -110,7 +110,7 @@ def _infer_layout(evidence: Evidence) -> Layout:
         infer_metadata(layout, evidence)
         infer_annotations(layout, evidence)
         infer_aligned(layout, evidence)
-        check_readings(layout, evidence)
+        check_raw_pixels(layout, evidence)
     infer_scalars(layout, evidence)
     stale.classify_carried(layout, evidence)
     return layout

@@ -94,8 +94,8 @@ def classify_carried(layout: Layout, evidence: Evidence) -> None:
         elif key not in evidence.empty and not _is_id_or_flag(key, key in columns, evidence):
             layout.maybe_stale.setdefault(key, layout.unparsed_images.get(key) or stale_remark(key))
     if layout.images:
-        _report_coded_text(layout, evidence)
-        _offer_declarations(layout, evidence)
+        _flag_rle_and_base64(layout, evidence)
+        _suggest_settings(layout, evidence)
     layout.likely_geometry |= {key for key in layout.maybe_stale if _may_be_geometry(key, evidence)}
 
 
@@ -134,8 +134,8 @@ def _is_always_plain_text(key: str, evidence: Evidence) -> bool:
     return evidence.pass_rate("plain text", [key], test) == 1
 
 
-def _report_coded_text(layout: Layout, evidence: Evidence) -> None:
-    """Report run lengths and base64. Their roles stay, since stored fingerprints hash those."""
+def _flag_rle_and_base64(layout: Layout, evidence: Evidence) -> None:
+    """Flag run lengths and base64 as maybe stale. Their roles stay, as fingerprints hash those."""
     for key in (*layout.plain_text_keys, *layout.maybe_stale):
         if _holds_run_lengths(key, layout, evidence):
             layout.maybe_stale[key] = RUN_LENGTHS_REMARK
@@ -167,7 +167,7 @@ def _holds_base64(key: str, evidence: Evidence) -> bool:
     return evidence.pass_rate("base64", [key], test) > 0.5
 
 
-def _offer_declarations(layout: Layout, evidence: Evidence) -> None:
+def _suggest_settings(layout: Layout, evidence: Evidence) -> None:
     """Find the declarations that would move stale features, and report what JSON text has left."""
     settings, fitting = evidence.settings, {}
     declared_json = [mixed.key for mixed in layout.coordinates if mixed.paths]
@@ -187,12 +187,12 @@ def _offer_declarations(layout: Layout, evidence: Evidence) -> None:
     if not layout.objects and not settings.points:
         for keys in names.corner_keys(evidence.keys):
             if fitting.keys() >= {*keys}:
-                layout.offered_boxes[keys] = "xyxy"
+                layout.suggested_boxes[keys] = "xyxy"
         for key in filter(names.suggests_boxes, evidence.keys):
             if key in fitting and fitting[key].in_fours and len(fitting[key].pattern) > 1:
-                layout.offered_boxes[key,] = ""
-    boxes = next(iter(layout.offered_boxes), ())
-    layout.offered_coordinates = {
+                layout.suggested_boxes[key,] = ""
+    boxes = next(iter(layout.suggested_boxes), ())
+    layout.suggested_coordinates = {
         path: numbers.pattern
         for path, numbers in fitting.items()
         if path not in boxes and (numbers.in_fours or not _is_box_list(path, numbers.pattern))
@@ -239,12 +239,15 @@ def _numbers_in(key: str, layout: Layout, evidence: Evidence) -> dict[str, _Numb
 
 
 def _classify_numbers(path: str, lists: list[tuple[Pixels, Size]], is_in_json: bool) -> _Numbers:
-    """Return what the numbers under a path may be, given each record's with its image's size."""
+    """Classify numbers as pixel coordinates, relative ones, a camera matrix or none of these.
+
+    `lists` has each record's numbers under the path, with its image's size.
+    """
     if is_in_json:
-        for axis, side in enumerate(("height", "width")):
+        for axis, side, role in ((0, "height", "y"), (1, "width", "x")):
             is_named = side in names.words(path)
             if is_named and all((numbers == size[axis]).all() for numbers, size in lists):
-                return _Numbers(("yx"[axis],))
+                return _Numbers((role,))
     if all(_is_camera_matrix(values) for values, _ in lists):
         return _Numbers(_CAMERA_PATTERN, _CAMERA)
     if not (pattern := _likely_pattern(path, [values for values, _ in lists])):
@@ -253,8 +256,8 @@ def _classify_numbers(path: str, lists: list[tuple[Pixels, Size]], is_in_json: b
     is_coordinate = np.resize([role != "keep" for role in pattern], len(values))
     sides = np.concatenate(
         [
-            np.resize([size[role == "x"] for role in pattern], len(numbers))
-            for numbers, size in lists
+            np.resize([width if role == "x" else height for role in pattern], len(numbers))
+            for numbers, (height, width) in lists
         ]
     )
     values, sides = values[is_coordinate], sides[is_coordinate]
@@ -300,12 +303,12 @@ def advice(layouts: list[Layout], declared: Mapping[str, _Pattern]) -> str:
     `declared` holds the entries of `schema.coordinates` that a new value of it must repeat.
     """
     offers = []
-    boxes = {keys: order for layout in layouts for keys, order in layout.offered_boxes.items()}
+    boxes = {keys: order for layout in layouts for keys, order in layout.suggested_boxes.items()}
     if boxes:
         keys, order = next(iter(boxes.items()))
         choice = "" if order else ", with schema.box_order=xyxy, xywh, yxyx or cxcywh"
         offers.append(f"{setting('boxes', keys)} schema.units=pixels{choice}")
-    if patterns := {k: v for layout in layouts for k, v in layout.offered_coordinates.items()}:
+    if patterns := {k: v for layout in layouts for k, v in layout.suggested_coordinates.items()}:
         offers.append(setting("coordinates", {**declared, **patterns}))
         if any(_is_box_list(*pair) or names.suggests_side(pair[0]) for pair in patterns.items()):
             offers[-1] += " (a width or height among them follows only a plain resize)"
@@ -347,7 +350,7 @@ def check_declarations(layout: Layout, evidence: Evidence) -> None:
                 what = "text, such as run lengths or polygons" if is_textual else "run lengths"
                 reason = f"holds {what}, and no image"
                 hint += f"; if they are run lengths, {_RUN_LENGTHS_HINT}"
-            elif pattern := layout.offered_coordinates.get(key):
+            elif pattern := layout.suggested_coordinates.get(key):
                 reason = "may hold polygons, and is no image"
                 hint += f", and add {setting('coordinates', {key: pattern})}"
             elif error := layout.unreadable.get(key):

@@ -1,7 +1,7 @@
-"""Checks a reading of raw pixels against the other readings that fit the same length.
+"""Checks how raw pixels are read against the other interpretations of the same bytes.
 
 Planar pixels have as many bytes as interleaved ones, so do swapped sides, and so does a smaller
-image of a wider number type. Only in the right reading are neighbouring pixels alike.
+image of a wider number type. Only in the right one are neighbouring pixels alike.
 """
 
 import math
@@ -24,7 +24,7 @@ from tfrecipes.model.records.features import Features
 
 # Photos and handwritten digits have a roughness of 0.5 to 1.3, and noise of 2.7.
 _MAX_IMAGE_ROUGHNESS = 1.5
-_MIN_RATIO = 1.2  # by which a better reading is smoother
+_MIN_RATIO = 1.2  # by which a better interpretation is smoother
 _MIN_SHEAR = 0.15  # a vertical gradient is a little smoother with its sides swapped, yet is right
 _MIN_SIDE = 9  # smaller images have too few neighbours to tell
 _GRID = 48  # about this many rows and columns are compared with their neighbours
@@ -33,7 +33,7 @@ _UNSHAPED = ("bytes", "zlib", "floats", "ints")  # the packings that do not stat
 _SWAPPED_ROLE = {"height": "width", "width": "height", "shape": "size", "size": "shape"}
 
 
-class _Reading(NamedTuple):
+class _Interpretation(NamedTuple):
     """A way to read an image's values, relative to the layout's own."""
 
     dtype: str
@@ -44,30 +44,30 @@ class _Reading(NamedTuple):
     frames: int = 1  # that follow one another
 
     def shape(self, pixels: Pixels) -> tuple[int, int, int]:
-        """Return the height, width and channels that this reading gives the values of `pixels`."""
+        """Return the height, width and channels that this gives the values of `pixels`."""
         height, width = pixels.shape[1::-1] if self.is_swapped else pixels.shape[:2]
         return int(height * self.scale), int(width * self.scale), self.channels
 
 
-class _Winner(NamedTuple):
-    """A reading that is clearly smoother than the layout's own, and the shapes that it gives."""
+class _BestMatch(NamedTuple):
+    """An interpretation that is clearly smoother than the layout's, and the shapes it gives."""
 
-    reading: _Reading
-    current: _Reading
+    candidate: _Interpretation
+    current: _Interpretation
     shapes: list[tuple[int, int, int]]
 
 
-def check_readings(layout: Layout, evidence: Evidence) -> None:
+def check_raw_pixels(layout: Layout, evidence: Evidence) -> None:
     """Set `layout.reading_error` if raw pixels are clearly misread, unless that is declared."""
-    winners: dict[str, _Winner] = {}
+    best_by_key: dict[str, _BestMatch] = {}
     for field in layout.images:
-        name = "readings", field.spec, *field.size_keys.items()
-        winner = evidence.cached_test(name, [field.key], partial(_find_winner, field), None)
-        if winner and _is_declared(field.key, winner, evidence):
-            layout.notes.append(f"{field.key} is read as declared, but {_describe_winner(winner)}")
-        elif winner:
-            winners[field.key] = winner
-        if _has_doubtful_axes(field, evidence):
+        name = "interpretations", field.spec, *field.size_keys.items()
+        best = evidence.cached_test(name, [field.key], partial(_find_best_match, field), None)
+        if best and _is_declared(field.key, best, evidence):
+            layout.notes.append(f"{field.key} is read as declared, but {_describe_match(best)}")
+        elif best:
+            best_by_key[field.key] = best
+        if _has_ambiguous_axes(field, evidence):
             layout.geometry_errors.append(f"{field.key} has more channels than rows or columns")
             stated = setting(
                 "channels_first", by_key(evidence.settings.channels_first) | {field.key: True}
@@ -75,15 +75,15 @@ def check_readings(layout: Layout, evidence: Evidence) -> None:
             layout.geometry_hint = (
                 f"add {stated} if its first axis counts slices or bands, and otherwise false"
             )
-    if winners:
-        key, winner = next(iter(winners.items()))
-        message = f"{key}: its raw pixels would be scrambled, since {_describe_winner(winner)}"
-        fix, confirm = _suggested_settings(winners, layout, evidence)
+    if best_by_key:
+        key, best = next(iter(best_by_key.items()))
+        message = f"{key}: its raw pixels would be scrambled, since {_describe_match(best)}"
+        fix, confirm = _suggested_settings(best_by_key, layout, evidence)
         hint = f"add {fix}; or, if the present reading is right, state it with {confirm}"
         layout.reading_error = UnknownPixelFormatError(message, hint)
 
 
-def _has_doubtful_axes(field: ImageField, evidence: Evidence) -> bool:
+def _has_ambiguous_axes(field: ImageField, evidence: Evidence) -> bool:
     """Return whether an array may be a volume, which is smooth along whichever axis comes first."""
     settings = evidence.settings
     if (
@@ -116,8 +116,8 @@ def roughness(pixels: Pixels) -> float:
     return float(difference / deviation) if deviation > 1e-9 * np.abs(here).max() else math.nan
 
 
-def _find_winner(field: ImageField, records: list[Features]) -> _Winner | None:
-    """Return the reading of a feature that clearly beats the field's own, or None."""
+def _find_best_match(field: ImageField, records: list[Features]) -> _BestMatch | None:
+    """Return the interpretation of a feature that clearly beats the field's own, or None."""
     if field.spec.stacked:  # each plane is a separate mask
         return None
     unshaped = [
@@ -128,7 +128,7 @@ def _find_winner(field: ImageField, records: list[Features]) -> _Winner | None:
     if not unshaped:
         return None
     first, packing = unshaped[0]
-    current = _Reading(first.dtype.name, first.shape[2], packing.channels_first)
+    current = _Interpretation(first.dtype.name, first.shape[2], packing.channels_first)
     images = [p for p, _ in unshaped if (p.dtype, p.shape[2]) == (first.dtype, current.channels)]
     has_dtype = packing.kind in ("floats", "ints")
     others = _alternatives(current, is_mask=field.is_mask, has_dtype=has_dtype)
@@ -138,8 +138,10 @@ def _find_winner(field: ImageField, records: list[Features]) -> _Winner | None:
     return _smoothest(current, others, images)
 
 
-def _alternatives(current: _Reading, *, is_mask: bool, has_dtype: bool) -> Iterator[_Reading]:
-    """Yield the other readings of the same length, the nearest to `current` first."""
+def _alternatives(
+    current: _Interpretation, *, is_mask: bool, has_dtype: bool
+) -> Iterator[_Interpretation]:
+    """Yield the other interpretations of the same length, the nearest to `current` first."""
     forms = [current]
     if not (is_mask or has_dtype):
         for dtype in _DTYPES:
@@ -153,95 +155,95 @@ def _alternatives(current: _Reading, *, is_mask: bool, has_dtype: bool) -> Itera
         forms.insert(1, current._replace(channels=3, frames=current.channels // 3))
     for form, is_swapped, is_flipped in product(forms, (False, True), (False, True)):
         if not (is_flipped and (form.channels == 1 or form.frames > 1)):
-            reading = form._replace(
+            candidate = form._replace(
                 is_swapped=is_swapped, is_planar=current.is_planar != is_flipped
             )
-            if reading != current:
-                yield reading
+            if candidate != current:
+                yield candidate
 
 
 def _smoothest(
-    current: _Reading, others: Iterator[_Reading], images: list[Pixels]
-) -> _Winner | None:
-    """Return the smoothest of the readings that clearly beat `current`, or None."""
+    current: _Interpretation, others: Iterator[_Interpretation], images: list[Pixels]
+) -> _BestMatch | None:
+    """Return the smoothest of the interpretations that clearly beat `current`, or None."""
     scored = [(p, score) for p in images if not math.isnan(score := roughness(p))]
     if not scored:  # flat images are no evidence
         return None
     images, current_scores = [pixels for pixels, _ in scored], [score for _, score in scored]
     stored = [np.ravel(np.moveaxis(p, 2, 0) if current.is_planar else p) for p in images]
     best, best_score = None, _MAX_IMAGE_ROUGHNESS
-    for reading in others:
+    for candidate in others:
         # Any bytes pass as these types, and a wide one hides the noise in all but its top byte.
-        is_unchecked = reading.dtype not in (current.dtype, "float32", "float64")
+        is_unchecked = candidate.dtype not in (current.dtype, "float32", "float64")
         if is_unchecked and (best or median(current_scores) < _MAX_IMAGE_ROUGHNESS):
             continue
-        shapes = [reading.shape(pixels) for pixels in images]
+        shapes = [candidate.shape(pixels) for pixels in images]
         pairs = [
-            (current_score, _roughness_as(reading, values, shape))
+            (current_score, _roughness_as(candidate, values, shape))
             for current_score, values, shape in zip(current_scores, stored, shapes, strict=True)
-            if not (reading.is_swapped and shape[0] == shape[1])  # a square says nothing of it
+            if not (candidate.is_swapped and shape[0] == shape[1])  # a square says nothing of it
         ]
         if not pairs or (score := median(new for _, new in pairs)) >= best_score:
             continue
-        margin = _MIN_SHEAR if reading.is_swapped else 0
+        margin = _MIN_SHEAR if candidate.is_swapped else 0
         if median(old - max(_MIN_RATIO * new, new + margin) for old, new in pairs) > 0:
-            # A reading that is further from `current` must clearly beat this one too.
-            best, best_score = _Winner(reading, current, shapes), score / _MIN_RATIO
+            # An interpretation that is further from `current` must clearly beat this one too.
+            best, best_score = _BestMatch(candidate, current, shapes), score / _MIN_RATIO
     return best
 
 
-def _roughness_as(reading: _Reading, values: Pixels, shape: tuple[int, int, int]) -> float:
-    """Return the roughness of stored values in another reading: infinite if that is impossible."""
+def _roughness_as(candidate: _Interpretation, values: Pixels, shape: tuple[int, int, int]) -> float:
+    """Return the roughness of values when reinterpreted: infinite if that is impossible."""
     height, width, channels = shape
-    size = reading.frames * math.prod(shape) * np.dtype(reading.dtype).itemsize
+    size = candidate.frames * math.prod(shape) * np.dtype(candidate.dtype).itemsize
     if size != values.nbytes or min(height, width) < _MIN_SIDE:
         return math.inf
-    if reading.dtype != values.dtype:
-        values = values.view(reading.dtype)
+    if candidate.dtype != values.dtype:
+        values = values.view(candidate.dtype)
         if values.dtype.kind == "f" and not look_like_floats(values[:: 1 + len(values) // 4096]):
             return math.inf
     values = values[: math.prod(shape)]
-    if reading.is_planar:
+    if candidate.is_planar:
         score = roughness(np.moveaxis(values.reshape(channels, height, width), 0, 2))
     else:
         score = roughness(values.reshape(shape))
     return math.inf if math.isnan(score) else score
 
 
-def _is_declared(key: str, winner: _Winner, evidence: Evidence) -> bool:
-    """Return whether the settings state everything in which the winner differs."""
-    settings, (reading, current, _) = evidence.settings, winner
+def _is_declared(key: str, best: _BestMatch, evidence: Evidence) -> bool:
+    """Return whether the settings state everything in which the best match differs."""
+    settings, (candidate, current, _) = evidence.settings, best
     has_sides = declared_for(key, settings.shape) or settings.keys.keys() & _SWAPPED_ROLE
     return bool(
         (
-            reading.is_planar == current.is_planar
+            candidate.is_planar == current.is_planar
             or declared_for(key, settings.channels_first) is not None
         )
-        and (not reading.is_swapped or has_sides)
-        and (reading.frames == 1 or len(declared_for(key, settings.shape) or ()) > 2)
-        and (reading.dtype == current.dtype or declared_for(key, settings.dtype))
+        and (not candidate.is_swapped or has_sides)
+        and (candidate.frames == 1 or len(declared_for(key, settings.shape) or ()) > 2)
+        and (candidate.dtype == current.dtype or declared_for(key, settings.dtype))
     )
 
 
-def _describe_winner(winner: _Winner) -> str:
-    """Return a clause that says how the better reading differs from the layout's own."""
-    reading, current, shapes = winner
+def _describe_match(best: _BestMatch) -> str:
+    """Return a clause that says how the better interpretation differs from the layout's own."""
+    candidate, current, shapes = best
     changes = []
-    if reading.is_planar != current.is_planar:
-        changes.append("one plane a channel" if reading.is_planar else "interleaved channels")
-    if reading.is_swapped:
+    if candidate.is_planar != current.is_planar:
+        changes.append("one plane a channel" if candidate.is_planar else "interleaved channels")
+    if candidate.is_swapped:
         changes.append("height and width swapped")
-    if reading.frames > 1:
-        changes.append(f"{reading.frames} frames, one after another")
-    if reading.dtype != current.dtype:
-        changes.append(f"{reading.dtype} values of shape {list(shapes[0])}")
+    if candidate.frames > 1:
+        changes.append(f"{candidate.frames} frames, one after another")
+    if candidate.dtype != current.dtype:
+        changes.append(f"{candidate.dtype} values of shape {list(shapes[0])}")
     return f"neighbouring pixels are far more alike with {' and '.join(changes)}"
 
 
 def _suggested_settings(
-    winners: Mapping[str, _Winner], layout: Layout, evidence: Evidence
+    best_by_key: Mapping[str, _BestMatch], layout: Layout, evidence: Evidence
 ) -> tuple[str, str]:
-    """Return the settings that give the winning readings, and those that state the present ones."""
+    """Return the settings that give the best matches, and those that state the present ones."""
     settings = evidence.settings
     fix: dict[str, Any] = {}
     confirm: dict[str, Any] = {}
@@ -250,28 +252,28 @@ def _suggested_settings(
         where[name] = where.get(name, by_key(getattr(settings, name))) | {key: value}
 
     for field in layout.images:
-        if field.key not in winners:
+        if field.key not in best_by_key:
             continue
-        (reading, current, shapes), keys = winners[field.key], field.size_keys
-        is_reshaped = (reading.channels, reading.scale) != (current.channels, 1)
-        if reading.is_planar != current.is_planar:
-            add_setting(fix, "channels_first", field.key, reading.is_planar)
+        (candidate, current, shapes), keys = best_by_key[field.key], field.size_keys
+        is_reshaped = (candidate.channels, candidate.scale) != (current.channels, 1)
+        if candidate.is_planar != current.is_planar:
+            add_setting(fix, "channels_first", field.key, candidate.is_planar)
             add_setting(confirm, "channels_first", field.key, current.is_planar)
-        if reading.dtype != current.dtype:
-            add_setting(fix, "dtype", field.key, reading.dtype)
+        if candidate.dtype != current.dtype:
+            add_setting(fix, "dtype", field.key, candidate.dtype)
             add_setting(confirm, "dtype", field.key, current.dtype)
-        if reading.is_swapped and not field.spec.shape:
+        if candidate.is_swapped and not field.spec.shape:
             stated = {role: keys[role] for role in ("height", "width") if role in keys}
             stated = stated or {role: keys[role] for role in keys.keys() & _SWAPPED_ROLE}
             confirm["keys"] = settings.keys | stated
             others = {role: key for role, key in settings.keys.items() if role not in stated}
             fix["keys"] = others | {_SWAPPED_ROLE[role]: key for role, key in stated.items()}
-        if is_reshaped or (reading.is_swapped and not fix.get("keys")):
+        if is_reshaped or (candidate.is_swapped and not fix.get("keys")):
             add_setting(fix, "shape", field.key, shapes[0])
-        if reading.frames > 1:
+        if candidate.frames > 1:
             add_setting(fix, "shape", field.key, (-1, *shapes[0]))
             add_setting(confirm, "shape", field.key, (*shapes[0][:2], current.channels))
-        if reading.is_swapped and not confirm.get("keys"):
+        if candidate.is_swapped and not confirm.get("keys"):
             add_setting(confirm, "shape", field.key, (*shapes[0][1::-1], current.channels))
     if "channels_first" in fix and len(layout.images) == 1 and settings.channels_first is None:
         for words in (fix, confirm):  # with one image, the key need not be typed
