@@ -5,6 +5,7 @@ from tfrecipes.builtin.containers.foreign.input import ForeignInput
 from tfrecipes.builtin.containers.foreign.layout import ForeignLayout
 from tfrecipes.builtin.containers.foreign.rows import ForeignRow
 from tfrecipes.builtin.containers.helpers import class_names, read_sidecars, record_of
+from tfrecipes.builtin.readers.common.archives import resolve_tar_links
 from tfrecipes.builtin.tfds_metadata import tfds_files
 from tfrecipes.contracts.file_formats import (
     Assembled,
@@ -50,6 +51,7 @@ __all__ = [
     "read_ahead",
     "read_sidecars",
     "record_of",
+    "resolve_tar_links",
     "sample_shards",
     "tfds_files",
 ]

@@ -1,5 +1,6 @@
 """Other people's tars and Parquet files: their boxes, splits and damage."""
 
+import io
 import json
 import random
 import tarfile
@@ -228,3 +229,42 @@ def test_declared_integers_in_nested_json_stay_integers():
         assert (
             archive.extractfile("0.json").read() == b'{"parts": [{"at": [4, 3]}, {"at": [10, 6]}]}'
         )
+
+
+def write_linked_tar(last_target="1.txt"):
+    """Samples 1 and 2 link to the members of sample 0: directly, and through another link."""
+    save("in/train-000.tar", b"")
+    with tarfile.open("in/train-000.tar", "w") as archive:
+        for extension, data in {"jpg": image(0), "cls": b"3", "txt": b"a red cat"}.items():
+            header = tarfile.TarInfo(f"s/0.{extension}")
+            header.size = len(data)
+            archive.addfile(header, io.BytesIO(data))
+        links = {f"s/1.{end}": (tarfile.LNKTYPE, f"s/0.{end}") for end in ("jpg", "cls", "txt")}
+        links |= {f"s/2.{end}": (tarfile.SYMTYPE, f"0.{end}") for end in ("jpg", "cls")}
+        for name, link in (links | {"s/2.txt": (tarfile.SYMTYPE, last_target)}).items():
+            header = tarfile.TarInfo(name)
+            header.type, header.linkname = link
+            archive.addfile(header)
+    return "in"
+
+
+@pytest.mark.parametrize("reader", ["webdataset", "records"])
+def test_linked_members_hold_their_targets_data(reader):
+    run(write_linked_tar(), "out", reader=reader)
+    values = [(one["txt"], one["image/class/label"]) for one in records("out")]
+    assert values == [([b"a red cat"], [3])] * 3
+
+
+def test_a_kept_layout_stores_linked_members_as_files():
+    run(write_linked_tar(), "out", "resize", container="webdataset", resize={"size": 15})
+    with tarfile.open("out/train-000.tar") as archive:
+        assert [member.isfile() for member in archive] == [True] * 9
+        assert archive.extractfile("s/2.txt").read() == b"a red cat"
+        assert opened(archive.extractfile("s/2.jpg").read()).size == (20, 15)
+
+
+@pytest.mark.parametrize("reader", ["webdataset", "records"])
+@pytest.mark.parametrize("target", ["../../far.txt", "2.txt"])
+def test_a_link_that_leads_to_no_member_rejects_its_sample(reader, target):
+    assert run(write_linked_tar(target), "out", reader=reader, on_error="skip").rejected == 1
+    assert "links to no file" in Path("out/rejects.jsonl").read_text()

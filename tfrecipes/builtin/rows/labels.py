@@ -1,8 +1,20 @@
-"""The rules for labels that tables, `write` and foreign rows share.
+"""The rules for labels that tables, `write` and foreign rows (Parquet files and tars) share.
 
-Their released results differ in two ways, which must stay, and are reported instead. Digits in text
-are class numbers in a table, whose cells have no types, and names elsewhere. A number that a list
-repeats is stored once from a table, refused by `write`, and kept in a foreign row.
+They agree that whole numbers stay, that names are numbered from 0 in sorted order, that an empty
+label is no class, and that one-hot flags are no classes. Their released results differ in these
+ways, which must stay:
+
+- Two Unicode forms of a name are one class in a table and in Parquet, and two in `write`.
+- Digits in text are class numbers in a table, whose cells have no types, and names elsewhere.
+- A number that a list repeats is stored once from a table, refused by `write`, and kept in Parquet.
+- Fractions are regression targets from a table or `write`, and a plain feature in Parquet. So is a
+  list in Parquet, unless it is a `ClassLabel` or `reader.label` names it.
+- A tar's only label is the whole number in its `.cls` member. Its JSON fields are features.
+- A column `split` gives the split in a table and in `write`. Foreign rows have their file's.
+- A table numbers the classes of boxes from 1. Foreign boxes keep their numbers or names, and are
+  clipped as a table's only under a schema's keys. `write` takes no column for boxes.
+
+`test_same_rows.py` in tfrecipes-datasets sends the same rows through all four.
 """
 
 import re
@@ -59,12 +71,22 @@ def label_features(numbers: Collection[int], classes: Mapping[int, str]) -> Feat
     return {label_key: Ints(numbers), text_key: texts}
 
 
-def check_not_one_hot(column: str, values: Collection[object], lengths: Collection[int]) -> None:
-    """Raise `DataError` if lists of labels are all equally long, and hold only 0 and 1."""
-    if len(lengths) == 1 and min(lengths) > 1 and {*map(str, values)} <= {"0", "1"}:
+def are_one_hot(values: Collection[object], lengths: Collection[int]) -> bool:
+    """Return whether lists of labels are all equally long, and hold only 0 and 1."""
+    return len(lengths) == 1 and min(lengths) > 1 and {*map(str, values)} <= {"0", "1"}
+
+
+def check_not_one_hot(
+    column: str,
+    values: Collection[object],
+    lengths: Collection[int],
+    how_to_keep: str = "give them as floats",
+) -> None:
+    """Raise `DataError` if lists of labels `are_one_hot`. `how_to_keep` is a part of the hint."""
+    if are_one_hot(values, lengths):
         raise DataError(
             f"{column}: each row has {min(lengths)} flags, which are not numbers of classes",
-            "list the positions of the ones, or give them as floats to store them as they are",
+            f"list the positions of the ones, or {how_to_keep} to store them as they are",
         )
 
 

@@ -16,6 +16,7 @@ from tfrecipes.builtin.schemas.reading import RecordOrigin, read_record
 from tfrecipes.builtin.schemas.settings import SchemaSettings, check_settings
 from tfrecipes.builtin.schemas.writing import CLASS_KEYS, OutputKeys, RecordBuilder
 from tfrecipes.model.boxes import BoxOrder
+from tfrecipes.model.classes import stored_classes
 from tfrecipes.model.records import roles
 from tfrecipes.model.records.features import Features
 from tfrecipes.model.records.keys import object_prefix
@@ -179,6 +180,23 @@ class Detection(Auto):
     default_keys: ClassVar[OutputKeys] = OutputKeys(
         _IMAGE_KEYS | {"source_id": "image/source_id", "hash": "image/key/sha256"}
     )
+
+    def write(self, sample: Sample) -> Features:
+        """Return a sample's record, and warn of foreign classes that the API cannot use."""
+        if sample.objects and getattr(sample.origin, "has_source_classes", False):
+            for number, name in stored_classes(sample.objects):
+                if number is None and name:
+                    note(
+                        "the boxes have class names but no numbers, "
+                        "so the Object Detection API needs a label map that lists those names"
+                    )
+                elif number == 0 and not self.label_offset:
+                    note(
+                        "a box has the class 0, which the Object Detection API keeps for "
+                        "background; schema.label_offset=1 (with output_schema, "
+                        "output_schema.label_offset=1) moves every class up"
+                    )
+        return super().write(sample)
 
 
 @dataclass(frozen=True)

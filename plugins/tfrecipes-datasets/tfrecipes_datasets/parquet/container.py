@@ -17,6 +17,7 @@ from tfrecipes.containers import (
     Assembled,
     ChecksumFile,
     FinishedDataset,
+    ForeignLayout,
     ForeignRow,
     NewShard,
     Record,
@@ -257,6 +258,11 @@ class _Footer:
         with opened(self.file, self.metadata) as table:
             return list(table.read_row_group(group, [name]).column(0).to_pylist())
 
+    def distinct_cells(self, name: str | None) -> set[Any]:
+        """Return the distinct values of one column, with lists as tuples and without null."""
+        cells = (cell for group in range(len(self.sizes)) for cell in self.labels_in(group, name))
+        return {tuple(cell) if isinstance(cell, list) else cell for cell in cells} - {None}
+
     def foreign_row(self, key: str, values: Any, skip: Collection[str | None] = ()) -> ForeignRow:
         kinds = {k: kind for k, kind in self.kinds.items() if k.partition("/")[0] not in skip}
         return ForeignRow(key, values, kinds)
@@ -281,13 +287,13 @@ def footer_of(file: File, *, located: bool = False) -> _Footer:
 
 
 def text_classes(labels: Mapping[File, str | None]) -> list[str]:
-    """Return the sorted texts in each file's label column. Damage is reported elsewhere."""
-    texts: set[Any] = set()
+    """Return the class names in each file's label column, or raise `DataError` if it has flags."""
+    cells: set[Any] = set()
     for file, name in labels.items():
-        with suppress(DataError):
-            if columns.label_type((footer := footer_of(file)).schema, name) is str:
-                texts.update(*(footer.labels_in(g, name) for g in range(len(footer.sizes))))
-    return sorted(texts - {None})
+        with suppress(DataError):  # damage is reported when the rows are read
+            if columns.label_type((footer := footer_of(file)).schema, name) in (str, list):
+                cells |= footer.distinct_cells(name)
+    return ForeignLayout.classes_of(next(filter(None, labels.values()), ""), cells)
 
 
 def shuffled_row(footer: _Footer, group: int, position: int, skip: Collection[str]) -> Any:

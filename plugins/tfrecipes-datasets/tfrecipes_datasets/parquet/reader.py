@@ -1,5 +1,6 @@
 """The reader of other people's Parquet files: settings for the container's rows."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from tfrecipes import ConfigError, DataError, File, Input, Item, Listing, Sample
+from tfrecipes import ConfigError, DataError, File, Input, Item, Listing, Sample, note
 from tfrecipes.containers import BoxOrder, ForeignInput, ForeignLayout, ForeignRow, ShardFile
 from tfrecipes_datasets import demo
 from tfrecipes_datasets.parquet import columns
@@ -18,6 +19,8 @@ from tfrecipes_datasets.parquet.container import (
     text_classes,
 )
 from tfrecipes_datasets.parquet.files import parquet_files
+
+_SPLIT = "split"
 
 
 class _Roles(NamedTuple):
@@ -93,7 +96,24 @@ class Parquet:
             lists[label] = lists.get(label) or text_classes(labels)
         names = lists.get(label or "", [])
         items = [i for s in foreign.shards for i in self._items(foreign, s, labels[s.file], names)]
+        self._check_split_column(foreign.shards)
         return foreign.listing(items, lists, label)
+
+    def _check_split_column(self, shards: list[ShardFile]) -> None:
+        """Warn if rows of one split differ in a column `split`, which a table's reader obeys."""
+        if _SPLIT in (*self.skip, self.label):
+            return
+        values: dict[str, set[str]] = defaultdict(set)
+        for file, _, split in shards:
+            if columns.label_type((footer := footer_of(file)).schema, _SPLIT) in (str, int):
+                with suppress(DataError):  # damage is reported when the rows are read
+                    values[split] |= footer.distinct_cells(_SPLIT)
+        if mixed := next((split for split in values if len(values[split]) > 1), None):
+            note(
+                f"the column split stays a feature, so rows that differ in it are all in {mixed}; "
+                "to follow it, run a job for each split, as with transforms=[select] "
+                "'select.where=split == \"test\"' splits={test:1}"
+            )
 
     def _items(
         self, foreign: ForeignInput, shard: ShardFile, column: str | None, names: list[str]

@@ -26,7 +26,16 @@ from tfrecipes_datasets.common.base import ClassLists, FieldContainer, OwnLayout
 from tfrecipes_datasets.common.fields import Fields
 from tfrecipes_datasets.common.values import features_of, values_of
 from tfrecipes_datasets.webdataset import samples, writing
-from tfrecipes_datasets.webdataset.tars import BLOCK, Member, Run, is_own, samples_in, scan, tars_in
+from tfrecipes_datasets.webdataset.tars import (
+    BLOCK,
+    Member,
+    Run,
+    is_own,
+    read_link,
+    samples_in,
+    scan,
+    tars_in,
+)
 
 _FETCH_AGAIN = "fetch it again"
 
@@ -92,6 +101,9 @@ class WebDatasetTars(FieldContainer):
         data = item.read()
         key, members, parts = _parse_sample(data)
         if not (head := _cached_head(item.file)):
+            if any(member.is_link for member in members):
+                data = _with_links_as_files(item, data, members)
+                key, members, parts = _parse_sample(data)
             return self._foreign_record(samples.row_of(key, parts), data)
         if members[-1].link != writing.checksum(parts):
             raise DataError("it fails its checksum", _FETCH_AGAIN)
@@ -147,10 +159,7 @@ class OwnMembers(OwnLayout, WebDatasetTars):
                 blocks.append(record.source[member.start : member.end])
                 continue
             data = new if isinstance(new, bytes) else json.dumps(new, ensure_ascii=False).encode()
-            with tarfile.TarFile(fileobj=io.BytesIO(record.source[member.start :])) as archive:
-                header: Any = archive.next()
-            header.size = len(data)
-            blocks += [header.tobuf(), data, bytes(-len(data) % BLOCK)]
+            blocks.append(_with_data(record.source, member, data))
         return b"".join(blocks)
 
     def assemble_stream(self, records: Iterator[bytes], shard: NewShard, path: str) -> Assembled:
@@ -187,6 +196,27 @@ def _list_runs(file: File, whole: bool) -> tuple[File, list[Run]]:
     if runs and runs[0].fault and not head and any(marked):
         raise DataError("damaged tar: its list of fields cannot be read", _FETCH_AGAIN)
     return file, runs
+
+
+def _with_data(blocks: bytes, member: Member, data: bytes) -> bytes:
+    """Return the blocks of one member of a sample's `blocks`, as a file that holds `data`."""
+    with tarfile.TarFile(fileobj=io.BytesIO(blocks[member.start :])) as archive:
+        header: Any = archive.next()
+    header.size = len(data)
+    if member.is_link:
+        header.type, header.linkname = tarfile.REGTYPE, ""
+        header.pax_headers.pop("linkpath", None)
+    return b"".join([header.tobuf(), data, bytes(-len(data) % BLOCK)])
+
+
+def _with_links_as_files(item: Item, blocks: bytes, members: list[Member]) -> bytes:
+    """Return a sample's blocks with a copy of each link's target, which a job may move or drop."""
+    return b"".join(
+        _with_data(blocks, member, read_link(item.file, member, item.offset))
+        if member.is_link
+        else blocks[member.start : member.end]
+        for member in members
+    )
 
 
 def _parse_sample(data: bytes) -> tuple[str, list[Member], list[tuple[str, bytes]]]:

@@ -8,10 +8,16 @@ from pathlib import Path
 from typing import ClassVar
 
 from tfrecipes import DataError, File, Input, Item, Listing, Sample
-from tfrecipes.containers import BoxOrder, ForeignInput, ForeignLayout, damage_error
+from tfrecipes.containers import (
+    BoxOrder,
+    ForeignInput,
+    ForeignLayout,
+    check_record_size,
+    damage_error,
+)
 from tfrecipes_datasets import demo
 from tfrecipes_datasets.webdataset import samples
-from tfrecipes_datasets.webdataset.tars import is_own, scan, tars_in
+from tfrecipes_datasets.webdataset.tars import broken_link_error, data_span, is_own, scan, tars_in
 
 
 @dataclass(frozen=True)
@@ -54,8 +60,16 @@ class WebDataset:
 
     def read(self, item: Item) -> Sample:
         (key, spans, _), layout = item.data
-        data = item.read()
-        row = samples.row_of(key, [(end, data[start : start + size]) for end, start, size in spans])
+        data, parts = item.read(), []
+        for extension, start, size in spans:
+            if start is None:
+                raise broken_link_error(extension)
+            if 0 <= start <= len(data) - size:
+                parts.append((extension, data[start : start + size]))
+            else:  # a link to a member of another sample
+                check_record_size(size)
+                parts.append((extension, item.file.read(item.offset + start, size)))
+        row = samples.row_of(key, parts)
         label = row.values.pop(samples.label_key(row.values), None)
         sample: Sample = layout.sample(row, label)
         return sample
@@ -72,14 +86,19 @@ def _list_samples(file: File, name: str, split: str, foreign: ForeignInput) -> I
             if damage:
                 raise damage_error(file, f"damaged tar: {damage}").at(file.path)
             label, label_key = None, samples.label_key([member.extension for member in members])
-            for member in members:
-                if member.extension == label_key:
-                    stream.seek(member.offset)
-                    with contextlib.suppress(DataError):  # `read` reports it, for this sample alone
-                        label = samples.parse_label(stream.read(min(member.size, 64)))
             start, end = members[0].offset, members[-1].offset + members[-1].size
-            spans = tuple((m.extension, m.offset - start, m.size) for m in members)
+            spans: list[tuple[str, int | None, int]] = []
+            for member in members:
+                if (span := data_span(file, member)) is None:
+                    spans.append((member.extension, None, 0))
+                    continue
+                offset, size = span
+                spans.append((member.extension, offset - start, size))
+                if member.extension == label_key:
+                    stream.seek(offset)
+                    with contextlib.suppress(DataError):  # `read` reports it, for this sample alone
+                        label = samples.parse_label(stream.read(min(size, 64)))
             seen[key] += 1
             unique = f"{name}/{key}" + (f"#{seen[key]}" if seen[key] > 1 else "")
-            data = foreign.item_data((key, spans, foreign.layout.boxes))
+            data = foreign.item_data((key, tuple(spans), foreign.layout.boxes))
             yield Item(unique, file, start, end - start, split, label, data)

@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from tfrecipes import DataError, File
 from tfrecipes.containers import ForeignRow, check_record_size
-from tfrecipes_datasets.webdataset.tars import samples_in
+from tfrecipes_datasets.webdataset.tars import read_link, samples_in
 
 _UNREADABLE = (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile)
 _PROBED_SAMPLES, _PROBED_BYTES = 500, 2**24
@@ -90,8 +90,12 @@ def rows_in(file: File, most: int | None = None) -> Iterator[ForeignRow]:
                 check_record_size(sum(member.size for member in members))
                 parts = []
                 for member in members:
-                    archive.fileobj.seek(member.offset)
-                    parts.append((member.extension, archive.fileobj.read(member.size)))
+                    if member.is_link:
+                        data = read_link(file.inflated(), member)
+                    else:
+                        archive.fileobj.seek(member.offset)
+                        data = archive.fileobj.read(member.size)
+                    parts.append((member.extension, data))
                 yield row_of(key, parts)
 
 

@@ -3,10 +3,12 @@
 import os
 import tarfile
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import groupby
 from typing import BinaryIO, NamedTuple
 
-from tfrecipes import File, Input
+from tfrecipes import DataError, File, Input
+from tfrecipes.containers import check_record_size, resolve_tar_links
 
 BLOCK = tarfile.BLOCKSIZE
 # The first member of our own tars. The format reserves such names, so its readers skip it.
@@ -22,7 +24,8 @@ class Member(NamedTuple):
     offset: int
     size: int
     start: int  # of its header
-    link: str
+    link: str  # the header's link name, which holds a checksum in our own tars
+    is_link: bool
 
     @property
     def end(self) -> int:
@@ -76,10 +79,41 @@ def _members(archive: Iterable[tarfile.TarInfo]) -> Iterator[tuple[str, Member]]
             and extension
             and not is_metadata
         ):
-            member = Member(
-                extension.lower(), info.offset_data, info.size, info.offset, info.linkname
-            )
+            place = info.offset_data, info.size, info.offset
+            member = Member(extension.lower(), *place, info.linkname, is_link=not info.isfile())
             yield folder + slash + stem, member
+
+
+def data_span(file: File, member: Member, base: int = 0) -> tuple[int, int] | None:
+    """Return the offset and the size of a member's data, or of its target's if it is a link.
+
+    Returns None if that is no file in the tar. `base` is where the member's offsets count from.
+    """
+    if member.is_link:
+        return _link_spans(file).get(base + member.start)
+    return base + member.offset, member.size
+
+
+def read_link(file: File, member: Member, base: int = 0) -> bytes:
+    """Return the data of a link's target, or raise `DataError`. `base` is as for `data_span`."""
+    if (span := data_span(file, member, base)) is None:
+        raise broken_link_error(member.extension)
+    check_record_size(span[1])
+    return file.read(*span)
+
+
+def broken_link_error(extension: str) -> DataError:
+    """Return the error for a member that is a link without a target."""
+    hint = "pack it again with `tar --dereference`, which stores the files that links lead to"
+    return DataError(f"its .{extension} member links to no file in the tar", hint)
+
+
+@lru_cache(1024)
+def _link_spans(file: File) -> dict[int, tuple[int, int]]:
+    """Return the offset and the size of each link's target, by the offset of the link's header."""
+    with file.open() as stream:
+        targets = resolve_tar_links(_headers(stream, []))
+    return {start: (one.offset_data, one.size) for start, one in targets.items() if one.isfile()}
 
 
 def scan(stream: BinaryIO) -> list[Run]:

@@ -15,7 +15,14 @@ from tfrecipes.base.errors import DataError
 from tfrecipes.base.nested import leaves
 from tfrecipes.builtin.schemas.annotations import CoordinateKeys, ObjectKeys
 from tfrecipes.imaging.formats import Pixels, Size, format_of
-from tfrecipes.model.boxes import MAX_RELATIVE, are_relative, corner_scale, is_outside, to_corners
+from tfrecipes.model.boxes import (
+    MAX_RELATIVE,
+    are_relative,
+    clip_boxes,
+    corner_scale,
+    is_outside,
+    to_corners,
+)
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records.features import Bytes, Features, Floats, Ints, byte_values
@@ -28,6 +35,7 @@ _AREA_NAME = re.compile(r"areas?")
 _KINDS: dict[str, Any] = {"Ints": Ints, "Floats": Floats, "Bytes": Bytes}
 _OVERHANG = 0.02 - 1e-9  # of the image; a box that passes it by 2% does not fit
 _MOSTLY = 0.9
+_ROUNDING = 1e-6  # of the image; float32 coordinates pass its edge by less
 
 
 class BoxSpec(NamedTuple):
@@ -195,6 +203,18 @@ def extract_objects(spec: BoxSpec, features: Features, size: Size) -> Objects:
     masks = [Image.from_bytes(data, mask=True) for data in byte_values(taken.get(keys.masks))]
     objects = keys.read(taken, size, masks if keys.masks else None)
     return replace(objects, columns={**objects.columns, INDEX: Ints(range(count))})
+
+
+def clip_objects(objects: Objects) -> Objects:
+    """Return the objects clipped and without the invalid ones, as every reader of boxes does.
+
+    Objects that are off by no more than a rounding error stay exactly as they are.
+    """
+    boxes = np.where(np.isinf(objects.boxes), np.nan, objects.boxes)  # invalid, not to be clipped
+    clipped, valid = clip_boxes(boxes, _ROUNDING)
+    if valid.all() and not is_outside(boxes, _ROUNDING).any():
+        return objects
+    return replace(objects, boxes=clipped).select(np.flatnonzero(valid).tolist())
 
 
 def restore_objects(

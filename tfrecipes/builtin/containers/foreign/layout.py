@@ -4,7 +4,7 @@ A row is first flattened into features under its owner's names. The schemas' inf
 images, masks and objects among the first rows, and a `ForeignLayout` holds what it concluded.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +19,7 @@ from tfrecipes.builtin.containers.foreign import nested
 from tfrecipes.builtin.containers.foreign.boxes import (
     INDEX,
     BoxSpec,
+    clip_objects,
     extract_objects,
     find_box_key,
     infer_boxes,
@@ -40,7 +41,14 @@ from tfrecipes.builtin.containers.foreign.rows import (
     without_label,
 )
 from tfrecipes.builtin.containers.helpers import record_of
-from tfrecipes.builtin.rows.labels import note_renumbered, number_of_name, repeats_a_number
+from tfrecipes.builtin.rows.labels import (
+    are_one_hot,
+    check_not_one_hot,
+    note_renumbered,
+    number_of_name,
+    repeats_a_number,
+)
+from tfrecipes.builtin.rows.text import normalize_label
 from tfrecipes.builtin.rows.values import note_rounding
 from tfrecipes.builtin.schemas.images import ImageField
 from tfrecipes.builtin.schemas.layout import BY_FEW_VALUES
@@ -48,7 +56,7 @@ from tfrecipes.builtin.schemas.named import Auto
 from tfrecipes.builtin.schemas.reading import frame_names
 from tfrecipes.imaging.formats import Size, format_of
 from tfrecipes.imaging.geometry import Turn
-from tfrecipes.model.classes import UNLABELLED
+from tfrecipes.model.classes import UNLABELLED, ClassMap
 from tfrecipes.model.images.image import Image
 from tfrecipes.model.objects import Objects
 from tfrecipes.model.records import roles
@@ -71,6 +79,7 @@ class _Origin(NamedTuple):
     objects: Objects | None
     updated_keys: tuple[str, ...] = ()  # the schema does not call these stale
     roles: Mapping[str, str] = {}  # of the boxes under their own keys, for the manifest
+    has_source_classes: bool = True  # the boxes' classes are not numbered from 1, as others' are
 
 
 @dataclass(frozen=True)
@@ -187,13 +196,38 @@ class ForeignLayout:
     # Samples and records under the usual keys.
 
     @staticmethod
+    def classes_of(column: str, cells: Collection[Any]) -> list[str]:
+        """Return the class names, by number, of a column of labels whose owner lists none.
+
+        An empty text is no class, and texts that differ only in their Unicode form are one.
+
+        Args:
+            column: The column's name.
+            cells: Its distinct values: texts, or tuples of class numbers, which have no names.
+
+        Raises:
+            DataError: The tuples are one-hot flags.
+        """
+        lists = [cell for cell in cells if isinstance(cell, tuple) and cell]
+        numbers, lengths = {*chain(*lists)}, {*map(len, lists)}
+        check_not_one_hot(column, numbers, lengths, how_to_keep="leave out reader.label")
+        names: dict[str, str] = {}
+        for text in (cell for cell in cells if isinstance(cell, str)):
+            # A class with one spelling keeps it, since released outputs have it.
+            if normal := normalize_label(text):
+                names[normal] = normal if normal in names else text
+        return list(ClassMap.from_names(names.values()).values())
+
+    @staticmethod
     def label_of(cell: Any, names: Sequence[str]) -> tuple[Any, Any]:
         """Return the class number and name for a number, a name or null, or a list of each."""
         if isinstance(cell, list):
             pairs = [ForeignLayout.label_of(one, names) for one in cell]
             return [number for number, _ in pairs], [text for _, text in pairs] if names else None
         if isinstance(cell, str):
-            note_renumbered(cell, number := number_of_name(cell, names), names)
+            if (number := number_of_name(cell, names)) == UNLABELLED:
+                number = number_of_name(normalize_label(cell), names)
+            note_renumbered(cell, number, names)
         else:
             number = UNLABELLED if cell is None else int(cell)
         return number, (names[number] if 0 <= number < len(names) else "") if names else None
@@ -213,7 +247,11 @@ class ForeignLayout:
         if isinstance(label, list) and repeats_a_number(label):
             note("a list of labels repeats a number, so it may be flags or a sequence, not classes")
         elif label is None and not self.box_key and has_label_list(row, sample.features):
-            note("label has lists, and stays a feature (reader.label=label makes them classes)")
+            cell = row.values["label"]
+            hint = (
+                "" if are_one_hot(cell, [len(cell)]) else " (reader.label=label makes them classes)"
+            )
+            note(f"label has lists, and stays a feature{hint}")
         if (upright := sample.image.upright()).size != sample.image.size:
             # Masks are turned upright with the image, but these were drawn on the upright one.
             back = Turn(inverse_orientation(sample.image))
@@ -291,8 +329,15 @@ class ForeignLayout:
     def finish(sample: Sample, own_keys: bool) -> Sample:
         """Update a transformed sample's size features, as a reader's `finish_sample` must.
 
-        With `own_keys`, its boxes go back under the keys that they came from.
+        With `own_keys`, its boxes go back under the keys that they came from, as they are.
+        Otherwise they are clipped to the image, and the invalid ones are left out.
         """
+        if not own_keys and isinstance(sample.origin, _Origin) and sample.objects:
+            sample = sample.replace(objects=clip_objects(sample.objects))
+        return ForeignLayout._update_features(sample, own_keys)
+
+    @staticmethod
+    def _update_features(sample: Sample, own_keys: bool) -> Sample:
         origin = sample.origin
         if not isinstance(origin, _Origin):
             return sample
@@ -348,7 +393,15 @@ class ForeignLayout:
         """
         if not self.images:
             return Record(features=array_shapes(row) | self._flatten(row, fully=True))
-        sample = self.finish(self._sample(row, label, text), own_keys=False)
+        sample = self._update_features(self._sample(row, label, text), own_keys=False)
+        with collecting():  # a record shows the boxes as they are stored, for `verify` to judge
+            has_bad_boxes = sample.objects and clip_objects(sample.objects) is not sample.objects
+        if has_bad_boxes:
+            reader = "webdataset" if row.kinds is None else "parquet"
+            note(
+                "a box is empty or reaches outside its image, and was kept "
+                f"(reader={reader} schema=detection corrects it)"
+            )
         if row.kinds is not None and sample.image.header.orientation != 1:
             note(
                 "its EXIF orientation was not applied, as Hugging Face would (reader=parquet does)"

@@ -34,6 +34,7 @@ class ArchiveMember(NamedTuple):
     zipped: ZipMember | None = None
 
 
+_MAX_LINK_DEPTH = 40  # as on Linux
 _END_OF_TAR = bytes(tarfile.BLOCKSIZE)
 _ZIP_HEADER = struct.Struct("<26xHH")  # ends with the lengths of a name and an extra field
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800  # flags of a zip member
@@ -124,14 +125,37 @@ def _list_any_tar(stream: BinaryIO, start: int, end: int) -> Iterator[tuple[str,
         # tarfile takes a damaged or missing header for the end of the archive.
         if archive.offset >= end or any(stream.read(tarfile.BLOCKSIZE)):
             raise tarfile.ReadError(f"it breaks off at byte {archive.offset:,}")
-    by_path = {paths.join("/", member.name): member for member in members}
+    targets = resolve_tar_links(members)
     for member in members:
-        target = member
-        if member.islnk() or member.issym():
-            base = paths.parent(member.name) if member.issym() else ""
-            target = by_path.get(paths.join("/", base, member.linkname), member)
+        target = targets.get(member.offset, member)
         if not target.isdir():
             yield member.name, target.offset_data, target.size
+
+
+def resolve_tar_links(members: Iterable[tarfile.TarInfo]) -> dict[int, tarfile.TarInfo]:
+    """Return the member that each link of a tar leads to, by the offset of the link's header.
+
+    Links that lead out of the tar, or in a circle, are left out.
+    """
+    by_path: dict[str, tarfile.TarInfo] = {}
+    links: list[tuple[int, str, tarfile.TarInfo | None]] = []
+    for member in members:
+        if member.islnk() or member.issym():
+            base = paths.parent(member.name) if member.issym() else ""
+            path = paths.join("/", base, member.linkname)
+            # A name may recur. A hard link means the member that had it at the time.
+            links.append((member.offset, path, by_path.get(path) if member.islnk() else None))
+        by_path[paths.join("/", member.name)] = member
+    direct = {offset: earlier or by_path.get(path) for offset, path, earlier in links}
+    targets = {}
+    for offset, target in direct.items():
+        for _ in range(_MAX_LINK_DEPTH):
+            if target is None or target.offset not in direct:
+                break
+            target = direct[target.offset]
+        if target is not None and target.offset not in direct:
+            targets[offset] = target
+    return targets
 
 
 def zip_members(stream: BinaryIO) -> list[ArchiveMember]:
