@@ -17,7 +17,7 @@ from tfrecipes.base.errors import ConfigError, DataError, Error, describe
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import first_few
 from tfrecipes.builtin.rows.samples import Label, RowScanner
-from tfrecipes.builtin.rows.text import class_of_text, split_labels
+from tfrecipes.builtin.rows.text import parse_class, split_labels
 from tfrecipes.builtin.rows.values import (
     PackedImage,
     as_data_error,
@@ -218,7 +218,7 @@ class _Spooler:
         features = to_features({key: row[key] for key in row.keys() - self._keys_with_roles})
         label = self._role_value(row, "label", to_label)
         if reader.label_separator and isinstance(label, str | int | None):
-            label = tuple(map(class_of_text, split_labels(label, reader.label_separator)))
+            label = tuple(map(parse_class, split_labels(label, reader.label_separator)))
         self.scanner.add(label, features)
         if isinstance(image, File):
             both = [image.path, image.path if self._common_prefix is None else self._common_prefix]

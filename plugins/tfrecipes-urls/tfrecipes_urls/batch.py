@@ -108,7 +108,7 @@ class Batch:
         if self._requests:
             self._thread.join()
 
-    def _is_wanted(self, position: int) -> bool:
+    def _may_start(self, position: int) -> bool:
         """Return whether a download may start, given how far the batch is ahead of its worker."""
         is_waiting = self._taken not in self._results
         limit = _MAX_AHEAD if is_waiting else _ENOUGH_AHEAD
@@ -130,7 +130,7 @@ class Batch:
 
     async def _download_all(self) -> None:
         settings, started = self._settings, 0
-        throttle = Throttle(self.folder, settings.connections, settings.per_host, self._is_wanted)
+        throttle = Throttle(self.folder, settings.connections, settings.per_host, self._may_start)
         client, tasks = Client(settings, throttle), set[asyncio.Task[None]]()
         try:
             async with asyncio.TaskGroup() as group:
@@ -155,7 +155,7 @@ class Batch:
             async with self._repeated:
                 failure = await self._download_once(client, throttle, position, body)
         else:
-            failure = await _failure_of(client, url, position, body)
+            failure = await _try_download(client, url, position, body)
         with self._arrival:
             self._results[position] = failure or body
             if position == self._taken:
@@ -169,7 +169,7 @@ class Batch:
 
         url = self._requests[position].url
         path = self.folder / digest_key(url)
-        while not self._is_wanted(position) or (lock := throttle.locks.try_acquire(url, 1)) is None:
+        while not self._may_start(position) or (lock := throttle.locks.try_acquire(url, 1)) is None:
             await asyncio.sleep(10 * _POLL_SECONDS)
         try:
             if path.exists():
@@ -177,7 +177,8 @@ class Batch:
                 body.write(data)
                 return failure  # type: ignore[no-any-return]
             # Others may be waiting for it, so it goes first, however far ahead this batch is.
-            failure = await _failure_of(client, url, position - len(self._requests), body)
+            before_all = position - len(self._requests)
+            failure = await _try_download(client, url, before_all, body)
             kept = DiskList[object](str(path))
             kept.extend([failure, body.read()])
             kept.save()
@@ -186,7 +187,7 @@ class Batch:
             throttle.locks.release(lock)
 
 
-async def _failure_of(
+async def _try_download(
     client: Client, url: str, position: int, body: _Body
 ) -> DataError | Drop | None:
     """Download a URL into `body`, and return its failure, or None if it succeeds."""

@@ -47,7 +47,7 @@ class _Stalled(TemporaryError):
     """An attempt that cost time: it ran into its deadline, or the host asked for a pause."""
 
 
-class _Refused(TemporaryError):
+class _AddressNotAllowed(TemporaryError):
     """An address that is not public. A later run may allow it, but another attempt is futile."""
 
 
@@ -77,7 +77,10 @@ class Client:
         await self._session.close()
 
     def _open_socket(self, address_info: Any) -> socket.socket:
-        """Check the very address that is about to be connected to, whatever has led to it."""
+        """Return a socket for the address, or raise `OSError` if it is not allowed.
+
+        Checking it here covers whatever has led to it, such as a redirect or a DNS answer.
+        """
         family, kind, protocol, _, address = address_info
         if not is_allowed(address[0], self._allowed):
             raise OSError(_NOT_PUBLIC, "not a public address")
@@ -92,9 +95,9 @@ class Client:
                 await self._attempt(url, position, body, backoff)
             except DataError as error:
                 body.clear()
-                is_hopeful = type(error) in (TemporaryError, _Stalled)
-                if not is_hopeful or attempt == retries:
-                    if isinstance(error, _Stalled) or not is_hopeful:
+                is_retryable = type(error) in (TemporaryError, _Stalled)
+                if not is_retryable or attempt == retries:
+                    if isinstance(error, _Stalled) or not is_retryable:
                         self._throttle.report(_host_of(url), stalled=isinstance(error, _Stalled))
                     raise
             else:
@@ -168,7 +171,7 @@ class Client:
         if isinstance(error, aiohttp.ClientConnectorError):
             if error.errno == _NOT_PUBLIC:
                 hint = "if you trust the list, add its network, as in 'reader.allow=[10.0.0.0/8]'"
-                return _Refused("the address is not public, nor in reader.allow", hint)
+                return _AddressNotAllowed("the address is not public, nor in reader.allow", hint)
             return TemporaryError("the host cannot be reached", "check the network")
         if isinstance(error, ValueError):
             return DataError("not a valid http or https URL")

@@ -62,7 +62,7 @@ class Locks:
         return True
 
 
-class Marks:
+class ExpiringHostSet:
     """Hosts that are marked until some time. Each is an empty file, which is dated that time."""
 
     def __init__(self, folder: Path) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfrecipes import TemporaryError
-from tfrecipes_urls.shared import Locks, Marks
+from tfrecipes_urls.shared import ExpiringHostSet, Locks
 
 _ALL_HOSTS = ""
 _STALLS_TO_GIVE_UP = 16  # URLs of one host in a row, each with all its attempts
@@ -33,15 +33,18 @@ class Throttle:
         folder: A folder that the workers share.
         connections: The limit for all hosts together.
         per_host: The limit for each host.
-        is_wanted: Whether the URL at a position may be requested yet.
+        may_start: Whether the URL at a position may be requested yet.
     """
 
     def __init__(
-        self, folder: Path, connections: int, per_host: int, is_wanted: Callable[[int], bool]
+        self, folder: Path, connections: int, per_host: int, may_start: Callable[[int], bool]
     ) -> None:
-        self._connections, self._per_host, self._is_wanted = connections, per_host, is_wanted
+        self._connections, self._per_host, self._may_start = connections, per_host, may_start
         self.locks = Locks.at(folder / "locks")
-        self._paused, self._given_up = Marks(folder / "paused"), Marks(folder / "given-up")
+        self._paused, self._given_up = (
+            ExpiringHostSet(folder / "paused"),
+            ExpiringHostSet(folder / "given-up"),
+        )
         self._presence = folder / "workers" / os.urandom(8).hex()
         self._presence.parent.mkdir(exist_ok=True)
         self._presence.touch()
@@ -77,7 +80,7 @@ class Throttle:
         self._paused.add(host, seconds)
 
     def report(self, host: str, *, stalled: bool) -> None:
-        """Count a URL's outcome, and give a host up for a while if it only stalls.
+        """Record a URL's outcome. After many stalls in a row, fail the host's URLs for a while.
 
         Otherwise its thousands of URLs would each wait for their timeouts.
         """
@@ -112,7 +115,7 @@ class Throttle:
     def _start_ready(self) -> None:
         """Start the ready requests in order, for as long as there are connections."""
         while self._ready and self._open[_ALL_HOSTS] < self._share(self._connections):
-            if not self._is_wanted(self._ready[0].position) or not self._try_start(self._ready[0]):
+            if not self._may_start(self._ready[0].position) or not self._try_start(self._ready[0]):
                 return
             heapq.heappop(self._ready)
 

@@ -52,12 +52,14 @@ class ColumnType(IntEnum):
         return {ColumnType.INTS: Ints, ColumnType.FLOATS: Floats}.get(self, Bytes)
 
 
-def parse_column(column: str, cells: Sequence[Any], european: bool = False) -> list[Feature]:
+def parse_column(
+    column: str, cells: Sequence[Any], ambiguous_points: bool = False
+) -> list[Feature]:
     """Return a feature for each cell, all of one kind: integers, floats or else text.
 
-    A missing number is an empty list. In a `european` table, a point may mark thousands.
+    A missing number is an empty list. With `ambiguous_points`, a point may mark thousands.
     """
-    column_type = infer_column_type(column, cells, european)
+    column_type = infer_column_type(column, cells, ambiguous_points)
     if column_type is ColumnType.JSON:
         cells = [cell if isinstance(cell, str) else json.dumps(cell) for cell in cells]
     elif column_type is ColumnType.TEXT_LISTS:
@@ -68,19 +70,22 @@ def parse_column(column: str, cells: Sequence[Any], european: bool = False) -> l
 
 
 def parse_rows(
-    rows: Sequence[Mapping[str, Any]], columns: Iterable[str], european: bool
+    rows: Sequence[Mapping[str, Any]], columns: Iterable[str], ambiguous_points: bool
 ) -> list[Features]:
     """Return the features of each row's cells in these columns, as `parse_column` makes them."""
     features: list[Features] = [{} for _ in rows]
     for column in columns:
-        parsed = parse_column(column, [cells.get(column) for cells in rows], european)
+        parsed = parse_column(column, [cells.get(column) for cells in rows], ambiguous_points)
         for row_features, feature in zip(features, parsed, strict=True):
             row_features[column] = feature
     return features
 
 
 def infer_column_type(
-    column: str, cells: Sequence[Any], european: bool, at_least: ColumnType = ColumnType.INTS
+    column: str,
+    cells: Sequence[Any],
+    ambiguous_points: bool,
+    at_least: ColumnType = ColumnType.INTS,
 ) -> ColumnType:
     """Return the narrowest type that holds these cells. `at_least` is that of any earlier ones."""
     if column == CAPTION and not any(isinstance(c, dict) or is_nested_list(c) for c in cells):
@@ -94,7 +99,7 @@ def infer_column_type(
     texts = [cell for cell in cells if cell is not None and cell.lower() not in _MISSING]
     if texts and all(map(_INTEGER.fullmatch, texts)):
         return at_least
-    is_float = texts and is_float_column(column, texts, european)
+    is_float = texts and is_float_column(column, texts, ambiguous_points)
     return ColumnType.FLOATS if is_float else ColumnType.TEXT
 
 
@@ -167,10 +172,10 @@ def unquote_list(cell: Any, kind: type | UnionType = str | int | float) -> Any:
     return cell
 
 
-def is_float_column(column: str, texts: list[str], european: bool) -> bool:
+def is_float_column(column: str, texts: list[str], ambiguous_points: bool) -> bool:
     """Return whether all cells are unambiguous floats. Warn if a mostly numeric column is not."""
     points = [text for text in texts if "." in text]
-    if european and points and all(map(AMBIGUOUS_POINT.fullmatch, points)):
+    if ambiguous_points and points and all(map(AMBIGUOUS_POINT.fullmatch, points)):
         note(f"the column {column} stays text: {points[0]} could be a decimal, or thousands")
         return False
     if all(map(is_decimal, texts)):

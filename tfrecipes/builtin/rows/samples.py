@@ -77,7 +77,7 @@ class RowConverter(NamedTuple):
     def features(self, features: Features, label: Label = None) -> Features:
         """Return the features cast to their columns' types, with missing values as empty lists.
 
-        A `label` that is a regression target, or one of lists of classes, is added to them.
+        Multi-label and regression labels are added as features.
         """
         converted = dict(features)
         for key, feature in features.items():
@@ -126,7 +126,8 @@ class RowScanner:
 
     def set_classes(self, classes: ClassMap) -> None:
         """Set the classes of later rows. Raises `DataError` if earlier rows conflict with them."""
-        if (self._classes or classes) != classes or not self._names <= {*classes.values()}:
+        is_different = self._classes and self._classes != classes
+        if is_different or not self._names <= {*classes.values()}:
             raise DataError("the splits have different lists of classes", "give them the same")
         self._classes, self._numbers = classes, classes.numbers_by_name()
 
@@ -195,7 +196,7 @@ class RowScanner:
             if label not in (self._numbers if is_name else self._classes):
                 message = f"{self._label_key}: {label!r} is not among the classes"
                 raise DataError(message, "add it to the reader's labels")
-        elif self._has_numbers if is_name else self._names:
+        elif (is_name and self._has_numbers) or (not is_name and self._names):
             raise self._mixing_error(label)
 
     def _mixing_error(self, label: Label) -> DataError:

@@ -48,7 +48,7 @@ def is_web_url(cell: object) -> bool:
     return isinstance(cell, str) and bool(_WEB_URL.match(cell))
 
 
-def names_image(cell: str) -> bool:
+def is_image_reference(cell: str) -> bool:
     """Return whether a cell may refer to an image, by a file name or a URL."""
     return is_image_name(cell) or is_web_url(cell)
 
@@ -90,7 +90,7 @@ def parse_labels(
     *,
     column: str = "label",
     separator: str | None = None,
-    european: bool = False,
+    ambiguous_points: bool = False,
     repeats: Sequence[int] = (),
 ) -> ParsedLabels:
     """Return the classes of a column of images' labels, and each cell's class number.
@@ -105,7 +105,7 @@ def parse_labels(
         name_cells: A column that has the class name of each label that is a number.
         column: The column's name, under which regression targets are stored.
         separator: Splits a cell into several labels.
-        european: As for `parse_column`.
+        ambiguous_points: As for `parse_column`.
         repeats: The number of rows that each cell stands for, if that is not one.
     """
     has_lists = bool(separator) or any(type(unquote_list(c)) is list for c in _distinct(cells))
@@ -113,11 +113,13 @@ def parse_labels(
         cells = [split_labels(unquote_list(cell), separator) for cell in cells]
     members = [member for cell in cells for member in cell] if has_lists else cells
     distinct = _distinct(members)
-    is_regression = labels_path is None and _are_measurements(distinct, in_lists=has_lists)
-    if not (has_lists or european):
+    is_regression = labels_path is None and _are_regression_targets(distinct, in_lists=has_lists)
+    if not (has_lists or ambiguous_points):
         _check_decimal_commas(column, distinct, is_regression=is_regression)
     if is_regression:
-        return _parse_targets(column, cells if has_lists else [[c] for c in cells], european)
+        return _parse_targets(
+            column, cells if has_lists else [[c] for c in cells], ambiguous_points
+        )
     if not has_lists:
         parsed = _parse_classes(cells, labels_path, name_cells)
         _check_joined_labels(column, parsed.classes.values())
@@ -201,12 +203,12 @@ def split_labels(cell: Any, separator: str | None) -> list[Any]:
     return list(filter(None, map(str.strip, cell.split(separator))))
 
 
-def class_of_text(label: str | int) -> str | int:
+def parse_class(label: str | int) -> str | int:
     """Return one of the labels in a text as a class number if it is one, and else as a name."""
     return int(label) if are_class_numbers([str(label)]) else label
 
 
-def _are_measurements(cells: Sequence[Any], *, in_lists: bool) -> bool:
+def _are_regression_targets(cells: Sequence[Any], *, in_lists: bool) -> bool:
     """Return whether labels are numbers, some with fractions. Raises if a few are no numbers."""
     if in_lists and cells and all(type(cell) is float for cell in cells):
         return True  # a vector, such as [0.0, 1.0]
@@ -225,11 +227,13 @@ def _are_measurements(cells: Sequence[Any], *, in_lists: bool) -> bool:
     return not others
 
 
-def _parse_targets(column: str, cells: Sequence[Sequence[Any]], european: bool) -> ParsedLabels:
+def _parse_targets(
+    column: str, cells: Sequence[Sequence[Any]], ambiguous_points: bool
+) -> ParsedLabels:
     """Return regression targets, given the numbers in each cell. A missing one is an empty list."""
     texts = [[normalize_label(number) for number in cell] for cell in cells]
     present = [text for cell in texts for text in cell if not is_missing_cell(text)]
-    if not is_float_column(column, present, european):
+    if not is_float_column(column, present, ambiguous_points):
         hint = "write them with a decimal point, or add reader.label=none to keep them as text"
         raise DataError(f"the numbers in {column} could be decimals, or thousands", hint)
     note(regression_note(column))

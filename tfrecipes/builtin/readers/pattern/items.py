@@ -11,7 +11,7 @@ from tfrecipes.base.text import count
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import failed_item
-from tfrecipes.builtin.readers.pattern.joining import Several
+from tfrecipes.builtin.readers.pattern.joining import MultiRow
 from tfrecipes.builtin.readers.tables.binary import Columns
 from tfrecipes.builtin.readers.tables.boxes import Detections, list_detections
 from tfrecipes.builtin.readers.tables.columns import BoxColumns, ColumnRoles
@@ -49,13 +49,17 @@ class Annotations(NamedTuple):
 
 
 def parse_image_labels(
-    cells: list[Any], column: str, labels_path: str | None, separator: str | None, european: bool
+    cells: list[Any],
+    column: str,
+    labels_path: str | None,
+    separator: str | None,
+    ambiguous_points: bool,
 ) -> Annotations:
     """Return the classes and labels of samples that have no boxes."""
-    if all(len(set(map(repr, cell))) == 1 for cell in cells if type(cell) is Several):
-        cells = [cell[0] if type(cell) is Several else cell for cell in cells]  # repeated rows
+    if all(len(set(map(repr, cell))) == 1 for cell in cells if type(cell) is MultiRow):
+        cells = [cell[0] if type(cell) is MultiRow else cell for cell in cells]  # repeated rows
     else:
-        cells = [list(cell) if type(cell) is Several else cell for cell in cells]
+        cells = [list(cell) if type(cell) is MultiRow else cell for cell in cells]
     is_scalar = separator is None and set(map(type, cells)) <= {str, int, type(None)}
     counts = Counter(cells if is_scalar else ())
     parsed = parse_labels(
@@ -63,7 +67,7 @@ def parse_image_labels(
         labels_path,
         column=column,
         separator=separator,
-        european=european,
+        ambiguous_points=ambiguous_points,
         repeats=list(counts.values()),
     )
     positions: Sequence[int] = range(len(cells))
@@ -88,12 +92,12 @@ def parse_boxes(
     """Return the samples' boxes as `box_table` reads them, and the errors by position.
 
     `columns` has the boxes, their labels, and whatever else may have a value for each box. A label
-    that is not one of `Several` is the class of the image too.
+    that is not one of `MultiRow` is the class of the image too.
     """
     roles, rows = ColumnRoles("", label, None, (), boxes), []
     for position, image in enumerate(images):
         cells = {name: column[position] for name, column in columns.items()}
-        lists = {name: cell for name, cell in cells.items() if type(cell) is Several}
+        lists = {name: cell for name, cell in cells.items() if type(cell) is MultiRow}
         for number in range(max(map(len, lists.values()), default=0) or 1):
             values = {name: cell[number] if cell else None for name, cell in lists.items()}
             # Each sample is a split of its own, so that two links to one file stay two samples.
@@ -117,7 +121,7 @@ def _image_classes(
     cells: list[Any], detections: list[Detections | None], classes: ClassMap
 ) -> list[int | None] | None:
     """Return each image's class number, or None if only boxes have classes. Adds to `classes`."""
-    names = ["" if type(cell) is Several else normalize_label(cell) for cell in cells]
+    names = ["" if type(cell) is MultiRow else normalize_label(cell) for cell in cells]
     if not any(names):
         return None
     numbers = classes.numbers_by_name() | {"": UNLABELLED}
@@ -129,16 +133,16 @@ def _image_classes(
     return [numbers[name] for name in names]
 
 
-def parse_feature(name: str, cells: list[Any], european: bool) -> list[Any]:
+def parse_feature(name: str, cells: list[Any], ambiguous_points: bool) -> list[Any]:
     """Return each sample's value for a column, typed as a table's is.
 
     One value is given as a plain number or text, which is far quicker to store and to hash.
     """
     types = set(map(type, cells))
-    if types == {str} and name != CAPTION and _starts_with_text(name, cells, european):
+    if types == {str} and name != CAPTION and _starts_with_text(name, cells, ambiguous_points):
         return cells
-    lists = [cell if type(cell) is Several else [] if cell is None else [cell] for cell in cells]
-    features: list[Any] = parse_column(name, list(chain.from_iterable(lists)), european)
+    lists = list(map(_cells_of_rows, cells))
+    features: list[Any] = parse_column(name, list(chain.from_iterable(lists)), ambiguous_points)
     kind: Any = type(features[0]) if features else Bytes
     if kind is Floats:
         note_rounded_column(name, list(chain.from_iterable(features)))
@@ -147,11 +151,18 @@ def parse_feature(name: str, cells: list[Any], european: bool) -> list[Any]:
     return [members[0] if len(members) == 1 else kind(members) for members in values]
 
 
-def _starts_with_text(name: str, cells: list[str], european: bool) -> bool:
+def _cells_of_rows(cell: Any) -> list[Any]:
+    """Return the cell of each row that was joined to a sample."""
+    if type(cell) is MultiRow:
+        return cell
+    return [] if cell is None else [cell]
+
+
+def _starts_with_text(name: str, cells: list[str], ambiguous_points: bool) -> bool:
     """Return whether the first cells already show that a column is text, with nothing to report."""
     head = cells[:_HEAD_CELLS]
     with collecting() as notes:
-        is_text = type(parse_column(name, head, european)[0]) is Bytes
+        is_text = type(parse_column(name, head, ambiguous_points)[0]) is Bytes
     return is_text and not notes and not all(map(is_missing_cell, head))
 
 

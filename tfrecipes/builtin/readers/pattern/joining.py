@@ -11,7 +11,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import count, first_few
 from tfrecipes.builtin.readers.common.finder import ImageFinder
 from tfrecipes.builtin.readers.common.listing import failed_item
-from tfrecipes.builtin.readers.pattern.tables import Rows
+from tfrecipes.builtin.readers.pattern.tables import JoinedRows
 from tfrecipes.builtin.readers.tables.binary import Columns
 from tfrecipes.builtin.readers.tables.parsing import USE_PYTHON
 from tfrecipes.storage.item import Item
@@ -20,11 +20,11 @@ _NO_ROW = -1
 _LINE_HINT = "fix the line or the template; `skip: N` ignores the first lines of a table"
 
 
-class Several(list[Any]):
-    """A sample's values from several rows, which are no cell that is itself a list."""
+class MultiRow(list[Any]):
+    """The values of a column from a one-to-many join, as opposed to one cell that holds a list."""
 
 
-class _Gap(NamedTuple):
+class _Unmatched(NamedTuple):
     """The samples for which a table or a companion file had nothing."""
 
     message: str
@@ -32,7 +32,7 @@ class _Gap(NamedTuple):
     columns: list[str]  # that it gave to other samples
 
 
-class Samples:
+class JoinedColumns:
     """The columns of all samples. A cell is None where a sample lacks it.
 
     Attributes:
@@ -40,9 +40,9 @@ class Samples:
         errors: Why a sample cannot be converted, by its position.
         dropped: The positions of the samples that `unmatched: skip` left out.
         failed_rows: An item for each row that is malformed or matches no sample.
-        with_several: The columns in which a cell may be `Several`.
+        with_several: The columns in which a cell may be `MultiRow`.
         box_columns: Those of them that have a value for each box.
-        european: The columns in which a point may mark thousands.
+        ambiguous_point_columns: Those in which a point may mark thousands.
     """
 
     def __init__(self, size: int, columns: Columns, split: str, name_fields: set[str]) -> None:
@@ -54,75 +54,77 @@ class Samples:
         self.failed_rows: list[Item] = []
         self.with_several: set[str] = set()
         self.box_columns: set[str] = set()
-        self.european: set[str] = set()
-        self._gaps: list[_Gap] = []
+        self.ambiguous_point_columns: set[str] = set()
+        self._unmatched: list[_Unmatched] = []
 
     def fail(self, position: int, message: str, hint: str = "") -> None:
         """Record a sample's error, unless it has one."""
         self.errors.setdefault(position, DataError(message, hint))
 
-    def join_table(self, rows: Rows, *, skip_unmatched: bool, has_boxes: bool) -> None:
+    def join_table(self, rows: JoinedRows, *, skip_unmatched: bool, has_boxes: bool) -> None:
         """Add a table's columns to the samples that its rows match."""
         if not rows:
             raise DataError(f"{rows.files[0].where()} has no rows", "check the file, and `skip`")
         keys = self._join_keys(rows)
         hits, unlisted, is_used = self._match(rows, keys)
-        if 1 not in is_used:
+        if not any(is_used):
             raise self._no_match_error(rows, keys)
         given = [name for name in rows.columns if name not in keys or None in self.columns[name]]
         self._report_rows(rows, keys, hits, is_used, skip_unmatched)
         if has_boxes:
-            hits = [Several([hit]) if type(hit) is int and hit >= 0 else hit for hit in hits]
+            hits = [MultiRow([hit]) if type(hit) is int and hit >= 0 else hit for hit in hits]
         if has_boxes or self.box_columns.intersection(keys):
             self.box_columns.update(name for name in given if name not in rows.path_fields)
         self._fill(rows, given, hits)
-        self.european |= rows.european
+        self.ambiguous_point_columns |= rows.ambiguous_point_columns
         if not skip_unmatched:
-            self._gaps.append(_Gap(f"no row of {rows.name} matches it", unlisted, given))
+            self._unmatched.append(_Unmatched(f"no row of {rows.name} matches it", unlisted, given))
         elif dropped := {p for p in unlisted if self._has_any(p, keys)} - self.dropped:
             note(f"{count(len(dropped), 'image')} in no row of {rows.name} skipped")
             self.dropped |= dropped
 
-    def join_files(self, column: str, rows: Rows) -> None:
+    def join_files(self, column: str, rows: JoinedRows) -> None:
         """Give each sample, under `column`, the one file whose fields agree with its own."""
         if column in self.columns:
             raise ConfigError(f"reader.files: there is already a column {column}", "rename one")
         keys = self._join_keys(rows)
         hits, unlisted, is_used = self._match(rows, keys)
-        if rows and 1 not in is_used:
+        if rows and not any(is_used):
             raise self._no_match_error(rows, keys)
         for position, hit in enumerate(hits):
-            if type(hit) is Several:
+            if type(hit) is MultiRow:
                 names = list(dict.fromkeys(rows.files[row].name for row in hit))
                 hits[position] = hit[0] if hit else _NO_ROW
                 if len(names) > 1:
                     message = f"several files match {rows.name}: {first_few(names, 3)}"
                     self.fail(position, message, "tell them apart by a field that the image has")
         self._fill(rows, [column], hits)
-        self._gaps.append(_Gap(f"no file matches {rows.name} for it", unlisted, [column]))
+        self._unmatched.append(
+            _Unmatched(f"no file matches {rows.name} for it", unlisted, [column])
+        )
 
-    def check_gaps(self, optional: Collection[str]) -> None:
+    def fail_unmatched_samples(self, optional: Collection[str]) -> None:
         """Fail the samples that lack a row or a file, unless that is allowed."""
         splits = self.columns[self._split]
-        for message, positions, columns in self._gaps:
+        for message, positions, columns in self._unmatched:
             if not positions:
                 continue
             required = [name for name in columns if name not in optional or name == self._split]
-            by_lack: dict[tuple[str, ...], list[int]] = defaultdict(list)
+            by_missing: dict[tuple[str, ...], list[int]] = defaultdict(list)
             for position in positions:
-                lack = tuple(name for name in required if self.columns[name][position] is None)
-                if position not in self.dropped and (lack or not columns):
-                    by_lack[lack].append(position)
-            for lack, lacking in by_lack.items():
-                is_excusable = bool(lack) and self._split not in lack
-                annotated = self._splits_with(lack)
+                missing = tuple(name for name in required if self.columns[name][position] is None)
+                if position not in self.dropped and (missing or not columns):
+                    by_missing[missing].append(position)
+            for missing, lacking in by_missing.items():
+                may_be_optional = bool(missing) and self._split not in missing
+                annotated = self._splits_with(missing)
                 hint = "add it; or leave such images out, with `unmatched: skip` on a table"
-                hint += f"; or add reader.optional=[{','.join(lack)}]" if is_excusable else ""
+                hint += f"; or add reader.optional=[{','.join(missing)}]" if may_be_optional else ""
                 for position in lacking:
-                    if not (is_excusable and annotated and splits[position] not in annotated):
+                    if not (may_be_optional and annotated and splits[position] not in annotated):
                         self.fail(position, message, hint)
                 for split in sorted({splits[p] for p in lacking if p not in self.errors} - {None}):
-                    note(f"no image of the split {split} has {first_few(lack)}")
+                    note(f"no image of the split {split} has {first_few(missing)}")
         if not all(splits):
             for position in (p for p, split in enumerate(splits) if not split):
                 self.fail(position, "it has no split", f"give every image a {self._split}")
@@ -131,7 +133,7 @@ class Samples:
         """Replace the names in a column by the images that they refer to."""
         names, files = _as_keys(self.columns[column]), [None] * self.size
         splits = self.columns.get(self._split, files)
-        for position in (p for p, name in enumerate(names) if type(name) is Several):
+        for position in (p for p, name in enumerate(names) if type(name) is MultiRow):
             if len(set(names[position])) > 1:
                 self.fail(position, f"its rows name several images in {column}")
             names[position] = next(iter(names[position]), None)
@@ -166,7 +168,7 @@ class Samples:
     def _has_any(self, position: int, columns: Iterable[str]) -> bool:
         return any(self.columns[name][position] is not None for name in columns)
 
-    def _join_keys(self, rows: Rows) -> list[str]:
+    def _join_keys(self, rows: JoinedRows) -> list[str]:
         """Return the columns that the rows share with the samples. Raises if there are none."""
         if keys := [name for name in rows.columns if name in self.columns]:
             return keys
@@ -186,8 +188,8 @@ class Samples:
             "give a field of reader.image the name of the column that identifies an image",
         )
 
-    def _no_match_error(self, rows: Rows, keys: list[str]) -> DataError:
-        """Return the error for a table, or for companion files, that no sample has a part in."""
+    def _no_match_error(self, rows: JoinedRows, keys: list[str]) -> DataError:
+        """Return the error for a table, or for companion files, that match no image."""
         row = next((row for row in range(len(rows)) if row not in rows.errors), None)
         if row is None:
             where = f"{rows.file_of(0).where()}: line {rows.lines[0]}"
@@ -199,17 +201,17 @@ class Samples:
             "make the templates give equal text on both sides; mind extensions and leading zeros",
         )
 
-    def _match(self, rows: Rows, keys: list[str]) -> tuple[list[Any], list[int], bytearray]:
-        """Return each sample's row or `Several` rows, the unlisted samples, and the used rows."""
+    def _match(self, rows: JoinedRows, keys: list[str]) -> tuple[list[Any], list[int], bytearray]:
+        """Return each sample's row or `MultiRow`, the unlisted samples, and the used rows."""
         ours = {name: _as_keys(self.columns[name]) for name in keys}
         theirs = {name: _as_keys(rows.columns[name]) for name in keys}
         has_lists = not self.with_several.isdisjoint(keys)
         hits: list[Any] = [_NO_ROW] * self.size
         if not (has_lists or any(None in cells for cells in ours.values())):
-            hits = list(map(_index(theirs.values()).get, _zip(ours.values()), hits))
+            hits = list(map(_index(theirs.values()).get, _row_keys(ours.values()), hits))
         else:
             for present, positions in _by_present_columns(ours).items():
-                wanted = list(_zip([ours[name][p] for p in positions] for name in present))
+                wanted = list(_row_keys([ours[name][p] for p in positions] for name in present))
                 # The table may fill in what these samples lack, if it can tell them apart.
                 is_partial = len(present) < len(keys)
                 if is_partial and len(set(map(repr, wanted))) < len(wanted):
@@ -217,20 +219,21 @@ class Samples:
                 index = _index(theirs[name] for name in present)
                 for position, key in zip(positions, wanted, strict=True):
                     hits[position] = self._look_up(position, key, index, rows.name)
-        is_used = bytearray(len(rows) + 1)  # `_NO_ROW` is the last
-        for hit in hits:
-            if type(hit) is int:
-                is_used[hit] = True
-            else:
+        is_used, unlisted = bytearray(len(rows)), []
+        for position, hit in enumerate(hits):
+            if type(hit) is not int:
                 for row in hit:
                     is_used[row] = True
-        unlisted = [p for p, hit in enumerate(hits) if hit == _NO_ROW] if is_used.pop() else []
+            elif hit == _NO_ROW:
+                unlisted.append(position)
+            else:
+                is_used[hit] = True
         is_by_name = self._name_fields and self._name_fields <= set(keys)
         if is_by_name and self._split in self.columns and self._split not in keys:
             self._refuse_shared_names(rows, hits)
         return hits, unlisted, is_used
 
-    def _refuse_shared_names(self, rows: Rows, hits: list[Any]) -> None:
+    def _refuse_shared_names(self, rows: JoinedRows, hits: list[Any]) -> None:
         """Raise `DataError` if images of two splits have one name, and so get the same row."""
         split_of_row: dict[int, str] = {}
         for hit, split in zip(hits, self.columns[self._split], strict=True):
@@ -244,28 +247,30 @@ class Samples:
                 raise DataError(f"{message}, in {split_of_row[row]} and {split}", hint)
 
     def _look_up(self, position: int, key: Any, index: dict[Any, Any], table: str) -> Any:
-        """Return the rows of a key, or one row for each value if the key holds `Several`."""
+        """Return the rows of a key, or one row for each value if the key holds a `MultiRow`."""
         cells = key if type(key) is tuple else (key,)
-        if not any(type(cell) is Several for cell in cells):
+        if not any(type(cell) is MultiRow for cell in cells):
             return index.get(key, _NO_ROW)
-        if len({len(cell) for cell in cells if type(cell) is Several}) > 1:
+        if len({len(cell) for cell in cells if type(cell) is MultiRow}) > 1:
             self.fail(position, f"{table} is joined on lists of different lengths")
             return _NO_ROW
-        keys = _zip(cell if type(cell) is Several else repeat(cell) for cell in cells)
+        keys = _row_keys(cell if type(cell) is MultiRow else repeat(cell) for cell in cells)
         hits = [index.get(one, _NO_ROW) for one in keys]
-        if any(type(hit) is Several for hit in hits):
+        if any(type(hit) is MultiRow for hit in hits):
             self.fail(position, f"several rows of {table} match one of its values")
-            return Several(row for hit in hits if type(hit) is Several for row in hit)
-        return _NO_ROW if _NO_ROW in hits else Several(hits)
+            return MultiRow(row for hit in hits if type(hit) is MultiRow for row in hit)
+        return _NO_ROW if _NO_ROW in hits else MultiRow(hits)
 
     def _report_rows(
-        self, rows: Rows, keys: list[str], hits: list[Any], is_used: bytearray, skip: bool
+        self, rows: JoinedRows, keys: list[str], hits: list[Any], is_used: bytearray, skip: bool
     ) -> None:
         """Fail the malformed rows, or their samples; and fail or count the unmatched rows."""
         if rows.errors:
             for position, hit in enumerate(hits):
-                for row in filter(rows.errors.__contains__, hit if type(hit) is Several else [hit]):
-                    self.fail(position, f"{rows.place_of(row)}: {rows.errors[row]}", _LINE_HINT)
+                for row in filter(
+                    rows.errors.__contains__, hit if type(hit) is MultiRow else [hit]
+                ):
+                    self.fail(position, f"{rows.location_of(row)}: {rows.errors[row]}", _LINE_HINT)
         unused = [row for row, used in enumerate(is_used) if not used] if 0 in is_used else []
         skipped = []
         for row in unused:
@@ -283,15 +288,15 @@ class Samples:
                     f"no image has {values}",
                     f"the first image has {example}; `unmatched: skip` ignores such rows",
                 )
-            item = failed_item(rows.place_of(row), rows.file_of(row).file, "train", error)
+            item = failed_item(rows.location_of(row), rows.file_of(row).file, "train", error)
             self.failed_rows.append(item)
         if skipped:
-            place = rows.place_of(skipped[0])
+            place = rows.location_of(skipped[0])
             note(f"{count(len(skipped), 'row')} with no image skipped, such as {place}")
 
-    def _fill(self, rows: Rows, names: list[str], hits: list[Any]) -> None:
+    def _fill(self, rows: JoinedRows, names: list[str], hits: list[Any]) -> None:
         """Copy the columns `names` from each sample's rows, where it has no value yet."""
-        is_one_each = Several not in set(map(type, hits))
+        is_one_each = MultiRow not in set(map(type, hits))
         for name in names:
             cells = [*rows.columns[name], None]  # for `_NO_ROW`
             if is_one_each:
@@ -306,13 +311,15 @@ class Samples:
                 joined = [new if old is None else old for old, new in pairs]
             self.columns[name] = joined
 
-    def _one_split_each(self, rows: Rows, splits: list[Any], hits: list[Any]) -> Iterator[Any]:
+    def _one_split_each(
+        self, rows: JoinedRows, splits: list[Any], hits: list[Any]
+    ) -> Iterator[Any]:
         """Yield each sample's split, and fail a sample whose rows give it several."""
         for position, hit in enumerate(hits):
-            row_of = {splits[row]: row for row in (hit if type(hit) is Several else [hit])}
+            row_of = {splits[row]: row for row in (hit if type(hit) is MultiRow else [hit])}
             if len(row_of) > 1:
                 places = first_few(
-                    f"{split} ({rows.place_of(row)})" for split, row in row_of.items()
+                    f"{split} ({rows.location_of(row)})" for split, row in row_of.items()
                 )
                 self.fail(position, f"it is in several splits: {places}", "list it in one")
             yield next(iter(row_of), None)
@@ -322,7 +329,7 @@ def _describe_row(columns: Columns, keys: list[str], position: int) -> str:
     return " and ".join(f"{name} {columns[name][position]}" for name in keys)
 
 
-def _gather(cells: list[Any], hit: Any, rows: Rows, is_path_field: bool) -> Any:
+def _gather(cells: list[Any], hit: Any, rows: JoinedRows, is_path_field: bool) -> Any:
     """Return a sample's cell, or its cells. A path's field counts once, if the rows share it."""
     if type(hit) is int:
         return cells[hit]
@@ -330,15 +337,15 @@ def _gather(cells: list[Any], hit: Any, rows: Rows, is_path_field: bool) -> Any:
         values = list(dict.fromkeys(cells[row] for row in hit))
         if len(values) == 1:
             return values[0]
-    return Several(cells[row] for row in hit if row not in rows.empty)
+    return MultiRow(cells[row] for row in hit if row not in rows.empty)
 
 
 def as_text(cell: Any) -> Any:
     """Return a cell as the text by which it is compared. None and lists keep their shape."""
     if isinstance(cell, str):
         return cell if cell.isascii() else unicodedata.normalize("NFC", cell)
-    if type(cell) is Several:
-        return Several(map(as_text, cell))
+    if type(cell) is MultiRow:
+        return MultiRow(map(as_text, cell))
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, float) and cell.is_integer():
@@ -352,23 +359,23 @@ def _as_keys(cells: list[Any]) -> list[Any]:
     return cells if is_plain else list(map(as_text, cells))
 
 
-def _zip(columns: Iterable[Iterable[Any]]) -> Iterable[Any]:
+def _row_keys(columns: Iterable[Iterable[Any]]) -> Iterable[Any]:
     """Return the key of each row: a tuple of its cells or, which is faster, its only cell."""
     listed = list(columns)
     return listed[0] if len(listed) == 1 else zip(*listed, strict=False)
 
 
 def _index(columns: Iterable[Sequence[Any]]) -> dict[Any, Any]:
-    """Return the row, or the `Several` rows, of each key."""
+    """Return the row, or the `MultiRow`, of each key."""
     listed = list(columns)
     size = len(listed[0])
-    index: dict[Any, Any] = dict(zip(_zip(listed), range(size), strict=True))
+    index: dict[Any, Any] = dict(zip(_row_keys(listed), range(size), strict=True))
     if len(index) < size:
         index.clear()
-        for row, key in enumerate(_zip(listed)):
+        for row, key in enumerate(_row_keys(listed)):
             if (earlier := index.setdefault(key, row)) != row:
                 if type(earlier) is int:
-                    earlier = index[key] = Several([earlier])
+                    earlier = index[key] = MultiRow([earlier])
                 earlier.append(row)
     return index
 

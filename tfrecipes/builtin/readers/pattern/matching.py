@@ -98,7 +98,7 @@ class MatchedInput:
         self, archives: list[InputFile], others: list[Matches], with_images: bool
     ) -> None:
         for archive in archives:
-            members = unpacked(self.source, archive)
+            members = list_archive_members(self.source, archive)
             self._members += members
             unmatched = self._match(members, others, with_images, list_unmatched=True)
             if len(unmatched) < len(members):  # otherwise the engine reports the archive itself
@@ -161,7 +161,10 @@ class MatchedInput:
 
 
 def _example_paths(files: Iterable[InputFile]) -> list[str]:
-    """Return a path of each family, the largest first. `group_files` would hold every file."""
+    """Return one path for each depth, top folder and extension, the most frequent first.
+
+    Unlike `group_files`, it does not hold every file.
+    """
     examples: dict[Hashable, str] = {}
     sizes: Counter[Hashable] = Counter()
     for file in files:
@@ -190,7 +193,7 @@ def archives_in(source: Input) -> list[InputFile]:
     return [file for file in input_files.files_in(source) if input_files.is_archive(file.name)]
 
 
-def unpacked(source: Input, archive: InputFile) -> list[InputFile]:
+def list_archive_members(source: Input, archive: InputFile) -> list[InputFile]:
     """Return an archive's files, with the paths that they would have if it were unpacked.
 
     One that holds a single folder is unpacked where it lies, as is one that is the whole input.
@@ -211,5 +214,5 @@ def visible_files(source: Input) -> Iterator[InputFile]:
     files = input_files.files_in(source)
     if not IMAGE_EXTENSIONS.isdisjoint(source.suffixes):
         return files
-    members = (unpacked(source, archive) for archive in archives_in(source))
+    members = (list_archive_members(source, archive) for archive in archives_in(source))
     return chain((f for f in files if not input_files.is_archive(f.name)), *members)

@@ -18,12 +18,12 @@ from tfrecipes.builtin.readers.common.plausibility import check_masks
 from tfrecipes.builtin.readers.masks import MaskClasses, read_mask, read_mask_classes
 from tfrecipes.builtin.readers.pattern import items
 from tfrecipes.builtin.readers.pattern.items import Annotations, Attachments
-from tfrecipes.builtin.readers.pattern.joining import Samples, as_text
+from tfrecipes.builtin.readers.pattern.joining import JoinedColumns, as_text
 from tfrecipes.builtin.readers.pattern.matching import MatchedInput
 from tfrecipes.builtin.readers.pattern.splits import name_cell_splits, name_field_splits
 from tfrecipes.builtin.readers.pattern.tables import (
+    JoinedRows,
     JoinedTable,
-    Rows,
     companion_rows,
     companion_text,
     read_rows,
@@ -120,7 +120,7 @@ class Pattern:
         image_files = self._resolve_files(samples, matched)
         self._check_columns(samples)
         splits = self._splits(samples, matched)
-        samples.check_gaps(self.optional)
+        samples.fail_unmatched_samples(self.optional)
         self._check_first_mask(samples)
 
         # A sample that is left out must not add a class, or turn a column of numbers into text.
@@ -196,7 +196,7 @@ class Pattern:
                 note(error.message)
         return matched
 
-    def _join(self, matched: MatchedInput) -> Samples:
+    def _join(self, matched: MatchedInput) -> JoinedColumns:
         """Return the images' fields, joined with the tables and the companion files."""
         columns = {n: self._normalize(n, cells, True) for n, cells in matched.fields.items()}
         has_path_splits = self.split in columns or any(
@@ -204,7 +204,7 @@ class Pattern:
         )
         matched.fields.clear()
         name_fields = Template(self.image[0]).name_fields
-        samples = Samples(len(matched.template_numbers), columns, self.split, name_fields)
+        samples = JoinedColumns(len(matched.template_numbers), columns, self.split, name_fields)
         tables = self._read_tables(matched, columns)
         split_cells = [
             rows.columns[self.split]
@@ -219,9 +219,9 @@ class Pattern:
             samples.join_files(name, companion_rows(name, matches, self._normalize))
         return samples
 
-    def _read_tables(self, matched: MatchedInput, image_fields: Iterable[str]) -> list[Rows]:
+    def _read_tables(self, matched: MatchedInput, image_fields: Iterable[str]) -> list[JoinedRows]:
         """Return the rows of each table, whose columns are spelt as those before it are."""
-        tables: list[Rows] = []
+        tables: list[JoinedRows] = []
         columns = list(image_fields)
         for table, matches in zip(self.tables, matched.tables, strict=True):
             known = [CAPTION, self.label, self.split, *self._named_columns()]
@@ -261,7 +261,7 @@ class Pattern:
         }
         return {column: setting for setting, columns in named.items() for column in columns}
 
-    def _check_columns(self, samples: Samples) -> None:
+    def _check_columns(self, samples: JoinedColumns) -> None:
         for column, setting in self._named_columns().items():
             if column not in samples.columns:
                 hint = did_you_mean(column, samples.columns) if samples.columns else "add a field"
@@ -269,7 +269,7 @@ class Pattern:
                     f"reader.{setting} needs a column {column}, and there is none", hint
                 )
 
-    def _resolve_files(self, samples: Samples, matched: MatchedInput) -> list[str]:
+    def _resolve_files(self, samples: JoinedColumns, matched: MatchedInput) -> list[str]:
         """Read text files, find the images that tables name, and return the columns of images."""
         images = []
         for name in self.files:
@@ -288,7 +288,7 @@ class Pattern:
             samples.find_images(name, finder)
         return images + named
 
-    def _splits(self, samples: Samples, matched: MatchedInput) -> list[Any]:
+    def _splits(self, samples: JoinedColumns, matched: MatchedInput) -> list[Any]:
         """Return each sample's split. With no such column, a template's own folders may name it."""
         if self.split not in samples.columns:
             globs = ("*".join(Template(text).literals) for text in self.image)
@@ -299,7 +299,7 @@ class Pattern:
             note(f"the splits are called {first_few(numbers)}; reader.values can give them names")
         return splits
 
-    def _check_first_mask(self, samples: Samples) -> None:
+    def _check_first_mask(self, samples: JoinedColumns) -> None:
         """Fail the samples in which another mask would be stored under the first one's keys."""
         cells = zip(*(samples.columns[name] for name in self.masks), strict=True)
         for position, (first, *rest) in enumerate(cells):
@@ -308,7 +308,11 @@ class Pattern:
                 samples.fail(position, f"it has other masks, but no {self.masks[0]}", hint)
 
     def _list(
-        self, samples: Samples, images: Iterable[Any], image_files: list[str], matched: MatchedInput
+        self,
+        samples: JoinedColumns,
+        images: Iterable[Any],
+        image_files: list[str],
+        matched: MatchedInput,
     ) -> Listing:
         """Give each column its role, and return the listing of the valid samples."""
         columns: Columns = samples.columns
@@ -321,9 +325,9 @@ class Pattern:
             images = list(images)
             annotations, errors = self._boxes(samples, images, label, matched)
         elif label:
-            european = label in samples.european
+            ambiguous_points = label in samples.ambiguous_point_columns
             annotations = items.parse_image_labels(
-                columns.pop(label), label, self.labels, self.label_separator, european
+                columns.pop(label), label, self.labels, self.label_separator, ambiguous_points
             )
         else:
             mask_classes = read_mask_classes(self.labels) if self.labels else mask_classes
@@ -334,7 +338,10 @@ class Pattern:
         if "image" in columns:
             images = list(images)
             _report_unstored_column(columns.pop("image"), images)
-        features = {n: items.parse_feature(n, c, n in samples.european) for n, c in columns.items()}
+        features = {
+            n: items.parse_feature(n, c, n in samples.ambiguous_point_columns)
+            for n, c in columns.items()
+        }
         listed = items.make_items(
             images, splits, annotations, features, masks, others, mask_classes.colours
         )
@@ -344,11 +351,11 @@ class Pattern:
         return Listing(listed, annotations.classes, bool(others))
 
     def _boxes(
-        self, samples: Samples, images: list[Any], label: str | None, matched: MatchedInput
+        self, samples: JoinedColumns, images: list[Any], label: str | None, matched: MatchedInput
     ) -> tuple[Annotations, dict[int, DataError]]:
         """Parse the boxes, and remove the columns that belong to them from `samples`."""
         columns = samples.columns
-        delimiter = ";" if samples.european.intersection(self.boxes) else ""
+        delimiter = ";" if samples.ambiguous_point_columns.intersection(self.boxes) else ""
         table = Table(
             images[0].file._replace(path=matched.source.root), list(columns), [], delimiter
         )

@@ -44,7 +44,7 @@ class JoinedTable:
             raise ConfigError(f"index={self.index} is also a field", "give it a name of its own")
 
 
-class Rows:
+class JoinedRows:
     """The rows of all the files that one template matches, by column.
 
     A line that does not fit is a row too, with an error. So is an empty box file, with no values.
@@ -58,7 +58,7 @@ class Rows:
         self.file_numbers, self.lines = array("I"), array("I")
         self.errors: dict[int, str] = {}  # by row
         self.empty: set[int] = set()  # the rows that stand for an empty file
-        self.european: set[str] = set()  # the columns of files in which a point may mark thousands
+        self.ambiguous_point_columns: set[str] = set()  # in which a point may mark thousands
         self._normalize = normalize
 
     def __len__(self) -> int:
@@ -91,7 +91,7 @@ class Rows:
         """Return the file that a row comes from."""
         return self.files[self.file_numbers[row]]
 
-    def place_of(self, row: int) -> str:
+    def location_of(self, row: int) -> str:
         """Return a row's file, as a path below the input, and its line."""
         return f"{self.file_of(row).name}: line {self.lines[row]}"
 
@@ -102,7 +102,7 @@ def read_rows(
     normalize: Normalize,
     known: Collection[str],
     boxes: Collection[str],
-) -> Rows:
+) -> JoinedRows:
     """Read a table's files.
 
     Args:
@@ -112,7 +112,7 @@ def read_rows(
         known: The names that the recipe uses. A header may differ from them in case and spacing.
         boxes: The columns of boxes. If the table has them, an empty file means no boxes.
     """
-    rows, empty_files = Rows(matches, normalize), []
+    rows, empty_files = JoinedRows(matches, normalize), []
     line = Template(table.line, is_line=True) if table.line else None
     spellings = {simplify(name): name for name in known}
     if line:
@@ -123,7 +123,7 @@ def read_rows(
         if line:
             batches = _line_batches(text, line)
         else:
-            batches = _table_batches(file, table.skip, spellings, rows.european)
+            batches = _table_batches(file, table.skip, spellings, rows.ambiguous_point_columns)
         for batch in batches:
             if table.index:
                 if table.index in batch.columns:
@@ -140,14 +140,14 @@ def read_rows(
     elif empty_files:
         note(f"{matches.files[empty_files[0]].where()} has no rows")
     if line:
-        _check_misfits(line, rows)
+        _check_parse_error_rate(line, rows)
         _check_stray_delimiters(line, rows)
     return rows
 
 
-def companion_rows(column: str, matches: Matches, normalize: Normalize) -> Rows:
+def companion_rows(column: str, matches: Matches, normalize: Normalize) -> JoinedRows:
     """Return a row for each file, with its fields and, under `column`, the file itself."""
-    rows = Rows(matches, normalize)
+    rows = JoinedRows(matches, normalize)
     rows.columns = {**rows.path_fields, column: list(matches.files)}
     rows.file_numbers.extend(range(len(matches.files)))
     rows.lines.extend(repeat(0, len(matches.files)))
@@ -196,9 +196,9 @@ def _line_batches(text: str, template: Template) -> Iterator[RowBatch]:
 
 
 def _table_batches(
-    file: InputFile, skip: int, spellings: Mapping[str, str], european: set[str]
+    file: InputFile, skip: int, spellings: Mapping[str, str], ambiguous_point_columns: set[str]
 ) -> Iterator[RowBatch]:
-    """Yield a table's rows under the recipe's spellings. May add to `european`."""
+    """Yield a table's rows under the recipe's spellings. May add to `ambiguous_point_columns`."""
     stream = stream_table(file, skip=skip)
     for batch in stream.batches:
         columns: Columns = {}
@@ -206,17 +206,17 @@ def _table_batches(
             usual = spellings.get(simplify(name), name)
             columns[name if usual in batch.columns or usual in columns else usual] = cells
         if stream.delimiter == ";":
-            european.update(columns)
+            ambiguous_point_columns.update(columns)
         yield batch._replace(columns=columns)
 
 
-def _check_misfits(line: Template, rows: Rows) -> None:
-    """Doubt a template that too many lines do not fit for them to be slips."""
+def _check_parse_error_rate(line: Template, rows: JoinedRows) -> None:
+    """Warn if over 10% of the lines, and more than two, do not match the template."""
     if len(rows.errors) > max(2, len(rows) // 10):
         doubt(f"{len(rows.errors):,} of {len(rows):,} lines do not fit the template {line}")
 
 
-def _check_stray_delimiters(line: Template, rows: Rows) -> None:
+def _check_stray_delimiters(line: Template, rows: JoinedRows) -> None:
     """Raise if the last field has taken further cells, as `{id},{label}` does from `a,cat,7`."""
     last = re.search(r"([,;|])\{(\w+)\}$", line.text)
     if not last or last[2] == CAPTION:
@@ -225,7 +225,7 @@ def _check_stray_delimiters(line: Template, rows: Rows) -> None:
     for row, cell in enumerate(rows.columns[field]):
         if cell and delimiter in cell:
             raise ConfigError(
-                f"{rows.place_of(row)}: its {field} would be {cell[:80]}",
+                f"{rows.location_of(row)}: its {field} would be {cell[:80]}",
                 f"if that is several cells, end the template with {delimiter}*; "
                 f"if it is one, write {{{field}:.+}}",
             )

@@ -85,7 +85,7 @@ class Template:
 
     @cached_property
     def _first_try(self) -> re.Pattern[str]:
-        """The expression that never reconsiders a field. If it matches, it agrees with `_exact`."""
+        """The regex with atomic groups, which cannot backtrack. Its matches agree with `_exact`."""
         *pieces, last = self._pieces()
         return re.compile("".join(f"(?>{piece})" for piece in pieces) + last + r"\Z")
 

@@ -69,14 +69,14 @@ def list_detections(
     image_rows: Sequence[ImageRow], features: Sequence[Features], labels_path: str | None
 ) -> Listing:
     """Return an item for each image, given each row and the features of its other columns."""
-    european = _tables_with_thousands(image_rows)
+    ambiguous_points = _tables_with_thousands(image_rows)
     by_table: dict[str, list[Corners]] = defaultdict(list)
     by_image: dict[object, list[_BoxRow]] = defaultdict(list)
     scanner = RowScanner()
     for source, row_features in zip(image_rows, features, strict=True):
         scanner.add(None, row_features)
         path = source.table.file.path
-        row = _parse_row(source, row_features, path in european)
+        row = _parse_row(source, row_features, path in ambiguous_points)
         by_table[path] += row.boxes
         image = source.image.location() if source.image else (path, source.row.line)
         by_image[source.split, image].append(row)
@@ -158,23 +158,23 @@ def _are_relative(path: str, boxes: list[Corners]) -> bool:
     return are_relative
 
 
-def _parse_row(source: ImageRow, features: Features, european: bool) -> _BoxRow:
+def _parse_row(source: ImageRow, features: Features, ambiguous_points: bool) -> _BoxRow:
     row, roles = source.row, source.roles
     boxes, class_name, size, error = [], "", None, source.error
     if roles.boxes and not row.error:
         try:
             class_name = normalize_label(row.cells.get(roles.label)) if roles.label else _ONLY_CLASS
-            parsed = _parse_boxes(row, roles.boxes, european)
+            parsed = _parse_boxes(row, roles.boxes, ambiguous_points)
             if parsed and not class_name:
                 raise DataError("its box has no class")
             boxes = parsed
-            size = _parse_size(row, roles.boxes.size, european)
+            size = _parse_size(row, roles.boxes.size, ambiguous_points)
         except DataError as bad_cell:
             error = error or bad_cell
     return _BoxRow(source, features, boxes, class_name, size, error)
 
 
-def _parse_boxes(row: TableRow, columns: BoxColumns, european: bool) -> list[Corners]:
+def _parse_boxes(row: TableRow, columns: BoxColumns, ambiguous_points: bool) -> list[Corners]:
     """Return the corners of a row's boxes, in the table's units. Empty cells give no box."""
     cells = [row.cells.get(name) for name in columns.names]
     if all(map(is_missing_cell, cells)):
@@ -182,20 +182,20 @@ def _parse_boxes(row: TableRow, columns: BoxColumns, european: bool) -> list[Cor
     if len(cells) == 1:
         numbers = _parse_number_list(cells[0], columns.names[0])
     else:
-        numbers = [_parse_number(row.text(name), name, european) for name in columns.names]
+        numbers = [_parse_number(row.text(name), name, ambiguous_points) for name in columns.names]
     return [box_to_corners(numbers[i : i + 4], columns.order) for i in range(0, len(numbers), 4)]
 
 
-def _parse_size(row: TableRow, columns: tuple[str, ...], european: bool) -> Size | None:
+def _parse_size(row: TableRow, columns: tuple[str, ...], ambiguous_points: bool) -> Size | None:
     if not columns or any(is_missing_cell(row.cells.get(column)) for column in columns):
         return None
-    width, height = (round(_parse_number(row.text(c), c, european)) for c in columns)
+    width, height = (round(_parse_number(row.text(c), c, ambiguous_points)) for c in columns)
     return (height, width) if min(height, width) > 0 else None
 
 
-def _parse_number(text: str, column: str, european: bool = False) -> float:
-    """Parse a coordinate. In a `european` table, a point before three digits may mark thousands."""
-    if (AMBIGUOUS_POINT if european else AMBIGUOUS_COMMA).fullmatch(text):
+def _parse_number(text: str, column: str, ambiguous_points: bool = False) -> float:
+    """Parse a coordinate. With `ambiguous_points`, a point before 3 digits may mark thousands."""
+    if (AMBIGUOUS_POINT if ambiguous_points else AMBIGUOUS_COMMA).fullmatch(text):
         raise DataError(f"{column} is {text}, which could be a decimal or thousands")
     with contextlib.suppress(ValueError):
         if math.isfinite(number := float(text.replace(",", "."))):

@@ -115,7 +115,7 @@ def find_roles(
 def find_image_column(table: Table, name: str | None, taken: Collection[str] = ()) -> str | None:
     """Return the column called `name` or, without a name, the one that seems to list images."""
     if name is not None:
-        return _required_column(table, name)
+        return require_column(table, name)
     usual = [column for column in usual_columns(table.columns, "image") if column not in taken]
     candidates = (column for column in (*usual, *table.columns) if column not in taken)
     # What a column holds says more than what it is called.
@@ -127,7 +127,8 @@ def _find_column(table: Table, name: str) -> str | None:
     return name if name in table.columns else by_simple_name(table.columns).get(simplify(name))
 
 
-def _required_column(table: Table, name: str) -> str:
+def require_column(table: Table, name: str) -> str:
+    """Return the column called `name`, in any case or spacing. Raises `ConfigError` if none is."""
     if (column := _find_column(table, name)) is None:
         raise ConfigError(f"{table.where} has no column {name}", did_you_mean(name, table.columns))
     return column
@@ -135,7 +136,7 @@ def _required_column(table: Table, name: str) -> str:
 
 def _optional_column(table: Table, name: str) -> str | None:
     """Return the column called `name`. If it is absent, raise, or return None for a test table."""
-    return _find_column(table, name) if _is_test_table(table) else _required_column(table, name)
+    return _find_column(table, name) if _is_test_table(table) else require_column(table, name)
 
 
 def _is_test_table(table: Table) -> bool:
@@ -160,7 +161,7 @@ def find_box_columns(
     if names == ("none",):
         return None
     if names:
-        names = tuple(_required_column(table, name) for name in names)
+        names = tuple(require_column(table, name) for name in names)
         # Four columns are corners, as in `schema.boxes`, unless their names say more.
         default: BoxOrder | None = "xyxy" if len(names) == 4 else None
         usual_order = _BOX_NAMES.get(" ".join(map(simplify, names)), default)

@@ -9,7 +9,7 @@ from itertools import chain, islice, tee
 from typing import NamedTuple
 
 from tfrecipes.base.notes import note
-from tfrecipes.builtin.rows.text import is_image_name, names_image
+from tfrecipes.builtin.rows.text import is_image_name, is_image_reference
 from tfrecipes.storage.text import unescape
 
 _EXTENSION_AND_SPACE = re.compile(r"(\.\w+) +")
@@ -136,7 +136,7 @@ def _check_quotes(lines: list[str], delimiter: str, number: int) -> None:
     """Raise `csv.Error` if a multi-line row comes from a quotation mark that is never closed."""
     # A swallowed row has its name and its delimiter inside the quotes. `b.jpg",` ends a real cell.
     starts = [line.partition(delimiter) for line in lines[1:]]
-    swallowed = any(separator and names_image(cell.strip()) for cell, separator, _ in starts)
+    swallowed = any(separator and is_image_reference(cell.strip()) for cell, separator, _ in starts)
     if swallowed or not _is_well_quoted(lines, delimiter):
         raise csv.Error(f"a quotation mark on line {number} is never closed")
 

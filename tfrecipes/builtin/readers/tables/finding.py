@@ -197,7 +197,7 @@ def find_images(
         if root not in finders:
             finders[root] = ImageFinder.in_folder(root)
         rows += _image_rows(source, table, table_roles, finders[root])
-    _check_stacked_tables(source, tables)
+    _check_tables_have_same_columns(source, tables)
     stated = {(r.row.text(r.roles.split), r.split) for r in rows if r.roles.split}
     note_merged_splits({text: split for text, split in sorted(stated) if text})
     files = (row.image.file for row in rows if row.image)
@@ -217,7 +217,7 @@ def find_images(
 def _check_columns_of_images(
     tables: Sequence[Table], roles: Sequence[ColumnRoles], unused: Sequence[str]
 ) -> None:
-    """Doubt a column that would stay text, though most of its cells name unused images."""
+    """Warn if a feature column mostly names image files that would not be stored."""
     names = set(map(paths.name, unused))
     for table, table_roles in zip(tables, roles, strict=True):
         rows = sample_evenly(table.rows, 64)
@@ -235,8 +235,8 @@ def _check_columns_of_images(
                 )
 
 
-def _check_stacked_tables(source: Input, tables: Sequence[Table]) -> None:
-    """Doubt tables with different columns, unless one split merely lacks some of another's."""
+def _check_tables_have_same_columns(source: Input, tables: Sequence[Table]) -> None:
+    """Warn if tables have different columns, unless one split merely lacks some of another's."""
     kinds = {(source.split_of(t.file), frozenset(map(simplify, t.columns))): t for t in tables}
     for ((split, columns), one), ((other_split, others), other) in combinations(kinds.items(), 2):
         if split == other_split or not (columns <= others or others <= columns):

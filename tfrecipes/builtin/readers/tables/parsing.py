@@ -16,7 +16,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.tables.binary import BINARY_TABLES, Columns
 from tfrecipes.builtin.readers.tables.dialects import Line, physical_lines, plain_lines, split_cells
-from tfrecipes.builtin.rows.text import is_image_name, names_image
+from tfrecipes.builtin.rows.text import is_image_name, is_image_reference
 from tfrecipes.storage import paths
 from tfrecipes.storage.file import File, note_read
 from tfrecipes.storage.text import decode_text, read_text, read_text_blocks
@@ -217,7 +217,7 @@ def _parse_delimited(where: str, text: str, more: Iterator[str], plain: bool) ->
     if not lines:
         return TableStream([], iter(()))
     start = _table_start(lines)
-    has_header = not any(map(names_image, lines[start].cells))
+    has_header = not any(map(is_image_reference, lines[start].cells))
     first_rows = lines[start + 1 :] if has_header else lines[start:]
     header = lines[start].cells if has_header else _default_header(first_rows)
     names = {i: name for i, name in enumerate(header) if name and not name.startswith("Unnamed: ")}
@@ -226,9 +226,10 @@ def _parse_delimited(where: str, text: str, more: Iterator[str], plain: bool) ->
     may_have_comments = bool(names.keys() - {0})
     too_many = f"it has more cells than the header; quote any that hold {delimiter!r}"
     width = max(names, default=0) + 1
-    first_short: list[int] = []
+    first_short: int | None = None  # the number of the first line that lacks cells
 
     def to_batch(lines: list[Line]) -> RowBatch:
+        nonlocal first_short
         body = [
             line
             for line in lines
@@ -243,10 +244,10 @@ def _parse_delimited(where: str, text: str, more: Iterator[str], plain: bool) ->
         errors = {line.number: too_many for line in too_long if any(line.cells[len(header) :])}
         if short := [line for line in body if len(line.cells) < width]:
             errors |= _merged_cells(short, body, header[:width])
-            first_short.extend(line.number for line in short if line.number not in errors)
-            del first_short[1:]
-        for number in first_short:
-            note(f"{where}: rows such as line {number} lack cells, which are read as empty")
+            numbers = (line.number for line in short if line.number not in errors)
+            first_short = first_short or next(numbers, None)
+        if first_short:
+            note(f"{where}: rows such as line {first_short} lack cells, which are read as empty")
         return RowBatch(
             [line.number for line in body],
             {name: list(cells[i][1:]) for i, name in names.items()},
@@ -302,7 +303,7 @@ def _table_start(lines: list[Line]) -> int:
         return start
     # But the header may have gaps, and so may the first rows, or most rows.
     candidates = [i for i, line in enumerate(lines) if not _is_comment(line.cells)]
-    first_row = next((i for i in candidates if any(map(names_image, lines[i].cells))), None)
+    first_row = next((i for i in candidates if any(map(is_image_reference, lines[i].cells))), None)
     earlier = [i for i in candidates if i < (start if first_row is None else first_row)]
     if headers := [i for i in earlier if _is_header(lines[i].cells)]:
         return max(headers, key=lambda i: lines[i].filled)
@@ -314,7 +315,9 @@ def _table_start(lines: list[Line]) -> int:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return not any(map(names_image, cells)) and not HEADER_WORDS.isdisjoint(map(simplify, cells))
+    return not any(map(is_image_reference, cells)) and not HEADER_WORDS.isdisjoint(
+        map(simplify, cells)
+    )
 
 
 def _is_comment(cells: list[str]) -> bool:
@@ -332,6 +335,6 @@ def _default_header(rows: list[Line]) -> list[str]:
     if width == 1:  # most rows lack their label
         width = max((len(row.cells) for row in rows if row.cells[-1]), default=1)
     width = max(width, len(rows[0].cells))
-    image = next(i for i, cell in enumerate(rows[0].cells) if names_image(cell))
+    image = next(i for i, cell in enumerate(rows[0].cells) if is_image_reference(cell))
     others = iter(["label"] if width == 2 else [f"column{n + 1}" for n in range(width)])
     return ["image" if i == image else next(others) for i in range(width)]

@@ -80,9 +80,9 @@ class Csv(TableSettings, WithDemo):
         rows = find_images(source, tables, roles, self.images)
         _warn_of_leak(rows)
         columns = feature_columns(tables, roles)
-        european = any(table.delimiter == ";" for table in tables)
+        ambiguous_points = any(table.delimiter == ";" for table in tables)
         if not has_boxes:
-            return list_images(rows, columns, european, self.labels, self.label_separator)
+            return list_images(rows, columns, ambiguous_points, self.labels, self.label_separator)
         if self.label_separator:
             hint = "leave it out, or add reader.boxes=none"
             raise ConfigError(f"{source}: a box has one class, so label_separator is unused", hint)
@@ -92,7 +92,7 @@ class Csv(TableSettings, WithDemo):
                 raise ConfigError(f"{table.where} has classes, and another table has boxes", hint)
             if not table_roles.boxes:
                 note(f"{table.where} has no boxes, so it adds only its images")
-        features = parse_rows([row.row.cells for row in rows], columns, european)
+        features = parse_rows([row.row.cells for row in rows], columns, ambiguous_points)
         listing = list_detections(rows, features, self.labels)
         return replace(listing, has_others=any(row.others for row in rows))
 
@@ -160,7 +160,7 @@ def read_row(item: Item) -> Sample:
 def list_images(
     rows: Sequence[ImageRow],
     columns: list[str],
-    european: bool = False,
+    ambiguous_points: bool = False,
     labels_path: str | None = None,
     separator: str | None = None,
 ) -> Listing:
@@ -172,10 +172,10 @@ def list_images(
         [row.row.cells.get(_TEXT) for row in rows] if is_extracted else (),
         column=next((row.roles.label for row in rows if row.roles.label), ""),
         separator=separator,
-        european=european,
+        ambiguous_points=ambiguous_points,
     )
     columns = [c for c in columns if c != _FILENAME and not (c == _TEXT and parsed.uses_name_cells)]
-    features = parse_rows([row.row.cells for row in rows], columns, european)
+    features = parse_rows([row.row.cells for row in rows], columns, ambiguous_points)
     for row_features, added in zip(features, parsed.features, strict=False):
         row_features |= added
     scanner = RowScanner(parsed.classes)

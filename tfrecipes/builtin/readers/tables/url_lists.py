@@ -6,6 +6,7 @@ of the columns and the numbers of the classes are known only after the last row.
 
 import hashlib
 import json
+import math
 import re
 from array import array
 from collections import Counter
@@ -24,7 +25,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import first_few
 from tfrecipes.builtin.readers.common.evidence import peek
 from tfrecipes.builtin.readers.common.finder import ImageFinder
-from tfrecipes.builtin.readers.tables.columns import find_image_column, find_roles
+from tfrecipes.builtin.readers.tables.columns import find_image_column, find_roles, require_column
 from tfrecipes.builtin.readers.tables.parsing import (
     USUAL_COLUMNS,
     RowBatch,
@@ -171,13 +172,13 @@ class UrlList(TableSettings, _UrlColumns):
         """Return an item's sample with a stand-in for its image, and None for its `sha256`."""
         if isinstance(item.data, DataError):
             raise item.data
-        return _sample_of(item, _stand_in(), None)
+        return _sample_of(item, _placeholder_image(), None)
 
     def _find_roles(self, head: Table) -> _Roles:
         """Return the columns that have a role: those in the settings, and the others detected."""
 
         def column_named(name: str | None) -> str | None:
-            return name and find_image_column(head, name)  # it finds any column by its name
+            return name and require_column(head, name)
 
         if not (url := column_named(self.image) or _url_column(head)):
             message = f"{head.where}: no column of URLs among {first_few(head.columns, 12)}"
@@ -308,13 +309,13 @@ class _Scan:
         self._splits: dict[str, str] = {}  # by the text of a cell
         self._labels: Counter[Hashable] = Counter()  # the rows of each cell, with lists as tuples
         self._label_column: str | None = None
-        self._european = False  # whether a point may mark thousands in any table
+        self._ambiguous_points = False  # whether a point may mark thousands in any table
 
     def add_table(self, source: Input, file: File, stream: TableStream, roles: _Roles) -> None:
         """Spool a table's rows, and record their URLs, their labels and the types of columns."""
         self._label_column = self._label_column or roles.label
-        european = stream.delimiter == ";"
-        self._european |= european
+        ambiguous_points = stream.delimiter == ";"
+        self._ambiguous_points |= ambiguous_points
         # Without its size and time, so that rows keep their stamps when the list is edited.
         table, name, split = File(file.path, 0, 0), source.relative(file), source.split_of(file)
         for lines, columns, errors in stream.batches:
@@ -341,15 +342,17 @@ class _Scan:
             self._hashes.extend([hash_url(_url_bytes(url)) for url in batch.urls])
             self._labels.update(batch.labels)
             for key, cells in batch.features.items():
-                self._widen_type(key, cells, european=european)
+                self._widen_type(key, cells, ambiguous_points=ambiguous_points)
             self._batches.append(batch)
 
-    def _widen_type(self, key: str, cells: list[Any], *, european: bool) -> None:
+    def _widen_type(self, key: str, cells: list[Any], *, ambiguous_points: bool) -> None:
         """Widen a column's type so that it holds these cells too."""
         known = self._types.setdefault(key, None)
         if known is ColumnType.JSON or all(is_missing_cell(cell) or cell == [] for cell in cells):
             return
-        self._types[key] = new = infer_column_type(key, cells, european, known or ColumnType.INTS)
+        self._types[key] = new = infer_column_type(
+            key, cells, ambiguous_points, known or ColumnType.INTS
+        )
         if new <= ColumnType.FLOATS and key not in self._rounded:  # integers may yet turn float
             distinct = cells if list in map(type, cells) else dict.fromkeys(cells)
             floats: Iterator[Any] = map(CELL_PARSERS[Floats], distinct)
@@ -382,7 +385,7 @@ class _Scan:
             settings.labels,
             column=self._label_column,
             separator=settings.label_separator,
-            european=self._european,
+            ambiguous_points=self._ambiguous_points,
             repeats=list(self._labels.values()),
         )
         labels = {}
@@ -395,9 +398,10 @@ class _Scan:
     def _make_items(self, labels: dict[Any, tuple[int | None, Any]]) -> Iterator[Item]:
         """Yield an item for each spooled row, given each label cell's number and data."""
         ordered = np.frombuffer(self._hashes, np.uint64)
-        ordered.sort()
-        seen = dict.fromkeys(ordered[1:][ordered[1:] == ordered[:-1]].tolist(), 0)
-        del ordered, self._hashes
+        ordered.sort()  # in place, since a `HashSet` would copy them
+        repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+        seen = dict.fromkeys(repeated.tolist(), 0)  # the rows so far of each repeated URL
+        del ordered, repeated, self._hashes
         columns = tuple((key, KINDS[t.kind if t else Bytes]) for key, t in self._types.items())
         for batch in self._batches:
             cells = [self._cells_of(batch, key) for key in self._types]
@@ -425,7 +429,9 @@ def _hashable(cell: Any) -> Hashable:
     """Return a cell in a form that can be a key: a list as a tuple, and NaN as None."""
     if isinstance(cell, list):
         return tuple(map(_hashable, cell))
-    return json.dumps(cell) if isinstance(cell, dict) else None if cell != cell else cell
+    if isinstance(cell, dict):
+        return json.dumps(cell)
+    return None if isinstance(cell, float) and math.isnan(cell) else cell
 
 
 def _check_digests(batch: _Batch) -> None:
@@ -448,7 +454,7 @@ def _sample_of(item: Item, image: Image, sha256: Feature) -> Sample:
 
 
 @cache
-def _stand_in() -> Image:
+def _placeholder_image() -> Image:
     """Return a JPEG like a small photo, for what planning needs to know of a record."""
     import simplejpeg
 
