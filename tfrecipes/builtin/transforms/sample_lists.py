@@ -11,8 +11,8 @@ from tfrecipes.builtin.readers.tables.parsing import (
     HEADER_WORDS,
     Table,
     TableRow,
+    normalize_column_name,
     read_table,
-    simplify,
 )
 from tfrecipes.model.labels import setting_file
 from tfrecipes.storage.text import read_text
@@ -53,7 +53,7 @@ def read_corrections(path: str, *, several: bool = False) -> dict[str, list[str]
 
 def _correction_rows(table: Table, path: str) -> Iterator[tuple[TableRow, str, str]]:
     """Yield each row of a table of corrections, with its sample name and its class."""
-    columns = {simplify(column): column for column in table.columns}
+    columns = {normalize_column_name(column): column for column in table.columns}
     labels = [columns[word] for word in ("class", "label") if word in columns]
     if len(table.columns) == 2 and len(labels) < 2:  # in this order, unless a heading says not
         name, label = table.columns

@@ -11,7 +11,7 @@ from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.pattern.template import Template, escape
 from tfrecipes.builtin.readers.tables.columns import detect_boxes
 from tfrecipes.builtin.readers.tables.finding import NOT_ANNOTATIONS
-from tfrecipes.builtin.readers.tables.parsing import Table, simplify
+from tfrecipes.builtin.readers.tables.parsing import Table, normalize_column_name
 from tfrecipes.builtin.rows.text import is_image_name
 from tfrecipes.storage import paths
 from tfrecipes.tools.init.families import split_field
@@ -83,7 +83,9 @@ class _Joiner:
     def _has_other_labels(self, preview: ListPreview) -> bool:
         """Return whether a table's `label` column holds other values than the class folders."""
         main = self._roles.images[0]
-        columns = dict(zip(map(simplify, preview.names), preview.columns, strict=False))
+        columns = dict(
+            zip(map(normalize_column_name, preview.names), preview.columns, strict=False)
+        )
         if "{label}" not in main.folders or "label" not in columns:
             return False
         return not main.folder_names(main.folders.index("{label}")).issuperset(columns["label"])

@@ -14,7 +14,12 @@ from tfrecipes.builtin.readers.common.sidecars import read_concurrently
 from tfrecipes.builtin.readers.pattern.matching import Matches, interned
 from tfrecipes.builtin.readers.pattern.template import Template
 from tfrecipes.builtin.readers.tables.binary import Columns
-from tfrecipes.builtin.readers.tables.parsing import RowBatch, simplify, stream_table, table_text
+from tfrecipes.builtin.readers.tables.parsing import (
+    RowBatch,
+    normalize_column_name,
+    stream_table,
+    table_text,
+)
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.storage.file import note_read
 from tfrecipes.storage.text import decode_text, is_binary
@@ -114,7 +119,7 @@ def read_rows(
     """
     rows, empty_files = JoinedRows(matches, normalize), []
     line = Template(table.line, is_line=True) if table.line else None
-    spellings = {simplify(name): name for name in known}
+    spellings = {normalize_column_name(name): name for name in known}
     if line:
         for name in line.fields:
             rows.columns.setdefault(name, [])
@@ -203,7 +208,7 @@ def _table_batches(
     for batch in stream.batches:
         columns: Columns = {}
         for name, cells in batch.columns.items():
-            usual = spellings.get(simplify(name), name)
+            usual = spellings.get(normalize_column_name(name), name)
             columns[name if usual in batch.columns or usual in columns else usual] = cells
         if stream.delimiter == ";":
             ambiguous_point_columns.update(columns)

@@ -11,7 +11,7 @@ from tfrecipes.base.text import did_you_mean, first_few
 from tfrecipes.builtin.readers.tables.parsing import (
     Table,
     by_simple_name,
-    simplify,
+    normalize_column_name,
     usual_columns,
 )
 from tfrecipes.builtin.rows.cells import is_missing_cell
@@ -85,7 +85,11 @@ def find_roles(
     if split is None:
         splits = usual_columns(table.columns, "split")
         split = next(
-            (c for c in splits if simplify(c) == "split" or _most_cells_pass(table, c, _split_in)),
+            (
+                c
+                for c in splits
+                if normalize_column_name(c) == "split" or _most_cells_pass(table, c, _split_in)
+            ),
             None,
         )
     else:
@@ -124,7 +128,11 @@ def find_image_column(table: Table, name: str | None, taken: Collection[str] = (
 
 
 def _find_column(table: Table, name: str) -> str | None:
-    return name if name in table.columns else by_simple_name(table.columns).get(simplify(name))
+    return (
+        name
+        if name in table.columns
+        else by_simple_name(table.columns).get(normalize_column_name(name))
+    )
 
 
 def require_column(table: Table, name: str) -> str:
@@ -164,7 +172,7 @@ def find_box_columns(
         names = tuple(require_column(table, name) for name in names)
         # Four columns are corners, as in `schema.boxes`, unless their names say more.
         default: BoxOrder | None = "xyxy" if len(names) == 4 else None
-        usual_order = _BOX_NAMES.get(" ".join(map(simplify, names)), default)
+        usual_order = _BOX_NAMES.get(" ".join(map(normalize_column_name, names)), default)
     else:
         names, usual_order = detect_boxes(table) or ((), None)
     if not names and order and not table.has_header and _has_numbers(table, _RETINANET_BOX):

@@ -24,8 +24,8 @@ from tfrecipes.builtin.readers.tables.huggingface import METADATA_FILES, has_obj
 from tfrecipes.builtin.readers.tables.parsing import (
     Table,
     TableRow,
+    normalize_column_name,
     read_table,
-    simplify,
     stream_table,
     table_extension,
 )
@@ -237,7 +237,10 @@ def _check_columns_of_images(
 
 def _check_tables_have_same_columns(source: Input, tables: Sequence[Table]) -> None:
     """Warn if tables have different columns, unless one split merely lacks some of another's."""
-    kinds = {(source.split_of(t.file), frozenset(map(simplify, t.columns))): t for t in tables}
+    kinds = {
+        (source.split_of(t.file), frozenset(map(normalize_column_name, t.columns))): t
+        for t in tables
+    }
     for ((split, columns), one), ((other_split, others), other) in combinations(kinds.items(), 2):
         if split == other_split or not (columns <= others or others <= columns):
             doubt(

@@ -83,7 +83,7 @@ class TableStream(NamedTuple):
                 yield TableRow(line, dict(zip(columns, cells, strict=True)), errors.get(line, ""))
 
 
-def simplify(column: str) -> str:
+def normalize_column_name(column: str) -> str:
     """Return a column name in lower case without separators: `imageid` for `Image ID`."""
     return re.sub(r"[\W_]+", "", column.casefold())
 
@@ -100,8 +100,8 @@ def usual_columns(columns: Sequence[str], role: str) -> list[str]:
 
 
 def by_simple_name(columns: Sequence[str]) -> dict[str, str]:
-    """Return `{simplified name: column}`. Of columns that simplify alike, the first is kept."""
-    return {simplify(column): column for column in reversed(columns)}
+    """Return `{normalised name: column}`. Of columns with one such name, the first is kept."""
+    return {normalize_column_name(column): column for column in reversed(columns)}
 
 
 def read_table(file: File, encoding: str | None = None) -> Table:
@@ -316,7 +316,7 @@ def _table_start(lines: list[Line]) -> int:
 
 def _is_header(cells: list[str]) -> bool:
     return not any(map(is_image_reference, cells)) and not HEADER_WORDS.isdisjoint(
-        map(simplify, cells)
+        map(normalize_column_name, cells)
     )
 
 

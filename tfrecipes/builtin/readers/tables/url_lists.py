@@ -32,7 +32,7 @@ from tfrecipes.builtin.readers.tables.parsing import (
     Table,
     TableRow,
     TableStream,
-    simplify,
+    normalize_column_name,
     stream_table,
     table_extension,
     usual_columns,
@@ -275,7 +275,7 @@ def _url_column(head: Table) -> str | None:
     def image_url_score(column: str) -> tuple[bool, bool]:
         names = [url.partition("?")[0] for url in urls[column]]
         has_images = 2 * sum(map(is_image_name, names)) > len(names)
-        return has_images, simplify(column).removesuffix("url") in ("", *usual)
+        return has_images, normalize_column_name(column).removesuffix("url") in ("", *usual)
 
     usual = USUAL_COLUMNS["image"].split()
     urls = {c: [row.text(c) for row in head.rows if is_web_url(row.cells[c])] for c in head.columns}
