@@ -11,12 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import encode, picture, records, save
+from sets import InThread
 
 import tfrecipes
 from tfrecipes import DataError
 
 IMAGE = encode(picture(100, 100))
-JOB = {"workers": 1, "shuffle": False}
+JOB = {"executor": InThread(), "shuffle": False}
 REFUSED = "refused"
 
 

@@ -58,7 +58,7 @@ class FieldContainer:
         vars(container).update(state)
         return container
 
-    def _is_own(self, file: File) -> bool:
+    def _is_tfrecipes_shard(self, file: File) -> bool:
         """Return whether tfrecipes wrote a shard."""
         with suppress(DataError):
             return self.fields_in(file) is not None
@@ -73,13 +73,15 @@ class FieldContainer:
 
     def with_input(self, source: Input, config: str | None) -> Self:
         def rows_in(file: File) -> Iterable[ForeignRow]:
-            return () if self._is_own(file) else self.rows_in(file)
+            return () if self._is_tfrecipes_shard(file) else self.rows_in(file)
 
         return self._with(foreign=ForeignInput(source, self.files_in(source), rows_in, config))
 
     def find_shards(self, source: Input) -> list[ShardFile]:
         foreign = self.foreign or ForeignInput(source, self.files_in(source), lambda file: ())
-        return foreign.shards_in(source, self.files_in(source), exact=isinstance(self, OwnLayout))
+        return foreign.shards_in(
+            source, self.files_in(source), exact=isinstance(self, SourceLayout)
+        )
 
     def read_sidecars(self, shards: Sequence[ShardFile]) -> Sidecars:
         copied = [file.name for files in self.side_files.values() for file in files]
@@ -101,7 +103,7 @@ class FieldContainer:
     @property
     def input_roles(self) -> Mapping[str, str]:
         with suppress(DataError):
-            if self.foreign and self.layout.sampled_keys and not isinstance(self, OwnLayout):
+            if self.foreign and self.layout.sampled_keys and not isinstance(self, SourceLayout):
                 return self.foreign.roles(self.classes_in(self.foreign.main_file)[1])
         return {}
 
@@ -111,7 +113,7 @@ class FieldContainer:
         return assembled
 
 
-class OwnLayout(FieldContainer):
+class SourceLayout(FieldContainer):
     """Makes a container read records under their owner's names, and write them back under those."""
 
     with_records: Any = None
@@ -122,7 +124,7 @@ class OwnLayout(FieldContainer):
     def of(cls, container: FieldContainer, side_files: Mapping[str, Sequence[File]]) -> Self | None:
         """Return the container for a foreign input, or None if we wrote a part of it."""
         if not container.foreign or any(
-            container._is_own(s.file) for s in container.foreign.shards
+            container._is_tfrecipes_shard(s.file) for s in container.foreign.shards
         ):
             return None
         kept = cls()._with(foreign=container.foreign, side_files=side_files)
@@ -135,7 +137,7 @@ class OwnLayout(FieldContainer):
         copied = [(f.name, f.size, f.stamp) for files in self.side_files.values() for f in files]
         return Sidecars(labels, {**texts, "side files": repr(copied)})  # for the fingerprints
 
-    def copies_for(self, shard: NewShard) -> dict[str, bytes]:
+    def read_side_files(self, shard: NewShard) -> dict[str, bytes]:
         """Return the owner's files that go with a shard. Raises if its card would be untrue."""
         if any(self.labels.get(number, name) != name for number, name in shard.labels.items()):
             raise DataError("the input's metadata gives the classes other numbers", USE_USUAL_NAMES)

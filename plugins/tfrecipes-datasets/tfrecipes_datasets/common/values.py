@@ -5,9 +5,7 @@ import math
 from array import array
 from collections.abc import Mapping
 from functools import lru_cache
-from itertools import repeat
-from operator import mul
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfrecipes import Bytes, DataError, Floats, Image, Ints, note
 from tfrecipes.containers import Record, Role, Sidecars
@@ -25,7 +23,7 @@ _EXIF_WARNING = (
 )
 _FEATURE_TYPES = {name: kind for kind, name in KINDS.items()} | {"string": Bytes, "image": Bytes}
 Size = tuple[int, int]
-# For each coordinate: (axis, a, b), where coordinate = a * box start + b * box extent.
+# For each coordinate: its axis, and the `start` and `extent` of a `_Coordinate`.
 _COORDINATES: dict[str, tuple[int, float, float]] = {
     "xmin": (0, 1, 0),
     "xmax": (0, 1, 1),
@@ -36,6 +34,14 @@ _COORDINATES: dict[str, tuple[int, float, float]] = {
     "ycenter": (1, 1, 0.5),
     "height": (1, 0, 1),
 }
+
+
+class _Coordinate(NamedTuple):
+    """One coordinate of all boxes. Each value is `start` * box start + `extent` * box extent."""
+
+    start: float
+    extent: float
+    values: list[float]
 
 
 def values_of(fields: Fields, record: Record) -> dict[str, Any]:
@@ -149,23 +155,33 @@ def _coordinates(field: Field) -> list[tuple[str, bool, list[tuple[int, float, f
 
 
 def _to_pixel_boxes(field: Field, features: Mapping[str, Any], size: Size) -> list[list[float]]:
-    """Return x, y, width and height in pixels. Raises `ValueError` if lengths differ."""
-    axes: tuple[list[Any], list[Any]] = [], []
+    """Return x, y, width and height in pixels. Raises `ValueError` if lengths differ.
+
+    The core's conversion goes through corners, and (x + width) - x is not always the width. These
+    values are stored, so they are computed directly.
+    """
+    axes: tuple[list[_Coordinate], list[_Coordinate]] = [], []
     for key, in_pixels, coordinates in _coordinates(field):
-        for position, (axis, a, b) in enumerate(coordinates):
+        for position, (axis, start, extent) in enumerate(coordinates):
             column = features[key][position :: len(coordinates)]
-            axes[axis].append((a, b, map(mul, column, repeat(1 if in_pixels else size[1 - axis]))))
-    ((a, b, x1), (c, d, x2)), ((e, f, y1), (g, h, y2)) = axes
-    m, n = a * d - b * c, e * h - f * g
-    # Solve each axis's two linear equations for start and extent. Adding 0.0 turns -0.0 into 0.0.
+            scale = 1 if in_pixels else size[1 - axis]
+            axes[axis].append(_Coordinate(start, extent, [value * scale for value in column]))
+    (x1, x2), (y1, y2) = axes
+    pairs = zip(_starts_and_extents(x1, x2), _starts_and_extents(y1, y2), strict=True)
+    return [[x, y, width, height] for (x, width), (y, height) in pairs]
+
+
+def _starts_and_extents(first: _Coordinate, second: _Coordinate) -> list[tuple[float, float]]:
+    """Solve the two coordinates of one axis for each box's start and extent, by Cramer's rule."""
+    (start1, extent1, values1), (start2, extent2, values2) = first, second
+    determinant = start1 * extent2 - extent1 * start2
+    # Adding 0.0 turns -0.0 into 0.0.
     return [
-        [
-            (d * p - b * q) / m + 0.0,
-            (h * r - f * s) / n + 0.0,
-            (a * q - c * p) / m + 0.0,
-            (e * s - g * r) / n + 0.0,
-        ]
-        for p, q, r, s in zip(x1, x2, y1, y2, strict=True)
+        (
+            (extent2 * value1 - extent1 * value2) / determinant + 0.0,
+            (start1 * value2 - start2 * value1) / determinant + 0.0,
+        )
+        for value1, value2 in zip(values1, values2, strict=True)
     ]
 
 

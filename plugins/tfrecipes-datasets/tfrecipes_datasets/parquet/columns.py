@@ -6,12 +6,12 @@ from typing import Any
 
 from tfrecipes import Bytes, Floats, Ints
 from tfrecipes_datasets.common.fields import Fields, from_json
-from tfrecipes_datasets.parquet.writing import OWN_KEY, schema_of
+from tfrecipes_datasets.parquet.writing import FIELDS_KEY, schema_of
 
 
-def own_fields(schema: Any) -> Fields | None:
+def stored_fields(schema: Any) -> Fields | None:
     """Return the fields stored by tfrecipes, or None for a foreign file or changed columns."""
-    text = (schema.metadata or {}).get(OWN_KEY)
+    text = (schema.metadata or {}).get(FIELDS_KEY)
     fields = None if text is None else from_json(text)
     try:
         return fields if fields is not None and schema_of(fields).equals(schema) else None

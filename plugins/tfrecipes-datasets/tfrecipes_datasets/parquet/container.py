@@ -27,7 +27,7 @@ from tfrecipes.containers import (
     sample_shards,
 )
 from tfrecipes_datasets.common import card
-from tfrecipes_datasets.common.base import ClassLists, FieldContainer, OwnLayout
+from tfrecipes_datasets.common.base import ClassLists, FieldContainer, SourceLayout
 from tfrecipes_datasets.common.fields import Fields
 from tfrecipes_datasets.common.values import features_of, values_of
 from tfrecipes_datasets.parquet import columns, writing
@@ -99,7 +99,7 @@ class ParquetFiles(FieldContainer):
                     return fitted._with(text_classes=text_classes(labels))
         return fitted
 
-    def with_own_layout(self, side_files: Mapping[str, Sequence[File]]) -> "OwnColumns | None":
+    def with_own_layout(self, side_files: Mapping[str, Sequence[File]]) -> "SourceColumns | None":
         import pyarrow as pa
 
         schemas = []
@@ -113,7 +113,7 @@ class ParquetFiles(FieldContainer):
             )
         except pa.ArrowException:  # one column has different types
             return None
-        kept = OwnColumns.of(self, side_files)
+        kept = SourceColumns.of(self, side_files)
         return kept and kept._with(schema=schema)
 
     def new_name(self, name: str) -> str:
@@ -192,7 +192,7 @@ class ParquetFiles(FieldContainer):
         return {card.CARD: card.write_card(dataset, writing.card_features)}
 
 
-class OwnColumns(OwnLayout, ParquetFiles):
+class SourceColumns(SourceLayout, ParquetFiles):
     """Rewrites other people's Parquet files with their own schema."""
 
     schema: Any
@@ -205,7 +205,7 @@ class OwnColumns(OwnLayout, ParquetFiles):
         return pickle.dumps(self.layout.refill(pickle.loads(record.source), record.features))
 
     def assemble_stream(self, records: Iterator[bytes], shard: NewShard, path: str) -> Assembled:
-        copies = self.copies_for(shard)
+        copies = self.read_side_files(shard)
         writing.write_as(path, self.schema, map(pickle.loads, records))
         return Assembled(path, copies)
 
@@ -223,7 +223,7 @@ class _Footer:
             if self.starts[-1] != self.metadata.num_rows:
                 raise OSError("its footer disagrees with itself on the number of rows")
             _check_columns_agree(self.metadata.metadata or {}, self.schema)
-        self.fields = columns.own_fields(self.schema)
+        self.fields = columns.stored_fields(self.schema)
         self.class_lists = columns.class_lists(self.schema)
         self.image_columns = columns.image_columns(self.schema)
         self.kinds = columns.kinds_of(self.schema)
@@ -296,7 +296,7 @@ def text_classes(labels: Mapping[File, str | None]) -> list[str]:
     return ForeignLayout.classes_of(next(filter(None, labels.values()), ""), cells)
 
 
-def shuffled_row(footer: _Footer, group: int, position: int, skip: Collection[str]) -> Any:
+def cached_row(footer: _Footer, group: int, position: int, skip: Collection[str]) -> Any:
     """Return a row from the disk cache, so that rows read in any order decode each group once."""
     names = [name for name in footer.schema.names if name not in skip]
     decode = partial(_decode_group, footer, group, names)
@@ -309,11 +309,13 @@ def _check_columns_agree(metadata: dict[bytes, bytes], schema: Any) -> None:
     """Raise `OSError` if the two copies of the schema in a footer that we wrote differ."""
     import pyarrow as pa
 
-    fields, copy = metadata.get(writing.OWN_KEY), (schema.metadata or {}).get(writing.OWN_KEY)
+    fields, copy = metadata.get(writing.FIELDS_KEY), (schema.metadata or {}).get(writing.FIELDS_KEY)
     if fields is None or b"ARROW:schema" not in metadata:
         return
     written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(metadata[b"ARROW:schema"])))
-    if fields != copy or (columns.own_fields(written) is not None and not written.equals(schema)):
+    if fields != copy or (
+        columns.stored_fields(written) is not None and not written.equals(schema)
+    ):
         raise OSError("its footer disagrees with itself on the columns")
 
 

@@ -14,8 +14,8 @@ from tfrecipes_datasets import demo
 from tfrecipes_datasets.parquet import columns
 from tfrecipes_datasets.parquet.container import (
     ParquetFiles,
+    cached_row,
     footer_of,
-    shuffled_row,
     text_classes,
 )
 from tfrecipes_datasets.parquet.files import parquet_files
@@ -23,7 +23,7 @@ from tfrecipes_datasets.parquet.files import parquet_files
 _SPLIT = "split"
 
 
-class _Roles(NamedTuple):
+class _ColumnRoles(NamedTuple):
     image: str
     others: tuple[str, ...]
     label: str | None
@@ -32,11 +32,11 @@ class _Roles(NamedTuple):
 class _Location(NamedTuple):
     """Where a row is. These fields, in this order, decide the stamps of released jobs."""
 
-    roles: _Roles
+    roles: _ColumnRoles
     group: int
     row: int
     rows: int
-    text: Any
+    text: Any  # the class name, or (numbers, names) if there are several
     boxes: Any
 
 
@@ -121,7 +121,7 @@ class Parquet:
         """Yield an item for each row of a shard. Only the column of labels is read."""
         footer, main = footer_of(shard.file), next(iter(foreign.layout.images), "")
         others = (n for n in footer.image_columns if n not in (main, *self.masks, *self.skip))
-        roles = _Roles(main, tuple(others), column)
+        roles = _ColumnRoles(main, tuple(others), column)
         for group, start in enumerate(footer.starts[:-1]):
             cells = footer.labels_in(group, column)
             weight = footer.sizes[group] // max(len(cells), 1)
@@ -146,9 +146,10 @@ class Parquet:
     def read(self, item: Item) -> Sample:
         (roles, group, number, _, text, _), layout = item.data
         footer = footer_of(item.file)
-        values: Any = shuffled_row(footer, group, number, self.skip)
+        values: Any = cached_row(footer, group, number, self.skip)
         row = footer.foreign_row(item.key, values, (roles.label, *self.skip))
-        sample: Sample = layout.sample(row, *(text if type(text) is tuple else (item.label, text)))
+        label, text = text if type(text) is tuple else (item.label, text)
+        sample: Sample = layout.sample(row, label, text)
         return sample
 
     def locate(self, item: Item) -> str:

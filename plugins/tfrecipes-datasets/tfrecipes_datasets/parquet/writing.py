@@ -20,7 +20,7 @@ from tfrecipes_datasets.common.fields import (
 )
 from tfrecipes_datasets.parquet.files import size_of
 
-OWN_KEY = b"tfrecipes"  # of the metadata that lists the fields
+FIELDS_KEY = b"tfrecipes"  # of the metadata that lists the fields
 _EXTRA_FIELD = Field(EXTRA, (), (), "binary", many=False)
 
 # The hub's viewer likes 100 rows a group. Tiny images take more, or the footer would be huge.
@@ -50,7 +50,7 @@ def schema_of(fields: Fields, names: Sequence[str] = ()) -> Any:
         (n, pa.struct(kind) if n == OBJECTS else kind) for n, kind in nest_objects(types).items()
     ]
     info = json.dumps({"info": {"features": nest_objects(features)}})
-    return pa.schema(columns, {b"huggingface": info, OWN_KEY: to_json(fields)})
+    return pa.schema(columns, {b"huggingface": info, FIELDS_KEY: to_json(fields)})
 
 
 def card_features(fields: Fields, names: list[str]) -> list[dict[str, Any]]:

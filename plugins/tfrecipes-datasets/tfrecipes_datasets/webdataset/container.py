@@ -22,15 +22,15 @@ from tfrecipes.containers import (
     sample_shards,
 )
 from tfrecipes_datasets.common import card
-from tfrecipes_datasets.common.base import ClassLists, FieldContainer, OwnLayout
+from tfrecipes_datasets.common.base import ClassLists, FieldContainer, SourceLayout
 from tfrecipes_datasets.common.fields import Fields
 from tfrecipes_datasets.common.values import features_of, values_of
 from tfrecipes_datasets.webdataset import samples, writing
 from tfrecipes_datasets.webdataset.tars import (
     BLOCK,
     Member,
-    Run,
-    is_own,
+    TarSpan,
+    is_tfrecipes_shard,
     read_link,
     samples_in,
     scan,
@@ -51,7 +51,9 @@ class WebDatasetTars(FieldContainer):
     def detect(self, source: Input) -> bool:
         """Return whether the tars hold samples, and are not archives of class folders."""
         files = tars_in(source)
-        return bool(files) and (any(map(is_own, files[:4])) or samples.contents(files) != "files")
+        return bool(files) and (
+            any(map(is_tfrecipes_shard, files[:4])) or samples.classify_tars(files) != "files"
+        )
 
     def fields_in(self, file: File) -> Fields | None:
         return head[0] if (head := _cached_head(file)) else None
@@ -63,8 +65,8 @@ class WebDatasetTars(FieldContainer):
         lists = self.foreign.class_lists(file) if self.foreign else {}
         return lists, samples.label_key(self.layout.sampled_keys)
 
-    def with_own_layout(self, side_files: Mapping[str, Sequence[File]]) -> "OwnMembers | None":
-        return OwnMembers.of(self, side_files)
+    def with_own_layout(self, side_files: Mapping[str, Sequence[File]]) -> "SourceMembers | None":
+        return SourceMembers.of(self, side_files)
 
     def new_name(self, name: str) -> str:
         return re.sub(r"(?i)\.(tar\.gz|tgz)$", self.suffix, name)  # new tars are not compressed
@@ -77,11 +79,11 @@ class WebDatasetTars(FieldContainer):
 
     def list_records(self, shard: ShardFile, *, whole: bool) -> Iterator[Item]:
         try:
-            file, runs = _list_runs(shard.file, whole)
+            file, spans = _list_spans(shard.file, whole)
         except DataError as error:
             yield Item(shard.key, shard.file, split=shard.split, data=error)
             return
-        for number, (_, _, start, end, fault) in enumerate(runs):
+        for number, (_, _, start, end, fault) in enumerate(spans):
             damage = damage_error(shard.file, f"damaged tar: {fault}") if fault else None
             yield Item(f"{shard.key}#{number}", file, start, end - start, shard.split, None, damage)
 
@@ -141,7 +143,7 @@ class WebDatasetTars(FieldContainer):
         return {card.CARD: text} | ({} if card.OWNERS_CARD in dataset.sidecars else info)
 
 
-class OwnMembers(OwnLayout, WebDatasetTars):
+class SourceMembers(SourceLayout, WebDatasetTars):
     """Rewrites other people's tars with the names and the order of their members."""
 
     def _foreign_record(self, row: ForeignRow, data: bytes) -> Record:
@@ -163,7 +165,7 @@ class OwnMembers(OwnLayout, WebDatasetTars):
         return b"".join(blocks)
 
     def assemble_stream(self, records: Iterator[bytes], shard: NewShard, path: str) -> Assembled:
-        copies, last_key = self.copies_for(shard), None
+        copies, last_key = self.read_side_files(shard), None
         with open(path, "wb") as file:
             for key, _, blocks in (record.partition(b"\0") for record in records):
                 if key == last_key:
@@ -177,25 +179,25 @@ class OwnMembers(OwnLayout, WebDatasetTars):
 
 @lru_cache(4096)
 def _cached_head(file: File) -> tuple[Fields, int] | None:
-    return writing.read_head(file) if is_own(file) else None
+    return writing.read_head(file) if is_tfrecipes_shard(file) else None
 
 
-def _list_runs(file: File, whole: bool) -> tuple[File, list[Run]]:
+def _list_spans(file: File, whole: bool) -> tuple[File, list[TarSpan]]:
     """Return the file to read the samples from, and each sample or damaged stretch in it."""
     head = _cached_head(file) or _cached_head(file := file.inflated())
-    if head and (spans := writing.indexed_spans(file, head[1])):
-        return file, [Run("", [], start, end) for start, end in spans]
+    if head and (indexed := writing.indexed_spans(file, head[1])):
+        return file, [TarSpan("", [], start, end) for start, end in indexed]
     if whole and file.is_remote:
         file, _ = file.spilled("copy")
     with file.open() as stream:
-        runs = scan(stream)
-    if head and len(runs) < head[1] and not any(run.fault for run in runs):
-        fault = f"it was written with {head[1]:,} samples, and has {len(runs):,}"
-        runs.append(Run("", [], file.size, file.size, fault))
-    marked = (r.members[-1].link.startswith(writing.CHECKSUM_MARK) for r in runs if r.members)
-    if runs and runs[0].fault and not head and any(marked):
+        spans = scan(stream)
+    if head and len(spans) < head[1] and not any(span.fault for span in spans):
+        fault = f"it was written with {head[1]:,} samples, and has {len(spans):,}"
+        spans.append(TarSpan("", [], file.size, file.size, fault))
+    marked = (s.members[-1].link.startswith(writing.CHECKSUM_MARK) for s in spans if s.members)
+    if spans and spans[0].fault and not head and any(marked):
         raise DataError("damaged tar: its list of fields cannot be read", _FETCH_AGAIN)
-    return file, runs
+    return file, spans
 
 
 def _with_data(blocks: bytes, member: Member, data: bytes) -> bytes:

@@ -17,7 +17,13 @@ from tfrecipes.containers import (
 )
 from tfrecipes_datasets import demo
 from tfrecipes_datasets.webdataset import samples
-from tfrecipes_datasets.webdataset.tars import broken_link_error, data_span, is_own, scan, tars_in
+from tfrecipes_datasets.webdataset.tars import (
+    broken_link_error,
+    data_span,
+    is_tfrecipes_shard,
+    scan,
+    tars_in,
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class WebDataset:
     def detect(source: Input) -> bool:
         """Return whether they are foreign tars with encoded images. Ours go to the container."""
         files = tars_in(source)
-        if not files or is_own(files[0]) or samples.contents(files) == "files":
+        if not files or is_tfrecipes_shard(files[0]) or samples.classify_tars(files) == "files":
             return False
         with contextlib.suppress(DataError):  # `scan` reports it
             return bool(ForeignLayout.infer([samples.rows_in(files[0], most=16)]).images)
@@ -54,7 +60,7 @@ class WebDataset:
         foreign = ForeignInput(source, files, samples.rows_in, self.config, **declared)
         items = [item for shard in foreign.shards for item in _list_samples(*shard, foreign)]
         label = samples.label_key(foreign.layout.sampled_keys)
-        if samples.contents(files) == "either":
+        if samples.classify_tars(files) == "either":
             foreign.doubt("its folders are not read as classes, as reader=image_folder reads them")
         return foreign.listing(items, foreign.class_lists(foreign.main_file), label)
 

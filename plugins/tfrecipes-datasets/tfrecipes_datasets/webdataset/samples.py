@@ -33,7 +33,7 @@ def _until_damage(file: File) -> Iterator[tarfile.TarFile]:
         yield archive
 
 
-def contents(files: Sequence[File]) -> Literal["samples", "files", "either"]:
+def classify_tars(files: Sequence[File]) -> Literal["samples", "files", "either"]:
     """Return whether tars hold samples or an archived folder. Class folders can be either.
 
     They hold samples if most of their first members share a name with another, or if they are
@@ -42,9 +42,9 @@ def contents(files: Sequence[File]) -> Literal["samples", "files", "either"]:
     members = _first_members(files[0])
     if not members and files[0].read(0, 12) == b"version http":  # for the Git LFS hint
         return "samples"
-    ends = Counter(key for key, _ in members)
-    folders = {posixpath.dirname(key) for key in ends}
-    is_grouped = 2 * sum(count > 1 for count in ends.values()) > len(ends)
+    member_counts = Counter(key for key, _ in members)
+    folders = {posixpath.dirname(key) for key in member_counts}
+    is_grouped = 2 * sum(count > 1 for count in member_counts.values()) > len(member_counts)
     names = [re.split(r"(\d+)", file.name) for file in files[:2]]
     changes = [pair for pair in zip(names[0], names[-1], strict=False) if pair[0] != pair[1]]
     is_series = len(changes) == 1 and all(map(str.isdigit, changes[0]))
@@ -106,7 +106,7 @@ def _check_keys(file: File) -> None:
         hint = "reader=pattern reads such folders, and `tfrecipes init` drafts its settings"
         raise DataError(f"{file.path}: each sample is a folder, which is no WebDataset", hint)
     counts = Counter(extension for _, extension in members)
-    rare = [end for end, count in counts.items() if count == 1 and "." in end]
+    rare = [extension for extension, count in counts.items() if count == 1 and "." in extension]
     if len({key for key, _ in members}) > 1 and 2 * len(rare) > len(members):
         raise DataError(
             f"{file.path}: a sample's name ends at its first dot, so {rare[0]} is an extension",

@@ -12,7 +12,7 @@ from tfrecipes.containers import check_record_size, resolve_tar_links
 
 BLOCK = tarfile.BLOCKSIZE
 # The first member of our own tars. The format reserves such names, so its readers skip it.
-OWN_MEMBER = "__tfrecipes__"
+FIELDS_MEMBER = "__tfrecipes__"
 
 _MAX_PADDING = 2**21  # more zeros than any blocking factor leaves: a download that stopped
 
@@ -32,7 +32,7 @@ class Member(NamedTuple):
         return self.offset + padded(self.size)
 
 
-class Run(NamedTuple):
+class TarSpan(NamedTuple):
     """A byte range of a tar: one sample's members or, if `fault` is set, a damaged region."""
 
     key: str
@@ -54,9 +54,9 @@ def tars_in(source: Input) -> list[File]:
     return [f for f in source.files if f.name.lower().endswith((".tar", ".tar.gz", ".tgz"))]
 
 
-def is_own(file: File) -> bool:
+def is_tfrecipes_shard(file: File) -> bool:
     """Return whether tfrecipes wrote a tar."""
-    return file.read(0, len(OWN_MEMBER) + 1) == f"{OWN_MEMBER}\0".encode()
+    return file.read(0, len(FIELDS_MEMBER) + 1) == f"{FIELDS_MEMBER}\0".encode()
 
 
 def samples_in(archive: Iterable[tarfile.TarInfo]) -> Iterator[tuple[str, list[Member]]]:
@@ -116,28 +116,28 @@ def _link_spans(file: File) -> dict[int, tuple[int, int]]:
     return {start: (one.offset_data, one.size) for start, one in targets.items() if one.isfile()}
 
 
-def scan(stream: BinaryIO) -> list[Run]:
+def scan(stream: BinaryIO) -> list[TarSpan]:
     """Return a tar's samples and damaged regions. A sample next to damage counts as damaged."""
-    gaps: list[Run] = []
+    gaps: list[TarSpan] = []
     samples = samples_in(_headers(stream, gaps))
-    runs = [Run(key, members, members[0].start, members[-1].end) for key, members in samples]
+    spans = [TarSpan(key, members, members[0].start, members[-1].end) for key, members in samples]
     if not gaps:
-        return runs
-    joined: list[Run] = []
-    for run in sorted(runs + gaps, key=lambda run: run.start):
+        return spans
+    joined: list[TarSpan] = []
+    for span in sorted(spans + gaps, key=lambda span: span.start):
         last = joined[-1] if joined else None
         # Damage absorbs only its direct neighbours: the sample after an absorbed one is intact.
-        if last and last.end >= run.start and (run.fault or (last.fault and not last.members)):
-            members = run.members if run.end > last.end else []
-            joined[-1] = Run(
-                "", members, last.start, max(last.end, run.end), last.fault or run.fault
+        if last and last.end >= span.start and (span.fault or (last.fault and not last.members)):
+            members = span.members if span.end > last.end else []
+            joined[-1] = TarSpan(
+                "", members, last.start, max(last.end, span.end), last.fault or span.fault
             )
         else:
-            joined.append(run)
+            joined.append(span)
     return joined
 
 
-def _headers(stream: BinaryIO, gaps: list[Run]) -> Iterator[tarfile.TarInfo]:
+def _headers(stream: BinaryIO, gaps: list[TarSpan]) -> Iterator[tarfile.TarInfo]:
     """Yield each member's header, skipping damaged regions and appending them to `gaps`."""
     size, start, end = stream.seek(0, os.SEEK_END), 0, 0
     while stream.seek(start) < size:
@@ -146,7 +146,7 @@ def _headers(stream: BinaryIO, gaps: list[Run]) -> Iterator[tarfile.TarInfo]:
                 for info in archive:
                     # A global header, as `git archive` writes, is no member.
                     if info.offset > end and not (end == 0 and archive.pax_headers):
-                        gaps.append(Run("", [], end, info.offset, f"no header at byte {end:,}"))
+                        gaps.append(TarSpan("", [], end, info.offset, f"no header at byte {end:,}"))
                     end = archive.offset
                     yield info
             break
@@ -156,4 +156,4 @@ def _headers(stream: BinaryIO, gaps: list[Run]) -> Iterator[tarfile.TarInfo]:
     rest = stream.read(_MAX_PADDING + 1)
     if len(rest) > _MAX_PADDING or rest[:BLOCK] != bytes(BLOCK):
         offset = min(end, size)
-        gaps.append(Run("", [], offset, size, f"it breaks off at byte {offset:,}"))
+        gaps.append(TarSpan("", [], offset, size, f"it breaks off at byte {offset:,}"))

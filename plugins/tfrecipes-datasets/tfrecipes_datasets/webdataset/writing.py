@@ -29,7 +29,7 @@ from tfrecipes_datasets.common.fields import (
     to_json,
     unnest_objects,
 )
-from tfrecipes_datasets.webdataset.tars import BLOCK, OWN_MEMBER, padded
+from tfrecipes_datasets.webdataset.tars import BLOCK, FIELDS_MEMBER, padded
 
 CHECKSUM_MARK = "crc32c:"
 
@@ -213,7 +213,7 @@ def write(path: str, name: str, fields: Fields, records: Iterable[bytes]) -> Ass
 def _head(fields: Fields, count: int) -> bytes:
     """Return a tar's first member, which states its fields and its number of records."""
     description = json.dumps({"records": count, "fields": json.loads(to_json(fields))}).encode()
-    return _with_names(pack_sample([(OWN_MEMBER, description)], 0), b"", 0)[0]
+    return _with_names(pack_sample([(FIELDS_MEMBER, description)], 0), b"", 0)[0]
 
 
 def size_with_end(size: int) -> int:
@@ -235,7 +235,7 @@ def read_head(file: File) -> tuple[Fields, int]:
         data = file.read(BLOCK, info.size)
     except tarfile.TarError:
         data = None
-    if data is None or info.linkname != checksum([(OWN_MEMBER, data)]):
+    if data is None or info.linkname != checksum([(FIELDS_MEMBER, data)]):
         raise DataError("damaged tar: its list of fields cannot be read", "fetch it again")
     description = json.loads(data)
     return from_json(json.dumps(description["fields"])), description["records"]

@@ -48,7 +48,7 @@ class BoxSpec(NamedTuple):
     has_evidence: bool = False  # or only a place for boxes, as in a split without labels
 
     @staticmethod
-    def may_be(key: str, declared: str | None) -> bool:
+    def is_box_key(key: str, declared: str | None) -> bool:
         """Return whether a key is the declared one or, if there is none, is named like boxes."""
         return key == declared if declared else bool(_BOX_NAME.search(key))
 
@@ -73,7 +73,7 @@ class BoxSpec(NamedTuple):
         return self.keys().columns.get("label", "")
 
     def keys(self) -> ObjectKeys:
-        """Return the same facts in the form that reads and writes `Objects`."""
+        """Return this spec as `ObjectKeys`, which read and write `Objects`."""
         columns = {name: key for key, name, _ in self.columns}
         area, masks = columns.pop("area", ""), columns.pop("mask", "")
         boxes = CoordinateKeys((self.key,), 4, self.order, self.in_pixels)
@@ -84,7 +84,7 @@ class BoxSpec(NamedTuple):
         return self.key, self.keys().area
 
     def is_per_object(self, resized: Collection[str], key: str) -> bool:
-        """Return whether a list belongs to the objects, given the features that lost some."""
+        """Return whether `key` has an entry for each box. `resized` lists changed their length."""
         return key in resized or (self.is_grouped and f"{key}/".startswith(self.prefix))
 
     def unmoved_keys(self, features: Features) -> Iterator[str]:
@@ -104,7 +104,7 @@ def find_box_key(rows: Sequence[Mapping[str, Any]], declared: str | None) -> str
     fits: dict[str, bool] = {}
     for row in rows:
         for key, leaf in leaves(row):
-            if BoxSpec.may_be(key, declared):
+            if BoxSpec.is_box_key(key, declared):
                 is_numbers = isinstance(leaf, list) and {*map(type, leaf)} <= {int, float}
                 # A flat list of eight numbers may as well be a polygon.
                 is_box = is_numbers and (len(leaf) % 4 == 0 if declared else len(leaf) in (0, 4))
@@ -169,7 +169,7 @@ def _object_columns(spec: BoxSpec, records: list[Features]) -> Iterator[tuple[st
         kinds = {type(record[key]).__name__ for record in records}
         if len(kinds) > 1 and "Bytes" in kinds:
             continue
-        kind, usual = min(kinds), name  # Floats come before Ints
+        kind, usual = "Floats" if "Floats" in kinds else kinds.pop(), name
         values = [value for record in records for value in byte_values(record[key])]
         if _CLASS_NAME.fullmatch(name) and kind != "Floats":
             usual = "label" if kind == "Ints" else "text"

@@ -13,7 +13,7 @@ from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.paths import SPLIT_SYNONYMS
 
-CARD, OWN_CARD_MARK = "README.md", "Written by tfrecipes."
+CARD, TFRECIPES_CARD_MARK = "README.md", "Written by tfrecipes."
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?\n)---[ \t]*(\r?\n|$)", re.DOTALL)
 _SHARDED = re.compile(r"(?:^|/)data/([\w.]+)-\d{5}-of-\d{5}[^/]*$")
 # The library also merges these, which elsewhere are splits of their own.
@@ -128,7 +128,7 @@ def _choose_config(
         return card, _splits_by_name(source, card.folder, files)
     defaults = [name for name in present if name == "default" or configs[name].get("default")]
     is_chosen = not source.holds_whole(posixpath.dirname(files[0].path))  # file by file
-    if wanted is None and (is_chosen or OWN_CARD_MARK in card.body):
+    if wanted is None and (is_chosen or TFRECIPES_CARD_MARK in card.body):
         ordered = sorted(present, key=lambda name: (len(matches[name]), name in defaults))
         splits = {file: source.split_of(file) for file in files}
         splits |= {file: split for name in ordered for file, (split, *_) in matches[name].items()}
@@ -197,10 +197,13 @@ def _splits_by_name(source: Input, folder: str, files: list[File]) -> dict[File,
             splits[file] = "test"
     # The library leaves out a file whose name has no split. It must not join a named train split.
     has_train = "train" in splits.values()
-    return {f: splits.get(f) or (_own_split(source, f) if has_train else "train") for f in files}
+    return {
+        f: splits.get(f) or (_split_from_first_word(source, f) if has_train else "train")
+        for f in files
+    }
 
 
-def _own_split(source: Input, file: File) -> str:
+def _split_from_first_word(source: Input, file: File) -> str:
     """Return the first word of a file's path: `extra`, for `extra/0.tar` or `extra-0.tar`."""
     word = re.search(r"[A-Za-z][A-Za-z_]*", source.relative(file).rpartition(".")[0])
     return word[0].rstrip("_") if word else "train"

@@ -32,8 +32,8 @@ from tfrecipes.builtin.containers.foreign.rows import (
     has_label_list,
     image_keys,
     inverse_orientation,
+    is_height_or_width_key,
     is_image,
-    is_plain_size,
     missing_image_error,
     path_key,
     stated_size_keys,
@@ -68,7 +68,7 @@ _SAMPLE_KEY = "__key__"  # as WebDataset calls the name that a sample's members 
 _ENOUGH_ROWS, _MAX_ROWS, _MAX_BYTES = 32, 1000, 2**24  # read from the start of each file
 
 
-class _Origin(NamedTuple):
+class _RowState(NamedTuple):
     """What `ForeignLayout.finish` needs to bring a sample's features up to date."""
 
     layout: "ForeignLayout"
@@ -78,7 +78,7 @@ class _Origin(NamedTuple):
     size_keys: tuple[str, ...]  # the height and the width, if they are the image's
     objects: Objects | None
     updated_keys: tuple[str, ...] = ()  # the schema does not call these stale
-    roles: Mapping[str, str] = {}  # of the boxes under their own keys, for the manifest
+    roles: Mapping[str, str] = {}  # of the boxes under the source's keys, for the manifest
     has_source_classes: bool = True  # the boxes' classes are not numbered from 1, as others' are
 
 
@@ -275,7 +275,7 @@ class ForeignLayout:
         size_keys = stated_size_keys(features, frame.size)
         if not (self.boxes or size_keys):
             return sample
-        origin = _Origin(self, dict(features), None, sample.image.upright().size, size_keys, None)
+        origin = _RowState(self, dict(features), None, sample.image.upright().size, size_keys, None)
         if self.boxes:
             objects = extract_objects(self.boxes, features, frame.size)
             origin = origin._replace(
@@ -301,10 +301,11 @@ class ForeignLayout:
             if key not in self.sampled_keys or any(map(is_image, byte_values(unknown[key])))
         ]
         keys = [key for key in keys if key != object_masks]
-        for key in (*(keys[:1] or self.images[:1] or ["jpg"]), *self.required):
+        main = next(chain(keys, self.images), "jpg")  # if the row has none, the error names it
+        for key in (main, *self.required):
             if not features.get(key):
                 raise missing_image_error(key, row, features)
-        main, path = keys[0], byte_values(features.get(path_key(keys[0])))
+        path = byte_values(features.get(path_key(main)))
         name = to_text(path[0]) if path and path[0] else row.key
         parts: dict[str, Sample] = {}
         class_masks: dict[str, Image] = {}
@@ -332,18 +333,19 @@ class ForeignLayout:
         With `own_keys`, its boxes go back under the keys that they came from, as they are.
         Otherwise they are clipped to the image, and the invalid ones are left out.
         """
-        if not own_keys and isinstance(sample.origin, _Origin) and sample.objects:
+        if not own_keys and isinstance(sample.origin, _RowState) and sample.objects:
             sample = sample.replace(objects=clip_objects(sample.objects))
         return ForeignLayout._update_features(sample, own_keys)
 
     @staticmethod
-    def _update_features(sample: Sample, own_keys: bool) -> Sample:
+    def _update_features(sample: Sample, keeps_source_keys: bool) -> Sample:
+        """Do all that `finish` does, but for clipping the boxes."""
         origin = sample.origin
-        if not isinstance(origin, _Origin):
+        if not isinstance(origin, _RowState):
             return sample
         features, spec, objects = dict(sample.features), origin.layout.boxes, sample.objects
         for key, length in zip(origin.size_keys, sample.image.size, strict=False):
-            if key in features and spec and not own_keys and is_plain_size(key):
+            if key in features and spec and not keeps_source_keys and is_height_or_width_key(key):
                 del features[key]  # the schema states the size beside its boxes
             elif key in features:
                 features[key] = Ints([length])
@@ -357,7 +359,7 @@ class ForeignLayout:
                 for key in (k for k, v in features.items() if len(as_feature(v) or ()) == count):
                     note(f"{key} had a value for each box, but was kept whole")
             updated += (spec.key, *unmoved, *(key for key, _, _ in spec.columns))
-            if own_keys:
+            if keeps_source_keys:
                 sizes = origin.size, sample.image.size
                 restored = restore_objects(spec, origin.features, origin.objects, objects, *sizes)
                 if origin.json is not None:
@@ -374,7 +376,7 @@ class ForeignLayout:
         return sample.replace(features=features, objects=objects, origin=origin)
 
     def _as_json_text(
-        self, origin: _Origin, carried: dict[str, Any], restored: Features
+        self, origin: _RowState, carried: dict[str, Any], restored: Features
     ) -> tuple[dict[str, Any], Features]:
         """Return the carried and the restored features, with nested lists as JSON text again."""
         row = ForeignRow("", {"json": origin.json})
@@ -393,7 +395,7 @@ class ForeignLayout:
         """
         if not self.images:
             return Record(features=array_shapes(row) | self._flatten(row, fully=True))
-        sample = self._update_features(self._sample(row, label, text), own_keys=False)
+        sample = self._update_features(self._sample(row, label, text), keeps_source_keys=False)
         with collecting():  # a record shows the boxes as they are stored, for `verify` to judge
             has_bad_boxes = sample.objects and clip_objects(sample.objects) is not sample.objects
         if has_bad_boxes:
@@ -406,7 +408,9 @@ class ForeignLayout:
             note(
                 "its EXIF orientation was not applied, as Hugging Face would (reader=parquet does)"
             )
-        size_keys = [*filter(is_plain_size, sample.origin.size_keys)] if sample.origin else []
+        size_keys = (
+            [*filter(is_height_or_width_key, sample.origin.size_keys)] if sample.origin else []
+        )
         features = {key: value for key, value in sample.features.items() if key not in size_keys}
         return record_of(sample.replace(features=features, origin=None))
 
@@ -434,7 +438,7 @@ class ForeignLayout:
         return self._refill(row, before, features, fully=True)
 
     def _with_orientations(self, before: Features, after: Features) -> Features:
-        """Return the re-encoded images with their EXIF orientation, which Hugging Face applies."""
+        """Copy each original's EXIF orientation, which Hugging Face applies, into its new image."""
         tagged: Features = {}
         for key in (*self.images, *self.masks, *self.keyed_masks):
             olds, news = byte_values(before.get(key)), byte_values(after.get(key))
@@ -466,7 +470,7 @@ class ForeignLayout:
                 if new == old or is_selected:
                     after[key] = selected.get(key)
             before = selected
-        return nested.refill(row.values, before, after)
+        return nested.unflatten(row.values, before, after)
 
     def roles(self, label: str | None = None) -> dict[str, str]:
         """Return the role of each feature that has one, as a manifest's `layout` spells it."""
@@ -498,7 +502,7 @@ def _first_rows(rows: Iterable[ForeignRow], box_key: str | None) -> list[Foreign
             continue
         chosen.append(row)
         size += sum(len(value) for one in features.values() for value in byte_values(one))
-        lists = [leaf for key, leaf in leaves(row.values) if BoxSpec.may_be(key, box_key)]
+        lists = [leaf for key, leaf in leaves(row.values) if BoxSpec.is_box_key(key, box_key)]
         if image_keys(row, features) and (not lists or any(lists)):
             informative += 1
         if informative >= _ENOUGH_ROWS or len(chosen) >= _MAX_ROWS or size > _MAX_BYTES:

@@ -1,4 +1,4 @@
-"""Flattens nested values, such as a Parquet row or a JSON member, into features, and refills them.
+"""Flattens nested values, such as a Parquet row or a JSON member, into features, and back.
 
 A feature's key is the path of its values, as in `objects/bbox`.
 """
@@ -92,7 +92,7 @@ def select_entries(
     return value
 
 
-def refill(values: dict[str, Any], before: Features, after: Features) -> dict[str, Any]:
+def unflatten(values: dict[str, Any], before: Features, after: Features) -> dict[str, Any]:
     """Return nested values in which each feature that has changed has its new values.
 
     Raises:
@@ -104,10 +104,10 @@ def refill(values: dict[str, Any], before: Features, after: Features) -> dict[st
         if _differs(before.get(key) or (), after.get(key) or ())
     }
 
-    def like(key: str, old: Any, new: Any) -> Any:
+    def checked_cast(key: str, old: Any, new: Any) -> Any:
         if isinstance(old, str) and isinstance(new, bytes) and not is_utf8(new):
-            raise _misfit_error(key)
-        return _like(old, new)
+            raise _shape_mismatch_error(key)
+        return _cast_to_type_of(old, new)
 
     def filled(value: Any, key: str, is_in_list: bool) -> Any:
         if isinstance(value, dict):
@@ -121,18 +121,18 @@ def refill(values: dict[str, Any], before: Features, after: Features) -> dict[st
             return value
         if not isinstance(value, list):
             if not new:
-                raise _misfit_error(key)
-            return like(key, value, new.pop(0))
+                raise _shape_mismatch_error(key)
+            return checked_cast(key, value, new.pop(0))
         length = len(value) if is_in_list else len(new)
         if len(new) < length:
-            raise _misfit_error(key)
+            raise _shape_mismatch_error(key)
         taken, new[:] = new[:length], new[length:]
-        return [like(key, value[0] if value else None, one) for one in taken]
+        return [checked_cast(key, value[0] if value else None, one) for one in taken]
 
     result: dict[str, Any] = filled(values, "", False) if unused else values
     for key, rest in unused.items():
         if rest:
-            raise _misfit_error(key)
+            raise _shape_mismatch_error(key)
     return result
 
 
@@ -142,7 +142,7 @@ def _differs(old: Sequence[Any], new: Sequence[Any]) -> bool:
     return len(old) != len(new) or any(a != b and (a == a or b == b) for a, b in pairs)
 
 
-def _like(old: Any, new: Any) -> Any:
+def _cast_to_type_of(old: Any, new: Any) -> Any:
     """Return a feature's value in the type of the value that it replaces."""
     if isinstance(new, float):
         return round(new, 6) + 0.0  # 12.0 is plainer than 12.000000000000002
@@ -151,6 +151,6 @@ def _like(old: Any, new: Any) -> Any:
     return bool(new) if isinstance(old, bool) else new
 
 
-def _misfit_error(key: str) -> DataError:
+def _shape_mismatch_error(key: str) -> DataError:
     hint = "add output_schema=auto to write the usual columns or members"
     return DataError(f"the new values of {key} have no place in the input's layout", hint)

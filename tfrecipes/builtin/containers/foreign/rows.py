@@ -90,7 +90,7 @@ def inverse_orientation(image: Image) -> int:
     return {6: 8, 8: 6}.get(image.header.orientation, image.header.orientation)
 
 
-def is_plain_size(key: str) -> bool:
+def is_height_or_width_key(key: str) -> bool:
     """Return whether a key would have the name of the schema's own height or width."""
     return key.removeprefix("json/") in ("height", "width")
 
@@ -125,7 +125,10 @@ def missing_image_error(key: str, row: ForeignRow, features: Features) -> DataEr
 
 
 def annotated_image(image: Image, features: Features) -> Image:
-    """Return the upright image, unless the stated size shows that the stored one is meant."""
+    """Return the image in the orientation that its annotations refer to.
+
+    That is upright, unless the stated size is the stored image's.
+    """
     upright = image.upright()
     return (
         image if image.size != upright.size and stated_size_keys(features, image.size) else upright
