@@ -17,13 +17,13 @@ def collected_notes() -> list[str]:
     return list(_current.get() or ())
 
 
-class Doubt(str):
-    """A note that casts doubt on a reader's whole listing."""
+class DetectionWarning(str):
+    """A note that the reader may have misread the whole input, as it may if it was detected."""
 
 
-def doubt(message: str) -> None:
+def warn_or_stop(message: str) -> None:
     """Record a warning that stops the job if its reader was detected, and not named."""
-    note(Doubt(message))
+    note(DetectionWarning(message))
 
 
 class Remark(str):

@@ -29,7 +29,7 @@ from tfrecipes.config.recipes import (
 from tfrecipes.config.registry import GROUPS, Package, Registration, entries, lookup, not_found
 from tfrecipes.config.repeat import ROWS, PreviousJobs, Repetition, has_no_output_settings
 from tfrecipes.config.request import Request
-from tfrecipes.config.review import Review, stop_on_doubts
+from tfrecipes.config.review import Review, stop_on_detection_warnings
 from tfrecipes.config.typed import build, defaults_of, plain, settings_of
 from tfrecipes.contracts.conversion import SAME_NAME, ReaderMembers, with_formats_of
 from tfrecipes.contracts.registry import KINDS, NAME_KEY
@@ -188,7 +188,7 @@ def _prepare(request: Request, inputs: Inputs, *, use_readers_recipe: bool = Tru
     if source and is_detected and job.reader.is_built_in:
         job = replace(job, review=Review(source, reader, job.settings))
     elif is_detected:
-        job = replace(job, review=partial(stop_on_doubts, reader))
+        job = replace(job, review=partial(stop_on_detection_warnings, reader))
     _check_job(job, request, recipes)
     recipe = f", recipe={job.recipe}" if job.recipe else ""
     notices = [redact(f"{source}: detected reader={reader}{recipe}")] if is_detected else []

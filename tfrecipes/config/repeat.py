@@ -270,7 +270,7 @@ class PreviousJobs:
     def _keeps_reader(self, source: Input | None, settings: dict[str, Any]) -> bool:
         """Return whether to keep the previous job's reader for a different input.
 
-        Raises `ConfigError` where that is in doubt, or where the other settings may not suit it.
+        Raises `ConfigError` where that is unclear, or where the other settings may not suit it.
         """
         name = settings["reader"]
         changes_records = any(key not in _NO_EFFECT_ON_RECORDS for key in settings)

@@ -45,8 +45,10 @@ class Review:
         except (ConfigError, DataError) as error:
             raise with_fitting_recipes(error, self.source) from error
         # A sample that is known to be bad is about to stop the job with an error of its own,
-        # which would mislead if the whole reading is in doubt.
-        will_fail = reading.failures and self.settings.on_error == "fail" and not reading.doubts
+        # which would mislead if the whole input has been misread.
+        will_fail = (
+            reading.failures and self.settings.on_error == "fail" and not reading.detection_warnings
+        )
         if not will_fail and (reasons := review(reading, draws_splits=bool(self.settings.splits))):
             raise DataError(
                 f"{self.source}: detection cannot explain this input: {'; '.join(reasons)}",
@@ -68,12 +70,14 @@ class Review:
         return reading
 
 
-def stop_on_doubts(reader: str, list_input: Callable[[], ListingSummary]) -> ListingSummary:
-    """Return the reading of a detected plugin, or raise `DataError` if it has doubts of its own."""
+def stop_on_detection_warnings(
+    reader: str, list_input: Callable[[], ListingSummary]
+) -> ListingSummary:
+    """Return a detected plugin's listing, or raise `DataError` if it has a `DetectionWarning`."""
     reading = list_input()
-    if reading.doubts:
+    if reading.detection_warnings:
         hint = f"name a reader; reader={reader} goes on"
-        raise DataError(f"{reading.source}: {reading.doubts[0]}", hint)
+        raise DataError(f"{reading.source}: {reading.detection_warnings[0]}", hint)
     return reading
 
 
@@ -101,8 +105,8 @@ def alternatives_hint(
         if any(repeated_images(reading)):
             continue
         facts = [reading.summary(), *_unread_files(reading)]
-        if name not in known:  # the error itself has the doubts about those
-            facts += [f"but {note}" for note in reading.doubts]
+        if name not in known:  # the error itself has the warnings about those
+            facts += [f"but {note}" for note in reading.detection_warnings]
         ways.append(f"reader={name}, which would give {'; '.join(facts)}")
     if all(map(is_archive, source.paths)):
         ways.append("the unpacked archive as the input, since the readers of annotations need that")

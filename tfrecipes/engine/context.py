@@ -66,7 +66,7 @@ class ListedInput:
     sidecars: Mapping[str, str] = field(default_factory=dict)  # of an input of files
     roles: Mapping[str, str] = field(default_factory=dict)  # of its columns, if they are renamed
     summary: str = ""  # how the input was read, for a person
-    is_doubted: bool = False  # whether the reader suspects that it has misread the input
+    may_be_misread: bool = False  # whether the reader suspects that it has misread the input
     files_read: set[str] = field(default_factory=set)  # tables, lists of classes and the like
 
 

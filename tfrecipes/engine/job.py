@@ -100,7 +100,7 @@ class Job:
     previous_container: Plugin[Container, ContainerMembers]  # of the output that it builds on
     metric: Plugin[Metric, MetricMembers]
     executor: Plugin[Executor, ExecutorMembers]
-    # For a detected reader: makes the listing with the given function, and stops if it is in doubt.
+    # For a detected reader: makes the listing with the given function, and stops if it is suspect.
     review: Callable[[Callable[[], ListingSummary]], ListingSummary] | None = None
     scratch: str | None = None  # the folder for temporary files, once the job is running
     # If the reader downloads: read previews, keep downloads for a later pass, or use them once.

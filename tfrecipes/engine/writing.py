@@ -120,7 +120,7 @@ def _check_known_failures(plan: Plan) -> None:
     if bad := [table.at(position) for position in table.failures if position in planned]:
         first = min(bad, key=lambda item: (len(item.key), item.key))
         skip = f"add on_error=skip to leave out {count(len(bad), 'such sample')}"
-        if context.listed.is_doubted:  # what is left would be wrong too
+        if context.listed.may_be_misread:  # what is left would be wrong too
             skip = "see the warnings above, which show that the input is misread"
         raise first.data.at(locate(context.job, first)).with_hint(first.data.hint, skip)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.limits import using
-from tfrecipes.base.notes import Doubt, collecting
+from tfrecipes.base.notes import DetectionWarning, collecting
 from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import count, first_few
 from tfrecipes.model.records.keys import CAPTION
@@ -56,9 +56,9 @@ class ListingSummary:
         return sum(self.failures_by_split.values())
 
     @property
-    def doubts(self) -> list[str]:
-        """The warnings that put the whole listing in doubt."""
-        return [note for note in self.notes if isinstance(note, Doubt)]
+    def detection_warnings(self) -> list[str]:
+        """The warnings that the whole input may have been misread."""
+        return [note for note in self.notes if isinstance(note, DetectionWarning)]
 
     def probe(self, split: str, most: int) -> list[Item]:
         """Return up to `most` items from all over a split, without those known to be bad."""

@@ -12,7 +12,7 @@ from helpers import boxes, by_name, encode, manifest, picture, rejects, save
 
 import tfrecipes
 from tfrecipes import Dataset
-from tfrecipes.builtin.readers.common.captions import is_caption, is_running_text
+from tfrecipes.builtin.readers.common.captions import is_caption, is_prose
 
 CAPTIONS = {"a.jpg": "Two ants carry a leaf, in 3 pieces.", "b.jpg": "A bee rests by a café."}
 
@@ -72,7 +72,7 @@ def test_prose_is_told_from_annotations(text, right):
 )
 def test_remarks_need_long_lines_and_captions_need_no_keys(text, caption, running):
     assert is_caption(text) is caption
-    assert is_running_text(text) is running
+    assert is_prose(text) is running
 
 
 @pytest.mark.parametrize("container", ["tfrecord", "arrayrecord", "webdataset", "parquet"])

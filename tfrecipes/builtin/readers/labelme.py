@@ -38,7 +38,7 @@ from tfrecipes.builtin.readers.common.sidecars import (
     Sidecar,
     annotate,
     background_images,
-    class_names,
+    checked_class_names,
     match_images,
     original_images,
     read_each,
@@ -119,7 +119,7 @@ class LabelMe(WithDemo):
                 images.append(_annotated_image(json, sidecar, document, match))
         images += background_images(originals, sidecars, matches, source, "JSON file")
         images = with_checked_boxes(str(source), images)
-        classes = number_classes(class_names(all_shapes(images)), self.labels, 1)
+        classes = number_classes(checked_class_names(all_shapes(images)), self.labels, 1)
         return Listing(to_items(with_labels(images, classes)), classes)
 
     def read(self, item: Item) -> Sample:

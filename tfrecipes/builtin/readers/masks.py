@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import DataError, error_context
-from tfrecipes.base.notes import doubt, note
+from tfrecipes.base.notes import note, warn_or_stop
 from tfrecipes.base.text import count, first_few
 from tfrecipes.builtin.readers.common import evidence, input_files
 from tfrecipes.builtin.readers.common.image_sets import FilesById, read_image_sets
@@ -220,7 +220,7 @@ def _note_shared_and_unused_masks(
     """Warn of masks that several images share, and of `expected` masks that no image uses."""
     uses = Counter(mask for _, mask in {(pair.image, pair.mask) for pair in pairs})
     if shared := sorted(mask.name for mask, times in uses.items() if times > 1):
-        doubt(f"several images were given one mask: {first_few(shared, 3)}")
+        warn_or_stop(f"several images were given one mask: {first_few(shared, 3)}")
     # The engine reports unused files below the input.
     unused = {mask for mask in expected if mask not in uses}
     if outside := [m for m in unused if not source.holds_whole(paths.parent(m.file.path))]:
@@ -228,7 +228,7 @@ def _note_shared_and_unused_masks(
 
 
 def _check_class_folders(pairs: list[_Pair], roles: FolderRoles) -> None:
-    """Doubt a reading that loses classes, as in COVID/images/COVID-1.png and Normal/images/..."""
+    """Warn if classes would be lost, as in COVID/images/COVID-1.png and Normal/images/..."""
     groups = set()
     for image, mask, _ in pairs:
         is_beside = paths.parent(image.name) == paths.parent(mask.name)
@@ -237,26 +237,30 @@ def _check_class_folders(pairs: list[_Pair], roles: FolderRoles) -> None:
             return
         groups.add(group)
     if len(groups) > 1 and not any(map(paths.split_in, groups)):
-        doubt(f"{first_few(sorted(groups), 3)} may be classes, which the records would not have")
+        warn_or_stop(
+            f"{first_few(sorted(groups), 3)} may be classes, which the records would not have"
+        )
 
 
 def _check_rival_masks(pairs: list[_Pair], unpaired: list[InputFile]) -> None:
-    """Doubt the choice of masks, if the images that have none look like masks themselves."""
+    """Warn if the images that have no mask look like masks themselves."""
     if pairs and look_like_masks(unpaired) and not look_like_masks([p.image for p in pairs]):
-        doubt(
+        warn_or_stop(
             f"{pairs[0].mask.name} would be a mask, but {unpaired[0].name} looks like one too "
             "(reader.images, reader.masks and reader.ending say which are meant)"
         )
 
 
 def _check_merged_roots(pairs: list[_Pair], roles: FolderRoles) -> None:
-    """Doubt a single split that is made of a few datasets, each with its own images and masks."""
+    """Warn if a single split is made of a few datasets, each with its own images and masks."""
     roots = {roles.of(pair.image).root for pair in pairs}
     # Numbered folders are parts or patients, and many folders are scenes.
     kinds = {re.sub(r"\d+", "", root) for root in roots}
     is_unsplit = not any(roles.of(pair.image).split for pair in pairs)
     if is_unsplit and 1 < len(kinds) == len(roots) <= _MOST_SPLITS:
-        doubt(f"{first_few(sorted(roots))} may be splits, but all would be in {pairs[0].split}")
+        warn_or_stop(
+            f"{first_few(sorted(roots))} may be splits, but all would be in {pairs[0].split}"
+        )
 
 
 def _note_lost_folders(images: list[tuple[InputFile, str]]) -> None:

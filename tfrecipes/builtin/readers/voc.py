@@ -37,7 +37,7 @@ from tfrecipes.builtin.readers.common.sidecars import (
     Sidecar,
     annotate,
     background_images,
-    class_names,
+    checked_class_names,
     match_images,
     original_images,
     read_each,
@@ -127,7 +127,7 @@ class Voc(WithDemo):
 
     def _classes(self, source: Input, images: list[AnnotatedImage | Item]) -> ClassMap:
         """Number the classes by `labels`, the input's label map, VOC's order, or their names."""
-        names = class_names(all_shapes(images))
+        names = checked_class_names(all_shapes(images))
         if self.labels:
             return number_classes(names, self.labels, 1)
         if label_map := _read_label_map(source, names):

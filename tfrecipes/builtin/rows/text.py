@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from tfrecipes.base.errors import DataError
-from tfrecipes.base.notes import doubt, note
+from tfrecipes.base.notes import note, warn_or_stop
 from tfrecipes.base.text import first_few, to_bytes
 from tfrecipes.builtin.rows.cells import is_decimal, is_float_column, is_missing_cell, unquote_list
 from tfrecipes.builtin.rows.labels import (
@@ -156,7 +156,7 @@ def _separator_hint(separator: str) -> str:
 
 
 def _check_joined_labels(column: str, names: Collection[str]) -> None:
-    """Warn if class names may each list several labels, and doubt them if that is very likely."""
+    """Warn if class names may each list several labels, and stop detection if very likely."""
     for separator in "|;, ":  # the space is last, since joined labels may have spaces too
         if not any(separator in name for name in names):
             continue
@@ -172,7 +172,7 @@ def _check_joined_labels(column: str, names: Collection[str]) -> None:
         may_be_compounds = separator == " " and len(lists) <= 2 * len(vocabulary)
         is_likely = len(combined) > max(1, len(joined) / 2) and not may_be_compounds
         example = next(iter(combined or joined or lists))
-        report = doubt if is_likely else note
+        report = warn_or_stop if is_likely else note
         report(f"{column}: {example} is one class; {_separator_hint(separator)}")
         return
 

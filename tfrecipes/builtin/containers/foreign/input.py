@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tfrecipes.base.notes import doubt
+from tfrecipes.base.notes import warn_or_stop
 from tfrecipes.builtin.containers.foreign import hub
 from tfrecipes.builtin.containers.foreign.layout import ForeignLayout
 from tfrecipes.builtin.containers.foreign.rows import ForeignRow
@@ -108,7 +108,7 @@ class ForeignInput:
 
     def doubt(self, message: str) -> None:
         """Record a warning about the input, which stops a job whose reader was detected."""
-        doubt(f"{self.shards[0].key}: {message}")
+        warn_or_stop(f"{self.shards[0].key}: {message}")
 
     def item_data(self, location: tuple[Any, ...]) -> tuple[Any, ForeignLayout]:
         """Return a reader's `Item.data`: a location, which the stamp covers, and the layout."""

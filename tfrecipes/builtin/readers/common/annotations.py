@@ -17,13 +17,13 @@ import numpy as np
 
 from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.limits import limits
-from tfrecipes.base.notes import doubt, note
+from tfrecipes.base.notes import note, warn_or_stop
 from tfrecipes.base.package import install_hint
 from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.readers.common import input_files
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.listing import read_or_fail, with_distinct_keys
-from tfrecipes.builtin.readers.common.plausibility import judge_boxes
+from tfrecipes.builtin.readers.common.plausibility import inspect_boxes
 from tfrecipes.imaging.formats import Pixels, Size
 from tfrecipes.imaging.probe import check_size
 from tfrecipes.model.boxes import Corners, box_polygon, box_to_corners, clip_boxes, corner_scale
@@ -148,9 +148,11 @@ def with_checked_boxes(
     annotations = [image.annotation for image in images if isinstance(image, AnnotatedImage)]
     boxes = [shape.box for annotation in annotations for shape in annotation.shapes]
     sizes = [annotation.size for annotation in annotations for _ in annotation.shapes]
-    are_relative, fault = judge_boxes(boxes, sizes)
+    are_relative, fault = inspect_boxes(boxes, sizes)
     if fault:
-        doubt(f"{where}: {fault}, so their numbers may be in another order than the format's")
+        warn_or_stop(
+            f"{where}: {fault}, so their numbers may be in another order than the format's"
+        )
     if not (are_relative and any(side % 1 for box in boxes for side in box)):
         return list(images)
     note(f"{where}: its boxes run from 0 to 1, and were taken as fractions of their images")

@@ -64,7 +64,7 @@ def is_caption(text: str) -> bool:
     return max(len(words), wide // 2) > 1 and 2 * len(words) > len(tokens)
 
 
-def is_running_text(text: str) -> bool:
+def is_prose(text: str) -> bool:
     """Return whether text has long lines, and is not mostly image names and numbers.
 
     Such a file holds remarks. Unlike a caption, it may have dates or `key: value` on every line.

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tfrecipes.base.notes import doubt, note
+from tfrecipes.base.notes import note, warn_or_stop
 from tfrecipes.base.text import first_few
 from tfrecipes.storage import paths
 
@@ -162,7 +162,7 @@ def check_placements(placements: Placements) -> None:
     """Warn if the folder tree suggests other classes or splits than those inferred."""
     checks = _nested_copy, _splits_among_classes, _classes_below_classes
     if reason := next((reason for check in checks for reason in check(placements)), None):
-        doubt(reason)
+        warn_or_stop(reason)
 
 
 def check_classes_inside_inputs(placements: Placements, roots: list[str]) -> None:
@@ -170,7 +170,7 @@ def check_classes_inside_inputs(placements: Placements, roots: list[str]) -> Non
     inputs = set(map(paths.name, roots))
     inside = {f: placed for f, placed in placements.items() if placed.class_name not in inputs}
     if reason := next(_classes_below_classes(inside), None):
-        doubt(reason)
+        warn_or_stop(reason)
 
 
 def _nested_copy(placements: Placements) -> Iterator[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfrecipes.base.errors import DataError
 from tfrecipes.base.file_names import USUAL_JPEG_EXTENSIONS
-from tfrecipes.base.notes import collecting, doubt
+from tfrecipes.base.notes import collecting, warn_or_stop
 from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.imaging.flatness import is_mask_like
@@ -23,14 +23,14 @@ _PREVIEW_SIDE = 128
 _PROBED_MASKS = 12
 
 
-class BoxVerdict(NamedTuple):
+class BoxFindings(NamedTuple):
     """The units of a file's boxes, and why their numbers seem to mean something else, or ""."""
 
     are_relative: bool
     fault: str
 
 
-def judge_boxes(boxes: Sequence[Corners], sizes: Sequence[Size | None] = ()) -> BoxVerdict:
+def inspect_boxes(boxes: Sequence[Corners], sizes: Sequence[Size | None] = ()) -> BoxFindings:
     """Return the units of one table's or dataset's boxes, and any sign of a wrong order.
 
     `sizes` has the stated size of each box's image.
@@ -46,7 +46,7 @@ def judge_boxes(boxes: Sequence[Corners], sizes: Sequence[Size | None] = ()) -> 
         fault = "most of its boxes end before they begin"
     elif 3 * outside > max(len(boxes), 6):
         fault = "many of its boxes reach far outside their images"
-    return BoxVerdict(are_relative(corners), fault)
+    return BoxFindings(are_relative(corners), fault)
 
 
 def preview_pixels(data: bytes) -> Pixels | None:
@@ -119,7 +119,7 @@ def check_masks(masks: Sequence[InputFile], *, pictures: bool, palettes: bool) -
         for colour, index in _palette_in_use(data).items():
             first_index, first = numbering.setdefault(colour, (index, mask))
             if first_index != index:
-                doubt(
+                warn_or_stop(
                     f"the palettes of {first.name} and {mask.name} give the colour "
                     f"{','.join(map(str, colour))} the numbers {first_index} and {index} "
                     "(reader.labels=FILE can give each colour its class)"
@@ -127,7 +127,7 @@ def check_masks(masks: Sequence[InputFile], *, pictures: bool, palettes: bool) -
                 return
     unlike = [name for name, is_like in verdicts.items() if not is_like]
     if pictures and 2 * len(unlike) > len(verdicts):
-        doubt(f"{unlike[0]} would become a mask, but looks like a picture or a depth map")
+        warn_or_stop(f"{unlike[0]} would become a mask, but looks like a picture or a depth map")
 
 
 def _palette_in_use(data: bytes) -> dict[tuple[int, ...], int]:

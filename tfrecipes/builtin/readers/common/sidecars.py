@@ -174,7 +174,7 @@ def background_images(
     return [annotate(image, split, None, ()) for image, split in kept]
 
 
-def class_names(shapes: Iterable[Shape]) -> set[str]:
+def checked_class_names(shapes: Iterable[Shape]) -> set[str]:
     """Return the shapes' class names, and warn of those that are nearly the same."""
     names = {shape.text for shape in shapes}
     note_similar_names(names)

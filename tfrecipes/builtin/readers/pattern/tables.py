@@ -8,7 +8,7 @@ from itertools import compress, repeat
 from typing import Any, Literal
 
 from tfrecipes.base.errors import ConfigError, DataError, error_context
-from tfrecipes.base.notes import doubt, note
+from tfrecipes.base.notes import note, warn_or_stop
 from tfrecipes.builtin.readers.common.input_files import InputFile
 from tfrecipes.builtin.readers.common.sidecars import read_concurrently
 from tfrecipes.builtin.readers.pattern.matching import Matches, interned
@@ -218,7 +218,7 @@ def _table_batches(
 def _check_parse_error_rate(line: Template, rows: JoinedRows) -> None:
     """Warn if over 10% of the lines, and more than two, do not match the template."""
     if len(rows.errors) > max(2, len(rows) // 10):
-        doubt(f"{len(rows.errors):,} of {len(rows):,} lines do not fit the template {line}")
+        warn_or_stop(f"{len(rows.errors):,} of {len(rows):,} lines do not fit the template {line}")
 
 
 def _check_stray_delimiters(line: Template, rows: JoinedRows) -> None:

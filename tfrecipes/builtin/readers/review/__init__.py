@@ -16,7 +16,7 @@ def review(listing: ListingSummary, *, draws_splits: bool) -> list[str]:
     def reasons() -> Iterator[str]:
         yield from unread.unread_annotations(listing, lacks_splits)
         yield from pairs.paired_images(listing)
-        yield from listing.doubts
+        yield from listing.detection_warnings
         yield from names.repeated_images(listing)
         yield from names.unread_labels_and_splits(listing, lacks_splits)
 

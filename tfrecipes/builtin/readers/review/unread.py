@@ -23,7 +23,7 @@ from tfrecipes.base.hash_set import HashSet, hash_each
 from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import first_few
 from tfrecipes.builtin.readers.common import evidence
-from tfrecipes.builtin.readers.common.captions import is_running_text
+from tfrecipes.builtin.readers.common.captions import is_prose
 from tfrecipes.builtin.readers.common.input_files import InputFile, UnreadMembers
 from tfrecipes.builtin.readers.common.listing import group_files, top_folder_and_extension
 from tfrecipes.builtin.readers.review.pairs import numbers_in
@@ -237,7 +237,7 @@ class _Images:
         if not is_structured:
             if self._share_of_names(words) == 1:  # a list, which can only pick out a subset
                 return "splits" if self._lacks_splits and not named.all() else None
-            if is_running_text(text):
+            if is_prose(text):
                 if 2 * named.sum() < self._in_scope(file).sum() or named.sum() < 2:
                     return None  # remarks on a few images
                 if not self._lacks_splits and not self._unlabelled.any():
@@ -286,7 +286,7 @@ class _Images:
             return "annotations"  # of the frames of a video, say
         lacking = self._in_scope(file) & self._unlabelled
         is_structured = paths.suffix(file.name) in STRUCTURED_TEXT_EXTENSIONS
-        is_remark = not is_structured and is_running_text("\n".join(lines))
+        is_remark = not is_structured and is_prose("\n".join(lines))
         if (number := int(lacking.sum())) < 2 or is_remark:
             return None
         index, names = HashSet(words), self._names

@@ -12,7 +12,7 @@ from tfrecipes.base.errors import ConfigError, DataError
 from tfrecipes.base.text import to_bytes
 from tfrecipes.builtin.readers.common.annotations import build_objects, orient_to_annotation
 from tfrecipes.builtin.readers.common.listing import with_distinct_keys
-from tfrecipes.builtin.readers.common.plausibility import judge_boxes
+from tfrecipes.builtin.readers.common.plausibility import inspect_boxes
 from tfrecipes.builtin.readers.tables.columns import BoxColumns
 from tfrecipes.builtin.readers.tables.finding import ImageRow
 from tfrecipes.builtin.readers.tables.parsing import TableRow
@@ -151,7 +151,7 @@ def _conflict_error(row: _BoxRow, first: _BoxRow, relative: Mapping[str, bool]) 
 
 def _are_relative(path: str, boxes: list[Corners]) -> bool:
     """Return whether most of a table's boxes run from 0 to 1. Raises if most are inverted."""
-    are_relative, fault = judge_boxes(boxes)
+    are_relative, fault = inspect_boxes(boxes)
     if fault:
         hint = "say what their numbers are, as with reader.box_order=xywh"
         raise ConfigError(f"{paths.shown(path)}: {fault}", hint)

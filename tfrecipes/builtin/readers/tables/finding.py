@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from tfrecipes.base.errors import DataError, error_context
-from tfrecipes.base.file_names import TABLE_EXTENSIONS
-from tfrecipes.base.notes import doubt, note
+from tfrecipes.base.file_names import ROW_FILE_EXTENSIONS, TABLE_EXTENSIONS
+from tfrecipes.base.notes import note, warn_or_stop
 from tfrecipes.base.sampling import sample_evenly
 from tfrecipes.base.text import count, first_few
 from tfrecipes.builtin.readers.common.evidence import files_with_suffix
@@ -128,7 +128,7 @@ def _table_files(source: Input) -> list[File]:
         is_other = NOT_ANNOTATIONS.fullmatch(file.name) or _IMAGENET_TABLE.fullmatch(file.name)
         return (has_extension and not is_other) or file.name in METADATA_FILES
 
-    files = files_with_suffix(source, *TABLE_EXTENSIONS, ".gz", ".txt", ".parquet")
+    files = files_with_suffix(source, *ROW_FILE_EXTENSIONS, ".gz")
     return list(filter(is_table, files))
 
 
@@ -229,7 +229,7 @@ def _check_columns_of_images(
                 and row.text(table_roles.image) not in row.text(column)
             ]
             if 2 * len(cells) > len(rows):
-                doubt(
+                warn_or_stop(
                     f"the column {column} of {table.where} names images that would not be stored "
                     f"('reader.others=[{column}]' stores them)"
                 )
@@ -243,7 +243,7 @@ def _check_tables_have_same_columns(source: Input, tables: Sequence[Table]) -> N
     }
     for ((split, columns), one), ((other_split, others), other) in combinations(kinds.items(), 2):
         if split == other_split or not (columns <= others or others <= columns):
-            doubt(
+            warn_or_stop(
                 f"{one.where} and {other.where} have different columns "
                 f"({first_few(sorted(columns ^ others), 4)}), but their rows are read as one table"
             )

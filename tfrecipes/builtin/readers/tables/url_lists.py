@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrecipes.base.errors import ConfigError, DataError, Error, UnknownFormatError
-from tfrecipes.base.file_names import TABLE_EXTENSIONS
+from tfrecipes.base.file_names import ROW_FILE_EXTENSIONS
 from tfrecipes.base.hashing import hash_url
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import first_few
@@ -69,7 +69,6 @@ from tfrecipes.storage.item import Item
 from tfrecipes.storage.parquet import open_parquet
 
 _URL, _SHA256 = "url", "sha256"  # the features that every record gets
-_LIST_EXTENSIONS = {*TABLE_EXTENSIONS, ".parquet", ".txt"}
 _ASSUMED_SIZE = 25_000  # bytes of a record, by which shards are planned without a request
 _HEAD_ROWS = 256  # the roles of the columns are judged by this many
 _HEAD_BYTES = 2**16
@@ -239,7 +238,7 @@ def _candidate_files(source: Input) -> list[File]:
     return [
         file
         for file in source.files
-        if (table_extension(file.name) in _LIST_EXTENSIONS and file.name != REJECTS)
+        if (table_extension(file.name) in ROW_FILE_EXTENSIONS and file.name != REJECTS)
         or (file.path in given and len(given) == 1)
     ]
 
