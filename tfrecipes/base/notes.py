@@ -18,7 +18,7 @@ def collected_notes() -> list[str]:
 
 
 class DetectionWarning(str):
-    """A note that the reader may have misread the whole input, as it may if it was detected."""
+    """A note that the whole input may have been misread. It stops a detected reader."""
 
 
 def warn_or_stop(message: str) -> None:

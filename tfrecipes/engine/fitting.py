@@ -75,10 +75,8 @@ def start_job(job: Job, source: Input, folder: str, observer: Observer) -> Itera
             else:
                 list_items = partial(_list_items, job, source, listed)
                 reading = job.review(list_items) if job.review else list_items()
-                listed.summary, listed.may_be_misread = (
-                    reading.summary(),
-                    bool(reading.detection_warnings),
-                )
+                listed.summary = reading.summary()
+                listed.may_be_misread = bool(reading.detection_warnings)
                 del reading  # frees the memory
         job = replace(job, scratch=folder)
         yield Context(job, source, listed, pool, pool_size(pool, workers), rank, folder, observer)
