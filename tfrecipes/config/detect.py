@@ -7,7 +7,7 @@ from tfrecipes.base.package import install_hint
 from tfrecipes.base.text import first_few, printable, redact
 from tfrecipes.builtin.containers.tfrecord.container import TFRecord
 from tfrecipes.builtin.containers.tfrecord.files import detect_compression
-from tfrecipes.builtin.readers.tables.url_lists import is_url_list
+from tfrecipes.builtin.readers.tables.url_files import is_url_list
 from tfrecipes.config.containers import container_in_manifest, fitting_containers
 from tfrecipes.config.registry import Registration, entries, lookup
 from tfrecipes.config.review import alternatives_hint, with_fitting_recipes

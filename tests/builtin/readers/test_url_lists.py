@@ -7,7 +7,7 @@ from helpers import ROOT, cli, encode, picture, save
 
 from tfrecipes import Bytes, ConfigError, DataError, Floats, Input, Ints, UrlList
 from tfrecipes.base.notes import collecting
-from tfrecipes.builtin.readers.tables.url_lists import is_url_list
+from tfrecipes.builtin.readers.tables.url_files import is_url_list
 from tfrecipes.builtin.rows.cells import parse_column
 
 URL = "http://127.0.0.1:9"

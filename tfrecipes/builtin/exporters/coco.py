@@ -14,7 +14,7 @@ from tfrecipes.base.notes import note
 from tfrecipes.base.text import to_text
 from tfrecipes.builtin.exporters import annotations
 from tfrecipes.builtin.exporters.outlines import trace_outline
-from tfrecipes.builtin.readers.coco import STORED_ID
+from tfrecipes.builtin.readers.coco_json import STORED_ID
 from tfrecipes.contracts.file_formats import (
     AREA,
     BOXES,

@@ -1,4 +1,4 @@
-"""Finds tables of URLs and lists their rows, for a reader that downloads them.
+"""Lists the rows of tables of URLs, for a reader that downloads them.
 
 A list may have many millions of rows. They are parsed once, into batches on disk, since the types
 of the columns and the numbers of the classes are known only after the last row.
@@ -18,26 +18,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrecipes.base.errors import ConfigError, DataError, Error, UnknownFormatError
-from tfrecipes.base.file_names import ROW_FILE_EXTENSIONS
+from tfrecipes.base.errors import ConfigError, DataError, UnknownFormatError
 from tfrecipes.base.hashing import hash_url
 from tfrecipes.base.notes import note
 from tfrecipes.base.text import first_few
-from tfrecipes.builtin.readers.common.evidence import peek
-from tfrecipes.builtin.readers.common.finder import ImageFinder
-from tfrecipes.builtin.readers.tables.columns import find_image_column, find_roles, require_column
+from tfrecipes.builtin.readers.tables.columns import find_roles, require_column
 from tfrecipes.builtin.readers.tables.parsing import (
-    USUAL_COLUMNS,
-    RowBatch,
     Table,
-    TableRow,
     TableStream,
-    normalize_column_name,
-    stream_table,
-    table_extension,
     usual_columns,
 )
 from tfrecipes.builtin.readers.tables.settings import TableSettings
+from tfrecipes.builtin.readers.tables.url_files import candidate_files, open_list, url_column
 from tfrecipes.builtin.rows.cells import (
     CELL_PARSERS,
     ColumnType,
@@ -47,17 +39,13 @@ from tfrecipes.builtin.rows.cells import (
 )
 from tfrecipes.builtin.rows.samples import make_sample
 from tfrecipes.builtin.rows.text import (
-    is_image_name,
-    is_web_url,
     note_merged_splits,
     parse_labels,
     parse_split,
 )
 from tfrecipes.builtin.rows.values import first_rounded, note_rounded_column
 from tfrecipes.contracts.conversion import Listing
-from tfrecipes.imaging.formats import SUFFIXES
 from tfrecipes.model.images.image import Image
-from tfrecipes.model.manifest import REJECTS
 from tfrecipes.model.records.features import KINDS, Bytes, Feature, Features, Floats
 from tfrecipes.model.records.keys import CAPTION
 from tfrecipes.model.sample import Sample
@@ -66,12 +54,9 @@ from tfrecipes.storage.disk_list import DiskList
 from tfrecipes.storage.file import File
 from tfrecipes.storage.input import Input
 from tfrecipes.storage.item import Item
-from tfrecipes.storage.parquet import open_parquet
 
 _URL, _SHA256 = "url", "sha256"  # the features that every record gets
 _ASSUMED_SIZE = 25_000  # bytes of a record, by which shards are planned without a request
-_HEAD_ROWS = 256  # the roles of the columns are judged by this many
-_HEAD_BYTES = 2**16
 _PARSERS = {KINDS[kind]: parse for kind, parse in CELL_PARSERS.items()}  # by the kind's name
 
 
@@ -128,9 +113,9 @@ class UrlList(TableSettings, _UrlColumns):
     def scan(self, source: Input) -> Listing:
         """Return an item for each row of the input's tables, without making any request."""
         scan, ignored = _Scan(self), []
-        for file in _candidate_files(source):
-            stream, head = _open(file, self.encoding)
-            if self.image in head.columns or _url_column(head) or file.path in source.paths:
+        for file in candidate_files(source):
+            stream, head = open_list(file, self.encoding)
+            if self.image in head.columns or url_column(head) or file.path in source.paths:
                 scan.add_table(source, file, stream, self._find_roles(head))
             else:
                 ignored.append(head.where)
@@ -179,7 +164,7 @@ class UrlList(TableSettings, _UrlColumns):
         def column_named(name: str | None) -> str | None:
             return name and require_column(head, name)
 
-        if not (url := column_named(self.image) or _url_column(head)):
+        if not (url := column_named(self.image) or url_column(head)):
             message = f"{head.where}: no column of URLs among {first_few(head.columns, 12)}"
             raise ConfigError(message, "name it with reader.image=COLUMN")
         caption = column_named(self.caption)
@@ -191,95 +176,6 @@ class UrlList(TableSettings, _UrlColumns):
         label = self.label or (None if has_label else "none")
         roles = find_roles(head, image=url, label=label, split=self.split, others=(), boxes=None)
         return _Roles(url, roles.label, roles.split, column_named(self.checksum), caption)
-
-
-def is_url_list(source: Input) -> bool:
-    """Return whether an input consists of tables that list URLs, and has no images of its own."""
-    files = [] if SUFFIXES & source.suffixes.keys() else _candidate_files(source)
-    # Beside a list there may be a README, a card or embeddings, but not thousands of labels.
-    if len(source.files) > 4 * len(files) + 4:
-        return False
-    for file in files[:3]:
-        try:
-            if _may_list_urls(file) and _lists_only_urls(_open(file, None)[1]):
-                return True
-        except Error:  # the reader that it belongs to reports it
-            continue
-    return False
-
-
-def _may_list_urls(file: File) -> bool:
-    """Return whether a file is worth parsing: it mentions a URL, or is Parquet without images."""
-    if paths.suffix(file.name) != ".parquet":
-        return bool(re.search("(?i)https?:", peek(file.inflated(), _HEAD_BYTES)))
-    try:
-        with file.open() as stream:
-            columns = list(open_parquet(stream).schema)
-    except (ConfigError, ValueError, OSError):
-        return False
-    return not any(c.physical_type == "BYTE_ARRAY" and c.converted_type == "NONE" for c in columns)
-
-
-def _lists_only_urls(head: Table) -> bool:
-    """Return whether a table has URLs, and no other column that names files beside it."""
-    if not (url := _url_column(head)):
-        return False
-    column = find_image_column(head, None, [url])
-    if not column or any(is_web_url(row.cells.get(column)) for row in head.rows):
-        return True
-    names = [(name, "train") for row in head.rows if (name := row.text(column))]
-    images = ImageFinder.in_folder(paths.parent(head.file.path)).find_all(names)
-    return all(isinstance(image, DataError) for image in images)
-
-
-def _candidate_files(source: Input) -> list[File]:
-    """Return the files that were given by name, and the tables in the given folders."""
-    given = set(source.paths)
-    return [
-        file
-        for file in source.files
-        if (table_extension(file.name) in ROW_FILE_EXTENSIONS and file.name != REJECTS)
-        or (file.path in given and len(given) == 1)
-    ]
-
-
-def _open(file: File, encoding: str | None) -> tuple[TableStream, Table]:
-    """Return all the rows of a list, and a table of its first ones."""
-    stream = stream_table(file, encoding, plain=_is_plain(file))
-    batches = stream.batches
-    first = next(batches, RowBatch((), {}, {}))
-    rows = [
-        TableRow(line, {name: cells[n] for name, cells in first.columns.items()})
-        for n, line in enumerate(first.lines[:_HEAD_ROWS])
-    ]
-    head = Table(file, list(stream.columns), rows, stream.delimiter, stream.has_header)
-    return stream._replace(batches=chain([first], batches)), head
-
-
-def _is_plain(file: File) -> bool:
-    """Return whether a list is bare lines, in which commas and quotation marks are just text."""
-    if table_extension(file.name) in (".csv", ".parquet"):
-        return False
-    lines = peek(file.inflated(), _HEAD_BYTES).splitlines()
-    cleaned = (line.lstrip("\ufeff") for line in lines)
-    filled = (line for line in cleaned if line.strip() and not line.startswith("# "))
-    if re.fullmatch(r"\w+", first := next(filled, "")):  # the header of a single column
-        first = next(filled, "")
-    return any(is_web_url(cell) and " " not in cell.strip() for cell in first.split("\t"))
-
-
-def _url_column(head: Table) -> str | None:
-    """Return the column that most likely holds the images' URLs, and not those of their pages."""
-
-    def image_url_score(column: str) -> tuple[bool, bool]:
-        names = [url.partition("?")[0] for url in urls[column]]
-        has_images = 2 * sum(map(is_image_name, names)) > len(names)
-        return has_images, normalize_column_name(column).removesuffix("url") in ("", *usual)
-
-    usual = USUAL_COLUMNS["image"].split()
-    urls = {c: [row.text(c) for row in head.rows if is_web_url(row.cells[c])] for c in head.columns}
-    candidates = [column for column in head.columns if 2 * len(urls[column]) > len(head.rows)]
-    return max(candidates, key=image_url_score, default=None)
 
 
 class _Batch(NamedTuple):
