@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import dask
+import distributed  # noqa: F401 (loads its defaults before a test restores the config)
 import pytest
 from tfrecipes_dask import Dask
 
